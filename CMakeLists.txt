@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.21)
+project(etch VERSION 0.1.0 LANGUAGES CXX)
+
+option(ETCH_BUILD_IMPORTER "Build the etch command" ${PROJECT_IS_TOP_LEVEL})
+option(ETCH_BUILD_TESTS "Build the tests" OFF)
+option(ETCH_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+add_library(etch INTERFACE)
+add_library(etch::etch ALIAS etch)
+target_include_directories(etch INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_compile_features(etch INTERFACE cxx_std_17)
+
+find_package(xsimd 13 QUIET)
+if(xsimd_FOUND)
+  target_link_libraries(etch INTERFACE "$<BUILD_INTERFACE:xsimd>")
+endif()
+
+add_library(etch_warnings INTERFACE)
+target_compile_options(etch_warnings INTERFACE -Wall -Wextra -Werror)
+
+if(ETCH_BUILD_IMPORTER)
+  add_subdirectory(importer)
+endif()
+if(ETCH_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(ETCH_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,99 @@
+// The platform layer on QEMU's Cortex-M boards: start-up code, and files through semihosting.
+// The build defines COUNTER_ADDRESS and TICKS_PER_100_INSTRUCTIONS for the board.
+#include "platform.hpp"
+
+extern "C" {
+extern std::uint32_t bss_begin[], bss_end[], stack_begin[], stack_end[];
+[[noreturn]] void reset();
+}
+
+namespace {
+
+enum operation : std::uintptr_t { open_file = 1, write_file = 5, read_file = 6, stop = 0x20 };
+
+constexpr std::uint32_t unused_stack = 0xE7C4E7C4;
+constexpr int faulted = 70;
+
+std::uintptr_t semihost(operation what, std::uintptr_t first, std::uintptr_t second,
+                        std::uintptr_t third = 0) {
+  const std::uintptr_t arguments[] = {first, second, third};
+  register std::uintptr_t result asm("r0") = what;
+  register const std::uintptr_t* block asm("r1") = arguments;
+  asm volatile("bkpt 0xAB" : "+r"(result) : "r"(block) : "memory");
+  return result;
+}
+
+[[noreturn]] void finish(int status) {
+  constexpr std::uintptr_t application_exit = 0x20026;
+  for (;;) semihost(stop, application_exit, static_cast<std::uintptr_t>(status));
+}
+
+[[noreturn]] void on_fault() { finish(faulted); }
+
+template <std::size_t Size>
+bool transfer(operation what, std::uintptr_t& file, const char (&name)[Size], const void* memory,
+              std::size_t bytes) {
+  const std::uintptr_t binary_mode = what == read_file ? 1 : 5;
+  if (file == 0)
+    file = semihost(open_file, reinterpret_cast<std::uintptr_t>(name), binary_mode, Size - 1);
+  return bytes == 0 || semihost(what, file, reinterpret_cast<std::uintptr_t>(memory), bytes) == 0;
+}
+
+std::uintptr_t request_file;
+std::uintptr_t response_file;
+std::uint32_t* stack_mark;
+std::uint32_t last_ticks;
+std::uint64_t all_ticks;
+
+}  // namespace
+
+namespace platform {
+
+bool read(void* to, std::size_t bytes) {
+  return transfer(read_file, request_file, "request.bin", to, bytes);
+}
+
+bool write(const void* from, std::size_t bytes) {
+  return transfer(write_file, response_file, "response.bin", from, bytes);
+}
+
+// The counter has 32 bits, so this has to be called at least once in 1.3 billion instructions.
+std::uint64_t now() {
+  const std::uint32_t ticks = *reinterpret_cast<volatile std::uint32_t*>(COUNTER_ADDRESS);
+  all_ticks += ticks - last_ticks;
+  last_ticks = ticks;
+  return all_ticks * 100 / TICKS_PER_100_INSTRUCTIONS;
+}
+const bool counts_exactly = true;
+
+void mark_stack() {
+  asm volatile("mov %0, sp" : "=r"(stack_mark));
+  for (volatile std::uint32_t* word = stack_begin; word < stack_mark; ++word) *word = unused_stack;
+}
+
+std::size_t stack_used() {
+  const std::uint32_t* word = stack_begin;
+  while (word < stack_mark && *word == unused_stack) ++word;
+  return static_cast<std::size_t>(stack_mark - word) * sizeof(std::uint32_t);
+}
+
+}  // namespace platform
+
+void reset() {
+#if defined(__ARM_FP)
+  auto& coprocessor_access = *reinterpret_cast<volatile std::uint32_t*>(0xE000ED88);
+  coprocessor_access = coprocessor_access | 0xF00000;
+  asm volatile("dsb\n isb" ::: "memory");
+#endif
+  for (volatile std::uint32_t* word = bss_begin; word < bss_end; ++word) *word = 0;
+  finish(harness_main());
+}
+
+struct vector_table {
+  std::uint32_t* stack;
+  void (*handlers[6])();
+};
+
+extern const vector_table vectors;
+[[gnu::section(".vectors"), gnu::used]] const vector_table vectors = {
+    stack_end, {reset, on_fault, on_fault, on_fault, on_fault, on_fault}};

@@ -1,0 +1,49 @@
+// Compiler attributes and the settings that a build may override.
+#pragma once
+
+#include <cstddef>
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#if defined(__GNUC__)
+#define ETCH_NOINLINE __attribute__((noinline))
+#define ETCH_UNROLL _Pragma("GCC unroll 16")
+#else
+#define ETCH_NOINLINE
+#define ETCH_UNROLL
+#endif
+
+// Without an optimiser, or with a sanitiser, forced inlining only inflates frames and build times.
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
+#define ETCH_LAMBDA __attribute__((always_inline))
+#else
+#define ETCH_LAMBDA
+#endif
+#define ETCH_INLINE ETCH_LAMBDA inline
+
+#if !defined(ETCH_HOSTED)
+#if __STDC_HOSTED__ && (defined(__unix__) || defined(__APPLE__) || defined(_WIN32))
+#define ETCH_HOSTED 1
+#else
+#define ETCH_HOSTED 0
+#endif
+#endif
+
+// The most stack that one hand-written assignment spends on temporaries.
+#if !defined(ETCH_STACK_SCRATCH_BYTES)
+#define ETCH_STACK_SCRATCH_BYTES (ETCH_HOSTED ? 1024 * 1024 : 4096)
+#endif
+// NOLINTEND(cppcoreguidelines-macro-usage)
+
+namespace etch {
+
+using index_t = std::ptrdiff_t;
+
+inline constexpr int max_rank = 8;
+inline constexpr index_t stack_scratch_limit = ETCH_STACK_SCRATCH_BYTES;
+
+template <class To, class From>
+ETCH_INLINE constexpr To bit_cast(const From& from) {
+  return __builtin_bit_cast(To, from);
+}
+
+}  // namespace etch

@@ -1,0 +1,112 @@
+// A tensor that owns its elements, in row-major order, inside the object itself.
+#pragma once
+
+#include <initializer_list>
+
+#include "etch/core/view.hpp"
+
+namespace etch {
+
+namespace detail {
+
+template <class T, int Depth>
+struct nested_list {
+  using type = std::initializer_list<typename nested_list<T, Depth - 1>::type>;
+};
+template <class T>
+struct nested_list<T, 0> {
+  using type = T;
+};
+
+// Large tensors start on a cache line; small ones waste no RAM on it.
+template <class T, index_t Count>
+inline constexpr std::size_t tensor_alignment = ETCH_HOSTED && Count >= 64 ? 64 : alignof(T);
+
+}  // namespace detail
+
+template <class T, index_t... Extents>
+class tensor : public detail::dense<tensor<T, Extents...>, T, shape<Extents...>, row_major_order> {
+  static constexpr int rank = sizeof...(Extents);
+  static constexpr index_t capacity = shape<Extents...>::capacity;
+  using rows = typename detail::nested_list<T, (rank > 0 ? rank : 1)>::type;
+
+ public:
+  // All zeros, with each bounded extent at its bound.
+  constexpr tensor() = default;
+
+  // One level of braces per axis. Bounded extents take the lengths of the lists.
+  constexpr tensor(rows values) {
+    dims actual{rank, {}};
+    measure(values, actual, 0);
+    if (!detail::fits(actual, shape<Extents...>::extents)) fault(status::size_mismatch);
+    this->store_extents(actual);
+    if (rank == 0) actual[0] = 1;
+    fill(values, actual, 0, elements_);
+  }
+
+  // Every element in one flat list.
+  template <int Rank = rank, std::enable_if_t<(Rank > 1), int> = 0>
+  constexpr tensor(std::initializer_list<T> values) {
+    fill(values, dims{1, {capacity}}, 0, elements_);
+  }
+
+  template <class Source, std::enable_if_t<is_expression<Source>, int> = 0>
+  ETCH_INLINE tensor(const Source& source) {
+    detail::checked_assign(*this, source);
+  }
+
+  // Bounded extents take the source's sizes.
+  template <class Source, std::enable_if_t<detail::is_operand<Source>, int> = 0>
+  ETCH_INLINE tensor& operator=(const Source& source) {
+    detail::checked_assign(*this, source);
+    return *this;
+  }
+
+  [[nodiscard]] constexpr T* data() { return elements_; }
+  [[nodiscard]] constexpr const T* data() const { return elements_; }
+
+  static constexpr bool owns_elements = true;
+
+ private:
+  template <class Item>
+  static constexpr void measure(std::initializer_list<Item> values, dims& actual, int axis) {
+    actual[axis] = static_cast<index_t>(values.size());
+    if constexpr (!is_element<Item>) {
+      if (values.size() > 0) measure(*values.begin(), actual, axis + 1);
+    }
+  }
+
+  template <class Item>
+  static constexpr T* fill(std::initializer_list<Item> values, const dims& actual, int axis,
+                           T* next) {
+    if (static_cast<index_t>(values.size()) != actual[axis]) fault(status::size_mismatch);
+    for (const Item& item : values) {
+      if constexpr (is_element<Item>) {
+        *next++ = item;
+      } else {
+        next = fill(item, actual, axis + 1, next);
+      }
+    }
+    return next;
+  }
+
+  alignas(detail::tensor_alignment<T, capacity>)
+      T elements_[static_cast<std::size_t>(capacity > 0 ? capacity : 1)] = {};
+};
+
+namespace detail {
+
+template <class T, class Shape>
+struct tensor_with;
+template <class T, index_t... Extents>
+struct tensor_with<T, shape<Extents...>> {
+  using type = tensor<T, Extents...>;
+};
+
+}  // namespace detail
+
+// The tensor type that can hold an expression's result.
+template <class Expression>
+using tensor_for = typename detail::tensor_with<dtype_of<Expression>, shape_of<Expression>>::type;
+
+}  // namespace etch

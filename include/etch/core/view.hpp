@@ -1,0 +1,170 @@
+// A tensor over memory that the caller owns.
+#pragma once
+
+#include <array>
+
+#include "etch/core/element.hpp"
+#include "etch/core/layout.hpp"
+#include "etch/core/shape.hpp"
+
+namespace etch {
+
+namespace detail {
+
+// Hand-written assignment; expr/assign.hpp defines it.
+template <class Destination, class Source>
+ETCH_INLINE void checked_assign(Destination& destination, const Source& source);
+
+template <class T>
+inline constexpr bool is_operand = is_expression<T> || is_element<std::decay_t<T>>;
+
+// What tensors and views share: extents, and elements that lie densely in Order.
+template <class Derived, class T, class Shape, class Order>
+class dense : public expression, public extent_storage<Shape> {
+ public:
+  using value_type = std::remove_const_t<T>;
+  using shape_type = Shape;
+  using order_type = Order;
+  static_assert(is_element<value_type>,
+                "etch: elements are bool, integers, float16, bfloat16, float or double");
+
+  [[nodiscard]] constexpr index_t extent(int axis) const {
+    return this->extents()[rules::from_front(axis, Shape::rank)];
+  }
+  [[nodiscard]] constexpr index_t size() const {
+    if constexpr (Shape::is_static) {
+      return Shape::capacity;
+    } else {
+      return element_count(this->extents());
+    }
+  }
+
+  // One size per bounded extent. Elements stay where they are in memory.
+  template <class... Sizes>
+  constexpr void resize(Sizes... sizes) {
+    set_extents(sized<Shape>(sizes...));
+  }
+  constexpr void set_extents(const dims& actual) {
+    if (!Shape::is_static && !fits(actual, Shape::extents)) fault(status::size_past_bound);
+    this->store_extents(actual);
+  }
+
+  template <class... Indices>
+  constexpr auto& operator()(Indices... indices) {
+    return static_cast<Derived*>(this)->data()[offset(indices...)];
+  }
+  template <class... Indices>
+  constexpr auto& operator()(Indices... indices) const {
+    return static_cast<const Derived*>(this)->data()[offset(indices...)];
+  }
+
+  [[nodiscard]] constexpr auto* begin() { return static_cast<Derived*>(this)->data(); }
+  [[nodiscard]] constexpr auto* begin() const { return static_cast<const Derived*>(this)->data(); }
+  [[nodiscard]] constexpr auto* end() { return begin() + size(); }
+  [[nodiscard]] constexpr auto* end() const { return begin() + size(); }
+
+ private:
+  static constexpr dims storage_order = Order::of(Shape::rank);
+
+  template <class... Indices>
+  [[nodiscard]] ETCH_INLINE constexpr index_t offset(Indices... indices) const {
+    static_assert(sizeof...(Indices) == Shape::rank, "etch: give one index for each axis");
+    const index_t at[] = {static_cast<index_t>(indices)..., 0};
+    const auto& actual = this->extents();
+    index_t position = 0;
+    ETCH_UNROLL
+    for (int level = 0; level < Shape::rank; ++level) {
+      position = position * actual[storage_order[level]] + at[storage_order[level]];
+    }
+    return position;
+  }
+};
+
+// Whether a view of <T, Shape, Order> may look at Source: the bounds may only widen.
+template <class T, class Shape, class Order, class Source, class = void>
+inline constexpr bool can_view = false;
+template <class T, class Shape, class Order, class Source>
+inline constexpr bool can_view<T, Shape, Order, Source, std::void_t<typename Source::order_type>> =
+    std::is_convertible_v<decltype(std::declval<Source&>().data()), T*> &&
+    std::is_same_v<Order, typename Source::order_type> && Shape::rank == rank_of<Source> &&
+    fits(bounds_of(shape_of<Source>::extents), Shape::extents) &&
+    (Shape::extents == shape_of<Source>::extents || shape_of<Source>::is_static);
+
+}  // namespace detail
+
+// Copying a view shares the elements; assigning to one writes them.
+template <class T, class Shape, class Order>
+class basic_view : public detail::dense<basic_view<T, Shape, Order>, T, Shape, Order> {
+ public:
+  // With no sizes, each bounded extent is at its bound.
+  template <class Pointer, class... Sizes,
+            std::enable_if_t<std::is_convertible_v<Pointer, T*> &&
+                                 !std::is_array_v<std::remove_reference_t<Pointer>>,
+                             int> = 0>
+  constexpr explicit basic_view(Pointer&& elements, Sizes... sizes) : elements_(elements) {
+    if constexpr (sizeof...(Sizes) > 0) this->resize(sizes...);
+  }
+
+  template <class U, std::size_t Count, class... Sizes,
+            std::enable_if_t<std::is_convertible_v<U*, T*>, int> = 0>
+  constexpr explicit basic_view(U (&elements)[Count], Sizes... sizes)
+      : basic_view(long_enough<Count>(elements), sizes...) {}
+  template <std::size_t Count, class... Sizes>
+  constexpr explicit basic_view(std::array<std::remove_const_t<T>, Count>& elements, Sizes... sizes)
+      : basic_view(long_enough<Count>(elements.data()), sizes...) {}
+  template <std::size_t Count, class... Sizes>
+  constexpr explicit basic_view(const std::array<std::remove_const_t<T>, Count>& elements,
+                                Sizes... sizes)
+      : basic_view(long_enough<Count>(elements.data()), sizes...) {}
+  template <class U, std::size_t Count, class... Sizes>
+  basic_view(std::array<U, Count>&& would_dangle, Sizes... sizes) = delete;
+
+  // From a tensor that outlives the view, or from another view.
+  template <class Source,
+            std::enable_if_t<detail::can_view<T, Shape, Order, std::remove_reference_t<Source>> &&
+                                 (std::is_lvalue_reference_v<Source> ||
+                                  !std::decay_t<Source>::owns_elements),
+                             int> = 0>
+  constexpr basic_view(Source&& source) : elements_(source.data()) {
+    this->store_extents(source.extents());
+  }
+
+  constexpr basic_view(const basic_view&) = default;
+
+  basic_view& operator=(const basic_view& source) {
+    detail::checked_assign(*this, source);
+    return *this;
+  }
+  template <class Source, std::enable_if_t<detail::is_operand<Source>, int> = 0>
+  ETCH_INLINE basic_view& operator=(const Source& source) {
+    detail::checked_assign(*this, source);
+    return *this;
+  }
+
+  [[nodiscard]] constexpr T* data() const { return elements_; }
+
+  static constexpr bool owns_elements = false;
+
+ private:
+  template <std::size_t Count>
+  static constexpr T* long_enough(T* elements) {
+    static_assert(static_cast<index_t>(Count) >= Shape::capacity,
+                  "etch: the array has fewer elements than the view");
+    return elements;
+  }
+
+  T* elements_;
+};
+
+template <class T, index_t... Extents>
+using view = basic_view<T, shape<Extents...>, row_major_order>;
+
+// Indexed as (batch, channel, spatial...), and stored with the channels innermost.
+template <class T, index_t... Extents>
+using channels_last = basic_view<T, shape<Extents...>, channels_last_order>;
+
+// Stored in any `order<Axes...>`.
+template <class T, class Order, index_t... Extents>
+using ordered_view = basic_view<T, shape<Extents...>, Order>;
+
+}  // namespace etch

@@ -1,0 +1,191 @@
+// Arithmetic under ONNX's dtype rules. No operand causes undefined behaviour: integers wrap, and
+// the cases that C++ leaves open have the results given here.
+#pragma once
+
+#include "etch/expr/function.hpp"
+#include "etch/simd/math.hpp"
+
+namespace etch::fn {
+
+struct add : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    if constexpr (is_integer<V>) {
+      return static_cast<V>(simd::wrapping(a) + simd::wrapping(b));
+    } else {
+      return a + b;
+    }
+  }
+};
+
+struct subtract : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    if constexpr (is_integer<V>) {
+      return static_cast<V>(simd::wrapping(a) - simd::wrapping(b));
+    } else {
+      return a - b;
+    }
+  }
+};
+
+struct multiply : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    if constexpr (is_integer<V>) {
+      return static_cast<V>(simd::wrapping(a) * simd::wrapping(b));
+    } else {
+      return a * b;
+    }
+  }
+};
+
+struct negate : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    if constexpr (is_integer<V>) {
+      return subtract::apply(V{0}, a);
+    } else {
+      return -a;
+    }
+  }
+};
+
+// Integers truncate toward zero; x / 0 is 0, and the lowest value / -1 wraps to itself.
+struct divide : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    if constexpr (is_integer<V>) {
+      if (b == 0) return 0;
+      if (std::is_signed_v<V> && b == static_cast<V>(-1)) return negate::apply(a);
+    }
+    return static_cast<V>(a / b);
+  }
+};
+
+// Takes the sign of the dividend. For integers, x % 0 is 0.
+struct fmod : scalar_only<on_numbers> {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    if constexpr (is_integer<V>) {
+      if (b == 0 || (std::is_signed_v<V> && b == static_cast<V>(-1))) return 0;
+      return static_cast<V>(a % b);
+    } else if constexpr (std::is_same_v<V, float>) {
+      return __builtin_fmodf(a, b);
+    } else {
+      return __builtin_fmod(a, b);
+    }
+  }
+};
+
+// Takes the sign of the divisor.
+struct mod : scalar_only<on_numbers> {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    const V rest = fmod::apply(a, b);
+    return rest != 0 && (rest > 0) != (b > 0) ? add::apply(rest, b) : rest;
+  }
+};
+
+struct square : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return multiply::apply(a, a);
+  }
+};
+
+struct reciprocal : on_floats {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return V(1.0F) / a;
+  }
+};
+
+struct sqrt : on_floats {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::sqrt(a);
+  }
+};
+
+struct abs : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    if constexpr (is_integer<V>) {
+      return a > 0 || std::is_unsigned_v<V> ? a : negate::apply(a);
+    } else {
+      return simd::abs(a);
+    }
+  }
+};
+
+struct sign : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    if constexpr (is_integer<V>) {
+      return a == 0 ? a : static_cast<V>(a > 0 ? 1 : -1);
+    } else {
+      return simd::select(simd::abs(a) > V(0.0F), simd::copysign(V(1.0F), a), a);
+    }
+  }
+};
+
+// A NaN in either operand of max or min is the result.
+struct max : on_anything {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
+  }
+};
+
+struct min : on_anything {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
+  }
+};
+
+// Where the limits cross, the upper one wins.
+struct clip : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V low, V high) {
+    return simd::at_most(simd::at_least(a, low), high);
+  }
+};
+
+// Halves go to the even neighbour.
+struct round : on_floats {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return simd::nearest(a);
+  }
+};
+
+struct floor : on_floats {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    const V rounded = simd::nearest(a);
+    return simd::select(rounded > a, rounded - V(1.0F), rounded);
+  }
+};
+
+struct ceil : on_floats {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return -floor::apply(-a);
+  }
+};
+
+template <class To>
+struct cast : on_anything {
+  template <class T>
+  using result = To;
+  template <class... T>
+  static constexpr bool vectorised = false;
+  template <class V>
+  ETCH_INLINE static constexpr To apply(V a) {
+    return convert<To>(a);
+  }
+};
+
+}  // namespace etch::fn

@@ -1,0 +1,134 @@
+// The node for operators that are not element-wise, and the means for them to reach their operands.
+#pragma once
+
+#include "etch/expr/evaluate.hpp"
+
+namespace etch::detail {
+
+// What an operator may leave unsaid.
+struct operator_defaults {
+  using order = row_major_order;
+  static constexpr int column_axis = -1;
+  // Whether the destination may be the very memory of the first operand.
+  static constexpr bool works_in_place = false;
+  template <class... Operands>
+  static constexpr status check(const Operands&... /*operands*/) {
+    return status::ok;
+  }
+};
+
+template <class Operator, class... Operands>
+struct computed : node<computed<Operator, Operands...>> {
+  using operator_type = Operator;
+  using value_type = typename Operator::value_type;
+  using shape_type = typename Operator::shape_type;
+  using program = load<value_type>;
+  using result_type = stored<basic_view<value_type, shape_type, typename Operator::order>>;
+  static constexpr slot_layouts<1> layouts = result_type::layouts;
+  static constexpr bool dynamic = (Operands::dynamic || ... || !shape_type::is_static);
+  static constexpr int producer = Operator::column_axis < 0 ? no_slot : 0;
+  static constexpr index_t result_bytes = scratch_for<value_type>(shape_type::capacity);
+  static constexpr index_t scratch(int workers) {
+    return result_bytes + Operator::scratch(workers);
+  }
+
+  pack<Operands...> operands;
+
+  ETCH_INLINE explicit computed(const Operands&... sources) : operands{{sources}...} {}
+
+  [[nodiscard]] const computed& producing_node() const { return *this; }
+
+  [[nodiscard]] dims extents() const {
+    return operands.apply([](const auto&... each) { return Operator::extents(each...); });
+  }
+  [[nodiscard]] status check() const {
+    return operands.apply([this](const auto&... each) {
+      const status early = first_fault({each.check()..., Operator::check(each...)});
+      return early != status::ok ? early : require(fits(extents(), shape_type::extents));
+    });
+  }
+  [[nodiscard]] ETCH_INLINE bool reads(const address_range& range) const {
+    return operands.apply([&](const auto&... each) { return (each.reads(range) || ...); });
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE void compute(Context& context, const Destination& destination) const {
+    operands.apply([&](const auto&... each)
+                       ETCH_LAMBDA { Operator::compute(context, destination, each...); });
+  }
+
+  template <class Context, class Sink>
+  ETCH_INLINE void produce(Context& context, const Sink& sink) const {
+    operands.apply([&](const auto&... each)
+                       ETCH_LAMBDA { Operator::produce(context, sink, each...); });
+  }
+
+  template <int Skip, class Context, class Slot>
+  ETCH_INLINE void bind([[maybe_unused]] Context& context, [[maybe_unused]] Slot* slots) const {
+    if constexpr (Skip == no_slot) {
+      value_type* const elements = context.template take<value_type>(shape_type::capacity);
+      const result_type result(
+          view_over<shape_type, typename Operator::order>(elements, extents_of(*this)));
+      evaluate(context, result, *this);
+      result.template bind<no_slot>(context, slots);
+    }
+  }
+};
+
+// Its operand, evaluated into scratch.
+template <class Source, class Order>
+struct copy_operator : operator_defaults {
+  using value_type = dtype_of<Source>;
+  using shape_type = shape_of<Source>;
+  using order = Order;
+  static constexpr index_t scratch(int workers) {
+    return scratch_to_evaluate<stored<basic_view<value_type, shape_type, Order>>, Source>(workers);
+  }
+  static dims extents(const Source& source) { return extents_of(source); }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source) {
+    evaluate(context, destination, source);
+  }
+};
+
+template <class Order = row_major_order, class Source>
+ETCH_INLINE auto copied(const Source& source) {
+  return computed<copy_operator<Source, Order>, Source>(source);
+}
+
+template <class Node>
+inline constexpr bool is_in_memory = std::is_same_v<typename Node::program, load<dtype_of<Node>>>;
+
+// The operand as one strided block of memory, for a kernel that reads elements more than once.
+template <class Order = row_major_order, class Operand>
+ETCH_INLINE auto in_memory(Operand&& operand) {
+  if constexpr (is_in_memory<node_of<Operand>>) {
+    return as_node(static_cast<Operand&&>(operand));
+  } else {
+    return copied<Order>(as_node(static_cast<Operand&&>(operand)));
+  }
+}
+
+// A bound node that is in memory, in the form that kernels take.
+template <class T>
+struct strided {
+  T* data;
+  dims extents;
+  dims strides;
+};
+
+template <class T, class Node, class Context>
+ETCH_INLINE strided<T> locate(Context& context, const Node& source) {
+  slot<Node::dynamic> bound;
+  source.template bind<no_slot>(context, &bound);
+  T* const data = static_cast<T*>(static_cast<void*>(bound.address));
+  if constexpr (Node::dynamic) {
+    return {data, extents_of(source), bound.strides};
+  } else {
+    return {data, extents_of(source), Node::layouts[0].strides};
+  }
+}
+
+}  // namespace etch::detail

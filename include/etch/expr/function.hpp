@@ -1,0 +1,71 @@
+// What an element-wise function is. Each is a stateless struct whose `apply` takes scalars or
+// vectors; parameters such as a slope are further operands. The importer folds constants with the
+// same structs.
+#pragma once
+
+#include "etch/simd/lanes.hpp"
+
+namespace etch::fn {
+
+// Relative costs. They decide what is worth vectorising and what is worth unrolling.
+inline constexpr int cheap = 1;
+inline constexpr int costly = 16;
+
+struct on_numbers {
+  static constexpr int cost = cheap;
+  template <class T>
+  static constexpr bool accepts = !std::is_same_v<T, bool>;
+  template <class T>
+  using result = T;
+  // Whether `apply` takes a back end's vectors (and masks, for bool) in place of these operands.
+  template <class... T>
+  static constexpr bool vectorised = (std::is_same_v<T, float> && ...);
+  // Leading operands that are conditions and so take no part in the dtype rule.
+  static constexpr int conditions = 0;
+};
+
+struct on_anything : on_numbers {
+  template <class T>
+  static constexpr bool accepts = true;
+};
+
+struct on_floats : on_numbers {
+  template <class T>
+  static constexpr bool accepts = is_float<T>;
+};
+
+struct elementary : on_floats {
+  static constexpr int cost = costly;
+};
+
+struct on_integers : on_numbers {
+  template <class T>
+  static constexpr bool accepts = is_integer<T>;
+};
+
+struct on_bools : on_numbers {
+  template <class T>
+  static constexpr bool accepts = std::is_same_v<T, bool>;
+  template <class... T>
+  static constexpr bool vectorised = true;
+};
+
+template <class Domain>
+struct predicate : Domain {
+  template <class T>
+  using result = bool;
+};
+
+template <class Domain>
+struct scalar_only : Domain {
+  template <class... T>
+  static constexpr bool vectorised = false;
+};
+
+// Applies F to scalars. Halves are widened to float and the result is rounded back.
+template <class F, class Result, class... T>
+ETCH_INLINE constexpr Result invoke(T... operands) {
+  return static_cast<Result>(F::apply(static_cast<computed_as<T>>(operands)...));
+}
+
+}  // namespace etch::fn

@@ -1,0 +1,273 @@
+// An expression without its shapes: a tree of functions over numbered slots of memory. Layers that
+// differ only in their sizes have one program, and so can share its machine code.
+#pragma once
+
+#include <utility>
+
+#include "etch/core/dims.hpp"
+#include "etch/expr/function.hpp"
+
+namespace etch::detail {
+
+// A tuple that costs the compiler little.
+template <int Index, class T>
+struct pack_item {
+  T value;
+};
+template <class Indices, class... T>
+struct indexed_pack;
+template <int... Index, class... T>
+struct indexed_pack<std::integer_sequence<int, Index...>, T...> : pack_item<Index, T>... {
+  template <class F>
+  ETCH_INLINE decltype(auto) apply(F&& f) const {
+    return f(static_cast<const pack_item<Index, T>&>(*this).value...);
+  }
+};
+template <class... T>
+using pack = indexed_pack<std::make_integer_sequence<int, sizeof...(T)>, T...>;
+
+template <int Index, class T>
+ETCH_INLINE const T& get(const pack_item<Index, T>& from) {
+  return from.value;
+}
+
+// The sum of the first `count` of `values`.
+template <class... Values>
+constexpr int sum_of_first(int count, Values... values) {
+  int sum = 0;
+  ((sum += count-- > 0 ? values : 0), ...);
+  return sum;
+}
+
+template <class T>
+struct load {
+  using value_type = T;
+  static constexpr int slots = 1;
+  static constexpr int cost = 0;
+  static constexpr bool vectorised = std::is_same_v<T, float>;
+  static constexpr bool gains_from_vectors = vectorised;
+  static constexpr bool all_vectorised = vectorised;
+};
+
+template <class F, class Result, class... Operands>
+struct call {
+  using value_type = Result;
+  static constexpr int slots = (Operands::slots + ...);
+  static constexpr int cost = (Operands::cost + ... + F::cost);
+  static constexpr bool vectorised = F::template vectorised<typename Operands::value_type...>;
+  static constexpr bool all_vectorised = vectorised && (Operands::all_vectorised && ...);
+  // A mixed tree is otherwise left to a scalar loop, which compilers vectorise well themselves.
+  static constexpr bool gains_from_vectors =
+      all_vectorised || (vectorised && F::cost >= fn::costly) ||
+      ((Operands::gains_from_vectors && Operands::cost >= fn::costly) || ...);
+};
+
+// How the innermost loop reaches a slot.
+enum class access : unsigned char {
+  broadcast,
+  contiguous,
+  strided,
+  accumulator,  // not memory: the value that a convolution or a product has just summed
+};
+
+template <access... Modes>
+struct accesses {
+  static constexpr access of[sizeof...(Modes)] = {Modes...};
+};
+
+template <int Slots>
+struct all_broadcast {
+  static constexpr access of[Slots] = {};
+};
+
+struct no_accumulator {};
+
+template <class T, class V>
+struct lane_array {
+  T value[simd::lanes<V>];
+};
+
+template <class V>
+ETCH_INLINE lane_array<float, V> to_lanes(V vector) {
+  lane_array<float, V> result;
+  simd::store(result.value, vector);
+  return result;
+}
+
+template <class V, class T>
+ETCH_INLINE auto to_vector(const lane_array<T, V>& lanes) {
+  if constexpr (std::is_same_v<T, float>) {
+    return simd::load<V>(lanes.value);
+  } else {
+    float flags[simd::lanes<V>];
+    for (int lane = 0; lane < simd::lanes<V>; ++lane) flags[lane] = lanes.value[lane] ? 1.0F : 0.0F;
+    return simd::load<V>(flags) != V(0.0F);
+  }
+}
+
+// Reads a program along one row: `at` as a scalar, `vector` as a vector or mask, and `lanes` as an
+// array, which carries the types that the back end has no vectors for.
+template <class Program, int First, class Modes>
+struct cursor;
+
+template <class T, int Slot, class Modes>
+struct cursor<load<T>, Slot, Modes> {
+  static constexpr access mode = Modes::of[Slot];
+
+  const T* data;
+  index_t stride;
+  T held{};
+
+  ETCH_INLINE cursor(char* const* addresses, const index_t* byte_strides)
+      : data(static_cast<const T*>(static_cast<const void*>(addresses[Slot]))),
+        stride(mode == access::strided ? byte_strides[Slot] / index_t{sizeof(T)} : 1) {
+    if constexpr (mode == access::broadcast) held = *data;
+  }
+
+  template <class Sum>
+  [[nodiscard]] ETCH_INLINE T at([[maybe_unused]] index_t column, [[maybe_unused]] Sum sum) const {
+    if constexpr (mode == access::accumulator) {
+      return sum;
+    } else if constexpr (mode == access::broadcast) {
+      return held;
+    } else {
+      return data[column * stride];
+    }
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE auto vector([[maybe_unused]] index_t column,
+                                        [[maybe_unused]] Count count,
+                                        [[maybe_unused]] Sum sum) const {
+    if constexpr (!std::is_same_v<T, float>) {
+      return to_vector(lanes<V>(column, count, sum));
+    } else if constexpr (mode == access::accumulator) {
+      return sum;
+    } else if constexpr (mode == access::broadcast) {
+      return V(held);
+    } else if constexpr (mode == access::contiguous) {
+      return simd::load<V>(data + column, count);
+    } else {
+      return simd::gather<V>(data + column * stride, stride, count);
+    }
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE lane_array<T, V> lanes(index_t column, Count count, Sum sum) const {
+    if constexpr (std::is_same_v<T, float>) {
+      return to_lanes(vector<V>(column, count, sum));
+    } else {
+      lane_array<T, V> result{};
+      for (int lane = 0; lane < simd::lane_count<V>(count); ++lane) {
+        result.value[lane] = at(column + lane, sum);
+      }
+      return result;
+    }
+  }
+};
+
+template <class Program, int First, class Modes, class Indices>
+struct call_cursor;
+
+template <class F, class Result, class... Operands, int First, class Modes, int... Index>
+struct call_cursor<call<F, Result, Operands...>, First, Modes,
+                   std::integer_sequence<int, Index...>> {
+  static constexpr bool vectorised = call<F, Result, Operands...>::vectorised;
+  template <int Position>
+  static constexpr int first = First + sum_of_first(Position, Operands::slots...);
+
+  pack<cursor<Operands, first<Index>, Modes>...> operands;
+
+  ETCH_INLINE call_cursor(char* const* addresses, const index_t* byte_strides)
+      : operands{{cursor<Operands, first<Index>, Modes>(addresses, byte_strides)}...} {}
+
+  template <class Sum>
+  [[nodiscard]] ETCH_INLINE Result at(index_t column, Sum sum) const {
+    return fn::invoke<F, Result>(get<Index>(operands).at(column, sum)...);
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE auto vector(index_t column, Count count, Sum sum) const {
+    if constexpr (vectorised) {
+      return F::apply(get<Index>(operands).template vector<V>(column, count, sum)...);
+    } else {
+      return to_vector(lanes<V>(column, count, sum));
+    }
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE lane_array<Result, V> lanes(index_t column, Count count,
+                                                        Sum sum) const {
+    if constexpr (vectorised && std::is_same_v<Result, float>) {
+      return to_lanes(vector<V>(column, count, sum));
+    } else {
+      return each_lane<V>(get<Index>(operands).template lanes<V>(column, count, sum)...);
+    }
+  }
+
+ private:
+  template <class V, class... Arrays>
+  ETCH_INLINE static lane_array<Result, V> each_lane(const Arrays&... arrays) {
+    lane_array<Result, V> result;
+    for (int lane = 0; lane < simd::lanes<V>; ++lane) {
+      result.value[lane] = fn::invoke<F, Result>(arrays.value[lane]...);
+    }
+    return result;
+  }
+};
+
+template <class F, class Result, class... Operands, int First, class Modes>
+struct cursor<call<F, Result, Operands...>, First, Modes>
+    : call_cursor<call<F, Result, Operands...>, First, Modes,
+                  std::make_integer_sequence<int, sizeof...(Operands)>> {
+  using cursor::call_cursor::call_cursor;
+};
+
+// A cursor over V, which may be a scalar.
+template <class V, class Cursor, class Count>
+ETCH_INLINE V read(const Cursor& from, index_t column, [[maybe_unused]] Count count) {
+  if constexpr (simd::is_vector<V>) {
+    return from.template vector<V>(column, count, no_accumulator{});
+  } else {
+    return from.at(column, no_accumulator{});
+  }
+}
+
+// Writes a program along one row. Slot 0 is the destination, and the program's slots follow.
+template <class Program, class Modes>
+struct row_writer {
+  using T = typename Program::value_type;
+  static constexpr bool contiguous = Modes::of[0] != access::strided;
+
+  T* data;
+  index_t stride;
+  cursor<Program, 1, Modes> source;
+
+  ETCH_INLINE row_writer(char* const* addresses, const index_t* byte_strides)
+      : data(static_cast<T*>(static_cast<void*>(addresses[0]))),
+        stride(contiguous ? 1 : byte_strides[0] / index_t{sizeof(T)}),
+        source(addresses, byte_strides) {}
+
+  template <class V, class Count, class Sum>
+  ETCH_INLINE void write(index_t column, [[maybe_unused]] Count count, Sum sum) const {
+    if constexpr (!simd::is_vector<V>) {
+      data[column * stride] = source.at(column, sum);
+    } else if constexpr (std::is_same_v<T, float>) {
+      const V value = source.template vector<V>(column, count, sum);
+      simd::scatter(data + column * stride, stride, value, count);
+    } else {
+      const auto values = source.template lanes<V>(column, count, sum);
+      for (int lane = 0; lane < simd::lane_count<V>(count); ++lane) {
+        data[(column + lane) * stride] = values.value[lane];
+      }
+    }
+  }
+
+  // The interface that kernels see: finishes and stores the sums for `count` columns.
+  template <class V, class Count = simd::whole>
+  ETCH_INLINE void put(index_t column, V sum, Count count = {}) const {
+    write<V>(column, count, sum);
+  }
+};
+
+}  // namespace etch::detail

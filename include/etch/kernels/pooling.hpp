@@ -1,0 +1,85 @@
+// Pooling over windows that are clipped to the input, with vectors along the channels.
+#pragma once
+
+#include "etch/expr/reductions.hpp"
+#include "etch/kernels/window_geometry.hpp"
+
+namespace etch::kernels {
+
+enum class pooling { max, sum, average, average_with_padding };
+
+// The taps of one window that fall on the input, along one axis.
+struct clipped_taps {
+  index_t offset;
+  index_t count;
+  index_t count_with_padding;
+};
+
+ETCH_INLINE clipped_taps clip_taps(const window_geometry& geometry, int along, index_t position) {
+  const rules::window_axis& axis = geometry.axis[along];
+  const index_t start = position * axis.stride - axis.before;
+  const auto taps_before = [&](index_t limit) {
+    const index_t reach = limit - start;
+    return min_of(max_of(axis.dilation == 1 ? reach : ceil_div(reach, axis.dilation), 0),
+                  axis.size);
+  };
+  const index_t first = taps_before(0);
+  return {(start + first * axis.dilation) * geometry.stride[along],
+          taps_before(geometry.input[along]) - first,
+          taps_before(geometry.input[along] + axis.after)};
+}
+
+template <pooling Kind, class V, class T, class Writer>
+ETCH_INLINE void pool_pixel(const T* image, const window_geometry& geometry,
+                            const clipped_taps (&taps)[3], const Writer& writer) {
+  using combine = std::conditional_t<Kind == pooling::max, fn::max, fn::add>;
+  const index_t divisor =
+      Kind == pooling::average
+          ? taps[0].count * taps[1].count * taps[2].count
+          : taps[0].count_with_padding * taps[1].count_with_padding * taps[2].count_with_padding;
+  const index_t corner = taps[0].offset + taps[1].offset + taps[2].offset;
+  const index_t channel_stride = geometry.channel_stride;
+  index_t step[3];
+  for (int axis = 0; axis < 3; ++axis)
+    step[axis] = geometry.stride[axis] * geometry.axis[axis].dilation;
+
+  simd::for_each_vector<V>(geometry.channels, [&](index_t channel, auto count) ETCH_LAMBDA {
+    V result(detail::identity_of<combine, T>());
+    for (index_t plane = 0; plane < taps[0].count; ++plane) {
+      for (index_t line = 0; line < taps[1].count; ++line) {
+        index_t offset = corner + channel * channel_stride + plane * step[0] + line * step[1];
+        for (index_t tap = 0; tap < taps[2].count; ++tap, offset += step[2]) {
+          result = combine::apply(result, simd::gather<V>(image + offset, channel_stride, count));
+        }
+      }
+    }
+    if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding) {
+      result = fn::divide::apply(result, V(static_cast<T>(max_of(divisor, 1))));
+    }
+    writer.put(channel, result, count);
+  });
+}
+
+template <pooling Kind, class Context, class T, class Sink>
+ETCH_NOINLINE void pool(const Context& context, const T* input, const window_geometry& geometry,
+                        const Sink& sink) {
+  using V = simd::vector_of<typename Context::backend, T>;
+  const float work = static_cast<float>(geometry.lines() * geometry.output[2]) *
+                     static_cast<float>(geometry.channels * geometry.taps());
+  context.split(geometry.lines(), work, [&](int /*worker*/, index_t begin, index_t end) {
+    const window_geometry local = geometry;  // a copy, which stores cannot be taken to change
+    for (index_t line = begin; line < end; ++line) {
+      const index_t plane = line / local.output[1];
+      const T* const image = input + plane / local.output[0] * local.batch_stride;
+      clipped_taps taps[3] = {clip_taps(local, 0, plane % local.output[0]),
+                              clip_taps(local, 1, line % local.output[1]),
+                              {}};
+      for (index_t pixel = 0; pixel < local.output[2]; ++pixel) {
+        taps[2] = clip_taps(local, 2, pixel);
+        pool_pixel<Kind, V>(image, local, taps, sink.row(line * local.output[2] + pixel));
+      }
+    }
+  });
+}
+
+}  // namespace etch::kernels

@@ -1,0 +1,54 @@
+// A sliding window's sizes and strides as plain numbers, always over three spatial axes, so that
+// one kernel serves every rank, layout and bounded extent.
+#pragma once
+
+#include "etch/core/window_rules.hpp"
+
+namespace etch::kernels {
+
+struct window_geometry {
+  index_t batch = 1;
+  index_t channels = 1;
+  index_t batch_stride = 0;
+  index_t channel_stride = 1;
+  // Depth, height and width.
+  index_t input[3] = {1, 1, 1};
+  index_t output[3] = {1, 1, 1};
+  index_t stride[3] = {0, 0, 0};
+  rules::window_axis axis[3] = {};
+  bool padded = false;
+
+  [[nodiscard]] constexpr index_t lines() const { return batch * output[0] * output[1]; }
+  [[nodiscard]] constexpr index_t taps() const {
+    return axis[0].size * axis[1].size * axis[2].size;
+  }
+  // The input positions, padding included, that `count` outputs along one axis cover.
+  [[nodiscard]] constexpr index_t covered(int along, index_t count) const {
+    return count <= 0 ? 0 : (count - 1) * axis[along].stride + axis[along].span();
+  }
+};
+
+constexpr window_geometry geometry_of(const dims& extents, const dims& strides,
+                                      const rules::window& window) {
+  window_geometry result;
+  result.batch = extents[0];
+  result.channels = extents[1];
+  result.batch_stride = strides[0];
+  result.channel_stride = extents[1] == 1 ? 1 : strides[1];
+  // Work is cut into whole lines, so a single long line is stood on end.
+  const rules::window_axis& first = window.axis[0];
+  const bool single_line = window.rank == 1 || (window.rank == 2 && extents[2] == 1 &&
+                                                first.size == 1 && first.before + first.after == 0);
+  for (int axis = 0; axis < window.rank; ++axis) {
+    const int at = axis + 3 - window.rank - (single_line ? 1 : 0);
+    result.input[at] = extents[axis + 2];
+    result.output[at] = rules::window_count(extents[axis + 2], window, axis);
+    result.stride[at] = strides[axis + 2];
+    result.axis[at] = rules::resolve_padding(extents[axis + 2], window, axis);
+    result.padded = result.padded || result.axis[at].before + result.axis[at].after > 0;
+  }
+  result.padded = result.padded || window.padding != rules::auto_pad::none;
+  return result;
+}
+
+}  // namespace etch::kernels

@@ -1,0 +1,127 @@
+// Conv over one, two or three spatial axes. Shapes are ONNX's, (batch, channels, spatial...), in
+// any layout; channels_last is the fastest. Element-wise work on the result runs as its epilogue.
+#pragma once
+
+#include "etch/kernels/convolution.hpp"
+#include "etch/kernels/depthwise.hpp"
+#include "etch/ops/weights.hpp"
+#include "etch/ops/window.hpp"
+
+namespace etch {
+
+namespace detail {
+
+template <class Input, class Weights, class... Options>
+struct conv_sizes {
+  static constexpr dims filters = Weights::extents;
+  static constexpr window_options options = [] {
+    window_options all = options_for<Options...>(Input::rank);
+    for (int axis = 0; axis < all.window.rank; ++axis)
+      all.window.axis[axis].size = filters[axis + 2];
+    return all;
+  }();
+  static constexpr rules::window window = options.window;
+  static constexpr rules::outcome result =
+      rules::conv(Input::extents, filters, window, options.groups);
+  static constexpr bool valid = options.valid && result.ok && Weights::is_static;
+  static constexpr dims declared = result.extents;
+};
+
+template <class Sizes, class Input, class Weights>
+struct conv_operator : operator_defaults {
+  using value_type = dtype_of<Input>;
+  using shape_type = shape_from<Sizes::declared>;
+  using order = channels_last_order;
+  static constexpr int column_axis = 1;
+  static constexpr index_t groups = Sizes::options.groups;
+  static constexpr kernels::filter_matrices matrices = kernels::matrices_of(Sizes::filters, groups);
+
+  static constexpr index_t scratch(int workers) {
+    const index_t packing = is_packed_operand<Weights> ? 0 : matrices.packed_size(wide_panel);
+    return Input::scratch(workers) + Weights::scratch(workers) + scratch_for<value_type>(packing) +
+           kernels::band_scratch<value_type>(geometry_at_bounds<Input, Sizes::window>, workers);
+  }
+  static dims extents(const Input& input, const Weights& /*weights*/) {
+    return rules::conv(extents_of(input), Sizes::filters, Sizes::window, groups).extents;
+  }
+
+  template <class Context, class Sink>
+  ETCH_INLINE static void produce(Context& context, const Sink& sink, const Input& input,
+                                  const Weights& weights) {
+    const auto image = locate<const value_type>(context, input);
+    const auto& geometry = geometry_of<Input, Sizes::window>(image);
+    if constexpr (is_packed_operand<Weights>) {
+      run<Weights::panel>(context, image.data, geometry, weights.data, sink);
+    } else {
+      const auto loose = locate<const value_type>(context, weights);
+      auto* const panels = context.template take<value_type>(matrices.packed_size(wide_panel));
+      kernels::pack_filters(panels, loose.data, loose.extents, loose.strides, groups, wide_panel);
+      run<wide_panel>(context, image.data, geometry, panels, sink);
+    }
+  }
+
+ private:
+  template <int Panel, class Context, class Sink>
+  ETCH_INLINE static void run(const Context& context, const value_type* image,
+                              const kernels::window_geometry& geometry, const value_type* panels,
+                              const Sink& sink) {
+    if constexpr (matrices.depthwise) {
+      kernels::convolve_depthwise<Panel>(context, image, geometry, panels, sink);
+    } else {
+      kernels::convolve<Panel>(context, image, geometry, panels, matrices, sink);
+    }
+  }
+};
+
+template <class Input, class Weights>
+constexpr void cannot_convolve() {
+  static_assert(
+      sizeof(Input) == 0,
+      "etch: conv takes input (batch, channels, 1 to 3 spatial axes), static weights "
+      "(filters, channels / groups, window), and options with one value per spatial axis");
+}
+
+}  // namespace detail
+
+// Options: strides, pads, dilations, groups, same_upper, same_lower.
+template <class... Options, class Input, class Weights, detail::if_operands<Input> = 0>
+ETCH_INLINE auto conv(Input&& input, Weights&& weights) {
+  using sizes = detail::conv_sizes<shape_of<Input>, shape_of<Weights>, Options...>;
+  if constexpr (!detail::keeps_product_dtypes<Input, Weights>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!sizes::valid) {
+    detail::cannot_convolve<shape_of<Input>, shape_of<Weights>>();
+    return detail::ill_formed{};
+  } else if constexpr (is_half<dtype_of<Input>>) {
+    return cast<dtype_of<Input>>(conv<Options...>(cast<float>(static_cast<Input&&>(input)),
+                                                  cast<float>(static_cast<Weights&&>(weights))));
+  } else {
+    auto image = detail::in_memory<channels_last_order>(static_cast<Input&&>(input));
+    auto filters = detail::weights_node(static_cast<Weights&&>(weights));
+    using conv_operator = detail::conv_operator<sizes, decltype(image), decltype(filters)>;
+    return detail::computed<conv_operator, decltype(image), decltype(filters)>(image, filters);
+  }
+}
+
+namespace detail {
+
+// A vector with one value per channel, shaped to broadcast against (batch, channels, spatial...).
+template <int Rank, class Vector>
+ETCH_INLINE auto per_channel(Vector&& values) {
+  if constexpr (rank_of<Vector> + 1 >= Rank || any_ill_formed<Vector>) {
+    return as_node(static_cast<Vector&&>(values));
+  } else {
+    return per_channel<Rank>(unsqueeze<-1>(static_cast<Vector&&>(values)));
+  }
+}
+
+}  // namespace detail
+
+// With one bias per filter.
+template <class... Options, class Input, class Weights, class Bias>
+ETCH_INLINE auto conv(Input&& input, Weights&& weights, Bias&& bias) {
+  return conv<Options...>(static_cast<Input&&>(input), static_cast<Weights&&>(weights)) +
+         detail::per_channel<rank_of<Input>>(static_cast<Bias&&>(bias));
+}
+
+}  // namespace etch

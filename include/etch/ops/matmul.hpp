@@ -1,0 +1,85 @@
+// MatMul as ONNX and NumPy define it. Element-wise work on the result runs as its epilogue.
+#pragma once
+
+#include "etch/kernels/matmul.hpp"
+#include "etch/ops/weights.hpp"
+
+namespace etch {
+
+namespace detail {
+
+template <class Left, class Right>
+struct matmul_operator : operator_defaults {
+  static constexpr dims declared =
+      rules::matmul(shape_of<Left>::extents, shape_of<Right>::extents).extents;
+  static constexpr index_t depth = bound_of(shape_of<Right>::extents[rank_of<Right> - 2]);
+
+  using value_type = dtype_of<Left>;
+  using shape_type = shape_from<declared>;
+  static constexpr int column_axis = declared.rank - 1;
+
+  static constexpr index_t scratch(int workers) {
+    return Left::scratch(workers) + Right::scratch(workers) +
+           (is_packed_operand<Right> ? 0 : kernels::matmul_scratch<value_type>(depth, workers));
+  }
+  static dims extents(const Left& left, const Right& right) {
+    return rules::matmul(extents_of(left), extents_of(right)).extents;
+  }
+  static status check(const Left& left, const Right& right) {
+    return require(rules::matmul(extents_of(left), extents_of(right)).ok);
+  }
+
+  template <class Context, class Sink>
+  ETCH_INLINE static void produce(Context& context, const Sink& sink, const Left& left,
+                                  const Right& right) {
+    const auto rows = locate<const value_type>(context, left);
+    if constexpr (is_packed_operand<Right>) {
+      kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis], sink);
+    } else {
+      const auto columns = locate<const value_type>(context, right);
+      kernels::matmul(context, rows, columns, sink);
+    }
+  }
+};
+
+constexpr bool can_multiply(dims left, dims right) {
+  if (left.rank == 0 || right.rank == 0) return false;
+  if (left.rank == 1) left = {2, {1, left[0]}};
+  if (right.rank == 1) right = {2, {right[0], 1}};
+  return rules::matmul(left, right).ok;
+}
+
+template <class Left, class Right>
+constexpr void cannot_multiply() {
+  static_assert(sizeof(Left) == 0,
+                "etch: matmul needs the left operand's last extent to equal the right one's last "
+                "but one, and the axes before the matrices to broadcast");
+}
+
+}  // namespace detail
+
+template <class Left, class Right, detail::if_operands<Left> = 0>
+ETCH_INLINE auto matmul(Left&& left, Right&& right) {
+  if constexpr (!detail::keeps_product_dtypes<Left, Right>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!detail::can_multiply(shape_of<Left>::extents, shape_of<Right>::extents)) {
+    detail::cannot_multiply<shape_of<Left>, shape_of<Right>>();
+    return detail::ill_formed{};
+  } else if constexpr (is_half<dtype_of<Left>>) {
+    return cast<dtype_of<Left>>(
+        matmul(cast<float>(static_cast<Left&&>(left)), cast<float>(static_cast<Right&&>(right))));
+  } else if constexpr (rank_of<Right> == 1) {
+    return squeeze<-1>(
+        matmul(static_cast<Left&&>(left), unsqueeze<1>(static_cast<Right&&>(right))));
+  } else if constexpr (rank_of<Left> == 1) {
+    return squeeze<-2>(
+        matmul(unsqueeze<0>(static_cast<Left&&>(left)), static_cast<Right&&>(right)));
+  } else {
+    auto rows = detail::in_memory(static_cast<Left&&>(left));
+    auto columns = detail::weights_node(static_cast<Right&&>(right));
+    using matmul_operator = detail::matmul_operator<decltype(rows), decltype(columns)>;
+    return detail::computed<matmul_operator, decltype(rows), decltype(columns)>(rows, columns);
+  }
+}
+
+}  // namespace etch

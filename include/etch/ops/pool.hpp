@@ -1,0 +1,81 @@
+// MaxPool and AveragePool over one, two or three spatial axes. Global pooling is a reduction.
+#pragma once
+
+#include "etch/kernels/pooling.hpp"
+#include "etch/ops/window.hpp"
+
+namespace etch {
+
+namespace detail {
+
+template <kernels::pooling Kind, class Input, class... Options>
+struct pool_operator : operator_defaults {
+  static constexpr rules::window window = options_for<Options...>(rank_of<Input>).window;
+  static constexpr dims declared = rules::slide(shape_of<Input>::extents, window).extents;
+
+  using value_type = dtype_of<Input>;
+  using shape_type = shape_from<declared>;
+  using order = channels_last_order;
+  static constexpr int column_axis = 1;
+
+  static constexpr index_t scratch(int workers) { return Input::scratch(workers); }
+  static dims extents(const Input& input) {
+    return rules::slide(extents_of(input), window).extents;
+  }
+
+  template <class Context, class Sink>
+  ETCH_INLINE static void produce(Context& context, const Sink& sink, const Input& input) {
+    const auto image = locate<const value_type>(context, input);
+    kernels::pool<Kind>(context, image.data, geometry_of<Input, window>(image), sink);
+  }
+};
+
+template <class Input, class... Options>
+constexpr void cannot_pool() {
+  static_assert(sizeof(Input) == 0,
+                "etch: pooling takes input (batch, channels, 1 to 3 spatial axes) and options with "
+                "one value per spatial axis");
+}
+
+template <kernels::pooling Kind, class... Options, class Input>
+ETCH_INLINE auto pool(Input&& input) {
+  using T = dtype_of<Input>;
+  using domain = std::conditional_t<Kind == kernels::pooling::max, fn::on_numbers, fn::on_floats>;
+  constexpr window_options options = options_for<Options...>(rank_of<Input>);
+  if constexpr (!keeps_dtype_rules<domain, T, Input>()) {
+    return ill_formed{};
+  } else if constexpr (!options.valid ||
+                       !rules::slide(shape_of<Input>::extents, options.window).ok) {
+    cannot_pool<shape_of<Input>, Options...>();
+    return ill_formed{};
+  } else if constexpr (is_half<T>) {
+    return cast<T>(pool<Kind, Options...>(cast<float>(static_cast<Input&&>(input))));
+  } else {
+    auto image = in_memory<channels_last_order>(static_cast<Input&&>(input));
+    return computed<pool_operator<Kind, decltype(image), Options...>, decltype(image)>(image);
+  }
+}
+
+}  // namespace detail
+
+// Options: window, strides, pads, dilations, ceil_mode, same_upper, same_lower.
+template <class... Options, class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto max_pool(Input&& input) {
+  return detail::pool<kernels::pooling::max, Options...>(static_cast<Input&&>(input));
+}
+
+template <class... Options, class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto sum_pool(Input&& input) {
+  return detail::pool<kernels::pooling::sum, Options...>(static_cast<Input&&>(input));
+}
+
+// Also takes count_include_pad.
+template <class... Options, class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto average_pool(Input&& input) {
+  constexpr auto kind = detail::options_for<Options...>(rank_of<Input>).count_include_pad
+                            ? kernels::pooling::average_with_padding
+                            : kernels::pooling::average;
+  return detail::pool<kind, Options...>(static_cast<Input&&>(input));
+}
+
+}  // namespace etch

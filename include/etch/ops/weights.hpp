@@ -1,0 +1,39 @@
+// Lets an operator take its weights either packed beforehand or as any expression.
+#pragma once
+
+#include "etch/expr/operators.hpp"
+#include "etch/expr/views.hpp"
+#include "etch/kernels/pack.hpp"
+
+namespace etch::detail {
+
+// Packed weights as the operand of a node. They have no layout, so they are never bound.
+template <class Packed>
+struct packed_operand : Packed, expression {
+  static constexpr bool dynamic = false;
+  static constexpr index_t scratch(int /*workers*/) { return 0; }
+  [[nodiscard]] static constexpr status check() { return status::ok; }
+  [[nodiscard]] static constexpr bool reads(const address_range& /*range*/) { return false; }
+};
+
+template <class Node>
+inline constexpr bool is_packed_operand = false;
+template <class Packed>
+inline constexpr bool is_packed_operand<packed_operand<Packed>> = true;
+
+template <class Weights>
+ETCH_INLINE auto weights_node(Weights&& weights) {
+  if constexpr (is_packed<std::decay_t<Weights>>) {
+    return packed_operand<std::decay_t<Weights>>{weights, {}};
+  } else {
+    return in_memory(static_cast<Weights&&>(weights));
+  }
+}
+
+template <class Input, class Weights>
+constexpr bool keeps_product_dtypes() {
+  return keeps_dtype_rules<fn::multiply, dtype_of<Input>, Input,
+                           decltype(weights_node(std::declval<Weights>()))>();
+}
+
+}  // namespace etch::detail

@@ -1,0 +1,97 @@
+// The options of convolution and pooling, named as ONNX names them. They are template arguments and
+// may come in any order.
+#pragma once
+
+#include "etch/expr/views.hpp"
+#include "etch/kernels/window_geometry.hpp"
+
+namespace etch {
+
+namespace detail {
+
+struct window_options {
+  rules::window window;
+  index_t groups = 1;
+  bool count_include_pad = false;
+  bool valid = true;
+
+  // Sets one field of every axis from `values`, beginning at `first`.
+  constexpr void set(index_t rules::window_axis::* field, const dims& values, int first,
+                     int count) {
+    valid = valid && values.rank == count;
+    for (int axis = 0; valid && axis < window.rank; ++axis)
+      window.axis[axis].*field = values[first + axis];
+  }
+};
+
+template <index_t rules::window_axis::* Field, index_t... Values>
+struct per_axis_option {
+  static constexpr void apply(window_options& options) {
+    options.set(Field, dims_of<Values...>, 0, options.window.rank);
+  }
+};
+
+template <rules::auto_pad Padding>
+struct auto_pad_option {
+  static constexpr void apply(window_options& options) { options.window.padding = Padding; }
+};
+
+template <class... Options>
+constexpr window_options options_for(int input_rank) {
+  window_options options;
+  options.valid = input_rank > 2 && input_rank - 2 <= rules::max_window_rank;
+  options.window.rank = options.valid ? input_rank - 2 : 0;
+  (Options::apply(options), ...);
+  return options;
+}
+
+// The geometry of a bound input, as a constant wherever it is one.
+template <class Node, const rules::window& Window>
+inline constexpr kernels::window_geometry geometry_at_bounds =
+    kernels::geometry_of(bounds_of(shape_of<Node>::extents), Node::layouts[0].strides, Window);
+
+template <class Node, const rules::window& Window, class T>
+ETCH_INLINE decltype(auto) geometry_of([[maybe_unused]] const strided<T>& input) {
+  if constexpr (Node::dynamic) {
+    return kernels::geometry_of(input.extents, input.strides, Window);
+  } else {
+    return (geometry_at_bounds<Node, Window>);
+  }
+}
+
+}  // namespace detail
+
+template <index_t... Sizes>
+struct window : detail::per_axis_option<&rules::window_axis::size, Sizes...> {};
+template <index_t... Steps>
+struct strides : detail::per_axis_option<&rules::window_axis::stride, Steps...> {};
+template <index_t... Steps>
+struct dilations : detail::per_axis_option<&rules::window_axis::dilation, Steps...> {};
+
+// The padding before each spatial axis, then the padding after each.
+template <index_t... Amounts>
+struct pads {
+  static constexpr void apply(detail::window_options& options) {
+    const int rank = options.window.rank;
+    options.set(&rules::window_axis::before, dims_of<Amounts...>, 0, 2 * rank);
+    options.set(&rules::window_axis::after, dims_of<Amounts...>, rank, 2 * rank);
+  }
+};
+
+struct same_upper : detail::auto_pad_option<rules::auto_pad::same_upper> {};
+struct same_lower : detail::auto_pad_option<rules::auto_pad::same_lower> {};
+
+template <index_t Count>
+struct groups {
+  static constexpr void apply(detail::window_options& options) { options.groups = Count; }
+};
+
+struct ceil_mode {
+  static constexpr void apply(detail::window_options& options) { options.window.ceil_mode = true; }
+};
+
+struct count_include_pad {
+  static constexpr void apply(detail::window_options& options) { options.count_include_pad = true; }
+};
+
+}  // namespace etch

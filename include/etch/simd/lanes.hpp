@@ -1,0 +1,230 @@
+// The operations that kernels and maths functions are written in. `V` is either a scalar, for which
+// they are defined here, or a back end's vector of floats, which has each as a static member.
+#pragma once
+
+#include "etch/core/element.hpp"
+
+namespace etch::simd {
+
+// The base of every back end's vector of floats.
+struct vector_tag {};
+
+template <class V>
+inline constexpr bool is_vector = std::is_base_of_v<vector_tag, V>;
+
+template <class V>
+inline constexpr int lanes = [] {
+  if constexpr (is_vector<V>) {
+    return V::lanes;
+  } else {
+    return 1;
+  }
+}();
+
+// Stands for "every lane" where a lane count is expected, so that the common case has no branch.
+struct whole {};
+
+template <class V>
+constexpr int lane_count(whole /*all*/) {
+  return lanes<V>;
+}
+template <class V>
+constexpr int lane_count(int count) {
+  return count;
+}
+
+// Lanes past `count` are zero, and their memory is not touched.
+template <class V, class T, class Count = whole>
+ETCH_INLINE V load(const T* from, [[maybe_unused]] Count count = {}) {
+  if constexpr (!is_vector<V>) {
+    return *from;
+  } else if constexpr (std::is_same_v<Count, whole>) {
+    return V::load(from);
+  } else {
+    return V::load(from, count);
+  }
+}
+
+template <class V, class T, class Count = whole>
+ETCH_INLINE void store(T* to, V value, [[maybe_unused]] Count count = {}) {
+  if constexpr (!is_vector<V>) {
+    *to = value;
+  } else if constexpr (std::is_same_v<Count, whole>) {
+    value.store(to);
+  } else {
+    value.store(to, count);
+  }
+}
+
+template <class V, class T, class Count>
+ETCH_INLINE V gather(const T* from, index_t stride, Count count) {
+  if (!is_vector<V> || stride == 1) return load<V>(from, count);
+  T values[lanes<V>] = {};
+  for (int lane = 0; lane < lane_count<V>(count); ++lane) values[lane] = from[lane * stride];
+  return load<V>(values);
+}
+
+template <class V, class T, class Count>
+ETCH_INLINE void scatter(T* to, index_t stride, V value, Count count) {
+  if (!is_vector<V> || stride == 1) return store(to, value, count);
+  T values[lanes<V>];
+  store(values, value);
+  for (int lane = 0; lane < lane_count<V>(count); ++lane) to[lane * stride] = values[lane];
+}
+
+// Calls `body(offset, count)` for whole vectors, then once for what is left.
+template <class V, class Body>
+ETCH_INLINE void for_each_vector(index_t length, Body&& body) {
+  index_t offset = 0;
+  for (; offset + lanes<V> <= length; offset += lanes<V>) body(offset, whole{});
+  if constexpr (is_vector<V>) {
+    if (offset < length) body(offset, static_cast<int>(length - offset));
+  }
+}
+
+// Unsigned and at least as wide as int, so that arithmetic wraps and is never promoted.
+template <class T>
+ETCH_INLINE constexpr auto wrapping(T value) {
+  return static_cast<std::make_unsigned_t<decltype(+value)>>(value);
+}
+
+template <class V>
+ETCH_INLINE constexpr V fma(V a, V b, V c) {
+  if constexpr (is_vector<V>) {
+    return V::fma(a, b, c);
+  } else if constexpr (is_integer<V>) {
+    return static_cast<V>(wrapping(a) * wrapping(b) + wrapping(c));
+  } else {
+    return a * b + c;
+  }
+}
+
+template <class Mask, class V>
+ETCH_INLINE constexpr V select(Mask condition, V yes, V no) {
+  if constexpr (is_vector<V>) {
+    return V::select(condition, yes, no);
+  } else {
+    return condition ? yes : no;
+  }
+}
+
+// A NaN in `value` stays; one in the limit is ignored.
+template <class V>
+ETCH_INLINE constexpr V at_least(V value, V limit) {
+  if constexpr (is_vector<V>) {
+    return V::at_least(value, limit);
+  } else {
+    return limit > value ? limit : value;
+  }
+}
+
+template <class V>
+ETCH_INLINE constexpr V at_most(V value, V limit) {
+  if constexpr (is_vector<V>) {
+    return V::at_most(value, limit);
+  } else {
+    return limit < value ? limit : value;
+  }
+}
+
+template <class V>
+ETCH_INLINE constexpr auto is_nan(V value) {
+  return value != value;  // NOLINT(misc-redundant-expression)
+}
+
+template <class V>
+ETCH_INLINE constexpr V copysign(V magnitude, V sign) {
+  if constexpr (is_vector<V>) {
+    return V::copysign(magnitude, sign);
+  } else if constexpr (std::is_same_v<V, float>) {
+    return __builtin_copysignf(magnitude, sign);
+  } else {
+    return __builtin_copysign(magnitude, sign);
+  }
+}
+
+template <class V>
+ETCH_INLINE constexpr V abs(V value) {
+  if constexpr (is_vector<V>) {
+    return V::abs(value);
+  } else {
+    return copysign(value, V{1});
+  }
+}
+
+template <class V>
+ETCH_INLINE V sqrt(V value) {
+  if constexpr (is_vector<V>) {
+    return V::sqrt(value);
+  } else if constexpr (std::is_same_v<V, float>) {
+    return __builtin_sqrtf(value);
+  } else {
+    return __builtin_sqrt(value);
+  }
+}
+
+// Rounds halves to even.
+template <class V>
+ETCH_INLINE constexpr V nearest(V value) {
+  if constexpr (is_vector<V>) {
+    return V::nearest(value);
+  } else {
+    constexpr V integral = V{1} / std::numeric_limits<V>::epsilon();
+    const V magnitude = abs(value);
+    return magnitude < integral ? copysign((magnitude + integral) - integral, value) : value;
+  }
+}
+
+// The float whose bits are those of `value` shifted left by 23: it moves a small integer that an
+// addition has left in the low bits into the exponent.
+template <class V>
+ETCH_INLINE V low_bits_to_exponent(V value) {
+  if constexpr (is_vector<V>) {
+    return V::low_bits_to_exponent(value);
+  } else {
+    return bit_cast<float>(bit_cast<std::uint32_t>(value) << 23U);
+  }
+}
+
+// The biased exponent field of a positive float, as a number.
+template <class V>
+ETCH_INLINE V exponent_field(V value) {
+  if constexpr (is_vector<V>) {
+    return V::exponent_field(value);
+  } else {
+    return static_cast<float>(static_cast<std::int32_t>(bit_cast<std::uint32_t>(value) >> 23U));
+  }
+}
+
+// The significand of a normal float, in [1, 2).
+template <class V>
+ETCH_INLINE V significand(V value) {
+  if constexpr (is_vector<V>) {
+    return V::significand(value);
+  } else {
+    return bit_cast<float>((bit_cast<std::uint32_t>(value) & 0x007FFFFFU) | 0x3F800000U);
+  }
+}
+
+// Combines the lanes into one scalar. `combine` takes two vectors, or two scalars.
+template <class V, class Combine>
+ETCH_INLINE auto fold(V value, [[maybe_unused]] Combine combine) {
+  if constexpr (is_vector<V>) {
+    return V::fold(value, combine);
+  } else {
+    return value;
+  }
+}
+
+// Replaces the lanes past `count` by `filler`.
+template <class V, class Count>
+ETCH_INLINE V keep_first(V value, [[maybe_unused]] Count count, [[maybe_unused]] V filler) {
+  if constexpr (std::is_same_v<Count, whole>) {
+    return value;
+  } else {
+    static constexpr float positions[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return select(load<V>(positions) < V(static_cast<float>(count)), value, filler);
+  }
+}
+
+}  // namespace etch::simd

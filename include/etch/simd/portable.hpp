@@ -1,0 +1,29 @@
+// Plain C++ for any core. Every other back end inherits from this one, and is tested against it.
+#pragma once
+
+#include "etch/simd/lanes.hpp"
+
+namespace etch::simd {
+
+struct portable {
+  static constexpr const char* name = "portable";
+  static constexpr int workers = 1;
+
+  using floats = float;
+
+  // The register tile of matrix products: rows by vectors of accumulators.
+  static constexpr int tile_rows = 4;
+  static constexpr int tile_vectors = 4;
+};
+
+// The widest type in which Backend computes on T.
+template <class Backend, class T>
+using vector_of = std::conditional_t<std::is_same_v<T, float>, typename Backend::floats, T>;
+
+// Backend with its large layers split between several workers of an `etch::executor`.
+template <class Backend, int Workers>
+struct threaded : Backend {
+  static constexpr int workers = Workers;
+};
+
+}  // namespace etch::simd

@@ -1,0 +1,146 @@
+// SSE, AVX, AVX-512 and NEON through xsimd, at the widest width that the compiler flags allow.
+#pragma once
+
+#include "etch/simd/portable.hpp"
+
+// 32-bit NEON is left out: it has no exact division and flushes denormals.
+#if !defined(ETCH_NO_XSIMD) && (defined(__SSE2__) || defined(__aarch64__)) && \
+    __has_include(<xsimd/xsimd.hpp>)
+#define ETCH_HAS_XSIMD 1  // NOLINT(cppcoreguidelines-macro-usage)
+
+#include <xsimd/xsimd.hpp>
+
+namespace etch::simd {
+
+template <class Arch>
+struct xsimd_floats : vector_tag {
+  using V = xsimd_floats;
+  using batch = ::xsimd::batch<float, Arch>;
+  using words = ::xsimd::batch<std::int32_t, Arch>;
+  using mask = ::xsimd::batch_bool<float, Arch>;
+  static constexpr int lanes = static_cast<int>(batch::size);
+
+  batch raw;
+
+  xsimd_floats() = default;
+  ETCH_INLINE xsimd_floats(float value) : raw(value) {}
+  ETCH_INLINE xsimd_floats(batch value) : raw(value) {}
+
+  ETCH_INLINE static V load(const float* from) { return batch::load_unaligned(from); }
+  ETCH_INLINE void store(float* to) const { raw.store_unaligned(to); }
+
+  ETCH_INLINE static V load(const float* from, int count) {
+#if defined(__AVX512F__)
+    if constexpr (lanes == 16) return batch(_mm512_maskz_loadu_ps(first(count), from));
+#endif
+#if defined(__AVX__)
+    if constexpr (lanes == 8) {
+      const auto wanted = words(0, 1, 2, 3, 4, 5, 6, 7) < words(count);
+      return batch(_mm256_maskload_ps(from, wanted));
+    }
+#endif
+    if constexpr (lanes == 4) {
+      return batch(from[0], count > 1 ? from[1] : 0.0F, count > 2 ? from[2] : 0.0F,
+                   count > 3 ? from[3] : 0.0F);
+    }
+  }
+
+  // In pieces of 4, 2 and 1, because AVX's masked store is microcoded on AMD cores.
+  ETCH_INLINE void store(float* to, int count) const {
+#if defined(__AVX512F__)
+    if constexpr (lanes == 16) return _mm512_mask_storeu_ps(to, first(count), raw);
+#endif
+    if (count == lanes) return store(to);
+    float values[lanes];
+    store(values);
+    const float* from = values;
+    ETCH_UNROLL
+    for (int piece = lanes / 2; piece > 0; piece /= 2) {
+      if ((count & piece) == 0) continue;
+      __builtin_memcpy(to, from, static_cast<unsigned>(piece) * sizeof(float));
+      to += piece;
+      from += piece;
+    }
+  }
+
+  ETCH_INLINE friend V operator+(V a, V b) { return a.raw + b.raw; }
+  ETCH_INLINE friend V operator-(V a, V b) { return a.raw - b.raw; }
+  ETCH_INLINE friend V operator*(V a, V b) { return a.raw * b.raw; }
+  ETCH_INLINE friend V operator/(V a, V b) { return a.raw / b.raw; }
+  ETCH_INLINE friend V operator-(V a) { return -a.raw; }
+  ETCH_INLINE friend mask operator==(V a, V b) { return a.raw == b.raw; }
+  ETCH_INLINE friend mask operator!=(V a, V b) { return a.raw != b.raw; }
+  ETCH_INLINE friend mask operator<(V a, V b) { return a.raw < b.raw; }
+  ETCH_INLINE friend mask operator<=(V a, V b) { return a.raw <= b.raw; }
+  ETCH_INLINE friend mask operator>(V a, V b) { return a.raw > b.raw; }
+  ETCH_INLINE friend mask operator>=(V a, V b) { return a.raw >= b.raw; }
+
+  ETCH_INLINE static V fma(V a, V b, V c) { return ::xsimd::fma(a.raw, b.raw, c.raw); }
+  ETCH_INLINE static V select(mask which, V yes, V no) {
+    return ::xsimd::select(which, yes.raw, no.raw);
+  }
+  ETCH_INLINE static V abs(V a) { return ::xsimd::abs(a.raw); }
+  ETCH_INLINE static V sqrt(V a) { return ::xsimd::sqrt(a.raw); }
+  ETCH_INLINE static V copysign(V magnitude, V sign) {
+    return ::xsimd::abs(magnitude.raw) | (sign.raw & batch(-0.0F));
+  }
+  ETCH_INLINE static V nearest(V a) { return copysign(::xsimd::nearbyint(a.raw), a); }
+
+  // xsimd's own min and max leave NaN unspecified. These compile to the same one instruction.
+  ETCH_INLINE static V at_least(V value, V limit) {
+    return batch(limit.raw.data > value.raw.data ? limit.raw.data : value.raw.data);
+  }
+  ETCH_INLINE static V at_most(V value, V limit) {
+    return batch(limit.raw.data < value.raw.data ? limit.raw.data : value.raw.data);
+  }
+
+  ETCH_INLINE static V low_bits_to_exponent(V a) { return from_bits(bits(a) << 23); }
+  ETCH_INLINE static V exponent_field(V a) { return ::xsimd::to_float(bits(a) >> 23); }
+  ETCH_INLINE static V significand(V a) { return (a.raw & from_bits(words(0x7FFFFF))) | batch(1); }
+
+  template <class Combine>
+  ETCH_INLINE static float fold(V value, Combine combine) {
+    return fold_halves<lanes / 2>(value, combine).raw.get(0);
+  }
+
+ private:
+  ETCH_INLINE static words bits(V a) { return ::xsimd::bitwise_cast<std::int32_t>(a.raw); }
+  ETCH_INLINE static batch from_bits(words a) { return ::xsimd::bitwise_cast<float>(a); }
+  ETCH_INLINE static std::uint16_t first(int count) {
+    return static_cast<std::uint16_t>((1U << static_cast<unsigned>(count)) - 1);
+  }
+
+  template <int Distance, int... Lane>
+  ETCH_INLINE static V swapped(V value, std::integer_sequence<int, Lane...> /*lanes*/) {
+    return batch(__builtin_shufflevector(value.raw.data, value.raw.data, (Lane ^ Distance)...));
+  }
+
+  template <int Distance, class Combine>
+  ETCH_INLINE static V fold_halves(V value, Combine combine) {
+    if constexpr (Distance == 0) {
+      return value;
+    } else {
+      const V other = swapped<Distance>(value, std::make_integer_sequence<int, lanes>{});
+      return fold_halves<Distance / 2>(combine(value, other), combine);
+    }
+  }
+};
+
+template <class Arch = ::xsimd::default_arch>
+struct xsimd_backend : portable {
+  static constexpr const char* name = Arch::name();
+
+  using floats = xsimd_floats<Arch>;
+
+  // Six rows keep their pointers in general registers. The vectors fill what 16 or 32 vector
+  // registers have left beside one row of weights and one broadcast input.
+#if defined(__AVX512F__) || defined(__aarch64__)
+  static constexpr int tile_vectors = 4;
+#else
+  static constexpr int tile_vectors = 2;
+#endif
+  static constexpr int tile_rows = 6;
+};
+
+}  // namespace etch::simd
+#endif

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Checks the format and lint of the sources, or of the named files.
+set -euo pipefail
+# shellcheck source=tools/sources.sh
+source tools/sources.sh
+
+sources '*.hpp' '*.cpp' '*.h' '*.c' | xargs -0 -r clang-format --dry-run -Werror
+sources '*.py' | xargs -0 -r ruff format --quiet --check
+sources '*.py' | xargs -0 -r ruff check --quiet
+sources '*.py' ':!tests' | xargs -0 -r mypy
+sources dev .ci/run '*.sh' | xargs -0 -r shellcheck --external-sources
+
+# Headers are checked through the files that include them.
+cmake --build build --target build.ninja >/dev/null
+sources '*.cpp' | while read -r -d '' file; do
+  if grep -qF "\"file\": \"$PWD/$file\"" build/compile_commands.json; then printf '%s\0' "$file"; fi
+done | xargs -0 -r -n 1 -P "$(getconf _NPROCESSORS_ONLN)" \
+  clang-tidy -p build --quiet --extra-arg=-Wno-unknown-warning-option
+echo "lint: clean"

@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# Installs and builds what ./dev needs. Sourced from the root of the checkout.
+
+environment=$PWD/build/env
+
+jobs_count() { getconf _NPROCESSORS_ONLN; }
+
+activate() {
+  if ! cmp -s environment.yml "$environment/installed.yml"; then
+    local client
+    client=$(type -P micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}" || true)
+    client=${client%%$'\n'*}
+    if [[ -z $client ]]; then
+      echo "./dev needs a conda-forge client: install micromamba (https://mamba.readthedocs.io)." >&2
+      exit 1
+    fi
+    echo "Installing the compiler and libraries into build/env ..." >&2
+    rm -rf "$environment" build/peer build/CMakeCache.txt
+    mkdir -p build
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+      "$client" env create --quiet --prefix "$environment" --file environment.yml >&2
+    cp environment.yml "$environment/installed.yml"
+  fi
+  [[ $PATH == "$environment/bin:"* ]] || export PATH=$environment/bin:$PATH
+}
+
+configure() {
+  activate
+  [[ -f build/CMakeCache.txt && -f build/build.ninja ]] ||
+    cmake -S . -B build -G Ninja --log-level=WARNING \
+      -DCMAKE_CXX_COMPILER="$environment/bin/g++" -DCMAKE_PREFIX_PATH="$environment" \
+      -DPython3_EXECUTABLE="$environment/bin/python" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+      -DETCH_BUILD_TESTS=ON -DETCH_BUILD_BENCHMARKS=ON >&2
+}
+
+build() {
+  configure
+  cmake --build build --parallel "$(jobs_count)" --target "$@" >&2
+}
+
+# ONNX Runtime brings its own protobuf, so it lives apart from the importer's.
+install_peer() {
+  activate
+  [[ -f build/peer/installed ]] && return
+  python -m venv build/peer
+  build/peer/bin/python -m pip install --quiet numpy onnx onnxruntime >&2
+  touch build/peer/installed
+}
+
+install_cross_tools() {
+  local packages=(gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib
+    libstdc++-arm-none-eabi-dev qemu-system-arm qemu-user clang-19 lld-19 g++ g++-aarch64-linux-gnu)
+  local missing=() package elevate=()
+  for package in "${packages[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || elevate=(sudo --non-interactive)
+  if ! { "${elevate[@]}" apt-get update -qq &&
+    "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -y -qq --no-install-recommends "${missing[@]}"; } >/dev/null 2>&1; then
+    echo "Tests that need these Debian packages will be skipped: ${missing[*]}" >&2
+  fi
+}
