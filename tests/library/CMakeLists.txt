@@ -1,7 +1,12 @@
+# Unoptimised, since the sanitisers then see every access and the many shapes build fastest.
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(library_tests ${sources})
-target_link_libraries(library_tests PRIVATE etch::etch etch_warnings Catch2::Catch2WithMain)
+add_executable(library_tests ${sources} oracle.cpp support.cpp)
+target_compile_features(library_tests PRIVATE cxx_std_20)
+find_package(xtensor 0.27 REQUIRED)
+target_link_libraries(library_tests PRIVATE etch::etch etch_warnings Catch2::Catch2WithMain xtensor)
+# GCC ignores Catch2's own request for -Wno-parentheses inside generic lambdas.
 target_compile_options(library_tests PRIVATE
-  -O1 -march=native -fsanitize=address,undefined -fno-sanitize-recover=all)
+  -O0 -march=native -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-parentheses)
+target_compile_definitions(library_tests PRIVATE ETCH_FAULT_HANDLER=throw_fault)
 target_link_options(library_tests PRIVATE -fsanitize=address,undefined)
 catch_discover_tests(library_tests TEST_PREFIX "library/")

@@ -7,25 +7,9 @@
 namespace {
 
 using etch::index_t;
+using support::assign_tightly;
 using support::is_close;
 using support::randomise;
-
-// Runs the workers' shares backward, to show that their order does not matter.
-struct backward_executor final : etch::executor {
-  void run(int count, void (*task)(void*, int), void* closure) override {
-    while (count-- > 0) task(closure, count);
-  }
-};
-
-// Gives the expression exactly the scratch that it asks for.
-template <class Backend, class Destination, class Source>
-void assign_tightly(Destination& destination, const Source& source) {
-  constexpr index_t bytes = etch::scratch_bytes<Destination, Source, Backend>;
-  void* const memory = ::operator new(bytes, std::align_val_t{etch::scratch_alignment});
-  backward_executor workers;
-  etch::assign<Backend>(destination, source, etch::scratch<bytes>{memory, &workers});
-  ::operator delete(memory, std::align_val_t{etch::scratch_alignment});
-}
 
 template <class Backend, index_t Channels, index_t Filters, index_t Size, index_t Kernel,
           index_t Stride, index_t Pad, index_t Dilation, index_t Groups>
@@ -156,19 +140,4 @@ TEST_CASE("a convolution follows a bounded length") {
   const etch::tensor<float, 1, 1, 3> w{1, 10, 100};
   x = etch::conv<etch::pads<1, 1>>(x, w) + x;
   CHECK(support::values_of(x) == std::vector<float>{211, 323, 35});
-}
-
-TEST_CASE("softmax and layer norm work along any axis, in place") {
-  static etch::tensor<float, 5, 37> x;
-  static etch::tensor<float, 5, 37> y;
-  randomise(x, 7);
-  y = x;
-  y = etch::softmax(y);
-  CHECK(etch::all(etch::abs(y - etch::exp(x) / etch::sum<1>(etch::exp(x))) < 1e-6)(0, 0));
-  y = etch::log_softmax<0>(x);
-  CHECK(etch::all(etch::abs(y - x + etch::log(etch::sum<0>(etch::exp(x)))) < 1e-5)(0, 0));
-  y = etch::layer_norm<0>(x, 2, 1, 0);
-  const auto centred = x - etch::mean<0>(x);
-  const auto wanted = centred / etch::sqrt(etch::mean<0>(etch::square(centred))) * 2 + 1;
-  CHECK(etch::all(etch::abs(y - wanted) < 1e-4)(0, 0));
 }

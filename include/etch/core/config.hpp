@@ -4,13 +4,16 @@
 #include <cstddef>
 
 // NOLINTBEGIN(cppcoreguidelines-macro-usage)
-#if defined(__GNUC__)
+#if defined(__clang__)
 #define ETCH_NOINLINE __attribute__((noinline))
-#define ETCH_UNROLL _Pragma("GCC unroll 16")
+#define ETCH_INDEPENDENT_ITERATIONS
 #else
-#define ETCH_NOINLINE
-#define ETCH_UNROLL
+// Without `noclone`, -O3 would copy a shared loop for each caller's constants.
+#define ETCH_NOINLINE __attribute__((noinline, noclone))
+#define ETCH_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
 #endif
+#define ETCH_UNROLL _Pragma("GCC unroll 16")
+#define ETCH_UNROLL_BY_FOUR _Pragma("GCC unroll 4")
 
 // Without an optimiser, or with a sanitiser, forced inlining only inflates frames and build times.
 #if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)

@@ -33,7 +33,7 @@ using shape_from =
     decltype(shape_from_axes<Extents>(std::make_integer_sequence<int, Extents.rank>{}));
 
 // `declared` with its bounded extents replaced, in order, by `sizes`.
-constexpr dims with_sizes(dims declared, const dims& sizes) {
+ETCH_NOINLINE constexpr dims with_sizes(dims declared, const dims& sizes) {
   int next = 0;
   for (int axis = 0; axis < declared.rank; ++axis) {
     if (is_bounded(declared[axis])) declared[axis] = sizes[next++];
@@ -41,12 +41,29 @@ constexpr dims with_sizes(dims declared, const dims& sizes) {
   return declared;
 }
 
-constexpr bool fits(const dims& actual, const dims& declared) {
+ETCH_INLINE constexpr bool within(index_t size, index_t bound) {
+  return size >= 0 && size <= bound;
+}
+
+ETCH_NOINLINE constexpr status check_extents(const dims& actual, const dims& declared) {
   for (int axis = 0; axis < declared.rank; ++axis) {
-    if (actual[axis] < 0 || actual[axis] > bound_of(declared[axis])) return false;
-    if (!is_bounded(declared[axis]) && actual[axis] != declared[axis]) return false;
+    if (!is_bounded(declared[axis]) && actual[axis] != declared[axis]) return status::size_mismatch;
+    if (!within(actual[axis], bound_of(declared[axis]))) return status::size_past_bound;
   }
-  return true;
+  return status::ok;
+}
+
+constexpr bool fits(const dims& actual, const dims& declared) {
+  return check_extents(actual, declared) == status::ok;
+}
+
+// The bounds of the bounded extents, in order.
+constexpr dims bounded_only(const dims& extents) {
+  dims bounds;
+  for (const index_t extent : extents) {
+    if (is_bounded(extent)) bounds.push_back(bound_of(extent));
+  }
+  return bounds;
 }
 
 template <class Shape, bool Static = Shape::is_static>
@@ -56,41 +73,51 @@ class extent_storage {
 
  protected:
   constexpr void store_extents(const dims& /*actual*/) {}
+  constexpr void store_sizes() {}
 };
 
 // Stores the distance to each bound, so that a zeroed object is at full size and can live in .bss.
-template <class Shape>
-class extent_storage<Shape, false> {
+// Folds stand in for loops, which each of a model's many shapes would have to unroll anew.
+template <index_t... Extents>
+class extent_storage<shape<Extents...>, false> {
  public:
-  [[nodiscard]] constexpr dims extents() const {
-    dims actual = Shape::extents;
+  [[nodiscard]] ETCH_INLINE constexpr dims extents() const {
     int next = 0;
-    ETCH_UNROLL
-    for (int axis = 0; axis < Shape::rank; ++axis) {
-      if (is_bounded(actual[axis])) actual[axis] = bound_of(actual[axis]) - unused_[next++];
-    }
-    return actual;
+    return {sizeof...(Extents), {(Extents < 0 ? -Extents - 1 - unused_[next++] : Extents)...}};
   }
 
  protected:
-  constexpr void store_extents(const dims& actual) {
+  ETCH_INLINE constexpr void store_extents(const dims& actual) {
     int next = 0;
-    ETCH_UNROLL
-    for (int axis = 0; axis < Shape::rank; ++axis) {
-      const index_t declared = Shape::extents[axis];
-      if (is_bounded(declared)) unused_[next++] = bound_of(declared) - actual[axis];
-    }
+    int axis = 0;
+    (((Extents < 0 ? unused_[next++] = -Extents - 1 - actual.value[axis] : 0), ++axis), ...);
+  }
+
+  template <class... Sizes>
+  ETCH_INLINE constexpr void store_sizes(Sizes... sizes) {
+    int checked = 0;
+    if (!(within(sizes, bounds.value[checked++]) && ...)) fault(status::size_past_bound);
+    int next = 0;
+    ((unused_[next] = bounds.value[next] - sizes, ++next), ...);
   }
 
  private:
-  index_t unused_[static_cast<unsigned>(bounded_count(Shape::extents))] = {};
+  static constexpr dims bounds = bounded_only(shape<Extents...>::extents);
+
+  index_t unused_[static_cast<unsigned>(bounds.rank)] = {};
 };
+
+template <class Shape, int Count>
+constexpr bool takes_sizes() {
+  static_assert(Count == bounded_count(Shape::extents),
+                "etch: give one size for each upto() extent, in order");
+  return Count == bounded_count(Shape::extents);
+}
 
 // The extents of Shape, given one size for each of its bounded extents.
 template <class Shape, class... Sizes>
 constexpr dims sized(Sizes... sizes) {
-  static_assert(sizeof...(Sizes) == bounded_count(Shape::extents),
-                "etch: give one size for each upto() extent, in order");
+  takes_sizes<Shape, sizeof...(Sizes)>();
   return with_sizes(Shape::extents, dims{sizeof...(Sizes), {static_cast<index_t>(sizes)...}});
 }
 

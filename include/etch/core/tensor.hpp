@@ -38,7 +38,8 @@ class tensor : public detail::dense<tensor<T, Extents...>, T, shape<Extents...>,
   constexpr tensor(rows values) {
     dims actual{rank, {}};
     measure(values, actual, 0);
-    if (!detail::fits(actual, shape<Extents...>::extents)) fault(status::size_mismatch);
+    const status outcome = detail::check_extents(actual, shape<Extents...>::extents);
+    if (outcome != status::ok) fault(outcome);
     this->store_extents(actual);
     if (rank == 0) actual[0] = 1;
     fill(values, actual, 0, elements_);
@@ -52,7 +53,7 @@ class tensor : public detail::dense<tensor<T, Extents...>, T, shape<Extents...>,
 
   template <class Source, std::enable_if_t<is_expression<Source>, int> = 0>
   ETCH_INLINE tensor(const Source& source) {
-    detail::checked_assign(*this, source);
+    detail::checked_assign<false>(*this, source);
   }
 
   // Bounded extents take the source's sizes.

@@ -12,7 +12,7 @@ namespace etch {
 namespace detail {
 
 // Hand-written assignment; expr/assign.hpp defines it.
-template <class Destination, class Source>
+template <bool MayAlias = true, class Destination, class Source>
 ETCH_INLINE void checked_assign(Destination& destination, const Source& source);
 
 template <class T>
@@ -42,10 +42,13 @@ class dense : public expression, public extent_storage<Shape> {
   // One size per bounded extent. Elements stay where they are in memory.
   template <class... Sizes>
   constexpr void resize(Sizes... sizes) {
-    set_extents(sized<Shape>(sizes...));
+    if constexpr (takes_sizes<Shape, sizeof...(Sizes)>()) {
+      this->store_sizes(static_cast<index_t>(sizes)...);
+    }
   }
   constexpr void set_extents(const dims& actual) {
-    if (!Shape::is_static && !fits(actual, Shape::extents)) fault(status::size_past_bound);
+    const status outcome = Shape::is_static ? status::ok : check_extents(actual, Shape::extents);
+    if (outcome != status::ok) fault(outcome);
     this->store_extents(actual);
   }
 

@@ -29,19 +29,20 @@ constexpr void scratch_too_small() {
 
 // An expression of higher rank may be assigned when it differs only by axes of 1, as the result of
 // a reduction does. These are the destination's axes, spread out to that rank.
-template <class Destination, class Source>
-inline constexpr dims spread_axes = [] {
-  const dims& from = Destination::extents;
-  dims axes = Source::extents;
-  int next = from.rank - 1;
-  int spare = Source::rank - from.rank;
-  for (int axis = Source::rank - 1; axis >= 0; --axis) {
-    const bool added = spare > 0 && Source::extents[axis] == 1 && (next < 0 || from[next] != 1);
+constexpr dims spread_out(const dims& destination, const dims& source) {
+  dims axes = source;
+  int next = destination.rank - 1;
+  int spare = source.rank - destination.rank;
+  for (int axis = source.rank - 1; axis >= 0; --axis) {
+    const bool added = spare > 0 && source[axis] == 1 && (next < 0 || destination[next] != 1);
     spare -= added ? 1 : 0;
     axes[axis] = added ? -1 : next--;
   }
   return spare > 0 ? dims{} : axes;
-}();
+}
+
+template <class Destination, class Source>
+inline constexpr dims spread_axes = spread_out(Destination::extents, Source::extents);
 
 template <class Destination, class Source>
 constexpr bool shapes_assign() {
@@ -82,15 +83,15 @@ inline constexpr bool
 
 // Calls `then(destination, source)` with both in the form that `evaluate` takes.
 template <class Destination, class Source, class Then>
-ETCH_INLINE void align(const Destination& destination, const Source& source, Then&& then) {
-  if constexpr (rank_of<Source> > rank_of<Destination>) {
+ETCH_INLINE void align(const Destination& destination, const Source& source, const Then& then) {
+  if constexpr (Source::shape_type::rank > Destination::shape_type::rank) {
     align(rearranged<spread_axes<shape_of<Destination>, shape_of<Source>>>(destination), source,
           then);
-  } else if constexpr (is_reshaped_copy<Source> && fills<Destination, Source>) {
+  } else if constexpr (is_reshaped_copy<Source>) {
     // Reshaping the destination instead saves the copy.
     const auto& original = get<0>(source.source.operands);
     using from = shape_of<decltype(original)>;
-    if constexpr (reshapes_as_view<Destination, from>) {
+    if constexpr (fills<Destination, Source> && reshapes_as_view<Destination, from>) {
       then(reshaped<from>(destination, extents_of(original)), original);
     } else {
       then(destination, source);
@@ -100,85 +101,31 @@ ETCH_INLINE void align(const Destination& destination, const Source& source, The
   }
 }
 
-// The extents that `declared` takes when a source of `actual` extents is assigned to it.
+// For each axis of a source, the destination's axis whose size it has to have, or -1.
+constexpr dims matched_axes(const dims& destination, dims source, const dims& spread) {
+  for (int axis = 0; axis < source.rank; ++axis) {
+    const index_t own =
+        source.rank > destination.rank ? spread[axis] : axis + destination.rank - source.rank;
+    source[axis] = source[axis] == 1 ? -1 : own;
+  }
+  return source;
+}
+
 template <class Destination, class Source>
-constexpr dims adopted(dims current, const dims& actual) {
-  constexpr bool spread = Source::rank > Destination::rank;
-  for (int axis = 0; axis < Source::rank; ++axis) {
-    index_t own = axis + Destination::rank - Source::rank;
-    if constexpr (spread) own = spread_axes<Destination, Source>[axis];
-    if (own >= 0 && Source::extents[axis] != 1) current[own] = actual[axis];
+inline constexpr dims matching_axes =
+    matched_axes(Destination::extents, Source::extents, spread_axes<Destination, Source>);
+
+// `current` with the sizes that a source of `actual` extents asks for.
+ETCH_NOINLINE inline dims adopted(dims current, const dims& actual, const dims& matching) {
+  for (int axis = 0; axis < actual.rank; ++axis) {
+    if (matching[axis] >= 0) current[matching[axis]] = actual[axis];
   }
   return current;
 }
 
-template <class Bound>
-ETCH_INLINE address_range range_of_slot(const Bound& bound, int index, const dims& extents) {
-  const index_t bytes = Bound::layouts[static_cast<std::size_t>(index)].element_bytes;
-  index_t below = 0;
-  index_t above = bytes;
-  ETCH_UNROLL
-  for (int axis = 0; axis < extents.rank; ++axis) {
-    const index_t reach = bound.strides(index)[axis] * max_of(extents[axis] - 1, 0) * bytes;
-    (reach < 0 ? below : above) += reach;
-  }
-  const auto start = bit_cast<std::uintptr_t>(bound.bound[index].address);
-  return {start + static_cast<std::uintptr_t>(below), start + static_cast<std::uintptr_t>(above)};
-}
-
-// Whether writing slot 0 could change an element that another slot has yet to read.
-template <class Bound>
-ETCH_INLINE bool clashes(const Bound& bound, const dims& extents, int skipped = no_slot) {
-  const address_range written = range_of_slot(bound, 0, extents);
-  bool found = false;
-  ETCH_UNROLL
-  for (int index = 1; index < Bound::slots; ++index) {
-    const bool in_step = bound.bound[index].address == bound.bound[0].address &&
-                         Bound::layouts[static_cast<std::size_t>(index)].element_bytes ==
-                             Bound::layouts[0].element_bytes &&
-                         bound.strides(index) == bound.strides(0);
-    found = found || (index != skipped && !in_step &&
-                      written.overlaps(range_of_slot(bound, index, extents)));
-  }
-  return found;
-}
-
-// Evaluates unless the destination clashes with an operand, and says whether it did.
-template <class Context, class Destination, class Source>
-ETCH_INLINE bool evaluate_if_safe(Context& context, const Destination& destination,
-                                  const Source& source) {
-  const dims& extents = extents_of(destination);
-  if constexpr (runs_directly<Destination, Source>) {
-    binding<shape_of<Destination>, Destination> written;
-    written.bind(context, destination);
-    const address_range range = range_of_slot(written, 0, extents);
-    bool unsafe = source.reads(range);
-    using first = std::decay_t<decltype(get<0>(source.operands))>;
-    if constexpr (Source::operator_type::works_in_place && first::scratch(1) == 0) {
-      binding<shape_of<Destination>, Destination, first> both;
-      both.bind(context, destination, get<0>(source.operands));
-      unsafe = source.operands.apply([&](const auto& /*first*/, const auto&... rest) {
-        return (clashes(both, extents) || ... || rest.reads(range));
-      });
-    }
-    if (unsafe) return false;
-    source.compute(context, destination);
-  } else if constexpr (runs_as_epilogue<Destination, Source>) {
-    binding<shape_of<Destination>, Destination, Source> bound;
-    bound.template bind<Source::producer>(context, destination, source);
-    if (extents_of(source.producing_node()) != extents) fault(status::size_mismatch);
-    if (clashes(bound, extents, Source::producer + 1) ||
-        source.producing_node().reads(range_of_slot(bound, 0, extents))) {
-      return false;
-    }
-    with_epilogue<Destination, Source>::run(context, bound, source, extents);
-  } else {
-    binding<shape_of<Destination>, Destination, Source> bound;
-    bound.bind(context, destination, source);
-    if (clashes(bound, extents)) return false;
-    elementwise<Destination, Source>::template run<typename Context::backend>(bound, extents);
-  }
-  return true;
+ETCH_NOINLINE inline bool sizes_match(const dims& current, const dims& actual,
+                                      const dims& matching) {
+  return adopted(current, actual, matching) == current;
 }
 
 // Out of line, so that the stack is spent only by assignments that need it, and only meanwhile.
@@ -203,22 +150,83 @@ ETCH_INLINE auto with_scratch(Body body) {
   }
 }
 
+template <class Node>
+struct order_in_memory {
+  static constexpr dims of(int /*rank*/) { return rules::memory_order(Node::layouts[0]); }
+};
+
+// A temporary that is laid out as the destination is lets both ways share their kernels.
+template <class Destination, class Source, bool Fills = fills<Destination, Source>>
+struct temporary_for {
+  using type = basic_view<dtype_of<Source>, shape_of<Source>, row_major_order>;
+};
+template <class Destination, class Source>
+struct temporary_for<Destination, Source, true> {
+  using type = basic_view<dtype_of<Source>, shape_of<Destination>, order_in_memory<Destination>>;
+};
+template <class T, class Shape, class Order, class Source>
+struct temporary_for<stored<basic_view<T, Shape, Order>>, Source, true> {
+  using type = basic_view<T, Shape, Order>;
+};
+
 template <class Destination, class Source>
 ETCH_NOINLINE void assign_through_temporary([[maybe_unused]] const Destination destination,
                                             [[maybe_unused]] const Source source) {
-  using temporary = decltype(copied(source));
-  if constexpr (temporary::scratch(1) > stack_scratch_limit) {
+  using storage = typename temporary_for<Destination, Source>::type;
+  using T = dtype_of<storage>;
+  constexpr index_t capacity = shape_of<storage>::capacity;
+  constexpr index_t bytes =
+      scratch_for<T>(capacity) + scratch_to_evaluate<stored<storage>, Source>(1);
+  if constexpr (bytes > stack_scratch_limit) {
     fault(status::no_temporary);
-  } else {
-    with_scratch<temporary::scratch(1)>([&](auto& state) {
-      const temporary copy = copied(source);
-      binding<shape_of<Destination>, Destination, temporary> bound;
-      bound.bind(state, destination, copy);
-      elementwise<Destination, temporary>::template run<simd::native>(bound,
-                                                                      extents_of(destination));
-    });
+  } else if constexpr (capacity > 0) {
+    alignas(scratch_alignment) unsigned char memory[static_cast<std::size_t>(bytes)];
+    context<simd::native> state{memory, bytes};
+    storage elements(state.take<T>(capacity));
+    if constexpr (!shape_of<storage>::is_static) {
+      elements.set_extents(fills<Destination, Source> ? extents_of(destination)
+                                                      : extents_of(source));
+    }
+    const stored<storage> temporary(elements);
+    evaluate(state, temporary, source);
+    evaluate(state, destination, temporary);
   }
 }
+
+// Hand-written assignment, once the sizes are known to agree.
+template <bool MayAlias>
+struct assignment_on_stack {
+  template <class Destination, class Source>
+  ETCH_INLINE void operator()(const Destination& destination, const Source& source) const {
+    constexpr index_t bytes = scratch_to_evaluate<Destination, Source>(1);
+    bool done = false;
+    if constexpr (bytes == 0) {
+      context<simd::native> state;
+      done = evaluate<MayAlias>(state, destination, source);
+    } else {
+      done = with_scratch<bytes>([&](context<simd::native>& state) ETCH_LAMBDA {
+        return evaluate<MayAlias>(state, destination, source);
+      });
+    }
+    if constexpr (MayAlias && bytes <= stack_scratch_limit) {
+      if (!done) assign_through_temporary(destination, source);
+    }
+    static_cast<void>(done);
+  }
+};
+
+template <class Backend, index_t Bytes>
+struct planned_assignment {
+  const scratch<Bytes>& space;
+
+  template <class Destination, class Source>
+  ETCH_INLINE void operator()(const Destination& destination, const Source& source) const {
+    constexpr index_t needed = scratch_to_evaluate<Destination, Source>(Backend::workers);
+    if constexpr (needed > Bytes) scratch_too_small<needed, Bytes>();
+    context<Backend> state{static_cast<unsigned char*>(space.memory), Bytes, space.workers};
+    evaluate(state, destination, source);
+  }
+};
 
 template <class Node>
 ETCH_INLINE void check_or_fault([[maybe_unused]] const Node& node) {
@@ -227,7 +235,12 @@ ETCH_INLINE void check_or_fault([[maybe_unused]] const Node& node) {
   if (outcome != status::ok) fault(outcome);
 }
 
-template <class Destination, class Source>
+template <class Destination>
+inline constexpr bool resizes = false;
+template <class T, index_t... Extents>
+inline constexpr bool resizes<tensor<T, Extents...>> = !shape<Extents...>::is_static;
+
+template <bool MayAlias, class Destination, class Source>
 ETCH_INLINE void checked_assign(Destination& destination, const Source& source) {
   if constexpr (can_assign<Destination, Source>()) {
     const auto values = typed_node<dtype_of<Destination>>(source);
@@ -235,27 +248,18 @@ ETCH_INLINE void checked_assign(Destination& destination, const Source& source) 
     using from = shape_of<decltype(values)>;
     check_or_fault(values);
     if constexpr (!to::is_static || !from::is_static) {
-      const dims wanted = adopted<to, from>(extents_of(destination), extents_of(values));
-      if constexpr (std::is_same_v<Destination, tensor_for<Destination>> && !to::is_static) {
+      if constexpr (resizes<Destination>) {
         // `values` has already taken the old extents, in case it reads the destination.
-        for (int axis = 0; axis < to::rank; ++axis) {
-          if (!is_bounded(to::extents[axis]) && wanted[axis] != to::extents[axis]) {
-            fault(status::size_mismatch);
-          }
-        }
-        destination.set_extents(wanted);
+        destination.set_extents(
+            adopted(destination.extents(), extents_of(values), matching_axes<to, from>));
+      } else if (!sizes_match(extents_of(destination), extents_of(values),
+                              matching_axes<to, from>)) {
+        fault(status::size_mismatch);
       }
-      if (wanted != extents_of(destination)) fault(status::size_mismatch);
     }
     const auto target = as_node(destination);
     check_or_fault(target);
-    align(target, values, [](const auto& left, const auto& right) ETCH_LAMBDA {
-      using left_type = std::decay_t<decltype(left)>;
-      using right_type = std::decay_t<decltype(right)>;
-      const bool done = with_scratch<scratch_to_evaluate<left_type, right_type>(1)>(
-          [&](auto& state) ETCH_LAMBDA { return evaluate_if_safe(state, left, right); });
-      if (!done) assign_through_temporary(left, right);
-    });
+    align(target, values, assignment_on_stack<MayAlias>{});
   }
 }
 
@@ -268,9 +272,12 @@ decltype(auto) element_at(const Node& node, const dims& indices) {
     bound.bind(state, node);
     auto at = bound.start();
     for (int index = 0; index < Node::program::slots; ++index) {
-      const index_t bytes = Node::layouts[static_cast<std::size_t>(index)].element_bytes;
+      const slot_layout& declared = Node::layouts[static_cast<std::size_t>(index)];
+      const index_t bytes = declared.element_bytes;
+      dims strides = declared.strides;
+      if constexpr (Node::dynamic) strides = bound.bound[index].strides;
       for (int axis = 0; axis < indices.rank; ++axis) {
-        at.of[index] += indices[axis] * bound.strides(index)[axis] * bytes;
+        at.of[index] += indices[axis] * strides[axis] * bytes;
       }
     }
     return use(at);
@@ -316,17 +323,8 @@ template <class Backend = simd::native, class Destination, class Source, index_t
 ETCH_INLINE void assign(Destination&& destination, const Source& source,
                         const scratch<Bytes>& space = {}) {
   if constexpr (detail::can_assign<std::remove_reference_t<Destination>, Source>()) {
-    detail::align(
-        detail::as_node(destination), detail::typed_node<dtype_of<Destination>>(source),
-        [&](const auto& left, const auto& right) ETCH_LAMBDA {
-          constexpr index_t needed =
-              detail::scratch_to_evaluate<std::decay_t<decltype(left)>,
-                                          std::decay_t<decltype(right)>>(Backend::workers);
-          if constexpr (needed > Bytes) detail::scratch_too_small<needed, Bytes>();
-          detail::context<Backend> state{static_cast<unsigned char*>(space.memory), Bytes,
-                                         space.workers};
-          detail::evaluate(state, left, right);
-        });
+    detail::align(detail::as_node(destination), detail::typed_node<dtype_of<Destination>>(source),
+                  detail::planned_assignment<Backend, Bytes>{space});
   }
 }
 

@@ -17,6 +17,14 @@ struct operator_defaults {
   }
 };
 
+template <class Operator>
+struct operator_check {
+  template <class... Nodes>
+  ETCH_INLINE status operator()(const Nodes&... nodes) const {
+    return Operator::check(nodes...);
+  }
+};
+
 template <class Operator, class... Operands>
 struct computed : node<computed<Operator, Operands...>> {
   using operator_type = Operator;
@@ -41,11 +49,13 @@ struct computed : node<computed<Operator, Operands...>> {
   [[nodiscard]] dims extents() const {
     return operands.apply([](const auto&... each) { return Operator::extents(each...); });
   }
-  [[nodiscard]] status check() const {
-    return operands.apply([this](const auto&... each) {
-      const status early = first_fault({each.check()..., Operator::check(each...)});
-      return early != status::ok ? early : require(fits(extents(), shape_type::extents));
-    });
+  [[nodiscard]] ETCH_INLINE status check() const {
+    status outcome = operands.apply(first_fault_of{});
+    if (outcome == status::ok) outcome = operands.apply(operator_check<Operator>{});
+    if constexpr (!shape_type::is_static) {
+      if (outcome == status::ok) outcome = require(fits(extents(), shape_type::extents));
+    }
+    return outcome;
   }
   [[nodiscard]] ETCH_INLINE bool reads(const address_range& range) const {
     return operands.apply([&](const auto&... each) { return (each.reads(range) || ...); });

@@ -1,8 +1,8 @@
 // Evaluates an expression into a destination that is known not to clash with it.
 #pragma once
 
-#include "etch/expr/loops.hpp"
-#include "etch/simd/portable.hpp"
+#include "etch/expr/aliasing.hpp"
+#include "etch/expr/elementwise.hpp"
 
 namespace etch::detail {
 
@@ -19,45 +19,6 @@ template <class Node>
 inline constexpr bool is_computed = false;
 template <class Operator, class... Operands>
 inline constexpr bool is_computed<computed<Operator, Operands...>> = true;
-
-template <class Backend, class Program, class Modes, int Slots, int Rank>
-ETCH_INLINE void run_loops(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start) {
-  using V = std::conditional_t<Program::gains_from_vectors, typename Backend::floats, float>;
-  nest.template for_each<0, Rank - 1>(start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
-    const row_writer<Program, Modes> row(at.of, nest.byte_stride[Rank - 1]);
-    simd::for_each_vector<V>(nest.extent[Rank - 1], [&](index_t column, auto count) ETCH_LAMBDA {
-      row.template write<V>(column, count, no_accumulator{});
-    });
-  });
-}
-
-// One copy serves every statement with this program and bounded extents.
-template <class Backend, class Program, class Modes, int Slots, int Rank>
-ETCH_NOINLINE void run_shared_loops(loop_nest<Slots, Rank> nest, addresses<Slots> start) {
-  for (const index_t extent : nest.extent) {
-    if (extent == 0) return;
-  }
-  run_loops<Backend, Program, Modes>(nest, start);
-}
-
-template <class Destination, class Source>
-struct elementwise {
-  using shape_type = shape_of<Destination>;
-  using bound_type = binding<shape_type, Destination, Source>;
-  static constexpr auto plan = plan_loops<bound_type::slots>(
-      bound_type::layouts, shape_type::extents, rules::memory_order(Destination::layouts[0]), ~0U);
-
-  template <class Backend>
-  ETCH_INLINE static void run(const bound_type& bound, const dims& extents) {
-    using modes = modes_along<plan, plan.rank - 1>;
-    using program = typename Source::program;
-    if constexpr (bound_type::dynamic) {
-      run_shared_loops<Backend, program, modes>(bound.template nest<plan>(extents), bound.start());
-    } else if constexpr (shape_type::capacity > 0) {
-      run_loops<Backend, program, modes>(bound.template nest<plan>(extents), bound.start());
-    }
-  }
-};
 
 // Where a kernel puts its sums. Columns are one axis of the result and rows are all the others,
 // counted in row-major order. The type holds no extent, so equal epilogues share one kernel.
@@ -84,6 +45,13 @@ struct sink {
   }
 };
 
+template <int Slots>
+constexpr loop_plan<Slots> plan_epilogue(slot_layouts<Slots> layouts, const dims& extents,
+                                         int accumulator, int column_axis) {
+  layouts[static_cast<std::size_t>(accumulator)] = {};
+  return plan_loops<Slots>(layouts, extents, row_major_order::of(extents.rank), only(column_axis));
+}
+
 template <class Destination, class Source>
 struct with_epilogue {
   using shape_type = shape_of<Destination>;
@@ -91,22 +59,20 @@ struct with_epilogue {
   using producer_type = std::decay_t<decltype(std::declval<const Source&>().producing_node())>;
   static constexpr int accumulator = Source::producer + 1;
 
-  static constexpr auto plan = [] {
-    auto layouts = bound_type::layouts;
-    layouts[accumulator] = {};
-    return plan_loops<bound_type::slots>(layouts, shape_type::extents,
-                                         row_major_order::of(shape_type::rank),
-                                         only(producer_type::operator_type::column_axis));
-  }();
+  static constexpr auto plan =
+      plan_epilogue<bound_type::slots>(bound_type::layouts, shape_type::extents, accumulator,
+                                       producer_type::operator_type::column_axis);
 
   template <class Context>
   ETCH_INLINE static void run(Context& context, const bound_type& bound, const Source& source,
-                              const dims& extents) {
+                              [[maybe_unused]] const dims& extents) {
     using sink_type = sink<typename Source::program, modes_along<plan, plan.rank - 1, accumulator>,
                            modes_along<plan, 0>, bound_type::slots, plan.rank>;
-    if (element_count(extents) == 0) return;
-    source.producing_node().produce(context,
-                                    sink_type{bound.template nest<plan>(extents), bound.start()});
+    if constexpr (shape_type::capacity > 0) {
+      if (!shape_type::is_static && element_count(extents) == 0) return;
+      source.producing_node().produce(context,
+                                      sink_type{bound.template nest<plan>(extents), bound.start()});
+    }
   }
 };
 
@@ -135,20 +101,59 @@ constexpr index_t scratch_to_evaluate(int workers) {
   }
 }
 
+// Whether an operator that writes straight to `destination` would overwrite its own operands.
 template <class Context, class Destination, class Source>
-ETCH_INLINE void evaluate(Context& context, const Destination& destination, const Source& source) {
-  if constexpr (runs_directly<Destination, Source>) {
-    source.compute(context, destination);
-  } else if constexpr (runs_as_epilogue<Destination, Source>) {
-    binding<shape_of<Destination>, Destination, Source> bound;
-    bound.template bind<Source::producer>(context, destination, source);
-    with_epilogue<Destination, Source>::run(context, bound, source, extents_of(destination));
+ETCH_INLINE bool overwrites_operands(Context& context, const Destination& destination,
+                                     const Source& source) {
+  const dims& extents = extents_of(destination);
+  using first = std::decay_t<decltype(get<0>(source.operands))>;
+  if constexpr (Source::operator_type::works_in_place && first::scratch(1) == 0) {
+    binding<shape_of<Destination>, Destination, first> bound;
+    bound.bind(context, destination, get<0>(source.operands));
+    const auto& touched = footprints_of(bound, extents);
+    return source.operands.apply([&](const auto& /*first*/, const auto&... rest) ETCH_LAMBDA {
+      return (touched.clash(bound.start()) || ... || rest.reads(touched.written(bound.start())));
+    });
   } else {
-    binding<shape_of<Destination>, Destination, Source> bound;
-    bound.bind(context, destination, source);
-    elementwise<Destination, Source>::template run<typename Context::backend>(
-        bound, extents_of(destination));
+    binding<shape_of<Destination>, Destination> bound;
+    bound.bind(context, destination);
+    return source.reads(footprints_of(bound, extents).written(bound.start()));
   }
+}
+
+// With Guarded, gives up and returns false where the destination clashes with an operand.
+template <bool Guarded = false, class Context, class Destination, class Source>
+ETCH_INLINE bool evaluate(Context& context, const Destination& destination, const Source& source) {
+  if constexpr (runs_directly<Destination, Source>) {
+    if constexpr (Guarded) {
+      if (overwrites_operands(context, destination, source)) return false;
+    }
+    source.compute(context, destination);
+  } else {
+    constexpr bool fused = runs_as_epilogue<Destination, Source>;
+    const dims& extents = extents_of(destination);
+    binding<typename Destination::shape_type, Destination, Source> bound;
+    bound.template bind<(fused ? Source::producer : no_slot)>(context, destination, source);
+    if constexpr (Guarded) {
+      const auto& touched = footprints_of(bound, extents);
+      if (touched.template clash<(fused ? Source::producer + 1 : no_slot)>(bound.start())) {
+        return false;
+      }
+      if constexpr (fused) {
+        if constexpr (Source::dynamic) {
+          // An operator cannot be stretched while it hosts an epilogue.
+          if (extents_of(source.producing_node()) != extents) fault(status::size_mismatch);
+        }
+        if (source.producing_node().reads(touched.written(bound.start()))) return false;
+      }
+    }
+    if constexpr (fused) {
+      with_epilogue<Destination, Source>::run(context, bound, source, extents);
+    } else {
+      elementwise<typename Context::backend, Destination, Source>::run(context, bound, extents);
+    }
+  }
+  return true;
 }
 
 }  // namespace etch::detail

@@ -25,8 +25,7 @@ struct line_step {
   ETCH_INLINE void write(V value) const {
     const index_t stride =
         Modes::of[0] == access::strided ? byte_strides[0] / index_t{sizeof(T)} : 1;
-    simd::scatter(static_cast<T*>(static_cast<void*>(at.of[0])) + column * stride, stride, value,
-                  count);
+    simd::scatter(at.template as<T>(0) + column * stride, stride, value, count);
   }
 };
 
@@ -79,8 +78,7 @@ struct lengthwise_line {
   // Stores one value for the whole line.
   template <class T>
   ETCH_INLINE void finish(V result) const {
-    *static_cast<T*>(static_cast<void*>(start.of[0])) =
-        simd::fold(result, [](auto a, auto /*b*/) ETCH_LAMBDA { return a; });
+    *start.template as<T>(0) = simd::fold(result, [](auto a, auto /*b*/) ETCH_LAMBDA { return a; });
   }
 };
 
@@ -131,27 +129,58 @@ struct crosswise_lines {
   }
 };
 
-template <class V, class Sweep, class Modes, bool Lengthwise, int Outer, int Slots, int Rank>
-ETCH_INLINE void run_sweep(const Sweep& sweep, const loop_nest<Slots, Rank>& nest,
-                           const addresses<Slots>& start) {
-  nest.template for_each<0, Outer - (Lengthwise ? 0 : 1)>(
-      start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
-        if constexpr (Lengthwise) {
-          sweep(lengthwise_line<V, Modes, Slots, Rank, Outer>{nest, at});
-        } else {
-          simd::for_each_vector<V>(
-              nest.extent[Outer - 1], [&](index_t column, auto count) ETCH_LAMBDA {
-                sweep(crosswise_lines<V, Modes, Slots, Rank, Outer, decltype(count)>{
-                    nest, at, column, count});
-              });
-        }
-      });
+// A sweep may have a way of its own to cross a whole row of lines: see `reduction_sweep`.
+template <class Sweep, class = void>
+inline constexpr bool streams_rows = false;
+template <class Sweep>
+inline constexpr bool streams_rows<Sweep, std::enable_if_t<Sweep::streams_rows>> = true;
+
+// The loops of a sweep, which all shapes share. The first Outer loops go from line to line.
+template <class V, class Sweep, class Modes, bool Lengthwise, int Outer>
+struct sweep_kernel {
+  Sweep sweep;
+
+  template <int Slots, int Rank>
+  ETCH_NOINLINE void operator()(const loop_nest<Slots, Rank>& loops,
+                                const addresses<Slots>& start) const {
+    // Copies, which the stores cannot be taken to change.
+    const loop_nest<Slots, Rank> nest = loops;
+    const Sweep local = sweep;
+    nest.template for_each<0, Outer - (Lengthwise ? 0 : 1)>(
+        addresses<Slots>(start), [&](const addresses<Slots>& at) ETCH_LAMBDA {
+          if constexpr (Lengthwise) {
+            local(lengthwise_line<V, Modes, Slots, Rank, Outer>{nest, at});
+          } else if constexpr (streams_rows<Sweep> && !Modes::any_strided) {
+            local.template stream<V, Modes, Outer>(nest, at);
+          } else {
+            simd::for_each_vector<V>(
+                nest.extent[Outer - 1], [&](index_t column, auto count) ETCH_LAMBDA {
+                  local(crosswise_lines<V, Modes, Slots, Rank, Outer, decltype(count)>{
+                      nest, at, column, count});
+                });
+          }
+        });
+  }
+};
+
+// The slot with the most axes decides the order of the loops.
+constexpr dims sweep_order(const node_form& source) {
+  int most = -1;
+  dims order;
+  for (int slot = 0; slot < source.slots; ++slot) {
+    int moving = 0;
+    for (const index_t stride : source.layouts[slot].strides) moving += stride != 0 ? 1 : 0;
+    if (moving > most) order = rules::memory_order(source.layouts[slot]);
+    most = moving > most ? moving : most;
+  }
+  return order;
 }
 
-template <class V, class Sweep, class Modes, bool Lengthwise, int Outer, int Slots, int Rank>
-ETCH_NOINLINE void run_shared_sweep(Sweep sweep, loop_nest<Slots, Rank> nest,
-                                    addresses<Slots> start) {
-  run_sweep<V, Sweep, Modes, Lengthwise, Outer>(sweep, nest, start);
+// Many lines that are much shorter than a vector do better side by side, even from strided memory.
+constexpr bool sweeps_lengthwise(const dims& extents, const dims& order, axis_set axes) {
+  const bool crowded = element_count(rules::reduce(extents, ~axes)) <= 4 &&
+                       element_count(rules::reduce(extents, axes)) >= 16;
+  return order.rank == 0 || (contains(axes, order[order.rank - 1]) && !crowded);
 }
 
 // Sweeps along Axes of Source. Slot 0 is the destination, and Source's slots come next.
@@ -160,36 +189,27 @@ struct lines {
   using shape_type = shape_of<Source>;
   using bound_type = binding<shape_type, Destination, Source, Others...>;
 
-  // The slot with the most axes decides the order of the loops.
-  static constexpr dims order = [] {
-    const slot_layout* fullest = &Source::layouts[0];
-    const auto moving = [](const slot_layout& each) {
-      int count = 0;
-      for (const index_t stride : each.strides) count += stride != 0 ? 1 : 0;
-      return count;
-    };
-    for (const slot_layout& each : Source::layouts) {
-      if (moving(each) > moving(*fullest)) fullest = &each;
-    }
-    return rules::memory_order(*fullest);
-  }();
+  static constexpr dims order = sweep_order(form_of<Source>);
   static constexpr auto plan =
       plan_loops<bound_type::slots>(bound_type::layouts, shape_type::extents, order, Axes);
-  static constexpr bool lengthwise = order.rank == 0 || contains(Axes, order[order.rank - 1]);
+  static constexpr bool lengthwise = sweeps_lengthwise(shape_type::extents, order, Axes);
 
   template <class T, class Context, class Sweep>
   ETCH_INLINE static void run(Context& context, const Sweep& sweep, const Destination& destination,
                               const Source& source, const Others&... others) {
-    using V = std::conditional_t<Source::program::gains_from_vectors,
-                                 simd::vector_of<typename Context::backend, T>, T>;
+    using backend = typename Context::backend;
+    using V = simd::vector_of<backend, T>;
     using modes = modes_along<plan, (lengthwise ? plan.rank : plan.outer_rank) - 1>;
+    const sweep_kernel<V, Sweep, modes, lengthwise, plan.outer_rank> kernel{sweep};
     bound_type bound;
     bound.bind(context, destination, source, others...);
     const auto& nest = bound.template nest<plan>(extents_of(source));
-    if constexpr (bound_type::dynamic) {
-      run_shared_sweep<V, Sweep, modes, lengthwise, plan.outer_rank>(sweep, nest, bound.start());
+    if constexpr (backend::workers > 1) {
+      // A sweep passes over its elements more than once.
+      run_split<plan.outer_rank>(context, nest, bound.start(), Source::program::cost + 4,
+                                 lengthwise ? 1 : split_granule, kernel);
     } else {
-      run_sweep<V, Sweep, modes, lengthwise, plan.outer_rank>(sweep, nest, bound.start());
+      kernel(nest, bound.start());
     }
   }
 };
@@ -197,6 +217,15 @@ struct lines {
 // The number of elements along `axes`.
 constexpr index_t count_along(const dims& extents, axis_set axes) {
   return element_count(rules::reduce(extents, ~axes));
+}
+
+template <axis_set Axes, class Node>
+ETCH_INLINE index_t line_length([[maybe_unused]] const Node& source) {
+  if constexpr (Node::shape_type::is_static) {
+    return std::integral_constant<index_t, count_along(Node::shape_type::extents, Axes)>::value;
+  } else {
+    return count_along(source.extents(), Axes);
+  }
 }
 
 }  // namespace etch::detail

@@ -24,9 +24,33 @@ struct loop_plan {
   [[nodiscard]] constexpr access mode(int slot, int loop) const {
     const int axis = innermost[loop];
     if (axis < 0) return access::broadcast;
-    if (contains(layout_of(slot).dynamic, axis)) return access::strided;
     const index_t stride = layout_of(slot).strides[axis];
+    if (contains(layout_of(slot).dynamic, axis)) {
+      return stride == 1 ? access::contiguous_or_broadcast : access::strided;
+    }
     return stride == 0 ? access::broadcast : stride == 1 ? access::contiguous : access::strided;
+  }
+
+  // A loop's extent, which is bounded if that of any of its axes is.
+  [[nodiscard]] constexpr index_t extent(const dims& extents, int loop) const {
+    const dims own = rules::reduce(extents, ~axes[loop]);
+    return bounded_count(own) > 0 ? upto(element_count(own)) : element_count(own);
+  }
+
+  // Whether a slot's next row starts where `length` steps of `loop` end.
+  [[nodiscard]] constexpr bool runs_on(int slot, int loop, index_t length) const {
+    const slot_layout& each = layout_of(slot);
+    return (each.dynamic & (axes[loop - 1] | axes[loop])) == 0 &&
+           each.strides[innermost[loop - 1]] == each.strides[innermost[loop]] * length;
+  }
+
+  constexpr void swap_loops(int a, int b) {
+    const axis_set moved_axes = axes[a];
+    const int moved_axis = innermost[a];
+    axes[a] = axes[b];
+    innermost[a] = innermost[b];
+    axes[b] = moved_axes;
+    innermost[b] = moved_axis;
   }
 
   // Adds loops over those of `order`, from the outermost, that are in `section`.
@@ -73,6 +97,11 @@ struct addresses {
     return advanced(byte_strides, steps, std::make_integer_sequence<int, Slots>{});
   }
 
+  template <class T>
+  [[nodiscard]] ETCH_INLINE T* as(int slot) const {
+    return static_cast<T*>(static_cast<void*>(of[slot]));
+  }
+
  private:
   template <int... Slot>
   [[nodiscard]] ETCH_INLINE addresses advanced(const index_t* byte_strides, index_t steps,
@@ -86,112 +115,108 @@ struct loop_nest {
   index_t extent[Rank] = {};
   index_t byte_stride[Rank][Slots] = {};
 
-  // Calls `body(addresses)` for each iteration of the loops From to To, but for loop Except.
-  template <int From, int To, int Except = -1, class Body>
+  [[nodiscard]] constexpr index_t size() const {
+    index_t count = 1;
+    for (const index_t each : extent) count *= each;
+    return count;
+  }
+
+  // Calls `body(addresses)` for each iteration of the loops From to To.
+  template <int From, int To, class Body>
   ETCH_INLINE void for_each(const addresses<Slots>& at, Body&& body) const {
     if constexpr (From >= To) {
       body(at);
-    } else if constexpr (From == Except) {
-      for_each<From + 1, To, Except>(at, body);
     } else {
       for (index_t step = 0; step < extent[From]; ++step) {
-        for_each<From + 1, To, Except>(at.advanced(byte_stride[From], step), body);
+        for_each<From + 1, To>(at.advanced(byte_stride[From], step), body);
       }
     }
   }
 };
 
-// `strides(slot)` gives a slot's actual strides.
-template <int Rank, int Slots, class Strides>
-constexpr loop_nest<Slots, Rank> make_nest(const loop_plan<Slots>& plan, const dims& extents,
-                                           Strides strides) {
-  loop_nest<Slots, Rank> nest;
-  for (int loop = 0; loop < Rank; ++loop) {
-    nest.extent[loop] = 1;
-    // A bounded extent that proves to be 1 has no stride, so the next axis out gives the loop's.
-    index_t shortest[Slots] = {};
-    for (int axis = 0; axis < extents.rank; ++axis) {
-      if (!contains(plan.axes[loop], axis)) continue;
-      nest.extent[loop] *= extents[axis];
-      for (int slot = 0; slot < Slots && extents[axis] != 1; ++slot) {
-        const index_t stride = strides(slot)[axis];
-        index_t& best = shortest[slot];
-        if (best == 0 || max_of(stride, -stride) < max_of(best, -best)) best = stride;
+// The little of a plan that is needed at run time, since it ends up in flash.
+template <int Slots, int Rank>
+struct loop_recipe {
+  axis_set axes[Rank] = {};
+  unsigned char element_bytes[Slots] = {};
+
+  constexpr explicit loop_recipe(const loop_plan<Slots>& plan) {
+    for (int loop = 0; loop < Rank; ++loop) axes[loop] = plan.axes[loop];
+    for (int slot = 0; slot < Slots; ++slot) {
+      element_bytes[slot] = static_cast<unsigned char>(plan.layout_of(slot).element_bytes);
+    }
+  }
+
+  // Each of `slots` has the `strides` that go with these extents.
+  template <class Slot>
+  [[nodiscard]] ETCH_NOINLINE constexpr loop_nest<Slots, Rank> nest(const dims& extents,
+                                                                    const Slot* slots) const {
+    loop_nest<Slots, Rank> result;
+    for (int loop = 0; loop < Rank; ++loop) {
+      result.extent[loop] = 1;
+      for (int axis = 0; axis < extents.rank; ++axis) {
+        if (!contains(axes[loop], axis) || extents[axis] == 1) continue;
+        result.extent[loop] *= extents[axis];
+        // A bounded extent that proves to be 1 has no stride, so the shortest of the rest is taken.
+        for (int slot = 0; slot < Slots; ++slot) {
+          const index_t stride = slots[slot].strides[axis] * element_bytes[slot];
+          index_t& best = result.byte_stride[loop][slot];
+          if (best == 0 || max_of(stride, -stride) < max_of(best, -best)) best = stride;
+        }
       }
     }
-    for (int slot = 0; slot < Slots; ++slot) {
-      nest.byte_stride[loop][slot] = shortest[slot] * plan.layout_of(slot).element_bytes;
-    }
+    return result;
   }
-  return nest;
-}
+};
 
-template <int Rank, int Slots>
-ETCH_NOINLINE loop_nest<Slots, Rank> dynamic_nest(const loop_plan<Slots>& plan, const dims& extents,
-                                                  const slot<true>* bound) {
-  return make_nest<Rank>(plan, extents,
-                         [bound](int index) -> const dims& { return bound[index].strides; });
-}
+template <int Slots, bool Dynamic>
+struct bound_slots {
+  static constexpr int slots = Slots;
+  static constexpr bool dynamic = Dynamic;
 
-// Nodes bound side by side over the axes of Shape. The first is the destination.
-template <class Shape, class... Nodes>
-struct binding {
-  static constexpr int slots = (Nodes::program::slots + ...);
-  static constexpr bool dynamic = !Shape::is_static || (Nodes::dynamic || ...);
-  static constexpr slot_layouts<slots> layouts = [] {
-    slot_layouts<slots> all{};
-    slot_layout* next = all.data();
-    ((next = stretch_layouts<Nodes>(next, Shape::extents, 0)), ...);
-    return all;
-  }();
+  slot<Dynamic> bound[Slots];
 
-  slot<dynamic> bound[slots];
-
-  // Slot Skip of the last node is left unbound.
-  template <int Skip = no_slot, class Context>
-  ETCH_INLINE void bind(Context& context, const Nodes&... nodes) {
-    bind_each<Skip>(context, std::make_integer_sequence<int, sizeof...(Nodes)>{}, nodes...);
-  }
-
-  [[nodiscard]] ETCH_INLINE addresses<slots> start() const {
-    return start(std::make_integer_sequence<int, slots>{});
-  }
-
-  [[nodiscard]] ETCH_INLINE const dims& strides(int index) const {
-    if constexpr (dynamic) {
-      return bound[index].strides;
-    } else {
-      return layouts[static_cast<std::size_t>(index)].strides;
-    }
-  }
-
-  template <const loop_plan<slots>& Plan>
-  static constexpr auto static_nest =
-      make_nest<Plan.rank>(Plan, bounds_of(Shape::extents),
-                           [](int index) -> const dims& { return Plan.layout_of(index).strides; });
-
-  template <const loop_plan<slots>& Plan>
-  [[nodiscard]] ETCH_INLINE decltype(auto) nest([[maybe_unused]] const dims& extents) const {
-    if constexpr (dynamic) {
-      return dynamic_nest<Plan.rank>(Plan, extents, bound);
-    } else {
-      return (static_nest<Plan>);
-    }
+  [[nodiscard]] ETCH_INLINE addresses<Slots> start() const {
+    return start(std::make_integer_sequence<int, Slots>{});
   }
 
  private:
-  template <int Skip, class Context, int... Index>
-  ETCH_INLINE void bind_each(Context& context, std::integer_sequence<int, Index...> /*positions*/,
-                             const Nodes&... nodes) {
-    (bind_stretched<(Index + 1 == sizeof...(Nodes) ? Skip : no_slot)>(
-         nodes, context, bound + sum_of_first(Index, Nodes::program::slots...), Shape::rank),
+  template <int... Slot>
+  [[nodiscard]] ETCH_INLINE addresses<Slots> start(
+      std::integer_sequence<int, Slot...> /*all*/) const {
+    return {{bound[Slot].address...}};
+  }
+};
+
+// Nodes bound side by side over the axes of Shape. The first is the destination.
+template <class Shape, class... Nodes>
+struct binding
+    : bound_slots<(Nodes::program::slots + ...), (Nodes::dynamic || ... || !Shape::is_static)> {
+  static constexpr auto layouts =
+      stretched_slots<binding::slots>({form_of<Nodes>...}, Shape::extents, 0);
+
+  // Slot Skip of the source is left unbound. A destination has no operator in it to skip.
+  template <int Skip = no_slot, class Context>
+  ETCH_INLINE void bind(Context& context, const Nodes&... nodes) {
+    auto* next = this->bound;
+    ((nodes.template bind<Skip>(context, next),
+      next = pad_strides<Nodes::program::slots, Shape::rank - Nodes::shape_type::rank>(next)),
      ...);
   }
 
-  template <int... Slot>
-  [[nodiscard]] ETCH_INLINE addresses<slots> start(
-      std::integer_sequence<int, Slot...> /*all*/) const {
-    return {{bound[Slot].address...}};
+  template <const auto& Plan>
+  static constexpr loop_recipe<binding::slots, Plan.rank> recipe{Plan};
+  template <const auto& Plan>
+  static constexpr auto static_nest =
+      loop_recipe<binding::slots, Plan.rank>(Plan).nest(Shape::extents, layouts.data());
+
+  template <const auto& Plan>
+  [[nodiscard]] ETCH_INLINE decltype(auto) nest([[maybe_unused]] const dims& extents) const {
+    if constexpr (binding::dynamic) {
+      return recipe<Plan>.nest(extents, this->bound);
+    } else {
+      return (static_nest<Plan>);
+    }
   }
 };
 
@@ -203,5 +228,30 @@ accesses<(Slot == Accumulator ? access::accumulator : Plan.mode(Slot, Loop))...>
 template <const auto& Plan, int Loop, int Accumulator = no_slot>
 using modes_along = decltype(modes_of_slots<Plan, Loop, Accumulator>(
     std::make_integer_sequence<int, static_cast<int>(Plan.layouts.size())>{}));
+
+// Runs `kernel(nest, start)` in one piece per worker, cutting one of the first Loops loops. The
+// last of those is cut at whole vectors, so that no element's arithmetic depends on the cut.
+template <int Loops, class Context, int Slots, int Rank, class Kernel>
+ETCH_NOINLINE void run_split(const Context& context, const loop_nest<Slots, Rank>& nest,
+                             const addresses<Slots>& start, int cost, index_t last_granule,
+                             const Kernel& kernel) {
+  const auto granule = [&](int loop) { return loop == Loops - 1 ? last_granule : 1; };
+  const auto pieces = [&](int loop) { return ceil_div(nest.extent[loop], granule(loop)); };
+  int cut = 0;
+  for (int loop = 1; loop < Loops && pieces(cut) < 4 * Context::backend::workers; ++loop) {
+    if (pieces(loop) > pieces(cut)) cut = loop;
+  }
+  // Moving an element through memory takes about as long as a few multiplications in a tile.
+  const float work = static_cast<float>(nest.size()) * static_cast<float>(cost + 4);
+  context.split(pieces(cut), work, [&](int /*worker*/, index_t begin, index_t end) {
+    if (begin == end) return;
+    loop_nest<Slots, Rank> share = nest;
+    share.extent[cut] = min_of(end * granule(cut), nest.extent[cut]) - begin * granule(cut);
+    kernel(share, start.advanced(nest.byte_stride[cut], begin * granule(cut)));
+  });
+}
+
+// A multiple of every vector's length, and of a cache line.
+inline constexpr index_t split_granule = 64;
 
 }  // namespace etch::detail

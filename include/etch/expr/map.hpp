@@ -5,138 +5,139 @@
 
 namespace etch::detail {
 
-template <class... Dims>
-constexpr rules::outcome broadcast_all(const dims& first, const Dims&... rest) {
-  rules::outcome all{true, first};
-  [[maybe_unused]] const auto add = [&all](const dims& next) {
+ETCH_NOINLINE constexpr rules::outcome broadcast_all(std::initializer_list<dims> operands) {
+  rules::outcome all;
+  for (const dims& next : operands) {
     const rules::outcome both = rules::broadcast(all.extents, next);
     all = {all.ok && both.ok, both.extents};
-  };
-  (add(rest), ...);
+  }
   return all;
 }
 
+template <class... Shapes>
+inline constexpr rules::outcome broadcast_of = broadcast_all({Shapes::extents...});
+template <class... Shapes>
+inline constexpr dims broadcast_extents = broadcast_of<Shapes...>.extents;
+
+// A node's type as plain values. Functions of these are compiled once, rather than for each node.
+struct node_form {
+  const dims* extents;
+  const slot_layout* layouts;
+  int slots;
+  int producer;
+};
+using node_forms = std::initializer_list<node_form>;
+
+template <class Node>
+inline constexpr node_form form_of{&Node::shape_type::extents, Node::layouts.data(),
+                                   Node::program::slots, Node::producer};
+
 // The axes on which more than one operand has a say.
-template <class... Dims>
-constexpr axis_set contested_axes(int rank, const Dims&... extents) {
+constexpr axis_set contested_axes(node_forms operands, int rank) {
+  axis_set claimed = 0;
   axis_set contested = 0;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (((rules::aligned(extents, rank, axis) != 1 ? 1 : 0) + ...) > 1) contested |= only(axis);
+  for (const node_form& each : operands) {
+    const axis_set own = (all_axes(each.extents->rank) & ~rules::unit_axes(*each.extents))
+                         << static_cast<unsigned>(rank - each.extents->rank);
+    contested |= claimed & own;
+    claimed |= own;
   }
   return contested;
 }
 
-// Appends the layouts of Node's slots, stretched to `to`.
-template <class Node>
-constexpr slot_layout* stretch_layouts(slot_layout* next, const dims& to, axis_set contested) {
-  for (const slot_layout& own : Node::layouts) {
-    *next++ = {rules::stretched_layout(own, shape_of<Node>::extents, to, contested),
-               own.element_bytes};
-  }
-  return next;
-}
-
-// Binds `source` with its strides aligned to `rank` axes.
-template <int Skip, class Node, class Context, class Slot>
-ETCH_INLINE void bind_stretched(const Node& source, Context& context, Slot* slots,
-                                [[maybe_unused]] int rank) {
-  source.template bind<Skip>(context, slots);
-  if constexpr (Slot::dynamic) {
-    const dims& extents = extents_of(source);
-    for (int index = 0; index < Node::program::slots; ++index) {
-      dims& strides = slots[index].strides;
-      strides = rules::stretched_layout({strides}, extents, dims{rank, {}}, 0).strides;
+// The layouts of all the nodes' slots, stretched to `to`.
+template <int Slots>
+constexpr slot_layouts<Slots> stretched_slots(node_forms nodes, const dims& to,
+                                              axis_set contested) {
+  slot_layouts<Slots> all{};
+  slot_layout* next = all.data();
+  for (const node_form& each : nodes) {
+    for (int index = 0; index < each.slots; ++index) {
+      const slot_layout& own = each.layouts[index];
+      *next++ = {rules::stretched_layout(own, *each.extents, to, contested), own.element_bytes};
     }
   }
+  return all;
 }
 
-template <class F, class Result, class... Operands>
-struct map : node<map<F, Result, Operands...>> {
-  static constexpr dims declared = broadcast_all(shape_of<Operands>::extents...).extents;
+struct producer_place {
+  int operand = no_slot;
+  int slot = no_slot;
+};
 
+// An operator can host a node only if nothing stretches its result.
+constexpr producer_place find_producer(node_forms operands, const dims& result) {
+  producer_place place{0, 0};
+  for (const node_form& each : operands) {
+    if (each.producer != no_slot && each.extents->rank == result.rank &&
+        rules::unit_axes(*each.extents) == rules::unit_axes(result)) {
+      return {place.operand, place.slot + each.producer};
+    }
+    place = {place.operand + 1, place.slot + each.slots};
+  }
+  return {};
+}
+
+ETCH_NOINLINE constexpr status check_broadcast(std::initializer_list<dims> operands,
+                                               const dims& declared) {
+  const rules::outcome all = broadcast_all(operands);
+  return require(all.ok && fits(all.extents, declared));
+}
+
+template <class F, class Result, class Indices, class... Operands>
+struct map;
+
+template <class F, class Result, int... Index, class... Operands>
+struct map<F, Result, std::integer_sequence<int, Index...>, Operands...>
+    : node<map<F, Result, std::integer_sequence<int, Index...>, Operands...>> {
   using value_type = Result;
-  using shape_type = shape_from<declared>;
+  using shape_type = shape_from<broadcast_extents<typename Operands::shape_type...>>;
   using program = call<F, Result, typename Operands::program...>;
   static constexpr bool dynamic = (Operands::dynamic || ...);
   static constexpr index_t scratch(int workers) { return (Operands::scratch(workers) + ...); }
 
-  static constexpr slot_layouts<program::slots> layouts = [] {
-    slot_layouts<program::slots> all{};
-    const axis_set contested = contested_axes(declared.rank, shape_of<Operands>::extents...);
-    slot_layout* next = all.data();
-    ((next = stretch_layouts<Operands>(next, declared, contested)), ...);
-    return all;
-  }();
-
-  // An operator can host this node only if nothing stretches its result.
-  static constexpr int producing_operand = [] {
-    const bool can[] = {
-        (Operands::producer != no_slot && rank_of<Operands> == declared.rank &&
-         rules::unit_axes(shape_of<Operands>::extents) == rules::unit_axes(declared))...};
-    for (int index = 0; index < int{sizeof...(Operands)}; ++index) {
-      if (can[index]) return index;
-    }
-    return no_slot;
-  }();
-  static constexpr int producer = [] {
-    const int own[] = {no_slot, Operands::producer...};
-    return sum_of_first(producing_operand, Operands::program::slots...) +
-           own[producing_operand + 1];
-  }();
+  static constexpr slot_layouts<program::slots> layouts = stretched_slots<program::slots>(
+      {form_of<Operands>...}, shape_type::extents,
+      dynamic ? contested_axes({form_of<Operands>...}, shape_type::rank) : 0);
+  static constexpr producer_place place =
+      find_producer({form_of<Operands>...}, shape_type::extents);
+  static constexpr int producer = place.slot;
 
   pack<Operands...> operands;
 
   ETCH_INLINE explicit map(const Operands&... sources) : operands{{sources}...} {}
 
   [[nodiscard]] ETCH_INLINE const auto& producing_node() const {
-    return get<producing_operand>(operands).producing_node();
+    return get<place.operand>(operands).producing_node();
   }
 
-  [[nodiscard]] dims extents() const { return broadcast().extents; }
-  [[nodiscard]] status check() const {
-    return operands.apply([this](const auto&... each) {
-      const rules::outcome all = broadcast();
-      return first_fault({each.check()..., require(all.ok && fits(all.extents, declared))});
-    });
+  [[nodiscard]] dims extents() const {
+    return broadcast_all({extents_of(operands.pack_item<Index, Operands>::value)...}).extents;
+  }
+  [[nodiscard]] ETCH_INLINE status check() const {
+    const status outcome = first_fault_of{}(operands.pack_item<Index, Operands>::value...);
+    if (outcome != status::ok) return outcome;
+    if constexpr ((!Operands::shape_type::is_static || ...) && sizeof...(Operands) > 1) {
+      return check_broadcast({extents_of(operands.pack_item<Index, Operands>::value)...},
+                             shape_type::extents);
+    }
+    return outcome;
   }
   [[nodiscard]] ETCH_INLINE bool reads(const address_range& range) const {
-    return operands.apply([&](const auto&... each) { return (each.reads(range) || ...); });
+    return (operands.pack_item<Index, Operands>::value.reads(range) || ...);
   }
 
+  // Skip matters only as being `no_slot` or not: the producer's place is known.
   template <int Skip, class Context, class Slot>
   ETCH_INLINE void bind(Context& context, Slot* slots) const {
-    bind_each<Skip>(context, slots, std::make_integer_sequence<int, sizeof...(Operands)>{});
-  }
-
- private:
-  [[nodiscard]] rules::outcome broadcast() const {
-    return operands.apply([](const auto&... each) { return broadcast_all(extents_of(each)...); });
-  }
-
-  template <int Position>
-  static constexpr int first_slot = sum_of_first(Position, Operands::program::slots...);
-
-  template <int Skip, class Context, class Slot, int... Index>
-  ETCH_INLINE void bind_each(Context& context, Slot* slots,
-                             std::integer_sequence<int, Index...> /*positions*/) const {
-    (bind_stretched<(Skip != no_slot && Index == producing_operand ? Skip - first_slot<Index>
-                                                                   : no_slot)>(
-         get<Index>(operands), context, slots + first_slot<Index>, declared.rank),
+    ((operands.pack_item<Index, Operands>::value.template bind<(
+          Skip != no_slot && Index == place.operand ? Operands::producer : no_slot)>(context,
+                                                                                     slots),
+      slots = pad_strides<Operands::program::slots, shape_type::rank - Operands::shape_type::rank>(
+          slots)),
      ...);
   }
 };
-
-// The element type of the first operand that has one; of the first literal if none does.
-template <class First, class... Rest>
-constexpr auto leading_element() {
-  if constexpr (is_expression<First>) {
-    return dtype_of<First>{};
-  } else if constexpr ((is_expression<Rest> || ...)) {
-    return leading_element<Rest...>();
-  } else {
-    return std::decay_t<First>{};
-  }
-}
 
 template <class Operand>
 struct literal_or_node {
@@ -146,12 +147,6 @@ struct literal_or_node {
 template <class Operand>
 using described =
     std::conditional_t<is_expression<Operand>, Operand, literal_or_node<std::decay_t<Operand>>>;
-
-template <class T, class Operand>
-inline constexpr bool agrees_with =
-    !is_expression<Operand> || same_element<T, dtype_of<described<Operand>>>;
-template <class T, class Operand>
-inline constexpr bool literal_suits = is_float<T> || !is_float<std::decay_t<Operand>>;
 
 // Each rule is a template of its own, so that the compiler prints the types or shapes at fault.
 template <class... Types>
@@ -187,26 +182,26 @@ ETCH_INLINE auto typed_node(Operand&& operand) {
   }
 }
 
-template <class F, class T, class... Nodes>
-ETCH_INLINE auto map_of_nodes(const Nodes&... nodes) {
-  if constexpr (any_ill_formed<Nodes...>) {
-    return ill_formed{};
-  } else if constexpr (!broadcast_all(shape_of<Nodes>::extents...).ok) {
-    cannot_broadcast<shape_of<Nodes>...>();
-    return ill_formed{};
-  } else {
-    return map<F, typename F::template result<T>, Nodes...>(nodes...);
-  }
-}
+// All that the dtype rules need to know of an operand, so that they are checked once for all
+// shapes.
+template <class T, bool Literal>
+struct typed_operand {
+  using value_type = T;
+  static constexpr bool literal = Literal;
+};
+template <class Operand>
+using typed_as =
+    std::conditional_t<std::is_same_v<std::decay_t<Operand>, ill_formed>, ill_formed,
+                       typed_operand<dtype_of<described<Operand>>, !is_expression<Operand>>>;
 
-template <class F, class T, class... Operands>
-constexpr bool keeps_dtype_rules() {
-  if constexpr (any_ill_formed<Operands...>) {
+template <class F, class T, class... Typed>
+constexpr bool typed_operands_agree() {
+  if constexpr (any_ill_formed<Typed...>) {
     return false;
-  } else if constexpr (!(agrees_with<T, Operands> && ...)) {
-    mixed_element_types<dtype_of<described<Operands>>...>();
+  } else if constexpr (!((Typed::literal || same_element<T, typename Typed::value_type>) && ...)) {
+    mixed_element_types<typename Typed::value_type...>();
     return false;
-  } else if constexpr (!(literal_suits<T, Operands> && ...)) {
+  } else if constexpr (!is_float<T> && (is_float<typename Typed::value_type> || ...)) {
     floating_literal_with<T>();
     return false;
   } else if constexpr (!F::template accepts<T>) {
@@ -217,26 +212,50 @@ constexpr bool keeps_dtype_rules() {
   }
 }
 
-template <class F, class First, class... Rest>
-ETCH_INLINE auto make_map(First&& first, Rest&&... rest) {
-  if constexpr (F::conditions == 0) {
-    using T = decltype(leading_element<First, Rest...>());
-    if constexpr (keeps_dtype_rules<F, T, First, Rest...>()) {
-      return map_of_nodes<F, T>(typed_node<T>(static_cast<First&&>(first)),
-                                typed_node<T>(static_cast<Rest&&>(rest))...);
-    } else {
-      return ill_formed{};
-    }
+template <class F, class T, class... Operands>
+constexpr bool keeps_dtype_rules() {
+  return typed_operands_agree<F, T, typed_as<Operands>...>();
+}
+
+// The element type of the first operand that has one; of the first literal if none does.
+template <class First, class... Rest>
+constexpr auto leading_element() {
+  if constexpr (First::literal && !(Rest::literal && ...)) {
+    return leading_element<Rest...>();
   } else {
-    using T = decltype(leading_element<Rest...>());
-    using condition = dtype_of<described<First>>;
-    if constexpr (keeps_dtype_rules<fn::on_bools, condition, First>() &&
-                  keeps_dtype_rules<F, T, Rest...>()) {
-      return map_of_nodes<F, T>(typed_node<bool>(static_cast<First&&>(first)),
-                                typed_node<T>(static_cast<Rest&&>(rest))...);
-    } else {
-      return ill_formed{};
-    }
+    return typename First::value_type{};
+  }
+}
+
+// The element type in which F works on these operands, or `ill_formed`.
+template <class F, class First, class... Rest>
+constexpr auto common_element() {
+  if constexpr (any_ill_formed<First, Rest...>) {
+    return static_cast<ill_formed*>(nullptr);
+  } else if constexpr (F::conditions == 0) {
+    using T = decltype(leading_element<First, Rest...>());
+    constexpr bool sound = typed_operands_agree<F, T, First, Rest...>();
+    return static_cast<std::conditional_t<sound, T, ill_formed>*>(nullptr);
+  } else if constexpr (typed_operands_agree<fn::on_bools, typename First::value_type, First>()) {
+    return common_element<fn::on_anything, Rest...>();
+  } else {
+    return static_cast<ill_formed*>(nullptr);
+  }
+}
+
+template <class F, class... Operands>
+ETCH_INLINE auto make_map(Operands&&... operands) {
+  using T = std::remove_pointer_t<decltype(common_element<F, typed_as<Operands>...>())>;
+  if constexpr (std::is_same_v<T, ill_formed>) {
+    return ill_formed{};
+  } else if constexpr (!broadcast_of<shape_of<described<Operands>>...>.ok) {
+    cannot_broadcast<shape_of<described<Operands>>...>();
+    return ill_formed{};
+  } else {
+    return map<F, typename F::template result<T>,
+               std::make_integer_sequence<int, sizeof...(Operands)>,
+               decltype(typed_node<T>(std::declval<Operands>()))...>(
+        typed_node<T>(static_cast<Operands&&>(operands))...);
   }
 }
 

@@ -48,6 +48,25 @@ struct slot<true> {
   dims strides;
 };
 
+ETCH_NOINLINE inline void set_dense_strides(slot<true>& bound, const dims& extents,
+                                            const dims& order) {
+  bound.strides = rules::dense_layout(extents, order).strides;
+}
+
+ETCH_NOINLINE inline void prepend_zero_strides(slot<true>* slots, int count, int added) {
+  for (int index = 0; index < count; ++index) {
+    slots[index].strides = rules::with_inserted(slots[index].strides, all_axes(added), 0);
+  }
+}
+
+// Stretches Count bound slots over Added more axes, and returns the slot after them. An axis of
+// extent 1 already has a stride of 0, so that is all that broadcasting takes.
+template <int Count, int Added, class Slot>
+ETCH_INLINE Slot* pad_strides(Slot* slots) {
+  if constexpr (Slot::dynamic && Added > 0) prepend_zero_strides(slots, Count, Added);
+  return slots + Count;
+}
+
 ETCH_INLINE char* untyped(const void* pointer) {
   return static_cast<char*>(const_cast<void*>(pointer));  // NOLINT(*-const-cast)
 }
@@ -73,6 +92,16 @@ constexpr status first_fault(std::initializer_list<status> outcomes) {
   }
   return status::ok;
 }
+
+// Stops at the first fault, since the extents above a faulty node mean nothing.
+struct first_fault_of {
+  template <class... Nodes>
+  ETCH_INLINE status operator()(const Nodes&... nodes) const {
+    status outcome = status::ok;
+    static_cast<void>((((outcome = nodes.check()) == status::ok) && ...));
+    return outcome;
+  }
+};
 
 constexpr status require(bool holds, status otherwise = status::size_mismatch) {
   return holds ? status::ok : otherwise;
@@ -141,7 +170,11 @@ struct stored : node<stored<Storage>> {
   template <int Skip, class Context, class Slot>
   ETCH_INLINE void bind(Context& /*context*/, Slot* slots) const {
     slots->address = untyped(storage.data());
-    if constexpr (Slot::dynamic) slots->strides = rules::dense_layout(extents(), order).strides;
+    if constexpr (dynamic) {
+      set_dense_strides(*slots, storage.extents(), order);
+    } else if constexpr (Slot::dynamic) {
+      slots->strides = layouts[0].strides;
+    }
   }
 };
 
@@ -190,7 +223,11 @@ ETCH_INLINE auto as_node(Operand&& operand) {
   } else if constexpr (plain::owns_elements && std::is_lvalue_reference_v<Operand>) {
     using element = std::remove_pointer_t<decltype(operand.data())>;
     using reference = basic_view<element, shape_of<plain>, row_major_order>;
-    return stored<reference>(reference(operand));
+    if constexpr (plain::shape_type::is_static) {
+      return stored<reference>(reference(operand.data()));
+    } else {
+      return stored<reference>(reference(operand));
+    }
   } else {
     return stored<plain>(operand);
   }
@@ -201,9 +238,9 @@ using node_of = decltype(as_node(std::declval<Operand>()));
 
 // The dense view of Shape over `elements`, at the given actual extents.
 template <class Shape, class Order = row_major_order, class T>
-ETCH_INLINE auto view_over(T* elements, const dims& extents) {
+ETCH_INLINE auto view_over(T* elements, [[maybe_unused]] const dims& extents) {
   basic_view<T, Shape, Order> result(elements);
-  result.set_extents(extents);
+  if constexpr (!Shape::is_static) result.set_extents(extents);
   return result;
 }
 

@@ -79,7 +79,6 @@ ETCH_FUNCTION(ceil)
 ETCH_FUNCTION(is_nan)
 ETCH_FUNCTION(is_inf)
 ETCH_FUNCTION(logical_xor)
-ETCH_FUNCTION(where)
 
 ETCH_FUNCTION(exp)
 ETCH_FUNCTION(expm1)
@@ -117,6 +116,13 @@ ETCH_FUNCTION(gelu_tanh)
 #undef ETCH_UNARY
 #undef ETCH_BINARY
 #undef ETCH_COMPOUND
+
+template <class Condition, class Yes, class No, detail::if_operands<Condition, Yes, No> = 0>
+ETCH_INLINE auto where(Condition&& condition, Yes&& yes, No&& no) {
+  return detail::make_map<fn::where>(
+      detail::typed_node<std::decay_t<Condition>>(static_cast<Condition&&>(condition)),
+      static_cast<Yes&&>(yes), static_cast<No&&>(no));
+}
 
 template <class To, class Operand, detail::if_operands<Operand> = 0>
 ETCH_INLINE auto cast(Operand&& operand) {

@@ -66,6 +66,7 @@ struct call {
 enum class access : unsigned char {
   broadcast,
   contiguous,
+  contiguous_or_broadcast,  // a bounded extent, which may prove to be a stretched 1
   strided,
   accumulator,  // not memory: the value that a convolution or a product has just summed
 };
@@ -73,6 +74,7 @@ enum class access : unsigned char {
 template <access... Modes>
 struct accesses {
   static constexpr access of[sizeof...(Modes)] = {Modes...};
+  static constexpr bool any_strided = ((Modes == access::strided) || ...);
 };
 
 template <int Slots>
@@ -120,7 +122,9 @@ struct cursor<load<T>, Slot, Modes> {
 
   ETCH_INLINE cursor(char* const* addresses, const index_t* byte_strides)
       : data(static_cast<const T*>(static_cast<const void*>(addresses[Slot]))),
-        stride(mode == access::strided ? byte_strides[Slot] / index_t{sizeof(T)} : 1) {
+        stride(mode == access::strided || mode == access::contiguous_or_broadcast
+                   ? byte_strides[Slot] / index_t{sizeof(T)}
+                   : 1) {
     if constexpr (mode == access::broadcast) held = *data;
   }
 
@@ -131,7 +135,7 @@ struct cursor<load<T>, Slot, Modes> {
     } else if constexpr (mode == access::broadcast) {
       return held;
     } else {
-      return data[column * stride];
+      return data[mode == access::contiguous ? column : column * stride];
     }
   }
 
@@ -147,7 +151,13 @@ struct cursor<load<T>, Slot, Modes> {
       return V(held);
     } else if constexpr (mode == access::contiguous) {
       return simd::load<V>(data + column, count);
+    } else if constexpr (mode == access::contiguous_or_broadcast) {
+      return stride != 0 ? simd::load<V>(data + column, count) : V(*data);
     } else {
+      if (simd::has_shuffle<V> && std::is_same_v<Count, simd::whole> && stride == 2) {
+        return simd::load_every_other<V>(data + column * 2,
+                                         std::make_integer_sequence<int, simd::lanes<V>>{});
+      }
       return simd::gather<V>(data + column * stride, stride, count);
     }
   }
@@ -254,7 +264,11 @@ struct row_writer {
       data[column * stride] = source.at(column, sum);
     } else if constexpr (std::is_same_v<T, float>) {
       const V value = source.template vector<V>(column, count, sum);
-      simd::scatter(data + column * stride, stride, value, count);
+      if constexpr (contiguous) {
+        simd::store(data + column, value, count);
+      } else {
+        simd::scatter(data + column * stride, stride, value, count);
+      }
     } else {
       const auto values = source.template lanes<V>(column, count, sum);
       for (int lane = 0; lane < simd::lane_count<V>(count); ++lane) {

@@ -23,16 +23,83 @@ constexpr T identity_of() {
 template <class F, bool Mean, class Program>
 struct reduction_sweep {
   using T = typename Program::value_type;
-  index_t count;
+  index_t length;  // of a line
 
   template <class Line>
   ETCH_INLINE void operator()(const Line& line) const {
     using V = typename Line::value;
-    V result = line.template reduce<F>(V(identity_of<F, T>()), [](const auto& step) ETCH_LAMBDA {
-      return step.template read<Program, 1>();
-    });
-    if constexpr (Mean) result = fn::divide::apply(result, V(static_cast<T>(count)));
-    line.template finish<T>(result);
+    const auto input = [](const auto& step)
+                           ETCH_LAMBDA { return step.template read<Program, 1>(); };
+    line.template finish<T>(finished(line.template reduce<F>(V(identity_of<F, T>()), input)));
+  }
+
+  // Walking down one column at a time would use a fraction of each cache line. This takes a few
+  // rows at a time, from left to right, and keeps the running results on the stack.
+  static constexpr bool streams_rows = ETCH_HOSTED && Program::cost < fn::costly;
+
+  template <class V, class Modes, int Outer, int Slots, int Rank>
+  ETCH_INLINE void stream(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start) const {
+    constexpr index_t most_columns = 1024;
+    constexpr index_t most_rows = 8;
+    constexpr int group = simd::is_vector<V> ? 4 : 8;
+    constexpr index_t lanes = simd::lanes<V>;
+    const index_t* const across = nest.byte_stride[Outer - 1];
+    const index_t* const down = nest.byte_stride[Rank - 1];
+    for (index_t left = 0; left < nest.extent[Outer - 1]; left += most_columns) {
+      const index_t columns = min_of(most_columns, nest.extent[Outer - 1] - left);
+      alignas(V) T results[most_columns];
+      for (index_t column = 0; column < columns; column += lanes) {
+        simd::store(results + column, V(identity_of<F, T>()));
+      }
+      nest.template for_each<Outer, Rank - 1>(start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
+        for (index_t top = 0; top < nest.extent[Rank - 1]; top += most_rows) {
+          const index_t rows = min_of(most_rows, nest.extent[Rank - 1] - top);
+          const addresses<Slots> corner = at.advanced(down, top);
+          index_t done = 0;
+          for (; done + group * lanes <= columns; done += group * lanes) {
+            add_rows<V, Modes, group>(results + done, corner, across, down, rows, left + done,
+                                      simd::whole{});
+          }
+          simd::for_each_vector<V>(columns - done, [&](index_t column, auto count) ETCH_LAMBDA {
+            add_rows<V, Modes, 1>(results + done + column, corner, across, down, rows,
+                                  left + done + column, count);
+          });
+        }
+      });
+      simd::for_each_vector<V>(columns, [&](index_t column, auto count) ETCH_LAMBDA {
+        line_step<V, Modes, Slots, decltype(count)>{start, across, left + column, count}
+            .template write<T>(finished(simd::load<V>(results + column)));
+      });
+    }
+  }
+
+ private:
+  template <class V>
+  [[nodiscard]] ETCH_INLINE V finished(V result) const {
+    if constexpr (Mean) result = fn::divide::apply(result, V(static_cast<T>(length)));
+    return result;
+  }
+
+  template <class V, class Modes, int Vectors, int Slots, class Count>
+  ETCH_INLINE static void add_rows(T* results, const addresses<Slots>& corner,
+                                   const index_t* across, const index_t* down, index_t rows,
+                                   index_t column, Count count) {
+    constexpr index_t lanes = simd::lanes<V>;
+    V sums[Vectors];
+    ETCH_UNROLL
+    for (V& sum : sums) sum = V(identity_of<F, T>());
+    for (index_t row = 0; row < rows; ++row) {
+      const cursor<Program, 1, Modes> source(corner.advanced(down, row).of, across);
+      ETCH_UNROLL
+      for (int part = 0; part < Vectors; ++part) {
+        sums[part] = F::apply(sums[part], read<V>(source, column + part * lanes, count));
+      }
+    }
+    ETCH_UNROLL
+    for (int part = 0; part < Vectors; ++part) {
+      T* const result = results + part * lanes;
+      simd::store(result, F::apply(simd::load<V>(result), sums[part]));
+    }
   }
 };
 
@@ -51,8 +118,7 @@ struct reduction : reducing_operator<Axes, Source> {
   template <class Context, class Destination>
   ETCH_INLINE static void compute(Context& context, const Destination& destination,
                                   const Source& source) {
-    const reduction_sweep<F, Mean, typename Source::program> sweep{
-        count_along(extents_of(source), Axes)};
+    const reduction_sweep<F, Mean, typename Source::program> sweep{line_length<Axes>(source)};
     lines<Axes, Destination, Source>::template run<value_type>(context, sweep, destination, source);
   }
 };
@@ -84,9 +150,7 @@ template <class Better, bool Last, axis_set Axes, class Source>
 struct arg_reduction : reducing_operator<Axes, Source> {
   using value_type = std::int64_t;
 
-  static status check(const Source& source) {
-    return require(count_along(extents_of(source), Axes) > 0);
-  }
+  static status check(const Source& source) { return require(line_length<Axes>(source) > 0); }
 
   template <class Destination>
   static constexpr auto plan = plan_loops<Source::program::slots + 1>(
@@ -114,7 +178,7 @@ struct arg_reduction : reducing_operator<Axes, Source> {
         }
         ++position;
       });
-      *static_cast<dtype_of<Destination>*>(static_cast<void*>(line.of[0])) = found;
+      *line.template as<dtype_of<Destination>>(0) = found;
     });
   }
 };

@@ -8,6 +8,23 @@ namespace etch {
 
 namespace detail {
 
+template <class Map, class Layouts>
+constexpr Layouts remap_layouts(Layouts all, const dims& source, const dims& result) {
+  for (layout& each : all) each = Map::apply(each, source, result);
+  return all;
+}
+
+template <class Map>
+ETCH_NOINLINE void remap_slots(const Map& map, const dims& source, slot<true>* slots, int count,
+                               const unsigned char* element_bytes) {
+  const dims result = map.extents(source);
+  for (int index = 0; index < count; ++index) {
+    dims& strides = slots[index].strides;
+    slots[index].address += map.offset(strides) * element_bytes[index];
+    strides = Map::apply({strides}, source, result).strides;
+  }
+}
+
 // Map supplies `shape_type`, `extents(source)`, `check(source)`, `offset(strides)` and
 // `apply(layout, source, result)`, which serves at compile time and at run time.
 template <class Source, class Map>
@@ -19,12 +36,8 @@ struct remapped : node<remapped<Source, Map>> {
   static constexpr bool writable = Source::writable && Map::one_to_one;
   static constexpr index_t scratch(int workers) { return Source::scratch(workers); }
 
-  static constexpr slot_layouts<program::slots> layouts = [] {
-    slot_layouts<program::slots> all = Source::layouts;
-    for (layout& each : all)
-      each = Map::apply(each, shape_of<Source>::extents, shape_type::extents);
-    return all;
-  }();
+  static constexpr slot_layouts<program::slots> layouts =
+      remap_layouts<Map>(Source::layouts, Source::shape_type::extents, shape_type::extents);
 
   Source source;
   Map map;
@@ -43,10 +56,12 @@ struct remapped : node<remapped<Source, Map>> {
   }
 
   [[nodiscard]] dims extents() const { return map.extents(extents_of(source)); }
-  [[nodiscard]] status check() const {
-    return first_fault({source.check(),
-                        require(fits(extents(), shape_type::extents), status::size_past_bound),
-                        map.check(extents_of(source))});
+  [[nodiscard]] ETCH_INLINE status check() const {
+    const status outcome = source.check();
+    if constexpr (dynamic || Map::has_offset) {
+      if (outcome == status::ok) return check_map();
+    }
+    return outcome;
   }
   [[nodiscard]] ETCH_INLINE bool reads(const address_range& range) const {
     return source.reads(range);
@@ -55,23 +70,30 @@ struct remapped : node<remapped<Source, Map>> {
   template <int Skip, class Context, class Slot>
   ETCH_INLINE void bind(Context& context, Slot* slots) const {
     source.template bind<no_slot>(context, slots);
-    ETCH_UNROLL
-    for (std::size_t index = 0; index < program::slots; ++index) {
-      const slot_layout& before = Source::layouts[index];
-      if constexpr (Slot::dynamic) {
-        dims& strides = slots[index].strides;
-        slots[index].address += map.offset(strides) * before.element_bytes;
-        strides = Map::apply({strides}, extents_of(source), extents_of(*this)).strides;
-      } else {
+    if constexpr (Slot::dynamic) {
+      remap_slots(map, extents_of(source), slots, program::slots, element_sizes_of<Source>.of);
+    } else if constexpr (Map::has_offset) {
+      ETCH_UNROLL
+      for (std::size_t index = 0; index < program::slots; ++index) {
+        const slot_layout& before = Source::layouts[index];
         slots[index].address += map.offset(before.strides) * before.element_bytes;
       }
     }
+  }
+
+ private:
+  [[nodiscard]] ETCH_INLINE status check_map() const {
+    const dims& before = extents_of(source);
+    if (!map.fits_bounds(before)) return status::size_past_bound;
+    return map.check(before);
   }
 };
 
 struct map_defaults {
   static constexpr bool one_to_one = true;
+  static constexpr bool has_offset = false;
   static constexpr index_t offset(const dims& /*strides*/) { return 0; }
+  static constexpr bool fits_bounds(const dims& /*source*/) { return true; }
   static constexpr status check(const dims& /*source*/) { return status::ok; }
 };
 
@@ -120,6 +142,9 @@ struct resizing_map : map_defaults {
     for (const index_t size : sizes) given.push_back(size);
     return with_sizes(To::extents, given);
   }
+  [[nodiscard]] constexpr bool fits_bounds(const dims& source) const {
+    return fits(extents(source), To::extents);
+  }
 };
 
 template <class To>
@@ -147,6 +172,7 @@ struct broadcast_map : resizing_map<To> {
 
 template <class From, int Axis, index_t Extent, index_t Step>
 struct slice_map : map_defaults {
+  static constexpr bool has_offset = true;
   static constexpr dims with_count(dims source, index_t count) {
     source[Axis] = count;
     return source;
@@ -163,11 +189,13 @@ struct slice_map : map_defaults {
   [[nodiscard]] constexpr index_t offset(const dims& strides) const {
     return count == 0 ? 0 : start * strides[Axis];
   }
+  [[nodiscard]] constexpr bool fits_bounds(const dims& /*source*/) const {
+    return is_bounded(Extent) ? within(count, bound_of(Extent)) : count == Extent;
+  }
   [[nodiscard]] constexpr status check(const dims& source) const {
-    const auto inside = [&](index_t position) { return position >= 0 && position < source[Axis]; };
-    const bool sound = count <= 0 || count > bound_of(Extent) ||
-                       (inside(start) && inside(start + (count - 1) * Step));
-    return require(sound, status::index_out_of_range);
+    const index_t last = source[Axis] - 1;
+    return require(count == 0 || (within(start, last) && within(start + (count - 1) * Step, last)),
+                   status::index_out_of_range);
   }
   static constexpr layout apply(const layout& from, const dims& /*source*/, const dims& to) {
     return rules::sliced_layout(from, Axis, to[Axis], Step);

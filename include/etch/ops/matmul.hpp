@@ -26,7 +26,8 @@ struct matmul_operator : operator_defaults {
     return rules::matmul(extents_of(left), extents_of(right)).extents;
   }
   static status check(const Left& left, const Right& right) {
-    return require(rules::matmul(extents_of(left), extents_of(right)).ok);
+    constexpr bool settled = shape_of<Left>::is_static && shape_of<Right>::is_static;
+    return require(settled || rules::matmul(extents_of(left), extents_of(right)).ok);
   }
 
   template <class Context, class Sink>

@@ -41,8 +41,9 @@ struct norm_operator : shape_keeping_operator<Source, Scale, Bias, scalar<dtype_
                       const scalar<T>& /*epsilon*/) {
     const auto agrees = [&](const auto& factor) {
       using declared = shape_of<decltype(factor)>;
-      return adopted<shape_of<Source>, declared>(extents_of(source), extents_of(factor)) ==
-             extents_of(source);
+      if constexpr (declared::is_static && shape_of<Source>::is_static) return true;
+      return sizes_match(extents_of(source), extents_of(factor),
+                         matching_axes<shape_of<Source>, declared>);
     };
     return require(agrees(scale) && agrees(bias));
   }
@@ -53,7 +54,7 @@ struct norm_operator : shape_keeping_operator<Source, Scale, Bias, scalar<dtype_
                                   const scalar<T>& epsilon) {
     const norm_sweep<Centre, typename Source::program, typename Scale::program,
                      typename Bias::program>
-        sweep{static_cast<T>(count_along(extents_of(source), Axes)), epsilon.value};
+        sweep{static_cast<T>(line_length<Axes>(source)), epsilon.value};
     lines<Axes, Destination, Source, Scale, Bias>::template run<T>(context, sweep, destination,
                                                                    source, scale, bias);
   }

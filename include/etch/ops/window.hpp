@@ -50,10 +50,16 @@ template <class Node, const rules::window& Window>
 inline constexpr kernels::window_geometry geometry_at_bounds =
     kernels::geometry_of(bounds_of(shape_of<Node>::extents), Node::layouts[0].strides, Window);
 
+template <class T>
+ETCH_NOINLINE kernels::window_geometry geometry_at_run_time(const strided<T>& input,
+                                                            const rules::window& window) {
+  return kernels::geometry_of(input.extents, input.strides, window);
+}
+
 template <class Node, const rules::window& Window, class T>
 ETCH_INLINE decltype(auto) geometry_of([[maybe_unused]] const strided<T>& input) {
   if constexpr (Node::dynamic) {
-    return kernels::geometry_of(input.extents, input.strides, Window);
+    return geometry_at_run_time(input, Window);
   } else {
     return (geometry_at_bounds<Node, Window>);
   }

@@ -2,6 +2,8 @@
 // they are defined here, or a back end's vector of floats, which has each as a static member.
 #pragma once
 
+#include <utility>
+
 #include "etch/core/element.hpp"
 
 namespace etch::simd {
@@ -20,6 +22,17 @@ inline constexpr int lanes = [] {
     return 1;
   }
 }();
+
+// The narrowest kind of V that holds Length lanes, where V names a `narrower` one.
+template <class V, index_t Length, class = void>
+struct fitted_vector {
+  using type = V;
+};
+template <class V, index_t Length>
+struct fitted_vector<V, Length, std::enable_if_t<(Length > 0 && Length <= V::narrower::lanes)>>
+    : fitted_vector<typename V::narrower, Length> {};
+template <class V, index_t Length>
+using fitted = typename fitted_vector<V, Length>::type;
 
 // Stands for "every lane" where a lane count is expected, so that the common case has no branch.
 struct whole {};
@@ -60,7 +73,13 @@ template <class V, class T, class Count>
 ETCH_INLINE V gather(const T* from, index_t stride, Count count) {
   if (!is_vector<V> || stride == 1) return load<V>(from, count);
   T values[lanes<V>] = {};
-  for (int lane = 0; lane < lane_count<V>(count); ++lane) values[lane] = from[lane * stride];
+  if constexpr (std::is_same_v<Count, whole>) {
+    // Unrolled, the lanes are put together in registers.
+    ETCH_UNROLL
+    for (int lane = 0; lane < lanes<V>; ++lane) values[lane] = from[lane * stride];
+  } else {
+    for (int lane = 0; lane < count; ++lane) values[lane] = from[lane * stride];
+  }
   return load<V>(values);
 }
 
@@ -70,6 +89,32 @@ ETCH_INLINE void scatter(T* to, index_t stride, V value, Count count) {
   T values[lanes<V>];
   store(values, value);
   for (int lane = 0; lane < lane_count<V>(count); ++lane) to[lane * stride] = values[lane];
+}
+
+template <class V, class = void>
+inline constexpr bool has_shuffle = false;
+template <class V>
+inline constexpr bool has_shuffle<V, std::enable_if_t<V::can_shuffle>> = true;
+
+// Picks lanes from `a` and `b` laid end to end.
+template <int... Source, class V>
+ETCH_INLINE V shuffle(V a, V b) {
+  if constexpr (has_shuffle<V>) {
+    return V::template shuffle<Source...>(a, b);
+  } else {
+    float both[2 * lanes<V>];
+    store(both, a);
+    store(both + lanes<V>, b);
+    const float picked[] = {both[Source]...};
+    return load<V>(picked);
+  }
+}
+
+// The second load starts a lane early, so that it ends on the last element wanted.
+template <class V, int... Lane>
+ETCH_INLINE V load_every_other(const float* from, std::integer_sequence<int, Lane...> /*all*/) {
+  return shuffle<(2 * Lane + (2 * Lane < lanes<V> ? 0 : 1))...>(load<V>(from),
+                                                                load<V>(from + lanes<V> - 1));
 }
 
 // Calls `body(offset, count)` for whole vectors, then once for what is left.

@@ -13,7 +13,17 @@
 namespace etch::simd {
 
 template <class Arch>
-struct xsimd_floats : vector_tag {
+struct xsimd_floats;
+
+template <std::size_t Lanes>
+struct xsimd_half {
+  using narrower = xsimd_floats<typename ::xsimd::make_sized_batch_t<float, Lanes / 2>::arch_type>;
+};
+template <>
+struct xsimd_half<4> {};
+
+template <class Arch>
+struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> {
   using V = xsimd_floats;
   using batch = ::xsimd::batch<float, Arch>;
   using words = ::xsimd::batch<std::int32_t, Arch>;
@@ -98,6 +108,12 @@ struct xsimd_floats : vector_tag {
   ETCH_INLINE static V exponent_field(V a) { return ::xsimd::to_float(bits(a) >> 23); }
   ETCH_INLINE static V significand(V a) { return (a.raw & from_bits(words(0x7FFFFF))) | batch(1); }
 
+  static constexpr bool can_shuffle = true;
+  template <int... Source>
+  ETCH_INLINE static V shuffle(V a, V b) {
+    return batch(__builtin_shufflevector(a.raw.data, b.raw.data, Source...));
+  }
+
   template <class Combine>
   ETCH_INLINE static float fold(V value, Combine combine) {
     return fold_halves<lanes / 2>(value, combine).raw.get(0);
@@ -112,7 +128,7 @@ struct xsimd_floats : vector_tag {
 
   template <int Distance, int... Lane>
   ETCH_INLINE static V swapped(V value, std::integer_sequence<int, Lane...> /*lanes*/) {
-    return batch(__builtin_shufflevector(value.raw.data, value.raw.data, (Lane ^ Distance)...));
+    return shuffle<(Lane ^ Distance)...>(value, value);
   }
 
   template <int Distance, class Combine>
