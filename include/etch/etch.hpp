@@ -11,4 +11,8 @@
 #include "etch/ops/matmul.hpp"
 #include "etch/ops/norm.hpp"
 #include "etch/ops/pool.hpp"
+#include "etch/ops/quantised/conv.hpp"
+#include "etch/ops/quantised/convert.hpp"
+#include "etch/ops/quantised/elementwise.hpp"
+#include "etch/ops/quantised/pool.hpp"
 #include "etch/ops/softmax.hpp"

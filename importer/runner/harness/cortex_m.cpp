@@ -1,5 +1,6 @@
 // The platform layer on QEMU's Cortex-M boards: start-up code, and files through semihosting.
-// The build defines COUNTER_ADDRESS and TICKS_PER_100_INSTRUCTIONS for the board.
+// The build defines TICKS_PER_1000_INSTRUCTIONS, and COUNTER_ADDRESS for a board with a
+// free-running counter. The micro:bit has none, so its first timer serves.
 #include "platform.hpp"
 
 extern "C" {
@@ -39,6 +40,32 @@ bool transfer(operation what, std::uintptr_t& file, const char (&name)[Size], co
   return bytes == 0 || semihost(what, file, reinterpret_cast<std::uintptr_t>(memory), bytes) == 0;
 }
 
+volatile std::uint32_t& device(std::uintptr_t address) {
+  return *reinterpret_cast<volatile std::uint32_t*>(address);
+}
+
+#if defined(COUNTER_ADDRESS)
+void start_counter() {}
+std::uint32_t read_counter() { return device(COUNTER_ADDRESS); }
+#else
+enum timer : std::uintptr_t {
+  timer_start = 0x40008000,
+  timer_capture = 0x40008040,
+  timer_width = 0x40008508,
+  timer_prescaler = 0x40008510,
+  timer_captured = 0x40008540,
+};
+void start_counter() {
+  device(timer_width) = 3;  // 32 bits
+  device(timer_prescaler) = 0;
+  device(timer_start) = 1;
+}
+std::uint32_t read_counter() {
+  device(timer_capture) = 1;
+  return device(timer_captured);
+}
+#endif
+
 std::uintptr_t request_file;
 std::uintptr_t response_file;
 std::uint32_t* stack_mark;
@@ -59,10 +86,10 @@ bool write(const void* from, std::size_t bytes) {
 
 // The counter has 32 bits, so this has to be called at least once in 1.3 billion instructions.
 std::uint64_t now() {
-  const std::uint32_t ticks = *reinterpret_cast<volatile std::uint32_t*>(COUNTER_ADDRESS);
+  const std::uint32_t ticks = read_counter();
   all_ticks += ticks - last_ticks;
   last_ticks = ticks;
-  return all_ticks * 100 / TICKS_PER_100_INSTRUCTIONS;
+  return all_ticks * 1000 / TICKS_PER_1000_INSTRUCTIONS;
 }
 const bool counts_exactly = true;
 
@@ -81,11 +108,12 @@ std::size_t stack_used() {
 
 void reset() {
 #if defined(__ARM_FP)
-  auto& coprocessor_access = *reinterpret_cast<volatile std::uint32_t*>(0xE000ED88);
+  volatile std::uint32_t& coprocessor_access = device(0xE000ED88);
   coprocessor_access = coprocessor_access | 0xF00000;
   asm volatile("dsb\n isb" ::: "memory");
 #endif
   for (volatile std::uint32_t* word = bss_begin; word < bss_end; ++word) *word = 0;
+  start_counter();
   finish(harness_main());
 }
 

@@ -197,12 +197,33 @@ ETCH_INLINE constexpr V abs(V value) {
   }
 }
 
+// A correctly rounded root, bit by bit, for a core that has neither the instruction nor libm.
+constexpr float sqrt_by_digits(float value) {
+  if (value < 0) return std::numeric_limits<float>::quiet_NaN();
+  if (!(value > 0 && value <= std::numeric_limits<float>::max())) return value;
+  const bool denormal = value < 0x1p-126F;
+  const auto bits = bit_cast<std::uint32_t>(denormal ? value * 0x1p24F : value);
+  const std::uint32_t exponent = (bits >> 23U) + (denormal ? 127 - 24 : 127);
+  std::uint32_t remainder = ((bits & 0x7FFFFFU) | 0x800000U) << (1 + exponent % 2);
+  std::uint32_t root = 0;
+  for (std::uint32_t digit = 1U << 24U; digit != 0; digit >>= 1U, remainder <<= 1U) {
+    if (2 * root + digit > remainder) continue;
+    remainder -= 2 * root + digit;
+    root += digit;
+  }
+  return bit_cast<float>(((exponent / 2 - 1) << 23U) + (root + 1) / 2);
+}
+
 template <class V>
 ETCH_INLINE V sqrt(V value) {
   if constexpr (is_vector<V>) {
     return V::sqrt(value);
   } else if constexpr (std::is_same_v<V, float>) {
+#if defined(__hexagon__)
+    return sqrt_by_digits(value);
+#else
     return __builtin_sqrtf(value);
+#endif
   } else {
     return __builtin_sqrt(value);
   }

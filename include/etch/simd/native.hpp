@@ -1,13 +1,27 @@
 // The back end that hand-written code gets: the best one that this compiler and its flags allow.
 #pragma once
 
+#include "etch/simd/arm_dsp.hpp"
+#include "etch/simd/desktop.hpp"
+#include "etch/simd/helium.hpp"
+#include "etch/simd/hvx.hpp"
 #include "etch/simd/portable.hpp"
 #include "etch/simd/xsimd.hpp"
 
 namespace etch::simd {
 
-#if defined(ETCH_HAS_XSIMD)
+#if defined(ETCH_HAS_DESKTOP_INTEGERS) && defined(ETCH_HAS_XSIMD)
+using native = desktop<xsimd_backend<>>;
+#elif defined(ETCH_HAS_DESKTOP_INTEGERS)
+using native = desktop<portable>;
+#elif defined(ETCH_HAS_XSIMD)
 using native = xsimd_backend<>;
+#elif defined(ETCH_HAS_HELIUM)
+using native = helium;
+#elif defined(ETCH_HAS_ARM_DSP)
+using native = arm_dsp;
+#elif defined(ETCH_HAS_HVX)
+using native = hvx;
 #else
 using native = portable;
 #endif

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "etch/simd/lanes.hpp"
+#include "etch/simd/words.hpp"
 
 namespace etch::simd {
 
@@ -10,6 +11,7 @@ struct portable {
   static constexpr int workers = 1;
 
   using floats = float;
+  using integers = portable_integers;
 
   // The register tile of matrix products: rows by vectors of accumulators.
   static constexpr int tile_rows = 4;

@@ -1,0 +1,148 @@
+// The routines that Clang calls on Hexagon, for which Debian has no library. With the Hexagon SDK
+// they come from its C library. One source file of a program includes this.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace hexagon_runtime {
+
+using u64 = std::uint64_t;
+
+template <class T>
+struct division {
+  T quotient;
+  T remainder;
+};
+
+template <class T>
+division<T> divide(T dividend, T divisor) {
+  division<T> result{0, dividend};
+  if (divisor == 0 || dividend < divisor) return result;
+  for (int shift = __builtin_clzll(divisor) - __builtin_clzll(dividend); shift >= 0; --shift) {
+    if (result.remainder >> shift < divisor) continue;
+    result.remainder -= divisor << shift;
+    result.quotient |= T{1} << shift;
+  }
+  return result;
+}
+
+template <class Unsigned, class T>
+division<T> divide_signed(T dividend, T divisor) {
+  const auto with_sign = [](bool negative, Unsigned value) { return negative ? 0 - value : value; };
+  const division<Unsigned> plain = divide(with_sign(dividend < 0, static_cast<Unsigned>(dividend)),
+                                          with_sign(divisor < 0, static_cast<Unsigned>(divisor)));
+  return {static_cast<T>(with_sign((dividend < 0) != (divisor < 0), plain.quotient)),
+          static_cast<T>(with_sign(dividend < 0, plain.remainder))};
+}
+
+// A double as significand * 2^(exponent - 1075), with bit 52 of a finite significand set.
+struct unpacked {
+  static constexpr u64 sign_bit = u64{1} << 63U;
+  static constexpr u64 hidden_bit = u64{1} << 52U;
+  static constexpr u64 infinity = u64{0x7FF} << 52U;
+
+  u64 sign, magnitude, significand;
+  int exponent;
+
+  explicit unpacked(double value)
+      : sign(__builtin_bit_cast(u64, value) & sign_bit),
+        magnitude(__builtin_bit_cast(u64, value) & ~sign_bit),
+        significand(magnitude % hidden_bit | hidden_bit),
+        exponent(static_cast<int>(magnitude >> 52U)) {
+    if (exponent != 0 || magnitude == 0) return;
+    exponent = 12 - __builtin_clzll(magnitude);
+    significand = magnitude << (1 - exponent);
+  }
+};
+
+// Rounds significand * 2^(exponent - 1075), whose lowest bit stands for all that were dropped.
+inline double rounded(u64 sign, u64 significand, int exponent) {
+  int dropped = 11 - __builtin_clzll(significand);
+  if (exponent + dropped < 1) dropped = 1 - exponent;
+  u64 magnitude = exponent + dropped >= 0x7FF ? unpacked::infinity : 0;
+  if (magnitude == 0 && dropped < 63) {
+    const u64 bias = (u64{1} << (dropped - 1)) - 1 + (significand >> dropped) % 2;
+    magnitude =
+        (static_cast<u64>(exponent + dropped - 1) << 52U) + ((significand + bias) >> dropped);
+  }
+  return __builtin_bit_cast(double, sign | magnitude);
+}
+
+inline double multiply_or_divide(double left, double right, bool divides) {
+  const unpacked a(left);
+  const unpacked b(right);
+  const u64 sign = a.sign ^ b.sign;
+  const bool zero = a.magnitude == 0 || b.magnitude == (divides ? unpacked::infinity : 0);
+  const bool infinite =
+      a.magnitude == unpacked::infinity || b.magnitude == (divides ? 0 : unpacked::infinity);
+  if (a.magnitude > unpacked::infinity || b.magnitude > unpacked::infinity || (zero && infinite)) {
+    return __builtin_nan("");
+  }
+  if (zero || infinite) return __builtin_bit_cast(double, sign | (zero ? 0 : unpacked::infinity));
+  u64 result = 0;
+  u64 rest = divides ? a.significand : 0;
+  if (divides) {
+    for (int bit = 0; bit < 57; ++bit, rest *= 2) {
+      result = 2 * result + (rest >= b.significand ? 1 : 0);
+      if (rest >= b.significand) rest -= b.significand;
+    }
+  } else {
+    for (int bit = 0; bit < 53; ++bit) {
+      rest |= result % 2;
+      result = result / 2 + (b.significand >> bit) % 2 * (a.significand << 4U);
+    }
+  }
+  return rounded(sign, result | (rest != 0 ? 1 : 0),
+                 divides ? a.exponent - b.exponent + 1019 : a.exponent + b.exponent - 1027);
+}
+
+}  // namespace hexagon_runtime
+
+// NOLINTBEGIN(misc-definitions-in-headers)
+extern "C" {
+
+void* memcpy(void* to, const void* from, std::size_t bytes) {
+  using wide [[gnu::may_alias]] = std::uint64_t;
+  auto* next = static_cast<char*>(to);
+  const auto* source = static_cast<const char*>(from);
+  if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % 8 == 0) {
+    for (; bytes >= 8; bytes -= 8, next += 8, source += 8) {
+      *reinterpret_cast<wide*>(next) = *reinterpret_cast<const wide*>(source);
+    }
+  }
+  while (bytes-- > 0) *next++ = *source++;
+  return to;
+}
+
+void* memmove(void* to, const void* from, std::size_t bytes) {
+  if (to <= from) return memcpy(to, from, bytes);
+  while (bytes-- > 0) static_cast<char*>(to)[bytes] = static_cast<const char*>(from)[bytes];
+  return to;
+}
+
+void* memset(void* to, int value, std::size_t bytes) {
+  while (bytes-- > 0) static_cast<char*>(to)[bytes] = static_cast<char>(value);
+  return to;
+}
+
+void __hexagon_memcpy_likely_aligned_min32bytes_mult8bytes(void* to, const void* from,
+                                                           std::size_t bytes) {
+  memcpy(to, from, bytes);
+}
+
+using std::int32_t, std::int64_t, std::uint32_t, std::uint64_t;
+using namespace hexagon_runtime;
+
+uint32_t __hexagon_udivsi3(uint32_t a, uint32_t b) { return divide(a, b).quotient; }
+uint32_t __hexagon_umodsi3(uint32_t a, uint32_t b) { return divide(a, b).remainder; }
+uint64_t __hexagon_udivdi3(uint64_t a, uint64_t b) { return divide(a, b).quotient; }
+uint64_t __hexagon_umoddi3(uint64_t a, uint64_t b) { return divide(a, b).remainder; }
+int32_t __hexagon_divsi3(int32_t a, int32_t b) { return divide_signed<uint32_t>(a, b).quotient; }
+int32_t __hexagon_modsi3(int32_t a, int32_t b) { return divide_signed<uint32_t>(a, b).remainder; }
+int64_t __hexagon_divdi3(int64_t a, int64_t b) { return divide_signed<uint64_t>(a, b).quotient; }
+int64_t __hexagon_moddi3(int64_t a, int64_t b) { return divide_signed<uint64_t>(a, b).remainder; }
+double __hexagon_muldf3(double a, double b) { return multiply_or_divide(a, b, false); }
+double __hexagon_divdf3(double a, double b) { return multiply_or_divide(a, b, true); }
+}
+// NOLINTEND(misc-definitions-in-headers)

@@ -1,0 +1,69 @@
+// Moves bytes between memory and vectors without leaving the buffer that they are in.
+#pragma once
+
+#include "etch/simd/words.hpp"
+
+namespace etch::kernels::int8 {
+
+ETCH_INLINE void fill(std::int8_t* to, std::int32_t value, index_t count) {
+  __builtin_memset(to, static_cast<int>(value), static_cast<std::size_t>(count));
+}
+
+// Reads and writes up to a chunk past `count`, so both sides must have slack.
+template <class Integers>
+ETCH_INLINE void copy_loosely(std::int8_t* to, const std::int8_t* from, index_t count) {
+  if constexpr (Integers::chunk == 1) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
+  } else {
+    ETCH_UNROLL
+    for (index_t at = 0; at < count; at += Integers::chunk) Integers::move(to + at, from + at);
+  }
+}
+
+template <class Integers>
+ETCH_INLINE void copy(std::int8_t* to, const std::int8_t* from, index_t count) {
+  constexpr index_t chunk = Integers::chunk;
+  if (chunk == 1 || count < chunk) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
+  } else {
+    copy_loosely<Integers>(to, from, count - count % chunk);
+    if (count % chunk != 0) Integers::move(to + count - chunk, from + count - chunk);
+  }
+}
+
+// How many lanes of the vector that starts at `first` lie within `length`.
+template <class W>
+ETCH_INLINE constexpr int lanes_in_use(index_t first, index_t length) {
+  return static_cast<int>(length % W::lanes == 0 ? W::lanes : min_of(W::lanes, length - first));
+}
+
+template <class W>
+ETCH_NOINLINE W widen_last(const std::int8_t* from, int count) {
+  std::int8_t padded[W::loaded_bytes] = {};
+  __builtin_memcpy(padded, from, static_cast<std::size_t>(count));
+  return W::widen(padded);
+}
+
+// `count` bytes of a buffer that stops at `end`. The other lanes hold any byte.
+template <class W>
+ETCH_INLINE W widen(const std::int8_t* from, int count, const std::int8_t* end) {
+  if (count == W::loaded_bytes || end - from >= W::loaded_bytes) return W::widen(from);
+  return widen_last<W>(from, count);
+}
+
+// Stores `count` lanes, `stride` elements apart. Bytes saturate.
+template <class W, class T>
+ETCH_INLINE void put(T* to, index_t stride, W values, int count) {
+  if constexpr (sizeof(T) == 1) {
+    if (stride == 1 || W::lanes == 1) return values.narrow(to, count);
+    std::int8_t each[W::lanes];
+    values.narrow(each, W::lanes);
+    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
+  } else {
+    std::int32_t each[W::lanes];
+    values.store(each);
+    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
+  }
+}
+
+}  // namespace etch::kernels::int8

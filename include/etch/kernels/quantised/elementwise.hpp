@@ -1,0 +1,162 @@
+// Add, Mul, lookup tables and Softmax on bytes: their integer constants, and their work on one row.
+#pragma once
+
+#include <array>
+
+#include "etch/core/status.hpp"
+#include "etch/kernels/quantised/bytes.hpp"
+#include "etch/kernels/quantised/rescaling.hpp"
+#include "etch/simd/math.hpp"
+
+namespace etch::quantised {
+
+// rescale(a * left + b * right + offset)
+struct addition {
+  std::int32_t left, right, offset, multiplier;
+  output_stage stage;
+
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W sums(W a, W b) const {
+    return a * W::splat(left) + (b * W::splat(right) + W::splat(offset));
+  }
+};
+
+// rescale((a + left) * (b + right))
+struct multiplication {
+  std::int32_t left, right, multiplier;
+  output_stage stage;
+
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W sums(W a, W b) const {
+    return (a + W::splat(left)) * (b + W::splat(right));
+  }
+};
+
+// How many times the result's scale the two operands' scales may be together. Beyond it, their
+// factors would be too coarse.
+inline constexpr double widest_addition = 4096;
+
+// A negative scale subtracts.
+constexpr addition addition_for(scaling a, scaling b, scaling output, range limits = {}) {
+  using namespace kernels::int8;
+  const double left = double{a.scale} / output.scale;
+  const double right = double{b.scale} / output.scale;
+  const double width = (left < 0 ? -left : left) + (right < 0 ? -right : right);
+  if (!(width <= widest_addition)) fault(status::invalid_value);
+  // Operands within 255 of their zero points leave the sum within 32 bits.
+  const std::int32_t bits = fraction_bits(width, power_of_two(23), 30);
+  const auto whole_left = static_cast<std::int32_t>(nearest_integer(left * power_of_two(bits)));
+  const auto whole_right = static_cast<std::int32_t>(nearest_integer(right * power_of_two(bits)));
+  return {whole_left,
+          whole_right,
+          -a.zero * whole_left - b.zero * whole_right,
+          static_cast<std::int32_t>(std::int64_t{1} << (32 - bits)),
+          {output.zero, limits, 32, often_ties(whole_left | whole_right, bits)}};
+}
+
+constexpr multiplication multiplication_for(scaling a, scaling b, scaling output,
+                                            range limits = {}) {
+  using namespace kernels::int8;
+  const double factor = double{a.scale} * b.scale / output.scale;
+  const std::int32_t bits = bits_for(factor);
+  const std::int32_t multiplier = multiplier_for(factor, bits);
+  return {-a.zero,
+          -b.zero,
+          multiplier,
+          {output.zero, limits, bits, bits < 32 || often_ties(multiplier, bits)}};
+}
+
+inline constexpr index_t table_size = 256;
+
+// ONNX's QuantizeLinear of one value.
+constexpr std::int8_t nearest_byte(float value, scaling to) {
+  const float steps = simd::nearest(value / to.scale);
+  return convert<std::int8_t>(steps + static_cast<float>(to.zero));
+}
+
+// The table, from the lowest byte up, of any function of one float.
+template <class Function>
+constexpr std::array<std::int8_t, table_size> table_for(scaling input, scaling output,
+                                                        Function function) {
+  std::array<std::int8_t, table_size> table{};
+  std::int32_t byte = simd::lowest_byte;
+  for (std::int8_t& entry : table) {
+    entry = nearest_byte(function(static_cast<float>(byte++ - input.zero) * input.scale), output);
+  }
+  return table;
+}
+
+// Softmax's constants: e^-(distance below the peak) in units of 2^-30 for every distance, then the
+// output's steps per unit in units of 2^-16, then its zero point.
+inline constexpr index_t softmax_terms = table_size + 2;
+inline constexpr float finest_softmax = 1.0F / 32767;
+
+inline std::array<std::int32_t, softmax_terms> softmax_for(scaling input, scaling output) {
+  if (!(input.scale > 0 && output.scale >= finest_softmax)) fault(status::invalid_value);
+  std::array<std::int32_t, softmax_terms> terms{};
+  for (std::size_t distance = 0; distance < table_size; ++distance) {
+    const float power = simd::exp(-static_cast<float>(distance) * input.scale);
+    terms[distance] = convert<std::int32_t>(power * 0x1p30F);
+  }
+  terms[table_size] = convert<std::int32_t>(0x1p16 / output.scale + 0.5);
+  terms[table_size + 1] = output.zero;
+  return terms;
+}
+
+}  // namespace etch::quantised
+
+namespace etch::kernels::int8 {
+
+// One operand's part in a row. `end` is where its buffer stops.
+struct byte_row {
+  const std::int8_t* data;
+  index_t stride;
+  const std::int8_t* end;
+};
+
+// Unless W is a scalar, strides are 1, or 0 for an operand that is stretched.
+template <class W, bool Plain, bool StretchedA, bool StretchedB, class Operation>
+ETCH_INLINE void combine_row(std::int8_t* to, index_t stride, byte_row a, byte_row b,
+                             index_t length, const Operation& operation) {
+  const W first_a = W::splat(*a.data);
+  const W first_b = W::splat(*b.data);
+  const W multiplier = W::splat(operation.multiplier);
+  const auto step = [&](index_t at, int count) ETCH_LAMBDA {
+    const W left = StretchedA ? first_a : widen<W>(a.data + at * a.stride, count, a.end);
+    const W right = StretchedB ? first_b : widen<W>(b.data + at * b.stride, count, b.end);
+    rescale<Plain>(operation.sums(left, right), multiplier, operation.stage)
+        .narrow(to + at * stride, count);
+  };
+  index_t at = 0;
+  for (; at + W::lanes <= length; at += W::lanes) step(at, W::lanes);
+  if (W::lanes > 1 && at < length) step(at, static_cast<int>(length - at));
+}
+
+ETCH_INLINE void look_up_row(std::int8_t* to, index_t stride, byte_row from, index_t length,
+                             const std::int8_t* table) {
+  const std::int8_t* const middle = table - simd::lowest_byte;
+  for (index_t at = 0; at < length; ++at) to[at * stride] = middle[from.data[at * from.stride]];
+}
+
+ETCH_NOINLINE inline void softmax_row(std::int8_t* to, index_t stride, byte_row from,
+                                      index_t length, const std::int32_t* terms) {
+  std::int32_t peak = simd::lowest_byte;
+  for (index_t at = 0; at < length; ++at) {
+    peak = from.data[at * from.stride] > peak ? from.data[at * from.stride] : peak;
+  }
+  const auto power = [&](index_t at) {
+    return static_cast<std::uint64_t>(terms[peak - from.data[at * from.stride]]);
+  };
+  std::uint64_t total = 0;
+  for (index_t at = 0; at < length; ++at) total += power(at);
+  // Steps per unit of power, in units of 2^-47. The peak alone makes the total 2^30.
+  const std::uint64_t share =
+      (static_cast<std::uint64_t>(terms[quantised::table_size]) << 31U) / total;
+  for (index_t at = 0; at < length; ++at) {
+    const std::int64_t steps = shift_to_even(static_cast<std::int64_t>(power(at) * share), 47);
+    to[at * stride] = static_cast<std::int8_t>(
+        quantised::range{}.clamp(steps + terms[quantised::table_size + 1]));
+  }
+}
+
+}  // namespace etch::kernels::int8

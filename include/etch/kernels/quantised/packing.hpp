@@ -1,0 +1,210 @@
+// How an int8 layer's constants are stored: two arrays, each in the order in which it is read.
+//
+// `values` holds panels of `panel` filters. Within a panel, depth (taps, then channels) advances in
+// runs of `run` bytes, filter by filter. A depthwise layer has panels of `lanes` channels, tap by
+// tap. Padding is zero.
+//
+// `terms` holds a header and then, for every filter, its bias with the input's zero point folded
+// in; then every multiplier; then, unless the layer is plain, every weight zero point, negated.
+#pragma once
+
+#include "etch/kernels/quantised/rescaling.hpp"
+
+namespace etch::quantised {
+
+using simd::packing;
+
+// What a layer's kernels must be able to do. It is part of the type, so the rest costs no code.
+enum class form {
+  plain,    // weights without a zero point, the full range, and no careful rounding
+  general,  // any layer that gives bytes
+  sums,     // gives the int32 sums themselves
+};
+
+}  // namespace etch::quantised
+
+namespace etch::kernels::int8 {
+
+using quantised::form;
+using quantised::packing;
+
+struct tiling {
+  index_t panel;
+  index_t run;
+  index_t depth_step;  // depth is padded to a multiple of this
+  index_t rows;        // pixels gathered for one call of the product
+  index_t lanes;
+  index_t slack;  // how far a vector may reach past the last byte in use of a piece of scratch
+  bool widens;    // whether the product first copies its rows as int16
+};
+
+constexpr tiling tiling_of(packing order) {
+  constexpr tiling all[] = {
+      {4, 1, 1, 2, 4, 0, false},      // portable
+      {16, 2, 2, 24, 16, 32, true},   // desktop
+      {2, 1, 4, 4, 4, 4, true},       // arm_dsp
+      {4, 4, 4, 1, 4, 4, false},      // arm_dsp_one_row
+      {4, 16, 16, 8, 4, 16, false},   // helium
+      {64, 4, 4, 8, 64, 128, false},  // hvx
+  };
+  return all[static_cast<int>(order)];
+}
+
+namespace header {
+enum : int { input_zero, output_zero, low, high, bits, careful, asymmetric, size };
+}
+
+struct filter_bank {
+  packing order;
+  form kind;
+  index_t groups;
+  index_t filters;   // in all groups together
+  index_t channels;  // of one group
+  index_t taps;
+
+  [[nodiscard]] constexpr tiling tile() const { return tiling_of(order); }
+  [[nodiscard]] constexpr bool depthwise() const {
+    return groups > 1 && filters == groups && channels == 1;
+  }
+  [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
+  [[nodiscard]] constexpr index_t padded_depth() const {
+    return round_up(depth(), tile().depth_step);
+  }
+  [[nodiscard]] constexpr index_t group_filters() const { return filters / groups; }
+  [[nodiscard]] constexpr index_t group_values() const {
+    return round_up(group_filters(), tile().panel) * padded_depth();
+  }
+  [[nodiscard]] constexpr index_t value_count() const {
+    if (!depthwise()) return groups * group_values();
+    return round_up(filters, tile().lanes) * taps + max_of(tile().slack - tile().lanes, 0);
+  }
+  [[nodiscard]] constexpr index_t term_stride() const {
+    return depthwise() ? round_up(filters, tile().lanes)
+                       : filters - group_filters() + round_up(group_filters(), tile().lanes);
+  }
+  [[nodiscard]] constexpr index_t term_count() const {
+    return header::size + term_stride() * (kind == form::plain ? 2 : 3);
+  }
+
+  [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
+    const tiling by = tile();
+    if (depthwise()) return (filter / by.lanes * taps + k) * by.lanes + filter % by.lanes;
+    const index_t own = filter % group_filters();
+    return filter / group_filters() * group_values() + own / by.panel * by.panel * padded_depth() +
+           (k / by.run * by.panel + own % by.panel) * by.run + k % by.run;
+  }
+};
+
+// For filters of (count, channels / groups, window...).
+constexpr filter_bank bank_of(packing order, form kind, index_t groups, const dims& filters) {
+  index_t taps = 1;
+  for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
+  return {order, kind, groups, filters[0], filters[1], taps};
+}
+
+// One filter, as the model states it.
+struct filter_terms {
+  double factor = 1;  // input scale * weight scale / output scale
+  std::int64_t bias = 0;
+  std::int32_t zero = 0;
+};
+
+struct sum_range {
+  std::int64_t low;
+  std::int64_t high;
+};
+
+// The least and the greatest sum that any input can give.
+constexpr sum_range range_of_sums(const std::int8_t* weights, index_t depth,
+                                  const filter_terms& filter, std::int32_t input_zero) {
+  sum_range sums{filter.bias, filter.bias};
+  for (index_t k = 0; k < depth; ++k) {
+    const std::int64_t weight = weights[k] - filter.zero;
+    sums.low += weight * ((weight < 0 ? simd::highest_byte : simd::lowest_byte) - input_zero);
+    sums.high += weight * ((weight < 0 ? simd::lowest_byte : simd::highest_byte) - input_zero);
+  }
+  return sums;
+}
+
+// The least and the greatest byte that those sums give.
+constexpr quantised::range range_of_outputs(const sum_range& sums, double factor,
+                                            const output_stage& stage) {
+  const auto output = [&](std::int64_t sum) {
+    const double steps = static_cast<double>(sum) * factor;
+    return stage.limits.clamp(nearest_integer(steps < 0 ? -capped(-steps) : capped(steps)) +
+                              stage.zero);
+  };
+  return {output(sums.low), output(sums.high)};
+}
+
+struct packing_outcome {
+  bool fits = true;   // false: a sum could pass 32 bits, or a factor has too few bits left
+  bool plain = true;  // whether `form::plain` can hold the layer
+};
+
+// Packs `weights`, which are row-major (filters, channels / groups, window...), into zeroed arrays.
+// `terms_of(filter)` gives a `filter_terms`. Of `stage`, the zero point and the limits are read.
+template <class TermsOf>
+constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weights,
+                               TermsOf terms_of, std::int32_t input_zero, output_stage stage,
+                               std::int8_t* values, std::int32_t* terms) {
+  const index_t depth = bank.depth();
+  const auto sums_of = [&](index_t filter) {
+    return range_of_sums(weights + filter * depth, depth, terms_of(filter), input_zero);
+  };
+  const auto outputs_of = [&](index_t filter) {
+    return bank.kind == form::sums
+               ? quantised::range{}
+               : range_of_outputs(sums_of(filter), terms_of(filter).factor, stage);
+  };
+  stage.bits = 32;
+  for (index_t filter = 0; filter < bank.filters; ++filter) {
+    const std::int32_t bits = bits_for(terms_of(filter).factor);
+    const quantised::range outputs = outputs_of(filter);
+    if (outputs.low != outputs.high && bits < stage.bits) stage.bits = bits;
+  }
+  stage.careful = stage.bits < 32;
+
+  packing_outcome outcome;
+  bool asymmetric = false;
+  for (index_t filter = 0; filter < bank.filters; ++filter) {
+    std::int32_t* const own = terms + header::size + filter;
+    const quantised::range outputs = outputs_of(filter);
+    if (outputs.low == outputs.high) {
+      // A dead filter tends to have a vanishing factor and a bias near 2^31. Neither is needed.
+      own[0] = (outputs.low - stage.zero) * 4;
+      own[bank.term_stride()] = multiplier_for(0.25, stage.bits);
+      continue;
+    }
+    const filter_terms given = terms_of(filter);
+    std::int64_t bias = given.bias;
+    std::int64_t reach = 0;
+    for (index_t at = 0; at < depth; ++at) {
+      const std::int8_t weight = weights[filter * depth + at];
+      values[bank.position(filter, at % bank.taps * bank.channels + at / bank.taps)] = weight;
+      bias -= std::int64_t{input_zero} * (weight - given.zero);
+      reach += (max_of(weight, -weight) + max_of(given.zero, -given.zero)) * 128;
+    }
+    reach += bias < 0 ? -bias : bias;
+    // The multiplier is off by up to 2^-(bits + 1), which must stay within a quarter of a step.
+    const double largest_sum = capped(static_cast<double>(reach) * given.factor) / given.factor;
+    outcome.fits = outcome.fits && reach <= INT32_MAX &&
+                   (bank.kind == form::sums || largest_sum <= power_of_two(stage.bits - 1));
+    own[0] = static_cast<std::int32_t>(bias);
+    own[bank.term_stride()] = multiplier_for(given.factor, stage.bits);
+    if (bank.kind != form::plain) own[2 * bank.term_stride()] = -given.zero;
+    stage.careful = stage.careful || often_ties(own[bank.term_stride()], stage.bits);
+    asymmetric = asymmetric || given.zero != 0;
+  }
+  terms[header::input_zero] = input_zero;
+  terms[header::output_zero] = stage.zero;
+  terms[header::low] = stage.limits.low;
+  terms[header::high] = stage.limits.high;
+  terms[header::bits] = stage.bits;
+  terms[header::careful] = stage.careful ? 1 : 0;
+  terms[header::asymmetric] = asymmetric ? 1 : 0;
+  outcome.plain = !asymmetric && !stage.careful && stage.limits.is_full();
+  return outcome;
+}
+
+}  // namespace etch::kernels::int8

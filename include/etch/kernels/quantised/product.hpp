@@ -1,0 +1,154 @@
+// The int8 matrix product: rows of gathered patches by packed filters, finished in registers.
+#pragma once
+
+#include <type_traits>
+
+#include "etch/kernels/quantised/bytes.hpp"
+#include "etch/kernels/quantised/packing.hpp"
+
+namespace etch::kernels::int8 {
+
+template <form Kind>
+using output_of = std::conditional_t<Kind == form::sums, std::int32_t, std::int8_t>;
+
+// Where a kernel puts its sums: rows are pixels and columns are filters.
+template <form Kind, index_t TermStride, index_t RowStride, index_t ColumnStride>
+struct sink {
+  static constexpr form kind = Kind;
+
+  output_of<Kind>* output;
+  const std::int32_t* header;
+  const std::int32_t* terms;  // those of the first column
+
+  [[nodiscard]] ETCH_INLINE bool asymmetric() const {
+    return Kind != form::plain && header[header::asymmetric] != 0;
+  }
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
+    return W::load(terms + column);
+  }
+
+  // The constants of one vector of columns, held for every row.
+  template <class W>
+  struct columns {
+    output_of<Kind>* output;
+    const std::int32_t* weight_zeros;
+    W multipliers;
+    output_stage stage;
+    int count;
+
+    // What the weights' zero points add, given the sums of the inputs that met them.
+    [[nodiscard]] ETCH_INLINE W correction(W input_sums) const {
+      return input_sums * W::load(weight_zeros);
+    }
+    // `sums` include the bias.
+    ETCH_INLINE void write(index_t row, W sums) const {
+      if constexpr (Kind != form::sums) {
+        sums = rescale<Kind == form::plain>(sums, multipliers, stage);
+      }
+      put(output + row * RowStride, ColumnStride, sums, count);
+    }
+  };
+
+  template <class W>
+  [[nodiscard]] ETCH_INLINE columns<W> at(index_t column, index_t column_count) const {
+    return {output + column * ColumnStride,
+            terms + column + (Kind == form::plain ? 0 : 2 * TermStride),
+            W::load(terms + column + TermStride),
+            {header[header::output_zero],
+             {header[header::low], header[header::high]},
+             header[header::bits],
+             header[header::careful] != 0},
+            lanes_in_use<W>(column, column_count)};
+  }
+};
+
+// One call of a product. The type holds every loop count, and layers that agree share the code.
+// There are at most MaxRows rows, and exactly that many unless Ragged.
+template <packing Order, index_t Depth, index_t Filters, index_t PatchStride, index_t MaxRows,
+          bool Ragged, class Sink>
+struct product {
+  static constexpr packing order = Order;
+  static constexpr tiling tile = tiling_of(Order);
+  static constexpr index_t depth = Depth;
+  static constexpr index_t padded_depth = round_up(Depth, tile.depth_step);
+  static constexpr index_t filters = Filters;
+  static constexpr index_t patch_stride = PatchStride;
+  static constexpr index_t max_rows = MaxRows;
+
+  // Each has room for MaxRows. Rows past `rows()`, and depth past `depth`, hold any bytes.
+  const std::int8_t* patches;
+  std::int16_t* widened;
+  const std::int8_t* weights;
+  const std::int32_t* patch_sums;  // only for weights with zero points
+  index_t row_count;
+  Sink output;
+
+  [[nodiscard]] ETCH_INLINE index_t rows() const { return Ragged ? row_count : MaxRows; }
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
+    return output.template bias<W>(column);
+  }
+
+  // A function of (row, sums with their bias) that finishes one vector of columns.
+  template <class W>
+  [[nodiscard]] ETCH_INLINE auto writer(index_t column) const {
+    return [columns = output.template at<W>(column, Filters), used = rows(),
+            asymmetric = output.asymmetric(), inputs = patch_sums](index_t row, W sums)
+               ETCH_LAMBDA {
+                 if (row >= used) return;
+                 if (asymmetric) sums = sums + columns.correction(W::splat(inputs[row]));
+                 columns.write(row, sums);
+               };
+  }
+};
+
+// Reads every packing, in tiles of two rows by up to four filters.
+template <class Product>
+ETCH_NOINLINE void multiply_portably(const Product& job) {
+  constexpr tiling tile = Product::tile;
+  constexpr int rows = Product::max_rows % 2 == 0 ? 2 : 1;
+  using W = simd::word_array<static_cast<int>(min_of(tile.panel, 4))>;
+  for (index_t column = 0; column < Product::filters; column += W::lanes) {
+    const index_t lane = column % tile.panel;
+    const std::int8_t* const panel =
+        job.weights + (column - lane) * Product::padded_depth + lane * tile.run;
+    for (index_t first = 0; first < job.rows(); first += rows) {
+      const std::int8_t* const patches = job.patches + first * Product::patch_stride;
+      W sums[rows];
+      for (W& row : sums) row = job.template bias<W>(column);
+      for (index_t k = 0; k < Product::depth; ++k) {
+        const std::int8_t* const run = panel + k / tile.run * tile.run * tile.panel + k % tile.run;
+        const W weights = W::from([&](int at) ETCH_LAMBDA { return run[at * Product::tile.run]; });
+        ETCH_UNROLL
+        for (int row = 0; row < rows; ++row) {
+          sums[row] = sums[row] + weights * W::splat(patches[row * Product::patch_stride + k]);
+        }
+      }
+      const auto write = job.template writer<W>(column);
+      ETCH_UNROLL
+      for (int row = 0; row < rows; ++row) write(first + row, sums[row]);
+    }
+  }
+}
+
+template <class Integers, class Product>
+ETCH_INLINE void multiply(Product job) {
+  std::int32_t patch_sums[Product::max_rows];
+  if (job.output.asymmetric()) {
+    for (index_t row = 0; row < job.rows(); ++row) {
+      const std::int8_t* const patch = job.patches + row * Product::patch_stride;
+      std::int32_t sum = 0;
+      for (index_t k = 0; k < Product::depth; ++k) sum += patch[k];
+      patch_sums[row] = sum;
+    }
+    job.patch_sums = patch_sums;
+  }
+  if constexpr (Integers::multiplies(Product::order)) {
+    Integers::multiply(job);
+  } else {
+    multiply_portably(job);
+  }
+}
+
+}  // namespace etch::kernels::int8

@@ -1,0 +1,137 @@
+// Helium (MVE), the vector extension of the Cortex-M55 and M85: 128 bits, eight registers.
+#pragma once
+
+#include "etch/simd/portable.hpp"
+
+#if defined(__ARM_FEATURE_MVE) && !defined(__ARM_BIG_ENDIAN)
+#define ETCH_HAS_HELIUM 1  // NOLINT(cppcoreguidelines-macro-usage)
+
+#include <arm_mve.h>
+
+#include "etch/simd/helium_floats.hpp"
+
+namespace etch::simd {
+
+struct helium_words {
+  using W = helium_words;
+  static constexpr int lanes = 4;
+  static constexpr int loaded_bytes = lanes;
+
+  int32x4_t raw;
+
+  ETCH_INLINE static W splat(std::int32_t value) { return {vdupq_n_s32(value)}; }
+  ETCH_INLINE static W load(const std::int32_t* words) { return {vldrwq_s32(words)}; }
+  ETCH_INLINE static W widen(const std::int8_t* bytes) { return {vldrbq_s32(bytes)}; }
+  ETCH_INLINE void store(std::int32_t* to) const { vstrwq_s32(to, raw); }
+
+  // Each saturating narrowing leaves its results in the low part of their lanes. The other bytes
+  // are never stored.
+  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
+    int32x4_t bytes = raw;
+    asm("vqmovnb.s32 %q0, %q0\n\tvqmovnb.s16 %q0, %q0" : "+w"(bytes));
+    if (count == lanes) return vstrbq_s32(to, bytes);
+    vstrbq_p_s32(to, bytes, vctp32q(static_cast<std::uint32_t>(count)));
+  }
+
+  ETCH_INLINE friend W operator+(W a, W b) { return {vaddq_s32(a.raw, b.raw)}; }
+  ETCH_INLINE friend W operator*(W a, W b) { return {vmulq_s32(a.raw, b.raw)}; }
+  ETCH_INLINE static W max(W a, W b) { return {vmaxq_s32(a.raw, b.raw)}; }
+  ETCH_INLINE static W min(W a, W b) { return {vminq_s32(a.raw, b.raw)}; }
+  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
+    return {vaddq_n_s32(vrmulhq_s32(sums.raw, multipliers.raw), zero)};
+  }
+};
+
+struct helium_integers : portable_integers {
+  static constexpr packing preferred = packing::helium;
+
+  using words = helium_words;
+  using long_words = words;
+
+  using factor = words;
+  ETCH_INLINE static factor factor_at(const std::int8_t* weights) { return words::widen(weights); }
+  ETCH_INLINE static words multiply_add(words sums, const std::int8_t* inputs, factor weights) {
+    return sums + words::widen(inputs) * weights;
+  }
+
+  static constexpr index_t chunk = 16;
+  ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
+    vstrbq_s8(to, vldrbq_s8(from));
+  }
+
+  static constexpr bool multiplies(packing order) { return order == packing::helium; }
+
+  // One row by four filters, summed across the lanes into general registers: 9 instructions for 64
+  // products.
+  template <class Product>
+  ETCH_NOINLINE static void multiply(const Product& job) {
+    constexpr index_t depth = Product::padded_depth;
+    for (index_t column = 0; column < Product::filters; column += words::lanes) {
+      const words bias = job.template bias<words>(column);
+      const auto write = job.template writer<words>(column);
+      const std::int8_t* const panel = job.weights + column * depth;
+      const std::int8_t* patch = job.patches;
+      for (index_t row = 0, rows = job.rows(); row < rows; ++row, patch += Product::patch_stride) {
+        write(row, bias + dot_products<depth>(patch, panel));
+      }
+    }
+  }
+
+ private:
+  // In assembly, because compilers otherwise hoist the weights' loads and then spill them.
+  template <index_t Depth>
+  ETCH_INLINE static words dot_products(const std::int8_t* patch, const std::int8_t* panel) {
+    constexpr index_t later_steps = Depth / 16 - 1;
+    constexpr index_t body = 8;
+    std::int32_t a, b, c, d;  // NOLINT(readability-isolate-declaration)
+    int8x16_t inputs;
+    int8x16_t weights;
+    // NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#define ETCH_DOT(instruction, sum) \
+  "vldrb.8 %q[w], [%[panel]], #16\n\t" instruction " %[" #sum "], %q[x], %q[w]\n\t"
+#define ETCH_STEP(instruction, sums)                                                          \
+  asm volatile("vldrb.8 %q[x], [%[patch]], #16\n\t" ETCH_DOT(instruction, a)                  \
+                   ETCH_DOT(instruction, b) ETCH_DOT(instruction, c) ETCH_DOT(instruction, d) \
+               : [a] sums(a), [b] sums(b), [c] sums(c), [d] sums(d), [x] "=&w"(inputs),       \
+                 [w] "=&w"(weights), [patch] "+r"(patch), [panel] "+r"(panel)                 \
+               :                                                                              \
+               : "memory")
+    ETCH_STEP("vmlav.s8", "=&Te");
+    for (index_t trip = 0; trip < later_steps / body; ++trip) {
+      ETCH_UNROLL
+      for (index_t step = 0; step < body; ++step) ETCH_STEP("vmlava.s8", "+Te");
+    }
+    ETCH_UNROLL
+    for (index_t step = 0; step < later_steps % body; ++step) ETCH_STEP("vmlava.s8", "+Te");
+#undef ETCH_STEP
+#undef ETCH_DOT
+    // NOLINTEND(cppcoreguidelines-macro-usage)
+    int32x4_t sums;
+    asm("vmov %q0[2], %q0[0], %1, %3\n\tvmov %q0[3], %q0[1], %2, %4"
+        : "=w"(sums)
+        : "r"(a), "r"(b), "r"(c), "r"(d));
+    return {sums};
+  }
+};
+
+struct helium : portable {
+  static constexpr const char* name = "helium";
+  using integers = helium_integers;
+
+#if __ARM_FEATURE_MVE & 2
+  using floats = helium_floats;
+  // A product takes its input from a general register, so six of the eight vectors hold sums.
+  static constexpr int tile_rows = 3;
+  static constexpr int tile_vectors = 2;
+#endif
+};
+
+}  // namespace etch::simd
+
+#else
+
+namespace etch::simd {
+struct helium : portable {};
+}  // namespace etch::simd
+
+#endif

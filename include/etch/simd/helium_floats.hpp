@@ -1,0 +1,97 @@
+// Helium's vector of four floats. The vector unit flushes denormals to zero. It has no division or
+// square root, so those go lane by lane through the scalar unit, and stay exact.
+#pragma once
+
+#include "etch/simd/lanes.hpp"
+
+#if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
+
+#include <arm_mve.h>
+
+namespace etch::simd {
+
+// Four bits a lane.
+struct helium_mask {
+  using M = helium_mask;
+  mve_pred16_t bits;
+
+  ETCH_INLINE static M of(int bits) { return {static_cast<mve_pred16_t>(bits)}; }
+  ETCH_INLINE friend M operator&&(M a, M b) { return of(a.bits & b.bits); }
+  ETCH_INLINE friend M operator||(M a, M b) { return of(a.bits | b.bits); }
+  ETCH_INLINE friend M operator!=(M a, M b) { return of(a.bits ^ b.bits); }
+  ETCH_INLINE friend M operator!(M a) { return of(~a.bits); }
+};
+
+struct helium_floats : vector_tag {
+  using V = helium_floats;
+  using mask = helium_mask;
+  static constexpr int lanes = 4;
+
+  float32x4_t raw;
+
+  helium_floats() = default;
+  ETCH_INLINE helium_floats(float value) : raw(float32x4_t{value, value, value, value}) {}
+  ETCH_INLINE helium_floats(float32x4_t value) : raw(value) {}
+
+  ETCH_INLINE static V load(const float* from) { return vldrwq_f32(from); }
+  ETCH_INLINE static V load(const float* from, int count) {
+    return vldrwq_z_f32(from, first(count));
+  }
+  ETCH_INLINE void store(float* to) const { vstrwq_f32(to, raw); }
+  ETCH_INLINE void store(float* to, int count) const { vstrwq_p_f32(to, raw, first(count)); }
+
+  ETCH_INLINE friend V operator+(V a, V b) { return vaddq_f32(a.raw, b.raw); }
+  ETCH_INLINE friend V operator-(V a, V b) { return vsubq_f32(a.raw, b.raw); }
+  ETCH_INLINE friend V operator*(V a, V b) { return vmulq_f32(a.raw, b.raw); }
+  ETCH_INLINE friend V operator/(V a, V b) { return a.raw / b.raw; }
+  ETCH_INLINE friend V operator-(V a) { return vnegq_f32(a.raw); }
+
+  // Helium's "less" conditions hold for NaN, so only "greater" and "equal" are used.
+  ETCH_INLINE friend mask operator==(V a, V b) { return {vcmpeqq_f32(a.raw, b.raw)}; }
+  ETCH_INLINE friend mask operator!=(V a, V b) { return !(a == b); }
+  ETCH_INLINE friend mask operator>(V a, V b) { return {vcmpgtq_f32(a.raw, b.raw)}; }
+  ETCH_INLINE friend mask operator>=(V a, V b) { return {vcmpgeq_f32(a.raw, b.raw)}; }
+  ETCH_INLINE friend mask operator<(V a, V b) { return b > a; }
+  ETCH_INLINE friend mask operator<=(V a, V b) { return b >= a; }
+
+  ETCH_INLINE static V fma(V a, V b, V c) { return vfmaq_f32(c.raw, a.raw, b.raw); }
+  ETCH_INLINE static V select(mask which, V yes, V no) {
+    return vpselq_f32(yes.raw, no.raw, which.bits);
+  }
+  ETCH_INLINE static V abs(V a) { return vabsq_f32(a.raw); }
+  ETCH_INLINE static V sqrt(V a) {
+    return float32x4_t{simd::sqrt(a.raw[0]), simd::sqrt(a.raw[1]), simd::sqrt(a.raw[2]),
+                       simd::sqrt(a.raw[3])};
+  }
+  ETCH_INLINE static V copysign(V magnitude, V sign) {
+    return from_bits(vsliq_n_u32(bits(magnitude), vshrq_n_u32(bits(sign), 31), 31));
+  }
+  ETCH_INLINE static V nearest(V a) { return vrndnq_f32(a.raw); }
+
+  // vmaxnm and vminnm would drop a NaN in `value`.
+  ETCH_INLINE static V at_least(V value, V limit) { return select(limit > value, limit, value); }
+  ETCH_INLINE static V at_most(V value, V limit) { return select(value > limit, limit, value); }
+
+  ETCH_INLINE static V low_bits_to_exponent(V a) { return from_bits(vshlq_n_u32(bits(a), 23)); }
+  ETCH_INLINE static V exponent_field(V a) { return vcvtq_f32_u32(vshrq_n_u32(bits(a), 23)); }
+  ETCH_INLINE static V significand(V a) {
+    return from_bits(vsliq_n_u32(bits(a), vdupq_n_u32(127), 23));
+  }
+
+  template <class Combine>
+  ETCH_INLINE static float fold(V value, Combine combine) {
+    const float32x4_t lane = value.raw;
+    return combine(combine(float{lane[0]}, float{lane[2]}),
+                   combine(float{lane[1]}, float{lane[3]}));
+  }
+
+ private:
+  ETCH_INLINE static uint32x4_t bits(V a) { return vreinterpretq_u32_f32(a.raw); }
+  ETCH_INLINE static V from_bits(uint32x4_t a) { return vreinterpretq_f32_u32(a); }
+  ETCH_INLINE static mve_pred16_t first(int count) {
+    return vctp32q(static_cast<std::uint32_t>(count));
+  }
+};
+
+}  // namespace etch::simd
+#endif

@@ -1,0 +1,206 @@
+// Hexagon's HVX with 128-byte vectors, from V62. It serves int8; floats stay on the scalar core.
+#pragma once
+
+#include "etch/simd/portable.hpp"
+
+#if defined(__HVX__) && __HVX_LENGTH__ == 128 && __HVX_ARCH__ >= 62
+#define ETCH_HAS_HVX 1  // NOLINT(cppcoreguidelines-macro-usage)
+
+#include <hexagon_types.h>
+#include <hvx_hexagon_protos.h>
+
+namespace etch::simd {
+
+namespace hexagon {
+
+using vector = HVX_Vector;
+using pair = HVX_VectorPair;
+inline constexpr int vector_bytes = 128;
+
+// Clang turns a run of unaligned accesses into aligned ones, the last of which may lie wholly past
+// the buffer. Hiding the address keeps it from seeing the run.
+ETCH_INLINE vector load(const void* from) {
+  asm("" : "+r"(from));
+  return *static_cast<const HVX_UVector*>(from);
+}
+ETCH_INLINE void store(void* to, vector value) {
+  asm("" : "+r"(to));
+  *static_cast<HVX_UVector*>(to) = value;
+}
+ETCH_INLINE vector low(pair both) { return Q6_V_lo_W(both); }
+ETCH_INLINE vector high(pair both) { return Q6_V_hi_W(both); }
+
+// Masked stores are aligned, so the bytes are rotated into place and may take two.
+ETCH_INLINE void store_first(std::int8_t* to, vector value, int count) {
+  if (count == vector_bytes) return store(to, value);
+  const auto address = bit_cast<std::uintptr_t>(to);
+  const auto offset = static_cast<int>(address % vector_bytes);
+  auto* const line = bit_cast<vector*>(address - address % vector_bytes);
+  const vector rotated = Q6_V_vlalign_VVR(value, value, offset);
+  const HVX_VectorPred before = Q6_Q_vsetq_R(offset);
+  const HVX_VectorPred within = Q6_Q_vsetq2_R(offset + count);
+  if (offset + count <= vector_bytes) {
+    Q6_vmem_QRIV(Q6_Q_and_QQn(within, before), line, rotated);
+  } else {
+    Q6_vmem_QnRIV(before, line, rotated);
+    Q6_vmem_QRIV(within, line + 1, rotated);
+  }
+}
+
+}  // namespace hexagon
+
+// 64 lanes for each of Pairs. Widening instructions deal lanes out and narrowing ones shuffle them
+// back, so each pair is held as its even lanes and then its odd lanes.
+template <int Pairs>
+struct hvx_words {
+  using W = hvx_words;
+  using vector = hexagon::vector;
+  static constexpr int lanes = 64 * Pairs;
+
+  vector part[2 * Pairs];
+
+  template <class Each>
+  ETCH_INLINE static W from(Each each) {
+    W result;
+    ETCH_UNROLL
+    for (int at = 0; at < 2 * Pairs; ++at) result.part[at] = each(at);
+    return result;
+  }
+  template <class Each>
+  ETCH_INLINE static W from_pairs(Each each) {
+    return from([&](int at) ETCH_LAMBDA {
+      return at % 2 == 0 ? hexagon::low(each(at / 2)) : hexagon::high(each(at / 2));
+    });
+  }
+
+  ETCH_INLINE static W splat(std::int32_t value) {
+    return from([&](int /*at*/) ETCH_LAMBDA { return Q6_V_vsplat_R(value); });
+  }
+  ETCH_INLINE static W load(const std::int32_t* words) {
+    return from_pairs([&](int at) ETCH_LAMBDA {
+      return Q6_W_vdeal_VVR(hexagon::load(words + 64 * at + 32), hexagon::load(words + 64 * at),
+                            -4);
+    });
+  }
+  ETCH_INLINE void store(std::int32_t* to) const {
+    ETCH_UNROLL
+    for (int at = 0; at < Pairs; ++at) {
+      const hexagon::pair ordered = Q6_W_vshuff_VVR(part[2 * at + 1], part[2 * at], -4);
+      hexagon::store(to + 64 * at, hexagon::low(ordered));
+      hexagon::store(to + 64 * at + 32, hexagon::high(ordered));
+    }
+  }
+
+  // A load takes a whole vector, even where the lanes need half of one.
+  static constexpr int loaded_bytes = hexagon::vector_bytes;
+  ETCH_INLINE static W widen(const std::int8_t* bytes) {
+    const hexagon::pair halves = Q6_Wh_vunpack_Vb(hexagon::load(bytes));
+    return from_pairs([&](int at) ETCH_LAMBDA {
+      return Q6_Ww_vsxt_Vh(at == 0 ? hexagon::low(halves) : hexagon::high(halves));
+    });
+  }
+  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
+    const vector first = Q6_Vh_vsat_VwVw(part[1], part[0]);
+    const vector last = Q6_Vh_vsat_VwVw(part[2 * Pairs - 1], part[2 * Pairs - 2]);
+    hexagon::store_first(to, Q6_Vb_vpack_VhVh_sat(last, first), count);
+  }
+
+  ETCH_INLINE friend W operator+(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return Q6_Vw_vadd_VwVw(a.part[at], b.part[at]); });
+  }
+  ETCH_INLINE friend W operator*(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA {
+      return Q6_Vw_vmpyieacc_VwVwVuh(Q6_Vw_vmpyieo_VhVh(a.part[at], b.part[at]), a.part[at],
+                                     b.part[at]);
+    });
+  }
+  ETCH_INLINE static W max(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return Q6_Vw_vmax_VwVw(a.part[at], b.part[at]); });
+  }
+  ETCH_INLINE static W min(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return Q6_Vw_vmin_VwVw(a.part[at], b.part[at]); });
+  }
+
+  // The product is truncated to halves; averaging it with twice the zero point rounds it.
+  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
+    return from([&](int at) ETCH_LAMBDA {
+      const vector low = Q6_Vw_vmpye_VwVuh(sums.part[at], multipliers.part[at]);
+      const vector halves =
+          Q6_Vw_vmpyoacc_VwVwVh_s1_sat_shift(low, sums.part[at], multipliers.part[at]);
+      return Q6_Vw_vavg_VwVw_rnd(halves, Q6_V_vsplat_R(2 * zero));
+    });
+  }
+};
+
+struct hvx_integers : portable_integers {
+  static constexpr packing preferred = packing::hvx;
+
+  using words = hvx_words<1>;
+  using long_words = hvx_words<2>;
+
+  using factor = hexagon::vector;
+  ETCH_INLINE static factor factor_at(const std::int8_t* bytes) {
+    return hexagon::low(Q6_Wh_vunpack_Vb(hexagon::load(bytes)));
+  }
+  ETCH_INLINE static words multiply_add(words sums, const std::int8_t* inputs, factor weights) {
+    const hexagon::pair total = Q6_Ww_vmpyacc_WwVhVh(Q6_W_vcombine_VV(sums.part[1], sums.part[0]),
+                                                     factor_at(inputs), weights);
+    return {{hexagon::low(total), hexagon::high(total)}};
+  }
+
+  static constexpr index_t chunk = hexagon::vector_bytes;
+  ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
+    hexagon::store(to, hexagon::load(from));
+  }
+
+  static constexpr bool multiplies(packing order) { return order == packing::hvx; }
+
+  // Up to eight rows by 64 filters. `vrmpy` sums four depths for each of 32 filters.
+  template <class Product>
+  ETCH_NOINLINE static void multiply(const Product& job) {
+    constexpr index_t rows = Product::max_rows;
+    constexpr int halves = Product::filters > 32 ? 2 : 1;
+    // A single row may be the caller's own tensor, at any address.
+    const std::int8_t* const patches =
+        rows == 1 ? job.patches
+                  : static_cast<const std::int8_t*>(__builtin_assume_aligned(job.patches, 4));
+    const std::int8_t* weights = job.weights;
+    for (index_t column = 0; column < Product::filters; column += words::lanes) {
+      hexagon::vector sums[rows][2] = {};
+      for (index_t k = 0; k < Product::padded_depth; k += 4, weights += 4 * words::lanes) {
+        ETCH_UNROLL
+        for (index_t row = 0; row < rows; ++row) {
+          std::int32_t four = 0;
+          __builtin_memcpy(&four, patches + row * Product::patch_stride + k, sizeof four);
+          ETCH_UNROLL
+          for (int half = 0; half < halves; ++half) {
+            sums[row][half] = Q6_Vw_vrmpyacc_VwVbVb(sums[row][half], Q6_V_vsplat_R(four),
+                                                    hexagon::load(weights + half * chunk));
+          }
+        }
+      }
+      const words bias = job.template bias<words>(column);
+      const auto write = job.template writer<words>(column);
+      ETCH_UNROLL
+      for (index_t row = 0; row < rows; ++row) {
+        const hexagon::pair dealt = Q6_W_vdeal_VVR(sums[row][1], sums[row][0], -4);
+        write(row, bias + words{{hexagon::low(dealt), hexagon::high(dealt)}});
+      }
+    }
+  }
+};
+
+struct hvx : portable {
+  static constexpr const char* name = "hvx";
+  using integers = hvx_integers;
+};
+
+}  // namespace etch::simd
+
+#else
+
+namespace etch::simd {
+struct hvx : portable {};
+}  // namespace etch::simd
+
+#endif

@@ -1,0 +1,237 @@
+// int8 convolutions: the portable kernels against ONNX's definition, and the others against them.
+#pragma once
+
+#include "checks.hpp"
+
+namespace checks {
+
+using etch::quantised::form;
+using etch::quantised::packing;
+
+// A case names only what differs from this.
+struct plain_layer {
+  static constexpr index_t batch = 1, height = 5, width = 7, channels = 16, filters = 16,
+                           groups = 1;
+  static constexpr index_t rows = 3, columns = 3, stride = 1, dilation = 1, before = 1, after = 1;
+  static constexpr form kind = form::plain;
+  static constexpr float factor = 0.0007F;
+  static constexpr bool asymmetric = false, saturated = false, in_place = false;
+  static constexpr etch::quantised::range limits = {};
+  static constexpr packing packed_for = tested::integers::preferred;
+  using backend = tested;
+  using order = etch::channels_last_order;
+};
+
+struct pointwise_layer : plain_layer {
+  static constexpr index_t rows = 1, columns = 1, before = 0, after = 0;
+  static constexpr float factor = 0.003F;
+};
+
+template <class L>
+class convolution_check {
+  static constexpr index_t group_channels = L::channels / L::groups;
+  static constexpr etch::quantised::scaling input{1, -37};
+  static constexpr etch::quantised::scaling output{1, 11};
+
+  template <class Input, class Filters>
+  static auto convolve(const Input& x, const Filters& packed) {
+    return etch::quantised::conv<etch::strides<L::stride, L::stride>,
+                                 etch::dilations<L::dilation, L::dilation>,
+                                 etch::pads<L::before, L::before, L::after, L::after>>(x, packed);
+  }
+
+  etch::tensor<int8_t, L::batch, L::channels, L::height, L::width> x_;
+  etch::tensor<int8_t, L::filters, group_channels, L::rows, L::columns> weights_;
+  etch::quantised::scaling scales_[L::filters];
+  int32_t bias_[L::filters] = {};
+
+  void make_data() {
+    randomise(x_);
+    randomise(weights_);
+    if constexpr (L::saturated) {
+      for (int8_t& value : x_) value = -128;
+      for (int8_t& value : weights_) value = -128;
+    }
+    for (index_t filter = 0; filter < L::filters; ++filter) {
+      scales_[filter] = {L::factor * static_cast<float>(8 + filter % 9) / 12,
+                         L::asymmetric ? random_byte() : 0};
+      bias_[filter] = static_cast<int32_t>(random_bits() % 4001) - 2000;
+    }
+    if constexpr (L::filters > 2 && L::kind != form::sums) {
+      scales_[2].scale = 2e-8F;  // a dead filter
+      bias_[2] = INT32_MAX;
+    }
+  }
+
+  [[nodiscard]] std::int64_t sum_at(index_t item, index_t filter, index_t y, index_t x) const {
+    std::int64_t sum = bias_[filter];
+    const index_t first = filter / (L::filters / L::groups) * group_channels;
+    for (index_t tap = 0; tap < L::rows * L::columns; ++tap) {
+      const index_t row = y * L::stride - L::before + tap / L::columns * L::dilation;
+      const index_t column = x * L::stride - L::before + tap % L::columns * L::dilation;
+      if (row < 0 || row >= L::height || column < 0 || column >= L::width) continue;
+      for (index_t channel = 0; channel < group_channels; ++channel) {
+        sum +=
+            (x_(item, first + channel, row, column) - input.zero) *
+            (weights_(filter, channel, tap / L::columns, tap % L::columns) - scales_[filter].zero);
+      }
+    }
+    return sum;
+  }
+
+  template <class Result>
+  [[nodiscard]] bool follows_definition(const Result& result) const {
+    const index_t height = result.extent(2);
+    const index_t width = result.extent(3);
+    for (index_t at = 0; at < result.size(); ++at) {
+      const index_t filter = at / width / height % L::filters;
+      const std::int64_t sum =
+          sum_at(at / width / height / L::filters, filter, at / width % height, at % width);
+      const double exact = static_cast<double>(sum) * scales_[filter].scale + output.zero;
+      const int32_t got = result.data()[at];
+      if (L::kind == form::sums ? got != sum : !is_rounded(got, exact, L::limits)) return false;
+    }
+    return true;
+  }
+
+ public:
+  void run(const char* name) {
+    make_data();
+    const etch::quantised::layer layer{input, output, scales_, true, bias_, L::limits};
+    const auto plainly =
+        etch::quantised::pack<L::groups, L::kind, packing::portable>(weights_, layer);
+    static etch::tensor_for<decltype(convolve(x_, plainly.view()))> wanted;
+    assign_tightly<oracle>(wanted, convolve(x_, plainly.view()), fenced::side::end);
+    report(name, "portable follows the definition", follows_definition(wanted));
+
+    const auto packed = etch::quantised::pack<L::groups, L::kind, L::packed_for>(weights_, layer);
+    using filters = decltype(packed.view());
+    for (const fenced::side against : both_sides) {
+      const etch::view<const int8_t, filters::bank.value_count()> values(packed.view().values);
+      const etch::view<const int32_t, filters::bank.term_count()> terms(packed.view().terms);
+      const filters moved{fenced_copy<etch::row_major_order>(1, against, values).data(),
+                          fenced_copy<etch::row_major_order>(2, against, terms).data()};
+      const bool shares = L::in_place && against == fenced::side::start;
+      auto x = fenced_copy<typename L::order>(3, against, x_);
+      const auto source = convolve(x, moved);
+      if constexpr (L::in_place) {
+        static_assert(decltype(source)::operator_type::plan_for({}).works_in_place());
+        etch::basic_view<int8_t, etch::shape_of<decltype(wanted)>, typename L::order> y(x.data());
+        if (shares) {
+          assign_tightly<typename L::backend>(y, source, against);
+          report(name, "in place", gives<oracle, typename L::order>(y, wanted, against));
+          continue;
+        }
+      }
+      report(name, "equals portable",
+             gives<typename L::backend, typename L::order>(source, wanted, against));
+    }
+  }
+};
+
+template <class Layer>
+void check_layer(const char* name) {
+  static convolution_check<Layer> check;
+  check.run(name);
+}
+
+struct same_size : plain_layer {
+  static constexpr bool in_place = true;
+};
+struct first_layer : plain_layer {
+  static constexpr index_t channels = 3, filters = 9, height = 9, stride = 2, before = 0, batch = 2;
+};
+struct tall_window : plain_layer {
+  static constexpr index_t channels = 1, filters = 67, rows = 6, columns = 4, before = 4, width = 3;
+  static constexpr index_t stride = 2;
+};
+struct dilated_groups : plain_layer {
+  static constexpr index_t channels = 10, filters = 6, groups = 2, dilation = 2, before = 2;
+  using order = etch::row_major_order;
+};
+struct growing : pointwise_layer {
+  static constexpr index_t channels = 8, filters = 34;
+  static constexpr bool in_place = true;
+};
+struct shrinking : pointwise_layer {
+  static constexpr index_t channels = 157, filters = 5, height = 1, width = 13;
+  static constexpr bool in_place = true;
+  static constexpr float factor = 0.0005F;
+};
+struct skipping : pointwise_layer {
+  static constexpr index_t stride = 2, filters = 1, channels = 32;
+};
+struct one_row : pointwise_layer {
+  static constexpr index_t height = 1, width = 1, channels = 304, filters = 7;
+  static constexpr float factor = 0.0004F;
+  static constexpr packing packed_for = pointwise_layer::packed_for == packing::arm_dsp
+                                            ? packing::arm_dsp_one_row
+                                            : pointwise_layer::packed_for;
+};
+struct extreme_sums : pointwise_layer {
+  static constexpr index_t height = 3, width = 1, channels = 600, filters = 3;
+  static constexpr form kind = form::sums;
+  static constexpr bool saturated = true;
+};
+struct asymmetric_clamped : plain_layer {
+  static constexpr index_t channels = 5, filters = 11, height = 2;
+  static constexpr form kind = form::general;
+  static constexpr bool asymmetric = true;
+  static constexpr etch::quantised::range limits = {11, 90};
+};
+struct large_factors : pointwise_layer {
+  static constexpr index_t channels = 1, filters = 10;
+  static constexpr form kind = form::general;
+  static constexpr float factor = 0.6F;
+};
+struct depthwise : plain_layer {
+  static constexpr index_t channels = 70, filters = 70, groups = 70;
+  static constexpr float factor = 0.004F;
+  static constexpr bool in_place = true;
+};
+struct depthwise_strided : depthwise {
+  static constexpr index_t channels = 8, filters = 8, groups = 8, stride = 2, before = 0, batch = 2;
+};
+struct depthwise_asymmetric : depthwise {
+  static constexpr index_t channels = 3, filters = 3, groups = 3, rows = 4, columns = 7, before = 3;
+  static constexpr form kind = form::general;
+  static constexpr bool asymmetric = true, in_place = false;
+  using order = etch::row_major_order;
+};
+struct depthwise_line : depthwise {
+  static constexpr index_t channels = 13, filters = 13, groups = 13, height = 1, width = 30;
+  static constexpr index_t rows = 1, columns = 5, dilation = 3, before = 0, after = 0;
+};
+
+inline void check_convolutions() {
+  check_layer<same_size>("3x3");
+  check_layer<first_layer>("three channels, strided, two images");
+  check_layer<tall_window>("window past the image");
+  check_layer<dilated_groups>("dilated groups, planar");
+  check_layer<growing>("pointwise, growing");
+  check_layer<shrinking>("pointwise, shrinking");
+  check_layer<skipping>("pointwise, strided");
+  check_layer<one_row>("one row");
+  check_layer<extreme_sums>("int32 sums of extremes");
+  check_layer<asymmetric_clamped>("weight zero points and limits");
+  check_layer<large_factors>("factors above a half");
+  check_layer<depthwise>("depthwise");
+  check_layer<depthwise_strided>("depthwise, strided");
+  check_layer<depthwise_asymmetric>("depthwise, large window with zero points");
+  check_layer<depthwise_line>("depthwise, dilated line");
+}
+
+// Code for any target runs on any other, through the portable kernels.
+template <class Layer, packing Order>
+struct foreign : Layer {
+  static constexpr packing packed_for = Order;
+  using backend = oracle;
+};
+
+template <packing... Orders>
+void check_foreign_packings() {
+  (check_layer<foreign<tall_window, Orders>>("foreign packing"), ...);
+  (check_layer<foreign<depthwise, Orders>>("foreign depthwise packing"), ...);
+}
+
+}  // namespace checks

@@ -1,0 +1,57 @@
+// The back end's floats against the portable ones.
+#pragma once
+
+#include "checks.hpp"
+
+namespace checks {
+
+template <class Source>
+void check_floats(const char* name, const Source& source) {
+  static etch::tensor_for<Source> wanted;
+  assign_tightly<oracle>(wanted, source, fenced::side::end);
+  auto got = fenced_copy<etch::row_major_order>(0, fenced::side::end, wanted + 1);
+  assign_tightly<tested>(got, source, fenced::side::end);
+  bool close = true;
+  for (index_t at = 0; at < wanted.size(); ++at) {
+    const float a = got.data()[at];
+    const float b = wanted.data()[at];
+    // Fused multiply-adds and the order of sums differ between back ends.
+    close = close && (a == b || etch::simd::abs(a - b) <= 1e-5F * (1 + etch::simd::abs(b)) ||
+                      (etch::simd::is_nan(a) && etch::simd::is_nan(b)));
+  }
+  report(name, "agrees with portable", close);
+}
+
+template <index_t... Extents>
+auto random_floats(std::size_t area) {
+  etch::view<float, Extents...> values(
+      fenced::buffer<float, (Extents * ...)>(area, fenced::side::end));
+  for (float& value : values) value = static_cast<float>(random_byte()) / 50;
+  return values;
+}
+
+inline void check_floats() {
+  const auto x = random_floats<3, 13>(1);
+  const auto y = random_floats<3, 13>(2);
+  check_floats("softmax", etch::softmax(x));
+  check_floats("convolution", etch::relu(etch::conv<etch::pads<1, 1>>(etch::reshape<1, 3, 13>(x),
+                                                                      random_floats<11, 3, 3>(3))));
+  x(0, 1) = etch::simd::not_a_number;
+  x(1, 2) = etch::simd::infinity;
+  x(2, 3) = -0.0F;
+  check_floats("elementary functions", etch::log(x) + etch::sigmoid(y) * etch::exp(-x));
+  check_floats("rounding and roots", etch::round(x * 25) / etch::sqrt(etch::abs(y)));
+  check_floats("conditions", etch::where((x < y && !(x <= -1)) || x != x, etch::relu(x), y));
+  check_floats("NaN compares false", etch::where(x < y || x <= y || x >= y, y, -y));
+
+  // Results that IEEE 754 fixes, from whatever routines stand in for instructions on this core.
+  volatile float two = 2;
+  volatile double third = 1.0 / 3;
+  volatile std::int64_t large = -1000000000007;
+  report("scalar routines", "are exact",
+         etch::simd::sqrt<float>(two) == 0x1.6a09e6p0F && third * 0.7 == 1.0 / 3 * 0.7 &&
+             0.7 / third == 0.7 / (1.0 / 3) && third * 1e-310 == 1.0 / 3 * 1e-310 &&
+             5000000000036 / large == -5 && 5000000000036 % large == 1);
+}
+
+}  // namespace checks

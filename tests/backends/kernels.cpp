@@ -1,0 +1,47 @@
+// The kernel test, which test_kernels.py builds for every back end. The first byte of the request
+// says what to do.
+#include "convolution_checks.hpp"
+#include "elementwise_checks.hpp"
+#include "float_checks.hpp"
+
+namespace {
+
+// Shows that the fences work: this must not return.
+int touch_a_fence() {
+  const volatile std::int8_t* const last = fenced::buffer<std::int8_t, 1>(0, fenced::side::end);
+  static_cast<void>(last[1]);
+  return 0;
+}
+
+ETCH_NOINLINE void thousand_instructions() { asm volatile(".rept 1000\n nop\n .endr"); }
+
+int count_instructions() {
+  const std::uint64_t start = platform::now();
+  thousand_instructions();
+  const std::uint64_t count = platform::now() - start;
+  return platform::write(&count, sizeof count) ? 0 : 1;
+}
+
+}  // namespace
+
+int harness_main() {
+  char task = 0;
+  if (!platform::read(&task, 1)) return 1;
+  fenced::raise_fences();
+  if (task == 'f') return touch_a_fence();
+  if (task == 'c') return count_instructions();
+
+  using etch::quantised::packing;
+  constexpr const char* packings[] = {"portable", "desktop", "arm_dsp", "", "helium", "hvx"};
+  checks::say(packings[static_cast<int>(checks::tested::integers::preferred)]);
+  checks::say("\n");
+  checks::check_convolutions();
+  checks::check_elementwise();
+  checks::check_floats();
+#if defined(CHECK_FOREIGN_PACKINGS)
+  checks::check_foreign_packings<packing::desktop, packing::arm_dsp, packing::arm_dsp_one_row,
+                                 packing::helium, packing::hvx>();
+#endif
+  checks::say("done\n");
+  return 0;
+}

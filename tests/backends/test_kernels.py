@@ -1,0 +1,54 @@
+"""Runs one kernel test on every back end, on the host or in QEMU."""
+
+import platform
+import resource
+from pathlib import Path
+
+import pytest
+from bare import TOOLCHAINS, Program
+
+HOST = TOOLCHAINS["host"]
+NEON = {
+    "platform": HOST["platform"],
+    "compilers": [
+        {
+            "command": "aarch64-linux-gnu-g++",
+            "package": "g++-aarch64-linux-gnu",
+            "compile": ["-O1"],
+            "link": ["-static"],
+        }
+    ],
+    "emulator": {"package": "qemu-user", "command": ["qemu-aarch64"]},
+}
+# The name of a build, then its toolchain, which of the compilers, more flags, and its back end.
+BUILDS = {
+    "host": (HOST, 0, ["-DETCH_NO_XSIMD"], "desktop"),
+    "neon": (NEON, 0, ["-DETCH_NO_XSIMD"], "desktop"),
+    "cortex-m0": (TOOLCHAINS["cortex-m0"], 0, ["-O1"], "portable"),
+    "cortex-m4": (TOOLCHAINS["cortex-m4"], 0, [], "arm_dsp"),
+    "cortex-m55": (TOOLCHAINS["cortex-m55"], 0, [], "helium"),
+    "cortex-m55-other-compiler": (TOOLCHAINS["cortex-m55"], 1, [], "helium"),
+    "hexagon": (TOOLCHAINS["hexagon"], 0, [], "hvx"),
+}
+if platform.machine() == "x86_64":
+    CHECKED = ["-O0", "-fsanitize=undefined", "-fno-sanitize-recover", "-DCHECK_FOREIGN_PACKINGS"]
+    BUILDS["sse2"] = (HOST, 0, ["-DETCH_NO_XSIMD", "-march=x86-64", *CHECKED], "desktop")
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_kernels(build, tmp_path):
+    toolchain, rank, flags, backend = BUILDS[build]
+    source = Path(__file__).with_name("kernels.cpp")
+    program = Program(toolchain, toolchain["compilers"][rank], source, tmp_path, flags)
+
+    status, response = program.run(b"k")
+    lines = response.decode().splitlines()
+    assert [line for line in lines if not line.startswith("ok ")] == [backend, "done"], lines[-1]
+    assert status == 0
+
+    if build != "cortex-m0":
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        assert program.run(b"f")[0] != 0, "a read past a buffer has to fault"
+    if toolchain["platform"] != HOST["platform"]:
+        count = int.from_bytes(program.run(b"c")[1], "little")
+        assert 1000 <= count < 1250, "1000 instructions and one reading of the counter"
