@@ -10,3 +10,12 @@ target_compile_options(library_tests PRIVATE
 target_compile_definitions(library_tests PRIVATE ETCH_FAULT_HANDLER=throw_fault)
 target_link_options(library_tests PRIVATE -fsanitize=address,undefined)
 catch_discover_tests(library_tests TEST_PREFIX "library/")
+
+# The error bounds hold with and without a fused multiply-add, which the default flags of x86 lack.
+foreach(flags IN ITEMS native baseline)
+  add_executable(accuracy_${flags} accuracy.cpp)
+  target_compile_features(accuracy_${flags} PRIVATE cxx_std_20)
+  target_link_libraries(accuracy_${flags} PRIVATE etch::etch etch_warnings Catch2::Catch2WithMain)
+  target_compile_options(accuracy_${flags} PRIVATE -O2 $<$<STREQUAL:${flags},native>:-march=native>)
+  catch_discover_tests(accuracy_${flags} TEST_PREFIX "library/${flags}/")
+endforeach()

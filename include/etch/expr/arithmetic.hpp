@@ -3,7 +3,7 @@
 #pragma once
 
 #include "etch/expr/function.hpp"
-#include "etch/simd/math.hpp"
+#include "etch/simd/power.hpp"
 
 namespace etch::fn {
 
@@ -64,26 +64,31 @@ struct divide : on_numbers {
 };
 
 // Takes the sign of the dividend. For integers, x % 0 is 0.
-struct fmod : scalar_only<on_numbers> {
+struct fmod : on_numbers {
+  static constexpr int cost = costly;
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     if constexpr (is_integer<V>) {
       if (b == 0 || (std::is_signed_v<V> && b == static_cast<V>(-1))) return 0;
       return static_cast<V>(a % b);
-    } else if constexpr (std::is_same_v<V, float>) {
-      return __builtin_fmodf(a, b);
     } else {
-      return __builtin_fmod(a, b);
+      return simd::fmod(a, b);
     }
   }
 };
 
 // Takes the sign of the divisor.
-struct mod : scalar_only<on_numbers> {
+struct mod : on_numbers {
+  static constexpr int cost = costly;
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     const V rest = fmod::apply(a, b);
-    return rest != 0 && (rest > 0) != (b > 0) ? add::apply(rest, b) : rest;
+    if constexpr (is_integer<V>) {
+      return rest != 0 && (rest > 0) != (b > 0) ? add::apply(rest, b) : rest;
+    } else {
+      const auto opposed = rest * simd::copysign(V(1.0F), b) < V(0.0F);
+      return simd::copysign(simd::select(opposed, rest + b, rest), b);
+    }
   }
 };
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "etch/expr/arithmetic.hpp"
+#include "etch/simd/hyperbolic.hpp"
+#include "etch/simd/trigonometry.hpp"
 
 namespace etch::fn {
 
@@ -47,85 +49,86 @@ struct erf : elementary {
   }
 };
 
-struct sin : scalar_only<elementary> {
+struct sin : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return static_cast<V>(__builtin_sin(static_cast<double>(a)));
+    return simd::sin(a);
   }
 };
 
-struct cos : scalar_only<elementary> {
+struct cos : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return static_cast<V>(__builtin_cos(static_cast<double>(a)));
+    return simd::cos(a);
   }
 };
 
-struct tan : scalar_only<elementary> {
+struct tan : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return static_cast<V>(__builtin_tan(static_cast<double>(a)));
+    return simd::tan(a);
   }
 };
 
-struct asin : scalar_only<elementary> {
+struct asin : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return static_cast<V>(__builtin_asin(static_cast<double>(a)));
+    return simd::asin(a);
   }
 };
 
-struct acos : scalar_only<elementary> {
+struct acos : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return static_cast<V>(__builtin_acos(static_cast<double>(a)));
+    return simd::acos(a);
   }
 };
 
-struct atan : scalar_only<elementary> {
+struct atan : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return static_cast<V>(__builtin_atan(static_cast<double>(a)));
+    return simd::atan(a);
   }
 };
 
-struct sinh : scalar_only<elementary> {
+struct sinh : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return static_cast<V>(__builtin_sinh(static_cast<double>(a)));
+    return simd::sinh(a);
   }
 };
 
-struct cosh : scalar_only<elementary> {
+struct cosh : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return static_cast<V>(__builtin_cosh(static_cast<double>(a)));
+    return simd::cosh(a);
   }
 };
 
-struct asinh : scalar_only<elementary> {
+struct asinh : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return static_cast<V>(__builtin_asinh(static_cast<double>(a)));
+    return simd::asinh(a);
   }
 };
 
-struct acosh : scalar_only<elementary> {
+struct acosh : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return static_cast<V>(__builtin_acosh(static_cast<double>(a)));
+    return simd::acosh(a);
   }
 };
 
-struct atanh : scalar_only<elementary> {
+struct atanh : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return static_cast<V>(__builtin_atanh(static_cast<double>(a)));
+    return simd::atanh(a);
   }
 };
 
 // Integer powers wrap. A negative one truncates toward zero, so it is 0 unless the base is 1 or -1.
-struct pow : scalar_only<on_numbers> {
+struct pow : on_numbers {
+  static constexpr int cost = costly;
   template <class V>
   ETCH_INLINE static V apply(V base, V exponent) {
     if constexpr (is_integer<V>) {
@@ -137,8 +140,7 @@ struct pow : scalar_only<on_numbers> {
       }
       return result;
     } else {
-      return static_cast<V>(
-          __builtin_pow(static_cast<double>(base), static_cast<double>(exponent)));
+      return simd::pow(base, exponent);
     }
   }
 };

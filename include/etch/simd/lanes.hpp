@@ -91,6 +91,11 @@ ETCH_INLINE void scatter(T* to, index_t stride, V value, Count count) {
   for (int lane = 0; lane < lane_count<V>(count); ++lane) to[lane * stride] = values[lane];
 }
 
+// What a back end's vector may leave out.
+template <class V, class = void>
+inline constexpr bool has_any = false;
+template <class V>
+inline constexpr bool has_any<V, decltype(void(&V::any))> = true;
 template <class V, class = void>
 inline constexpr bool has_shuffle = false;
 template <class V>
@@ -280,6 +285,27 @@ ETCH_INLINE auto fold(V value, [[maybe_unused]] Combine combine) {
   } else {
     return value;
   }
+}
+
+// Whether a comparison holds in any lane.
+template <class V, class Mask>
+ETCH_INLINE bool any(Mask holds) {
+  if constexpr (!is_vector<V>) {
+    return holds;
+  } else if constexpr (has_any<V>) {
+    return V::any(holds);
+  } else {
+    return fold(select(holds, V(1.0F), V(0.0F)), [](auto a, auto b) { return a + b; }) != 0;
+  }
+}
+
+// The first 12 bits of the significand. The product of two such numbers is exact.
+template <class V>
+ETCH_INLINE V high_half(V value) {
+  float values[lanes<V>];
+  store(values, value);
+  for (float& each : values) each = bit_cast<float>(bit_cast<std::uint32_t>(each) & 0xFFFFF000U);
+  return load<V>(values);
 }
 
 // Replaces the lanes past `count` by `filler`.

@@ -24,6 +24,12 @@ ETCH_INLINE V clamp(V x, float low, float high) {
   return at_most(at_least(x, V(low)), V(high));
 }
 
+// The nearest whole number, for magnitudes below 2^22. It is cheaper than `nearest` on most cores.
+template <class V>
+ETCH_INLINE V rounded(V x) {
+  return (x + V(0x1.8p23F)) - V(0x1.8p23F);
+}
+
 namespace detail {
 
 // ln 2 in two parts. The first has few bits, so its product with an exponent is exact.
@@ -43,6 +49,40 @@ ETCH_INLINE V reduced_expm1(V x, V n) {
   return fma(tail, r * r, r);
 }
 
+// Two factors reach both the denormals and the last binade.
+template <class V>
+ETCH_INLINE V times_power_of_two(V x, V n) {
+  const V shifter(exponent_shifter);
+  const V half = fma(n, V(0.5F), shifter);
+  return x * low_bits_to_exponent(half) * low_bits_to_exponent(n - (half - shifter) + shifter);
+}
+
+// e^x 2^Power, without overflow on the way.
+template <int Power, class V>
+ETCH_INLINE V scaled_exp(V x) {
+  x = clamp(x, -104.0F, 90.0F);
+  const V n = fma(x, V(log2_e), V(exponent_shifter)) - V(exponent_shifter);
+  return times_power_of_two(reduced_expm1(x, n) + V(1.0F), Power == 0 ? n : n + V(float{Power}));
+}
+
+// A positive finite number as 2^exponent (1 + fraction), with the fraction in [-0.293, 0.415].
+template <class V>
+struct near_one {
+  V exponent;
+  V fraction;
+};
+
+template <class V>
+ETCH_INLINE near_one<V> around_one(V x) {
+  const auto denormal = x < V(0x1p-126F);
+  const V normal = select(denormal, x * V(0x1p24F), x);
+  const V mantissa = significand(normal);
+  const auto halve = mantissa > V(1.41421356F);
+  return {exponent_field(normal) - select(denormal, V(151.0F), V(127.0F)) +
+              select(halve, V(1.0F), V(0.0F)),
+          select(halve, mantissa * V(0.5F), mantissa) - V(1.0F)};
+}
+
 }  // namespace detail
 
 template <class V>
@@ -50,14 +90,7 @@ ETCH_INLINE V exp(V x) {
   if constexpr (std::is_same_v<V, double>) {
     return __builtin_exp(x);
   } else {
-    const V shifter(detail::exponent_shifter);
-    x = clamp(x, -104.0F, 89.0F);
-    const V n = fma(x, V(detail::log2_e), shifter) - shifter;
-    // 2^n in two factors reaches both the denormals and the last binade.
-    const V half = fma(n, V(0.5F), shifter);
-    const V first = low_bits_to_exponent(half);
-    const V second = low_bits_to_exponent(n - (half - shifter) + shifter);
-    return fma(detail::reduced_expm1(x, n), first, first) * second;
+    return detail::scaled_exp<0>(x);
   }
 }
 
@@ -80,7 +113,8 @@ ETCH_INLINE V expm1(V x) {
   if constexpr (std::is_same_v<V, double>) {
     return __builtin_expm1(x);
   } else {
-    return select(abs(x) < V(0.3465F), detail::reduced_expm1(x, V(0.0F)), exp(x) - V(1.0F));
+    const V small = detail::reduced_expm1(x, V(0.0F));
+    return copysign(select(abs(x) < V(0.3465F), small, exp(x) - V(1.0F)), x);
   }
 }
 
@@ -89,13 +123,7 @@ ETCH_INLINE V log(V x) {
   if constexpr (std::is_same_v<V, double>) {
     return __builtin_log(x);
   } else {
-    const auto denormal = x < V(0x1p-126F);
-    const V normal = select(denormal, x * V(0x1p24F), x);
-    const V mantissa = significand(normal);
-    const auto halve = mantissa > V(1.41421356F);
-    const V n = exponent_field(normal) - select(denormal, V(151.0F), V(127.0F)) +
-                select(halve, V(1.0F), V(0.0F));
-    const V r = select(halve, mantissa * V(0.5F), mantissa) - V(1.0F);  // in [-0.293, 0.415]
+    const auto [n, r] = detail::around_one(x);
     const V tail = polynomial(r, -0.5F, 0.333333313F, -0.250008225F, 0.200012356F, -0.166233018F,
                               0.14201504F, -0.131604999F, 0.127636611F, -0.0763632283F);
     const V finite = fma(n, V(detail::ln2_high), fma(tail, r * r, n * V(detail::ln2_low)) + r);

@@ -89,6 +89,7 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   ETCH_INLINE static V select(mask which, V yes, V no) {
     return ::xsimd::select(which, yes.raw, no.raw);
   }
+  ETCH_INLINE static bool any(mask holds) { return ::xsimd::any(holds); }
   ETCH_INLINE static V abs(V a) { return ::xsimd::abs(a.raw); }
   ETCH_INLINE static V sqrt(V a) { return ::xsimd::sqrt(a.raw); }
   ETCH_INLINE static V copysign(V magnitude, V sign) {
