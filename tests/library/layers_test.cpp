@@ -113,6 +113,17 @@ TEMPLATE_TEST_CASE("matmul matches its definition", "", etch::simd::portable, th
   check_matmul<TestType, 13, 300, 290>();
 }
 
+TEST_CASE("small static products broadcast their batches") {
+  const support::sample<float, etch::shape<2, 1, 9, 5>, etch::order<0, 1, 3, 2>> a(1);
+  const support::sample<float, etch::shape<3, 5, 19>> b(2);
+  const auto columns = etch::unsqueeze<1>(b.view);
+  CHECK(support::values_of(etch::matmul(a.view, b.view)) ==
+        support::values_of(etch::sum<3>(etch::unsqueeze<-1>(a.view) * columns)));
+  const auto narrow = etch::slice<2, 0, 3>(b.view);
+  CHECK(support::values_of(etch::matmul(a.view, narrow)) ==
+        support::values_of(etch::slice<3, 0, 3>(etch::matmul(a.view, b.view))));
+}
+
 TEST_CASE("matmul drops the axes that it added to vectors") {
   const etch::tensor<int, 2, 3> matrix{{1, 2, 3}, {4, 5, 6}};
   const etch::tensor<int, 3> column{1, 0, -1};

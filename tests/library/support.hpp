@@ -45,7 +45,7 @@ struct sample {
 template <class Expression>
 std::vector<etch::dtype_of<Expression>> values_of(const Expression& expression) {
   const auto result = etch::eval(expression);
-  return {result.begin(), result.end()};
+  return std::vector<etch::dtype_of<Expression>>(result.begin(), result.end());
 }
 
 inline bool is_close(double got, double wanted, double tolerance = 1e-4) {

@@ -150,11 +150,6 @@ ETCH_INLINE auto with_scratch(Body body) {
   }
 }
 
-template <class Node>
-struct order_in_memory {
-  static constexpr dims of(int /*rank*/) { return rules::memory_order(Node::layouts[0]); }
-};
-
 // A temporary that is laid out as the destination is lets both ways share their kernels.
 template <class Destination, class Source, bool Fills = fills<Destination, Source>>
 struct temporary_for {
@@ -208,7 +203,8 @@ struct assignment_on_stack {
         return evaluate<MayAlias>(state, destination, source);
       });
     }
-    if constexpr (MayAlias && bytes <= stack_scratch_limit) {
+    if constexpr (MayAlias && bytes <= stack_scratch_limit &&
+                  !buffers_itself<Destination, Source>) {
       if (!done) assign_through_temporary(destination, source);
     }
     static_cast<void>(done);
@@ -298,6 +294,9 @@ decltype(auto) element_at(const Node& node, const dims& indices) {
 }
 
 }  // namespace detail
+
+// The back end that `=` uses, such as "portable" or "fma3+avx2".
+inline constexpr const char* backend_name = simd::native::name;
 
 // The expression's value, in a tensor of its own.
 template <class Source, detail::if_operands<Source> = 0>

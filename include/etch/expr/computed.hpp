@@ -85,6 +85,12 @@ struct computed : node<computed<Operator, Operands...>> {
   }
 };
 
+// The storage order of a node's first slot.
+template <class Node>
+struct order_in_memory {
+  static constexpr dims of(int /*rank*/) { return rules::memory_order(Node::layouts[0]); }
+};
+
 // Its operand, evaluated into scratch.
 template <class Source, class Order>
 struct copy_operator : operator_defaults {

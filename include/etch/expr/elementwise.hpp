@@ -203,6 +203,30 @@ struct elementwise_kernel {
   }
 };
 
+// For a destination that clashes with an operand: the same loops, into `temporary` and back.
+template <class T, class Kernel, int Slots, int Rank>
+ETCH_NOINLINE void run_through(T* temporary, loop_nest<Slots, Rank> nest, addresses<Slots> start) {
+  const addresses<2> ends{{start.of[0], untyped(temporary)}};
+  loop_nest<2, Rank> back;
+  index_t stride = sizeof(T);
+  for (int loop = Rank - 1; loop >= 0; stride *= nest.extent[loop--]) {
+    back.extent[loop] = nest.extent[loop];
+    back.byte_stride[loop][0] = nest.byte_stride[loop][0];
+    back.byte_stride[loop][1] = nest.byte_stride[loop][0] = stride;
+  }
+  start.of[0] = ends.of[1];
+  Kernel{}(nest, start);
+  run_shared_rows<float, load<T>, accesses<access::strided, access::contiguous>, any_length>(back,
+                                                                                             ends);
+}
+
+template <class T, index_t Capacity, class Kernel, int Slots, int Rank>
+ETCH_NOINLINE void run_through_stack(const loop_nest<Slots, Rank>& nest,
+                                     const addresses<Slots>& start) {
+  T temporary[max_of(Capacity, 1)];
+  run_through<T, Kernel>(temporary, nest, start);
+}
+
 // Staging spends stack to spare a cache, which a microcontroller has too little of, or none.
 template <class Backend, class Program>
 inline constexpr bool may_tile =
@@ -232,6 +256,11 @@ struct elementwise {
       run_rows<typename kernel::V, program, modes, plan.length>(bound.template nest<plan>(extents),
                                                                 bound.start());
     }
+  }
+
+  ETCH_INLINE static void run_buffered(const bound_type& bound, const dims& extents) {
+    run_through_stack<typename Source::value_type, shape_type::capacity, kernel>(
+        bound.template nest<plan>(extents), bound.start());
   }
 };
 

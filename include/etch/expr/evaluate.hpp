@@ -121,7 +121,15 @@ ETCH_INLINE bool overwrites_operands(Context& context, const Destination& destin
   }
 }
 
-// With Guarded, gives up and returns false where the destination clashes with an operand.
+// Whether a clash can be settled with the operands as they are bound, nested operators included.
+template <class Destination, class Source>
+inline constexpr bool buffers_itself =
+    !runs_directly<Destination, Source> && !runs_as_epilogue<Destination, Source> &&
+    Source::scratch(1) + scratch_for<dtype_of<Source>>(shape_of<Destination>::capacity) <=
+        stack_scratch_limit;
+
+// With Guarded, returns false for a clash between the destination and an operand that it cannot
+// settle, having written nothing.
 template <bool Guarded = false, class Context, class Destination, class Source>
 ETCH_INLINE bool evaluate(Context& context, const Destination& destination, const Source& source) {
   if constexpr (runs_directly<Destination, Source>) {
@@ -137,13 +145,12 @@ ETCH_INLINE bool evaluate(Context& context, const Destination& destination, cons
     if constexpr (Guarded) {
       const auto& touched = footprints_of(bound, extents);
       if (touched.template clash<(fused ? Source::producer + 1 : no_slot)>(bound.start())) {
-        return false;
+        if constexpr (buffers_itself<Destination, Source>) {
+          elementwise<typename Context::backend, Destination, Source>::run_buffered(bound, extents);
+        }
+        return buffers_itself<Destination, Source>;
       }
       if constexpr (fused) {
-        if constexpr (Source::dynamic) {
-          // An operator cannot be stretched while it hosts an epilogue.
-          if (extents_of(source.producing_node()) != extents) fault(status::size_mismatch);
-        }
         if (source.producing_node().reads(touched.written(bound.start()))) return false;
       }
     }

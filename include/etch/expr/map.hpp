@@ -78,10 +78,13 @@ constexpr producer_place find_producer(node_forms operands, const dims& result) 
   return {};
 }
 
+// An operator that hosts an epilogue cannot be stretched, not even by a size found at run time.
 ETCH_NOINLINE constexpr status check_broadcast(std::initializer_list<dims> operands,
-                                               const dims& declared) {
+                                               const dims& declared, int producing_operand) {
   const rules::outcome all = broadcast_all(operands);
-  return require(all.ok && fits(all.extents, declared));
+  return require(
+      all.ok && fits(all.extents, declared) &&
+      (producing_operand == no_slot || operands.begin()[producing_operand] == all.extents));
 }
 
 template <class F, class Result, class Indices, class... Operands>
@@ -119,7 +122,7 @@ struct map<F, Result, std::integer_sequence<int, Index...>, Operands...>
     if (outcome != status::ok) return outcome;
     if constexpr ((!Operands::shape_type::is_static || ...) && sizeof...(Operands) > 1) {
       return check_broadcast({extents_of(operands.pack_item<Index, Operands>::value)...},
-                             shape_type::extents);
+                             shape_type::extents, place.operand);
     }
     return outcome;
   }

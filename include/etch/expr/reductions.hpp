@@ -128,19 +128,28 @@ inline constexpr axis_set named_or_all =
     sizeof...(Axes) == 0 ? all_axes(rank_of<Operand>)
                          : rules::as_set(dims_of<Axes...>, rank_of<Operand>);
 
-template <class F, bool Mean, index_t... Axes, class Operand>
-ETCH_INLINE auto reduce(Operand&& operand) {
+template <class F, bool Mean, axis_set Axes, class Operand>
+ETCH_INLINE auto reduce_over(Operand&& operand) {
   using T = dtype_of<Operand>;
   using wide = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
-  if constexpr (!has_axes<Operand, Axes...>() || !keeps_dtype_rules<F, T, Operand>()) {
+  if constexpr (!keeps_dtype_rules<F, T, Operand>()) {
     return ill_formed{};
   } else if constexpr (is_half<T> || (Mean && is_integer<T> && sizeof(T) < sizeof(wide))) {
     using accumulator = std::conditional_t<is_half<T>, float, wide>;
-    return cast<T>(reduce<F, Mean, Axes...>(cast<accumulator>(static_cast<Operand&&>(operand))));
+    return cast<T>(reduce_over<F, Mean, Axes>(cast<accumulator>(static_cast<Operand&&>(operand))));
   } else {
     using source = node_of<Operand>;
-    return computed<reduction<F, Mean, named_or_all<Operand, Axes...>, source>, source>(
+    return computed<reduction<F, Mean, Axes, source>, source>(
         as_node(static_cast<Operand&&>(operand)));
+  }
+}
+
+template <class F, bool Mean, index_t... Axes, class Operand>
+ETCH_INLINE auto reduce(Operand&& operand) {
+  if constexpr (has_axes<Operand, Axes...>()) {
+    return reduce_over<F, Mean, named_or_all<Operand, Axes...>>(static_cast<Operand&&>(operand));
+  } else {
+    return ill_formed{};
   }
 }
 

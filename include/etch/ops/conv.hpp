@@ -4,6 +4,7 @@
 
 #include "etch/kernels/convolution.hpp"
 #include "etch/kernels/depthwise.hpp"
+#include "etch/ops/channels.hpp"
 #include "etch/ops/weights.hpp"
 #include "etch/ops/window.hpp"
 
@@ -102,20 +103,6 @@ ETCH_INLINE auto conv(Input&& input, Weights&& weights) {
     return detail::computed<conv_operator, decltype(image), decltype(filters)>(image, filters);
   }
 }
-
-namespace detail {
-
-// A vector with one value per channel, shaped to broadcast against (batch, channels, spatial...).
-template <int Rank, class Vector>
-ETCH_INLINE auto per_channel(Vector&& values) {
-  if constexpr (rank_of<Vector> + 1 >= Rank || any_ill_formed<Vector>) {
-    return as_node(static_cast<Vector&&>(values));
-  } else {
-    return per_channel<Rank>(unsqueeze<-1>(static_cast<Vector&&>(values)));
-  }
-}
-
-}  // namespace detail
 
 // With one bias per filter.
 template <class... Options, class Input, class Weights, class Bias>

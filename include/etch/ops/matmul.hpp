@@ -2,6 +2,7 @@
 #pragma once
 
 #include "etch/kernels/matmul.hpp"
+#include "etch/kernels/small_product.hpp"
 #include "etch/ops/weights.hpp"
 
 namespace etch {
@@ -36,9 +37,48 @@ struct matmul_operator : operator_defaults {
     const auto rows = locate<const value_type>(context, left);
     if constexpr (is_packed_operand<Right>) {
       kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis], sink);
+    } else if constexpr (is_small<typename Context::backend>()) {
+      multiply_small<typename Context::backend>(
+          rows.data, locate<const value_type>(context, right).data, sink);
     } else {
       const auto columns = locate<const value_type>(context, right);
       kernels::matmul(context, rows, columns, sink);
+    }
+  }
+
+ private:
+  static constexpr int batch_rank = declared.rank - 2;
+  static constexpr index_t batches = element_count(rules::reduce(declared, ~all_axes(batch_rank)));
+
+  template <class Backend>
+  static constexpr bool is_small() {
+    const index_t columns = declared[column_axis];
+    const bool worth_splitting = Backend::workers > 1 && batches > 8;
+    return !Left::dynamic && !Right::dynamic && !worth_splitting &&
+           max_of(max_of(declared[batch_rank], depth), columns) <= kernels::small_matrix_extent &&
+           (columns == 1 || Right::layouts[0].strides[rank_of<Right> - 1] == 1);
+  }
+
+  template <class Node>
+  static constexpr dims strides_of =
+      rules::with_inserted(Node::layouts[0].strides, all_axes(declared.rank - rank_of<Node>), 0);
+
+  template <class Backend, class Sink>
+  ETCH_INLINE static void multiply_small(const value_type* left, const value_type* right,
+                                         const Sink& sink) {
+    for (index_t batch = 0; batch < batches; ++batch) {
+      index_t left_offset = 0;
+      index_t right_offset = 0;
+      index_t rest = batch;
+      ETCH_UNROLL
+      for (int axis = batch_rank - 1; axis >= 0; --axis) {
+        left_offset += rest % declared[axis] * strides_of<Left>[axis];
+        right_offset += rest % declared[axis] * strides_of<Right>[axis];
+        rest /= declared[axis];
+      }
+      kernels::small_product<Backend, declared[batch_rank], depth, declared[column_axis]>(
+          left + left_offset, strides_of<Left>[batch_rank], strides_of<Left>[column_axis],
+          right + right_offset, strides_of<Right>[batch_rank], sink, batch * declared[batch_rank]);
     }
   }
 };

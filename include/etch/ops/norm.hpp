@@ -60,18 +60,20 @@ struct norm_operator : shape_keeping_operator<Source, Scale, Bias, scalar<dtype_
   }
 };
 
-template <bool Centre, index_t... Axes, class Input, class Scale, class Bias>
-ETCH_INLINE auto norm(Input&& input, Scale&& scale, Bias&& bias,
-                      computed_as<dtype_of<Input>> epsilon) {
+template <bool Centre, axis_set Axes>
+struct over_axes {
+  template <class Source, class Scale, class Bias>
+  using operator_for = norm_operator<Centre, Axes, Source, Scale, Bias>;
+};
+
+template <class Kind, class Input, class Scale, class Bias>
+ETCH_INLINE auto make_norm(Input&& input, Scale&& scale, Bias&& bias,
+                           computed_as<dtype_of<Input>> epsilon) {
   using T = dtype_of<Input>;
   using wide = computed_as<T>;
   using scale_shape = shape_of<described<Scale>>;
   using bias_shape = shape_of<described<Bias>>;
-  if constexpr (sizeof...(Axes) == 0) {
-    return norm<Centre, -1>(static_cast<Input&&>(input), static_cast<Scale&&>(scale),
-                            static_cast<Bias&&>(bias), epsilon);
-  } else if constexpr (!has_axes<Input, Axes...>() ||
-                       !keeps_dtype_rules<fn::sqrt, T, Input, Scale, Bias>()) {
+  if constexpr (!keeps_dtype_rules<fn::sqrt, T, Input, Scale, Bias>()) {
     return ill_formed{};
   } else if constexpr (!rules::stretches_to(scale_shape::extents, shape_of<Input>::extents) ||
                        !rules::stretches_to(bias_shape::extents, shape_of<Input>::extents)) {
@@ -81,11 +83,23 @@ ETCH_INLINE auto norm(Input&& input, Scale&& scale, Bias&& bias,
     auto source = cast<wide>(static_cast<Input&&>(input));
     auto factor = cast<wide>(typed_node<T>(static_cast<Scale&&>(scale)));
     auto offset = cast<wide>(typed_node<T>(static_cast<Bias&&>(bias)));
-    using norm_operator = norm_operator<Centre, named_or_all<Input, Axes...>, decltype(source),
-                                        decltype(factor), decltype(offset)>;
+    using chosen =
+        typename Kind::template operator_for<decltype(source), decltype(factor), decltype(offset)>;
     return cast<T>(
-        computed<norm_operator, decltype(source), decltype(factor), decltype(offset), scalar<wide>>(
+        computed<chosen, decltype(source), decltype(factor), decltype(offset), scalar<wide>>(
             source, factor, offset, scalar<wide>(epsilon)));
+  }
+}
+
+template <bool Centre, index_t... Axes, class Input, class... Rest>
+ETCH_INLINE auto norm(Input&& input, Rest&&... rest) {
+  if constexpr (sizeof...(Axes) == 0) {
+    return norm<Centre, -1>(static_cast<Input&&>(input), static_cast<Rest&&>(rest)...);
+  } else if constexpr (has_axes<Input, Axes...>()) {
+    return make_norm<over_axes<Centre, named_or_all<Input, Axes...>>>(static_cast<Input&&>(input),
+                                                                      static_cast<Rest&&>(rest)...);
+  } else {
+    return ill_formed{};
   }
 }
 

@@ -1,7 +1,8 @@
-// MaxPool and AveragePool over one, two or three spatial axes. Global pooling is a reduction.
+// MaxPool and AveragePool over one, two or three spatial axes, and their global forms.
 #pragma once
 
 #include "etch/kernels/pooling.hpp"
+#include "etch/ops/channels.hpp"
 #include "etch/ops/window.hpp"
 
 namespace etch {
@@ -56,6 +57,15 @@ ETCH_INLINE auto pool(Input&& input) {
   }
 }
 
+template <class F, bool Mean, class Input>
+ETCH_INLINE auto global_pool(Input&& input) {
+  if constexpr (has_rank_from<Input, 3>()) {
+    return reduce_over<F, Mean, spatial_axes<Input>>(static_cast<Input&&>(input));
+  } else {
+    return ill_formed{};
+  }
+}
+
 }  // namespace detail
 
 // Options: window, strides, pads, dilations, ceil_mode, same_upper, same_lower.
@@ -76,6 +86,17 @@ ETCH_INLINE auto average_pool(Input&& input) {
                             ? kernels::pooling::average_with_padding
                             : kernels::pooling::average;
   return detail::pool<kind, Options...>(static_cast<Input&&>(input));
+}
+
+// Over all the spatial axes, which stay with extent 1.
+template <class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto global_average_pool(Input&& input) {
+  return detail::global_pool<fn::add, true>(static_cast<Input&&>(input));
+}
+
+template <class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto global_max_pool(Input&& input) {
+  return detail::global_pool<fn::max, false>(static_cast<Input&&>(input));
 }
 
 }  // namespace etch

@@ -1,0 +1,79 @@
+// Products of small static matrices, where setting up the general kernel would take longer than
+// the sums. Every size is a constant, and both operands are read where they lie.
+#pragma once
+
+#include "etch/core/layout.hpp"
+#include "etch/simd/portable.hpp"
+
+namespace etch::kernels {
+
+inline constexpr index_t small_matrix_extent = 32;
+
+template <class V, index_t Rows, index_t Columns, index_t Depth, class T, class Sink>
+ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step, const T* right,
+                            index_t right_step, const Sink& sink, index_t first_row,
+                            index_t first_column) {
+  constexpr int lanes = simd::lanes<V>;
+  constexpr int vectors = ceil_div(Columns, lanes);
+  const auto each_vector = [](auto body) ETCH_LAMBDA {
+    ETCH_UNROLL
+    for (int vector = 0; vector < Columns / lanes; ++vector) body(vector, simd::whole{});
+    if constexpr (Columns % lanes != 0) body(vectors - 1, int{Columns % lanes});
+  };
+  V sums[Rows][vectors];
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA { sums[row][vector] = V(T{}); });
+  }
+  ETCH_UNROLL_BY_FOUR
+  for (index_t k = 0; k < Depth; ++k) {
+    V weights[vectors];
+    each_vector([&](int vector, auto count) ETCH_LAMBDA {
+      weights[vector] = simd::load<V>(right + k * right_step + vector * lanes, count);
+    });
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const V input(left[row * row_stride + k * left_step]);
+      each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA {
+        sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
+      });
+    }
+  }
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    const auto writer = sink.row(first_row + row);
+    each_vector([&](int vector, auto count) ETCH_LAMBDA {
+      writer.put(first_column + vector * lanes, sums[row][vector], count);
+    });
+  }
+}
+
+// Calls `body(first, size)` for pieces of Length, where each size is an integral_constant.
+template <index_t Length, index_t Piece, class Body>
+ETCH_INLINE void for_each_piece(Body body) {
+  if constexpr (Length >= Piece) {
+    for (index_t first = 0; first + Piece <= Length; first += Piece) {
+      body(first, std::integral_constant<index_t, Piece>{});
+    }
+  }
+  if constexpr (Length % Piece != 0) {
+    body(Length - Length % Piece, std::integral_constant<index_t, Length % Piece>{});
+  }
+}
+
+// The right operand's rows are contiguous.
+template <class Backend, index_t Rows, index_t Depth, index_t Columns, class T, class Sink>
+ETCH_INLINE void small_product(const T* left, index_t row_stride, index_t left_step, const T* right,
+                               index_t right_step, const Sink& sink, index_t first_row) {
+  using V = simd::fitted<simd::vector_of<Backend, T>, Columns>;
+  constexpr index_t vectors = min_of(ceil_div(Columns, simd::lanes<V>), 2);
+  for_each_piece<Rows, 8 / vectors>([&](index_t top, auto height) ETCH_LAMBDA {
+    for_each_piece<Columns, vectors * simd::lanes<V>>([&](index_t first, auto width) ETCH_LAMBDA {
+      small_tile<V, decltype(height)::value, decltype(width)::value, Depth>(
+          left + top * row_stride, row_stride, left_step, right + first, right_step, sink,
+          first_row + top, first);
+    });
+  });
+}
+
+}  // namespace etch::kernels

@@ -1,0 +1,38 @@
+// What the operators over (batch, channels, spatial...) share.
+#pragma once
+
+#include "etch/expr/views.hpp"
+
+namespace etch::detail {
+
+// A vector with one value per channel, shaped to broadcast against (batch, channels, spatial...).
+// A literal stays as it is.
+template <int Rank, class Vector>
+ETCH_INLINE auto per_channel(Vector&& values) {
+  if constexpr (!is_expression<Vector>) {
+    return values;
+  } else if constexpr (rank_of<Vector> + 1 < Rank && !any_ill_formed<Vector>) {
+    constexpr axis_set added = all_axes(Rank - 1) & ~all_axes(rank_of<Vector>);
+    return rearranged<axes_with<rank_of<Vector>, added>>(static_cast<Vector&&>(values));
+  } else {
+    return as_node(static_cast<Vector&&>(values));
+  }
+}
+
+template <class Input>
+inline constexpr axis_set spatial_axes = all_axes(rank_of<Input>) & ~all_axes(2);
+
+template <class Shape>
+constexpr void too_few_axes_in() {
+  static_assert(sizeof(Shape) == 0, "etch: this operator takes (batch, channels, spatial axes...)");
+}
+
+// Whether Input is well formed and has at least Least axes; reports it if it has fewer.
+template <class Input, int Least>
+constexpr bool has_rank_from() {
+  if constexpr (rank_of<Input> < Least && !any_ill_formed<Input>)
+    too_few_axes_in<shape_of<Input>>();
+  return rank_of<Input> >= Least;
+}
+
+}  // namespace etch::detail
