@@ -13,6 +13,7 @@
 #include "etch/ops/matmul.hpp"
 #include "etch/ops/norm.hpp"
 #include "etch/ops/pad.hpp"
+#include "etch/ops/planned.hpp"
 #include "etch/ops/pool.hpp"
 #include "etch/ops/quantised/conv.hpp"
 #include "etch/ops/quantised/convert.hpp"

@@ -1,0 +1,66 @@
+// ONNX's element types, as run-time values.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "etch/core/element.hpp"
+
+namespace etch::importer {
+
+// The numbers are those of ONNX's TensorProto.DataType.
+enum class DType {
+  float32 = 1,
+  uint8 = 2,
+  int8 = 3,
+  uint16 = 4,
+  int16 = 5,
+  int32 = 6,
+  int64 = 7,
+  boolean = 9,
+  float16 = 10,
+  float64 = 11,
+  uint32 = 12,
+  uint64 = 13,
+  bfloat16 = 16,
+};
+
+// Calls `f(T{})` with the C++ type of `type`.
+template <class F>
+decltype(auto) with_type(DType type, F&& f) {
+  // clang-format off
+  switch (type) {
+    case DType::uint8: return f(std::uint8_t{});
+    case DType::int8: return f(std::int8_t{});
+    case DType::uint16: return f(std::uint16_t{});
+    case DType::int16: return f(std::int16_t{});
+    case DType::int32: return f(std::int32_t{});
+    case DType::int64: return f(std::int64_t{});
+    case DType::boolean: return f(bool{});
+    case DType::float16: return f(float16{});
+    case DType::float64: return f(double{});
+    case DType::uint32: return f(std::uint32_t{});
+    case DType::uint64: return f(std::uint64_t{});
+    case DType::bfloat16: return f(bfloat16{});
+    case DType::float32: break;
+  }
+  // clang-format on
+  return f(float{});
+}
+
+std::optional<DType> supported_type(std::int64_t onnx_code);
+// Refuses a type that etch does not have, by its name.
+DType type_from_onnx(std::int64_t onnx_code);
+
+std::string_view name_of(DType type);  // as ONNX spells it
+std::string cpp_type(DType type);
+std::string c_type(DType type);  // halves are their bits
+std::int64_t size_of(DType type);
+bool is_floating(DType type);
+bool is_integral(DType type);  // bool is neither
+bool is_half_precision(DType type);
+
+inline std::string_view format_as(DType type) { return name_of(type); }
+
+}  // namespace etch::importer

@@ -1,0 +1,357 @@
+#include "base/extent.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+#include "base/error.hpp"
+#include "etch/core/dims.hpp"
+
+namespace etch::importer {
+
+struct Extent::Atom {
+  enum Kind { symbol, quotient, minimum, maximum, broadcast } kind;
+  std::shared_ptr<Symbol> variable;
+  Extent left;
+  Extent right;
+  Interval interval;
+  std::string key;
+};
+
+namespace {
+
+using Atom = Extent::Atom;
+
+// Symbols with few enough values between them are simply tried, which proves whatever is true.
+constexpr std::int64_t most_trials = 1 << 16;
+constexpr std::size_t longest_form = 1 << 16;
+
+[[noreturn]] void overflow() { refuse("a size computed from the shapes does not fit in 64 bits"); }
+
+std::int64_t plus(std::int64_t a, std::int64_t b) {
+  if (__builtin_add_overflow(a, b, &a)) overflow();
+  return a;
+}
+
+std::int64_t times(std::int64_t a, std::int64_t b) {
+  if (__builtin_mul_overflow(a, b, &a)) overflow();
+  return a;
+}
+
+std::int64_t divided(std::int64_t a, std::int64_t b) {
+  return b == 0 ? 0 : b == -1 ? times(a, -1) : etch::floor_div(a, b);
+}
+
+Interval corners(Interval a, Interval b, std::int64_t (*f)(std::int64_t, std::int64_t)) {
+  const auto [low, high] = std::minmax({f(a.lowest, b.lowest), f(a.lowest, b.highest),
+                                        f(a.highest, b.lowest), f(a.highest, b.highest)});
+  return {low, high};
+}
+
+// Calls `visit(value)` for every valuation until it returns false. Does nothing if they are too
+// many.
+template <class Visit>
+bool try_all(const Extent& extent, Visit visit) {
+  const std::vector<Symbol*> symbols = extent.symbols();
+  std::int64_t trials = 1;
+  for (const Symbol* symbol : symbols) {
+    trials *= std::min(symbol->highest - symbol->lowest, most_trials) + 1;
+    if (trials > most_trials) return false;
+  }
+  std::int64_t trial = 0;
+  const Extent::Valuation value_of = [&](const Symbol& wanted) {
+    // From both ends inward, where counterexamples tend to be.
+    std::int64_t rest = trial % 2 == 0 ? trial / 2 : trials - 1 - trial / 2;
+    for (const Symbol* symbol : symbols) {
+      const std::int64_t choices = symbol->highest - symbol->lowest + 1;
+      if (symbol == &wanted) return symbol->lowest + rest % choices;
+      rest /= choices;
+    }
+    return std::int64_t{0};
+  };
+  for (; trial < trials; ++trial) {
+    if (!visit(extent.evaluate(value_of))) return false;
+  }
+  return true;
+}
+
+const auto by_key = [](const auto& a, const auto& b) { return a->key < b->key; };
+
+}  // namespace
+
+Extent::Extent(std::int64_t value) {
+  if (value != 0) terms_.push_back({value, {}});
+}
+
+Extent::Extent(const std::shared_ptr<Symbol>& symbol)
+    : terms_{{1,
+              {std::make_shared<Atom>(
+                  Atom{Atom::symbol, symbol, 0, 0, {}, fmt::format("s{:04}", symbol->id)})}}} {}
+
+Extent Extent::from_terms(std::vector<Term> terms) {
+  const auto before = [](const Term& a, const Term& b) {
+    if (a.factors.size() != b.factors.size()) return a.factors.size() > b.factors.size();
+    return std::ranges::lexicographical_compare(a.factors, b.factors, by_key);
+  };
+  if (terms.size() > longest_form / 64) refuse("a size computed from the shapes is too involved");
+  std::ranges::sort(terms, before);
+  Extent result;
+  for (Term& term : terms) {
+    if (!result.terms_.empty() && !before(result.terms_.back(), term)) {
+      result.terms_.back().coefficient = plus(result.terms_.back().coefficient, term.coefficient);
+    } else {
+      result.terms_.push_back(std::move(term));
+    }
+  }
+  std::erase_if(result.terms_, [](const Term& term) { return term.coefficient == 0; });
+  return result;
+}
+
+Extent Extent::from_atom(Atom atom) {
+  if (atom.interval.lowest == atom.interval.highest) return atom.interval.lowest;
+  atom.key =
+      fmt::format("{}({},{})", static_cast<int>(atom.kind), atom.left.key(), atom.right.key());
+  if (atom.key.size() > longest_form) refuse("a size computed from the shapes is too involved");
+  return from_terms({{1, {std::make_shared<Atom>(std::move(atom))}}});
+}
+
+bool Extent::is_constant() const { return terms_.empty() || terms_.front().factors.empty(); }
+
+std::int64_t Extent::constant() const {
+  if (!is_constant()) {
+    refuse("the size {} varies at run time, and here it must be fixed: use --dim NAME=N", text());
+  }
+  return terms_.empty() ? 0 : terms_.front().coefficient;
+}
+
+const Atom* Extent::as_atom() const {
+  const bool single =
+      terms_.size() == 1 && terms_[0].coefficient == 1 && terms_[0].factors.size() == 1;
+  return single ? terms_[0].factors[0].get() : nullptr;
+}
+
+Interval Extent::interval() const {
+  Interval sum{0, 0};
+  for (const Term& term : terms_) {
+    Interval product{term.coefficient, term.coefficient};
+    for (const auto& atom : term.factors) {
+      const Symbol* symbol = atom->variable.get();
+      product = corners(product,
+                        symbol ? Interval{symbol->lowest, symbol->highest} : atom->interval, times);
+    }
+    sum = {plus(sum.lowest, product.lowest), plus(sum.highest, product.highest)};
+  }
+  return sum;
+}
+
+Interval Extent::range() const {
+  const auto varying =
+      std::ranges::count_if(terms_, [](const Term& term) { return !term.factors.empty(); });
+  const bool cancels = varying > 1 && std::ranges::any_of(terms_, [](const Term& term) {
+                         return term.coefficient < 0 && !term.factors.empty();
+                       });
+  if (cancels) {
+    Interval exact{std::numeric_limits<std::int64_t>::max(),
+                   std::numeric_limits<std::int64_t>::min()};
+    const auto widen = [&](std::int64_t value) {
+      exact = {std::min(exact.lowest, value), std::max(exact.highest, value)};
+      return true;
+    };
+    if (try_all(*this, widen)) return exact;
+  }
+  return interval();
+}
+
+std::int64_t Extent::bound() const { return std::max<std::int64_t>(range().highest, 0); }
+
+std::vector<Symbol*> Extent::symbols() const {
+  std::vector<Symbol*> all;
+  for (const Term& term : terms_) {
+    for (const auto& atom : term.factors) {
+      if (atom->variable) all.push_back(atom->variable.get());
+      for (const Extent* side : {&atom->left, &atom->right}) {
+        std::ranges::copy(side->symbols(), std::back_inserter(all));
+      }
+    }
+  }
+  std::ranges::sort(all, {}, &Symbol::id);
+  all.erase(std::ranges::unique(all).begin(), all.end());
+  return all;
+}
+
+std::int64_t Extent::evaluate(const Valuation& value_of) const {
+  const auto atom_value = [&](const Atom& atom) {
+    if (atom.variable) return value_of(*atom.variable);
+    const std::int64_t a = atom.left.evaluate(value_of);
+    const std::int64_t b = atom.right.evaluate(value_of);
+    if (atom.kind == Atom::quotient) return divided(a, b);
+    if (atom.kind == Atom::broadcast) return a == 1 ? b : a;
+    return atom.kind == Atom::minimum ? std::min(a, b) : std::max(a, b);
+  };
+  std::int64_t sum = 0;
+  for (const Term& term : terms_) {
+    std::int64_t product = term.coefficient;
+    for (const auto& atom : term.factors) product = times(product, atom_value(*atom));
+    sum = plus(sum, product);
+  }
+  return sum;
+}
+
+std::string Extent::print(const Naming& name_of, bool as_code) const {
+  if (is_constant()) return std::to_string(constant());
+  static constexpr const char* functions[2][5] = {
+      {"", "floor_div", "min", "max", "broadcast"},
+      {"", "etch::size_quotient", "etch::min_of", "etch::max_of", "etch::broadcast_extent"}};
+  std::string text;
+  for (const Term& term : terms_) {
+    std::vector<std::string> factors;
+    const std::string magnitude =
+        std::to_string(term.coefficient).substr(term.coefficient < 0 ? 1 : 0);
+    if (magnitude != "1" || term.factors.empty()) factors.push_back(magnitude);
+    for (const auto& atom : term.factors) {
+      factors.push_back(atom->variable
+                            ? name_of(*atom->variable)
+                            : fmt::format("{}({}, {})", functions[as_code ? 1 : 0][atom->kind],
+                                          atom->left.print(name_of, as_code),
+                                          atom->right.print(name_of, as_code)));
+    }
+    const char* sign =
+        term.coefficient < 0 ? (text.empty() ? "-" : " - ") : (text.empty() ? "" : " + ");
+    text += fmt::format("{}{}", sign, fmt::join(factors, " * "));
+  }
+  return text;
+}
+
+std::string Extent::text() const {
+  return print([](const Symbol& symbol) { return symbol.name; }, false);
+}
+
+std::string Extent::code(const Naming& name_of) const { return print(name_of, true); }
+
+std::string Extent::key() const {
+  std::string text;
+  for (const Term& term : terms_) {
+    text += '+' + std::to_string(term.coefficient);
+    for (const auto& atom : term.factors) text += '*' + atom->key;
+  }
+  return text;
+}
+
+bool operator==(const Extent& a, const Extent& b) {
+  return std::ranges::equal(a.terms_, b.terms_, [](const auto& x, const auto& y) {
+    return x.coefficient == y.coefficient &&
+           std::ranges::equal(x.factors, y.factors, {}, &Atom::key, &Atom::key);
+  });
+}
+
+Extent operator+(const Extent& a, const Extent& b) {
+  std::vector<Extent::Term> terms = a.terms_;
+  terms.insert(terms.end(), b.terms_.begin(), b.terms_.end());
+  return Extent::from_terms(std::move(terms));
+}
+
+Extent operator*(const Extent& a, const Extent& b) {
+  std::vector<Extent::Term> terms;
+  for (const auto& x : a.terms_) {
+    for (const auto& y : b.terms_) {
+      terms.push_back({times(x.coefficient, y.coefficient), {}});
+      std::ranges::merge(x.factors, y.factors, std::back_inserter(terms.back().factors), by_key);
+      if (terms.back().factors.size() > 64)
+        refuse("a size computed from the shapes is too involved");
+    }
+  }
+  return Extent::from_terms(std::move(terms));
+}
+
+Extent floor_div(const Extent& a, const Extent& b) {
+  if (b.is_constant() && (a.is_constant() || b.constant() == 0)) {
+    return divided(a.is_constant() ? a.constant() : 0, b.constant());
+  }
+  if (b.is_constant() && b.constant() < 0) return floor_div(a * -1, b * -1);
+
+  // Terms that a one-term divisor divides leave the quotient.
+  Extent whole;
+  Extent rest = a;
+  if (b.terms_.size() == 1 && b.terms_[0].coefficient > 0) {
+    const auto& [coefficient, factors] = b.terms_[0];
+    for (const auto& term : a.terms_) {
+      if (!std::ranges::includes(term.factors, factors, by_key)) continue;
+      if (term.coefficient % coefficient != 0 && !term.factors.empty()) continue;
+      Extent::Term part{divided(term.coefficient, coefficient), {}};
+      std::ranges::set_difference(term.factors, factors, std::back_inserter(part.factors), by_key);
+      whole = whole + Extent::from_terms({part});
+    }
+    rest = a - whole * b;
+  } else if (!a.terms_.empty() && !b.terms_.empty() &&
+             a.terms_[0].coefficient % b.terms_[0].coefficient == 0) {
+    const Extent ratio = a.terms_[0].coefficient / b.terms_[0].coefficient;
+    if (ratio * b == a) return ratio;
+  }
+  if (rest == 0) return whole;
+
+  const Interval top = rest.range();
+  const Interval bottom = b.range();
+  const std::int64_t largest = std::max(times(top.lowest, -1), top.highest);
+  Interval interval{-largest, largest};
+  if (bottom.lowest > 0) {
+    interval = corners(top, bottom, divided);
+  } else if (bottom.lowest == 0 && top.lowest >= 0) {
+    interval.lowest = 0;
+  }
+  return whole + Extent::from_atom({Atom::quotient, nullptr, rest, b, interval, {}});
+}
+
+Extent min_of(const Extent& a, const Extent& b) {
+  if (provably_at_most(a, b)) return a;
+  if (provably_at_most(b, a)) return b;
+  const auto least = [](std::int64_t x, std::int64_t y) { return std::min(x, y); };
+  return Extent::from_atom(
+      {Atom::minimum, nullptr, a, b, corners(a.range(), b.range(), least), {}});
+}
+
+Extent max_of(const Extent& a, const Extent& b) {
+  if (provably_at_most(b, a)) return a;
+  if (provably_at_most(a, b)) return b;
+  const auto most = [](std::int64_t x, std::int64_t y) { return std::max(x, y); };
+  return Extent::from_atom({Atom::maximum, nullptr, a, b, corners(a.range(), b.range(), most), {}});
+}
+
+Extent broadcast_extent(const Extent& a, const Extent& b) {
+  const auto absorbs = [](const auto& self, const Extent& whole, const Extent& part) -> bool {
+    const Atom* atom = whole.as_atom();
+    return whole == part || (atom != nullptr && atom->kind == Atom::broadcast &&
+                             (self(self, atom->left, part) || self(self, atom->right, part)));
+  };
+  if (absorbs(absorbs, a, b)) return a;
+  if (absorbs(absorbs, b, a)) return b;
+  const Interval x = a.range();
+  const Interval y = b.range();
+  const Interval interval{std::min(x.lowest, y.lowest), std::max(x.highest, y.highest)};
+  return Extent::from_atom({Atom::broadcast, nullptr, a, b, interval, {}});
+}
+
+bool provably_non_negative(const Extent& value) {
+  const Interval interval = value.interval();
+  if (interval.lowest >= 0 || interval.highest < 0) return interval.lowest >= 0;
+  return try_all(value, [](std::int64_t result) { return result >= 0; });
+}
+
+Extent is_less(const Extent& a, const Extent& b) {
+  if (provably_at_most(b, a)) return 0;
+  const Interval gap{a.range().highest, b.range().lowest};
+  if (gap.lowest < gap.highest) return 1;
+  return min_of(max_of(b - a, 0), 1);
+}
+
+Extent is_equal(const Extent& a, const Extent& b) { return 1 - is_less(a, b) - is_less(b, a); }
+
+Extent choose(const Extent& flag, const Extent& if_one, const Extent& if_zero) {
+  if (flag.is_constant()) return flag.constant() != 0 ? if_one : if_zero;
+  // Written with min and max as well, the choice keeps the range of its alternatives.
+  const Interval x = if_one.range();
+  const Interval y = if_zero.range();
+  return min_of(max_of(if_zero + flag * (if_one - if_zero), std::min(x.lowest, y.lowest)),
+                std::max(x.highest, y.highest));
+}
+
+}  // namespace etch::importer

@@ -1,0 +1,101 @@
+// Integers that may be known only at run time: polynomials over bounded symbols, and over
+// quotients, minima and maxima of other such integers.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace etch::importer {
+
+// A number that generated code is given, reads from a tensor, or counts. It is checked against its
+// range where it gets its value, so everything else may rely on that range.
+struct Symbol {
+  int id;
+  std::string name;
+  std::int64_t lowest;
+  std::int64_t highest;
+  // Set once, outside any block, so that a later requirement can be checked right there.
+  bool narrowable = false;
+};
+
+struct Interval {
+  std::int64_t lowest;
+  std::int64_t highest;
+};
+
+class Extent {
+ public:
+  Extent(std::int64_t value = 0);
+  explicit Extent(const std::shared_ptr<Symbol>& symbol);
+
+  [[nodiscard]] bool is_constant() const;
+  [[nodiscard]] std::int64_t constant() const;  // refuses if it is not one
+  [[nodiscard]] Interval range() const;
+  [[nodiscard]] std::int64_t bound() const;  // the highest value, or 0 if that is negative
+  [[nodiscard]] std::vector<Symbol*> symbols() const;
+
+  using Valuation = std::function<std::int64_t(const Symbol&)>;
+  [[nodiscard]] std::int64_t evaluate(const Valuation& value_of) const;
+
+  using Naming = std::function<std::string(const Symbol&)>;
+  [[nodiscard]] std::string text() const;                       // for people
+  [[nodiscard]] std::string code(const Naming& name_of) const;  // as C++
+  [[nodiscard]] std::string key() const;                        // equal for equal forms
+
+  // Equality of form. `provably_equal` also finds equal values.
+  friend bool operator==(const Extent& a, const Extent& b);
+
+  friend Extent operator+(const Extent& a, const Extent& b);
+  friend Extent operator*(const Extent& a, const Extent& b);
+  friend Extent operator-(const Extent& a, const Extent& b) { return a + b * -1; }
+
+  // These have the names that the library's shape rules call. Division by 0 gives 0.
+  friend Extent floor_div(const Extent& a, const Extent& b);
+  friend Extent min_of(const Extent& a, const Extent& b);
+  friend Extent max_of(const Extent& a, const Extent& b);
+  // b where a is 1, otherwise a.
+  friend Extent broadcast_extent(const Extent& a, const Extent& b);
+
+  struct Atom;
+
+ private:
+  using Factors = std::vector<std::shared_ptr<const Atom>>;
+  struct Term {
+    std::int64_t coefficient;
+    Factors factors;
+  };
+
+  static Extent from_terms(std::vector<Term> terms);
+  static Extent from_atom(Atom atom);
+  [[nodiscard]] Interval interval() const;
+  [[nodiscard]] const Atom* as_atom() const;
+  [[nodiscard]] std::string print(const Naming& name_of, bool as_code) const;
+
+  friend bool provably_non_negative(const Extent& value);
+
+  std::vector<Term> terms_;  // in canonical order; none is zero
+};
+
+// True only if it holds for every value of the symbols.
+bool provably_non_negative(const Extent& value);
+inline bool provably_at_most(const Extent& a, const Extent& b) {
+  if (a.is_constant() && b.is_constant()) return a.constant() <= b.constant();
+  return provably_non_negative(b - a);
+}
+inline bool provably_equal(const Extent& a, const Extent& b) {
+  return a == b || (provably_at_most(a, b) && provably_at_most(b, a));
+}
+
+// 1 where the relation holds, 0 elsewhere.
+Extent is_less(const Extent& a, const Extent& b);
+Extent is_equal(const Extent& a, const Extent& b);
+Extent choose(const Extent& flag, const Extent& if_one, const Extent& if_zero);
+
+inline std::string format_as(const Extent& extent) { return extent.text(); }
+
+using Shape = std::vector<Extent>;
+
+}  // namespace etch::importer

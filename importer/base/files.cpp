@@ -1,0 +1,109 @@
+#include "base/files.hpp"
+
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <vector>
+
+#include "base/error.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+// Holds back the signals that ask a program to stop, so that it stops between steps.
+class DeferredInterrupts {
+ public:
+  DeferredInterrupts() {
+    sigset_t held;
+    sigemptyset(&held);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&held, signal);
+    sigprocmask(SIG_BLOCK, &held, &before_);
+  }
+  ~DeferredInterrupts() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+void replace_files(const Files& files, const fs::path& folder) {
+  const TemporaryFolder staging(folder);
+  std::vector<fs::path> changed;
+  for (const auto& [name, contents] : files) {
+    const fs::path target = folder / name;
+    for (fs::path above = fs::path(name).parent_path(); !above.empty();
+         above = above.parent_path()) {
+      if (fs::exists(folder / above) && !fs::is_directory(folder / above)) {
+        refuse("cannot write {}: {} is not a folder", target.string(), (folder / above).string());
+      }
+    }
+    if (fs::is_directory(target)) refuse("cannot write {}: it is a folder", target.string());
+    if (fs::exists(target) && fs::file_size(target) == contents.size() &&
+        read_file(target) == contents) {
+      continue;
+    }
+    write_file(staging.path() / std::to_string(changed.size()), contents);
+    changed.push_back(target);
+  }
+  for (const fs::path& target : changed) fs::create_directories(target.parent_path());
+  for (std::size_t index = 0; index < changed.size(); ++index) {
+    fs::rename(staging.path() / std::to_string(index), changed[index]);
+  }
+}
+
+}  // namespace
+
+std::string read_file(const fs::path& path) {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(path, error);
+  if (error) refuse("cannot read {}: {}", path.string(), error.message());
+  std::string contents(size, '\0');
+  if (!std::ifstream(path, std::ios::binary).read(contents.data(), std::ssize(contents))) {
+    refuse("cannot read {}: {}", path.string(), std::strerror(errno));
+  }
+  return contents;
+}
+
+void write_file(const fs::path& path, std::string_view contents) {
+  std::ofstream file(path, std::ios::binary);
+  file.write(contents.data(), std::ssize(contents));
+  file.close();
+  if (!file) refuse("cannot write {}: {}", path.string(), std::strerror(errno));
+}
+
+void publish(const Files& files, const fs::path& folder) {
+  const DeferredInterrupts deferred;
+  fs::path created;
+  for (fs::path above = fs::weakly_canonical(fs::absolute(folder));
+       !fs::exists(fs::symlink_status(above)); above = above.parent_path()) {
+    created = above;
+  }
+  try {
+    fs::create_directories(fs::weakly_canonical(folder));
+    replace_files(files, fs::weakly_canonical(folder));
+  } catch (...) {
+    std::error_code ignored;
+    if (!created.empty()) fs::remove_all(created, ignored);
+    throw;
+  }
+}
+
+TemporaryFolder::TemporaryFolder(const fs::path& parent) {
+  std::string pattern = (fs::absolute(parent) / ".etch-XXXXXX").string();
+  if (mkdtemp(pattern.data()) == nullptr) {
+    refuse("cannot write to {}: {}", parent.string(), std::strerror(errno));
+  }
+  path_ = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+fs::path resource_folder() {
+  return fs::canonical("/proc/self/exe").parent_path().parent_path() / "share" / "etch";
+}
+
+}  // namespace etch::importer

@@ -1,0 +1,34 @@
+// The verbs of the etch command. Each returns its exit status, or throws a Refusal.
+#pragma once
+
+#include "emit/emit.hpp"
+#include "infer/import.hpp"
+#include "runner/toolchain.hpp"
+
+namespace etch::importer {
+
+struct Options {
+  fs::path model;
+  std::vector<std::string> files;  // FILE or NAME=FILE
+  fs::path output;
+  bool json = false;
+  Request request;
+  Settings settings;
+  EmitOptions emit;
+  ToolOptions tools;
+
+  std::vector<std::string> tensors;  // inspect
+  fs::path data;                     // verify
+  double tolerance = 1e-3;
+  int steps = 0;
+  bool markdown = false;  // ops
+};
+
+int inspect_command(const Options& options);
+int compile_command(const Options& options);
+int run_command(const Options& options);
+int verify_command(const Options& options);
+int bench_command(const Options& options);
+int ops_command(const Options& options);
+
+}  // namespace etch::importer

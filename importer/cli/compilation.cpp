@@ -1,0 +1,81 @@
+#include "cli/compilation.hpp"
+
+#include <algorithm>
+
+#include "emit/body.hpp"
+#include "load/load.hpp"
+#include "rewrite/rewrite.hpp"
+
+namespace etch::importer {
+
+void Compilation::run(source::Model model, const Request& request, const Options& options) {
+  import_model(model, request, imported);
+  model = {};
+  for (const std::string& note : imported.notes)
+    fmt::print(stderr, "etch: note: {}\n", printable(note));
+  rewrite(imported.graph, options.settings);
+  plan = make_plan(imported.graph, options.settings);
+  interface.emplace(imported.graph, plan, options.settings, options.emit);
+}
+
+std::int64_t Compilation::ram_bytes() const {
+  std::int64_t bytes = plan.arena_bytes + plan.state_bytes;
+  for (const Buffer& buffer : plan.buffers)
+    bytes += buffer.space == Buffer::Space::caller ? buffer.bytes : 0;
+  return bytes;
+}
+
+Request request_with_files(const Options& options, const source::Model& model) {
+  Request request = options.request;
+  std::vector<std::string> names = request.inputs;
+  for (const source::Declaration& input : model.graph.inputs) names.push_back(input.name);
+  for (const std::string& word : options.files) {
+    // Both a name and a path may hold an equals sign, so the model's own names decide.
+    const auto known = std::ranges::find_if(
+        names, [&](const std::string& name) { return word.starts_with(name + '='); });
+    std::size_t split = known != names.end() ? known->size() : word.find('=');
+    if (std::error_code error; fs::exists(word, error)) split = std::string::npos;
+    const std::string file = word.substr(split + 1);
+    request.samples.push_back(
+        {split == std::string::npos ? "" : word.substr(0, split), file, load_tensor(file)});
+  }
+  return request;
+}
+
+std::vector<LayerSummary> summarise_layers(const Plan& plan) {
+  std::vector<LayerSummary> layers;
+  for (std::size_t index = 0; index < plan.steps.size(); ++index) {
+    const Step& step = plan.steps[index];
+    if (step.writes.empty()) continue;
+    const Node& root = step.root();
+    const Value* result = root.outputs.empty() ? root.inputs[0] : root.output();
+    LayerSummary layer{index, result->name, {}, {}, result->text(), 0, 0};
+    for (const Origin* origin : origins_of(step)) layer.nodes.push_back(origin->name);
+    for (const Node* node : step.nodes) {
+      const bool leads = layer.operation.empty() || node->operation->role() != Role::elementwise;
+      if (leads && !node->origins.empty()) layer.name = node->origins.front()->name;
+      layer.operation += (layer.operation.empty() ? "" : "+") + node->operation->name();
+      layer.multiply_accumulates += node->operation->multiply_accumulates(*node);
+      for (const Value* input : node->inputs) {
+        if (const Value* owner = plan.owner(input); owner->constant)
+          layer.weight_bytes += owner->bytes();
+      }
+    }
+    layers.push_back(std::move(layer));
+  }
+  return layers;
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (const char each : text) {
+    const auto code = static_cast<unsigned char>(each);
+    shown += (code < ' ' && each != '\n') || code == 0x7F ? fmt::format("\\x{:02x}", code)
+                                                          : std::string(1, each);
+  }
+  return shown;
+}
+
+std::string grouped(std::int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
+
+}  // namespace etch::importer

@@ -1,0 +1,233 @@
+// The command line.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <ranges>
+
+#include "base/error.hpp"
+#include "base/limits.hpp"
+#include "cli/compilation.hpp"
+
+namespace etch::importer {
+namespace {
+
+constexpr int refused = 1;
+constexpr int wrong_usage = 2;
+
+std::int64_t parse_size(std::string_view text, std::string_view option) {
+  std::int64_t size = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
+  if (error != std::errc{} || end != text.data() + text.size() || size < 0 ||
+      size > limits::elements) {
+    throw UsageError(
+        fmt::format("{}: {:?} is not a size from 0 to {}", option, text, limits::elements));
+  }
+  return size;
+}
+
+// An option that may be repeated, with one word each time.
+CLI::Option* add_repeated(CLI::App& app, const std::string& name, const std::string& form,
+                          const std::string& help,
+                          const std::function<void(const std::string&)>& take) {
+  const auto take_all = [take](const std::vector<std::string>& words) {
+    std::ranges::for_each(words, take);
+  };
+  return app.add_option_function<std::vector<std::string>>(name, take_all, help)
+      ->type_name(form)
+      ->allow_extra_args(false);
+}
+
+// An option of the form NAME=VALUE. Unless the value may be a path, it follows the last equals
+// sign.
+void add_named(CLI::App& app, const std::string& name, const std::string& form,
+               const std::string& help, const std::function<void(std::string, std::string)>& take) {
+  add_repeated(app, name, form, help, [=](const std::string& word) {
+    const std::size_t split = form.ends_with("FILE") ? word.find('=') : word.rfind('=');
+    if (split == std::string::npos)
+      throw UsageError(fmt::format("{} takes {}, not {:?}", name, form, word));
+    take(word.substr(0, split), word.substr(split + 1));
+  });
+}
+
+void add_request_options(CLI::App& app, Request& request) {
+  add_named(app, "--dim", "NAME=N", "Fix a symbolic dimension",
+            [&](const std::string& name, const std::string& size) {
+              request.dimensions[name] = parse_size(size, "--dim");
+            });
+  add_named(app, "--shape", "INPUT=1,3,64,64", "Fix a whole input's shape",
+            [&](const std::string& name, const std::string& sizes) {
+              Integers& shape = request.shapes[name] = {};
+              for (const auto size : std::views::split(sizes, ','))
+                shape.push_back(parse_size({size.begin(), size.end()}, "--shape"));
+            });
+  add_repeated(app, "--max", "NAME=N|N",
+               "Keep a dimension variable up to N; alone, the capacity of data-dependent extents",
+               [&](const std::string& word) {
+                 const std::size_t split = word.rfind('=');
+                 const std::int64_t size = parse_size(word.substr(split + 1), "--max");
+                 if (split == std::string::npos) {
+                   request.capacity = size;
+                 } else {
+                   request.bounds[word.substr(0, split)] = size;
+                 }
+               });
+  add_named(
+      app, "--const", "NAME=VALUE|FILE", "Replace an input by a constant",
+      [&](const std::string& name, const std::string& value) { request.constants[name] = value; });
+  add_named(
+      app, "--state", "INPUT=OUTPUT",
+      "Keep an output inside the model, as an input of the next call",
+      [&](const std::string& input, const std::string& output) { request.states[input] = output; });
+  add_repeated(app, "--inputs", "NAME,...", "Start the model at these tensors",
+               [&](const std::string& name) { request.inputs.push_back(name); })
+      ->delimiter(',');
+  add_repeated(app, "--outputs", "NAME,...", "End the model at these tensors",
+               [&](const std::string& name) { request.outputs.push_back(name); })
+      ->delimiter(',');
+}
+
+struct CommandLine {
+  CLI::App app{"Compiles ONNX models to C++ that needs no runtime and no heap.", "etch"};
+  Options options;
+  std::string target = "host";
+  std::string backend;
+  std::string name;
+  std::map<const CLI::App*, int (*)(const Options&)> verbs;
+
+  CLI::App& add_verb(const std::string& verb, const std::string& help, const std::string& example,
+                     int (*run)(const Options&)) {
+    CLI::App& command =
+        *app.add_subcommand(verb, help)->footer("Example: etch " + verb + ' ' + example);
+    verbs[&command] = run;
+    return command;
+  }
+
+  CLI::App& with_model(CLI::App& command) {
+    std::vector<std::string> names;
+    for (const Target& each : targets()) names.emplace_back(each.name);
+    command.add_option("MODEL", options.model, "An ONNX file")->required();
+    command.add_option("--target", target, "The core to compile for")
+        ->check(CLI::IsMember(names))
+        ->capture_default_str();
+    command.add_option("--backend", backend, "Use the portable kernels on the target's core")
+        ->check(CLI::IsMember({"portable"}));
+    command.add_option("--threads", options.settings.workers, "Plan for N workers")
+        ->check(CLI::Range(1, 256));
+    add_request_options(command, options.request);
+    command.add_flag("--reuse-inputs", options.settings.reuse_inputs,
+                     "Let the plan overwrite an input once it is consumed");
+    command.add_flag("--io-in-arena", options.settings.io_in_arena,
+                     "Give inputs and outputs places in the arena");
+    return command;
+  }
+
+  CLI::App& with_tools(CLI::App& command) {
+    command.add_option("--compiler", options.tools.compiler, "The C++ compiler to build with")
+        ->type_name("PROGRAM");
+    add_repeated(command, "--flag", "FLAG", "A further compiler flag, as in --flag=-Os",
+                 [&](const std::string& flag) { options.tools.flags.push_back(flag); });
+    return with_model(command);
+  }
+
+  void add_json(CLI::App& command) { command.add_flag("--json", options.json, "Print JSON"); }
+  void add_files(CLI::App& command) {
+    command.add_option("FILE", options.files, ".npy or .pb inputs, in order or as NAME=FILE");
+  }
+  void add_output(CLI::App& command) {
+    command.add_option("-o,--output", options.output, "The folder to write to")
+        ->type_name("DIR")
+        ->required();
+  }
+
+  CommandLine() {
+    app.set_version_flag("--version", "etch " ETCH_VERSION);
+    app.require_subcommand(1);
+
+    CLI::App& inspect = with_model(
+        add_verb("inspect", "Show RAM, flash, the cost per layer and every tensor's shape",
+                 "model.onnx --target cortex-m4", inspect_command));
+    inspect.add_option("TENSOR", options.tensors, "Show only these tensors");
+    add_json(inspect);
+
+    CLI::App& compile =
+        with_model(add_verb("compile", "Write C++ source",
+                            "model.onnx -o generated --target cortex-m4", compile_command));
+    add_output(compile);
+    compile.add_option("--name", name, "The namespace and file stem; by default the model file's");
+    compile.add_flag("--weights-as-arrays", options.emit.weights_as_arrays,
+                     "Write even large weights as C++ arrays");
+
+    CLI::App& run =
+        with_tools(add_verb("run", "Compile, build and execute; writes DIR/output_<i>.npy",
+                            "model.onnx image.npy -o results", run_command));
+    add_files(run);
+    add_output(run);
+
+    CLI::App& verify =
+        with_tools(add_verb("verify", "Run on ONNX test data and compare with the expected outputs",
+                            "model.onnx --data test_data_set_0", verify_command));
+    verify
+        .add_option("--data", options.data,
+                    "A folder of input_<i>.pb and output_<i>.pb, or of test_data_set_* folders")
+        ->type_name("DIR")
+        ->required();
+    verify
+        .add_option("--tolerance", options.tolerance,
+                    "For floats, relative to a value's magnitude plus the output's mean")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+    verify.add_option("--steps", options.steps, "For 8-bit outputs")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+    add_json(verify);
+
+    CLI::App& bench =
+        with_tools(add_verb("bench", "Time on the host, or count instructions on an emulated core",
+                            "model.onnx --target cortex-m4", bench_command));
+    add_files(bench);
+    add_json(bench);
+
+    CLI::App& ops = add_verb("ops", "List the supported operators", "--json", ops_command);
+    add_json(ops);
+    ops.add_flag("--markdown", options.markdown, "Print a Markdown table");
+  }
+
+  int run() {
+    options.settings.target = find_target(target);
+    if (!backend.empty()) options.settings.target.backend = "portable";
+    // An input can be overwritten only where the plan has put it.
+    options.settings.io_in_arena |= options.settings.reuse_inputs;
+    const auto verb = verbs.at(app.get_subcommands().front());
+    if (verb == compile_command)
+      options.emit.name = model_identifier(name.empty() ? options.model.stem().string() : name);
+    return verb(options);
+  }
+};
+
+int complain(std::string_view message, int status) {
+  std::fflush(stdout);
+  fmt::print(stderr, "etch: {}\n", printable(message));
+  return status;
+}
+
+}  // namespace
+}  // namespace etch::importer
+
+int main(int count, char** words) {
+  using namespace etch::importer;
+  CommandLine command_line;
+  try {
+    command_line.app.parse(count, words);
+    return command_line.run();
+  } catch (const CLI::ParseError& error) {
+    return command_line.app.exit(error) == 0 ? 0 : wrong_usage;
+  } catch (const UsageError& error) {
+    return complain(error.what(), wrong_usage);
+  } catch (const std::bad_alloc&) {
+    return complain("out of memory", refused);
+  } catch (const std::runtime_error& error) {
+    return complain(error.what(), refused);
+  } catch (const std::exception& error) {
+    return complain(fmt::format("internal error, which is a fault in etch: {}", error.what()),
+                    refused);
+  }
+}

@@ -1,0 +1,29 @@
+// Turns the user's text into identifiers and comments that cannot be anything else.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+namespace etch::importer {
+
+// Hands out distinct lower-case identifiers that are safe in both C and C++.
+class Identifiers {
+ public:
+  std::string fresh(std::string_view text);
+
+ private:
+  std::set<std::string> taken_;
+  std::map<std::string, int> next_suffix_;
+};
+
+// An identifier that is also safe as a namespace, a file name and a CMake target.
+std::string model_identifier(std::string_view text);
+
+// The text itself if it is plain, and otherwise quoted and escaped.
+std::string comment_text(std::string_view text);
+
+// Indents each line of `code`, and breaks those that would pass 100 columns.
+std::string lay_out(std::string_view code, int indent);
+
+}  // namespace etch::importer

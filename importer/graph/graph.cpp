@@ -1,0 +1,84 @@
+#include "graph/graph.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+void forget_use(Value* value, const Node* user) {
+  // From the back, since the newest users tend to go first.
+  const auto found = std::find(value->users.rbegin(), value->users.rend(), user);
+  value->users.erase(std::next(found).base());
+}
+
+}  // namespace
+
+bool TensorType::is_static() const { return std::ranges::all_of(shape, &Extent::is_constant); }
+
+Extent TensorType::count() const {
+  Extent product = 1;
+  for (const Extent& extent : shape) product = product * extent;
+  return product;
+}
+
+Integers TensorType::static_shape() const {
+  Integers extents;
+  for (const Extent& extent : shape) extents.push_back(extent.constant());
+  return extents;
+}
+
+dims TensorType::declared() const {
+  dims extents;
+  for (const Extent& extent : shape) {
+    extents.push_back(extent.is_constant() ? extent.constant() : upto(extent.bound()));
+  }
+  return extents;
+}
+
+std::string TensorType::text() const {
+  std::vector<std::string> extents;
+  for (const Extent& extent : shape) {
+    extents.push_back(extent.is_constant() ? extent.text()
+                                           : fmt::format("{} <= {}", extent, extent.bound()));
+  }
+  return fmt::format("{}[{}]", type, fmt::join(extents, ", "));
+}
+
+bool provably_equal(const Shape& a, const Shape& b) {
+  return std::ranges::equal(a, b, [](const Extent& x, const Extent& y) {
+    // A static extent and a bounded one are different types, even where their values agree.
+    return x.is_constant() == y.is_constant() && provably_equal(x, y);
+  });
+}
+
+void Node::set_inputs(Values values) {
+  for (Value* input : inputs) forget_use(input, this);
+  inputs = std::move(values);
+  for (Value* input : inputs) input->users.push_back(this);
+}
+
+void Node::set_input(std::size_t index, Value* value) {
+  forget_use(inputs[index], this);
+  inputs[index] = value;
+  value->users.push_back(this);
+}
+
+void Graph::replace(Value* old, Value* replacement) {
+  if (old == replacement) return;
+  for (Node* user : std::exchange(old->users, {})) {
+    *std::ranges::find(user->inputs, old) = replacement;
+    replacement->users.push_back(user);
+  }
+  if (replacement->id > old->id) replacement->name = old->name;
+}
+
+void Graph::erase(Node& node) {
+  node.set_inputs({});
+  for (Value* output : node.outputs) output->producer = nullptr;
+  nodes.erase(node.position);
+}
+
+}  // namespace etch::importer

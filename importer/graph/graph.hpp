@@ -1,0 +1,109 @@
+// The importer's own graph: a list of nodes over a few primitive operations, in execution order.
+// Tensors keep ONNX's logical shapes throughout; where they lie in memory is the planner's
+// business.
+#pragma once
+
+#include <deque>
+#include <list>
+
+#include "base/constant.hpp"
+#include "base/extent.hpp"
+
+namespace etch::importer {
+
+struct Node;
+struct Operation;
+
+// The ONNX node that something came from.
+struct Origin {
+  std::string name;
+  std::string op;
+  std::size_t position;
+};
+
+struct TensorType {
+  DType type = DType::float32;
+  Shape shape;
+
+  [[nodiscard]] int rank() const { return static_cast<int>(shape.size()); }
+  [[nodiscard]] bool is_static() const;
+  [[nodiscard]] Extent count() const;
+  [[nodiscard]] std::int64_t bytes() const { return count().bound() * size_of(type); }
+  [[nodiscard]] Integers static_shape() const;  // refuses if it is not one
+  [[nodiscard]] dims declared() const;          // as the library's types have it, with upto()
+  [[nodiscard]] std::string text() const;       // float[1, n <= 8]
+};
+
+bool provably_equal(const Shape& a, const Shape& b);
+inline Shape to_shape(const Integers& extents) { return {extents.begin(), extents.end()}; }
+
+struct Value : TensorType {
+  int id = 0;
+  std::string name;  // of the ONNX tensor that it is, or is a step toward
+  const Origin* origin = nullptr;
+  Node* producer = nullptr;  // none for a plain constant
+  std::vector<Node*> users;  // once per use
+
+  std::optional<Constant> constant;
+  // The elements of a short tensor of whole numbers that depend only on shapes.
+  std::optional<std::vector<Extent>> sizes;
+  // For a constant in a kernel's own format: its C++ type, which is made from a pointer.
+  std::string packed_type;
+
+  [[nodiscard]] Node* sole_user() const { return users.size() == 1 ? users.front() : nullptr; }
+};
+
+using Values = std::vector<Value*>;
+
+struct Node {
+  std::shared_ptr<const Operation> operation;
+  Values inputs;
+  Values outputs;
+  std::vector<const Origin*> origins;
+  int region = 0;  // nodes of one region run equally often, with no branch between them
+  std::list<Node>::iterator position;
+
+  template <class Kind>
+  [[nodiscard]] const Kind* as() const {
+    return dynamic_cast<const Kind*>(operation.get());
+  }
+  [[nodiscard]] Value* output() const { return outputs.front(); }
+
+  void set_inputs(Values values);
+  void set_input(std::size_t index, Value* value);
+};
+
+// The operation of the node that made `value`, if it is a Kind.
+template <class Kind>
+const Kind* made_by(const Value* value) {
+  return value->producer != nullptr ? value->producer->as<Kind>() : nullptr;
+}
+
+// One of the model's inputs or outputs.
+struct Port {
+  std::string name;
+  Value* value;
+};
+
+struct Graph {
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  std::list<Node> nodes;
+  std::deque<Value> values;
+  std::deque<Origin> origins;
+  std::vector<std::shared_ptr<Symbol>> symbols;
+
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Port> states;       // kept from one call to the next; zero at first
+  Value* random_state = nullptr;  // among the states: a seed, then a counter
+  std::vector<std::shared_ptr<Symbol>> given_sizes;  // the symbols of the inputs' shapes
+
+  // Makes every user of `old` use `replacement`, which takes over its name.
+  void replace(Value* old, Value* replacement);
+  void erase(Node& node);
+};
+
+}  // namespace etch::importer

@@ -1,0 +1,188 @@
+#include "infer/builder.hpp"
+
+#include <numeric>
+
+#include "base/limits.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+// Equal for nodes that compute the same thing.
+std::string identity_of(const Node& node, const Operation& operation) {
+  const std::vector<Symbol*> defined = operation.defines();
+  Spelling spelling;
+  spelling.symbol = [&](const Symbol& symbol) {
+    return std::ranges::count(defined, &symbol) > 0 ? "#" : fmt::format("#{}", symbol.id);
+  };
+  for (const Value* input : node.inputs) {
+    // Exporters repeat small constants freely.
+    const bool small = input->constant && input->constant->count() <= 8;
+    spelling.inputs.push_back(
+        small ? fmt::format("{}{}", input->text(), input->constant->elements<unsigned char>())
+              : fmt::format("%{}", input->id));
+  }
+  for (const Value* output : node.outputs) {
+    std::vector<std::string> extents;
+    for (const Extent& extent : output->shape) extents.push_back(spelling.size(extent));
+    spelling.outputs.push_back(fmt::format("{}{}", output->type, extents));
+  }
+  return fmt::format("{} {} {}", operation.code(node, spelling), spelling.inputs, spelling.outputs);
+}
+
+}  // namespace
+
+Builder::Builder(Graph& graph) : graph_(graph), position_(graph.nodes.end()), shared_(1) {}
+
+Builder::Builder(Graph& graph, Node& node)
+    : graph_(graph), position_(node.position), origins_(node.origins), region_(node.region) {
+  if (!node.outputs.empty()) name_ = node.output()->name;
+}
+
+void Builder::set_origin(const Origin* origin, std::string name) {
+  origins_.assign(origin != nullptr ? 1 : 0, origin);
+  name_ = std::move(name);
+}
+
+Value* Builder::new_value(const TensorType& type) {
+  Integers bounds;
+  for (const Extent& extent : type.shape)
+    bounds.push_back(extent.is_constant() ? extent.constant() : extent.bound());
+  checked_count(bounds);
+  Value& value = graph_.values.emplace_back();
+  static_cast<TensorType&>(value) = type;
+  value.id = static_cast<int>(graph_.values.size()) - 1;
+  value.name = name_;
+  value.origin = origins_.empty() ? nullptr : origins_.back();
+  return &value;
+}
+
+Value* Builder::constant(Constant elements) {
+  Value* value = new_value({elements.type(), to_shape(elements.shape())});
+  value->constant = std::move(elements);
+  return value;
+}
+
+Value* Builder::scalar(DType type, double number) {
+  return constant(Constant::from(type, {}, std::vector{number}));
+}
+
+Value* Builder::integers(const Integers& list) {
+  return constant(Constant::from(DType::int64, {std::ssize(list)}, list));
+}
+
+bool Builder::may_fold(const TensorType& result) {
+  if (!result.is_static()) return false;
+  const std::int64_t bytes = checked_count(result.static_shape()) * size_of(result.type);
+  constexpr std::int64_t always = 4096;  // shapes have to fold, whatever came before
+  if (bytes > always &&
+      (bytes > limits::folded_bytes || folded_bytes_ + bytes > limits::all_folded_bytes))
+    return false;
+  folded_bytes_ += bytes;
+  return true;
+}
+
+Values* Builder::find_shared(const std::string& key) {
+  for (auto& table : shared_) {
+    if (const auto found = table.find(key); found != table.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+Values Builder::add_node(std::shared_ptr<const Operation> operation, Values inputs,
+                         const std::vector<TensorType>& outputs) {
+  if (std::ssize(graph_.nodes) >= 4 * limits::nodes) {
+    refuse("the model expands past the limit of {} nodes", limits::nodes);
+  }
+  Node node{std::move(operation), std::move(inputs), {}, {}, region_, {}};
+  for (const TensorType& type : outputs) node.outputs.push_back(new_value(type));
+  const bool pure = !node.operation->has_effects();
+  if (pure && std::ranges::all_of(outputs, [](const auto& type) {
+        return type.is_static() && type.count() == 0;
+      })) {
+    for (Value* output : node.outputs)
+      output->constant = Constant(output->type, output->static_shape());
+    return node.outputs;
+  }
+  if (pure && !shared_.empty() && node.as<WriteSizes>() == nullptr) {
+    const std::string key = identity_of(node, *node.operation);
+    if (const Values* earlier = find_shared(key)) return *earlier;
+    shared_.back()[key] = node.outputs;
+  }
+  const auto position = graph_.nodes.insert(position_, std::move(node));
+  position->position = position;
+  position->origins = origins_;
+  position->set_inputs(std::exchange(position->inputs, {}));
+  for (Value* output : position->outputs) output->producer = &*position;
+  return position->outputs;
+}
+
+Values Builder::call(Call function, Values inputs, const std::vector<TensorType>& outputs) {
+  return add_node(std::make_shared<Call>(std::move(function)), std::move(inputs), outputs);
+}
+
+Value* Builder::variable(Variable::Kind kind, const TensorType& type, std::optional<dims> order) {
+  return add_node(Variable(kind, order), {}, type);
+}
+
+void Builder::store(Value* destination, Value* value) {
+  if (destination->type != value->type)
+    refuse("{} cannot be stored as {}", value->text(), destination->text());
+  if (destination->count() == 0) return;
+  add_node(std::make_shared<Store>(), {destination, expand(value, destination->shape)},
+           std::vector<TensorType>{});
+}
+
+Value* Builder::load(Value* variable) { return add_node(Load{}, {variable}, *variable); }
+
+void Builder::set_size(const std::shared_ptr<Symbol>& symbol, const Extent& value) {
+  add_node(std::make_shared<SetSize>(symbol, value), {}, std::vector<TensorType>{});
+  ++region_;
+}
+
+void Builder::control(Control::Kind kind, const Extent& condition) {
+  if (kind == Control::Kind::begin_else || kind == Control::Kind::end) shared_.pop_back();
+  if (kind != Control::Kind::end) shared_.emplace_back();
+  add_node(std::make_shared<Control>(kind, condition), {}, std::vector<TensorType>{});
+  ++region_;
+}
+
+int checked_axis(std::int64_t axis, int rank) {
+  if (!rules::is_axis(axis, rank))
+    refuse("axis {} is out of range for a tensor of rank {}", axis, rank);
+  return rules::from_front(axis, rank);
+}
+
+axis_set checked_axes(const Integers& axes, int rank) {
+  if (rank > max_rank) refuse("the result would have {} axes, and the limit is {}", rank, max_rank);
+  axis_set set = 0;
+  for (const std::int64_t axis : axes) {
+    if (contains(set, checked_axis(axis, rank))) refuse("the axes {} name one axis twice", axes);
+    set |= only(checked_axis(axis, rank));
+  }
+  return set;
+}
+
+Integers sequence(std::int64_t first, std::int64_t end) {
+  Integers values(std::max<std::int64_t>(end - first, 0));
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
+
+Shape part_of(const Shape& shape, int first, int end) {
+  if (first < 0 || first > end || end > std::ssize(shape))
+    refuse("the shape {} has too few axes", shape);
+  return {shape.begin() + first, shape.begin() + end};
+}
+
+Extent product_of(const Shape& shape, int first, int end) {
+  return TensorType{DType::boolean, part_of(shape, first, end)}.count();
+}
+
+Shape joined(std::initializer_list<Shape> parts) {
+  Shape all;
+  for (const Shape& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
+}  // namespace etch::importer

@@ -1,0 +1,177 @@
+#include "infer/import.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "infer/inputs.hpp"
+#include "infer/walker.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+using source::Declaration;
+
+bool has_tensor(const source::Graph& graph, const std::string& name) {
+  return graph.initializers.contains(name) ||
+         std::ranges::count(graph.inputs, name, &Declaration::name) > 0 ||
+         std::ranges::any_of(graph.nodes, [&](const source::Node& node) {
+           return std::ranges::count(node.outputs, name) > 0;
+         });
+}
+
+// The type of a tensor at which the model is cut: as inferred where the part before it can be
+// imported, and otherwise as the file claims.
+Declaration declare_cut(const source::Model& model, const Request& request,
+                        const std::string& name) {
+  Request upstream;
+  upstream.outputs = {name};
+  upstream.capacity = request.capacity;
+  for (const Declaration& input : model.graph.inputs) {
+    if (request.shapes.contains(input.name))
+      upstream.shapes[input.name] = request.shapes.at(input.name);
+    if (request.constants.contains(input.name))
+      upstream.constants[input.name] = request.constants.at(input.name);
+  }
+  upstream.dimensions = request.dimensions;
+  const bool shape_given = request.shapes.contains(name);
+  Declaration declaration{name, 0, {}};
+  try {
+    Imported part;
+    import_model(model, upstream, part);
+    const Value& value = *part.graph.outputs.front().value;
+    const Integers shape = value.static_shape();
+    declaration = {name, static_cast<std::int64_t>(value.type), {{shape.begin(), shape.end()}}};
+  } catch (const Refusal&) {
+    for (const auto* list : {&model.graph.intermediates, &model.graph.outputs}) {
+      if (const auto found = std::ranges::find(*list, name, &Declaration::name);
+          found != list->end())
+        declaration = *found;
+    }
+  }
+  if (shape_given) declaration.shape.reset();
+  return declaration;
+}
+
+// The inputs that are left once the model is cut, in order.
+std::vector<Declaration> declared_inputs(const source::Model& model, const Request& request,
+                                         const std::vector<std::string>& outputs,
+                                         Imported& result) {
+  const source::Graph& graph = model.graph;
+  std::vector<Declaration> inputs;
+  for (const std::string& name : request.inputs) {
+    const auto original = std::ranges::find(graph.inputs, name, &Declaration::name);
+    Declaration& input = inputs.emplace_back(
+        original != graph.inputs.end() ? *original : declare_cut(model, request, name));
+    if (input.element_type != 0) continue;
+    input.element_type = static_cast<std::int64_t>(DType::float32);
+    result.notes.push_back(
+        fmt::format("taking {:?} as float, since its type cannot be inferred", name));
+  }
+  std::set<std::string> read(outputs.begin(), outputs.end());
+  for (const source::Node* node :
+       needed_nodes(graph, outputs, {request.inputs.begin(), request.inputs.end()})) {
+    for (std::string& name : names_read(*node)) read.insert(std::move(name));
+  }
+  for (const Declaration& input : graph.inputs) {
+    const bool stored =
+        graph.initializers.contains(input.name) && !request.constants.contains(input.name);
+    const bool cut_off = !request.inputs.empty() && !read.contains(input.name);
+    if (!stored && !cut_off && std::ranges::count(inputs, input.name, &Declaration::name) == 0)
+      inputs.push_back(input);
+  }
+  return inputs;
+}
+
+void check_names(const source::Graph& graph, const Request& request,
+                 const std::vector<std::string>& outputs) {
+  for (const auto* names : {&request.inputs, &request.outputs}) {
+    for (const std::string& name : *names) {
+      if (!has_tensor(graph, name))
+        refuse("the model has no tensor {:?}; `etch inspect` lists them", name);
+    }
+  }
+  for (const auto& name : std::views::keys(request.constants)) {
+    if (std::ranges::count(graph.inputs, name, &Declaration::name) +
+            std::ranges::count(request.inputs, name) ==
+        0) {
+      refuse("--const names {:?}, which is not an input of the model", name);
+    }
+  }
+  for (const auto& [input, output] : request.states) {
+    if (std::ranges::count(outputs, output) == 0)
+      refuse("--state names {:?}, but the outputs are {}", output, outputs);
+  }
+  if (outputs.empty()) refuse("the model has no outputs");
+}
+
+}  // namespace
+
+void import_model(const source::Model& model, const Request& request, Imported& result) {
+  std::vector<std::string> outputs = request.outputs;
+  if (outputs.empty())
+    std::ranges::transform(model.graph.outputs, std::back_inserter(outputs), &Declaration::name);
+  check_names(model.graph, request, outputs);
+
+  Graph& graph = result.graph;
+  Walker walker(model, request, result);
+  Builder& builder = walker.builder();
+  const Scope scope{&model.graph, nullptr, nullptr, nullptr, 0, {}};
+  Values results;
+  try {
+    std::vector<Declaration> inputs = declared_inputs(model, request, outputs, result);
+    std::erase_if(inputs, [&](const Declaration& input) {
+      const auto pinned = request.constants.find(input.name);
+      if (pinned == request.constants.end()) return false;
+      builder.set_origin(nullptr, input.name);
+      walker.bind(scope, input.name, builder.constant(pinned_value(input, pinned->second)),
+                  nullptr);
+      return true;
+    });
+    const std::vector<TensorType> types = settle_inputs(inputs, request, builder, result);
+    for (std::size_t index = 0; index < inputs.size(); ++index) {
+      const std::string& name = inputs[index].name;
+      const bool is_state = request.states.contains(name);
+      builder.set_origin(nullptr, name);
+      Value* value =
+          builder.variable(is_state ? Variable::Kind::state : Variable::Kind::input, types[index]);
+      (is_state ? graph.states : graph.inputs).push_back({name, value});
+      walker.bind(scope, name, is_state ? builder.load(value) : value, nullptr);
+    }
+    results = walker.run(scope, outputs);
+  } catch (const Refusal& refusal) {
+    const std::string missing = walker.unsupported_among(
+        needed_nodes(model.graph, outputs, {request.inputs.begin(), request.inputs.end()}));
+    if (missing.empty()) throw;
+    refuse(
+        "{}\nAll the operators that etch lacks for this model:{}\n`etch ops` lists what it has; "
+        "--inputs NAME and "
+        "--outputs NAME compile a part of the model.",
+        refusal.what(), missing);
+  }
+
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    const std::string& name = outputs[index];
+    if (results[index] == nullptr) refuse("output {} of the model has no name", index);
+    if (std::ranges::count(std::views::values(request.states), name) > 0) continue;
+    builder.set_origin(nullptr, name);
+    Value* output = builder.variable(Variable::Kind::output, *results[index]);
+    builder.store(output, results[index]);
+    graph.outputs.push_back({name, output});
+  }
+  // States are written last, so that a call that fails leaves them as they were.
+  for (const auto& [input, output] : request.states) {
+    const auto state = std::ranges::find(graph.states, input, &Port::name);
+    if (state == graph.states.end())
+      refuse("--state names {:?}, which is not an input of the model", input);
+    Value* next = results[std::ranges::find(outputs, output) - outputs.begin()];
+    if (!next->is_static() || next->type != state->value->type ||
+        next->shape != state->value->shape) {
+      refuse("--state {}={} needs one fixed type and shape, but they are {} and {}", input, output,
+             state->value->text(), next->text());
+    }
+    builder.store(state->value, next);
+  }
+}
+
+}  // namespace etch::importer

@@ -1,0 +1,16 @@
+// Settles the types and shapes of a model's inputs from the file, the options and the sample data.
+#pragma once
+
+#include "infer/builder.hpp"
+#include "infer/import.hpp"
+
+namespace etch::importer {
+
+// The constant that `--const NAME=text` gives the declared input.
+Constant pinned_value(const source::Declaration& declaration, const std::string& text);
+
+// One type for each of `inputs`. Fills `result.samples`, and notes what it assumes.
+std::vector<TensorType> settle_inputs(const std::vector<source::Declaration>& inputs,
+                                      const Request& request, Builder& builder, Imported& result);
+
+}  // namespace etch::importer

@@ -1,0 +1,29 @@
+// What the user has said about a model's inputs and outputs.
+#pragma once
+
+#include <map>
+
+#include "base/constant.hpp"
+
+namespace etch::importer {
+
+struct Request {
+  std::map<std::string, std::int64_t> dimensions;  // --dim
+  std::map<std::string, std::int64_t> bounds;      // --max NAME=N
+  std::optional<std::int64_t> capacity;            // --max N
+  std::map<std::string, Integers> shapes;          // --shape
+  std::map<std::string, std::string> constants;    // --const: a list of numbers, or a file
+  std::map<std::string, std::string> states;       // --state: each input's output
+  std::vector<std::string> inputs;                 // --inputs
+  std::vector<std::string> outputs;                // --outputs
+
+  // Data that the model will be run on. Its shapes fix the dimensions that no option names.
+  struct Sample {
+    std::string input;  // empty: the next in graph order
+    std::string file;
+    Constant data;
+  };
+  std::vector<Sample> samples;
+};
+
+}  // namespace etch::importer

@@ -1,0 +1,161 @@
+#include "load/graph_proto.hpp"
+
+#include "base/error.hpp"
+#include "load/tensor_proto.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+source::Declaration declared(const onnx::ValueInfoProto& proto) {
+  const auto& tensor = proto.type().tensor_type();
+  source::Declaration result{proto.name(), tensor.elem_type(), {}};
+  if (!tensor.has_shape()) return result;
+  result.shape.emplace();
+  for (const auto& dimension : tensor.shape().dim()) {
+    // Exporters also write an unknown size as -1 or "?".
+    if (dimension.has_dim_value() && dimension.dim_value() >= 0) {
+      result.shape->emplace_back(dimension.dim_value());
+    } else {
+      const std::string& name = dimension.dim_param();
+      result.shape->emplace_back(name == "?" || name == "-1" || name == "None" ? "" : name);
+    }
+  }
+  return result;
+}
+
+template <class T, class Field>
+std::vector<T> listed(const Field& field) {
+  return {field.begin(), field.end()};
+}
+
+}  // namespace
+
+const Constant& source::Tensor::get() const {
+  if (!value) throw Refusal(problem);
+  return *value;
+}
+
+GraphReader::GraphReader(std::initializer_list<const OpsetList*> opsets, fs::path folder)
+    : folder_(std::move(folder)) {
+  for (const OpsetList* list : opsets) {
+    for (const auto& opset : *list) {
+      opsets_[plain_domain(opset.domain())] =
+          static_cast<int>(std::clamp<std::int64_t>(opset.version(), 0, 1 << 20));
+    }
+  }
+}
+
+template <class Proto>
+source::Tensor GraphReader::read_tensor(const Proto& proto, const std::string& name) const {
+  try {
+    return {decode(proto, folder_), {}};
+  } catch (const Refusal& refusal) {
+    return {{}, fmt::format("the stored tensor {:?} cannot be used: {}", name, refusal.what())};
+  }
+}
+
+source::Attribute GraphReader::read(const onnx::AttributeProto& proto) const {
+  using Proto = onnx::AttributeProto;
+  if (!proto.ref_attr_name().empty()) return source::Reference{proto.ref_attr_name()};
+  switch (proto.type()) {
+    case Proto::INT:
+      return proto.i();
+    case Proto::FLOAT:
+      return proto.f();
+    case Proto::STRING:
+      return proto.s();
+    case Proto::TENSOR:
+      return read_tensor(proto.t(), proto.name());
+    case Proto::SPARSE_TENSOR:
+      return read_tensor(proto.sparse_tensor(), proto.name());
+    case Proto::INTS:
+      return listed<std::int64_t>(proto.ints());
+    case Proto::FLOATS:
+      return listed<float>(proto.floats());
+    case Proto::STRINGS:
+      return listed<std::string>(proto.strings());
+    case Proto::GRAPH:
+      return std::make_shared<const source::Graph>(read(proto.g()));
+    default:
+      return std::monostate{};
+  }
+}
+
+const source::Signature& GraphReader::signature_of(const onnx::OpSchema& schema) const {
+  static std::map<const onnx::OpSchema*, source::Signature> known;
+  const auto [entry, is_new] = known.try_emplace(&schema);
+  source::Signature& signature = entry->second;
+  if (!is_new) return signature;
+  for (const auto& formal : schema.inputs()) {
+    source::Parameter& parameter = signature.inputs.emplace_back();
+    parameter.name = formal.GetName();
+    if (formal.GetIsHomogeneous()) parameter.type_variable = formal.GetTypeStr();
+    for (const onnx::DataType allowed : formal.GetTypes()) {
+      const auto& type = onnx::Utils::DataTypeUtils::ToTypeProto(allowed);
+      if (const auto own = supported_type(type.tensor_type().elem_type()))
+        parameter.types.push_back(*own);
+    }
+    std::ranges::sort(parameter.types);
+  }
+  for (const auto& [name, attribute] : schema.attributes()) {
+    if (attribute.default_value.has_type())
+      signature.defaults[name] = read(attribute.default_value);
+  }
+  return signature;
+}
+
+source::Node GraphReader::read(const onnx::NodeProto& proto) const {
+  source::Node node;
+  node.name = proto.name();
+  node.op = proto.op_type();
+  node.domain = plain_domain(proto.domain());
+  node.overload = proto.overload();
+  node.inputs = listed<std::string>(proto.input());
+  node.outputs = listed<std::string>(proto.output());
+  for (const auto& attribute : proto.attribute())
+    node.attributes[attribute.name()] = read(attribute);
+  if (const auto opset = opsets_.find(node.domain); opset != opsets_.end())
+    node.opset = opset->second;
+
+  if (const auto* schema = onnx::OpSchemaRegistry::Schema(node.op, node.opset, node.domain)) {
+    node.signature = &signature_of(*schema);
+    try {
+      // Verify rejects a deprecated operator outright, though files that use one still run
+      // elsewhere.
+      if (!schema->Deprecated()) schema->Verify(proto);
+    } catch (const std::exception& error) {
+      node.problem = error.what();
+    }
+  } else if (node.domain.empty() && onnx::OpSchemaRegistry::Schema(node.op) != nullptr) {
+    node.problem = fmt::format("opset {} has no operator {}", node.opset, node.op);
+  }
+  return node;
+}
+
+source::Graph GraphReader::read(const onnx::GraphProto& proto) const {
+  source::Graph graph;
+  for (const auto& input : proto.input()) graph.inputs.push_back(declared(input));
+  for (const auto& output : proto.output()) graph.outputs.push_back(declared(output));
+  for (const auto& info : proto.value_info()) graph.intermediates.push_back(declared(info));
+  for (const auto& tensor : proto.initializer()) {
+    graph.initializers[tensor.name()] = read_tensor(tensor, tensor.name());
+  }
+  for (const auto& sparse : proto.sparse_initializer()) {
+    graph.initializers[sparse.values().name()] = read_tensor(sparse, sparse.values().name());
+  }
+  for (const auto& node : proto.node()) graph.nodes.push_back(read(node));
+  return graph;
+}
+
+source::Function GraphReader::read(const onnx::FunctionProto& proto) const {
+  source::Function function;
+  for (const auto& name : proto.input()) function.body.inputs.push_back({name, 0, {}});
+  for (const auto& name : proto.output()) function.body.outputs.push_back({name, 0, {}});
+  for (const auto& node : proto.node()) function.body.nodes.push_back(read(node));
+  for (const auto& attribute : proto.attribute_proto())
+    function.defaults[attribute.name()] = read(attribute);
+  return function;
+}
+
+}  // namespace etch::importer

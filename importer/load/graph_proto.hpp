@@ -1,0 +1,36 @@
+// Turns ONNX's graphs and functions into plain data, checking each node against its schema.
+#pragma once
+
+#include <onnx/defs/schema.h>
+
+#include "base/files.hpp"
+#include "load/source.hpp"
+
+namespace etch::importer {
+
+class GraphReader {
+ public:
+  using OpsetList = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
+
+  // Later lists override earlier ones.
+  GraphReader(std::initializer_list<const OpsetList*> opsets, fs::path folder);
+
+  [[nodiscard]] source::Graph read(const onnx::GraphProto& proto) const;
+  [[nodiscard]] source::Function read(const onnx::FunctionProto& proto) const;
+
+ private:
+  [[nodiscard]] source::Node read(const onnx::NodeProto& proto) const;
+  [[nodiscard]] source::Attribute read(const onnx::AttributeProto& proto) const;
+  [[nodiscard]] const source::Signature& signature_of(const onnx::OpSchema& schema) const;
+  template <class Proto>
+  [[nodiscard]] source::Tensor read_tensor(const Proto& proto, const std::string& name) const;
+
+  std::map<std::string, int> opsets_;
+  fs::path folder_;
+};
+
+inline std::string plain_domain(const std::string& domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+}  // namespace etch::importer

@@ -1,0 +1,93 @@
+// An ONNX model as plain data. Protobuf's types stop at this folder.
+#pragma once
+
+#include <map>
+#include <variant>
+
+#include "base/constant.hpp"
+
+namespace etch::importer::source {
+
+struct Graph;
+
+// A stored tensor. One that cannot be read keeps the reason, to be given only if it is needed.
+struct Tensor {
+  std::optional<Constant> value;
+  std::string problem;
+
+  [[nodiscard]] const Constant& get() const;
+};
+
+// In a function's body: the caller's attribute of this name.
+struct Reference {
+  std::string name;
+};
+
+using Attribute = std::variant<std::monostate, std::int64_t, float, std::string, Tensor, Integers,
+                               std::vector<float>, std::vector<std::string>,
+                               std::shared_ptr<const Graph>, Reference>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+// What an operator's schema says about one input.
+struct Parameter {
+  std::string name;
+  std::string type_variable;  // inputs that share one have one element type
+  std::vector<DType> types;
+};
+
+struct Signature {
+  std::vector<Parameter> inputs;  // the last may repeat
+  Attributes defaults;
+};
+
+struct Node {
+  std::string name;
+  std::string op;
+  std::string domain;  // empty for the default one
+  std::string overload;
+  int opset = 0;
+  std::vector<std::string> inputs;  // an empty name leaves an optional one out
+  std::vector<std::string> outputs;
+  Attributes attributes;
+  const Signature* signature = nullptr;  // if libonnx has a schema for it
+  std::string problem;                   // how it breaks that schema
+
+  // Its name, or failing that its first output's.
+  [[nodiscard]] const std::string& label() const {
+    return name.empty() && !outputs.empty() ? outputs.front() : name;
+  }
+};
+
+// A number, or a symbol, whose name may be empty.
+using Dimension = std::variant<std::int64_t, std::string>;
+
+struct Declaration {
+  std::string name;
+  std::int64_t element_type = 0;  // 0 if it is not a tensor, or the file does not say
+  std::optional<std::vector<Dimension>> shape;
+};
+
+struct Graph {
+  std::vector<Declaration> inputs;
+  std::vector<Declaration> outputs;
+  std::vector<Declaration> intermediates;  // exporters' claims, which may be stale
+  std::map<std::string, Tensor> initializers;
+  std::vector<Node> nodes;
+};
+
+struct Function {
+  Graph body;
+  Attributes defaults;
+};
+
+struct Model {
+  Graph graph;
+  std::map<std::string, Function> functions;  // by `function_key`
+};
+
+inline std::string function_key(const std::string& domain, const std::string& op,
+                                const std::string& overload) {
+  return domain + '\0' + op + '\0' + overload;
+}
+
+}  // namespace etch::importer::source

@@ -1,0 +1,87 @@
+// Activation functions.
+#include "ops/elementwise.hpp"
+
+namespace etch::importer {
+namespace {
+
+void clip(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = node.input(0);
+  const auto limit = [&](std::string_view name, int index) {
+    if (node.opset() < 11) return b.scalar(x->type, node.real(name));
+    return node.optional_input(index) != nullptr ? b.reshape(node.input(index), {}) : nullptr;
+  };
+  Value* low = limit("min", 1);
+  Value* high = limit("max", 2);
+  if (low != nullptr && high != nullptr) return node.set_output(b.map("clip", {x, low, high}));
+  if (low != nullptr) x = b.map("max", {x, low});
+  node.set_output(high != nullptr ? b.map("min", {x, high}) : x);
+}
+
+void parametric_relu(OnnxNode& node) {
+  Builder& b = node.builder;
+  node.set_output(
+      b.map("leaky_relu", {node.input(0), b.expand(node.input(1), node.input(0)->shape)}));
+}
+
+// For an activation of several steps, which for halves are taken in float and rounded once.
+auto composed(Value* (*steps)(OnnxNode&, Builder&, Value*)) {
+  return [steps](OnnxNode& node) {
+    Builder& b = node.builder;
+    node.set_output(b.cast(steps(node, b, b.widened(node.input(0))), node.input(0)->type));
+  };
+}
+
+Value* scaled_elu(OnnxNode& node, Builder& b, Value* x) {
+  return b.multiply(b.map("elu", {x, node.real("alpha")}), node.real("gamma"));
+}
+
+Value* continuous_elu(OnnxNode& node, Builder& b, Value* x) {
+  const float alpha = node.real("alpha");
+  return b.add(b.map("relu", {x}),
+               b.map("min", {b.multiply(b.map("expm1", {b.divide(x, alpha)}), alpha), 0}));
+}
+
+Value* swish(OnnxNode& node, Builder& b, Value* x) {
+  return b.multiply(x, b.map("sigmoid", {b.multiply(x, node.real("alpha"))}));
+}
+
+Value* thresholded_relu(OnnxNode& node, Builder& b, Value* x) {
+  return b.where(b.map("greater", {x, node.real("alpha")}), x, 0);
+}
+
+Value* shrink(OnnxNode& node, Builder& b, Value* x) {
+  if (!is_floating(x->type)) x = b.cast(x, DType::float64);
+  const float bias = node.real("bias");
+  const float threshold = node.real("lambd");
+  return b.where(b.map("less", {x, -threshold}), b.add(x, bias),
+                 b.where(b.map("greater", {x, threshold}), b.subtract(x, bias), 0));
+}
+
+void gelu(OnnxNode& node) {
+  mapped(node.choice("approximate", {"none", "tanh"}) == "tanh" ? "gelu_tanh" : "gelu")(node);
+}
+
+const Family family("Activation", {
+                                      {"Celu", composed(continuous_elu)},
+                                      {"Clip", clip},
+                                      {"Elu", mapped("elu", {"alpha"})},
+                                      {"Gelu", gelu},
+                                      {"HardSigmoid", mapped("hard_sigmoid", {"alpha", "beta"})},
+                                      {"HardSwish", mapped("hard_swish")},
+                                      {"LeakyRelu", mapped("leaky_relu", {"alpha"})},
+                                      {"Mish", mapped("mish")},
+                                      {"PRelu", parametric_relu},
+                                      {"Relu", mapped("relu")},
+                                      {"Selu", composed(scaled_elu)},
+                                      {"Shrink", composed(shrink)},
+                                      {"Sigmoid", mapped("sigmoid")},
+                                      {"Softplus", mapped("softplus")},
+                                      {"Softsign", mapped("softsign")},
+                                      {"Swish", composed(swish)},
+                                      {"Tanh", mapped("tanh")},
+                                      {"ThresholdedRelu", composed(thresholded_relu)},
+                                  });
+
+}  // namespace
+}  // namespace etch::importer

@@ -1,0 +1,156 @@
+// Arithmetic, comparison, logic and casts.
+#include "ops/elementwise.hpp"
+
+#include <cmath>
+
+namespace etch::importer {
+
+std::function<void(OnnxNode&)> mapped(std::string_view function,
+                                      std::vector<std::string> attributes) {
+  return [function, attributes = std::move(attributes)](OnnxNode& node) {
+    std::vector<Operand> operands;
+    for (int index = 0; index < std::ssize(node.inputs()); ++index)
+      operands.emplace_back(node.input(index));
+    for (const std::string& name : attributes) operands.emplace_back(node.real(name));
+    node.set_output(node.builder.map(function, operands));
+  };
+}
+
+namespace {
+
+Value* combined(OnnxNode& node, std::string_view function, bool widen) {
+  Builder& b = node.builder;
+  const auto operand = [&](int index) {
+    return widen ? b.widened(node.input(index)) : node.input(index);
+  };
+  Value* result = operand(0);
+  for (int index = 1; index < std::ssize(node.inputs()); ++index)
+    result = b.map(function, {result, operand(index)});
+  return result;
+}
+
+auto variadic(std::string_view function) {
+  return [function](OnnxNode& node) { node.set_output(combined(node, function, false)); };
+}
+
+void mean(OnnxNode& node) {
+  Value* quotient =
+      node.builder.divide(combined(node, "add", true), static_cast<double>(node.inputs().size()));
+  node.set_output(node.builder.cast(quotient, node.input(0)->type));
+}
+
+void power(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* base = node.input(0);
+  Value* exponent = node.input(1);
+  const Shape shape = b.broadcast_shape(base->shape, exponent->shape);
+  const double fixed =
+      exponent->constant && exponent->count() == 1 ? exponent->constant->doubles().front() : NAN;
+  Value* result = nullptr;
+  if (fixed == 1 || fixed == 2) {
+    result = fixed == 1 ? base : b.map("square", {base});
+  } else if (fixed == 3) {
+    result = b.multiply(b.map("square", {b.widened(base)}), b.widened(base));
+  } else {
+    // The exponent's type may differ. The work is done in one that holds both.
+    DType common = base->type;
+    if (is_floating(base->type) && base->type != DType::float64) common = DType::float32;
+    if (!is_floating(base->type))
+      common = is_floating(exponent->type) ? DType::float64 : DType::int64;
+    result = b.map("pow", {b.cast(base, common), b.cast(exponent, common)});
+  }
+  node.set_output(b.expand(b.cast(result, base->type), shape));
+}
+
+void modulo(OnnxNode& node) { mapped(node.flag("fmod") ? "fmod" : "mod")(node); }
+
+void bit_shift(OnnxNode& node) {
+  mapped(node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? "shift_left"
+                                                               : "shift_right")(node);
+}
+
+void is_inf(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = node.input(0);
+  const bool negative = node.flag("detect_negative");
+  const bool positive = node.flag("detect_positive");
+  if (negative == positive) {
+    node.set_output(positive ? b.map("is_inf", {x}) : b.filled(DType::boolean, 0, x->shape));
+  } else {
+    node.set_output(b.map("equal", {x, positive ? HUGE_VAL : -HUGE_VAL}));
+  }
+}
+
+void erf(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = node.input(0);
+  node.set_output(
+      b.cast(b.map("erf", {is_floating(x->type) ? x : b.cast(x, DType::float32)}), x->type));
+}
+
+void cast_to(OnnxNode& node, DType type) {
+  // Both concern only the 8-bit floats.
+  node.ignore("saturate");
+  node.ignore("round_mode");
+  node.set_output(node.builder.cast(node.input(0), type));
+}
+
+const Family family("Element-wise",
+                    {
+                        {"Abs", mapped("abs")},
+                        {"Acos", mapped("acos")},
+                        {"Acosh", mapped("acosh")},
+                        {"Add", mapped("add")},
+                        {"And", mapped("logical_and")},
+                        {"Asin", mapped("asin")},
+                        {"Asinh", mapped("asinh")},
+                        {"Atan", mapped("atan")},
+                        {"Atanh", mapped("atanh")},
+                        {"BitwiseAnd", mapped("bitwise_and")},
+                        {"BitwiseNot", mapped("bitwise_not")},
+                        {"BitwiseOr", mapped("bitwise_or")},
+                        {"BitwiseXor", mapped("bitwise_xor")},
+                        {"Ceil", mapped("ceil")},
+                        {"Cos", mapped("cos")},
+                        {"Cosh", mapped("cosh")},
+                        {"Div", mapped("divide")},
+                        {"Equal", mapped("equal")},
+                        {"Exp", mapped("exp")},
+                        {"Floor", mapped("floor")},
+                        {"Greater", mapped("greater")},
+                        {"GreaterOrEqual", mapped("greater_equal")},
+                        {"IsNaN", mapped("is_nan")},
+                        {"Less", mapped("less")},
+                        {"LessOrEqual", mapped("less_equal")},
+                        {"Log", mapped("log")},
+                        {"Mul", mapped("multiply")},
+                        {"Neg", mapped("negate")},
+                        {"Not", mapped("logical_not")},
+                        {"Or", mapped("logical_or")},
+                        {"Reciprocal", mapped("reciprocal")},
+                        {"Round", mapped("round")},
+                        {"Sign", mapped("sign")},
+                        {"Sin", mapped("sin")},
+                        {"Sinh", mapped("sinh")},
+                        {"Sqrt", mapped("sqrt")},
+                        {"Sub", mapped("subtract")},
+                        {"Tan", mapped("tan")},
+                        {"Where", mapped("where")},
+                        {"Xor", mapped("logical_xor")},
+                        {"BitShift", bit_shift},
+                        {"Cast",
+                         [](OnnxNode& node) { cast_to(node, type_from_onnx(node.integer("to"))); },
+                         "floats saturate, and NaN becomes 0"},
+                        {"CastLike", [](OnnxNode& node) { cast_to(node, node.input(1)->type); }},
+                        {"Erf", erf},
+                        {"IsInf", is_inf},
+                        {"Max", variadic("max")},
+                        {"Mean", mean},
+                        {"Min", variadic("min")},
+                        {"Mod", modulo},
+                        {"Pow", power},
+                        {"Sum", variadic("add")},
+                    });
+
+}  // namespace
+}  // namespace etch::importer

@@ -1,0 +1,12 @@
+// For operators that are one of the library's element-wise functions.
+#pragma once
+
+#include "ops/registry.hpp"
+
+namespace etch::importer {
+
+// Applies the function to the node's inputs, and then to these attributes of the node.
+std::function<void(OnnxNode&)> mapped(std::string_view function,
+                                      std::vector<std::string> attributes = {});
+
+}  // namespace etch::importer

@@ -1,0 +1,77 @@
+// Reductions.
+#include "ops/registry.hpp"
+
+namespace etch::importer {
+namespace {
+
+using Reducer = std::function<Value*(Builder&, Value*, const Integers&)>;
+
+Reducer plain(std::string function) {
+  return [function = std::move(function)](Builder& b, Value* x, const Integers& axes) {
+    return b.reduce(function, x, axes);
+  };
+}
+
+// Roots and logarithms of integers are taken in double.
+Value* as_real(Builder& b, Value* x) {
+  return is_floating(x->type) ? x : b.cast(x, DType::float64);
+}
+
+Value* l1(Builder& b, Value* x, const Integers& axes) {
+  return b.reduce("sum", b.map("abs", {x}), axes);
+}
+Value* sum_square(Builder& b, Value* x, const Integers& axes) {
+  return b.reduce("sum", b.map("square", {x}), axes);
+}
+Value* l2(Builder& b, Value* x, const Integers& axes) {
+  return b.map("sqrt", {sum_square(b, as_real(b, x), axes)});
+}
+Value* log_sum(Builder& b, Value* x, const Integers& axes) {
+  return b.map("log", {b.reduce("sum", as_real(b, x), axes)});
+}
+
+Value* log_sum_exp(Builder& b, Value* x, const Integers& axes) {
+  x = as_real(b, x);
+  Value* peak = b.reduce("reduce_max", x, axes);
+  Value* shift = b.where(b.map("is_inf", {peak}), 0, peak);
+  return b.add(log_sum(b, b.map("exp", {b.subtract(x, shift)}), axes), shift);
+}
+
+auto reduction(Reducer reducer) {
+  return [reducer = std::move(reducer)](OnnxNode& node) {
+    Builder& b = node.builder;
+    Value* x = node.input(0);
+    Integers axes = node.attribute_or_input("axes", 1).value_or(Integers{});
+    if (!node.flag("noop_with_empty_axes") && axes.empty()) axes = sequence(0, x->rank());
+    Value* result = b.cast(reducer(b, b.widened(x), axes), x->type);
+    node.set_output(node.flag("keepdims") ? result : b.squeeze(result, axes));
+  };
+}
+
+auto arg_reduction(std::string function) {
+  return [function = std::move(function)](OnnxNode& node) {
+    Builder& b = node.builder;
+    const Integers axes{node.integer("axis")};
+    Value* result = b.reduce(node.flag("select_last_index") ? "last_" + function : function,
+                             node.input(0), axes);
+    node.set_output(node.flag("keepdims") ? result : b.squeeze(result, axes));
+  };
+}
+
+const Family family("Reduction", {
+                                     {"ArgMax", arg_reduction("argmax")},
+                                     {"ArgMin", arg_reduction("argmin")},
+                                     {"ReduceL1", reduction(l1)},
+                                     {"ReduceL2", reduction(l2)},
+                                     {"ReduceLogSum", reduction(log_sum)},
+                                     {"ReduceLogSumExp", reduction(log_sum_exp)},
+                                     {"ReduceMax", reduction(plain("reduce_max"))},
+                                     {"ReduceMean", reduction(plain("mean"))},
+                                     {"ReduceMin", reduction(plain("reduce_min"))},
+                                     {"ReduceProd", reduction(plain("product"))},
+                                     {"ReduceSum", reduction(plain("sum"))},
+                                     {"ReduceSumSquare", reduction(sum_square)},
+                                 });
+
+}  // namespace
+}  // namespace etch::importer

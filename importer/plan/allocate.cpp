@@ -1,0 +1,116 @@
+// Gives each buffer an offset, so that no two that are live together overlap. Blocks are placed one
+// by one in the lowest gap that fits; a few orders are tried, and the smallest arena is kept.
+#include <algorithm>
+#include <numeric>
+
+#include "plan/plan.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+// A buffer together with those that take its place.
+struct Block {
+  std::int64_t bytes;
+  int first;
+  int last;
+};
+
+struct Arrangement {
+  std::vector<std::int64_t> offsets;
+  std::int64_t bytes = 0;
+};
+
+Arrangement arrange(const std::vector<Block>& blocks, const std::vector<int>& order, int steps) {
+  constexpr int steps_per_bucket = 32;
+  std::vector<std::vector<int>> placed_during(steps / steps_per_bucket + 2);
+  Arrangement result{std::vector<std::int64_t>(blocks.size())};
+  for (const int index : order) {
+    const Block& block = blocks[index];
+    const int first_bucket = (block.first + 1) / steps_per_bucket;
+    std::vector<std::pair<std::int64_t, std::int64_t>> taken;
+    for (int bucket = first_bucket; bucket <= (block.last + 1) / steps_per_bucket; ++bucket) {
+      for (const int other : placed_during[bucket]) {
+        const Block& neighbour = blocks[other];
+        const bool seen_before =
+            bucket > first_bucket && (neighbour.first + 1) / steps_per_bucket < bucket;
+        if (seen_before || neighbour.first > block.last || neighbour.last < block.first) continue;
+        taken.emplace_back(result.offsets[other], result.offsets[other] + neighbour.bytes);
+      }
+      placed_during[bucket].push_back(index);
+    }
+    std::ranges::sort(taken);
+    std::int64_t offset = 0;
+    for (const auto& [begin, end] : taken) {
+      if (begin - offset >= block.bytes) break;
+      offset = std::max(offset, end);
+    }
+    result.offsets[index] = offset;
+    result.bytes = std::max(result.bytes, offset + block.bytes);
+  }
+  return result;
+}
+
+Arrangement best_arrangement(const std::vector<Block>& blocks, int steps) {
+  // The bytes that are live at each block's fullest moment.
+  std::vector<std::int64_t> live(steps + 3);
+  for (const Block& block : blocks) {
+    live[block.first + 1] += block.bytes;
+    live[block.last + 2] -= block.bytes;
+  }
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  std::vector<std::int64_t> pressure;
+  for (const Block& block : blocks) {
+    pressure.push_back(
+        *std::max_element(live.begin() + block.first + 1, live.begin() + block.last + 2));
+  }
+
+  using Key = std::pair<std::int64_t, std::int64_t>;
+  const std::function<Key(int)> priorities[] = {
+      [&](int index) { return Key{blocks[index].bytes, 0}; },
+      [&](int index) { return Key{pressure[index], blocks[index].bytes}; },
+      [&](int index) { return Key{pressure[index], blocks[index].last}; },
+      [&](int index) { return Key{blocks[index].last - blocks[index].first, blocks[index].bytes}; },
+  };
+  std::optional<Arrangement> best;
+  for (const auto& priority : priorities) {
+    std::vector<int> order(blocks.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater{}, priority);
+    Arrangement attempt = arrange(blocks, order, steps);
+    if (!best || attempt.bytes < best->bytes) best = std::move(attempt);
+    if (best->bytes <= std::ranges::max(live)) break;
+  }
+  return *best;
+}
+
+}  // namespace
+
+void allocate(const Settings& settings, Plan& plan) {
+  std::vector<Block> blocks;
+  std::vector<int> block_of(plan.buffers.size(), -1);
+  // In the order of their first writes, so that a buffer comes before the one that overwrites it.
+  std::vector<int> order(plan.buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int index) { return plan.buffers[index].first; });
+  for (const int index : order) {
+    Buffer& buffer = plan.buffers[index];
+    const std::int64_t bytes = round_up(buffer.bytes, settings.target.alignment);
+    if (buffer.space == Buffer::Space::state) {
+      buffer.offset = std::exchange(plan.state_bytes, plan.state_bytes + bytes);
+    } else if (buffer.overwrites >= 0) {
+      block_of[index] = block_of[buffer.overwrites];
+      blocks[block_of[index]].last = buffer.last;
+    } else if (buffer.space == Buffer::Space::arena) {
+      block_of[index] = static_cast<int>(blocks.size());
+      blocks.push_back({bytes, buffer.first, buffer.last});
+    }
+  }
+  const Arrangement arrangement = best_arrangement(blocks, static_cast<int>(plan.steps.size()));
+  for (std::size_t index = 0; index < plan.buffers.size(); ++index) {
+    if (block_of[index] >= 0) plan.buffers[index].offset = arrangement.offsets[block_of[index]];
+  }
+  plan.arena_bytes = arrangement.bytes;
+}
+
+}  // namespace etch::importer

@@ -1,0 +1,160 @@
+// Cuts the nodes into steps, gives each stored value a buffer that lives from its first write to
+// its last read, and lets a step write over an operand that dies in it.
+#include <algorithm>
+
+#include "graph/statements.hpp"
+#include "graph/views.hpp"
+#include "plan/plan.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+class Lifetimes {
+ public:
+  Lifetimes(const Settings& settings, Plan& plan) : settings_(settings), plan_(plan) {}
+
+  void add(const Node& node) {
+    const Role role = node.operation->role();
+    if (role == Role::view || (!node.outputs.empty() && plan_[node.output()].fused)) return;
+    for (const Value* output : node.outputs) {
+      if (plan_[output].home == nullptr && role == Role::variable) declare(output);
+    }
+    if (role == Role::variable) return;
+
+    Step step;
+    const bool stores = node.as<Store>() != nullptr;
+    const Values written = stores ? Values{node.inputs[0]} : node.outputs;
+    gather(step, node, written.empty() ? nullptr : written.front());
+    for (const Value* value : written) step.writes.push_back(touch(plan_.owner(value)));
+    std::int64_t scratch = 0;
+    for (const Node* part : step.nodes) {
+      std::vector<layout> inputs;
+      for (const Value* input : part->inputs) inputs.push_back(plan_[input].strides);
+      scratch += part->operation->scratch_bytes(*part, inputs, settings_);
+    }
+    if (scratch > 0) {
+      step.scratch = static_cast<int>(plan_.buffers.size());
+      plan_.buffers.push_back({nullptr, Buffer::Space::arena, scratch, now(), now()});
+    }
+    if (const Control* control = node.as<Control>()) track(control->kind);
+    plan_.steps.push_back(std::move(step));
+  }
+
+  void finish(const Graph& graph) {
+    for (const Port& port : graph.outputs) plan_.buffers[touch(port.value)].last = now();
+    for (const Port& port : graph.inputs) {
+      if (!settings_.reuse_inputs) plan_.buffers[plan_[port.value].buffer].last = now();
+    }
+    for (int index = 0; index < now(); ++index) overwrite_operand(index);
+  }
+
+ private:
+  struct Block {
+    bool repeats;
+    int begin;
+    std::vector<int> outer_buffers;
+  };
+
+  [[nodiscard]] int now() const { return static_cast<int>(plan_.steps.size()); }
+
+  // Gives the variables that live from before their first write their buffers.
+  void declare(const Value* variable) {
+    const Variable::Kind kind = made_by<Variable>(variable)->kind;
+    if (kind != Variable::Kind::input && kind != Variable::Kind::state &&
+        kind != Variable::Kind::mutated)
+      return;
+    Buffer& buffer = plan_.buffers[touch(variable)];
+    if (kind != Variable::Kind::mutated) buffer.first = -1;
+  }
+
+  int touch(const Value* owner) {
+    int& index = plan_[owner].buffer;
+    if (index < 0) {
+      Buffer::Space space = Buffer::Space::arena;
+      if (const Variable* variable = made_by<Variable>(owner)) {
+        const bool is_port =
+            variable->kind == Variable::Kind::input || variable->kind == Variable::Kind::output;
+        if (is_port && !settings_.io_in_arena) space = Buffer::Space::caller;
+        if (variable->kind == Variable::Kind::state) space = Buffer::Space::state;
+      }
+      index = static_cast<int>(plan_.buffers.size());
+      plan_.buffers.push_back({owner, space, owner->bytes(), now(), now()});
+    }
+    Buffer& buffer = plan_.buffers[index];
+    buffer.last = std::max(buffer.last, now());
+    // What a loop takes from outside has to last for its next round.
+    const auto loop = std::ranges::find_if(
+        blocks_, [&](const Block& block) { return block.repeats && block.begin >= buffer.first; });
+    if (loop != blocks_.end()) loop->outer_buffers.push_back(index);
+    return index;
+  }
+
+  void track(Control::Kind kind) {
+    if (kind == Control::Kind::begin_if || kind == Control::Kind::begin_while) {
+      blocks_.push_back({kind == Control::Kind::begin_while, now(), {}});
+    } else if (kind == Control::Kind::end) {
+      for (const int index : blocks_.back().outer_buffers) plan_.buffers[index].last = now();
+      blocks_.pop_back();
+    }
+  }
+
+  // Whether `value` covers its owner's buffer element for element as `result` covers its own.
+  [[nodiscard]] bool mirrors(const Value* value, const Value* result) const {
+    if (result == nullptr || plan_[result].home != nullptr || made_by<View>(result) != nullptr)
+      return false;
+    const Value* source = value;
+    while (made_by<Rearrange>(source) != nullptr || made_by<Reshape>(source) != nullptr)
+      source = source->producer->inputs[0];
+    return plan_.owner(source) == source && value->type == result->type &&
+           value->shape == result->shape &&
+           rules::is_dense(plan_[value].strides, value->declared(), plan_[result].order);
+  }
+
+  // `result` is null once the path to it passes an operation that moves elements.
+  void gather(Step& step, const Node& node, const Value* result) {
+    for (int index = node.as<Store>() != nullptr ? 1 : 0; index < std::ssize(node.inputs);
+         ++index) {
+      const Value* input = node.inputs[index];
+      const Value* aligned = node.operation->may_overwrite(index) ? result : nullptr;
+      if (plan_[input].fused) {
+        gather(step, *input->producer, aligned);
+      } else if (const Value* owner = plan_.owner(input); owner->producer != nullptr) {
+        step.reads.push_back({touch(owner), mirrors(input, aligned)});
+      }
+    }
+    step.nodes.push_back(&node);
+  }
+
+  void overwrite_operand(int index) {
+    const Step& step = plan_.steps[index];
+    if (step.writes.empty()) return;
+    Buffer& written = plan_.buffers[step.writes.front()];
+    if (written.space != Buffer::Space::arena || written.first != index) return;
+    for (const Access& candidate : step.reads) {
+      const Buffer& read = plan_.buffers[candidate.buffer];
+      const bool only_in_step = std::ranges::all_of(step.reads, [&](const Access& other) {
+        return other.buffer != candidate.buffer || other.in_step;
+      });
+      if (read.space == Buffer::Space::arena && read.last == index && only_in_step &&
+          read.bytes >= written.bytes) {
+        written.overwrites = candidate.buffer;
+        return;
+      }
+    }
+  }
+
+  const Settings& settings_;
+  Plan& plan_;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace
+
+void find_lifetimes(const Graph& graph, const Settings& settings, Plan& plan) {
+  Lifetimes lifetimes(settings, plan);
+  for (const Node& node : graph.nodes) lifetimes.add(node);
+  lifetimes.finish(graph);
+}
+
+}  // namespace etch::importer

@@ -1,0 +1,75 @@
+// Decides how each value lies in memory, which nodes share a statement, and where in the one arena
+// each buffer goes.
+#pragma once
+
+#include "graph/operation.hpp"
+
+namespace etch::importer {
+
+struct Placement {
+  dims order;  // of its own buffer, if it has one
+  layout strides;
+  Value* home = nullptr;  // the part of a variable that it is computed straight into
+  bool fused = false;     // never stored: it is part of its user's expression
+  int buffer = -1;        // its own
+};
+
+struct Buffer {
+  enum class Space { arena, caller, state };
+
+  const Value* value;  // none for a step's scratch
+  Space space;
+  std::int64_t bytes;
+  int first;  // the steps during which it is live
+  int last;
+  int overwrites = -1;  // the buffer whose place it takes
+  std::int64_t offset = 0;
+};
+
+struct Access {
+  int buffer;
+  // Each element is read only where the step's result for it is written.
+  bool in_step = false;
+};
+
+// One statement of the generated code.
+struct Step {
+  std::vector<const Node*> nodes;  // the last holds the others in its expression
+  std::vector<Access> reads;
+  std::vector<int> writes;
+  int scratch = -1;
+
+  [[nodiscard]] const Node& root() const { return *nodes.back(); }
+};
+
+struct Plan {
+  std::deque<Placement> placements;  // by value id
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  std::int64_t arena_bytes = 0;
+  std::int64_t state_bytes = 0;
+
+  Placement& operator[](const Value* value) {
+    if (value->id >= std::ssize(placements)) placements.resize(value->id + 1);
+    return placements[value->id];
+  }
+  const Placement& operator[](const Value* value) const { return placements.at(value->id); }
+
+  // The value whose memory this one lies in, past all views and homes.
+  [[nodiscard]] const Value* owner(const Value* value) const;
+  // The layout of a variable, of a view of one, or of a value whose home is one.
+  [[nodiscard]] layout strides_in_owner(const Value* value);
+};
+
+// Runs the stages below in order. They add copies and variables to the graph.
+Plan make_plan(Graph& graph, const Settings& settings);
+
+void choose_layouts(Graph& graph, Plan& plan);
+void place_results(Graph& graph, Plan& plan);  // part of choosing layouts
+void fuse(const Graph& graph, Plan& plan);
+void find_lifetimes(const Graph& graph, const Settings& settings, Plan& plan);
+void allocate(const Settings& settings, Plan& plan);
+// Replays the plan, and throws if any step would read memory that has been written over.
+void verify(const Plan& plan);
+
+}  // namespace etch::importer

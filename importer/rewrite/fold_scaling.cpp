@@ -1,0 +1,76 @@
+// A constant factor per output channel, as BatchNormalization leaves behind, moves into the weights
+// of the convolution or product before it, and successive constant offsets become one bias.
+#include <algorithm>
+#include <cmath>
+
+#include "graph/elementwise.hpp"
+#include "rewrite/rewrite.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+// A layer with constant weights, perhaps with a constant added, that nothing else reads.
+struct Layer {
+  Node* node = nullptr;
+  Value* bias = nullptr;
+};
+
+Layer layer_behind(Value* value) {
+  Layer layer;
+  if (const auto [bias, rest] = split_operands(mapped_by(value, "add"), is_constant);
+      bias != nullptr) {
+    if (value->sole_user() == nullptr || rest->shape != value->shape) return {};
+    layer.bias = bias;
+    value = rest;
+  }
+  if (made_by<Conv>(value) == nullptr && made_by<MatMul>(value) == nullptr) return {};
+  if (value->sole_user() == nullptr || !is_constant(value->producer->inputs[1]) ||
+      !is_floating(value->type))
+    return {};
+  layer.node = value->producer;
+  return layer;
+}
+
+bool is_ordinary(const Value* constant) {
+  return std::ranges::all_of(constant->constant->doubles(),
+                             [](double factor) { return std::abs(factor) < 1e15; });
+}
+
+Value* fold_factor(Builder& b, const Layer& layer, Value* factor) {
+  const Value& result = *layer.node->output();
+  Value* weights = layer.node->inputs[1];
+  const bool is_conv = layer.node->as<Conv>() != nullptr;
+  const int own_axis = (is_conv ? 1 : result.rank() - 1) - (result.rank() - factor->rank());
+  const bool per_channel = factor->count() == (own_axis < 0 ? 1 : factor->shape[own_axis]);
+  if (!per_channel || !is_ordinary(factor)) return nullptr;
+  Value* column =
+      b.reshape(factor, joined({{factor->count()}, Shape(is_conv ? weights->rank() - 1 : 0, 1)}));
+  Value* scaled = b.multiply(weights, column);
+  scaled->name = weights->name;
+  Value* product = b.add_node(layer.node->operation, {layer.node->inputs[0], scaled},
+                              std::vector<TensorType>{result})
+                       .front();
+  return layer.bias == nullptr ? product : b.add(product, b.multiply(layer.bias, factor));
+}
+
+}  // namespace
+
+void fold_scaling(Graph& graph) {
+  replace_nodes(graph, [&](Node& node) -> Value* {
+    const bool scales = mapped_by(node.output(), "multiply") != nullptr;
+    if (!scales && mapped_by(node.output(), "add") == nullptr) return nullptr;
+    const auto [constant, value] = split_operands(&node, is_constant);
+    if (constant == nullptr || value->shape != node.output()->shape) return nullptr;
+    const Layer layer = layer_behind(value);
+    if (layer.node == nullptr || layer.node->region != node.region) return nullptr;
+    Builder b(graph, node);
+    if (scales) return fold_factor(b, layer, constant);
+    if (layer.bias == nullptr) return nullptr;
+    const TensorType sum{value->type, b.broadcast_shape(layer.bias->shape, constant->shape)};
+    if (sum.bytes() > std::max(layer.bias->bytes(), constant->bytes())) return nullptr;
+    return b.add(layer.node->output(), b.add(layer.bias, constant));
+  });
+}
+
+}  // namespace etch::importer

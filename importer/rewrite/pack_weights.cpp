@@ -1,0 +1,49 @@
+// Constant weights are put into the order in which the target's kernels read them.
+#include <map>
+
+#include "etch/kernels/pack.hpp"
+#include "rewrite/rewrite.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+// `groups` is 0 for the right operand of a product.
+Constant packed(const Constant& weights, std::int64_t groups, int panel) {
+  return with_type(weights.type(), [&]<class T>(T) {
+    // A matrix of depth by columns is, transposed, a set of filters with no spatial axis.
+    const dims axes = groups == 0 ? dims{2, {1, 0}}
+                                  : row_major_order::of(static_cast<int>(weights.shape().size()));
+    const dims filters = rules::permute(to_dims(weights.shape()), axes);
+    groups = std::max<std::int64_t>(groups, 1);
+    Constant result(weights.type(), {kernels::matrices_of(filters, groups).packed_size(panel)});
+    kernels::pack_filters(result.writable<T>().data(), weights.elements<T>().data(), filters,
+                          rules::permute(weights.strides(), axes), groups, panel);
+    return result;
+  });
+}
+
+}  // namespace
+
+void pack_weights(Graph& graph, const Settings& settings) {
+  std::map<std::pair<int, std::int64_t>, Value*> done;
+  for (Node& node : graph.nodes) {
+    const Conv* conv = node.as<Conv>();
+    if (conv == nullptr && (node.as<MatMul>() == nullptr || node.inputs[1]->rank() != 2)) continue;
+    Value* weights = node.inputs[1];
+    if (!is_constant(weights) || !weights->packed_type.empty()) continue;
+    const std::int64_t groups = conv != nullptr ? conv->groups : 0;
+    Value*& result = done[{weights->id, groups}];
+    if (result == nullptr) {
+      const int panel = settings.target.panel;
+      result = Builder(graph, node).constant(packed(*weights->constant, groups, panel));
+      result->name = weights->name;
+      result->packed_type = fmt::format("etch::packed<{}, {}, {}>", cpp_type(weights->type), panel,
+                                        template_extents(weights->declared()));
+    }
+    node.set_input(1, result);
+    if (weights->users.empty()) weights->constant.reset();
+  }
+}
+
+}  // namespace etch::importer

@@ -1,0 +1,33 @@
+// Rewrites keep a graph's results and make it cheaper. Each lives in the file of its name.
+#pragma once
+
+#include "infer/builder.hpp"
+
+namespace etch::importer {
+
+// Runs all of them, in order.
+void rewrite(Graph& graph, const Settings& settings);
+
+void remove_dead_nodes(Graph& graph);
+void fold_padding(Graph& graph);
+void fold_scaling(Graph& graph);
+void fuse_layer_norm(Graph& graph);
+void fuse_activations(Graph& graph);
+void compose_functions(Graph& graph);
+void pack_weights(Graph& graph, const Settings& settings);
+void keep_broadcasts_small(Graph& graph);
+
+// Calls `improve` on each node in turn. Where it gives a value, that replaces the node's first
+// output, and whatever is then unused is removed at once.
+void replace_nodes(Graph& graph, const std::function<Value*(Node&)>& improve);
+
+// Of a commutative node's two inputs, the one that `matches` and then the other; nulls if neither.
+std::pair<Value*, Value*> split_operands(const Node* node,
+                                         const std::function<bool(const Value*)>& matches);
+
+inline bool is_constant(const Value* value) { return value->constant.has_value(); }
+inline bool is_number(const Value* value) { return is_constant(value) && value->count() == 1; }
+// The value of a constant with one element.
+std::optional<double> number_in(const Value* value);
+
+}  // namespace etch::importer

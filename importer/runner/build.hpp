@@ -1,0 +1,15 @@
+// Builds a generated model into a program, or finds the one that was built from the same source.
+#pragma once
+
+#include "emit/emit.hpp"
+#include "runner/toolchain.hpp"
+
+namespace etch::importer {
+
+// Leaves the program at `folder / "program"`, and gives that path.
+fs::path build_program(const Interface& model, const Toolchain& tools, const fs::path& folder);
+
+// The bytes of code and constants in a bare-metal program, without the harness's.
+std::int64_t flash_bytes(const fs::path& program);
+
+}  // namespace etch::importer

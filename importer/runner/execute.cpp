@@ -1,0 +1,99 @@
+#include "runner/execute.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "etch/core/status.hpp"
+#include "runner/build.hpp"
+#include "runner/process.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+// harness/main.cpp describes both files.
+std::string request_for(const Interface& model, const std::map<std::string, Constant>& inputs) {
+  const auto number = [](std::int64_t value) {
+    return std::string(reinterpret_cast<const char*>(&value), sizeof value);
+  };
+  std::map<const Symbol*, std::int64_t> sizes;
+  std::string data;
+  for (const Port& port : model.graph.inputs) {
+    const Constant& input = inputs.at(port.name);
+    for (int axis = 0; axis < port.value->rank(); ++axis) {
+      for (const Symbol* symbol : port.value->shape[axis].symbols())
+        sizes[symbol] = input.shape()[axis];
+    }
+    const auto elements = input.elements<char>();
+    data += number(std::ssize(elements)).append(elements.data(), elements.size());
+  }
+  std::string request = number(model.options.probes ? 1 : 0);
+  for (const auto& symbol : model.graph.given_sizes) request += number(sizes[symbol.get()]);
+  return request + data;
+}
+
+class Response {
+ public:
+  explicit Response(std::string bytes) : bytes_(std::move(bytes)) {}
+
+  std::string_view take(std::int64_t count) {
+    if (count > std::ssize(bytes_) - next_)
+      refuse("the model's program stopped before it had written its results");
+    return std::string_view(bytes_).substr(std::exchange(next_, next_ + count), count);
+  }
+  std::int64_t number() {
+    std::int64_t value = 0;
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    return value;
+  }
+
+ private:
+  std::string bytes_;
+  std::int64_t next_ = 0;
+};
+
+}  // namespace
+
+Execution execute(const Interface& model, const std::map<std::string, Constant>& inputs,
+                  const ToolOptions& options) {
+  const Toolchain tools = find_toolchain(model.settings, options);
+  const TemporaryFolder folder;
+  const fs::path program = build_program(model, tools, folder.path());
+  write_file(folder.path() / "request.bin", request_for(model, inputs));
+  std::vector<std::string> command = tools.emulator;
+  command.push_back(program.string());
+  const Finished finished = run_process(command, folder.path());
+  if (!finished.succeeded)
+    refuse("the model's program failed ({})\n{}", finished.how, finished.output);
+
+  Response response(read_file(folder.path() / "response.bin"));
+  const auto code = static_cast<status>(response.number());
+  const std::string_view where = response.take(response.number());
+  if (code != status::ok) refuse("the model returned an error: {}: {}", describe(code), where);
+
+  Execution result;
+  std::vector<Integers> shapes;
+  for (const Port& port : model.graph.outputs) {
+    Integers& shape = shapes.emplace_back();
+    for (const Extent& extent : port.value->shape)
+      shape.push_back(port.value->is_static() ? extent.constant() : response.number());
+  }
+  for (const Port& port : model.graph.outputs) {
+    Constant& output = result.outputs.emplace_back(port.value->type, shapes[result.outputs.size()]);
+    response.take(port.value->bytes()).copy(output.writable<char>().data(), output.bytes().size());
+  }
+  result.counts_instructions = tools.counts_instructions;
+  result.cost = response.number();
+  result.stack_bytes = response.number();
+  std::int64_t all_steps = 0;
+  for (std::size_t step = 0; step < model.plan.steps.size(); ++step)
+    all_steps += result.step_costs.emplace_back(response.number());
+  if (tools.counts_instructions) {
+    result.flash_bytes = flash_bytes(program);
+    // A board's counter wraps in a long call, but is read often enough when the steps are timed.
+    if (all_steps > result.cost + result.cost / 8) result.cost = all_steps;
+  }
+  return result;
+}
+
+}  // namespace etch::importer

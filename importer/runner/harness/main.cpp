@@ -1,0 +1,109 @@
+// The program that `etch run`, `verify` and `bench` build around a model. Every number in its two
+// files is a 64-bit integer.
+//   request:  whether to measure, the given sizes, then each input's byte count and bytes
+//   response: the status, its message's length and text; if it is 0, the outputs' extents, each
+//             output's bytes up to its bound, the cost of one call, the stack, and each step's cost
+#include <algorithm>
+
+#include "binding.hpp"
+#include "platform.hpp"
+
+namespace {
+
+constexpr int most_samples = 1001;
+constexpr std::uint64_t measuring_nanoseconds = 500'000'000;
+
+std::int64_t given_sizes[binding::given_count + 1];
+std::int64_t extents[binding::extent_count + 1];
+std::uint64_t step_costs[binding::step_count + 1];
+std::uint64_t samples[most_samples];
+
+bool probing;
+std::uint64_t probe_start;
+std::uint64_t probe_overhead;
+
+bool write_number(std::uint64_t number) { return platform::write(&number, sizeof number); }
+
+std::uint64_t time_calls(std::uint64_t count) {
+  const std::uint64_t start = platform::now();
+  for (std::uint64_t call = 0; call < count; ++call)
+    static_cast<void>(binding::call(given_sizes, extents));
+  return platform::now() - start;
+}
+
+// Calls are timed in batches, so that reading the clock does not count.
+std::uint64_t median_nanoseconds() {
+  const std::uint64_t once = std::max<std::uint64_t>(time_calls(1), 1);
+  const std::uint64_t batch =
+      std::max<std::uint64_t>(measuring_nanoseconds / most_samples / once, 1);
+  int count = 0;
+  for (std::uint64_t spent = 0;
+       count < 3 || (spent < measuring_nanoseconds && count < most_samples); ++count) {
+    samples[count] = time_calls(batch);
+    spent += samples[count];
+  }
+  std::sort(samples, samples + count);
+  return samples[count / 2] / batch;
+}
+
+void measure_steps(std::uint64_t rounds) {
+  probing = true;
+  etch_probe(binding::step_count);
+  step_costs[binding::step_count] = 0;
+  etch_probe(binding::step_count);
+  if (platform::counts_exactly) probe_overhead = step_costs[binding::step_count];
+  for (std::uint64_t round = 0; round < rounds; ++round) {
+    etch_probe(binding::step_count);
+    static_cast<void>(binding::call(given_sizes, extents));
+  }
+  for (std::uint64_t& cost : step_costs) cost /= rounds;
+}
+
+}  // namespace
+
+void etch_probe(int step) {
+  if (!probing) return;
+  const std::uint64_t spent = platform::now() - probe_start;
+  step_costs[step] += spent - std::min(spent, probe_overhead);
+  probe_start = platform::now();
+}
+
+int harness_main() {
+  // Garbage in the arena shows up any read of what was never written.
+  __builtin_memset(binding::arena, 0xFF, sizeof binding::arena);
+  std::int64_t measures = 0;
+  bool sound = platform::read(&measures, sizeof measures) &&
+               platform::read(given_sizes, binding::given_count * sizeof(std::int64_t));
+  for (int input = 0; input < binding::input_count; ++input) {
+    std::int64_t bytes = 0;
+    sound = sound && platform::read(&bytes, sizeof bytes) &&
+            platform::read(binding::tensors[input].data, static_cast<std::size_t>(bytes));
+  }
+  if (!sound) return 1;
+
+  platform::mark_stack();
+  const std::uint64_t start = platform::now();
+  const etch::result outcome = binding::call(given_sizes, extents);
+  std::uint64_t cost = platform::now() - start;
+  const std::size_t stack = platform::stack_used();
+
+  std::size_t length = 0;
+  while (outcome.where[length] != '\0') ++length;
+  sound = write_number(static_cast<std::uint64_t>(outcome.code)) && write_number(length) &&
+          platform::write(outcome.where, length);
+  if (!outcome.ok()) return sound ? 0 : 1;
+  sound = sound && platform::write(extents, binding::extent_count * sizeof(std::int64_t));
+  for (int output = binding::input_count; output < binding::tensor_count; ++output) {
+    sound = sound && platform::write(binding::tensors[output].data, binding::tensors[output].bytes);
+  }
+
+  if (measures != 0) {
+    if (!platform::counts_exactly) cost = median_nanoseconds();
+    measure_steps(platform::counts_exactly
+                      ? 1
+                      : std::clamp<std::uint64_t>(measuring_nanoseconds / 4 / (cost + 1), 1, 1000));
+  }
+  sound = sound && write_number(cost) && write_number(stack) &&
+          platform::write(step_costs, binding::step_count * sizeof(std::uint64_t));
+  return sound ? 0 : 1;
+}

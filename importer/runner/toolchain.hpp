@@ -1,0 +1,27 @@
+// The compiler and the emulator for a target, as harness/toolchains.json describes them.
+#pragma once
+
+#include <vector>
+
+#include "base/files.hpp"
+#include "base/target.hpp"
+
+namespace etch::importer {
+
+struct ToolOptions {
+  std::string compiler;            // in place of the best one that is installed
+  std::vector<std::string> flags;  // added to both compiling and linking
+};
+
+struct Toolchain {
+  std::vector<std::string> platform_sources;
+  std::vector<std::string> compile;  // the compiler and its flags
+  std::vector<std::string> link;
+  std::vector<std::string> emulator;  // takes the program last; empty on the host
+  bool counts_instructions = false;
+};
+
+// Refuses, naming the Debian package, if a program is missing.
+Toolchain find_toolchain(const Settings& settings, const ToolOptions& options);
+
+}  // namespace etch::importer
