@@ -16,7 +16,7 @@ target_compile_options(etch_importer PUBLIC -O1 -ffp-contract=off)
 target_compile_definitions(etch_importer PUBLIC ETCH_NO_XSIMD _GLIBCXX_ASSERTIONS)
 target_link_libraries(etch_importer
   PUBLIC etch::etch etch_warnings fmt::fmt
-  PRIVATE ONNX::onnx nlohmann_json::nlohmann_json)
+  PRIVATE ONNX::onnx protobuf::libprotobuf nlohmann_json::nlohmann_json)
 
 add_executable(etch_command cli/main.cpp)
 target_link_libraries(etch_command PRIVATE etch_importer CLI11::CLI11)

@@ -102,12 +102,13 @@ Request request_for(const fs::path& set, const Options& options, const source::M
 }  // namespace
 
 int verify_command(const Options& options) {
-  const source::Model model = load_model(options.model);
   Json results = Json::array();
   bool passed = true;
   for (const fs::path& set : data_sets(options.data)) {
+    source::Model model = load_model(options.model);
+    const Request request = request_for(set, options, model);
     Compilation compilation;
-    compilation.run(model, request_for(set, options, model), options);
+    compilation.run(std::move(model), request, options);
     const Imported& imported = compilation.imported;
     for (const Port& input : imported.graph.inputs) {
       if (!imported.samples.contains(input.name))

@@ -1,5 +1,6 @@
 #include "infer/builder.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/limits.hpp"

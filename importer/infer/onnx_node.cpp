@@ -1,5 +1,6 @@
 #include "infer/onnx_node.hpp"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "graph/elementwise.hpp"

@@ -91,12 +91,12 @@ const source::Signature& GraphReader::signature_of(const onnx::OpSchema& schema)
     source::Parameter& parameter = signature.inputs.emplace_back();
     parameter.name = formal.GetName();
     if (formal.GetIsHomogeneous()) parameter.type_variable = formal.GetTypeStr();
-    for (const onnx::DataType allowed : formal.GetTypes()) {
-      const auto& type = onnx::Utils::DataTypeUtils::ToTypeProto(allowed);
-      if (const auto own = supported_type(type.tensor_type().elem_type()))
-        parameter.types.push_back(*own);
+    for (int code = 1; code <= static_cast<int>(DType::bfloat16); ++code) {
+      if (!supported_type(code)) continue;
+      const DType type = *supported_type(code);
+      const auto is_type = [&](onnx::DataType allowed) { return *allowed == fmt::format("tensor({})", type); };
+      if (std::ranges::any_of(formal.GetTypes(), is_type)) parameter.types.push_back(type);
     }
-    std::ranges::sort(parameter.types);
   }
   for (const auto& [name, attribute] : schema.attributes()) {
     if (attribute.default_value.has_type())

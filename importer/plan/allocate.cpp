@@ -2,6 +2,7 @@
 // by one in the lowest gap that fits; a few orders are tried, and the smallest arena is kept.
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "plan/plan.hpp"
 
