@@ -94,7 +94,9 @@ const source::Signature& GraphReader::signature_of(const onnx::OpSchema& schema)
     for (int code = 1; code <= static_cast<int>(DType::bfloat16); ++code) {
       if (!supported_type(code)) continue;
       const DType type = *supported_type(code);
-      const auto is_type = [&](onnx::DataType allowed) { return *allowed == fmt::format("tensor({})", type); };
+      const auto is_type = [&](onnx::DataType allowed) {
+        return *allowed == fmt::format("tensor({})", type);
+      };
       if (std::ranges::any_of(formal.GetTypes(), is_type)) parameter.types.push_back(type);
     }
   }
