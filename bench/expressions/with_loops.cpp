@@ -55,8 +55,8 @@ void multiply(const float* __restrict a, const float* __restrict b, const float*
               float* __restrict result) {
   for (int i = 0; i < Size; ++i) {
     float sums[Size] = {};
+#pragma GCC unroll 32
     for (int k = 0; k < Size; ++k) {
-#pragma omp simd
       for (int j = 0; j < Size; ++j) sums[j] += a[i * Size + k] * b[k * Size + j];
     }
     std::copy(sums, sums + Size, result + i * Size);

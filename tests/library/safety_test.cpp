@@ -106,9 +106,9 @@ TEST_CASE("an expression owns its temporaries, and follows its named tensors") {
 TEST_CASE("a reduction under a broadcast is computed once") {
   tensor<int, 5, 7> x;
   counted::calls = 0;
-  x = x - etch::sum<1>(etch::detail::make_map<counted>(x));
+  x = x - etch::sum<1>(etch::apply<counted>(x));
   CHECK(counted::calls == 35);
-  x = etch::transpose(etch::reshape<7, 5>(x)) - etch::sum<1>(etch::detail::make_map<counted>(x));
+  x = etch::transpose(etch::reshape<7, 5>(x)) - etch::sum<1>(etch::apply<counted>(x));
   CHECK(counted::calls == 70);
 }
 

@@ -11,12 +11,12 @@ namespace detail {
 
 template <class Destination, class Source>
 constexpr void cannot_assign_shape() {
-  static_assert(sizeof(Source) == 0,
+  static_assert(never<Source>,
                 "etch: the expression's shape (second) does not fit the destination's (first)");
 }
 template <class Destination>
 constexpr void cannot_write_to() {
-  static_assert(sizeof(Destination) == 0,
+  static_assert(never<Destination>,
                 "etch: the destination is const, a broadcast, or a reshape that needs a copy");
 }
 template <index_t Needed, index_t Available>

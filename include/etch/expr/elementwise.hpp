@@ -2,9 +2,8 @@
 // many statements share a few, which saves both flash and build time.
 #pragma once
 
-#include "etch/expr/loops.hpp"
+#include "etch/expr/staging.hpp"
 #include "etch/simd/portable.hpp"
-#include "etch/simd/transpose.hpp"
 
 namespace etch::detail {
 
@@ -21,9 +20,11 @@ ETCH_INLINE void run_rows(const loop_nest<Slots, Rank>& nest, const addresses<Sl
                   !Modes::any_strided) {
       // At -O2, GCC vectorises only a loop of known length, and unrolls none.
       if constexpr (simd::is_vector<V>) {
-        for (; done + 2 * V::lanes <= length; done += 2 * V::lanes) {
-          row.template write<V>(done, simd::whole{}, no_accumulator{});
-          row.template write<V>(done + V::lanes, simd::whole{}, no_accumulator{});
+        for (constexpr index_t block = 4 * V::lanes; done + block <= length; done += block) {
+          ETCH_UNROLL
+          for (index_t column = 0; column < block; column += V::lanes) {
+            row.template write<V>(done + column, simd::whole{}, no_accumulator{});
+          }
         }
       } else {
         for (constexpr index_t block = 32; done + block <= length; done += block) {
@@ -40,9 +41,6 @@ ETCH_INLINE void run_rows(const loop_nest<Slots, Rank>& nest, const addresses<Sl
   });
 }
 
-template <int Slots, int Rank>
-using loop_kernel = void(const loop_nest<Slots, Rank>&, const addresses<Slots>&);
-
 template <class V, class Program, class Modes, index_t Length, int Slots, int Rank>
 ETCH_NOINLINE void run_shared_rows(const loop_nest<Slots, Rank>& nest,
                                    const addresses<Slots>& start) {
@@ -51,70 +49,10 @@ ETCH_NOINLINE void run_shared_rows(const loop_nest<Slots, Rank>& nest,
   if (local.size() > 0) run_rows<V, Program, Modes, Length>(local, addresses<Slots>(start));
 }
 
-// A set of slots, one bit each.
-using slot_set = std::uint32_t;
-
-// How the two innermost loops are cut into tiles. In each, the `staged` operands are first copied
-// into rows, in cache, so that one contiguous kernel serves transposed operands and short rows.
-struct tiling {
-  slot_set staged = 0;
-  bool flat = false;  // a tile's rows lie end to end in every slot, and run as one
-};
-
-inline constexpr int most_staged = 4;
-inline constexpr index_t staging_bytes = 16 * 1024;
-inline constexpr index_t short_row = 16;
-
-// With no `kernel`, the statement is a plain copy and is staged straight into its destination.
-template <class V, class T, int Slots, int Rank>
-ETCH_NOINLINE void run_tiles(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
-                             tiling how, loop_kernel<Slots, 2>* kernel) {
-  constexpr index_t bytes = sizeof(T);
-  alignas(scratch_alignment) T buffer[staging_bytes / bytes];
-  const index_t* const down = nest.byte_stride[Rank - 2];
-  const index_t* const across = nest.byte_stride[Rank - 1];
-  const index_t rows = nest.extent[Rank - 2];
-  const index_t columns = nest.extent[Rank - 1];
-  if (nest.size() == 0) return;
-
-  const index_t area = staging_bytes / bytes / (__builtin_popcount(how.staged) > 2 ? 4 : 2);
-  const index_t width = min_of(columns, area / min_of(rows, 32) / short_row * short_row);
-  const index_t height = min_of(rows, rows < 32 ? rows : area / width / short_row * short_row);
-  const T* held[Slots] = {};  // where each full buffer came from, since a repeated operand can stay
-
-  const auto run_tile = [&](addresses<Slots> at, index_t tall, index_t wide) ETCH_LAMBDA {
-    loop_nest<Slots, 2> tile{{how.flat ? 1 : tall, how.flat ? tall * wide : wide}, {}};
-    T* next = buffer;
-    for (int slot = 0; slot < Slots; ++slot) {
-      tile.byte_stride[0][slot] = down[slot];
-      tile.byte_stride[1][slot] = across[slot];
-      if (!contains(how.staged, slot)) continue;
-      const T* const from = at.template as<const T>(slot);
-      if (held[slot] != from) {
-        simd::copy_matrix<V>(kernel != nullptr ? next : at.template as<T>(0),
-                             kernel != nullptr ? width : down[0] / bytes, from, down[slot] / bytes,
-                             across[slot] / bytes, tall, wide);
-      }
-      held[slot] = kernel != nullptr && tall == height && wide == width ? from : nullptr;
-      at.of[slot] = untyped(next);
-      tile.byte_stride[0][slot] = width * bytes;
-      next += area;
-    }
-    if (kernel != nullptr) kernel(tile, at);
-  };
-  nest.template for_each<0, Rank - 2>(start, [&](const addresses<Slots>& matrix) ETCH_LAMBDA {
-    for (index_t top = 0; top < rows; top += height) {
-      for (index_t left = 0; left < columns; left += width) {
-        run_tile(matrix.advanced(down, top).advanced(across, left), min_of(height, rows - top),
-                 min_of(width, columns - left));
-      }
-    }
-  });
-}
-
 template <int Slots>
 struct elementwise_plan : loop_plan<Slots> {
-  tiling tiles;
+  traversal walk = traversal::rows;
+  slot_set staged = 0;
   index_t length = any_length;  // of a short row, which is worth a kernel of its own
 
   constexpr elementwise_plan(const slot_layouts<Slots>& slots, const dims& extents, bool may_tile)
@@ -125,13 +63,13 @@ struct elementwise_plan : loop_plan<Slots> {
         this->mode(0, inner) == access::contiguous) {
       choose_tiles(extents, columns);
     }
-    if (tiles.staged == 0 && !is_bounded(columns) && columns <= short_row) length = columns;
+    if (staged == 0 && !is_bounded(columns) && columns <= short_row) length = columns;
   }
 
   // How the kernel reaches a slot, once the staged ones are in rows.
   [[nodiscard]] constexpr access staged_mode(int slot) const {
-    const bool staged = tiles.staged != 0 && contains(tiles.staged, slot);
-    return staged ? access::contiguous : this->mode(slot, this->rank - 1);
+    return staged != 0 && contains(staged, slot) ? access::contiguous
+                                                 : this->mode(slot, this->rank - 1);
   }
 
  private:
@@ -161,9 +99,11 @@ struct elementwise_plan : loop_plan<Slots> {
                       bound_of(this->extent(extents, inner - 1)) >= 32 &&
                       __builtin_popcount(broken) <= most_staged;
     if (flat) {
-      tiles = {broken, true};
-    } else if (__builtin_popcount(transposed) <= most_staged) {
-      tiles = {transposed, false};
+      walk = by_row == 0 ? traversal::bands : traversal::flat_tiles;
+      staged = broken;
+    } else if (transposed != 0 && __builtin_popcount(transposed) <= most_staged) {
+      walk = traversal::tiles;
+      staged = transposed;
     }
   }
 };
@@ -173,21 +113,25 @@ accesses<Plan.staged_mode(Slot)...> staged_modes(std::integer_sequence<int, Slot
 
 // A statement's loops, with everything that tells one shape from another left as data.
 template <class Backend, class Program, class Modes, index_t Length, int Rank, slot_set Staged,
-          bool Flat>
+          traversal Walk>
 struct elementwise_kernel {
   static constexpr int slots = Program::slots + 1;
+  static constexpr bool flat = Walk == traversal::flat_tiles || Walk == traversal::bands;
   using V = std::conditional_t<Program::gains_from_vectors,
                                simd::fitted<typename Backend::floats, Length>, float>;
 
   ETCH_INLINE void operator()(const loop_nest<slots, Rank>& nest,
                               const addresses<slots>& start) const {
     using T = typename Program::value_type;
-    if constexpr (Staged == 0) {
+    if constexpr (Walk == traversal::rows) {
       run_shared_rows<V, Program, Modes, Length>(nest, start);
     } else if constexpr (std::is_same_v<Program, load<T>>) {
-      run_tiles<simd::vector_of<Backend, T>, T, slots>(nest, start, {Staged, Flat}, nullptr);
+      run_tiles<simd::vector_of<Backend, T>, T, slots>(nest, start, Staged, flat, nullptr);
+    } else if constexpr (Walk == traversal::bands) {
+      run_bands<V, slots>(nest, start, Staged,
+                          run_shared_rows<V, Program, Modes, Length, slots, 2>);
     } else {
-      run_tiles<V, float, slots>(nest, start, {Staged, Flat},
+      run_tiles<V, float, slots>(nest, start, Staged, flat,
                                  run_shared_rows<V, Program, Modes, Length, slots, 2>);
     }
   }
@@ -195,7 +139,7 @@ struct elementwise_kernel {
   ETCH_INLINE static void run(const context<Backend>& state, const loop_nest<slots, Rank>& nest,
                               const addresses<slots>& start) {
     if constexpr (Backend::workers > 1) {
-      run_split<(Flat ? Rank - 1 : Rank)>(state, nest, start, Program::cost, split_granule,
+      run_split<(flat ? Rank - 1 : Rank)>(state, nest, start, Program::cost, split_granule,
                                           elementwise_kernel{});
     } else {
       elementwise_kernel{}(nest, start);
@@ -241,8 +185,8 @@ struct elementwise {
   static constexpr elementwise_plan<bound_type::slots> plan{
       bound_type::layouts, shape_type::extents, may_tile<Backend, program>};
   using modes = decltype(staged_modes<plan>(std::make_integer_sequence<int, bound_type::slots>{}));
-  using kernel = elementwise_kernel<Backend, program, modes, plan.length, plan.rank,
-                                    plan.tiles.staged, plan.tiles.flat>;
+  using kernel =
+      elementwise_kernel<Backend, program, modes, plan.length, plan.rank, plan.staged, plan.walk>;
 
   // Here a call would cost more than the work.
   static constexpr bool tiny =

@@ -29,10 +29,9 @@ namespace etch {
   }
 
 #define ETCH_COMPOUND(symbol, function)                                           \
-  ETCH_BINARY(symbol, function)                                                   \
   template <class A, class B,                                                     \
             std::enable_if_t<is_expression<A> && detail::is_operand<B>, int> = 0> \
-  ETCH_INLINE A&& operator symbol## = (A && a, const B& b) {                      \
+  ETCH_INLINE A&& operator symbol(A&& a, const B& b) {                            \
     a = detail::make_map<fn::function>(a, b);                                     \
     return static_cast<A&&>(a);                                                   \
   }
@@ -42,16 +41,27 @@ ETCH_UNARY(-, negate)
 ETCH_UNARY(!, logical_not)
 ETCH_UNARY(~, bitwise_not)
 
-ETCH_COMPOUND(+, add)
-ETCH_COMPOUND(-, subtract)
-ETCH_COMPOUND(*, multiply)
-ETCH_COMPOUND(/, divide)
-ETCH_COMPOUND(%, fmod)
-ETCH_COMPOUND(&, bitwise_and)
-ETCH_COMPOUND(|, bitwise_or)
-ETCH_COMPOUND(^, bitwise_xor)
-ETCH_COMPOUND(<<, shift_left)
-ETCH_COMPOUND(>>, shift_right)
+ETCH_BINARY(+, add)
+ETCH_BINARY(-, subtract)
+ETCH_BINARY(*, multiply)
+ETCH_BINARY(/, divide)
+ETCH_BINARY(%, fmod)
+ETCH_BINARY(&, bitwise_and)
+ETCH_BINARY(|, bitwise_or)
+ETCH_BINARY(^, bitwise_xor)
+ETCH_BINARY(<<, shift_left)
+ETCH_BINARY(>>, shift_right)
+
+ETCH_COMPOUND(+=, add)
+ETCH_COMPOUND(-=, subtract)
+ETCH_COMPOUND(*=, multiply)
+ETCH_COMPOUND(/=, divide)
+ETCH_COMPOUND(%=, fmod)
+ETCH_COMPOUND(&=, bitwise_and)
+ETCH_COMPOUND(|=, bitwise_or)
+ETCH_COMPOUND(^=, bitwise_xor)
+ETCH_COMPOUND(<<=, shift_left)
+ETCH_COMPOUND(>>=, shift_right)
 
 ETCH_BINARY(==, equal)
 ETCH_BINARY(!=, not_equal)

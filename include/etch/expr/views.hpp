@@ -224,20 +224,19 @@ struct axes {};
 
 template <class Shape, class Axes>
 constexpr void not_a_permutation_of() {
-  static_assert(sizeof(Shape) == 0, "etch: transpose must name each axis of its operand once");
+  static_assert(never<Shape>, "etch: transpose must name each axis of its operand once");
 }
 template <class Shape, class Axes>
 constexpr void no_such_axis_in() {
-  static_assert(sizeof(Shape) == 0,
-                "etch: an axis is out of range for this shape, or is named twice");
+  static_assert(never<Shape>, "etch: an axis is out of range for this shape, or is named twice");
 }
 template <class Shape, class Axes>
 constexpr void cannot_squeeze() {
-  static_assert(sizeof(Shape) == 0, "etch: only an axis of extent 1 can be squeezed");
+  static_assert(never<Shape>, "etch: only an axis of extent 1 can be squeezed");
 }
 template <class From, class To>
 constexpr void cannot_reshape() {
-  static_assert(sizeof(From) == 0, "etch: reshape must keep the number of elements");
+  static_assert(never<From>, "etch: reshape must keep the number of elements");
 }
 
 // Whether Operand is well formed and has these axes; reports the axes if not.

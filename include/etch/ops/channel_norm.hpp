@@ -66,7 +66,7 @@ struct in_groups {
 
 template <class Shape, index_t Groups>
 constexpr void cannot_group() {
-  static_assert(sizeof(Shape) == 0,
+  static_assert(never<Shape>,
                 "etch: group_norm needs a static number of channels that the groups divide, and at "
                 "most 7 axes");
 }

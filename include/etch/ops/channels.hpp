@@ -24,7 +24,7 @@ inline constexpr axis_set spatial_axes = all_axes(rank_of<Input>) & ~all_axes(2)
 
 template <class Shape>
 constexpr void too_few_axes_in() {
-  static_assert(sizeof(Shape) == 0, "etch: this operator takes (batch, channels, spatial axes...)");
+  static_assert(never<Shape>, "etch: this operator takes (batch, channels, spatial axes...)");
 }
 
 // Whether Input is well formed and has at least Least axes; reports it if it has fewer.

@@ -47,7 +47,7 @@ struct concat_operator : operator_defaults {
 
 template <class... Shapes>
 constexpr void cannot_concat() {
-  static_assert(sizeof...(Shapes) == 0,
+  static_assert(never<Shapes...>,
                 "etch: concat needs shapes that are equal but for the axis that it joins");
 }
 

@@ -24,7 +24,8 @@ struct conv_sizes {
   static constexpr rules::window window = options.window;
   static constexpr rules::outcome result =
       rules::conv(Input::extents, filters, window, options.groups);
-  static constexpr bool valid = options.valid && result.ok && Weights::is_static;
+  static constexpr bool valid = options.valid && result.ok && Weights::is_static &&
+                                window_fits(Input::extents, result.extents);
   static constexpr dims declared = result.extents;
 };
 
@@ -76,10 +77,10 @@ struct conv_operator : operator_defaults {
 
 template <class Input, class Weights>
 constexpr void cannot_convolve() {
-  static_assert(
-      sizeof(Input) == 0,
-      "etch: conv takes input (batch, channels, 1 to 3 spatial axes), static weights "
-      "(filters, channels / groups, window), and options with one value per spatial axis");
+  static_assert(never<Input>,
+                "etch: conv takes input (batch, channels, 1 to 3 spatial axes), static weights "
+                "(filters, channels / groups, window) whose window fits in the padded input, and "
+                "options with one value per spatial axis");
 }
 
 }  // namespace detail

@@ -20,8 +20,9 @@ struct matmul_operator : operator_defaults {
   static constexpr int column_axis = declared.rank - 1;
 
   static constexpr index_t scratch(int workers) {
+    const bool packs = !is_packed_operand<Right> && !is_small(workers);
     return Left::scratch(workers) + Right::scratch(workers) +
-           (is_packed_operand<Right> ? 0 : kernels::matmul_scratch<value_type>(depth, workers));
+           (packs ? kernels::matmul_scratch<value_type>(depth, workers) : 0);
   }
   static dims extents(const Left& left, const Right& right) {
     return rules::matmul(extents_of(left), extents_of(right)).extents;
@@ -37,7 +38,7 @@ struct matmul_operator : operator_defaults {
     const auto rows = locate<const value_type>(context, left);
     if constexpr (is_packed_operand<Right>) {
       kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis], sink);
-    } else if constexpr (is_small<typename Context::backend>()) {
+    } else if constexpr (is_small(Context::backend::workers)) {
       multiply_small<typename Context::backend>(
           rows.data, locate<const value_type>(context, right).data, sink);
     } else {
@@ -50,13 +51,16 @@ struct matmul_operator : operator_defaults {
   static constexpr int batch_rank = declared.rank - 2;
   static constexpr index_t batches = element_count(rules::reduce(declared, ~all_axes(batch_rank)));
 
-  template <class Backend>
-  static constexpr bool is_small() {
-    const index_t columns = declared[column_axis];
-    const bool worth_splitting = Backend::workers > 1 && batches > 8;
-    return !Left::dynamic && !Right::dynamic && !worth_splitting &&
-           max_of(max_of(declared[batch_rank], depth), columns) <= kernels::small_matrix_extent &&
-           (columns == 1 || Right::layouts[0].strides[rank_of<Right> - 1] == 1);
+  static constexpr bool is_small([[maybe_unused]] int workers) {
+    if constexpr (is_packed_operand<Right> || Left::dynamic || Right::dynamic) {
+      return false;
+    } else {
+      const index_t columns = declared[column_axis];
+      const bool worth_splitting = workers > 1 && batches > 8;
+      return !worth_splitting &&
+             max_of(max_of(declared[batch_rank], depth), columns) <= kernels::small_matrix_extent &&
+             (columns == 1 || Right::layouts[0].strides[rank_of<Right> - 1] == 1);
+    }
   }
 
   template <class Node>
@@ -92,7 +96,7 @@ constexpr bool can_multiply(dims left, dims right) {
 
 template <class Left, class Right>
 constexpr void cannot_multiply() {
-  static_assert(sizeof(Left) == 0,
+  static_assert(never<Left>,
                 "etch: matmul needs the left operand's last extent to equal the right one's last "
                 "but one, and the axes before the matrices to broadcast");
 }

@@ -91,17 +91,10 @@ ETCH_INLINE auto make_norm(Input&& input, Scale&& scale, Bias&& bias,
   }
 }
 
-template <bool Centre, index_t... Axes, class Input, class... Rest>
-ETCH_INLINE auto norm(Input&& input, Rest&&... rest) {
-  if constexpr (sizeof...(Axes) == 0) {
-    return norm<Centre, -1>(static_cast<Input&&>(input), static_cast<Rest&&>(rest)...);
-  } else if constexpr (has_axes<Input, Axes...>()) {
-    return make_norm<over_axes<Centre, named_or_all<Input, Axes...>>>(static_cast<Input&&>(input),
-                                                                      static_cast<Rest&&>(rest)...);
-  } else {
-    return ill_formed{};
-  }
-}
+// The named axes, or the last.
+template <bool Centre, class Input, index_t... Axes>
+using over_named = over_axes<Centre, (sizeof...(Axes) == 0 ? only(rank_of<Input>) >> 1U
+                                                           : named_or_all<Input, Axes...>)>;
 
 }  // namespace detail
 
@@ -110,16 +103,25 @@ template <index_t... Axes, class Input, class Scale = int, class Bias = int,
           detail::if_operands<Input> = 0>
 ETCH_INLINE auto layer_norm(Input&& input, Scale&& scale = 1, Bias&& bias = 0,
                             computed_as<dtype_of<Input>> epsilon = 1e-5F) {
-  return detail::norm<true, Axes...>(static_cast<Input&&>(input), static_cast<Scale&&>(scale),
-                                     static_cast<Bias&&>(bias), epsilon);
+  if constexpr (detail::has_axes<Input, Axes...>()) {
+    return detail::make_norm<detail::over_named<true, Input, Axes...>>(
+        static_cast<Input&&>(input), static_cast<Scale&&>(scale), static_cast<Bias&&>(bias),
+        epsilon);
+  } else {
+    return detail::ill_formed{};
+  }
 }
 
 // input / sqrt(mean(input^2) + epsilon) * scale.
 template <index_t... Axes, class Input, class Scale = int, detail::if_operands<Input> = 0>
 ETCH_INLINE auto rms_norm(Input&& input, Scale&& scale = 1,
                           computed_as<dtype_of<Input>> epsilon = 1e-5F) {
-  return detail::norm<false, Axes...>(static_cast<Input&&>(input), static_cast<Scale&&>(scale), 0,
-                                      epsilon);
+  if constexpr (detail::has_axes<Input, Axes...>()) {
+    return detail::make_norm<detail::over_named<false, Input, Axes...>>(
+        static_cast<Input&&>(input), static_cast<Scale&&>(scale), 0, epsilon);
+  } else {
+    return detail::ill_formed{};
+  }
 }
 
 }  // namespace etch

@@ -128,7 +128,7 @@ struct pad_operator : operator_defaults {
 
 template <class Shape, class Pads>
 constexpr void cannot_pad() {
-  static_assert(sizeof(Shape) == 0,
+  static_assert(never<Shape>,
                 "etch: pad takes two amounts for each axis and one value, cuts off no more than "
                 "there is, and cannot repeat an empty axis");
 }

@@ -33,9 +33,9 @@ struct pool_operator : operator_defaults {
 
 template <class Input, class... Options>
 constexpr void cannot_pool() {
-  static_assert(sizeof(Input) == 0,
-                "etch: pooling takes input (batch, channels, 1 to 3 spatial axes) and options with "
-                "one value per spatial axis");
+  static_assert(never<Input>,
+                "etch: pooling takes input (batch, channels, 1 to 3 spatial axes), a window that "
+                "fits in the padded input, and options with one value per spatial axis");
 }
 
 template <kernels::pooling Kind, class... Options, class Input>
@@ -43,10 +43,11 @@ ETCH_INLINE auto pool(Input&& input) {
   using T = dtype_of<Input>;
   using domain = std::conditional_t<Kind == kernels::pooling::max, fn::on_numbers, fn::on_floats>;
   constexpr window_options options = options_for<Options...>(rank_of<Input>);
+  constexpr rules::outcome result = rules::slide(shape_of<Input>::extents, options.window);
   if constexpr (!keeps_dtype_rules<domain, T, Input>()) {
     return ill_formed{};
-  } else if constexpr (!options.valid ||
-                       !rules::slide(shape_of<Input>::extents, options.window).ok) {
+  } else if constexpr (!options.valid || !result.ok ||
+                       !window_fits(shape_of<Input>::extents, result.extents)) {
     cannot_pool<shape_of<Input>, Options...>();
     return ill_formed{};
   } else if constexpr (is_half<T>) {

@@ -45,6 +45,14 @@ constexpr window_options options_for(int input_rank) {
   return options;
 }
 
+// Whether the window finds room on every static axis that has any elements.
+constexpr bool window_fits(const dims& input, const dims& output) {
+  for (int axis = 2; axis < input.rank; ++axis) {
+    if (input[axis] > 0 && output[axis] == 0) return false;
+  }
+  return true;
+}
+
 // The geometry of a bound input, as a constant wherever it is one.
 template <class Node, const rules::window& Window>
 inline constexpr kernels::window_geometry geometry_at_bounds =

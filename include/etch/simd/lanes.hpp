@@ -138,6 +138,15 @@ ETCH_INLINE constexpr auto wrapping(T value) {
   return static_cast<std::make_unsigned_t<decltype(+value)>>(value);
 }
 
+// Keeps a step that exists for its rounding from being simplified away under -ffast-math.
+template <class V>
+ETCH_INLINE constexpr V settled(V value) {
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
+  [&value] { __asm__("" : "+m"(value)); }();
+#endif
+  return value;
+}
+
 template <class V>
 ETCH_INLINE constexpr V fma(V a, V b, V c) {
   if constexpr (is_vector<V>) {
@@ -242,7 +251,7 @@ ETCH_INLINE constexpr V nearest(V value) {
   } else {
     constexpr V integral = V{1} / std::numeric_limits<V>::epsilon();
     const V magnitude = abs(value);
-    return magnitude < integral ? copysign((magnitude + integral) - integral, value) : value;
+    return magnitude < integral ? copysign(settled(magnitude + integral) - integral, value) : value;
   }
 }
 

@@ -27,7 +27,7 @@ ETCH_INLINE V clamp(V x, float low, float high) {
 // The nearest whole number, for magnitudes below 2^22. It is cheaper than `nearest` on most cores.
 template <class V>
 ETCH_INLINE V rounded(V x) {
-  return (x + V(0x1.8p23F)) - V(0x1.8p23F);
+  return settled(settled(x + V(0x1.8p23F)) - V(0x1.8p23F));
 }
 
 namespace detail {
@@ -43,7 +43,7 @@ inline constexpr float exponent_shifter = 0x1.8p23F + 127;
 // e^(x - n ln 2) - 1, where the difference is within ln 2 / 2 of zero.
 template <class V>
 ETCH_INLINE V reduced_expm1(V x, V n) {
-  const V r = fma(n, V(-ln2_low), fma(n, V(-ln2_high), x));
+  const V r = fma(n, V(-ln2_low), settled(fma(n, V(-ln2_high), x)));
   const V tail =
       polynomial(r, 0.49999994F, 0.166665211F, 0.041668389F, 0.0083687352F, 0.00138145604F);
   return fma(tail, r * r, r);
@@ -53,15 +53,16 @@ ETCH_INLINE V reduced_expm1(V x, V n) {
 template <class V>
 ETCH_INLINE V times_power_of_two(V x, V n) {
   const V shifter(exponent_shifter);
-  const V half = fma(n, V(0.5F), shifter);
-  return x * low_bits_to_exponent(half) * low_bits_to_exponent(n - (half - shifter) + shifter);
+  const V half = settled(fma(n, V(0.5F), shifter));
+  return settled(x * low_bits_to_exponent(half)) *
+         low_bits_to_exponent(n - (half - shifter) + shifter);
 }
 
 // e^x 2^Power, without overflow on the way.
 template <int Power, class V>
 ETCH_INLINE V scaled_exp(V x) {
   x = clamp(x, -104.0F, 90.0F);
-  const V n = fma(x, V(log2_e), V(exponent_shifter)) - V(exponent_shifter);
+  const V n = rounded(x * V(log2_e));
   return times_power_of_two(reduced_expm1(x, n) + V(1.0F), Power == 0 ? n : n + V(float{Power}));
 }
 
@@ -103,7 +104,7 @@ ETCH_INLINE V exp_of_normal_range(V x) {
   } else {
     const V shifter(detail::exponent_shifter);
     x = clamp(x, -88.0F, 89.0F);
-    const V shifted = fma(x, V(detail::log2_e), shifter);
+    const V shifted = settled(fma(x, V(detail::log2_e), shifter));
     return (detail::reduced_expm1(x, shifted - shifter) + V(1.0F)) * low_bits_to_exponent(shifted);
   }
 }
@@ -138,7 +139,7 @@ ETCH_INLINE V log1p(V x) {
     return __builtin_log1p(x);
   } else {
     // The quotient makes up for what rounding 1 + x lost.
-    const V sum = x + V(1.0F);
+    const V sum = settled(x + V(1.0F));
     const V kept = sum - V(1.0F);
     return select(kept == V(0.0F), x, log(sum) * select(kept == x, V(1.0F), x / kept));
   }

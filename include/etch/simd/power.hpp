@@ -66,7 +66,8 @@ ETCH_NOINLINE inline float remainder_by_digits(float dividend, float divisor) {
     rest = (rest << step) % modulus;
     left -= step;
   }
-  return static_cast<float>(rest) * 0x1p-23F * bit_cast<float>(exponent_of(divisor) << 23U);
+  return settled(static_cast<float>(rest) * 0x1p-23F) *
+         bit_cast<float>(exponent_of(divisor) << 23U);
 }
 
 }  // namespace detail
@@ -119,7 +120,7 @@ ETCH_INLINE V fmod(V x, V y) {
     const V closest = rounded(ratio);
     const V quotient = select(closest > ratio, closest - V(1.0F), closest);
     const V b_high = high_half(b);
-    const V rest = fma(-quotient, b - b_high, fma(-quotient, b_high, a));
+    const V rest = fma(-quotient, settled(b - b_high), settled(fma(-quotient, b_high, a)));
     return copysign(select(rest < V(0.0F), rest + b, rest), x);
   }
 }

@@ -45,8 +45,10 @@ template <class V>
 ETCH_INLINE reduced_angle<V> reduce_angle(V angle) {
   const V quarters = rounded(angle * V(1 / half_pi));
   // pi / 2 in parts of 12 bits, whose products with the quarters are exact.
-  V rest = fma(quarters, V(0x1.2aep-18F), fma(quarters, V(-0x1.922p0F), angle));
-  rest = fma(quarters, V(-0x1.184698p-44F), fma(quarters, V(0x1.deap-31F), rest));
+  const auto less = [quarters](V from, float part)
+                        ETCH_LAMBDA { return settled(fma(quarters, V(-part), from)); };
+  const V rest =
+      less(less(less(less(angle, 0x1.922p0F), -0x1.2aep-18F), -0x1.deap-31F), 0x1.184698p-44F);
   if (!any<V>(angle > V(largest_plain_angle))) return {quarters, rest};
 
   float parts[3][lanes<V>];
