@@ -7,3 +7,4 @@ source tools/sources.sh
 sources '*.hpp' '*.cpp' '*.h' '*.c' | xargs -0 -r clang-format -i
 sources '*.py' | xargs -0 -r ruff check --quiet --select I --fix
 sources '*.py' | xargs -0 -r ruff format --quiet
+(($# > 0)) || python tools/single_include.py

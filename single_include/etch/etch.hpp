@@ -1,0 +1,11451 @@
+// etch in one header. SPDX-License-Identifier: Apache-2.0
+// Generated from include/ by tools/single_include.py: edit there, then run ./dev format.
+#pragma once
+
+#ifndef ETCH_ETCH_HPP
+#define ETCH_ETCH_HPP
+// The whole library, but for the opt-in headers in interop/.
+
+#ifndef ETCH_CORE_TENSOR_HPP
+#define ETCH_CORE_TENSOR_HPP
+// A tensor that owns its elements, in row-major order, inside the object itself.
+
+#include <initializer_list>
+
+#ifndef ETCH_CORE_VIEW_HPP
+#define ETCH_CORE_VIEW_HPP
+// A tensor over memory that the caller owns.
+
+#include <array>
+
+#ifndef ETCH_CORE_ELEMENT_HPP
+#define ETCH_CORE_ELEMENT_HPP
+// Element types, and conversions between them that are defined for every value.
+
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#ifndef ETCH_CORE_CONFIG_HPP
+#define ETCH_CORE_CONFIG_HPP
+// Compiler attributes and the settings that a build may override.
+
+#include <cstddef>
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#if defined(__clang__)
+#define ETCH_NOINLINE __attribute__((noinline))
+#define ETCH_INDEPENDENT_ITERATIONS
+#else
+// Without `noclone`, -O3 would copy a shared loop for each caller's constants.
+#define ETCH_NOINLINE __attribute__((noinline, noclone))
+#define ETCH_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#endif
+#define ETCH_UNROLL _Pragma("GCC unroll 16")
+#define ETCH_UNROLL_BY_FOUR _Pragma("GCC unroll 4")
+
+// Without an optimiser, or with a sanitiser, forced inlining only inflates frames and build times.
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
+#define ETCH_LAMBDA __attribute__((always_inline))
+#else
+#define ETCH_LAMBDA
+#endif
+#define ETCH_INLINE ETCH_LAMBDA inline
+
+#if !defined(ETCH_HOSTED)
+#if __STDC_HOSTED__ && (defined(__unix__) || defined(__APPLE__) || defined(_WIN32))
+#define ETCH_HOSTED 1
+#else
+#define ETCH_HOSTED 0
+#endif
+#endif
+
+// The most stack that one hand-written assignment spends on temporaries.
+#if !defined(ETCH_STACK_SCRATCH_BYTES)
+#define ETCH_STACK_SCRATCH_BYTES (ETCH_HOSTED ? 1024 * 1024 : 4096)
+#endif
+// NOLINTEND(cppcoreguidelines-macro-usage)
+
+namespace etch {
+
+using index_t = std::ptrdiff_t;
+
+inline constexpr int max_rank = 8;
+inline constexpr index_t stack_scratch_limit = ETCH_STACK_SCRATCH_BYTES;
+
+template <class To, class From>
+ETCH_INLINE constexpr To bit_cast(const From& from) {
+  return __builtin_bit_cast(To, from);
+}
+
+}  // namespace etch
+#endif  // ETCH_CORE_CONFIG_HPP
+
+namespace etch {
+
+namespace detail {
+
+// Rounding a wide value to odd first lets a later, narrower rounding act as the only one.
+template <class Wide>
+constexpr float round_to_odd(Wide value) {
+  if constexpr (std::is_floating_point_v<Wide>) {
+    constexpr auto largest = static_cast<Wide>(std::numeric_limits<float>::max());
+    constexpr float infinity = std::numeric_limits<float>::infinity();
+    if (value > largest || value < -largest) return value > 0 ? infinity : -infinity;
+    const auto nearest = static_cast<float>(value);
+    const auto back = static_cast<Wide>(nearest);
+    if (!(back < value || back > value)) return nearest;
+    const bool overshot = (back > value) == (value > 0);
+    return bit_cast<float>((bit_cast<std::uint32_t>(nearest) - (overshot ? 1U : 0U)) | 1U);
+  } else {
+    const bool negative = value < Wide{1} && value != Wide{0};
+    auto magnitude = static_cast<std::uint64_t>(value);
+    if (negative) magnitude = 0 - magnitude;
+    float scale = negative ? -1.0F : 1.0F;
+    for (; magnitude >> 24U != 0; scale *= 2) magnitude = (magnitude >> 1U) | (magnitude & 1U);
+    return static_cast<float>(static_cast<std::uint32_t>(magnitude)) * scale;
+  }
+}
+
+struct float16_format {
+  static constexpr std::uint16_t encode(float value) {
+    const auto bits = bit_cast<std::uint32_t>(value);
+    const std::uint32_t magnitude = bits & 0x7FFFFFFFU;
+    std::uint32_t half = 0;
+    if (magnitude > 0x7F800000U) {
+      half = 0x7E00U | ((magnitude >> 13U) & 0x1FFU);
+    } else if (magnitude >= 0x47800000U) {
+      half = 0x7C00U;
+    } else if (magnitude < 0x38800000U) {
+      // A float's step at 0.5 is a half's smallest denormal, so the addition does the rounding.
+      half = bit_cast<std::uint32_t>(bit_cast<float>(magnitude) + 0.5F) - 0x3F000000U;
+    } else {
+      half = (magnitude - 0x38000000U + 0xFFFU + ((magnitude >> 13U) & 1U)) >> 13U;
+    }
+    return static_cast<std::uint16_t>(half | ((bits >> 16U) & 0x8000U));
+  }
+
+  static constexpr float decode(std::uint32_t half) {
+    const std::uint32_t magnitude = half & 0x7FFFU;
+    std::uint32_t bits = (magnitude << 13U) + (magnitude >= 0x7C00U ? 0x70000000U : 0x38000000U);
+    if (magnitude < 0x400U) {
+      bits = bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+    }
+    return bit_cast<float>(bits | ((half & 0x8000U) << 16U));
+  }
+};
+
+struct bfloat16_format {
+  static constexpr std::uint16_t encode(float value) {
+    const auto bits = bit_cast<std::uint32_t>(value);
+    if ((bits & 0x7FFFFFFFU) > 0x7F800000U) return static_cast<std::uint16_t>(bits >> 16U | 0x40U);
+    return static_cast<std::uint16_t>((bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
+  }
+
+  static constexpr float decode(std::uint32_t half) { return bit_cast<float>(half << 16U); }
+};
+
+// A storage type: arithmetic happens in float and is rounded back after each operator.
+template <class Format>
+struct half_float {
+  std::uint16_t bits;
+
+  half_float() = default;
+  template <class T, std::enable_if_t<std::is_arithmetic_v<T>, int> = 0>
+  constexpr half_float(T value) : bits(Format::encode(narrowed(value))) {}
+  constexpr operator float() const { return Format::decode(bits); }
+
+  static constexpr half_float from_bits(std::uint16_t pattern) {
+    return bit_cast<half_float>(pattern);
+  }
+
+ private:
+  static constexpr float narrowed(float value) { return value; }
+  template <class T>
+  static constexpr float narrowed(T value) {
+    return round_to_odd(+value);
+  }
+};
+
+}  // namespace detail
+
+using float16 = detail::half_float<detail::float16_format>;
+using bfloat16 = detail::half_float<detail::bfloat16_format>;
+
+template <class T>
+inline constexpr bool is_half = std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>;
+template <class T>
+inline constexpr bool is_float = std::is_floating_point_v<T> || is_half<T>;
+template <class T>
+inline constexpr bool is_integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+template <class T>
+inline constexpr bool is_element = std::is_arithmetic_v<T> || is_half<T>;
+
+// The type in which arithmetic on T is carried out.
+template <class T>
+using computed_as = std::conditional_t<is_half<T>, float, T>;
+
+// The dtype rule: operands agree or the program does not compile. `long` and `long long` (or `int`
+// and `long`) of one width are one ONNX type, since toolchains disagree on which is `int64_t`.
+template <class A, class B>
+inline constexpr bool same_element =
+    std::is_same_v<A, B> || (is_integer<A> && is_integer<B> && sizeof(A) == sizeof(B) &&
+                             std::is_signed_v<A> == std::is_signed_v<B>);
+
+// ONNX's Cast. Floats truncate toward zero and saturate, NaN becomes 0, and integers wrap.
+template <class To, class From>
+ETCH_INLINE constexpr To convert(From value) {
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else if constexpr (is_half<From>) {
+    return convert<To>(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != From{0};
+  } else if constexpr (is_integer<To> && is_float<From>) {
+    using limits = std::numeric_limits<To>;
+    constexpr To half_range = limits::max() / 2 + 1;
+    if (value >= static_cast<From>(half_range) * 2) return limits::max();
+    if (value > static_cast<From>(limits::min())) return static_cast<To>(value);
+    return value < 0 ? limits::min() : To{0};
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+// ONNX's name for an element type.
+template <class T>
+constexpr const char* dtype_name() {
+  if constexpr (is_integer<T>) {
+    constexpr const char* names[2][4] = {{"uint8", "uint16", "uint32", "uint64"},
+                                         {"int8", "int16", "int32", "int64"}};
+    return names[std::is_signed_v<T> ? 1 : 0][sizeof(T) == 8 ? 3 : sizeof(T) / 2];
+  } else if constexpr (is_half<T>) {
+    return std::is_same_v<T, float16> ? "float16" : "bfloat16";
+  } else if constexpr (is_float<T>) {
+    return std::is_same_v<T, float> ? "float" : "double";
+  } else {
+    return "bool";
+  }
+}
+
+}  // namespace etch
+#endif  // ETCH_CORE_ELEMENT_HPP
+
+#ifndef ETCH_CORE_LAYOUT_HPP
+#define ETCH_CORE_LAYOUT_HPP
+// Where elements lie in memory, and how each view changes that. Like the shape rules, these serve
+// the templates, run-time extents and the importer.
+
+#ifndef ETCH_CORE_SHAPE_RULES_HPP
+#define ETCH_CORE_SHAPE_RULES_HPP
+// ONNX's shape rules. The templates call them at compile time, bounded extents call them at run
+// time, and the importer calls them too, so that the three cannot disagree.
+
+#include <cstdint>
+
+#ifndef ETCH_CORE_DIMS_HPP
+#define ETCH_CORE_DIMS_HPP
+// Extents as plain values. The shape rules work on these, at compile time and at run time alike.
+
+namespace etch {
+
+// An extent that is known only at run time and is at most `bound`. Negative numbers encode these.
+constexpr index_t upto(index_t bound) { return -bound - 1; }
+constexpr bool is_bounded(index_t extent) { return extent < 0; }
+constexpr index_t bound_of(index_t extent) { return is_bounded(extent) ? -extent - 1 : extent; }
+
+// One number per axis: extents, strides, or a list of axes.
+struct dims {
+  int rank = 0;
+  index_t value[max_rank] = {};
+
+  constexpr index_t& operator[](index_t axis) { return value[axis]; }
+  constexpr index_t operator[](index_t axis) const { return value[axis]; }
+  [[nodiscard]] constexpr const index_t* begin() const { return value; }
+  [[nodiscard]] constexpr const index_t* end() const { return value + rank; }
+  constexpr void push_back(index_t item) { value[rank++] = item; }
+
+  friend constexpr bool operator==(const dims& a, const dims& b) {
+    for (int axis = 0; axis < a.rank && axis < b.rank; ++axis) {
+      if (a[axis] != b[axis]) return false;
+    }
+    return a.rank == b.rank;
+  }
+  friend constexpr bool operator!=(const dims& a, const dims& b) { return !(a == b); }
+};
+
+// A set of axes, one bit each.
+using axis_set = unsigned;
+constexpr axis_set only(index_t axis) { return 1U << static_cast<unsigned>(axis); }
+constexpr axis_set all_axes(int rank) { return only(rank) - 1; }
+constexpr bool contains(axis_set axes, index_t axis) { return (axes & only(axis)) != 0; }
+
+constexpr int bounded_count(const dims& extents) {
+  int count = 0;
+  for (const index_t extent : extents) count += is_bounded(extent) ? 1 : 0;
+  return count;
+}
+
+constexpr dims bounds_of(dims extents) {
+  for (int axis = 0; axis < extents.rank; ++axis) extents[axis] = bound_of(extents[axis]);
+  return extents;
+}
+
+// The number of elements, with each bounded extent at its bound.
+constexpr index_t element_count(const dims& extents) {
+  index_t count = 1;
+  for (const index_t extent : extents) count *= bound_of(extent);
+  return count;
+}
+
+// The integer arithmetic of the rules. The importer overloads these for symbolic extents.
+constexpr index_t min_of(index_t a, index_t b) { return a < b ? a : b; }
+constexpr index_t max_of(index_t a, index_t b) { return a < b ? b : a; }
+constexpr index_t floor_div(index_t a, index_t b) {
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+template <class Extent>
+constexpr Extent ceil_div(const Extent& a, index_t positive) {
+  return floor_div(a + (positive - 1), positive);
+}
+constexpr index_t round_up(index_t a, index_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+}  // namespace etch
+#endif  // ETCH_CORE_DIMS_HPP
+
+namespace etch::rules {
+
+// A rule's answer. When `ok` is false, `extents` is only a stand-in.
+struct outcome {
+  bool ok = true;
+  dims extents;
+};
+
+constexpr bool is_axis(index_t axis, int rank) { return axis >= -rank && axis < rank; }
+constexpr int from_front(index_t axis, int rank) {
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+constexpr bool are_distinct_axes(const dims& axes, int rank) {
+  axis_set seen = 0;
+  for (const index_t axis : axes) {
+    if (!is_axis(axis, rank) || contains(seen, from_front(axis, rank))) return false;
+    seen |= only(from_front(axis, rank));
+  }
+  return true;
+}
+
+constexpr axis_set as_set(const dims& axes, int rank) {
+  axis_set set = 0;
+  for (const index_t axis : axes) set |= is_axis(axis, rank) ? only(from_front(axis, rank)) : 0;
+  return set;
+}
+
+// Whether two extents can be equal, if only at run time.
+constexpr bool may_equal(index_t a, index_t b) {
+  if (is_bounded(a) == is_bounded(b)) return is_bounded(a) || a == b;
+  return is_bounded(a) ? b <= bound_of(a) : a <= bound_of(b);
+}
+
+// The extent at `axis` once `extents` is padded in front with ones up to `rank`.
+constexpr index_t aligned(const dims& extents, int rank, int axis) {
+  const int own = axis - (rank - extents.rank);
+  return own < 0 ? 1 : extents[own];
+}
+
+// Multidirectional broadcasting. A bounded extent may turn out to be 1, so it is settled later.
+constexpr outcome broadcast(const dims& a, const dims& b) {
+  outcome result;
+  const int rank = a.rank < b.rank ? b.rank : a.rank;
+  for (int axis = 0; axis < rank; ++axis) {
+    const index_t left = aligned(a, rank, axis);
+    const index_t right = aligned(b, rank, axis);
+    if (left == 1 || right == 1) {
+      result.extents.push_back(left == 1 ? right : left);
+    } else if (is_bounded(left) && is_bounded(right)) {
+      result.extents.push_back(upto(max_of(bound_of(left), bound_of(right))));
+    } else {
+      result.ok = result.ok && (is_bounded(left) || is_bounded(right) || left == right);
+      result.extents.push_back(is_bounded(left) ? right : left);
+    }
+  }
+  return result;
+}
+
+// Unidirectional broadcasting: `from` stretches, `to` does not.
+constexpr bool stretches_to(const dims& from, const dims& to) {
+  for (int axis = 0; axis < to.rank; ++axis) {
+    const index_t extent = aligned(from, to.rank, axis);
+    if (extent != 1 && !may_equal(extent, to[axis])) return false;
+  }
+  return from.rank <= to.rank;
+}
+
+constexpr bool is_permutation(const dims& axes, int rank) {
+  return axes.rank == rank && are_distinct_axes(axes, rank);
+}
+
+constexpr dims permute(const dims& values, const dims& axes) {
+  dims result;
+  for (const index_t axis : axes) result.push_back(values[from_front(axis, values.rank)]);
+  return result;
+}
+
+constexpr dims inverse_permutation(const dims& axes) {
+  dims result = axes;
+  for (int axis = 0; axis < axes.rank; ++axis) result[from_front(axes[axis], axes.rank)] = axis;
+  return result;
+}
+
+constexpr bool may_reshape(const dims& from, const dims& to) {
+  const auto count = [](const dims& extents) {
+    return bounded_count(extents) > 0 ? upto(element_count(extents)) : element_count(extents);
+  };
+  return may_equal(count(from), count(to));
+}
+
+constexpr dims without(const dims& values, axis_set axes) {
+  dims result;
+  for (int axis = 0; axis < values.rank; ++axis) {
+    if (!contains(axes, axis)) result.push_back(values[axis]);
+  }
+  return result;
+}
+
+// Inserts `filler` so that it lands at each of `axes` of the result.
+constexpr dims with_inserted(const dims& values, axis_set axes, index_t filler) {
+  dims result;
+  for (int next = 0; next < values.rank || contains(axes, result.rank);) {
+    result.push_back(contains(axes, result.rank) ? filler : values[next++]);
+  }
+  return result;
+}
+
+constexpr axis_set unit_axes(const dims& extents) {
+  axis_set axes = 0;
+  for (int axis = 0; axis < extents.rank; ++axis) axes |= extents[axis] == 1 ? only(axis) : 0;
+  return axes;
+}
+
+// Reduced axes stay, with extent 1, as with ONNX's default `keepdims`.
+constexpr dims reduce(dims extents, axis_set axes) {
+  for (int axis = 0; axis < extents.rank; ++axis) {
+    if (contains(axes, axis)) extents[axis] = 1;
+  }
+  return extents;
+}
+
+template <class Extent>
+struct slice_range {
+  Extent start;
+  Extent count;
+};
+
+// Slice, once negative positions have had the extent added: clamps them, then counts the steps.
+template <class Extent>
+constexpr slice_range<Extent> clamp_slice(const Extent& extent, const Extent& start,
+                                          const Extent& stop, index_t step) {
+  const Extent zero(0);
+  if (step > 0) {
+    const Extent first = min_of(max_of(start, zero), extent);
+    return {first, ceil_div(max_of(min_of(stop, extent) - first, zero), step)};
+  }
+  const Extent first = min_of(max_of(start, zero), extent - 1);
+  return {first, ceil_div(max_of(first - max_of(stop, Extent(-1)), zero), -step)};
+}
+
+// Brings a position or a step, which may be INT64_MAX, into a range where nothing overflows.
+constexpr index_t saturate(std::int64_t position, index_t bound) {
+  const std::int64_t limit = std::int64_t{bound} + 1;
+  return static_cast<index_t>(position > limit ? limit : position < -limit ? -limit : position);
+}
+
+constexpr slice_range<index_t> slice(index_t extent, std::int64_t start, std::int64_t stop,
+                                     std::int64_t step) {
+  return clamp_slice<index_t>(extent, saturate(start, extent) + (start < 0 ? extent : 0),
+                              saturate(stop, extent) + (stop < 0 ? extent : 0),
+                              saturate(step, extent));
+}
+
+constexpr outcome concat(const dims& a, const dims& b, int axis) {
+  outcome result{a.rank == b.rank, a};
+  for (int other = 0; result.ok && other < a.rank; ++other) {
+    if (other == axis) {
+      const index_t sum = bound_of(a[axis]) + bound_of(b[axis]);
+      result.extents[axis] = is_bounded(a[axis]) || is_bounded(b[axis]) ? upto(sum) : sum;
+    } else {
+      result.ok = may_equal(a[other], b[other]);
+      if (!is_bounded(b[other])) result.extents[other] = b[other];
+    }
+  }
+  return result;
+}
+
+// MatMul of operands with at least two axes each: the leading axes broadcast.
+constexpr outcome matmul(dims a, dims b) {
+  const index_t rows = a[a.rank - 2];
+  const index_t columns = b[b.rank - 1];
+  const bool depths_agree = may_equal(a[a.rank - 1], b[b.rank - 2]);
+  a.rank -= 2;
+  b.rank -= 2;
+  outcome result = broadcast(a, b);
+  result.ok = result.ok && depths_agree;
+  result.extents.push_back(rows);
+  result.extents.push_back(columns);
+  return result;
+}
+
+}  // namespace etch::rules
+#endif  // ETCH_CORE_SHAPE_RULES_HPP
+
+namespace etch {
+
+struct layout {
+  dims strides;          // in elements, with every bounded extent at its bound; 0 stretches an axis
+  axis_set dynamic = 0;  // strides that have to be worked out at run time
+  bool packed = false;   // no gaps and no repeats, whatever the bounded extents turn out to be
+};
+
+// Storage orders. `of(rank)` lists the axes from the outermost in memory to the innermost.
+struct row_major_order {
+  static constexpr dims of(int rank) {
+    dims axes;
+    for (int axis = 0; axis < rank; ++axis) axes.push_back(axis);
+    return axes;
+  }
+};
+
+struct channels_last_order {
+  static constexpr dims of(int rank) {
+    dims axes = row_major_order::of(rank);
+    for (int axis = 1; axis < rank; ++axis) axes[axis] = axis + 1 < rank ? axis + 1 : 1;
+    return axes;
+  }
+};
+
+template <index_t... Axes>
+struct order {
+  static constexpr dims of(int /*rank*/) { return {sizeof...(Axes), {Axes...}}; }
+};
+
+namespace rules {
+
+constexpr layout dense_layout(const dims& extents, const dims& order) {
+  layout result{extents, 0, true};
+  index_t stride = 1;
+  bool dynamic = false;
+  for (int position = order.rank - 1; position >= 0; --position) {
+    const index_t axis = order[position];
+    result.strides[axis] = extents[axis] == 1 ? 0 : stride;
+    if (dynamic && extents[axis] != 1) result.dynamic |= only(axis);
+    stride *= bound_of(extents[axis]);
+    dynamic = dynamic || is_bounded(extents[axis]);
+  }
+  return result;
+}
+
+constexpr layout dense_layout(const dims& extents) {
+  return dense_layout(extents, row_major_order::of(extents.rank));
+}
+
+// Whether `actual` is provably the dense layout of `extents` in `order`.
+constexpr bool is_dense(const layout& actual, const dims& extents, const dims& order) {
+  const layout dense = dense_layout(extents, order);
+  if (actual.dynamic != dense.dynamic || (dense.dynamic != 0 && !actual.packed)) return false;
+  for (int axis = 0; axis < extents.rank; ++axis) {
+    if (extents[axis] != 1 && actual.strides[axis] != dense.strides[axis]) return false;
+  }
+  return true;
+}
+
+constexpr bool is_dense(const layout& actual, const dims& extents) {
+  return is_dense(actual, extents, row_major_order::of(extents.rank));
+}
+
+// The axes from the longest stride to the shortest. Stretched axes come first.
+constexpr dims memory_order(const layout& actual) {
+  const auto outside = [&](index_t a, index_t b) {
+    const index_t left = max_of(actual.strides[a], -actual.strides[a]);
+    const index_t right = max_of(actual.strides[b], -actual.strides[b]);
+    return right != 0 && (left == 0 || left > right);
+  };
+  dims axes = row_major_order::of(actual.strides.rank);
+  for (int sorted = 1; sorted < axes.rank; ++sorted) {
+    for (int at = sorted; at > 0 && outside(axes[at], axes[at - 1]); --at) {
+      const index_t moved = axes[at];
+      axes[at] = axes[at - 1];
+      axes[at - 1] = moved;
+    }
+  }
+  return axes;
+}
+
+// The layout whose axis `i` is axis `sources[i]` of `from`, or a new unit axis where that is -1.
+constexpr layout rearranged_layout(const layout& from, const dims& sources) {
+  layout result{sources, 0, from.packed};
+  for (int axis = 0; axis < sources.rank; ++axis) {
+    const index_t source = sources[axis];
+    result.strides[axis] = source < 0 ? 0 : from.strides[source];
+    if (source >= 0 && contains(from.dynamic, source)) result.dynamic |= only(axis);
+  }
+  return result;
+}
+
+constexpr layout sliced_layout(layout from, int axis, index_t count, index_t step) {
+  from.strides[axis] = count == 1 ? 0 : from.strides[axis] * step;
+  if (count == 1) from.dynamic &= ~only(axis);
+  from.packed = false;
+  return from;
+}
+
+// `contested` holds the axes of `to` on which a bounded extent may prove to be a stretched 1.
+constexpr layout stretched_layout(const layout& from, const dims& extents, const dims& to,
+                                  axis_set contested) {
+  layout result{to, 0, from.packed};
+  for (int axis = 0; axis < to.rank; ++axis) {
+    const int source = axis - (to.rank - extents.rank);
+    const index_t extent = aligned(extents, to.rank, axis);
+    const bool uncertain = is_bounded(extent) && contains(contested, axis);
+    result.strides[axis] = extent == 1 ? 0 : from.strides[source];
+    if (extent != 1 && (uncertain || contains(from.dynamic, source))) result.dynamic |= only(axis);
+    if (uncertain || (extent == 1 && to[axis] != 1)) result.packed = false;
+  }
+  return result;
+}
+
+struct reshaped {
+  bool is_view = false;  // false: the elements have to be copied first
+  layout result;
+};
+
+// Walks both shapes from the innermost axis, merging source axes only where they are contiguous.
+constexpr reshaped reshaped_layout(const layout& from, const dims& extents, const dims& to) {
+  if (element_count(extents) == 0 || is_dense(from, extents)) return {true, dense_layout(to)};
+  layout result{to, 0, from.packed};
+  if (from.dynamic != 0 || bounded_count(extents) + bounded_count(to) > 0) {
+    for (int axis = 0; axis < to.rank; ++axis) result.strides[axis] = 0;
+    for (const index_t stride : from.strides) {
+      if (stride != 0) return {false, result};
+    }
+    return {from.dynamic == 0, result};
+  }
+  int source = extents.rank;
+  index_t remaining = 1;
+  index_t stride = 0;
+  for (int axis = to.rank - 1; axis >= 0; --axis) {
+    while (remaining % to[axis] != 0 && source > 0) {
+      if (extents[--source] == 1) continue;
+      if (remaining == 1) stride = from.strides[source];
+      if (from.strides[source] != stride * remaining) return {false, result};
+      remaining *= extents[source];
+    }
+    result.strides[axis] = to[axis] == 1 ? 0 : stride;
+    stride *= to[axis];
+    remaining /= to[axis];
+  }
+  return {true, result};
+}
+
+}  // namespace rules
+}  // namespace etch
+#endif  // ETCH_CORE_LAYOUT_HPP
+
+#ifndef ETCH_CORE_SHAPE_HPP
+#define ETCH_CORE_SHAPE_HPP
+// Extents as types, and the storage that the bounded ones need.
+
+#include <type_traits>
+#include <utility>
+
+#ifndef ETCH_CORE_STATUS_HPP
+#define ETCH_CORE_STATUS_HPP
+// Run-time faults: returned by planned code, handed to one handler by hand-written code.
+
+#if ETCH_HOSTED
+#include <cstdio>
+#include <cstdlib>
+#endif
+
+namespace etch {
+
+// The numbers are part of the generated C interface.
+enum class status : int {
+  ok = 0,
+  size_mismatch = 1,
+  size_past_bound = 2,
+  index_out_of_range = 3,
+  invalid_value = 4,
+  no_temporary = 5,
+};
+
+constexpr const char* describe(status code) {
+  switch (code) {
+    case status::ok:
+      return "ok";
+    case status::size_mismatch:
+      return "run-time sizes disagree";
+    case status::size_past_bound:
+      return "a run-time size is negative or past its bound";
+    case status::index_out_of_range:
+      return "an index is out of range";
+    case status::invalid_value:
+      return "an operand has a value that its operator does not allow";
+    case status::no_temporary:
+      return "the destination overlaps an operand, and a temporary would pass "
+             "ETCH_STACK_SCRATCH_BYTES: assign to another tensor";
+  }
+  return "unknown status";
+}
+
+// What a generated model returns. `where` names the dimension or the node at fault.
+struct [[nodiscard]] result {
+  status code = status::ok;
+  const char* where = "";
+
+  [[nodiscard]] constexpr bool ok() const { return code == status::ok; }
+};
+
+}  // namespace etch
+
+#if defined(ETCH_FAULT_HANDLER)
+void ETCH_FAULT_HANDLER(etch::status code, const char* message);
+#endif
+
+namespace etch {
+
+// A handler may throw, jump or reset. If it returns, the program stops: there is no right result.
+[[noreturn]] ETCH_NOINLINE inline void fault(status code) {
+  const char* volatile message = describe(code);  // volatile, so that a debugger finds it
+#if defined(ETCH_FAULT_HANDLER)
+  ::ETCH_FAULT_HANDLER(code, message);
+#endif
+#if ETCH_HOSTED
+  std::fprintf(stderr, "etch: %s\n", message);
+  std::abort();
+#else
+  static_cast<void>(message);
+  __builtin_trap();
+#endif
+}
+
+}  // namespace etch
+#endif  // ETCH_CORE_STATUS_HPP
+
+namespace etch {
+
+template <index_t... Extents>
+struct shape {
+  static constexpr int rank = sizeof...(Extents);
+  static_assert(rank <= max_rank, "etch: a tensor has at most 8 axes");
+
+  static constexpr dims extents{rank, {Extents...}};
+  static constexpr bool is_static = (!is_bounded(Extents) && ...);
+  static constexpr index_t capacity = (bound_of(Extents) * ... * 1);
+};
+
+// A list of axes or numbers that is a template argument.
+template <index_t... Values>
+inline constexpr dims dims_of{sizeof...(Values), {Values...}};
+
+namespace detail {
+
+template <const dims& Extents, int... Axes>
+shape<Extents[Axes]...> shape_from_axes(std::integer_sequence<int, Axes...>);
+
+template <const dims& Extents>
+using shape_from =
+    decltype(shape_from_axes<Extents>(std::make_integer_sequence<int, Extents.rank>{}));
+
+// `declared` with its bounded extents replaced, in order, by `sizes`.
+ETCH_NOINLINE constexpr dims with_sizes(dims declared, const dims& sizes) {
+  int next = 0;
+  for (int axis = 0; axis < declared.rank; ++axis) {
+    if (is_bounded(declared[axis])) declared[axis] = sizes[next++];
+  }
+  return declared;
+}
+
+ETCH_INLINE constexpr bool within(index_t size, index_t bound) {
+  return size >= 0 && size <= bound;
+}
+
+ETCH_NOINLINE constexpr status check_extents(const dims& actual, const dims& declared) {
+  for (int axis = 0; axis < declared.rank; ++axis) {
+    if (!is_bounded(declared[axis]) && actual[axis] != declared[axis]) return status::size_mismatch;
+    if (!within(actual[axis], bound_of(declared[axis]))) return status::size_past_bound;
+  }
+  return status::ok;
+}
+
+constexpr bool fits(const dims& actual, const dims& declared) {
+  return check_extents(actual, declared) == status::ok;
+}
+
+// The bounds of the bounded extents, in order.
+constexpr dims bounded_only(const dims& extents) {
+  dims bounds;
+  for (const index_t extent : extents) {
+    if (is_bounded(extent)) bounds.push_back(bound_of(extent));
+  }
+  return bounds;
+}
+
+template <class Shape, bool Static = Shape::is_static>
+class extent_storage {
+ public:
+  [[nodiscard]] static constexpr const dims& extents() { return Shape::extents; }
+
+ protected:
+  constexpr void store_extents(const dims& /*actual*/) {}
+  constexpr void store_sizes() {}
+};
+
+// Stores the distance to each bound, so that a zeroed object is at full size and can live in .bss.
+// Folds stand in for loops, which each of a model's many shapes would have to unroll anew.
+template <index_t... Extents>
+class extent_storage<shape<Extents...>, false> {
+ public:
+  [[nodiscard]] ETCH_INLINE constexpr dims extents() const {
+    int next = 0;
+    return {sizeof...(Extents), {(Extents < 0 ? -Extents - 1 - unused_[next++] : Extents)...}};
+  }
+
+ protected:
+  ETCH_INLINE constexpr void store_extents(const dims& actual) {
+    int next = 0;
+    int axis = 0;
+    (((Extents < 0 ? unused_[next++] = -Extents - 1 - actual.value[axis] : 0), ++axis), ...);
+  }
+
+  template <class... Sizes>
+  ETCH_INLINE constexpr void store_sizes(Sizes... sizes) {
+    int checked = 0;
+    if (!(within(sizes, bounds.value[checked++]) && ...)) fault(status::size_past_bound);
+    int next = 0;
+    ((unused_[next] = bounds.value[next] - sizes, ++next), ...);
+  }
+
+ private:
+  static constexpr dims bounds = bounded_only(shape<Extents...>::extents);
+
+  index_t unused_[static_cast<unsigned>(bounds.rank)] = {};
+};
+
+template <class Shape, int Count>
+constexpr bool takes_sizes() {
+  static_assert(Count == bounded_count(Shape::extents),
+                "etch: give one size for each upto() extent, in order");
+  return Count == bounded_count(Shape::extents);
+}
+
+// The extents of Shape, given one size for each of its bounded extents.
+template <class Shape, class... Sizes>
+constexpr dims sized(Sizes... sizes) {
+  takes_sizes<Shape, sizeof...(Sizes)>();
+  return with_sizes(Shape::extents, dims{sizeof...(Sizes), {static_cast<index_t>(sizes)...}});
+}
+
+}  // namespace detail
+
+// The base of everything that has a shape and an element type.
+struct expression {};
+
+template <class T>
+inline constexpr bool is_expression = std::is_base_of_v<expression, std::decay_t<T>>;
+template <class Expression>
+using shape_of = typename std::decay_t<Expression>::shape_type;
+template <class Expression>
+using dtype_of = typename std::decay_t<Expression>::value_type;
+template <class Expression>
+inline constexpr int rank_of = shape_of<Expression>::rank;
+
+}  // namespace etch
+#endif  // ETCH_CORE_SHAPE_HPP
+
+namespace etch {
+
+namespace detail {
+
+// Hand-written assignment; expr/assign.hpp defines it.
+template <bool MayAlias = true, class Destination, class Source>
+ETCH_INLINE void checked_assign(Destination& destination, const Source& source);
+
+template <class T>
+inline constexpr bool is_operand = is_expression<T> || is_element<std::decay_t<T>>;
+
+// What tensors and views share: extents, and elements that lie densely in Order.
+template <class Derived, class T, class Shape, class Order>
+class dense : public expression, public extent_storage<Shape> {
+ public:
+  using value_type = std::remove_const_t<T>;
+  using shape_type = Shape;
+  using order_type = Order;
+  static_assert(is_element<value_type>,
+                "etch: elements are bool, integers, float16, bfloat16, float or double");
+
+  [[nodiscard]] constexpr index_t extent(int axis) const {
+    return this->extents()[rules::from_front(axis, Shape::rank)];
+  }
+  [[nodiscard]] constexpr index_t size() const {
+    if constexpr (Shape::is_static) {
+      return Shape::capacity;
+    } else {
+      return element_count(this->extents());
+    }
+  }
+
+  // One size per bounded extent. Elements stay where they are in memory.
+  template <class... Sizes>
+  constexpr void resize(Sizes... sizes) {
+    if constexpr (takes_sizes<Shape, sizeof...(Sizes)>()) {
+      this->store_sizes(static_cast<index_t>(sizes)...);
+    }
+  }
+  constexpr void set_extents(const dims& actual) {
+    const status outcome = Shape::is_static ? status::ok : check_extents(actual, Shape::extents);
+    if (outcome != status::ok) fault(outcome);
+    this->store_extents(actual);
+  }
+
+  template <class... Indices>
+  constexpr auto& operator()(Indices... indices) {
+    return static_cast<Derived*>(this)->data()[offset(indices...)];
+  }
+  template <class... Indices>
+  constexpr auto& operator()(Indices... indices) const {
+    return static_cast<const Derived*>(this)->data()[offset(indices...)];
+  }
+
+  [[nodiscard]] constexpr auto* begin() { return static_cast<Derived*>(this)->data(); }
+  [[nodiscard]] constexpr auto* begin() const { return static_cast<const Derived*>(this)->data(); }
+  [[nodiscard]] constexpr auto* end() { return begin() + size(); }
+  [[nodiscard]] constexpr auto* end() const { return begin() + size(); }
+
+ private:
+  static constexpr dims storage_order = Order::of(Shape::rank);
+
+  template <class... Indices>
+  [[nodiscard]] ETCH_INLINE constexpr index_t offset(Indices... indices) const {
+    static_assert(sizeof...(Indices) == Shape::rank, "etch: give one index for each axis");
+    const index_t at[] = {static_cast<index_t>(indices)..., 0};
+    const auto& actual = this->extents();
+    index_t position = 0;
+    ETCH_UNROLL
+    for (int level = 0; level < Shape::rank; ++level) {
+      position = position * actual[storage_order[level]] + at[storage_order[level]];
+    }
+    return position;
+  }
+};
+
+// Whether a view of <T, Shape, Order> may look at Source: the bounds may only widen.
+template <class T, class Shape, class Order, class Source, class = void>
+inline constexpr bool can_view = false;
+template <class T, class Shape, class Order, class Source>
+inline constexpr bool can_view<T, Shape, Order, Source, std::void_t<typename Source::order_type>> =
+    std::is_convertible_v<decltype(std::declval<Source&>().data()), T*> &&
+    std::is_same_v<Order, typename Source::order_type> && Shape::rank == rank_of<Source> &&
+    fits(bounds_of(shape_of<Source>::extents), Shape::extents) &&
+    (Shape::extents == shape_of<Source>::extents || shape_of<Source>::is_static);
+
+}  // namespace detail
+
+// Copying a view shares the elements; assigning to one writes them.
+template <class T, class Shape, class Order>
+class basic_view : public detail::dense<basic_view<T, Shape, Order>, T, Shape, Order> {
+ public:
+  // With no sizes, each bounded extent is at its bound.
+  template <class Pointer, class... Sizes,
+            std::enable_if_t<std::is_convertible_v<Pointer, T*> &&
+                                 !std::is_array_v<std::remove_reference_t<Pointer>>,
+                             int> = 0>
+  constexpr explicit basic_view(Pointer&& elements, Sizes... sizes) : elements_(elements) {
+    if constexpr (sizeof...(Sizes) > 0) this->resize(sizes...);
+  }
+
+  template <class U, std::size_t Count, class... Sizes,
+            std::enable_if_t<std::is_convertible_v<U*, T*>, int> = 0>
+  constexpr explicit basic_view(U (&elements)[Count], Sizes... sizes)
+      : basic_view(long_enough<Count>(elements), sizes...) {}
+  template <std::size_t Count, class... Sizes>
+  constexpr explicit basic_view(std::array<std::remove_const_t<T>, Count>& elements, Sizes... sizes)
+      : basic_view(long_enough<Count>(elements.data()), sizes...) {}
+  template <std::size_t Count, class... Sizes>
+  constexpr explicit basic_view(const std::array<std::remove_const_t<T>, Count>& elements,
+                                Sizes... sizes)
+      : basic_view(long_enough<Count>(elements.data()), sizes...) {}
+  template <class U, std::size_t Count, class... Sizes>
+  basic_view(std::array<U, Count>&& would_dangle, Sizes... sizes) = delete;
+
+  // From a tensor that outlives the view, or from another view.
+  template <class Source,
+            std::enable_if_t<detail::can_view<T, Shape, Order, std::remove_reference_t<Source>> &&
+                                 (std::is_lvalue_reference_v<Source> ||
+                                  !std::decay_t<Source>::owns_elements),
+                             int> = 0>
+  constexpr basic_view(Source&& source) : elements_(source.data()) {
+    this->store_extents(source.extents());
+  }
+
+  constexpr basic_view(const basic_view&) = default;
+
+  basic_view& operator=(const basic_view& source) {
+    detail::checked_assign(*this, source);
+    return *this;
+  }
+  template <class Source, std::enable_if_t<detail::is_operand<Source>, int> = 0>
+  ETCH_INLINE basic_view& operator=(const Source& source) {
+    detail::checked_assign(*this, source);
+    return *this;
+  }
+
+  [[nodiscard]] constexpr T* data() const { return elements_; }
+
+  static constexpr bool owns_elements = false;
+
+ private:
+  template <std::size_t Count>
+  static constexpr T* long_enough(T* elements) {
+    static_assert(static_cast<index_t>(Count) >= Shape::capacity,
+                  "etch: the array has fewer elements than the view");
+    return elements;
+  }
+
+  T* elements_;
+};
+
+template <class T, index_t... Extents>
+using view = basic_view<T, shape<Extents...>, row_major_order>;
+
+// Indexed as (batch, channel, spatial...), and stored with the channels innermost.
+template <class T, index_t... Extents>
+using channels_last = basic_view<T, shape<Extents...>, channels_last_order>;
+
+// Stored in any `order<Axes...>`.
+template <class T, class Order, index_t... Extents>
+using ordered_view = basic_view<T, shape<Extents...>, Order>;
+
+}  // namespace etch
+#endif  // ETCH_CORE_VIEW_HPP
+
+namespace etch {
+
+namespace detail {
+
+template <class T, int Depth>
+struct nested_list {
+  using type = std::initializer_list<typename nested_list<T, Depth - 1>::type>;
+};
+template <class T>
+struct nested_list<T, 0> {
+  using type = T;
+};
+
+// Large tensors start on a cache line; small ones waste no RAM on it.
+template <class T, index_t Count>
+inline constexpr std::size_t tensor_alignment = ETCH_HOSTED && Count >= 64 ? 64 : alignof(T);
+
+}  // namespace detail
+
+template <class T, index_t... Extents>
+class tensor : public detail::dense<tensor<T, Extents...>, T, shape<Extents...>, row_major_order> {
+  static constexpr int rank = sizeof...(Extents);
+  static constexpr index_t capacity = shape<Extents...>::capacity;
+  using rows = typename detail::nested_list<T, (rank > 0 ? rank : 1)>::type;
+
+ public:
+  // All zeros, with each bounded extent at its bound.
+  constexpr tensor() = default;
+
+  // One level of braces per axis. Bounded extents take the lengths of the lists.
+  constexpr tensor(rows values) {
+    dims actual{rank, {}};
+    measure(values, actual, 0);
+    const status outcome = detail::check_extents(actual, shape<Extents...>::extents);
+    if (outcome != status::ok) fault(outcome);
+    this->store_extents(actual);
+    if (rank == 0) actual[0] = 1;
+    fill(values, actual, 0, elements_);
+  }
+
+  // Every element in one flat list.
+  template <int Rank = rank, std::enable_if_t<(Rank > 1), int> = 0>
+  constexpr tensor(std::initializer_list<T> values) {
+    fill(values, dims{1, {capacity}}, 0, elements_);
+  }
+
+  template <class Source, std::enable_if_t<is_expression<Source>, int> = 0>
+  ETCH_INLINE tensor(const Source& source) {
+    detail::checked_assign<false>(*this, source);
+  }
+
+  // Bounded extents take the source's sizes.
+  template <class Source, std::enable_if_t<detail::is_operand<Source>, int> = 0>
+  ETCH_INLINE tensor& operator=(const Source& source) {
+    detail::checked_assign(*this, source);
+    return *this;
+  }
+
+  [[nodiscard]] constexpr T* data() { return elements_; }
+  [[nodiscard]] constexpr const T* data() const { return elements_; }
+
+  static constexpr bool owns_elements = true;
+
+ private:
+  template <class Item>
+  static constexpr void measure(std::initializer_list<Item> values, dims& actual, int axis) {
+    actual[axis] = static_cast<index_t>(values.size());
+    if constexpr (!is_element<Item>) {
+      if (values.size() > 0) measure(*values.begin(), actual, axis + 1);
+    }
+  }
+
+  template <class Item>
+  static constexpr T* fill(std::initializer_list<Item> values, const dims& actual, int axis,
+                           T* next) {
+    if (static_cast<index_t>(values.size()) != actual[axis]) fault(status::size_mismatch);
+    for (const Item& item : values) {
+      if constexpr (is_element<Item>) {
+        *next++ = item;
+      } else {
+        next = fill(item, actual, axis + 1, next);
+      }
+    }
+    return next;
+  }
+
+  alignas(detail::tensor_alignment<T, capacity>)
+      T elements_[static_cast<std::size_t>(capacity > 0 ? capacity : 1)] = {};
+};
+
+namespace detail {
+
+template <class T, class Shape>
+struct tensor_with;
+template <class T, index_t... Extents>
+struct tensor_with<T, shape<Extents...>> {
+  using type = tensor<T, Extents...>;
+};
+
+}  // namespace detail
+
+// The tensor type that can hold an expression's result.
+template <class Expression>
+using tensor_for = typename detail::tensor_with<dtype_of<Expression>, shape_of<Expression>>::type;
+
+}  // namespace etch
+#endif  // ETCH_CORE_TENSOR_HPP
+
+#ifndef ETCH_EXPR_ASSIGN_HPP
+#define ETCH_EXPR_ASSIGN_HPP
+// The two kinds of assignment. `=` checks sizes and aliasing and finds its scratch on the stack.
+// `etch::assign` is for planned code, where both have been settled beforehand.
+
+#ifndef ETCH_EXPR_VIEWS_HPP
+#define ETCH_EXPR_VIEWS_HPP
+// Lazy index maps: transpose, reshape, slice, broadcast, squeeze. Each only changes the layouts of
+// the slots beneath it, so it costs nothing and is writable when its operand is.
+
+#ifndef ETCH_EXPR_COMPUTED_HPP
+#define ETCH_EXPR_COMPUTED_HPP
+// The node for operators that are not element-wise, and the means for them to reach their operands.
+
+#ifndef ETCH_EXPR_EVALUATE_HPP
+#define ETCH_EXPR_EVALUATE_HPP
+// Evaluates an expression into a destination that is known not to clash with it.
+
+#ifndef ETCH_EXPR_ALIASING_HPP
+#define ETCH_EXPR_ALIASING_HPP
+// Finds out whether writing a destination could change an element that has yet to be read.
+
+#ifndef ETCH_EXPR_LOOPS_HPP
+#define ETCH_EXPR_LOOPS_HPP
+// Turns axes into loops. Axes that every slot steps through evenly become one loop, at compile
+// time.
+
+#ifndef ETCH_EXPR_MAP_HPP
+#define ETCH_EXPR_MAP_HPP
+// The node that applies a function element by element, under the broadcasting and dtype rules.
+
+#ifndef ETCH_EXPR_NODE_HPP
+#define ETCH_EXPR_NODE_HPP
+// The protocol of expression nodes, and the leaves. Nodes describe; evaluators compute.
+//
+// A node flattens into a shape-free `program` over slots, each a pointer and a layout:
+//   value_type, shape_type, program
+//   layouts            one per slot, in the node's own axes
+//   dynamic            whether any extent below it is bounded
+//   writable           whether it is a view of mutable memory
+//   producer           the slot of an operator that can run the rest as its epilogue, or -1
+//   scratch(workers)   the bytes that `bind` takes
+//   extents()          the actual extents
+//   check()            whether the run-time extents keep the rules
+//   reads(range)       whether any memory below it lies in `range`
+//   bind<Skip>(context, slots)   fills the slots, computing nested operators but for slot Skip
+
+#include <array>
+
+#ifndef ETCH_EXPR_CONTEXT_HPP
+#define ETCH_EXPR_CONTEXT_HPP
+// What an evaluation is handed: its back end, scratch memory and workers.
+
+namespace etch {
+
+inline constexpr index_t scratch_alignment = 64;
+
+// The scratch that `count` elements take.
+template <class T>
+constexpr index_t scratch_for(index_t count) {
+  return round_up(count * static_cast<index_t>(sizeof(T)), scratch_alignment);
+}
+
+// Runs work on the caller's own threads.
+class executor {
+ public:
+  // Calls `task(closure, i)` once for each i below `count`, in any order or at once, and returns
+  // when all have returned.
+  virtual void run(int count, void (*task)(void*, int), void* closure) = 0;
+
+ protected:
+  ~executor() = default;
+};
+
+// Scratch memory of the caller's, aligned to `scratch_alignment`.
+template <index_t Bytes>
+struct scratch {
+  void* memory = nullptr;
+  executor* workers = nullptr;  // without one, the calling thread does every worker's share
+};
+
+namespace detail {
+
+template <class Backend>
+struct context {
+  using backend = Backend;
+
+  unsigned char* scratch = nullptr;
+  index_t scratch_left = 0;
+  executor* workers = nullptr;
+
+  // Nothing is given back: an expression's scratch is the sum of its nodes' needs.
+  template <class T>
+  T* take(index_t count) {
+    void* const taken = scratch;
+    scratch += scratch_for<T>(count);
+    scratch_left -= scratch_for<T>(count);
+    return static_cast<T*>(taken);
+  }
+
+  // Calls `share(worker, begin, end)` so that the ranges tile [0, count). Work that takes fewer
+  // than `worth_splitting` multiplications is not worth waking another thread for.
+  template <class Share>
+  ETCH_INLINE void split(index_t count, float multiplications, Share share) const {
+    if constexpr (Backend::workers > 1) {
+      if (workers != nullptr && count > 1 && multiplications >= worth_splitting) {
+        auto task = [&](int worker) {
+          share(worker, count * worker / Backend::workers, count * (worker + 1) / Backend::workers);
+        };
+        const auto call = [](void* closure, int worker) {
+          (*static_cast<decltype(task)*>(closure))(worker);
+        };
+        return workers->run(Backend::workers, call, &task);
+      }
+    }
+    share(0, 0, count);
+  }
+
+  static constexpr float worth_splitting = 2e5F;
+};
+
+}  // namespace detail
+}  // namespace etch
+#endif  // ETCH_EXPR_CONTEXT_HPP
+
+#ifndef ETCH_EXPR_PROGRAM_HPP
+#define ETCH_EXPR_PROGRAM_HPP
+// An expression without its shapes: a tree of functions over numbered slots of memory. Layers that
+// differ only in their sizes have one program, and so can share its machine code.
+
+#include <utility>
+
+#ifndef ETCH_EXPR_FUNCTION_HPP
+#define ETCH_EXPR_FUNCTION_HPP
+// What an element-wise function is. Each is a stateless struct whose `apply` takes scalars or
+// vectors; parameters such as a slope are further operands. The importer folds constants with the
+// same structs.
+
+#ifndef ETCH_SIMD_LANES_HPP
+#define ETCH_SIMD_LANES_HPP
+// The operations that kernels and maths functions are written in. `V` is either a scalar, for which
+// they are defined here, or a back end's vector of floats, which has each as a static member.
+
+#include <utility>
+
+namespace etch::simd {
+
+// The base of every back end's vector of floats.
+struct vector_tag {};
+
+template <class V>
+inline constexpr bool is_vector = std::is_base_of_v<vector_tag, V>;
+
+template <class V>
+inline constexpr int lanes = [] {
+  if constexpr (is_vector<V>) {
+    return V::lanes;
+  } else {
+    return 1;
+  }
+}();
+
+// The narrowest kind of V that holds Length lanes, where V names a `narrower` one.
+template <class V, index_t Length, class = void>
+struct fitted_vector {
+  using type = V;
+};
+template <class V, index_t Length>
+struct fitted_vector<V, Length, std::enable_if_t<(Length > 0 && Length <= V::narrower::lanes)>>
+    : fitted_vector<typename V::narrower, Length> {};
+template <class V, index_t Length>
+using fitted = typename fitted_vector<V, Length>::type;
+
+// Stands for "every lane" where a lane count is expected, so that the common case has no branch.
+struct whole {};
+
+template <class V>
+constexpr int lane_count(whole /*all*/) {
+  return lanes<V>;
+}
+template <class V>
+constexpr int lane_count(int count) {
+  return count;
+}
+
+// Lanes past `count` are zero, and their memory is not touched.
+template <class V, class T, class Count = whole>
+ETCH_INLINE V load(const T* from, [[maybe_unused]] Count count = {}) {
+  if constexpr (!is_vector<V>) {
+    return *from;
+  } else if constexpr (std::is_same_v<Count, whole>) {
+    return V::load(from);
+  } else {
+    return V::load(from, count);
+  }
+}
+
+template <class V, class T, class Count = whole>
+ETCH_INLINE void store(T* to, V value, [[maybe_unused]] Count count = {}) {
+  if constexpr (!is_vector<V>) {
+    *to = value;
+  } else if constexpr (std::is_same_v<Count, whole>) {
+    value.store(to);
+  } else {
+    value.store(to, count);
+  }
+}
+
+template <class V, class T, class Count>
+ETCH_INLINE V gather(const T* from, index_t stride, Count count) {
+  if (!is_vector<V> || stride == 1) return load<V>(from, count);
+  T values[lanes<V>] = {};
+  if constexpr (std::is_same_v<Count, whole>) {
+    // Unrolled, the lanes are put together in registers.
+    ETCH_UNROLL
+    for (int lane = 0; lane < lanes<V>; ++lane) values[lane] = from[lane * stride];
+  } else {
+    for (int lane = 0; lane < count; ++lane) values[lane] = from[lane * stride];
+  }
+  return load<V>(values);
+}
+
+template <class V, class T, class Count>
+ETCH_INLINE void scatter(T* to, index_t stride, V value, Count count) {
+  if (!is_vector<V> || stride == 1) return store(to, value, count);
+  T values[lanes<V>];
+  store(values, value);
+  for (int lane = 0; lane < lane_count<V>(count); ++lane) to[lane * stride] = values[lane];
+}
+
+// What a back end's vector may leave out.
+template <class V, class = void>
+inline constexpr bool has_any = false;
+template <class V>
+inline constexpr bool has_any<V, decltype(void(&V::any))> = true;
+template <class V, class = void>
+inline constexpr bool has_shuffle = false;
+template <class V>
+inline constexpr bool has_shuffle<V, std::enable_if_t<V::can_shuffle>> = true;
+
+// Picks lanes from `a` and `b` laid end to end.
+template <int... Source, class V>
+ETCH_INLINE V shuffle(V a, V b) {
+  if constexpr (has_shuffle<V>) {
+    return V::template shuffle<Source...>(a, b);
+  } else {
+    float both[2 * lanes<V>];
+    store(both, a);
+    store(both + lanes<V>, b);
+    const float picked[] = {both[Source]...};
+    return load<V>(picked);
+  }
+}
+
+// The second load starts a lane early, so that it ends on the last element wanted.
+template <class V, int... Lane>
+ETCH_INLINE V load_every_other(const float* from, std::integer_sequence<int, Lane...> /*all*/) {
+  return shuffle<(2 * Lane + (2 * Lane < lanes<V> ? 0 : 1))...>(load<V>(from),
+                                                                load<V>(from + lanes<V> - 1));
+}
+
+// Calls `body(offset, count)` for whole vectors, then once for what is left.
+template <class V, class Body>
+ETCH_INLINE void for_each_vector(index_t length, Body&& body) {
+  index_t offset = 0;
+  for (; offset + lanes<V> <= length; offset += lanes<V>) body(offset, whole{});
+  if constexpr (is_vector<V>) {
+    if (offset < length) body(offset, static_cast<int>(length - offset));
+  }
+}
+
+// Unsigned and at least as wide as int, so that arithmetic wraps and is never promoted.
+template <class T>
+ETCH_INLINE constexpr auto wrapping(T value) {
+  return static_cast<std::make_unsigned_t<decltype(+value)>>(value);
+}
+
+// Keeps a step that exists for its rounding from being simplified away under -ffast-math.
+template <class V>
+ETCH_INLINE constexpr V settled(V value) {
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
+  [&value] { __asm__("" : "+m"(value)); }();
+#endif
+  return value;
+}
+
+template <class V>
+ETCH_INLINE constexpr V fma(V a, V b, V c) {
+  if constexpr (is_vector<V>) {
+    return V::fma(a, b, c);
+  } else if constexpr (is_integer<V>) {
+    return static_cast<V>(wrapping(a) * wrapping(b) + wrapping(c));
+  } else {
+    return a * b + c;
+  }
+}
+
+template <class Mask, class V>
+ETCH_INLINE constexpr V select(Mask condition, V yes, V no) {
+  if constexpr (is_vector<V>) {
+    return V::select(condition, yes, no);
+  } else {
+    return condition ? yes : no;
+  }
+}
+
+// A NaN in `value` stays; one in the limit is ignored.
+template <class V>
+ETCH_INLINE constexpr V at_least(V value, V limit) {
+  if constexpr (is_vector<V>) {
+    return V::at_least(value, limit);
+  } else {
+    return limit > value ? limit : value;
+  }
+}
+
+template <class V>
+ETCH_INLINE constexpr V at_most(V value, V limit) {
+  if constexpr (is_vector<V>) {
+    return V::at_most(value, limit);
+  } else {
+    return limit < value ? limit : value;
+  }
+}
+
+template <class V>
+ETCH_INLINE constexpr auto is_nan(V value) {
+  return value != value;  // NOLINT(misc-redundant-expression)
+}
+
+template <class V>
+ETCH_INLINE constexpr V copysign(V magnitude, V sign) {
+  if constexpr (is_vector<V>) {
+    return V::copysign(magnitude, sign);
+  } else if constexpr (std::is_same_v<V, float>) {
+    return __builtin_copysignf(magnitude, sign);
+  } else {
+    return __builtin_copysign(magnitude, sign);
+  }
+}
+
+template <class V>
+ETCH_INLINE constexpr V abs(V value) {
+  if constexpr (is_vector<V>) {
+    return V::abs(value);
+  } else {
+    return copysign(value, V{1});
+  }
+}
+
+// A correctly rounded root, bit by bit, for a core that has neither the instruction nor libm.
+constexpr float sqrt_by_digits(float value) {
+  if (value < 0) return std::numeric_limits<float>::quiet_NaN();
+  if (!(value > 0 && value <= std::numeric_limits<float>::max())) return value;
+  const bool denormal = value < 0x1p-126F;
+  const auto bits = bit_cast<std::uint32_t>(denormal ? value * 0x1p24F : value);
+  const std::uint32_t exponent = (bits >> 23U) + (denormal ? 127 - 24 : 127);
+  std::uint32_t remainder = ((bits & 0x7FFFFFU) | 0x800000U) << (1 + exponent % 2);
+  std::uint32_t root = 0;
+  for (std::uint32_t digit = 1U << 24U; digit != 0; digit >>= 1U, remainder <<= 1U) {
+    if (2 * root + digit > remainder) continue;
+    remainder -= 2 * root + digit;
+    root += digit;
+  }
+  return bit_cast<float>(((exponent / 2 - 1) << 23U) + (root + 1) / 2);
+}
+
+template <class V>
+ETCH_INLINE V sqrt(V value) {
+  if constexpr (is_vector<V>) {
+    return V::sqrt(value);
+  } else if constexpr (std::is_same_v<V, float>) {
+#if defined(__hexagon__)
+    return sqrt_by_digits(value);
+#else
+    return __builtin_sqrtf(value);
+#endif
+  } else {
+    return __builtin_sqrt(value);
+  }
+}
+
+// Rounds halves to even.
+template <class V>
+ETCH_INLINE constexpr V nearest(V value) {
+  if constexpr (is_vector<V>) {
+    return V::nearest(value);
+  } else {
+    constexpr V integral = V{1} / std::numeric_limits<V>::epsilon();
+    const V magnitude = abs(value);
+    return magnitude < integral ? copysign(settled(magnitude + integral) - integral, value) : value;
+  }
+}
+
+// The float whose bits are those of `value` shifted left by 23: it moves a small integer that an
+// addition has left in the low bits into the exponent.
+template <class V>
+ETCH_INLINE V low_bits_to_exponent(V value) {
+  if constexpr (is_vector<V>) {
+    return V::low_bits_to_exponent(value);
+  } else {
+    return bit_cast<float>(bit_cast<std::uint32_t>(value) << 23U);
+  }
+}
+
+// The biased exponent field of a positive float, as a number.
+template <class V>
+ETCH_INLINE V exponent_field(V value) {
+  if constexpr (is_vector<V>) {
+    return V::exponent_field(value);
+  } else {
+    return static_cast<float>(static_cast<std::int32_t>(bit_cast<std::uint32_t>(value) >> 23U));
+  }
+}
+
+// The significand of a normal float, in [1, 2).
+template <class V>
+ETCH_INLINE V significand(V value) {
+  if constexpr (is_vector<V>) {
+    return V::significand(value);
+  } else {
+    return bit_cast<float>((bit_cast<std::uint32_t>(value) & 0x007FFFFFU) | 0x3F800000U);
+  }
+}
+
+// Combines the lanes into one scalar. `combine` takes two vectors, or two scalars.
+template <class V, class Combine>
+ETCH_INLINE auto fold(V value, [[maybe_unused]] Combine combine) {
+  if constexpr (is_vector<V>) {
+    return V::fold(value, combine);
+  } else {
+    return value;
+  }
+}
+
+// Whether a comparison holds in any lane.
+template <class V, class Mask>
+ETCH_INLINE bool any(Mask holds) {
+  if constexpr (!is_vector<V>) {
+    return holds;
+  } else if constexpr (has_any<V>) {
+    return V::any(holds);
+  } else {
+    return fold(select(holds, V(1.0F), V(0.0F)), [](auto a, auto b) { return a + b; }) != 0;
+  }
+}
+
+// The first 12 bits of the significand. The product of two such numbers is exact.
+template <class V>
+ETCH_INLINE V high_half(V value) {
+  float values[lanes<V>];
+  store(values, value);
+  for (float& each : values) each = bit_cast<float>(bit_cast<std::uint32_t>(each) & 0xFFFFF000U);
+  return load<V>(values);
+}
+
+// Replaces the lanes past `count` by `filler`.
+template <class V, class Count>
+ETCH_INLINE V keep_first(V value, [[maybe_unused]] Count count, [[maybe_unused]] V filler) {
+  if constexpr (std::is_same_v<Count, whole>) {
+    return value;
+  } else {
+    static constexpr float positions[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return select(load<V>(positions) < V(static_cast<float>(count)), value, filler);
+  }
+}
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_LANES_HPP
+
+namespace etch::fn {
+
+// Relative costs. They decide what is worth vectorising and what is worth unrolling.
+inline constexpr int cheap = 1;
+inline constexpr int costly = 16;
+
+struct on_numbers {
+  static constexpr int cost = cheap;
+  template <class T>
+  static constexpr bool accepts = !std::is_same_v<T, bool>;
+  template <class T>
+  using result = T;
+  // Whether `apply` takes a back end's vectors (and masks, for bool) in place of these operands.
+  template <class... T>
+  static constexpr bool vectorised = (std::is_same_v<T, float> && ...);
+  // Leading operands that are conditions and so take no part in the dtype rule.
+  static constexpr int conditions = 0;
+};
+
+struct on_anything : on_numbers {
+  template <class T>
+  static constexpr bool accepts = true;
+};
+
+struct on_floats : on_numbers {
+  template <class T>
+  static constexpr bool accepts = is_float<T>;
+};
+
+struct elementary : on_floats {
+  static constexpr int cost = costly;
+};
+
+struct on_integers : on_numbers {
+  template <class T>
+  static constexpr bool accepts = is_integer<T>;
+};
+
+struct on_bools : on_numbers {
+  template <class T>
+  static constexpr bool accepts = std::is_same_v<T, bool>;
+  template <class... T>
+  static constexpr bool vectorised = true;
+};
+
+template <class Domain>
+struct predicate : Domain {
+  template <class T>
+  using result = bool;
+};
+
+template <class Domain>
+struct scalar_only : Domain {
+  template <class... T>
+  static constexpr bool vectorised = false;
+};
+
+// Applies F to scalars. Halves are widened to float and the result is rounded back.
+template <class F, class Result, class... T>
+ETCH_INLINE constexpr Result invoke(T... operands) {
+  return static_cast<Result>(F::apply(static_cast<computed_as<T>>(operands)...));
+}
+
+}  // namespace etch::fn
+#endif  // ETCH_EXPR_FUNCTION_HPP
+
+namespace etch::detail {
+
+// A tuple that costs the compiler little.
+template <int Index, class T>
+struct pack_item {
+  T value;
+};
+template <class Indices, class... T>
+struct indexed_pack;
+template <int... Index, class... T>
+struct indexed_pack<std::integer_sequence<int, Index...>, T...> : pack_item<Index, T>... {
+  template <class F>
+  ETCH_INLINE decltype(auto) apply(F&& f) const {
+    return f(static_cast<const pack_item<Index, T>&>(*this).value...);
+  }
+};
+template <class... T>
+using pack = indexed_pack<std::make_integer_sequence<int, sizeof...(T)>, T...>;
+
+template <int Index, class T>
+ETCH_INLINE const T& get(const pack_item<Index, T>& from) {
+  return from.value;
+}
+
+// The sum of the first `count` of `values`.
+template <class... Values>
+constexpr int sum_of_first(int count, Values... values) {
+  int sum = 0;
+  ((sum += count-- > 0 ? values : 0), ...);
+  return sum;
+}
+
+template <class T>
+struct load {
+  using value_type = T;
+  static constexpr int slots = 1;
+  static constexpr int cost = 0;
+  static constexpr bool vectorised = std::is_same_v<T, float>;
+  static constexpr bool gains_from_vectors = vectorised;
+  static constexpr bool all_vectorised = vectorised;
+};
+
+template <class F, class Result, class... Operands>
+struct call {
+  using value_type = Result;
+  static constexpr int slots = (Operands::slots + ...);
+  static constexpr int cost = (Operands::cost + ... + F::cost);
+  static constexpr bool vectorised = F::template vectorised<typename Operands::value_type...>;
+  static constexpr bool all_vectorised = vectorised && (Operands::all_vectorised && ...);
+  // A mixed tree is otherwise left to a scalar loop, which compilers vectorise well themselves.
+  static constexpr bool gains_from_vectors =
+      all_vectorised || (vectorised && F::cost >= fn::costly) ||
+      ((Operands::gains_from_vectors && Operands::cost >= fn::costly) || ...);
+};
+
+// How the innermost loop reaches a slot.
+enum class access : unsigned char {
+  broadcast,
+  contiguous,
+  contiguous_or_broadcast,  // a bounded extent, which may prove to be a stretched 1
+  strided,
+  accumulator,  // not memory: the value that a convolution or a product has just summed
+};
+
+template <access... Modes>
+struct accesses {
+  static constexpr access of[sizeof...(Modes)] = {Modes...};
+  static constexpr bool any_strided = ((Modes == access::strided) || ...);
+};
+
+template <int Slots>
+struct all_broadcast {
+  static constexpr access of[Slots] = {};
+};
+
+struct no_accumulator {};
+
+template <class T, class V>
+struct lane_array {
+  T value[simd::lanes<V>];
+};
+
+template <class V>
+ETCH_INLINE lane_array<float, V> to_lanes(V vector) {
+  lane_array<float, V> result;
+  simd::store(result.value, vector);
+  return result;
+}
+
+template <class V, class T>
+ETCH_INLINE auto to_vector(const lane_array<T, V>& lanes) {
+  if constexpr (std::is_same_v<T, float>) {
+    return simd::load<V>(lanes.value);
+  } else {
+    float flags[simd::lanes<V>];
+    for (int lane = 0; lane < simd::lanes<V>; ++lane) flags[lane] = lanes.value[lane] ? 1.0F : 0.0F;
+    return simd::load<V>(flags) != V(0.0F);
+  }
+}
+
+// Reads a program along one row: `at` as a scalar, `vector` as a vector or mask, and `lanes` as an
+// array, which carries the types that the back end has no vectors for.
+template <class Program, int First, class Modes>
+struct cursor;
+
+template <class T, int Slot, class Modes>
+struct cursor<load<T>, Slot, Modes> {
+  static constexpr access mode = Modes::of[Slot];
+
+  const T* data;
+  index_t stride;
+  T held{};
+
+  ETCH_INLINE cursor(char* const* addresses, const index_t* byte_strides)
+      : data(static_cast<const T*>(static_cast<const void*>(addresses[Slot]))),
+        stride(mode == access::strided || mode == access::contiguous_or_broadcast
+                   ? byte_strides[Slot] / index_t{sizeof(T)}
+                   : 1) {
+    if constexpr (mode == access::broadcast) held = *data;
+  }
+
+  template <class Sum>
+  [[nodiscard]] ETCH_INLINE T at([[maybe_unused]] index_t column, [[maybe_unused]] Sum sum) const {
+    if constexpr (mode == access::accumulator) {
+      return sum;
+    } else if constexpr (mode == access::broadcast) {
+      return held;
+    } else {
+      return data[mode == access::contiguous ? column : column * stride];
+    }
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE auto vector([[maybe_unused]] index_t column,
+                                        [[maybe_unused]] Count count,
+                                        [[maybe_unused]] Sum sum) const {
+    if constexpr (!std::is_same_v<T, float>) {
+      return to_vector(lanes<V>(column, count, sum));
+    } else if constexpr (mode == access::accumulator) {
+      return sum;
+    } else if constexpr (mode == access::broadcast) {
+      return V(held);
+    } else if constexpr (mode == access::contiguous) {
+      return simd::load<V>(data + column, count);
+    } else if constexpr (mode == access::contiguous_or_broadcast) {
+      return stride != 0 ? simd::load<V>(data + column, count) : V(*data);
+    } else {
+      if (simd::has_shuffle<V> && std::is_same_v<Count, simd::whole> && stride == 2) {
+        return simd::load_every_other<V>(data + column * 2,
+                                         std::make_integer_sequence<int, simd::lanes<V>>{});
+      }
+      return simd::gather<V>(data + column * stride, stride, count);
+    }
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE lane_array<T, V> lanes(index_t column, Count count, Sum sum) const {
+    if constexpr (std::is_same_v<T, float>) {
+      return to_lanes(vector<V>(column, count, sum));
+    } else {
+      lane_array<T, V> result{};
+      for (int lane = 0; lane < simd::lane_count<V>(count); ++lane) {
+        result.value[lane] = at(column + lane, sum);
+      }
+      return result;
+    }
+  }
+};
+
+template <class Program, int First, class Modes, class Indices>
+struct call_cursor;
+
+template <class F, class Result, class... Operands, int First, class Modes, int... Index>
+struct call_cursor<call<F, Result, Operands...>, First, Modes,
+                   std::integer_sequence<int, Index...>> {
+  static constexpr bool vectorised = call<F, Result, Operands...>::vectorised;
+  template <int Position>
+  static constexpr int first = First + sum_of_first(Position, Operands::slots...);
+
+  pack<cursor<Operands, first<Index>, Modes>...> operands;
+
+  ETCH_INLINE call_cursor(char* const* addresses, const index_t* byte_strides)
+      : operands{{cursor<Operands, first<Index>, Modes>(addresses, byte_strides)}...} {}
+
+  template <class Sum>
+  [[nodiscard]] ETCH_INLINE Result at(index_t column, Sum sum) const {
+    return fn::invoke<F, Result>(get<Index>(operands).at(column, sum)...);
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE auto vector(index_t column, Count count, Sum sum) const {
+    if constexpr (vectorised) {
+      return F::apply(get<Index>(operands).template vector<V>(column, count, sum)...);
+    } else {
+      return to_vector(lanes<V>(column, count, sum));
+    }
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE lane_array<Result, V> lanes(index_t column, Count count,
+                                                        Sum sum) const {
+    if constexpr (vectorised && std::is_same_v<Result, float>) {
+      return to_lanes(vector<V>(column, count, sum));
+    } else {
+      return each_lane<V>(get<Index>(operands).template lanes<V>(column, count, sum)...);
+    }
+  }
+
+ private:
+  template <class V, class... Arrays>
+  ETCH_INLINE static lane_array<Result, V> each_lane(const Arrays&... arrays) {
+    lane_array<Result, V> result;
+    for (int lane = 0; lane < simd::lanes<V>; ++lane) {
+      result.value[lane] = fn::invoke<F, Result>(arrays.value[lane]...);
+    }
+    return result;
+  }
+};
+
+template <class F, class Result, class... Operands, int First, class Modes>
+struct cursor<call<F, Result, Operands...>, First, Modes>
+    : call_cursor<call<F, Result, Operands...>, First, Modes,
+                  std::make_integer_sequence<int, sizeof...(Operands)>> {
+  using cursor::call_cursor::call_cursor;
+};
+
+// A cursor over V, which may be a scalar.
+template <class V, class Cursor, class Count>
+ETCH_INLINE V read(const Cursor& from, index_t column, [[maybe_unused]] Count count) {
+  if constexpr (simd::is_vector<V>) {
+    return from.template vector<V>(column, count, no_accumulator{});
+  } else {
+    return from.at(column, no_accumulator{});
+  }
+}
+
+// Writes a program along one row. Slot 0 is the destination, and the program's slots follow.
+template <class Program, class Modes>
+struct row_writer {
+  using T = typename Program::value_type;
+  static constexpr bool contiguous = Modes::of[0] != access::strided;
+
+  T* data;
+  index_t stride;
+  cursor<Program, 1, Modes> source;
+
+  ETCH_INLINE row_writer(char* const* addresses, const index_t* byte_strides)
+      : data(static_cast<T*>(static_cast<void*>(addresses[0]))),
+        stride(contiguous ? 1 : byte_strides[0] / index_t{sizeof(T)}),
+        source(addresses, byte_strides) {}
+
+  template <class V, class Count, class Sum>
+  ETCH_INLINE void write(index_t column, [[maybe_unused]] Count count, Sum sum) const {
+    if constexpr (!simd::is_vector<V>) {
+      data[column * stride] = source.at(column, sum);
+    } else if constexpr (std::is_same_v<T, float>) {
+      const V value = source.template vector<V>(column, count, sum);
+      if constexpr (contiguous) {
+        simd::store(data + column, value, count);
+      } else {
+        simd::scatter(data + column * stride, stride, value, count);
+      }
+    } else {
+      const auto values = source.template lanes<V>(column, count, sum);
+      for (int lane = 0; lane < simd::lane_count<V>(count); ++lane) {
+        data[(column + lane) * stride] = values.value[lane];
+      }
+    }
+  }
+
+  // The interface that kernels see: finishes and stores the sums for `count` columns.
+  template <class V, class Count = simd::whole>
+  ETCH_INLINE void put(index_t column, V sum, Count count = {}) const {
+    write<V>(column, count, sum);
+  }
+};
+
+}  // namespace etch::detail
+#endif  // ETCH_EXPR_PROGRAM_HPP
+
+namespace etch::detail {
+
+inline constexpr int no_slot = -1;
+
+// The compile-time side of a slot.
+struct slot_layout : layout {
+  index_t element_bytes = 0;
+};
+template <int Slots>
+using slot_layouts = std::array<slot_layout, static_cast<std::size_t>(Slots)>;
+
+template <class T>
+constexpr slot_layouts<1> single_slot(const layout& where) {
+  return {slot_layout{where, sizeof(T)}};
+}
+
+// The run-time side. Strides are carried only where some extent is bounded.
+template <bool Dynamic>
+struct slot {
+  static constexpr bool dynamic = false;
+  char* address = nullptr;
+};
+template <>
+struct slot<true> {
+  static constexpr bool dynamic = true;
+  char* address = nullptr;
+  dims strides;
+};
+
+ETCH_NOINLINE inline void set_dense_strides(slot<true>& bound, const dims& extents,
+                                            const dims& order) {
+  bound.strides = rules::dense_layout(extents, order).strides;
+}
+
+ETCH_NOINLINE inline void prepend_zero_strides(slot<true>* slots, int count, int added) {
+  for (int index = 0; index < count; ++index) {
+    slots[index].strides = rules::with_inserted(slots[index].strides, all_axes(added), 0);
+  }
+}
+
+// Stretches Count bound slots over Added more axes, and returns the slot after them. An axis of
+// extent 1 already has a stride of 0, so that is all that broadcasting takes.
+template <int Count, int Added, class Slot>
+ETCH_INLINE Slot* pad_strides(Slot* slots) {
+  if constexpr (Slot::dynamic && Added > 0) prepend_zero_strides(slots, Count, Added);
+  return slots + Count;
+}
+
+ETCH_INLINE char* untyped(const void* pointer) {
+  return static_cast<char*>(const_cast<void*>(pointer));  // NOLINT(*-const-cast)
+}
+
+struct address_range {
+  std::uintptr_t begin;
+  std::uintptr_t end;
+
+  [[nodiscard]] constexpr bool overlaps(const address_range& other) const {
+    return begin < other.end && other.begin < end;
+  }
+};
+
+template <class T>
+ETCH_INLINE address_range range_of(const T* elements, index_t count) {
+  const auto begin = bit_cast<std::uintptr_t>(elements);
+  return {begin, begin + static_cast<std::uintptr_t>(count) * sizeof(T)};
+}
+
+constexpr status first_fault(std::initializer_list<status> outcomes) {
+  for (const status outcome : outcomes) {
+    if (outcome != status::ok) return outcome;
+  }
+  return status::ok;
+}
+
+// Stops at the first fault, since the extents above a faulty node mean nothing.
+struct first_fault_of {
+  template <class... Nodes>
+  ETCH_INLINE status operator()(const Nodes&... nodes) const {
+    status outcome = status::ok;
+    static_cast<void>((((outcome = nodes.check()) == status::ok) && ...));
+    return outcome;
+  }
+};
+
+constexpr status require(bool holds, status otherwise = status::size_mismatch) {
+  return holds ? status::ok : otherwise;
+}
+
+// A node's actual extents, as a constant wherever they are one.
+template <class Node>
+ETCH_INLINE constexpr decltype(auto) extents_of([[maybe_unused]] const Node& node) {
+  if constexpr (shape_of<Node>::is_static) {
+    return (shape_of<Node>::extents);
+  } else {
+    return node.extents();
+  }
+}
+
+// One element of an expression; expr/assign.hpp defines it.
+template <class Node>
+decltype(auto) element_at(const Node& node, const dims& indices);
+
+struct node_tag : expression {};
+
+template <class Derived>
+struct node : node_tag {
+  static constexpr bool writable = false;
+  static constexpr int producer = no_slot;
+
+  [[nodiscard]] index_t extent(int axis) const {
+    return extents_of(self())[rules::from_front(axis, rank_of<Derived>)];
+  }
+  [[nodiscard]] index_t size() const { return element_count(extents_of(self())); }
+
+  template <class... Indices>
+  decltype(auto) operator()(Indices... indices) const {
+    static_assert(sizeof...(Indices) == rank_of<Derived>, "etch: give one index for each axis");
+    return element_at(self(), dims{sizeof...(Indices), {static_cast<index_t>(indices)...}});
+  }
+
+ private:
+  [[nodiscard]] const Derived& self() const { return static_cast<const Derived&>(*this); }
+};
+
+// A view, or a temporary tensor that the expression has taken over.
+template <class Storage>
+struct stored : node<stored<Storage>> {
+  using value_type = dtype_of<Storage>;
+  using shape_type = shape_of<Storage>;
+  using program = load<value_type>;
+  static constexpr dims order = Storage::order_type::of(shape_type::rank);
+  static constexpr slot_layouts<1> layouts =
+      single_slot<value_type>(rules::dense_layout(shape_type::extents, order));
+  static constexpr bool dynamic = !shape_type::is_static;
+  static constexpr bool writable =
+      std::is_same_v<decltype(std::declval<const Storage&>().data()), value_type*>;
+  static constexpr index_t scratch(int /*workers*/) { return 0; }
+
+  Storage storage;
+
+  ETCH_INLINE explicit stored(const Storage& source) : storage(source) {}
+
+  [[nodiscard]] ETCH_INLINE decltype(auto) extents() const { return storage.extents(); }
+  [[nodiscard]] static constexpr status check() { return status::ok; }
+  [[nodiscard]] ETCH_INLINE bool reads(const address_range& range) const {
+    return range.overlaps(range_of(storage.data(), storage.size()));
+  }
+
+  template <int Skip, class Context, class Slot>
+  ETCH_INLINE void bind(Context& /*context*/, Slot* slots) const {
+    slots->address = untyped(storage.data());
+    if constexpr (dynamic) {
+      set_dense_strides(*slots, storage.extents(), order);
+    } else if constexpr (Slot::dynamic) {
+      slots->strides = layouts[0].strides;
+    }
+  }
+};
+
+// A literal, which has taken the type of the tensors beside it.
+template <class T>
+struct scalar : node<scalar<T>> {
+  using value_type = T;
+  using shape_type = shape<>;
+  using program = load<T>;
+  static constexpr slot_layouts<1> layouts = single_slot<T>({{}, 0, true});
+  static constexpr bool dynamic = false;
+  static constexpr index_t scratch(int /*workers*/) { return 0; }
+
+  T value;
+
+  ETCH_INLINE explicit scalar(T literal) : value(literal) {}
+
+  [[nodiscard]] static constexpr dims extents() { return {}; }
+  [[nodiscard]] static constexpr status check() { return status::ok; }
+  [[nodiscard]] static constexpr bool reads(const address_range& /*range*/) { return false; }
+
+  template <int Skip, class Context, class Slot>
+  ETCH_INLINE void bind(Context& /*context*/, Slot* slots) const {
+    slots->address = untyped(&value);
+  }
+};
+
+// The result of a broken rule. Whatever is built on it is ill_formed too, without another message.
+struct ill_formed : scalar<float> {
+  ill_formed() : scalar(0) {}
+  template <class Source>
+  ill_formed& operator=(const Source& /*source*/) {
+    return *this;
+  }
+};
+
+template <class... T>
+inline constexpr bool any_ill_formed = (std::is_same_v<std::decay_t<T>, ill_formed> || ...);
+
+// Named tensors are referred to; views, nodes and temporary tensors are held by value.
+template <class Operand>
+ETCH_INLINE auto as_node(Operand&& operand) {
+  using plain = std::decay_t<Operand>;
+  if constexpr (std::is_base_of_v<node_tag, plain>) {
+    return plain(static_cast<Operand&&>(operand));
+  } else if constexpr (plain::owns_elements && std::is_lvalue_reference_v<Operand>) {
+    using element = std::remove_pointer_t<decltype(operand.data())>;
+    using reference = basic_view<element, shape_of<plain>, row_major_order>;
+    if constexpr (plain::shape_type::is_static) {
+      return stored<reference>(reference(operand.data()));
+    } else {
+      return stored<reference>(reference(operand));
+    }
+  } else {
+    return stored<plain>(operand);
+  }
+}
+
+template <class Operand>
+using node_of = decltype(as_node(std::declval<Operand>()));
+
+// The dense view of Shape over `elements`, at the given actual extents.
+template <class Shape, class Order = row_major_order, class T>
+ETCH_INLINE auto view_over(T* elements, [[maybe_unused]] const dims& extents) {
+  basic_view<T, Shape, Order> result(elements);
+  if constexpr (!Shape::is_static) result.set_extents(extents);
+  return result;
+}
+
+template <class... Operands>
+using if_operands =
+    std::enable_if_t<(is_expression<Operands> || ...) && (is_operand<Operands> && ...), int>;
+
+}  // namespace etch::detail
+
+namespace etch {
+
+// A literal as a rank-0 expression of its own type.
+template <class T, std::enable_if_t<is_element<T>, int> = 0>
+ETCH_INLINE auto scalar(T value) {
+  return detail::scalar<T>(value);
+}
+
+}  // namespace etch
+#endif  // ETCH_EXPR_NODE_HPP
+
+namespace etch::detail {
+
+ETCH_NOINLINE constexpr rules::outcome broadcast_all(std::initializer_list<dims> operands) {
+  rules::outcome all;
+  for (const dims& next : operands) {
+    const rules::outcome both = rules::broadcast(all.extents, next);
+    all = {all.ok && both.ok, both.extents};
+  }
+  return all;
+}
+
+template <class... Shapes>
+inline constexpr rules::outcome broadcast_of = broadcast_all({Shapes::extents...});
+template <class... Shapes>
+inline constexpr dims broadcast_extents = broadcast_of<Shapes...>.extents;
+
+// A node's type as plain values. Functions of these are compiled once, rather than for each node.
+struct node_form {
+  const dims* extents;
+  const slot_layout* layouts;
+  int slots;
+  int producer;
+};
+using node_forms = std::initializer_list<node_form>;
+
+template <class Node>
+inline constexpr node_form form_of{&Node::shape_type::extents, Node::layouts.data(),
+                                   Node::program::slots, Node::producer};
+
+// The axes on which more than one operand has a say.
+constexpr axis_set contested_axes(node_forms operands, int rank) {
+  axis_set claimed = 0;
+  axis_set contested = 0;
+  for (const node_form& each : operands) {
+    const axis_set own = (all_axes(each.extents->rank) & ~rules::unit_axes(*each.extents))
+                         << static_cast<unsigned>(rank - each.extents->rank);
+    contested |= claimed & own;
+    claimed |= own;
+  }
+  return contested;
+}
+
+// The layouts of all the nodes' slots, stretched to `to`.
+template <int Slots>
+constexpr slot_layouts<Slots> stretched_slots(node_forms nodes, const dims& to,
+                                              axis_set contested) {
+  slot_layouts<Slots> all{};
+  slot_layout* next = all.data();
+  for (const node_form& each : nodes) {
+    for (int index = 0; index < each.slots; ++index) {
+      const slot_layout& own = each.layouts[index];
+      *next++ = {rules::stretched_layout(own, *each.extents, to, contested), own.element_bytes};
+    }
+  }
+  return all;
+}
+
+struct producer_place {
+  int operand = no_slot;
+  int slot = no_slot;
+};
+
+// An operator can host a node only if nothing stretches its result.
+constexpr producer_place find_producer(node_forms operands, const dims& result) {
+  producer_place place{0, 0};
+  for (const node_form& each : operands) {
+    if (each.producer != no_slot && each.extents->rank == result.rank &&
+        rules::unit_axes(*each.extents) == rules::unit_axes(result)) {
+      return {place.operand, place.slot + each.producer};
+    }
+    place = {place.operand + 1, place.slot + each.slots};
+  }
+  return {};
+}
+
+// An operator that hosts an epilogue cannot be stretched, not even by a size found at run time.
+ETCH_NOINLINE constexpr status check_broadcast(std::initializer_list<dims> operands,
+                                               const dims& declared, int producing_operand) {
+  const rules::outcome all = broadcast_all(operands);
+  return require(
+      all.ok && fits(all.extents, declared) &&
+      (producing_operand == no_slot || operands.begin()[producing_operand] == all.extents));
+}
+
+template <class F, class Result, class Indices, class... Operands>
+struct map;
+
+template <class F, class Result, int... Index, class... Operands>
+struct map<F, Result, std::integer_sequence<int, Index...>, Operands...>
+    : node<map<F, Result, std::integer_sequence<int, Index...>, Operands...>> {
+  using value_type = Result;
+  using shape_type = shape_from<broadcast_extents<typename Operands::shape_type...>>;
+  using program = call<F, Result, typename Operands::program...>;
+  static constexpr bool dynamic = (Operands::dynamic || ...);
+  static constexpr index_t scratch(int workers) { return (Operands::scratch(workers) + ...); }
+
+  static constexpr slot_layouts<program::slots> layouts = stretched_slots<program::slots>(
+      {form_of<Operands>...}, shape_type::extents,
+      dynamic ? contested_axes({form_of<Operands>...}, shape_type::rank) : 0);
+  static constexpr producer_place place =
+      find_producer({form_of<Operands>...}, shape_type::extents);
+  static constexpr int producer = place.slot;
+
+  pack<Operands...> operands;
+
+  ETCH_INLINE explicit map(const Operands&... sources) : operands{{sources}...} {}
+
+  [[nodiscard]] ETCH_INLINE const auto& producing_node() const {
+    return get<place.operand>(operands).producing_node();
+  }
+
+  [[nodiscard]] dims extents() const {
+    return broadcast_all({extents_of(operands.pack_item<Index, Operands>::value)...}).extents;
+  }
+  [[nodiscard]] ETCH_INLINE status check() const {
+    const status outcome = first_fault_of{}(operands.pack_item<Index, Operands>::value...);
+    if (outcome != status::ok) return outcome;
+    if constexpr ((!Operands::shape_type::is_static || ...) && sizeof...(Operands) > 1) {
+      return check_broadcast({extents_of(operands.pack_item<Index, Operands>::value)...},
+                             shape_type::extents, place.operand);
+    }
+    return outcome;
+  }
+  [[nodiscard]] ETCH_INLINE bool reads(const address_range& range) const {
+    return (operands.pack_item<Index, Operands>::value.reads(range) || ...);
+  }
+
+  // Skip matters only as being `no_slot` or not: the producer's place is known.
+  template <int Skip, class Context, class Slot>
+  ETCH_INLINE void bind(Context& context, Slot* slots) const {
+    ((operands.pack_item<Index, Operands>::value.template bind<(
+          Skip != no_slot && Index == place.operand ? Operands::producer : no_slot)>(context,
+                                                                                     slots),
+      slots = pad_strides<Operands::program::slots, shape_type::rank - Operands::shape_type::rank>(
+          slots)),
+     ...);
+  }
+};
+
+template <class Operand>
+struct literal_or_node {
+  using value_type = Operand;
+  using shape_type = shape<>;
+};
+template <class Operand>
+using described =
+    std::conditional_t<is_expression<Operand>, Operand, literal_or_node<std::decay_t<Operand>>>;
+
+// Each rule is a template of its own, so that the compiler prints the types or shapes at fault.
+template <class... Types>
+constexpr void mixed_element_types() {
+  static_assert(sizeof...(Types) == 0,
+                "etch: the operands have different element types, and ONNX never promotes; "
+                "convert one with etch::cast<T>()");
+}
+template <class Element>
+constexpr void floating_literal_with() {
+  static_assert(sizeof(Element) == 0,
+                "etch: a floating literal would lose its fraction in an integer tensor; write an "
+                "integer, or convert the tensor with etch::cast<float>()");
+}
+template <class Function, class Element>
+constexpr void not_defined_for() {
+  static_assert(sizeof(Element) == 0, "etch: this function is not defined for this element type");
+}
+template <class... Shapes>
+constexpr void cannot_broadcast() {
+  static_assert(sizeof...(Shapes) == 0,
+                "etch: these shapes do not broadcast; counted from the last axis, extents must be "
+                "equal or 1");
+}
+
+// An operand as a node, where a literal takes the type T.
+template <class T, class Operand>
+ETCH_INLINE auto typed_node(Operand&& operand) {
+  if constexpr (is_expression<Operand>) {
+    return as_node(static_cast<Operand&&>(operand));
+  } else {
+    return scalar<T>(convert<T>(operand));
+  }
+}
+
+// All that the dtype rules need to know of an operand, so that they are checked once for all
+// shapes.
+template <class T, bool Literal>
+struct typed_operand {
+  using value_type = T;
+  static constexpr bool literal = Literal;
+};
+template <class Operand>
+using typed_as =
+    std::conditional_t<std::is_same_v<std::decay_t<Operand>, ill_formed>, ill_formed,
+                       typed_operand<dtype_of<described<Operand>>, !is_expression<Operand>>>;
+
+template <class F, class T, class... Typed>
+constexpr bool typed_operands_agree() {
+  if constexpr (any_ill_formed<Typed...>) {
+    return false;
+  } else if constexpr (!((Typed::literal || same_element<T, typename Typed::value_type>) && ...)) {
+    mixed_element_types<typename Typed::value_type...>();
+    return false;
+  } else if constexpr (!is_float<T> && (is_float<typename Typed::value_type> || ...)) {
+    floating_literal_with<T>();
+    return false;
+  } else if constexpr (!F::template accepts<T>) {
+    not_defined_for<F, T>();
+    return false;
+  } else {
+    return true;
+  }
+}
+
+template <class F, class T, class... Operands>
+constexpr bool keeps_dtype_rules() {
+  return typed_operands_agree<F, T, typed_as<Operands>...>();
+}
+
+// The element type of the first operand that has one; of the first literal if none does.
+template <class First, class... Rest>
+constexpr auto leading_element() {
+  if constexpr (First::literal && !(Rest::literal && ...)) {
+    return leading_element<Rest...>();
+  } else {
+    return typename First::value_type{};
+  }
+}
+
+// The element type in which F works on these operands, or `ill_formed`.
+template <class F, class First, class... Rest>
+constexpr auto common_element() {
+  if constexpr (any_ill_formed<First, Rest...>) {
+    return static_cast<ill_formed*>(nullptr);
+  } else if constexpr (F::conditions == 0) {
+    using T = decltype(leading_element<First, Rest...>());
+    constexpr bool sound = typed_operands_agree<F, T, First, Rest...>();
+    return static_cast<std::conditional_t<sound, T, ill_formed>*>(nullptr);
+  } else if constexpr (typed_operands_agree<fn::on_bools, typename First::value_type, First>()) {
+    return common_element<fn::on_anything, Rest...>();
+  } else {
+    return static_cast<ill_formed*>(nullptr);
+  }
+}
+
+template <class F, class... Operands>
+ETCH_INLINE auto make_map(Operands&&... operands) {
+  using T = std::remove_pointer_t<decltype(common_element<F, typed_as<Operands>...>())>;
+  if constexpr (std::is_same_v<T, ill_formed>) {
+    return ill_formed{};
+  } else if constexpr (!broadcast_of<shape_of<described<Operands>>...>.ok) {
+    cannot_broadcast<shape_of<described<Operands>>...>();
+    return ill_formed{};
+  } else {
+    return map<F, typename F::template result<T>,
+               std::make_integer_sequence<int, sizeof...(Operands)>,
+               decltype(typed_node<T>(std::declval<Operands>()))...>(
+        typed_node<T>(static_cast<Operands&&>(operands))...);
+  }
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_EXPR_MAP_HPP
+
+namespace etch::detail {
+
+// Each of the two sections has a loop even when it has no axis.
+inline constexpr int max_loops = max_rank + 1;
+
+template <int Slots>
+struct loop_plan {
+  int rank = 0;
+  int outer_rank = 0;  // loops in the first section
+  axis_set axes[max_loops] = {};
+  int innermost[max_loops] = {};  // the axis whose stride a loop takes; -1 if it has none
+  slot_layouts<Slots> layouts{};
+
+  [[nodiscard]] constexpr const slot_layout& layout_of(int slot) const {
+    return layouts[static_cast<std::size_t>(slot)];
+  }
+
+  [[nodiscard]] constexpr access mode(int slot, int loop) const {
+    const int axis = innermost[loop];
+    if (axis < 0) return access::broadcast;
+    const index_t stride = layout_of(slot).strides[axis];
+    if (contains(layout_of(slot).dynamic, axis)) {
+      return stride == 1 ? access::contiguous_or_broadcast : access::strided;
+    }
+    return stride == 0 ? access::broadcast : stride == 1 ? access::contiguous : access::strided;
+  }
+
+  // A loop's extent, which is bounded if that of any of its axes is.
+  [[nodiscard]] constexpr index_t extent(const dims& extents, int loop) const {
+    const dims own = rules::reduce(extents, ~axes[loop]);
+    return bounded_count(own) > 0 ? upto(element_count(own)) : element_count(own);
+  }
+
+  // Whether a slot's next row starts where `length` steps of `loop` end.
+  [[nodiscard]] constexpr bool runs_on(int slot, int loop, index_t length) const {
+    const slot_layout& each = layout_of(slot);
+    return (each.dynamic & (axes[loop - 1] | axes[loop])) == 0 &&
+           each.strides[innermost[loop - 1]] == each.strides[innermost[loop]] * length;
+  }
+
+  constexpr void swap_loops(int a, int b) {
+    const axis_set moved_axes = axes[a];
+    const int moved_axis = innermost[a];
+    axes[a] = axes[b];
+    innermost[a] = innermost[b];
+    axes[b] = moved_axes;
+    innermost[b] = moved_axis;
+  }
+
+  // Adds loops over those of `order`, from the outermost, that are in `section`.
+  constexpr void add_section(const dims& extents, const dims& order, axis_set section) {
+    const int first = rank;
+    for (const index_t axis : order) {
+      if (!contains(section, axis) || extents[axis] == 1) continue;
+      if (rank == first || !continues(extents, innermost[rank - 1], axis)) ++rank;
+      axes[rank - 1] |= only(axis);
+      innermost[rank - 1] = static_cast<int>(axis);
+    }
+    if (rank == first) innermost[rank++] = -1;
+  }
+
+ private:
+  [[nodiscard]] constexpr bool continues(const dims& extents, index_t outer, index_t inner) const {
+    for (const slot_layout& each : layouts) {
+      const bool dynamic = (each.dynamic & (only(outer) | only(inner))) != 0;
+      const bool repeated = !dynamic && each.strides[inner] == 0;
+      if ((dynamic || is_bounded(extents[inner])) && !each.packed && !repeated) return false;
+      if (each.strides[outer] != each.strides[inner] * bound_of(extents[inner])) return false;
+    }
+    return true;
+  }
+};
+
+// Loops over the axes outside `inner`, then over those in it, each in `order`.
+template <int Slots>
+constexpr loop_plan<Slots> plan_loops(const slot_layouts<Slots>& layouts, const dims& extents,
+                                      const dims& order, axis_set inner) {
+  loop_plan<Slots> plan;
+  plan.layouts = layouts;
+  if (inner != ~0U) plan.add_section(extents, order, ~inner);
+  plan.outer_rank = plan.rank;
+  plan.add_section(extents, order, inner);
+  return plan;
+}
+
+template <int Slots>
+struct addresses {
+  char* of[Slots];
+
+  [[nodiscard]] ETCH_INLINE addresses advanced(const index_t* byte_strides, index_t steps) const {
+    return advanced(byte_strides, steps, std::make_integer_sequence<int, Slots>{});
+  }
+
+  template <class T>
+  [[nodiscard]] ETCH_INLINE T* as(int slot) const {
+    return static_cast<T*>(static_cast<void*>(of[slot]));
+  }
+
+ private:
+  template <int... Slot>
+  [[nodiscard]] ETCH_INLINE addresses advanced(const index_t* byte_strides, index_t steps,
+                                               std::integer_sequence<int, Slot...> /*all*/) const {
+    return {{(of[Slot] + byte_strides[Slot] * steps)...}};
+  }
+};
+
+template <int Slots, int Rank>
+struct loop_nest {
+  index_t extent[Rank] = {};
+  index_t byte_stride[Rank][Slots] = {};
+
+  [[nodiscard]] constexpr index_t size() const {
+    index_t count = 1;
+    for (const index_t each : extent) count *= each;
+    return count;
+  }
+
+  // Calls `body(addresses)` for each iteration of the loops From to To.
+  template <int From, int To, class Body>
+  ETCH_INLINE void for_each(const addresses<Slots>& at, Body&& body) const {
+    if constexpr (From >= To) {
+      body(at);
+    } else {
+      for (index_t step = 0; step < extent[From]; ++step) {
+        for_each<From + 1, To>(at.advanced(byte_stride[From], step), body);
+      }
+    }
+  }
+};
+
+// The little of a plan that is needed at run time, since it ends up in flash.
+template <int Slots, int Rank>
+struct loop_recipe {
+  axis_set axes[Rank] = {};
+  unsigned char element_bytes[Slots] = {};
+
+  constexpr explicit loop_recipe(const loop_plan<Slots>& plan) {
+    for (int loop = 0; loop < Rank; ++loop) axes[loop] = plan.axes[loop];
+    for (int slot = 0; slot < Slots; ++slot) {
+      element_bytes[slot] = static_cast<unsigned char>(plan.layout_of(slot).element_bytes);
+    }
+  }
+
+  // Each of `slots` has the `strides` that go with these extents.
+  template <class Slot>
+  [[nodiscard]] ETCH_NOINLINE constexpr loop_nest<Slots, Rank> nest(const dims& extents,
+                                                                    const Slot* slots) const {
+    loop_nest<Slots, Rank> result;
+    for (int loop = 0; loop < Rank; ++loop) {
+      result.extent[loop] = 1;
+      for (int axis = 0; axis < extents.rank; ++axis) {
+        if (!contains(axes[loop], axis) || extents[axis] == 1) continue;
+        result.extent[loop] *= extents[axis];
+        // A bounded extent that proves to be 1 has no stride, so the shortest of the rest is taken.
+        for (int slot = 0; slot < Slots; ++slot) {
+          const index_t stride = slots[slot].strides[axis] * element_bytes[slot];
+          index_t& best = result.byte_stride[loop][slot];
+          if (best == 0 || max_of(stride, -stride) < max_of(best, -best)) best = stride;
+        }
+      }
+    }
+    return result;
+  }
+};
+
+template <int Slots, bool Dynamic>
+struct bound_slots {
+  static constexpr int slots = Slots;
+  static constexpr bool dynamic = Dynamic;
+
+  slot<Dynamic> bound[Slots];
+
+  [[nodiscard]] ETCH_INLINE addresses<Slots> start() const {
+    return start(std::make_integer_sequence<int, Slots>{});
+  }
+
+ private:
+  template <int... Slot>
+  [[nodiscard]] ETCH_INLINE addresses<Slots> start(
+      std::integer_sequence<int, Slot...> /*all*/) const {
+    return {{bound[Slot].address...}};
+  }
+};
+
+// Nodes bound side by side over the axes of Shape. The first is the destination.
+template <class Shape, class... Nodes>
+struct binding
+    : bound_slots<(Nodes::program::slots + ...), (Nodes::dynamic || ... || !Shape::is_static)> {
+  static constexpr auto layouts =
+      stretched_slots<binding::slots>({form_of<Nodes>...}, Shape::extents, 0);
+
+  // Slot Skip of the source is left unbound. A destination has no operator in it to skip.
+  template <int Skip = no_slot, class Context>
+  ETCH_INLINE void bind(Context& context, const Nodes&... nodes) {
+    auto* next = this->bound;
+    ((nodes.template bind<Skip>(context, next),
+      next = pad_strides<Nodes::program::slots, Shape::rank - Nodes::shape_type::rank>(next)),
+     ...);
+  }
+
+  template <const auto& Plan>
+  static constexpr loop_recipe<binding::slots, Plan.rank> recipe{Plan};
+  template <const auto& Plan>
+  static constexpr auto static_nest =
+      loop_recipe<binding::slots, Plan.rank>(Plan).nest(Shape::extents, layouts.data());
+
+  template <const auto& Plan>
+  [[nodiscard]] ETCH_INLINE decltype(auto) nest([[maybe_unused]] const dims& extents) const {
+    if constexpr (binding::dynamic) {
+      return recipe<Plan>.nest(extents, this->bound);
+    } else {
+      return (static_nest<Plan>);
+    }
+  }
+};
+
+template <const auto& Plan, int Loop, int Accumulator, int... Slot>
+accesses<(Slot == Accumulator ? access::accumulator : Plan.mode(Slot, Loop))...> modes_of_slots(
+    std::integer_sequence<int, Slot...>);
+
+// How each slot is reached along one loop.
+template <const auto& Plan, int Loop, int Accumulator = no_slot>
+using modes_along = decltype(modes_of_slots<Plan, Loop, Accumulator>(
+    std::make_integer_sequence<int, static_cast<int>(Plan.layouts.size())>{}));
+
+// Runs `kernel(nest, start)` in one piece per worker, cutting one of the first Loops loops. The
+// last of those is cut at whole vectors, so that no element's arithmetic depends on the cut.
+template <int Loops, class Context, int Slots, int Rank, class Kernel>
+ETCH_NOINLINE void run_split(const Context& context, const loop_nest<Slots, Rank>& nest,
+                             const addresses<Slots>& start, int cost, index_t last_granule,
+                             const Kernel& kernel) {
+  const auto granule = [&](int loop) { return loop == Loops - 1 ? last_granule : 1; };
+  const auto pieces = [&](int loop) { return ceil_div(nest.extent[loop], granule(loop)); };
+  int cut = 0;
+  for (int loop = 1; loop < Loops && pieces(cut) < 4 * Context::backend::workers; ++loop) {
+    if (pieces(loop) > pieces(cut)) cut = loop;
+  }
+  // Moving an element through memory takes about as long as a few multiplications in a tile.
+  const float work = static_cast<float>(nest.size()) * static_cast<float>(cost + 4);
+  context.split(pieces(cut), work, [&](int /*worker*/, index_t begin, index_t end) {
+    if (begin == end) return;
+    loop_nest<Slots, Rank> share = nest;
+    share.extent[cut] = min_of(end * granule(cut), nest.extent[cut]) - begin * granule(cut);
+    kernel(share, start.advanced(nest.byte_stride[cut], begin * granule(cut)));
+  });
+}
+
+// A multiple of every vector's length, and of a cache line.
+inline constexpr index_t split_granule = 64;
+
+}  // namespace etch::detail
+#endif  // ETCH_EXPR_LOOPS_HPP
+
+namespace etch::detail {
+
+// The bytes that a slot touches, from its address, and whether it moves as the destination does.
+struct footprint {
+  index_t below = 0;
+  index_t above = 0;
+  bool in_step = false;
+
+  [[nodiscard]] ETCH_INLINE address_range at(const char* address) const {
+    const auto start = bit_cast<std::uintptr_t>(address);
+    return {start + static_cast<std::uintptr_t>(below), start + static_cast<std::uintptr_t>(above)};
+  }
+};
+
+template <int Slots>
+struct footprints {
+  footprint of[Slots];
+
+  // Each of `slots` has the `strides` that go with these extents.
+  template <class Slot>
+  ETCH_NOINLINE constexpr footprints(const dims& extents, const Slot* slots,
+                                     const unsigned char* element_bytes)
+      : of() {
+    for (int slot = 0; slot < Slots && element_count(extents) > 0; ++slot) {
+      const index_t bytes = element_bytes[slot];
+      of[slot] = {0, bytes, bytes == element_bytes[0] && slots[slot].strides == slots[0].strides};
+      for (int axis = 0; axis < extents.rank; ++axis) {
+        const index_t reach = slots[slot].strides[axis] * (extents[axis] - 1) * bytes;
+        (reach < 0 ? of[slot].below : of[slot].above) += reach;
+      }
+    }
+  }
+
+  // Slot 0 is written. The others, but for Skipped, are read.
+  template <int Skipped = no_slot>
+  [[nodiscard]] ETCH_INLINE bool clash(const addresses<Slots>& start) const {
+    bool found = false;
+    ETCH_UNROLL
+    for (int slot = 1; slot < Slots; ++slot) {
+      found = found || (slot != Skipped && written(start).overlaps(of[slot].at(start.of[slot])) &&
+                        !(of[slot].in_step && start.of[slot] == start.of[0]));
+    }
+    return found;
+  }
+
+  [[nodiscard]] ETCH_INLINE address_range written(const addresses<Slots>& start) const {
+    return of[0].at(start.of[0]);
+  }
+};
+
+template <int Slots>
+struct element_sizes {
+  unsigned char of[Slots] = {};
+
+  constexpr explicit element_sizes(const slot_layout* layouts) {
+    for (int slot = 0; slot < Slots; ++slot) {
+      of[slot] = static_cast<unsigned char>(layouts[slot].element_bytes);
+    }
+  }
+};
+
+// Of a node or a binding.
+template <class Owner>
+inline constexpr element_sizes<Owner::layouts.size()> element_sizes_of{Owner::layouts.data()};
+
+template <class Shape, class Bound>
+inline constexpr footprints<Bound::slots> static_footprints{Shape::extents, Bound::layouts.data(),
+                                                            element_sizes_of<Bound>.of};
+
+template <class Shape, class... Nodes>
+ETCH_INLINE decltype(auto) footprints_of([[maybe_unused]] const binding<Shape, Nodes...>& bound,
+                                         [[maybe_unused]] const dims& extents) {
+  using bound_type = binding<Shape, Nodes...>;
+  if constexpr (bound_type::dynamic) {
+    return footprints<bound_type::slots>(extents, bound.bound, element_sizes_of<bound_type>.of);
+  } else {
+    return (static_footprints<Shape, bound_type>);
+  }
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_EXPR_ALIASING_HPP
+
+#ifndef ETCH_EXPR_ELEMENTWISE_HPP
+#define ETCH_EXPR_ELEMENTWISE_HPP
+// The loops of element-wise statements. They are out of line and know no shape, so that a model's
+// many statements share a few, which saves both flash and build time.
+
+#ifndef ETCH_EXPR_STAGING_HPP
+#define ETCH_EXPR_STAGING_HPP
+// Operands that an element-wise loop would have to gather are first copied into rows, a tile at a
+// time and in cache, so that one contiguous kernel also serves transposed operands and short rows.
+
+#ifndef ETCH_SIMD_TRANSPOSE_HPP
+#define ETCH_SIMD_TRANSPOSE_HPP
+// Copies a matrix from any strides into rows, turning it in registers where its columns lie
+// contiguously. This is what changing between planar and channels-last data costs.
+
+#include <utility>
+
+namespace etch::simd {
+
+namespace detail {
+
+// Lane i of the result is lane Pattern::source(i) of `a` and `b` laid end to end.
+template <class Pattern, class V, int... Lane>
+ETCH_INLINE V shuffled(V a, V b, std::integer_sequence<int, Lane...> /*all*/) {
+  return shuffle<Pattern::source(Lane)...>(a, b);
+}
+
+template <class Pattern, class V>
+ETCH_INLINE V shuffled(V a, V b) {
+  return shuffled<Pattern>(a, b, std::make_integer_sequence<int, lanes<V>>{});
+}
+
+// Alternates the low or the high halves of each group of four lanes, as every instruction set can.
+template <int Lanes, int High>
+struct zip_pattern {
+  static constexpr int source(int lane) {
+    return lane / 4 * 4 + High * 2 + lane % 4 / 2 + lane % 2 * Lanes;
+  }
+};
+
+// Alternates the even or the odd blocks of Width lanes.
+template <int Lanes, int Width, int Odd>
+struct block_pattern {
+  static constexpr int source(int lane) {
+    return (lane & ~Width) + Odd * Width + ((lane & Width) != 0 ? Lanes : 0);
+  }
+};
+
+template <int Distance, class V>
+ETCH_INLINE void transpose_square(V (&rows)[lanes<V>]) {
+  constexpr int size = lanes<V>;
+  ETCH_UNROLL
+  for (int row = 0; row < size; ++row) {
+    if ((row & Distance) != 0) continue;
+    const V a = rows[row];
+    const V b = rows[row + Distance];
+    using low =
+        std::conditional_t<(Distance < 4), zip_pattern<size, 0>, block_pattern<size, Distance, 0>>;
+    using high =
+        std::conditional_t<(Distance < 4), zip_pattern<size, 1>, block_pattern<size, Distance, 1>>;
+    rows[row] = shuffled<low>(a, b);
+    rows[row + Distance] = shuffled<high>(a, b);
+  }
+  constexpr int next = Distance == 2 ? 1 : Distance == 1 ? 4 : Distance * 2;
+  if constexpr (next < size) transpose_square<next>(rows);
+}
+
+// Brings into vector Output of a transposed matrix of Height by Width the lanes that vector Input
+// holds. Those of the inputs before it are already in place.
+template <int Lanes, int Height, int Width, int Output, int Input>
+struct merge_pattern {
+  static constexpr int source(int lane) {
+    const int position = Output * Lanes + lane;
+    const int origin = position % Height * Width + position / Height;
+    if (origin / Lanes == Input) return Lanes + origin % Lanes;
+    return Input == 1 ? origin % Lanes : lane;
+  }
+};
+
+template <int Height, int Width, int Output, int Input, class V, int Count>
+ETCH_INLINE V merged(const V (&inputs)[Count]) {
+  if constexpr (Input == 0) {
+    return inputs[0];
+  } else {
+    return shuffled<merge_pattern<lanes<V>, Height, Width, Output, Input>>(
+        merged<Height, Width, Output, Input - 1>(inputs), inputs[Input]);
+  }
+}
+
+// Transposes a matrix of Height by Width, one of which is a vector's length.
+template <class V, int Height, int Width, int... Index>
+ETCH_INLINE void transpose_narrow(float* to, index_t to_step, const float* from, index_t from_step,
+                                  std::integer_sequence<int, Index...> /*vectors*/) {
+  const V inputs[] = {load<V>(from + Index * from_step)...};
+  (store(to + Index * to_step, merged<Height, Width, Index, sizeof...(Index) - 1>(inputs)), ...);
+}
+
+// The last block overlaps the one before it, which a copy can afford.
+template <class V, class Body>
+ETCH_INLINE void for_each_block(index_t length, Body body) {
+  for (index_t next = 0; next < length; next += lanes<V>) body(min_of(next, length - lanes<V>));
+}
+
+// Takes a matrix with Few rows or Few columns whose narrow side has no gaps.
+template <class V, int Few>
+ETCH_INLINE bool transpose_few(float* to, index_t to_stride, const float* from,
+                               index_t column_stride, index_t rows, index_t columns) {
+  constexpr std::make_integer_sequence<int, Few> vectors;
+  if (columns == Few && to_stride == Few && rows >= lanes<V>) {
+    for_each_block<V>(rows, [&](index_t row) ETCH_LAMBDA {
+      transpose_narrow<V, Few, lanes<V>>(to + row * Few, lanes<V>, from + row, column_stride,
+                                         vectors);
+    });
+    return true;
+  }
+  if (rows == Few && column_stride == Few && columns >= lanes<V>) {
+    for_each_block<V>(columns, [&](index_t column) ETCH_LAMBDA {
+      transpose_narrow<V, lanes<V>, Few>(to + column, to_stride, from + column * Few, lanes<V>,
+                                         vectors);
+    });
+    return true;
+  }
+  return false;
+}
+
+template <class V>
+ETCH_INLINE bool transpose_in_registers(float* to, index_t to_stride, const float* from,
+                                        index_t column_stride, index_t rows, index_t columns) {
+  if (rows < lanes<V> || columns < lanes<V>) {
+    return transpose_few<V, 2>(to, to_stride, from, column_stride, rows, columns) ||
+           transpose_few<V, 3>(to, to_stride, from, column_stride, rows, columns) ||
+           transpose_few<V, 4>(to, to_stride, from, column_stride, rows, columns);
+  }
+  for_each_block<V>(columns, [&](index_t column) ETCH_LAMBDA {
+    for_each_block<V>(rows, [&](index_t row) ETCH_LAMBDA {
+      V square[lanes<V>];
+      ETCH_UNROLL
+      for (int line = 0; line < lanes<V>; ++line) {
+        square[line] = load<V>(from + (column + line) * column_stride + row);
+      }
+      transpose_square<2>(square);
+      ETCH_UNROLL
+      for (int line = 0; line < lanes<V>; ++line) {
+        store(to + (row + line) * to_stride + column, square[line]);
+      }
+    });
+  });
+  return true;
+}
+
+}  // namespace detail
+
+// Sets to[row * to_stride + column] to from[row * row_stride + column * column_stride]. V is the
+// back end's vector for T, and the two matrices do not overlap.
+template <class V, class T>
+ETCH_NOINLINE void copy_matrix(T* to, index_t to_stride, const T* from, index_t row_stride,
+                               index_t column_stride, index_t rows, index_t columns) {
+  if constexpr (is_vector<V>) {
+    if (row_stride == 1 &&
+        detail::transpose_in_registers<V>(to, to_stride, from, column_stride, rows, columns)) {
+      return;
+    }
+  }
+  const bool down = columns < 8 && rows > columns;  // the longer loop goes inside
+  const index_t to_step = down ? to_stride : 1;
+  const index_t from_step = down ? row_stride : column_stride;
+  const index_t length = down ? rows : columns;
+  for (index_t line = 0; line < (down ? columns : rows); ++line) {
+    T* const target = to + line * (down ? 1 : to_stride);
+    const T* const source = from + line * (down ? column_stride : row_stride);
+    ETCH_UNROLL_BY_FOUR
+    for (index_t at = 0; at < length; ++at) target[at * to_step] = source[at * from_step];
+  }
+}
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_TRANSPOSE_HPP
+
+namespace etch::detail {
+
+template <int Slots, int Rank>
+using loop_kernel = void(const loop_nest<Slots, Rank>&, const addresses<Slots>&);
+
+// A set of slots, one bit each.
+using slot_set = std::uint32_t;
+
+// How the two innermost loops are walked.
+enum class traversal : unsigned char {
+  rows,        // as they are, with nothing staged
+  tiles,       // tile by tile, for transposed operands
+  flat_tiles,  // the same, where a tile's short rows lie end to end and run as one
+  bands,       // short rows with operands that only repeat
+};
+
+inline constexpr int most_staged = 4;
+inline constexpr index_t staging_bytes = 16 * 1024;
+inline constexpr index_t short_row = 16;
+
+// Short rows whose staged operands are the same in each: one band of them is staged, and the kernel
+// takes each band as a single row.
+template <class V, int Slots, int Rank>
+ETCH_NOINLINE void run_bands(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
+                             slot_set staged, loop_kernel<Slots, 2>* kernel) {
+  constexpr index_t area = staging_bytes / sizeof(float) / most_staged;
+  constexpr index_t bytes = sizeof(float);
+  alignas(scratch_alignment) float buffers[most_staged][area];
+  const index_t* const across = nest.byte_stride[Rank - 1];
+  const index_t rows = nest.extent[Rank - 2];
+  const index_t columns = nest.extent[Rank - 1];
+  if (nest.size() == 0) return;
+
+  // A power of two, so that a band is a whole number of vectors and can be staged by doubling.
+  index_t height = 16;
+  while (2 * height * columns <= area && 8 * height <= rows) height *= 2;
+  nest.template for_each<0, Rank - 2>(start, [&](addresses<Slots> at) ETCH_LAMBDA {
+    loop_nest<Slots, 2> bands{{rows / height, height * columns}, {}};
+    for (int slot = 0, used = 0; slot < Slots; ++slot) {
+      bands.byte_stride[0][slot] = nest.byte_stride[Rank - 2][slot] * height;
+      bands.byte_stride[1][slot] = across[slot];
+      if (!contains(staged, slot)) continue;
+      float* const band = buffers[used++];
+      simd::copy_matrix<V>(band, columns, at.template as<const float>(slot), 0,
+                           across[slot] / bytes, 16, columns);
+      for (index_t done = 16 * columns; done < height * columns; done *= 2) {
+        __builtin_memcpy(band + done, band, static_cast<std::size_t>(done * bytes));
+      }
+      at.of[slot] = untyped(band);
+    }
+    kernel(bands, at);
+    at = at.advanced(bands.byte_stride[0], bands.extent[0]);
+    bands.extent[0] = 1;
+    bands.extent[1] = rows % height * columns;
+    kernel(bands, at);
+  });
+}
+
+// With no `kernel`, the statement is a plain copy and is staged straight into its destination.
+template <class V, class T, int Slots, int Rank>
+ETCH_NOINLINE void run_tiles(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
+                             slot_set staged, bool flat, loop_kernel<Slots, 2>* kernel) {
+  constexpr index_t bytes = sizeof(T);
+  constexpr index_t tall_enough = 32;
+  alignas(scratch_alignment) T buffer[staging_bytes / bytes];
+  const index_t* const down = nest.byte_stride[Rank - 2];
+  const index_t* const across = nest.byte_stride[Rank - 1];
+  const index_t rows = nest.extent[Rank - 2];
+  const index_t columns = nest.extent[Rank - 1];
+  if (nest.size() == 0) return;
+
+  const index_t area = staging_bytes / bytes / (__builtin_popcount(staged) > 2 ? most_staged : 2);
+  const auto fitting = [area](index_t other) { return area / other / short_row * short_row; };
+  // A copy of so few channels is one pass over as few streams, and gains nothing from tiles.
+  const bool one_pass = simd::is_vector<V> && kernel == nullptr && min_of(rows, columns) <= 4;
+  const index_t width = one_pass ? columns : min_of(columns, fitting(min_of(rows, tall_enough)));
+  const index_t height = one_pass || rows < tall_enough ? rows : min_of(rows, fitting(width));
+  const T* held[Slots] = {};  // where each full buffer came from, since a repeated operand can stay
+
+  const auto run_tile = [&](addresses<Slots> at, index_t tall, index_t wide) ETCH_LAMBDA {
+    loop_nest<Slots, 2> tile{{flat ? 1 : tall, flat ? tall * wide : wide}, {}};
+    T* next = buffer;
+    for (int slot = 0; slot < Slots; ++slot) {
+      tile.byte_stride[0][slot] = down[slot];
+      tile.byte_stride[1][slot] = across[slot];
+      if (!contains(staged, slot)) continue;
+      const T* const from = at.template as<const T>(slot);
+      if (held[slot] != from) {
+        simd::copy_matrix<V>(kernel != nullptr ? next : at.template as<T>(0),
+                             kernel != nullptr ? width : down[0] / bytes, from, down[slot] / bytes,
+                             across[slot] / bytes, tall, wide);
+      }
+      held[slot] = kernel != nullptr && tall == height && wide == width ? from : nullptr;
+      at.of[slot] = untyped(next);
+      tile.byte_stride[0][slot] = width * bytes;
+      next += area;
+    }
+    if (kernel != nullptr) kernel(tile, at);
+  };
+  nest.template for_each<0, Rank - 2>(start, [&](const addresses<Slots>& matrix) ETCH_LAMBDA {
+    for (index_t top = 0; top < rows; top += height) {
+      for (index_t left = 0; left < columns; left += width) {
+        run_tile(matrix.advanced(down, top).advanced(across, left), min_of(height, rows - top),
+                 min_of(width, columns - left));
+      }
+    }
+  });
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_EXPR_STAGING_HPP
+
+#ifndef ETCH_SIMD_PORTABLE_HPP
+#define ETCH_SIMD_PORTABLE_HPP
+// Plain C++ for any core. Every other back end inherits from this one, and is tested against it.
+
+#ifndef ETCH_SIMD_WORDS_HPP
+#define ETCH_SIMD_WORDS_HPP
+// The integer side of a back end, which the int8 kernels are written in, and its portable form.
+//
+// A back end's `integers` inherit from `portable_integers` and replace what they improve:
+//   words, long_words    vectors of int32, with the members of `word_array`; the second is for
+//                        element-wise work, which has registers to spare
+//   factor, factor_at, multiply_add   lane by lane products of bytes, for depthwise layers
+//   chunk, move          the unit in which bytes are copied
+//   multiplies, multiply its own matrix product, and the packings that it reads
+
+#include <cstdint>
+
+namespace etch::simd {
+
+// The orders in which int8 weights are stored. kernels/quantised/packing.hpp has their sizes.
+enum class packing { portable, desktop, arm_dsp, arm_dsp_one_row, helium, hvx };
+
+inline constexpr std::int32_t lowest_byte = -128;
+inline constexpr std::int32_t highest_byte = 127;
+
+struct plain_arithmetic {
+  ETCH_INLINE static constexpr std::int32_t scale(std::int32_t sum, std::int32_t multiplier,
+                                                  std::int32_t zero) {
+    const std::int64_t product = std::int64_t{sum} * multiplier + (std::int64_t{1} << 31);
+    return static_cast<std::int32_t>(product >> 32) + zero;
+  }
+  ETCH_INLINE static constexpr std::int32_t saturate(std::int32_t value) {
+    const std::int32_t raised = value < lowest_byte ? lowest_byte : value;
+    return raised > highest_byte ? highest_byte : raised;
+  }
+};
+
+// Lanes in general registers.
+template <int Lanes, class Arithmetic = plain_arithmetic>
+struct word_array {
+  using W = word_array;
+  static constexpr int lanes = Lanes;
+  static constexpr int loaded_bytes = Lanes;  // how many `widen` reads
+
+  std::int32_t lane[Lanes];
+
+  template <class Each>
+  ETCH_INLINE static W from(Each each) {
+    W result;
+    ETCH_UNROLL
+    for (int at = 0; at < Lanes; ++at) result.lane[at] = each(at);
+    return result;
+  }
+
+  ETCH_INLINE static W splat(std::int32_t value) {
+    return from([&](int /*at*/) ETCH_LAMBDA { return value; });
+  }
+  ETCH_INLINE static W load(const std::int32_t* words) {
+    return from([&](int at) ETCH_LAMBDA { return words[at]; });
+  }
+  ETCH_INLINE static W widen(const std::int8_t* bytes) {
+    return from([&](int at) ETCH_LAMBDA { return bytes[at]; });
+  }
+  ETCH_INLINE void store(std::int32_t* to) const {
+    ETCH_UNROLL
+    for (int at = 0; at < Lanes; ++at) to[at] = lane[at];
+  }
+  // Saturates the first `count` lanes to bytes. Memory past them is not touched.
+  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
+    ETCH_UNROLL
+    for (int at = 0; at < Lanes; ++at) {
+      if (at == 0 || at < count) to[at] = static_cast<std::int8_t>(Arithmetic::saturate(lane[at]));
+    }
+  }
+
+  ETCH_INLINE friend W operator+(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] + b.lane[at]; });
+  }
+  ETCH_INLINE friend W operator*(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] * b.lane[at]; });
+  }
+  ETCH_INLINE static W max(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return (a.lane[at] < b.lane[at] ? b : a).lane[at]; });
+  }
+  ETCH_INLINE static W min(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return (a.lane[at] < b.lane[at] ? a : b).lane[at]; });
+  }
+
+  // sums * multipliers / 2^32 + zero, with halves rounded up. Multipliers are not negative.
+  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
+    return from([&](int at) ETCH_LAMBDA {
+      return Arithmetic::scale(sums.lane[at], multipliers.lane[at], zero);
+    });
+  }
+};
+
+struct portable_integers {
+  static constexpr packing preferred = packing::portable;
+
+  using words = word_array<1>;
+  using long_words = words;
+
+  using factor = std::int32_t;
+  ETCH_INLINE static factor factor_at(const std::int8_t* weights) { return *weights; }
+  ETCH_INLINE static words multiply_add(words sums, const std::int8_t* inputs, factor weights) {
+    return {{sums.lane[0] + *inputs * weights}};
+  }
+
+  static constexpr index_t chunk = 1;
+  ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) { *to = *from; }
+
+  static constexpr bool multiplies(packing /*order*/) { return false; }
+};
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_WORDS_HPP
+
+namespace etch::simd {
+
+struct portable {
+  static constexpr const char* name = "portable";
+  static constexpr int workers = 1;
+
+  using floats = float;
+  using integers = portable_integers;
+
+  // The register tile of matrix products: rows by vectors of accumulators.
+  static constexpr int tile_rows = 4;
+  static constexpr int tile_vectors = 4;
+};
+
+// The widest type in which Backend computes on T.
+template <class Backend, class T>
+using vector_of = std::conditional_t<std::is_same_v<T, float>, typename Backend::floats, T>;
+
+// Backend with its large layers split between several workers of an `etch::executor`.
+template <class Backend, int Workers>
+struct threaded : Backend {
+  static constexpr int workers = Workers;
+};
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_PORTABLE_HPP
+
+namespace etch::detail {
+
+// Stands for a row length that is an argument rather than a constant.
+inline constexpr index_t any_length = -1;
+
+template <class V, class Program, class Modes, index_t Length, int Slots, int Rank>
+ETCH_INLINE void run_rows(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start) {
+  const index_t length = Length == any_length ? nest.extent[Rank - 1] : Length;
+  nest.template for_each<0, Rank - 1>(start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
+    const row_writer<Program, Modes> row(at.of, nest.byte_stride[Rank - 1]);
+    index_t done = 0;
+    if constexpr (Length == any_length && ETCH_HOSTED && Program::cost < fn::costly &&
+                  !Modes::any_strided) {
+      // At -O2, GCC vectorises only a loop of known length, and unrolls none.
+      if constexpr (simd::is_vector<V>) {
+        for (constexpr index_t block = 4 * V::lanes; done + block <= length; done += block) {
+          ETCH_UNROLL
+          for (index_t column = 0; column < block; column += V::lanes) {
+            row.template write<V>(done + column, simd::whole{}, no_accumulator{});
+          }
+        }
+      } else {
+        for (constexpr index_t block = 32; done + block <= length; done += block) {
+          ETCH_INDEPENDENT_ITERATIONS
+          for (index_t column = 0; column < block; ++column) {
+            row.template write<V>(done + column, simd::whole{}, no_accumulator{});
+          }
+        }
+      }
+    }
+    simd::for_each_vector<V>(length - done, [&](index_t column, auto count) ETCH_LAMBDA {
+      row.template write<V>(done + column, count, no_accumulator{});
+    });
+  });
+}
+
+template <class V, class Program, class Modes, index_t Length, int Slots, int Rank>
+ETCH_NOINLINE void run_shared_rows(const loop_nest<Slots, Rank>& nest,
+                                   const addresses<Slots>& start) {
+  // Copies, which the stores cannot be taken to change.
+  const loop_nest<Slots, Rank> local = nest;
+  if (local.size() > 0) run_rows<V, Program, Modes, Length>(local, addresses<Slots>(start));
+}
+
+template <int Slots>
+struct elementwise_plan : loop_plan<Slots> {
+  traversal walk = traversal::rows;
+  slot_set staged = 0;
+  index_t length = any_length;  // of a short row, which is worth a kernel of its own
+
+  constexpr elementwise_plan(const slot_layouts<Slots>& slots, const dims& extents, bool may_tile)
+      : loop_plan<Slots>(plan_loops<Slots>(slots, extents, rules::memory_order(slots[0]), ~0U)) {
+    const int inner = this->rank - 1;
+    const index_t columns = this->extent(extents, inner);
+    if (may_tile && Slots <= 32 && inner > 0 && element_count(extents) >= 64 &&
+        this->mode(0, inner) == access::contiguous) {
+      choose_tiles(extents, columns);
+    }
+    if (staged == 0 && !is_bounded(columns) && columns <= short_row) length = columns;
+  }
+
+  // How the kernel reaches a slot, once the staged ones are in rows.
+  [[nodiscard]] constexpr access staged_mode(int slot) const {
+    return staged != 0 && contains(staged, slot) ? access::contiguous : this->mode(slot, this->rank - 1);
+  }
+
+ private:
+  constexpr void choose_tiles(const dims& extents, index_t columns) {
+    const int inner = this->rank - 1;
+    slot_set transposed = 0;
+    for (int loop = inner - 1; loop >= 0 && transposed == 0; --loop) {
+      for (int slot = 1; slot < Slots; ++slot) {
+        const access along = this->mode(slot, loop);
+        if (this->mode(slot, inner) == access::strided && along != access::strided &&
+            along != access::broadcast) {
+          transposed |= only(slot);
+        }
+      }
+      if (transposed != 0) this->swap_loops(loop, inner - 1);
+    }
+    slot_set broken = 0;
+    slot_set by_row = 0;
+    for (int slot = 0; slot < Slots; ++slot) {
+      if (this->runs_on(slot, inner, columns)) continue;
+      broken |= only(slot);
+      if (this->mode(slot, inner - 1) != access::broadcast) by_row |= only(slot);
+    }
+    // Staging an operand anew for each tile pays only where rows are much shorter than a vector.
+    const bool flat = !is_bounded(columns) && columns < short_row && !contains(broken, 0) &&
+                      (columns <= 4 || by_row == transposed) &&
+                      bound_of(this->extent(extents, inner - 1)) >= 32 &&
+                      __builtin_popcount(broken) <= most_staged;
+    if (flat) {
+      walk = by_row == 0 ? traversal::bands : traversal::flat_tiles;
+      staged = broken;
+    } else if (transposed != 0 && __builtin_popcount(transposed) <= most_staged) {
+      walk = traversal::tiles;
+      staged = transposed;
+    }
+  }
+};
+
+template <const auto& Plan, int... Slot>
+accesses<Plan.staged_mode(Slot)...> staged_modes(std::integer_sequence<int, Slot...>);
+
+// A statement's loops, with everything that tells one shape from another left as data.
+template <class Backend, class Program, class Modes, index_t Length, int Rank, slot_set Staged,
+          traversal Walk>
+struct elementwise_kernel {
+  static constexpr int slots = Program::slots + 1;
+  static constexpr bool flat = Walk == traversal::flat_tiles || Walk == traversal::bands;
+  using V = std::conditional_t<Program::gains_from_vectors,
+                               simd::fitted<typename Backend::floats, Length>, float>;
+
+  ETCH_INLINE void operator()(const loop_nest<slots, Rank>& nest,
+                              const addresses<slots>& start) const {
+    using T = typename Program::value_type;
+    if constexpr (Walk == traversal::rows) {
+      run_shared_rows<V, Program, Modes, Length>(nest, start);
+    } else if constexpr (std::is_same_v<Program, load<T>>) {
+      run_tiles<simd::vector_of<Backend, T>, T, slots>(nest, start, Staged, flat, nullptr);
+    } else if constexpr (Walk == traversal::bands) {
+      run_bands<V, slots>(nest, start, Staged, run_shared_rows<V, Program, Modes, Length, slots, 2>);
+    } else {
+      run_tiles<V, float, slots>(nest, start, Staged, flat,
+                                 run_shared_rows<V, Program, Modes, Length, slots, 2>);
+    }
+  }
+
+  ETCH_INLINE static void run(const context<Backend>& state, const loop_nest<slots, Rank>& nest,
+                              const addresses<slots>& start) {
+    if constexpr (Backend::workers > 1) {
+      run_split<(flat ? Rank - 1 : Rank)>(state, nest, start, Program::cost, split_granule,
+                                          elementwise_kernel{});
+    } else {
+      elementwise_kernel{}(nest, start);
+    }
+  }
+};
+
+// For a destination that clashes with an operand: the same loops, into `temporary` and back.
+template <class T, class Kernel, int Slots, int Rank>
+ETCH_NOINLINE void run_through(T* temporary, loop_nest<Slots, Rank> nest, addresses<Slots> start) {
+  const addresses<2> ends{{start.of[0], untyped(temporary)}};
+  loop_nest<2, Rank> back;
+  index_t stride = sizeof(T);
+  for (int loop = Rank - 1; loop >= 0; stride *= nest.extent[loop--]) {
+    back.extent[loop] = nest.extent[loop];
+    back.byte_stride[loop][0] = nest.byte_stride[loop][0];
+    back.byte_stride[loop][1] = nest.byte_stride[loop][0] = stride;
+  }
+  start.of[0] = ends.of[1];
+  Kernel{}(nest, start);
+  run_shared_rows<float, load<T>, accesses<access::strided, access::contiguous>, any_length>(back,
+                                                                                             ends);
+}
+
+template <class T, index_t Capacity, class Kernel, int Slots, int Rank>
+ETCH_NOINLINE void run_through_stack(const loop_nest<Slots, Rank>& nest,
+                                     const addresses<Slots>& start) {
+  T temporary[max_of(Capacity, 1)];
+  run_through<T, Kernel>(temporary, nest, start);
+}
+
+// Staging spends stack to spare a cache, which a microcontroller has too little of, or none.
+template <class Backend, class Program>
+inline constexpr bool may_tile =
+    ETCH_HOSTED && simd::is_vector<typename Backend::floats> &&
+    (Program::all_vectorised || std::is_same_v<Program, load<typename Program::value_type>>);
+
+template <class Backend, class Destination, class Source>
+struct elementwise {
+  using shape_type = typename Destination::shape_type;
+  using program = typename Source::program;
+  using bound_type = binding<shape_type, Destination, Source>;
+  static constexpr elementwise_plan<bound_type::slots> plan{
+      bound_type::layouts, shape_type::extents, may_tile<Backend, program>};
+  using modes = decltype(staged_modes<plan>(std::make_integer_sequence<int, bound_type::slots>{}));
+  using kernel = elementwise_kernel<Backend, program, modes, plan.length, plan.rank,
+                                    plan.staged, plan.walk>;
+
+  // Here a call would cost more than the work.
+  static constexpr bool tiny =
+      !bound_type::dynamic && shape_type::capacity <= short_row && program::cost < fn::costly;
+
+  ETCH_INLINE static void run(const context<Backend>& state, const bound_type& bound,
+                              const dims& extents) {
+    if constexpr (!tiny) {
+      kernel::run(state, bound.template nest<plan>(extents), bound.start());
+    } else if constexpr (shape_type::capacity > 0) {
+      run_rows<typename kernel::V, program, modes, plan.length>(bound.template nest<plan>(extents),
+                                                                bound.start());
+    }
+  }
+
+  ETCH_INLINE static void run_buffered(const bound_type& bound, const dims& extents) {
+    run_through_stack<typename Source::value_type, shape_type::capacity, kernel>(
+        bound.template nest<plan>(extents), bound.start());
+  }
+};
+
+}  // namespace etch::detail
+#endif  // ETCH_EXPR_ELEMENTWISE_HPP
+
+namespace etch::detail {
+
+// An operator that is not element-wise. Assigned as it is, it writes straight to the destination;
+// inside a larger expression it is computed once, into scratch. Operator supplies:
+//   value_type, shape_type, order (of that scratch copy)
+//   scratch(workers), extents(operands...), check(operands...)
+//   compute(context, destination, operands...), or, to take an element-wise epilogue,
+//   column_axis and produce(context, sink, operands...)
+template <class Operator, class... Operands>
+struct computed;
+
+template <class Node>
+inline constexpr bool is_computed = false;
+template <class Operator, class... Operands>
+inline constexpr bool is_computed<computed<Operator, Operands...>> = true;
+
+// Where a kernel puts its sums. Columns are one axis of the result and rows are all the others,
+// counted in row-major order. The type holds no extent, so equal epilogues share one kernel.
+template <class Program, class Modes, class RowModes, int Slots, int Rank>
+struct sink {
+  static constexpr int cost = Program::cost + (Modes::of[0] == access::strided ? fn::costly : 0) +
+                              (Program::all_vectorised ? 0 : fn::costly);
+
+  loop_nest<Slots, Rank> nest;
+  addresses<Slots> start;
+
+  [[nodiscard]] ETCH_INLINE row_writer<Program, Modes> row(index_t index) const {
+    addresses<Slots> at = start;
+    ETCH_UNROLL
+    for (int loop = Rank - 2; loop > 0; --loop) {
+      at = at.advanced(nest.byte_stride[loop], index % nest.extent[loop]);
+      index /= nest.extent[loop];
+    }
+    ETCH_UNROLL
+    for (int slot = 0; slot < Slots; ++slot) {
+      if (RowModes::of[slot] != access::broadcast) at.of[slot] += nest.byte_stride[0][slot] * index;
+    }
+    return {at.of, nest.byte_stride[Rank - 1]};
+  }
+};
+
+template <int Slots>
+constexpr loop_plan<Slots> plan_epilogue(slot_layouts<Slots> layouts, const dims& extents,
+                                         int accumulator, int column_axis) {
+  layouts[static_cast<std::size_t>(accumulator)] = {};
+  return plan_loops<Slots>(layouts, extents, row_major_order::of(extents.rank), only(column_axis));
+}
+
+template <class Destination, class Source>
+struct with_epilogue {
+  using shape_type = shape_of<Destination>;
+  using bound_type = binding<shape_type, Destination, Source>;
+  using producer_type = std::decay_t<decltype(std::declval<const Source&>().producing_node())>;
+  static constexpr int accumulator = Source::producer + 1;
+
+  static constexpr auto plan =
+      plan_epilogue<bound_type::slots>(bound_type::layouts, shape_type::extents, accumulator,
+                                       producer_type::operator_type::column_axis);
+
+  template <class Context>
+  ETCH_INLINE static void run(Context& context, const bound_type& bound, const Source& source,
+                              [[maybe_unused]] const dims& extents) {
+    using sink_type = sink<typename Source::program, modes_along<plan, plan.rank - 1, accumulator>,
+                           modes_along<plan, 0>, bound_type::slots, plan.rank>;
+    if constexpr (shape_type::capacity > 0) {
+      if (!shape_type::is_static && element_count(extents) == 0) return;
+      source.producing_node().produce(context,
+                                      sink_type{bound.template nest<plan>(extents), bound.start()});
+    }
+  }
+};
+
+// Whether Source fills Destination without being stretched.
+template <class Destination, class Source>
+inline constexpr bool fills =
+    rank_of<Destination> == rank_of<Source> &&
+    rules::unit_axes(shape_of<Destination>::extents) == rules::unit_axes(shape_of<Source>::extents);
+
+template <class Destination, class Source>
+inline constexpr bool runs_as_epilogue = Source::producer != no_slot && fills<Destination, Source>;
+
+template <class Destination, class Source>
+inline constexpr bool runs_directly =
+    is_computed<Source> && Source::producer == no_slot && fills<Destination, Source>;
+
+template <class Destination, class Source>
+constexpr index_t scratch_to_evaluate(int workers) {
+  if constexpr (runs_as_epilogue<Destination, Source>) {
+    return Source::scratch(workers) -
+           with_epilogue<Destination, Source>::producer_type::result_bytes;
+  } else if constexpr (runs_directly<Destination, Source>) {
+    return Source::scratch(workers) - Source::result_bytes;
+  } else {
+    return Source::scratch(workers);
+  }
+}
+
+// Whether an operator that writes straight to `destination` would overwrite its own operands.
+template <class Context, class Destination, class Source>
+ETCH_INLINE bool overwrites_operands(Context& context, const Destination& destination,
+                                     const Source& source) {
+  const dims& extents = extents_of(destination);
+  using first = std::decay_t<decltype(get<0>(source.operands))>;
+  if constexpr (Source::operator_type::works_in_place && first::scratch(1) == 0) {
+    binding<shape_of<Destination>, Destination, first> bound;
+    bound.bind(context, destination, get<0>(source.operands));
+    const auto& touched = footprints_of(bound, extents);
+    return source.operands.apply([&](const auto& /*first*/, const auto&... rest) ETCH_LAMBDA {
+      return (touched.clash(bound.start()) || ... || rest.reads(touched.written(bound.start())));
+    });
+  } else {
+    binding<shape_of<Destination>, Destination> bound;
+    bound.bind(context, destination);
+    return source.reads(footprints_of(bound, extents).written(bound.start()));
+  }
+}
+
+// Whether a clash can be settled with the operands as they are bound, nested operators included.
+template <class Destination, class Source>
+inline constexpr bool buffers_itself =
+    !runs_directly<Destination, Source> && !runs_as_epilogue<Destination, Source> &&
+    Source::scratch(1) + scratch_for<dtype_of<Source>>(shape_of<Destination>::capacity) <=
+        stack_scratch_limit;
+
+// With Guarded, returns false for a clash between the destination and an operand that it cannot
+// settle, having written nothing.
+template <bool Guarded = false, class Context, class Destination, class Source>
+ETCH_INLINE bool evaluate(Context& context, const Destination& destination, const Source& source) {
+  if constexpr (runs_directly<Destination, Source>) {
+    if constexpr (Guarded) {
+      if (overwrites_operands(context, destination, source)) return false;
+    }
+    source.compute(context, destination);
+  } else {
+    constexpr bool fused = runs_as_epilogue<Destination, Source>;
+    const dims& extents = extents_of(destination);
+    binding<typename Destination::shape_type, Destination, Source> bound;
+    bound.template bind<(fused ? Source::producer : no_slot)>(context, destination, source);
+    if constexpr (Guarded) {
+      const auto& touched = footprints_of(bound, extents);
+      if (touched.template clash<(fused ? Source::producer + 1 : no_slot)>(bound.start())) {
+        if constexpr (buffers_itself<Destination, Source>) {
+          elementwise<typename Context::backend, Destination, Source>::run_buffered(bound, extents);
+        }
+        return buffers_itself<Destination, Source>;
+      }
+      if constexpr (fused) {
+        if (source.producing_node().reads(touched.written(bound.start()))) return false;
+      }
+    }
+    if constexpr (fused) {
+      with_epilogue<Destination, Source>::run(context, bound, source, extents);
+    } else {
+      elementwise<typename Context::backend, Destination, Source>::run(context, bound, extents);
+    }
+  }
+  return true;
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_EXPR_EVALUATE_HPP
+
+namespace etch::detail {
+
+// What an operator may leave unsaid.
+struct operator_defaults {
+  using order = row_major_order;
+  static constexpr int column_axis = -1;
+  // Whether the destination may be the very memory of the first operand.
+  static constexpr bool works_in_place = false;
+  template <class... Operands>
+  static constexpr status check(const Operands&... /*operands*/) {
+    return status::ok;
+  }
+};
+
+template <class Operator>
+struct operator_check {
+  template <class... Nodes>
+  ETCH_INLINE status operator()(const Nodes&... nodes) const {
+    return Operator::check(nodes...);
+  }
+};
+
+template <class Operator, class... Operands>
+struct computed : node<computed<Operator, Operands...>> {
+  using operator_type = Operator;
+  using value_type = typename Operator::value_type;
+  using shape_type = typename Operator::shape_type;
+  using program = load<value_type>;
+  using result_type = stored<basic_view<value_type, shape_type, typename Operator::order>>;
+  static constexpr slot_layouts<1> layouts = result_type::layouts;
+  static constexpr bool dynamic = (Operands::dynamic || ... || !shape_type::is_static);
+  static constexpr int producer = Operator::column_axis < 0 ? no_slot : 0;
+  static constexpr index_t result_bytes = scratch_for<value_type>(shape_type::capacity);
+  static constexpr index_t scratch(int workers) {
+    return result_bytes + Operator::scratch(workers);
+  }
+
+  pack<Operands...> operands;
+
+  ETCH_INLINE explicit computed(const Operands&... sources) : operands{{sources}...} {}
+
+  [[nodiscard]] const computed& producing_node() const { return *this; }
+
+  [[nodiscard]] dims extents() const {
+    return operands.apply([](const auto&... each) { return Operator::extents(each...); });
+  }
+  [[nodiscard]] ETCH_INLINE status check() const {
+    status outcome = operands.apply(first_fault_of{});
+    if (outcome == status::ok) outcome = operands.apply(operator_check<Operator>{});
+    if constexpr (!shape_type::is_static) {
+      if (outcome == status::ok) outcome = require(fits(extents(), shape_type::extents));
+    }
+    return outcome;
+  }
+  [[nodiscard]] ETCH_INLINE bool reads(const address_range& range) const {
+    return operands.apply([&](const auto&... each) { return (each.reads(range) || ...); });
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE void compute(Context& context, const Destination& destination) const {
+    operands.apply([&](const auto&... each)
+                       ETCH_LAMBDA { Operator::compute(context, destination, each...); });
+  }
+
+  template <class Context, class Sink>
+  ETCH_INLINE void produce(Context& context, const Sink& sink) const {
+    operands.apply([&](const auto&... each)
+                       ETCH_LAMBDA { Operator::produce(context, sink, each...); });
+  }
+
+  template <int Skip, class Context, class Slot>
+  ETCH_INLINE void bind([[maybe_unused]] Context& context, [[maybe_unused]] Slot* slots) const {
+    if constexpr (Skip == no_slot) {
+      value_type* const elements = context.template take<value_type>(shape_type::capacity);
+      const result_type result(
+          view_over<shape_type, typename Operator::order>(elements, extents_of(*this)));
+      evaluate(context, result, *this);
+      result.template bind<no_slot>(context, slots);
+    }
+  }
+};
+
+// The storage order of a node's first slot.
+template <class Node>
+struct order_in_memory {
+  static constexpr dims of(int /*rank*/) { return rules::memory_order(Node::layouts[0]); }
+};
+
+// Its operand, evaluated into scratch.
+template <class Source, class Order>
+struct copy_operator : operator_defaults {
+  using value_type = dtype_of<Source>;
+  using shape_type = shape_of<Source>;
+  using order = Order;
+  static constexpr index_t scratch(int workers) {
+    return scratch_to_evaluate<stored<basic_view<value_type, shape_type, Order>>, Source>(workers);
+  }
+  static dims extents(const Source& source) { return extents_of(source); }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source) {
+    evaluate(context, destination, source);
+  }
+};
+
+template <class Order = row_major_order, class Source>
+ETCH_INLINE auto copied(const Source& source) {
+  return computed<copy_operator<Source, Order>, Source>(source);
+}
+
+template <class Node>
+inline constexpr bool is_in_memory = std::is_same_v<typename Node::program, load<dtype_of<Node>>>;
+
+// The operand as one strided block of memory, for a kernel that reads elements more than once.
+template <class Order = row_major_order, class Operand>
+ETCH_INLINE auto in_memory(Operand&& operand) {
+  if constexpr (is_in_memory<node_of<Operand>>) {
+    return as_node(static_cast<Operand&&>(operand));
+  } else {
+    return copied<Order>(as_node(static_cast<Operand&&>(operand)));
+  }
+}
+
+// A bound node that is in memory, in the form that kernels take.
+template <class T>
+struct strided {
+  T* data;
+  dims extents;
+  dims strides;
+};
+
+template <class T, class Node, class Context>
+ETCH_INLINE strided<T> locate(Context& context, const Node& source) {
+  slot<Node::dynamic> bound;
+  source.template bind<no_slot>(context, &bound);
+  T* const data = static_cast<T*>(static_cast<void*>(bound.address));
+  if constexpr (Node::dynamic) {
+    return {data, extents_of(source), bound.strides};
+  } else {
+    return {data, extents_of(source), Node::layouts[0].strides};
+  }
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_EXPR_COMPUTED_HPP
+
+namespace etch {
+
+namespace detail {
+
+template <class Map, class Layouts>
+constexpr Layouts remap_layouts(Layouts all, const dims& source, const dims& result) {
+  for (layout& each : all) each = Map::apply(each, source, result);
+  return all;
+}
+
+template <class Map>
+ETCH_NOINLINE void remap_slots(const Map& map, const dims& source, slot<true>* slots, int count,
+                               const unsigned char* element_bytes) {
+  const dims result = map.extents(source);
+  for (int index = 0; index < count; ++index) {
+    dims& strides = slots[index].strides;
+    slots[index].address += map.offset(strides) * element_bytes[index];
+    strides = Map::apply({strides}, source, result).strides;
+  }
+}
+
+// Map supplies `shape_type`, `extents(source)`, `check(source)`, `offset(strides)` and
+// `apply(layout, source, result)`, which serves at compile time and at run time.
+template <class Source, class Map>
+struct remapped : node<remapped<Source, Map>> {
+  using value_type = dtype_of<Source>;
+  using shape_type = typename Map::shape_type;
+  using program = typename Source::program;
+  static constexpr bool dynamic = Source::dynamic || !shape_type::is_static;
+  static constexpr bool writable = Source::writable && Map::one_to_one;
+  static constexpr index_t scratch(int workers) { return Source::scratch(workers); }
+
+  static constexpr slot_layouts<program::slots> layouts =
+      remap_layouts<Map>(Source::layouts, Source::shape_type::extents, shape_type::extents);
+
+  Source source;
+  Map map;
+
+  ETCH_INLINE remapped(const Source& operand, const Map& indices) : source(operand), map(indices) {}
+  remapped(const remapped&) = default;
+
+  remapped& operator=(const remapped& values) {
+    checked_assign(*this, values);
+    return *this;
+  }
+  template <class Values, std::enable_if_t<is_operand<Values>, int> = 0>
+  ETCH_INLINE remapped& operator=(const Values& values) {
+    checked_assign(*this, values);
+    return *this;
+  }
+
+  [[nodiscard]] dims extents() const { return map.extents(extents_of(source)); }
+  [[nodiscard]] ETCH_INLINE status check() const {
+    const status outcome = source.check();
+    if constexpr (dynamic || Map::has_offset) {
+      if (outcome == status::ok) return check_map();
+    }
+    return outcome;
+  }
+  [[nodiscard]] ETCH_INLINE bool reads(const address_range& range) const {
+    return source.reads(range);
+  }
+
+  template <int Skip, class Context, class Slot>
+  ETCH_INLINE void bind(Context& context, Slot* slots) const {
+    source.template bind<no_slot>(context, slots);
+    if constexpr (Slot::dynamic) {
+      remap_slots(map, extents_of(source), slots, program::slots, element_sizes_of<Source>.of);
+    } else if constexpr (Map::has_offset) {
+      ETCH_UNROLL
+      for (std::size_t index = 0; index < program::slots; ++index) {
+        const slot_layout& before = Source::layouts[index];
+        slots[index].address += map.offset(before.strides) * before.element_bytes;
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] ETCH_INLINE status check_map() const {
+    const dims& before = extents_of(source);
+    if (!map.fits_bounds(before)) return status::size_past_bound;
+    return map.check(before);
+  }
+};
+
+struct map_defaults {
+  static constexpr bool one_to_one = true;
+  static constexpr bool has_offset = false;
+  static constexpr index_t offset(const dims& /*strides*/) { return 0; }
+  static constexpr bool fits_bounds(const dims& /*source*/) { return true; }
+  static constexpr status check(const dims& /*source*/) { return status::ok; }
+};
+
+// Axis i of the result is axis Sources[i] of the operand, or a new unit axis where that is -1.
+template <class From, class Sources>
+struct rearrange_map : map_defaults {
+  static constexpr dims extents(const dims& source) {
+    dims result;
+    for (const index_t axis : Sources::extents) result.push_back(axis < 0 ? 1 : source[axis]);
+    return result;
+  }
+  static constexpr dims declared = extents(From::extents);
+  using shape_type = shape_from<declared>;
+
+  // A bounded axis that is dropped has to be 1.
+  static constexpr status check(const dims& source) {
+    axis_set kept = 0;
+    for (const index_t axis : Sources::extents) kept |= axis < 0 ? 0 : only(axis);
+    return require((kept | rules::unit_axes(source)) == all_axes(source.rank));
+  }
+  static constexpr layout apply(const layout& from, const dims& /*source*/, const dims& /*to*/) {
+    return rules::rearranged_layout(from, Sources::extents);
+  }
+};
+
+template <const dims& Sources, class Operand>
+ETCH_INLINE auto rearranged(Operand&& operand) {
+  using map = rearrange_map<shape_of<Operand>, shape_from<Sources>>;
+  return remapped<node_of<Operand>, map>(as_node(static_cast<Operand&&>(operand)), map{});
+}
+
+// A map to extents that the caller states.
+template <class To>
+struct resizing_map : map_defaults {
+  using shape_type = To;
+  index_t sizes[To::is_static ? 1 : bounded_count(To::extents)] = {};
+
+  constexpr explicit resizing_map(const dims& actual) {
+    int next = 0;
+    for (int axis = 0; axis < (To::is_static ? 0 : To::rank); ++axis) {
+      if (is_bounded(To::extents[axis])) sizes[next++] = actual[axis];
+    }
+  }
+  [[nodiscard]] constexpr dims extents(const dims& /*source*/) const {
+    dims given;
+    for (const index_t size : sizes) given.push_back(size);
+    return with_sizes(To::extents, given);
+  }
+  [[nodiscard]] constexpr bool fits_bounds(const dims& source) const {
+    return fits(extents(source), To::extents);
+  }
+};
+
+template <class To>
+struct reshape_map : resizing_map<To> {
+  using resizing_map<To>::resizing_map;
+  [[nodiscard]] constexpr status check(const dims& source) const {
+    return require(element_count(source) == element_count(this->extents(source)));
+  }
+  static constexpr layout apply(const layout& from, const dims& source, const dims& to) {
+    return rules::reshaped_layout(from, source, to).result;
+  }
+};
+
+template <class To>
+struct broadcast_map : resizing_map<To> {
+  static constexpr bool one_to_one = false;
+  using resizing_map<To>::resizing_map;
+  [[nodiscard]] constexpr status check(const dims& source) const {
+    return require(rules::stretches_to(source, this->extents(source)));
+  }
+  static constexpr layout apply(const layout& from, const dims& source, const dims& to) {
+    return rules::stretched_layout(from, source, to, ~0U);
+  }
+};
+
+template <class From, int Axis, index_t Extent, index_t Step>
+struct slice_map : map_defaults {
+  static constexpr bool has_offset = true;
+  static constexpr dims with_count(dims source, index_t count) {
+    source[Axis] = count;
+    return source;
+  }
+  static constexpr dims declared = with_count(From::extents, Extent);
+  using shape_type = shape_from<declared>;
+
+  index_t start;
+  index_t count;
+
+  [[nodiscard]] constexpr dims extents(const dims& source) const {
+    return with_count(source, count);
+  }
+  [[nodiscard]] constexpr index_t offset(const dims& strides) const {
+    return count == 0 ? 0 : start * strides[Axis];
+  }
+  [[nodiscard]] constexpr bool fits_bounds(const dims& /*source*/) const {
+    return is_bounded(Extent) ? within(count, bound_of(Extent)) : count == Extent;
+  }
+  [[nodiscard]] constexpr status check(const dims& source) const {
+    const index_t last = source[Axis] - 1;
+    return require(count == 0 || (within(start, last) && within(start + (count - 1) * Step, last)),
+                   status::index_out_of_range);
+  }
+  static constexpr layout apply(const layout& from, const dims& /*source*/, const dims& to) {
+    return rules::sliced_layout(from, Axis, to[Axis], Step);
+  }
+};
+
+template <class Node, class To>
+inline constexpr bool reshapes_as_view = [] {
+  for (const layout& each : Node::layouts) {
+    if (!rules::reshaped_layout(each, shape_of<Node>::extents, To::extents).is_view) return false;
+  }
+  return true;
+}();
+
+template <class To, class Node>
+ETCH_INLINE auto reshaped(const Node& source, const dims& extents) {
+  if constexpr (reshapes_as_view<Node, To>) {
+    return remapped<Node, reshape_map<To>>(source, reshape_map<To>(extents));
+  } else {
+    return reshaped<To>(copied(source), extents);
+  }
+}
+
+template <index_t... Values>
+struct axes {};
+
+template <class Shape, class Axes>
+constexpr void not_a_permutation_of() {
+  static_assert(sizeof(Shape) == 0, "etch: transpose must name each axis of its operand once");
+}
+template <class Shape, class Axes>
+constexpr void no_such_axis_in() {
+  static_assert(sizeof(Shape) == 0,
+                "etch: an axis is out of range for this shape, or is named twice");
+}
+template <class Shape, class Axes>
+constexpr void cannot_squeeze() {
+  static_assert(sizeof(Shape) == 0, "etch: only an axis of extent 1 can be squeezed");
+}
+template <class From, class To>
+constexpr void cannot_reshape() {
+  static_assert(sizeof(From) == 0, "etch: reshape must keep the number of elements");
+}
+
+// Whether Operand is well formed and has these axes; reports the axes if not.
+template <class Operand, index_t... Axes>
+constexpr bool has_axes() {
+  constexpr bool valid = rules::are_distinct_axes(dims_of<Axes...>, rank_of<Operand>);
+  if constexpr (!valid && !any_ill_formed<Operand>) {
+    no_such_axis_in<shape_of<Operand>, axes<Axes...>>();
+  }
+  return valid && !any_ill_formed<Operand>;
+}
+
+template <int Rank, index_t... Axes>
+inline constexpr dims permutation = [] {
+  dims result = dims_of<Axes...>;
+  result.rank = Rank;
+  for (int axis = 0; axis < Rank; ++axis) {
+    result[axis] = sizeof...(Axes) == 0 ? Rank - 1 - axis : rules::from_front(result[axis], Rank);
+  }
+  return result;
+}();
+
+template <int Rank, axis_set Dropped>
+inline constexpr dims axes_without = rules::without(row_major_order::of(Rank), Dropped);
+template <int Rank, axis_set Added>
+inline constexpr dims axes_with = rules::with_inserted(row_major_order::of(Rank), Added, -1);
+
+constexpr bool may_squeeze(const dims& extents, axis_set dropped) {
+  for (int axis = 0; axis < extents.rank; ++axis) {
+    if (contains(dropped, axis) && !rules::may_equal(extents[axis], 1)) return false;
+  }
+  return true;
+}
+
+}  // namespace detail
+
+// With no axes, reverses them.
+template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto transpose(Operand&& operand) {
+  constexpr int rank = rank_of<Operand>;
+  if constexpr (detail::any_ill_formed<Operand>) {
+    return detail::ill_formed{};
+  } else if constexpr (sizeof...(Axes) > 0 && !rules::is_permutation(dims_of<Axes...>, rank)) {
+    detail::not_a_permutation_of<shape_of<Operand>, detail::axes<Axes...>>();
+    return detail::ill_formed{};
+  } else {
+    return detail::rearranged<detail::permutation<rank, Axes...>>(static_cast<Operand&&>(operand));
+  }
+}
+
+// With no axes, drops every axis whose extent is a static 1.
+template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto squeeze(Operand&& operand) {
+  constexpr int rank = rank_of<Operand>;
+  constexpr axis_set dropped = sizeof...(Axes) == 0 ? rules::unit_axes(shape_of<Operand>::extents)
+                                                    : rules::as_set(dims_of<Axes...>, rank);
+  if constexpr (!detail::has_axes<Operand, Axes...>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!detail::may_squeeze(shape_of<Operand>::extents, dropped)) {
+    detail::cannot_squeeze<shape_of<Operand>, detail::axes<Axes...>>();
+    return detail::ill_formed{};
+  } else {
+    return detail::rearranged<detail::axes_without<rank, dropped>>(static_cast<Operand&&>(operand));
+  }
+}
+
+// Axes are positions in the result.
+template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto unsqueeze(Operand&& operand) {
+  constexpr int rank = rank_of<Operand> + int{sizeof...(Axes)};
+  if constexpr (detail::any_ill_formed<Operand>) {
+    return detail::ill_formed{};
+  } else if constexpr (rank > max_rank || !rules::are_distinct_axes(dims_of<Axes...>, rank)) {
+    detail::no_such_axis_in<shape_of<Operand>, detail::axes<Axes...>>();
+    return detail::ill_formed{};
+  } else {
+    constexpr axis_set added = rules::as_set(dims_of<Axes...>, rank);
+    return detail::rearranged<detail::axes_with<rank_of<Operand>, added>>(
+        static_cast<Operand&&>(operand));
+  }
+}
+
+// Takes one size per bounded extent; a single one may be left out and is then inferred.
+template <index_t... Extents, class Operand, class... Sizes, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto reshape(Operand&& operand, [[maybe_unused]] Sizes... sizes) {
+  using to = shape<Extents...>;
+  if constexpr (detail::any_ill_formed<Operand>) {
+    return detail::ill_formed{};
+  } else if constexpr (!rules::may_reshape(shape_of<Operand>::extents, to::extents)) {
+    detail::cannot_reshape<shape_of<Operand>, to>();
+    return detail::ill_formed{};
+  } else if constexpr (sizeof...(Sizes) == 0 && bounded_count(to::extents) == 1) {
+    constexpr index_t others = max_of(element_count(detail::sized<to>(1)), 1);
+    const index_t inferred = operand.size() / others;
+    return reshape<Extents...>(static_cast<Operand&&>(operand), inferred);
+  } else {
+    return detail::reshaped<to>(detail::as_node(static_cast<Operand&&>(operand)),
+                                detail::sized<to>(sizes...));
+  }
+}
+
+// Stretches an expression or a literal to these extents, with one size per bounded extent.
+template <index_t... Extents, class Operand, class... Sizes>
+ETCH_INLINE auto broadcast(Operand&& operand, Sizes... sizes) {
+  using to = shape<Extents...>;
+  if constexpr (!is_expression<Operand>) {
+    return broadcast<Extents...>(scalar(operand), sizes...);
+  } else if constexpr (detail::any_ill_formed<Operand>) {
+    return detail::ill_formed{};
+  } else if constexpr (!rules::stretches_to(shape_of<Operand>::extents, to::extents)) {
+    detail::cannot_broadcast<shape_of<Operand>, to>();
+    return detail::ill_formed{};
+  } else {
+    using map = detail::broadcast_map<to>;
+    return detail::remapped<detail::node_of<Operand>, map>(
+        detail::as_node(static_cast<Operand&&>(operand)), map(detail::sized<to>(sizes...)));
+  }
+}
+
+// Extent elements along Axis from a run-time `start`. A bounded Extent takes its `count` too.
+template <index_t Axis, index_t Extent, index_t Step = 1, class Operand,
+          detail::if_operands<Operand> = 0>
+ETCH_INLINE auto subrange(Operand&& operand, index_t start, index_t count = bound_of(Extent)) {
+  static_assert(Step != 0, "etch: a slice cannot have a step of 0");
+  if constexpr (detail::has_axes<Operand, Axis>()) {
+    using map = detail::slice_map<shape_of<Operand>, rules::from_front(Axis, rank_of<Operand>),
+                                  Extent, Step>;
+    return detail::remapped<detail::node_of<Operand>, map>(
+        detail::as_node(static_cast<Operand&&>(operand)), map{{}, start, count});
+  } else {
+    return detail::ill_formed{};
+  }
+}
+
+// Stops for a slice that runs forward to the last element, and backward to the first.
+inline constexpr std::int64_t to_end = std::numeric_limits<std::int64_t>::max();
+inline constexpr std::int64_t to_front = std::numeric_limits<std::int64_t>::min();
+
+// ONNX's Slice along one axis: negative positions count from the end, and both are clamped.
+template <index_t Axis, std::int64_t Start, std::int64_t Stop = to_end, std::int64_t Step = 1,
+          class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto slice(Operand&& operand) {
+  static_assert(Step != 0, "etch: a slice cannot have a step of 0");
+  if constexpr (Step != 0 && detail::has_axes<Operand, Axis>()) {
+    constexpr int axis = rules::from_front(Axis, rank_of<Operand>);
+    constexpr index_t declared = shape_of<Operand>::extents[axis];
+    constexpr index_t step = rules::saturate(Step, bound_of(declared));
+    constexpr auto full = rules::slice(bound_of(declared), Start, Stop, Step);
+    if constexpr (is_bounded(declared)) {
+      // Between a position from the front and one from the end, a shorter axis can give more.
+      constexpr bool grows =
+          Step > 0 ? Start >= 0 || Stop < 0 || Stop >= bound_of(declared) : Start < 0 || Stop >= 0;
+      constexpr index_t most =
+          grows ? full.count : ceil_div(bound_of(declared), max_of(step, -step));
+      const auto actual = rules::slice(operand.extent(axis), Start, Stop, Step);
+      return subrange<axis, upto(max_of(most, 1)), step>(static_cast<Operand&&>(operand),
+                                                         actual.start, actual.count);
+    } else {
+      return subrange<axis, full.count, step>(static_cast<Operand&&>(operand), full.start);
+    }
+  } else {
+    return detail::ill_formed{};
+  }
+}
+
+}  // namespace etch
+#endif  // ETCH_EXPR_VIEWS_HPP
+
+#ifndef ETCH_SIMD_NATIVE_HPP
+#define ETCH_SIMD_NATIVE_HPP
+// The back end that hand-written code gets: the best one that this compiler and its flags allow.
+
+#ifndef ETCH_SIMD_ARM_DSP_HPP
+#define ETCH_SIMD_ARM_DSP_HPP
+// The Arm DSP extension of the Cortex-M4, M7 and M33: two 16-bit products per instruction.
+
+namespace etch::simd {
+
+#if defined(__ARM_FEATURE_DSP) && defined(__ARM_FEATURE_SIMD32) && defined(__thumb2__) && \
+    defined(__ARM_FEATURE_UNALIGNED) && !defined(__ARM_BIG_ENDIAN)
+
+// One instruction each. The tiles below need all 14 registers, so the statements are volatile: left
+// to itself, the scheduler starts loads early and spills. GCC also fails to fold the rotation of
+// `sxtb16` when that is written as an intrinsic.
+namespace dsp {
+
+using word = std::int32_t;
+
+// Bytes 0 and 2, and bytes 1 and 3, as pairs of int16.
+ETCH_INLINE word even(word bytes) {
+  word pair;
+  asm volatile("sxtb16 %0, %1" : "=r"(pair) : "r"(bytes));
+  return pair;
+}
+ETCH_INLINE word odd(word bytes) {
+  word pair;
+  asm volatile("sxtb16 %0, %1, ror #8" : "=r"(pair) : "r"(bytes));
+  return pair;
+}
+
+// The low halves of two pairs, and the high halves.
+ETCH_INLINE word lows(word a, word b) {
+  word pair;
+  asm("pkhbt %0, %1, %2, lsl #16" : "=r"(pair) : "r"(a), "r"(b));
+  return pair;
+}
+ETCH_INLINE word highs(word a, word b) {
+  word pair;
+  asm("pkhtb %0, %2, %1, asr #16" : "=r"(pair) : "r"(a), "r"(b));
+  return pair;
+}
+
+ETCH_INLINE void add_dot(word& sum, word a, word b) {
+  asm volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
+}
+ETCH_INLINE word add_low_product(word sum, word a, word b) {
+  asm volatile("smlabb %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+ETCH_INLINE word add_high_product(word sum, word a, word b) {
+  asm volatile("smlatt %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
+// Four bytes at any address.
+ETCH_INLINE word load(const void* from) {
+  word bytes;
+  __builtin_memcpy(&bytes, from, sizeof bytes);
+  return bytes;
+}
+
+// Two words at an address that is aligned to 4, which then steps past them.
+template <class T>
+ETCH_INLINE void load_two(const T*& from, word& first, word& second) {
+  asm volatile("ldrd %0, %1, [%2], #8" : "=&r"(first), "=&r"(second), "+r"(from) : : "memory");
+}
+template <class T>
+ETCH_INLINE word load_one(const T*& from) {
+  word bytes;
+  asm volatile("ldr %0, [%1], #4" : "=&r"(bytes), "+r"(from) : : "memory");
+  return bytes;
+}
+
+struct arithmetic {
+  ETCH_INLINE static word scale(word sum, word multiplier, word zero) {
+    word scaled;
+    asm("smmlar %0, %1, %2, %3" : "=r"(scaled) : "r"(sum), "r"(multiplier), "r"(zero));
+    return scaled;
+  }
+  ETCH_INLINE static word saturate(word value) {
+    word byte;
+    asm("ssat %0, #8, %1" : "=r"(byte) : "r"(value));
+    return byte;
+  }
+};
+
+// Calls `step` Count times, in a loop whose body holds up to Most of them. The loop watches a
+// pointer that the steps advance by Bytes each, since a counter would need a register.
+template <index_t Count, index_t Most, index_t Bytes, class Step>
+ETCH_INLINE void repeat(const std::int8_t* const& cursor, Step step) {
+  constexpr index_t trips = ceil_div(Count, Most);
+  constexpr index_t body = Count / trips;
+  const std::int8_t* const end = cursor + trips * body * Bytes;
+  do {
+    ETCH_UNROLL
+    for (index_t at = 0; at < body; ++at) step();
+  } while (trips > 1 && cursor != end);
+  ETCH_UNROLL
+  for (index_t at = trips * body; at < Count; ++at) step();
+}
+
+}  // namespace dsp
+
+struct arm_dsp_integers : portable_integers {
+  using word = dsp::word;
+  static constexpr packing preferred = packing::arm_dsp;
+
+  using words = word_array<4, dsp::arithmetic>;
+  using long_words = word_array<2, dsp::arithmetic>;
+
+  struct factor {
+    word even, odd;
+  };
+  ETCH_INLINE static factor factor_at(const std::int8_t* bytes) {
+    const word four = dsp::load(bytes);
+    return {dsp::even(four), dsp::odd(four)};
+  }
+  ETCH_INLINE static words multiply_add(words sums, const std::int8_t* inputs, factor weights) {
+    const factor x = factor_at(inputs);
+    return {{dsp::add_low_product(sums.lane[0], x.even, weights.even),
+             dsp::add_low_product(sums.lane[1], x.odd, weights.odd),
+             dsp::add_high_product(sums.lane[2], x.even, weights.even),
+             dsp::add_high_product(sums.lane[3], x.odd, weights.odd)}};
+  }
+
+  static constexpr index_t chunk = 4;
+  ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
+    __builtin_memcpy(to, from, chunk);
+  }
+
+  static constexpr bool multiplies(packing order) {
+    return order == packing::arm_dsp || order == packing::arm_dsp_one_row;
+  }
+  template <class Product>
+  ETCH_NOINLINE static void multiply(const Product& job) {
+    if constexpr (Product::order == packing::arm_dsp) {
+      widen<Product::max_rows, Product::padded_depth, Product::patch_stride>(job.widened,
+                                                                             job.patches);
+      multiply_rows(job);
+    } else {
+      multiply_one_row(job);
+    }
+  }
+
+ private:
+  // For each pair of depths, that pair of every row.
+  template <index_t Rows, index_t Depth, index_t Stride>
+  ETCH_NOINLINE static void widen(std::int16_t* widened, const std::int8_t* patches) {
+    auto* to = static_cast<std::int16_t*>(__builtin_assume_aligned(widened, 4));
+    for (index_t k = 0; k < Depth; k += 4, to += 4 * Rows) {
+      ETCH_UNROLL
+      for (index_t row = 0; row < Rows; ++row) {
+        const factor x = factor_at(patches + row * Stride + k);
+        const word first = dsp::lows(x.even, x.odd);
+        const word second = dsp::highs(x.even, x.odd);
+        __builtin_memcpy(to + 2 * row, &first, sizeof first);
+        __builtin_memcpy(to + 2 * (Rows + row), &second, sizeof second);
+      }
+    }
+  }
+
+  // Four rows by two filters: 13 instructions for 16 products.
+  template <class Product>
+  ETCH_INLINE static void multiply_rows(const Product& job) {
+    using W = word_array<2, dsp::arithmetic>;
+    constexpr index_t rows = Product::max_rows;
+    const std::int8_t* weights = job.weights;
+    for (index_t column = 0; column < Product::filters; column += W::lanes) {
+      W sums[rows];
+      ETCH_UNROLL
+      for (W& row : sums) row = job.template bias<W>(column);
+      const std::int16_t* inputs = job.widened;
+      dsp::repeat<Product::padded_depth / 2, 9, 4>(weights, [&]() ETCH_LAMBDA {
+        const word bytes = dsp::load_one(weights);
+        const word first = dsp::even(bytes);
+        const word second = dsp::odd(bytes);
+        const auto add = [&](W& row, word pair) ETCH_LAMBDA {
+          dsp::add_dot(row.lane[0], pair, first);
+          dsp::add_dot(row.lane[1], pair, second);
+        };
+        ETCH_UNROLL
+        for (index_t row = 0; row + 1 < rows; row += 2) {
+          word upper;
+          word lower;
+          dsp::load_two(inputs, upper, lower);
+          add(sums[row], upper);
+          add(sums[row + 1], lower);
+        }
+        if constexpr (rows % 2 != 0) add(sums[rows - 1], dsp::load_one(inputs));
+      });
+      const auto write = job.template writer<W>(column);
+      ETCH_UNROLL
+      for (index_t row = 0; row < rows; ++row) write(row, sums[row]);
+    }
+  }
+
+  // One row by four filters, widened on the way so that it needs no scratch: 21 for 16.
+  template <class Product>
+  ETCH_INLINE static void multiply_one_row(const Product& job) {
+    const std::int8_t* weights = job.weights;
+    for (index_t column = 0; column < Product::filters; column += words::lanes) {
+      words sums = job.template bias<words>(column);
+      const std::int8_t* inputs = job.patches;
+      dsp::repeat<Product::padded_depth / 4, 8, 16>(weights, [&]() ETCH_LAMBDA {
+        const word four = dsp::load_one(inputs);
+        const factor x{dsp::even(four), dsp::odd(four)};
+        const auto add = [&](word& sum, word bytes) ETCH_LAMBDA {
+          dsp::add_dot(sum, x.even, dsp::even(bytes));
+          dsp::add_dot(sum, x.odd, dsp::odd(bytes));
+        };
+        ETCH_UNROLL
+        for (int lane = 0; lane < words::lanes; lane += 2) {
+          word first;
+          word second;
+          dsp::load_two(weights, first, second);
+          add(sums.lane[lane], first);
+          add(sums.lane[lane + 1], second);
+        }
+      });
+      job.template writer<words>(column)(0, sums);
+    }
+  }
+};
+
+struct arm_dsp : portable {
+  static constexpr const char* name = "arm_dsp";
+  using integers = arm_dsp_integers;
+};
+#define ETCH_HAS_ARM_DSP 1  // NOLINT(cppcoreguidelines-macro-usage)
+
+#else
+struct arm_dsp : portable {};
+#endif
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_ARM_DSP_HPP
+
+#ifndef ETCH_SIMD_DESKTOP_HPP
+#define ETCH_SIMD_DESKTOP_HPP
+// Exact int8 kernels for SSE2, AVX2 and 64-bit NEON. Bytes are widened to int16 before they are
+// multiplied, because x86's byte product, `pmaddubsw`, saturates.
+
+#if defined(__GNUC__) && (defined(__SSE2__) || (defined(__aarch64__) && defined(__AARCH64EL__)))
+#define ETCH_HAS_DESKTOP_INTEGERS 1  // NOLINT(cppcoreguidelines-macro-usage)
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
+#else
+#include <arm_neon.h>
+#endif
+
+namespace etch::simd {
+
+// The few steps that differ between the instruction sets. Vectors of int16 travel as `vector` too.
+//   widen    `lanes` bytes to int32             halves   twice as many bytes to int16
+//   dot      sums of adjacent int16 products    narrow   saturated bytes, in the lowest lanes
+//   scale    as in `word_array`
+#if defined(__AVX2__)
+struct avx2_steps {
+  using vector = std::int32_t __attribute__((vector_size(32)));
+
+  ETCH_INLINE static vector widen(const void* bytes) {
+    return vector(_mm256_cvtepi8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(bytes))));
+  }
+  ETCH_INLINE static vector halves(const void* bytes) {
+    return vector(_mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(bytes))));
+  }
+  ETCH_INLINE static vector dot(vector a, vector b) {
+    return vector(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+  }
+  ETCH_INLINE static __m128i narrow(vector words) {
+    const __m128i both = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(words)),
+                                         _mm256_extracti128_si256(__m256i(words), 1));
+    return _mm_packs_epi16(both, both);
+  }
+  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
+    const __m256i offset = _mm256_set1_epi64x((2 * std::int64_t{zero} + 1) * (1LL << 31));
+    const __m256i even = _mm256_mul_epi32(__m256i(sums), __m256i(multipliers)) + offset;
+    const __m256i odd = _mm256_mul_epi32(_mm256_srli_epi64(__m256i(sums), 32),
+                                         _mm256_srli_epi64(__m256i(multipliers), 32));
+    return vector(_mm256_blend_epi32(_mm256_srli_epi64(even, 32), odd + offset, 0xAA));
+  }
+};
+using desktop_steps = avx2_steps;
+#elif defined(__SSE2__)
+struct sse2_steps {
+  using vector = std::int32_t __attribute__((vector_size(16)));
+
+  ETCH_INLINE static vector widen(const void* bytes) {
+    vector four{};
+    __builtin_memcpy(&four, bytes, 4);
+    const __m128i doubled = _mm_unpacklo_epi8(__m128i(four), __m128i(four));
+    return vector(_mm_unpacklo_epi16(doubled, doubled)) >> 24;
+  }
+  ETCH_INLINE static vector halves(const void* bytes) {
+    const __m128i eight = _mm_loadl_epi64(static_cast<const __m128i*>(bytes));
+    return vector(_mm_srai_epi16(_mm_unpacklo_epi8(eight, eight), 8));
+  }
+  ETCH_INLINE static vector dot(vector a, vector b) {
+    return vector(_mm_madd_epi16(__m128i(a), __m128i(b)));
+  }
+  ETCH_INLINE static __m128i narrow(vector words) {
+    const __m128i both = _mm_packs_epi32(__m128i(words), __m128i(words));
+    return _mm_packs_epi16(both, both);
+  }
+  // The product is unsigned, so a negative sum's is too high by one multiplier.
+  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
+    const __m128i half = _mm_set1_epi64x(1LL << 31);
+    const __m128i even = _mm_mul_epu32(__m128i(sums), __m128i(multipliers)) + half;
+    const __m128i odd =
+        _mm_mul_epu32(_mm_srli_epi64(__m128i(sums), 32), _mm_srli_epi64(__m128i(multipliers), 32));
+    const vector high =
+        vector(_mm_srli_epi64(even, 32)) | (vector(odd + half) & vector{0, -1, 0, -1});
+    return high - (multipliers & (sums >> 31)) + zero;
+  }
+};
+using desktop_steps = sse2_steps;
+#else
+struct neon_steps {
+  using vector = int32x4_t;
+
+  ETCH_INLINE static vector widen(const void* bytes) {
+    std::int32_t four = 0;
+    __builtin_memcpy(&four, bytes, sizeof four);
+    return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(four)))));
+  }
+  ETCH_INLINE static vector halves(const void* bytes) {
+    return vreinterpretq_s32_s16(vmovl_s8(vld1_s8(static_cast<const std::int8_t*>(bytes))));
+  }
+  // A product of two bytes fits in 16 bits.
+  ETCH_INLINE static vector dot(vector a, vector b) {
+    return vpaddlq_s16(vmulq_s16(vreinterpretq_s16_s32(a), vreinterpretq_s16_s32(b)));
+  }
+  ETCH_INLINE static int8x8_t narrow(vector words) {
+    return vqmovn_s16(vcombine_s16(vqmovn_s32(words), vdup_n_s16(0)));
+  }
+  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
+    return vrhaddq_s32(vqdmulhq_s32(sums, multipliers), vdupq_n_s32(2 * zero));
+  }
+};
+using desktop_steps = neon_steps;
+#endif
+
+template <class Steps>
+struct desktop_words {
+  using W = desktop_words;
+  using vector = typename Steps::vector;
+  static constexpr int lanes = sizeof(vector) / sizeof(std::int32_t);
+  static constexpr int loaded_bytes = lanes;
+
+  vector raw;
+
+  ETCH_INLINE static W splat(std::int32_t value) { return {vector{} + value}; }
+  ETCH_INLINE static W load(const std::int32_t* words) {
+    W result;
+    __builtin_memcpy(&result.raw, words, sizeof(vector));
+    return result;
+  }
+  ETCH_INLINE static W widen(const std::int8_t* bytes) { return {Steps::widen(bytes)}; }
+  ETCH_INLINE void store(std::int32_t* to) const { __builtin_memcpy(to, &raw, sizeof raw); }
+  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
+    const auto packed = Steps::narrow(raw);
+    if (count == lanes) {
+      __builtin_memcpy(to, &packed, lanes);
+      return;
+    }
+    std::uint64_t bytes = 0;
+    __builtin_memcpy(&bytes, &packed, lanes);
+    for (int at = 0; at < count; ++at, bytes >>= 8U) to[at] = static_cast<std::int8_t>(bytes);
+  }
+
+  ETCH_INLINE friend W operator+(W a, W b) { return {a.raw + b.raw}; }
+  ETCH_INLINE friend W operator*(W a, W b) { return {a.raw * b.raw}; }
+  ETCH_INLINE static W max(W a, W b) { return {a.raw < b.raw ? b.raw : a.raw}; }
+  ETCH_INLINE static W min(W a, W b) { return {a.raw < b.raw ? a.raw : b.raw}; }
+  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
+    return {Steps::scale(sums.raw, multipliers.raw, zero)};
+  }
+};
+
+template <class Steps>
+struct desktop_integers : portable_integers {
+  using vector = typename Steps::vector;
+  static constexpr packing preferred = packing::desktop;
+
+  using words = desktop_words<Steps>;
+  using long_words = words;
+
+  // With its high half cleared, a weight takes no part in the second product of a `dot`.
+  using factor = vector;
+  ETCH_INLINE static factor factor_at(const std::int8_t* weights) {
+    return Steps::widen(weights) & 0xFFFF;
+  }
+  ETCH_INLINE static words multiply_add(words sums, const std::int8_t* inputs, factor weights) {
+    return {pinned(sums.raw + Steps::dot(Steps::widen(inputs), weights))};
+  }
+
+  static constexpr index_t chunk = 16;
+  ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
+    __builtin_memcpy(to, from, chunk);
+  }
+
+  static constexpr bool multiplies(packing order) { return order == packing::desktop; }
+
+  template <class Product>
+  ETCH_NOINLINE static void multiply(const Product& job) {
+    constexpr index_t depth = Product::padded_depth;
+    constexpr index_t step = 2 * words::lanes;
+    constexpr index_t whole = Product::filters / step * step;
+    const index_t runs = Product::patch_stride == depth ? 1 : job.rows();
+    const index_t length = Product::patch_stride == depth ? job.rows() * depth : depth;
+    std::int16_t* const widened = job.widened;
+    const std::int8_t* const patches = job.patches;
+    for (index_t run = 0; run < runs; ++run) {
+      for (index_t k = 0; k < length; k += step) {
+        const vector wide = Steps::halves(patches + run * Product::patch_stride + k);
+        __builtin_memcpy(widened + run * depth + k, &wide, sizeof wide);
+      }
+    }
+    for (index_t column = 0; column < whole; column += step) multiply_columns<2>(job, column);
+    if constexpr (whole < Product::filters) {
+      multiply_columns<(Product::filters - whole > words::lanes ? 2 : 1)>(job, whole);
+    }
+  }
+
+ private:
+  // Keeps the compiler from regrouping the additions, which makes it spill.
+  ETCH_INLINE static vector pinned(vector value) {
+#if defined(__SSE2__)
+    asm("" : "+x"(value));
+#endif
+    return value;
+  }
+
+  // Up to six rows by two vectors: twelve sums leave four of sixteen registers.
+  template <int Vectors, class Product>
+  ETCH_INLINE static void multiply_columns(const Product& job, index_t column) {
+    constexpr index_t depth = Product::padded_depth;
+    constexpr index_t panel = Product::tile.panel;
+    constexpr auto rows =
+        static_cast<int>(ceil_div(Product::max_rows, ceil_div(Product::max_rows, 6)));
+    const index_t lane = column % panel;
+    const std::int8_t* const weights = job.weights + (column - lane) * depth + lane * 2;
+    for (index_t first = 0; first < job.rows(); first += rows) {
+      const std::int16_t* const inputs = job.widened + first * depth;
+      vector sums[rows][Vectors];
+      ETCH_UNROLL
+      for (int at = 0; at < rows * Vectors; ++at) {
+        sums[at / Vectors][at % Vectors] =
+            job.template bias<words>(column + at % Vectors * words::lanes).raw;
+      }
+      for (index_t k = 0; k < depth; k += 2) {
+        vector factors[Vectors];
+        ETCH_UNROLL
+        for (int at = 0; at < Vectors; ++at) {
+          factors[at] = Steps::halves(weights + k * panel + at * 2 * words::lanes);
+        }
+        ETCH_UNROLL
+        for (int row = 0; row < rows; ++row) {
+          std::int32_t pair = 0;
+          __builtin_memcpy(&pair, inputs + row * depth + k, sizeof pair);
+          ETCH_UNROLL
+          for (int at = 0; at < Vectors; ++at) {
+            sums[row][at] = pinned(sums[row][at] + Steps::dot(vector{} + pair, factors[at]));
+          }
+        }
+      }
+      ETCH_UNROLL
+      for (int at = 0; at < Vectors; ++at) {
+        const auto write = job.template writer<words>(column + at * words::lanes);
+        ETCH_UNROLL
+        for (int row = 0; row < rows; ++row) write(first + row, {sums[row][at]});
+      }
+    }
+  }
+};
+
+// Floats as in the given back end, with these integers.
+template <class Floats, class Steps = desktop_steps>
+struct desktop : Floats {
+  using integers = desktop_integers<Steps>;
+};
+
+}  // namespace etch::simd
+#endif
+#endif  // ETCH_SIMD_DESKTOP_HPP
+
+#ifndef ETCH_SIMD_HELIUM_HPP
+#define ETCH_SIMD_HELIUM_HPP
+// Helium (MVE), the vector extension of the Cortex-M55 and M85: 128 bits, eight registers.
+
+#if defined(__ARM_FEATURE_MVE) && !defined(__ARM_BIG_ENDIAN)
+#define ETCH_HAS_HELIUM 1  // NOLINT(cppcoreguidelines-macro-usage)
+
+#include <arm_mve.h>
+
+#ifndef ETCH_SIMD_HELIUM_FLOATS_HPP
+#define ETCH_SIMD_HELIUM_FLOATS_HPP
+// Helium's vector of four floats. The vector unit flushes denormals to zero. It has no division or
+// square root, so those go lane by lane through the scalar unit, and stay exact.
+
+#if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
+
+#include <arm_mve.h>
+
+namespace etch::simd {
+
+// Four bits a lane.
+struct helium_mask {
+  using M = helium_mask;
+  mve_pred16_t bits;
+
+  ETCH_INLINE static M of(int bits) { return {static_cast<mve_pred16_t>(bits)}; }
+  ETCH_INLINE friend M operator&&(M a, M b) { return of(a.bits & b.bits); }
+  ETCH_INLINE friend M operator||(M a, M b) { return of(a.bits | b.bits); }
+  ETCH_INLINE friend M operator!=(M a, M b) { return of(a.bits ^ b.bits); }
+  ETCH_INLINE friend M operator!(M a) { return of(~a.bits); }
+};
+
+struct helium_floats : vector_tag {
+  using V = helium_floats;
+  using mask = helium_mask;
+  static constexpr int lanes = 4;
+
+  float32x4_t raw;
+
+  helium_floats() = default;
+  ETCH_INLINE helium_floats(float value) : raw(float32x4_t{value, value, value, value}) {}
+  ETCH_INLINE helium_floats(float32x4_t value) : raw(value) {}
+
+  ETCH_INLINE static V load(const float* from) { return vldrwq_f32(from); }
+  ETCH_INLINE static V load(const float* from, int count) {
+    return vldrwq_z_f32(from, first(count));
+  }
+  ETCH_INLINE void store(float* to) const { vstrwq_f32(to, raw); }
+  ETCH_INLINE void store(float* to, int count) const { vstrwq_p_f32(to, raw, first(count)); }
+
+  ETCH_INLINE friend V operator+(V a, V b) { return vaddq_f32(a.raw, b.raw); }
+  ETCH_INLINE friend V operator-(V a, V b) { return vsubq_f32(a.raw, b.raw); }
+  ETCH_INLINE friend V operator*(V a, V b) { return vmulq_f32(a.raw, b.raw); }
+  ETCH_INLINE friend V operator/(V a, V b) { return a.raw / b.raw; }
+  ETCH_INLINE friend V operator-(V a) { return vnegq_f32(a.raw); }
+
+  // Helium's "less" conditions hold for NaN, so only "greater" and "equal" are used.
+  ETCH_INLINE friend mask operator==(V a, V b) { return {vcmpeqq_f32(a.raw, b.raw)}; }
+  ETCH_INLINE friend mask operator!=(V a, V b) { return !(a == b); }
+  ETCH_INLINE friend mask operator>(V a, V b) { return {vcmpgtq_f32(a.raw, b.raw)}; }
+  ETCH_INLINE friend mask operator>=(V a, V b) { return {vcmpgeq_f32(a.raw, b.raw)}; }
+  ETCH_INLINE friend mask operator<(V a, V b) { return b > a; }
+  ETCH_INLINE friend mask operator<=(V a, V b) { return b >= a; }
+
+  ETCH_INLINE static V fma(V a, V b, V c) { return vfmaq_f32(c.raw, a.raw, b.raw); }
+  ETCH_INLINE static V select(mask which, V yes, V no) {
+    return vpselq_f32(yes.raw, no.raw, which.bits);
+  }
+  ETCH_INLINE static V abs(V a) { return vabsq_f32(a.raw); }
+  ETCH_INLINE static V sqrt(V a) {
+    return float32x4_t{simd::sqrt(a.raw[0]), simd::sqrt(a.raw[1]), simd::sqrt(a.raw[2]),
+                       simd::sqrt(a.raw[3])};
+  }
+  ETCH_INLINE static V copysign(V magnitude, V sign) {
+    return from_bits(vsliq_n_u32(bits(magnitude), vshrq_n_u32(bits(sign), 31), 31));
+  }
+  ETCH_INLINE static V nearest(V a) { return vrndnq_f32(a.raw); }
+
+  // vmaxnm and vminnm would drop a NaN in `value`.
+  ETCH_INLINE static V at_least(V value, V limit) { return select(limit > value, limit, value); }
+  ETCH_INLINE static V at_most(V value, V limit) { return select(value > limit, limit, value); }
+
+  ETCH_INLINE static V low_bits_to_exponent(V a) { return from_bits(vshlq_n_u32(bits(a), 23)); }
+  ETCH_INLINE static V exponent_field(V a) { return vcvtq_f32_u32(vshrq_n_u32(bits(a), 23)); }
+  ETCH_INLINE static V significand(V a) {
+    return from_bits(vsliq_n_u32(bits(a), vdupq_n_u32(127), 23));
+  }
+
+  template <class Combine>
+  ETCH_INLINE static float fold(V value, Combine combine) {
+    const float32x4_t lane = value.raw;
+    return combine(combine(float{lane[0]}, float{lane[2]}),
+                   combine(float{lane[1]}, float{lane[3]}));
+  }
+
+ private:
+  ETCH_INLINE static uint32x4_t bits(V a) { return vreinterpretq_u32_f32(a.raw); }
+  ETCH_INLINE static V from_bits(uint32x4_t a) { return vreinterpretq_f32_u32(a); }
+  ETCH_INLINE static mve_pred16_t first(int count) {
+    return vctp32q(static_cast<std::uint32_t>(count));
+  }
+};
+
+}  // namespace etch::simd
+#endif
+#endif  // ETCH_SIMD_HELIUM_FLOATS_HPP
+
+namespace etch::simd {
+
+struct helium_words {
+  using W = helium_words;
+  static constexpr int lanes = 4;
+  static constexpr int loaded_bytes = lanes;
+
+  int32x4_t raw;
+
+  ETCH_INLINE static W splat(std::int32_t value) { return {vdupq_n_s32(value)}; }
+  ETCH_INLINE static W load(const std::int32_t* words) { return {vldrwq_s32(words)}; }
+  ETCH_INLINE static W widen(const std::int8_t* bytes) { return {vldrbq_s32(bytes)}; }
+  ETCH_INLINE void store(std::int32_t* to) const { vstrwq_s32(to, raw); }
+
+  // Each saturating narrowing leaves its results in the low part of their lanes. The other bytes
+  // are never stored.
+  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
+    int32x4_t bytes = raw;
+    asm("vqmovnb.s32 %q0, %q0\n\tvqmovnb.s16 %q0, %q0" : "+w"(bytes));
+    if (count == lanes) return vstrbq_s32(to, bytes);
+    vstrbq_p_s32(to, bytes, vctp32q(static_cast<std::uint32_t>(count)));
+  }
+
+  ETCH_INLINE friend W operator+(W a, W b) { return {vaddq_s32(a.raw, b.raw)}; }
+  ETCH_INLINE friend W operator*(W a, W b) { return {vmulq_s32(a.raw, b.raw)}; }
+  ETCH_INLINE static W max(W a, W b) { return {vmaxq_s32(a.raw, b.raw)}; }
+  ETCH_INLINE static W min(W a, W b) { return {vminq_s32(a.raw, b.raw)}; }
+  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
+    return {vaddq_n_s32(vrmulhq_s32(sums.raw, multipliers.raw), zero)};
+  }
+};
+
+struct helium_integers : portable_integers {
+  static constexpr packing preferred = packing::helium;
+
+  using words = helium_words;
+  using long_words = words;
+
+  using factor = words;
+  ETCH_INLINE static factor factor_at(const std::int8_t* weights) { return words::widen(weights); }
+  ETCH_INLINE static words multiply_add(words sums, const std::int8_t* inputs, factor weights) {
+    return sums + words::widen(inputs) * weights;
+  }
+
+  static constexpr index_t chunk = 16;
+  ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
+    vstrbq_s8(to, vldrbq_s8(from));
+  }
+
+  static constexpr bool multiplies(packing order) { return order == packing::helium; }
+
+  // One row by four filters, summed across the lanes into general registers: 9 instructions for 64
+  // products.
+  template <class Product>
+  ETCH_NOINLINE static void multiply(const Product& job) {
+    constexpr index_t depth = Product::padded_depth;
+    for (index_t column = 0; column < Product::filters; column += words::lanes) {
+      const words bias = job.template bias<words>(column);
+      const auto write = job.template writer<words>(column);
+      const std::int8_t* const panel = job.weights + column * depth;
+      const std::int8_t* patch = job.patches;
+      for (index_t row = 0, rows = job.rows(); row < rows; ++row, patch += Product::patch_stride) {
+        write(row, bias + dot_products<depth>(patch, panel));
+      }
+    }
+  }
+
+ private:
+  // In assembly, because compilers otherwise hoist the weights' loads and then spill them.
+  template <index_t Depth>
+  ETCH_INLINE static words dot_products(const std::int8_t* patch, const std::int8_t* panel) {
+    constexpr index_t later_steps = Depth / 16 - 1;
+    constexpr index_t body = 8;
+    std::int32_t a, b, c, d;  // NOLINT(readability-isolate-declaration)
+    int8x16_t inputs;
+    int8x16_t weights;
+    // NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#define ETCH_DOT(instruction, sum) \
+  "vldrb.8 %q[w], [%[panel]], #16\n\t" instruction " %[" #sum "], %q[x], %q[w]\n\t"
+#define ETCH_STEP(instruction, sums)                                                          \
+  asm volatile("vldrb.8 %q[x], [%[patch]], #16\n\t" ETCH_DOT(instruction, a)                  \
+                   ETCH_DOT(instruction, b) ETCH_DOT(instruction, c) ETCH_DOT(instruction, d) \
+               : [a] sums(a), [b] sums(b), [c] sums(c), [d] sums(d), [x] "=&w"(inputs),       \
+                 [w] "=&w"(weights), [patch] "+r"(patch), [panel] "+r"(panel)                 \
+               :                                                                              \
+               : "memory")
+    ETCH_STEP("vmlav.s8", "=&Te");
+    for (index_t trip = 0; trip < later_steps / body; ++trip) {
+      ETCH_UNROLL
+      for (index_t step = 0; step < body; ++step) ETCH_STEP("vmlava.s8", "+Te");
+    }
+    ETCH_UNROLL
+    for (index_t step = 0; step < later_steps % body; ++step) ETCH_STEP("vmlava.s8", "+Te");
+#undef ETCH_STEP
+#undef ETCH_DOT
+    // NOLINTEND(cppcoreguidelines-macro-usage)
+    int32x4_t sums;
+    asm("vmov %q0[2], %q0[0], %1, %3\n\tvmov %q0[3], %q0[1], %2, %4"
+        : "=w"(sums)
+        : "r"(a), "r"(b), "r"(c), "r"(d));
+    return {sums};
+  }
+};
+
+struct helium : portable {
+  static constexpr const char* name = "helium";
+  using integers = helium_integers;
+
+#if __ARM_FEATURE_MVE & 2
+  using floats = helium_floats;
+  // A product takes its input from a general register, so six of the eight vectors hold sums.
+  static constexpr int tile_rows = 3;
+  static constexpr int tile_vectors = 2;
+#endif
+};
+
+}  // namespace etch::simd
+
+#else
+
+namespace etch::simd {
+struct helium : portable {};
+}  // namespace etch::simd
+
+#endif
+#endif  // ETCH_SIMD_HELIUM_HPP
+
+#ifndef ETCH_SIMD_HVX_HPP
+#define ETCH_SIMD_HVX_HPP
+// Hexagon's HVX with 128-byte vectors, from V62. It serves int8; floats stay on the scalar core.
+
+#if defined(__HVX__) && __HVX_LENGTH__ == 128 && __HVX_ARCH__ >= 62
+#define ETCH_HAS_HVX 1  // NOLINT(cppcoreguidelines-macro-usage)
+
+#include <hexagon_types.h>
+#include <hvx_hexagon_protos.h>
+
+namespace etch::simd {
+
+namespace hexagon {
+
+using vector = HVX_Vector;
+using pair = HVX_VectorPair;
+inline constexpr int vector_bytes = 128;
+
+// Clang turns a run of unaligned accesses into aligned ones, the last of which may lie wholly past
+// the buffer. Hiding the address keeps it from seeing the run.
+ETCH_INLINE vector load(const void* from) {
+  asm("" : "+r"(from));
+  return *static_cast<const HVX_UVector*>(from);
+}
+ETCH_INLINE void store(void* to, vector value) {
+  asm("" : "+r"(to));
+  *static_cast<HVX_UVector*>(to) = value;
+}
+ETCH_INLINE vector low(pair both) { return Q6_V_lo_W(both); }
+ETCH_INLINE vector high(pair both) { return Q6_V_hi_W(both); }
+
+// Masked stores are aligned, so the bytes are rotated into place and may take two.
+ETCH_INLINE void store_first(std::int8_t* to, vector value, int count) {
+  if (count == vector_bytes) return store(to, value);
+  const auto address = bit_cast<std::uintptr_t>(to);
+  const auto offset = static_cast<int>(address % vector_bytes);
+  auto* const line = bit_cast<vector*>(address - address % vector_bytes);
+  const vector rotated = Q6_V_vlalign_VVR(value, value, offset);
+  const HVX_VectorPred before = Q6_Q_vsetq_R(offset);
+  const HVX_VectorPred within = Q6_Q_vsetq2_R(offset + count);
+  if (offset + count <= vector_bytes) {
+    Q6_vmem_QRIV(Q6_Q_and_QQn(within, before), line, rotated);
+  } else {
+    Q6_vmem_QnRIV(before, line, rotated);
+    Q6_vmem_QRIV(within, line + 1, rotated);
+  }
+}
+
+}  // namespace hexagon
+
+// 64 lanes for each of Pairs. Widening instructions deal lanes out and narrowing ones shuffle them
+// back, so each pair is held as its even lanes and then its odd lanes.
+template <int Pairs>
+struct hvx_words {
+  using W = hvx_words;
+  using vector = hexagon::vector;
+  static constexpr int lanes = 64 * Pairs;
+
+  vector part[2 * Pairs];
+
+  template <class Each>
+  ETCH_INLINE static W from(Each each) {
+    W result;
+    ETCH_UNROLL
+    for (int at = 0; at < 2 * Pairs; ++at) result.part[at] = each(at);
+    return result;
+  }
+  template <class Each>
+  ETCH_INLINE static W from_pairs(Each each) {
+    return from([&](int at) ETCH_LAMBDA {
+      return at % 2 == 0 ? hexagon::low(each(at / 2)) : hexagon::high(each(at / 2));
+    });
+  }
+
+  ETCH_INLINE static W splat(std::int32_t value) {
+    return from([&](int /*at*/) ETCH_LAMBDA { return Q6_V_vsplat_R(value); });
+  }
+  ETCH_INLINE static W load(const std::int32_t* words) {
+    return from_pairs([&](int at) ETCH_LAMBDA {
+      return Q6_W_vdeal_VVR(hexagon::load(words + 64 * at + 32), hexagon::load(words + 64 * at),
+                            -4);
+    });
+  }
+  ETCH_INLINE void store(std::int32_t* to) const {
+    ETCH_UNROLL
+    for (int at = 0; at < Pairs; ++at) {
+      const hexagon::pair ordered = Q6_W_vshuff_VVR(part[2 * at + 1], part[2 * at], -4);
+      hexagon::store(to + 64 * at, hexagon::low(ordered));
+      hexagon::store(to + 64 * at + 32, hexagon::high(ordered));
+    }
+  }
+
+  // A load takes a whole vector, even where the lanes need half of one.
+  static constexpr int loaded_bytes = hexagon::vector_bytes;
+  ETCH_INLINE static W widen(const std::int8_t* bytes) {
+    const hexagon::pair halves = Q6_Wh_vunpack_Vb(hexagon::load(bytes));
+    return from_pairs([&](int at) ETCH_LAMBDA {
+      return Q6_Ww_vsxt_Vh(at == 0 ? hexagon::low(halves) : hexagon::high(halves));
+    });
+  }
+  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
+    const vector first = Q6_Vh_vsat_VwVw(part[1], part[0]);
+    const vector last = Q6_Vh_vsat_VwVw(part[2 * Pairs - 1], part[2 * Pairs - 2]);
+    hexagon::store_first(to, Q6_Vb_vpack_VhVh_sat(last, first), count);
+  }
+
+  ETCH_INLINE friend W operator+(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return Q6_Vw_vadd_VwVw(a.part[at], b.part[at]); });
+  }
+  ETCH_INLINE friend W operator*(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA {
+      return Q6_Vw_vmpyieacc_VwVwVuh(Q6_Vw_vmpyieo_VhVh(a.part[at], b.part[at]), a.part[at],
+                                     b.part[at]);
+    });
+  }
+  ETCH_INLINE static W max(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return Q6_Vw_vmax_VwVw(a.part[at], b.part[at]); });
+  }
+  ETCH_INLINE static W min(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return Q6_Vw_vmin_VwVw(a.part[at], b.part[at]); });
+  }
+
+  // The product is truncated to halves; averaging it with twice the zero point rounds it.
+  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
+    return from([&](int at) ETCH_LAMBDA {
+      const vector low = Q6_Vw_vmpye_VwVuh(sums.part[at], multipliers.part[at]);
+      const vector halves =
+          Q6_Vw_vmpyoacc_VwVwVh_s1_sat_shift(low, sums.part[at], multipliers.part[at]);
+      return Q6_Vw_vavg_VwVw_rnd(halves, Q6_V_vsplat_R(2 * zero));
+    });
+  }
+};
+
+struct hvx_integers : portable_integers {
+  static constexpr packing preferred = packing::hvx;
+
+  using words = hvx_words<1>;
+  using long_words = hvx_words<2>;
+
+  using factor = hexagon::vector;
+  ETCH_INLINE static factor factor_at(const std::int8_t* bytes) {
+    return hexagon::low(Q6_Wh_vunpack_Vb(hexagon::load(bytes)));
+  }
+  ETCH_INLINE static words multiply_add(words sums, const std::int8_t* inputs, factor weights) {
+    const hexagon::pair total = Q6_Ww_vmpyacc_WwVhVh(Q6_W_vcombine_VV(sums.part[1], sums.part[0]),
+                                                     factor_at(inputs), weights);
+    return {{hexagon::low(total), hexagon::high(total)}};
+  }
+
+  static constexpr index_t chunk = hexagon::vector_bytes;
+  ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
+    hexagon::store(to, hexagon::load(from));
+  }
+
+  static constexpr bool multiplies(packing order) { return order == packing::hvx; }
+
+  // Up to eight rows by 64 filters. `vrmpy` sums four depths for each of 32 filters.
+  template <class Product>
+  ETCH_NOINLINE static void multiply(const Product& job) {
+    constexpr index_t rows = Product::max_rows;
+    constexpr int halves = Product::filters > 32 ? 2 : 1;
+    // A single row may be the caller's own tensor, at any address.
+    const std::int8_t* const patches =
+        rows == 1 ? job.patches
+                  : static_cast<const std::int8_t*>(__builtin_assume_aligned(job.patches, 4));
+    const std::int8_t* weights = job.weights;
+    for (index_t column = 0; column < Product::filters; column += words::lanes) {
+      hexagon::vector sums[rows][2] = {};
+      for (index_t k = 0; k < Product::padded_depth; k += 4, weights += 4 * words::lanes) {
+        ETCH_UNROLL
+        for (index_t row = 0; row < rows; ++row) {
+          std::int32_t four = 0;
+          __builtin_memcpy(&four, patches + row * Product::patch_stride + k, sizeof four);
+          ETCH_UNROLL
+          for (int half = 0; half < halves; ++half) {
+            sums[row][half] = Q6_Vw_vrmpyacc_VwVbVb(sums[row][half], Q6_V_vsplat_R(four),
+                                                    hexagon::load(weights + half * chunk));
+          }
+        }
+      }
+      const words bias = job.template bias<words>(column);
+      const auto write = job.template writer<words>(column);
+      ETCH_UNROLL
+      for (index_t row = 0; row < rows; ++row) {
+        const hexagon::pair dealt = Q6_W_vdeal_VVR(sums[row][1], sums[row][0], -4);
+        write(row, bias + words{{hexagon::low(dealt), hexagon::high(dealt)}});
+      }
+    }
+  }
+};
+
+struct hvx : portable {
+  static constexpr const char* name = "hvx";
+  using integers = hvx_integers;
+};
+
+}  // namespace etch::simd
+
+#else
+
+namespace etch::simd {
+struct hvx : portable {};
+}  // namespace etch::simd
+
+#endif
+#endif  // ETCH_SIMD_HVX_HPP
+
+#ifndef ETCH_SIMD_XSIMD_HPP
+#define ETCH_SIMD_XSIMD_HPP
+// SSE, AVX, AVX-512 and NEON through xsimd, at the widest width that the compiler flags allow.
+
+// 32-bit NEON is left out: it has no exact division and flushes denormals.
+#if !defined(ETCH_NO_XSIMD) && (defined(__SSE2__) || defined(__aarch64__)) && \
+    __has_include(<xsimd/xsimd.hpp>)
+#define ETCH_HAS_XSIMD 1  // NOLINT(cppcoreguidelines-macro-usage)
+
+#include <xsimd/xsimd.hpp>
+
+namespace etch::simd {
+
+template <class Arch>
+struct xsimd_floats;
+
+template <std::size_t Lanes>
+struct xsimd_half {
+  using narrower = xsimd_floats<typename ::xsimd::make_sized_batch_t<float, Lanes / 2>::arch_type>;
+};
+template <>
+struct xsimd_half<4> {};
+
+template <class Arch>
+struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> {
+  using V = xsimd_floats;
+  using batch = ::xsimd::batch<float, Arch>;
+  using words = ::xsimd::batch<std::int32_t, Arch>;
+  using mask = ::xsimd::batch_bool<float, Arch>;
+  static constexpr int lanes = static_cast<int>(batch::size);
+
+  batch raw;
+
+  xsimd_floats() = default;
+  ETCH_INLINE xsimd_floats(float value) : raw(value) {}
+  ETCH_INLINE xsimd_floats(batch value) : raw(value) {}
+
+  ETCH_INLINE static V load(const float* from) { return batch::load_unaligned(from); }
+  ETCH_INLINE void store(float* to) const { raw.store_unaligned(to); }
+
+  ETCH_INLINE static V load(const float* from, int count) {
+#if defined(__AVX512F__)
+    if constexpr (lanes == 16) return batch(_mm512_maskz_loadu_ps(first(count), from));
+#endif
+#if defined(__AVX__)
+    if constexpr (lanes == 8) {
+      const auto wanted = words(0, 1, 2, 3, 4, 5, 6, 7) < words(count);
+      return batch(_mm256_maskload_ps(from, wanted));
+    }
+#endif
+    if constexpr (lanes == 4) {
+      return batch(from[0], count > 1 ? from[1] : 0.0F, count > 2 ? from[2] : 0.0F,
+                   count > 3 ? from[3] : 0.0F);
+    }
+  }
+
+  // In pieces of 4, 2 and 1, because AVX's masked store is microcoded on AMD cores.
+  ETCH_INLINE void store(float* to, int count) const {
+#if defined(__AVX512F__)
+    if constexpr (lanes == 16) return _mm512_mask_storeu_ps(to, first(count), raw);
+#endif
+    if (count == lanes) return store(to);
+    float values[lanes];
+    store(values);
+    const float* from = values;
+    ETCH_UNROLL
+    for (int piece = lanes / 2; piece > 0; piece /= 2) {
+      if ((count & piece) == 0) continue;
+      __builtin_memcpy(to, from, static_cast<unsigned>(piece) * sizeof(float));
+      to += piece;
+      from += piece;
+    }
+  }
+
+  ETCH_INLINE friend V operator+(V a, V b) { return a.raw + b.raw; }
+  ETCH_INLINE friend V operator-(V a, V b) { return a.raw - b.raw; }
+  ETCH_INLINE friend V operator*(V a, V b) { return a.raw * b.raw; }
+  ETCH_INLINE friend V operator/(V a, V b) { return a.raw / b.raw; }
+  ETCH_INLINE friend V operator-(V a) { return -a.raw; }
+  ETCH_INLINE friend mask operator==(V a, V b) { return a.raw == b.raw; }
+  ETCH_INLINE friend mask operator!=(V a, V b) { return a.raw != b.raw; }
+  ETCH_INLINE friend mask operator<(V a, V b) { return a.raw < b.raw; }
+  ETCH_INLINE friend mask operator<=(V a, V b) { return a.raw <= b.raw; }
+  ETCH_INLINE friend mask operator>(V a, V b) { return a.raw > b.raw; }
+  ETCH_INLINE friend mask operator>=(V a, V b) { return a.raw >= b.raw; }
+
+  ETCH_INLINE static V fma(V a, V b, V c) { return ::xsimd::fma(a.raw, b.raw, c.raw); }
+  ETCH_INLINE static V select(mask which, V yes, V no) {
+    return ::xsimd::select(which, yes.raw, no.raw);
+  }
+  ETCH_INLINE static bool any(mask holds) { return ::xsimd::any(holds); }
+  ETCH_INLINE static V abs(V a) { return ::xsimd::abs(a.raw); }
+  ETCH_INLINE static V sqrt(V a) { return ::xsimd::sqrt(a.raw); }
+  ETCH_INLINE static V copysign(V magnitude, V sign) {
+    return ::xsimd::abs(magnitude.raw) | (sign.raw & batch(-0.0F));
+  }
+  ETCH_INLINE static V nearest(V a) { return copysign(::xsimd::nearbyint(a.raw), a); }
+
+  // xsimd's own min and max leave NaN unspecified. These compile to the same one instruction.
+  ETCH_INLINE static V at_least(V value, V limit) {
+    return batch(limit.raw.data > value.raw.data ? limit.raw.data : value.raw.data);
+  }
+  ETCH_INLINE static V at_most(V value, V limit) {
+    return batch(limit.raw.data < value.raw.data ? limit.raw.data : value.raw.data);
+  }
+
+  ETCH_INLINE static V low_bits_to_exponent(V a) { return from_bits(bits(a) << 23); }
+  ETCH_INLINE static V exponent_field(V a) { return ::xsimd::to_float(bits(a) >> 23); }
+  ETCH_INLINE static V significand(V a) { return (a.raw & from_bits(words(0x7FFFFF))) | batch(1); }
+
+  static constexpr bool can_shuffle = true;
+  template <int... Source>
+  ETCH_INLINE static V shuffle(V a, V b) {
+    return batch(__builtin_shufflevector(a.raw.data, b.raw.data, Source...));
+  }
+
+  template <class Combine>
+  ETCH_INLINE static float fold(V value, Combine combine) {
+    return fold_halves<lanes / 2>(value, combine).raw.get(0);
+  }
+
+ private:
+  ETCH_INLINE static words bits(V a) { return ::xsimd::bitwise_cast<std::int32_t>(a.raw); }
+  ETCH_INLINE static batch from_bits(words a) { return ::xsimd::bitwise_cast<float>(a); }
+  ETCH_INLINE static std::uint16_t first(int count) {
+    return static_cast<std::uint16_t>((1U << static_cast<unsigned>(count)) - 1);
+  }
+
+  template <int Distance, int... Lane>
+  ETCH_INLINE static V swapped(V value, std::integer_sequence<int, Lane...> /*lanes*/) {
+    return shuffle<(Lane ^ Distance)...>(value, value);
+  }
+
+  template <int Distance, class Combine>
+  ETCH_INLINE static V fold_halves(V value, Combine combine) {
+    if constexpr (Distance == 0) {
+      return value;
+    } else {
+      const V other = swapped<Distance>(value, std::make_integer_sequence<int, lanes>{});
+      return fold_halves<Distance / 2>(combine(value, other), combine);
+    }
+  }
+};
+
+template <class Arch = ::xsimd::default_arch>
+struct xsimd_backend : portable {
+  static constexpr const char* name = Arch::name();
+
+  using floats = xsimd_floats<Arch>;
+
+  // Six rows keep their pointers in general registers. The vectors fill what 16 or 32 vector
+  // registers have left beside one row of weights and one broadcast input.
+#if defined(__AVX512F__) || defined(__aarch64__)
+  static constexpr int tile_vectors = 4;
+#else
+  static constexpr int tile_vectors = 2;
+#endif
+  static constexpr int tile_rows = 6;
+};
+
+}  // namespace etch::simd
+#endif
+#endif  // ETCH_SIMD_XSIMD_HPP
+
+namespace etch::simd {
+
+#if defined(ETCH_HAS_DESKTOP_INTEGERS) && defined(ETCH_HAS_XSIMD)
+using native = desktop<xsimd_backend<>>;
+#elif defined(ETCH_HAS_DESKTOP_INTEGERS)
+using native = desktop<portable>;
+#elif defined(ETCH_HAS_XSIMD)
+using native = xsimd_backend<>;
+#elif defined(ETCH_HAS_HELIUM)
+using native = helium;
+#elif defined(ETCH_HAS_ARM_DSP)
+using native = arm_dsp;
+#elif defined(ETCH_HAS_HVX)
+using native = hvx;
+#else
+using native = portable;
+#endif
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_NATIVE_HPP
+
+namespace etch {
+
+namespace detail {
+
+template <class Destination, class Source>
+constexpr void cannot_assign_shape() {
+  static_assert(sizeof(Source) == 0,
+                "etch: the expression's shape (second) does not fit the destination's (first)");
+}
+template <class Destination>
+constexpr void cannot_write_to() {
+  static_assert(sizeof(Destination) == 0,
+                "etch: the destination is const, a broadcast, or a reshape that needs a copy");
+}
+template <index_t Needed, index_t Available>
+constexpr void scratch_too_small() {
+  static_assert(Needed <= Available,
+                "etch: the expression needs more scratch (first number, in bytes) than there is; "
+                "assign its parts to tensors, pass etch::scratch to etch::assign, or raise "
+                "ETCH_STACK_SCRATCH_BYTES");
+}
+
+// An expression of higher rank may be assigned when it differs only by axes of 1, as the result of
+// a reduction does. These are the destination's axes, spread out to that rank.
+constexpr dims spread_out(const dims& destination, const dims& source) {
+  dims axes = source;
+  int next = destination.rank - 1;
+  int spare = source.rank - destination.rank;
+  for (int axis = source.rank - 1; axis >= 0; --axis) {
+    const bool added = spare > 0 && source[axis] == 1 && (next < 0 || destination[next] != 1);
+    spare -= added ? 1 : 0;
+    axes[axis] = added ? -1 : next--;
+  }
+  return spare > 0 ? dims{} : axes;
+}
+
+template <class Destination, class Source>
+inline constexpr dims spread_axes = spread_out(Destination::extents, Source::extents);
+
+template <class Destination, class Source>
+constexpr bool shapes_assign() {
+  if constexpr (Source::rank <= Destination::rank) {
+    return rules::stretches_to(Source::extents, Destination::extents);
+  } else if constexpr (spread_axes<Destination, Source>.rank == 0) {
+    return false;
+  } else {
+    using spread = rearrange_map<Destination, shape_from<spread_axes<Destination, Source>>>;
+    return rules::stretches_to(Source::extents, spread::declared) &&
+           rules::unit_axes(Source::extents) == rules::unit_axes(spread::declared);
+  }
+}
+
+template <class Destination, class Source>
+constexpr bool can_assign() {
+  using target = node_of<Destination&>;
+  using from = shape_of<described<Source>>;
+  if constexpr (!keeps_dtype_rules<fn::on_anything, dtype_of<target>, Destination, Source>()) {
+    return false;
+  } else if constexpr (!target::writable) {
+    cannot_write_to<shape_of<target>>();
+    return false;
+  } else if constexpr (!shapes_assign<shape_of<target>, from>()) {
+    cannot_assign_shape<shape_of<target>, from>();
+    return false;
+  } else {
+    return true;
+  }
+}
+
+template <class Node>
+inline constexpr bool is_reshaped_copy = false;
+template <class Source, class Order, class To>
+inline constexpr bool
+    is_reshaped_copy<remapped<computed<copy_operator<Source, Order>, Source>, reshape_map<To>>> =
+        true;
+
+// Calls `then(destination, source)` with both in the form that `evaluate` takes.
+template <class Destination, class Source, class Then>
+ETCH_INLINE void align(const Destination& destination, const Source& source, const Then& then) {
+  if constexpr (Source::shape_type::rank > Destination::shape_type::rank) {
+    align(rearranged<spread_axes<shape_of<Destination>, shape_of<Source>>>(destination), source,
+          then);
+  } else if constexpr (is_reshaped_copy<Source>) {
+    // Reshaping the destination instead saves the copy.
+    const auto& original = get<0>(source.source.operands);
+    using from = shape_of<decltype(original)>;
+    if constexpr (fills<Destination, Source> && reshapes_as_view<Destination, from>) {
+      then(reshaped<from>(destination, extents_of(original)), original);
+    } else {
+      then(destination, source);
+    }
+  } else {
+    then(destination, source);
+  }
+}
+
+// For each axis of a source, the destination's axis whose size it has to have, or -1.
+constexpr dims matched_axes(const dims& destination, dims source, const dims& spread) {
+  for (int axis = 0; axis < source.rank; ++axis) {
+    const index_t own =
+        source.rank > destination.rank ? spread[axis] : axis + destination.rank - source.rank;
+    source[axis] = source[axis] == 1 ? -1 : own;
+  }
+  return source;
+}
+
+template <class Destination, class Source>
+inline constexpr dims matching_axes =
+    matched_axes(Destination::extents, Source::extents, spread_axes<Destination, Source>);
+
+// `current` with the sizes that a source of `actual` extents asks for.
+ETCH_NOINLINE inline dims adopted(dims current, const dims& actual, const dims& matching) {
+  for (int axis = 0; axis < actual.rank; ++axis) {
+    if (matching[axis] >= 0) current[matching[axis]] = actual[axis];
+  }
+  return current;
+}
+
+ETCH_NOINLINE inline bool sizes_match(const dims& current, const dims& actual,
+                                      const dims& matching) {
+  return adopted(current, actual, matching) == current;
+}
+
+// Out of line, so that the stack is spent only by assignments that need it, and only meanwhile.
+template <index_t Bytes, class Body>
+ETCH_NOINLINE auto with_stack_scratch(Body body) {
+  alignas(scratch_alignment) unsigned char memory[static_cast<std::size_t>(Bytes)];
+  context<simd::native> state{memory, Bytes};
+  return body(state);
+}
+
+template <index_t Bytes, class Body>
+ETCH_INLINE auto with_scratch(Body body) {
+  if constexpr (Bytes > stack_scratch_limit) {
+    scratch_too_small<Bytes, stack_scratch_limit>();
+  }
+  if constexpr (Bytes == 0 || Bytes > stack_scratch_limit) {
+    context<simd::native> state;
+    return body(state);
+  } else {
+    // Convolutions work in larger, faster pieces when there is room to spare.
+    return with_stack_scratch<max_of(Bytes, min_of(Bytes * 4, stack_scratch_limit / 16))>(body);
+  }
+}
+
+// A temporary that is laid out as the destination is lets both ways share their kernels.
+template <class Destination, class Source, bool Fills = fills<Destination, Source>>
+struct temporary_for {
+  using type = basic_view<dtype_of<Source>, shape_of<Source>, row_major_order>;
+};
+template <class Destination, class Source>
+struct temporary_for<Destination, Source, true> {
+  using type = basic_view<dtype_of<Source>, shape_of<Destination>, order_in_memory<Destination>>;
+};
+template <class T, class Shape, class Order, class Source>
+struct temporary_for<stored<basic_view<T, Shape, Order>>, Source, true> {
+  using type = basic_view<T, Shape, Order>;
+};
+
+template <class Destination, class Source>
+ETCH_NOINLINE void assign_through_temporary([[maybe_unused]] const Destination destination,
+                                            [[maybe_unused]] const Source source) {
+  using storage = typename temporary_for<Destination, Source>::type;
+  using T = dtype_of<storage>;
+  constexpr index_t capacity = shape_of<storage>::capacity;
+  constexpr index_t bytes =
+      scratch_for<T>(capacity) + scratch_to_evaluate<stored<storage>, Source>(1);
+  if constexpr (bytes > stack_scratch_limit) {
+    fault(status::no_temporary);
+  } else if constexpr (capacity > 0) {
+    alignas(scratch_alignment) unsigned char memory[static_cast<std::size_t>(bytes)];
+    context<simd::native> state{memory, bytes};
+    storage elements(state.take<T>(capacity));
+    if constexpr (!shape_of<storage>::is_static) {
+      elements.set_extents(fills<Destination, Source> ? extents_of(destination)
+                                                      : extents_of(source));
+    }
+    const stored<storage> temporary(elements);
+    evaluate(state, temporary, source);
+    evaluate(state, destination, temporary);
+  }
+}
+
+// Hand-written assignment, once the sizes are known to agree.
+template <bool MayAlias>
+struct assignment_on_stack {
+  template <class Destination, class Source>
+  ETCH_INLINE void operator()(const Destination& destination, const Source& source) const {
+    constexpr index_t bytes = scratch_to_evaluate<Destination, Source>(1);
+    bool done = false;
+    if constexpr (bytes == 0) {
+      context<simd::native> state;
+      done = evaluate<MayAlias>(state, destination, source);
+    } else {
+      done = with_scratch<bytes>([&](context<simd::native>& state) ETCH_LAMBDA {
+        return evaluate<MayAlias>(state, destination, source);
+      });
+    }
+    if constexpr (MayAlias && bytes <= stack_scratch_limit &&
+                  !buffers_itself<Destination, Source>) {
+      if (!done) assign_through_temporary(destination, source);
+    }
+    static_cast<void>(done);
+  }
+};
+
+template <class Backend, index_t Bytes>
+struct planned_assignment {
+  const scratch<Bytes>& space;
+
+  template <class Destination, class Source>
+  ETCH_INLINE void operator()(const Destination& destination, const Source& source) const {
+    constexpr index_t needed = scratch_to_evaluate<Destination, Source>(Backend::workers);
+    if constexpr (needed > Bytes) scratch_too_small<needed, Bytes>();
+    context<Backend> state{static_cast<unsigned char*>(space.memory), Bytes, space.workers};
+    evaluate(state, destination, source);
+  }
+};
+
+template <class Node>
+ETCH_INLINE void check_or_fault([[maybe_unused]] const Node& node) {
+  // A static slice can still have a run-time start, so every node is checked.
+  const status outcome = node.check();
+  if (outcome != status::ok) fault(outcome);
+}
+
+template <class Destination>
+inline constexpr bool resizes = false;
+template <class T, index_t... Extents>
+inline constexpr bool resizes<tensor<T, Extents...>> = !shape<Extents...>::is_static;
+
+template <bool MayAlias, class Destination, class Source>
+ETCH_INLINE void checked_assign(Destination& destination, const Source& source) {
+  if constexpr (can_assign<Destination, Source>()) {
+    const auto values = typed_node<dtype_of<Destination>>(source);
+    using to = shape_of<Destination>;
+    using from = shape_of<decltype(values)>;
+    check_or_fault(values);
+    if constexpr (!to::is_static || !from::is_static) {
+      if constexpr (resizes<Destination>) {
+        // `values` has already taken the old extents, in case it reads the destination.
+        destination.set_extents(
+            adopted(destination.extents(), extents_of(values), matching_axes<to, from>));
+      } else if (!sizes_match(extents_of(destination), extents_of(values),
+                              matching_axes<to, from>)) {
+        fault(status::size_mismatch);
+      }
+    }
+    const auto target = as_node(destination);
+    check_or_fault(target);
+    align(target, values, assignment_on_stack<MayAlias>{});
+  }
+}
+
+template <class Node>
+decltype(auto) element_at(const Node& node, const dims& indices) {
+  using T = dtype_of<Node>;
+  check_or_fault(node);
+  const auto find = [&](auto& state, auto&& use) {
+    binding<shape_of<Node>, Node> bound;
+    bound.bind(state, node);
+    auto at = bound.start();
+    for (int index = 0; index < Node::program::slots; ++index) {
+      const slot_layout& declared = Node::layouts[static_cast<std::size_t>(index)];
+      const index_t bytes = declared.element_bytes;
+      dims strides = declared.strides;
+      if constexpr (Node::dynamic) strides = bound.bound[index].strides;
+      for (int axis = 0; axis < indices.rank; ++axis) {
+        at.of[index] += indices[axis] * strides[axis] * bytes;
+      }
+    }
+    return use(at);
+  };
+  if constexpr (Node::writable) {
+    context<simd::native> state;
+    return *find(state,
+                 [](const auto& at) { return static_cast<T*>(static_cast<void*>(at.of[0])); });
+  } else {
+    return with_scratch<Node::scratch(1)>([&](auto& state) {
+      return find(state, [](const auto& at) {
+        return cursor<typename Node::program, 0, all_broadcast<Node::program::slots>>(at.of,
+                                                                                      nullptr)
+            .at(0, no_accumulator{});
+      });
+    });
+  }
+}
+
+}  // namespace detail
+
+// The back end that `=` uses, such as "portable" or "fma3+avx2".
+inline constexpr const char* backend_name = simd::native::name;
+
+// The expression's value, in a tensor of its own.
+template <class Source, detail::if_operands<Source> = 0>
+ETCH_INLINE tensor_for<Source> eval(const Source& source) {
+  return tensor_for<Source>(source);
+}
+
+// The one element of an expression that has only one.
+template <class Source, detail::if_operands<Source> = 0>
+ETCH_INLINE dtype_of<Source> item(const Source& source) {
+  return tensor<dtype_of<Source>>(source)();
+}
+
+// The scratch that `assign` needs.
+template <class Destination, class Source, class Backend = simd::native>
+inline constexpr index_t scratch_bytes =
+    detail::scratch_to_evaluate<detail::node_of<Destination&>, detail::node_of<const Source&>>(
+        Backend::workers);
+
+// Assignment without checks. The sizes must agree, and the destination may overlap an operand only
+// where each element is read at the very position at which it is written.
+template <class Backend = simd::native, class Destination, class Source, index_t Bytes = 0>
+ETCH_INLINE void assign(Destination&& destination, const Source& source,
+                        const scratch<Bytes>& space = {}) {
+  if constexpr (detail::can_assign<std::remove_reference_t<Destination>, Source>()) {
+    detail::align(detail::as_node(destination), detail::typed_node<dtype_of<Destination>>(source),
+                  detail::planned_assignment<Backend, Bytes>{space});
+  }
+}
+
+}  // namespace etch
+#endif  // ETCH_EXPR_ASSIGN_HPP
+
+#ifndef ETCH_EXPR_OPERATORS_HPP
+#define ETCH_EXPR_OPERATORS_HPP
+// The element-wise operators and functions, by the names that users write.
+
+#ifndef ETCH_EXPR_ACTIVATION_HPP
+#define ETCH_EXPR_ACTIVATION_HPP
+// Activation functions, as ONNX defines them.
+
+#ifndef ETCH_EXPR_ARITHMETIC_HPP
+#define ETCH_EXPR_ARITHMETIC_HPP
+// Arithmetic under ONNX's dtype rules. No operand causes undefined behaviour: integers wrap, and
+// the cases that C++ leaves open have the results given here.
+
+#ifndef ETCH_SIMD_POWER_HPP
+#define ETCH_SIMD_POWER_HPP
+// pow and fmod, in the manner of math.hpp. Both need more than a float's precision on the way, and
+// get it by splitting factors into halves whose products are exact, fused or not.
+
+#ifndef ETCH_SIMD_MATH_HPP
+#define ETCH_SIMD_MATH_HPP
+// Elementary functions of floats, written once for scalars and vectors, without libm and without
+// branches. The coefficients are weighted minimax fits on the intervals named. Doubles use libm.
+
+namespace etch::simd {
+
+inline constexpr float infinity = std::numeric_limits<float>::infinity();
+inline constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
+
+// Coefficients run from the constant term upward.
+template <class V, class... Rest>
+ETCH_INLINE V polynomial([[maybe_unused]] V x, float first, Rest... rest) {
+  if constexpr (sizeof...(Rest) == 0) {
+    return V(first);
+  } else {
+    return fma(polynomial(x, rest...), x, V(first));
+  }
+}
+
+template <class V>
+ETCH_INLINE V clamp(V x, float low, float high) {
+  return at_most(at_least(x, V(low)), V(high));
+}
+
+// The nearest whole number, for magnitudes below 2^22. It is cheaper than `nearest` on most cores.
+template <class V>
+ETCH_INLINE V rounded(V x) {
+  return settled(settled(x + V(0x1.8p23F)) - V(0x1.8p23F));
+}
+
+namespace detail {
+
+// ln 2 in two parts. The first has few bits, so its product with an exponent is exact.
+inline constexpr float ln2_high = 0x1.62e4p-1F;
+inline constexpr float ln2_low = 0x1.7f7d1cp-20F;
+inline constexpr float log2_e = 1.44269504F;
+
+// Adding this rounds to an integer and leaves it, with the exponent's bias, in the low bits.
+inline constexpr float exponent_shifter = 0x1.8p23F + 127;
+
+// e^(x - n ln 2) - 1, where the difference is within ln 2 / 2 of zero.
+template <class V>
+ETCH_INLINE V reduced_expm1(V x, V n) {
+  const V r = fma(n, V(-ln2_low), settled(fma(n, V(-ln2_high), x)));
+  const V tail =
+      polynomial(r, 0.49999994F, 0.166665211F, 0.041668389F, 0.0083687352F, 0.00138145604F);
+  return fma(tail, r * r, r);
+}
+
+// Two factors reach both the denormals and the last binade.
+template <class V>
+ETCH_INLINE V times_power_of_two(V x, V n) {
+  const V shifter(exponent_shifter);
+  const V half = settled(fma(n, V(0.5F), shifter));
+  return settled(x * low_bits_to_exponent(half)) *
+         low_bits_to_exponent(n - (half - shifter) + shifter);
+}
+
+// e^x 2^Power, without overflow on the way.
+template <int Power, class V>
+ETCH_INLINE V scaled_exp(V x) {
+  x = clamp(x, -104.0F, 90.0F);
+  const V n = rounded(x * V(log2_e));
+  return times_power_of_two(reduced_expm1(x, n) + V(1.0F), Power == 0 ? n : n + V(float{Power}));
+}
+
+// A positive finite number as 2^exponent (1 + fraction), with the fraction in [-0.293, 0.415].
+template <class V>
+struct near_one {
+  V exponent;
+  V fraction;
+};
+
+template <class V>
+ETCH_INLINE near_one<V> around_one(V x) {
+  const auto denormal = x < V(0x1p-126F);
+  const V normal = select(denormal, x * V(0x1p24F), x);
+  const V mantissa = significand(normal);
+  const auto halve = mantissa > V(1.41421356F);
+  return {exponent_field(normal) - select(denormal, V(151.0F), V(127.0F)) +
+              select(halve, V(1.0F), V(0.0F)),
+          select(halve, mantissa * V(0.5F), mantissa) - V(1.0F)};
+}
+
+}  // namespace detail
+
+template <class V>
+ETCH_INLINE V exp(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_exp(x);
+  } else {
+    return detail::scaled_exp<0>(x);
+  }
+}
+
+// exp for callers that go on to add it to something near 1 or above. Results below 1e-38 are 0 and
+// those above 2e38 are infinite, which saves a third of the work.
+template <class V>
+ETCH_INLINE V exp_of_normal_range(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_exp(x);
+  } else {
+    const V shifter(detail::exponent_shifter);
+    x = clamp(x, -88.0F, 89.0F);
+    const V shifted = settled(fma(x, V(detail::log2_e), shifter));
+    return (detail::reduced_expm1(x, shifted - shifter) + V(1.0F)) * low_bits_to_exponent(shifted);
+  }
+}
+
+template <class V>
+ETCH_INLINE V expm1(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_expm1(x);
+  } else {
+    const V small = detail::reduced_expm1(x, V(0.0F));
+    return copysign(select(abs(x) < V(0.3465F), small, exp(x) - V(1.0F)), x);
+  }
+}
+
+template <class V>
+ETCH_INLINE V log(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_log(x);
+  } else {
+    const auto [n, r] = detail::around_one(x);
+    const V tail = polynomial(r, -0.5F, 0.333333313F, -0.250008225F, 0.200012356F, -0.166233018F,
+                              0.14201504F, -0.131604999F, 0.127636611F, -0.0763632283F);
+    const V finite = fma(n, V(detail::ln2_high), fma(tail, r * r, n * V(detail::ln2_low)) + r);
+    const V special = select(x == V(0.0F), V(-infinity), V(not_a_number));
+    return select(x > V(0.0F), select(x < V(infinity), finite, x), special);
+  }
+}
+
+template <class V>
+ETCH_INLINE V log1p(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_log1p(x);
+  } else {
+    // The quotient makes up for what rounding 1 + x lost.
+    const V sum = settled(x + V(1.0F));
+    const V kept = sum - V(1.0F);
+    return select(kept == V(0.0F), x, log(sum) * select(kept == x, V(1.0F), x / kept));
+  }
+}
+
+template <class V>
+ETCH_INLINE V sigmoid(V x) {
+  return V(1.0F) / (V(1.0F) + exp_of_normal_range(-x));
+}
+
+template <class V>
+ETCH_INLINE V tanh(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_tanh(x);
+  } else {
+    x = clamp(x, -9.02F, 9.02F);
+    const V s = x * x;
+    const V above =
+        polynomial(s, 1.0F, 0.133797184F, 0.00349403569F, 2.05834967e-05F, 1.33190934e-08F);
+    const V below =
+        polynomial(s, 1.0F, 0.467130333F, 0.0258710776F, 0.000328309456F, 7.76202853e-07F);
+    // The quotient is made to saturate exactly, with or without a fused multiply-add.
+    return clamp(x * above / select(s > V(81.0F), V(0.0F), below), -1.0F, 1.0F);
+  }
+}
+
+template <class V>
+ETCH_INLINE V erf(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_erf(x);
+  } else {
+    x = clamp(x, -3.92F, 3.92F);
+    const V s = x * x;
+    const V above = polynomial(s, 1.12837911F, 0.190407097F, 0.0527488142F, 0.0037656459F,
+                               0.000284883659F, 2.0500861e-06F);
+    const V below = polynomial(s, 1.0F, 0.502076626F, 0.114109382F, 0.0149692744F, 0.00116254308F,
+                               3.80917518e-05F);
+    return clamp(x * above / select(s > V(15.3F), V(0.0F), below), -1.0F, 1.0F);
+  }
+}
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_MATH_HPP
+
+namespace etch::simd {
+
+namespace detail {
+
+// A number that is the sum of two floats.
+template <class V>
+struct split_float {
+  V high;
+  V low;
+};
+
+// The logarithm of a positive finite number, to about 30 bits. The high part has 12.
+template <class V>
+ETCH_INLINE split_float<V> precise_log(V x) {
+  const auto [n, f] = around_one(x);
+  // log(1 + f) is 2 atanh(s), with s = f / (2 + f).
+  const V divisor = V(2.0F) + f;
+  const V inverse = V(1.0F) / divisor;
+  const V s_high = high_half(f * inverse);
+  const V divisor_high = high_half(divisor);
+  const V divisor_low = f - (divisor_high - V(2.0F));
+  const V s_low = fma(-s_high, divisor_low, fma(-s_high, divisor_high, f)) * inverse;
+  const V s = s_high + s_low;
+  const V tail = polynomial(s * s, 0.666666627F, 0.400009722F, 0.284987688F, 0.242798775F);
+
+  const V first = n * V(ln2_high);
+  const V second = s_high + s_high;
+  const V third = fma(tail, s * s * s, fma(n, V(ln2_low), s_low + s_low));
+  const V high = high_half(first + second + third);
+  return {high, first - high + second + third};
+}
+
+// Rounds only once, in effect, so that a power that a float can hold comes out exactly.
+template <class V>
+ETCH_INLINE V precise_exp(V high, V low) {
+  const V n = rounded((high + low) * V(log2_e));
+  const V r_high = fma(n, V(-ln2_high), high);
+  const V r_low = fma(n, V(-ln2_low), low);
+  const V r = r_high + r_low;
+  const V tail = polynomial(r, 0.5F, 0.166666657F, 0.041666463F, 0.00833357126F, 0.00139351015F,
+                            0.000197395973F);
+  const V leading = V(1.0F) + r_high;
+  return times_power_of_two(leading + fma(tail, r * r, V(1.0F) - leading + r_high + r_low), n);
+}
+
+// Long division, for any magnitudes.
+ETCH_NOINLINE inline float remainder_by_digits(float dividend, float divisor) {
+  if (!(dividend < infinity && divisor > 0)) return not_a_number;
+  if (dividend < divisor) return dividend;
+  const auto exponent_of = [](float value) {
+    return at_least(bit_cast<std::uint32_t>(value) >> 23U, std::uint32_t{1});
+  };
+  const auto digits_of = [&](float value) {
+    return bit_cast<std::uint32_t>(value) - ((exponent_of(value) - 1) << 23U);
+  };
+  const std::uint32_t modulus = digits_of(divisor);
+  std::uint32_t rest = digits_of(dividend) % modulus;
+  for (std::uint32_t left = exponent_of(dividend) - exponent_of(divisor); left > 0;) {
+    const std::uint32_t step = at_most(left, std::uint32_t{8});
+    rest = (rest << step) % modulus;
+    left -= step;
+  }
+  return settled(static_cast<float>(rest) * 0x1p-23F) * bit_cast<float>(exponent_of(divisor) << 23U);
+}
+
+}  // namespace detail
+
+template <class V>
+ETCH_INLINE V pow(V x, V y) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_pow(x, y);
+  } else {
+    const V a = abs(x);
+    const detail::split_float<V> logarithm = detail::precise_log(a);
+    const V of_extreme = select(a == V(0.0F), V(-infinity), a);
+    const V estimate =
+        y * select((a > V(0.0F)) && (a < V(infinity)), logarithm.high + logarithm.low, of_extreme);
+    const auto in_range = abs(estimate) < V(110.0F);
+    const V y_high = high_half(y);
+    const V magnitude = detail::precise_exp(
+        select(in_range, y_high * logarithm.high, clamp(estimate, -110.0F, 110.0F)),
+        select(in_range, fma(y - y_high, logarithm.high, y * logarithm.low), V(0.0F)));
+
+    const V half = y * V(0.5F);
+    const auto integral = nearest(y) == y;
+    const V sign = select(integral && (nearest(half) != half) && (abs(y) >= V(1.0F)),
+                          copysign(V(1.0F), x), V(1.0F));
+    const auto is_one = (y == V(0.0F)) || (x == V(1.0F)) || ((a == V(1.0F)) && integral);
+    const auto is_complex = !integral && (x < V(0.0F)) && (a < V(infinity));
+    return select(is_complex, V(not_a_number), select(is_one, V(1.0F), magnitude) * sign);
+  }
+}
+
+// Exact, as C's is.
+template <class V>
+ETCH_INLINE V fmod(V x, V y) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_fmod(x, y);
+  } else {
+    const V a = abs(x);
+    const V b = abs(y);
+    const V ratio = a / b;
+    if (any<V>(!((ratio < V(2048.0F)) && (a < V(0x1p127F)) && (b < V(infinity))))) {
+      float parts[2][lanes<V>];
+      store(parts[0], a);
+      store(parts[1], b);
+      for (int lane = 0; lane < lanes<V>; ++lane) {
+        parts[0][lane] = detail::remainder_by_digits(parts[0][lane], parts[1][lane]);
+      }
+      return copysign(load<V>(parts[0]), x);
+    }
+    // The quotient may have been rounded up to a whole number, and is then one too many.
+    const V closest = rounded(ratio);
+    const V quotient = select(closest > ratio, closest - V(1.0F), closest);
+    const V b_high = high_half(b);
+    const V rest = fma(-quotient, settled(b - b_high), settled(fma(-quotient, b_high, a)));
+    return copysign(select(rest < V(0.0F), rest + b, rest), x);
+  }
+}
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_POWER_HPP
+
+namespace etch::fn {
+
+struct add : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    if constexpr (is_integer<V>) {
+      return static_cast<V>(simd::wrapping(a) + simd::wrapping(b));
+    } else {
+      return a + b;
+    }
+  }
+};
+
+struct subtract : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    if constexpr (is_integer<V>) {
+      return static_cast<V>(simd::wrapping(a) - simd::wrapping(b));
+    } else {
+      return a - b;
+    }
+  }
+};
+
+struct multiply : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    if constexpr (is_integer<V>) {
+      return static_cast<V>(simd::wrapping(a) * simd::wrapping(b));
+    } else {
+      return a * b;
+    }
+  }
+};
+
+struct negate : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    if constexpr (is_integer<V>) {
+      return subtract::apply(V{0}, a);
+    } else {
+      return -a;
+    }
+  }
+};
+
+// Integers truncate toward zero; x / 0 is 0, and the lowest value / -1 wraps to itself.
+struct divide : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    if constexpr (is_integer<V>) {
+      if (b == 0) return 0;
+      if (std::is_signed_v<V> && b == static_cast<V>(-1)) return negate::apply(a);
+    }
+    return static_cast<V>(a / b);
+  }
+};
+
+// Takes the sign of the dividend. For integers, x % 0 is 0.
+struct fmod : on_numbers {
+  static constexpr int cost = costly;
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    if constexpr (is_integer<V>) {
+      if (b == 0 || (std::is_signed_v<V> && b == static_cast<V>(-1))) return 0;
+      return static_cast<V>(a % b);
+    } else {
+      return simd::fmod(a, b);
+    }
+  }
+};
+
+// Takes the sign of the divisor.
+struct mod : on_numbers {
+  static constexpr int cost = costly;
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    const V rest = fmod::apply(a, b);
+    if constexpr (is_integer<V>) {
+      return rest != 0 && (rest > 0) != (b > 0) ? add::apply(rest, b) : rest;
+    } else {
+      const auto opposed = rest * simd::copysign(V(1.0F), b) < V(0.0F);
+      return simd::copysign(simd::select(opposed, rest + b, rest), b);
+    }
+  }
+};
+
+struct square : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return multiply::apply(a, a);
+  }
+};
+
+struct reciprocal : on_floats {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return V(1.0F) / a;
+  }
+};
+
+struct sqrt : on_floats {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::sqrt(a);
+  }
+};
+
+struct abs : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    if constexpr (is_integer<V>) {
+      return a > 0 || std::is_unsigned_v<V> ? a : negate::apply(a);
+    } else {
+      return simd::abs(a);
+    }
+  }
+};
+
+struct sign : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    if constexpr (is_integer<V>) {
+      return a == 0 ? a : static_cast<V>(a > 0 ? 1 : -1);
+    } else {
+      return simd::select(simd::abs(a) > V(0.0F), simd::copysign(V(1.0F), a), a);
+    }
+  }
+};
+
+// A NaN in either operand of max or min is the result.
+struct max : on_anything {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
+  }
+};
+
+struct min : on_anything {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
+  }
+};
+
+// Where the limits cross, the upper one wins.
+struct clip : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V low, V high) {
+    return simd::at_most(simd::at_least(a, low), high);
+  }
+};
+
+// Halves go to the even neighbour.
+struct round : on_floats {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return simd::nearest(a);
+  }
+};
+
+struct floor : on_floats {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    const V rounded = simd::nearest(a);
+    return simd::select(rounded > a, rounded - V(1.0F), rounded);
+  }
+};
+
+struct ceil : on_floats {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return -floor::apply(-a);
+  }
+};
+
+template <class To>
+struct cast : on_anything {
+  template <class T>
+  using result = To;
+  template <class... T>
+  static constexpr bool vectorised = false;
+  template <class V>
+  ETCH_INLINE static constexpr To apply(V a) {
+    return convert<To>(a);
+  }
+};
+
+}  // namespace etch::fn
+#endif  // ETCH_EXPR_ARITHMETIC_HPP
+
+namespace etch::fn {
+
+template <class V>
+ETCH_INLINE constexpr V constant(double value) {
+  return V(static_cast<std::conditional_t<simd::is_vector<V>, float, V>>(value));
+}
+
+struct relu : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return simd::at_least(a, V(0));
+  }
+};
+
+// With a tensor of slopes this is PRelu.
+struct leaky_relu : on_numbers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V slope) {
+    return simd::select(a > V(0), a, multiply::apply(a, slope));
+  }
+};
+
+struct hard_sigmoid : on_floats {
+  template <class V>
+  ETCH_INLINE static V apply(V a, V slope, V offset) {
+    return simd::clamp(simd::fma(a, slope, offset), 0.0F, 1.0F);
+  }
+};
+
+struct hard_swish : on_floats {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return a * hard_sigmoid::apply(a, V(1.0F) / V(6.0F), V(0.5F));
+  }
+};
+
+struct softsign : on_floats {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return a / (V(1.0F) + simd::abs(a));
+  }
+};
+
+struct sigmoid : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::sigmoid(a);
+  }
+};
+
+struct silu : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return a / (V(1.0F) + simd::exp_of_normal_range(-a));
+  }
+};
+
+struct softplus : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return relu::apply(a) + simd::log1p(simd::exp(-simd::abs(a)));
+  }
+};
+
+struct mish : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return a * simd::tanh(softplus::apply(a));
+  }
+};
+
+struct elu : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a, V alpha) {
+    return simd::select(a < V(0.0F), alpha * simd::expm1(a), a);
+  }
+};
+
+struct gelu : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    const V half = a * V(0.5F);
+    return simd::fma(half, simd::erf(a * constant<V>(0.70710678118654752)), half);
+  }
+};
+
+struct gelu_tanh : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
+    const V slope =
+        simd::fma(a * a, constant<V>(-0.0713548162726002), constant<V>(-1.5957691216057308));
+    return a / (V(1.0F) + simd::exp_of_normal_range(a * slope));
+  }
+};
+
+}  // namespace etch::fn
+#endif  // ETCH_EXPR_ACTIVATION_HPP
+
+#ifndef ETCH_EXPR_ELEMENTARY_HPP
+#define ETCH_EXPR_ELEMENTARY_HPP
+// Exponentials, logarithms, powers and the trigonometric and hyperbolic functions.
+
+#ifndef ETCH_SIMD_HYPERBOLIC_HPP
+#define ETCH_SIMD_HYPERBOLIC_HPP
+// The hyperbolic functions and their inverses, in the manner of math.hpp, which has tanh.
+
+namespace etch::simd {
+
+namespace detail {
+
+// log(1 + `small`) for moderate `x`; for a large one, whose square would overflow, log(2 x).
+template <class V>
+ETCH_INLINE V log1p_or_log_twice(V small, V x) {
+  const auto large = x > V(0x1p26F);
+  return log1p(select(large, x, small)) + select(large, V(0.693147181F), V(0.0F));
+}
+
+}  // namespace detail
+
+template <class V>
+ETCH_INLINE V sinh(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_sinh(x);
+  } else {
+    const V a = abs(x);
+    const V s = a * a;
+    const V tail = polynomial(s, 0.166666672F, 0.00833331142F, 0.000198426351F, 2.78392508e-06F);
+    const V half = detail::scaled_exp<-1>(a);
+    return copysign(select(a < V(1.0F), fma(tail, s * a, a), half - V(0.25F) / half), x);
+  }
+}
+
+template <class V>
+ETCH_INLINE V cosh(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_cosh(x);
+  } else {
+    const V half = detail::scaled_exp<-1>(abs(x));
+    return half + V(0.25F) / half;
+  }
+}
+
+template <class V>
+ETCH_INLINE V asinh(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_asinh(x);
+  } else {
+    const V a = abs(x);
+    const V s = a * a;
+    return copysign(detail::log1p_or_log_twice(a + s / (V(1.0F) + sqrt(V(1.0F) + s)), a), x);
+  }
+}
+
+template <class V>
+ETCH_INLINE V acosh(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_acosh(x);
+  } else {
+    const V above = select(x < V(1.0F), V(not_a_number), x - V(1.0F));
+    return detail::log1p_or_log_twice(above + sqrt(fma(above, above, above + above)), x);
+  }
+}
+
+template <class V>
+ETCH_INLINE V atanh(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_atanh(x);
+  } else {
+    const V a = abs(x);
+    return copysign(log1p((a + a) / (V(1.0F) - a)) * V(0.5F), x);
+  }
+}
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_HYPERBOLIC_HPP
+
+#ifndef ETCH_SIMD_TRIGONOMETRY_HPP
+#define ETCH_SIMD_TRIGONOMETRY_HPP
+// The trigonometric functions and their inverses, in the manner of math.hpp. Nothing here depends
+// on `fma` being fused.
+
+namespace etch::simd {
+
+namespace detail {
+
+inline constexpr float half_pi = 0x1.921fb6p0F;
+inline constexpr float half_pi_low = -4.371139e-8F;
+
+// Below this, the number of quarter turns has at most 12 bits.
+inline constexpr float largest_plain_angle = 6400.0F;
+
+// An angle as a number of quarter turns, which matters modulo 4, and a rest within pi / 4 of zero.
+template <class V>
+struct reduced_angle {
+  V quarters;
+  V rest;
+};
+
+// Multiplies by just those bits of 2 / pi that do not give whole turns, as Payne and Hanek do.
+ETCH_NOINLINE inline reduced_angle<float> reduce_large_angle(float angle) {
+  static constexpr std::uint32_t two_over_pi[] = {0,          0xA2F9836E, 0x4E441529, 0xFC2757D1,
+                                                  0xF534DDC0, 0xDB629599, 0x3C439041, 0xFE5163AB};
+  if (!(angle < infinity)) return {0, not_a_number};
+  const auto bits = bit_cast<std::uint32_t>(angle);
+  const std::uint32_t first_bit = (bits >> 23U) - 120;
+  const auto times_word = [&](std::uint32_t word) {
+    const std::uint32_t* const at = two_over_pi + first_bit / 32 + word;
+    const std::uint64_t both = std::uint64_t{at[0]} << 32U | at[1];
+    return (both << first_bit % 32 >> 32U) * ((bits & 0x7FFFFFU) | 0x800000U);
+  };
+  // Quarter turns, with two bits before the point.
+  const std::uint64_t turns = (times_word(0) << 32U) + times_word(1) + (times_word(2) >> 32U);
+  const auto nearest = static_cast<std::uint32_t>(((turns >> 61U) + 1) >> 1U);
+  const auto rest = static_cast<std::int64_t>(turns << 2U);
+  return {static_cast<float>(nearest), static_cast<float>(rest) * (half_pi * 0x1p-64F)};
+}
+
+// For an angle that is not negative.
+template <class V>
+ETCH_INLINE reduced_angle<V> reduce_angle(V angle) {
+  const V quarters = rounded(angle * V(1 / half_pi));
+  // pi / 2 in parts of 12 bits, whose products with the quarters are exact.
+  const auto less = [quarters](V from, float part)
+                        ETCH_LAMBDA { return settled(fma(quarters, V(-part), from)); };
+  const V rest = less(less(less(less(angle, 0x1.922p0F), -0x1.2aep-18F), -0x1.deap-31F), 0x1.184698p-44F);
+  if (!any<V>(angle > V(largest_plain_angle))) return {quarters, rest};
+
+  float parts[3][lanes<V>];
+  store(parts[0], angle);
+  store(parts[1], quarters);
+  store(parts[2], rest);
+  for (int lane = 0; lane < lanes<V>; ++lane) {
+    if (!(parts[0][lane] > largest_plain_angle)) continue;
+    const reduced_angle<float> exact = reduce_large_angle(parts[0][lane]);
+    parts[1][lane] = exact.quarters;
+    parts[2][lane] = exact.rest;
+  }
+  return {load<V>(parts[1]), load<V>(parts[2])};
+}
+
+template <class V>
+ETCH_INLINE V small_sin(V x) {
+  const V s = x * x;
+  return fma(polynomial(s, -0.166666672F, 0.0083333794F, -0.000198530659F, 2.83253803e-06F), s * x,
+             x);
+}
+
+template <class V>
+ETCH_INLINE V small_cos(V x) {
+  return polynomial(x * x, 1.0F, -0.5F, 0.0416666456F, -0.00138873083F, 2.44321054e-05F);
+}
+
+template <class V>
+ETCH_INLINE V sin_of(V quarters, V rest) {
+  const V turn = fma(rounded(fma(quarters, V(0.25F), V(-0.125F))), V(-4.0F), quarters);  // -1 to 2
+  const V value = select(abs(turn) == V(1.0F), small_cos(rest), small_sin(rest));
+  return select(abs(turn - V(0.5F)) > V(1.0F), -value, value);
+}
+
+// asin of `a`, in [0, 1]: as it is below one half, and above that of the half angle from the top.
+template <class V>
+ETCH_INLINE V folded_asin(V a) {
+  const auto high = a > V(0.5F);
+  const V s = select(high, fma(a, V(-0.5F), V(0.5F)), a * a);
+  const V x = select(high, sqrt(s), a);
+  const V tail =
+      polynomial(s, 0.166667536F, 0.0749525204F, 0.0454760417F, 0.0241520908F, 0.0422118045F);
+  return fma(tail, s * x, x);
+}
+
+template <class V>
+ETCH_INLINE V half_pi_minus(V x) {
+  return V(half_pi) - (x - V(half_pi_low));
+}
+
+}  // namespace detail
+
+template <class V>
+ETCH_INLINE V sin(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_sin(x);
+  } else {
+    const auto angle = detail::reduce_angle(abs(x));
+    return detail::sin_of(angle.quarters, angle.rest) * copysign(V(1.0F), x);
+  }
+}
+
+template <class V>
+ETCH_INLINE V cos(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_cos(x);
+  } else {
+    const auto angle = detail::reduce_angle(abs(x));
+    return detail::sin_of(angle.quarters + V(1.0F), angle.rest);
+  }
+}
+
+template <class V>
+ETCH_INLINE V tan(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_tan(x);
+  } else {
+    const auto angle = detail::reduce_angle(abs(x));
+    const V halves = angle.quarters * V(0.5F);
+    const auto odd = rounded(halves) != halves;
+    const V sine = detail::small_sin(angle.rest);
+    const V cosine = detail::small_cos(angle.rest);
+    return select(odd, -cosine, sine) / select(odd, sine, cosine) * copysign(V(1.0F), x);
+  }
+}
+
+template <class V>
+ETCH_INLINE V asin(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_asin(x);
+  } else {
+    const V folded = detail::folded_asin(abs(x));
+    return copysign(select(abs(x) > V(0.5F), detail::half_pi_minus(folded + folded), folded), x);
+  }
+}
+
+template <class V>
+ETCH_INLINE V acos(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_acos(x);
+  } else {
+    const V folded = detail::folded_asin(abs(x));
+    const V from_top = detail::half_pi_minus(select(x < V(-0.5F), folded, copysign(folded, x)));
+    return select(x > V(0.5F), folded, from_top) * select(abs(x) > V(0.5F), V(2.0F), V(1.0F));
+  }
+}
+
+template <class V>
+ETCH_INLINE V atan(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_atan(x);
+  } else {
+    const auto steep = abs(x) > V(1.0F);
+    const V a = select(steep, V(1.0F) / abs(x), abs(x));
+    const V s = a * a;
+    const V tail = polynomial(s, -0.333331525F, 0.199937686F, -0.142110243F, 0.106658928F,
+                              -0.0755199343F, 0.0432094261F, -0.0163665209F, 0.00292035984F);
+    const V angle = fma(tail, s * a, a);
+    return copysign(select(steep, detail::half_pi_minus(angle), angle), x);
+  }
+}
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_TRIGONOMETRY_HPP
+
+namespace etch::fn {
+
+struct exp : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::exp(a);
+  }
+};
+
+struct expm1 : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::expm1(a);
+  }
+};
+
+struct log : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::log(a);
+  }
+};
+
+struct log1p : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::log1p(a);
+  }
+};
+
+struct tanh : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::tanh(a);
+  }
+};
+
+struct erf : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::erf(a);
+  }
+};
+
+struct sin : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::sin(a);
+  }
+};
+
+struct cos : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::cos(a);
+  }
+};
+
+struct tan : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::tan(a);
+  }
+};
+
+struct asin : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::asin(a);
+  }
+};
+
+struct acos : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::acos(a);
+  }
+};
+
+struct atan : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::atan(a);
+  }
+};
+
+struct sinh : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::sinh(a);
+  }
+};
+
+struct cosh : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::cosh(a);
+  }
+};
+
+struct asinh : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::asinh(a);
+  }
+};
+
+struct acosh : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::acosh(a);
+  }
+};
+
+struct atanh : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::atanh(a);
+  }
+};
+
+// Integer powers wrap. A negative one truncates toward zero, so it is 0 unless the base is 1 or -1.
+struct pow : on_numbers {
+  static constexpr int cost = costly;
+  template <class V>
+  ETCH_INLINE static V apply(V base, V exponent) {
+    if constexpr (is_integer<V>) {
+      if (sign::apply(exponent) != 1 && exponent != 0 && abs::apply(base) != 1) return 0;
+      V result = 1;
+      for (auto bits = simd::wrapping(exponent); bits != 0; bits >>= 1U) {
+        if ((bits & 1U) != 0) result = multiply::apply(result, base);
+        base = square::apply(base);
+      }
+      return result;
+    } else {
+      return simd::pow(base, exponent);
+    }
+  }
+};
+
+}  // namespace etch::fn
+#endif  // ETCH_EXPR_ELEMENTARY_HPP
+
+#ifndef ETCH_EXPR_LOGIC_HPP
+#define ETCH_EXPR_LOGIC_HPP
+// Comparison, logic, selection and operations on bits.
+
+namespace etch::fn {
+
+struct equal : predicate<on_anything> {
+  template <class V>
+  ETCH_INLINE static constexpr auto apply(V a, V b) {
+    return a == b;
+  }
+};
+
+struct not_equal : predicate<on_anything> {
+  template <class V>
+  ETCH_INLINE static constexpr auto apply(V a, V b) {
+    return a != b;
+  }
+};
+
+struct less : predicate<on_numbers> {
+  template <class V>
+  ETCH_INLINE static constexpr auto apply(V a, V b) {
+    return a < b;
+  }
+};
+
+struct less_equal : predicate<on_numbers> {
+  template <class V>
+  ETCH_INLINE static constexpr auto apply(V a, V b) {
+    return a <= b;
+  }
+};
+
+struct greater : predicate<on_numbers> {
+  template <class V>
+  ETCH_INLINE static constexpr auto apply(V a, V b) {
+    return a > b;
+  }
+};
+
+struct greater_equal : predicate<on_numbers> {
+  template <class V>
+  ETCH_INLINE static constexpr auto apply(V a, V b) {
+    return a >= b;
+  }
+};
+
+struct is_nan : predicate<on_floats> {
+  template <class V>
+  ETCH_INLINE static constexpr auto apply(V a) {
+    return simd::is_nan(a);
+  }
+};
+
+struct is_inf : predicate<on_floats> {
+  template <class V>
+  ETCH_INLINE static constexpr auto apply(V a) {
+    return simd::abs(a) == V(simd::infinity);
+  }
+};
+
+struct logical_and : on_bools {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    return a && b;
+  }
+};
+
+struct logical_or : on_bools {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    return a || b;
+  }
+};
+
+struct logical_xor : on_bools {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    return a != b;
+  }
+};
+
+struct logical_not : on_bools {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return !a;
+  }
+};
+
+struct where : on_anything {
+  static constexpr int conditions = 1;
+  template <class Condition, class... T>
+  static constexpr bool vectorised = on_anything::vectorised<T...>;
+  template <class Mask, class V>
+  ETCH_INLINE static constexpr V apply(Mask condition, V yes, V no) {
+    return simd::select(condition, yes, no);
+  }
+};
+
+struct bitwise_and : on_integers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    return static_cast<V>(simd::wrapping(a) & simd::wrapping(b));
+  }
+};
+
+struct bitwise_or : on_integers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    return static_cast<V>(simd::wrapping(a) | simd::wrapping(b));
+  }
+};
+
+struct bitwise_xor : on_integers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V b) {
+    return static_cast<V>(simd::wrapping(a) ^ simd::wrapping(b));
+  }
+};
+
+struct bitwise_not : on_integers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a) {
+    return static_cast<V>(~simd::wrapping(a));
+  }
+};
+
+// A distance that is negative, or the width of the type or more, shifts every bit out.
+struct shift_left : on_integers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V distance) {
+    if (simd::wrapping(distance) >= sizeof(V) * 8) return 0;
+    return static_cast<V>(simd::wrapping(a) << simd::wrapping(distance));
+  }
+};
+
+// Signed values keep their sign.
+struct shift_right : on_integers {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V a, V distance) {
+    if (simd::wrapping(distance) >= sizeof(V) * 8)
+      return static_cast<V>(a > 0 || a == 0 || std::is_unsigned_v<V> ? 0 : -1);
+    return static_cast<V>(a >> simd::wrapping(distance));
+  }
+};
+
+}  // namespace etch::fn
+#endif  // ETCH_EXPR_LOGIC_HPP
+
+namespace etch {
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
+#define ETCH_FUNCTION(name)                                                  \
+  template <class... Operands, detail::if_operands<Operands...> = 0>         \
+  ETCH_INLINE auto name(Operands&&... operands) {                            \
+    return detail::make_map<fn::name>(static_cast<Operands&&>(operands)...); \
+  }
+
+#define ETCH_UNARY(symbol, function)                            \
+  template <class A, detail::if_operands<A> = 0>                \
+  ETCH_INLINE auto operator symbol(A&& a) {                     \
+    return detail::make_map<fn::function>(static_cast<A&&>(a)); \
+  }
+
+#define ETCH_BINARY(symbol, function)                                                \
+  template <class A, class B, detail::if_operands<A, B> = 0>                         \
+  ETCH_INLINE auto operator symbol(A&& a, B&& b) {                                   \
+    return detail::make_map<fn::function>(static_cast<A&&>(a), static_cast<B&&>(b)); \
+  }
+
+#define ETCH_COMPOUND(symbol, function)                                           \
+  ETCH_BINARY(symbol, function)                                                   \
+  template <class A, class B,                                                     \
+            std::enable_if_t<is_expression<A> && detail::is_operand<B>, int> = 0> \
+  ETCH_INLINE A&& operator symbol## = (A && a, const B& b) {                      \
+    a = detail::make_map<fn::function>(a, b);                                     \
+    return static_cast<A&&>(a);                                                   \
+  }
+// NOLINTEND(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
+
+ETCH_UNARY(-, negate)
+ETCH_UNARY(!, logical_not)
+ETCH_UNARY(~, bitwise_not)
+
+ETCH_COMPOUND(+, add)
+ETCH_COMPOUND(-, subtract)
+ETCH_COMPOUND(*, multiply)
+ETCH_COMPOUND(/, divide)
+ETCH_COMPOUND(%, fmod)
+ETCH_COMPOUND(&, bitwise_and)
+ETCH_COMPOUND(|, bitwise_or)
+ETCH_COMPOUND(^, bitwise_xor)
+ETCH_COMPOUND(<<, shift_left)
+ETCH_COMPOUND(>>, shift_right)
+
+ETCH_BINARY(==, equal)
+ETCH_BINARY(!=, not_equal)
+ETCH_BINARY(<, less)
+ETCH_BINARY(<=, less_equal)
+ETCH_BINARY(>, greater)
+ETCH_BINARY(>=, greater_equal)
+ETCH_BINARY(&&, logical_and)
+ETCH_BINARY(||, logical_or)
+
+ETCH_FUNCTION(fmod)
+ETCH_FUNCTION(mod)
+ETCH_FUNCTION(square)
+ETCH_FUNCTION(reciprocal)
+ETCH_FUNCTION(sqrt)
+ETCH_FUNCTION(abs)
+ETCH_FUNCTION(sign)
+ETCH_FUNCTION(max)
+ETCH_FUNCTION(min)
+ETCH_FUNCTION(clip)
+ETCH_FUNCTION(round)
+ETCH_FUNCTION(floor)
+ETCH_FUNCTION(ceil)
+
+ETCH_FUNCTION(is_nan)
+ETCH_FUNCTION(is_inf)
+ETCH_FUNCTION(logical_xor)
+
+ETCH_FUNCTION(exp)
+ETCH_FUNCTION(expm1)
+ETCH_FUNCTION(log)
+ETCH_FUNCTION(log1p)
+ETCH_FUNCTION(tanh)
+ETCH_FUNCTION(erf)
+ETCH_FUNCTION(sin)
+ETCH_FUNCTION(cos)
+ETCH_FUNCTION(tan)
+ETCH_FUNCTION(asin)
+ETCH_FUNCTION(acos)
+ETCH_FUNCTION(atan)
+ETCH_FUNCTION(sinh)
+ETCH_FUNCTION(cosh)
+ETCH_FUNCTION(asinh)
+ETCH_FUNCTION(acosh)
+ETCH_FUNCTION(atanh)
+ETCH_FUNCTION(pow)
+
+ETCH_FUNCTION(relu)
+ETCH_FUNCTION(leaky_relu)
+ETCH_FUNCTION(hard_sigmoid)
+ETCH_FUNCTION(hard_swish)
+ETCH_FUNCTION(softsign)
+ETCH_FUNCTION(sigmoid)
+ETCH_FUNCTION(silu)
+ETCH_FUNCTION(softplus)
+ETCH_FUNCTION(mish)
+ETCH_FUNCTION(elu)
+ETCH_FUNCTION(gelu)
+ETCH_FUNCTION(gelu_tanh)
+
+#undef ETCH_FUNCTION
+#undef ETCH_UNARY
+#undef ETCH_BINARY
+#undef ETCH_COMPOUND
+
+template <class Condition, class Yes, class No, detail::if_operands<Condition, Yes, No> = 0>
+ETCH_INLINE auto where(Condition&& condition, Yes&& yes, No&& no) {
+  return detail::make_map<fn::where>(
+      detail::typed_node<std::decay_t<Condition>>(static_cast<Condition&&>(condition)),
+      static_cast<Yes&&>(yes), static_cast<No&&>(no));
+}
+
+template <class To, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto cast(Operand&& operand) {
+  if constexpr (std::is_same_v<To, dtype_of<Operand>>) {
+    return detail::as_node(static_cast<Operand&&>(operand));
+  } else {
+    return detail::make_map<fn::cast<To>>(static_cast<Operand&&>(operand));
+  }
+}
+
+}  // namespace etch
+#endif  // ETCH_EXPR_OPERATORS_HPP
+
+#ifndef ETCH_EXPR_REDUCTIONS_HPP
+#define ETCH_EXPR_REDUCTIONS_HPP
+// Reductions over any axes, or over all when none is named. Reduced axes stay, with extent 1.
+
+#ifndef ETCH_EXPR_LINES_HPP
+#define ETCH_EXPR_LINES_HPP
+// Runs a computation that sweeps along some axes, such as a sum or a softmax, at every position of
+// the other axes. Vectors lie along whichever axis is innermost in memory: along the sweep, where
+// their lanes are folded at the end, or across it, where each lane is a line of its own.
+
+namespace etch::detail {
+
+// What a sweep sees: one line, or several side by side. A `step` is a position on it, where
+// `step.read<Program, First>()` gives the program at slot First and `step.write(v)` sets slot 0.
+template <class V, class Modes, int Slots, class Count>
+struct line_step {
+  const addresses<Slots>& at;
+  const index_t* byte_strides;
+  index_t column;
+  Count count;
+
+  template <class Program, int First>
+  [[nodiscard]] ETCH_INLINE V read() const {
+    return detail::read<V>(cursor<Program, First, Modes>(at.of, byte_strides), column, count);
+  }
+
+  template <class T>
+  ETCH_INLINE void write(V value) const {
+    const index_t stride =
+        Modes::of[0] == access::strided ? byte_strides[0] / index_t{sizeof(T)} : 1;
+    simd::scatter(at.template as<T>(0) + column * stride, stride, value, count);
+  }
+};
+
+// Independent accumulators hide the latency of addition.
+inline constexpr int sweep_unroll = 4;
+
+template <class V, class Modes, int Slots, int Rank, int Outer>
+struct lengthwise_line {
+  using value = V;
+  template <class Count>
+  using step = line_step<V, Modes, Slots, Count>;
+
+  const loop_nest<Slots, Rank>& nest;
+  addresses<Slots> start;
+
+  template <class Body>
+  ETCH_INLINE void each(Body body) const {
+    nest.template for_each<Outer, Rank - 1>(start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
+      simd::for_each_vector<V>(nest.extent[Rank - 1], [&](index_t column, auto count) ETCH_LAMBDA {
+        body(step<decltype(count)>{at, nest.byte_stride[Rank - 1], column, count});
+      });
+    });
+  }
+
+  // Combines `term(step)` over the line with F. Every lane of the result holds the answer.
+  template <class F, class Term>
+  ETCH_INLINE V reduce(V identity, Term term) const {
+    constexpr index_t lanes = simd::lanes<V>;
+    const index_t length = nest.extent[Rank - 1];
+    const index_t* const strides = nest.byte_stride[Rank - 1];
+    V sums[sweep_unroll] = {identity, identity, identity, identity};
+    nest.template for_each<Outer, Rank - 1>(start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
+      index_t done = 0;
+      for (; done + sweep_unroll * lanes <= length; done += sweep_unroll * lanes) {
+        ETCH_UNROLL
+        for (int part = 0; part < sweep_unroll; ++part) {
+          const step<simd::whole> here{at, strides, done + part * lanes, {}};
+          sums[part] = F::apply(sums[part], term(here));
+        }
+      }
+      simd::for_each_vector<V>(length - done, [&](index_t column, auto count) ETCH_LAMBDA {
+        const V terms = term(step<decltype(count)>{at, strides, done + column, count});
+        sums[0] = F::apply(sums[0], simd::keep_first(terms, count, identity));
+      });
+    });
+    const V all = F::apply(F::apply(sums[0], sums[1]), F::apply(sums[2], sums[3]));
+    return V(simd::fold(all, [](auto a, auto b) ETCH_LAMBDA { return F::apply(a, b); }));
+  }
+
+  // Stores one value for the whole line.
+  template <class T>
+  ETCH_INLINE void finish(V result) const {
+    *start.template as<T>(0) = simd::fold(result, [](auto a, auto /*b*/) ETCH_LAMBDA { return a; });
+  }
+};
+
+template <class V, class Modes, int Slots, int Rank, int Outer, class Count>
+struct crosswise_lines {
+  using value = V;
+  using step = line_step<V, Modes, Slots, Count>;
+
+  const loop_nest<Slots, Rank>& nest;
+  addresses<Slots> start;
+  index_t column;
+  Count count;
+
+  template <class Body>
+  ETCH_INLINE void each(Body body) const {
+    nest.template for_each<Outer, Rank>(
+        start, [&](const addresses<Slots>& at) ETCH_LAMBDA { body(step_at(at)); });
+  }
+
+  template <class F, class Term>
+  ETCH_INLINE V reduce(V identity, Term term) const {
+    const index_t length = nest.extent[Rank - 1];
+    V sums[sweep_unroll] = {identity, identity, identity, identity};
+    nest.template for_each<Outer, Rank - 1>(start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
+      const auto term_at = [&](index_t position) ETCH_LAMBDA {
+        return term(step_at(at.advanced(nest.byte_stride[Rank - 1], position)));
+      };
+      index_t done = 0;
+      for (; done + sweep_unroll <= length; done += sweep_unroll) {
+        ETCH_UNROLL
+        for (int part = 0; part < sweep_unroll; ++part) {
+          sums[part] = F::apply(sums[part], term_at(done + part));
+        }
+      }
+      for (; done < length; ++done) sums[0] = F::apply(sums[0], term_at(done));
+    });
+    return F::apply(F::apply(sums[0], sums[1]), F::apply(sums[2], sums[3]));
+  }
+
+  template <class T>
+  ETCH_INLINE void finish(V result) const {
+    step_at(start).template write<T>(result);
+  }
+
+ private:
+  [[nodiscard]] ETCH_INLINE step step_at(const addresses<Slots>& at) const {
+    return {at, nest.byte_stride[Outer - 1], column, count};
+  }
+};
+
+// A sweep may have a way of its own to cross a whole row of lines: see `reduction_sweep`.
+template <class Sweep, class = void>
+inline constexpr bool streams_rows = false;
+template <class Sweep>
+inline constexpr bool streams_rows<Sweep, std::enable_if_t<Sweep::streams_rows>> = true;
+
+// The loops of a sweep, which all shapes share. The first Outer loops go from line to line.
+template <class V, class Sweep, class Modes, bool Lengthwise, int Outer>
+struct sweep_kernel {
+  Sweep sweep;
+
+  template <int Slots, int Rank>
+  ETCH_NOINLINE void operator()(const loop_nest<Slots, Rank>& loops,
+                                const addresses<Slots>& start) const {
+    // Copies, which the stores cannot be taken to change.
+    const loop_nest<Slots, Rank> nest = loops;
+    const Sweep local = sweep;
+    nest.template for_each<0, Outer - (Lengthwise ? 0 : 1)>(
+        addresses<Slots>(start), [&](const addresses<Slots>& at) ETCH_LAMBDA {
+          if constexpr (Lengthwise) {
+            local(lengthwise_line<V, Modes, Slots, Rank, Outer>{nest, at});
+          } else if constexpr (streams_rows<Sweep> && !Modes::any_strided) {
+            local.template stream<V, Modes, Outer>(nest, at);
+          } else {
+            simd::for_each_vector<V>(
+                nest.extent[Outer - 1], [&](index_t column, auto count) ETCH_LAMBDA {
+                  local(crosswise_lines<V, Modes, Slots, Rank, Outer, decltype(count)>{
+                      nest, at, column, count});
+                });
+          }
+        });
+  }
+};
+
+// The slot with the most axes decides the order of the loops.
+constexpr dims sweep_order(const node_form& source) {
+  int most = -1;
+  dims order;
+  for (int slot = 0; slot < source.slots; ++slot) {
+    int moving = 0;
+    for (const index_t stride : source.layouts[slot].strides) moving += stride != 0 ? 1 : 0;
+    if (moving > most) order = rules::memory_order(source.layouts[slot]);
+    most = moving > most ? moving : most;
+  }
+  return order;
+}
+
+// Many lines that are much shorter than a vector do better side by side, even from strided memory.
+constexpr bool sweeps_lengthwise(const dims& extents, const dims& order, axis_set axes) {
+  const bool crowded = element_count(rules::reduce(extents, ~axes)) <= 4 &&
+                       element_count(rules::reduce(extents, axes)) >= 16;
+  return order.rank == 0 || (contains(axes, order[order.rank - 1]) && !crowded);
+}
+
+// Sweeps along Axes of Source. Slot 0 is the destination, and Source's slots come next.
+template <axis_set Axes, class Destination, class Source, class... Others>
+struct lines {
+  using shape_type = shape_of<Source>;
+  using bound_type = binding<shape_type, Destination, Source, Others...>;
+
+  static constexpr dims order = sweep_order(form_of<Source>);
+  static constexpr auto plan =
+      plan_loops<bound_type::slots>(bound_type::layouts, shape_type::extents, order, Axes);
+  static constexpr bool lengthwise = sweeps_lengthwise(shape_type::extents, order, Axes);
+
+  template <class T, class Context, class Sweep>
+  ETCH_INLINE static void run(Context& context, const Sweep& sweep, const Destination& destination,
+                              const Source& source, const Others&... others) {
+    using backend = typename Context::backend;
+    using V = simd::vector_of<backend, T>;
+    using modes = modes_along<plan, (lengthwise ? plan.rank : plan.outer_rank) - 1>;
+    const sweep_kernel<V, Sweep, modes, lengthwise, plan.outer_rank> kernel{sweep};
+    bound_type bound;
+    bound.bind(context, destination, source, others...);
+    const auto& nest = bound.template nest<plan>(extents_of(source));
+    if constexpr (backend::workers > 1) {
+      // A sweep passes over its elements more than once.
+      run_split<plan.outer_rank>(context, nest, bound.start(), Source::program::cost + 4,
+                                 lengthwise ? 1 : split_granule, kernel);
+    } else {
+      kernel(nest, bound.start());
+    }
+  }
+};
+
+// The number of elements along `axes`.
+constexpr index_t count_along(const dims& extents, axis_set axes) {
+  return element_count(rules::reduce(extents, ~axes));
+}
+
+template <axis_set Axes, class Node>
+ETCH_INLINE index_t line_length([[maybe_unused]] const Node& source) {
+  if constexpr (Node::shape_type::is_static) {
+    return std::integral_constant<index_t, count_along(Node::shape_type::extents, Axes)>::value;
+  } else {
+    return count_along(source.extents(), Axes);
+  }
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_EXPR_LINES_HPP
+
+namespace etch {
+
+namespace detail {
+
+template <class F, class T>
+constexpr T identity_of() {
+  using limits = std::numeric_limits<T>;
+  if constexpr (std::is_same_v<F, fn::max>) {
+    return limits::has_infinity ? static_cast<T>(-limits::infinity()) : limits::lowest();
+  } else if constexpr (std::is_same_v<F, fn::min>) {
+    return limits::has_infinity ? limits::infinity() : limits::max();
+  } else {
+    return static_cast<T>(std::is_same_v<F, fn::multiply> ? 1 : 0);
+  }
+}
+
+template <class F, bool Mean, class Program>
+struct reduction_sweep {
+  using T = typename Program::value_type;
+  index_t length;  // of a line
+
+  template <class Line>
+  ETCH_INLINE void operator()(const Line& line) const {
+    using V = typename Line::value;
+    const auto input = [](const auto& step)
+                           ETCH_LAMBDA { return step.template read<Program, 1>(); };
+    line.template finish<T>(finished(line.template reduce<F>(V(identity_of<F, T>()), input)));
+  }
+
+  // Walking down one column at a time would use a fraction of each cache line. This takes a few
+  // rows at a time, from left to right, and keeps the running results on the stack.
+  static constexpr bool streams_rows = ETCH_HOSTED && Program::cost < fn::costly;
+
+  template <class V, class Modes, int Outer, int Slots, int Rank>
+  ETCH_INLINE void stream(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start) const {
+    constexpr index_t most_columns = 1024;
+    constexpr index_t most_rows = 8;
+    constexpr int group = simd::is_vector<V> ? 4 : 8;
+    constexpr index_t lanes = simd::lanes<V>;
+    const index_t* const across = nest.byte_stride[Outer - 1];
+    const index_t* const down = nest.byte_stride[Rank - 1];
+    for (index_t left = 0; left < nest.extent[Outer - 1]; left += most_columns) {
+      const index_t columns = min_of(most_columns, nest.extent[Outer - 1] - left);
+      alignas(V) T results[most_columns];
+      for (index_t column = 0; column < columns; column += lanes) {
+        simd::store(results + column, V(identity_of<F, T>()));
+      }
+      nest.template for_each<Outer, Rank - 1>(start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
+        for (index_t top = 0; top < nest.extent[Rank - 1]; top += most_rows) {
+          const index_t rows = min_of(most_rows, nest.extent[Rank - 1] - top);
+          const addresses<Slots> corner = at.advanced(down, top);
+          index_t done = 0;
+          for (; done + group * lanes <= columns; done += group * lanes) {
+            add_rows<V, Modes, group>(results + done, corner, across, down, rows, left + done,
+                                      simd::whole{});
+          }
+          simd::for_each_vector<V>(columns - done, [&](index_t column, auto count) ETCH_LAMBDA {
+            add_rows<V, Modes, 1>(results + done + column, corner, across, down, rows,
+                                  left + done + column, count);
+          });
+        }
+      });
+      simd::for_each_vector<V>(columns, [&](index_t column, auto count) ETCH_LAMBDA {
+        line_step<V, Modes, Slots, decltype(count)>{start, across, left + column, count}
+            .template write<T>(finished(simd::load<V>(results + column)));
+      });
+    }
+  }
+
+ private:
+  template <class V>
+  [[nodiscard]] ETCH_INLINE V finished(V result) const {
+    if constexpr (Mean) result = fn::divide::apply(result, V(static_cast<T>(length)));
+    return result;
+  }
+
+  template <class V, class Modes, int Vectors, int Slots, class Count>
+  ETCH_INLINE static void add_rows(T* results, const addresses<Slots>& corner,
+                                   const index_t* across, const index_t* down, index_t rows,
+                                   index_t column, Count count) {
+    constexpr index_t lanes = simd::lanes<V>;
+    V sums[Vectors];
+    ETCH_UNROLL
+    for (V& sum : sums) sum = V(identity_of<F, T>());
+    for (index_t row = 0; row < rows; ++row) {
+      const cursor<Program, 1, Modes> source(corner.advanced(down, row).of, across);
+      ETCH_UNROLL
+      for (int part = 0; part < Vectors; ++part) {
+        sums[part] = F::apply(sums[part], read<V>(source, column + part * lanes, count));
+      }
+    }
+    ETCH_UNROLL
+    for (int part = 0; part < Vectors; ++part) {
+      T* const result = results + part * lanes;
+      simd::store(result, F::apply(simd::load<V>(result), sums[part]));
+    }
+  }
+};
+
+template <axis_set Axes, class Source>
+struct reducing_operator : operator_defaults {
+  static constexpr dims declared = rules::reduce(shape_of<Source>::extents, Axes);
+  using shape_type = shape_from<declared>;
+  static constexpr index_t scratch(int workers) { return Source::scratch(workers); }
+  static dims extents(const Source& source) { return rules::reduce(extents_of(source), Axes); }
+};
+
+template <class F, bool Mean, axis_set Axes, class Source>
+struct reduction : reducing_operator<Axes, Source> {
+  using value_type = dtype_of<Source>;
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source) {
+    const reduction_sweep<F, Mean, typename Source::program> sweep{line_length<Axes>(source)};
+    lines<Axes, Destination, Source>::template run<value_type>(context, sweep, destination, source);
+  }
+};
+
+template <class Operand, index_t... Axes>
+inline constexpr axis_set named_or_all =
+    sizeof...(Axes) == 0 ? all_axes(rank_of<Operand>)
+                         : rules::as_set(dims_of<Axes...>, rank_of<Operand>);
+
+template <class F, bool Mean, axis_set Axes, class Operand>
+ETCH_INLINE auto reduce_over(Operand&& operand) {
+  using T = dtype_of<Operand>;
+  using wide = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
+  if constexpr (!keeps_dtype_rules<F, T, Operand>()) {
+    return ill_formed{};
+  } else if constexpr (is_half<T> || (Mean && is_integer<T> && sizeof(T) < sizeof(wide))) {
+    using accumulator = std::conditional_t<is_half<T>, float, wide>;
+    return cast<T>(reduce_over<F, Mean, Axes>(cast<accumulator>(static_cast<Operand&&>(operand))));
+  } else {
+    using source = node_of<Operand>;
+    return computed<reduction<F, Mean, Axes, source>, source>(
+        as_node(static_cast<Operand&&>(operand)));
+  }
+}
+
+template <class F, bool Mean, index_t... Axes, class Operand>
+ETCH_INLINE auto reduce(Operand&& operand) {
+  if constexpr (has_axes<Operand, Axes...>()) {
+    return reduce_over<F, Mean, named_or_all<Operand, Axes...>>(static_cast<Operand&&>(operand));
+  } else {
+    return ill_formed{};
+  }
+}
+
+// The position, counted in row-major order over Axes, of the first or last extreme. A NaN is the
+// extreme wherever there is one.
+template <class Better, bool Last, axis_set Axes, class Source>
+struct arg_reduction : reducing_operator<Axes, Source> {
+  using value_type = std::int64_t;
+
+  static status check(const Source& source) { return require(line_length<Axes>(source) > 0); }
+
+  template <class Destination>
+  static constexpr auto plan = plan_loops<Source::program::slots + 1>(
+      binding<shape_of<Source>, Destination, Source>::layouts, shape_of<Source>::extents,
+      row_major_order::of(rank_of<Source>), Axes);
+
+  template <class Context, class Destination>
+  static void compute(Context& context, const Destination& destination, const Source& source) {
+    using T = computed_as<dtype_of<Source>>;
+    using reader = cursor<typename Source::program, 1, all_broadcast<Source::program::slots + 1>>;
+    constexpr int outer = plan<Destination>.outer_rank;
+    binding<shape_of<Source>, Destination, Source> bound;
+    bound.bind(context, destination, source);
+    const auto& nest = bound.template nest<plan<Destination>>(extents_of(source));
+    nest.template for_each<0, outer>(bound.start(), [&](const auto& line) {
+      T best{};
+      value_type found = 0;
+      value_type position = 0;
+      nest.template for_each<outer, plan<Destination>.rank>(line, [&](const auto& at) {
+        const T next = reader(at.of, nullptr).at(0, no_accumulator{});
+        const bool ties = next == best || (simd::is_nan(next) && simd::is_nan(best));
+        if (position == 0 || (ties ? Last : Better::apply(next, best) || simd::is_nan(next))) {
+          best = next;
+          found = position;
+        }
+        ++position;
+      });
+      *line.template as<dtype_of<Destination>>(0) = found;
+    });
+  }
+};
+
+template <class Better, bool Last, index_t... Axes, class Operand>
+ETCH_INLINE auto arg_reduce(Operand&& operand) {
+  if constexpr (has_axes<Operand, Axes...>()) {
+    using source = node_of<Operand>;
+    constexpr axis_set swept = named_or_all<Operand, Axes...>;
+    static_assert(count_along(shape_of<Operand>::extents, swept) > 0,
+                  "etch: an empty axis has no largest or smallest element");
+    return computed<arg_reduction<Better, Last, swept, source>, source>(
+        as_node(static_cast<Operand&&>(operand)));
+  } else {
+    return ill_formed{};
+  }
+}
+
+}  // namespace detail
+
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define ETCH_REDUCTION(name, maker, ...)                                         \
+  template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>    \
+  ETCH_INLINE auto name(Operand&& operand) {                                     \
+    return detail::maker<__VA_ARGS__, Axes...>(static_cast<Operand&&>(operand)); \
+  }
+
+ETCH_REDUCTION(sum, reduce, fn::add, false)
+ETCH_REDUCTION(mean, reduce, fn::add, true)
+ETCH_REDUCTION(product, reduce, fn::multiply, false)
+ETCH_REDUCTION(reduce_max, reduce, fn::max, false)
+ETCH_REDUCTION(reduce_min, reduce, fn::min, false)
+ETCH_REDUCTION(argmax, arg_reduce, fn::greater, false)
+ETCH_REDUCTION(argmin, arg_reduce, fn::less, false)
+ETCH_REDUCTION(last_argmax, arg_reduce, fn::greater, true)
+ETCH_REDUCTION(last_argmin, arg_reduce, fn::less, true)
+
+#undef ETCH_REDUCTION
+
+template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto any(Operand&& operand) {
+  return reduce_max<Axes...>(cast<bool>(static_cast<Operand&&>(operand)));
+}
+
+template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto all(Operand&& operand) {
+  return reduce_min<Axes...>(cast<bool>(static_cast<Operand&&>(operand)));
+}
+
+}  // namespace etch
+#endif  // ETCH_EXPR_REDUCTIONS_HPP
+
+#ifndef ETCH_OPS_CHANNEL_NORM_HPP
+#define ETCH_OPS_CHANNEL_NORM_HPP
+// The norms of (batch, channels, spatial...). Each takes one scale and one bias per channel.
+
+#ifndef ETCH_OPS_CHANNELS_HPP
+#define ETCH_OPS_CHANNELS_HPP
+// What the operators over (batch, channels, spatial...) share.
+
+namespace etch::detail {
+
+// A vector with one value per channel, shaped to broadcast against (batch, channels, spatial...).
+// A literal stays as it is.
+template <int Rank, class Vector>
+ETCH_INLINE auto per_channel(Vector&& values) {
+  if constexpr (!is_expression<Vector>) {
+    return values;
+  } else if constexpr (rank_of<Vector> + 1 < Rank && !any_ill_formed<Vector>) {
+    constexpr axis_set added = all_axes(Rank - 1) & ~all_axes(rank_of<Vector>);
+    return rearranged<axes_with<rank_of<Vector>, added>>(static_cast<Vector&&>(values));
+  } else {
+    return as_node(static_cast<Vector&&>(values));
+  }
+}
+
+template <class Input>
+inline constexpr axis_set spatial_axes = all_axes(rank_of<Input>) & ~all_axes(2);
+
+template <class Shape>
+constexpr void too_few_axes_in() {
+  static_assert(sizeof(Shape) == 0, "etch: this operator takes (batch, channels, spatial axes...)");
+}
+
+// Whether Input is well formed and has at least Least axes; reports it if it has fewer.
+template <class Input, int Least>
+constexpr bool has_rank_from() {
+  if constexpr (rank_of<Input> < Least && !any_ill_formed<Input>)
+    too_few_axes_in<shape_of<Input>>();
+  return rank_of<Input> >= Least;
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_OPS_CHANNELS_HPP
+
+#ifndef ETCH_OPS_NORM_HPP
+#define ETCH_OPS_NORM_HPP
+// Normalisation over any axes; over the last when none is named.
+
+#ifndef ETCH_OPS_SOFTMAX_HPP
+#define ETCH_OPS_SOFTMAX_HPP
+// Softmax and LogSoftmax over any axes; over the last when none is named.
+
+namespace etch {
+
+namespace detail {
+
+// max that passes over a NaN, which the subtraction that follows brings back at no cost.
+struct running_peak {
+  template <class V>
+  ETCH_INLINE static V apply(V peak, V next) {
+    return simd::at_least(peak, next);
+  }
+};
+
+template <bool Logarithm, class Program>
+struct softmax_sweep {
+  using T = typename Program::value_type;
+
+  template <class Line>
+  ETCH_INLINE void operator()(const Line& line) const {
+    using V = typename Line::value;
+    const auto input = [](const auto& step)
+                           ETCH_LAMBDA { return step.template read<Program, 1>(); };
+    const V peak = line.template reduce<running_peak>(V(identity_of<fn::max, T>()), input);
+    const V total = line.template reduce<fn::add>(V(T{0}), [&](const auto& step) ETCH_LAMBDA {
+      const V power = simd::exp_of_normal_range(input(step) - peak);
+      if constexpr (!Logarithm) step.template write<T>(power);
+      return power;
+    });
+    const V scale = Logarithm ? simd::log(total) : V(T{1}) / total;
+    line.each([&](const auto& step) ETCH_LAMBDA {
+      if constexpr (Logarithm) {
+        step.template write<T>(input(step) - peak - scale);
+      } else {
+        step.template write<T>(step.template read<load<T>, 0>() * scale);
+      }
+    });
+  }
+};
+
+// An operator whose result has its first operand's shape, and may overwrite it.
+template <class Source, class... Others>
+struct shape_keeping_operator : operator_defaults {
+  using value_type = dtype_of<Source>;
+  using shape_type = shape_of<Source>;
+  static constexpr bool works_in_place = true;
+  static constexpr index_t scratch(int workers) {
+    return (Source::scratch(workers) + ... + Others::scratch(workers));
+  }
+  static dims extents(const Source& source, const Others&... /*others*/) {
+    return extents_of(source);
+  }
+};
+
+template <bool Logarithm, axis_set Axes, class Source>
+struct softmax_operator : shape_keeping_operator<Source> {
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source) {
+    lines<Axes, Destination, Source>::template run<dtype_of<Source>>(
+        context, softmax_sweep<Logarithm, typename Source::program>{}, destination, source);
+  }
+};
+
+template <bool Logarithm, index_t... Axes, class Operand>
+ETCH_INLINE auto make_softmax(Operand&& operand) {
+  using T = dtype_of<Operand>;
+  if constexpr (sizeof...(Axes) == 0) {
+    return make_softmax<Logarithm, -1>(static_cast<Operand&&>(operand));
+  } else if constexpr (!has_axes<Operand, Axes...>() || !keeps_dtype_rules<fn::exp, T, Operand>()) {
+    return ill_formed{};
+  } else if constexpr (is_half<T>) {
+    return cast<T>(make_softmax<Logarithm, Axes...>(cast<float>(static_cast<Operand&&>(operand))));
+  } else {
+    using source = node_of<Operand>;
+    return computed<softmax_operator<Logarithm, named_or_all<Operand, Axes...>, source>, source>(
+        as_node(static_cast<Operand&&>(operand)));
+  }
+}
+
+}  // namespace detail
+
+template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto softmax(Operand&& operand) {
+  return detail::make_softmax<false, Axes...>(static_cast<Operand&&>(operand));
+}
+
+template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto log_softmax(Operand&& operand) {
+  return detail::make_softmax<true, Axes...>(static_cast<Operand&&>(operand));
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_SOFTMAX_HPP
+
+namespace etch {
+
+namespace detail {
+
+// The variance is taken about the mean in a second pass: one pass cancels when the mean is large.
+template <bool Centre, class Input, class Scale, class Bias>
+struct norm_sweep {
+  using T = typename Input::value_type;
+  T count;
+  T epsilon;
+
+  template <class Line>
+  ETCH_INLINE void operator()(const Line& line) const {
+    using V = typename Line::value;
+    const auto input = [](const auto& step) ETCH_LAMBDA { return step.template read<Input, 1>(); };
+    V mean(T{0});
+    if constexpr (Centre) mean = line.template reduce<fn::add>(mean, input) / V(count);
+    const V squares = line.template reduce<fn::add>(V(T{0}), [&](const auto& step) ETCH_LAMBDA {
+      return fn::square::apply(input(step) - mean);
+    });
+    const V inverse = V(T{1}) / simd::sqrt(squares / V(count) + V(epsilon));
+    line.each([&](const auto& step) ETCH_LAMBDA {
+      step.template write<T>(
+          simd::fma((input(step) - mean) * inverse, step.template read<Scale, 1 + Input::slots>(),
+                    step.template read<Bias, 1 + Input::slots + Scale::slots>()));
+    });
+  }
+};
+
+template <bool Centre, axis_set Axes, class Source, class Scale, class Bias>
+struct norm_operator : shape_keeping_operator<Source, Scale, Bias, scalar<dtype_of<Source>>> {
+  using T = dtype_of<Source>;
+
+  static status check(const Source& source, const Scale& scale, const Bias& bias,
+                      const scalar<T>& /*epsilon*/) {
+    const auto agrees = [&](const auto& factor) {
+      using declared = shape_of<decltype(factor)>;
+      if constexpr (declared::is_static && shape_of<Source>::is_static) return true;
+      return sizes_match(extents_of(source), extents_of(factor),
+                         matching_axes<shape_of<Source>, declared>);
+    };
+    return require(agrees(scale) && agrees(bias));
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source, const Scale& scale, const Bias& bias,
+                                  const scalar<T>& epsilon) {
+    const norm_sweep<Centre, typename Source::program, typename Scale::program,
+                     typename Bias::program>
+        sweep{static_cast<T>(line_length<Axes>(source)), epsilon.value};
+    lines<Axes, Destination, Source, Scale, Bias>::template run<T>(context, sweep, destination,
+                                                                   source, scale, bias);
+  }
+};
+
+template <bool Centre, axis_set Axes>
+struct over_axes {
+  template <class Source, class Scale, class Bias>
+  using operator_for = norm_operator<Centre, Axes, Source, Scale, Bias>;
+};
+
+template <class Kind, class Input, class Scale, class Bias>
+ETCH_INLINE auto make_norm(Input&& input, Scale&& scale, Bias&& bias,
+                           computed_as<dtype_of<Input>> epsilon) {
+  using T = dtype_of<Input>;
+  using wide = computed_as<T>;
+  using scale_shape = shape_of<described<Scale>>;
+  using bias_shape = shape_of<described<Bias>>;
+  if constexpr (!keeps_dtype_rules<fn::sqrt, T, Input, Scale, Bias>()) {
+    return ill_formed{};
+  } else if constexpr (!rules::stretches_to(scale_shape::extents, shape_of<Input>::extents) ||
+                       !rules::stretches_to(bias_shape::extents, shape_of<Input>::extents)) {
+    cannot_broadcast<shape_of<Input>, scale_shape, bias_shape>();
+    return ill_formed{};
+  } else {
+    auto source = cast<wide>(static_cast<Input&&>(input));
+    auto factor = cast<wide>(typed_node<T>(static_cast<Scale&&>(scale)));
+    auto offset = cast<wide>(typed_node<T>(static_cast<Bias&&>(bias)));
+    using chosen =
+        typename Kind::template operator_for<decltype(source), decltype(factor), decltype(offset)>;
+    return cast<T>(
+        computed<chosen, decltype(source), decltype(factor), decltype(offset), scalar<wide>>(
+            source, factor, offset, scalar<wide>(epsilon)));
+  }
+}
+
+template <bool Centre, index_t... Axes, class Input, class... Rest>
+ETCH_INLINE auto norm(Input&& input, Rest&&... rest) {
+  if constexpr (sizeof...(Axes) == 0) {
+    return norm<Centre, -1>(static_cast<Input&&>(input), static_cast<Rest&&>(rest)...);
+  } else if constexpr (has_axes<Input, Axes...>()) {
+    return make_norm<over_axes<Centre, named_or_all<Input, Axes...>>>(static_cast<Input&&>(input),
+                                                                      static_cast<Rest&&>(rest)...);
+  } else {
+    return ill_formed{};
+  }
+}
+
+}  // namespace detail
+
+// (input - mean) / sqrt(variance + epsilon) * scale + bias. Scale and bias broadcast to the input.
+template <index_t... Axes, class Input, class Scale = int, class Bias = int,
+          detail::if_operands<Input> = 0>
+ETCH_INLINE auto layer_norm(Input&& input, Scale&& scale = 1, Bias&& bias = 0,
+                            computed_as<dtype_of<Input>> epsilon = 1e-5F) {
+  return detail::norm<true, Axes...>(static_cast<Input&&>(input), static_cast<Scale&&>(scale),
+                                     static_cast<Bias&&>(bias), epsilon);
+}
+
+// input / sqrt(mean(input^2) + epsilon) * scale.
+template <index_t... Axes, class Input, class Scale = int, detail::if_operands<Input> = 0>
+ETCH_INLINE auto rms_norm(Input&& input, Scale&& scale = 1,
+                          computed_as<dtype_of<Input>> epsilon = 1e-5F) {
+  return detail::norm<false, Axes...>(static_cast<Input&&>(input), static_cast<Scale&&>(scale), 0,
+                                      epsilon);
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_NORM_HPP
+
+namespace etch {
+
+namespace detail {
+
+// Splits Axis into Outer by Inner, which any layout allows.
+template <class From, int Axis, index_t Outer, index_t Inner>
+struct split_map : map_defaults {
+  static constexpr dims extents(const dims& source) {
+    dims result = rules::with_inserted(source, only(Axis), Outer);
+    result[Axis + 1] = Inner;
+    return result;
+  }
+  static constexpr dims declared = extents(From::extents);
+  using shape_type = shape_from<declared>;
+
+  static constexpr layout apply(const layout& from, const dims& source, const dims& /*to*/) {
+    const dims sources = rules::with_inserted(row_major_order::of(source.rank), only(Axis), Axis);
+    layout result = rules::rearranged_layout(from, sources);
+    result =
+        rules::sliced_layout(rules::sliced_layout(result, Axis, Outer, Inner), Axis + 1, Inner, 1);
+    result.packed = from.packed;
+    return result;
+  }
+};
+
+// Layer norm of the same elements, seen as (batch, groups, channels of a group, spatial...).
+template <index_t Groups, class Source, class Scale, class Bias>
+struct group_norm_operator : norm_operator<true, 0, Source, Scale, Bias> {
+  template <class Context, class Destination, class Epsilon>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source, const Scale& scale, const Bias& bias,
+                                  const Epsilon& epsilon) {
+    using within_groups =
+        norm_operator<true, spatial_axes<decltype(grouped(source))>, decltype(grouped(source)),
+                      decltype(grouped(scale)), decltype(grouped(bias))>;
+    within_groups::compute(context, grouped(destination), grouped(source), grouped(scale),
+                           grouped(bias), epsilon);
+  }
+
+ private:
+  template <class Node>
+  ETCH_INLINE static auto grouped(const Node& operand) {
+    constexpr int axis = 1 + rank_of<Node> - rank_of<Source>;
+    if constexpr (axis < 0) {
+      return operand;
+    } else {
+      constexpr bool stretched = shape_of<Node>::extents[axis] == 1;
+      using map = split_map<shape_of<Node>, axis, (stretched ? 1 : Groups),
+                            (stretched ? 1 : shape_of<Source>::extents[1] / Groups)>;
+      return remapped<Node, map>(operand, map{});
+    }
+  }
+};
+
+template <index_t Groups>
+struct in_groups {
+  template <class Source, class Scale, class Bias>
+  using operator_for = group_norm_operator<Groups, Source, Scale, Bias>;
+};
+
+template <class Shape, index_t Groups>
+constexpr void cannot_group() {
+  static_assert(sizeof(Shape) == 0,
+                "etch: group_norm needs a static number of channels that the groups divide, and at "
+                "most 7 axes");
+}
+
+}  // namespace detail
+
+// With the statistics that training gathered. The root is taken once per channel.
+template <class Input, class Scale, class Bias, class Mean, class Variance,
+          detail::if_operands<Input> = 0, detail::if_operands<Variance> = 0>
+ETCH_INLINE auto batch_norm(Input&& input, Scale&& scale, Bias&& bias, Mean&& mean,
+                            Variance&& variance, computed_as<dtype_of<Input>> epsilon = 1e-5F) {
+  constexpr int rank = rank_of<Input>;
+  auto factor = static_cast<Scale&&>(scale) / sqrt(static_cast<Variance&&>(variance) + epsilon);
+  if constexpr (detail::any_ill_formed<decltype(factor)>) {
+    return detail::ill_formed{};
+  } else if constexpr (!detail::has_rank_from<Input, 2>()) {
+    return detail::ill_formed{};
+  } else {
+    return (static_cast<Input&&>(input) - detail::per_channel<rank>(static_cast<Mean&&>(mean))) *
+               detail::per_channel<rank>(detail::copied(factor)) +
+           detail::per_channel<rank>(static_cast<Bias&&>(bias));
+  }
+}
+
+// Over the spatial axes of each channel.
+template <class Input, class Scale = int, class Bias = int, detail::if_operands<Input> = 0>
+ETCH_INLINE auto instance_norm(Input&& input, Scale&& scale = 1, Bias&& bias = 0,
+                               computed_as<dtype_of<Input>> epsilon = 1e-5F) {
+  constexpr int rank = rank_of<Input>;
+  if constexpr (detail::has_rank_from<Input, 3>()) {
+    return detail::make_norm<detail::over_axes<true, detail::spatial_axes<Input>>>(
+        static_cast<Input&&>(input), detail::per_channel<rank>(static_cast<Scale&&>(scale)),
+        detail::per_channel<rank>(static_cast<Bias&&>(bias)), epsilon);
+  } else {
+    return detail::ill_formed{};
+  }
+}
+
+// Over each of Groups runs of channels, with their spatial axes.
+template <index_t Groups, class Input, class Scale = int, class Bias = int,
+          detail::if_operands<Input> = 0>
+ETCH_INLINE auto group_norm(Input&& input, Scale&& scale = 1, Bias&& bias = 0,
+                            computed_as<dtype_of<Input>> epsilon = 1e-5F) {
+  constexpr int rank = rank_of<Input>;
+  constexpr index_t channels = shape_of<Input>::extents[1];
+  if constexpr (!detail::has_rank_from<Input, 2>()) {
+    return detail::ill_formed{};
+  } else if constexpr (Groups <= 0 || is_bounded(channels) || channels % max_of(Groups, 1) != 0 ||
+                       rank == max_rank) {
+    detail::cannot_group<shape_of<Input>, Groups>();
+    return detail::ill_formed{};
+  } else {
+    return detail::make_norm<detail::in_groups<Groups>>(
+        static_cast<Input&&>(input), detail::per_channel<rank>(static_cast<Scale&&>(scale)),
+        detail::per_channel<rank>(static_cast<Bias&&>(bias)), epsilon);
+  }
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_CHANNEL_NORM_HPP
+
+#ifndef ETCH_OPS_CONCAT_HPP
+#define ETCH_OPS_CONCAT_HPP
+// Concat. Each operand is evaluated straight into its part of the destination.
+
+#ifndef ETCH_EXPR_BOX_HPP
+#define ETCH_EXPR_BOX_HPP
+// A view of a block of a node, for the operators that write their result piece by piece.
+
+namespace etch::detail {
+
+ETCH_NOINLINE inline index_t offset_of_box(const dims& corner, const dims& extents,
+                                           const dims& strides) {
+  index_t offset = 0;
+  for (int axis = 0; axis < corner.rank; ++axis) offset += corner[axis] * strides[axis];
+  return element_count(extents) == 0 ? 0 : offset;
+}
+
+// The caller has made sure that the block lies inside.
+template <class To>
+struct box_map : resizing_map<To> {
+  static constexpr bool has_offset = true;
+
+  dims corner;
+
+  [[nodiscard]] index_t offset(const dims& strides) const {
+    return offset_of_box(corner, this->extents(corner), strides);
+  }
+  static constexpr layout apply(layout from, const dims& source, const dims& to) {
+    if (to == source && bounded_count(to) == 0) return from;
+    for (int axis = 0; axis < to.rank; ++axis) from = rules::sliced_layout(from, axis, to[axis], 1);
+    return from;
+  }
+};
+
+template <class To, class Node>
+ETCH_INLINE auto box(const Node& source, const dims& corner, const dims& extents) {
+  return remapped<Node, box_map<To>>(source, {resizing_map<To>(extents), corner});
+}
+
+// The scratch that it takes to evaluate Source into a block of its own shape.
+template <class Source>
+constexpr index_t scratch_to_place(int workers) {
+  using block = stored<basic_view<dtype_of<Source>, shape_of<Source>, row_major_order>>;
+  return scratch_to_evaluate<block, Source>(workers);
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_EXPR_BOX_HPP
+
+namespace etch {
+
+namespace detail {
+
+ETCH_NOINLINE constexpr rules::outcome concat_all(std::initializer_list<dims> parts, int axis) {
+  rules::outcome all{true, *parts.begin()};
+  for (const dims* next = parts.begin() + 1; all.ok && next != parts.end(); ++next) {
+    all = rules::concat(all.extents, *next, axis);
+  }
+  return all;
+}
+
+template <int Axis, class First, class... Rest>
+struct concat_operator : operator_defaults {
+  static constexpr dims declared =
+      concat_all({shape_of<First>::extents, shape_of<Rest>::extents...}, Axis).extents;
+
+  using value_type = dtype_of<First>;
+  using shape_type = shape_from<declared>;
+  using order = order_in_memory<First>;
+
+  static constexpr index_t scratch(int workers) {
+    return (scratch_to_place<First>(workers) + ... + scratch_to_place<Rest>(workers));
+  }
+  static dims extents(const First& first, const Rest&... rest) {
+    return concat_all({extents_of(first), extents_of(rest)...}, Axis).extents;
+  }
+  static status check(const First& first, const Rest&... rest) {
+    constexpr bool settled = (shape_of<First>::is_static && ... && shape_of<Rest>::is_static);
+    return require(settled || concat_all({extents_of(first), extents_of(rest)...}, Axis).ok);
+  }
+
+  template <class Context, class Destination, class... Parts>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Parts&... parts) {
+    dims corner{declared.rank, {}};
+    ((evaluate(context, box<shape_of<Parts>>(destination, corner, extents_of(parts)), parts),
+      corner[Axis] += extents_of(parts)[Axis]),
+     ...);
+  }
+};
+
+template <class... Shapes>
+constexpr void cannot_concat() {
+  static_assert(sizeof...(Shapes) == 0,
+                "etch: concat needs shapes that are equal but for the axis that it joins");
+}
+
+}  // namespace detail
+
+template <index_t Axis, class First, class... Rest,
+          std::enable_if_t<(is_expression<First> && ... && is_expression<Rest>), int> = 0>
+ETCH_INLINE auto concat(First&& first, Rest&&... rest) {
+  constexpr int axis = rules::from_front(Axis, rank_of<First>);
+  if constexpr (!detail::keeps_dtype_rules<fn::on_anything, dtype_of<First>, First, Rest...>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!detail::has_axes<First, Axis>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!detail::concat_all({shape_of<First>::extents, shape_of<Rest>::extents...},
+                                           axis)
+                            .ok) {
+    detail::cannot_concat<shape_of<First>, shape_of<Rest>...>();
+    return detail::ill_formed{};
+  } else {
+    using detail::node_of;
+    return detail::computed<detail::concat_operator<axis, node_of<First>, node_of<Rest>...>,
+                            node_of<First>, node_of<Rest>...>(
+        detail::as_node(static_cast<First&&>(first)),
+        detail::as_node(static_cast<Rest&&>(rest))...);
+  }
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_CONCAT_HPP
+
+#ifndef ETCH_OPS_CONV_HPP
+#define ETCH_OPS_CONV_HPP
+// Conv over one, two or three spatial axes. Shapes are ONNX's, (batch, channels, spatial...), in
+// any layout; channels_last is the fastest. Element-wise work on the result runs as its epilogue.
+
+#ifndef ETCH_KERNELS_CONVOLUTION_HPP
+#define ETCH_KERNELS_CONVOLUTION_HPP
+// Convolution as a matrix product whose left rows are the windows, read where they lie.
+
+#ifndef ETCH_KERNELS_BAND_HPP
+#define ETCH_KERNELS_BAND_HPP
+// Convolution reads channels-last input with no edges. Input that is padded or laid out otherwise
+// is first copied, a few lines at a time, into a band of scratch that stays in cache.
+
+#ifndef ETCH_KERNELS_GEMM_HPP
+#define ETCH_KERNELS_GEMM_HPP
+// The register-tiled matrix product under both matmul and convolution.
+//
+// The left operand is never packed: a tile holds one pointer per row and broadcasts from it, so a
+// convolution reads its windows where they lie. A tile sums the whole depth, and its sums go
+// through the sink's epilogue straight from the registers.
+
+#ifndef ETCH_KERNELS_PACK_HPP
+#define ETCH_KERNELS_PACK_HPP
+// The layout in which kernels read weights: panels of `Panel` columns, each stored depth by depth,
+// so that a tile's inner loop walks straight through memory. The last panel is padded with zeros.
+
+namespace etch {
+
+// A panel of 16 floats is a whole number of vectors for SSE, AVX, AVX-512 and NEON alike.
+inline constexpr int wide_panel = 16;
+
+// Weights of the given logical shape that have been packed beforehand, by `kernels::pack`.
+template <class T, int Panel, index_t... Extents>
+struct packed {
+  using value_type = T;
+  using shape_type = shape<Extents...>;
+  static constexpr int panel = Panel;
+
+  const T* data;
+};
+
+template <class T>
+inline constexpr bool is_packed = false;
+template <class T, int Panel, index_t... Extents>
+inline constexpr bool is_packed<packed<T, Panel, Extents...>> = true;
+
+namespace kernels {
+
+constexpr index_t packed_count(index_t depth, index_t columns, index_t panel) {
+  return depth * round_up(columns, panel);
+}
+
+// Packs the matrix whose entries are `entry(k, column)`, and returns the end of what it wrote.
+template <class T, class Entry>
+ETCH_INLINE T* pack(T* to, index_t depth, index_t columns, index_t panel, Entry entry) {
+  for (index_t first = 0; first < columns; first += panel) {
+    const index_t width = min_of(panel, columns - first);
+    for (index_t k = 0; k < depth; ++k, to += panel) {
+      for (index_t column = 0; column < width; ++column) to[column] = entry(k, first + column);
+      for (index_t column = width; column < panel; ++column) to[column] = T{};
+    }
+  }
+  return to;
+}
+
+// A convolution's weights as matrices, one per group, whose depth runs over taps and then channels.
+// A depthwise convolution has a single matrix, of taps by channels.
+struct filter_matrices {
+  index_t count;
+  index_t taps;
+  index_t channels;
+  index_t columns;
+  bool depthwise;
+
+  [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
+  [[nodiscard]] constexpr index_t packed_size(index_t panel) const {
+    return count * packed_count(depth(), columns, panel);
+  }
+};
+
+constexpr filter_matrices matrices_of(const dims& filters, index_t groups) {
+  index_t taps = 1;
+  for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
+  if (groups > 1 && filters[0] == groups && filters[1] == 1) return {1, taps, 1, groups, true};
+  return {groups, taps, filters[1], filters[0] / groups, false};
+}
+
+// Packs filters of (count, channels / groups, window...) that lie in memory with `strides`.
+template <class T>
+void pack_filters(T* to, const T* from, const dims& filters, const dims& strides, index_t groups,
+                  index_t panel) {
+  const filter_matrices matrices = matrices_of(filters, groups);
+  for (index_t group = 0; group < matrices.count; ++group) {
+    index_t cached_k = -1;
+    index_t offset = 0;
+    to = pack(to, matrices.depth(), matrices.columns, panel, [&](index_t k, index_t column) {
+      if (k != cached_k) {
+        cached_k = k;
+        offset = k % matrices.channels * strides[1];
+        index_t tap = k / matrices.channels;
+        for (int axis = filters.rank - 1; axis >= 2; tap /= filters[axis--]) {
+          offset += tap % filters[axis] * strides[axis];
+        }
+      }
+      return from[offset + (group * matrices.columns + column) * strides[0]];
+    });
+  }
+}
+
+}  // namespace kernels
+}  // namespace etch
+#endif  // ETCH_KERNELS_PACK_HPP
+
+namespace etch::kernels {
+
+// The elements of one left row, in depth order: three nested loops of runs.
+struct depth_runs {
+  index_t count[3] = {1, 1, 1};
+  index_t stride[3] = {0, 0, 0};
+  index_t length = 0;
+  index_t step = 1;
+
+  [[nodiscard]] constexpr index_t depth() const { return count[0] * count[1] * count[2] * length; }
+};
+
+// Where the left rows start: `width` of them `step` apart, then on by `line_step` to the next line.
+template <class T>
+struct row_grid {
+  const T* start;
+  index_t width;
+  index_t step;
+  index_t line_step;
+};
+
+template <class T>
+class row_walker {
+ public:
+  ETCH_INLINE row_walker(const row_grid<T>& grid, index_t first)
+      : grid_(grid), line_(first / grid.width * grid.line_step), column_(first % grid.width) {}
+
+  // The next `count` rows. Spare entries repeat the last, so that a whole tile can be summed.
+  template <int Rows>
+  ETCH_INLINE void take(const T* (&rows)[Rows], index_t count) {
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      if (row > 0 && row >= count) {
+        rows[row] = rows[row - 1];
+        continue;
+      }
+      rows[row] = grid_.start + (line_ + column_ * grid_.step);
+      if (++column_ == grid_.width) {
+        column_ = 0;
+        line_ += grid_.line_step;
+      }
+    }
+  }
+
+ private:
+  row_grid<T> grid_;
+  index_t line_;
+  index_t column_;
+};
+
+template <class T>
+struct right_panels {
+  const T* data;
+  index_t depth_stride;
+  index_t panel_stride;
+  index_t readable_columns;
+};
+
+template <class T>
+struct product {
+  row_grid<T> left;
+  depth_runs runs;
+  right_panels<T> right;
+  index_t rows;
+  index_t column_begin;
+  index_t column_end;
+  index_t sink_row;     // where row 0 goes
+  index_t sink_column;  // where column 0 goes
+};
+
+// The back end whose vectors fit in a panel.
+template <class Backend, class T, int Panel>
+using tiling_for = std::conditional_t<simd::is_vector<simd::vector_of<Backend, T>> &&
+                                          Panel % simd::lanes<simd::vector_of<Backend, T>> == 0,
+                                      Backend, simd::portable>;
+
+template <class V, int Rows, int Vectors, int Panel, class T>
+ETCH_INLINE void sum_tile(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
+                          const product<T>& job, index_t column) {
+  constexpr int lanes = simd::lanes<V>;
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    ETCH_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) sums[row][vector] = V(T{});
+  }
+  const depth_runs& runs = job.runs;
+  const index_t panel_stride = job.right.panel_stride;
+  const index_t depth_stride = job.right.depth_stride;
+  const index_t step = runs.step;
+  const T* const right = job.right.data + column / Panel * panel_stride + column % Panel;
+  index_t depth_offset = 0;
+  const auto sum_run = [&](index_t offset) ETCH_LAMBDA {
+    for (index_t left = runs.length; left > 0;
+         --left, offset += step, depth_offset += depth_stride) {
+      V weights[Vectors];
+      ETCH_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        weights[vector] = simd::load<V>(right + depth_offset + vector * lanes % Panel +
+                                        vector * lanes / Panel * panel_stride);
+      }
+      ETCH_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        const V input(rows[row][offset]);
+        ETCH_UNROLL
+        for (int vector = 0; vector < Vectors; ++vector) {
+          sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
+        }
+      }
+    }
+  };
+  index_t plane = 0;
+  index_t line = 0;
+  index_t run = 0;
+  while (plane < runs.count[0]) {
+    sum_run(plane * runs.stride[0] + line * runs.stride[1] + run * runs.stride[2]);
+    if (++run < runs.count[2]) continue;
+    run = 0;
+    if (++line < runs.count[1]) continue;
+    line = 0;
+    ++plane;
+  }
+}
+
+// Edge tiles and long epilogues pass through memory, so that all sinks share one copy of the tile.
+template <class V, int Rows, int Vectors, int Panel, class T>
+ETCH_NOINLINE void sum_tile_to(T* buffer, const T* const (&rows)[Rows], const product<T>& job,
+                               index_t column) {
+  V sums[Rows][Vectors];
+  sum_tile<V, Rows, Vectors, Panel>(sums, rows, job, column);
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    ETCH_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      simd::store(buffer + (row * Vectors + vector) * simd::lanes<V>, sums[row][vector]);
+    }
+  }
+}
+
+// Hands a block of sums to the sink. The buffer is readable up to a whole number of vectors.
+template <class V, class T, class Sink>
+ETCH_NOINLINE void drain(const Sink& sink, const T* buffer, index_t buffer_stride,
+                         index_t first_row, index_t rows, index_t first_column, index_t columns) {
+  for (index_t row = 0; row < rows; ++row, buffer += buffer_stride) {
+    const auto writer = sink.row(first_row + row);
+    simd::for_each_vector<V>(columns, [&](index_t column, auto count) ETCH_LAMBDA {
+      writer.put(first_column + column, simd::load<V>(buffer + column), count);
+    });
+  }
+}
+
+template <class V, int Rows, int Vectors, int Panel, class T, class Sink>
+ETCH_INLINE void fused_tile(const T* const (&rows)[Rows], const product<T>& job, index_t first_row,
+                            index_t column, const Sink& sink) {
+  V sums[Rows][Vectors];
+  sum_tile<V, Rows, Vectors, Panel>(sums, rows, job, column);
+  const Sink local = sink;  // a copy, which the stores below cannot be taken to change
+  const index_t first_column = job.sink_column + column;
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    const auto writer = local.row(first_row + row);
+    ETCH_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      writer.put(first_column + vector * simd::lanes<V>, sums[row][vector]);
+    }
+  }
+}
+
+// One strip of rows across some columns, in tiles that narrow toward the end.
+template <class V, int Rows, int Vectors, int Panel, bool Fuse, class T, class Sink>
+ETCH_INLINE void sum_strip(const T* const (&rows)[Rows], index_t row_count, index_t first_row,
+                           index_t column, index_t end, const product<T>& job, const Sink& sink) {
+  constexpr index_t width = Vectors * simd::lanes<V>;
+  constexpr index_t too_few = Vectors > 1 ? width / 2 : 0;
+  for (; end - column > too_few && column + width <= job.right.readable_columns; column += width) {
+    if constexpr (Fuse) {
+      if (row_count == Rows && column + width <= end) {
+        fused_tile<V, Rows, Vectors, Panel>(rows, job, first_row, column, sink);
+        continue;
+      }
+    }
+    alignas(V) T buffer[Rows * width];
+    sum_tile_to<V, Rows, Vectors, Panel>(buffer, rows, job, column);
+    drain<V>(sink, buffer, width, first_row, row_count, job.sink_column + column,
+             min_of(width, end - column));
+  }
+  if constexpr (Vectors > 1) {
+    constexpr bool fuse_narrower = Fuse && simd::is_vector<V> && Vectors == 2;
+    sum_strip<V, Rows, Vectors / 2, Panel, fuse_narrower>(rows, row_count, first_row, column, end,
+                                                          job, sink);
+  }
+}
+
+// Weights are taken in blocks that stay in the second-level cache while the rows stream past.
+inline constexpr index_t weight_block_bytes = 160 * 1024;
+inline constexpr index_t row_block = 480;
+
+template <class Backend, int Panel, class T, class Sink>
+ETCH_NOINLINE void multiply(const product<T>& job, const Sink& sink) {
+  using tiling = tiling_for<Backend, T, Panel>;
+  using V = simd::vector_of<tiling, T>;
+  constexpr int tall = tiling::tile_rows;
+  constexpr int wide = tiling::tile_vectors;
+  constexpr index_t unit = max_of(Panel, wide * simd::lanes<V>);
+  const index_t column_bytes = max_of(job.runs.depth(), 1) * index_t{sizeof(T)};
+  const index_t block = job.rows == 1
+                            ? job.column_end
+                            : max_of(weight_block_bytes / column_bytes / (2 * unit) * 2, 1) * unit;
+
+  for (index_t top = 0; top < job.rows; top += row_block) {
+    const index_t bottom = min_of(top + row_block, job.rows);
+    for (index_t begin = job.column_begin; begin < job.column_end; begin += block) {
+      const index_t end = min_of(begin + block, job.column_end);
+      row_walker<T> walker(job.left, top);
+      index_t row = top;
+      const auto strip = [&](auto height, auto vectors, auto fuse) ETCH_LAMBDA {
+        const T* rows[height];
+        const index_t count = min_of(height, bottom - row);
+        walker.take(rows, count);
+        sum_strip<V, height, vectors, Panel, fuse>(rows, count, job.sink_row + row, begin, end, job,
+                                                   sink);
+        row += count;
+      };
+      using std::integral_constant;
+      while (bottom - row > tall / 2) {
+        strip(integral_constant<int, tall>{}, integral_constant<int, wide>{},
+              std::bool_constant<(Sink::cost < fn::costly)>{});
+      }
+      // Fewer rows leave registers for more columns, which keeps enough sums in flight.
+      if (bottom - row > 1) {
+        strip(integral_constant<int, tall / 2>{}, integral_constant<int, 4>{}, std::false_type{});
+      } else if (bottom - row == 1) {
+        strip(integral_constant<int, 1>{}, integral_constant<int, 8>{}, std::false_type{});
+      }
+    }
+  }
+}
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_GEMM_HPP
+
+#ifndef ETCH_KERNELS_WINDOW_GEOMETRY_HPP
+#define ETCH_KERNELS_WINDOW_GEOMETRY_HPP
+// A sliding window's sizes and strides as plain numbers, always over three spatial axes, so that
+// one kernel serves every rank, layout and bounded extent.
+
+#ifndef ETCH_CORE_WINDOW_RULES_HPP
+#define ETCH_CORE_WINDOW_RULES_HPP
+// The shape rule of sliding windows: convolution and pooling.
+
+namespace etch::rules {
+
+inline constexpr int max_window_rank = 3;
+
+enum class auto_pad { none, same_upper, same_lower };
+
+struct window_axis {
+  index_t size = 1;
+  index_t stride = 1;
+  index_t dilation = 1;
+  index_t before = 0;
+  index_t after = 0;
+
+  [[nodiscard]] constexpr index_t span() const { return (size - 1) * dilation + 1; }
+};
+
+struct window {
+  int rank = 0;
+  window_axis axis[max_window_rank] = {};
+  auto_pad padding = auto_pad::none;
+  bool ceil_mode = false;
+};
+
+// How many positions the window takes along one axis.
+template <class Extent>
+constexpr Extent window_count(const Extent& input, const window& shape, int axis) {
+  const window_axis& along = shape.axis[axis];
+  if (shape.padding != auto_pad::none) return ceil_div(input, along.stride);
+  const Extent room = input + (along.before + along.after - along.span());
+  if (!shape.ceil_mode) return max_of(floor_div(room, along.stride) + 1, Extent(0));
+  // A last window that would start in the trailing padding is dropped.
+  const Extent starts = ceil_div(input + along.before, along.stride);
+  return max_of(min_of(ceil_div(room, along.stride) + 1, starts), Extent(0));
+}
+
+// One axis of the window with `auto_pad` turned into numbers.
+constexpr window_axis resolve_padding(index_t input, const window& shape, int axis) {
+  window_axis along = shape.axis[axis];
+  if (shape.padding == auto_pad::none) return along;
+  const index_t covered = (window_count(input, shape, axis) - 1) * along.stride + along.span();
+  const index_t total = max_of(covered - input, 0);
+  along.before = shape.padding == auto_pad::same_upper ? total / 2 : total - total / 2;
+  along.after = total - along.before;
+  return along;
+}
+
+// The extents after sliding `shape` over `input`, which is (batch, channels, spatial...).
+constexpr outcome slide(const dims& input, const window& shape) {
+  outcome result{input.rank == shape.rank + 2, input};
+  for (int axis = 0; result.ok && axis < shape.rank; ++axis) {
+    const window_axis& along = shape.axis[axis];
+    result.ok = along.size > 0 && along.stride > 0 && along.dilation > 0 && along.before >= 0 &&
+                along.after >= 0;
+    if (!result.ok) break;
+    const index_t count = window_count(bound_of(input[axis + 2]), shape, axis);
+    result.extents[axis + 2] = is_bounded(input[axis + 2]) ? upto(count) : count;
+  }
+  return result;
+}
+
+// Conv with weights of (filters, channels / groups, window...).
+constexpr outcome conv(const dims& input, const dims& weights, const window& shape,
+                       index_t groups) {
+  outcome result = slide(input, shape);
+  result.ok = result.ok && weights.rank == input.rank && groups > 0 &&
+              input[1] == weights[1] * groups && weights[0] % groups == 0;
+  result.extents[1] = weights[0];
+  return result;
+}
+
+}  // namespace etch::rules
+#endif  // ETCH_CORE_WINDOW_RULES_HPP
+
+namespace etch::kernels {
+
+struct window_geometry {
+  index_t batch = 1;
+  index_t channels = 1;
+  index_t batch_stride = 0;
+  index_t channel_stride = 1;
+  // Depth, height and width.
+  index_t input[3] = {1, 1, 1};
+  index_t output[3] = {1, 1, 1};
+  index_t stride[3] = {0, 0, 0};
+  rules::window_axis axis[3] = {};
+  bool padded = false;
+
+  [[nodiscard]] constexpr index_t lines() const { return batch * output[0] * output[1]; }
+  [[nodiscard]] constexpr index_t taps() const {
+    return axis[0].size * axis[1].size * axis[2].size;
+  }
+  // The input positions, padding included, that `count` outputs along one axis cover.
+  [[nodiscard]] constexpr index_t covered(int along, index_t count) const {
+    return count <= 0 ? 0 : (count - 1) * axis[along].stride + axis[along].span();
+  }
+};
+
+constexpr window_geometry geometry_of(const dims& extents, const dims& strides,
+                                      const rules::window& window) {
+  window_geometry result;
+  result.batch = extents[0];
+  result.channels = extents[1];
+  result.batch_stride = strides[0];
+  result.channel_stride = extents[1] == 1 ? 1 : strides[1];
+  // Work is cut into whole lines, so a single long line is stood on end.
+  const rules::window_axis& first = window.axis[0];
+  const bool single_line = window.rank == 1 || (window.rank == 2 && extents[2] == 1 &&
+                                                first.size == 1 && first.before + first.after == 0);
+  for (int axis = 0; axis < window.rank; ++axis) {
+    const int at = axis + 3 - window.rank - (single_line ? 1 : 0);
+    result.input[at] = extents[axis + 2];
+    result.output[at] = rules::window_count(extents[axis + 2], window, axis);
+    result.stride[at] = strides[axis + 2];
+    result.axis[at] = rules::resolve_padding(extents[axis + 2], window, axis);
+    result.padded = result.padded || result.axis[at].before + result.axis[at].after > 0;
+  }
+  result.padded = result.padded || window.padding != rules::auto_pad::none;
+  return result;
+}
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_WINDOW_GEOMETRY_HPP
+
+namespace etch::kernels {
+
+constexpr bool needs_band(const window_geometry& geometry) {
+  return geometry.padded || geometry.channel_stride != 1;
+}
+
+// The elements of a band that yields `lines` lines of output.
+constexpr index_t band_size(const window_geometry& geometry, index_t lines) {
+  if (!needs_band(geometry)) return 0;
+  return geometry.axis[0].size * geometry.covered(1, lines) *
+         geometry.covered(2, geometry.output[2]) * geometry.channels;
+}
+
+template <class T>
+constexpr index_t band_scratch(const window_geometry& geometry, int workers, index_t lines = 1) {
+  return scratch_for<T>(band_size(geometry, lines)) * workers;
+}
+
+// The lines past which a taller band gains nothing, given the bytes that the cache holds with ease.
+template <class T>
+constexpr index_t ample_band_lines(const window_geometry& geometry, index_t cache_bytes,
+                                   index_t least_pixels) {
+  const index_t per_line = max_of(band_size(geometry, 2) - band_size(geometry, 1), 1);
+  const index_t cached = cache_bytes / index_t{sizeof(T)} / per_line;
+  const index_t wanted = max_of(cached, ceil_div(least_pixels, max_of(geometry.output[2], 1)));
+  return max_of(min_of(wanted, geometry.output[1]), 1);
+}
+
+template <class T>
+ETCH_INLINE void fill_zeros(T* to, index_t count) {
+  if (count > 0) __builtin_memset(to, 0, static_cast<std::size_t>(count) * sizeof(T));
+}
+
+template <class T>
+ETCH_INLINE void copy_line(T* to, const T* from, index_t pixels, const window_geometry& geometry) {
+  const index_t channels = geometry.channels;
+  const index_t step = geometry.stride[2];
+  if (geometry.channel_stride == 1 && (step == channels || pixels == 1)) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(pixels * channels) * sizeof(T));
+  } else if (geometry.channel_stride == 1 || pixels < channels) {
+    const index_t channel_stride = geometry.channel_stride;
+    for (index_t pixel = 0; pixel < pixels; ++pixel, to += channels) {
+      for (index_t channel = 0; channel < channels; ++channel) {
+        to[channel] = from[pixel * step + channel * channel_stride];
+      }
+    }
+  } else {
+    for (index_t channel = 0; channel < channels; ++channel) {
+      const T* const plane = from + channel * geometry.channel_stride;
+      for (index_t pixel = 0; pixel < pixels; ++pixel)
+        to[pixel * channels + channel] = plane[pixel * step];
+    }
+  }
+}
+
+// Some lines of output, and the windows that they read.
+template <class T>
+struct window_block {
+  row_grid<T> pixels;
+  index_t tap_stride[3];
+  index_t first_pixel;
+  index_t pixel_count;
+};
+
+// The block for `lines` lines from `first_line`, which do not cross from one plane to the next.
+template <class T>
+ETCH_NOINLINE window_block<T> block_of(const T* input, const window_geometry& geometry,
+                                       index_t first_line, index_t lines, T* band) {
+  const rules::window_axis& deep = geometry.axis[0];
+  const rules::window_axis& high = geometry.axis[1];
+  const rules::window_axis& wide = geometry.axis[2];
+  const index_t plane_index = first_line / geometry.output[1];
+  const index_t front = plane_index % geometry.output[0] * deep.stride - deep.before;
+  const index_t top = first_line % geometry.output[1] * high.stride - high.before;
+  const T* const image = input + plane_index / geometry.output[0] * geometry.batch_stride;
+  const index_t width = geometry.output[2];
+  const auto block = [&](const T* start, index_t plane_step, index_t line_step,
+                         index_t pixel_step) {
+    return window_block<T>{{start, width, pixel_step * wide.stride, line_step * high.stride},
+                           {plane_step, line_step * high.dilation, pixel_step * wide.dilation},
+                           first_line * width,
+                           lines * width};
+  };
+  if (!needs_band(geometry)) {
+    return block(image + front * geometry.stride[0] + top * geometry.stride[1],
+                 geometry.stride[0] * deep.dilation, geometry.stride[1], geometry.stride[2]);
+  }
+
+  const index_t channels = geometry.channels;
+  const index_t band_width = geometry.covered(2, width);
+  const index_t band_height = geometry.covered(1, lines);
+  const index_t before = min_of(wide.before, band_width);
+  const index_t copied = min_of(geometry.input[2], band_width - before);
+  T* to = band;
+  for (index_t tap = 0; tap < deep.size; ++tap) {
+    const index_t plane = front + tap * deep.dilation;
+    for (index_t line = top; line < top + band_height; ++line, to += band_width * channels) {
+      if (plane < 0 || plane >= geometry.input[0] || line < 0 || line >= geometry.input[1]) {
+        fill_zeros(to, band_width * channels);
+        continue;
+      }
+      fill_zeros(to, before * channels);
+      copy_line(to + before * channels,
+                image + plane * geometry.stride[0] + line * geometry.stride[1], copied, geometry);
+      fill_zeros(to + (before + copied) * channels, (band_width - before - copied) * channels);
+    }
+  }
+  return block(band, band_height * band_width * channels, band_width * channels, channels);
+}
+
+// Calls `each(block)` over lines [begin, end), in blocks as tall as `capacity` elements allow.
+template <class T, class Each>
+ETCH_INLINE void for_each_block(const T* input, const window_geometry& geometry, index_t begin,
+                                index_t end, T* band, index_t capacity, Each each) {
+  index_t tallest = geometry.output[1];
+  if (band_size(geometry, tallest) > capacity) {
+    const index_t first = band_size(geometry, 1);
+    tallest = 1 + (capacity - first) / (band_size(geometry, 2) - first);
+    tallest = ceil_div(geometry.output[1], ceil_div(geometry.output[1], tallest));
+  }
+  for (index_t line = begin, lines = 0; line < end; line += lines) {
+    lines = min_of(min_of(tallest, end - line), geometry.output[1] - line % geometry.output[1]);
+    each(block_of(input, geometry, line, lines, band));
+  }
+}
+
+// Gives each worker an equal part of the scratch that is left, as its band.
+template <class T>
+struct worker_bands {
+  T* start;
+  index_t capacity;
+
+  template <class Context>
+  explicit worker_bands(const Context& context)
+      : start(static_cast<T*>(static_cast<void*>(context.scratch))),
+        capacity(context.scratch_left / Context::backend::workers / scratch_alignment *
+                 scratch_alignment / index_t{sizeof(T)}) {}
+
+  [[nodiscard]] T* of(int worker) const { return start + worker * capacity; }
+};
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_BAND_HPP
+
+namespace etch::kernels {
+
+// Taps that lie end to end in memory become one run, which matters most with few channels.
+template <class T>
+constexpr depth_runs runs_of(const window_block<T>& block, const window_geometry& geometry,
+                             index_t group_channels) {
+  depth_runs runs;
+  runs.length = group_channels;
+  bool joining = true;
+  for (int axis = 2; axis >= 0; --axis) {
+    const index_t taps = geometry.axis[axis].size;
+    joining = joining && (taps == 1 || block.tap_stride[axis] == runs.length);
+    if (joining) {
+      runs.length *= taps;
+    } else {
+      runs.count[axis] = taps;
+      runs.stride[axis] = block.tap_stride[axis];
+    }
+  }
+  return runs;
+}
+
+template <int Panel, class Context, class T, class Sink>
+ETCH_NOINLINE void convolve(const Context& context, const T* input, const window_geometry& geometry,
+                            const T* weights, const filter_matrices& filters, const Sink& sink) {
+  constexpr index_t column_share = 128;  // a whole number of every back end's widest tile
+  const worker_bands<T> bands(context);
+  const index_t pixels = geometry.lines() * geometry.output[2];
+  const index_t depth = filters.depth();
+  const bool by_columns = filters.columns > pixels && filters.columns % (2 * column_share) == 0;
+  const float work =
+      static_cast<float>(pixels) * static_cast<float>(filters.count * depth * filters.columns);
+  const index_t units = by_columns ? filters.columns / column_share : geometry.lines();
+
+  context.split(units, work, [&](int worker, index_t begin, index_t end) {
+    for_each_block(input, geometry, by_columns ? 0 : begin, by_columns ? geometry.lines() : end,
+                   bands.of(worker), bands.capacity, [&](const window_block<T>& block) {
+                     product<T> job{
+                         block.pixels,
+                         runs_of(block, geometry, filters.channels),
+                         {weights, Panel, depth * Panel, round_up(filters.columns, Panel)},
+                         block.pixel_count,
+                         by_columns ? begin * column_share : 0,
+                         by_columns ? end * column_share : filters.columns,
+                         block.first_pixel,
+                         0};
+                     for (index_t group = 0; group < filters.count; ++group) {
+                       multiply<typename Context::backend, Panel>(job, sink);
+                       job.left.start += filters.channels;
+                       job.right.data += packed_count(depth, filters.columns, Panel);
+                       job.sink_column += filters.columns;
+                     }
+                   });
+  });
+}
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_CONVOLUTION_HPP
+
+#ifndef ETCH_KERNELS_DEPTHWISE_HPP
+#define ETCH_KERNELS_DEPTHWISE_HPP
+// Depthwise convolution. Vectors lie along the channels, and a tile of pixels shares each weight.
+
+namespace etch::kernels {
+
+inline constexpr int depthwise_pixels = 8;
+
+template <class V, int Panel, int Pixels, class T, class Count>
+ETCH_INLINE void sum_taps(V (&sums)[Pixels], const T* const (&pixels)[Pixels],
+                          const window_block<T>& block, const window_geometry& geometry,
+                          const T* weights, index_t channel, Count count) {
+  ETCH_UNROLL
+  for (V& sum : sums) sum = V(T{});
+  weights += channel / Panel * geometry.taps() * Panel + channel % Panel;
+  for (index_t plane = 0; plane < geometry.axis[0].size; ++plane) {
+    for (index_t line = 0; line < geometry.axis[1].size; ++line) {
+      index_t offset = channel + plane * block.tap_stride[0] + line * block.tap_stride[1];
+      for (index_t tap = geometry.axis[2].size; tap > 0; --tap) {
+        const V weight = simd::load<V>(weights);
+        ETCH_UNROLL
+        for (int pixel = 0; pixel < Pixels; ++pixel) {
+          sums[pixel] =
+              simd::fma(simd::load<V>(pixels[pixel] + offset, count), weight, sums[pixel]);
+        }
+        weights += Panel;
+        offset += block.tap_stride[2];
+      }
+    }
+  }
+}
+
+// Channels summed before the sink takes them, so that it works along rows.
+template <class V>
+inline constexpr index_t depthwise_columns = simd::is_vector<V> ? 128 : 8;
+
+template <class V, int Panel, class T>
+ETCH_NOINLINE void sum_depthwise_to(T* buffer, const T* const (&pixels)[depthwise_pixels],
+                                    const window_block<T>& block, const window_geometry& geometry,
+                                    const T* weights, index_t first, index_t channels) {
+  simd::for_each_vector<V>(channels, [&](index_t channel, auto count) ETCH_LAMBDA {
+    V sums[depthwise_pixels];
+    sum_taps<V, Panel>(sums, pixels, block, geometry, weights, first + channel, count);
+    ETCH_UNROLL
+    for (int pixel = 0; pixel < depthwise_pixels; ++pixel) {
+      simd::store(buffer + pixel * depthwise_columns<V> + channel, sums[pixel]);
+    }
+  });
+}
+
+template <int Panel, class Context, class T, class Sink>
+ETCH_NOINLINE void convolve_depthwise(const Context& context, const T* input,
+                                      const window_geometry& geometry, const T* weights,
+                                      const Sink& sink) {
+  using V = simd::vector_of<tiling_for<typename Context::backend, T, Panel>, T>;
+  constexpr index_t columns = depthwise_columns<V>;
+  const worker_bands<T> bands(context);
+  const float work = static_cast<float>(geometry.lines() * geometry.output[2]) *
+                     static_cast<float>(geometry.channels * geometry.taps());
+
+  context.split(geometry.lines(), work, [&](int worker, index_t begin, index_t end) {
+    for_each_block(
+        input, geometry, begin, end, bands.of(worker), bands.capacity,
+        [&](const window_block<T>& block) {
+          row_walker<T> walker(block.pixels, 0);
+          for (index_t done = 0; done < block.pixel_count; done += depthwise_pixels) {
+            const T* pixels[depthwise_pixels];
+            const index_t count = min_of(depthwise_pixels, block.pixel_count - done);
+            walker.take(pixels, count);
+            for (index_t first = 0; first < geometry.channels; first += columns) {
+              const index_t channels = min_of(columns, geometry.channels - first);
+              alignas(V) T buffer[depthwise_pixels * columns];
+              sum_depthwise_to<V, Panel>(buffer, pixels, block, geometry, weights, first, channels);
+              drain<V>(sink, buffer, columns, block.first_pixel + done, count, first, channels);
+            }
+          }
+        });
+  });
+}
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_DEPTHWISE_HPP
+
+#ifndef ETCH_OPS_WEIGHTS_HPP
+#define ETCH_OPS_WEIGHTS_HPP
+// Lets an operator take its weights either packed beforehand or as any expression.
+
+namespace etch::detail {
+
+// Packed weights as the operand of a node. They have no layout, so they are never bound.
+template <class Packed>
+struct packed_operand : Packed, expression {
+  static constexpr bool dynamic = false;
+  static constexpr index_t scratch(int /*workers*/) { return 0; }
+  [[nodiscard]] static constexpr status check() { return status::ok; }
+  [[nodiscard]] static constexpr bool reads(const address_range& /*range*/) { return false; }
+};
+
+template <class Node>
+inline constexpr bool is_packed_operand = false;
+template <class Packed>
+inline constexpr bool is_packed_operand<packed_operand<Packed>> = true;
+
+template <class Weights>
+ETCH_INLINE auto weights_node(Weights&& weights) {
+  if constexpr (is_packed<std::decay_t<Weights>>) {
+    return packed_operand<std::decay_t<Weights>>{weights, {}};
+  } else {
+    return in_memory(static_cast<Weights&&>(weights));
+  }
+}
+
+template <class Input, class Weights>
+constexpr bool keeps_product_dtypes() {
+  return keeps_dtype_rules<fn::multiply, dtype_of<Input>, Input,
+                           decltype(weights_node(std::declval<Weights>()))>();
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_OPS_WEIGHTS_HPP
+
+#ifndef ETCH_OPS_WINDOW_HPP
+#define ETCH_OPS_WINDOW_HPP
+// The options of convolution and pooling, named as ONNX names them. They are template arguments and
+// may come in any order.
+
+namespace etch {
+
+namespace detail {
+
+struct window_options {
+  rules::window window;
+  index_t groups = 1;
+  bool count_include_pad = false;
+  bool valid = true;
+
+  // Sets one field of every axis from `values`, beginning at `first`.
+  constexpr void set(index_t rules::window_axis::* field, const dims& values, int first,
+                     int count) {
+    valid = valid && values.rank == count;
+    for (int axis = 0; valid && axis < window.rank; ++axis)
+      window.axis[axis].*field = values[first + axis];
+  }
+};
+
+template <index_t rules::window_axis::* Field, index_t... Values>
+struct per_axis_option {
+  static constexpr void apply(window_options& options) {
+    options.set(Field, dims_of<Values...>, 0, options.window.rank);
+  }
+};
+
+template <rules::auto_pad Padding>
+struct auto_pad_option {
+  static constexpr void apply(window_options& options) { options.window.padding = Padding; }
+};
+
+template <class... Options>
+constexpr window_options options_for(int input_rank) {
+  window_options options;
+  options.valid = input_rank > 2 && input_rank - 2 <= rules::max_window_rank;
+  options.window.rank = options.valid ? input_rank - 2 : 0;
+  (Options::apply(options), ...);
+  return options;
+}
+
+// The geometry of a bound input, as a constant wherever it is one.
+template <class Node, const rules::window& Window>
+inline constexpr kernels::window_geometry geometry_at_bounds =
+    kernels::geometry_of(bounds_of(shape_of<Node>::extents), Node::layouts[0].strides, Window);
+
+template <class T>
+ETCH_NOINLINE kernels::window_geometry geometry_at_run_time(const strided<T>& input,
+                                                            const rules::window& window) {
+  return kernels::geometry_of(input.extents, input.strides, window);
+}
+
+template <class Node, const rules::window& Window, class T>
+ETCH_INLINE decltype(auto) geometry_of([[maybe_unused]] const strided<T>& input) {
+  if constexpr (Node::dynamic) {
+    return geometry_at_run_time(input, Window);
+  } else {
+    return (geometry_at_bounds<Node, Window>);
+  }
+}
+
+}  // namespace detail
+
+template <index_t... Sizes>
+struct window : detail::per_axis_option<&rules::window_axis::size, Sizes...> {};
+template <index_t... Steps>
+struct strides : detail::per_axis_option<&rules::window_axis::stride, Steps...> {};
+template <index_t... Steps>
+struct dilations : detail::per_axis_option<&rules::window_axis::dilation, Steps...> {};
+
+// The padding before each spatial axis, then the padding after each.
+template <index_t... Amounts>
+struct pads {
+  static constexpr void apply(detail::window_options& options) {
+    const int rank = options.window.rank;
+    options.set(&rules::window_axis::before, dims_of<Amounts...>, 0, 2 * rank);
+    options.set(&rules::window_axis::after, dims_of<Amounts...>, rank, 2 * rank);
+  }
+};
+
+struct same_upper : detail::auto_pad_option<rules::auto_pad::same_upper> {};
+struct same_lower : detail::auto_pad_option<rules::auto_pad::same_lower> {};
+
+template <index_t Count>
+struct groups {
+  static constexpr void apply(detail::window_options& options) { options.groups = Count; }
+};
+
+struct ceil_mode {
+  static constexpr void apply(detail::window_options& options) { options.window.ceil_mode = true; }
+};
+
+struct count_include_pad {
+  static constexpr void apply(detail::window_options& options) { options.count_include_pad = true; }
+};
+
+}  // namespace etch
+#endif  // ETCH_OPS_WINDOW_HPP
+
+namespace etch {
+
+namespace detail {
+
+template <class Input, class Weights, class... Options>
+struct conv_sizes {
+  static constexpr dims filters = Weights::extents;
+  static constexpr window_options options = [] {
+    window_options all = options_for<Options...>(Input::rank);
+    for (int axis = 0; axis < all.window.rank; ++axis)
+      all.window.axis[axis].size = filters[axis + 2];
+    return all;
+  }();
+  static constexpr rules::window window = options.window;
+  static constexpr rules::outcome result =
+      rules::conv(Input::extents, filters, window, options.groups);
+  static constexpr bool valid = options.valid && result.ok && Weights::is_static;
+  static constexpr dims declared = result.extents;
+};
+
+template <class Sizes, class Input, class Weights>
+struct conv_operator : operator_defaults {
+  using value_type = dtype_of<Input>;
+  using shape_type = shape_from<Sizes::declared>;
+  using order = channels_last_order;
+  static constexpr int column_axis = 1;
+  static constexpr index_t groups = Sizes::options.groups;
+  static constexpr kernels::filter_matrices matrices = kernels::matrices_of(Sizes::filters, groups);
+
+  static constexpr index_t scratch(int workers) {
+    const index_t packing = is_packed_operand<Weights> ? 0 : matrices.packed_size(wide_panel);
+    return Input::scratch(workers) + Weights::scratch(workers) + scratch_for<value_type>(packing) +
+           kernels::band_scratch<value_type>(geometry_at_bounds<Input, Sizes::window>, workers);
+  }
+  static dims extents(const Input& input, const Weights& /*weights*/) {
+    return rules::conv(extents_of(input), Sizes::filters, Sizes::window, groups).extents;
+  }
+
+  template <class Context, class Sink>
+  ETCH_INLINE static void produce(Context& context, const Sink& sink, const Input& input,
+                                  const Weights& weights) {
+    const auto image = locate<const value_type>(context, input);
+    const auto& geometry = geometry_of<Input, Sizes::window>(image);
+    if constexpr (is_packed_operand<Weights>) {
+      run<Weights::panel>(context, image.data, geometry, weights.data, sink);
+    } else {
+      const auto loose = locate<const value_type>(context, weights);
+      auto* const panels = context.template take<value_type>(matrices.packed_size(wide_panel));
+      kernels::pack_filters(panels, loose.data, loose.extents, loose.strides, groups, wide_panel);
+      run<wide_panel>(context, image.data, geometry, panels, sink);
+    }
+  }
+
+ private:
+  template <int Panel, class Context, class Sink>
+  ETCH_INLINE static void run(const Context& context, const value_type* image,
+                              const kernels::window_geometry& geometry, const value_type* panels,
+                              const Sink& sink) {
+    if constexpr (matrices.depthwise) {
+      kernels::convolve_depthwise<Panel>(context, image, geometry, panels, sink);
+    } else {
+      kernels::convolve<Panel>(context, image, geometry, panels, matrices, sink);
+    }
+  }
+};
+
+template <class Input, class Weights>
+constexpr void cannot_convolve() {
+  static_assert(
+      sizeof(Input) == 0,
+      "etch: conv takes input (batch, channels, 1 to 3 spatial axes), static weights "
+      "(filters, channels / groups, window), and options with one value per spatial axis");
+}
+
+}  // namespace detail
+
+// Options: strides, pads, dilations, groups, same_upper, same_lower.
+template <class... Options, class Input, class Weights, detail::if_operands<Input> = 0>
+ETCH_INLINE auto conv(Input&& input, Weights&& weights) {
+  using sizes = detail::conv_sizes<shape_of<Input>, shape_of<Weights>, Options...>;
+  if constexpr (!detail::keeps_product_dtypes<Input, Weights>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!sizes::valid) {
+    detail::cannot_convolve<shape_of<Input>, shape_of<Weights>>();
+    return detail::ill_formed{};
+  } else if constexpr (is_half<dtype_of<Input>>) {
+    return cast<dtype_of<Input>>(conv<Options...>(cast<float>(static_cast<Input&&>(input)),
+                                                  cast<float>(static_cast<Weights&&>(weights))));
+  } else {
+    auto image = detail::in_memory<channels_last_order>(static_cast<Input&&>(input));
+    auto filters = detail::weights_node(static_cast<Weights&&>(weights));
+    using conv_operator = detail::conv_operator<sizes, decltype(image), decltype(filters)>;
+    return detail::computed<conv_operator, decltype(image), decltype(filters)>(image, filters);
+  }
+}
+
+// With one bias per filter.
+template <class... Options, class Input, class Weights, class Bias>
+ETCH_INLINE auto conv(Input&& input, Weights&& weights, Bias&& bias) {
+  return conv<Options...>(static_cast<Input&&>(input), static_cast<Weights&&>(weights)) +
+         detail::per_channel<rank_of<Input>>(static_cast<Bias&&>(bias));
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_CONV_HPP
+
+#ifndef ETCH_OPS_GATHER_HPP
+#define ETCH_OPS_GATHER_HPP
+// Gather. Like every operator that can meet a bad value, it writes to a destination and returns a
+// status, and it touches no memory outside its tensors whatever the indices are.
+
+#ifndef ETCH_OPS_DENSE_HPP
+#define ETCH_OPS_DENSE_HPP
+// For operators that take row-major tensors and write to destinations. Their loops see only a
+// pointer and run-time extents, so each is compiled once per element type rather than once per
+// shape.
+
+namespace etch::detail {
+
+template <class T>
+struct dense_span {
+  T* data;
+  dims extents;
+};
+
+template <class T, class Operand>
+ETCH_INLINE dense_span<T> dense_span_of(Operand& operand) {
+  using node_type = node_of<Operand&>;
+  static_assert(is_in_memory<node_type> && node_type::scratch(1) == 0 &&
+                    rules::is_dense(node_type::layouts[0], shape_of<Operand>::extents),
+                "etch: this operator takes row-major tensors or views; assign the expression to a "
+                "tensor first");
+  context<simd::portable> no_scratch;
+  if constexpr (std::is_base_of_v<node_tag, Operand>) {
+    return {locate<T>(no_scratch, operand).data, extents_of(operand)};
+  } else {
+    return {operand.data(), operand.extents()};
+  }
+}
+
+template <class Operand>
+ETCH_INLINE auto dense_input(const Operand& operand) {
+  return dense_span_of<const dtype_of<Operand>>(operand);
+}
+
+template <class Operand>
+ETCH_INLINE auto dense_output(Operand& operand) {
+  static_assert(node_of<Operand&>::writable, "etch: the destination cannot be written to");
+  return dense_span_of<dtype_of<Operand>>(operand);
+}
+
+// A row-major tensor seen as (outer, one axis, inner).
+struct axis_split {
+  index_t outer = 1;
+  index_t extent = 1;
+  index_t inner = 1;
+};
+
+constexpr axis_split split_at(const dims& extents, int axis) {
+  axis_split split;
+  for (int other = 0; other < extents.rank; ++other) {
+    (other < axis ? split.outer : other == axis ? split.extent : split.inner) *= extents[other];
+  }
+  return split;
+}
+
+template <class T>
+ETCH_INLINE void copy_elements(T* to, const T* from, index_t count) {
+  if (count == 1) {
+    *to = *from;
+  } else if (count > 0) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count) * sizeof(T));
+  }
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_OPS_DENSE_HPP
+
+namespace etch {
+
+namespace detail {
+
+// ONNX's indices may count from the end. Gives -1 for one that is out of range.
+template <class Index>
+ETCH_INLINE constexpr index_t resolve_index(Index index, index_t extent) {
+  const auto wide = static_cast<std::int64_t>(index);
+  if (wide < -extent || wide >= extent) return -1;
+  return static_cast<index_t>(wide < 0 ? wide + extent : wide);
+}
+
+template <class T, class Index>
+ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split,
+                                   const Index* indices, index_t count) {
+  for (index_t at = 0; at < count; ++at) {
+    if (resolve_index(indices[at], split.extent) < 0) return status::index_out_of_range;
+  }
+  for (index_t outer = 0; outer < split.outer; ++outer, from += split.extent * split.inner) {
+    for (index_t at = 0; at < count; ++at, to += split.inner) {
+      copy_elements(to, from + resolve_index(indices[at], split.extent) * split.inner, split.inner);
+    }
+  }
+  return status::ok;
+}
+
+}  // namespace detail
+
+template <index_t Axis, class Output, class Data, class Indices>
+[[nodiscard]] ETCH_INLINE status gather(Output&& output, const Data& data, const Indices& indices) {
+  const auto from = detail::dense_input(data);
+  const auto positions = detail::dense_input(indices);
+  const auto to = detail::dense_output(output);
+  const detail::axis_split split =
+      detail::split_at(from.extents, rules::from_front(Axis, rank_of<Data>));
+  const index_t count = element_count(positions.extents);
+  if (element_count(to.extents) != split.outer * count * split.inner) return status::size_mismatch;
+  return detail::gather_blocks(to.data, from.data, split, positions.data, count);
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_GATHER_HPP
+
+#ifndef ETCH_OPS_MATMUL_HPP
+#define ETCH_OPS_MATMUL_HPP
+// MatMul as ONNX and NumPy define it. Element-wise work on the result runs as its epilogue.
+
+#ifndef ETCH_KERNELS_MATMUL_HPP
+#define ETCH_KERNELS_MATMUL_HPP
+// Batched matrix products: walks the broadcast batch axes, and packs a right operand that needs it.
+
+namespace etch::kernels {
+
+// The least scratch for a right operand that is not packed: one panel per worker. With room for up
+// to four, the left operand is read less often.
+template <class T>
+constexpr index_t matmul_scratch(index_t depth, int workers, index_t panels = 1) {
+  return scratch_for<T>(depth * wide_panel * panels * workers);
+}
+
+// Rows of the left operand that share one right matrix and can be summed as one product.
+struct matrix_batches {
+  dims extents;
+  dims left_strides;
+  dims right_strides;
+  index_t rows;
+  index_t row_stride;
+};
+
+template <class T>
+matrix_batches batches_of(const detail::strided<const T>& left, dims right_extents,
+                          const dims& right_strides) {
+  const int last = left.extents.rank - 1;
+  dims left_extents = left.extents;
+  left_extents.rank -= 2;
+  right_extents.rank -= 2;
+  matrix_batches batches{rules::broadcast(left_extents, right_extents).extents,
+                         {},
+                         {},
+                         left.extents[last - 1],
+                         left.strides[last - 1]};
+  batches.left_strides =
+      rules::stretched_layout({left.strides}, left_extents, batches.extents, 0).strides;
+  batches.right_strides =
+      rules::stretched_layout({right_strides}, right_extents, batches.extents, 0).strides;
+  for (int axis = batches.extents.rank - 1; axis >= 0; --axis, --batches.extents.rank) {
+    if (batches.extents[axis] == 1) continue;
+    if (batches.right_strides[axis] != 0) break;
+    if (batches.rows == 1) batches.row_stride = batches.left_strides[axis];
+    if (batches.left_strides[axis] != batches.row_stride * batches.rows) break;
+    batches.rows *= batches.extents[axis];
+  }
+  return batches;
+}
+
+// Calls `each(job, right_offset, worker)` for shares of the work that together make the product.
+template <class Context, class T, class Each>
+ETCH_INLINE void for_each_product(const Context& context, const detail::strided<const T>& left,
+                                  const dims& right_extents, const dims& right_strides, Each each) {
+  constexpr index_t column_share = 128;  // a whole number of every back end's widest tile
+  const matrix_batches batches = batches_of(left, right_extents, right_strides);
+  const index_t depth = left.extents[left.extents.rank - 1];
+  const index_t columns = right_extents[right_extents.rank - 1];
+  const index_t count = element_count(batches.extents);
+  const bool by_columns = count == 1 && columns > column_share && columns >= batches.rows;
+  const index_t units = by_columns ? ceil_div(columns, column_share) : count * batches.rows;
+  const float work = static_cast<float>(count * batches.rows) * static_cast<float>(depth * columns);
+
+  context.split(units, work, [&](int worker, index_t begin, index_t end) {
+    product<T> job{};
+    job.runs.length = depth;
+    job.runs.step = left.strides[left.extents.rank - 1];
+    job.column_begin = by_columns ? begin * column_share : 0;
+    job.column_end = by_columns ? min_of(end * column_share, columns) : columns;
+    const index_t last_row = by_columns ? batches.rows : end;
+    for (index_t row = by_columns ? 0 : begin; row < last_row; row += job.rows) {
+      index_t left_offset = row % batches.rows * batches.row_stride;
+      index_t right_offset = 0;
+      index_t batch = row / batches.rows;
+      for (int axis = batches.extents.rank - 1; axis >= 0; batch /= batches.extents[axis--]) {
+        left_offset += batch % batches.extents[axis] * batches.left_strides[axis];
+        right_offset += batch % batches.extents[axis] * batches.right_strides[axis];
+      }
+      job.rows = min_of(batches.rows - row % batches.rows, last_row - row);
+      job.left = {left.data + left_offset, job.rows, batches.row_stride, 0};
+      job.sink_row = row;
+      each(job, right_offset, worker);
+    }
+  });
+}
+
+template <int Panel, class Context, class T, class Sink>
+ETCH_NOINLINE void matmul_packed(const Context& context, const detail::strided<const T>& left,
+                                 const T* right, index_t columns, const Sink& sink) {
+  const index_t depth = left.extents[left.extents.rank - 1];
+  for_each_product(context, left, dims{2, {depth, columns}}, dims{2, {}},
+                   [&](product<T> job, index_t /*right_offset*/, int /*worker*/) {
+                     job.right = {right, Panel, depth * Panel, round_up(columns, Panel)};
+                     multiply<typename Context::backend, Panel>(job, sink);
+                   });
+}
+
+template <class T>
+ETCH_NOINLINE void pack_matrix(T* to, const T* from, index_t depth, index_t columns,
+                               index_t depth_stride, index_t column_stride) {
+  if (column_stride == 1) {
+    pack(to, depth, columns, wide_panel,
+         [&](index_t k, index_t column) { return from[k * depth_stride + column]; });
+  } else {
+    pack(to, depth, columns, wide_panel, [&](index_t k, index_t column) {
+      return from[k * depth_stride + column * column_stride];
+    });
+  }
+}
+
+template <class Context, class T, class Sink>
+ETCH_NOINLINE void matmul(Context context, const detail::strided<const T>& left,
+                          const detail::strided<const T>& right, const Sink& sink) {
+  using backend = typename Context::backend;
+  constexpr index_t lanes = simd::lanes<simd::vector_of<backend, T>>;
+  constexpr index_t first_level_cache = 16 * 1024;
+  const int last = right.extents.rank - 1;
+  const index_t depth = right.extents[last - 1];
+  const index_t columns = right.extents[last];
+  const index_t depth_stride = right.strides[last - 1];
+  const index_t column_stride = right.strides[last];
+  const index_t panels =
+      context.scratch_left >= matmul_scratch<T>(depth, backend::workers, 4) ? 4 : 1;
+  T* const space = context.template take<T>(depth * wide_panel * panels * backend::workers);
+
+  for_each_product(
+      context, left, right.extents, right.strides,
+      [&](product<T> job, index_t right_offset, int worker) {
+        const T* const matrix = right.data + right_offset;
+        const index_t end = job.column_end;
+        const bool little_reuse = job.rows <= 2 * backend::tile_rows ||
+                                  depth * depth_stride * index_t{sizeof(T)} <= first_level_cache;
+        if (column_stride == 1 && little_reuse) {
+          job.right = {matrix, depth_stride, wide_panel, columns};
+          job.column_end = end / lanes * lanes;
+          multiply<backend, wide_panel>(job, sink);
+          job.column_begin = job.column_end;
+        }
+        T* const block = space + worker * depth * wide_panel * panels;
+        for (index_t first = job.column_begin; first < end; first += panels * wide_panel) {
+          const index_t width = min_of(panels * wide_panel, end - first);
+          pack_matrix(block, matrix + first * column_stride, depth, width, depth_stride,
+                      column_stride);
+          job.right = {block, wide_panel, depth * wide_panel, round_up(width, wide_panel)};
+          job.column_begin = 0;
+          job.column_end = width;
+          job.sink_column = first;
+          multiply<backend, wide_panel>(job, sink);
+        }
+      });
+}
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_MATMUL_HPP
+
+#ifndef ETCH_KERNELS_SMALL_PRODUCT_HPP
+#define ETCH_KERNELS_SMALL_PRODUCT_HPP
+// Products of small static matrices, where setting up the general kernel would take longer than
+// the sums. Every size is a constant, and both operands are read where they lie.
+
+namespace etch::kernels {
+
+inline constexpr index_t small_matrix_extent = 32;
+
+template <class V, index_t Rows, index_t Columns, index_t Depth, class T, class Sink>
+ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step, const T* right,
+                            index_t right_step, const Sink& sink, index_t first_row,
+                            index_t first_column) {
+  constexpr int lanes = simd::lanes<V>;
+  constexpr int vectors = ceil_div(Columns, lanes);
+  const auto each_vector = [](auto body) ETCH_LAMBDA {
+    ETCH_UNROLL
+    for (int vector = 0; vector < Columns / lanes; ++vector) body(vector, simd::whole{});
+    if constexpr (Columns % lanes != 0) body(vectors - 1, int{Columns % lanes});
+  };
+  V sums[Rows][vectors];
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA { sums[row][vector] = V(T{}); });
+  }
+  ETCH_UNROLL_BY_FOUR
+  for (index_t k = 0; k < Depth; ++k) {
+    V weights[vectors];
+    each_vector([&](int vector, auto count) ETCH_LAMBDA {
+      weights[vector] = simd::load<V>(right + k * right_step + vector * lanes, count);
+    });
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const V input(left[row * row_stride + k * left_step]);
+      each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA {
+        sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
+      });
+    }
+  }
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    const auto writer = sink.row(first_row + row);
+    each_vector([&](int vector, auto count) ETCH_LAMBDA {
+      writer.put(first_column + vector * lanes, sums[row][vector], count);
+    });
+  }
+}
+
+// Calls `body(first, size)` for pieces of Length, where each size is an integral_constant.
+template <index_t Length, index_t Piece, class Body>
+ETCH_INLINE void for_each_piece(Body body) {
+  if constexpr (Length >= Piece) {
+    for (index_t first = 0; first + Piece <= Length; first += Piece) {
+      body(first, std::integral_constant<index_t, Piece>{});
+    }
+  }
+  if constexpr (Length % Piece != 0) {
+    body(Length - Length % Piece, std::integral_constant<index_t, Length % Piece>{});
+  }
+}
+
+// The right operand's rows are contiguous.
+template <class Backend, index_t Rows, index_t Depth, index_t Columns, class T, class Sink>
+ETCH_INLINE void small_product(const T* left, index_t row_stride, index_t left_step, const T* right,
+                               index_t right_step, const Sink& sink, index_t first_row) {
+  using V = simd::fitted<simd::vector_of<Backend, T>, Columns>;
+  constexpr index_t vectors = min_of(ceil_div(Columns, simd::lanes<V>), 2);
+  for_each_piece<Rows, 8 / vectors>([&](index_t top, auto height) ETCH_LAMBDA {
+    for_each_piece<Columns, vectors * simd::lanes<V>>([&](index_t first, auto width) ETCH_LAMBDA {
+      small_tile<V, decltype(height)::value, decltype(width)::value, Depth>(
+          left + top * row_stride, row_stride, left_step, right + first, right_step, sink,
+          first_row + top, first);
+    });
+  });
+}
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_SMALL_PRODUCT_HPP
+
+namespace etch {
+
+namespace detail {
+
+template <class Left, class Right>
+struct matmul_operator : operator_defaults {
+  static constexpr dims declared =
+      rules::matmul(shape_of<Left>::extents, shape_of<Right>::extents).extents;
+  static constexpr index_t depth = bound_of(shape_of<Right>::extents[rank_of<Right> - 2]);
+
+  using value_type = dtype_of<Left>;
+  using shape_type = shape_from<declared>;
+  static constexpr int column_axis = declared.rank - 1;
+
+  static constexpr index_t scratch(int workers) {
+    const bool packs = !is_packed_operand<Right> && !is_small(workers);
+    return Left::scratch(workers) + Right::scratch(workers) +
+           (packs ? kernels::matmul_scratch<value_type>(depth, workers) : 0);
+  }
+  static dims extents(const Left& left, const Right& right) {
+    return rules::matmul(extents_of(left), extents_of(right)).extents;
+  }
+  static status check(const Left& left, const Right& right) {
+    constexpr bool settled = shape_of<Left>::is_static && shape_of<Right>::is_static;
+    return require(settled || rules::matmul(extents_of(left), extents_of(right)).ok);
+  }
+
+  template <class Context, class Sink>
+  ETCH_INLINE static void produce(Context& context, const Sink& sink, const Left& left,
+                                  const Right& right) {
+    const auto rows = locate<const value_type>(context, left);
+    if constexpr (is_packed_operand<Right>) {
+      kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis], sink);
+    } else if constexpr (is_small(Context::backend::workers)) {
+      multiply_small<typename Context::backend>(
+          rows.data, locate<const value_type>(context, right).data, sink);
+    } else {
+      const auto columns = locate<const value_type>(context, right);
+      kernels::matmul(context, rows, columns, sink);
+    }
+  }
+
+ private:
+  static constexpr int batch_rank = declared.rank - 2;
+  static constexpr index_t batches = element_count(rules::reduce(declared, ~all_axes(batch_rank)));
+
+  static constexpr bool is_small([[maybe_unused]] int workers) {
+    if constexpr (is_packed_operand<Right> || Left::dynamic || Right::dynamic) {
+      return false;
+    } else {
+      const index_t columns = declared[column_axis];
+      const bool worth_splitting = workers > 1 && batches > 8;
+      return !worth_splitting &&
+             max_of(max_of(declared[batch_rank], depth), columns) <= kernels::small_matrix_extent &&
+             (columns == 1 || Right::layouts[0].strides[rank_of<Right> - 1] == 1);
+    }
+  }
+
+  template <class Node>
+  static constexpr dims strides_of =
+      rules::with_inserted(Node::layouts[0].strides, all_axes(declared.rank - rank_of<Node>), 0);
+
+  template <class Backend, class Sink>
+  ETCH_INLINE static void multiply_small(const value_type* left, const value_type* right,
+                                         const Sink& sink) {
+    for (index_t batch = 0; batch < batches; ++batch) {
+      index_t left_offset = 0;
+      index_t right_offset = 0;
+      index_t rest = batch;
+      ETCH_UNROLL
+      for (int axis = batch_rank - 1; axis >= 0; --axis) {
+        left_offset += rest % declared[axis] * strides_of<Left>[axis];
+        right_offset += rest % declared[axis] * strides_of<Right>[axis];
+        rest /= declared[axis];
+      }
+      kernels::small_product<Backend, declared[batch_rank], depth, declared[column_axis]>(
+          left + left_offset, strides_of<Left>[batch_rank], strides_of<Left>[column_axis],
+          right + right_offset, strides_of<Right>[batch_rank], sink, batch * declared[batch_rank]);
+    }
+  }
+};
+
+constexpr bool can_multiply(dims left, dims right) {
+  if (left.rank == 0 || right.rank == 0) return false;
+  if (left.rank == 1) left = {2, {1, left[0]}};
+  if (right.rank == 1) right = {2, {right[0], 1}};
+  return rules::matmul(left, right).ok;
+}
+
+template <class Left, class Right>
+constexpr void cannot_multiply() {
+  static_assert(sizeof(Left) == 0,
+                "etch: matmul needs the left operand's last extent to equal the right one's last "
+                "but one, and the axes before the matrices to broadcast");
+}
+
+}  // namespace detail
+
+template <class Left, class Right, detail::if_operands<Left> = 0>
+ETCH_INLINE auto matmul(Left&& left, Right&& right) {
+  if constexpr (!detail::keeps_product_dtypes<Left, Right>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!detail::can_multiply(shape_of<Left>::extents, shape_of<Right>::extents)) {
+    detail::cannot_multiply<shape_of<Left>, shape_of<Right>>();
+    return detail::ill_formed{};
+  } else if constexpr (is_half<dtype_of<Left>>) {
+    return cast<dtype_of<Left>>(
+        matmul(cast<float>(static_cast<Left&&>(left)), cast<float>(static_cast<Right&&>(right))));
+  } else if constexpr (rank_of<Right> == 1) {
+    return squeeze<-1>(
+        matmul(static_cast<Left&&>(left), unsqueeze<1>(static_cast<Right&&>(right))));
+  } else if constexpr (rank_of<Left> == 1) {
+    return squeeze<-2>(
+        matmul(unsqueeze<0>(static_cast<Left&&>(left)), static_cast<Right&&>(right)));
+  } else {
+    auto rows = detail::in_memory(static_cast<Left&&>(left));
+    auto columns = detail::weights_node(static_cast<Right&&>(right));
+    using matmul_operator = detail::matmul_operator<decltype(rows), decltype(columns)>;
+    return detail::computed<matmul_operator, decltype(rows), decltype(columns)>(rows, columns);
+  }
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_MATMUL_HPP
+
+#ifndef ETCH_OPS_PAD_HPP
+#define ETCH_OPS_PAD_HPP
+// Pad. The operand is evaluated into the middle of the destination, and the border is then filled
+// from there, so that no element is computed twice.
+
+#ifndef ETCH_CORE_PAD_RULES_HPP
+#define ETCH_CORE_PAD_RULES_HPP
+// The rule of Pad. A negative amount cuts elements off, and what is left is then padded.
+
+namespace etch::rules {
+
+enum class pad_mode { constant, reflect, edge, wrap };
+
+struct pad_amounts {
+  dims before;
+  dims after;
+
+  // The amounts with those of one sign set to 0.
+  [[nodiscard]] constexpr pad_amounts only_with_sign(int sign) const {
+    pad_amounts kept = *this;
+    for (int axis = 0; axis < before.rank; ++axis) {
+      if (before[axis] * sign < 0) kept.before[axis] = 0;
+      if (after[axis] * sign < 0) kept.after[axis] = 0;
+    }
+    return kept;
+  }
+};
+
+// Every mode but the constant one needs an element to repeat, on each axis that grows.
+constexpr outcome pad(const dims& input, const pad_amounts& amounts, pad_mode mode) {
+  outcome result{input.rank == amounts.before.rank, input};
+  for (int axis = 0; result.ok && axis < input.rank; ++axis) {
+    const index_t before = amounts.before[axis];
+    const index_t after = amounts.after[axis];
+    const index_t kept = bound_of(input[axis]) + min_of(before, 0) + min_of(after, 0);
+    const index_t padded = kept + max_of(before, 0) + max_of(after, 0);
+    result.ok = kept > 0 || (kept == 0 && (mode == pad_mode::constant || padded == 0));
+    if (result.ok) result.extents[axis] = is_bounded(input[axis]) ? upto(padded) : padded;
+  }
+  return result;
+}
+
+// The element, of `extent` in all, that stands at a `position` outside them.
+constexpr index_t padded_from(index_t position, index_t extent, pad_mode mode) {
+  if (mode == pad_mode::edge || extent == 1) return position < 0 ? 0 : extent - 1;
+  const index_t period = mode == pad_mode::wrap ? extent : 2 * (extent - 1);
+  const index_t phase = position - floor_div(position, period) * period;
+  return phase < extent ? phase : period - phase;
+}
+
+}  // namespace etch::rules
+#endif  // ETCH_CORE_PAD_RULES_HPP
+
+namespace etch {
+
+using pad_mode = rules::pad_mode;
+
+namespace detail {
+
+// Copies a block within one layout. With `from_strides` of zero, it fills the block instead.
+template <class T>
+void copy_block(T* to, const T* from, const dims& extents, const dims& strides,
+                const dims& from_strides, int axis = 0) {
+  const index_t length = extents[axis];
+  const index_t step = strides[axis];
+  const index_t from_step = from_strides[axis];
+  if (axis + 1 == extents.rank) {
+    for (index_t at = 0; at < length; ++at) to[at * step] = from[at * from_step];
+    return;
+  }
+  for (index_t at = 0; at < length; ++at) {
+    copy_block(to + at * step, from + at * from_step, extents, strides, from_strides, axis + 1);
+  }
+}
+
+// Grows the filled middle of `padded` one axis at a time, from the innermost in memory.
+template <class T>
+ETCH_NOINLINE void fill_border(const strided<T>& padded, const rules::pad_amounts& added,
+                               pad_mode mode, T value) {
+  if (element_count(padded.extents) == 0) return;
+  const dims order = rules::memory_order({padded.strides});
+  const dims strides = rules::permute(padded.strides, order);
+  const dims before = rules::permute(added.before, order);
+  const dims full = rules::permute(padded.extents, order);
+  dims filled = full;
+  index_t corner = 0;
+  for (int axis = 0; axis < order.rank; ++axis) {
+    filled[axis] -= before[axis] + added.after[order[axis]];
+    corner += before[axis] * strides[axis];
+  }
+  for (int axis = order.rank - 1; axis >= 0; --axis) {
+    // One slice across the axis, without the unit axes that would leave the inner loop idle.
+    const dims slice = rules::reduce(filled, only(axis));
+    const axis_set idle = rules::unit_axes(slice) & ~only(0);
+    const dims extents = rules::without(slice, idle);
+    const dims steps = rules::without(strides, idle);
+    const index_t end = element_count(slice) == 0 ? -before[axis] : full[axis] - before[axis];
+    for (index_t position = -before[axis]; position < end; ++position) {
+      if (position == 0) position = filled[axis];
+      if (position == end) break;
+      T* const to = padded.data + (corner + position * strides[axis]);
+      if (mode == pad_mode::constant) {
+        copy_block(to, &value, extents, steps, dims{});
+      } else {
+        const index_t origin = rules::padded_from(position, filled[axis], mode);
+        copy_block(to, padded.data + (corner + origin * strides[axis]), extents, steps, steps);
+      }
+    }
+    corner -= before[axis] * strides[axis];
+    filled[axis] = full[axis];
+  }
+}
+
+template <index_t... Amounts>
+constexpr rules::pad_amounts amounts_of(pads<Amounts...> /*option*/) {
+  constexpr int count = sizeof...(Amounts);
+  const index_t all[] = {Amounts..., 0};
+  rules::pad_amounts amounts;
+  if (count % 2 != 0 || count > 2 * max_rank) return {{-1, {}}, {}};
+  for (int axis = 0; axis < count / 2; ++axis) {
+    amounts.before.push_back(all[axis]);
+    amounts.after.push_back(all[count / 2 + axis]);
+  }
+  return amounts;
+}
+
+template <class Pads, pad_mode Mode, class Source, class Value>
+struct pad_operator : operator_defaults {
+  static constexpr rules::pad_amounts amounts = amounts_of(Pads{});
+  static constexpr rules::pad_amounts added = amounts.only_with_sign(1);
+  static constexpr rules::pad_amounts removed = amounts.only_with_sign(-1);
+  static constexpr dims declared = rules::pad(shape_of<Source>::extents, amounts, Mode).extents;
+  static constexpr dims kept = rules::pad(shape_of<Source>::extents, removed, Mode).extents;
+  static constexpr bool crops = kept != shape_of<Source>::extents;
+
+  using value_type = dtype_of<Source>;
+  using shape_type = shape_from<declared>;
+  using order = order_in_memory<Source>;
+  using middle = std::conditional_t<crops, remapped<Source, box_map<shape_from<kept>>>, Source>;
+
+  static constexpr index_t scratch(int workers) {
+    return scratch_to_place<middle>(workers) + Value::scratch(workers);
+  }
+  static dims extents(const Source& source, const Value& /*value*/) {
+    return rules::pad(extents_of(source), amounts, Mode).extents;
+  }
+  static status check(const Source& source, const Value& /*value*/) {
+    return require(shape_type::is_static || rules::pad(extents_of(source), amounts, Mode).ok);
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source, const Value& value) {
+    const value_type filler = *locate<const value_type>(context, value).data;
+    const middle inside = cropped(source);
+    evaluate(context, box<shape_of<middle>>(destination, added.before, extents_of(inside)), inside);
+    fill_border(locate<value_type>(context, destination), added, Mode, filler);
+  }
+
+ private:
+  ETCH_INLINE static middle cropped(const Source& source) {
+    if constexpr (crops) {
+      dims corner = removed.before;
+      for (int axis = 0; axis < corner.rank; ++axis) corner[axis] = -corner[axis];
+      return box<shape_from<kept>>(source, corner,
+                                   rules::pad(extents_of(source), removed, Mode).extents);
+    } else {
+      return source;
+    }
+  }
+};
+
+template <class Shape, class Pads>
+constexpr void cannot_pad() {
+  static_assert(sizeof(Shape) == 0,
+                "etch: pad takes two amounts for each axis and one value, cuts off no more than "
+                "there is, and cannot repeat an empty axis");
+}
+
+}  // namespace detail
+
+// Pads is `etch::pads<before..., after...>` over every axis. `value` fills the constant mode.
+template <class Pads, pad_mode Mode = pad_mode::constant, class Operand, class Value = int,
+          std::enable_if_t<is_expression<Operand> && detail::is_operand<Value>, int> = 0>
+ETCH_INLINE auto pad(Operand&& operand, Value&& value = 0) {
+  using T = dtype_of<Operand>;
+  constexpr dims value_extents = shape_of<detail::described<Value>>::extents;
+  if constexpr (!detail::keeps_dtype_rules<fn::on_anything, T, Operand, Value>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!rules::pad(shape_of<Operand>::extents, detail::amounts_of(Pads{}), Mode)
+                            .ok ||
+                       rules::unit_axes(value_extents) != all_axes(value_extents.rank)) {
+    detail::cannot_pad<shape_of<Operand>, Pads>();
+    return detail::ill_formed{};
+  } else {
+    using source = detail::node_of<Operand>;
+    auto filler = detail::in_memory(detail::typed_node<T>(static_cast<Value&&>(value)));
+    return detail::computed<detail::pad_operator<Pads, Mode, source, decltype(filler)>, source,
+                            decltype(filler)>(detail::as_node(static_cast<Operand&&>(operand)),
+                                              filler);
+  }
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_PAD_HPP
+
+#ifndef ETCH_OPS_POOL_HPP
+#define ETCH_OPS_POOL_HPP
+// MaxPool and AveragePool over one, two or three spatial axes, and their global forms.
+
+#ifndef ETCH_KERNELS_POOLING_HPP
+#define ETCH_KERNELS_POOLING_HPP
+// Pooling over windows that are clipped to the input, with vectors along the channels.
+
+namespace etch::kernels {
+
+enum class pooling { max, sum, average, average_with_padding };
+
+// The taps of one window that fall on the input, along one axis.
+struct clipped_taps {
+  index_t offset;
+  index_t count;
+  index_t count_with_padding;
+};
+
+ETCH_INLINE clipped_taps clip_taps(const window_geometry& geometry, int along, index_t position) {
+  const rules::window_axis& axis = geometry.axis[along];
+  const index_t start = position * axis.stride - axis.before;
+  const auto taps_before = [&](index_t limit) {
+    const index_t reach = limit - start;
+    return min_of(max_of(axis.dilation == 1 ? reach : ceil_div(reach, axis.dilation), 0),
+                  axis.size);
+  };
+  const index_t first = taps_before(0);
+  return {(start + first * axis.dilation) * geometry.stride[along],
+          taps_before(geometry.input[along]) - first,
+          taps_before(geometry.input[along] + axis.after)};
+}
+
+template <pooling Kind, class V, class T, class Writer>
+ETCH_INLINE void pool_pixel(const T* image, const window_geometry& geometry,
+                            const clipped_taps (&taps)[3], const Writer& writer) {
+  using combine = std::conditional_t<Kind == pooling::max, fn::max, fn::add>;
+  const index_t divisor =
+      Kind == pooling::average
+          ? taps[0].count * taps[1].count * taps[2].count
+          : taps[0].count_with_padding * taps[1].count_with_padding * taps[2].count_with_padding;
+  const index_t corner = taps[0].offset + taps[1].offset + taps[2].offset;
+  const index_t channel_stride = geometry.channel_stride;
+  index_t step[3];
+  for (int axis = 0; axis < 3; ++axis)
+    step[axis] = geometry.stride[axis] * geometry.axis[axis].dilation;
+
+  simd::for_each_vector<V>(geometry.channels, [&](index_t channel, auto count) ETCH_LAMBDA {
+    V result(detail::identity_of<combine, T>());
+    for (index_t plane = 0; plane < taps[0].count; ++plane) {
+      for (index_t line = 0; line < taps[1].count; ++line) {
+        index_t offset = corner + channel * channel_stride + plane * step[0] + line * step[1];
+        for (index_t tap = 0; tap < taps[2].count; ++tap, offset += step[2]) {
+          result = combine::apply(result, simd::gather<V>(image + offset, channel_stride, count));
+        }
+      }
+    }
+    if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding) {
+      result = fn::divide::apply(result, V(static_cast<T>(max_of(divisor, 1))));
+    }
+    writer.put(channel, result, count);
+  });
+}
+
+template <pooling Kind, class Context, class T, class Sink>
+ETCH_NOINLINE void pool(const Context& context, const T* input, const window_geometry& geometry,
+                        const Sink& sink) {
+  using V = simd::vector_of<typename Context::backend, T>;
+  const float work = static_cast<float>(geometry.lines() * geometry.output[2]) *
+                     static_cast<float>(geometry.channels * geometry.taps());
+  context.split(geometry.lines(), work, [&](int /*worker*/, index_t begin, index_t end) {
+    const window_geometry local = geometry;  // a copy, which stores cannot be taken to change
+    for (index_t line = begin; line < end; ++line) {
+      const index_t plane = line / local.output[1];
+      const T* const image = input + plane / local.output[0] * local.batch_stride;
+      clipped_taps taps[3] = {clip_taps(local, 0, plane % local.output[0]),
+                              clip_taps(local, 1, line % local.output[1]),
+                              {}};
+      for (index_t pixel = 0; pixel < local.output[2]; ++pixel) {
+        taps[2] = clip_taps(local, 2, pixel);
+        pool_pixel<Kind, V>(image, local, taps, sink.row(line * local.output[2] + pixel));
+      }
+    }
+  });
+}
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_POOLING_HPP
+
+namespace etch {
+
+namespace detail {
+
+template <kernels::pooling Kind, class Input, class... Options>
+struct pool_operator : operator_defaults {
+  static constexpr rules::window window = options_for<Options...>(rank_of<Input>).window;
+  static constexpr dims declared = rules::slide(shape_of<Input>::extents, window).extents;
+
+  using value_type = dtype_of<Input>;
+  using shape_type = shape_from<declared>;
+  using order = channels_last_order;
+  static constexpr int column_axis = 1;
+
+  static constexpr index_t scratch(int workers) { return Input::scratch(workers); }
+  static dims extents(const Input& input) {
+    return rules::slide(extents_of(input), window).extents;
+  }
+
+  template <class Context, class Sink>
+  ETCH_INLINE static void produce(Context& context, const Sink& sink, const Input& input) {
+    const auto image = locate<const value_type>(context, input);
+    kernels::pool<Kind>(context, image.data, geometry_of<Input, window>(image), sink);
+  }
+};
+
+template <class Input, class... Options>
+constexpr void cannot_pool() {
+  static_assert(sizeof(Input) == 0,
+                "etch: pooling takes input (batch, channels, 1 to 3 spatial axes) and options with "
+                "one value per spatial axis");
+}
+
+template <kernels::pooling Kind, class... Options, class Input>
+ETCH_INLINE auto pool(Input&& input) {
+  using T = dtype_of<Input>;
+  using domain = std::conditional_t<Kind == kernels::pooling::max, fn::on_numbers, fn::on_floats>;
+  constexpr window_options options = options_for<Options...>(rank_of<Input>);
+  if constexpr (!keeps_dtype_rules<domain, T, Input>()) {
+    return ill_formed{};
+  } else if constexpr (!options.valid ||
+                       !rules::slide(shape_of<Input>::extents, options.window).ok) {
+    cannot_pool<shape_of<Input>, Options...>();
+    return ill_formed{};
+  } else if constexpr (is_half<T>) {
+    return cast<T>(pool<Kind, Options...>(cast<float>(static_cast<Input&&>(input))));
+  } else {
+    auto image = in_memory<channels_last_order>(static_cast<Input&&>(input));
+    return computed<pool_operator<Kind, decltype(image), Options...>, decltype(image)>(image);
+  }
+}
+
+template <class F, bool Mean, class Input>
+ETCH_INLINE auto global_pool(Input&& input) {
+  if constexpr (has_rank_from<Input, 3>()) {
+    return reduce_over<F, Mean, spatial_axes<Input>>(static_cast<Input&&>(input));
+  } else {
+    return ill_formed{};
+  }
+}
+
+}  // namespace detail
+
+// Options: window, strides, pads, dilations, ceil_mode, same_upper, same_lower.
+template <class... Options, class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto max_pool(Input&& input) {
+  return detail::pool<kernels::pooling::max, Options...>(static_cast<Input&&>(input));
+}
+
+template <class... Options, class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto sum_pool(Input&& input) {
+  return detail::pool<kernels::pooling::sum, Options...>(static_cast<Input&&>(input));
+}
+
+// Also takes count_include_pad.
+template <class... Options, class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto average_pool(Input&& input) {
+  constexpr auto kind = detail::options_for<Options...>(rank_of<Input>).count_include_pad
+                            ? kernels::pooling::average_with_padding
+                            : kernels::pooling::average;
+  return detail::pool<kind, Options...>(static_cast<Input&&>(input));
+}
+
+// Over all the spatial axes, which stay with extent 1.
+template <class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto global_average_pool(Input&& input) {
+  return detail::global_pool<fn::add, true>(static_cast<Input&&>(input));
+}
+
+template <class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto global_max_pool(Input&& input) {
+  return detail::global_pool<fn::max, false>(static_cast<Input&&>(input));
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_POOL_HPP
+
+#ifndef ETCH_OPS_QUANTISED_CONV_HPP
+#define ETCH_OPS_QUANTISED_CONV_HPP
+// Convolution and dense layers on int8 tensors of static shape, in any layout.
+
+#ifndef ETCH_KERNELS_QUANTISED_CONVOLUTION_HPP
+#define ETCH_KERNELS_QUANTISED_CONVOLUTION_HPP
+// Walks an int8 convolution. Input is copied once into scratch, which is what lets the inner loops
+// ignore padding, layout and the ends of buffers, and the output overwrite the input.
+
+#ifndef ETCH_KERNELS_QUANTISED_PLAN_HPP
+#define ETCH_KERNELS_QUANTISED_PLAN_HPP
+// An int8 convolution as plain numbers: its sizes, its scratch, and whether it can work in place.
+// The templates and the importer both read these.
+
+#ifndef ETCH_KERNELS_QUANTISED_PACKING_HPP
+#define ETCH_KERNELS_QUANTISED_PACKING_HPP
+// How an int8 layer's constants are stored: two arrays, each in the order in which it is read.
+//
+// `values` holds panels of `panel` filters. Within a panel, depth (taps, then channels) advances in
+// runs of `run` bytes, filter by filter. A depthwise layer has panels of `lanes` channels, tap by
+// tap. Padding is zero.
+//
+// `terms` holds a header and then, for every filter, its bias with the input's zero point folded
+// in; then every multiplier; then, unless the layer is plain, every weight zero point, negated.
+
+#ifndef ETCH_KERNELS_QUANTISED_RESCALING_HPP
+#define ETCH_KERNELS_QUANTISED_RESCALING_HPP
+// From an exact integer sum to a byte, with one rounding.
+//
+// A real factor is held as a multiplier of 2^-32, so that the usual case is one rounding
+// multiplication on every core and no shift. The multiplier's own error moves a sum of 2^24 by
+// 1/512 of a step. That instruction rounds halves up and holds factors below 1/2 only. Larger
+// factors, and factors with so few bits that halves are common, are `careful`: they take a 64-bit
+// product, and round halves to even as ONNX does.
+
+namespace etch::quantised {
+
+// real = (stored - zero) * scale
+struct scaling {
+  float scale = 1;
+  std::int32_t zero = 0;
+};
+
+// The stored values that a layer may give. A fused ReLU raises `low` to the zero point.
+struct range {
+  std::int32_t low = simd::lowest_byte;
+  std::int32_t high = simd::highest_byte;
+
+  [[nodiscard]] constexpr bool is_full() const {
+    return low == simd::lowest_byte && high == simd::highest_byte;
+  }
+  [[nodiscard]] constexpr std::int32_t clamp(std::int64_t value) const {
+    return static_cast<std::int32_t>(value < low ? low : value > high ? high : value);
+  }
+};
+
+// What the multipliers of one layer share.
+struct output_stage {
+  std::int32_t zero = 0;
+  range limits;
+  std::int32_t bits = 32;  // a multiplier counts units of 2^-bits
+  bool careful = false;
+};
+
+}  // namespace etch::quantised
+
+namespace etch::kernels::int8 {
+
+using quantised::output_stage;
+
+constexpr std::int64_t shift_to_even(std::int64_t value, int bits) {
+  return (value + ((std::int64_t{1} << (bits - 1)) - 1) + ((value >> bits) & 1)) >> bits;
+}
+
+constexpr std::int32_t rescale(std::int32_t sum, std::int32_t multiplier,
+                               const output_stage& stage) {
+  if (!stage.careful) {
+    return stage.limits.clamp(simd::plain_arithmetic::scale(sum, multiplier, stage.zero));
+  }
+  return stage.limits.clamp(shift_to_even(std::int64_t{sum} * multiplier, stage.bits) + stage.zero);
+}
+
+// The same for a vector. `Plain` promises a stage that is not careful and has the full range.
+template <bool Plain, class W>
+ETCH_INLINE W rescale(W sums, W multipliers, const output_stage& stage) {
+  if constexpr (Plain) {
+    return W::scale(sums, multipliers, stage.zero);
+  } else if (stage.careful) {
+    std::int32_t each[W::lanes];
+    std::int32_t factors[W::lanes];
+    sums.store(each);
+    multipliers.store(factors);
+    for (int at = 0; at < W::lanes; ++at) each[at] = rescale(each[at], factors[at], stage);
+    return W::load(each);
+  } else {
+    const W scaled = W::scale(sums, multipliers, stage.zero);
+    return W::min(W::max(scaled, W::splat(stage.limits.low)), W::splat(stage.limits.high));
+  }
+}
+
+// Everything below runs at import or at compile time.
+
+constexpr std::int64_t nearest_integer(double value) {
+  return static_cast<std::int64_t>(value < 0 ? value - 0.5 : value + 0.5);
+}
+
+constexpr double power_of_two(int exponent) {
+  return static_cast<double>(std::int64_t{1} << exponent);
+}
+
+// The most fraction bits, up to `most`, that leave `factor` below `limit`.
+constexpr std::int32_t fraction_bits(double factor, double limit, std::int32_t most) {
+  std::int32_t bits = most;
+  while (bits > 1 && factor * power_of_two(bits) >= limit) --bits;
+  return bits;
+}
+
+// From this factor up, every sum but 0 saturates.
+inline constexpr double saturating_factor = 256;
+
+constexpr double capped(double factor) {
+  return factor < saturating_factor ? factor : saturating_factor;
+}
+constexpr std::int32_t bits_for(double factor) {
+  return fraction_bits(capped(factor), power_of_two(31) - 1, 32);
+}
+constexpr std::int32_t multiplier_for(double factor, std::int32_t bits) {
+  return static_cast<std::int32_t>(nearest_integer(capped(factor) * power_of_two(bits)));
+}
+
+// Whether one product in 32 or more ends in exactly a half.
+constexpr bool often_ties(std::int64_t multiplier, int bits) {
+  const std::int64_t one = std::int64_t{1} << bits;
+  return multiplier % one != 0 && multiplier * 32 % one == 0;
+}
+
+}  // namespace etch::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_RESCALING_HPP
+
+namespace etch::quantised {
+
+using simd::packing;
+
+// What a layer's kernels must be able to do. It is part of the type, so the rest costs no code.
+enum class form {
+  plain,    // weights without a zero point, the full range, and no careful rounding
+  general,  // any layer that gives bytes
+  sums,     // gives the int32 sums themselves
+};
+
+}  // namespace etch::quantised
+
+namespace etch::kernels::int8 {
+
+using quantised::form;
+using quantised::packing;
+
+struct tiling {
+  index_t panel;
+  index_t run;
+  index_t depth_step;  // depth is padded to a multiple of this
+  index_t rows;        // pixels gathered for one call of the product
+  index_t lanes;
+  index_t slack;  // how far a vector may reach past the last byte in use of a piece of scratch
+  bool widens;    // whether the product first copies its rows as int16
+};
+
+constexpr tiling tiling_of(packing order) {
+  constexpr tiling all[] = {
+      {4, 1, 1, 2, 4, 0, false},      // portable
+      {16, 2, 2, 24, 16, 32, true},   // desktop
+      {2, 1, 4, 4, 4, 4, true},       // arm_dsp
+      {4, 4, 4, 1, 4, 4, false},      // arm_dsp_one_row
+      {4, 16, 16, 8, 4, 16, false},   // helium
+      {64, 4, 4, 8, 64, 128, false},  // hvx
+  };
+  return all[static_cast<int>(order)];
+}
+
+namespace header {
+enum : int { input_zero, output_zero, low, high, bits, careful, asymmetric, size };
+}
+
+struct filter_bank {
+  packing order;
+  form kind;
+  index_t groups;
+  index_t filters;   // in all groups together
+  index_t channels;  // of one group
+  index_t taps;
+
+  [[nodiscard]] constexpr tiling tile() const { return tiling_of(order); }
+  [[nodiscard]] constexpr bool depthwise() const {
+    return groups > 1 && filters == groups && channels == 1;
+  }
+  [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
+  [[nodiscard]] constexpr index_t padded_depth() const {
+    return round_up(depth(), tile().depth_step);
+  }
+  [[nodiscard]] constexpr index_t group_filters() const { return filters / groups; }
+  [[nodiscard]] constexpr index_t group_values() const {
+    return round_up(group_filters(), tile().panel) * padded_depth();
+  }
+  [[nodiscard]] constexpr index_t value_count() const {
+    if (!depthwise()) return groups * group_values();
+    return round_up(filters, tile().lanes) * taps + max_of(tile().slack - tile().lanes, 0);
+  }
+  [[nodiscard]] constexpr index_t term_stride() const {
+    return depthwise() ? round_up(filters, tile().lanes)
+                       : filters - group_filters() + round_up(group_filters(), tile().lanes);
+  }
+  [[nodiscard]] constexpr index_t term_count() const {
+    return header::size + term_stride() * (kind == form::plain ? 2 : 3);
+  }
+
+  [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
+    const tiling by = tile();
+    if (depthwise()) return (filter / by.lanes * taps + k) * by.lanes + filter % by.lanes;
+    const index_t own = filter % group_filters();
+    return filter / group_filters() * group_values() + own / by.panel * by.panel * padded_depth() +
+           (k / by.run * by.panel + own % by.panel) * by.run + k % by.run;
+  }
+};
+
+// For filters of (count, channels / groups, window...).
+constexpr filter_bank bank_of(packing order, form kind, index_t groups, const dims& filters) {
+  index_t taps = 1;
+  for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
+  return {order, kind, groups, filters[0], filters[1], taps};
+}
+
+// One filter, as the model states it.
+struct filter_terms {
+  double factor = 1;  // input scale * weight scale / output scale
+  std::int64_t bias = 0;
+  std::int32_t zero = 0;
+};
+
+struct sum_range {
+  std::int64_t low;
+  std::int64_t high;
+};
+
+// The least and the greatest sum that any input can give.
+constexpr sum_range range_of_sums(const std::int8_t* weights, index_t depth,
+                                  const filter_terms& filter, std::int32_t input_zero) {
+  sum_range sums{filter.bias, filter.bias};
+  for (index_t k = 0; k < depth; ++k) {
+    const std::int64_t weight = weights[k] - filter.zero;
+    sums.low += weight * ((weight < 0 ? simd::highest_byte : simd::lowest_byte) - input_zero);
+    sums.high += weight * ((weight < 0 ? simd::lowest_byte : simd::highest_byte) - input_zero);
+  }
+  return sums;
+}
+
+// The least and the greatest byte that those sums give.
+constexpr quantised::range range_of_outputs(const sum_range& sums, double factor,
+                                            const output_stage& stage) {
+  const auto output = [&](std::int64_t sum) {
+    const double steps = static_cast<double>(sum) * factor;
+    return stage.limits.clamp(nearest_integer(steps < 0 ? -capped(-steps) : capped(steps)) +
+                              stage.zero);
+  };
+  return {output(sums.low), output(sums.high)};
+}
+
+struct packing_outcome {
+  bool fits = true;   // false: a sum could pass 32 bits, or a factor has too few bits left
+  bool plain = true;  // whether `form::plain` can hold the layer
+};
+
+// Packs `weights`, which are row-major (filters, channels / groups, window...), into zeroed arrays.
+// `terms_of(filter)` gives a `filter_terms`. Of `stage`, the zero point and the limits are read.
+template <class TermsOf>
+constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weights,
+                               TermsOf terms_of, std::int32_t input_zero, output_stage stage,
+                               std::int8_t* values, std::int32_t* terms) {
+  const index_t depth = bank.depth();
+  const auto sums_of = [&](index_t filter) {
+    return range_of_sums(weights + filter * depth, depth, terms_of(filter), input_zero);
+  };
+  const auto outputs_of = [&](index_t filter) {
+    return bank.kind == form::sums
+               ? quantised::range{}
+               : range_of_outputs(sums_of(filter), terms_of(filter).factor, stage);
+  };
+  stage.bits = 32;
+  for (index_t filter = 0; filter < bank.filters; ++filter) {
+    const std::int32_t bits = bits_for(terms_of(filter).factor);
+    const quantised::range outputs = outputs_of(filter);
+    if (outputs.low != outputs.high && bits < stage.bits) stage.bits = bits;
+  }
+  stage.careful = stage.bits < 32;
+
+  packing_outcome outcome;
+  bool asymmetric = false;
+  for (index_t filter = 0; filter < bank.filters; ++filter) {
+    std::int32_t* const own = terms + header::size + filter;
+    const quantised::range outputs = outputs_of(filter);
+    if (outputs.low == outputs.high) {
+      // A dead filter tends to have a vanishing factor and a bias near 2^31. Neither is needed.
+      own[0] = (outputs.low - stage.zero) * 4;
+      own[bank.term_stride()] = multiplier_for(0.25, stage.bits);
+      continue;
+    }
+    const filter_terms given = terms_of(filter);
+    std::int64_t bias = given.bias;
+    std::int64_t reach = 0;
+    for (index_t at = 0; at < depth; ++at) {
+      const std::int8_t weight = weights[filter * depth + at];
+      values[bank.position(filter, at % bank.taps * bank.channels + at / bank.taps)] = weight;
+      bias -= std::int64_t{input_zero} * (weight - given.zero);
+      reach += (max_of(weight, -weight) + max_of(given.zero, -given.zero)) * 128;
+    }
+    reach += bias < 0 ? -bias : bias;
+    // The multiplier is off by up to 2^-(bits + 1), which must stay within a quarter of a step.
+    const double largest_sum = capped(static_cast<double>(reach) * given.factor) / given.factor;
+    outcome.fits = outcome.fits && reach <= INT32_MAX &&
+                   (bank.kind == form::sums || largest_sum <= power_of_two(stage.bits - 1));
+    own[0] = static_cast<std::int32_t>(bias);
+    own[bank.term_stride()] = multiplier_for(given.factor, stage.bits);
+    if (bank.kind != form::plain) own[2 * bank.term_stride()] = -given.zero;
+    stage.careful = stage.careful || often_ties(own[bank.term_stride()], stage.bits);
+    asymmetric = asymmetric || given.zero != 0;
+  }
+  terms[header::input_zero] = input_zero;
+  terms[header::output_zero] = stage.zero;
+  terms[header::low] = stage.limits.low;
+  terms[header::high] = stage.limits.high;
+  terms[header::bits] = stage.bits;
+  terms[header::careful] = stage.careful ? 1 : 0;
+  terms[header::asymmetric] = asymmetric ? 1 : 0;
+  outcome.plain = !asymmetric && !stage.careful && stage.limits.is_full();
+  return outcome;
+}
+
+}  // namespace etch::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_PACKING_HPP
+
+namespace etch::kernels::int8 {
+
+struct image {
+  index_t batch, channels, height, width;
+  index_t batch_stride, channel_stride, row_stride, pixel_stride;
+
+  // Whether rows follow each other as pixels do.
+  [[nodiscard]] constexpr bool flat() const { return row_stride == width * pixel_stride; }
+  [[nodiscard]] constexpr bool dense_rows() const {
+    return channel_stride == 1 && pixel_stride == channels;
+  }
+  // The distance from the first element to the end of the last.
+  [[nodiscard]] constexpr index_t reach() const {
+    return max_of(batch_stride, 0) * (batch - 1) + max_of(channel_stride, 0) * (channels - 1) +
+           max_of(row_stride, 0) * (height - 1) + max_of(pixel_stride, 0) * (width - 1) + 1;
+  }
+};
+
+// A tensor of (batch, channels, spatial...) with up to two spatial axes. With `on_end`, a single
+// line is taken as a column, so that a window over it needs few rows of scratch.
+constexpr image image_of(const dims& extents, const dims& strides, bool on_end) {
+  image view{extents[0], extents[1], 1, 1, strides[0], extents[1] == 1 ? 1 : strides[1], 0, 0};
+  const int last = extents.rank - 1;
+  if (extents.rank > 2) {
+    view.height = extents[on_end ? last : 2];
+    view.row_stride = strides[on_end ? last : 2];
+  }
+  if (extents.rank > 3 && !on_end) {
+    view.width = extents[3];
+    view.pixel_stride = strides[3];
+  }
+  // Axes of 1 take the strides that make the image flat.
+  if (view.width == 1) view.pixel_stride = view.height == 1 ? view.channels : view.row_stride;
+  if (view.height == 1) view.row_stride = view.width * view.pixel_stride;
+  if (view.batch == 1) view.batch_stride = view.height * view.row_stride;
+  return view;
+}
+
+// A window over images, with its padding resolved.
+struct sweep {
+  image input;
+  image output;
+  rules::window_axis down;
+  rules::window_axis across;
+};
+
+constexpr sweep sweep_of(const dims& input, const dims& input_strides, const dims& output,
+                         const dims& output_strides, const rules::window& window) {
+  const rules::window_axis& first = window.axis[0];
+  const bool on_end =
+      window.rank == 2 && input[2] == 1 && output[2] == 1 && first.size == 1 && first.before == 0;
+  sweep result{
+      image_of(input, input_strides, on_end), image_of(output, output_strides, on_end), {}, {}};
+  if (window.rank > 0) {
+    result.down = rules::resolve_padding(result.input.height, window, on_end ? 1 : 0);
+  }
+  if (window.rank > 1 && !on_end) result.across = rules::resolve_padding(input[3], window, 1);
+  return result;
+}
+
+struct convolution_plan : sweep {
+  filter_bank bank;
+
+  [[nodiscard]] constexpr bool pointwise() const {
+    return bank.taps == 1 && !bank.depthwise() && down.stride == 1 && across.stride == 1 &&
+           input.height == output.height && input.width == output.width;
+  }
+  [[nodiscard]] constexpr index_t pixels() const {
+    return output.batch * output.height * output.width;
+  }
+
+  // The ring holds the input rows under the window, padded and with their channels innermost.
+  [[nodiscard]] constexpr index_t ring_width() const {
+    return (output.width - 1) * across.stride + across.span();
+  }
+  [[nodiscard]] constexpr index_t ring_row_bytes() const { return ring_width() * input.channels; }
+  [[nodiscard]] constexpr index_t ring_bytes() const {
+    return pointwise() ? 0 : down.span() * ring_row_bytes() + bank.tile().slack;
+  }
+
+  // Patches are the input values under the window, gathered for a block of pixels.
+  [[nodiscard]] constexpr index_t block_rows() const { return min_of(bank.tile().rows, pixels()); }
+  [[nodiscard]] constexpr index_t patch_stride() const { return bank.groups * bank.padded_depth(); }
+  // A single vector that is already in the form of a patch is read where it lies.
+  [[nodiscard]] constexpr bool reads_directly() const {
+    return pointwise() && pixels() == 1 && input.channel_stride == 1 &&
+           bank.depth() == bank.padded_depth() && !bank.tile().widens;
+  }
+  [[nodiscard]] constexpr index_t patch_bytes() const {
+    if (bank.depthwise() || reads_directly()) return 0;
+    return block_rows() * patch_stride() + bank.tile().slack;
+  }
+  [[nodiscard]] constexpr index_t widened_count() const {
+    if (bank.depthwise() || !bank.tile().widens) return 0;
+    // A block of more than six rows is cut into tiles, and the last may overhang.
+    const index_t rows = block_rows() > 6 ? round_up(block_rows(), 6) : block_rows();
+    return rows * bank.padded_depth() + bank.tile().slack;
+  }
+
+  [[nodiscard]] constexpr index_t scratch() const {
+    return scratch_for<std::int8_t>(ring_bytes()) + scratch_for<std::int8_t>(patch_bytes()) +
+           scratch_for<std::int16_t>(widened_count());
+  }
+
+  // Whether the output may start at the input's own address, when both are dense with their
+  // channels innermost. Pointwise layers that grow run backward to allow it; the others are safe
+  // while no row is written over input that the ring has yet to take.
+  [[nodiscard]] constexpr bool works_in_place() const {
+    if (bank.kind == form::sums) return false;
+    if (pointwise()) return pixels() > 1;
+    const index_t row_in = input.width * input.channels;
+    const index_t row_out = output.width * output.channels;
+    if (input.batch > 1 && output.height * row_out > input.height * row_in) return false;
+    for (index_t row = 0; row + 1 < output.height; ++row) {
+      const index_t taken = row * down.stride + down.span() - down.before;
+      if (taken < input.height && (row + 1) * row_out > taken * row_in) return false;
+    }
+    return true;
+  }
+};
+
+}  // namespace etch::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_PLAN_HPP
+
+#ifndef ETCH_KERNELS_QUANTISED_PRODUCT_HPP
+#define ETCH_KERNELS_QUANTISED_PRODUCT_HPP
+// The int8 matrix product: rows of gathered patches by packed filters, finished in registers.
+
+#include <type_traits>
+
+#ifndef ETCH_KERNELS_QUANTISED_BYTES_HPP
+#define ETCH_KERNELS_QUANTISED_BYTES_HPP
+// Moves bytes between memory and vectors without leaving the buffer that they are in.
+
+namespace etch::kernels::int8 {
+
+ETCH_INLINE void fill(std::int8_t* to, std::int32_t value, index_t count) {
+  __builtin_memset(to, static_cast<int>(value), static_cast<std::size_t>(count));
+}
+
+// Reads and writes up to a chunk past `count`, so both sides must have slack.
+template <class Integers>
+ETCH_INLINE void copy_loosely(std::int8_t* to, const std::int8_t* from, index_t count) {
+  if constexpr (Integers::chunk == 1) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
+  } else {
+    ETCH_UNROLL
+    for (index_t at = 0; at < count; at += Integers::chunk) Integers::move(to + at, from + at);
+  }
+}
+
+template <class Integers>
+ETCH_INLINE void copy(std::int8_t* to, const std::int8_t* from, index_t count) {
+  constexpr index_t chunk = Integers::chunk;
+  if (chunk == 1 || count < chunk) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
+  } else {
+    copy_loosely<Integers>(to, from, count - count % chunk);
+    if (count % chunk != 0) Integers::move(to + count - chunk, from + count - chunk);
+  }
+}
+
+// How many lanes of the vector that starts at `first` lie within `length`.
+template <class W>
+ETCH_INLINE constexpr int lanes_in_use(index_t first, index_t length) {
+  return static_cast<int>(length % W::lanes == 0 ? W::lanes : min_of(W::lanes, length - first));
+}
+
+template <class W>
+ETCH_NOINLINE W widen_last(const std::int8_t* from, int count) {
+  std::int8_t padded[W::loaded_bytes] = {};
+  __builtin_memcpy(padded, from, static_cast<std::size_t>(count));
+  return W::widen(padded);
+}
+
+// `count` bytes of a buffer that stops at `end`. The other lanes hold any byte.
+template <class W>
+ETCH_INLINE W widen(const std::int8_t* from, int count, const std::int8_t* end) {
+  if (count == W::loaded_bytes || end - from >= W::loaded_bytes) return W::widen(from);
+  return widen_last<W>(from, count);
+}
+
+// Stores `count` lanes, `stride` elements apart. Bytes saturate.
+template <class W, class T>
+ETCH_INLINE void put(T* to, index_t stride, W values, int count) {
+  if constexpr (sizeof(T) == 1) {
+    if (stride == 1 || W::lanes == 1) return values.narrow(to, count);
+    std::int8_t each[W::lanes];
+    values.narrow(each, W::lanes);
+    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
+  } else {
+    std::int32_t each[W::lanes];
+    values.store(each);
+    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
+  }
+}
+
+}  // namespace etch::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_BYTES_HPP
+
+namespace etch::kernels::int8 {
+
+template <form Kind>
+using output_of = std::conditional_t<Kind == form::sums, std::int32_t, std::int8_t>;
+
+// Where a kernel puts its sums: rows are pixels and columns are filters.
+template <form Kind, index_t TermStride, index_t RowStride, index_t ColumnStride>
+struct sink {
+  static constexpr form kind = Kind;
+
+  output_of<Kind>* output;
+  const std::int32_t* header;
+  const std::int32_t* terms;  // those of the first column
+
+  [[nodiscard]] ETCH_INLINE bool asymmetric() const {
+    return Kind != form::plain && header[header::asymmetric] != 0;
+  }
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
+    return W::load(terms + column);
+  }
+
+  // The constants of one vector of columns, held for every row.
+  template <class W>
+  struct columns {
+    output_of<Kind>* output;
+    const std::int32_t* weight_zeros;
+    W multipliers;
+    output_stage stage;
+    int count;
+
+    // What the weights' zero points add, given the sums of the inputs that met them.
+    [[nodiscard]] ETCH_INLINE W correction(W input_sums) const {
+      return input_sums * W::load(weight_zeros);
+    }
+    // `sums` include the bias.
+    ETCH_INLINE void write(index_t row, W sums) const {
+      if constexpr (Kind != form::sums) {
+        sums = rescale<Kind == form::plain>(sums, multipliers, stage);
+      }
+      put(output + row * RowStride, ColumnStride, sums, count);
+    }
+  };
+
+  template <class W>
+  [[nodiscard]] ETCH_INLINE columns<W> at(index_t column, index_t column_count) const {
+    return {output + column * ColumnStride,
+            terms + column + (Kind == form::plain ? 0 : 2 * TermStride),
+            W::load(terms + column + TermStride),
+            {header[header::output_zero],
+             {header[header::low], header[header::high]},
+             header[header::bits],
+             header[header::careful] != 0},
+            lanes_in_use<W>(column, column_count)};
+  }
+};
+
+// One call of a product. The type holds every loop count, and layers that agree share the code.
+// There are at most MaxRows rows, and exactly that many unless Ragged.
+template <packing Order, index_t Depth, index_t Filters, index_t PatchStride, index_t MaxRows,
+          bool Ragged, class Sink>
+struct product {
+  static constexpr packing order = Order;
+  static constexpr tiling tile = tiling_of(Order);
+  static constexpr index_t depth = Depth;
+  static constexpr index_t padded_depth = round_up(Depth, tile.depth_step);
+  static constexpr index_t filters = Filters;
+  static constexpr index_t patch_stride = PatchStride;
+  static constexpr index_t max_rows = MaxRows;
+
+  // Each has room for MaxRows. Rows past `rows()`, and depth past `depth`, hold any bytes.
+  const std::int8_t* patches;
+  std::int16_t* widened;
+  const std::int8_t* weights;
+  const std::int32_t* patch_sums;  // only for weights with zero points
+  index_t row_count;
+  Sink output;
+
+  [[nodiscard]] ETCH_INLINE index_t rows() const { return Ragged ? row_count : MaxRows; }
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
+    return output.template bias<W>(column);
+  }
+
+  // A function of (row, sums with their bias) that finishes one vector of columns.
+  template <class W>
+  [[nodiscard]] ETCH_INLINE auto writer(index_t column) const {
+    return [columns = output.template at<W>(column, Filters), used = rows(),
+            asymmetric = output.asymmetric(), inputs = patch_sums](index_t row, W sums)
+               ETCH_LAMBDA {
+                 if (row >= used) return;
+                 if (asymmetric) sums = sums + columns.correction(W::splat(inputs[row]));
+                 columns.write(row, sums);
+               };
+  }
+};
+
+// Reads every packing, in tiles of two rows by up to four filters.
+template <class Product>
+ETCH_NOINLINE void multiply_portably(const Product& job) {
+  constexpr tiling tile = Product::tile;
+  constexpr int rows = Product::max_rows % 2 == 0 ? 2 : 1;
+  using W = simd::word_array<static_cast<int>(min_of(tile.panel, 4))>;
+  for (index_t column = 0; column < Product::filters; column += W::lanes) {
+    const index_t lane = column % tile.panel;
+    const std::int8_t* const panel =
+        job.weights + (column - lane) * Product::padded_depth + lane * tile.run;
+    for (index_t first = 0; first < job.rows(); first += rows) {
+      const std::int8_t* const patches = job.patches + first * Product::patch_stride;
+      W sums[rows];
+      for (W& row : sums) row = job.template bias<W>(column);
+      for (index_t k = 0; k < Product::depth; ++k) {
+        const std::int8_t* const run = panel + k / tile.run * tile.run * tile.panel + k % tile.run;
+        const W weights = W::from([&](int at) ETCH_LAMBDA { return run[at * Product::tile.run]; });
+        ETCH_UNROLL
+        for (int row = 0; row < rows; ++row) {
+          sums[row] = sums[row] + weights * W::splat(patches[row * Product::patch_stride + k]);
+        }
+      }
+      const auto write = job.template writer<W>(column);
+      ETCH_UNROLL
+      for (int row = 0; row < rows; ++row) write(first + row, sums[row]);
+    }
+  }
+}
+
+template <class Integers, class Product>
+ETCH_INLINE void multiply(Product job) {
+  std::int32_t patch_sums[Product::max_rows];
+  if (job.output.asymmetric()) {
+    for (index_t row = 0; row < job.rows(); ++row) {
+      const std::int8_t* const patch = job.patches + row * Product::patch_stride;
+      std::int32_t sum = 0;
+      for (index_t k = 0; k < Product::depth; ++k) sum += patch[k];
+      patch_sums[row] = sum;
+    }
+    job.patch_sums = patch_sums;
+  }
+  if constexpr (Integers::multiplies(Product::order)) {
+    Integers::multiply(job);
+  } else {
+    multiply_portably(job);
+  }
+}
+
+}  // namespace etch::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_PRODUCT_HPP
+
+namespace etch::kernels::int8 {
+
+// A back end's vectors serve a layer whose packing has left room for them.
+template <class Integers, packing Order>
+using integers_for = std::conditional_t<Integers::multiplies(Order), Integers,  //
+                                        simd::portable_integers>;
+
+template <class BackendIntegers, const convolution_plan& Plan>
+class convolution {
+  static constexpr filter_bank bank = Plan.bank;
+  static constexpr image in = Plan.input;
+  static constexpr image out = Plan.output;
+  static constexpr rules::window_axis down = Plan.down;
+  static constexpr rules::window_axis across = Plan.across;
+  static constexpr index_t block = Plan.block_rows();
+  static constexpr index_t depth = bank.depth();
+  static constexpr index_t padded_depth = bank.padded_depth();
+  static constexpr index_t patch_stride = Plan.patch_stride();
+  static constexpr index_t ring_rows = down.span();
+  static constexpr index_t ring_row_bytes = Plan.ring_row_bytes();
+  static constexpr index_t channels = in.channels;
+
+  // Blocks of pixels run on from row to row, and from image to image, where memory allows.
+  static constexpr bool joins_rows = out.flat() && (!Plan.pointwise() || in.flat());
+  static constexpr bool joins_images = joins_rows && Plan.pointwise() &&
+                                       in.batch_stride == in.height * in.row_stride &&
+                                       out.batch_stride == out.height * out.row_stride;
+  static constexpr index_t line_pixels =
+      out.width * (joins_rows ? out.height : 1) * (joins_images ? out.batch : 1);
+
+  using integers = integers_for<BackendIntegers, bank.order>;
+  using output_type = output_of<bank.kind>;
+  using sink_type = sink<bank.kind, bank.term_stride(), out.pixel_stride, out.channel_stride>;
+  using product_type = product<bank.order, depth, bank.group_filters(), patch_stride, block,
+                               line_pixels % block != 0, sink_type>;
+
+ public:
+  ETCH_NOINLINE static void run(output_type* output, const std::int8_t* input,
+                                const std::int8_t* values, const std::int32_t* terms,
+                                std::int8_t* scratch) {
+    constexpr index_t patches_at = scratch_for<std::int8_t>(Plan.ring_bytes());
+    constexpr index_t widened_at = patches_at + scratch_for<std::int8_t>(Plan.patch_bytes());
+    const convolution layer(values, terms, scratch, scratch + patches_at, scratch + widened_at);
+    for (index_t item = 0; item < (joins_images ? 1 : in.batch); ++item) {
+      if constexpr (Plan.pointwise()) {
+        for (index_t row = 0; row < (joins_rows ? 1 : in.height); ++row) {
+          layer.pointwise(output + item * out.batch_stride + row * out.row_stride,
+                          input + item * in.batch_stride + row * in.row_stride, input + in.reach());
+        }
+      } else {
+        layer.windowed(output + item * out.batch_stride, input + item * in.batch_stride);
+      }
+    }
+  }
+
+ private:
+  ETCH_INLINE convolution(const std::int8_t* values, const std::int32_t* terms, std::int8_t* ring,
+                          std::int8_t* patches, void* widened)
+      : values_(values),
+        terms_(terms),
+        ring_(ring),
+        patches_(patches),
+        widened_(static_cast<std::int16_t*>(widened)) {}
+
+  ETCH_INLINE void multiply_block(output_type* output, const std::int8_t* patches,
+                                  index_t rows) const {
+    constexpr index_t filters = bank.group_filters();
+    constexpr index_t group_values = bank.group_values();
+    for (index_t group = 0; group < bank.groups; ++group) {
+      const sink_type to{output + group * filters * out.channel_stride, terms_,
+                         terms_ + header::size + group * filters};
+      multiply<integers>(product_type{patches + group * padded_depth, widened_,
+                                      values_ + group * group_values, nullptr, rows, to});
+    }
+  }
+
+  ETCH_INLINE void pointwise(output_type* output, const std::int8_t* input,
+                             [[maybe_unused]] const std::int8_t* end) const {
+    if constexpr (Plan.reads_directly()) return multiply_block(output, input, 1);
+    constexpr index_t blocks = ceil_div(line_pixels, block);
+    for (index_t step = 0; step < blocks; ++step) {
+      const index_t first = (bank.filters > channels ? blocks - 1 - step : step) * block;
+      const index_t rows = min_of(block, line_pixels - first);
+      const std::int8_t* const from = input + first * in.pixel_stride;
+      if constexpr (!in.dense_rows() || depth != padded_depth) {
+        for (index_t row = 0; row < rows; ++row) {
+          gather_pixel(patches_ + row * patch_stride, from + row * in.pixel_stride, end);
+        }
+      } else if (line_pixels % block == 0 || rows == block) {
+        copy<integers>(patches_, from, block * channels);
+      } else {
+        copy<integers>(patches_, from, line_pixels % block * channels);
+      }
+      multiply_block(output + first * out.pixel_stride, patches_, rows);
+    }
+  }
+
+  ETCH_INLINE static void gather_pixel(std::int8_t* to, const std::int8_t* from,
+                                       const std::int8_t* end) {
+    for (index_t group = 0; group < bank.groups; ++group, to += padded_depth) {
+      const std::int8_t* const own = from + group * depth * in.channel_stride;
+      if (in.channel_stride != 1) {
+        for (index_t k = 0; k < depth; ++k) to[k] = own[k * in.channel_stride];
+      } else if (end - own >= round_up(depth, integers::chunk)) {
+        copy_loosely<integers>(to, own, depth);
+      } else {
+        copy<integers>(to, own, depth);
+      }
+    }
+  }
+
+  // Puts the row that is `index` rows into the padded image in its place in the ring.
+  ETCH_INLINE void take_row(const std::int8_t* input, index_t index) const {
+    constexpr index_t before = min_of(across.before, Plan.ring_width());
+    constexpr index_t width = min_of(in.width, Plan.ring_width() - before);
+    std::int8_t* const to = ring_row(index) + before * channels;
+    const index_t row = index - down.before;
+    if (row < 0 || row >= in.height) return fill(to, terms_[header::input_zero], width * channels);
+    const std::int8_t* const from = input + row * in.row_stride;
+    if constexpr (in.channel_stride == 1 && (in.pixel_stride == channels || width == 1)) {
+      copy<integers>(to, from, width * channels);
+    } else if constexpr (in.channel_stride == 1) {
+      for (index_t x = 0; x < width; ++x) {
+        copy<integers>(to + x * channels, from + x * in.pixel_stride, channels);
+      }
+    } else {
+      for (index_t channel = 0; channel < channels; ++channel) {
+        for (index_t x = 0; x < width; ++x) {
+          to[x * channels + channel] = from[x * in.pixel_stride + channel * in.channel_stride];
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] ETCH_INLINE std::int8_t* ring_row(index_t index) const {
+    return ring_ + static_cast<std::size_t>(index) % ring_rows * ring_row_bytes;
+  }
+
+  ETCH_INLINE void windowed(output_type* output, const std::int8_t* input) const {
+    if constexpr (across.before + across.after > 0) {
+      fill(ring_, terms_[header::input_zero], ring_rows * ring_row_bytes);
+    }
+    index_t taken = 0;
+    [[maybe_unused]] index_t gathered = 0;
+    [[maybe_unused]] output_type* pending = output;
+    for (index_t y = 0; y < out.height; ++y) {
+      const index_t top = y * down.stride;
+      for (taken = max_of(taken, top); taken < top + ring_rows; ++taken) take_row(input, taken);
+      const std::int8_t* rows[down.size];
+      for (index_t tap = 0; tap < down.size; ++tap) rows[tap] = ring_row(top + tap * down.dilation);
+      if constexpr (bank.depthwise()) {
+        depthwise_row({output + y * out.row_stride, terms_, terms_ + header::size}, rows, values_);
+      } else {
+        for (index_t x = 0; x < out.width; ++x) {
+          if (gathered == 0) pending = output + y * out.row_stride + x * out.pixel_stride;
+          gather_window(patches_ + gathered * patch_stride, rows, x * across.stride * channels);
+          const bool ends_line = x + 1 == out.width && (!joins_rows || y + 1 == out.height);
+          if (++gathered < block && (line_pixels % block == 0 || !ends_line)) continue;
+          multiply_block(pending, patches_, gathered);
+          gathered = 0;
+        }
+      }
+    }
+  }
+
+  // Writes in rising order, so each loose copy's overshoot is replaced by the next.
+  ETCH_INLINE static void gather_window(std::int8_t* patch, const std::int8_t* const* rows,
+                                        index_t offset) {
+    constexpr bool joined = bank.groups == 1 && across.dilation == 1;
+    constexpr index_t pieces = joined ? 1 : across.size;
+    constexpr index_t piece = bank.channels * across.size / pieces;
+    for (index_t group = 0; group < bank.groups; ++group) {
+      std::int8_t* to = patch + group * padded_depth;
+      ETCH_UNROLL
+      for (index_t tap = 0; tap < down.size; ++tap) {
+        const std::int8_t* const from = rows[tap] + offset + group * bank.channels;
+        for (index_t at = 0; at < pieces; ++at, to += piece) {
+          copy_loosely<integers>(to, from + at * across.dilation * channels, piece);
+        }
+      }
+    }
+  }
+
+  ETCH_INLINE static void depthwise_row(const sink_type& to, const std::int8_t* const* rows,
+                                        const std::int8_t* values) {
+    using W = typename integers::words;
+    constexpr index_t panel = bank.tile().lanes;
+    // A small window's weights are widened once for the row; a large one's would fill the stack.
+    constexpr bool holds_weights = bank.taps <= 25 && out.width > 1;
+    for (index_t first = 0; first < channels; first += W::lanes) {
+      const index_t lane = first % panel;
+      const std::int8_t* const weights = values + (first - lane) * bank.taps + lane;
+      typename integers::factor held[holds_weights ? bank.taps : 1];
+      if constexpr (holds_weights) {
+        ETCH_UNROLL
+        for (index_t tap = 0; tap < bank.taps; ++tap) {
+          held[tap] = integers::factor_at(weights + tap * panel);
+        }
+      }
+      const auto columns = to.template at<W>(first, channels);
+      const W bias = to.template bias<W>(first);
+      for (index_t x = 0; x < out.width; ++x) {
+        W sums = bias;
+        const index_t offset = x * across.stride * channels + first;
+        for_each_tap(rows, offset, [&](index_t tap, const std::int8_t* inputs) ETCH_LAMBDA {
+          if constexpr (holds_weights) {
+            sums = integers::multiply_add(sums, inputs, held[tap]);
+          } else {
+            sums = integers::multiply_add(sums, inputs, integers::factor_at(weights + tap * panel));
+          }
+        });
+        if (to.asymmetric()) {
+          W total = W::splat(0);
+          for_each_tap(rows, offset, [&](index_t /*tap*/, const std::int8_t* inputs) ETCH_LAMBDA {
+            total = total + W::widen(inputs);
+          });
+          sums = sums + columns.correction(total);
+        }
+        columns.write(x, sums);
+      }
+    }
+  }
+
+  template <class Body>
+  ETCH_INLINE static void for_each_tap(const std::int8_t* const* rows, index_t offset, Body body) {
+    const auto along = [&](index_t y) ETCH_LAMBDA {
+      ETCH_UNROLL
+      for (index_t x = 0; x < across.size; ++x) {
+        body(y * across.size + x, rows[y] + offset + x * across.dilation * channels);
+      }
+    };
+    if constexpr (bank.taps <= 25) {
+      ETCH_UNROLL
+      for (index_t y = 0; y < down.size; ++y) along(y);
+    } else {
+      for (index_t y = 0; y < down.size; ++y) along(y);
+    }
+  }
+
+  const std::int8_t* values_;
+  const std::int32_t* terms_;
+  std::int8_t* ring_;
+  std::int8_t* patches_;
+  std::int16_t* widened_;
+};
+
+}  // namespace etch::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_CONVOLUTION_HPP
+
+#ifndef ETCH_OPS_QUANTISED_FILTERS_HPP
+#define ETCH_OPS_QUANTISED_FILTERS_HPP
+// The weights of int8 convolutions and dense layers, packed together with their scales and bias.
+
+namespace etch::quantised {
+
+// Filters of (count, channels / groups, window...) that `kernels::int8::pack` has packed. Those of
+// a dense layer are (outputs, inputs). `values` is aligned to 4 bytes.
+template <packing Order, form Kind, index_t Groups, index_t... Extents>
+struct filters {
+  using shape_type = shape<Extents...>;
+  static constexpr kernels::int8::filter_bank bank =
+      kernels::int8::bank_of(Order, Kind, Groups, shape_type::extents);
+
+  const std::int8_t* values;
+  const std::int32_t* terms;
+};
+
+// What a model states about a layer beside its weights.
+struct layer {
+  scaling input;
+  scaling output;
+  const scaling* weights = nullptr;    // one for each filter, or one for all
+  bool per_filter = false;             // which of the two
+  const std::int32_t* bias = nullptr;  // in units of input scale * weight scale; may be null
+  range limits = {};
+
+  constexpr void pack(const kernels::int8::filter_bank& bank, const std::int8_t* loose,
+                      std::int8_t* values, std::int32_t* terms) const {
+    const auto terms_of = [this](index_t filter) {
+      const scaling own = weights[per_filter ? filter : 0];
+      const double factor = double{input.scale} * own.scale / output.scale;
+      if (!(factor > 0)) fault(status::invalid_value);
+      return kernels::int8::filter_terms{factor, bias == nullptr ? 0 : bias[filter], own.zero};
+    };
+    const kernels::int8::packing_outcome outcome = kernels::int8::pack(
+        bank, loose, terms_of, input.zero, {output.zero, limits}, values, terms);
+    if (!outcome.fits || (bank.kind == form::plain && !outcome.plain)) fault(status::invalid_value);
+  }
+};
+
+// Packs filters and owns the result. A `constexpr` one is packed by the compiler and stays in
+// flash.
+template <packing Order, form Kind, index_t Groups, index_t... Extents>
+class packed_filters {
+ public:
+  using view_type = filters<Order, Kind, Groups, Extents...>;
+
+  // Faults if the layer cannot be computed in 32 bits, or is not of the stated form.
+  constexpr packed_filters(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+    given.pack(view_type::bank, weights.data(), values_, terms_);
+  }
+
+  [[nodiscard]] constexpr view_type view() const& { return {values_, terms_}; }
+  view_type view() const&& = delete;  // it would dangle
+
+ private:
+  alignas(4) std::int8_t values_[view_type::bank.value_count()] = {};
+  std::int32_t terms_[view_type::bank.term_count()] = {};
+};
+
+template <index_t Groups = 1, form Kind = form::general,
+          packing Order = simd::native::integers::preferred, index_t... Extents>
+constexpr packed_filters<Order, Kind, Groups, Extents...> pack(
+    const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+  return {weights, given};
+}
+
+}  // namespace etch::quantised
+#endif  // ETCH_OPS_QUANTISED_FILTERS_HPP
+
+#ifndef ETCH_OPS_QUANTISED_OPERANDS_HPP
+#define ETCH_OPS_QUANTISED_OPERANDS_HPP
+// What the int8 operators ask of their operands.
+
+namespace etch::detail {
+
+template <class Context>
+using integers_of = typename Context::backend::integers;
+
+template <class... Types>
+constexpr void not_int8() {
+  static_assert(sizeof...(Types) == 0,
+                "etch: quantised operators take int8; convert uint8 with quantised::to_signed()");
+}
+
+template <class... Operands>
+constexpr bool are_bytes() {
+  if constexpr (any_ill_formed<Operands...>) {
+    return false;
+  } else if constexpr (!(std::is_same_v<dtype_of<Operands>, std::int8_t> && ...)) {
+    not_int8<dtype_of<Operands>...>();
+    return false;
+  } else {
+    return true;
+  }
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_OPS_QUANTISED_OPERANDS_HPP
+
+namespace etch {
+
+namespace detail {
+
+template <class Input, class Filters, class... Options>
+struct quantised_conv_sizes {
+  static constexpr dims filters = Filters::shape_type::extents;
+  static constexpr window_options options = [] {
+    // A dense layer is a convolution without spatial axes.
+    window_options all = Input::rank == 2 ? window_options{} : options_for<Options...>(Input::rank);
+    for (int axis = 0; axis < all.window.rank; ++axis) {
+      all.window.axis[axis].size = filters[axis + 2];
+    }
+    return all;
+  }();
+  static constexpr rules::outcome result =
+      rules::conv(Input::extents, filters, options.window, Filters::bank.groups);
+  static constexpr dims declared = result.extents;
+  static constexpr bool valid = options.valid && result.ok && Input::is_static && Input::rank <= 4;
+};
+
+template <class Sizes, class Input, class Filters>
+struct quantised_conv : operator_defaults {
+  using value_type = kernels::int8::output_of<Filters::bank.kind>;
+  using shape_type = shape_from<Sizes::declared>;
+  using order = channels_last_order;
+
+  static constexpr kernels::int8::convolution_plan plan_for(const dims& output_strides) {
+    return {kernels::int8::sweep_of(shape_of<Input>::extents, Input::layouts[0].strides,
+                                    Sizes::declared, output_strides, Sizes::options.window),
+            Filters::bank};
+  }
+  template <class Destination>
+  static constexpr kernels::int8::convolution_plan plan = plan_for(Destination::layouts[0].strides);
+  static constexpr index_t own_scratch = plan_for(Sizes::declared).scratch();
+
+  static constexpr index_t scratch(int workers) { return Input::scratch(workers) + own_scratch; }
+  static dims extents(const Input& /*input*/, const Filters& /*filters*/) {
+    return Sizes::declared;
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Input& input, const Filters& filters) {
+    if constexpr (shape_type::capacity > 0) {
+      const std::int8_t* const image = locate<const std::int8_t>(context, input).data;
+      kernels::int8::convolution<integers_of<Context>, plan<Destination>>::run(
+          locate<value_type>(context, destination).data, image, filters.values, filters.terms,
+          context.template take<std::int8_t>(own_scratch));
+    }
+  }
+};
+
+template <class Input, class Filters>
+constexpr void cannot_convolve_bytes() {
+  static_assert(sizeof(Input) == 0,
+                "etch: quantised::conv takes a static input (batch, channels, 1 or 2 spatial axes) "
+                "and filters (count, channels / groups, window); quantised::dense takes (rows, "
+                "inputs) and filters (outputs, inputs)");
+}
+
+}  // namespace detail
+
+namespace quantised {
+
+// Options: strides, pads, dilations, same_upper, same_lower. Padding is the input's zero point.
+template <class... Options, class Input, packing Order, form Kind, index_t Groups,
+          index_t... Extents>
+ETCH_INLINE auto conv(Input&& input, const filters<Order, Kind, Groups, Extents...>& weights) {
+  using bank = detail::packed_operand<filters<Order, Kind, Groups, Extents...>>;
+  using sizes = detail::quantised_conv_sizes<shape_of<Input>, bank, Options...>;
+  if constexpr (!detail::are_bytes<Input>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!sizes::valid) {
+    detail::cannot_convolve_bytes<shape_of<Input>, shape_of<bank>>();
+    return detail::ill_formed{};
+  } else {
+    auto image = detail::in_memory<channels_last_order>(static_cast<Input&&>(input));
+    using node = decltype(image);
+    return detail::computed<detail::quantised_conv<sizes, node, bank>, node, bank>(
+        image, bank{weights, {}});
+  }
+}
+
+// (rows, inputs) by filters of (outputs, inputs).
+template <class Input, packing Order, form Kind, index_t Outputs, index_t Inputs>
+ETCH_INLINE auto dense(Input&& input, const filters<Order, Kind, 1, Outputs, Inputs>& weights) {
+  return conv(static_cast<Input&&>(input), weights);
+}
+
+}  // namespace quantised
+}  // namespace etch
+#endif  // ETCH_OPS_QUANTISED_CONV_HPP
+
+#ifndef ETCH_OPS_QUANTISED_CONVERT_HPP
+#define ETCH_OPS_QUANTISED_CONVERT_HPP
+// Between real and quantised values. These are element-wise expressions, and fuse as others do.
+
+namespace etch::quantised {
+
+// ONNX's QuantizeLinear. The scale and the zero point are numbers, or tensors that broadcast.
+template <class T = std::int8_t, class Operand, class Scale, class Zero>
+ETCH_INLINE auto quantise(Operand&& real, Scale&& scale, Zero&& zero) {
+  auto steps = round(static_cast<Operand&&>(real) / static_cast<Scale&&>(scale));
+  return cast<T>(steps + cast<dtype_of<Operand>>(detail::typed_node<T>(static_cast<Zero&&>(zero))));
+}
+
+// ONNX's DequantizeLinear.
+template <class Operand, class Scale, class Zero>
+ETCH_INLINE auto dequantise(Operand&& stored, Scale&& scale, Zero&& zero) {
+  auto origin = cast<float>(detail::typed_node<dtype_of<Operand>>(static_cast<Zero&&>(zero)));
+  return (cast<float>(static_cast<Operand&&>(stored)) - origin) * static_cast<Scale&&>(scale);
+}
+
+template <class T = std::int8_t, class Operand>
+ETCH_INLINE auto quantise(Operand&& real, scaling by) {
+  return quantise<T>(static_cast<Operand&&>(real), by.scale, by.zero);
+}
+
+template <class Operand>
+ETCH_INLINE auto dequantise(Operand&& stored, scaling by) {
+  return dequantise(static_cast<Operand&&>(stored), by.scale, by.zero);
+}
+
+// uint8 as int8 with a zero point that is 128 lower, and back. The real values stay the same.
+template <class Operand>
+ETCH_INLINE auto to_signed(Operand&& stored) {
+  return cast<std::int8_t>(static_cast<Operand&&>(stored) ^ std::uint8_t{0x80});
+}
+
+template <class Operand>
+ETCH_INLINE auto to_unsigned(Operand&& stored) {
+  return cast<std::uint8_t>(static_cast<Operand&&>(stored)) ^ std::uint8_t{0x80};
+}
+
+}  // namespace etch::quantised
+#endif  // ETCH_OPS_QUANTISED_CONVERT_HPP
+
+#ifndef ETCH_OPS_QUANTISED_ELEMENTWISE_HPP
+#define ETCH_OPS_QUANTISED_ELEMENTWISE_HPP
+// Add, Mul, lookup tables and Softmax on int8 tensors. Add and Mul broadcast without expanding.
+
+#ifndef ETCH_KERNELS_QUANTISED_ELEMENTWISE_HPP
+#define ETCH_KERNELS_QUANTISED_ELEMENTWISE_HPP
+// Add, Mul, lookup tables and Softmax on bytes: their integer constants, and their work on one row.
+
+#include <array>
+
+namespace etch::quantised {
+
+// rescale(a * left + b * right + offset)
+struct addition {
+  std::int32_t left, right, offset, multiplier;
+  output_stage stage;
+
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W sums(W a, W b) const {
+    return a * W::splat(left) + (b * W::splat(right) + W::splat(offset));
+  }
+};
+
+// rescale((a + left) * (b + right))
+struct multiplication {
+  std::int32_t left, right, multiplier;
+  output_stage stage;
+
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W sums(W a, W b) const {
+    return (a + W::splat(left)) * (b + W::splat(right));
+  }
+};
+
+// How many times the result's scale the two operands' scales may be together. Beyond it, their
+// factors would be too coarse.
+inline constexpr double widest_addition = 4096;
+
+// A negative scale subtracts.
+constexpr addition addition_for(scaling a, scaling b, scaling output, range limits = {}) {
+  using namespace kernels::int8;
+  const double left = double{a.scale} / output.scale;
+  const double right = double{b.scale} / output.scale;
+  const double width = (left < 0 ? -left : left) + (right < 0 ? -right : right);
+  if (!(width <= widest_addition)) fault(status::invalid_value);
+  // Operands within 255 of their zero points leave the sum within 32 bits.
+  const std::int32_t bits = fraction_bits(width, power_of_two(23), 30);
+  const auto whole_left = static_cast<std::int32_t>(nearest_integer(left * power_of_two(bits)));
+  const auto whole_right = static_cast<std::int32_t>(nearest_integer(right * power_of_two(bits)));
+  return {whole_left,
+          whole_right,
+          -a.zero * whole_left - b.zero * whole_right,
+          static_cast<std::int32_t>(std::int64_t{1} << (32 - bits)),
+          {output.zero, limits, 32, often_ties(whole_left | whole_right, bits)}};
+}
+
+constexpr multiplication multiplication_for(scaling a, scaling b, scaling output,
+                                            range limits = {}) {
+  using namespace kernels::int8;
+  const double factor = double{a.scale} * b.scale / output.scale;
+  const std::int32_t bits = bits_for(factor);
+  const std::int32_t multiplier = multiplier_for(factor, bits);
+  return {-a.zero,
+          -b.zero,
+          multiplier,
+          {output.zero, limits, bits, bits < 32 || often_ties(multiplier, bits)}};
+}
+
+inline constexpr index_t table_size = 256;
+
+// ONNX's QuantizeLinear of one value.
+constexpr std::int8_t nearest_byte(float value, scaling to) {
+  const float steps = simd::nearest(value / to.scale);
+  return convert<std::int8_t>(steps + static_cast<float>(to.zero));
+}
+
+// The table, from the lowest byte up, of any function of one float.
+template <class Function>
+constexpr std::array<std::int8_t, table_size> table_for(scaling input, scaling output,
+                                                        Function function) {
+  std::array<std::int8_t, table_size> table{};
+  std::int32_t byte = simd::lowest_byte;
+  for (std::int8_t& entry : table) {
+    entry = nearest_byte(function(static_cast<float>(byte++ - input.zero) * input.scale), output);
+  }
+  return table;
+}
+
+// Softmax's constants: e^-(distance below the peak) in units of 2^-30 for every distance, then the
+// output's steps per unit in units of 2^-16, then its zero point.
+inline constexpr index_t softmax_terms = table_size + 2;
+inline constexpr float finest_softmax = 1.0F / 32767;
+
+inline std::array<std::int32_t, softmax_terms> softmax_for(scaling input, scaling output) {
+  if (!(input.scale > 0 && output.scale >= finest_softmax)) fault(status::invalid_value);
+  std::array<std::int32_t, softmax_terms> terms{};
+  for (std::size_t distance = 0; distance < table_size; ++distance) {
+    const float power = simd::exp(-static_cast<float>(distance) * input.scale);
+    terms[distance] = convert<std::int32_t>(power * 0x1p30F);
+  }
+  terms[table_size] = convert<std::int32_t>(0x1p16 / output.scale + 0.5);
+  terms[table_size + 1] = output.zero;
+  return terms;
+}
+
+}  // namespace etch::quantised
+
+namespace etch::kernels::int8 {
+
+// One operand's part in a row. `end` is where its buffer stops.
+struct byte_row {
+  const std::int8_t* data;
+  index_t stride;
+  const std::int8_t* end;
+};
+
+// Unless W is a scalar, strides are 1, or 0 for an operand that is stretched.
+template <class W, bool Plain, bool StretchedA, bool StretchedB, class Operation>
+ETCH_INLINE void combine_row(std::int8_t* to, index_t stride, byte_row a, byte_row b,
+                             index_t length, const Operation& operation) {
+  const W first_a = W::splat(*a.data);
+  const W first_b = W::splat(*b.data);
+  const W multiplier = W::splat(operation.multiplier);
+  const auto step = [&](index_t at, int count) ETCH_LAMBDA {
+    const W left = StretchedA ? first_a : widen<W>(a.data + at * a.stride, count, a.end);
+    const W right = StretchedB ? first_b : widen<W>(b.data + at * b.stride, count, b.end);
+    rescale<Plain>(operation.sums(left, right), multiplier, operation.stage)
+        .narrow(to + at * stride, count);
+  };
+  index_t at = 0;
+  for (; at + W::lanes <= length; at += W::lanes) step(at, W::lanes);
+  if (W::lanes > 1 && at < length) step(at, static_cast<int>(length - at));
+}
+
+ETCH_INLINE void look_up_row(std::int8_t* to, index_t stride, byte_row from, index_t length,
+                             const std::int8_t* table) {
+  const std::int8_t* const middle = table - simd::lowest_byte;
+  for (index_t at = 0; at < length; ++at) to[at * stride] = middle[from.data[at * from.stride]];
+}
+
+ETCH_NOINLINE inline void softmax_row(std::int8_t* to, index_t stride, byte_row from,
+                                      index_t length, const std::int32_t* terms) {
+  std::int32_t peak = simd::lowest_byte;
+  for (index_t at = 0; at < length; ++at) {
+    peak = from.data[at * from.stride] > peak ? from.data[at * from.stride] : peak;
+  }
+  const auto power = [&](index_t at) {
+    return static_cast<std::uint64_t>(terms[peak - from.data[at * from.stride]]);
+  };
+  std::uint64_t total = 0;
+  for (index_t at = 0; at < length; ++at) total += power(at);
+  // Steps per unit of power, in units of 2^-47. The peak alone makes the total 2^30.
+  const std::uint64_t share =
+      (static_cast<std::uint64_t>(terms[quantised::table_size]) << 31U) / total;
+  for (index_t at = 0; at < length; ++at) {
+    const std::int64_t steps = shift_to_even(static_cast<std::int64_t>(power(at) * share), 47);
+    to[at * stride] = static_cast<std::int8_t>(
+        quantised::range{}.clamp(steps + terms[quantised::table_size + 1]));
+  }
+}
+
+}  // namespace etch::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_ELEMENTWISE_HPP
+
+namespace etch {
+
+namespace detail {
+
+// An operator that works row by row. Rows run along `Axis`, or, if that is -1, as far as the
+// layouts allow. `Rows::run<Integers, Modes>(terms, each_row)` supplies the work.
+template <class Rows, int Axis, class Terms, class... Sources>
+struct byte_rows : operator_defaults {
+  static constexpr dims declared = broadcast_extents<shape_of<Sources>...>;
+  using value_type = std::int8_t;
+  using shape_type = shape_from<declared>;
+
+  template <class Destination>
+  using bound_type = binding<shape_of<Destination>, Destination, Sources...>;
+  template <class Destination>
+  static constexpr auto plan = plan_loops<bound_type<Destination>::slots>(
+      bound_type<Destination>::layouts, shape_of<Destination>::extents,
+      rules::memory_order(Destination::layouts[0]), Axis < 0 ? ~0U : only(Axis));
+
+  static constexpr index_t scratch(int workers) { return (Sources::scratch(workers) + ...); }
+  static dims extents(const Terms& /*terms*/, const Sources&... sources) {
+    return broadcast_all({extents_of(sources)...}).extents;
+  }
+  static status check(const Terms& /*terms*/, const Sources&... sources) {
+    return require(broadcast_all({extents_of(sources)...}).ok);
+  }
+
+  template <class Context, class Destination>
+  ETCH_NOINLINE static void compute(Context& context, const Destination& destination,
+                                    const Terms terms, const Sources&... sources) {
+    constexpr int inner = plan<Destination>.rank - 1;
+    const dims& actual = extents_of(destination);
+    if (element_count(actual) == 0) return;
+    bound_type<Destination> bound;
+    bound.bind(context, destination, sources...);
+    const auto& nest = bound.template nest<plan<Destination>>(actual);
+    const std::int8_t* ends[sizeof...(Sources) + 1] = {};
+    ETCH_UNROLL
+    for (int slot = 1; slot <= int{sizeof...(Sources)}; ++slot) {
+      ends[slot] = bound.start().template as<const std::int8_t>(slot) + 1;
+      ETCH_UNROLL
+      for (int loop = 0; loop <= inner; ++loop) {
+        ends[slot] += max_of(nest.byte_stride[loop][slot], 0) * (nest.extent[loop] - 1);
+      }
+    }
+    Rows::template run<integers_of<Context>, modes_along<plan<Destination>, inner>>(
+        terms, [&](auto body) ETCH_LAMBDA {
+          nest.template for_each<0, inner>(bound.start(), [&](const auto& at) ETCH_LAMBDA {
+            const auto row = [&](int slot) ETCH_LAMBDA {
+              return kernels::int8::byte_row{at.template as<const std::int8_t>(slot),
+                                             nest.byte_stride[inner][slot], ends[slot]};
+            };
+            body(at.template as<std::int8_t>(0), nest.byte_stride[inner][0], row,
+                 nest.extent[inner]);
+          });
+        });
+  }
+};
+
+struct combined_rows {
+  template <class Integers, class Modes, class Operation, class EachRow>
+  ETCH_INLINE static void run(const Operation& operation, EachRow each_row) {
+    constexpr auto regular = [](access mode) {
+      return mode == access::contiguous || mode == access::broadcast;
+    };
+    constexpr bool vectorised =
+        Modes::of[0] == access::contiguous && regular(Modes::of[1]) && regular(Modes::of[2]);
+    using W = std::conditional_t<vectorised, typename Integers::long_words,
+                                 simd::portable_integers::words>;
+    const auto all_rows = [&](auto plain) ETCH_LAMBDA {
+      each_row([&](std::int8_t* to, index_t stride, auto row, index_t length) ETCH_LAMBDA {
+        kernels::int8::combine_row<W, decltype(plain)::value, Modes::of[1] == access::broadcast,
+                                   Modes::of[2] == access::broadcast>(to, stride, row(1), row(2),
+                                                                      length, operation);
+      });
+    };
+    if (operation.stage.careful || !operation.stage.limits.is_full()) {
+      all_rows(std::false_type{});
+    } else {
+      all_rows(std::true_type{});
+    }
+  }
+};
+
+template <class T>
+struct table_terms {
+  const T* entries;
+};
+
+// Rows of one operand that Kernel turns into rows of the result with the help of a table.
+template <auto Kernel>
+struct tabled_rows {
+  template <class Integers, class Modes, class Table, class EachRow>
+  ETCH_INLINE static void run(const Table& table, EachRow each_row) {
+    each_row([&](std::int8_t* to, index_t stride, auto row, index_t length)
+                 ETCH_LAMBDA { Kernel(to, stride, row(1), length, table.entries); });
+  }
+};
+
+template <class Rows, int Axis, class Terms, class... Operands>
+ETCH_INLINE auto by_rows(const Terms& terms, Operands&&... operands) {
+  if constexpr (!are_bytes<Operands...>()) {
+    return ill_formed{};
+  } else if constexpr (!broadcast_of<shape_of<Operands>...>.ok) {
+    cannot_broadcast<shape_of<Operands>...>();
+    return ill_formed{};
+  } else {
+    return [&](const auto&... sources) ETCH_LAMBDA {
+      using held = packed_operand<Terms>;
+      using rows = byte_rows<Rows, Axis, held, std::decay_t<decltype(sources)>...>;
+      return computed<rows, held, std::decay_t<decltype(sources)>...>({terms, {}}, sources...);
+    }(in_memory(static_cast<Operands&&>(operands))...);
+  }
+}
+
+}  // namespace detail
+
+namespace quantised {
+
+template <class A, class B>
+ETCH_INLINE auto add(A&& a, B&& b, const addition& terms) {
+  return detail::by_rows<detail::combined_rows, -1>(terms, static_cast<A&&>(a),
+                                                    static_cast<B&&>(b));
+}
+
+template <class A, class B>
+ETCH_INLINE auto multiply(A&& a, B&& b, const multiplication& terms) {
+  return detail::by_rows<detail::combined_rows, -1>(terms, static_cast<A&&>(a),
+                                                    static_cast<B&&>(b));
+}
+
+// The same real values under another scale and zero point.
+template <class Operand>
+ETCH_INLINE auto requantise(Operand&& operand, scaling from, scaling to) {
+  return add(static_cast<Operand&&>(operand), scalar(std::int8_t{0}),
+             addition_for(from, {0, 0}, to));
+}
+
+// `table` is the data of what `table_for` gives.
+template <class Operand>
+ETCH_INLINE auto lookup(Operand&& operand, const std::int8_t* table) {
+  return detail::by_rows<detail::tabled_rows<kernels::int8::look_up_row>, -1>(
+      detail::table_terms<std::int8_t>{table}, static_cast<Operand&&>(operand));
+}
+
+// `terms` is the data of what `softmax_for` gives.
+template <index_t Axis = -1, class Operand>
+ETCH_INLINE auto softmax(Operand&& operand, const std::int32_t* terms) {
+  static_assert(rules::is_axis(Axis, rank_of<Operand>), "etch: the tensor has no such axis");
+  return detail::by_rows<detail::tabled_rows<kernels::int8::softmax_row>,
+                         rules::from_front(Axis, rank_of<Operand>)>(
+      detail::table_terms<std::int32_t>{terms}, static_cast<Operand&&>(operand));
+}
+
+}  // namespace quantised
+}  // namespace etch
+#endif  // ETCH_OPS_QUANTISED_ELEMENTWISE_HPP
+
+#ifndef ETCH_OPS_QUANTISED_POOL_HPP
+#define ETCH_OPS_QUANTISED_POOL_HPP
+// MaxPool and AveragePool on int8 tensors of static shape, over one or two spatial axes.
+
+#ifndef ETCH_KERNELS_QUANTISED_POOLING_HPP
+#define ETCH_KERNELS_QUANTISED_POOLING_HPP
+// MaxPool and AveragePool on bytes. Windows are clipped to the image and need no scratch.
+
+#include <type_traits>
+
+namespace etch::quantised {
+
+struct averaging {
+  std::int32_t input_zero, multiplier;
+  output_stage stage;
+};
+
+// The most values that one average takes.
+inline constexpr index_t widest_average = index_t{1} << 20;
+
+constexpr averaging averaging_for(scaling input, scaling output, range limits = {}) {
+  // A mean has a fraction, so its factor is not capped as a whole sum's is.
+  using namespace kernels::int8;
+  const double factor = double{input.scale} / output.scale;
+  const std::int32_t bits = fraction_bits(factor, power_of_two(31) - 1, 32);
+  return {input.zero,
+          static_cast<std::int32_t>(nearest_integer(factor * power_of_two(bits))),
+          {output.zero, limits, bits, true}};
+}
+
+}  // namespace etch::quantised
+
+namespace etch::kernels::int8 {
+
+enum class pooling { max, average, average_with_padding };
+
+// The taps of one window position that lie in [low, high).
+struct tap_range {
+  index_t first;
+  index_t last;
+
+  constexpr tap_range(const rules::window_axis& axis, index_t start, index_t low, index_t high)
+      : first(ceil_div(max_of(low - start, 0), axis.dilation)),
+        last(min_of(axis.size, ceil_div(max_of(high - start, 0), axis.dilation))) {}
+  [[nodiscard]] constexpr index_t count() const { return max_of(last - first, 0); }
+};
+
+// The division is exact wherever the mean ends in a half, so halves go to even.
+template <index_t MostTaps>
+ETCH_INLINE std::int32_t average(std::int32_t sum, std::int32_t count,
+                                 const quantised::averaging& terms) {
+  static_assert(MostTaps <= quantised::widest_average, "etch: the window is too large for int8");
+  constexpr int fraction = [] {
+    int bits = 22;
+    while (MostTaps > index_t{1} << (30 - bits)) --bits;
+    return bits;
+  }();
+  constexpr std::int32_t one = std::int32_t{1} << fraction;
+  const std::int32_t mean = sum / count * one + sum % count * one / count;
+  output_stage stage = terms.stage;
+  stage.bits += fraction;
+  return rescale(mean, terms.multiplier, stage);
+}
+
+template <class Integers, pooling Kind, const sweep& Sweep>
+ETCH_NOINLINE void pool(std::int8_t* output, const std::int8_t* input,
+                        [[maybe_unused]] const quantised::averaging& terms) {
+  static constexpr image in = Sweep.input;
+  static constexpr image out = Sweep.output;
+  static constexpr rules::window_axis down = Sweep.down;
+  static constexpr rules::window_axis across = Sweep.across;
+  using W = std::conditional_t<in.channel_stride == 1, typename Integers::words,
+                               simd::portable_integers::words>;
+  const std::int8_t* const end = input + in.reach();
+
+  const auto pixel = [&](std::int8_t* to, const std::int8_t* from, index_t top,
+                         index_t left) ETCH_LAMBDA {
+    const tap_range rows(down, top, 0, in.height);
+    const tap_range columns(across, left, 0, in.width);
+    for (index_t first = 0; first < in.channels; first += W::lanes) {
+      const int count = lanes_in_use<W>(first, in.channels);
+      W total = W::splat(Kind == pooling::max ? simd::lowest_byte : 0);
+      for (index_t y = rows.first; y < rows.last; ++y) {
+        const index_t row = (top + y * down.dilation) * in.row_stride + first * in.channel_stride;
+        for (index_t x = columns.first; x < columns.last; ++x) {
+          const W next =
+              widen<W>(from + (row + (left + x * across.dilation) * in.pixel_stride), count, end);
+          total = Kind == pooling::max ? W::max(total, next) : total + next;
+        }
+      }
+      if constexpr (Kind == pooling::max) {
+        put(to + first * out.channel_stride, out.channel_stride, total, count);
+      } else {
+        const auto inside = static_cast<std::int32_t>(rows.count() * columns.count());
+        const index_t padded =
+            tap_range(down, top, -down.before, in.height + down.after).count() *
+            tap_range(across, left, -across.before, in.width + across.after).count();
+        const auto divisor =
+            static_cast<std::int32_t>(max_of(Kind == pooling::average ? inside : padded, 1));
+        std::int32_t sums[W::lanes];
+        total.store(sums);
+        for (int lane = 0; lane < count; ++lane) {
+          to[(first + lane) * out.channel_stride] =
+              static_cast<std::int8_t>(average<down.size * across.size>(
+                  sums[lane] - inside * terms.input_zero, divisor, terms));
+        }
+      }
+    }
+  };
+  for (index_t item = 0; item < in.batch; ++item) {
+    for (index_t y = 0; y < out.height; ++y) {
+      for (index_t x = 0; x < out.width; ++x) {
+        pixel(output + item * out.batch_stride + y * out.row_stride + x * out.pixel_stride,
+              input + item * in.batch_stride, y * down.stride - down.before,
+              x * across.stride - across.before);
+      }
+    }
+  }
+}
+
+}  // namespace etch::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_POOLING_HPP
+
+namespace etch {
+
+namespace detail {
+
+using averaging_operand = packed_operand<quantised::averaging>;
+
+template <kernels::int8::pooling Kind, class Input, class... Options>
+struct quantised_pool : operator_defaults {
+  static constexpr rules::window window = options_for<Options...>(rank_of<Input>).window;
+  static constexpr dims declared = rules::slide(shape_of<Input>::extents, window).extents;
+
+  using value_type = std::int8_t;
+  using shape_type = shape_from<declared>;
+  using order = channels_last_order;
+
+  template <class Destination>
+  static constexpr kernels::int8::sweep sweep =
+      kernels::int8::sweep_of(shape_of<Input>::extents, Input::layouts[0].strides, declared,
+                              Destination::layouts[0].strides, window);
+
+  static constexpr index_t scratch(int workers) { return Input::scratch(workers); }
+  static dims extents(const Input& /*input*/, const averaging_operand& /*terms*/) {
+    return declared;
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Input& input, const averaging_operand& terms) {
+    const std::int8_t* const image = locate<const std::int8_t>(context, input).data;
+    kernels::int8::pool<integers_of<Context>, Kind, sweep<Destination>>(
+        locate<std::int8_t>(context, destination).data, image, terms);
+  }
+};
+
+template <class Input, class... Options>
+constexpr void cannot_pool_bytes() {
+  static_assert(sizeof(Input) == 0,
+                "etch: quantised pooling takes a static input (batch, channels, 1 or 2 spatial "
+                "axes) and options with one value per spatial axis");
+}
+
+template <kernels::int8::pooling Kind, class... Options, class Input>
+ETCH_INLINE auto pool_bytes(Input&& input, const quantised::averaging& terms) {
+  constexpr window_options options = options_for<Options...>(rank_of<Input>);
+  if constexpr (!are_bytes<Input>()) {
+    return ill_formed{};
+  } else if constexpr (!options.valid || rank_of<Input> > 4 || !shape_of<Input>::is_static ||
+                       !rules::slide(shape_of<Input>::extents, options.window).ok) {
+    cannot_pool_bytes<shape_of<Input>, Options...>();
+    return ill_formed{};
+  } else {
+    auto image = in_memory<channels_last_order>(static_cast<Input&&>(input));
+    using node = decltype(image);
+    return computed<quantised_pool<Kind, node, Options...>, node, averaging_operand>(image,
+                                                                                     {terms, {}});
+  }
+}
+
+}  // namespace detail
+
+namespace quantised {
+
+// Options: window, strides, pads, dilations, ceil_mode, same_upper, same_lower.
+template <class... Options, class Input>
+ETCH_INLINE auto max_pool(Input&& input) {
+  return detail::pool_bytes<kernels::int8::pooling::max, Options...>(static_cast<Input&&>(input),
+                                                                     {});
+}
+
+// Also takes count_include_pad.
+template <class... Options, class Input>
+ETCH_INLINE auto average_pool(Input&& input, const averaging& terms) {
+  constexpr auto kind = detail::options_for<Options...>(rank_of<Input>).count_include_pad
+                            ? kernels::int8::pooling::average_with_padding
+                            : kernels::int8::pooling::average;
+  return detail::pool_bytes<kind, Options...>(static_cast<Input&&>(input), terms);
+}
+
+}  // namespace quantised
+}  // namespace etch
+#endif  // ETCH_OPS_QUANTISED_POOL_HPP
+
+#endif  // ETCH_ETCH_HPP
+
