@@ -6,6 +6,8 @@
 #define ETCH_ETCH_HPP
 // The whole library, but for the opt-in headers in interop/.
 
+// These come first, so that a broken rule's message is not buried under a long chain of includes.
+
 #ifndef ETCH_CORE_TENSOR_HPP
 #define ETCH_CORE_TENSOR_HPP
 // A tensor that owns its elements, in row-major order, inside the object itself.
@@ -1135,33 +1137,6 @@ using tensor_for = typename detail::tensor_with<dtype_of<Expression>, shape_of<E
 
 }  // namespace etch
 #endif  // ETCH_CORE_TENSOR_HPP
-
-#ifndef ETCH_EXPR_ASSIGN_HPP
-#define ETCH_EXPR_ASSIGN_HPP
-// The two kinds of assignment. `=` checks sizes and aliasing and finds its scratch on the stack.
-// `etch::assign` is for planned code, where both have been settled beforehand.
-
-#ifndef ETCH_EXPR_VIEWS_HPP
-#define ETCH_EXPR_VIEWS_HPP
-// Lazy index maps: transpose, reshape, slice, broadcast, squeeze. Each only changes the layouts of
-// the slots beneath it, so it costs nothing and is writable when its operand is.
-
-#ifndef ETCH_EXPR_COMPUTED_HPP
-#define ETCH_EXPR_COMPUTED_HPP
-// The node for operators that are not element-wise, and the means for them to reach their operands.
-
-#ifndef ETCH_EXPR_EVALUATE_HPP
-#define ETCH_EXPR_EVALUATE_HPP
-// Evaluates an expression into a destination that is known not to clash with it.
-
-#ifndef ETCH_EXPR_ALIASING_HPP
-#define ETCH_EXPR_ALIASING_HPP
-// Finds out whether writing a destination could change an element that has yet to be read.
-
-#ifndef ETCH_EXPR_LOOPS_HPP
-#define ETCH_EXPR_LOOPS_HPP
-// Turns axes into loops. Axes that every slot steps through evenly become one loop, at compile
-// time.
 
 #ifndef ETCH_EXPR_MAP_HPP
 #define ETCH_EXPR_MAP_HPP
@@ -2342,26 +2317,29 @@ template <class Operand>
 using described =
     std::conditional_t<is_expression<Operand>, Operand, literal_or_node<std::decay_t<Operand>>>;
 
+template <class... T>
+inline constexpr bool never = false;
+
 // Each rule is a template of its own, so that the compiler prints the types or shapes at fault.
 template <class... Types>
 constexpr void mixed_element_types() {
-  static_assert(sizeof...(Types) == 0,
+  static_assert(never<Types...>,
                 "etch: the operands have different element types, and ONNX never promotes; "
                 "convert one with etch::cast<T>()");
 }
 template <class Element>
 constexpr void floating_literal_with() {
-  static_assert(sizeof(Element) == 0,
+  static_assert(never<Element>,
                 "etch: a floating literal would lose its fraction in an integer tensor; write an "
                 "integer, or convert the tensor with etch::cast<float>()");
 }
 template <class Function, class Element>
 constexpr void not_defined_for() {
-  static_assert(sizeof(Element) == 0, "etch: this function is not defined for this element type");
+  static_assert(never<Element>, "etch: this function is not defined for this element type");
 }
 template <class... Shapes>
 constexpr void cannot_broadcast() {
-  static_assert(sizeof...(Shapes) == 0,
+  static_assert(never<Shapes...>,
                 "etch: these shapes do not broadcast; counted from the last axis, extents must be "
                 "equal or 1");
 }
@@ -2455,6 +2433,28 @@ ETCH_INLINE auto make_map(Operands&&... operands) {
 
 }  // namespace etch::detail
 #endif  // ETCH_EXPR_MAP_HPP
+
+#ifndef ETCH_EXPR_VIEWS_HPP
+#define ETCH_EXPR_VIEWS_HPP
+// Lazy index maps: transpose, reshape, slice, broadcast, squeeze. Each only changes the layouts of
+// the slots beneath it, so it costs nothing and is writable when its operand is.
+
+#ifndef ETCH_EXPR_COMPUTED_HPP
+#define ETCH_EXPR_COMPUTED_HPP
+// The node for operators that are not element-wise, and the means for them to reach their operands.
+
+#ifndef ETCH_EXPR_EVALUATE_HPP
+#define ETCH_EXPR_EVALUATE_HPP
+// Evaluates an expression into a destination that is known not to clash with it.
+
+#ifndef ETCH_EXPR_ALIASING_HPP
+#define ETCH_EXPR_ALIASING_HPP
+// Finds out whether writing a destination could change an element that has yet to be read.
+
+#ifndef ETCH_EXPR_LOOPS_HPP
+#define ETCH_EXPR_LOOPS_HPP
+// Turns axes into loops. Axes that every slot steps through evenly become one loop, at compile
+// time.
 
 namespace etch::detail {
 
@@ -3289,7 +3289,8 @@ struct elementwise_plan : loop_plan<Slots> {
 
   // How the kernel reaches a slot, once the staged ones are in rows.
   [[nodiscard]] constexpr access staged_mode(int slot) const {
-    return staged != 0 && contains(staged, slot) ? access::contiguous : this->mode(slot, this->rank - 1);
+    return staged != 0 && contains(staged, slot) ? access::contiguous
+                                                 : this->mode(slot, this->rank - 1);
   }
 
  private:
@@ -3348,7 +3349,8 @@ struct elementwise_kernel {
     } else if constexpr (std::is_same_v<Program, load<T>>) {
       run_tiles<simd::vector_of<Backend, T>, T, slots>(nest, start, Staged, flat, nullptr);
     } else if constexpr (Walk == traversal::bands) {
-      run_bands<V, slots>(nest, start, Staged, run_shared_rows<V, Program, Modes, Length, slots, 2>);
+      run_bands<V, slots>(nest, start, Staged,
+                          run_shared_rows<V, Program, Modes, Length, slots, 2>);
     } else {
       run_tiles<V, float, slots>(nest, start, Staged, flat,
                                  run_shared_rows<V, Program, Modes, Length, slots, 2>);
@@ -3404,8 +3406,8 @@ struct elementwise {
   static constexpr elementwise_plan<bound_type::slots> plan{
       bound_type::layouts, shape_type::extents, may_tile<Backend, program>};
   using modes = decltype(staged_modes<plan>(std::make_integer_sequence<int, bound_type::slots>{}));
-  using kernel = elementwise_kernel<Backend, program, modes, plan.length, plan.rank,
-                                    plan.staged, plan.walk>;
+  using kernel =
+      elementwise_kernel<Backend, program, modes, plan.length, plan.rank, plan.staged, plan.walk>;
 
   // Here a call would cost more than the work.
   static constexpr bool tiny =
@@ -3959,20 +3961,19 @@ struct axes {};
 
 template <class Shape, class Axes>
 constexpr void not_a_permutation_of() {
-  static_assert(sizeof(Shape) == 0, "etch: transpose must name each axis of its operand once");
+  static_assert(never<Shape>, "etch: transpose must name each axis of its operand once");
 }
 template <class Shape, class Axes>
 constexpr void no_such_axis_in() {
-  static_assert(sizeof(Shape) == 0,
-                "etch: an axis is out of range for this shape, or is named twice");
+  static_assert(never<Shape>, "etch: an axis is out of range for this shape, or is named twice");
 }
 template <class Shape, class Axes>
 constexpr void cannot_squeeze() {
-  static_assert(sizeof(Shape) == 0, "etch: only an axis of extent 1 can be squeezed");
+  static_assert(never<Shape>, "etch: only an axis of extent 1 can be squeezed");
 }
 template <class From, class To>
 constexpr void cannot_reshape() {
-  static_assert(sizeof(From) == 0, "etch: reshape must keep the number of elements");
+  static_assert(never<From>, "etch: reshape must keep the number of elements");
 }
 
 // Whether Operand is well formed and has these axes; reports the axes if not.
@@ -4140,6 +4141,13 @@ ETCH_INLINE auto slice(Operand&& operand) {
 
 }  // namespace etch
 #endif  // ETCH_EXPR_VIEWS_HPP
+
+// The rest.
+
+#ifndef ETCH_EXPR_ASSIGN_HPP
+#define ETCH_EXPR_ASSIGN_HPP
+// The two kinds of assignment. `=` checks sizes and aliasing and finds its scratch on the stack.
+// `etch::assign` is for planned code, where both have been settled beforehand.
 
 #ifndef ETCH_SIMD_NATIVE_HPP
 #define ETCH_SIMD_NATIVE_HPP
@@ -5264,12 +5272,12 @@ namespace detail {
 
 template <class Destination, class Source>
 constexpr void cannot_assign_shape() {
-  static_assert(sizeof(Source) == 0,
+  static_assert(never<Source>,
                 "etch: the expression's shape (second) does not fit the destination's (first)");
 }
 template <class Destination>
 constexpr void cannot_write_to() {
-  static_assert(sizeof(Destination) == 0,
+  static_assert(never<Destination>,
                 "etch: the destination is const, a broadcast, or a reshape that needs a copy");
 }
 template <index_t Needed, index_t Available>
@@ -5848,7 +5856,8 @@ ETCH_NOINLINE inline float remainder_by_digits(float dividend, float divisor) {
     rest = (rest << step) % modulus;
     left -= step;
   }
-  return settled(static_cast<float>(rest) * 0x1p-23F) * bit_cast<float>(exponent_of(divisor) << 23U);
+  return settled(static_cast<float>(rest) * 0x1p-23F) *
+         bit_cast<float>(exponent_of(divisor) << 23U);
 }
 
 }  // namespace detail
@@ -6325,7 +6334,8 @@ ETCH_INLINE reduced_angle<V> reduce_angle(V angle) {
   // pi / 2 in parts of 12 bits, whose products with the quarters are exact.
   const auto less = [quarters](V from, float part)
                         ETCH_LAMBDA { return settled(fma(quarters, V(-part), from)); };
-  const V rest = less(less(less(less(angle, 0x1.922p0F), -0x1.2aep-18F), -0x1.deap-31F), 0x1.184698p-44F);
+  const V rest =
+      less(less(less(less(angle, 0x1.922p0F), -0x1.2aep-18F), -0x1.deap-31F), 0x1.184698p-44F);
   if (!any<V>(angle > V(largest_plain_angle))) return {quarters, rest};
 
   float parts[3][lanes<V>];
@@ -6766,10 +6776,9 @@ namespace etch {
   }
 
 #define ETCH_COMPOUND(symbol, function)                                           \
-  ETCH_BINARY(symbol, function)                                                   \
   template <class A, class B,                                                     \
             std::enable_if_t<is_expression<A> && detail::is_operand<B>, int> = 0> \
-  ETCH_INLINE A&& operator symbol## = (A && a, const B& b) {                      \
+  ETCH_INLINE A&& operator symbol(A&& a, const B& b) {                            \
     a = detail::make_map<fn::function>(a, b);                                     \
     return static_cast<A&&>(a);                                                   \
   }
@@ -6779,16 +6788,27 @@ ETCH_UNARY(-, negate)
 ETCH_UNARY(!, logical_not)
 ETCH_UNARY(~, bitwise_not)
 
-ETCH_COMPOUND(+, add)
-ETCH_COMPOUND(-, subtract)
-ETCH_COMPOUND(*, multiply)
-ETCH_COMPOUND(/, divide)
-ETCH_COMPOUND(%, fmod)
-ETCH_COMPOUND(&, bitwise_and)
-ETCH_COMPOUND(|, bitwise_or)
-ETCH_COMPOUND(^, bitwise_xor)
-ETCH_COMPOUND(<<, shift_left)
-ETCH_COMPOUND(>>, shift_right)
+ETCH_BINARY(+, add)
+ETCH_BINARY(-, subtract)
+ETCH_BINARY(*, multiply)
+ETCH_BINARY(/, divide)
+ETCH_BINARY(%, fmod)
+ETCH_BINARY(&, bitwise_and)
+ETCH_BINARY(|, bitwise_or)
+ETCH_BINARY(^, bitwise_xor)
+ETCH_BINARY(<<, shift_left)
+ETCH_BINARY(>>, shift_right)
+
+ETCH_COMPOUND(+=, add)
+ETCH_COMPOUND(-=, subtract)
+ETCH_COMPOUND(*=, multiply)
+ETCH_COMPOUND(/=, divide)
+ETCH_COMPOUND(%=, fmod)
+ETCH_COMPOUND(&=, bitwise_and)
+ETCH_COMPOUND(|=, bitwise_or)
+ETCH_COMPOUND(^=, bitwise_xor)
+ETCH_COMPOUND(<<=, shift_left)
+ETCH_COMPOUND(>>=, shift_right)
 
 ETCH_BINARY(==, equal)
 ETCH_BINARY(!=, not_equal)
@@ -7374,7 +7394,7 @@ inline constexpr axis_set spatial_axes = all_axes(rank_of<Input>) & ~all_axes(2)
 
 template <class Shape>
 constexpr void too_few_axes_in() {
-  static_assert(sizeof(Shape) == 0, "etch: this operator takes (batch, channels, spatial axes...)");
+  static_assert(never<Shape>, "etch: this operator takes (batch, channels, spatial axes...)");
 }
 
 // Whether Input is well formed and has at least Least axes; reports it if it has fewer.
@@ -7576,17 +7596,10 @@ ETCH_INLINE auto make_norm(Input&& input, Scale&& scale, Bias&& bias,
   }
 }
 
-template <bool Centre, index_t... Axes, class Input, class... Rest>
-ETCH_INLINE auto norm(Input&& input, Rest&&... rest) {
-  if constexpr (sizeof...(Axes) == 0) {
-    return norm<Centre, -1>(static_cast<Input&&>(input), static_cast<Rest&&>(rest)...);
-  } else if constexpr (has_axes<Input, Axes...>()) {
-    return make_norm<over_axes<Centre, named_or_all<Input, Axes...>>>(static_cast<Input&&>(input),
-                                                                      static_cast<Rest&&>(rest)...);
-  } else {
-    return ill_formed{};
-  }
-}
+// The named axes, or the last.
+template <bool Centre, class Input, index_t... Axes>
+using over_named = over_axes<Centre, (sizeof...(Axes) == 0 ? only(rank_of<Input>) >> 1U
+                                                           : named_or_all<Input, Axes...>)>;
 
 }  // namespace detail
 
@@ -7595,16 +7608,25 @@ template <index_t... Axes, class Input, class Scale = int, class Bias = int,
           detail::if_operands<Input> = 0>
 ETCH_INLINE auto layer_norm(Input&& input, Scale&& scale = 1, Bias&& bias = 0,
                             computed_as<dtype_of<Input>> epsilon = 1e-5F) {
-  return detail::norm<true, Axes...>(static_cast<Input&&>(input), static_cast<Scale&&>(scale),
-                                     static_cast<Bias&&>(bias), epsilon);
+  if constexpr (detail::has_axes<Input, Axes...>()) {
+    return detail::make_norm<detail::over_named<true, Input, Axes...>>(
+        static_cast<Input&&>(input), static_cast<Scale&&>(scale), static_cast<Bias&&>(bias),
+        epsilon);
+  } else {
+    return detail::ill_formed{};
+  }
 }
 
 // input / sqrt(mean(input^2) + epsilon) * scale.
 template <index_t... Axes, class Input, class Scale = int, detail::if_operands<Input> = 0>
 ETCH_INLINE auto rms_norm(Input&& input, Scale&& scale = 1,
                           computed_as<dtype_of<Input>> epsilon = 1e-5F) {
-  return detail::norm<false, Axes...>(static_cast<Input&&>(input), static_cast<Scale&&>(scale), 0,
-                                      epsilon);
+  if constexpr (detail::has_axes<Input, Axes...>()) {
+    return detail::make_norm<detail::over_named<false, Input, Axes...>>(
+        static_cast<Input&&>(input), static_cast<Scale&&>(scale), 0, epsilon);
+  } else {
+    return detail::ill_formed{};
+  }
 }
 
 }  // namespace etch
@@ -7672,7 +7694,7 @@ struct in_groups {
 
 template <class Shape, index_t Groups>
 constexpr void cannot_group() {
-  static_assert(sizeof(Shape) == 0,
+  static_assert(never<Shape>,
                 "etch: group_norm needs a static number of channels that the groups divide, and at "
                 "most 7 axes");
 }
@@ -7827,7 +7849,7 @@ struct concat_operator : operator_defaults {
 
 template <class... Shapes>
 constexpr void cannot_concat() {
-  static_assert(sizeof...(Shapes) == 0,
+  static_assert(never<Shapes...>,
                 "etch: concat needs shapes that are equal but for the axis that it joins");
 }
 
@@ -8713,6 +8735,14 @@ constexpr window_options options_for(int input_rank) {
   return options;
 }
 
+// Whether the window finds room on every static axis that has any elements.
+constexpr bool window_fits(const dims& input, const dims& output) {
+  for (int axis = 2; axis < input.rank; ++axis) {
+    if (input[axis] > 0 && output[axis] == 0) return false;
+  }
+  return true;
+}
+
 // The geometry of a bound input, as a constant wherever it is one.
 template <class Node, const rules::window& Window>
 inline constexpr kernels::window_geometry geometry_at_bounds =
@@ -8787,7 +8817,8 @@ struct conv_sizes {
   static constexpr rules::window window = options.window;
   static constexpr rules::outcome result =
       rules::conv(Input::extents, filters, window, options.groups);
-  static constexpr bool valid = options.valid && result.ok && Weights::is_static;
+  static constexpr bool valid = options.valid && result.ok && Weights::is_static &&
+                                window_fits(Input::extents, result.extents);
   static constexpr dims declared = result.extents;
 };
 
@@ -8839,10 +8870,10 @@ struct conv_operator : operator_defaults {
 
 template <class Input, class Weights>
 constexpr void cannot_convolve() {
-  static_assert(
-      sizeof(Input) == 0,
-      "etch: conv takes input (batch, channels, 1 to 3 spatial axes), static weights "
-      "(filters, channels / groups, window), and options with one value per spatial axis");
+  static_assert(never<Input>,
+                "etch: conv takes input (batch, channels, 1 to 3 spatial axes), static weights "
+                "(filters, channels / groups, window) whose window fits in the padded input, and "
+                "options with one value per spatial axis");
 }
 
 }  // namespace detail
@@ -9319,7 +9350,7 @@ constexpr bool can_multiply(dims left, dims right) {
 
 template <class Left, class Right>
 constexpr void cannot_multiply() {
-  static_assert(sizeof(Left) == 0,
+  static_assert(never<Left>,
                 "etch: matmul needs the left operand's last extent to equal the right one's last "
                 "but one, and the axes before the matrices to broadcast");
 }
@@ -9527,7 +9558,7 @@ struct pad_operator : operator_defaults {
 
 template <class Shape, class Pads>
 constexpr void cannot_pad() {
-  static_assert(sizeof(Shape) == 0,
+  static_assert(never<Shape>,
                 "etch: pad takes two amounts for each axis and one value, cuts off no more than "
                 "there is, and cannot repeat an empty axis");
 }
@@ -9558,6 +9589,96 @@ ETCH_INLINE auto pad(Operand&& operand, Value&& value = 0) {
 
 }  // namespace etch
 #endif  // ETCH_OPS_PAD_HPP
+
+#ifndef ETCH_OPS_PLANNED_HPP
+#define ETCH_OPS_PLANNED_HPP
+// What generated code needs beside the operators: its arena, and its run-time sizes.
+
+namespace etch {
+
+// The elements that a plan has put at `offset` bytes into an arena.
+template <class T>
+ETCH_INLINE T* at(void* arena, std::size_t offset) {
+  return static_cast<T*>(static_cast<void*>(static_cast<unsigned char*>(arena) + offset));
+}
+
+template <index_t Bytes>
+ETCH_INLINE scratch<Bytes> scratch_at(void* arena, std::size_t offset,
+                                      executor* workers = nullptr) {
+  return {at<unsigned char>(arena, offset), workers};
+}
+
+// Applies a function of the caller's, written like those in etch::fn, element by element.
+template <class Function, class... Operands, detail::if_operands<Operands...> = 0>
+ETCH_INLINE auto apply(Operands&&... operands) {
+  return detail::make_map<Function>(static_cast<Operands&&>(operands)...);
+}
+
+constexpr index_t size_quotient(index_t a, index_t b) { return b == 0 ? 0 : floor_div(a, b); }
+constexpr index_t broadcast_extent(index_t a, index_t b) { return a == 1 ? b : a; }
+
+// Sets `size` to the nearest value in range, and says whether that is `value` itself.
+template <class T>
+constexpr bool set_size(index_t& size, T value, index_t lowest, index_t highest) {
+  auto wide = convert<std::int64_t>(value);
+  if (std::is_unsigned_v<T> && wide < 0) wide = std::numeric_limits<std::int64_t>::max();
+  size = wide < lowest ? lowest : wide > highest ? highest : static_cast<index_t>(wide);
+  return size == wide;
+}
+
+template <class Destination>
+void write_sizes(Destination&& destination, std::initializer_list<std::int64_t> sizes) {
+  auto* next = destination.data();
+  for (const std::int64_t size : sizes) *next++ = convert<dtype_of<Destination>>(size);
+}
+
+// Fills a dense destination with 0, 1, 2 ...
+template <class Destination>
+void iota(Destination&& destination) {
+  index_t next = 0;
+  for (auto& element : destination) element = convert<dtype_of<Destination>>(next++);
+}
+
+// The executor behind a C struct of `run` and `self`.
+template <class Callbacks>
+class c_executor final : public executor {
+ public:
+  explicit c_executor(const Callbacks* callbacks) : callbacks_(callbacks) {}
+  void run(int count, void (*task)(void*, int), void* closure) override {
+    callbacks_->run(callbacks_->self, count, task, closure);
+  }
+
+ private:
+  const Callbacks* callbacks_;
+};
+
+struct byte_range {
+  const void* start;
+  std::size_t bytes;
+};
+
+// Whether one of the first `written` ranges overlaps any other.
+inline bool any_overlap(std::initializer_list<byte_range> ranges, std::size_t written) {
+  const auto span = [](const byte_range& range) {
+    return detail::range_of(static_cast<const char*>(range.start),
+                            static_cast<index_t>(range.bytes));
+  };
+  for (const byte_range* first = ranges.begin(); first != ranges.begin() + written; ++first) {
+    for (const byte_range* second = first + 1; second != ranges.end(); ++second) {
+      if (first->bytes > 0 && second->bytes > 0 && span(*first).overlaps(span(*second)))
+        return true;
+    }
+  }
+  return false;
+}
+
+// Copies an input into its place in the arena, or an output out of it, unless it is already there.
+inline void move_bytes(void* to, const void* from, std::size_t bytes) {
+  if (to != from && bytes > 0) __builtin_memmove(to, from, bytes);
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_PLANNED_HPP
 
 #ifndef ETCH_OPS_POOL_HPP
 #define ETCH_OPS_POOL_HPP
@@ -9676,9 +9797,9 @@ struct pool_operator : operator_defaults {
 
 template <class Input, class... Options>
 constexpr void cannot_pool() {
-  static_assert(sizeof(Input) == 0,
-                "etch: pooling takes input (batch, channels, 1 to 3 spatial axes) and options with "
-                "one value per spatial axis");
+  static_assert(never<Input>,
+                "etch: pooling takes input (batch, channels, 1 to 3 spatial axes), a window that "
+                "fits in the padded input, and options with one value per spatial axis");
 }
 
 template <kernels::pooling Kind, class... Options, class Input>
@@ -9686,10 +9807,11 @@ ETCH_INLINE auto pool(Input&& input) {
   using T = dtype_of<Input>;
   using domain = std::conditional_t<Kind == kernels::pooling::max, fn::on_numbers, fn::on_floats>;
   constexpr window_options options = options_for<Options...>(rank_of<Input>);
+  constexpr rules::outcome result = rules::slide(shape_of<Input>::extents, options.window);
   if constexpr (!keeps_dtype_rules<domain, T, Input>()) {
     return ill_formed{};
-  } else if constexpr (!options.valid ||
-                       !rules::slide(shape_of<Input>::extents, options.window).ok) {
+  } else if constexpr (!options.valid || !result.ok ||
+                       !window_fits(shape_of<Input>::extents, result.extents)) {
     cannot_pool<shape_of<Input>, Options...>();
     return ill_formed{};
   } else if constexpr (is_half<T>) {
