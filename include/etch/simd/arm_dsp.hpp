@@ -187,7 +187,7 @@ struct arm_dsp_integers : portable_integers {
         }
         if constexpr (rows % 2 != 0) add(sums[rows - 1], dsp::load_one(inputs));
       });
-      const auto write = job.template writer<W>(column);
+      auto write = job.template writer<W>(column);
       ETCH_UNROLL
       for (index_t row = 0; row < rows; ++row) write(row, sums[row]);
     }

@@ -215,6 +215,7 @@ struct desktop_integers : portable_integers {
         sums[at / Vectors][at % Vectors] =
             job.template bias<words>(column + at % Vectors * words::lanes).raw;
       }
+      ETCH_UNROLL_BY_FOUR
       for (index_t k = 0; k < depth; k += 2) {
         vector factors[Vectors];
         ETCH_UNROLL
@@ -233,7 +234,7 @@ struct desktop_integers : portable_integers {
       }
       ETCH_UNROLL
       for (int at = 0; at < Vectors; ++at) {
-        const auto write = job.template writer<words>(column + at * words::lanes);
+        auto write = job.template writer<words>(column + at * words::lanes);
         ETCH_UNROLL
         for (int row = 0; row < rows; ++row) write(first + row, {sums[row][at]});
       }

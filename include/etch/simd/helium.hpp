@@ -64,11 +64,11 @@ struct helium_integers : portable_integers {
   // One row by four filters, summed across the lanes into general registers: 9 instructions for 64
   // products.
   template <class Product>
-  ETCH_NOINLINE static void multiply(const Product& job) {
+  ETCH_NOINLINE static void multiply(const Product job) {
     constexpr index_t depth = Product::padded_depth;
     for (index_t column = 0; column < Product::filters; column += words::lanes) {
-      const words bias = job.template bias<words>(column);
-      const auto write = job.template writer<words>(column);
+      words bias = job.template bias<words>(column);
+      auto write = job.template writer<words>(column);
       const std::int8_t* const panel = job.weights + column * depth;
       const std::int8_t* patch = job.patches;
       for (index_t row = 0, rows = job.rows(); row < rows; ++row, patch += Product::patch_stride) {

@@ -19,14 +19,8 @@ inline constexpr int vector_bytes = 128;
 
 // Clang turns a run of unaligned accesses into aligned ones, the last of which may lie wholly past
 // the buffer. Hiding the address keeps it from seeing the run.
-ETCH_INLINE vector load(const void* from) {
-  asm("" : "+r"(from));
-  return *static_cast<const HVX_UVector*>(from);
-}
-ETCH_INLINE void store(void* to, vector value) {
-  asm("" : "+r"(to));
-  *static_cast<HVX_UVector*>(to) = value;
-}
+ETCH_INLINE vector load(const void* from) { return *static_cast<const HVX_UVector*>(opaque(from)); }
+ETCH_INLINE void store(void* to, vector value) { *static_cast<HVX_UVector*>(opaque(to)) = value; }
 ETCH_INLINE vector low(pair both) { return Q6_V_lo_W(both); }
 ETCH_INLINE vector high(pair both) { return Q6_V_hi_W(both); }
 
@@ -179,8 +173,8 @@ struct hvx_integers : portable_integers {
           }
         }
       }
-      const words bias = job.template bias<words>(column);
-      const auto write = job.template writer<words>(column);
+      words bias = job.template bias<words>(column);
+      auto write = job.template writer<words>(column);
       ETCH_UNROLL
       for (index_t row = 0; row < rows; ++row) {
         const hexagon::pair dealt = Q6_W_vdeal_VVR(sums[row][1], sums[row][0], -4);

@@ -15,8 +15,17 @@ ETCH_INLINE void copy_loosely(std::int8_t* to, const std::int8_t* from, index_t 
   if constexpr (Integers::chunk == 1) {
     __builtin_memcpy(to, from, static_cast<std::size_t>(count));
   } else {
-    ETCH_UNROLL
-    for (index_t at = 0; at < count; at += Integers::chunk) Integers::move(to + at, from + at);
+    constexpr index_t stretch = 8 * Integers::chunk;
+    const auto move = [&](index_t bytes) ETCH_LAMBDA {
+      to = simd::opaque(to);
+      from = simd::opaque(from);
+      ETCH_UNROLL
+      for (index_t at = 0; at < bytes; at += Integers::chunk) Integers::move(to + at, from + at);
+      to += bytes;
+      from += bytes;
+    };
+    for (index_t trip = count / stretch; trip > 0; --trip) move(stretch);
+    move(count % stretch);
   }
 }
 

@@ -188,9 +188,11 @@ class convolution {
     }
   }
 
-  ETCH_INLINE static void depthwise_row(const sink_type& to, const std::int8_t* const* rows,
-                                        const std::int8_t* values) {
+  ETCH_NOINLINE static void depthwise_row(const sink_type to, const std::int8_t* const* ring,
+                                          const std::int8_t* values) {
     using W = typename integers::words;
+    const std::int8_t* rows[down.size];
+    for (index_t tap = 0; tap < down.size; ++tap) rows[tap] = ring[tap];
     constexpr index_t panel = bank.tile().lanes;
     // A small window's weights are widened once for the row; a large one's would fill the stack.
     constexpr bool holds_weights = bank.taps <= 25 && out.width > 1;
@@ -204,8 +206,8 @@ class convolution {
           held[tap] = integers::factor_at(weights + tap * panel);
         }
       }
-      const auto columns = to.template at<W>(first, channels);
-      const W bias = to.template bias<W>(first);
+      auto columns = to.template at<W>(first, channels);
+      W bias = to.template bias<W>(first);
       for (index_t x = 0; x < out.width; ++x) {
         W sums = bias;
         const index_t offset = x * across.stride * channels + first;
@@ -231,9 +233,10 @@ class convolution {
   template <class Body>
   ETCH_INLINE static void for_each_tap(const std::int8_t* const* rows, index_t offset, Body body) {
     const auto along = [&](index_t y) ETCH_LAMBDA {
+      const std::int8_t* const first = simd::opaque(rows[y] + offset);
       ETCH_UNROLL
       for (index_t x = 0; x < across.size; ++x) {
-        body(y * across.size + x, rows[y] + offset + x * across.dilation * channels);
+        body(y * across.size + x, first + x * across.dilation * channels);
       }
     };
     if constexpr (bank.taps <= 25) {

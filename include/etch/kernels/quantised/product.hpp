@@ -90,7 +90,8 @@ struct product {
     return output.template bias<W>(column);
   }
 
-  // A function of (row, sums with their bias) that finishes one vector of columns.
+  // A function of (row, sums with their bias) that finishes one vector of columns. GCC keeps it in
+  // registers only if the variable that holds it is not const.
   template <class W>
   [[nodiscard]] ETCH_INLINE auto writer(index_t column) const {
     return [columns = output.template at<W>(column, Filters), used = rows(),
@@ -125,7 +126,7 @@ ETCH_NOINLINE void multiply_portably(const Product& job) {
           sums[row] = sums[row] + weights * W::splat(patches[row * Product::patch_stride + k]);
         }
       }
-      const auto write = job.template writer<W>(column);
+      auto write = job.template writer<W>(column);
       ETCH_UNROLL
       for (int row = 0; row < rows; ++row) write(first + row, sums[row]);
     }
