@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "etch/simd/words.hpp"
+
 namespace etch::importer {
 
 struct Target {
@@ -15,6 +17,7 @@ struct Target {
   std::int64_t alignment;      // of the arena and of large tensors in it
   // Whether RAM and flash may be spent on speed. Such a core has caches and wide vectors.
   bool application_class;
+  simd::packing packing;  // of int8 weights
 };
 
 std::span<const Target> targets();

@@ -1,8 +1,10 @@
 #include "cli/compilation.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "emit/body.hpp"
+#include "graph/quantised.hpp"
 #include "load/load.hpp"
 #include "rewrite/rewrite.hpp"
 
@@ -42,8 +44,28 @@ Request request_with_files(const Options& options, const source::Model& model) {
   return request;
 }
 
+namespace {
+
+// `dequantised` holds the buffers that do, and gains the step's result if that is real.
+bool computes_on_dequantised(const Step& step, const Value& result, std::set<int>& dequantised) {
+  bool reads = std::ranges::any_of(
+      step.reads, [&](const Access& read) { return dequantised.contains(read.buffer); });
+  bool computes = false;
+  for (const Node* node : step.nodes) {
+    const bool dequantises = node->as<Dequantise>() != nullptr;
+    reads = reads || dequantises;
+    computes = computes || !(dequantises || node->as<Quantise>() != nullptr ||
+                             node->as<FlipSign>() != nullptr || node->operation->name() == "copy");
+  }
+  if (reads && is_floating(result.type)) dequantised.insert(step.writes.begin(), step.writes.end());
+  return reads && computes;
+}
+
+}  // namespace
+
 std::vector<LayerSummary> summarise_layers(const Plan& plan) {
   std::vector<LayerSummary> layers;
+  std::set<int> dequantised;
   for (std::size_t index = 0; index < plan.steps.size(); ++index) {
     const Step& step = plan.steps[index];
     if (step.writes.empty()) continue;
@@ -61,6 +83,7 @@ std::vector<LayerSummary> summarise_layers(const Plan& plan) {
           layer.weight_bytes += owner->bytes();
       }
     }
+    layer.through_float = computes_on_dequantised(step, *result, dequantised);
     layers.push_back(std::move(layer));
   }
   return layers;

@@ -29,6 +29,7 @@ struct LayerSummary {
   std::string result;  // its type and shape
   std::int64_t multiply_accumulates;
   std::int64_t weight_bytes;
+  bool through_float = false;  // it computes on dequantised values, as no integer layer fitted
 };
 std::vector<LayerSummary> summarise_layers(const Plan& plan);
 

@@ -64,6 +64,13 @@ void print_costs(const Compilation& compilation) {
                printable(layer.name));
   }
   fmt::print("\n");
+  std::string unfused;
+  for (const LayerSummary& layer : layers) {
+    if (layer.through_float)
+      unfused += fmt::format("  {:<28} {}\n", layer.operation, printable(layer.name));
+  }
+  if (!unfused.empty())
+    fmt::print("These layers compute in float on dequantised values:\n{}\n", unfused);
 }
 
 void print_tensors(const std::vector<TensorRecord>& tensors) {

@@ -21,7 +21,8 @@ inline Json to_json(const LayerSummary& layer) {
           {"nodes", layer.nodes},
           {"result", layer.result},
           {"multiply_accumulates", layer.multiply_accumulates},
-          {"weight_bytes", layer.weight_bytes}};
+          {"weight_bytes", layer.weight_bytes},
+          {"through_float", layer.through_float}};
 }
 
 }  // namespace etch::importer

@@ -193,7 +193,10 @@ struct CommandLine {
 
   int run() {
     options.settings.target = find_target(target);
-    if (!backend.empty()) options.settings.target.backend = "portable";
+    if (!backend.empty()) {
+      options.settings.target.backend = "portable";
+      options.settings.target.packing = etch::simd::packing::portable;
+    }
     // An input can be overwritten only where the plan has put it.
     options.settings.io_in_arena |= options.settings.reuse_inputs;
     const auto verb = verbs.at(app.get_subcommands().front());

@@ -22,13 +22,13 @@ Integers along_axes(const rules::window& window, index_t rules::window_axis::* f
   return values;
 }
 
-std::string call(std::string_view function, const std::vector<std::string>& options,
-                 const std::vector<std::string>& arguments) {
+}  // namespace
+
+std::string library_call(std::string_view function, const std::vector<std::string>& options,
+                         const std::vector<std::string>& arguments) {
   const std::string angled = options.empty() ? "" : fmt::format("<{}>", fmt::join(options, ", "));
   return fmt::format("etch::{}{}({})", function, angled, fmt::join(arguments, ", "));
 }
-
-}  // namespace
 
 std::vector<std::string> window_options(const rules::window& window) {
   std::vector<std::string> options;
@@ -47,6 +47,15 @@ std::vector<std::string> window_options(const rules::window& window) {
   return options;
 }
 
+std::vector<std::string> pool_options(const rules::window& window, bool counts_padding) {
+  std::vector<std::string> options = window_options(window);
+  options.insert(options.begin(),
+                 fmt::format("etch::window<{}>",
+                             fmt::join(along_axes(window, &rules::window_axis::size), ", ")));
+  if (counts_padding) options.emplace_back("etch::count_include_pad");
+  return options;
+}
+
 std::string Conv::name() const {
   return kernels::matrices_of(to_dims(filters), groups).depthwise ? "depthwise" : "conv";
 }
@@ -54,7 +63,7 @@ std::string Conv::name() const {
 std::string Conv::code(const Node& /*node*/, const Spelling& spelling) const {
   std::vector<std::string> options = window_options(window);
   if (groups != 1) options.push_back(fmt::format("etch::groups<{}>", groups));
-  return call("conv", options, spelling.inputs);
+  return library_call("conv", options, spelling.inputs);
 }
 
 std::int64_t Conv::multiply_accumulates(const Node& node) const {
@@ -85,7 +94,7 @@ std::int64_t Conv::scratch_bytes(const Node& node, std::span<const layout> input
 }
 
 std::string MatMul::code(const Node& /*node*/, const Spelling& spelling) const {
-  return call("matmul", {}, spelling.inputs);
+  return library_call("matmul", {}, spelling.inputs);
 }
 
 std::int64_t MatMul::multiply_accumulates(const Node& node) const {
@@ -112,12 +121,8 @@ std::string Pool::name() const {
 }
 
 std::string Pool::code(const Node& /*node*/, const Spelling& spelling) const {
-  std::vector<std::string> options = window_options(window);
-  options.insert(options.begin(),
-                 fmt::format("etch::window<{}>",
-                             fmt::join(along_axes(window, &rules::window_axis::size), ", ")));
-  if (kind == Kind::average_with_padding) options.emplace_back("etch::count_include_pad");
-  return call(name(), options, spelling.inputs);
+  return library_call(name(), pool_options(window, kind == Kind::average_with_padding),
+                      spelling.inputs);
 }
 
 std::optional<dims> Pool::output_order(const Node& node, int /*index*/) const {
@@ -132,11 +137,11 @@ std::string Sweep::code(const Node& /*node*/, const Spelling& spelling) const {
   std::vector<std::string> arguments = spelling.inputs;
   if (epsilon)
     arguments.push_back(literal(Constant::from(DType::float32, {}, std::vector{*epsilon})));
-  return call(function, listed, arguments);
+  return library_call(function, listed, arguments);
 }
 
 std::string Concat::code(const Node& /*node*/, const Spelling& spelling) const {
-  return call("concat", {std::to_string(axis)}, spelling.inputs);
+  return library_call("concat", {std::to_string(axis)}, spelling.inputs);
 }
 
 }  // namespace etch::importer

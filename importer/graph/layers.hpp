@@ -8,6 +8,11 @@ namespace etch::importer {
 
 // The template arguments that describe `window`, leaving out its size and every default.
 std::vector<std::string> window_options(const rules::window& window);
+// The same with the size, for pooling.
+std::vector<std::string> pool_options(const rules::window& window, bool counts_padding);
+// etch::function<options>(arguments)
+std::string library_call(std::string_view function, const std::vector<std::string>& options,
+                         const std::vector<std::string>& arguments);
 
 // Inputs: the image, and filters whose shape is `filters` even once they are packed.
 struct Conv final : Operation {

@@ -62,6 +62,9 @@ struct Operation {
   }
   // Whether the first output may be the very memory of this input.
   [[nodiscard]] virtual bool may_overwrite(int /*index*/) const { return false; }
+  // Whether the first output may start where the first input does, whatever their shapes, when both
+  // are dense in the output's order. The operation then keeps ahead of its own writes.
+  [[nodiscard]] virtual bool may_outrun_input(const Node& /*node*/) const { return false; }
   [[nodiscard]] virtual std::int64_t scratch_bytes(const Node& /*node*/,
                                                    std::span<const layout> /*inputs*/,
                                                    const Settings& /*settings*/) const {

@@ -59,6 +59,8 @@ class Builder {
   // --- Element-wise functions, by their names in etch::fn (builder_elementwise.cpp)
   Value* map(std::string_view function, const std::vector<Operand>& operands);
   Value* cast(Value* value, DType type);
+  // uint8 as the int8 that is 128 lower, or back.
+  Value* flip_sign(Value* bytes);
   Value* add(Operand a, Operand b) { return map("add", {a, b}); }
   Value* subtract(Operand a, Operand b) { return map("subtract", {a, b}); }
   Value* multiply(Operand a, Operand b) { return map("multiply", {a, b}); }

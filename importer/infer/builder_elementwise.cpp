@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/elementwise.hpp"
+#include "graph/quantised.hpp"
 #include "graph/views.hpp"
 #include "infer/builder.hpp"
 
@@ -99,6 +100,14 @@ Value* Builder::cast(Value* value, DType type) {
   }
   if (Value* folded = fold_sizes("cast", {value}, result)) return folded;
   return add_node(Cast{}, {value}, result);
+}
+
+Value* Builder::flip_sign(Value* bytes) {
+  const DType other = bytes->type == DType::int8 ? DType::uint8 : DType::int8;
+  if (made_by<FlipSign>(bytes) != nullptr) return bytes->producer->inputs[0];
+  if (bytes->constant)
+    return cast(map("bitwise_xor", {bytes, cast(scalar(DType::uint8, 128), bytes->type)}), other);
+  return add_node(FlipSign{}, {bytes}, {other, bytes->shape});
 }
 
 }  // namespace etch::importer

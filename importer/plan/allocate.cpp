@@ -101,7 +101,8 @@ void allocate(const Settings& settings, Plan& plan) {
       buffer.offset = std::exchange(plan.state_bytes, plan.state_bytes + bytes);
     } else if (buffer.overwrites >= 0) {
       block_of[index] = block_of[buffer.overwrites];
-      blocks[block_of[index]].last = buffer.last;
+      Block& shared = blocks[block_of[index]];
+      shared = {std::max(shared.bytes, bytes), shared.first, buffer.last};
     } else if (buffer.space == Buffer::Space::arena) {
       block_of[index] = static_cast<int>(blocks.size());
       blocks.push_back({bytes, buffer.first, buffer.last});

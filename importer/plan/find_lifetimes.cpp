@@ -99,15 +99,16 @@ class Lifetimes {
     }
   }
 
-  // Whether `value` covers its owner's buffer element for element as `result` covers its own.
-  [[nodiscard]] bool mirrors(const Value* value, const Value* result) const {
+  // Whether `value` covers its owner's buffer in the order in which `result` covers its own and,
+  // unless `any_shape`, element for element.
+  [[nodiscard]] bool mirrors(const Value* value, const Value* result, bool any_shape) const {
     if (result == nullptr || plan_[result].home != nullptr || made_by<View>(result) != nullptr)
       return false;
     const Value* source = value;
     while (made_by<Rearrange>(source) != nullptr || made_by<Reshape>(source) != nullptr)
       source = source->producer->inputs[0];
     return plan_.owner(source) == source && value->type == result->type &&
-           value->shape == result->shape &&
+           (any_shape || value->shape == result->shape) &&
            rules::is_dense(plan_[value].strides, value->declared(), plan_[result].order);
   }
 
@@ -116,11 +117,12 @@ class Lifetimes {
     for (int index = node.as<Store>() != nullptr ? 1 : 0; index < std::ssize(node.inputs);
          ++index) {
       const Value* input = node.inputs[index];
-      const Value* aligned = node.operation->may_overwrite(index) ? result : nullptr;
+      const bool outruns = index == 0 && node.operation->may_outrun_input(node);
+      const Value* aligned = outruns || node.operation->may_overwrite(index) ? result : nullptr;
       if (plan_[input].fused) {
         gather(step, *input->producer, aligned);
       } else if (const Value* owner = plan_.owner(input); owner->producer != nullptr) {
-        step.reads.push_back({touch(owner), mirrors(input, aligned)});
+        step.reads.push_back({touch(owner), mirrors(input, aligned, outruns)});
       }
     }
     step.nodes.push_back(&node);
@@ -136,8 +138,7 @@ class Lifetimes {
       const bool only_in_step = std::ranges::all_of(step.reads, [&](const Access& other) {
         return other.buffer != candidate.buffer || other.in_step;
       });
-      if (read.space == Buffer::Space::arena && read.last == index && only_in_step &&
-          read.bytes >= written.bytes) {
+      if (read.space == Buffer::Space::arena && read.last == index && only_in_step) {
         written.overwrites = candidate.buffer;
         return;
       }

@@ -28,7 +28,7 @@ struct Buffer {
 
 struct Access {
   int buffer;
-  // Each element is read only where the step's result for it is written.
+  // Each element is read before the step's result, from the same address on, reaches it.
   bool in_step = false;
 };
 

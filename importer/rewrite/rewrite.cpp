@@ -1,10 +1,18 @@
 #include "rewrite/rewrite.hpp"
 
+#include "rewrite/quantised/quantised.hpp"
+
 namespace etch::importer {
 
 void rewrite(Graph& graph, const Settings& settings) {
   remove_dead_nodes(graph);
   fold_padding(graph);
+  cancel_sign_flips(graph);
+  fuse_integer_layers(graph);
+  fold_padding(graph);
+  fold_dequantised_constants(graph);
+  drop_idle_channels(graph);
+  pack_integer_layers(graph, settings);
   fold_scaling(graph);
   fuse_layer_norm(graph);
   fuse_activations(graph);

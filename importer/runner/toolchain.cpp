@@ -1,6 +1,7 @@
 #include "runner/toolchain.hpp"
 
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "base/error.hpp"
 #include "runner/process.hpp"
@@ -44,6 +45,33 @@ std::pair<fs::path, Json> choose_compiler(const Json& compilers, const std::stri
       compilers.front().at("package").get<std::string>());
 }
 
+// Clang comes without C and C++ libraries for these cores, so it takes the headers and the archives
+// of the compiler that the entry names. Gives the flags for compiling and those for linking.
+std::pair<Words, Words> borrowed_flags(const Json& lender) {
+  const auto ask = [&](const Words& question) {
+    Words command = lender.at("command");
+    const auto program = find_program(command.front());
+    if (!program) {
+      refuse("cannot find {}, whose headers the compiler needs: install the Debian package {}",
+             command.front(), lender.at("package").get<std::string>());
+    }
+    command.front() = program->string();
+    append(command, question);
+    return std::istringstream(run_process(command, fs::temp_directory_path()).output);
+  };
+  std::pair<Words, Words> flags;
+  std::istringstream listing = ask({"-xc++", "-fsyntax-only", "-Wp,-v", "/dev/null"});
+  for (std::string line; std::getline(listing, line);) {
+    if (line.starts_with(" /")) flags.first.push_back("-idirafter" + line.substr(1));
+  }
+  for (const std::string archive : {"libc.a", "libgcc.a"}) {
+    std::string path;
+    std::getline(ask({"-print-file-name=" + archive}), path);
+    flags.second.push_back("-L" + fs::path(path).parent_path().string());
+  }
+  return flags;
+}
+
 }  // namespace
 
 Toolchain find_toolchain(const Settings& settings, const ToolOptions& options) {
@@ -59,6 +87,9 @@ Toolchain find_toolchain(const Settings& settings, const ToolOptions& options) {
   tools.compile = {compiler.string(), "-std=c++17", "-fno-exceptions", "-fno-rtti",
                    "-fno-math-errno"};
   append(tools.compile, flags.at("compile"));
+  const auto [headers, archives] =
+      flags.contains("borrows") ? borrowed_flags(flags.at("borrows")) : std::pair<Words, Words>{};
+  append(tools.compile, headers);
   if (settings.workers > 1) {
     if (tools.counts_instructions)
       refuse("the emulated {} has one core, so it cannot run --threads {}", settings.target.name,
@@ -68,6 +99,7 @@ Toolchain find_toolchain(const Settings& settings, const ToolOptions& options) {
   append(tools.compile, options.flags);
   tools.link = tools.compile;
   tools.link.push_back("-L" + harness.string());
+  append(tools.link, archives);
   append(tools.link, flags.at("link"));
 
   if (entry.contains("emulator")) {

@@ -1,0 +1,161 @@
+// Conversions to and from quantised tensors. Those that an integer layer could absorb become
+// operations of their own; the rest are ordinary arithmetic.
+#include "ops/quantisation.hpp"
+
+#include <cmath>
+
+#include "graph/quantised.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+bool is_byte(DType type) { return type == DType::int8 || type == DType::uint8; }
+
+// A scale or a zero point, shaped to broadcast against `data`.
+Value* spread(Builder& b, Value* terms, const Value* data, const Quantisation& by) {
+  if (terms->count() == 1) return b.reshape(terms, {});
+  const int axis = checked_axis(by.axis, data->rank());
+  const Extent& extent = data->shape[axis];
+  if (by.block == 0) {
+    if (terms->rank() != 1)
+      refuse("without block_size, a scale or zero point has at most one axis, but one is {}",
+             terms->text());
+    b.require_equal(
+        terms->count(), extent,
+        fmt::format("there are {} scales or zero points for the {} positions of axis {}",
+                    terms->count(), extent, axis));
+    return b.unsqueeze(terms, sequence(1, data->rank() - axis));
+  }
+  const std::string rule =
+      fmt::format("{} does not hold one value for each block of {} along axis {} of {}",
+                  terms->text(), by.block, axis, data->text());
+  if (by.block < 0 || terms->rank() != data->rank()) throw Refusal(rule);
+  const std::int64_t block = std::min(by.block, std::max<std::int64_t>(extent.bound(), 1));
+  for (int each = 0; each < data->rank(); ++each) {
+    b.require_equal(terms->shape[each], each == axis ? ceil_div(extent, block) : data->shape[each],
+                    rule);
+  }
+  Value* apart = b.unsqueeze(terms, {axis + 1});
+  Shape repeated = apart->shape;
+  repeated[axis + 1] = block;
+  Shape merged = terms->shape;
+  merged[axis] = merged[axis] * block;
+  return b.slice(b.reshape(b.expand(apart, repeated), merged), axis, 0, extent);
+}
+
+// The scalings of `type` as int8's, if they are constant and every scale is a positive float.
+std::vector<scaling> known_scalings(const Quantisation& by, DType type) {
+  const auto is_known = [](const Value* terms) { return terms == nullptr || terms->constant; };
+  if (!is_byte(type) || by.block != 0 || !is_known(by.scale) || !is_known(by.zero) ||
+      (by.scale != nullptr && by.scale->type != DType::float32)) {
+    return {};
+  }
+  const std::vector<double> scales =
+      by.scale != nullptr ? by.scale->constant->doubles() : std::vector{1.0};
+  const Integers zeros = by.zero != nullptr ? by.zero->constant->integers() : Integers{0};
+  std::vector<scaling> all;
+  for (std::size_t at = 0; at < std::max(scales.size(), zeros.size()); ++at) {
+    const auto scale = static_cast<float>(scales[at % scales.size()]);
+    if (!std::isnormal(scale) || scale < 0) return {};
+    all.push_back({scale, static_cast<std::int32_t>(zeros[at % zeros.size()] -
+                                                    (type == DType::uint8 ? 128 : 0))});
+  }
+  return all;
+}
+
+void check_zero_point(const Quantisation& by, DType type) {
+  if (!is_integral(type) || size_of(type) > 4) refuse("{} is not a quantised type", type);
+  if (by.zero != nullptr && by.zero->type != type)
+    refuse("the zero point is {}, but the quantised tensor is {}", by.zero->type, type);
+}
+
+}  // namespace
+
+Value* quantise(Builder& b, Value* real, const Quantisation& by, DType type) {
+  check_zero_point(by, type);
+  Value* scale = spread(b, by.scale, real, by);
+  Value* zero = by.zero != nullptr ? spread(b, by.zero, real, by) : b.scalar(type, 0);
+  if (!is_floating(scale->type)) scale = b.cast(scale, DType::float64);
+  real = b.cast(real, scale->type);
+  if (const auto known = known_scalings(by, type); known.size() == 1 && !real->constant) {
+    Value* bytes = b.add_node(Quantise(known.front()), {real}, {DType::int8, real->shape});
+    return type == DType::int8 ? bytes : b.flip_sign(bytes);
+  }
+  Value* steps = b.widened(b.map("round", {b.divide(real, scale)}));
+  return b.cast(b.add(steps, b.cast(zero, steps->type)), type);  // which saturates
+}
+
+Value* dequantise(Builder& b, Value* stored, const Quantisation& by) {
+  check_zero_point(by, stored->type);
+  const DType type = by.scale != nullptr ? DType::float32 : DType::int32;
+  Value* scale =
+      by.scale != nullptr ? b.cast(spread(b, by.scale, stored, by), type) : b.scalar(type, 1);
+  Value* zero = by.zero != nullptr ? spread(b, by.zero, stored, by) : b.scalar(stored->type, 0);
+  const bool is_number = stored->constant && stored->count() == 1 && stored->rank() < 2;
+  if (const auto known =
+          stored->count() == 0 ? std::vector<scaling>{} : known_scalings(by, stored->type);
+      !is_number && (known.size() == 1 || (known.size() > 1 && stored->constant))) {
+    const int axis = known.size() > 1 ? checked_axis(by.axis, stored->rank()) : 0;
+    Value* bytes = stored->type == DType::int8 ? stored : b.flip_sign(stored);
+    return b.add_node(Dequantise(known, axis), {bytes}, {type, stored->shape});
+  }
+  return b.multiply(
+      b.cast(b.subtract(b.cast(stored, DType::int32), b.cast(zero, DType::int32)), type), scale);
+}
+
+namespace {
+
+Quantisation stated_by(OnnxNode& node) {
+  return {node.input(1), node.optional_input(2), node.integer("axis", 1),
+          node.integer("block_size", 0)};
+}
+
+DType type_attribute(OnnxNode& node, std::string_view name, DType usual) {
+  const std::int64_t code = node.integer(name, 0);
+  return code == 0 ? usual : type_from_onnx(code);
+}
+
+void quantize_linear(OnnxNode& node) {
+  node.ignore("saturate");  // it concerns only 8-bit floats
+  Quantisation by = stated_by(node);
+  by.scale = node.builder.cast(by.scale, type_attribute(node, "precision", by.scale->type));
+  const DType type =
+      type_attribute(node, "output_dtype", by.zero != nullptr ? by.zero->type : DType::uint8);
+  node.set_output(quantise(node.builder, node.input(0), by, type));
+}
+
+void dequantize_linear(OnnxNode& node) {
+  const Quantisation by = stated_by(node);
+  node.set_output(node.builder.cast(dequantise(node.builder, node.input(0), by),
+                                    type_attribute(node, "output_dtype", by.scale->type)));
+}
+
+void dynamic_quantize_linear(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = node.input(0);
+  const auto extreme = [&](const std::string& which) {
+    return b.map(which, {b.reshape(b.reduce("reduce_" + which, x, sequence(0, x->rank())), {}), 0});
+  };
+  Value* low = extreme("min");
+  Value* width = b.subtract(extreme("max"), low);
+  // A tensor of zeros has no range; ONNX's reference takes it as 1.
+  Value* scale = b.divide(b.where(b.map("equal", {width, 0}), 1, width), 255);
+  Value* zero = b.cast(b.map("round", {b.divide(b.map("negate", {low}), scale)}), DType::uint8);
+  node.set_output(0, quantise(b, x, {scale, zero}, DType::uint8));
+  node.set_output(1, scale);
+  node.set_output(2, zero);
+}
+
+const Family family("Quantisation",
+                    {
+                        {"DequantizeLinear", dequantize_linear, "8-, 16- and 32-bit integers"},
+                        {"DynamicQuantizeLinear", dynamic_quantize_linear},
+                        {"QuantizeLinear", quantize_linear, "8- and 16-bit integers"},
+                        {"com.microsoft.DequantizeLinear", dequantize_linear,
+                         "8-, 16- and 32-bit integers"},
+                        {"com.microsoft.QuantizeLinear", quantize_linear, "8- and 16-bit integers"},
+                    });
+
+}  // namespace
+}  // namespace etch::importer

@@ -1,0 +1,21 @@
+// QuantizeLinear and DequantizeLinear as steps of other operators.
+#pragma once
+
+#include "ops/registry.hpp"
+
+namespace etch::importer {
+
+// A scale and a zero point: for the whole tensor, along `axis`, or for blocks along it.
+struct Quantisation {
+  Value* scale;
+  Value* zero;  // may be null
+  std::int64_t axis = 1;
+  std::int64_t block = 0;
+};
+
+// The division is in the scale's type.
+Value* quantise(Builder& builder, Value* real, const Quantisation& by, DType type);
+// To float; or, without a scale, to int32.
+Value* dequantise(Builder& builder, Value* stored, const Quantisation& by);
+
+}  // namespace etch::importer

@@ -1,0 +1,46 @@
+// The quantised constants that no integer layer took become real ones, and so does whatever was
+// waiting on them.
+#include <algorithm>
+#include <set>
+
+#include "graph/views.hpp"
+#include "rewrite/quantised/quantised.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+Value* as_arithmetic(Builder& b, const Dequantise& step, Value* bytes, DType type) {
+  const auto terms = [&](auto member) {
+    std::vector<double> numbers;
+    for (const scaling& each : step.from) numbers.push_back(each.*member);
+    Integers shape(numbers.size() > 1 ? bytes->rank() - step.axis : 0, 1);
+    if (!shape.empty()) shape.front() = std::ssize(numbers);
+    return b.constant(Constant::from(type, shape, numbers));
+  };
+  return b.multiply(b.subtract(b.cast(bytes, type), terms(&scaling::zero)), terms(&scaling::scale));
+}
+
+}  // namespace
+
+void fold_dequantised_constants(Graph& graph) {
+  std::set<const Value*> folded;
+  replace_nodes(graph, [&](Node& node) -> Value* {
+    const bool has_constants = std::ranges::all_of(node.inputs, is_constant);
+    Builder b(graph, node);
+    Value* result = nullptr;
+    if (const Dequantise* step = node.as<Dequantise>()) {
+      if (has_constants || node.output()->type == DType::int32)
+        result = as_arithmetic(b, *step, node.inputs[0], node.output()->type);
+    } else if (has_constants &&
+               std::ranges::any_of(node.inputs,
+                                   [&](const Value* input) { return folded.contains(input); }) &&
+               (only_selects(node) || node.as<Map>() != nullptr || node.as<Cast>() != nullptr)) {
+      result = replay(b, node, node.inputs);
+    }
+    folded.insert(result);
+    return result;
+  });
+}
+
+}  // namespace etch::importer

@@ -1,0 +1,54 @@
+// The rewrites that turn quantised patterns into integer layers, and what they share.
+#pragma once
+
+#include <map>
+
+#include "graph/quantised.hpp"
+#include "rewrite/rewrite.hpp"
+
+namespace etch::importer {
+
+void cancel_sign_flips(Graph& graph);
+void fuse_integer_layers(Graph& graph);
+void fold_dequantised_constants(Graph& graph);
+void drop_idle_channels(Graph& graph);
+void pack_integer_layers(Graph& graph, const Settings& settings);
+
+// Whether each element of the node's result is one of its inputs' elements, chosen by position or
+// as the largest. Such a node gives the same whether it runs before or after a conversion.
+bool only_selects(const Node& node);
+// A view, an element-wise node or one that only selects, again on other inputs. Constants fold.
+Value* replay(Builder& builder, const Node& node, const Values& inputs);
+
+// A real tensor as the bytes that it was dequantised from.
+struct Stored {
+  Value* bytes = nullptr;
+  scaling by;
+
+  explicit operator bool() const { return bytes != nullptr; }
+};
+
+// Finds those bytes, moving them as the real values were moved. Each is moved only once.
+class StoredForms {
+ public:
+  explicit StoredForms(Graph& graph) : graph_(graph) {}
+  Stored find(const Value* real);
+
+ private:
+  Graph& graph_;
+  std::map<const Value*, Stored> found_;
+};
+
+// The result's scaling and limits.
+struct Destination {
+  scaling by;
+  quantised::range limits;
+};
+
+// A convolution or matrix product of dequantised operands as one integer layer; null if it is not
+// one. With a destination that is bytes, and `real` may be the product with constant factors and
+// offsets per filter. Without, `real` is the product itself, and is scaled from exact int32 sums.
+Value* integer_product(Builder& builder, StoredForms& forms, const Value* real,
+                       const std::optional<Destination>& destination);
+
+}  // namespace etch::importer
