@@ -92,8 +92,11 @@ class Layouts {
     const layout wanted = rules::dense_layout(to.declared(), channels_last_order::of(to.rank()));
     const auto [is_view, back] = rules::reshaped_layout(wanted, to.declared(), from.declared());
     const Integers moving = moving_axes(strides_of(&from), from.rank());
-    const bool spatial = to.rank() >= 3 && to.is_static() && from.is_static() &&
-                         to.shape.back() == from.shape.back();
+    // Upsampling merges axes that it has stretched, and leaves the channels alone.
+    const bool upsamples = made_by<Expand>(&from) != nullptr;
+    const bool spatial =
+        to.rank() >= 3 && to.is_static() && from.is_static() &&
+        (upsamples ? !moving.empty() && moving.back() == 1 : to.shape.back() == from.shape.back());
     if (spatial && is_view && !moving.empty() && moving.back() != from.rank() - 1) {
       return order_like(moving_axes(back, from.rank()), from.rank());
     }

@@ -6,6 +6,13 @@
 #include "etch/expr/views.hpp"
 #include "etch/simd/portable.hpp"
 
+namespace etch {
+
+// Stands for an optional operand that is left out.
+struct absent {};
+
+}  // namespace etch
+
 namespace etch::detail {
 
 template <class T>
@@ -40,6 +47,35 @@ ETCH_INLINE auto dense_output(Operand& operand) {
   return dense_span_of<dtype_of<Operand>>(operand);
 }
 
+template <class T, class Operand>
+ETCH_INLINE const T* optional_data([[maybe_unused]] const Operand& operand) {
+  if constexpr (std::is_same_v<Operand, absent>) {
+    return nullptr;
+  } else {
+    return dense_input(operand).data;
+  }
+}
+
+// For an operand that is in memory with any strides.
+template <class T, class Operand>
+ETCH_INLINE strided<T> strided_span_of(Operand& operand) {
+  static_assert(is_in_memory<node_of<Operand&>> && node_of<Operand&>::scratch(1) == 0,
+                "etch: this operator takes tensors or views; assign the expression to a tensor "
+                "first");
+  context<simd::portable> no_scratch;
+  return locate<T>(no_scratch, as_node(operand));
+}
+
+// Counts `position` up along `axes`, the last of them fastest. False once it is back at the start.
+constexpr bool advance(dims& position, const dims& extents, const dims& axes) {
+  for (int level = axes.rank - 1; level >= 0; --level) {
+    const index_t axis = axes[level];
+    if (++position[axis] < extents[axis]) return true;
+    position[axis] = 0;
+  }
+  return false;
+}
+
 // A row-major tensor seen as (outer, one axis, inner).
 struct axis_split {
   index_t outer = 1;
@@ -53,6 +89,11 @@ constexpr axis_split split_at(const dims& extents, int axis) {
     (other < axis ? split.outer : other == axis ? split.extent : split.inner) *= extents[other];
   }
   return split;
+}
+
+template <class T>
+ETCH_INLINE void fill_elements(T* to, T value, index_t count) {
+  for (index_t at = 0; at < count; ++at) to[at] = value;
 }
 
 template <class T>

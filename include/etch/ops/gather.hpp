@@ -1,5 +1,5 @@
-// Gather. Like every operator that can meet a bad value, it writes to a destination and returns a
-// status, and it touches no memory outside its tensors whatever the indices are.
+// The gathers. Like every operator that can meet a bad value, each writes to a destination and
+// returns a status, and touches no memory outside its tensors whatever the indices are.
 #pragma once
 
 #include "etch/ops/dense.hpp"
@@ -30,6 +30,91 @@ ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split
   return status::ok;
 }
 
+// The two walks below call `visit(at, target)` for each of `count()` indices, where `target`
+// numbers the blocks of `block()` elements in a row-major tensor of `extents`.
+
+// The last axis of `indices` holds positions on the axes that follow the batch axes.
+template <class Index>
+struct index_tuples {
+  dims extents;
+  dense_span<const Index> indices;
+  int batch_axes;
+
+  [[nodiscard]] int width() const {
+    return static_cast<int>(indices.extents[indices.extents.rank - 1]);
+  }
+  [[nodiscard]] index_t count() const {
+    return split_at(indices.extents, indices.extents.rank - 1).outer;
+  }
+  [[nodiscard]] index_t block() const { return split_at(extents, batch_axes + width() - 1).inner; }
+
+  template <class Visit>
+  ETCH_INLINE status operator()(Visit visit) const {
+    const int end = batch_axes + width();
+    const index_t batches = split_at(indices.extents, batch_axes).outer;
+    if (end > extents.rank || batches != split_at(extents, batch_axes).outer)
+      return status::size_mismatch;
+    const index_t per_batch = batches == 0 ? 0 : count() / batches;
+    const Index* next = indices.data;
+    for (index_t batch = 0, at = 0; batch < batches; ++batch) {
+      for (; at < (batch + 1) * per_batch; ++at) {
+        index_t target = batch;
+        for (int axis = batch_axes; axis < end; ++axis) {
+          const index_t position = resolve_index(*next++, extents[axis]);
+          if (position < 0) return status::index_out_of_range;
+          target = target * extents[axis] + position;
+        }
+        visit(at, target);
+      }
+    }
+    return status::ok;
+  }
+};
+
+// Each index is a position on `axis`, and its own place gives the positions on the other axes.
+template <class Index>
+struct index_elements {
+  dims extents;
+  dense_span<const Index> indices;
+  int axis;
+
+  [[nodiscard]] index_t count() const { return element_count(indices.extents); }
+  [[nodiscard]] static index_t block() { return 1; }
+
+  template <class Visit>
+  ETCH_INLINE status operator()(Visit visit) const {
+    if (count() == 0) return status::ok;
+    for (int other = 0; other < extents.rank; ++other) {
+      if (other != axis && indices.extents[other] > extents[other]) return status::size_mismatch;
+    }
+    dims strides = rules::dense_layout(extents).strides;
+    const index_t step = std::exchange(strides[axis], 0);
+    const int last = extents.rank - 1;
+    const dims outer = row_major_order::of(last);
+    dims position{extents.rank};
+    index_t at = 0;
+    do {
+      index_t start = 0;
+      for (const index_t other : outer) start += position[other] * strides[other];
+      for (index_t column = 0; column < indices.extents[last]; ++column, ++at) {
+        const index_t along = resolve_index(indices.data[at], extents[axis]);
+        if (along < 0) return status::index_out_of_range;
+        visit(at, start + column * strides[last] + along * step);
+      }
+    } while (advance(position, indices.extents, outer));
+    return status::ok;
+  }
+};
+
+template <class T, class Walk>
+ETCH_NOINLINE status gather_walk(const dense_span<T>& to, const T* from, const Walk& walk) {
+  const index_t block = walk.block();
+  if (element_count(to.extents) != walk.count() * block) return status::size_mismatch;
+  return walk([&](index_t at, index_t source) {
+    copy_elements(to.data + at * block, from + source * block, block);
+  });
+}
+
 }  // namespace detail
 
 template <index_t Axis, class Output, class Data, class Indices>
@@ -42,6 +127,25 @@ template <index_t Axis, class Output, class Data, class Indices>
   const index_t count = element_count(positions.extents);
   if (element_count(to.extents) != split.outer * count * split.inner) return status::size_mismatch;
   return detail::gather_blocks(to.data, from.data, split, positions.data, count);
+}
+
+template <int BatchAxes = 0, class Output, class Data, class Indices>
+[[nodiscard]] ETCH_INLINE status gather_nd(Output&& output, const Data& data,
+                                           const Indices& indices) {
+  const auto from = detail::dense_input(data);
+  return detail::gather_walk(detail::dense_output(output), from.data,
+                             detail::index_tuples<dtype_of<Indices>>{
+                                 from.extents, detail::dense_input(indices), BatchAxes});
+}
+
+template <index_t Axis, class Output, class Data, class Indices>
+[[nodiscard]] ETCH_INLINE status gather_elements(Output&& output, const Data& data,
+                                                 const Indices& indices) {
+  const auto from = detail::dense_input(data);
+  return detail::gather_walk(
+      detail::dense_output(output), from.data,
+      detail::index_elements<dtype_of<Indices>>{from.extents, detail::dense_input(indices),
+                                                rules::from_front(Axis, rank_of<Data>)});
 }
 
 }  // namespace etch

@@ -1,0 +1,48 @@
+// Running sums and products.
+#include "ops/registry.hpp"
+
+namespace etch::importer {
+namespace {
+
+// Known elements are combined with those 1, 2, 4 ... places before them, which folds.
+Value* fold_cumulative(Builder& b, const std::string& function, Value* x, int axis) {
+  const std::int64_t length = x->shape[axis].constant();
+  for (std::int64_t gap = 1; gap < length; gap *= 2) {
+    Value* later =
+        b.map(function, {b.slice(x, axis, 0, length - gap), b.slice(x, axis, gap, length - gap)});
+    x = b.concat({b.slice(x, axis, 0, gap), later}, axis);
+  }
+  return x;
+}
+
+auto cumulative(std::string function, double identity) {
+  return [function = std::move(function), identity](OnnxNode& node) {
+    Builder& b = node.builder;
+    Value* x = b.widened(node.input(0));
+    const Integers axes = node.constant_input(1).integers();
+    if (axes.size() != 1) refuse("axis needs exactly one element");
+    const int axis = checked_axis(axes.front(), x->rank());
+    const bool reversed = node.flag("reverse");
+    if (node.flag("exclusive")) x = b.pad(x, axis, reversed ? -1 : 1, reversed ? 1 : -1, identity);
+    if (x->constant || x->sizes) {
+      const auto turned = [&](Value* value) {
+        return reversed ? b.slice(value, axis, x->shape[axis] - 1, x->shape[axis], -1) : value;
+      };
+      x = turned(fold_cumulative(b, function, turned(x), axis));
+    } else {
+      Call call("cumulative", fmt::format("etch::cumulative<etch::fn::{}, {}{}>({{out0}}, {{in0}})",
+                                          function, axis, reversed ? ", true" : ""));
+      call.overwritable = {0};
+      x = b.call(call, {x}, {*x}).front();
+    }
+    node.set_output(b.cast(x, node.input(0)->type));
+  };
+}
+
+const Family family("Reduction", {
+                                     {"CumProd", cumulative("multiply", 1)},
+                                     {"CumSum", cumulative("add", 0)},
+                                 });
+
+}  // namespace
+}  // namespace etch::importer

@@ -1,0 +1,246 @@
+// Gathers and scatters by tuples of indices and by single elements.
+#include "ops/indexing.hpp"
+
+#include <algorithm>
+
+#include "etch/ops/gather.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+bool is_known(const Value* value) { return value->constant || value->sizes; }
+
+// The block of `data` that each constant index names, by the library's own walk.
+template <template <class> class Walk>
+Integers targets_of(const Value* data, const Value* indices, int axis) {
+  const Integers list = indices->constant->integers();
+  Integers targets;
+  const Walk<std::int64_t> walk{data->declared(), {list.data(), indices->declared()}, axis};
+  if (walk([&](index_t /*at*/, index_t target) { targets.push_back(target); }) != status::ok)
+    refuse("an index is out of range for the shape {}", data->shape);
+  return targets;
+}
+
+// With the first `leading` axes merged, known data is picked by a plain Gather, which folds.
+Value* pick(Builder& b, Value* data, int leading, const Integers& targets, const Shape& result) {
+  Value* rows = b.reshape(
+      data, {product_of(data->shape, 0, leading), product_of(data->shape, leading, data->rank())});
+  return b.reshape(b.gather(rows, b.integers(targets), 0), result);
+}
+
+Value* replace_known(Builder& b, Value* data, int leading, const Integers& targets,
+                     Value* updates) {
+  const std::int64_t rows = product_of(data->shape, 0, leading).constant();
+  const Extent width = product_of(data->shape, leading, data->rank());
+  Integers sources = sequence(0, rows);
+  for (std::int64_t at = 0; at < std::ssize(targets); ++at) sources[targets[at]] = rows + at;
+  Value* both = b.concat(
+      {b.reshape(data, {rows, width}), b.reshape(updates, {std::ssize(targets), width})}, 0);
+  return pick(b, both, 1, sources, data->shape);
+}
+
+Value* checked_call(Builder& b, const std::string& function, const std::string& arguments,
+                    const Values& inputs, const TensorType& result) {
+  const bool scatters = inputs.size() == 3;
+  Call call(function, fmt::format("etch::{}<{}>({{out0}}, {{in0}}, {{in1}}{})", function, arguments,
+                                  scatters ? ", {in2}" : ""));
+  call.returns_status = true;
+  if (scatters) call.overwritable = {0};
+  return b.call(call, inputs, {result}).front();
+}
+
+void check_element_indices(Builder& b, const Value* data, const Value* indices, int axis) {
+  if (indices->rank() != data->rank())
+    refuse("the indices have rank {}, and the data {}", indices->rank(), data->rank());
+  for (int other = 0; other < data->rank(); ++other) {
+    if (other == axis) continue;
+    b.require_at_most(indices->shape[other], data->shape[other],
+                      fmt::format("the indices {} are longer than the data {} on axis {}",
+                                  indices->shape, data->shape, other));
+  }
+}
+
+int tuple_width(const Value* data, const Value* indices, std::int64_t batch_axes) {
+  if (batch_axes < 0 || batch_axes >= std::min(data->rank(), indices->rank())) {
+    refuse("the data and the indices need more axes than the {} batch axes, but have {} and {}",
+           batch_axes, data->rank(), indices->rank());
+  }
+  const std::int64_t width = indices->shape.back().constant();
+  if (batch_axes + width > data->rank()) {
+    refuse("each index names {} axes, but the data has only {}", width, data->rank() - batch_axes);
+  }
+  return static_cast<int>(width);
+}
+
+void gather_nd(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* data = node.input(0);
+  Value* indices = node.input(1);
+  const int width = tuple_width(data, indices, node.integer("batch_dims", 0));
+  const int batch_axes = static_cast<int>(node.integer("batch_dims", 0));
+  for (int axis = 0; axis < batch_axes; ++axis) {
+    b.require_equal(data->shape[axis], indices->shape[axis],
+                    fmt::format("the data {} and the indices {} differ on batch axis {}",
+                                data->shape, indices->shape, axis));
+  }
+  const Shape shape = joined({part_of(indices->shape, 0, indices->rank() - 1),
+                              part_of(data->shape, batch_axes + width, data->rank())});
+  if (indices->constant && data->is_static()) {
+    const Integers targets = targets_of<detail::index_tuples>(data, indices, batch_axes);
+    return node.set_output(pick(b, data, batch_axes + width, targets, shape));
+  }
+  node.set_output(checked_call(b, "gather_nd", std::to_string(batch_axes), {data, indices},
+                               {data->type, shape}));
+}
+
+struct Run {
+  std::int64_t start;
+  std::int64_t count;
+  std::int64_t step;
+};
+
+// The slice of each leading axis, if the tuples list a strided block in row-major order. This is
+// how exporters write an assignment to a slice.
+std::optional<std::vector<Run>> strided_block(const Value* data, const Value* indices, int width) {
+  const TensorType leading{data->type, part_of(data->shape, 0, width)};
+  if (!indices->constant || !leading.is_static()) return std::nullopt;
+  const Integers extents = leading.static_shape();
+  const Integers list = indices->constant->integers();
+  const std::int64_t tuples = product_of(indices->shape, 0, indices->rank() - 1).constant();
+  const auto position = [&](std::int64_t tuple, int axis) {
+    const index_t found = detail::resolve_index(list[tuple * width + axis], extents[axis]);
+    if (found < 0) {
+      refuse("the index {} is out of range for axis {}, of extent {}", list[tuple * width + axis],
+             axis, extents[axis]);
+    }
+    return found;
+  };
+  std::vector<Run> runs(width);
+  std::int64_t period = 1;
+  for (int axis = width - 1; axis >= 0; --axis) {
+    Run& run = runs[axis] = {position(0, axis), 1, 1};
+    const auto continues = [&](std::int64_t tuple) {
+      return tuple < tuples &&
+             std::ranges::all_of(
+                 sequence(0, axis),
+                 [&](int outer) { return position(tuple, outer) == position(0, outer); });
+    };
+    while (continues(run.count * period)) ++run.count;
+    if (run.count > 1) run.step = position(period, axis) - run.start;
+    for (std::int64_t tuple = 0; tuple < tuples; ++tuple) {
+      if (run.step == 0 ||
+          position(tuple, axis) != run.start + tuple / period % run.count * run.step)
+        return std::nullopt;
+    }
+    period *= run.count;
+  }
+  return period == tuples ? std::optional(runs) : std::nullopt;
+}
+
+Value* assign_block(Builder& b, Value* data, const std::vector<Run>& runs, Value* updates,
+                    const std::string& combine) {
+  const auto block_of = [&](Value* whole) {
+    for (int axis = 0; axis < std::ssize(runs); ++axis)
+      whole = b.slice(whole, axis, runs[axis].start, runs[axis].count, runs[axis].step);
+    return whole;
+  };
+  Value* old = block_of(data);
+  updates = b.reshape(updates, old->shape);
+  if (combine != "replace") updates = b.map(combine, {old, updates});
+  if (old == data) return updates;
+  Value* result = b.variable(Variable::Kind::patched, *data);
+  b.store(result, data);
+  b.store(block_of(result), updates);
+  return result;
+}
+
+std::string read_reduction(OnnxNode& node) {
+  const std::string reduction = node.choice("reduction", {"none", "add", "mul", "max", "min"});
+  if (reduction == "none") return "replace";
+  if (node.input(0)->type == DType::boolean)
+    return reduction == "add" || reduction == "max" ? "logical_or" : "logical_and";
+  return reduction == "mul" ? "multiply" : reduction;
+}
+
+void scatter_nd(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* data = node.input(0);
+  Value* indices = node.input(1);
+  Value* updates = node.input(2);
+  const std::string combine = read_reduction(node);
+  const int width = tuple_width(data, indices, 0);
+  require_shape(b, updates,
+                joined({part_of(indices->shape, 0, indices->rank() - 1),
+                        part_of(data->shape, width, data->rank())}),
+                "updates");
+  if (updates->count() == 0) return node.set_output(data);
+  if (indices->constant && data->is_static()) {
+    const Integers targets = targets_of<detail::index_tuples>(data, indices, 0);
+    if (combine == "replace" && is_known(data) && is_known(updates))
+      return node.set_output(replace_known(b, data, width, targets, updates));
+  }
+  if (const auto runs = strided_block(data, indices, width))
+    return node.set_output(assign_block(b, data, *runs, updates, combine));
+  node.set_output(
+      checked_call(b, "scatter_nd", "etch::fn::" + combine, {data, indices, updates}, *data));
+}
+
+int read_axis(OnnxNode& node) { return checked_axis(node.integer("axis"), node.input(0)->rank()); }
+
+void scatter_by_element(OnnxNode& node) {
+  node.set_output(scatter_elements(node.builder, node.input(0), node.input(1), node.input(2),
+                                   read_axis(node), read_reduction(node)));
+}
+
+void gather_by_element(OnnxNode& node) {
+  node.set_output(gather_elements(node.builder, node.input(0), node.input(1), read_axis(node)));
+}
+
+const Family family("Indexing", {
+                                    {"GatherElements", gather_by_element},
+                                    {"GatherND", gather_nd},
+                                    {"Scatter", scatter_by_element},
+                                    {"ScatterElements", scatter_by_element},
+                                    {"ScatterND", scatter_nd},
+                                });
+
+}  // namespace
+
+Value* gather_elements(Builder& b, Value* data, Value* indices, int axis) {
+  check_element_indices(b, data, indices, axis);
+  if (indices->constant && data->is_static()) {
+    const Integers targets = targets_of<detail::index_elements>(data, indices, axis);
+    if (is_known(data)) return pick(b, data, data->rank(), targets, indices->shape);
+  }
+  return checked_call(b, "gather_elements", std::to_string(axis), {data, indices},
+                      {data->type, indices->shape});
+}
+
+Value* scatter_elements(Builder& b, Value* data, Value* indices, Value* updates, int axis,
+                        const std::string& combine) {
+  check_element_indices(b, data, indices, axis);
+  require_shape(b, updates, indices->shape, "updates");
+  if (updates->count() == 0) return data;
+  if (indices->constant && data->is_static()) {
+    const Integers targets = targets_of<detail::index_elements>(data, indices, axis);
+    if (combine == "replace" && is_known(data) && is_known(updates))
+      return replace_known(b, data, data->rank(), targets, updates);
+  }
+  return checked_call(b, "scatter_elements", fmt::format("{}, etch::fn::{}", axis, combine),
+                      {data, indices, updates}, *data);
+}
+
+Value* positions_along(Builder& b, const Shape& shape, int axis, DType type) {
+  return b.unsqueeze(b.iota(type, shape[axis]), sequence(1, std::ssize(shape) - axis));
+}
+
+void require_shape(Builder& b, const Value* value, const Shape& shape, std::string_view name) {
+  const std::string rule =
+      fmt::format("{} has the shape {}, but needs {}", name, value->shape, shape);
+  if (value->shape.size() != shape.size()) throw Refusal(rule);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    b.require_equal(value->shape[axis], shape[axis], rule);
+}
+
+}  // namespace etch::importer

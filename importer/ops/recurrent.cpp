@@ -1,0 +1,230 @@
+// LSTM, GRU and RNN. The library's recurrent.hpp describes the layouts that are made here.
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+
+#include "graph/elementwise.hpp"
+#include "ops/indexing.hpp"
+
+namespace etch::importer {
+namespace {
+
+struct Activation {
+  std::string_view name;
+  std::string_view function;
+  std::vector<float> defaults;  // of alpha and beta, as far as it takes them
+};
+
+Activation activation_named(std::string name) {
+  static const Activation all[] = {
+      {"relu", "relu", {}},
+      {"tanh", "tanh", {}},
+      {"sigmoid", "sigmoid", {}},
+      {"affine", "affine", {1, 0}},
+      {"leakyrelu", "leaky_relu", {0.01F}},
+      {"thresholdedrelu", "zero_below", {1}},
+      {"scaledtanh", "scaled_tanh", {1, 1}},
+      {"hardsigmoid", "hard_sigmoid", {0.2F, 0.5F}},
+      {"elu", "elu", {1}},
+      {"softsign", "softsign", {}},
+      {"softplus", "softplus", {}},
+  };
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter & 0xFF));
+  const auto* found = std::ranges::find(all, name, &Activation::name);
+  if (found == std::end(all)) refuse("{:?} is not one of ONNX's recurrent activations", name);
+  return *found;
+}
+
+std::string float_text(float value) {
+  if (!std::isfinite(value)) refuse("an activation's parameter or clip is {}", value);
+  return literal(Constant::from(DType::float32, {}, std::vector{value}));
+}
+
+struct Cell {
+  std::string function;
+  std::int64_t gates;
+  std::vector<std::string> activations;
+  std::string option;  // the attribute that is its last template argument
+
+  [[nodiscard]] bool is_lstm() const { return gates == 4; }
+  [[nodiscard]] bool is_gru() const { return gates == 3; }
+};
+
+// For each direction, its activations as further arguments of the call.
+std::vector<std::string> read_activations(OnnxNode& node, const Cell& cell, int directions) {
+  const std::size_t each = cell.activations.size();
+  std::vector<std::string> names = node.texts("activations", std::vector<std::string>{});
+  for (int way = 0; !node.has("activations") && way < directions; ++way)
+    names.insert(names.begin(), cell.activations.begin(), cell.activations.end());
+  if (names.size() < each * directions)
+    refuse("there are {} activations, but {} are needed", names.size(), each * directions);
+
+  // Each activation that takes a parameter consumes the next of its list.
+  std::vector<float> parameters[] = {node.reals("activation_alpha", std::vector<float>{}),
+                                     node.reals("activation_beta", std::vector<float>{})};
+  std::vector<std::string> arguments(directions);
+  for (std::size_t index = 0; index < each * directions; ++index) {
+    const Activation activation = activation_named(names[index]);
+    std::vector<std::string> values;
+    for (const float fallback : activation.defaults) {
+      std::vector<float>& list = parameters[values.size()];
+      values.push_back(float_text(list.empty() ? fallback : list.front()));
+      if (!list.empty()) list.erase(list.begin());
+    }
+    std::string text = fmt::format("etch::gate<etch::fn::{}{}>{{{{{}}}}}", activation.function,
+                                   values.empty() ? "" : fmt::format(", {}", values.size()),
+                                   fmt::join(values, ", "));
+    // The cell's own value is not clipped on its way out.
+    if (node.has("clip") && index % each < 2)
+      text = fmt::format("etch::clipped_gate{{{{{}, {}}}}}", text, float_text(node.real("clip")));
+    arguments[index / each] += ", " + text;
+  }
+  const bool usual =
+      !node.has("clip") && std::ranges::all_of(sequence(0, each * directions), [&](auto index) {
+        return names[index] == cell.activations[index % each];
+      });
+  return usual ? std::vector<std::string>(directions) : arguments;
+}
+
+class Layer {
+ public:
+  Layer(OnnxNode& node, const Cell& cell, int directions)
+      : node_(node), b_(node.builder), cell_(cell), directions_(directions) {
+    if (node.input(0)->rank() != 3 || node.input(2)->rank() != 3) refuse("X and R need rank 3");
+    batch_first_ = node.flag("layout");
+    x_ = from_layout(b_.widened(node.input(0)));
+    units_ = node.integer("hidden_size", node.input(2)->shape[2].constant());
+    if (units_ < 1 || units_ != node.input(2)->shape[2])
+      refuse("hidden_size is {}, but R has {} columns", units_, node.input(2)->shape[2]);
+    // The widest panel that wastes little on padding.
+    panel_ = units_ <= 4 ? 4 : units_ % 16 == 0 || units_ > 64 ? 16 : 8;
+    padded_ = round_up(units_, panel_);
+  }
+
+  // The outputs of `count` directions from `first` on, still padded and with the steps first.
+  Values run(int first, int count, const std::string& way, const std::string& activations) {
+    first_ = first;
+    count_ = count;
+    const Extent steps = x_->shape[0];
+    const Extent batch = x_->shape[1];
+    const auto [bias, candidate_bias] = biases();
+    Value* weights = b_.reshape(gated(1, "W", cell_.gates, {x_->shape[2]}),
+                                {count * cell_.gates * padded_, x_->shape[2]});
+    Value* projected =
+        b_.matmul(b_.reshape(x_, {steps * batch, x_->shape[2]}), b_.transpose(weights, {1, 0}));
+    if (bias != nullptr) projected = b_.add(projected, b_.reshape(bias, {bias->count()}));
+    Value* panels = b_.reshape(gated(2, "R", cell_.gates, {units_}),
+                               {count, cell_.gates, padded_ / panel_, panel_, units_});
+
+    Values operands{b_.reshape(projected, {steps, batch, count, cell_.gates, padded_}),
+                    b_.transpose(panels, {0, 2, 4, 1, 3}), node_.optional_input(4),
+                    initial_state(5, "initial_h")};
+    if (operands[2] != nullptr) require_shape(b_, operands[2], {batch}, "sequence_lens");
+    const TensorType state{x_->type, {count, batch, padded_}};
+    std::vector<TensorType> results{{x_->type, joined({{steps}, state.shape})}, state};
+    if (cell_.is_gru()) operands.push_back(candidate_bias);
+    if (cell_.is_lstm()) {
+      operands.push_back(initial_state(6, "initial_c"));
+      operands.push_back(node_.optional_input(7) != nullptr ? gated(7, "P", 3) : nullptr);
+      results.push_back(state);
+    }
+
+    std::string arguments = cell_.is_lstm() ? "{out0}, {out1}, {out2}" : "{out0}, {out1}";
+    int next = 0;
+    for (const Value* operand : operands)
+      arguments += operand != nullptr ? fmt::format(", {{in{}}}", next++) : ", etch::absent{{}}";
+    std::erase(operands, nullptr);
+    const bool option = !cell_.option.empty() && node_.flag(cell_.option);
+    Call call(cell_.function,
+              fmt::format("etch::{}<backend, etch::direction::{}{}>({}{})", cell_.function, way,
+                          option ? ", true" : "", arguments, activations));
+    call.returns_status = true;
+    call.macs = results[0].count().bound() * cell_.gates * units_;
+    return b_.call(call, operands, results);
+  }
+
+  void set_output(int index, Value* value) {
+    value = b_.slice(value, -1, 0, units_);
+    if (batch_first_) value = b_.move_axis(value, -2, 0);
+    node_.set_output(index, b_.cast(value, node_.input(0)->type));
+  }
+
+ private:
+  Value* from_layout(Value* value) const {
+    return batch_first_ ? b_.transpose(value, {1, 0, 2}) : value;
+  }
+
+  // An input of (directions, gates * units, rest...), as (count, gates, padded units, rest...).
+  Value* gated(int index, std::string_view name, std::int64_t gates, const Shape& rest = {}) {
+    Value* value = b_.widened(node_.input(index));
+    require_shape(b_, value, joined({{directions_, gates * units_}, rest}), name);
+    value = b_.reshape(value, joined({{directions_, gates, units_}, rest}));
+    Value* result = b_.pad(b_.slice(value, 0, first_, count_), 2, 0, padded_ - units_, 0);
+    if (result->constant) result->name = node_.input(index)->name;
+    return result;
+  }
+
+  // The sum of the two biases, and a GRU's recurrent bias for its candidate, which is kept apart.
+  std::pair<Value*, Value*> biases() {
+    if (node_.optional_input(3) == nullptr)
+      return {nullptr, b_.filled(x_->type, 0, {count_, padded_})};
+    Value* both = gated(3, "B", 2 * cell_.gates);
+    const std::int64_t apart = cell_.is_gru() ? 1 : 0;
+    Value* recurrent = b_.pad(b_.slice(both, 1, cell_.gates, cell_.gates - apart), 1, 0, apart, 0);
+    return {b_.add(b_.slice(both, 1, 0, cell_.gates), recurrent),
+            b_.squeeze(b_.slice(both, 1, 2 * cell_.gates - 1, 1), {1})};
+  }
+
+  Value* initial_state(int index, std::string_view name) {
+    const Extent batch = x_->shape[1];
+    if (node_.optional_input(index) == nullptr)
+      return b_.filled(x_->type, 0, {count_, batch, padded_});
+    Value* value = from_layout(b_.widened(node_.input(index)));
+    require_shape(b_, value, {directions_, batch, units_}, name);
+    return b_.pad(b_.slice(value, 0, first_, count_), 2, 0, padded_ - units_, 0);
+  }
+
+  OnnxNode& node_;
+  Builder& b_;
+  const Cell& cell_;
+  int directions_;
+  int first_ = 0;
+  int count_ = 0;
+  bool batch_first_;
+  Value* x_;
+  std::int64_t units_;
+  std::int64_t panel_;
+  std::int64_t padded_;
+};
+
+auto recurrent(Cell cell) {
+  return [cell = std::move(cell)](OnnxNode& node) {
+    const std::string way = node.choice("direction", {"forward", "reverse", "bidirectional"});
+    const int directions = way == "bidirectional" ? 2 : 1;
+    const std::vector<std::string> activations = read_activations(node, cell, directions);
+    Layer layer(node, cell, directions);
+    Values results;
+    if (activations.front() == activations.back()) {
+      results = layer.run(0, directions, way, activations.front());
+    } else {
+      results = layer.run(0, 1, "forward", activations.front());
+      const Values backward = layer.run(1, 1, "reverse", activations.back());
+      for (std::size_t index = 0; index < results.size(); ++index)
+        results[index] = node.builder.concat({results[index], backward[index]}, -3);
+    }
+    for (int index = 0; index < std::ssize(results); ++index)
+      layer.set_output(index, results[index]);
+  };
+}
+
+const Family family("Recurrent",
+                    {
+                        {"GRU", recurrent({"gru", 3, {"Sigmoid", "Tanh"}, "linear_before_reset"})},
+                        {"LSTM",
+                         recurrent({"lstm", 4, {"Sigmoid", "Tanh", "Tanh"}, "input_forget"}),
+                         "clip applies to the four gates"},
+                        {"RNN", recurrent({"rnn", 1, {"Tanh"}, ""})},
+                    });
+
+}  // namespace
+}  // namespace etch::importer

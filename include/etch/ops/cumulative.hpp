@@ -1,0 +1,37 @@
+// Running sums and products.
+#pragma once
+
+#include "etch/ops/dense.hpp"
+
+namespace etch {
+
+namespace detail {
+
+template <class Combine, class T>
+ETCH_NOINLINE void accumulate_lines(T* to, const T* from, const axis_split& split, bool reversed) {
+  if (split.extent == 0) return;
+  const index_t step = reversed ? -split.inner : split.inner;
+  for (index_t outer = 0; outer < split.outer; ++outer) {
+    index_t line = (outer * split.extent + (reversed ? split.extent - 1 : 0)) * split.inner;
+    for (index_t at = line; at < line + split.inner; ++at) to[at] = from[at];
+    for (index_t done = 1; done < split.extent; ++done) {
+      line += step;
+      for (index_t at = line; at < line + split.inner; ++at)
+        to[at] = fn::invoke<Combine, T>(to[at - step], from[at]);
+    }
+  }
+}
+
+}  // namespace detail
+
+// Each output is Combine, such as `fn::add`, over the inputs up to and including its own place on
+// Axis, or from there on if Reversed. The output has the input's extents, and may be its memory.
+template <class Combine, index_t Axis, bool Reversed = false, class Output, class Input>
+ETCH_INLINE void cumulative(Output&& output, const Input& input) {
+  const auto from = detail::dense_input(input);
+  detail::accumulate_lines<Combine>(
+      detail::dense_output(output).data, from.data,
+      detail::split_at(from.extents, rules::from_front(Axis, rank_of<Input>)), Reversed);
+}
+
+}  // namespace etch

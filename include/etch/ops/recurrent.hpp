@@ -1,0 +1,303 @@
+// The part of LSTM, GRU and RNN that has to go step by step. The product of the inputs and their
+// weights does not, so the caller computes it for all steps at once.
+//
+// The hidden units are padded to whole panels, so that no vector is partial:
+//   projected   (steps, batch, directions, gates, padded units), with the biases added
+//   weights     (directions, panels, units, gates, panel), so that a panel is read straight through
+//   outputs     (steps, directions, batch, padded units)
+//   states      (directions, batch, padded units)
+//   lengths     (batch) of int32, or `absent`
+// Gates are in ONNX's order. A step reads the step before it from `outputs`, so there is no
+// scratch.
+#pragma once
+
+#include "etch/expr/activation.hpp"
+#include "etch/expr/elementary.hpp"
+#include "etch/ops/dense.hpp"
+
+namespace etch {
+
+enum class direction { forward, reverse, bidirectional };
+
+namespace fn {
+
+struct affine : on_floats {
+  template <class V>
+  ETCH_INLINE static V apply(V a, V slope, V offset) {
+    return simd::fma(a, slope, offset);
+  }
+};
+
+struct scaled_tanh : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a, V height, V slope) {
+    return height * simd::tanh(slope * a);
+  }
+};
+
+struct zero_below : on_floats {
+  template <class V>
+  ETCH_INLINE static V apply(V a, V threshold) {
+    return simd::select(a < threshold, V(0.0F), a);
+  }
+};
+
+}  // namespace fn
+
+// A gate's activation: a function of etch::fn with its first Parameters of `alpha` and `beta`.
+template <class Function, int Parameters = 0>
+struct gate {
+  float alpha = 0;
+  float beta = 0;
+
+  template <class V>
+  ETCH_INLINE V operator()(V x) const {
+    if constexpr (Parameters == 0) {
+      return Function::apply(x);
+    } else if constexpr (Parameters == 1) {
+      return Function::apply(x, V(alpha));
+    } else {
+      return Function::apply(x, V(alpha), V(beta));
+    }
+  }
+};
+
+template <class Gate>
+struct clipped_gate {
+  Gate inner;
+  float limit;
+
+  template <class V>
+  ETCH_INLINE V operator()(V x) const {
+    return inner(simd::clamp(x, -limit, limit));
+  }
+};
+template <class Gate>
+clipped_gate(Gate, float) -> clipped_gate<Gate>;
+
+namespace detail {
+
+// One step of one sequence in one direction. Each pointer is to the first of the padded units.
+template <class Backend, class T, class WeightShape>
+struct recurrent_step {
+  static constexpr index_t units = WeightShape::extents[2];
+  static constexpr index_t gates = WeightShape::extents[3];
+  static constexpr index_t panel = WeightShape::extents[4];
+  static constexpr index_t padded = WeightShape::extents[1] * panel;
+  using V = simd::fitted<simd::vector_of<Backend, T>, panel>;
+  static constexpr int lanes = simd::lanes<V>;
+  static_assert(panel % lanes == 0, "etch: a panel has to be a whole number of vectors");
+
+  const T* weights;
+  const T* projected;
+  const T* previous;
+  T* next;
+  index_t state;  // the offset of this sequence in a state
+  index_t way;
+
+  ETCH_INLINE static V load(const T* from) { return simd::load<V>(from); }
+  [[nodiscard]] ETCH_INLINE V input(int gate, index_t unit) const {
+    return load(projected + gate * padded + unit);
+  }
+
+  // Calls `finish(unit, sums)` for each vector of units, with the products of `hidden` and the
+  // weights of Count gates from First on.
+  template <int First, int Count, class Finish>
+  ETCH_INLINE void multiply(const T* hidden, Finish finish) const {
+    constexpr int vectors = static_cast<int>(min_of(panel / lanes, 2));
+    for (index_t unit = 0; unit < padded; unit += vectors * lanes) {
+      const T* row = weights + (unit / panel * units * gates + First) * panel + unit % panel;
+      V sums[vectors][Count];
+      const auto each_sum = [&](auto body) ETCH_LAMBDA {
+        ETCH_UNROLL
+        for (int at = 0; at < vectors * Count; ++at) {
+          body(sums[at % vectors][at / vectors], row + at / vectors * panel + at % vectors * lanes);
+        }
+      };
+      each_sum([&](V& sum, const T* weight) ETCH_LAMBDA { sum = V(hidden[0]) * load(weight); });
+      ETCH_UNROLL_BY_FOUR
+      for (index_t k = 1; k < units; ++k) {
+        row += gates * panel;
+        const V factor(hidden[k]);
+        each_sum([&](V& sum, const T* weight)
+                     ETCH_LAMBDA { sum = simd::fma(factor, load(weight), sum); });
+      }
+      ETCH_UNROLL
+      for (int vector = 0; vector < vectors; ++vector) finish(unit + vector * lanes, sums[vector]);
+    }
+  }
+};
+
+// Sequences and directions take their steps in turn, so that a core can overlap their latencies.
+template <class Step, direction Way, class T, class Cell>
+ETCH_NOINLINE status run_sequences(const dense_span<T>& outputs, T* last, const T* projected,
+                                   const T* weights, const T* initial, const std::int32_t* lengths,
+                                   const Cell& cell) {
+  constexpr index_t ways = Way == direction::bidirectional ? 2 : 1;
+  constexpr index_t padded = Step::padded;
+  const index_t steps = outputs.extents[0];
+  const index_t batch = outputs.extents[2];
+  for (index_t item = 0; lengths != nullptr && item < batch; ++item) {
+    if (lengths[item] < 0 || lengths[item] > steps) return status::invalid_value;
+  }
+  const index_t pitch = ways * batch * padded;
+  // One round more than there are steps, in which the longest sequences hand over their states.
+  for (index_t done = 0; done <= steps; ++done) {
+    for (index_t item = 0; item < batch; ++item) {
+      const index_t length = lengths != nullptr ? lengths[item] : steps;
+      for (index_t way = 0; way < ways; ++way) {
+        const bool backward = Way == direction::reverse || way == 1;
+        const index_t time = backward ? length - 1 - done : done;
+        const index_t state = (way * batch + item) * padded;
+        T* const line = outputs.data + state;
+        if (done >= length && done < steps) fill_elements(line + done * pitch, T{}, padded);
+        if (done > length) continue;
+        const T* previous =
+            done == 0 ? initial + state : line + (time + (backward ? 1 : -1)) * pitch;
+        if (done == length) {
+          copy_elements(last + state, previous, padded);
+        } else {
+          cell(Step{weights + way * Step::units * Step::gates * padded,
+                    projected + ((time * batch + item) * ways + way) * Step::gates * padded,
+                    previous, line + time * pitch, state, way});
+        }
+      }
+    }
+  }
+  return status::ok;
+}
+
+template <class Activation>
+struct rnn_cell {
+  Activation f;
+
+  template <class Step>
+  ETCH_INLINE void operator()(const Step& step) const {
+    step.template multiply<0, 1>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+      simd::store(step.next + unit, f(sums[0] + step.input(0, unit)));
+    });
+  }
+};
+
+template <class T, bool LinearBeforeReset, class Gate, class Candidate>
+struct gru_cell {
+  Gate f;
+  Candidate g;
+  const T* candidate_bias;
+  T* spare;  // the final state, which is free until the sequence ends
+
+  template <class Step>
+  ETCH_INLINE void operator()(const Step& step) const {
+    const auto finish = [&](index_t unit, auto update, auto recurrent) ETCH_LAMBDA {
+      const auto candidate = g(recurrent + step.input(2, unit));
+      simd::store(step.next + unit,
+                  simd::fma(update, Step::load(step.previous + unit) - candidate, candidate));
+    };
+    const auto bias = [&](index_t unit) ETCH_LAMBDA {
+      return Step::load(candidate_bias + step.way * Step::padded + unit);
+    };
+    const auto gate = [&](int which, index_t unit, const auto* sums)
+                          ETCH_LAMBDA { return f(sums[which] + step.input(which, unit)); };
+    if constexpr (LinearBeforeReset) {
+      step.template multiply<0, 3>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+        finish(unit, gate(0, unit, sums), gate(1, unit, sums) * (sums[2] + bias(unit)));
+      });
+    } else {
+      T* const reset = spare + step.state;
+      step.template multiply<0, 2>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+        simd::store(step.next + unit, gate(0, unit, sums));
+        simd::store(reset + unit, gate(1, unit, sums) * Step::load(step.previous + unit));
+      });
+      step.template multiply<2, 1>(reset, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+        finish(unit, Step::load(step.next + unit), sums[0] + bias(unit));
+      });
+    }
+  }
+};
+
+template <class T, bool Coupled, class Gate, class Candidate, class Output>
+struct lstm_cell {
+  Gate f;
+  Candidate g;
+  Output h;
+  const T* peepholes;
+  T* cells;
+
+  template <class Step>
+  ETCH_INLINE void operator()(const Step& step) const {
+    using V = typename Step::V;
+    step.template multiply<0, 4>(step.previous, [&](index_t unit, const V* sums) ETCH_LAMBDA {
+      const auto gate = [&](int which, V cell) ETCH_LAMBDA {
+        const V sum = sums[which] + step.input(which, unit);
+        const index_t peephole = (step.way * 3 + which) * Step::padded + unit;
+        return f(peepholes == nullptr ? sum
+                                      : simd::fma(Step::load(peepholes + peephole), cell, sum));
+      };
+      const V old = Step::load(cells + step.state + unit);
+      const V admitted = gate(0, old);
+      const V kept = Coupled ? V(1.0F) - admitted : gate(2, old);
+      const V cell = simd::fma(kept, old, admitted * g(sums[3] + step.input(3, unit)));
+      simd::store(cells + step.state + unit, cell);
+      simd::store(step.next + unit, gate(1, cell) * h(cell));
+    });
+  }
+};
+
+template <class Backend, direction Way, class Outputs, class Last, class Projected, class Weights,
+          class Initial, class Lengths, class Cell>
+ETCH_INLINE status recur(Outputs& outputs, Last& last, const Projected& projected,
+                         const Weights& weights, const Initial& initial, const Lengths& lengths,
+                         const Cell& cell) {
+  return run_sequences<recurrent_step<Backend, dtype_of<Weights>, shape_of<Weights>>, Way>(
+      dense_output(outputs), dense_output(last).data, dense_input(projected).data,
+      dense_input(weights).data, dense_input(initial).data, optional_data<std::int32_t>(lengths),
+      cell);
+}
+
+}  // namespace detail
+
+// Each of these returns `invalid_value` for a length that is negative or past the steps.
+template <class Backend, direction Way, class Outputs, class Last, class Projected, class Weights,
+          class Lengths, class Initial, class F = gate<fn::tanh>>
+[[nodiscard]] ETCH_INLINE status rnn(Outputs&& outputs, Last&& last, const Projected& projected,
+                                     const Weights& weights, const Lengths& lengths,
+                                     const Initial& initial, F f = {}) {
+  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths,
+                                     detail::rnn_cell<F>{f});
+}
+
+// `candidate_bias` (directions, padded units) is the recurrent bias of the third gate, which
+// `projected` leaves out.
+template <class Backend, direction Way, bool LinearBeforeReset = false, class Outputs, class Last,
+          class Projected, class Weights, class Lengths, class Initial, class Bias,
+          class F = gate<fn::sigmoid>, class G = gate<fn::tanh>>
+[[nodiscard]] ETCH_INLINE status gru(Outputs&& outputs, Last&& last, const Projected& projected,
+                                     const Weights& weights, const Lengths& lengths,
+                                     const Initial& initial, const Bias& candidate_bias, F f = {},
+                                     G g = {}) {
+  const detail::gru_cell<dtype_of<Weights>, LinearBeforeReset, F, G> cell{
+      f, g, detail::dense_input(candidate_bias).data, detail::dense_output(last).data};
+  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths, cell);
+}
+
+// `peepholes` is (directions, 3, padded units), or `absent`. If Coupled, the forget gate is one
+// minus the input gate.
+template <class Backend, direction Way, bool Coupled = false, class Outputs, class Last,
+          class LastCells, class Projected, class Weights, class Lengths, class Initial,
+          class InitialCells, class Peepholes, class F = gate<fn::sigmoid>,
+          class G = gate<fn::tanh>, class H = gate<fn::tanh>>
+[[nodiscard]] ETCH_INLINE status lstm(Outputs&& outputs, Last&& last, LastCells&& last_cells,
+                                      const Projected& projected, const Weights& weights,
+                                      const Lengths& lengths, const Initial& initial,
+                                      const InitialCells& initial_cells, const Peepholes& peepholes,
+                                      F f = {}, G g = {}, H h = {}) {
+  using T = dtype_of<Weights>;
+  const auto cells = detail::dense_output(last_cells);
+  detail::copy_elements(cells.data, detail::dense_input(initial_cells).data,
+                        element_count(cells.extents));
+  const detail::lstm_cell<T, Coupled, F, G, H> cell{f, g, h, detail::optional_data<T>(peepholes),
+                                                    cells.data};
+  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths, cell);
+}
+
+}  // namespace etch
