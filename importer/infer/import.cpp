@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "graph/container.hpp"
 #include "infer/inputs.hpp"
 #include "infer/walker.hpp"
 
@@ -105,6 +106,16 @@ void check_names(const source::Graph& graph, const Request& request,
   if (outputs.empty()) refuse("the model has no outputs");
 }
 
+// A loop's body may be lowered several times, and only the last time is in the graph.
+void keep_last_records(std::vector<TensorRecord>& tensors) {
+  std::set<std::pair<std::string, std::string>> seen;
+  std::ranges::reverse(tensors);
+  std::erase_if(tensors, [&](const TensorRecord& tensor) {
+    return !seen.emplace(tensor.name, tensor.origin != nullptr ? tensor.origin->name : "").second;
+  });
+  std::ranges::reverse(tensors);
+}
+
 }  // namespace
 
 void import_model(const source::Model& model, const Request& request, Imported& result) {
@@ -139,6 +150,7 @@ void import_model(const source::Model& model, const Request& request, Imported& 
       walker.bind(scope, name, is_state ? builder.load(value) : value, nullptr);
     }
     results = walker.run(scope, outputs);
+    keep_last_records(result.tensors);
   } catch (const Refusal& refusal) {
     const std::string missing = walker.unsupported_among(
         needed_nodes(model.graph, outputs, {request.inputs.begin(), request.inputs.end()}));
@@ -153,6 +165,8 @@ void import_model(const source::Model& model, const Request& request, Imported& 
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     const std::string& name = outputs[index];
     if (results[index] == nullptr) refuse("output {} of the model has no name", index);
+    if (is_container(results[index]))
+      refuse("the output {:?} is not a tensor; sequences and optionals are not supported", name);
     if (std::ranges::count(std::views::values(request.states), name) > 0) continue;
     builder.set_origin(nullptr, name);
     Value* output = builder.variable(Variable::Kind::output, *results[index]);

@@ -55,12 +55,13 @@ Value* OnnxNode::input(int index) const {
 const Constant& OnnxNode::constant_input(int index) const {
   Value* value = input(index);
   if (value->constant) return *value->constant;
-  const std::string options = pinning_options(builder.graph(), {value});
-  if (options.empty())
-    refuse("{} has to be constant, but depends on a size that varies: fix it with --dim NAME=N",
-           input_label(index));
   refuse("{} has to be constant, but is known only at run time: pin it with {}", input_label(index),
-         options);
+         how_to_pin(index));
+}
+
+std::string OnnxNode::how_to_pin(int index) const {
+  const std::string options = pinning_options(builder.graph(), {input(index)});
+  return options.empty() ? "--dim NAME=N, since it depends on a size that varies" : options;
 }
 
 std::optional<std::int64_t> OnnxNode::optional_capacity() const {
@@ -168,6 +169,10 @@ std::optional<Integers> OnnxNode::attribute_or_input(std::string_view name, int 
 
 void OnnxNode::set_output(int index, Value* value) {
   if (index < output_count()) outputs_[index] = value;
+}
+
+void OnnxNode::set_outputs(const Values& values) {
+  for (int index = 0; index < std::ssize(values); ++index) set_output(index, values[index]);
 }
 
 Values OnnxNode::run(const source::Graph& graph, const Values& arguments) {

@@ -26,6 +26,8 @@ class OnnxNode {
   [[nodiscard]] Value* optional_input(int index) const;
   // An input that stands for an attribute. If it is not constant, the refusal names --const.
   [[nodiscard]] const Constant& constant_input(int index) const;
+  // The options that would make an input constant.
+  [[nodiscard]] std::string how_to_pin(int index) const;
   // An input that decides a shape. Elements that only the running model knows are read there and
   // must lie from `lowest` to `highest`, which is --max where the operator has no bound of its own.
   [[nodiscard]] std::vector<Extent> sizes_input(int index, std::int64_t lowest = 0,
@@ -64,6 +66,8 @@ class OnnxNode {
   }
   void set_output(int index, Value* value);
   void set_output(Value* value) { set_output(0, value); }
+  // From the first. The node may leave out the last ones.
+  void set_outputs(const Values& values);
   [[nodiscard]] const Values& outputs() const { return outputs_; }
 
   // Lowers a subgraph in place, with the enclosing graphs' tensors in sight.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/limits.hpp"
+#include "graph/container.hpp"
 #include "ops/registry.hpp"
 
 namespace etch::importer {
@@ -21,7 +22,8 @@ std::string qualified_op(const source::Node& node) {
 std::string describe_input(const std::string& name, const Scope::Binding& binding) {
   if (binding.value == nullptr) return "(left out)";
   const Value& value = *binding.value;
-  std::string text = fmt::format("{:?}: {}", name, value.text());
+  std::string text = fmt::format(
+      "{:?}: {}", name, is_container(&value) ? value.producer->operation->name() : value.text());
   if (const auto known = Builder::known_sizes(&value); known && known->size() <= max_rank) {
     text += fmt::format(" = {}", *known);
   }
@@ -37,6 +39,11 @@ void check_types(const source::Node& node, const Values& inputs) {
     if (inputs[index] == nullptr) continue;
     const auto& parameters = node.signature->inputs;
     const source::Parameter& parameter = parameters[std::min(index, parameters.size() - 1)];
+    if (is_container(inputs[index]) && !parameter.takes_containers)
+      refuse("input {} ({}) has to be a tensor", index, parameter.name);
+    // An optional that holds a tensor is that tensor.
+    if (is_container(inputs[index]) || (parameter.takes_containers && parameter.types.empty()))
+      continue;
     const DType type = inputs[index]->type;
     if (std::ranges::count(parameter.types, type) == 0) {
       refuse("input {} ({}) is {}, but at opset {} it has to be one of: {}", index, parameter.name,
@@ -76,7 +83,7 @@ std::vector<std::string> names_of(const std::vector<source::Declaration>& declar
 void Walker::bind(const Scope& scope, const std::string& name, Value* value, const Origin* origin) {
   if (name.empty()) return;
   scope.bindings[name] = {value, origin};
-  if (value != nullptr && scope.attributes == nullptr) {
+  if (value != nullptr && scope.attributes == nullptr && !is_container(value)) {
     result_.tensors.push_back({name, *value, origin, value->constant.has_value()});
   }
 }

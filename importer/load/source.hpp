@@ -33,6 +33,7 @@ struct Parameter {
   std::string name;
   std::string type_variable;  // inputs that share one have one element type
   std::vector<DType> types;
+  bool takes_containers = false;  // sequences or optionals
 };
 
 struct Signature {

@@ -1,4 +1,6 @@
 // Operators that take parts of tensors and put them together.
+#include "ops/slicing.hpp"
+
 #include <algorithm>
 
 #include "ops/registry.hpp"
@@ -48,7 +50,6 @@ void slice(OnnxNode& node) {
 }
 
 void split(OnnxNode& node) {
-  Builder& b = node.builder;
   Value* x = node.input(0);
   const int axis = checked_axis(node.integer("axis", 0), x->rank());
   const Extent extent = x->shape[axis];
@@ -67,19 +68,7 @@ void split(OnnxNode& node) {
   }
   if (std::ssize(lengths) != parts)
     refuse("there are {} lengths for {} outputs", lengths.size(), parts);
-  const std::string rule =
-      fmt::format("the parts {} must make up the {} elements of axis {}", lengths, extent, axis);
-  Extent total = 0;
-  for (const Extent& length : lengths) {
-    b.require_at_most(0, length, rule);
-    total = total + length;
-  }
-  b.require_equal(total, extent, rule);
-  Extent start = 0;
-  for (int index = 0; index < parts; ++index) {
-    node.set_output(index, b.slice(x, axis, start, lengths[index]));
-    start = start + lengths[index];
-  }
+  node.set_outputs(split_into(node.builder, x, axis, lengths));
 }
 
 void concat(OnnxNode& node) {
@@ -170,4 +159,24 @@ const Family family("Slicing and joining", {
                                            });
 
 }  // namespace
+
+Values split_into(Builder& builder, Value* x, int axis, const Shape& lengths) {
+  const Extent extent = x->shape[axis];
+  const std::string rule =
+      fmt::format("the parts {} must make up the {} elements of axis {}", lengths, extent, axis);
+  Extent total = 0;
+  for (const Extent& length : lengths) {
+    builder.require_at_most(0, length, rule);
+    total = total + length;
+  }
+  builder.require_equal(total, extent, rule);
+  Values parts;
+  Extent start = 0;
+  for (const Extent& length : lengths) {
+    parts.push_back(builder.slice(x, axis, start, length));
+    start = start + length;
+  }
+  return parts;
+}
+
 }  // namespace etch::importer

@@ -1,0 +1,194 @@
+// A body is lowered on a guess at the shapes that it carries. If it gives back others, its nodes
+// are taken out again and the guess is widened.
+#include "ops/repeat.hpp"
+
+#include <algorithm>
+
+#include "base/limits.hpp"
+#include "graph/container.hpp"
+#include "ops/carrier.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+// How often a bound is raised to what the body gives, before the size is taken to grow without end.
+constexpr int most_raises = 4;
+
+// What has been learnt about one carried value.
+struct Guess {
+  bool unchanged = false;  // the body passes it on as it is, so a constant stays one
+  Carrier::Bounds bounds;
+  std::vector<int> raises;  // by axis; past `most_raises` the bound is final
+};
+
+class LoopLowering {
+ public:
+  LoopLowering(OnnxNode& node, const Repetition& loop, const LoopBody& body)
+      : node_(node), b_(node.builder), graph_(b_.graph()), loop_(loop), body_(body) {
+    for (const Value* value : loop.initial) {
+      guesses_.push_back({false, Carrier::Bounds(value->rank()), std::vector<int>(value->rank())});
+    }
+  }
+
+  // Gives nothing, and leaves the graph as it was, if a guess had to change.
+  std::optional<Values> attempt() {
+    outer_symbols_ = graph_.symbols.size();
+    const auto rounds = b_.new_symbol(label("rounds"), {0, loop_.most});
+    const auto going = b_.new_symbol(label("goes on"), {0, 1});
+    const auto iteration = b_.new_symbol(label("iteration"), {0, max_of(loop_.most - 1, 0)});
+    counters_ = graph_.symbols.size();
+    b_.set_size(rounds, 0);
+    const Node& first = graph_.nodes.back();
+    b_.set_size(going, loop_.starts);
+
+    // This builder shares no nodes, so nothing later can come to use one that is taken out again.
+    std::vector<std::optional<Carrier>> carriers(guesses_.size());
+    Builder outside(graph_, graph_.nodes.back());
+    for (std::size_t index = 0; index < guesses_.size(); ++index) {
+      if (guesses_[index].unchanged) continue;
+      carriers[index].emplace(outside, Variable::Kind::mutated, name_of_result(index),
+                              *loop_.initial[index], guesses_[index].bounds);
+      carriers[index]->put(outside, loop_.initial[index]);
+    }
+    b_.control(Control::Kind::begin_while,
+               loop_.trips ? min_of(*loop_.trips - Extent(rounds), Extent(going)) : Extent(going));
+    Node& begin = graph_.nodes.back();
+
+    b_.set_size(iteration, Extent(rounds));
+    Values carried = loop_.initial;
+    for (std::size_t index = 0; index < carried.size(); ++index) {
+      if (carriers[index]) carried[index] = carriers[index]->snapshot(b_);
+    }
+    const Round round = body_(Extent(iteration), carried);
+    if (std::ranges::any_of(round.results, is_container))
+      refuse("the body gives a sequence or an optional, which a loop cannot collect");
+    if (!guesses_hold(carried, round.results)) {
+      b_.control(Control::Kind::end);
+      while (&graph_.nodes.back() != &first) graph_.erase(graph_.nodes.back());
+      graph_.erase(graph_.nodes.back());
+      return std::nullopt;
+    }
+
+    std::vector<Stack> stacks;
+    for (std::size_t index = 0; index < round.results.size(); ++index) {
+      if (index >= carried.size()) {
+        stacks.push_back(stack(begin, index, round.results[index], Extent(iteration)));
+      } else if (carriers[index]) {
+        carriers[index]->put(b_, round.results[index]);
+      }
+    }
+    if (round.goes_on != 1) record_size(b_, going, round.goes_on);
+    record_size(b_, rounds, Extent(iteration) + 1);
+    b_.control(Control::Kind::end);
+
+    const bool runs_out = loop_.trips && loop_.starts == 1 && round.goes_on == 1 &&
+                          provably_at_most(*loop_.trips, loop_.most);
+    Values results = loop_.initial;
+    for (std::size_t index = 0; index < results.size(); ++index) {
+      if (carriers[index]) results[index] = carriers[index]->result(b_);
+    }
+    const Extent count = runs_out ? *loop_.trips : Extent(rounds);
+    for (const auto& [flat, shape] : stacks)
+      results.push_back(laid_out(b_, flat, 0, joined({{count}, shape})));
+    return results;
+  }
+
+ private:
+  struct Stack {
+    Value* flat;
+    Shape shape;  // of one round's part
+  };
+
+  [[nodiscard]] std::string label(std::string_view what) const {
+    return fmt::format("{} {}", node_.source().label(), what);
+  }
+  [[nodiscard]] std::string name_of_result(std::size_t index) const {
+    const bool named = node_.wants(static_cast<int>(index));
+    return named ? node_.source().outputs[index] : label(std::to_string(index));
+  }
+
+  bool guesses_hold(const Values& carried, const Values& results) {
+    bool hold = true;
+    for (std::size_t index = 0; index < carried.size(); ++index) {
+      Guess& guess = guesses_[index];
+      const Value& before = *carried[index];
+      const Value& after = *results[index];
+      if (after.type != before.type || after.rank() != before.rank()) {
+        refuse("carried value {} goes in as {} and comes out as {}, but needs one type and rank",
+               index, before.text(), after.text());
+      }
+      if (guess.unchanged) continue;
+      guess.unchanged = &after == &before;
+      hold = hold && !guess.unchanged;
+      for (int axis = 0; axis < before.rank(); ++axis) {
+        const Extent& next = after.shape[axis];
+        const bool fits = guess.bounds[axis]
+                              ? next.bound() <= *guess.bounds[axis]
+                              : provably_equal(Shape{next}, Shape{before.shape[axis]});
+        if (fits || guess.raises[axis] > most_raises) continue;
+        guess.bounds[axis] = widened(loop_.initial[index]->shape[axis].bound(), before.shape[axis],
+                                     next, guess.raises[axis]);
+        hold = false;
+      }
+    }
+    return hold;
+  }
+
+  // A new bound for an extent that starts within `start`, and in one round goes from `before` to
+  // `after`.
+  std::int64_t widened(std::int64_t start, const Extent& before, const Extent& after, int& raises) {
+    const Extent growth = after - before;
+    const bool steady = raises > 0 && predates(growth, counters_) && loop_.most < most_rounds;
+    if (steady && growth.bound() <= limits::elements / max_of(loop_.most, 1)) {
+      raises = most_raises + 1;
+      return start + growth.bound() * loop_.most;
+    }
+    if (++raises <= most_raises && after.bound() <= limits::elements / 16)
+      return std::max(start, after.bound());
+    raises = most_raises + 1;
+    return std::max(start, node_.capacity({}));
+  }
+
+  // Appends one round's `part` to a variable that is declared in front of the loop.
+  Stack stack(Node& begin, std::size_t index, Value* part, const Extent& iteration) {
+    const std::string name = name_of_result(index);
+    Builder outside(graph_, begin);
+    Shape shape = part->shape;
+    for (int axis = 0; axis < part->rank(); ++axis) {
+      const Extent& extent = part->shape[axis];
+      if (predates(extent, outer_symbols_)) continue;
+      const auto size = b_.new_symbol(fmt::format("{}:{}", name, axis + 1), {0, extent.bound()});
+      shape[axis] = Extent(size);
+      record_size(outside, size, 0);
+      b_.require_equal(min_of(iteration, 1) * (extent - shape[axis]), 0,
+                       fmt::format("the scan output {} needs one shape in every round", name));
+      record_size(b_, size, extent);
+    }
+    const std::int64_t capacity = checked_count({loop_.most, part->bytes() / size_of(part->type)});
+    Value* flat = outside.variable(Variable::Kind::mutated, {part->type, {max_of(capacity, 1)}});
+    flat->name = name;
+    b_.store(laid_out(b_, flat, iteration * part->count(), part->shape), part);
+    return {flat, shape};
+  }
+
+  OnnxNode& node_;
+  Builder& b_;
+  Graph& graph_;
+  const Repetition& loop_;
+  const LoopBody& body_;
+  std::vector<Guess> guesses_;
+  std::size_t outer_symbols_ = 0;  // how many symbols there were before the loop
+  std::size_t counters_ = 0;       // and with its counters
+};
+
+}  // namespace
+
+Values repeat(OnnxNode& node, const Repetition& loop, const LoopBody& body) {
+  LoopLowering lowering(node, loop, body);
+  for (;;) {
+    if (const auto results = lowering.attempt()) return *results;
+  }
+}
+
+}  // namespace etch::importer

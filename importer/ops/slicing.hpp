@@ -1,0 +1,10 @@
+#pragma once
+
+#include "infer/builder.hpp"
+
+namespace etch::importer {
+
+// Consecutive slices of these lengths, which have to make up the axis.
+Values split_into(Builder& builder, Value* x, int axis, const Shape& lengths);
+
+}  // namespace etch::importer

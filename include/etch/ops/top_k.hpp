@@ -1,0 +1,49 @@
+// The k largest or smallest elements of each row, in order, in O(n log k) and with no scratch.
+#pragma once
+
+#include "etch/ops/ordering.hpp"
+
+namespace etch {
+
+enum class extreme { largest, smallest };
+
+namespace detail {
+
+template <extreme Wanted, class T>
+ETCH_NOINLINE void top_of_row(T* values, std::int64_t* indices, index_t k, const T* row,
+                              index_t length) {
+  const auto better = [row](std::int64_t a, std::int64_t b) {
+    if (sorts_before(row[a], row[b])) return Wanted == extreme::smallest;
+    if (sorts_before(row[b], row[a])) return Wanted == extreme::largest;
+    return a < b;
+  };
+  for (index_t at = 0; at < k; ++at) indices[at] = at;
+  position_heap best(indices, k, better);
+  for (index_t at = k; at < length; ++at) {
+    if (better(at, best.top())) best.replace_top(at);
+  }
+  best.sort();
+  for (index_t at = 0; at < k; ++at) values[at] = row[indices[at]];
+}
+
+}  // namespace detail
+
+// Works along the last axis, where the destinations' extent is k. Of equal elements the earlier
+// comes first, and a NaN counts as the largest.
+template <extreme Wanted = extreme::largest, class Values, class Indices, class Input>
+[[nodiscard]] ETCH_INLINE status top_k(Values&& values, Indices&& indices, const Input& input) {
+  const auto from = detail::dense_input(input);
+  const auto to = detail::dense_output(values);
+  const auto positions = detail::dense_output(indices);
+  const detail::axis_split rows = detail::split_at(from.extents, rank_of<Input> - 1);
+  const detail::axis_split kept = detail::split_at(to.extents, rank_of<Values> - 1);
+  if (kept.outer != rows.outer || kept.extent > rows.extent || positions.extents != to.extents)
+    return status::size_mismatch;
+  for (index_t row = 0; row < rows.outer && kept.extent > 0; ++row) {
+    detail::top_of_row<Wanted>(to.data + row * kept.extent, positions.data + row * kept.extent,
+                               kept.extent, from.data + row * rows.extent, rows.extent);
+  }
+  return status::ok;
+}
+
+}  // namespace etch
