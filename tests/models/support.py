@@ -15,6 +15,7 @@ from onnx.reference import ReferenceEvaluator
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("ETCH_BUILD_DIR", ROOT / "build"))
 ETCH = BUILD / "bin" / "etch"
+UNDER_ASAN = "--flag=-fsanitize=address"
 
 
 def needs(program, package):
@@ -73,6 +74,13 @@ def run(model, folder, inputs, *options):
     etch("run", saved(model, folder), *input_files(inputs, folder), "-o", folder / "out", *options)
     count = len(list((folder / "out").iterdir()))
     return [np.load(folder / "out" / f"output_{index}.npy") for index in range(count)]
+
+
+def failure(model, folder, inputs, *options):
+    """The message with which `etch run` fails on these inputs."""
+    files = input_files(inputs, folder)
+    done = etch("run", saved(model, folder), *files, "-o", folder / "failed", *options, status=1)
+    return done.stderr
 
 
 def assert_same(got, wanted, name=""):
