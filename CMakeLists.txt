@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(etch VERSION 0.1.0 LANGUAGES CXX)
 
 option(ETCH_BUILD_IMPORTER "Build the etch command" ${PROJECT_IS_TOP_LEVEL})
+option(ETCH_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(ETCH_BUILD_TESTS "Build the tests" OFF)
 option(ETCH_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 
@@ -20,11 +21,16 @@ if(xsimd_FOUND)
   target_link_libraries(etch INTERFACE "$<BUILD_INTERFACE:xsimd>")
 endif()
 
+include(cmake/add_model.cmake)
+
 add_library(etch_warnings INTERFACE)
 target_compile_options(etch_warnings INTERFACE -Wall -Wextra -Werror)
 
 if(ETCH_BUILD_IMPORTER)
   add_subdirectory(importer)
+endif()
+if(ETCH_INSTALL OR ETCH_BUILD_IMPORTER)
+  include(cmake/install.cmake)
 endif()
 if(ETCH_BUILD_TESTS)
   enable_testing()

@@ -4,6 +4,7 @@ find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(xsimd 13 REQUIRED)
+find_package(Threads REQUIRED)
 
 # An object library, since each operator family registers itself and nothing else refers to it.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -15,7 +16,7 @@ target_compile_features(etch_importer PUBLIC cxx_std_20)
 target_compile_options(etch_importer PUBLIC -O1 -ffp-contract=off)
 target_compile_definitions(etch_importer PUBLIC ETCH_NO_XSIMD _GLIBCXX_ASSERTIONS)
 target_link_libraries(etch_importer
-  PUBLIC etch::etch etch_warnings fmt::fmt
+  PUBLIC etch::etch etch_warnings fmt::fmt Threads::Threads
   PRIVATE ONNX::onnx protobuf::libprotobuf nlohmann_json::nlohmann_json)
 
 add_executable(etch_command cli/main.cpp)
@@ -28,7 +29,10 @@ set_target_properties(etch_command PROPERTIES
 # The command finds these beside itself. In a build tree they are links to the sources.
 set(resources "${PROJECT_BINARY_DIR}/share/etch")
 list(GET xsimd_INCLUDE_DIRS 0 xsimd_headers)
-file(MAKE_DIRECTORY "${resources}/include")
+file(MAKE_DIRECTORY "${resources}/include" "${resources}/licences")
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/LICENSE" "${resources}/licences/etch.txt" SYMBOLIC)
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/cmake/licences/xsimd.txt" "${resources}/licences/xsimd.txt"
+     SYMBOLIC)
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/include/etch" "${resources}/include/etch" SYMBOLIC)
 file(CREATE_LINK "${xsimd_headers}/xsimd" "${resources}/include/xsimd" SYMBOLIC)
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/runner/harness" "${resources}/harness" SYMBOLIC)
