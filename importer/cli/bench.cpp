@@ -1,7 +1,9 @@
 // etch bench: time on the host, executed instructions on an emulated core.
 #include <random>
 
+#include "cli/footprint.hpp"
 #include "cli/json.hpp"
+#include "emit/weights.hpp"
 #include "load/load.hpp"
 #include "runner/execute.hpp"
 
@@ -36,6 +38,10 @@ int bench_command(const Options& given) {
     if (!inputs.contains(input.name)) inputs.emplace(input.name, made_up(*input.value));
   }
   const Execution execution = execute(*compilation.interface, inputs, options.tools);
+  if (execution.counts_instructions) {
+    check_budgets(compilation, options,
+                  execution.flash_bytes - weight_bytes(compilation.imported.graph));
+  }
 
   const std::string unit = execution.counts_instructions ? "instructions" : "nanoseconds";
   const std::string_view backend =

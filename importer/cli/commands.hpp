@@ -16,11 +16,16 @@ struct Options {
   Settings settings;
   EmitOptions emit;
   ToolOptions tools;
+  std::optional<std::int64_t> max_ram;
+  std::optional<std::int64_t> max_flash;
 
   std::vector<std::string> tensors;  // inspect
-  fs::path data;                     // verify
+  fs::path html;
+  bool depfile = false;  // compile
+  fs::path data;         // verify
   double tolerance = 1e-3;
   int steps = 0;
+  bool layers = false;
   bool markdown = false;  // ops
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/progress.hpp"
+#include "cli/footprint.hpp"
 #include "emit/body.hpp"
 #include "graph/quantised.hpp"
 #include "load/load.hpp"
@@ -11,13 +13,16 @@
 namespace etch::importer {
 
 void Compilation::run(source::Model model, const Request& request, const Options& options) {
+  std::optional<Progress> progress(std::in_place, "importing the model");
   import_model(model, request, imported);
   model = {};
-  for (const std::string& note : imported.notes)
-    fmt::print(stderr, "etch: note: {}\n", printable(note));
+  progress.reset();
+  std::ranges::for_each(imported.notes, note);
+  progress.emplace("planning");
   rewrite(imported.graph, options.settings);
   plan = make_plan(imported.graph, options.settings);
   interface.emplace(imported.graph, plan, options.settings, options.emit);
+  check_budgets(*this, options);
 }
 
 std::int64_t Compilation::ram_bytes() const {
@@ -46,6 +51,14 @@ Request request_with_files(const Options& options, const source::Model& model) {
 
 namespace {
 
+// The ONNX node that does the work, rather than a conversion around it.
+const Origin* leading_origin(const Node& node) {
+  return std::ranges::min(node.origins, {}, [](const Origin* origin) {
+    const bool converts = origin->op == "QuantizeLinear" || origin->op == "DequantizeLinear";
+    return std::pair(converts, origin->position);
+  });
+}
+
 // `dequantised` holds the buffers that do, and gains the step's result if that is real.
 bool computes_on_dequantised(const Step& step, const Value& result, std::set<int>& dequantised) {
   bool reads = std::ranges::any_of(
@@ -71,11 +84,11 @@ std::vector<LayerSummary> summarise_layers(const Plan& plan) {
     if (step.writes.empty()) continue;
     const Node& root = step.root();
     const Value* result = root.outputs.empty() ? root.inputs[0] : root.output();
-    LayerSummary layer{index, result->name, {}, {}, result->text(), 0, 0};
+    LayerSummary layer{index, result->name, {}, {}, result->name, result->text(), 0, 0};
     for (const Origin* origin : origins_of(step)) layer.nodes.push_back(origin->name);
     for (const Node* node : step.nodes) {
       const bool leads = layer.operation.empty() || node->operation->role() != Role::elementwise;
-      if (leads && !node->origins.empty()) layer.name = node->origins.front()->name;
+      if (leads && !node->origins.empty()) layer.name = leading_origin(*node)->name;
       layer.operation += (layer.operation.empty() ? "" : "+") + node->operation->name();
       layer.multiply_accumulates += node->operation->multiply_accumulates(*node);
       for (const Value* input : node->inputs) {
@@ -87,6 +100,11 @@ std::vector<LayerSummary> summarise_layers(const Plan& plan) {
     layers.push_back(std::move(layer));
   }
   return layers;
+}
+
+void note(const std::string& text) {
+  static std::set<std::string> said;
+  if (said.insert(text).second) fmt::print(stderr, "etch: note: {}\n", printable(text));
 }
 
 std::string printable(std::string_view text) {

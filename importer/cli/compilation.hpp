@@ -8,7 +8,7 @@ namespace etch::importer {
 struct Compilation {
   Imported imported;
   Plan plan;
-  std::optional<Interface> interface;  // there once `run` has succeeded
+  std::optional<Interface> interface;  // there once the model is planned
 
   // Takes the model by value, so that its weights can be freed as they are repacked.
   void run(source::Model model, const Request& request, const Options& options);
@@ -26,6 +26,7 @@ struct LayerSummary {
   std::string name;  // of its first ONNX node
   std::string operation;
   std::vector<std::string> nodes;
+  std::string tensor;  // its result's name
   std::string result;  // its type and shape
   std::int64_t multiply_accumulates;
   std::int64_t weight_bytes;
@@ -33,6 +34,8 @@ struct LayerSummary {
 };
 std::vector<LayerSummary> summarise_layers(const Plan& plan);
 
+// Tells the user, once, of something that was assumed or left alone.
+void note(const std::string& text);
 // User text that cannot move a terminal's cursor.
 std::string printable(std::string_view text);
 // 1234567 as 1,234,567

@@ -1,15 +1,57 @@
 // etch compile: C++ source.
+#include <ranges>
+
+#include "base/error.hpp"
 #include "cli/compilation.hpp"
+#include "emit/folder.hpp"
+#include "load/external_files.hpp"
 #include "load/load.hpp"
 
 namespace etch::importer {
 
-int compile_command(const Options& options) {
+namespace {
+
+// The files other than the model that the generated code depends on.
+std::set<fs::path> further_sources(const Options& options) {
+  std::set<fs::path> sources;
+  for (const std::string& name : external_files(options.model)) {
+    if (name.find_first_of("\n\r\t;=|\\") != std::string::npos)
+      refuse("--depfile: Make has no spelling for the model's file {:?}; rename it", name);
+    sources.insert(options.model.parent_path() / name);
+  }
+  for (const std::string& value : std::views::values(options.request.constants)) {
+    if (std::error_code error; fs::is_regular_file(value, error))
+      sources.insert(fs::absolute(value));
+  }
+  return sources;
+}
+
+}  // namespace
+
+int compile_command(const Options& given) {
+  Options options = given;
+  source::Model model = load_model(options.model);
+  options.emit.scales = find_port_scales(model.graph);
   Compilation compilation;
-  compilation.run(load_model(options.model), options.request, options);
+  compilation.run(std::move(model), options.request, options);
   Files files = emit(*compilation.interface);
-  files.merge(library_headers(options.settings.target));
-  publish(files, options.output);
+  files.merge(library_files(options.settings.target));
+
+  const std::string& name = options.emit.name;
+  const OutputFolder folder(options.output);
+  if (folder.may_replace("CMakeLists.txt")) {
+    std::set<std::string> models = folder.models();
+    models.insert(name);
+    files["CMakeLists.txt"] = emit_cmake_lists(models);
+  } else {
+    note(fmt::format("leaving your {} as it is; include({}.cmake) gives it the target {}",
+                     (options.output / "CMakeLists.txt").string(), name, name));
+  }
+  const fs::path depfile = options.output / (name + ".d");
+  if (options.depfile) files[name + ".d"] = emit_make_rule(depfile, further_sources(options));
+  folder.write(name, std::move(files));
+  // Unchanged sources keep their times, so this file's tells a build system that they are fresh.
+  if (options.depfile) fs::last_write_time(depfile, fs::file_time_type::clock::now());
   return 0;
 }
 

@@ -1,19 +1,16 @@
 // etch inspect: what a model costs, and every tensor's type and shape.
 #include <algorithm>
 
+#include "cli/footprint.hpp"
 #include "cli/json.hpp"
-#include "emit/weights.hpp"
+#include "cli/page.hpp"
 #include "load/load.hpp"
 
 namespace etch::importer {
 
 namespace {
 
-std::int64_t total_multiply_accumulates(const std::vector<LayerSummary>& layers) {
-  std::int64_t total = 0;
-  for (const LayerSummary& layer : layers) total += layer.multiply_accumulates;
-  return total;
-}
+constexpr std::size_t costliest_shown = 5;
 
 Json tensor_json(const TensorRecord& tensor) {
   Json shape = Json::array();
@@ -31,41 +28,88 @@ Json tensor_json(const TensorRecord& tensor) {
   return entry;
 }
 
-void print_json_report(const Compilation& compilation, const std::vector<TensorRecord>& tensors,
-                       const std::string& fault) {
+Json ports_json(const std::vector<Port>& ports, const PortScales& scales) {
+  Json list = Json::array();
+  for (const Port& port : ports) {
+    Json& entry = list.emplace_back(tensor_json({port.name, *port.value, nullptr, false}));
+    entry.erase("constant");
+    if (!scales.contains(port.name)) continue;
+    entry["scale"] = scales.at(port.name).scale;
+    entry["zero_point"] = scales.at(port.name).zero_point;
+  }
+  return list;
+}
+
+void print_json_report(const Compilation& compilation, const PortScales& scales,
+                       const std::vector<TensorRecord>& tensors, const std::string& fault) {
   Json report;
   if (compilation.interface) {
-    const std::vector<LayerSummary> layers = summarise_layers(compilation.plan);
+    const Footprint footprint(compilation);
     report = {{"ram_bytes", compilation.ram_bytes()},
               {"arena_bytes", compilation.plan.arena_bytes},
-              {"weight_bytes", weight_bytes(compilation.imported.graph)},
-              {"multiply_accumulates", total_multiply_accumulates(layers)},
+              {"state_bytes", compilation.plan.state_bytes},
+              {"weight_bytes", footprint.flash_bytes},
+              {"multiply_accumulates", footprint.multiply_accumulates},
+              {"inputs", ports_json(compilation.imported.graph.inputs, scales)},
+              {"outputs", ports_json(compilation.imported.graph.outputs, scales)},
+              {"peak", Json::array()},
               {"layers", Json::array()}};
-    for (const LayerSummary& layer : layers) report["layers"].push_back(to_json(layer));
-  } else {
-    report["error"] = fault;
+    for (const Occupant& each : footprint.peak()) {
+      report["peak"].push_back(
+          {{"name", each.name}, {"type", each.type}, {"place", each.place}, {"bytes", each.bytes}});
+    }
+    for (const LayerSummary& layer : footprint.layers) report["layers"].push_back(to_json(layer));
   }
+  if (!fault.empty()) report["error"] = fault;
   report["tensors"] = Json::array();
   for (const TensorRecord& tensor : tensors) report["tensors"].push_back(tensor_json(tensor));
   print_json(report);
 }
 
-void print_costs(const Compilation& compilation) {
-  const std::vector<LayerSummary> layers = summarise_layers(compilation.plan);
+void print_ports(std::string_view kind, const std::vector<Port>& ports, const PortScales& scales) {
+  for (const Port& port : ports) {
+    fmt::print("{:<7} {:<28} {}", kind, printable(port.value->text()), printable(port.name));
+    if (const auto found = scales.find(port.name); found != scales.end())
+      fmt::print(", scale {}, zero point {}", found->second.scale, found->second.zero_point);
+    fmt::print("\n");
+  }
+}
+
+void print_layers(std::string_view title, std::span<const LayerSummary> layers,
+                  std::int64_t all_multiply_accumulates) {
+  fmt::print("\n{}\n{:>15} {:>6} {:>12}  {:<28} {:<28} {}\n", title, "MACs", "Share", "Constants",
+             "Layer", "Result", "Node");
+  for (const LayerSummary& layer : layers) {
+    const double share = static_cast<double>(layer.multiply_accumulates) /
+                         static_cast<double>(std::max<std::int64_t>(all_multiply_accumulates, 1));
+    fmt::print("{:>15} {:>5.1f}% {:>12}  {:<28} {:<28} {}\n", grouped(layer.multiply_accumulates),
+               100 * share, grouped(layer.weight_bytes), layer.operation, printable(layer.result),
+               printable(layer.name));
+  }
+}
+
+void print_costs(const Compilation& compilation, const PortScales& scales) {
+  const Footprint footprint(compilation);
   fmt::print("RAM                   {:>15} bytes, of which the arena is {}\n",
              grouped(compilation.ram_bytes()), grouped(compilation.plan.arena_bytes));
   fmt::print("Flash                 {:>15} bytes of constants; `etch bench` adds the code\n",
-             grouped(weight_bytes(compilation.imported.graph)));
-  fmt::print("Multiply-accumulates  {:>15}\n\n", grouped(total_multiply_accumulates(layers)));
-  fmt::print("{:>15} {:>12}  {:<28} {:<28} {}\n", "MACs", "Constants", "Layer", "Result", "Node");
-  for (const LayerSummary& layer : layers) {
-    fmt::print("{:>15} {:>12}  {:<28} {:<28} {}\n", grouped(layer.multiply_accumulates),
-               grouped(layer.weight_bytes), layer.operation, printable(layer.result),
-               printable(layer.name));
-  }
+             grouped(footprint.flash_bytes));
+  fmt::print("Multiply-accumulates  {:>15}\n", grouped(footprint.multiply_accumulates));
+
+  std::vector<LayerSummary> costliest = footprint.layers;
+  std::ranges::stable_sort(costliest, std::greater{}, &LayerSummary::multiply_accumulates);
+  costliest.resize(std::min(costliest.size(), costliest_shown));
+  std::erase_if(costliest, [](const auto& layer) { return layer.multiply_accumulates == 0; });
+  if (!costliest.empty())
+    print_layers("The layers that cost most", costliest, footprint.multiply_accumulates);
+  fmt::print("\nRAM at the peak, in {}{}\n\n", printable(footprint.peak_layer),
+             listing(footprint.peak()));
+  print_ports("Input", compilation.imported.graph.inputs, scales);
+  print_ports("Output", compilation.imported.graph.outputs, scales);
+  print_layers("All layers", footprint.layers, footprint.multiply_accumulates);
   fmt::print("\n");
   std::string unfused;
-  for (const LayerSummary& layer : layers) {
+  for (const LayerSummary& layer : footprint.layers) {
     if (layer.through_float)
       unfused += fmt::format("  {:<28} {}\n", layer.operation, printable(layer.name));
   }
@@ -88,6 +132,7 @@ void print_tensors(const std::vector<TensorRecord>& tensors) {
 
 int inspect_command(const Options& options) {
   source::Model model = load_model(options.model);
+  const PortScales scales = find_port_scales(model.graph);
   Request request = options.request;
   // Asking for a tensor imports only what it needs, so a fault further on does not matter.
   if (!options.tensors.empty()) request.outputs = options.tensors;
@@ -104,10 +149,11 @@ int inspect_command(const Options& options) {
       return std::ranges::count(options.tensors, tensor.name) == 0;
     });
   }
+  if (compilation.interface && !options.html.empty()) write_page(compilation, options);
   if (options.json) {
-    print_json_report(compilation, tensors, fault);
+    print_json_report(compilation, scales, tensors, fault);
   } else {
-    if (fault.empty() && options.tensors.empty()) print_costs(compilation);
+    if (compilation.interface && options.tensors.empty()) print_costs(compilation, scales);
     if (!tensors.empty()) print_tensors(tensors);
   }
   if (!fault.empty()) throw Refusal(fault);

@@ -85,6 +85,40 @@ void add_request_options(CLI::App& app, Request& request) {
       ->delimiter(',');
 }
 
+void add_section(CLI::App& app, const std::string& name, std::string& section,
+                 const std::string& help) {
+  app.add_option(name, section, help)->type_name("SECTION")->check([](const std::string& text) {
+    const auto plain = [](unsigned char each) {
+      return std::isalnum(each) != 0 || each == '_' || each == '.';
+    };
+    return !text.empty() && std::ranges::all_of(text, plain)
+               ? ""
+               : "a section's name is made of letters, digits, _ and .";
+  });
+}
+
+void add_budget(CLI::App& app, const std::string& name, std::optional<std::int64_t>& budget,
+                const std::string& help) {
+  app.add_option(name, budget, help + ", as in 65536, 64K or 2M")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("BYTES");
+}
+
+// Answers for build systems, which like --version need no verb.
+void add_queries(CLI::App& app) {
+  const auto answer = [](const std::string& text) { throw CLI::CallForVersion(text, 0); };
+  app.add_flag_callback(
+      "--cmake-dir", [=] { answer(resource_folder() / "cmake"); },
+      "Print the folder for CMake's etch_DIR");
+  app.add_flag_callback(
+      "--include-dir", [=] { answer(resource_folder() / "include"); },
+      "Print the folder of the library's headers");
+  app.add_option_function<std::string>(
+         "--identifier", [=](const std::string& text) { answer(model_identifier(text)); },
+         "Print the namespace and file stem of a model with this name")
+      ->type_name("NAME");
+}
+
 struct CommandLine {
   CLI::App app{"Compiles ONNX models to C++ that needs no runtime and no heap.", "etch"};
   Options options;
@@ -117,6 +151,8 @@ struct CommandLine {
                      "Let the plan overwrite an input once it is consumed");
     command.add_flag("--io-in-arena", options.settings.io_in_arena,
                      "Give inputs and outputs places in the arena");
+    add_budget(command, "--max-ram", options.max_ram, "Fail if the model needs more RAM");
+    add_budget(command, "--max-flash", options.max_flash, "Fail if the model needs more flash");
     return command;
   }
 
@@ -135,17 +171,23 @@ struct CommandLine {
   void add_output(CLI::App& command) {
     command.add_option("-o,--output", options.output, "The folder to write to")
         ->type_name("DIR")
+        ->check([](const std::string& path) { return path.empty() ? "the name is empty" : ""; })
         ->required();
   }
 
   CommandLine() {
     app.set_version_flag("--version", "etch " ETCH_VERSION);
+    add_queries(app);
     app.require_subcommand(1);
+    app.footer("Example: etch inspect model.onnx\n`etch VERB --help` lists a verb's options.");
 
     CLI::App& inspect = with_model(
         add_verb("inspect", "Show RAM, flash, the cost per layer and every tensor's shape",
                  "model.onnx --target cortex-m4", inspect_command));
     inspect.add_option("TENSOR", options.tensors, "Show only these tensors");
+    inspect
+        .add_option("--html", options.html, "Write a page with the layers and the arena's chart")
+        ->type_name("FILE");
     add_json(inspect);
 
     CLI::App& compile =
@@ -155,6 +197,12 @@ struct CommandLine {
     compile.add_option("--name", name, "The namespace and file stem; by default the model file's");
     compile.add_flag("--weights-as-arrays", options.emit.weights_as_arrays,
                      "Write even large weights as C++ arrays");
+    add_section(compile, "--weights-section", options.emit.weights_section,
+                "The linker section for the weights");
+    add_section(compile, "--arena-section", options.emit.arena_section,
+                "The linker section for an arena that is declared with <NAME>_ARENA_ATTRIBUTES");
+    compile.add_flag("--depfile", options.depfile,
+                     "For build systems: write DIR/<name>.d, and always the same source files");
 
     CLI::App& run =
         with_tools(add_verb("run", "Compile, build and execute; writes DIR/output_<i>.npy",
@@ -178,6 +226,8 @@ struct CommandLine {
     verify.add_option("--steps", options.steps, "For 8-bit outputs")
         ->check(CLI::NonNegativeNumber)
         ->capture_default_str();
+    verify.add_flag("--layers", options.layers,
+                    "Compare each layer with the portable back end's, in place of the outputs");
     add_json(verify);
 
     CLI::App& bench =
@@ -199,6 +249,7 @@ struct CommandLine {
     }
     // An input can be overwritten only where the plan has put it.
     options.settings.io_in_arena |= options.settings.reuse_inputs;
+    options.emit.always_assembly = options.depfile && !options.emit.weights_as_arrays;
     const auto verb = verbs.at(app.get_subcommands().front());
     if (verb == compile_command)
       options.emit.name = model_identifier(name.empty() ? options.model.stem().string() : name);

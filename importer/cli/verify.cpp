@@ -1,6 +1,7 @@
-// etch verify: run on ONNX test data, and compare with the expected outputs.
+// etch verify: run on ONNX test data, and compare with the expected outputs or another back end.
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "cli/json.hpp"
 #include "load/load.hpp"
@@ -99,49 +100,137 @@ Request request_for(const fs::path& set, const Options& options, const source::M
   return request;
 }
 
-}  // namespace
+// A model that has been compiled for a data set, and run on it.
+struct Trial {
+  Compilation compilation;
+  std::vector<Constant> outputs;
 
-int verify_command(const Options& options) {
-  Json results = Json::array();
-  bool passed = true;
-  for (const fs::path& set : data_sets(options.data)) {
+  Trial(const Options& options, const fs::path& set) {
     source::Model model = load_model(options.model);
     const Request request = request_for(set, options, model);
-    Compilation compilation;
     compilation.run(std::move(model), request, options);
     const Imported& imported = compilation.imported;
     for (const Port& input : imported.graph.inputs) {
       if (!imported.samples.contains(input.name))
         refuse("{} has no input_<i>.pb for the input {:?}", set.string(), input.name);
     }
-    const Execution execution = execute(*compilation.interface, imported.samples, options.tools);
-    for (std::size_t index = 0; index < execution.outputs.size(); ++index) {
-      const std::string& name = imported.graph.outputs[index].name;
+    outputs = execute(*compilation.interface, imported.samples, options.tools).outputs;
+  }
+
+  [[nodiscard]] const std::string& name(std::size_t output) const {
+    return compilation.imported.graph.outputs[output].name;
+  }
+};
+
+class Verifier {
+ public:
+  explicit Verifier(const Options& options) : options_(options) {}
+
+  void check_outputs(const fs::path& set) {
+    const Trial trial(options_, set);
+    for (std::size_t index = 0; index < trial.outputs.size(); ++index) {
       const auto file = numbered_file(set, "output", index);
-      if (!file) refuse("{} has no output_{}.pb for the output {:?}", set.string(), index, name);
-      const Comparison found = compare(execution.outputs[index], load_tensor(*file), options);
-      passed = passed && found.passed;
-      const std::string detail =
-          !found.problem.empty()
-              ? found.problem
-              : fmt::format("largest error {:.3g} at {}: {:.9g} for {:.9g}", found.largest_error,
-                            found.position, found.got, found.expected);
-      if (!options.json)
-        fmt::print("{} {} {}: {}\n", found.passed ? "ok  " : "FAIL", set.filename().string(),
-                   printable(name), detail);
-      results.push_back({{"data_set", set.filename().string()},
-                         {"name", name},
-                         {"passed", found.passed},
-                         {"largest_error", found.largest_error},
-                         {"position", found.position},
-                         {"detail", detail}});
+      if (!file) {
+        refuse("{} has no output_{}.pb for the output {:?}", set.string(), index,
+               trial.name(index));
+      }
+      if (!record(set, trial.name(index), trial.outputs[index], load_tensor(*file))) {
+        fault_ =
+            "the outputs differ from the expected ones; --tolerance X and --steps N set by how "
+            "much they may, and --layers finds the first layer at which a back end goes wrong";
+      }
     }
   }
-  if (options.json) print_json({{"passed", passed}, {"outputs", results}});
-  if (!passed)
-    refuse(
-        "the outputs differ from the expected ones; --tolerance X and --steps N set by how much "
-        "they may");
+
+  // Makes each layer's result an output, and runs that model on both back ends.
+  void check_layers(const fs::path& set) {
+    std::map<std::string, LayerSummary> layers;
+    Options tested = options_;
+    tested.request.outputs = layer_results(set, layers);
+    tested.max_ram = tested.max_flash = std::nullopt;
+    Options portable;
+    portable.model = tested.model;
+    portable.request = tested.request;
+    portable.settings.target = find_target("portable");
+    if (tested.settings.target.toolchain == "host") portable.tools.compiler = tested.tools.compiler;
+
+    const Trial got(tested, set);
+    const Trial wanted(portable, set);
+    for (std::size_t index = 0; index < got.outputs.size(); ++index) {
+      const bool passed = record(set, got.name(index), got.outputs[index], wanted.outputs[index]);
+      const LayerSummary& layer = layers.at(got.name(index));
+      results_.back()["layer"] = to_json(layer);
+      if (passed) continue;
+      fault_ = fmt::format(
+          "the first layer at which {} departs from the portable back end is {:?} ({}), which "
+          "makes {:?}",
+          tested.settings.target.name, layer.name, layer.operation, layer.tensor);
+      return;
+    }
+  }
+
+  void conclude() const {
+    if (options_.json)
+      print_json({{"passed", fault_.empty()}, {options_.layers ? "layers" : "outputs", results_}});
+    if (!fault_.empty()) throw Refusal(fault_);
+  }
+
+ private:
+  // In order of execution, the tensors of the main graph that the plan stores.
+  std::vector<std::string> layer_results(const fs::path& set,
+                                         std::map<std::string, LayerSummary>& layers) const {
+    source::Model model = load_model(options_.model);
+    const Request request = request_for(set, options_, model);
+    std::set<std::string> named;
+    for (const source::Node& node : model.graph.nodes)
+      named.insert(node.outputs.begin(), node.outputs.end());
+    Compilation whole;
+    whole.run(std::move(model), request, options_);
+    // A tensor that takes several steps is complete after the last.
+    for (const LayerSummary& layer : summarise_layers(whole.plan)) {
+      if (named.contains(layer.tensor)) layers.insert_or_assign(layer.tensor, layer);
+    }
+    for (const std::string& state : std::views::values(request.states)) layers.try_emplace(state);
+    for (const Port& output : whole.imported.graph.outputs) layers.try_emplace(output.name);
+    const auto names = std::views::keys(layers);
+    std::vector<std::string> results(names.begin(), names.end());
+    std::ranges::stable_sort(results, {}, [&](const auto& name) { return layers.at(name).step; });
+    return results;
+  }
+
+  bool record(const fs::path& set, const std::string& name, const Constant& got,
+              const Constant& expected) {
+    const Comparison found = compare(got, expected, options_);
+    const std::string detail =
+        !found.problem.empty()
+            ? found.problem
+            : fmt::format("largest error {:.3g} at {}: {:.9g} for {:.9g}", found.largest_error,
+                          found.position, found.got, found.expected);
+    if (!options_.json) {
+      fmt::print("{} {} {}: {}\n", found.passed ? "ok  " : "FAIL",
+                 printable(set.filename().string()), printable(name), detail);
+    }
+    results_.push_back({{"data_set", set.filename().string()},
+                        {"name", name},
+                        {"passed", found.passed},
+                        {"largest_error", found.largest_error},
+                        {"position", found.position},
+                        {"detail", detail}});
+    return found.passed;
+  }
+
+  const Options& options_;
+  Json results_ = Json::array();
+  std::string fault_;
+};
+
+}  // namespace
+
+int verify_command(const Options& options) {
+  Verifier verifier(options);
+  for (const fs::path& set : data_sets(options.data))
+    options.layers ? verifier.check_layers(set) : verifier.check_outputs(set);
+  verifier.conclude();
   return 0;
 }
 

@@ -47,8 +47,7 @@ class Body {
 
     std::vector<std::string> parameters;
     for (const auto& [type, name] : model_.parameters()) {
-      const bool may_be_unused =
-          frame_.empty() && steps.find(name) == std::string::npos && name == "arena";
+      const bool may_be_unused = frame_.empty() && name == "arena" && plan_.arena_bytes == 0;
       parameters.push_back(
           fmt::format("{}{} {}", may_be_unused ? "[[maybe_unused]] " : "", type, name));
     }
@@ -87,7 +86,10 @@ class Body {
     std::vector<std::string> arguments;
     for (const auto& [type, name] : model_.parameters()) arguments.push_back(name);
     if (!frame_.empty())
-      text += fmt::format("[[maybe_unused]] Frame frame{{{}}};\n", comma_separated(arguments));
+      text += fmt::format(
+          "{}Frame frame{{{}}};\n",
+          plan_.arena_bytes == 0 || model_.settings.io_in_arena ? "[[maybe_unused]] " : "",
+          comma_separated(arguments));
     for (const auto& symbol : model_.graph.given_sizes) {
       const std::string& name = model_.symbols.at(symbol.get());
       text += fail_if(fmt::format("!etch::set_size(frame.{0}, actual.{0}, {1}, {2})", name,
@@ -136,8 +138,8 @@ class Body {
     if (part_.empty()) return {};
     const std::string name = fmt::format("part{}", ++part_count_);
     parts_ += fmt::format(
-        "\nETCH_NOINLINE {} {}([[maybe_unused]] Frame& frame) {{{}}}\n",
-        part_can_fail_ ? "etch::result" : "void", name,
+        "\nETCH_NOINLINE {} {}({}Frame& frame) {{{}}}\n", part_can_fail_ ? "etch::result" : "void",
+        name, declared_.empty() ? "[[maybe_unused]] " : "",
         lay_out(part_.substr(0, part_.size() - 1) + (part_can_fail_ ? "\nreturn {};" : ""), 2));
     const std::string call =
         part_can_fail_

@@ -7,6 +7,28 @@
 
 namespace etch::importer {
 
+namespace {
+
+std::string upper_case(std::string text) {
+  for (char& each : text)
+    each = each >= 'a' && each <= 'z' ? static_cast<char>(each - 'a' + 'A') : each;
+  return text;
+}
+
+// A core's back end gives way to the portable one where the compiler lacks its instructions. That
+// is what a desktop build wants, but in firmware it is a wrong flag that costs much speed.
+std::string back_end_check(const Target& target) {
+  if (target.application_class || target.backend == "portable") return {};
+  return fmt::format(R"(#if !ETCH_HOSTED && !defined(ETCH_HAS_{})
+#pragma message("etch: these flags are not for {}, so the slower portable kernels are used")
+#endif
+
+)",
+                     upper_case(std::string(target.backend)), target.name);
+}
+
+}  // namespace
+
 Interface::Interface(const Graph& model, const Plan& memory, const Settings& chosen,
                      const EmitOptions& asked)
     : graph(model), plan(memory), settings(chosen), options(asked) {
@@ -21,6 +43,10 @@ Interface::Interface(const Graph& model, const Plan& memory, const Settings& cho
 bool Interface::has_sizes() const {
   return std::ranges::any_of(tensors,
                              [](const Tensor& tensor) { return !tensor.value->is_static(); });
+}
+
+std::string Interface::macro(std::string_view what) const {
+  return upper_case(fmt::format("{}_{}", options.name, what));
 }
 
 std::vector<std::pair<std::string, std::string>> Interface::parameters() const {
@@ -58,16 +84,21 @@ Files emit(const Interface& model) {
       "\"{0}_weights.hpp\"\n\n{2}"
       "namespace {0} {{\n{3}\n}}  // namespace {0}\n\n{4}",
       name, model.settings.target.name,
-      model.options.probes ? "void etch_probe(int step);\n\n" : "", body, emit_c_functions(model));
+      back_end_check(model.settings.target) +
+          (model.options.probes ? "void etch_probe(int step);\n\n" : ""),
+      body, emit_c_functions(model));
   files.merge(emit_headers(model));
-  files["CMakeLists.txt"] = emit_cmake(model, files);
+  files[name + ".cmake"] = emit_cmake_target(model, files);
   return files;
 }
 
-Files library_headers(const Target& target) {
+Files library_files(const Target& target) {
   Files files;
+  files["etch/model_library.cmake"] =
+      read_file(resource_folder() / "cmake" / "model_library.cmake");
   for (const std::string library : {"etch", "xsimd"}) {
     if (library == "xsimd" && !target.application_class) continue;
+    files[library + "/LICENSE"] = read_file(resource_folder() / "licences" / (library + ".txt"));
     const fs::path root = resource_folder() / "include" / library;
     for (const auto& entry : fs::recursive_directory_iterator(root)) {
       if (entry.is_regular_file())

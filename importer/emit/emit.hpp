@@ -2,7 +2,9 @@
 #pragma once
 
 #include "base/files.hpp"
+#include "emit/lay_out.hpp"
 #include "emit/names.hpp"
+#include "load/port_scales.hpp"
 #include "plan/plan.hpp"
 
 namespace etch::importer {
@@ -10,6 +12,10 @@ namespace etch::importer {
 struct EmitOptions {
   std::string name = "model";  // an identifier, from `model_identifier`
   bool weights_as_arrays = false;
+  bool always_assembly = false;  // so that a build system knows the sources beforehand
+  std::string weights_section;
+  std::string arena_section;
+  PortScales scales;
   bool probes = false;  // call etch_probe(step) after each step, for `etch bench`
 };
 
@@ -41,19 +47,26 @@ struct Interface {
   // Whether the caller passes a struct of sizes.
   [[nodiscard]] bool has_sizes() const;
   [[nodiscard]] bool has_workers() const { return settings.workers > 1; }
+  // The C header's name for one of the model's constants.
+  [[nodiscard]] std::string macro(std::string_view what) const;
   // The parameters of the `run` that takes pointers, each with its type and without.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> parameters() const;
 };
 
 // The model's own files.
 Files emit(const Interface& model);
-// The library's headers that those include, which make the folder self-contained.
-Files library_headers(const Target& target);
+// The headers, their licences and the CMake function that make the folder self-contained.
+Files library_files(const Target& target);
+// The CMakeLists.txt of a folder with these models in it.
+std::string emit_cmake_lists(const std::set<std::string>& models);
+std::string emit_make_rule(const fs::path& target, const std::set<fs::path>& prerequisites);
 
 // The parts of `emit`.
 Files emit_headers(const Interface& model);
 std::string emit_c_functions(const Interface& model);
-std::string emit_cmake(const Interface& model, const Files& sources);
+std::string emit_cmake_target(const Interface& model, const Files& sources);
+std::string c_constants(const Interface& model, const Interface::Tensor& tensor);
+std::string cpp_constants(const Interface& model, const Interface::Tensor& tensor);
 
 // A dense view's type, in the plainest spelling.
 std::string view_type(const std::string& element, const TensorType& type, const dims& order);

@@ -9,17 +9,6 @@ namespace {
 
 using Tensor = Interface::Tensor;
 
-std::string upper(std::string text) {
-  for (char& each : text)
-    each = each >= 'a' && each <= 'z' ? static_cast<char>(each - 'a' + 'A') : each;
-  return text;
-}
-
-std::string description(const Tensor& tensor) {
-  return fmt::format("{} {}: {}", tensor.is_input ? "Input" : "Output", comment_text(tensor.name),
-                     comment_text(tensor.value->text()));
-}
-
 std::string c_signature(const Interface& model) {
   const std::string& name = model.options.name;
   std::vector<std::string> parameters{"void* arena"};
@@ -53,20 +42,14 @@ std::string c_sizes(const Interface& model) {
 std::string c_header(const Interface& model) {
   const std::string& name = model.options.name;
   std::string text;
-  for (const Tensor& tensor : model.tensors) {
-    text += fmt::format("\n/* {} */\n#define {}_{}_ELEMENTS {}\n", description(tensor), upper(name),
-                        upper(tensor.identifier), tensor.value->count().bound());
-    if (model.settings.io_in_arena) {
-      text += fmt::format("#define {}_{}_OFFSET {} /* its place in the arena */\n", upper(name),
-                          upper(tensor.identifier),
-                          model.plan.buffers[model.plan[tensor.value].buffer].offset);
-    }
-  }
+  for (const Tensor& tensor : model.tensors) text += c_constants(model, tensor);
+  const std::string& section = model.options.arena_section;
   if (model.has_sizes()) text += c_sizes(model);
   if (model.has_state()) {
     text += fmt::format(
         "\n/* What one call leaves for the next. All zeros is the initial state. */\n"
-        "typedef struct {0}_state {{\n  uint64_t bytes[{1}];\n}} {0}_state;\n\nvoid "
+        "typedef struct __attribute__((may_alias)) {0}_state {{\n  uint64_t bytes[{1}];\n}} "
+        "{0}_state;\n\nvoid "
         "{0}_reset({0}_state* memory);\n",
         name, std::max<std::int64_t>(model.plan.state_bytes / 8, 1));
   }
@@ -99,16 +82,19 @@ typedef struct etch_executor {{
 #endif
 
 /* Working memory. It holds nothing between calls. */
-#define {0}_ARENA_BYTES {1}
-#define {0}_ARENA_ALIGNMENT {2}
+#define {0}_BYTES {1}
+#define {0}_ALIGNMENT {2}
+/* As in: static unsigned char arena[{0}_BYTES] {0}_ATTRIBUTES; */
+#define {0}_ATTRIBUTES __attribute__((aligned({2}){5}))
 {3}
 {4}
 #ifdef __cplusplus
 }}
 #endif
 )",
-                     upper(name), std::max<std::int64_t>(model.plan.arena_bytes, 1),
-                     model.settings.target.alignment, text, lay_out(c_signature(model) + ';', 0));
+                     model.macro("arena"), std::max<std::int64_t>(model.plan.arena_bytes, 1),
+                     model.settings.target.alignment, text, lay_out(c_signature(model) + ';', 0),
+                     section.empty() ? "" : fmt::format(", section(\"{}\")", section));
 }
 
 // The overload of `run` that takes views, and finds the sizes in them.
@@ -146,6 +132,7 @@ std::string typed_run_body(const Interface& model) {
               : fmt::format("const etch::result outcome = {};\n{}return outcome;", call, after));
 }
 
+// The library is included with <>, so that two generated folders share one copy of it.
 std::string cpp_header(const Interface& model) {
   const std::string& name = model.options.name;
   const std::string workers = model.has_workers() ? ", etch::executor* workers = nullptr" : "";
@@ -155,24 +142,23 @@ std::string cpp_header(const Interface& model) {
   std::vector<std::string> arguments;
   for (const Tensor& tensor : model.tensors) {
     const dims order = row_major_order::of(tensor.value->rank());
-    types += fmt::format("// {}\nusing {}_t = {};\n", description(tensor), tensor.identifier,
-                         view_type(tensor.element(), *tensor.value, order));
+    types += cpp_constants(model, tensor);
     // A view of bounded extents is taken by reference, so that it can be told its sizes.
     views.push_back(fmt::format("{0}_t{1} {0}", tensor.identifier,
                                 tensor.is_input || tensor.value->is_static() ? "" : "&"));
     arguments.push_back(tensor.identifier);
     if (!model.settings.io_in_arena) continue;
-    members += fmt::format("auto {0}() {{ return {1}(etch::at<{2}>(arena_, {3}_{4}_OFFSET)); }}\n",
-                           tensor.identifier,
-                           view_type(cpp_type(tensor.value->type), *tensor.value, order),
-                           cpp_type(tensor.value->type), upper(name), upper(tensor.identifier));
+    members += fmt::format(
+        "auto {0}() {{\n  return {1}(etch::at<{2}>(arena_, {3}));\n}}\n", tensor.identifier,
+        view_type(cpp_type(tensor.value->type), *tensor.value, order), cpp_type(tensor.value->type),
+        model.macro(tensor.identifier + "_offset"));
   }
   if (!members.empty())
     members =
         "\n// Each tensor's place in the arena. Passing these to run saves a copy.\n" + members;
-  if (model.has_sizes()) types += fmt::format("\nusing sizes = ::{}_sizes;\n", name);
+  if (model.has_sizes()) types += fmt::format("using sizes = ::{}_sizes;\n\n", name);
   if (model.has_state()) {
-    types += fmt::format("\nusing state = ::{}_state;\n", name);
+    types += fmt::format("using state = ::{}_state;\n\n", name);
     members += fmt::format("\nvoid reset() {{ ::{}_reset(&state_); }}\n", name);
   }
   if (model.graph.random_state != nullptr)
@@ -191,14 +177,14 @@ std::string cpp_header(const Interface& model) {
       fmt::format(R"(// The C++ interface of the model. Generated by etch.
 #pragma once
 
-#include "etch/core/tensor.hpp"
-#include "etch/ops/planned.hpp"
+#include <etch/core/tensor.hpp>
+#include <etch/ops/planned.hpp>
+
 #include "{name}.h"
 
 namespace {name} {{
 
-{types}
-// Working memory. It holds nothing between calls.
+{types}// Working memory. It holds nothing between calls.
 inline constexpr std::size_t arena_bytes = {arena};
 inline constexpr std::size_t arena_alignment = {alignment};
 
@@ -213,12 +199,12 @@ class model {{
  public:
 {own}
  private:
-  alignas(arena_alignment) unsigned char arena_[{upper}_ARENA_BYTES];{own_state}
+  alignas(arena_alignment) unsigned char arena_[{arena_macro}];{own_state}
 }};
 
 }}  // namespace {name})",
-                  fmt::arg("name", name), fmt::arg("upper", upper(name)), fmt::arg("types", types),
-                  fmt::arg("arena", model.plan.arena_bytes),
+                  fmt::arg("name", name), fmt::arg("arena_macro", model.macro("arena_bytes")),
+                  fmt::arg("types", types), fmt::arg("arena", model.plan.arena_bytes),
                   fmt::arg("alignment", model.settings.target.alignment),
                   fmt::arg("pointers", comma_separated(pointers)), fmt::arg("workers", workers),
                   fmt::arg("state", model.has_state() ? "state& memory, " : ""),

@@ -1,8 +1,5 @@
 #include "emit/names.hpp"
 
-#include <algorithm>
-#include <ranges>
-
 #include "base/error.hpp"
 #include "graph/operation.hpp"
 
@@ -11,46 +8,31 @@ namespace etch::importer {
 namespace {
 
 constexpr std::size_t longest_identifier = 48;
-constexpr std::size_t columns = 100;
 
 // Keywords, macros that toolchains define in lower case, and the generated code's own names.
 constexpr std::string_view reserved =
-    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await "
-    "co_return"
-    " co_yield compl concept const const_cast consteval constexpr constinit continue decltype "
-    "default delete"
-    " do double dynamic_cast else enum explicit export extern false float for friend goto if "
-    "inline int long"
-    " mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public "
-    "register"
-    " reinterpret_cast requires restrict return short signed sizeof static static_assert "
-    "static_cast struct"
-    " switch template this thread_local throw true try typedef typeid typename typeof union "
-    "unsigned using"
-    " virtual void volatile while xor xor_eq"
-    " alloca assert complex errno far i386 imaginary interface linux major max min minor mips near "
-    "noreturn"
-    " offsetof pixel small stderr stdin stdout sun unix vector"
-    " actual arena arena_alignment arena_bytes backend code etch frame memory model outcome part "
-    "reset run"
-    " seed sizes state std weights workers xsimd ";
+    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await"
+    " co_return co_yield compl concept const const_cast consteval constexpr constinit continue"
+    " decltype default delete do double dynamic_cast else enum explicit export extern false float"
+    " for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr"
+    " operator or or_eq private protected public register reinterpret_cast requires restrict"
+    " return short signed sizeof static static_assert static_cast struct switch template this"
+    " thread_local throw true try typedef typeid typename typeof union unsigned using virtual void"
+    " volatile while xor xor_eq alloca assert complex errno far i386 imaginary interface linux"
+    " major max min minor mips near noreturn offsetof pixel small stderr stdin stdout sun unix"
+    " vector actual arena arena_alignment arena_bytes backend code etch frame memory model outcome"
+    " part reset run seed sizes state std weights workers xsimd ";
 
-// Global functions and headers of C libraries, which a namespace or a header of that name would
-// hide.
+// Functions and headers of C libraries, which a namespace or a header of that name would hide.
 constexpr std::string_view global =
-    " abort abs access acos acosh alarm all asin asinh atan atanh bind cbrt ceil clean clock close "
-    "connect cos"
-    " cosh ctype div drem elf endian erf erfc error exit exp fabs fcntl features fenv finite floor "
-    "fma fmax"
-    " fmin fmod free gamma getc help hypot index install inttypes j0 j1 jn kill limits link listen "
-    "locale log"
-    " log10 log2 main malloc math mode nan nice open package pause pipe poll pow printf pthread "
-    "puts raise"
-    " rand random read remainder remove rename rewind rint round sched select send signal sin sinh "
-    "sleep sqrt"
-    " stat stddef stdint stdio stdlib string strings sync system tan tanh tee test time times "
-    "trunc unistd"
-    " wait wchar write y0 y1 yn ";
+    " abort abs access acos acosh alarm all asin asinh atan atanh bind cbrt ceil clean clock close"
+    " connect cos cosh ctype div drem elf endian erf erfc error exit exp fabs fcntl features fenv"
+    " finite floor fma fmax fmin fmod free gamma getc help hypot index install inttypes j0 j1 jn"
+    " kill limits link listen locale log log10 log2 main malloc math mode nan nice open package"
+    " pause pipe poll pow printf pthread puts raise rand random read remainder remove rename"
+    " rewind rint round sched select send signal sin sinh sleep sqrt stat stddef stdint stdio"
+    " stdlib string strings sync system tan tanh tee test time times trunc unistd wait wchar write"
+    " y0 y1 yn ";
 
 bool is_listed(std::string_view list, const std::string& word) {
   return list.find(' ' + word + ' ') != std::string_view::npos;
@@ -72,29 +54,6 @@ std::string words_of(std::string_view text) {
   if (words.starts_with('_')) words.erase(0, 1);
   if (words.ends_with('_')) words.pop_back();
   return words;
-}
-
-// Where to break a line: at the last space within reach among those in the fewest brackets.
-std::size_t break_position(std::string_view line, std::size_t room) {
-  std::size_t best = std::string_view::npos;
-  int best_depth = 0;
-  int depth = 0;
-  bool quoted = false;
-  for (std::size_t at = 1; at < line.size() && (at <= room || best == std::string_view::npos);
-       ++at) {
-    const char each = line[at];
-    if (each == '"') quoted = !quoted;
-    if (quoted) continue;
-    const bool is_operator =
-        line[at - 1] == ' ' || (each == line[at - 1] && at > 1 && line[at - 2] == ' ');
-    if (each == '(' || (each == '<' && !is_operator)) depth += each == '<' ? 8 : 1;
-    if (each == ')' || (each == '>' && !is_operator)) depth -= each == '>' ? 8 : 1;
-    if (each == ' ' && (best == std::string_view::npos || depth <= best_depth || best < room / 8)) {
-      best = at;
-      best_depth = depth;
-    }
-  }
-  return best;
 }
 
 }  // namespace
@@ -129,27 +88,6 @@ std::string comment_text(std::string_view text) {
       safe.insert(at + 1, " ");
   }
   return safe;
-}
-
-std::string lay_out(std::string_view code, int indent) {
-  std::string text;
-  for (const auto piece : std::views::split(code, '\n')) {
-    std::string_view line(piece.begin(), piece.end());
-    std::string margin(line.empty() ? 0 : indent, ' ');
-    const std::size_t own_indent = std::min(line.find_first_not_of(' '), line.size());
-    margin += line.substr(0, own_indent);
-    line.remove_prefix(own_indent);
-    const std::string continuation = margin + (line.starts_with("//") ? "// " : "    ");
-    while (margin.size() + line.size() > columns && margin.size() < columns / 2) {
-      const std::size_t at = break_position(line, columns - margin.size());
-      if (at == std::string_view::npos) break;
-      text += fmt::format("{}{}\n", margin, line.substr(0, at));
-      line.remove_prefix(at + 1);
-      margin = continuation;
-    }
-    text += fmt::format("{}{}\n", margin, line);
-  }
-  return text;
 }
 
 }  // namespace etch::importer

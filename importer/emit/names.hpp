@@ -23,7 +23,4 @@ std::string model_identifier(std::string_view text);
 // The text itself if it is plain, and otherwise quoted and escaped.
 std::string comment_text(std::string_view text);
 
-// Indents each line of `code`, and breaks those that would pass 100 columns.
-std::string lay_out(std::string_view code, int indent);
-
 }  // namespace etch::importer

@@ -27,7 +27,8 @@ class Weights {
   std::unordered_multimap<std::string_view, std::size_t> by_contents_;
 };
 
-// The bytes of the distinct constants that a plan reads.
+// The constants that a plan reads, equal ones once, and their bytes together.
+std::vector<const Value*> distinct_constants(const Graph& graph);
 std::int64_t weight_bytes(const Graph& graph);
 
 }  // namespace etch::importer

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/progress.hpp"
 #include "runner/process.hpp"
 
 namespace etch::importer {
@@ -137,7 +138,7 @@ fs::path build_program(const Interface& model, const Toolchain& tools, const fs:
   for (const auto& [name, contents] : sources) {
     if (name.ends_with(".cpp") || name.ends_with(".S")) units.push_back(name);
   }
-  sources.merge(library_headers(model.settings.target));
+  sources.merge(library_files(model.settings.target));
   sources["harness/binding.hpp"] = binding_of(model);
   for (const auto& file : fs::directory_iterator(resource_folder() / "harness")) {
     if (file.is_regular_file())
@@ -164,6 +165,8 @@ fs::path build_program(const Interface& model, const Toolchain& tools, const fs:
     // The linker script tells the harness from the model by these names.
     objects.push_back(
         fmt::format("{}_{}.o", unit.starts_with("harness/") ? "harness" : "model", objects.size()));
+    const Progress progress(
+        fmt::format("compiling {} ({} of {})", unit, objects.size() - 2, units.size()));
     std::vector<std::string> command = tools.compile;
     if (unit.ends_with(".S")) command.emplace_back("-Wno-unused-command-line-argument");
     run_tool(command, {"-I.", "-c", unit, "-o", objects.back()}, folder);

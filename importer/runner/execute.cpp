@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/progress.hpp"
 #include "etch/core/status.hpp"
 #include "runner/build.hpp"
 #include "runner/process.hpp"
@@ -62,6 +63,7 @@ Execution execute(const Interface& model, const std::map<std::string, Constant>&
   write_file(folder.path() / "request.bin", request_for(model, inputs));
   std::vector<std::string> command = tools.emulator;
   command.push_back(program.string());
+  const Progress progress("running the model");
   const Finished finished = run_process(command, folder.path());
   if (!finished.succeeded)
     refuse("the model's program failed ({})\n{}", finished.how, finished.output);

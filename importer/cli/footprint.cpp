@@ -1,0 +1,115 @@
+#include "cli/footprint.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.hpp"
+#include "emit/weights.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+constexpr std::size_t most_listed = 8;
+
+// The steps during which a buffer takes room of its own: not the one in which it replaces another.
+std::pair<int, int> own_steps(const Buffer& buffer) {
+  return {std::max(buffer.first + (buffer.overwrites >= 0 ? 1 : 0), 0), buffer.last};
+}
+
+int fullest_step(const Plan& plan) {
+  std::vector<std::int64_t> live(plan.steps.size() + 2);
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.space != Buffer::Space::arena) continue;
+    const auto [first, last] = own_steps(buffer);
+    live[first] += buffer.bytes;
+    live[last + 1] -= buffer.bytes;
+  }
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  live.resize(std::max<std::size_t>(plan.steps.size(), 1));
+  return static_cast<int>(std::ranges::max_element(live) - live.begin());
+}
+
+std::string layer_at(const std::vector<LayerSummary>& layers, std::size_t step) {
+  const auto layer = std::ranges::lower_bound(layers, step, {}, &LayerSummary::step);
+  return layer == layers.end() ? "" : layer->name;
+}
+
+void sort_by_size(std::vector<Occupant>& occupants) {
+  std::ranges::stable_sort(occupants, std::greater{}, &Occupant::bytes);
+}
+
+std::vector<Occupant> constants_of(const Graph& graph) {
+  std::vector<Occupant> constants;
+  for (const Value* value : distinct_constants(graph))
+    constants.push_back({value->name, value->text(), "flash", value->bytes()});
+  sort_by_size(constants);
+  return constants;
+}
+
+}  // namespace
+
+Footprint::Footprint(const Compilation& compilation)
+    : layers(summarise_layers(compilation.plan)),
+      flash_bytes(weight_bytes(compilation.imported.graph)),
+      peak_step(fullest_step(compilation.plan)),
+      peak_layer(layer_at(layers, peak_step)) {
+  for (const LayerSummary& layer : layers) multiply_accumulates += layer.multiply_accumulates;
+  for (const Buffer& buffer : compilation.plan.buffers) {
+    const auto [first, last] = own_steps(buffer);
+    const bool in_arena = buffer.space == Buffer::Space::arena;
+    const bool is_scratch = buffer.value == nullptr;
+    ram.push_back({is_scratch ? layer_at(layers, first) : buffer.value->name,
+                   is_scratch ? "scratch" : buffer.value->text(),
+                   in_arena                               ? "arena"
+                   : buffer.space == Buffer::Space::state ? "state"
+                                                          : "caller",
+                   buffer.bytes, buffer.offset, first, last,
+                   !in_arena || (first <= peak_step && peak_step <= last)});
+  }
+  sort_by_size(ram);
+}
+
+std::vector<Occupant> Footprint::peak() const {
+  std::vector<Occupant> live;
+  std::ranges::copy_if(ram, std::back_inserter(live), &Occupant::at_peak);
+  return live;
+}
+
+std::string listing(const std::vector<Occupant>& occupants) {
+  std::string text;
+  for (const Occupant& each : std::span(occupants).first(std::min(occupants.size(), most_listed))) {
+    text += fmt::format("\n{:>15}  {:<7} {:<28} {}", grouped(each.bytes), each.place,
+                        printable(each.type), printable(each.name));
+  }
+  if (occupants.size() > most_listed)
+    text += fmt::format("\n{:>15}  and {} smaller", "", occupants.size() - most_listed);
+  return text;
+}
+
+void check_budgets(const Compilation& compilation, const Options& options,
+                   std::int64_t code_bytes) {
+  std::vector<std::string> faults;
+  if (options.max_ram && compilation.ram_bytes() > *options.max_ram) {
+    const Footprint footprint(compilation);
+    faults.push_back(fmt::format(
+        "the model needs {} bytes of RAM, and --max-ram allows {}. At the peak, in {:?}, it "
+        "holds:{}{}",
+        grouped(compilation.ram_bytes()), grouped(*options.max_ram), footprint.peak_layer,
+        listing(footprint.peak()),
+        options.settings.reuse_inputs ? "" : "\n--reuse-inputs lets the inputs' memory be reused"));
+  }
+  if (options.max_flash) {
+    const Graph& graph = compilation.imported.graph;
+    if (const std::int64_t bytes = weight_bytes(graph) + code_bytes; bytes > *options.max_flash) {
+      faults.push_back(fmt::format(
+          "the model needs {} bytes of flash {} its code, and --max-flash allows {}. The largest "
+          "constants are:{}",
+          grouped(bytes), code_bytes > 0 ? "with" : "without", grouped(*options.max_flash),
+          listing(constants_of(graph))));
+    }
+  }
+  if (!faults.empty()) refuse("{}", fmt::join(faults, "\n"));
+}
+
+}  // namespace etch::importer

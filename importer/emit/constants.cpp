@@ -1,0 +1,76 @@
+// What the generated headers say about each input and output.
+#include "base/error.hpp"
+#include "emit/emit.hpp"
+#include "graph/elementwise.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+std::string description(const Interface::Tensor& tensor) {
+  return fmt::format("{} {}: {}", tensor.is_input ? "Input" : "Output", comment_text(tensor.name),
+                     comment_text(tensor.value->text()));
+}
+
+std::string extents_of(const Value& value) {
+  return fmt::format("{{{}}}", fmt::join(bounds_of(value.declared()), ", "));
+}
+
+std::string scale_of(const PortScale& port) {
+  return literal(Constant::from(DType::float32, {}, std::vector{port.scale}));
+}
+
+}  // namespace
+
+std::string c_constants(const Interface& model, const Interface::Tensor& tensor) {
+  const Value& value = *tensor.value;
+  std::string text = fmt::format("\n/* {} */\n", description(tensor));
+  const auto define = [&](std::string_view what, const auto& definition) {
+    text += fmt::format("#define {} {}\n",
+                        model.macro(fmt::format("{}_{}", tensor.identifier, what)), definition);
+  };
+  define("name", string_literal(tensor.name));
+  define("type", c_type(value.type));
+  define("rank", value.rank());
+  if (value.rank() > 0) define("shape", extents_of(value));
+  define("elements", value.count().bound());
+  define("bytes", value.bytes());
+  if (const auto port = model.options.scales.find(tensor.name);
+      port != model.options.scales.end()) {
+    define("scale", scale_of(port->second) + " /* real = scale * (stored - zero point) */");
+    define("zero_point", fmt::format("({})", port->second.zero_point));
+  }
+  if (model.settings.io_in_arena) {
+    define("offset", fmt::format("{} /* its place in the arena */",
+                                 model.plan.buffers[model.plan[&value].buffer].offset));
+  }
+  return text;
+}
+
+std::string cpp_constants(const Interface& model, const Interface::Tensor& tensor) {
+  const Value& value = *tensor.value;
+  std::string quantisation;
+  if (const auto port = model.options.scales.find(tensor.name);
+      port != model.options.scales.end()) {
+    quantisation = fmt::format(
+        "  static constexpr float scale = {};  // real = scale * (stored - zero_point)\n"
+        "  static constexpr std::int32_t zero_point = {};\n",
+        scale_of(port->second), port->second.zero_point);
+  }
+  return fmt::format(R"(// {0}
+using {1}_t = {2};
+struct {1}_info {{
+  using element = {3};
+  static constexpr const char* name = {4};
+  static constexpr std::array<std::ptrdiff_t, {5}> shape{6};
+  static constexpr std::size_t elements = {7};
+{8}}};
+
+)",
+                     description(tensor), tensor.identifier,
+                     view_type(tensor.element(), value, row_major_order::of(value.rank())),
+                     cpp_type(value.type), string_literal(tensor.name), value.rank(),
+                     extents_of(value), value.count().bound(), quantisation);
+}
+
+}  // namespace etch::importer
