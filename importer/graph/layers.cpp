@@ -81,15 +81,12 @@ std::int64_t Conv::scratch_bytes(const Node& node, std::span<const layout> input
   const auto matrices = kernels::matrices_of(to_dims(filters), groups);
   const bool roomy = settings.target.application_class;
   return with_type(node.output()->type, [&]<class T>(T) {
-    const index_t lines =
-        kernels::ample_band_lines<T>(geometry,
-                                     !roomy               ? 0
-                                     : matrices.depthwise ? band_cache_bytes / 6
-                                                          : band_cache_bytes,
-                                     roomy && !matrices.depthwise ? band_pixels : 8);
-    const index_t packing =
-        node.inputs[1]->packed_type.empty() ? matrices.packed_size(wide_panel) : 0;
-    return scratch_for<T>(packing) + kernels::band_scratch<T>(geometry, settings.workers, lines);
+    const index_t lines = kernels::ample_band_lines<T>(geometry, roomy ? band_cache_bytes : 0,
+                                                       roomy ? band_pixels : 8);
+    const index_t band =
+        matrices.depthwise ? 0 : kernels::band_scratch<T>(geometry, settings.workers, lines);
+    return band + scratch_for<T>(
+                      node.inputs[1]->packed_type.empty() ? matrices.packed_size(wide_panel) : 0);
   });
 }
 

@@ -17,6 +17,7 @@ void rewrite(Graph& graph, const Settings& settings) {
   fuse_layer_norm(graph);
   fuse_activations(graph);
   compose_functions(graph);
+  use_winograd(graph, settings);
   pack_weights(graph, settings);
   keep_broadcasts_small(graph);
   remove_dead_nodes(graph);

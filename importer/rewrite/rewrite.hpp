@@ -14,6 +14,7 @@ void fold_scaling(Graph& graph);
 void fuse_layer_norm(Graph& graph);
 void fuse_activations(Graph& graph);
 void compose_functions(Graph& graph);
+void use_winograd(Graph& graph, const Settings& settings);
 void pack_weights(Graph& graph, const Settings& settings);
 void keep_broadcasts_small(Graph& graph);
 

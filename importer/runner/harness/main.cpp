@@ -16,6 +16,7 @@ constexpr std::uint64_t measuring_nanoseconds = 500'000'000;
 std::int64_t given_sizes[binding::given_count + 1];
 std::int64_t extents[binding::extent_count + 1];
 std::uint64_t step_costs[binding::step_count + 1];
+std::uint64_t round_costs[binding::step_count + 1];
 std::uint64_t samples[most_samples];
 
 bool probing;
@@ -49,14 +50,18 @@ std::uint64_t median_nanoseconds() {
 void measure_steps(std::uint64_t rounds) {
   probing = true;
   etch_probe(binding::step_count);
-  step_costs[binding::step_count] = 0;
+  round_costs[binding::step_count] = 0;
   etch_probe(binding::step_count);
-  if (platform::counts_exactly) probe_overhead = step_costs[binding::step_count];
+  if (platform::counts_exactly) probe_overhead = round_costs[binding::step_count];
+  // Each step keeps its least cost, which is the one that nothing else has disturbed.
   for (std::uint64_t round = 0; round < rounds; ++round) {
+    for (std::uint64_t& cost : round_costs) cost = 0;
     etch_probe(binding::step_count);
     static_cast<void>(binding::call(given_sizes, extents));
+    for (int step = 0; step < binding::step_count; ++step) {
+      if (round == 0 || round_costs[step] < step_costs[step]) step_costs[step] = round_costs[step];
+    }
   }
-  for (std::uint64_t& cost : step_costs) cost /= rounds;
 }
 
 }  // namespace
@@ -64,7 +69,7 @@ void measure_steps(std::uint64_t rounds) {
 void etch_probe(int step) {
   if (!probing) return;
   const std::uint64_t spent = platform::now() - probe_start;
-  step_costs[step] += spent - std::min(spent, probe_overhead);
+  round_costs[step] += spent - std::min(spent, probe_overhead);
   probe_start = platform::now();
 }
 
@@ -101,7 +106,7 @@ int harness_main() {
     if (!platform::counts_exactly) cost = median_nanoseconds();
     measure_steps(platform::counts_exactly
                       ? 1
-                      : std::clamp<std::uint64_t>(measuring_nanoseconds / 4 / (cost + 1), 1, 1000));
+                      : std::clamp<std::uint64_t>(measuring_nanoseconds / 2 / (cost + 1), 2, 1000));
   }
   sound = sound && write_number(cost) && write_number(stack) &&
           platform::write(step_costs, binding::step_count * sizeof(std::uint64_t));

@@ -5,27 +5,40 @@
 
 namespace etch::kernels {
 
-// Taps that lie end to end in memory become one run, which matters most with few channels.
+// Taps that lie end to end in memory become one run, which matters most with few channels. A
+// run stops growing at a length that has been unrolled.
 template <class T>
 constexpr depth_runs runs_of(const window_block<T>& block, const window_geometry& geometry,
-                             index_t group_channels) {
+                             index_t group_channels, index_t unrolled) {
   depth_runs runs;
   runs.length = group_channels;
-  bool joining = true;
+  int loop = 2;
   for (int axis = 2; axis >= 0; --axis) {
     const index_t taps = geometry.axis[axis].size;
-    joining = joining && (taps == 1 || block.tap_stride[axis] == runs.length);
-    if (joining) {
+    if (taps == 1 ||
+        (loop == 2 && block.tap_stride[axis] == runs.length && runs.length != unrolled)) {
       runs.length *= taps;
     } else {
-      runs.count[axis] = taps;
-      runs.stride[axis] = block.tap_stride[axis];
+      runs.count[loop] = taps;
+      runs.stride[loop--] = block.tap_stride[axis];
     }
   }
   return runs;
 }
 
-template <int Panel, class Context, class T, class Sink>
+// Runs this short are unrolled, where their length is known beforehand.
+inline constexpr index_t longest_unrolled_run = 15;
+
+// The length of a run when the input is a band, or dense; 0 if it is not worth unrolling.
+constexpr index_t short_run_length(const window_geometry& geometry, index_t groups) {
+  const rules::window_axis& across = geometry.axis[2];
+  const bool joins = needs_band(geometry) || geometry.stride[2] == geometry.channels;
+  const index_t length = across.size * geometry.channels;
+  const bool plain = groups == 1 && across.dilation == 1 && geometry.output[2] > 1 && joins;
+  return plain && length <= longest_unrolled_run ? length : 0;
+}
+
+template <int Panel, class Form, class Context, class T, class Sink>
 ETCH_NOINLINE void convolve(const Context& context, const T* input, const window_geometry& geometry,
                             const T* weights, const filter_matrices& filters, const Sink& sink) {
   constexpr index_t column_share = 128;  // a whole number of every back end's widest tile
@@ -42,7 +55,7 @@ ETCH_NOINLINE void convolve(const Context& context, const T* input, const window
                    bands.of(worker), bands.capacity, [&](const window_block<T>& block) {
                      product<T> job{
                          block.pixels,
-                         runs_of(block, geometry, filters.channels),
+                         runs_of(block, geometry, filters.channels, Form::length),
                          {weights, Panel, depth * Panel, round_up(filters.columns, Panel)},
                          block.pixel_count,
                          by_columns ? begin * column_share : 0,
@@ -50,7 +63,7 @@ ETCH_NOINLINE void convolve(const Context& context, const T* input, const window
                          block.first_pixel,
                          0};
                      for (index_t group = 0; group < filters.count; ++group) {
-                       multiply<typename Context::backend, Panel>(job, sink);
+                       multiply<typename Context::backend, Panel, Form>(job, sink);
                        job.left.start += filters.channels;
                        job.right.data += packed_count(depth, filters.columns, Panel);
                        job.sink_column += filters.columns;

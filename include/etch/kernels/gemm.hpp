@@ -1,25 +1,11 @@
-// The register-tiled matrix product under both matmul and convolution.
-//
-// The left operand is never packed: a tile holds one pointer per row and broadcasts from it, so a
-// convolution reads its windows where they lie. A tile sums the whole depth, and its sums go
-// through the sink's epilogue straight from the registers.
+// The matrix product under both matmul and convolution: blocks for the cache, strips of rows, and
+// tiles whose sums go through the sink's epilogue straight from the registers.
 #pragma once
 
 #include "etch/expr/function.hpp"
-#include "etch/kernels/pack.hpp"
-#include "etch/simd/portable.hpp"
+#include "etch/kernels/tile.hpp"
 
 namespace etch::kernels {
-
-// The elements of one left row, in depth order: three nested loops of runs.
-struct depth_runs {
-  index_t count[3] = {1, 1, 1};
-  index_t stride[3] = {0, 0, 0};
-  index_t length = 0;
-  index_t step = 1;
-
-  [[nodiscard]] constexpr index_t depth() const { return count[0] * count[1] * count[2] * length; }
-};
 
 // Where the left rows start: `width` of them `step` apart, then on by `line_step` to the next line.
 template <class T>
@@ -33,38 +19,46 @@ struct row_grid {
 template <class T>
 class row_walker {
  public:
-  ETCH_INLINE row_walker(const row_grid<T>& grid, index_t first)
-      : grid_(grid), line_(first / grid.width * grid.line_step), column_(first % grid.width) {}
+  ETCH_INLINE row_walker(const row_grid<T>& grid, index_t first) : grid_(grid) {
+    if (grid_.width == 1) grid_.step = grid_.line_step;
+    if (grid_.line_step == grid_.width * grid_.step) grid_.width = one_line;
+    column_ = first;
+    if (first >= grid_.width) {
+      line_ = first / grid_.width * grid_.line_step;
+      column_ = first % grid_.width;
+    }
+  }
 
   // The next `count` rows. Spare entries repeat the last, so that a whole tile can be summed.
   template <int Rows>
   ETCH_INLINE void take(const T* (&rows)[Rows], index_t count) {
+    if (count == Rows && column_ + Rows < grid_.width) {
+      rows[0] = grid_.start + (line_ + column_ * grid_.step);
+      ETCH_UNROLL
+      for (int row = 1; row < Rows; ++row) rows[row] = rows[row - 1] + grid_.step;
+      column_ += Rows;
+      return;
+    }
+    const T* last = nullptr;
     ETCH_UNROLL
     for (int row = 0; row < Rows; ++row) {
-      if (row > 0 && row >= count) {
-        rows[row] = rows[row - 1];
-        continue;
+      if (row < count) {
+        last = grid_.start + (line_ + column_ * grid_.step);
+        if (++column_ == grid_.width) {
+          column_ = 0;
+          line_ += grid_.line_step;
+        }
       }
-      rows[row] = grid_.start + (line_ + column_ * grid_.step);
-      if (++column_ == grid_.width) {
-        column_ = 0;
-        line_ += grid_.line_step;
-      }
+      rows[row] = last;
     }
   }
 
  private:
-  row_grid<T> grid_;
-  index_t line_;
-  index_t column_;
-};
+  static constexpr index_t one_line = std::numeric_limits<index_t>::max();
 
-template <class T>
-struct right_panels {
-  const T* data;
-  index_t depth_stride;
-  index_t panel_stride;
-  index_t readable_columns;
+  row_grid<T> grid_;
+  index_t line_ = 0;
+  index_t column_ = 0;
 };
 
 template <class T>
@@ -79,169 +73,162 @@ struct product {
   index_t sink_column;  // where column 0 goes
 };
 
-// The back end whose vectors fit in a panel.
-template <class Backend, class T, int Panel>
-using tiling_for = std::conditional_t<simd::is_vector<simd::vector_of<Backend, T>> &&
-                                          Panel % simd::lanes<simd::vector_of<Backend, T>> == 0,
-                                      Backend, simd::portable>;
+// The columns that are summed into a buffer before a sink takes them.
+template <class V>
+inline constexpr index_t buffered_columns = simd::lanes<V> >= 8 ? 128 : 8 * simd::lanes<V>;
 
-template <class V, int Rows, int Vectors, int Panel, class T>
-ETCH_INLINE void sum_tile(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
-                          const product<T>& job, index_t column) {
-  constexpr int lanes = simd::lanes<V>;
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    ETCH_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) sums[row][vector] = V(T{});
+// Sums some columns of a strip into a buffer, in tiles that narrow toward the end. Edges and long
+// epilogues go this way, so that all sinks share one copy of each tile.
+template <class V, class Form, int Panel, int Vectors, int Rows, class T>
+ETCH_NOINLINE void sum_strip_to(T* buffer, const T* const (&rows)[Rows], const product<T>& job,
+                                index_t column, index_t end, lookahead& later) {
+  constexpr index_t width = Vectors * simd::lanes<V>;
+  constexpr index_t too_few = Vectors > 1 ? width / 2 : 0;
+  for (; end - column > too_few && column + width <= job.right.readable_columns;
+       column += width, buffer += width) {
+    V sums[Rows][Vectors];
+    sum_tile<V, Form, Panel>(sums, rows, job.runs, job.right, column, later);
+    store_tile(buffer, buffered_columns<V>, sums);
   }
-  const depth_runs& runs = job.runs;
-  const index_t panel_stride = job.right.panel_stride;
-  const index_t depth_stride = job.right.depth_stride;
-  const index_t step = runs.step;
-  const T* const right = job.right.data + column / Panel * panel_stride + column % Panel;
-  index_t depth_offset = 0;
-  const auto sum_run = [&](index_t offset) ETCH_LAMBDA {
-    for (index_t left = runs.length; left > 0;
-         --left, offset += step, depth_offset += depth_stride) {
-      V weights[Vectors];
-      ETCH_UNROLL
-      for (int vector = 0; vector < Vectors; ++vector) {
-        weights[vector] = simd::load<V>(right + depth_offset + vector * lanes % Panel +
-                                        vector * lanes / Panel * panel_stride);
-      }
+  if constexpr (Vectors > 1) {
+    if (column < end)
+      sum_strip_to<V, Form, Panel, Vectors / 2>(buffer, rows, job, column, end, later);
+  }
+}
+
+// Some rows and columns of a product.
+struct product_block {
+  index_t top;
+  index_t bottom;
+  index_t begin;
+  index_t end;
+};
+
+template <class V, class Form, int Panel, int Rows, int Vectors, class T, class Sink>
+ETCH_INLINE void sum_through_buffer(const product<T>& job, const product_block& block,
+                                    lookahead& later, const Sink& sink) {
+  constexpr index_t width = buffered_columns<V>;
+  row_walker<T> walker(job.left, block.top);
+  for (index_t row = block.top; row < block.bottom; row += Rows) {
+    const T* rows[Rows];
+    const index_t count = min_of(Rows, block.bottom - row);
+    walker.take(rows, count);
+    for (index_t column = block.begin; column < block.end; column += width) {
+      const index_t end = min_of(column + width, block.end);
+      alignas(V) T buffer[Rows * width];
+      sum_strip_to<V, Form, Panel, Vectors>(buffer, rows, job, column, end, later);
+      drain<V>(sink, buffer, width,
+               {job.sink_row + row, count, 1, job.sink_column + column, end - column});
+    }
+  }
+}
+
+// The block is a whole number of tiles. Its arguments are copies, which stores cannot be taken to
+// change.
+template <class V, class Form, int Panel, int Rows, int Vectors, class T, class Sink>
+ETCH_NOINLINE void sum_in_registers(const product<T> job, const product_block block,
+                                    lookahead& later, const Sink sink) {
+  lookahead ahead = later;
+  row_walker<T> walker(job.left, block.top);
+  for (index_t top = block.top; top < block.bottom; top += Rows) {
+    const T* rows[Rows];
+    walker.take(rows, Rows);
+    for (index_t column = block.begin; column < block.end; column += Vectors * simd::lanes<V>) {
+      V sums[Rows][Vectors];
+      sum_tile<V, Form, Panel>(sums, rows, job.runs, job.right, column, ahead);
       ETCH_UNROLL
       for (int row = 0; row < Rows; ++row) {
-        const V input(rows[row][offset]);
+        const auto writer = sink.row(job.sink_row + top + row);
         ETCH_UNROLL
         for (int vector = 0; vector < Vectors; ++vector) {
-          sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
+          writer.put(job.sink_column + column + vector * simd::lanes<V>, sums[row][vector]);
         }
       }
     }
-  };
-  index_t plane = 0;
-  index_t line = 0;
-  index_t run = 0;
-  while (plane < runs.count[0]) {
-    sum_run(plane * runs.stride[0] + line * runs.stride[1] + run * runs.stride[2]);
-    if (++run < runs.count[2]) continue;
-    run = 0;
-    if (++line < runs.count[1]) continue;
-    line = 0;
-    ++plane;
   }
+  later = ahead;
 }
 
-// Edge tiles and long epilogues pass through memory, so that all sinks share one copy of the tile.
-template <class V, int Rows, int Vectors, int Panel, class T>
-ETCH_NOINLINE void sum_tile_to(T* buffer, const T* const (&rows)[Rows], const product<T>& job,
-                               index_t column) {
-  V sums[Rows][Vectors];
-  sum_tile<V, Rows, Vectors, Panel>(sums, rows, job, column);
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    ETCH_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      simd::store(buffer + (row * Vectors + vector) * simd::lanes<V>, sums[row][vector]);
-    }
-  }
-}
-
-// Hands a block of sums to the sink. The buffer is readable up to a whole number of vectors.
-template <class V, class T, class Sink>
-ETCH_NOINLINE void drain(const Sink& sink, const T* buffer, index_t buffer_stride,
-                         index_t first_row, index_t rows, index_t first_column, index_t columns) {
-  for (index_t row = 0; row < rows; ++row, buffer += buffer_stride) {
-    const auto writer = sink.row(first_row + row);
-    simd::for_each_vector<V>(columns, [&](index_t column, auto count) ETCH_LAMBDA {
-      writer.put(first_column + column, simd::load<V>(buffer + column), count);
-    });
-  }
-}
-
-template <class V, int Rows, int Vectors, int Panel, class T, class Sink>
-ETCH_INLINE void fused_tile(const T* const (&rows)[Rows], const product<T>& job, index_t first_row,
-                            index_t column, const Sink& sink) {
-  V sums[Rows][Vectors];
-  sum_tile<V, Rows, Vectors, Panel>(sums, rows, job, column);
-  const Sink local = sink;  // a copy, which the stores below cannot be taken to change
-  const index_t first_column = job.sink_column + column;
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    const auto writer = local.row(first_row + row);
-    ETCH_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      writer.put(first_column + vector * simd::lanes<V>, sums[row][vector]);
-    }
-  }
-}
-
-// One strip of rows across some columns, in tiles that narrow toward the end.
-template <class V, int Rows, int Vectors, int Panel, bool Fuse, class T, class Sink>
-ETCH_INLINE void sum_strip(const T* const (&rows)[Rows], index_t row_count, index_t first_row,
-                           index_t column, index_t end, const product<T>& job, const Sink& sink) {
+// Covers as many of the block's columns as whole tiles can, and gives the first that is left.
+template <class V, class Form, int Panel, int Rows, int Vectors, class T, class Sink>
+ETCH_INLINE index_t sum_whole_tiles(const product<T>& job, product_block block, lookahead& later,
+                                    const Sink& sink) {
   constexpr index_t width = Vectors * simd::lanes<V>;
-  constexpr index_t too_few = Vectors > 1 ? width / 2 : 0;
-  for (; end - column > too_few && column + width <= job.right.readable_columns; column += width) {
-    if constexpr (Fuse) {
-      if (row_count == Rows && column + width <= end) {
-        fused_tile<V, Rows, Vectors, Panel>(rows, job, first_row, column, sink);
-        continue;
+  const index_t rest = (block.end - block.begin) % width;
+  const index_t covered = block.end - rest;
+  if (covered > block.begin) {
+    sum_in_registers<V, Form, Panel, Rows, Vectors>(
+        job, {block.top, block.bottom, block.begin, covered}, later, sink);
+  }
+  if constexpr (Vectors > 1 && Panel == wide_panel) {
+    if (rest > 0 && rest % simd::lanes<V> == 0) {
+      block.begin = covered;
+      return sum_whole_tiles<V, Form, Panel, Rows, Vectors / 2>(job, block, later, sink);
+    }
+  }
+  return covered;
+}
+
+template <class Tiling, class Form, int Panel, class T, class Sink>
+ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead later,
+                           const Sink& sink) {
+  using V = simd::vector_of<Tiling, T>;
+  using general = typename Form::general;
+  constexpr int tall = Tiling::tile_rows;
+  constexpr int wide = Tiling::tile_vectors;
+  const index_t spare = (block.bottom - block.top) % tall;
+  const index_t whole_strips = block.bottom - spare;
+  product_block buffered{block.top, spare > tall / 2 ? block.bottom : whole_strips, block.begin,
+                         block.end};
+  if constexpr (Sink::cost < fn::costly) {
+    if (whole_strips > block.top) {
+      const index_t covered = sum_whole_tiles<V, Form, Panel, tall, wide>(
+          job, {block.top, whole_strips, block.begin, block.end}, later, sink);
+      if (covered < block.end) {
+        sum_through_buffer<V, Form, Panel, tall, wide>(
+            job, {block.top, whole_strips, covered, block.end}, later, sink);
       }
     }
-    alignas(V) T buffer[Rows * width];
-    sum_tile_to<V, Rows, Vectors, Panel>(buffer, rows, job, column);
-    drain<V>(sink, buffer, width, first_row, row_count, job.sink_column + column,
-             min_of(width, end - column));
+    buffered.top = whole_strips;
   }
-  if constexpr (Vectors > 1) {
-    constexpr bool fuse_narrower = Fuse && simd::is_vector<V> && Vectors == 2;
-    sum_strip<V, Rows, Vectors / 2, Panel, fuse_narrower>(rows, row_count, first_row, column, end,
-                                                          job, sink);
+  sum_through_buffer<V, Form, Panel, tall, wide>(job, buffered, later, sink);
+
+  // Fewer rows leave registers for more columns, which keeps enough sums in flight.
+  block.top = buffered.bottom;
+  if (block.bottom - block.top == 1) {
+    sum_through_buffer<V, general, Panel, 1, (tall > 3 ? 8 : 4)>(job, block, later, sink);
+  } else if constexpr (tall > 3) {
+    if (block.top < block.bottom)
+      sum_through_buffer<V, general, Panel, tall / 2, 4>(job, block, later, sink);
   }
 }
 
 // Weights are taken in blocks that stay in the second-level cache while the rows stream past.
-inline constexpr index_t weight_block_bytes = 160 * 1024;
+inline constexpr index_t weight_block_bytes = 128 * 1024;
 inline constexpr index_t row_block = 480;
 
-template <class Backend, int Panel, class T, class Sink>
+template <class Backend, int Panel, class Form = single_run, class T, class Sink>
 ETCH_NOINLINE void multiply(const product<T>& job, const Sink& sink) {
   using tiling = tiling_for<Backend, T, Panel>;
-  using V = simd::vector_of<tiling, T>;
-  constexpr int tall = tiling::tile_rows;
-  constexpr int wide = tiling::tile_vectors;
-  constexpr index_t unit = max_of(Panel, wide * simd::lanes<V>);
-  const index_t column_bytes = max_of(job.runs.depth(), 1) * index_t{sizeof(T)};
-  const index_t block = job.rows == 1
-                            ? job.column_end
-                            : max_of(weight_block_bytes / column_bytes / (2 * unit) * 2, 1) * unit;
+  constexpr index_t tile_bytes = tiling::tile_vectors * sizeof(simd::vector_of<tiling, T>);
+  constexpr index_t unit = max_of(Panel, tile_bytes / index_t{sizeof(T)});
+  const index_t column_bytes = job.runs.depth() * index_t{sizeof(T)};
+  const index_t columns = job.column_end - job.column_begin;
+  const bool one_block = job.rows == 1 || columns * column_bytes <= weight_block_bytes;
+  const index_t width =
+      one_block ? columns : max_of(weight_block_bytes / column_bytes / (2 * unit) * 2, 1) * unit;
 
   for (index_t top = 0; top < job.rows; top += row_block) {
     const index_t bottom = min_of(top + row_block, job.rows);
-    for (index_t begin = job.column_begin; begin < job.column_end; begin += block) {
-      const index_t end = min_of(begin + block, job.column_end);
-      row_walker<T> walker(job.left, top);
-      index_t row = top;
-      const auto strip = [&](auto height, auto vectors, auto fuse) ETCH_LAMBDA {
-        const T* rows[height];
-        const index_t count = min_of(height, bottom - row);
-        walker.take(rows, count);
-        sum_strip<V, height, vectors, Panel, fuse>(rows, count, job.sink_row + row, begin, end, job,
-                                                   sink);
-        row += count;
-      };
-      using std::integral_constant;
-      while (bottom - row > tall / 2) {
-        strip(integral_constant<int, tall>{}, integral_constant<int, wide>{},
-              std::bool_constant<(Sink::cost < fn::costly)>{});
+    for (index_t begin = job.column_begin; begin < job.column_end; begin += width) {
+      const index_t end = min_of(begin + width, job.column_end);
+      lookahead later{bit_cast<std::uintptr_t>(job.right.data), 0};
+      if (!one_block && job.right.depth_stride == Panel) {
+        later.address += static_cast<std::uintptr_t>(end * column_bytes);
+        later.step = static_cast<std::uintptr_t>(
+            ceil_div(tile_bytes, max_of((bottom - top) / tiling::tile_rows, 1)));
       }
-      // Fewer rows leave registers for more columns, which keeps enough sums in flight.
-      if (bottom - row > 1) {
-        strip(integral_constant<int, tall / 2>{}, integral_constant<int, 4>{}, std::false_type{});
-      } else if (bottom - row == 1) {
-        strip(integral_constant<int, 1>{}, integral_constant<int, 8>{}, std::false_type{});
-      }
+      sum_block<tiling, Form, Panel>(job, {top, bottom, begin, end}, later, sink);
     }
   }
 }

@@ -8,27 +8,6 @@ namespace etch::kernels {
 
 enum class pooling { max, sum, average, average_with_padding };
 
-// The taps of one window that fall on the input, along one axis.
-struct clipped_taps {
-  index_t offset;
-  index_t count;
-  index_t count_with_padding;
-};
-
-ETCH_INLINE clipped_taps clip_taps(const window_geometry& geometry, int along, index_t position) {
-  const rules::window_axis& axis = geometry.axis[along];
-  const index_t start = position * axis.stride - axis.before;
-  const auto taps_before = [&](index_t limit) {
-    const index_t reach = limit - start;
-    return min_of(max_of(axis.dilation == 1 ? reach : ceil_div(reach, axis.dilation), 0),
-                  axis.size);
-  };
-  const index_t first = taps_before(0);
-  return {(start + first * axis.dilation) * geometry.stride[along],
-          taps_before(geometry.input[along]) - first,
-          taps_before(geometry.input[along] + axis.after)};
-}
-
 template <pooling Kind, class V, class T, class Writer>
 ETCH_INLINE void pool_pixel(const T* image, const window_geometry& geometry,
                             const clipped_taps (&taps)[3], const Writer& writer) {

@@ -17,6 +17,7 @@ struct window_geometry {
   index_t stride[3] = {0, 0, 0};
   rules::window_axis axis[3] = {};
   bool padded = false;
+  bool stood_on_end = false;  // the height is really the width
 
   [[nodiscard]] constexpr index_t lines() const { return batch * output[0] * output[1]; }
   [[nodiscard]] constexpr index_t taps() const {
@@ -47,8 +48,45 @@ constexpr window_geometry geometry_of(const dims& extents, const dims& strides,
     result.axis[at] = rules::resolve_padding(extents[axis + 2], window, axis);
     result.padded = result.padded || result.axis[at].before + result.axis[at].after > 0;
   }
+  result.stood_on_end = single_line;
   result.padded = result.padded || window.padding != rules::auto_pad::none;
   return result;
+}
+
+// For kernels that work along the width and need no band.
+constexpr window_geometry laid_flat(const window_geometry& geometry) {
+  window_geometry flat = geometry;
+  for (int axis = 0; geometry.stood_on_end && axis < 3; ++axis) {
+    const int from = (axis + 2) % 3;
+    flat.input[axis] = geometry.input[from];
+    flat.output[axis] = geometry.output[from];
+    flat.stride[axis] = geometry.stride[from];
+    flat.axis[axis] = geometry.axis[from];
+  }
+  flat.stood_on_end = false;
+  return flat;
+}
+
+// The taps of one window that fall on the input, along one axis.
+struct clipped_taps {
+  index_t first;
+  index_t offset;  // of the first in the input
+  index_t count;
+  index_t count_with_padding;
+};
+
+ETCH_INLINE clipped_taps clip_taps(const window_geometry& geometry, int along, index_t position) {
+  const rules::window_axis& axis = geometry.axis[along];
+  const index_t start = position * axis.stride - axis.before;
+  const auto taps_before = [&](index_t limit) {
+    const index_t reach = limit - start;
+    return min_of(max_of(axis.dilation == 1 ? reach : ceil_div(reach, axis.dilation), 0),
+                  axis.size);
+  };
+  const index_t first = taps_before(0);
+  return {first, (start + first * axis.dilation) * geometry.stride[along],
+          taps_before(geometry.input[along]) - first,
+          taps_before(geometry.input[along] + axis.after)};
 }
 
 }  // namespace etch::kernels

@@ -4,6 +4,7 @@
 
 #include "etch/kernels/convolution.hpp"
 #include "etch/kernels/depthwise.hpp"
+#include "etch/kernels/winograd.hpp"
 #include "etch/ops/channels.hpp"
 #include "etch/ops/weights.hpp"
 #include "etch/ops/window.hpp"
@@ -29,6 +30,11 @@ struct conv_sizes {
   static constexpr dims declared = result.extents;
 };
 
+template <class Weights, class = void>
+inline constexpr bool is_winograd = false;
+template <class Weights>
+inline constexpr bool is_winograd<Weights, std::void_t<decltype(Weights::points)>> = true;
+
 template <class Sizes, class Input, class Weights>
 struct conv_operator : operator_defaults {
   using value_type = dtype_of<Input>;
@@ -37,11 +43,17 @@ struct conv_operator : operator_defaults {
   static constexpr int column_axis = 1;
   static constexpr index_t groups = Sizes::options.groups;
   static constexpr kernels::filter_matrices matrices = kernels::matrices_of(Sizes::filters, groups);
+  static constexpr const kernels::window_geometry& largest =
+      geometry_at_bounds<Input, Sizes::window>;
+  static constexpr bool contiguous =
+      largest.channel_stride == 1 && !contains(Input::layouts[0].dynamic, 1);
 
   static constexpr index_t scratch(int workers) {
     const index_t packing = is_packed_operand<Weights> ? 0 : matrices.packed_size(wide_panel);
+    index_t own = matrices.depthwise ? 0 : kernels::band_scratch<value_type>(largest, workers);
+    if constexpr (is_winograd<Weights>) own = transformed<Weights>.scratch(workers);
     return Input::scratch(workers) + Weights::scratch(workers) + scratch_for<value_type>(packing) +
-           kernels::band_scratch<value_type>(geometry_at_bounds<Input, Sizes::window>, workers);
+           own;
   }
   static dims extents(const Input& input, const Weights& /*weights*/) {
     return rules::conv(extents_of(input), Sizes::filters, Sizes::window, groups).extents;
@@ -52,7 +64,16 @@ struct conv_operator : operator_defaults {
                                   const Weights& weights) {
     const auto image = locate<const value_type>(context, input);
     const auto& geometry = geometry_of<Input, Sizes::window>(image);
-    if constexpr (is_packed_operand<Weights>) {
+    if constexpr (is_winograd<Weights>) {
+      constexpr const kernels::winograd_sizes& sizes = transformed<Weights>;
+      static_assert(
+          groups == 1 && Sizes::window.rank <= 2 &&
+              largest.axis[0].stride * largest.axis[1].stride * largest.axis[2].stride == 1,
+          "etch: winograd weights need one group, strides of 1 and at most two spatial axes");
+      kernels::convolve_winograd<sizes.points[0], sizes.points[1], sizes.outputs(0),
+                                 sizes.outputs(1), contiguous>(
+          context, image.data, kernels::laid_flat(geometry), weights.data, sizes, sink);
+    } else if constexpr (is_packed_operand<Weights>) {
       run<Weights::panel>(context, image.data, geometry, weights.data, sink);
     } else {
       const auto loose = locate<const value_type>(context, weights);
@@ -63,14 +84,32 @@ struct conv_operator : operator_defaults {
   }
 
  private:
+  template <class Transformed>
+  static constexpr kernels::winograd_sizes transformed =
+      kernels::winograd_sizes_of(Sizes::filters, Transformed::points[0], Transformed::points[1]);
+
   template <int Panel, class Context, class Sink>
   ETCH_INLINE static void run(const Context& context, const value_type* image,
                               const kernels::window_geometry& geometry, const value_type* panels,
                               const Sink& sink) {
+    // Variants for particular sizes pay on cores with wide vectors, and only cost flash elsewhere.
+    constexpr bool specialises = Panel == wide_panel;
     if constexpr (matrices.depthwise) {
-      kernels::convolve_depthwise<Panel>(context, image, geometry, panels, sink);
+      constexpr kernels::window_geometry flat = kernels::laid_flat(largest);
+      constexpr bool tiles = flat.axis[2].stride <= 4;
+      constexpr int pixels = !tiles        ? 1
+                             : specialises ? kernels::depthwise_pixels(flat.output[2])
+                                           : 4;
+      using form = kernels::depthwise_form<pixels, tiles ? flat.axis[2].stride : 1,
+                                           kernels::depthwise_taps(flat.axis[2]), contiguous>;
+      kernels::convolve_depthwise<Panel, form>(context, image, kernels::laid_flat(geometry), panels,
+                                               sink);
     } else {
-      kernels::convolve<Panel>(context, image, geometry, panels, matrices, sink);
+      constexpr index_t length =
+          specialises && !Input::dynamic ? kernels::short_run_length(largest, groups) : 0;
+      using form = std::conditional_t<matrices.taps == 1 && length == 0 && specialises,
+                                      kernels::single_run, kernels::several_runs<length>>;
+      kernels::convolve<Panel, form>(context, image, geometry, panels, matrices, sink);
     }
   }
 };

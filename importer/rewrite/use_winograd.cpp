@@ -1,0 +1,139 @@
+// A convolution of stride 1 takes transformed weights where a model of its cycles says that the
+// saved multiplications outweigh the transforms and the larger weights.
+#include <algorithm>
+
+#include "etch/kernels/winograd.hpp"
+#include "rewrite/rewrite.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+using kernels::winograd_sizes;
+
+// A desktop core, to within a factor that does not change the choice.
+constexpr double multiplications_per_cycle = 16;
+constexpr double streamed_bytes_per_cycle = 5;
+constexpr double cycles_per_transformed_value = 0.45;
+constexpr index_t cached_weight_bytes = 256 * 1024;
+constexpr index_t most_weight_bytes = index_t{160} << 20;
+
+// Small weights stay cached, and then so should a block. Large ones are read once for each block.
+index_t tiles_per_block(const winograd_sizes& sizes, index_t tiles) {
+  const index_t bytes = sizes.packed_size() * index_t{sizeof(float)};
+  const index_t cached = cached_weight_bytes / sizes.scratch(1) * winograd_sizes::tile_group;
+  const index_t wanted = std::clamp<index_t>(cached,
+                                             bytes > 8 * cached_weight_bytes ? 54
+                                             : bytes > cached_weight_bytes   ? 24
+                                                                             : 12,
+                                             60);
+  return round_up(std::clamp<index_t>(tiles, 1, wanted), winograd_sizes::tile_group);
+}
+
+struct WinogradConv final : Operation {
+  Conv plain;
+  winograd_sizes sizes;
+  index_t tiles;
+
+  WinogradConv(Conv conv, const winograd_sizes& chosen, index_t count)
+      : plain(std::move(conv)), sizes(chosen), tiles(count) {}
+  [[nodiscard]] Role role() const override { return Role::producer; }
+  [[nodiscard]] std::string name() const override { return "winograd"; }
+  [[nodiscard]] std::string code(const Node& node, const Spelling& spelling) const override {
+    return plain.code(node, spelling);
+  }
+  [[nodiscard]] std::int64_t multiply_accumulates(const Node& node) const override {
+    return plain.multiply_accumulates(node);
+  }
+  [[nodiscard]] std::optional<dims> output_order(const Node& node, int index) const override {
+    return plain.output_order(node, index);
+  }
+  [[nodiscard]] std::int64_t scratch_bytes(const Node& /*node*/, std::span<const layout> /*inputs*/,
+                                           const Settings& settings) const override {
+    return sizes.scratch(settings.workers, tiles_per_block(sizes, tiles));
+  }
+};
+
+double cycles_of(double rows, double depth, index_t filters, double weight_bytes) {
+  // A tile that is one vector wide waits on its own sums.
+  const double columns = static_cast<double>(filters <= 8 ? 11 : round_up(filters, 8));
+  const double multiplying = rows * depth * columns / multiplications_per_cycle;
+  const double streaming =
+      weight_bytes > cached_weight_bytes ? weight_bytes / streamed_bytes_per_cycle : 0;
+  return std::max(multiplying, streaming) + 0.25 * std::min(multiplying, streaming);
+}
+
+double winograd_cycles(const winograd_sizes& sizes, index_t tiles) {
+  const auto values = static_cast<double>(tiles * sizes.all_points());
+  const auto rows =
+      static_cast<double>(round_up(std::max<index_t>(tiles, 4), 2) * sizes.all_points());
+  // Storing a tile's sums costs about as much as three steps of its depth.
+  return cycles_of(rows, static_cast<double>(sizes.channels + 3), sizes.filters,
+                   4.0 * static_cast<double>(sizes.packed_size())) +
+         values *
+             static_cast<double>(round_up(sizes.channels, 8) + round_up(sizes.filters, 8) + 8) *
+             cycles_per_transformed_value;
+}
+
+// Eight points are accurate enough along one axis, but not along two.
+std::vector<int> point_choices(index_t taps, bool alone) {
+  if (taps == 1) return {1};
+  std::vector<int> choices;
+  for (const int points : {4, 6, 8}) {
+    if (points > taps && (alone || points < 8)) choices.push_back(points);
+  }
+  return choices;
+}
+
+std::optional<winograd_sizes> best_transform(const dims& filters,
+                                             const kernels::window_geometry& geometry) {
+  const winograd_sizes direct = kernels::winograd_sizes_of(filters, 1, 1);
+  const auto depth = static_cast<double>(geometry.taps() * direct.channels);
+  double least = 0.85 * cycles_of(static_cast<double>(geometry.lines() * geometry.output[2]), depth,
+                                  direct.filters, 4 * depth * static_cast<double>(direct.filters));
+  std::optional<winograd_sizes> best;
+  for (const int down : point_choices(direct.taps[0], direct.taps[1] == 1)) {
+    for (const int across : point_choices(direct.taps[1], direct.taps[0] == 1)) {
+      const winograd_sizes sizes = kernels::winograd_sizes_of(filters, down, across);
+      const double cycles = winograd_cycles(sizes, sizes.all_tiles(geometry));
+      if (cycles >= least || sizes.packed_size() * index_t{sizeof(float)} > most_weight_bytes)
+        continue;
+      least = cycles;
+      best = sizes;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+void use_winograd(Graph& graph, const Settings& settings) {
+  if (!settings.target.application_class) return;
+  replace_nodes(graph, [&](Node& node) -> Value* {
+    const Conv* conv = node.as<Conv>();
+    if (conv == nullptr || conv->groups != 1 || conv->window.rank > 2 ||
+        node.output()->type != DType::float32)
+      return nullptr;
+    const Value* weights = node.inputs[1];
+    const auto is_strided = [](const rules::window_axis& axis) { return axis.stride != 1; };
+    if (!is_constant(weights) || std::ranges::any_of(conv->window.axis, is_strided)) return nullptr;
+    const dims extents = bounds_of(node.inputs[0]->declared());
+    const auto geometry = kernels::laid_flat(kernels::geometry_of(extents, extents, conv->window));
+    const auto sizes =
+        geometry.taps() > 1 ? best_transform(weights->declared(), geometry) : std::nullopt;
+    if (!sizes) return nullptr;
+
+    Builder b(graph, node);
+    Constant elements(DType::float32, {sizes->packed_size()});
+    kernels::pack_winograd(elements.writable<float>().data(),
+                           weights->constant->elements<float>().data(), *sizes);
+    Value* transformed = b.constant(std::move(elements));
+    transformed->name = weights->name;
+    transformed->packed_type = fmt::format("etch::winograd<{}, {}, {}>", sizes->points[0],
+                                           sizes->points[1], template_extents(weights->declared()));
+    return b.add_node(WinogradConv(*conv, *sizes, sizes->all_tiles(geometry)),
+                      {node.inputs[0], transformed}, *node.output());
+  });
+}
+
+}  // namespace etch::importer
