@@ -23,7 +23,7 @@ struct depthwise_form {
 constexpr int depthwise_pixels(index_t width) {
   if (width <= 8) return static_cast<int>(max_of(width, 1));
   int best = 8;
-  for (int pixels = 7; pixels >= 5; --pixels) {
+  for (int pixels = 7; pixels >= 6; --pixels) {
     if (ceil_div(width, pixels) * (pixels + 1) < ceil_div(width, best) * (best + 1)) best = pixels;
   }
   return best;
@@ -117,31 +117,11 @@ ETCH_INLINE void sum_windows(V (&sums)[Form::pixels], const depthwise_tile<T>& t
   }
 }
 
-template <class V>
-inline constexpr index_t depthwise_columns = simd::lanes<V> >= 8 ? 128 : 4 * simd::lanes<V>;
-
-// Some channels of one tile, into a buffer. All sinks share this.
-template <class V, class Form, int Panel, class T>
-ETCH_NOINLINE void sum_depthwise_to(T* __restrict buffer, const depthwise_tile<T>& tile,
-                                    const window_geometry& geometry, const T* filters,
-                                    index_t first, index_t channels) {
-  simd::for_each_vector<V>(channels, [&](index_t channel, auto count) ETCH_LAMBDA {
-    V sums[Form::pixels];
-    sum_windows<Form, Panel>(sums, tile, geometry, filters, first + channel, count);
-    ETCH_UNROLL
-    for (int pixel = 0; pixel < Form::pixels; ++pixel)
-      simd::store(buffer + pixel * depthwise_columns<V> + channel, sums[pixel]);
-  });
-}
-
-// The arguments are copies, which stores cannot be taken to change.
-template <class V, class Form, int Panel, class T, class Sink>
-ETCH_NOINLINE void convolve_lines(const T* input, const window_geometry geometry, const T* filters,
-                                  index_t begin, index_t end, const Sink sink) {
-  constexpr index_t columns = depthwise_columns<V>;
-  constexpr bool fuses = Sink::cost < fn::costly && simd::is_vector<V> && Form::contiguous;
+// Calls `each(tile, first_pixel, pixels)` for the tiles of some lines.
+template <class Form, class T, class Each>
+ETCH_INLINE void for_each_tile(const T* input, const window_geometry& geometry, index_t begin,
+                               index_t end, Each each) {
   const index_t width = geometry.output[2];
-  const index_t in_registers = fuses ? geometry.channels / simd::lanes<V> * simd::lanes<V> : 0;
   for (index_t line = begin; line < end; ++line) {
     const index_t plane = line / geometry.output[1];
     depthwise_tile<T> tile{input + plane / geometry.output[0] * geometry.batch_stride,
@@ -149,10 +129,20 @@ ETCH_NOINLINE void convolve_lines(const T* input, const window_geometry geometry
                            clip_taps(geometry, 1, line % geometry.output[1]), 0};
     for (index_t x = 0; x < width; x += Form::pixels) {
       tile.left = x * geometry.axis[2].stride - geometry.axis[2].before;
-      const index_t row = line * width + x;
-      const index_t pixels = min_of(Form::pixels, width - x);
-      if constexpr (fuses) {
-        for (index_t channel = 0; channel < in_registers; channel += simd::lanes<V>) {
+      each(tile, line * width + x, min_of(Form::pixels, width - x));
+    }
+  }
+}
+
+// For whole vectors of channels and a short epilogue. The arguments are copies, which stores cannot
+// be taken to change.
+template <class V, class Form, int Panel, class T, class Sink>
+ETCH_NOINLINE void depthwise_in_registers(const T* input, const window_geometry geometry,
+                                          const T* filters, index_t begin, index_t end,
+                                          const Sink sink) {
+  for_each_tile<Form>(
+      input, geometry, begin, end, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
+        for (index_t channel = 0; channel < geometry.channels; channel += simd::lanes<V>) {
           V sums[Form::pixels];
           sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, simd::whole{});
           ETCH_UNROLL
@@ -160,27 +150,51 @@ ETCH_NOINLINE void convolve_lines(const T* input, const window_geometry geometry
             if (pixel < pixels) sink.row(row + pixel).put(channel, sums[pixel]);
           }
         }
-      }
-      for (index_t first = in_registers; first < geometry.channels; first += columns) {
-        const index_t channels = min_of(columns, geometry.channels - first);
-        alignas(V) T buffer[Form::pixels * columns];
-        sum_depthwise_to<V, Form, Panel>(buffer, depthwise_tile<T>(tile), window_geometry(geometry),
-                                         filters, first, channels);
-        drain<V>(Sink(sink), buffer, columns, {row, pixels, 1, first, channels});
-      }
-    }
-  }
+      });
 }
 
-template <int Panel, class Form, class Context, class T, class Sink>
+template <class V, class Form, int Panel, bool WholeVectors, class T>
+ETCH_NOINLINE void depthwise_through_buffer(const T* input, const window_geometry geometry,
+                                            const T* filters, index_t begin, index_t end,
+                                            const any_sink<T> sink) {
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr index_t columns = lanes >= 8 ? 128 : 8 * lanes;
+  for_each_tile<Form>(
+      input, geometry, begin, end, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
+        for (index_t first = 0; first < geometry.channels; first += columns) {
+          const index_t channels = min_of(columns, geometry.channels - first);
+          alignas(V) T buffer[Form::pixels * columns];
+          for (index_t channel = 0; channel < channels; channel += lanes) {
+            V sums[Form::pixels];
+            std::conditional_t<WholeVectors, simd::whole, int> count{};
+            if constexpr (!WholeVectors)
+              count = static_cast<int>(min_of(channels - channel, lanes));
+            sum_windows<Form, Panel>(sums, tile, geometry, filters, first + channel, count);
+            ETCH_UNROLL
+            for (int pixel = 0; pixel < Form::pixels; ++pixel)
+              simd::store(buffer + pixel * columns + channel, sums[pixel]);
+          }
+          sink.drain(buffer, columns, {row, pixels, 1, first, channels});
+        }
+      });
+}
+
+template <int Panel, class Form, index_t Channels, class Context, class T, class Sink>
 ETCH_INLINE void convolve_depthwise(const Context& context, const T* input,
                                     const window_geometry& geometry, const T* filters,
                                     const Sink& sink) {
   using V = simd::vector_of<tiling_for<typename Context::backend, T, Panel>, T>;
+  constexpr bool whole_vectors = Channels % simd::lanes<V> == 0;
   const float work = static_cast<float>(geometry.lines() * geometry.output[2]) *
-                     static_cast<float>(geometry.channels * geometry.taps());
+                     static_cast<float>(Channels * geometry.taps());
   context.split(geometry.lines(), work, [&](int /*worker*/, index_t begin, index_t end) {
-    convolve_lines<V, Form, Panel>(input, geometry, filters, begin, end, sink);
+    if constexpr (whole_vectors && Sink::cost < fn::costly && Panel == wide_panel &&
+                  Form::contiguous) {
+      depthwise_in_registers<V, Form, Panel>(input, geometry, filters, begin, end, sink);
+    } else {
+      depthwise_through_buffer<V, Form, Panel, whole_vectors>(input, geometry, filters, begin, end,
+                                                              erased<V, T>(sink));
+    }
   });
 }
 

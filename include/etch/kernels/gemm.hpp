@@ -104,9 +104,9 @@ struct product_block {
   index_t end;
 };
 
-template <class V, class Form, int Panel, int Rows, int Vectors, class T, class Sink>
-ETCH_INLINE void sum_through_buffer(const product<T>& job, const product_block& block,
-                                    lookahead& later, const Sink& sink) {
+template <class V, class Form, int Panel, int Rows, int Vectors, class T>
+ETCH_NOINLINE void sum_through_buffer(const product<T>& job, const product_block& block,
+                                      lookahead& later, const any_sink<T>& sink) {
   constexpr index_t width = buffered_columns<V>;
   row_walker<T> walker(job.left, block.top);
   for (index_t row = block.top; row < block.bottom; row += Rows) {
@@ -117,17 +117,20 @@ ETCH_INLINE void sum_through_buffer(const product<T>& job, const product_block& 
       const index_t end = min_of(column + width, block.end);
       alignas(V) T buffer[Rows * width];
       sum_strip_to<V, Form, Panel, Vectors>(buffer, rows, job, column, end, later);
-      drain<V>(sink, buffer, width,
-               {job.sink_row + row, count, 1, job.sink_column + column, end - column});
+      sink.drain(buffer, width,
+                 {job.sink_row + row, count, 1, job.sink_column + column, end - column});
     }
   }
 }
 
-// The block is a whole number of tiles. Its arguments are copies, which stores cannot be taken to
-// change.
+// The block is a whole number of tiles.
 template <class V, class Form, int Panel, int Rows, int Vectors, class T, class Sink>
-ETCH_NOINLINE void sum_in_registers(const product<T> job, const product_block block,
-                                    lookahead& later, const Sink sink) {
+ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block& part,
+                                    lookahead& later, const void* erased_sink) {
+  // Copies, which the stores cannot be taken to change.
+  const product<T> job = whole;
+  const product_block block = part;
+  const Sink sink = *static_cast<const Sink*>(erased_sink);
   lookahead ahead = later;
   row_walker<T> walker(job.left, block.top);
   for (index_t top = block.top; top < block.bottom; top += Rows) {
@@ -149,57 +152,57 @@ ETCH_NOINLINE void sum_in_registers(const product<T> job, const product_block bl
   later = ahead;
 }
 
-// Covers as many of the block's columns as whole tiles can, and gives the first that is left.
-template <class V, class Form, int Panel, int Rows, int Vectors, class T, class Sink>
-ETCH_INLINE index_t sum_whole_tiles(const product<T>& job, product_block block, lookahead& later,
-                                    const Sink& sink) {
-  constexpr index_t width = Vectors * simd::lanes<V>;
-  const index_t rest = (block.end - block.begin) % width;
-  const index_t covered = block.end - rest;
-  if (covered > block.begin) {
-    sum_in_registers<V, Form, Panel, Rows, Vectors>(
-        job, {block.top, block.bottom, block.begin, covered}, later, sink);
+// Where a product's sums go. The widest tile that suits it may have the epilogue compiled in.
+template <class T>
+struct product_sink : any_sink<T> {
+  void (*fused)(const product<T>&, const product_block&, lookahead&, const void*) = nullptr;
+  index_t fused_columns = 0;
+};
+
+// Rows and Columns are the most that the product can have.
+template <class Backend, int Panel, class Form, index_t Rows, index_t Columns, class T, class Sink>
+ETCH_INLINE product_sink<T> sink_for(const Sink& sink) {
+  using tiling = tiling_for<Backend, T, Panel>;
+  using V = simd::vector_of<tiling, T>;
+  constexpr index_t fitting = Columns / simd::lanes<V>;
+  constexpr int vectors = fitting >= tiling::tile_vectors ? tiling::tile_vectors
+                          : fitting >= 2                  ? 2
+                                                          : 1;
+  if constexpr (Sink::cost < fn::costly && Rows >= tiling::tile_rows && fitting > 0) {
+    return {erased<V, T>(sink),
+            sum_in_registers<V, Form, Panel, tiling::tile_rows, vectors, T, Sink>,
+            vectors * simd::lanes<V>};
+  } else {
+    return {erased<V, T>(sink)};
   }
-  if constexpr (Vectors > 1 && Panel == wide_panel) {
-    if (rest > 0 && rest % simd::lanes<V> == 0) {
-      block.begin = covered;
-      return sum_whole_tiles<V, Form, Panel, Rows, Vectors / 2>(job, block, later, sink);
-    }
-  }
-  return covered;
 }
 
-template <class Tiling, class Form, int Panel, class T, class Sink>
+template <class Tiling, class Form, int Panel, class T>
 ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead later,
-                           const Sink& sink) {
+                           const product_sink<T>& sink) {
   using V = simd::vector_of<Tiling, T>;
-  using general = typename Form::general;
   constexpr int tall = Tiling::tile_rows;
-  constexpr int wide = Tiling::tile_vectors;
+  const auto buffered = [&](const product_block& part) {
+    if (part.top == part.bottom || part.begin == part.end) return;
+    sum_through_buffer<V, Form, Panel, tall, Tiling::tile_vectors>(job, part, later, sink);
+  };
   const index_t spare = (block.bottom - block.top) % tall;
-  const index_t whole_strips = block.bottom - spare;
-  product_block buffered{block.top, spare > tall / 2 ? block.bottom : whole_strips, block.begin,
-                         block.end};
-  if constexpr (Sink::cost < fn::costly) {
-    if (whole_strips > block.top) {
-      const index_t covered = sum_whole_tiles<V, Form, Panel, tall, wide>(
-          job, {block.top, whole_strips, block.begin, block.end}, later, sink);
-      if (covered < block.end) {
-        sum_through_buffer<V, Form, Panel, tall, wide>(
-            job, {block.top, whole_strips, covered, block.end}, later, sink);
-      }
-    }
-    buffered.top = whole_strips;
+  const index_t strips_end = block.bottom - spare;
+  index_t covered = block.begin;
+  if (sink.fused != nullptr && strips_end > block.top) {
+    covered += (block.end - block.begin) & -sink.fused_columns;
+    sink.fused(job, {block.top, strips_end, block.begin, covered}, later, sink.sink);
   }
-  sum_through_buffer<V, Form, Panel, tall, wide>(job, buffered, later, sink);
+  buffered({block.top, strips_end, covered, block.end});
 
   // Fewer rows leave registers for more columns, which keeps enough sums in flight.
-  block.top = buffered.bottom;
-  if (block.bottom - block.top == 1) {
-    sum_through_buffer<V, general, Panel, 1, (tall > 3 ? 8 : 4)>(job, block, later, sink);
+  block.top = strips_end;
+  if (spare == 1) {
+    sum_through_buffer<V, Form, Panel, 1, (tall > 3 ? 8 : 4)>(job, block, later, sink);
+  } else if (spare > tall / 2) {
+    buffered(block);
   } else if constexpr (tall > 3) {
-    if (block.top < block.bottom)
-      sum_through_buffer<V, general, Panel, tall / 2, 4>(job, block, later, sink);
+    if (spare > 0) sum_through_buffer<V, Form, Panel, tall / 2, 4>(job, block, later, sink);
   }
 }
 
@@ -207,8 +210,8 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
 inline constexpr index_t weight_block_bytes = 128 * 1024;
 inline constexpr index_t row_block = 480;
 
-template <class Backend, int Panel, class Form = single_run, class T, class Sink>
-ETCH_NOINLINE void multiply(const product<T>& job, const Sink& sink) {
+template <class Backend, int Panel, class Form = single_run, class T>
+ETCH_NOINLINE void multiply(const product<T>& job, const product_sink<T>& sink) {
   using tiling = tiling_for<Backend, T, Panel>;
   constexpr index_t tile_bytes = tiling::tile_vectors * sizeof(simd::vector_of<tiling, T>);
   constexpr index_t unit = max_of(Panel, tile_bytes / index_t{sizeof(T)});
@@ -224,9 +227,9 @@ ETCH_NOINLINE void multiply(const product<T>& job, const Sink& sink) {
       const index_t end = min_of(begin + width, job.column_end);
       lookahead later{bit_cast<std::uintptr_t>(job.right.data), 0};
       if (!one_block && job.right.depth_stride == Panel) {
+        const index_t strips = max_of((bottom - top) / tiling::tile_rows, 1);
         later.address += static_cast<std::uintptr_t>(end * column_bytes);
-        later.step = static_cast<std::uintptr_t>(
-            ceil_div(tile_bytes, max_of((bottom - top) / tiling::tile_rows, 1)));
+        later.step = static_cast<std::uintptr_t>(ceil_div(tile_bytes, strips));
       }
       sum_block<tiling, Form, Panel>(job, {top, bottom, begin, end}, later, sink);
     }

@@ -84,9 +84,9 @@ ETCH_INLINE void for_each_product(const Context& context, const detail::strided<
   });
 }
 
-template <int Panel, class Context, class T, class Sink>
+template <int Panel, class Context, class T>
 ETCH_NOINLINE void matmul_packed(const Context& context, const detail::strided<const T>& left,
-                                 const T* right, index_t columns, const Sink& sink) {
+                                 const T* right, index_t columns, const product_sink<T>& sink) {
   const index_t depth = left.extents[left.extents.rank - 1];
   for_each_product(context, left, dims{2, {depth, columns}}, dims{2, {}},
                    [&](product<T> job, index_t /*right_offset*/, int /*worker*/) {
@@ -108,9 +108,9 @@ ETCH_NOINLINE void pack_matrix(T* to, const T* from, index_t depth, index_t colu
   }
 }
 
-template <class Context, class T, class Sink>
+template <class Context, class T>
 ETCH_NOINLINE void matmul(Context context, const detail::strided<const T>& left,
-                          const detail::strided<const T>& right, const Sink& sink) {
+                          const detail::strided<const T>& right, const product_sink<T>& sink) {
   using backend = typename Context::backend;
   constexpr index_t lanes = simd::lanes<simd::vector_of<backend, T>>;
   constexpr index_t first_level_cache = 16 * 1024;

@@ -285,10 +285,10 @@ ETCH_NOINLINE void restore_tile(float* buffer, const float* products, index_t po
   }
 }
 
-template <class V, int Down, int Across, int High, int Wide, class Sink>
+template <class V, int Down, int Across, int High, int Wide>
 ETCH_INLINE void restore_block(const point_matrices& products, const window_geometry& geometry,
                                tile_walker tiles, index_t count, index_t first_column,
-                               index_t columns, const Sink& sink) {
+                               index_t columns, const any_sink<float>& sink) {
   const index_t width = geometry.output[2];
   const auto inside = [&](int axis, index_t most) {
     const index_t room = geometry.output[axis + 1] - tiles.origin(axis);
@@ -304,18 +304,18 @@ ETCH_INLINE void restore_block(const point_matrices& products, const window_geom
     const index_t lines = inside(0, High);
     const index_t pixels = inside(1, Wide);
     for (index_t line = 0; line < lines; ++line) {
-      drain<V>(sink, buffer + line * Wide * winograd_columns, winograd_columns,
-               {corner + line * geometry.axis[1].dilation * width, pixels,
-                geometry.axis[2].dilation, first_column, columns});
+      sink.drain(buffer + line * Wide * winograd_columns, winograd_columns,
+                 {corner + line * geometry.axis[1].dilation * width, pixels,
+                  geometry.axis[2].dilation, first_column, columns});
     }
   }
 }
 
 // The geometry is flat, and has no depth.
-template <int Down, int Across, int High, int Wide, bool Contiguous, class Context, class Sink>
+template <int Down, int Across, int High, int Wide, bool Contiguous, class Context>
 ETCH_NOINLINE void convolve_winograd(const Context& context, const float* input,
                                      const window_geometry& geometry, const float* weights,
-                                     const winograd_sizes& sizes, const Sink& sink) {
+                                     const winograd_sizes& sizes, const any_sink<float>& sink) {
   using tiling = tiling_for<typename Context::backend, float, wide_panel>;
   using V = typename tiling::floats;
   constexpr int workers = Context::backend::workers;

@@ -72,7 +72,10 @@ struct conv_operator : operator_defaults {
           "etch: winograd weights need one group, strides of 1 and at most two spatial axes");
       kernels::convolve_winograd<sizes.points[0], sizes.points[1], sizes.outputs(0),
                                  sizes.outputs(1), contiguous>(
-          context, image.data, kernels::laid_flat(geometry), weights.data, sizes, sink);
+          context, image.data, kernels::laid_flat(geometry), weights.data, sizes,
+          kernels::erased<
+              typename kernels::tiling_for<typename Context::backend, float, wide_panel>::floats,
+              float>(sink));
     } else if constexpr (is_packed_operand<Weights>) {
       run<Weights::panel>(context, image.data, geometry, weights.data, sink);
     } else {
@@ -102,14 +105,18 @@ struct conv_operator : operator_defaults {
                                            : 4;
       using form = kernels::depthwise_form<pixels, tiles ? flat.axis[2].stride : 1,
                                            kernels::depthwise_taps(flat.axis[2]), contiguous>;
-      kernels::convolve_depthwise<Panel, form>(context, image, kernels::laid_flat(geometry), panels,
-                                               sink);
+      kernels::convolve_depthwise<Panel, form, groups>(context, image, kernels::laid_flat(geometry),
+                                                       panels, sink);
     } else {
       constexpr index_t length =
           specialises && !Input::dynamic ? kernels::short_run_length(largest, groups) : 0;
       using form = std::conditional_t<matrices.taps == 1 && length == 0 && specialises,
                                       kernels::single_run, kernels::several_runs<length>>;
-      kernels::convolve<Panel, form>(context, image, geometry, panels, matrices, sink);
+      constexpr index_t pixels = largest.lines() * largest.output[2];
+      const auto sums = kernels::sink_for<typename Context::backend, Panel, form, pixels,
+                                          matrices.columns, value_type>(sink);
+      kernels::convolve<Panel, typename form::general>(context, image, geometry, panels, matrices,
+                                                       sums);
     }
   }
 };

@@ -37,17 +37,25 @@ struct matmul_operator : operator_defaults {
                                   const Right& right) {
     const auto rows = locate<const value_type>(context, left);
     if constexpr (is_packed_operand<Right>) {
-      kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis], sink);
+      kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis],
+                                           sums_for<Context, Right::panel>(sink));
     } else if constexpr (is_small(Context::backend::workers)) {
       multiply_small<typename Context::backend>(
           rows.data, locate<const value_type>(context, right).data, sink);
     } else {
       const auto columns = locate<const value_type>(context, right);
-      kernels::matmul(context, rows, columns, sink);
+      kernels::matmul(context, rows, columns, sums_for<Context, wide_panel>(sink));
     }
   }
 
  private:
+  template <class Context, int Panel, class Sink>
+  ETCH_INLINE static auto sums_for(const Sink& sink) {
+    constexpr index_t rows = element_count(rules::reduce(declared, only(column_axis)));
+    return kernels::sink_for<typename Context::backend, Panel, kernels::single_run, rows,
+                             bound_of(declared[column_axis]), value_type>(sink);
+  }
+
   static constexpr int batch_rank = declared.rank - 2;
   static constexpr index_t batches = element_count(rules::reduce(declared, ~all_axes(batch_rank)));
 
