@@ -1,6 +1,7 @@
 // Arithmetic, comparison, logic and casts.
 #include "ops/elementwise.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace etch::importer {
@@ -95,6 +96,22 @@ void cast_to(OnnxNode& node, DType type) {
   node.set_output(node.builder.cast(node.input(0), type));
 }
 
+void reinterpret(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = node.input(0);
+  const DType asked = type_from_onnx(node.integer("to"));
+  if (size_of(asked) != size_of(x->type)) refuse("{} and {} differ in width", x->type, asked);
+  // A bool may hold only 0 or 1.
+  if (asked == x->type || asked == DType::boolean) return node.set_output(b.cast(x, asked));
+  if (x->constant) {
+    Constant same_bits(asked, x->static_shape());
+    std::ranges::copy(x->constant->bytes(), same_bits.writable<std::byte>().begin());
+    return node.set_output(b.constant(same_bits));
+  }
+  node.set_output(
+      b.call({"copy_bits", "etch::copy_bits({out0}, {in0})"}, {x}, {{asked, x->shape}}).front());
+}
+
 const Family family("Element-wise",
                     {
                         {"Abs", mapped("abs")},
@@ -137,6 +154,7 @@ const Family family("Element-wise",
                         {"Tan", mapped("tan")},
                         {"Where", mapped("where")},
                         {"Xor", mapped("logical_xor")},
+                        {"BitCast", reinterpret},
                         {"BitShift", bit_shift},
                         {"Cast",
                          [](OnnxNode& node) { cast_to(node, type_from_onnx(node.integer("to"))); },

@@ -73,27 +73,6 @@ int tuple_width(const Value* data, const Value* indices, std::int64_t batch_axes
   return static_cast<int>(width);
 }
 
-void gather_nd(OnnxNode& node) {
-  Builder& b = node.builder;
-  Value* data = node.input(0);
-  Value* indices = node.input(1);
-  const int width = tuple_width(data, indices, node.integer("batch_dims", 0));
-  const int batch_axes = static_cast<int>(node.integer("batch_dims", 0));
-  for (int axis = 0; axis < batch_axes; ++axis) {
-    b.require_equal(data->shape[axis], indices->shape[axis],
-                    fmt::format("the data {} and the indices {} differ on batch axis {}",
-                                data->shape, indices->shape, axis));
-  }
-  const Shape shape = joined({part_of(indices->shape, 0, indices->rank() - 1),
-                              part_of(data->shape, batch_axes + width, data->rank())});
-  if (indices->constant && data->is_static()) {
-    const Integers targets = targets_of<detail::index_tuples>(data, indices, batch_axes);
-    return node.set_output(pick(b, data, batch_axes + width, targets, shape));
-  }
-  node.set_output(checked_call(b, "gather_nd", std::to_string(batch_axes), {data, indices},
-                               {data->type, shape}));
-}
-
 struct Run {
   std::int64_t start;
   std::int64_t count;
@@ -197,15 +176,38 @@ void gather_by_element(OnnxNode& node) {
   node.set_output(gather_elements(node.builder, node.input(0), node.input(1), read_axis(node)));
 }
 
+void gather_by_tuple(OnnxNode& node) {
+  node.set_output(
+      gather_nd(node.builder, node.input(0), node.input(1), node.integer("batch_dims", 0)));
+}
+
 const Family family("Indexing", {
                                     {"GatherElements", gather_by_element},
-                                    {"GatherND", gather_nd},
+                                    {"GatherND", gather_by_tuple},
                                     {"Scatter", scatter_by_element},
                                     {"ScatterElements", scatter_by_element},
                                     {"ScatterND", scatter_nd},
                                 });
 
 }  // namespace
+
+Value* gather_nd(Builder& b, Value* data, Value* indices, std::int64_t batch_dims) {
+  const int width = tuple_width(data, indices, batch_dims);
+  const int batch_axes = static_cast<int>(batch_dims);
+  for (int axis = 0; axis < batch_axes; ++axis) {
+    b.require_equal(data->shape[axis], indices->shape[axis],
+                    fmt::format("the data {} and the indices {} differ on batch axis {}",
+                                data->shape, indices->shape, axis));
+  }
+  const Shape shape = joined({part_of(indices->shape, 0, indices->rank() - 1),
+                              part_of(data->shape, batch_axes + width, data->rank())});
+  if (indices->constant && data->is_static()) {
+    const Integers targets = targets_of<detail::index_tuples>(data, indices, batch_axes);
+    return pick(b, data, batch_axes + width, targets, shape);
+  }
+  return checked_call(b, "gather_nd", std::to_string(batch_axes), {data, indices},
+                      {data->type, shape});
+}
 
 Value* gather_elements(Builder& b, Value* data, Value* indices, int axis) {
   check_element_indices(b, data, indices, axis);

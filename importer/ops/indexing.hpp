@@ -5,6 +5,7 @@
 
 namespace etch::importer {
 
+Value* gather_nd(Builder& b, Value* data, Value* indices, std::int64_t batch_dims);
 Value* gather_elements(Builder& b, Value* data, Value* indices, int axis);
 // `combine` is "replace", or the name of a function in etch::fn.
 Value* scatter_elements(Builder& b, Value* data, Value* indices, Value* updates, int axis,

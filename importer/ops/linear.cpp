@@ -1,4 +1,5 @@
-// Matrix products.
+// Matrix products and determinants.
+#include "etch/expr/context.hpp"
 #include "ops/registry.hpp"
 
 namespace etch::importer {
@@ -26,8 +27,22 @@ void gemm(OnnxNode& node) {
   node.set_output(b.cast(result, node.input(0)->type));
 }
 
+void determinant(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = b.widened(node.input(0));
+  if (x->rank() < 2) refuse("the input needs at least two axes");
+  const Extent size = x->shape.back();
+  b.require_equal(x->shape[x->rank() - 2], size,
+                  fmt::format("the matrices of {} must be square", x->shape));
+  Call call("determinant", "etch::determinant({out0}, {in0}, {scratch})");
+  call.scratch = scratch_for<char>(checked_count({size.bound(), size.bound()}) * size_of(x->type));
+  Value* result = b.call(call, {x}, {{x->type, part_of(x->shape, 0, x->rank() - 2)}}).front();
+  node.set_output(b.cast(result, node.input(0)->type));
+}
+
 const Family family("Linear algebra",
                     {
+                        {"Det", determinant},
                         {"Gemm", gemm},
                         {"MatMul",
                          [](OnnxNode& node) {

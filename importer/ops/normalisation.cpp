@@ -1,4 +1,6 @@
 // Softmax and the norms.
+#include <cmath>
+
 #include "ops/window.hpp"
 
 namespace etch::importer {
@@ -30,17 +32,28 @@ void hardmax(OnnxNode& node) {
 void batch_norm(OnnxNode& node) {
   Builder& b = node.builder;
   Value* x = b.widened(node.input(0));
-  node.ignore("momentum");  // it concerns only training
-  if (node.flag("training_mode")) refuse("training_mode is not supported");
+  const float momentum = node.real("momentum");
   const bool spatial = node.flag("spatial", true);
   const auto statistic = [&](int index) {
     Value* values = b.cast(node.input(index), x->type);
     return spatial ? per_channel(b, values, x) : values;
   };
-  Value* factor =
-      b.divide(statistic(1), b.map("sqrt", {b.add(statistic(4), node.real("epsilon"))}));
-  Value* result =
-      b.add(b.multiply(x, factor), b.subtract(statistic(2), b.multiply(statistic(3), factor)));
+  Value* mean = statistic(3);
+  Value* variance = statistic(4);
+  if (node.flag("training_mode")) {
+    const auto update = [&](int output, Value* running, Value* current) {
+      Value* blended = b.add(b.multiply(running, momentum), b.multiply(current, 1 - momentum));
+      const Value* given = node.input(output + 2);
+      node.set_output(output, b.cast(b.reshape(blended, given->shape), given->type));
+      return current;
+    };
+    Integers axes = sequence(0, x->rank());
+    std::erase(axes, 1);
+    mean = update(1, mean, b.reduce("mean", x, axes));
+    variance = update(2, variance, b.reduce("mean", b.map("square", {b.subtract(x, mean)}), axes));
+  }
+  Value* factor = b.divide(statistic(1), b.map("sqrt", {b.add(variance, node.real("epsilon"))}));
+  Value* result = b.add(b.multiply(x, factor), b.subtract(statistic(2), b.multiply(mean, factor)));
   node.set_output(b.cast(result, node.input(0)->type));
 }
 
@@ -60,12 +73,66 @@ void instance_norm(OnnxNode& node) {
                                per_channel(b, node.input(2), x), node.real("epsilon")));
 }
 
+void group_norm(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = node.input(0);
+  node.ignore("stash_type");  // the statistics are never narrower than float
+  const std::int64_t channels = product_of(x->shape, 1, 2).constant();
+  const std::int64_t groups = node.integer("num_groups");
+  if (groups < 1 || channels % groups != 0)
+    refuse("{} channels do not divide into {} groups", channels, groups);
+  // Before opset 21 the scale and the bias have one value per group.
+  const Shape each =
+      joined({{groups, node.opset() < 21 ? 1 : channels / groups}, Shape(x->rank() - 2, 1)});
+  Value* grouped = b.reshape(
+      x, joined({{x->shape[0], groups, channels / groups}, part_of(x->shape, 2, x->rank())}));
+  Value* result =
+      b.layer_norm(grouped, sequence(2, grouped->rank()), b.reshape(node.input(1), each),
+                   b.reshape(node.input(2), each), node.real("epsilon"));
+  node.set_output(b.reshape(result, x->shape));
+}
+
+void lp_norm(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = b.widened(node.input(0));
+  const std::int64_t order = node.integer("p");
+  if (order != 1 && order != 2) refuse("p is {}, but must be 1 or 2", order);
+  Value* norm = b.reduce("sum", b.map(order == 1 ? "abs" : "square", {x}), {node.integer("axis")});
+  if (order == 2) norm = b.map("sqrt", {norm});
+  Value* result = b.divide(x, b.where(b.map("equal", {norm, 0}), HUGE_VAL, norm));
+  node.set_output(b.cast(result, node.input(0)->type));
+}
+
+// The sum over neighbouring channels is one of shifted views, which fuses and keeps the layout.
+void local_response_norm(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = b.widened(node.input(0));
+  const std::int64_t size = node.integer("size");
+  if (size < 1) refuse("size is {}, but must be positive", size);
+  const Extent channels = product_of(x->shape, 1, 2);
+  const std::int64_t before = std::min((size - 1) / 2, channels.bound());
+  const std::int64_t after = std::min(size / 2, channels.bound());
+  Value* squares = b.pad(b.map("square", {x}), 1, before, after, 0);
+  Value* sum = b.slice(squares, 1, 0, channels);
+  for (std::int64_t shift = 1; shift <= before + after; ++shift)
+    sum = b.add(sum, b.slice(squares, 1, shift, channels));
+  Value* base =
+      b.add(b.multiply(sum, node.real("alpha") / static_cast<double>(size)), node.real("bias"));
+  node.set_output(
+      b.cast(b.multiply(x, b.map("pow", {base, -node.real("beta")})), node.input(0)->type));
+}
+
 const Family family("Normalisation", {
                                          {"BatchNormalization", batch_norm},
+                                         {"GroupNormalization", group_norm},
                                          {"Hardmax", hardmax},
                                          {"InstanceNormalization", instance_norm},
+                                         {"LRN", local_response_norm},
                                          {"LayerNormalization", layer_norm},
                                          {"LogSoftmax", softmax("log_softmax")},
+                                         {"LpNormalization", lp_norm},
+                                         {"MeanVarianceNormalization", by_standard_body},
+                                         {"RMSNormalization", by_standard_body},
                                          {"Softmax", softmax("softmax")},
                                      });
 

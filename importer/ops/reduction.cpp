@@ -58,6 +58,11 @@ auto arg_reduction(std::string function) {
   };
 }
 
+const Family losses("Loss", {
+                                {"NegativeLogLikelihoodLoss", by_standard_body},
+                                {"SoftmaxCrossEntropyLoss", by_standard_body},
+                            });
+
 const Family family("Reduction", {
                                      {"ArgMax", arg_reduction("argmax")},
                                      {"ArgMin", arg_reduction("argmin")},

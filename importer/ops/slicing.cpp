@@ -151,6 +151,7 @@ void gather(OnnxNode& node) {
 }
 
 const Family family("Slicing and joining", {
+                                               {"CenterCropPad", by_standard_body},
                                                {"Concat", concat},
                                                {"Gather", gather},
                                                {"Pad", pad},

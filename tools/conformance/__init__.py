@@ -1,0 +1,1 @@
+"""Runs the node tests of the onnx package through generated and compiled code."""
