@@ -1,5 +1,5 @@
 # Run at install time: copies the shared libraries that `etch_command` loads, other than the
-# system's own, to where its run path looks.
+# system's own, to lib/etch, and makes that folder its whole run path.
 
 if(POLICY CMP0207)
   cmake_policy(SET CMP0207 NEW)
@@ -17,3 +17,5 @@ foreach(library IN LISTS libraries)
   file(INSTALL "${contents}" DESTINATION "${CMAKE_INSTALL_PREFIX}/lib/etch" TYPE FILE
        RENAME "${name}")
 endforeach()
+file(RPATH_SET FILE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/bin/etch"
+     NEW_RPATH "$ORIGIN/../lib/etch")

@@ -23,8 +23,10 @@ install(DIRECTORY "${package}" DESTINATION share/etch)
 
 if(ETCH_BUILD_IMPORTER)
   list(GET xsimd_INCLUDE_DIRS 0 xsimd_headers)
+  # CMake would otherwise pad the build tree's run path with empty entries, which mean the working
+  # folder. bundle_libraries.cmake cuts the installed one down.
   set_target_properties(etch_command PROPERTIES
-    INSTALL_RPATH "$ORIGIN/../lib/etch" INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+    INSTALL_RPATH "$ORIGIN/../lib/etch" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS etch_command DESTINATION bin)
   install(DIRECTORY include/etch "${xsimd_headers}/xsimd" DESTINATION share/etch/include)
   install(DIRECTORY importer/runner/harness cmake/licences DESTINATION share/etch)

@@ -108,14 +108,17 @@ void add_budget(CLI::App& app, const std::string& name, std::optional<std::int64
 void add_queries(CLI::App& app) {
   const auto answer = [](const std::string& text) { throw CLI::CallForVersion(text, 0); };
   app.add_flag_callback(
-      "--cmake-dir", [=] { answer(resource_folder() / "cmake"); },
-      "Print the folder for CMake's etch_DIR");
+         "--cmake-dir", [=] { answer(resource_folder() / "cmake"); },
+         "Print the folder for CMake's etch_DIR")
+      ->trigger_on_parse();
   app.add_flag_callback(
-      "--include-dir", [=] { answer(resource_folder() / "include"); },
-      "Print the folder of the library's headers");
+         "--include-dir", [=] { answer(resource_folder() / "include"); },
+         "Print the folder of the library's headers")
+      ->trigger_on_parse();
   app.add_option_function<std::string>(
          "--identifier", [=](const std::string& text) { answer(model_identifier(text)); },
          "Print the namespace and file stem of a model with this name")
+      ->trigger_on_parse()
       ->type_name("NAME");
 }
 
