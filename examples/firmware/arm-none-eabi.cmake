@@ -1,0 +1,18 @@
+# GCC for the core named by CORE, and QEMU's board for it.
+set(CMAKE_SYSTEM_NAME Generic)
+set(CMAKE_SYSTEM_PROCESSOR arm)
+set(CMAKE_C_COMPILER arm-none-eabi-gcc)
+set(CMAKE_CXX_COMPILER arm-none-eabi-g++)
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES CORE)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+
+if(CORE STREQUAL "cortex-m4")
+  set(BOARD mps2-an386)
+elseif(CORE STREQUAL "cortex-m55")
+  set(BOARD mps3-an547)
+else()
+  message(FATAL_ERROR "Set -DCORE=cortex-m4 or -DCORE=cortex-m55")
+endif()
+set(CMAKE_C_FLAGS_INIT "-mcpu=${CORE} -mthumb -mfloat-abi=hard")
+set(CMAKE_CXX_FLAGS_INIT "${CMAKE_C_FLAGS_INIT}")
