@@ -6,6 +6,7 @@ SECTIONS
   . = 0x10000;
   .harness : { *harness_*.o(.text* .rodata*) }
   .text : { *(.text*) *(.rodata*) }
-  .data : ALIGN(64K) { *(.data*) }
+  . = ALIGN(64K);
+  .data : { *(.data*) }
   .bss : { *(.bss*) *(COMMON) }
 }
