@@ -46,18 +46,16 @@ ETCH_INLINE constexpr int lanes_in_use(index_t first, index_t length) {
   return static_cast<int>(length % W::lanes == 0 ? W::lanes : min_of(W::lanes, length - first));
 }
 
-template <class W>
-ETCH_NOINLINE W widen_last(const std::int8_t* from, int count) {
-  std::int8_t padded[W::loaded_bytes] = {};
-  __builtin_memcpy(padded, from, static_cast<std::size_t>(count));
-  return W::widen(padded);
-}
-
 // `count` bytes of a buffer that stops at `end`. The other lanes hold any byte.
 template <class W>
 ETCH_INLINE W widen(const std::int8_t* from, int count, const std::int8_t* end) {
-  if (count == W::loaded_bytes || end - from >= W::loaded_bytes) return W::widen(from);
-  return widen_last<W>(from, count);
+  std::int8_t last[W::loaded_bytes];
+  if (count < W::loaded_bytes && end - from < W::loaded_bytes) {
+    fill(last, 0, W::loaded_bytes);
+    __builtin_memcpy(last, from, static_cast<std::size_t>(count));
+    from = last;
+  }
+  return W::widen(from);
 }
 
 // Stores `count` lanes, `stride` elements apart. Bytes saturate.
