@@ -7,6 +7,8 @@ target_link_libraries(library_tests PRIVATE etch::etch etch_warnings Catch2::Cat
 # GCC ignores Catch2's own request for -Wno-parentheses inside generic lambdas.
 target_compile_options(library_tests PRIVATE
   -O0 -march=native -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-parentheses)
+# Traps build much faster than reports. Undefined behaviour is a SIGILL: for its message, drop this.
+target_compile_options(library_tests PRIVATE -fsanitize-trap=undefined)
 target_compile_definitions(library_tests PRIVATE ETCH_FAULT_HANDLER=throw_fault)
 target_link_options(library_tests PRIVATE -fsanitize=address,undefined)
 catch_discover_tests(library_tests TEST_PREFIX "library/")
@@ -19,3 +21,4 @@ foreach(flags IN ITEMS native baseline)
   target_compile_options(accuracy_${flags} PRIVATE -O2 $<$<STREQUAL:${flags},native>:-march=native>)
   catch_discover_tests(accuracy_${flags} TEST_PREFIX "library/${flags}/")
 endforeach()
+set_target_properties(accuracy_baseline PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # linted once

@@ -44,29 +44,29 @@ TEST_CASE("a literal converts as a cast would") {
 TEMPLATE_TEST_CASE("integer arithmetic is defined for every operand", "", std::int8_t, std::uint8_t,
                    std::int16_t, std::uint16_t, std::int32_t, std::uint32_t, std::int64_t,
                    std::uint64_t) {
-  namespace fn = etch::fn;
   using T = TestType;
   constexpr T top = std::numeric_limits<T>::max();
   constexpr T bottom = std::numeric_limits<T>::min();
   constexpr int width = sizeof(T) * 8;
-  CHECK(apply<fn::add>(top, 1) == bottom);
-  CHECK(apply<fn::subtract>(bottom, 1) == top);
-  CHECK(apply<fn::multiply>(top, top) == 1);
-  CHECK(apply<fn::negate>(bottom) == bottom);
-  CHECK(apply<fn::abs>(bottom) == bottom);
-  CHECK(apply<fn::divide>(top, 0) == 0);
-  CHECK(apply<fn::fmod>(top, 0) == 0);
-  CHECK(apply<fn::mod>(top, 0) == 0);
-  CHECK(apply<fn::divide>(bottom, -1) == bottom);
-  CHECK(apply<fn::fmod>(bottom, -1) == 0);
-  CHECK(apply<fn::shift_left>(T{1}, width) == 0);
-  CHECK(apply<fn::shift_left>(T{1}, -1) == 0);
-  CHECK(apply<fn::shift_left>(top, 1) == static_cast<T>(-2));
-  CHECK(apply<fn::shift_right>(top, width) == 0);
-  CHECK(apply<fn::shift_right>(bottom, width) == static_cast<T>(std::is_signed_v<T> ? -1 : 0));
-  CHECK(apply<fn::pow>(T{3}, 4) == 81);
-  CHECK(apply<fn::pow>(T{2}, -1) == 0);
-  CHECK(apply<fn::pow>(static_cast<T>(-1), -3) == static_cast<T>(-1));
+  CHECK(apply<etch::fn::add>(top, 1) == bottom);
+  CHECK(apply<etch::fn::subtract>(bottom, 1) == top);
+  CHECK(apply<etch::fn::multiply>(top, top) == 1);
+  CHECK(apply<etch::fn::negate>(bottom) == bottom);
+  CHECK(apply<etch::fn::abs>(bottom) == bottom);
+  CHECK(apply<etch::fn::divide>(top, 0) == 0);
+  CHECK(apply<etch::fn::fmod>(top, 0) == 0);
+  CHECK(apply<etch::fn::mod>(top, 0) == 0);
+  CHECK(apply<etch::fn::divide>(bottom, -1) == bottom);
+  CHECK(apply<etch::fn::fmod>(bottom, -1) == 0);
+  CHECK(apply<etch::fn::shift_left>(T{1}, width) == 0);
+  CHECK(apply<etch::fn::shift_left>(T{1}, -1) == 0);
+  CHECK(apply<etch::fn::shift_left>(top, 1) == static_cast<T>(-2));
+  CHECK(apply<etch::fn::shift_right>(top, width) == 0);
+  CHECK(apply<etch::fn::shift_right>(bottom, width) ==
+        static_cast<T>(std::is_signed_v<T> ? -1 : 0));
+  CHECK(apply<etch::fn::pow>(T{3}, 4) == 81);
+  CHECK(apply<etch::fn::pow>(T{2}, -1) == 0);
+  CHECK(apply<etch::fn::pow>(static_cast<T>(-1), -3) == static_cast<T>(-1));
 
   CHECK(etch::convert<T>(not_a_number) == 0);
   CHECK(etch::convert<T>(infinity) == top);

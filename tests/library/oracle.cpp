@@ -44,7 +44,8 @@ xarray reduced(reduction kind, const xarray& a, etch::axis_set axes) {
 
 xarray averaged(const xarray& a, etch::axis_set axes) {
   xarray sums = reduced(reduction::sum, a, axes);
-  for (double& sum : sums.storage()) sum /= static_cast<double>(a.size() / sums.size());
+  const std::size_t length = a.size() / sums.size();
+  for (double& sum : sums.storage()) sum /= static_cast<double>(length);
   return sums;
 }
 

@@ -25,7 +25,8 @@ void fill_small(T* elements, etch::index_t count, unsigned seed) {
   std::minstd_rand generator(seed + 1);
   const int lowest = std::is_unsigned_v<T> ? 0 : -9;
   for (etch::index_t at = 0; at < count; ++at) {
-    elements[at] = static_cast<T>(lowest + static_cast<int>(generator() / 64 % (10 - lowest)));
+    const int value = lowest + static_cast<int>(generator() / 64 % (10 - lowest));
+    elements[at] = static_cast<T>(value);
   }
 }
 

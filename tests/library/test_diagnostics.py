@@ -19,7 +19,7 @@ const tensor<float, 2, 3> fixed;
 float five[5], six[6];
 """
 
-# name: (statement with a gap, what breaks the rule, what keeps it, words that the output has to have)
+# name: (statement with a gap, what breaks the rule, what keeps it, words in the message)
 CASES = {
     "broadcast": ("a = relu(a + {}) * 2;", "c", "b", ["do not broadcast", "<2, 3>", "<3, 4>"]),
     "mixed types": (

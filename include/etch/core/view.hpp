@@ -128,12 +128,14 @@ class basic_view : public detail::dense<basic_view<T, Shape, Order>, T, Shape, O
                                  (std::is_lvalue_reference_v<Source> ||
                                   !std::decay_t<Source>::owns_elements),
                              int> = 0>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): it does what a copy does.
   constexpr basic_view(Source&& source) : elements_(source.data()) {
     this->store_extents(source.extents());
   }
 
   constexpr basic_view(const basic_view&) = default;
 
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): any overlap is handled.
   basic_view& operator=(const basic_view& source) {
     detail::checked_assign(*this, source);
     return *this;
