@@ -7,6 +7,7 @@
 // The whole library, but for the opt-in headers in interop/.
 
 // These come first, so that a broken rule's message is not buried under a long chain of includes.
+// The rest.
 
 #ifndef ETCH_CORE_TENSOR_HPP
 #define ETCH_CORE_TENSOR_HPP
@@ -985,12 +986,14 @@ class basic_view : public detail::dense<basic_view<T, Shape, Order>, T, Shape, O
                                  (std::is_lvalue_reference_v<Source> ||
                                   !std::decay_t<Source>::owns_elements),
                              int> = 0>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): it does what a copy does.
   constexpr basic_view(Source&& source) : elements_(source.data()) {
     this->store_extents(source.extents());
   }
 
   constexpr basic_view(const basic_view&) = default;
 
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): any overlap is handled.
   basic_view& operator=(const basic_view& source) {
     detail::checked_assign(*this, source);
     return *this;
@@ -1137,6 +1140,33 @@ using tensor_for = typename detail::tensor_with<dtype_of<Expression>, shape_of<E
 
 }  // namespace etch
 #endif  // ETCH_CORE_TENSOR_HPP
+
+#ifndef ETCH_EXPR_ASSIGN_HPP
+#define ETCH_EXPR_ASSIGN_HPP
+// The two kinds of assignment. `=` checks sizes and aliasing and finds its scratch on the stack.
+// `etch::assign` is for planned code, where both have been settled beforehand.
+
+#ifndef ETCH_EXPR_VIEWS_HPP
+#define ETCH_EXPR_VIEWS_HPP
+// Lazy index maps: transpose, reshape, slice, broadcast, squeeze. Each only changes the layouts of
+// the slots beneath it, so it costs nothing and is writable when its operand is.
+
+#ifndef ETCH_EXPR_COMPUTED_HPP
+#define ETCH_EXPR_COMPUTED_HPP
+// The node for operators that are not element-wise, and the means for them to reach their operands.
+
+#ifndef ETCH_EXPR_EVALUATE_HPP
+#define ETCH_EXPR_EVALUATE_HPP
+// Evaluates an expression into a destination that is known not to clash with it.
+
+#ifndef ETCH_EXPR_ALIASING_HPP
+#define ETCH_EXPR_ALIASING_HPP
+// Finds out whether writing a destination could change an element that has yet to be read.
+
+#ifndef ETCH_EXPR_LOOPS_HPP
+#define ETCH_EXPR_LOOPS_HPP
+// Turns axes into loops. Axes that every slot steps through evenly become one loop, at compile
+// time.
 
 #ifndef ETCH_EXPR_MAP_HPP
 #define ETCH_EXPR_MAP_HPP
@@ -2434,28 +2464,6 @@ ETCH_INLINE auto make_map(Operands&&... operands) {
 }  // namespace etch::detail
 #endif  // ETCH_EXPR_MAP_HPP
 
-#ifndef ETCH_EXPR_VIEWS_HPP
-#define ETCH_EXPR_VIEWS_HPP
-// Lazy index maps: transpose, reshape, slice, broadcast, squeeze. Each only changes the layouts of
-// the slots beneath it, so it costs nothing and is writable when its operand is.
-
-#ifndef ETCH_EXPR_COMPUTED_HPP
-#define ETCH_EXPR_COMPUTED_HPP
-// The node for operators that are not element-wise, and the means for them to reach their operands.
-
-#ifndef ETCH_EXPR_EVALUATE_HPP
-#define ETCH_EXPR_EVALUATE_HPP
-// Evaluates an expression into a destination that is known not to clash with it.
-
-#ifndef ETCH_EXPR_ALIASING_HPP
-#define ETCH_EXPR_ALIASING_HPP
-// Finds out whether writing a destination could change an element that has yet to be read.
-
-#ifndef ETCH_EXPR_LOOPS_HPP
-#define ETCH_EXPR_LOOPS_HPP
-// Turns axes into loops. Axes that every slot steps through evenly become one loop, at compile
-// time.
-
 namespace etch::detail {
 
 // Each of the two sections has a loop even when it has no axis.
@@ -3106,6 +3114,14 @@ enum class packing { portable, desktop, arm_dsp, arm_dsp_one_row, helium, hvx };
 
 inline constexpr std::int32_t lowest_byte = -128;
 inline constexpr std::int32_t highest_byte = 127;
+
+// The same pointer, of which the optimiser knows nothing. Compilers otherwise give each address of
+// an unrolled loop a register of its own, and spill them.
+template <class T>
+ETCH_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
 
 struct plain_arithmetic {
   ETCH_INLINE static constexpr std::int32_t scale(std::int32_t sum, std::int32_t multiplier,
@@ -4142,13 +4158,6 @@ ETCH_INLINE auto slice(Operand&& operand) {
 }  // namespace etch
 #endif  // ETCH_EXPR_VIEWS_HPP
 
-// The rest.
-
-#ifndef ETCH_EXPR_ASSIGN_HPP
-#define ETCH_EXPR_ASSIGN_HPP
-// The two kinds of assignment. `=` checks sizes and aliasing and finds its scratch on the stack.
-// `etch::assign` is for planned code, where both have been settled beforehand.
-
 #ifndef ETCH_SIMD_NATIVE_HPP
 #define ETCH_SIMD_NATIVE_HPP
 // The back end that hand-written code gets: the best one that this compiler and its flags allow.
@@ -4341,7 +4350,7 @@ struct arm_dsp_integers : portable_integers {
         }
         if constexpr (rows % 2 != 0) add(sums[rows - 1], dsp::load_one(inputs));
       });
-      const auto write = job.template writer<W>(column);
+      auto write = job.template writer<W>(column);
       ETCH_UNROLL
       for (index_t row = 0; row < rows; ++row) write(row, sums[row]);
     }
@@ -4604,6 +4613,7 @@ struct desktop_integers : portable_integers {
         sums[at / Vectors][at % Vectors] =
             job.template bias<words>(column + at % Vectors * words::lanes).raw;
       }
+      ETCH_UNROLL_BY_FOUR
       for (index_t k = 0; k < depth; k += 2) {
         vector factors[Vectors];
         ETCH_UNROLL
@@ -4622,7 +4632,7 @@ struct desktop_integers : portable_integers {
       }
       ETCH_UNROLL
       for (int at = 0; at < Vectors; ++at) {
-        const auto write = job.template writer<words>(column + at * words::lanes);
+        auto write = job.template writer<words>(column + at * words::lanes);
         ETCH_UNROLL
         for (int row = 0; row < rows; ++row) write(first + row, {sums[row][at]});
       }
@@ -4801,11 +4811,11 @@ struct helium_integers : portable_integers {
   // One row by four filters, summed across the lanes into general registers: 9 instructions for 64
   // products.
   template <class Product>
-  ETCH_NOINLINE static void multiply(const Product& job) {
+  ETCH_NOINLINE static void multiply(const Product job) {
     constexpr index_t depth = Product::padded_depth;
     for (index_t column = 0; column < Product::filters; column += words::lanes) {
-      const words bias = job.template bias<words>(column);
-      const auto write = job.template writer<words>(column);
+      words bias = job.template bias<words>(column);
+      auto write = job.template writer<words>(column);
       const std::int8_t* const panel = job.weights + column * depth;
       const std::int8_t* patch = job.patches;
       for (index_t row = 0, rows = job.rows(); row < rows; ++row, patch += Product::patch_stride) {
@@ -4894,14 +4904,8 @@ inline constexpr int vector_bytes = 128;
 
 // Clang turns a run of unaligned accesses into aligned ones, the last of which may lie wholly past
 // the buffer. Hiding the address keeps it from seeing the run.
-ETCH_INLINE vector load(const void* from) {
-  asm("" : "+r"(from));
-  return *static_cast<const HVX_UVector*>(from);
-}
-ETCH_INLINE void store(void* to, vector value) {
-  asm("" : "+r"(to));
-  *static_cast<HVX_UVector*>(to) = value;
-}
+ETCH_INLINE vector load(const void* from) { return *static_cast<const HVX_UVector*>(opaque(from)); }
+ETCH_INLINE void store(void* to, vector value) { *static_cast<HVX_UVector*>(opaque(to)) = value; }
 ETCH_INLINE vector low(pair both) { return Q6_V_lo_W(both); }
 ETCH_INLINE vector high(pair both) { return Q6_V_hi_W(both); }
 
@@ -5054,8 +5058,8 @@ struct hvx_integers : portable_integers {
           }
         }
       }
-      const words bias = job.template bias<words>(column);
-      const auto write = job.template writer<words>(column);
+      words bias = job.template bias<words>(column);
+      auto write = job.template writer<words>(column);
       ETCH_UNROLL
       for (index_t row = 0; row < rows; ++row) {
         const hexagon::pair dealt = Q6_W_vdeal_VVR(sums[row][1], sums[row][0], -4);
@@ -7896,11 +7900,15 @@ ETCH_INLINE auto concat(First&& first, Rest&&... rest) {
 
 #ifndef ETCH_KERNELS_GEMM_HPP
 #define ETCH_KERNELS_GEMM_HPP
-// The register-tiled matrix product under both matmul and convolution.
+// The matrix product under both matmul and convolution: blocks for the cache, strips of rows, and
+// tiles whose sums go through the sink's epilogue straight from the registers.
+
+#ifndef ETCH_KERNELS_TILE_HPP
+#define ETCH_KERNELS_TILE_HPP
+// The register tile under every float matrix product.
 //
 // The left operand is never packed: a tile holds one pointer per row and broadcasts from it, so a
-// convolution reads its windows where they lie. A tile sums the whole depth, and its sums go
-// through the sink's epilogue straight from the registers.
+// convolution reads its windows where they lie. A tile sums the whole depth.
 
 #ifndef ETCH_KERNELS_PACK_HPP
 #define ETCH_KERNELS_PACK_HPP
@@ -7996,7 +8004,7 @@ void pack_filters(T* to, const T* from, const dims& filters, const dims& strides
 
 namespace etch::kernels {
 
-// The elements of one left row, in depth order: three nested loops of runs.
+// The elements of one left row, in depth order: runs of `length`, in three nested loops.
 struct depth_runs {
   index_t count[3] = {1, 1, 1};
   index_t stride[3] = {0, 0, 0};
@@ -8005,6 +8013,167 @@ struct depth_runs {
 
   [[nodiscard]] constexpr index_t depth() const { return count[0] * count[1] * count[2] * length; }
 };
+
+// What the compiler may assume about the runs. A single one may have any step. Several are
+// contiguous and go with packed weights, and a Length other than 0 is theirs.
+struct single_run {
+  static constexpr bool several = false;
+  static constexpr index_t length = 0;
+  using general = single_run;
+};
+template <index_t Length>
+struct several_runs {
+  static constexpr bool several = true;
+  static constexpr index_t length = Length;
+  using general = several_runs<0>;
+};
+
+template <class T>
+struct right_panels {
+  const T* data;
+  index_t depth_stride;
+  index_t panel_stride;
+  index_t readable_columns;
+};
+
+// Weights that are needed later, fetched a little with each step of the depth. Otherwise the first
+// rows would wait for memory while the later ones leave it idle.
+struct lookahead {
+  std::uintptr_t address = 0;
+  std::uintptr_t step = 0;
+};
+
+// The back end whose vectors fit in a panel.
+template <class Backend, class T, int Panel>
+using tiling_for = std::conditional_t<simd::is_vector<simd::vector_of<Backend, T>> &&
+                                          Panel % simd::lanes<simd::vector_of<Backend, T>> == 0,
+                                      Backend, simd::portable>;
+
+template <class V, int Panel, int Rows, int Vectors, class T>
+ETCH_INLINE void add_outer_product(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
+                                   index_t offset, const T* right, index_t panel_stride) {
+  constexpr int lanes = simd::lanes<V>;
+  V weights[Vectors];
+  ETCH_UNROLL
+  for (int vector = 0; vector < Vectors; ++vector) {
+    weights[vector] =
+        simd::load<V>(right + vector * lanes % Panel + vector * lanes / Panel * panel_stride);
+  }
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    const V input(rows[row][offset]);
+    ETCH_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
+    }
+  }
+}
+
+template <class V, class Form, int Panel, int Rows, int Vectors, class T>
+ETCH_INLINE void sum_tile(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
+                          const depth_runs& runs, const right_panels<T>& panels, index_t column,
+                          lookahead& later) {
+  constexpr bool fetches = Panel == wide_panel && Rows > 1 && Form::length == 0;
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    ETCH_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) sums[row][vector] = V(T{});
+  }
+  const auto first = static_cast<std::size_t>(column);
+  const index_t panel_stride = panels.panel_stride;
+  const T* right = panels.data + static_cast<index_t>(first / Panel) * panel_stride + first % Panel;
+  lookahead ahead = later;
+  const auto add = [&](index_t offset) ETCH_LAMBDA {
+    if constexpr (fetches) {
+      __builtin_prefetch(bit_cast<const void*>(ahead.address), 0, 2);
+      ahead.address += ahead.step;
+    }
+    add_outer_product<V, Panel>(sums, rows, offset, right, panel_stride);
+  };
+
+  if constexpr (!Form::several) {
+    const index_t step = runs.step;
+    const index_t depth_stride = panels.depth_stride;
+    index_t offset = 0;
+    for (index_t left = runs.length; left > 0; offset += step) {
+      add(offset);
+      if (--left == 0) break;
+      right += depth_stride;
+    }
+  } else {
+    for (index_t plane = 0; plane < runs.count[0]; ++plane) {
+      for (index_t line = 0; line < runs.count[1]; ++line) {
+        index_t start = plane * runs.stride[0] + line * runs.stride[1];
+        for (index_t run = runs.count[2]; run > 0; --run, start += runs.stride[2]) {
+          if constexpr (Form::length > 0) {
+            ETCH_UNROLL
+            for (index_t at = 0; at < Form::length; ++at, right += Panel) add(start + at);
+          } else {
+            const index_t end = start + runs.length;
+            for (index_t offset = start; offset < end; ++offset, right += Panel) add(offset);
+          }
+        }
+      }
+    }
+  }
+  later = ahead;
+}
+
+template <class V, int Rows, int Vectors, class T>
+ETCH_INLINE void store_tile(T* to, index_t row_stride, const V (&sums)[Rows][Vectors]) {
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    ETCH_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      simd::store(to + row * row_stride + vector * simd::lanes<V>, sums[row][vector]);
+    }
+  }
+}
+
+// Rows and columns of a result.
+struct sink_block {
+  index_t first_row;
+  index_t rows;
+  index_t row_step;
+  index_t first_column;
+  index_t columns;
+};
+
+template <class V, class T, class Sink>
+ETCH_NOINLINE void drain_into(const void* sink, const T* buffer, index_t buffer_stride,
+                              const sink_block& where) {
+  // Copies, which the stores cannot be taken to change.
+  const Sink local = *static_cast<const Sink*>(sink);
+  const sink_block block = where;
+  for (index_t row = 0; row < block.rows; ++row, buffer += buffer_stride) {
+    const auto writer = local.row(block.first_row + row * block.row_step);
+    simd::for_each_vector<V>(block.columns, [&](index_t column, auto count) ETCH_LAMBDA {
+      writer.put(block.first_column + column, simd::load<V>(buffer + column), count);
+    });
+  }
+}
+
+// A sink without its type, so that the loops around it are compiled once for all epilogues.
+template <class T>
+struct any_sink {
+  const void* sink;
+  void (*take)(const void*, const T*, index_t, const sink_block&);
+
+  // The buffer is readable up to a whole number of vectors.
+  ETCH_INLINE void drain(const T* buffer, index_t buffer_stride, const sink_block& where) const {
+    take(sink, buffer, buffer_stride, where);
+  }
+};
+
+template <class V, class T, class Sink>
+ETCH_INLINE any_sink<T> erased(const Sink& sink) {
+  return {&sink, drain_into<V, T, Sink>};
+}
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_TILE_HPP
+
+namespace etch::kernels {
 
 // Where the left rows start: `width` of them `step` apart, then on by `line_step` to the next line.
 template <class T>
@@ -8018,38 +8187,46 @@ struct row_grid {
 template <class T>
 class row_walker {
  public:
-  ETCH_INLINE row_walker(const row_grid<T>& grid, index_t first)
-      : grid_(grid), line_(first / grid.width * grid.line_step), column_(first % grid.width) {}
+  ETCH_INLINE row_walker(const row_grid<T>& grid, index_t first) : grid_(grid) {
+    if (grid_.width == 1) grid_.step = grid_.line_step;
+    if (grid_.line_step == grid_.width * grid_.step) grid_.width = one_line;
+    column_ = first;
+    if (first >= grid_.width) {
+      line_ = first / grid_.width * grid_.line_step;
+      column_ = first % grid_.width;
+    }
+  }
 
   // The next `count` rows. Spare entries repeat the last, so that a whole tile can be summed.
   template <int Rows>
   ETCH_INLINE void take(const T* (&rows)[Rows], index_t count) {
+    if (count == Rows && column_ + Rows < grid_.width) {
+      rows[0] = grid_.start + (line_ + column_ * grid_.step);
+      ETCH_UNROLL
+      for (int row = 1; row < Rows; ++row) rows[row] = rows[row - 1] + grid_.step;
+      column_ += Rows;
+      return;
+    }
+    const T* last = nullptr;
     ETCH_UNROLL
     for (int row = 0; row < Rows; ++row) {
-      if (row > 0 && row >= count) {
-        rows[row] = rows[row - 1];
-        continue;
+      if (row < count) {
+        last = grid_.start + (line_ + column_ * grid_.step);
+        if (++column_ == grid_.width) {
+          column_ = 0;
+          line_ += grid_.line_step;
+        }
       }
-      rows[row] = grid_.start + (line_ + column_ * grid_.step);
-      if (++column_ == grid_.width) {
-        column_ = 0;
-        line_ += grid_.line_step;
-      }
+      rows[row] = last;
     }
   }
 
  private:
-  row_grid<T> grid_;
-  index_t line_;
-  index_t column_;
-};
+  static constexpr index_t one_line = std::numeric_limits<index_t>::max();
 
-template <class T>
-struct right_panels {
-  const T* data;
-  index_t depth_stride;
-  index_t panel_stride;
-  index_t readable_columns;
+  row_grid<T> grid_;
+  index_t line_ = 0;
+  index_t column_ = 0;
 };
 
 template <class T>
@@ -8064,169 +8241,165 @@ struct product {
   index_t sink_column;  // where column 0 goes
 };
 
-// The back end whose vectors fit in a panel.
-template <class Backend, class T, int Panel>
-using tiling_for = std::conditional_t<simd::is_vector<simd::vector_of<Backend, T>> &&
-                                          Panel % simd::lanes<simd::vector_of<Backend, T>> == 0,
-                                      Backend, simd::portable>;
+// The columns that are summed into a buffer before a sink takes them.
+template <class V>
+inline constexpr index_t buffered_columns = simd::lanes<V> >= 8 ? 128 : 8 * simd::lanes<V>;
 
-template <class V, int Rows, int Vectors, int Panel, class T>
-ETCH_INLINE void sum_tile(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
-                          const product<T>& job, index_t column) {
-  constexpr int lanes = simd::lanes<V>;
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    ETCH_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) sums[row][vector] = V(T{});
+// Sums some columns of a strip into a buffer, in tiles that narrow toward the end. Edges and long
+// epilogues go this way, so that all sinks share one copy of each tile.
+template <class V, class Form, int Panel, int Vectors, int Rows, class T>
+ETCH_NOINLINE void sum_strip_to(T* buffer, const T* const (&rows)[Rows], const product<T>& job,
+                                index_t column, index_t end, lookahead& later) {
+  constexpr index_t width = Vectors * simd::lanes<V>;
+  constexpr index_t too_few = Vectors > 1 ? width / 2 : 0;
+  for (; end - column > too_few && column + width <= job.right.readable_columns;
+       column += width, buffer += width) {
+    V sums[Rows][Vectors];
+    sum_tile<V, Form, Panel>(sums, rows, job.runs, job.right, column, later);
+    store_tile(buffer, buffered_columns<V>, sums);
   }
-  const depth_runs& runs = job.runs;
-  const index_t panel_stride = job.right.panel_stride;
-  const index_t depth_stride = job.right.depth_stride;
-  const index_t step = runs.step;
-  const T* const right = job.right.data + column / Panel * panel_stride + column % Panel;
-  index_t depth_offset = 0;
-  const auto sum_run = [&](index_t offset) ETCH_LAMBDA {
-    for (index_t left = runs.length; left > 0;
-         --left, offset += step, depth_offset += depth_stride) {
-      V weights[Vectors];
-      ETCH_UNROLL
-      for (int vector = 0; vector < Vectors; ++vector) {
-        weights[vector] = simd::load<V>(right + depth_offset + vector * lanes % Panel +
-                                        vector * lanes / Panel * panel_stride);
-      }
+  if constexpr (Vectors > 1) {
+    if (column < end)
+      sum_strip_to<V, Form, Panel, Vectors / 2>(buffer, rows, job, column, end, later);
+  }
+}
+
+// Some rows and columns of a product.
+struct product_block {
+  index_t top;
+  index_t bottom;
+  index_t begin;
+  index_t end;
+};
+
+template <class V, class Form, int Panel, int Rows, int Vectors, class T>
+ETCH_NOINLINE void sum_through_buffer(const product<T>& job, const product_block& block,
+                                      lookahead& later, const any_sink<T>& sink) {
+  constexpr index_t width = buffered_columns<V>;
+  row_walker<T> walker(job.left, block.top);
+  for (index_t row = block.top; row < block.bottom; row += Rows) {
+    const T* rows[Rows];
+    const index_t count = min_of(Rows, block.bottom - row);
+    walker.take(rows, count);
+    for (index_t column = block.begin; column < block.end; column += width) {
+      const index_t end = min_of(column + width, block.end);
+      alignas(V) T buffer[Rows * width];
+      sum_strip_to<V, Form, Panel, Vectors>(buffer, rows, job, column, end, later);
+      sink.drain(buffer, width,
+                 {job.sink_row + row, count, 1, job.sink_column + column, end - column});
+    }
+  }
+}
+
+// The block is a whole number of tiles.
+template <class V, class Form, int Panel, int Rows, int Vectors, class T, class Sink>
+ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block& part,
+                                    lookahead& later, const void* erased_sink) {
+  // Copies, which the stores cannot be taken to change.
+  const product<T> job = whole;
+  const product_block block = part;
+  const Sink sink = *static_cast<const Sink*>(erased_sink);
+  lookahead ahead = later;
+  row_walker<T> walker(job.left, block.top);
+  for (index_t top = block.top; top < block.bottom; top += Rows) {
+    const T* rows[Rows];
+    walker.take(rows, Rows);
+    for (index_t column = block.begin; column < block.end; column += Vectors * simd::lanes<V>) {
+      V sums[Rows][Vectors];
+      sum_tile<V, Form, Panel>(sums, rows, job.runs, job.right, column, ahead);
       ETCH_UNROLL
       for (int row = 0; row < Rows; ++row) {
-        const V input(rows[row][offset]);
+        const auto writer = sink.row(job.sink_row + top + row);
         ETCH_UNROLL
         for (int vector = 0; vector < Vectors; ++vector) {
-          sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
+          writer.put(job.sink_column + column + vector * simd::lanes<V>, sums[row][vector]);
         }
       }
     }
+  }
+  later = ahead;
+}
+
+// Where a product's sums go. The widest tile that suits it may have the epilogue compiled in.
+template <class T>
+struct product_sink : any_sink<T> {
+  void (*fused)(const product<T>&, const product_block&, lookahead&, const void*) = nullptr;
+  index_t fused_columns = 0;
+};
+
+// Rows and Columns are the most that the product can have.
+template <class Backend, int Panel, class Form, index_t Rows, index_t Columns, class T, class Sink>
+ETCH_INLINE product_sink<T> sink_for(const Sink& sink) {
+  using tiling = tiling_for<Backend, T, Panel>;
+  using V = simd::vector_of<tiling, T>;
+  constexpr index_t fitting = Columns / simd::lanes<V>;
+  constexpr int vectors = fitting >= tiling::tile_vectors ? tiling::tile_vectors
+                          : fitting >= 2                  ? 2
+                                                          : 1;
+  if constexpr (Sink::cost < fn::costly && Rows >= tiling::tile_rows && fitting > 0) {
+    return {erased<V, T>(sink),
+            sum_in_registers<V, Form, Panel, tiling::tile_rows, vectors, T, Sink>,
+            vectors * simd::lanes<V>};
+  } else {
+    return {erased<V, T>(sink)};
+  }
+}
+
+template <class Tiling, class Form, int Panel, class T>
+ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead later,
+                           const product_sink<T>& sink) {
+  using V = simd::vector_of<Tiling, T>;
+  constexpr int tall = Tiling::tile_rows;
+  const auto buffered = [&](const product_block& part) {
+    if (part.top == part.bottom || part.begin == part.end) return;
+    sum_through_buffer<V, Form, Panel, tall, Tiling::tile_vectors>(job, part, later, sink);
   };
-  index_t plane = 0;
-  index_t line = 0;
-  index_t run = 0;
-  while (plane < runs.count[0]) {
-    sum_run(plane * runs.stride[0] + line * runs.stride[1] + run * runs.stride[2]);
-    if (++run < runs.count[2]) continue;
-    run = 0;
-    if (++line < runs.count[1]) continue;
-    line = 0;
-    ++plane;
+  const index_t spare = (block.bottom - block.top) % tall;
+  const index_t strips_end = block.bottom - spare;
+  index_t covered = block.begin;
+  if (sink.fused != nullptr && strips_end > block.top) {
+    covered += (block.end - block.begin) & -sink.fused_columns;
+    sink.fused(job, {block.top, strips_end, block.begin, covered}, later, sink.sink);
   }
-}
+  buffered({block.top, strips_end, covered, block.end});
 
-// Edge tiles and long epilogues pass through memory, so that all sinks share one copy of the tile.
-template <class V, int Rows, int Vectors, int Panel, class T>
-ETCH_NOINLINE void sum_tile_to(T* buffer, const T* const (&rows)[Rows], const product<T>& job,
-                               index_t column) {
-  V sums[Rows][Vectors];
-  sum_tile<V, Rows, Vectors, Panel>(sums, rows, job, column);
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    ETCH_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      simd::store(buffer + (row * Vectors + vector) * simd::lanes<V>, sums[row][vector]);
-    }
-  }
-}
-
-// Hands a block of sums to the sink. The buffer is readable up to a whole number of vectors.
-template <class V, class T, class Sink>
-ETCH_NOINLINE void drain(const Sink& sink, const T* buffer, index_t buffer_stride,
-                         index_t first_row, index_t rows, index_t first_column, index_t columns) {
-  for (index_t row = 0; row < rows; ++row, buffer += buffer_stride) {
-    const auto writer = sink.row(first_row + row);
-    simd::for_each_vector<V>(columns, [&](index_t column, auto count) ETCH_LAMBDA {
-      writer.put(first_column + column, simd::load<V>(buffer + column), count);
-    });
-  }
-}
-
-template <class V, int Rows, int Vectors, int Panel, class T, class Sink>
-ETCH_INLINE void fused_tile(const T* const (&rows)[Rows], const product<T>& job, index_t first_row,
-                            index_t column, const Sink& sink) {
-  V sums[Rows][Vectors];
-  sum_tile<V, Rows, Vectors, Panel>(sums, rows, job, column);
-  const Sink local = sink;  // a copy, which the stores below cannot be taken to change
-  const index_t first_column = job.sink_column + column;
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    const auto writer = local.row(first_row + row);
-    ETCH_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      writer.put(first_column + vector * simd::lanes<V>, sums[row][vector]);
-    }
-  }
-}
-
-// One strip of rows across some columns, in tiles that narrow toward the end.
-template <class V, int Rows, int Vectors, int Panel, bool Fuse, class T, class Sink>
-ETCH_INLINE void sum_strip(const T* const (&rows)[Rows], index_t row_count, index_t first_row,
-                           index_t column, index_t end, const product<T>& job, const Sink& sink) {
-  constexpr index_t width = Vectors * simd::lanes<V>;
-  constexpr index_t too_few = Vectors > 1 ? width / 2 : 0;
-  for (; end - column > too_few && column + width <= job.right.readable_columns; column += width) {
-    if constexpr (Fuse) {
-      if (row_count == Rows && column + width <= end) {
-        fused_tile<V, Rows, Vectors, Panel>(rows, job, first_row, column, sink);
-        continue;
-      }
-    }
-    alignas(V) T buffer[Rows * width];
-    sum_tile_to<V, Rows, Vectors, Panel>(buffer, rows, job, column);
-    drain<V>(sink, buffer, width, first_row, row_count, job.sink_column + column,
-             min_of(width, end - column));
-  }
-  if constexpr (Vectors > 1) {
-    constexpr bool fuse_narrower = Fuse && simd::is_vector<V> && Vectors == 2;
-    sum_strip<V, Rows, Vectors / 2, Panel, fuse_narrower>(rows, row_count, first_row, column, end,
-                                                          job, sink);
+  // Fewer rows leave registers for more columns, which keeps enough sums in flight.
+  block.top = strips_end;
+  if (spare == 1) {
+    sum_through_buffer<V, Form, Panel, 1, (tall > 3 ? 8 : 4)>(job, block, later, sink);
+  } else if (spare > tall / 2) {
+    buffered(block);
+  } else if constexpr (tall > 3) {
+    if (spare > 0) sum_through_buffer<V, Form, Panel, tall / 2, 4>(job, block, later, sink);
   }
 }
 
 // Weights are taken in blocks that stay in the second-level cache while the rows stream past.
-inline constexpr index_t weight_block_bytes = 160 * 1024;
+inline constexpr index_t weight_block_bytes = 128 * 1024;
 inline constexpr index_t row_block = 480;
 
-template <class Backend, int Panel, class T, class Sink>
-ETCH_NOINLINE void multiply(const product<T>& job, const Sink& sink) {
+template <class Backend, int Panel, class Form = single_run, class T>
+ETCH_NOINLINE void multiply(const product<T>& job, const product_sink<T>& sink) {
   using tiling = tiling_for<Backend, T, Panel>;
-  using V = simd::vector_of<tiling, T>;
-  constexpr int tall = tiling::tile_rows;
-  constexpr int wide = tiling::tile_vectors;
-  constexpr index_t unit = max_of(Panel, wide * simd::lanes<V>);
-  const index_t column_bytes = max_of(job.runs.depth(), 1) * index_t{sizeof(T)};
-  const index_t block = job.rows == 1
-                            ? job.column_end
-                            : max_of(weight_block_bytes / column_bytes / (2 * unit) * 2, 1) * unit;
+  constexpr index_t tile_bytes = tiling::tile_vectors * sizeof(simd::vector_of<tiling, T>);
+  constexpr index_t unit = max_of(Panel, tile_bytes / index_t{sizeof(T)});
+  const index_t column_bytes = job.runs.depth() * index_t{sizeof(T)};
+  const index_t columns = job.column_end - job.column_begin;
+  const bool one_block = job.rows == 1 || columns * column_bytes <= weight_block_bytes;
+  const index_t width =
+      one_block ? columns : max_of(weight_block_bytes / column_bytes / (2 * unit) * 2, 1) * unit;
 
   for (index_t top = 0; top < job.rows; top += row_block) {
     const index_t bottom = min_of(top + row_block, job.rows);
-    for (index_t begin = job.column_begin; begin < job.column_end; begin += block) {
-      const index_t end = min_of(begin + block, job.column_end);
-      row_walker<T> walker(job.left, top);
-      index_t row = top;
-      const auto strip = [&](auto height, auto vectors, auto fuse) ETCH_LAMBDA {
-        const T* rows[height];
-        const index_t count = min_of(height, bottom - row);
-        walker.take(rows, count);
-        sum_strip<V, height, vectors, Panel, fuse>(rows, count, job.sink_row + row, begin, end, job,
-                                                   sink);
-        row += count;
-      };
-      using std::integral_constant;
-      while (bottom - row > tall / 2) {
-        strip(integral_constant<int, tall>{}, integral_constant<int, wide>{},
-              std::bool_constant<(Sink::cost < fn::costly)>{});
+    for (index_t begin = job.column_begin; begin < job.column_end; begin += width) {
+      const index_t end = min_of(begin + width, job.column_end);
+      lookahead later{bit_cast<std::uintptr_t>(job.right.data), 0};
+      if (!one_block && job.right.depth_stride == Panel) {
+        const index_t strips = max_of((bottom - top) / tiling::tile_rows, 1);
+        later.address += static_cast<std::uintptr_t>(end * column_bytes);
+        later.step = static_cast<std::uintptr_t>(ceil_div(tile_bytes, strips));
       }
-      // Fewer rows leave registers for more columns, which keeps enough sums in flight.
-      if (bottom - row > 1) {
-        strip(integral_constant<int, tall / 2>{}, integral_constant<int, 4>{}, std::false_type{});
-      } else if (bottom - row == 1) {
-        strip(integral_constant<int, 1>{}, integral_constant<int, 8>{}, std::false_type{});
-      }
+      sum_block<tiling, Form, Panel>(job, {top, bottom, begin, end}, later, sink);
     }
   }
 }
@@ -8329,6 +8502,7 @@ struct window_geometry {
   index_t stride[3] = {0, 0, 0};
   rules::window_axis axis[3] = {};
   bool padded = false;
+  bool stood_on_end = false;  // the height is really the width
 
   [[nodiscard]] constexpr index_t lines() const { return batch * output[0] * output[1]; }
   [[nodiscard]] constexpr index_t taps() const {
@@ -8359,8 +8533,45 @@ constexpr window_geometry geometry_of(const dims& extents, const dims& strides,
     result.axis[at] = rules::resolve_padding(extents[axis + 2], window, axis);
     result.padded = result.padded || result.axis[at].before + result.axis[at].after > 0;
   }
+  result.stood_on_end = single_line;
   result.padded = result.padded || window.padding != rules::auto_pad::none;
   return result;
+}
+
+// For kernels that work along the width and need no band.
+constexpr window_geometry laid_flat(const window_geometry& geometry) {
+  window_geometry flat = geometry;
+  for (int axis = 0; geometry.stood_on_end && axis < 3; ++axis) {
+    const int from = (axis + 2) % 3;
+    flat.input[axis] = geometry.input[from];
+    flat.output[axis] = geometry.output[from];
+    flat.stride[axis] = geometry.stride[from];
+    flat.axis[axis] = geometry.axis[from];
+  }
+  flat.stood_on_end = false;
+  return flat;
+}
+
+// The taps of one window that fall on the input, along one axis.
+struct clipped_taps {
+  index_t first;
+  index_t offset;  // of the first in the input
+  index_t count;
+  index_t count_with_padding;
+};
+
+ETCH_INLINE clipped_taps clip_taps(const window_geometry& geometry, int along, index_t position) {
+  const rules::window_axis& axis = geometry.axis[along];
+  const index_t start = position * axis.stride - axis.before;
+  const auto taps_before = [&](index_t limit) {
+    const index_t reach = limit - start;
+    return min_of(max_of(axis.dilation == 1 ? reach : ceil_div(reach, axis.dilation), 0),
+                  axis.size);
+  };
+  const index_t first = taps_before(0);
+  return {first, (start + first * axis.dilation) * geometry.stride[along],
+          taps_before(geometry.input[along]) - first,
+          taps_before(geometry.input[along] + axis.after)};
 }
 
 }  // namespace etch::kernels
@@ -8512,29 +8723,43 @@ struct worker_bands {
 
 namespace etch::kernels {
 
-// Taps that lie end to end in memory become one run, which matters most with few channels.
+// Taps that lie end to end in memory become one run, which matters most with few channels. A
+// run stops growing at a length that has been unrolled.
 template <class T>
 constexpr depth_runs runs_of(const window_block<T>& block, const window_geometry& geometry,
-                             index_t group_channels) {
+                             index_t group_channels, index_t unrolled) {
   depth_runs runs;
   runs.length = group_channels;
-  bool joining = true;
+  int loop = 2;
   for (int axis = 2; axis >= 0; --axis) {
     const index_t taps = geometry.axis[axis].size;
-    joining = joining && (taps == 1 || block.tap_stride[axis] == runs.length);
-    if (joining) {
+    if (taps == 1 ||
+        (loop == 2 && block.tap_stride[axis] == runs.length && runs.length != unrolled)) {
       runs.length *= taps;
     } else {
-      runs.count[axis] = taps;
-      runs.stride[axis] = block.tap_stride[axis];
+      runs.count[loop] = taps;
+      runs.stride[loop--] = block.tap_stride[axis];
     }
   }
   return runs;
 }
 
-template <int Panel, class Context, class T, class Sink>
+// Runs this short are unrolled, where their length is known beforehand.
+inline constexpr index_t longest_unrolled_run = 15;
+
+// The length of a run when the input is a band, or dense; 0 if it is not worth unrolling.
+constexpr index_t short_run_length(const window_geometry& geometry, index_t groups) {
+  const rules::window_axis& across = geometry.axis[2];
+  const bool joins = needs_band(geometry) || geometry.stride[2] == geometry.channels;
+  const index_t length = across.size * geometry.channels;
+  const bool plain = groups == 1 && across.dilation == 1 && geometry.output[2] > 1 && joins;
+  return plain && length <= longest_unrolled_run ? length : 0;
+}
+
+template <int Panel, class Form, class Context, class T>
 ETCH_NOINLINE void convolve(const Context& context, const T* input, const window_geometry& geometry,
-                            const T* weights, const filter_matrices& filters, const Sink& sink) {
+                            const T* weights, const filter_matrices& filters,
+                            const product_sink<T>& sink) {
   constexpr index_t column_share = 128;  // a whole number of every back end's widest tile
   const worker_bands<T> bands(context);
   const index_t pixels = geometry.lines() * geometry.output[2];
@@ -8549,7 +8774,7 @@ ETCH_NOINLINE void convolve(const Context& context, const T* input, const window
                    bands.of(worker), bands.capacity, [&](const window_block<T>& block) {
                      product<T> job{
                          block.pixels,
-                         runs_of(block, geometry, filters.channels),
+                         runs_of(block, geometry, filters.channels, Form::length),
                          {weights, Panel, depth * Panel, round_up(filters.columns, Panel)},
                          block.pixel_count,
                          by_columns ? begin * column_share : 0,
@@ -8557,7 +8782,7 @@ ETCH_NOINLINE void convolve(const Context& context, const T* input, const window
                          block.first_pixel,
                          0};
                      for (index_t group = 0; group < filters.count; ++group) {
-                       multiply<typename Context::backend, Panel>(job, sink);
+                       multiply<typename Context::backend, Panel, Form>(job, sink);
                        job.left.start += filters.channels;
                        job.right.data += packed_count(depth, filters.columns, Panel);
                        job.sink_column += filters.columns;
@@ -8571,86 +8796,681 @@ ETCH_NOINLINE void convolve(const Context& context, const T* input, const window
 
 #ifndef ETCH_KERNELS_DEPTHWISE_HPP
 #define ETCH_KERNELS_DEPTHWISE_HPP
-// Depthwise convolution. Vectors lie along the channels, and a tile of pixels shares each weight.
+// Depthwise convolution. Vectors lie along the channels, and a tile of neighbouring pixels shares
+// each input and each weight that it loads. Taps off the edge are skipped, so it needs no scratch.
 
 namespace etch::kernels {
 
-inline constexpr int depthwise_pixels = 8;
+// What is fixed at compile time: the pixels of a tile, the stride between them, how many taps of a
+// line are summed together, and whether the channels are contiguous.
+template <int Pixels, int Stride, int Taps, bool Contiguous>
+struct depthwise_form {
+  static constexpr int pixels = Pixels;
+  static constexpr int stride = Stride;
+  static constexpr int taps = Taps;
+  static constexpr bool contiguous = Contiguous;
+  static constexpr int span = (Pixels - 1) * Stride + Taps;
+};
 
-template <class V, int Panel, int Pixels, class T, class Count>
-ETCH_INLINE void sum_taps(V (&sums)[Pixels], const T* const (&pixels)[Pixels],
-                          const window_block<T>& block, const window_geometry& geometry,
-                          const T* weights, index_t channel, Count count) {
+// The tile that wastes least on a line of this width.
+constexpr int depthwise_pixels(index_t width) {
+  if (width <= 8) return static_cast<int>(max_of(width, 1));
+  int best = 8;
+  for (int pixels = 7; pixels >= 6; --pixels) {
+    if (ceil_div(width, pixels) * (pixels + 1) < ceil_div(width, best) * (best + 1)) best = pixels;
+  }
+  return best;
+}
+
+constexpr int depthwise_taps(const rules::window_axis& across) {
+  return across.dilation == 1 && across.size <= 7 ? static_cast<int>(across.size) : 1;
+}
+
+// Adds the input at one position of the line to each pixel whose window covers it.
+template <class Form, int Position, class V>
+ETCH_INLINE void add_to_windows(V (&sums)[Form::pixels], const V (&weights)[Form::taps], V input) {
+  ETCH_UNROLL
+  for (int pixel = 0; pixel < Form::pixels; ++pixel) {
+    const int tap = Position - pixel * Form::stride;
+    if (tap >= 0 && tap < Form::taps) sums[pixel] = simd::fma(input, weights[tap], sums[pixel]);
+  }
+}
+
+// `read(position)` is called only for the positions whose bits are set in `present`.
+template <class Form, class V, class Read, int... Position>
+ETCH_INLINE void add_line(V (&sums)[Form::pixels], const V (&weights)[Form::taps], Read read,
+                          std::uint64_t present, std::integer_sequence<int, Position...> /*span*/) {
+  const auto add = [&](auto position) ETCH_LAMBDA {
+    if constexpr (position % Form::stride < Form::taps) {
+      add_to_windows<Form, position>(sums, weights, read(position));
+    }
+  };
+  if (present == (std::uint64_t{1} << Form::span) - 1) {
+    (add(std::integral_constant<int, Position>{}), ...);
+  } else {
+    (((present >> Position & 1U) != 0 ? add(std::integral_constant<int, Position>{}) : void()),
+     ...);
+  }
+}
+
+// One tile's windows, clipped to the input.
+template <class T>
+struct depthwise_tile {
+  const T* image;
+  clipped_taps planes;
+  clipped_taps lines;
+  index_t left;  // the input column of the first pixel's first tap
+};
+
+// The positions of a span from `start` that lie on a line of `width`, as bits.
+template <int Span>
+ETCH_INLINE std::uint64_t positions_inside(index_t start, index_t width) {
+  const auto below = [](index_t limit) {
+    return (std::uint64_t{1} << min_of(max_of(limit, 0), Span)) - 1;
+  };
+  return below(width - start) & ~below(-start);
+}
+
+template <class Form, int Panel, class V, class T, class Count>
+ETCH_INLINE void sum_windows(V (&sums)[Form::pixels], const depthwise_tile<T>& tile,
+                             const window_geometry& geometry, const T* filters, index_t channel,
+                             Count count) {
   ETCH_UNROLL
   for (V& sum : sums) sum = V(T{});
-  weights += channel / Panel * geometry.taps() * Panel + channel % Panel;
-  for (index_t plane = 0; plane < geometry.axis[0].size; ++plane) {
-    for (index_t line = 0; line < geometry.axis[1].size; ++line) {
-      index_t offset = channel + plane * block.tap_stride[0] + line * block.tap_stride[1];
-      for (index_t tap = geometry.axis[2].size; tap > 0; --tap) {
-        const V weight = simd::load<V>(weights);
+  const rules::window_axis& across = geometry.axis[2];
+  const index_t channel_stride = Form::contiguous ? 1 : geometry.channel_stride;
+  const index_t pixel_stride = geometry.stride[2];
+  const index_t line_step = geometry.stride[1] * geometry.axis[1].dilation;
+  const index_t groups = Form::taps > 1 ? 1 : across.size;
+  const auto own = static_cast<std::size_t>(channel);
+  filters += static_cast<index_t>(own / Panel) * geometry.taps() * Panel + own % Panel;
+
+  for (index_t group = 0; group < groups; ++group) {
+    const index_t left = tile.left + group * across.dilation;
+    const std::uint64_t present = positions_inside<Form::span>(left, geometry.input[2]);
+    for (index_t plane = 0; plane < tile.planes.count; ++plane) {
+      index_t offset = tile.planes.offset + plane * geometry.stride[0] * geometry.axis[0].dilation +
+                       tile.lines.offset + left * pixel_stride + channel * channel_stride;
+      index_t tap =
+          ((tile.planes.first + plane) * geometry.axis[1].size + tile.lines.first) * across.size +
+          group;
+      for (index_t line = tile.lines.count; line > 0;
+           --line, offset += line_step, tap += across.size) {
+        V weights[Form::taps];
         ETCH_UNROLL
-        for (int pixel = 0; pixel < Pixels; ++pixel) {
-          sums[pixel] =
-              simd::fma(simd::load<V>(pixels[pixel] + offset, count), weight, sums[pixel]);
-        }
-        weights += Panel;
-        offset += block.tap_stride[2];
+        for (int each = 0; each < Form::taps; ++each)
+          weights[each] = simd::load<V>(filters + (tap + each) * Panel);
+        const auto read = [&](int position) ETCH_LAMBDA {
+          return simd::gather<V>(tile.image + (offset + position * pixel_stride), channel_stride,
+                                 count);
+        };
+        add_line<Form>(sums, weights, read, present, std::make_integer_sequence<int, Form::span>{});
       }
     }
   }
 }
 
-// Channels summed before the sink takes them, so that it works along rows.
-template <class V>
-inline constexpr index_t depthwise_columns = simd::is_vector<V> ? 128 : 8;
-
-template <class V, int Panel, class T>
-ETCH_NOINLINE void sum_depthwise_to(T* buffer, const T* const (&pixels)[depthwise_pixels],
-                                    const window_block<T>& block, const window_geometry& geometry,
-                                    const T* weights, index_t first, index_t channels) {
-  simd::for_each_vector<V>(channels, [&](index_t channel, auto count) ETCH_LAMBDA {
-    V sums[depthwise_pixels];
-    sum_taps<V, Panel>(sums, pixels, block, geometry, weights, first + channel, count);
-    ETCH_UNROLL
-    for (int pixel = 0; pixel < depthwise_pixels; ++pixel) {
-      simd::store(buffer + pixel * depthwise_columns<V> + channel, sums[pixel]);
+// Calls `each(tile, first_pixel, pixels)` for the tiles of some lines.
+template <class Form, class T, class Each>
+ETCH_INLINE void for_each_tile(const T* input, const window_geometry& geometry, index_t begin,
+                               index_t end, Each each) {
+  const index_t width = geometry.output[2];
+  for (index_t line = begin; line < end; ++line) {
+    const index_t plane = line / geometry.output[1];
+    depthwise_tile<T> tile{input + plane / geometry.output[0] * geometry.batch_stride,
+                           clip_taps(geometry, 0, plane % geometry.output[0]),
+                           clip_taps(geometry, 1, line % geometry.output[1]), 0};
+    for (index_t x = 0; x < width; x += Form::pixels) {
+      tile.left = x * geometry.axis[2].stride - geometry.axis[2].before;
+      each(tile, line * width + x, min_of(Form::pixels, width - x));
     }
-  });
+  }
 }
 
-template <int Panel, class Context, class T, class Sink>
-ETCH_NOINLINE void convolve_depthwise(const Context& context, const T* input,
-                                      const window_geometry& geometry, const T* weights,
-                                      const Sink& sink) {
-  using V = simd::vector_of<tiling_for<typename Context::backend, T, Panel>, T>;
-  constexpr index_t columns = depthwise_columns<V>;
-  const worker_bands<T> bands(context);
-  const float work = static_cast<float>(geometry.lines() * geometry.output[2]) *
-                     static_cast<float>(geometry.channels * geometry.taps());
-
-  context.split(geometry.lines(), work, [&](int worker, index_t begin, index_t end) {
-    for_each_block(
-        input, geometry, begin, end, bands.of(worker), bands.capacity,
-        [&](const window_block<T>& block) {
-          row_walker<T> walker(block.pixels, 0);
-          for (index_t done = 0; done < block.pixel_count; done += depthwise_pixels) {
-            const T* pixels[depthwise_pixels];
-            const index_t count = min_of(depthwise_pixels, block.pixel_count - done);
-            walker.take(pixels, count);
-            for (index_t first = 0; first < geometry.channels; first += columns) {
-              const index_t channels = min_of(columns, geometry.channels - first);
-              alignas(V) T buffer[depthwise_pixels * columns];
-              sum_depthwise_to<V, Panel>(buffer, pixels, block, geometry, weights, first, channels);
-              drain<V>(sink, buffer, columns, block.first_pixel + done, count, first, channels);
-            }
+// For whole vectors of channels and a short epilogue. The arguments are copies, which stores cannot
+// be taken to change.
+template <class V, class Form, int Panel, class T, class Sink>
+ETCH_NOINLINE void depthwise_in_registers(const T* input, const window_geometry geometry,
+                                          const T* filters, index_t begin, index_t end,
+                                          const Sink sink) {
+  for_each_tile<Form>(
+      input, geometry, begin, end, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
+        for (index_t channel = 0; channel < geometry.channels; channel += simd::lanes<V>) {
+          V sums[Form::pixels];
+          sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, simd::whole{});
+          ETCH_UNROLL
+          for (int pixel = 0; pixel < Form::pixels; ++pixel) {
+            if (pixel < pixels) sink.row(row + pixel).put(channel, sums[pixel]);
           }
-        });
+        }
+      });
+}
+
+template <class V, class Form, int Panel, bool WholeVectors, class T>
+ETCH_NOINLINE void depthwise_through_buffer(const T* input, const window_geometry geometry,
+                                            const T* filters, index_t begin, index_t end,
+                                            const any_sink<T> sink) {
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr index_t columns = lanes >= 8 ? 128 : 8 * lanes;
+  for_each_tile<Form>(
+      input, geometry, begin, end, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
+        for (index_t first = 0; first < geometry.channels; first += columns) {
+          const index_t channels = min_of(columns, geometry.channels - first);
+          alignas(V) T buffer[Form::pixels * columns];
+          for (index_t channel = 0; channel < channels; channel += lanes) {
+            V sums[Form::pixels];
+            std::conditional_t<WholeVectors, simd::whole, int> count{};
+            if constexpr (!WholeVectors)
+              count = static_cast<int>(min_of(channels - channel, lanes));
+            sum_windows<Form, Panel>(sums, tile, geometry, filters, first + channel, count);
+            ETCH_UNROLL
+            for (int pixel = 0; pixel < Form::pixels; ++pixel)
+              simd::store(buffer + pixel * columns + channel, sums[pixel]);
+          }
+          sink.drain(buffer, columns, {row, pixels, 1, first, channels});
+        }
+      });
+}
+
+template <int Panel, class Form, index_t Channels, class Context, class T, class Sink>
+ETCH_INLINE void convolve_depthwise(const Context& context, const T* input,
+                                    const window_geometry& geometry, const T* filters,
+                                    const Sink& sink) {
+  using V = simd::vector_of<tiling_for<typename Context::backend, T, Panel>, T>;
+  constexpr bool whole_vectors = Channels % simd::lanes<V> == 0;
+  const float work = static_cast<float>(geometry.lines() * geometry.output[2]) *
+                     static_cast<float>(Channels * geometry.taps());
+  context.split(geometry.lines(), work, [&](int /*worker*/, index_t begin, index_t end) {
+    if constexpr (whole_vectors && Sink::cost < fn::costly && Panel == wide_panel &&
+                  Form::contiguous) {
+      depthwise_in_registers<V, Form, Panel>(input, geometry, filters, begin, end, sink);
+    } else {
+      depthwise_through_buffer<V, Form, Panel, whole_vectors>(input, geometry, filters, begin, end,
+                                                              erased<V, T>(sink));
+    }
   });
 }
 
 }  // namespace etch::kernels
 #endif  // ETCH_KERNELS_DEPTHWISE_HPP
+
+#ifndef ETCH_KERNELS_WINOGRAD_HPP
+#define ETCH_KERNELS_WINOGRAD_HPP
+// Convolution with a stride of 1 in fewer multiplications. Blocks of input tiles are transformed,
+// each point of the transform is one matrix product over the channels, and the products are
+// transformed back. A dilated convolution is a plain one on each of its interleaved lattices.
+//
+// The weights lie by block of columns, then by point, then in panels. The price is rounding: every
+// output of a tile feels the error of the tile's largest input.
+
+#ifndef ETCH_KERNELS_WINOGRAD_TRANSFORMS_HPP
+#define ETCH_KERNELS_WINOGRAD_TRANSFORMS_HPP
+// The transforms of Winograd's minimal filtering along one axis.
+//
+// With N points and a filter of K taps, N products give N - K + 1 outputs. The points are 0, pairs
+// of +p and -p, and infinity, in that order; N = 1 means that the axis is not transformed. The
+// pairs are exact in binary and lie about 1, which keeps the rounding error near 1e-6 of a typical
+// result.
+
+namespace etch::kernels {
+
+constexpr int winograd_pairs(int points) { return points < 4 ? 0 : points / 2 - 1; }
+
+constexpr double winograd_point(int points, int pair) {
+  if (points == 6) return pair == 0 ? 0.625 : 1.5;
+  return pair == 0 ? 1 : pair == 1 ? 0.5 : 2;
+}
+
+constexpr double raised(double base, int exponent) {
+  return exponent == 0 ? 1 : base * raised(base, exponent - 1);
+}
+
+// The coefficient of x^(2 * power) in the product of x^2 - p^2 over every pair but `except`.
+constexpr double pair_coefficient(int points, int except, int power, int from = 0) {
+  if (power < 0) return 0;
+  if (from == winograd_pairs(points)) return power == 0 ? 1 : 0;
+  if (from == except) return pair_coefficient(points, except, power, from + 1);
+  return pair_coefficient(points, except, power - 1, from + 1) -
+         raised(winograd_point(points, from), 2) *
+             pair_coefficient(points, except, power, from + 1);
+}
+
+// What tap `tap` of a filter with `taps` contributes to its transform at `position`.
+constexpr double filter_coefficient(int points, int position, int taps, int tap) {
+  if (position == points - 1) return tap == taps - 1 ? 1 : 0;
+  if (position == 0) return tap == 0 ? 1 / pair_coefficient(points, -1, 0) : 0;
+  const int pair = (position - 1) / 2;
+  const double point = winograd_point(points, pair) * (position % 2 == 1 ? 1 : -1);
+  double others = 0;
+  for (int power = 0; power < winograd_pairs(points); ++power) {
+    others += pair_coefficient(points, pair, power) * raised(point, 2 * power);
+  }
+  return raised(point, tap) / (2 * point * point * others);
+}
+
+template <class Body, int... Index>
+ETCH_INLINE void for_each_of(std::integer_sequence<int, Index...> /*all*/,
+                             [[maybe_unused]] Body body) {
+  (body(std::integral_constant<int, Index>{}), ...);
+}
+
+// Calls `body` with each of 0 to Count - 1 as a constant.
+template <int Count, class Body>
+ETCH_INLINE void unrolled(Body body) {
+  for_each_of(std::make_integer_sequence<int, Count>{}, body);
+}
+
+// That product applied to every other one of `values`. Its leading coefficient is 1.
+template <int Points, int Except, class V>
+ETCH_INLINE V apply_pairs(const V* values) {
+  constexpr int degree = winograd_pairs(Points) - (Except < 0 ? 0 : 1);
+  V sum = values[2 * degree];
+  unrolled<degree>([&](auto power) ETCH_LAMBDA {
+    constexpr auto coefficient = static_cast<float>(pair_coefficient(Points, Except, power));
+    sum = simd::fma(values[2 * power], V(coefficient), sum);
+  });
+  return sum;
+}
+
+// `write(position, value)` takes the transform of Points inputs.
+template <int Points, class V, class Write>
+ETCH_INLINE void transform_inputs(const V (&inputs)[Points], Write write) {
+  write(0, apply_pairs<Points, -1>(inputs));
+  if constexpr (Points > 1) write(Points - 1, apply_pairs<Points, -1>(inputs + 1));
+  unrolled<winograd_pairs(Points)>([&](auto pair) ETCH_LAMBDA {
+    constexpr auto point = static_cast<float>(winograd_point(Points, pair));
+    const V even = apply_pairs<Points, pair>(inputs + 2);
+    const V odd = apply_pairs<Points, pair>(inputs + 1);
+    write(2 * pair + 1, simd::fma(odd, V(point), even));
+    write(2 * pair + 2, simd::fma(odd, V(-point), even));
+  });
+}
+
+// `write(position, value)` takes the Outputs results that Points products stand for.
+template <int Outputs, int Points, class V, class Write>
+ETCH_INLINE void transform_products(const V (&products)[Points], Write write) {
+  unrolled<Outputs>([&](auto output) ETCH_LAMBDA {
+    constexpr int position = output;
+    constexpr bool has_end = position == 0 || position == Outputs - 1;
+    V sum = products[position == 0 ? 0 : Points - 1];
+    unrolled<winograd_pairs(Points)>([&](auto pair) ETCH_LAMBDA {
+      constexpr auto factor = static_cast<float>(raised(winograd_point(Points, pair), position));
+      const V plus = products[2 * pair + 1];
+      const V minus = products[2 * pair + 2];
+      const V both = position % 2 == 0 ? plus + minus : plus - minus;
+      sum = pair == 0 && !has_end ? both * V(factor)
+            : factor == 1         ? both + sum
+                                  : simd::fma(both, V(factor), sum);
+    });
+    write(position, sum);
+  });
+}
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_WINOGRAD_TRANSFORMS_HPP
+
+namespace etch {
+
+// Filters that `kernels::pack_winograd` has transformed, with this many points down and across.
+template <int Down, int Across, index_t... Extents>
+struct winograd {
+  using value_type = float;
+  using shape_type = shape<Extents...>;
+  static constexpr int points[2] = {Down, Across};
+
+  const float* data;
+};
+
+template <int Down, int Across, index_t... Extents>
+inline constexpr bool is_packed<winograd<Down, Across, Extents...>> = true;
+
+namespace kernels {
+
+inline constexpr index_t winograd_columns = 64;
+
+struct winograd_sizes {
+  int points[2];
+  index_t taps[2];
+  index_t channels;
+  index_t filters;
+
+  [[nodiscard]] constexpr index_t all_points() const { return index_t{points[0]} * points[1]; }
+  [[nodiscard]] constexpr index_t outputs(int axis) const { return points[axis] - taps[axis] + 1; }
+  [[nodiscard]] constexpr index_t packed_size() const {
+    return all_points() * packed_count(channels, filters, wide_panel);
+  }
+  [[nodiscard]] constexpr index_t input_row() const { return round_up(channels, wide_panel); }
+  [[nodiscard]] constexpr index_t product_row() const {
+    return min_of(round_up(filters, wide_panel), winograd_columns);
+  }
+
+  // The tiles along one axis of a flat geometry.
+  [[nodiscard]] constexpr index_t tiles(const window_geometry& geometry, int axis) const {
+    const index_t lattices = geometry.axis[axis + 1].dilation;
+    const index_t size = geometry.output[axis + 1];
+    return min_of(lattices, size) * ceil_div(ceil_div(size, lattices), outputs(axis));
+  }
+  [[nodiscard]] constexpr index_t all_tiles(const window_geometry& geometry) const {
+    return geometry.batch * tiles(geometry, 0) * tiles(geometry, 1);
+  }
+
+  // The floats that one worker needs for a block of tiles, which is a multiple of `tile_group`. The
+  // points are a cache line further apart than they need be, or they would share one cache set.
+  static constexpr index_t tile_group = 6;
+  [[nodiscard]] constexpr index_t workspace(index_t block) const {
+    return input_row() + all_points() * (block * (input_row() + product_row()) + 2 * wide_panel);
+  }
+  [[nodiscard]] constexpr index_t scratch(int workers, index_t block = tile_group) const {
+    return scratch_for<float>(workspace(block)) * workers;
+  }
+};
+
+constexpr winograd_sizes winograd_sizes_of(const dims& filters, int down, int across) {
+  return {{down, across},
+          {filters.rank == 4 ? filters[2] : 1, filters[filters.rank - 1]},
+          filters[1],
+          filters[0]};
+}
+
+// Transforms row-major filters of (count, channels, window...).
+inline void pack_winograd(float* to, const float* from, const winograd_sizes& sizes) {
+  constexpr int most = 8;
+  double coefficients[2][most][most] = {};
+  for (int at = 0; at < 2 * most * most; ++at) {
+    const int axis = at / (most * most);
+    const int position = at / most % most;
+    if (position < sizes.points[axis] && at % most < sizes.taps[axis]) {
+      coefficients[axis][position][at % most] = filter_coefficient(
+          sizes.points[axis], position, static_cast<int>(sizes.taps[axis]), at % most);
+    }
+  }
+  __builtin_memset(to, 0, static_cast<std::size_t>(sizes.packed_size()) * sizeof(float));
+  // In this order, each point's panel is written from start to end.
+  for (index_t index = 0; index < packed_count(sizes.channels, sizes.filters, wide_panel);
+       ++index) {
+    const index_t channel = index / wide_panel % sizes.channels;
+    const index_t filter = index / wide_panel / sizes.channels * wide_panel + index % wide_panel;
+    if (filter >= sizes.filters) continue;
+    const index_t first = filter / winograd_columns * winograd_columns;
+    const index_t matrix =
+        packed_count(sizes.channels, min_of(sizes.filters - first, winograd_columns), wide_panel);
+    float* next = to + first * sizes.channels * (sizes.all_points() - 1) + index;
+    const float* const taps =
+        from + (filter * sizes.channels + channel) * sizes.taps[0] * sizes.taps[1];
+    for (int down = 0; down < sizes.points[0]; ++down) {
+      double line[most] = {};
+      for (index_t row = 0; row < sizes.taps[0]; ++row) {
+        for (index_t tap = 0; tap < sizes.taps[1]; ++tap) {
+          line[tap] +=
+              coefficients[0][down][row] * static_cast<double>(taps[row * sizes.taps[1] + tap]);
+        }
+      }
+      for (int across = 0; across < sizes.points[1]; ++across) {
+        double sum = 0;
+        for (index_t tap = 0; tap < sizes.taps[1]; ++tap)
+          sum += coefficients[1][across][tap] * line[tap];
+        next[(down * sizes.points[1] + across) * matrix] = static_cast<float>(sum);
+      }
+    }
+  }
+}
+
+// Steps through the tiles, giving each one's image and first output.
+class tile_walker {
+ public:
+  tile_walker(const window_geometry& geometry, const winograd_sizes& sizes, index_t first) {
+    for (int axis = 1; axis >= 0; --axis) {
+      count_[axis] = sizes.tiles(geometry, axis);
+      lattices_[axis] = min_of(geometry.axis[axis + 1].dilation, geometry.output[axis + 1]);
+      leap_[axis] = sizes.outputs(axis) * geometry.axis[axis + 1].dilation;
+      index_[axis] = first % count_[axis];
+      lattice_[axis] = index_[axis] % lattices_[axis];
+      corner_[axis] = index_[axis] / lattices_[axis] * leap_[axis];
+      first /= count_[axis];
+    }
+    image_ = first;
+  }
+
+  [[nodiscard]] index_t image() const { return image_; }
+  [[nodiscard]] index_t origin(int axis) const { return corner_[axis] + lattice_[axis]; }
+
+  ETCH_INLINE void advance() {
+    for (int axis = 1; axis >= 0; --axis) {
+      if (++lattice_[axis] == lattices_[axis]) {
+        lattice_[axis] = 0;
+        corner_[axis] += leap_[axis];
+      }
+      if (++index_[axis] < count_[axis]) return;
+      index_[axis] = corner_[axis] = 0;
+    }
+    ++image_;
+  }
+
+ private:
+  index_t count_[2]{};
+  index_t lattices_[2]{};
+  index_t leap_[2]{};
+  index_t index_[2]{};
+  index_t lattice_[2]{};
+  index_t corner_[2]{};
+  index_t image_ = 0;
+};
+
+// One row for each tile of a block, at each point.
+struct point_matrices {
+  float* data;
+  index_t row_stride;
+  index_t point_stride;
+};
+
+template <class V, int Down, int Across, class Read>
+ETCH_INLINE void transform_tile(float* to, index_t point_stride, Read read) {
+  V halfway[Down][Across];
+  for (int column = 0; column < Across; ++column) {
+    V inputs[Down];
+    ETCH_UNROLL
+    for (int row = 0; row < Down; ++row) inputs[row] = read(row, column);
+    transform_inputs(inputs, [&](int row, V value) ETCH_LAMBDA { halfway[row][column] = value; });
+  }
+  for (int row = 0; row < Down; ++row, to += Across * point_stride) {
+    transform_inputs(halfway[row], [&](int column, V value) ETCH_LAMBDA {
+      simd::store(to + column * point_stride, value);
+    });
+  }
+}
+
+template <class V, int Down, int Across, bool Contiguous>
+ETCH_NOINLINE void transform_block(const float* input, const window_geometry geometry,
+                                   tile_walker tiles, index_t count, const float* zeros,
+                                   const point_matrices to) {
+  for (index_t tile = 0; tile < count; ++tile, tiles.advance()) {
+    const float* pixels[Down][Across];
+    for (int row = 0; row < Down; ++row) {
+      const index_t y = tiles.origin(0) - geometry.axis[1].before + row * geometry.axis[1].dilation;
+      const index_t line = tiles.image() * geometry.batch_stride + y * geometry.stride[1];
+      const auto width =
+          static_cast<std::size_t>(y >= 0 && y < geometry.input[1] ? geometry.input[2] : 0);
+      ETCH_UNROLL
+      for (int column = 0; column < Across; ++column) {
+        const index_t x =
+            tiles.origin(1) - geometry.axis[2].before + column * geometry.axis[2].dilation;
+        pixels[row][column] =
+            static_cast<std::size_t>(x) < width ? input + (line + x * geometry.stride[2]) : zeros;
+      }
+    }
+    simd::for_each_vector<V>(geometry.channels, [&](index_t channel, auto lanes) ETCH_LAMBDA {
+      transform_tile<V, Down, Across>(
+          to.data + tile * to.row_stride + channel, to.point_stride,
+          [&](int row, int column) ETCH_LAMBDA {
+            const index_t stride =
+                Contiguous || pixels[row][column] == zeros ? 1 : geometry.channel_stride;
+            return simd::gather<V>(pixels[row][column] + channel * stride, stride, lanes);
+          });
+    });
+  }
+}
+
+// Multiplies each point's matrix by some columns of its weights, in tiles that narrow toward the
+// end.
+template <class V, int Vectors>
+ETCH_NOINLINE void multiply_points(const point_matrices inputs, const float* weights,
+                                   const point_matrices products, const winograd_sizes sizes,
+                                   index_t tiles, index_t columns, index_t begin) {
+  constexpr index_t width = Vectors * simd::lanes<V>;
+  constexpr index_t tall = winograd_sizes::tile_group;
+  const index_t end = begin + (round_up(columns, simd::lanes<V>) - begin) / width * width;
+  const index_t matrix = packed_count(sizes.channels, columns, wide_panel);
+  depth_runs runs;
+  runs.length = sizes.channels;
+  lookahead later{0, static_cast<std::uintptr_t>(
+                         ceil_div(width * index_t{sizeof(float)}, ceil_div(tiles, tall)))};
+  const auto distance =
+      static_cast<std::uintptr_t>(max_of(width * sizes.channels, 1024)) * sizeof(float);
+
+  for (index_t point = 0; point < sizes.all_points() && begin < end; ++point) {
+    const right_panels<float> right{weights + point * matrix, wide_panel,
+                                    sizes.channels * wide_panel, 0};
+    for (index_t column = begin; column < end; column += width) {
+      later.address = bit_cast<std::uintptr_t>(right.data + column * sizes.channels) + distance;
+      const auto strip = [&](auto height, index_t top) ETCH_LAMBDA {
+        const float* rows[height];
+        ETCH_UNROLL
+        for (int row = 0; row < height; ++row)
+          rows[row] = inputs.data + point * inputs.point_stride + (top + row) * inputs.row_stride;
+        V sums[height][Vectors];
+        sum_tile<V, single_run, wide_panel>(sums, rows, runs, right, column, later);
+        store_tile(
+            products.data + point * products.point_stride + top * products.row_stride + column,
+            products.row_stride, sums);
+      };
+      // Seven or eight rows are better as two strips of four than as six and a short one.
+      for (index_t top = 0, rest = tiles; rest > 0; rest = tiles - top) {
+        if (rest > 8 || rest == 5 || rest == 6) {
+          strip(std::integral_constant<int, tall>{}, top);
+          top += tall;
+        } else {
+          strip(std::integral_constant<int, 4>{}, top);
+          top += 4;
+        }
+      }
+    }
+  }
+  if constexpr (Vectors > 1) {
+    if (end < columns)
+      multiply_points<V, Vectors / 2>(inputs, weights, products, sizes, tiles, columns, end);
+  }
+}
+
+// One tile's outputs, in a buffer with `winograd_columns` for each.
+template <class V, int Down, int Across, int High, int Wide>
+ETCH_NOINLINE void restore_tile(float* buffer, const float* products, index_t point_stride,
+                                index_t columns) {
+  for (index_t first = 0; first < columns; first += simd::lanes<V>) {
+    V halfway[High][Across];
+    for (int column = 0; column < Across; ++column) {
+      V values[Down];
+      ETCH_UNROLL
+      for (int row = 0; row < Down; ++row)
+        values[row] = simd::load<V>(products + (row * Across + column) * point_stride + first);
+      transform_products<High>(values,
+                               [&](int row, V value) ETCH_LAMBDA { halfway[row][column] = value; });
+    }
+    for (int row = 0; row < High; ++row) {
+      transform_products<Wide>(halfway[row], [&](int column, V value) ETCH_LAMBDA {
+        simd::store(buffer + (row * Wide + column) * winograd_columns + first, value);
+      });
+    }
+  }
+}
+
+template <class V, int Down, int Across, int High, int Wide>
+ETCH_INLINE void restore_block(const point_matrices& products, const window_geometry& geometry,
+                               tile_walker tiles, index_t count, index_t first_column,
+                               index_t columns, const any_sink<float>& sink) {
+  const index_t width = geometry.output[2];
+  const auto inside = [&](int axis, index_t most) {
+    const index_t room = geometry.output[axis + 1] - tiles.origin(axis);
+    const index_t dilation = geometry.axis[axis + 1].dilation;
+    return room >= most * dilation ? most : max_of(ceil_div(room, dilation), 0);
+  };
+  for (index_t tile = 0; tile < count; ++tile, tiles.advance()) {
+    alignas(V) float buffer[High * Wide * winograd_columns];
+    restore_tile<V, Down, Across, High, Wide>(buffer, products.data + tile * products.row_stride,
+                                              products.point_stride, columns);
+    const index_t corner =
+        (tiles.image() * geometry.output[1] + tiles.origin(0)) * width + tiles.origin(1);
+    const index_t lines = inside(0, High);
+    const index_t pixels = inside(1, Wide);
+    for (index_t line = 0; line < lines; ++line) {
+      sink.drain(buffer + line * Wide * winograd_columns, winograd_columns,
+                 {corner + line * geometry.axis[1].dilation * width, pixels,
+                  geometry.axis[2].dilation, first_column, columns});
+    }
+  }
+}
+
+// The geometry is flat, and has no depth.
+template <int Down, int Across, int High, int Wide, bool Contiguous, class Context>
+ETCH_NOINLINE void convolve_winograd(const Context& context, const float* input,
+                                     const window_geometry& geometry, const float* weights,
+                                     const winograd_sizes& sizes, const any_sink<float>& sink) {
+  using tiling = tiling_for<typename Context::backend, float, wide_panel>;
+  using V = typename tiling::floats;
+  constexpr int workers = Context::backend::workers;
+  constexpr index_t group = winograd_sizes::tile_group;
+  const index_t room = context.scratch_left / workers / scratch_alignment * scratch_alignment /
+                       index_t{sizeof(float)};
+  const index_t most =
+      (room - sizes.workspace(0)) / (sizes.workspace(group) - sizes.workspace(0)) * group;
+  const index_t tiles = sizes.all_tiles(geometry);
+  const index_t column_blocks = ceil_div(sizes.filters, winograd_columns);
+  const bool by_columns = tiles < 48 * workers && column_blocks % workers == 0;
+  const float work = static_cast<float>(tiles) * static_cast<float>(sizes.packed_size());
+
+  context.split(
+      by_columns ? column_blocks : tiles, work, [&](int worker, index_t begin, index_t end) {
+        const index_t last = by_columns ? tiles : end;
+        index_t first = by_columns ? 0 : begin;
+        if (first == last) return;
+        const index_t block = round_up(ceil_div(last - first, ceil_div(last - first, most)), group);
+        float* const zeros =
+            static_cast<float*>(static_cast<void*>(context.scratch)) + worker * room;
+        const point_matrices inputs{zeros + sizes.input_row(), sizes.input_row(),
+                                    block * sizes.input_row() + wide_panel};
+        const point_matrices products{inputs.data + sizes.all_points() * inputs.point_stride,
+                                      sizes.product_row(),
+                                      block * sizes.product_row() + wide_panel};
+        __builtin_memset(zeros, 0, static_cast<std::size_t>(sizes.input_row()) * sizeof(float));
+
+        for (; first < last; first += block) {
+          const index_t count = min_of(block, last - first);
+          const tile_walker walker(geometry, sizes, first);
+          transform_block<V, Down, Across, Contiguous>(input, geometry, walker, count, zeros,
+                                                       inputs);
+          // A strip may run up to three rows past the last tile, and stale bits there could be
+          // slow.
+          const auto spare = static_cast<std::size_t>(min_of(block - count, 3) * inputs.row_stride);
+          for (index_t point = 0; spare > 0 && point < sizes.all_points(); ++point) {
+            __builtin_memset(inputs.data + point * inputs.point_stride + count * inputs.row_stride,
+                             0, spare * sizeof(float));
+          }
+          for (index_t part = by_columns ? begin : 0; part < (by_columns ? end : column_blocks);
+               ++part) {
+            const index_t column = part * winograd_columns;
+            const index_t columns = min_of(winograd_columns, sizes.filters - column);
+            multiply_points<V, tiling::tile_vectors>(
+                inputs, weights + column * sizes.channels * sizes.all_points(), products, sizes,
+                count, columns, 0);
+            restore_block<V, Down, Across, High, Wide>(products, geometry, walker, count, column,
+                                                       columns, sink);
+          }
+        }
+      });
+}
+
+}  // namespace kernels
+}  // namespace etch
+#endif  // ETCH_KERNELS_WINOGRAD_HPP
 
 #ifndef ETCH_OPS_WEIGHTS_HPP
 #define ETCH_OPS_WEIGHTS_HPP
@@ -8822,6 +9642,11 @@ struct conv_sizes {
   static constexpr dims declared = result.extents;
 };
 
+template <class Weights, class = void>
+inline constexpr bool is_winograd = false;
+template <class Weights>
+inline constexpr bool is_winograd<Weights, std::void_t<decltype(Weights::points)>> = true;
+
 template <class Sizes, class Input, class Weights>
 struct conv_operator : operator_defaults {
   using value_type = dtype_of<Input>;
@@ -8830,11 +9655,17 @@ struct conv_operator : operator_defaults {
   static constexpr int column_axis = 1;
   static constexpr index_t groups = Sizes::options.groups;
   static constexpr kernels::filter_matrices matrices = kernels::matrices_of(Sizes::filters, groups);
+  static constexpr const kernels::window_geometry& largest =
+      geometry_at_bounds<Input, Sizes::window>;
+  static constexpr bool contiguous =
+      largest.channel_stride == 1 && !contains(Input::layouts[0].dynamic, 1);
 
   static constexpr index_t scratch(int workers) {
     const index_t packing = is_packed_operand<Weights> ? 0 : matrices.packed_size(wide_panel);
+    index_t own = matrices.depthwise ? 0 : kernels::band_scratch<value_type>(largest, workers);
+    if constexpr (is_winograd<Weights>) own = transformed<Weights>.scratch(workers);
     return Input::scratch(workers) + Weights::scratch(workers) + scratch_for<value_type>(packing) +
-           kernels::band_scratch<value_type>(geometry_at_bounds<Input, Sizes::window>, workers);
+           own;
   }
   static dims extents(const Input& input, const Weights& /*weights*/) {
     return rules::conv(extents_of(input), Sizes::filters, Sizes::window, groups).extents;
@@ -8845,7 +9676,19 @@ struct conv_operator : operator_defaults {
                                   const Weights& weights) {
     const auto image = locate<const value_type>(context, input);
     const auto& geometry = geometry_of<Input, Sizes::window>(image);
-    if constexpr (is_packed_operand<Weights>) {
+    if constexpr (is_winograd<Weights>) {
+      constexpr const kernels::winograd_sizes& sizes = transformed<Weights>;
+      static_assert(
+          groups == 1 && Sizes::window.rank <= 2 &&
+              largest.axis[0].stride * largest.axis[1].stride * largest.axis[2].stride == 1,
+          "etch: winograd weights need one group, strides of 1 and at most two spatial axes");
+      kernels::convolve_winograd<sizes.points[0], sizes.points[1], sizes.outputs(0),
+                                 sizes.outputs(1), contiguous>(
+          context, image.data, kernels::laid_flat(geometry), weights.data, sizes,
+          kernels::erased<
+              typename kernels::tiling_for<typename Context::backend, float, wide_panel>::floats,
+              float>(sink));
+    } else if constexpr (is_packed_operand<Weights>) {
       run<Weights::panel>(context, image.data, geometry, weights.data, sink);
     } else {
       const auto loose = locate<const value_type>(context, weights);
@@ -8856,14 +9699,36 @@ struct conv_operator : operator_defaults {
   }
 
  private:
+  template <class Transformed>
+  static constexpr kernels::winograd_sizes transformed =
+      kernels::winograd_sizes_of(Sizes::filters, Transformed::points[0], Transformed::points[1]);
+
   template <int Panel, class Context, class Sink>
   ETCH_INLINE static void run(const Context& context, const value_type* image,
                               const kernels::window_geometry& geometry, const value_type* panels,
                               const Sink& sink) {
+    // Variants for particular sizes pay on cores with wide vectors, and only cost flash elsewhere.
+    constexpr bool specialises = Panel == wide_panel;
     if constexpr (matrices.depthwise) {
-      kernels::convolve_depthwise<Panel>(context, image, geometry, panels, sink);
+      constexpr kernels::window_geometry flat = kernels::laid_flat(largest);
+      constexpr bool tiles = flat.axis[2].stride <= 4;
+      constexpr int pixels = !tiles        ? 1
+                             : specialises ? kernels::depthwise_pixels(flat.output[2])
+                                           : 4;
+      using form = kernels::depthwise_form<pixels, tiles ? flat.axis[2].stride : 1,
+                                           kernels::depthwise_taps(flat.axis[2]), contiguous>;
+      kernels::convolve_depthwise<Panel, form, groups>(context, image, kernels::laid_flat(geometry),
+                                                       panels, sink);
     } else {
-      kernels::convolve<Panel>(context, image, geometry, panels, matrices, sink);
+      constexpr index_t length =
+          specialises && !Input::dynamic ? kernels::short_run_length(largest, groups) : 0;
+      using form = std::conditional_t<matrices.taps == 1 && length == 0 && specialises,
+                                      kernels::single_run, kernels::several_runs<length>>;
+      constexpr index_t pixels = largest.lines() * largest.output[2];
+      const auto sums = kernels::sink_for<typename Context::backend, Panel, form, pixels,
+                                          matrices.columns, value_type>(sink);
+      kernels::convolve<Panel, typename form::general>(context, image, geometry, panels, matrices,
+                                                       sums);
     }
   }
 };
@@ -8908,16 +9773,22 @@ ETCH_INLINE auto conv(Input&& input, Weights&& weights, Bias&& bias) {
 }  // namespace etch
 #endif  // ETCH_OPS_CONV_HPP
 
-#ifndef ETCH_OPS_GATHER_HPP
-#define ETCH_OPS_GATHER_HPP
-// Gather. Like every operator that can meet a bad value, it writes to a destination and returns a
-// status, and it touches no memory outside its tensors whatever the indices are.
+#ifndef ETCH_OPS_COPY_BITS_HPP
+#define ETCH_OPS_COPY_BITS_HPP
+// ONNX's BitCast.
 
 #ifndef ETCH_OPS_DENSE_HPP
 #define ETCH_OPS_DENSE_HPP
 // For operators that take row-major tensors and write to destinations. Their loops see only a
 // pointer and run-time extents, so each is compiled once per element type rather than once per
 // shape.
+
+namespace etch {
+
+// Stands for an optional operand that is left out.
+struct absent {};
+
+}  // namespace etch
 
 namespace etch::detail {
 
@@ -8953,6 +9824,35 @@ ETCH_INLINE auto dense_output(Operand& operand) {
   return dense_span_of<dtype_of<Operand>>(operand);
 }
 
+template <class T, class Operand>
+ETCH_INLINE const T* optional_data([[maybe_unused]] const Operand& operand) {
+  if constexpr (std::is_same_v<Operand, absent>) {
+    return nullptr;
+  } else {
+    return dense_input(operand).data;
+  }
+}
+
+// For an operand that is in memory with any strides.
+template <class T, class Operand>
+ETCH_INLINE strided<T> strided_span_of(Operand& operand) {
+  static_assert(is_in_memory<node_of<Operand&>> && node_of<Operand&>::scratch(1) == 0,
+                "etch: this operator takes tensors or views; assign the expression to a tensor "
+                "first");
+  context<simd::portable> no_scratch;
+  return locate<T>(no_scratch, as_node(operand));
+}
+
+// Counts `position` up along `axes`, the last of them fastest. False once it is back at the start.
+constexpr bool advance(dims& position, const dims& extents, const dims& axes) {
+  for (int level = axes.rank - 1; level >= 0; --level) {
+    const index_t axis = axes[level];
+    if (++position[axis] < extents[axis]) return true;
+    position[axis] = 0;
+  }
+  return false;
+}
+
 // A row-major tensor seen as (outer, one axis, inner).
 struct axis_split {
   index_t outer = 1;
@@ -8969,6 +9869,11 @@ constexpr axis_split split_at(const dims& extents, int axis) {
 }
 
 template <class T>
+ETCH_INLINE void fill_elements(T* to, T value, index_t count) {
+  for (index_t at = 0; at < count; ++at) to[at] = value;
+}
+
+template <class T>
 ETCH_INLINE void copy_elements(T* to, const T* from, index_t count) {
   if (count == 1) {
     *to = *from;
@@ -8979,6 +9884,345 @@ ETCH_INLINE void copy_elements(T* to, const T* from, index_t count) {
 
 }  // namespace etch::detail
 #endif  // ETCH_OPS_DENSE_HPP
+
+namespace etch {
+
+// Copies the input's bytes to an output of the same shape and element width.
+template <class Output, class Input>
+ETCH_INLINE void copy_bits(Output&& output, const Input& input) {
+  static_assert(sizeof(dtype_of<Output>) == sizeof(dtype_of<Input>),
+                "etch: the element types differ in width");
+  const auto from = detail::dense_input(input);
+  detail::copy_elements(reinterpret_cast<unsigned char*>(detail::dense_output(output).data),
+                        reinterpret_cast<const unsigned char*>(from.data),
+                        element_count(from.extents) * index_t{sizeof(dtype_of<Input>)});
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_COPY_BITS_HPP
+
+#ifndef ETCH_OPS_CUMULATIVE_HPP
+#define ETCH_OPS_CUMULATIVE_HPP
+// Running sums and products.
+
+namespace etch {
+
+namespace detail {
+
+template <class Combine, class T>
+ETCH_NOINLINE void accumulate_lines(T* to, const T* from, const axis_split& split, bool reversed) {
+  if (split.extent == 0) return;
+  const index_t step = reversed ? -split.inner : split.inner;
+  for (index_t outer = 0; outer < split.outer; ++outer) {
+    index_t line = (outer * split.extent + (reversed ? split.extent - 1 : 0)) * split.inner;
+    for (index_t at = line; at < line + split.inner; ++at) to[at] = from[at];
+    for (index_t done = 1; done < split.extent; ++done) {
+      line += step;
+      for (index_t at = line; at < line + split.inner; ++at)
+        to[at] = fn::invoke<Combine, T>(to[at - step], from[at]);
+    }
+  }
+}
+
+}  // namespace detail
+
+// Each output is Combine, such as `fn::add`, over the inputs up to and including its own place on
+// Axis, or from there on if Reversed. The output has the input's extents, and may be its memory.
+template <class Combine, index_t Axis, bool Reversed = false, class Output, class Input>
+ETCH_INLINE void cumulative(Output&& output, const Input& input) {
+  const auto from = detail::dense_input(input);
+  detail::accumulate_lines<Combine>(
+      detail::dense_output(output).data, from.data,
+      detail::split_at(from.extents, rules::from_front(Axis, rank_of<Input>)), Reversed);
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_CUMULATIVE_HPP
+
+#ifndef ETCH_OPS_DETERMINANT_HPP
+#define ETCH_OPS_DETERMINANT_HPP
+// Determinants, by Gaussian elimination with partial pivoting.
+
+namespace etch {
+
+namespace detail {
+
+// Destroys the matrix.
+template <class T>
+ETCH_NOINLINE T eliminate(T* matrix, index_t size) {
+  T product = 1;
+  for (index_t column = 0; column < size; ++column) {
+    T* const top = matrix + column * size;
+    T* const end = matrix + size * size;
+    T* pivot = top;
+    for (T* row = top + size; row != end; row += size) {
+      if (simd::abs(row[column]) > simd::abs(pivot[column]) || simd::is_nan(row[column]))
+        pivot = row;
+    }
+    for (index_t at = column; at < size; ++at) top[at] = std::exchange(pivot[at], T{top[at]});
+    product *= pivot == top ? top[column] : -top[column];
+    for (T* row = top + size; row != end && top[column] != 0; row += size) {
+      const T factor = row[column] / top[column];
+      for (index_t at = column + 1; at < size; ++at) row[at] -= factor * top[at];
+    }
+  }
+  return product;
+}
+
+}  // namespace detail
+
+// One result for each square matrix in the last two axes. The scratch holds one of them.
+template <class Output, class Matrices, index_t Bytes>
+ETCH_INLINE void determinant(Output&& output, const Matrices& matrices, scratch<Bytes> space) {
+  using T = dtype_of<Matrices>;
+  constexpr index_t most = bound_of(shape_of<Matrices>::extents[rank_of<Matrices> - 1]);
+  static_assert(Bytes >= scratch_for<T>(most * most), "etch: the scratch is too small");
+  const auto to = detail::dense_output(output);
+  const auto from = detail::dense_input(matrices);
+  const index_t size = from.extents[from.extents.rank - 1];
+  T* const work = static_cast<T*>(space.memory);
+  for (index_t at = 0; at < element_count(to.extents); ++at) {
+    detail::copy_elements(work, from.data + at * size * size, size * size);
+    to.data[at] = detail::eliminate(work, size);
+  }
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_DETERMINANT_HPP
+
+#ifndef ETCH_OPS_FOURIER_HPP
+#define ETCH_OPS_FOURIER_HPP
+// The short-time Fourier transform, of which the plain one is the case of a single frame.
+
+#ifndef ETCH_KERNELS_FOURIER_HPP
+#define ETCH_KERNELS_FOURIER_HPP
+// A Stockham fast Fourier transform of any length. Each lane of a vector holds a different signal,
+// so the butterflies need no shuffles. Factors of 4 have a butterfly of their own; any other prime
+// p costs p multiplications per element.
+
+namespace etch::kernels {
+
+template <class V>
+struct complex {
+  V real;
+  V imaginary;
+
+  ETCH_INLINE friend complex operator+(complex a, complex b) {
+    return {a.real + b.real, a.imaginary + b.imaginary};
+  }
+  ETCH_INLINE friend complex operator-(complex a, complex b) {
+    return {a.real - b.real, a.imaginary - b.imaginary};
+  }
+  ETCH_INLINE friend complex operator*(complex a, complex b) {
+    return {a.real * b.real - a.imaginary * b.imaginary,
+            simd::fma(a.real, b.imaginary, a.imaginary * b.real)};
+  }
+  [[nodiscard]] ETCH_INLINE complex conjugate() const { return {real, -imaginary}; }
+  [[nodiscard]] ETCH_INLINE complex times_minus_i() const { return {imaginary, -real}; }
+};
+
+// Complex numbers in memory, each a vector of real parts and then one of imaginary parts.
+template <class V, class T>
+struct complex_array {
+  static constexpr int lanes = simd::lanes<V>;
+  T* data;
+
+  ETCH_INLINE complex<V> operator[](index_t at) const {
+    return {simd::load<V>(data + 2 * at * lanes), simd::load<V>(data + (2 * at + 1) * lanes)};
+  }
+  ETCH_INLINE void set(index_t at, complex<V> value) const {
+    simd::store(data + 2 * at * lanes, value.real);
+    simd::store(data + (2 * at + 1) * lanes, value.imaginary);
+  }
+};
+
+// Every `step`th entry of a table of exp(-2 pi i k / n), as pairs.
+template <class V, class T>
+struct unit_roots {
+  const T* table;
+  index_t step;
+
+  ETCH_INLINE complex<V> operator[](index_t at) const {
+    return {V(table[2 * at * step]), V(table[2 * at * step + 1])};
+  }
+};
+
+// A pass turns `count` interleaved transforms of `radix * rest` points into `radix * count` of
+// `rest` points.
+template <class V, class T>
+ETCH_INLINE void radix_four_pass(complex_array<V, T> to, complex_array<V, T> from, index_t rest,
+                                 index_t count, unit_roots<V, T> roots) {
+  const index_t gap = rest * count;
+  for (index_t first = 0; first < gap; first += count) {
+    const complex<V> turns[] = {roots[first], roots[2 * first], roots[3 * first]};
+    for (index_t at = first; at < first + count; ++at) {
+      const complex<V> even_sum = from[at] + from[at + 2 * gap];
+      const complex<V> even_difference = from[at] - from[at + 2 * gap];
+      const complex<V> odd_sum = from[at + gap] + from[at + 3 * gap];
+      const complex<V> odd_difference = (from[at + gap] - from[at + 3 * gap]).times_minus_i();
+      const index_t target = at + 3 * first;
+      to.set(target, even_sum + odd_sum);
+      to.set(target + count, (even_difference + odd_difference) * turns[0]);
+      to.set(target + 2 * count, (even_sum - odd_sum) * turns[1]);
+      to.set(target + 3 * count, (even_difference - odd_difference) * turns[2]);
+    }
+  }
+}
+
+template <class V, class T>
+ETCH_INLINE void any_radix_pass(complex_array<V, T> to, complex_array<V, T> from, index_t radix,
+                                index_t rest, index_t count, unit_roots<V, T> roots) {
+  const index_t gap = rest * count;
+  for (index_t first = 0; first < gap; first += count) {
+    for (index_t bin = 0; bin < radix; ++bin) {
+      const complex<V> turn = roots[bin * first];
+      for (index_t at = 0; at < count; ++at) {
+        complex<V> sum = from[first + at];
+        for (index_t term = 1, angle = 0; term < radix; ++term) {
+          angle += angle + bin < radix ? bin : bin - radix;
+          sum = sum + from[first + at + term * gap] * roots[angle * gap];
+        }
+        to.set(radix * first + bin * count + at, sum * turn);
+      }
+    }
+  }
+}
+
+// Transforms `points` numbers, passing them back and forth between two arrays, and returns the one
+// in which they end.
+template <class V, class T>
+ETCH_NOINLINE complex_array<V, T> fourier_transform(complex_array<V, T> values,
+                                                    complex_array<V, T> spare, index_t points,
+                                                    unit_roots<V, T> roots) {
+  for (index_t count = 1, rest = points; rest > 1;) {
+    index_t radix = rest % 4 == 0 ? 4 : 2;
+    while (rest % radix != 0) ++radix;
+    rest /= radix;
+    if (radix == 4) {
+      radix_four_pass(spare, values, rest, count, roots);
+    } else {
+      any_radix_pass(spare, values, radix, rest, count, roots);
+    }
+    count *= radix;
+    std::swap(values, spare);
+  }
+  return values;
+}
+
+// A real signal of even length is transformed as half as many complex numbers. This gives one bin
+// of its spectrum from that transform, and `root` is the bin's root at the full length.
+template <class V, class T>
+ETCH_INLINE complex<V> real_signal_bin(complex_array<V, T> half, index_t points, index_t bin,
+                                       complex<V> root) {
+  const index_t at = bin < points ? bin : bin - points;
+  const complex<V> own = half[at];
+  const complex<V> mirrored = half[at == 0 ? 0 : points - at].conjugate();
+  const complex<V> doubled = own + mirrored + (own - mirrored).times_minus_i() * root;
+  return {doubled.real * V(0.5F), doubled.imaginary * V(0.5F)};
+}
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_FOURIER_HPP
+
+namespace etch {
+
+// More frames at once than this would push the usual lengths out of the first-level cache.
+inline constexpr int stft_lanes = 8;
+
+// The scratch to transform `lanes` frames at once: 1, or `stft_lanes` for a back end with vectors.
+template <class T>
+constexpr index_t stft_scratch(index_t declared_length, index_t components, index_t lanes) {
+  const bool halved = components == 1 && !is_bounded(declared_length) && declared_length % 2 == 0;
+  return scratch_for<T>((halved ? 2 : 4) * bound_of(declared_length) * lanes);
+}
+
+namespace detail {
+
+template <class V, class T>
+ETCH_NOINLINE void transform_frames(const dense_span<T>& spectra,
+                                    const dense_span<const T>& signals,
+                                    const dense_span<const T>& roots, index_t hop, const T* window,
+                                    T* work) {
+  constexpr int lanes = simd::lanes<V>;
+  const index_t length = roots.extents[0];
+  const index_t components = signals.extents[2];
+  const index_t frames = spectra.extents[1];
+  const index_t bins = spectra.extents[2];
+  const index_t total = spectra.extents[0] * frames;
+  const bool halved = components == 1 && length % 2 == 0;
+  const index_t points = halved ? length / 2 : length;
+  const index_t spacing = components == 1 && !halved ? 2 : 1;
+
+  for (index_t first = 0; first < total; first += lanes) {
+    // Lanes past the last frame repeat it, and write the same results to the same place.
+    const T* sources[lanes];
+    T* targets[lanes];
+    for (int lane = 0; lane < lanes; ++lane) {
+      const index_t frame = min_of(first + lane, total - 1);
+      sources[lane] =
+          signals.data + (frame / frames * signals.extents[1] + frame % frames * hop) * components;
+      targets[lane] = spectra.data + frame * bins * 2;
+    }
+    if (spacing == 2) fill_elements(work, T{}, 2 * points * lanes);
+    for (index_t at = 0; at < length * components; ++at) {
+      T samples[lanes];
+      ETCH_UNROLL
+      for (int lane = 0; lane < lanes; ++lane) samples[lane] = sources[lane][at];
+      const V weight(window != nullptr ? window[components == 2 ? at / 2 : at] : T{1});
+      simd::store(work + at * spacing * lanes, simd::load<V>(samples) * weight);
+    }
+    const auto result = kernels::fourier_transform<V, T>({work}, {work + 2 * points * lanes},
+                                                         points, {roots.data, halved ? 2 : 1});
+    const kernels::unit_roots<V, T> turns{roots.data, 1};
+    for (index_t bin = 0; bin < bins; ++bin) {
+      T parts[2 * lanes];
+      kernels::complex_array<V, T>{parts}.set(
+          0, halved ? kernels::real_signal_bin(result, points, bin, turns[bin]) : result[bin]);
+      ETCH_UNROLL
+      for (int lane = 0; lane < lanes; ++lane) {
+        targets[lane][2 * bin] = parts[lane];
+        targets[lane][2 * bin + 1] = parts[lanes + lane];
+      }
+    }
+  }
+}
+
+}  // namespace detail
+
+// Transforms frames that start `hop` samples apart, and keeps the first bins of each.
+//   spectra   (batch, frames, bins, 2)
+//   signals   (batch, samples, 1 or 2), real or complex
+//   roots     (frame length, 2): the cosine and the sine of -2 pi k / frame length
+//   window    (frame length), or `absent`
+template <class Backend, class Spectra, class Signals, class Roots, class Window, index_t Bytes>
+[[nodiscard]] ETCH_INLINE status stft(Spectra&& spectra, const Signals& signals, const Roots& roots,
+                                      const Window& window, index_t hop, scratch<Bytes> space) {
+  using T = dtype_of<Signals>;
+  using Wide = simd::fitted<simd::vector_of<Backend, T>, stft_lanes>;
+  constexpr index_t length = shape_of<Roots>::extents[0];
+  constexpr index_t components = shape_of<Signals>::extents[2];
+  static_assert(Bytes >= stft_scratch<T>(length, components, 1), "etch: the scratch is too small");
+  using V = std::conditional_t<(Bytes >= stft_scratch<T>(length, components, simd::lanes<Wide>)),
+                               Wide, T>;
+  const auto to = detail::dense_output(spectra);
+  const auto from = detail::dense_input(signals);
+  const auto table = detail::dense_input(roots);
+  if (element_count(to.extents) == 0) return status::ok;
+  if (hop < 0 || to.extents[0] != from.extents[0] || to.extents[2] > table.extents[0] ||
+      (to.extents[1] - 1) * hop + table.extents[0] > from.extents[1])
+    return status::size_mismatch;
+  detail::transform_frames<V>(to, from, table, hop, detail::optional_data<T>(window),
+                              static_cast<T*>(space.memory));
+  return status::ok;
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_FOURIER_HPP
+
+#ifndef ETCH_OPS_GATHER_HPP
+#define ETCH_OPS_GATHER_HPP
+// The gathers. Like every operator that can meet a bad value, each writes to a destination and
+// returns a status, and touches no memory outside its tensors whatever the indices are.
 
 namespace etch {
 
@@ -9006,6 +10250,91 @@ ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split
   return status::ok;
 }
 
+// The two walks below call `visit(at, target)` for each of `count()` indices, where `target`
+// numbers the blocks of `block()` elements in a row-major tensor of `extents`.
+
+// The last axis of `indices` holds positions on the axes that follow the batch axes.
+template <class Index>
+struct index_tuples {
+  dims extents;
+  dense_span<const Index> indices;
+  int batch_axes;
+
+  [[nodiscard]] int width() const {
+    return static_cast<int>(indices.extents[indices.extents.rank - 1]);
+  }
+  [[nodiscard]] index_t count() const {
+    return split_at(indices.extents, indices.extents.rank - 1).outer;
+  }
+  [[nodiscard]] index_t block() const { return split_at(extents, batch_axes + width() - 1).inner; }
+
+  template <class Visit>
+  ETCH_INLINE status operator()(Visit visit) const {
+    const int end = batch_axes + width();
+    const index_t batches = split_at(indices.extents, batch_axes).outer;
+    if (end > extents.rank || batches != split_at(extents, batch_axes).outer)
+      return status::size_mismatch;
+    const index_t per_batch = batches == 0 ? 0 : count() / batches;
+    const Index* next = indices.data;
+    for (index_t batch = 0, at = 0; batch < batches; ++batch) {
+      for (; at < (batch + 1) * per_batch; ++at) {
+        index_t target = batch;
+        for (int axis = batch_axes; axis < end; ++axis) {
+          const index_t position = resolve_index(*next++, extents[axis]);
+          if (position < 0) return status::index_out_of_range;
+          target = target * extents[axis] + position;
+        }
+        visit(at, target);
+      }
+    }
+    return status::ok;
+  }
+};
+
+// Each index is a position on `axis`, and its own place gives the positions on the other axes.
+template <class Index>
+struct index_elements {
+  dims extents;
+  dense_span<const Index> indices;
+  int axis;
+
+  [[nodiscard]] index_t count() const { return element_count(indices.extents); }
+  [[nodiscard]] static index_t block() { return 1; }
+
+  template <class Visit>
+  ETCH_INLINE status operator()(Visit visit) const {
+    if (count() == 0) return status::ok;
+    for (int other = 0; other < extents.rank; ++other) {
+      if (other != axis && indices.extents[other] > extents[other]) return status::size_mismatch;
+    }
+    dims strides = rules::dense_layout(extents).strides;
+    const index_t step = std::exchange(strides[axis], 0);
+    const int last = extents.rank - 1;
+    const dims outer = row_major_order::of(last);
+    dims position{extents.rank};
+    index_t at = 0;
+    do {
+      index_t start = 0;
+      for (const index_t other : outer) start += position[other] * strides[other];
+      for (index_t column = 0; column < indices.extents[last]; ++column, ++at) {
+        const index_t along = resolve_index(indices.data[at], extents[axis]);
+        if (along < 0) return status::index_out_of_range;
+        visit(at, start + column * strides[last] + along * step);
+      }
+    } while (advance(position, indices.extents, outer));
+    return status::ok;
+  }
+};
+
+template <class T, class Walk>
+ETCH_NOINLINE status gather_walk(const dense_span<T>& to, const T* from, const Walk& walk) {
+  const index_t block = walk.block();
+  if (element_count(to.extents) != walk.count() * block) return status::size_mismatch;
+  return walk([&](index_t at, index_t source) {
+    copy_elements(to.data + at * block, from + source * block, block);
+  });
+}
+
 }  // namespace detail
 
 template <index_t Axis, class Output, class Data, class Indices>
@@ -9018,6 +10347,25 @@ template <index_t Axis, class Output, class Data, class Indices>
   const index_t count = element_count(positions.extents);
   if (element_count(to.extents) != split.outer * count * split.inner) return status::size_mismatch;
   return detail::gather_blocks(to.data, from.data, split, positions.data, count);
+}
+
+template <int BatchAxes = 0, class Output, class Data, class Indices>
+[[nodiscard]] ETCH_INLINE status gather_nd(Output&& output, const Data& data,
+                                           const Indices& indices) {
+  const auto from = detail::dense_input(data);
+  return detail::gather_walk(detail::dense_output(output), from.data,
+                             detail::index_tuples<dtype_of<Indices>>{
+                                 from.extents, detail::dense_input(indices), BatchAxes});
+}
+
+template <index_t Axis, class Output, class Data, class Indices>
+[[nodiscard]] ETCH_INLINE status gather_elements(Output&& output, const Data& data,
+                                                 const Indices& indices) {
+  const auto from = detail::dense_input(data);
+  return detail::gather_walk(
+      detail::dense_output(output), from.data,
+      detail::index_elements<dtype_of<Indices>>{from.extents, detail::dense_input(indices),
+                                                rules::from_front(Axis, rank_of<Data>)});
 }
 
 }  // namespace etch
@@ -9111,9 +10459,9 @@ ETCH_INLINE void for_each_product(const Context& context, const detail::strided<
   });
 }
 
-template <int Panel, class Context, class T, class Sink>
+template <int Panel, class Context, class T>
 ETCH_NOINLINE void matmul_packed(const Context& context, const detail::strided<const T>& left,
-                                 const T* right, index_t columns, const Sink& sink) {
+                                 const T* right, index_t columns, const product_sink<T>& sink) {
   const index_t depth = left.extents[left.extents.rank - 1];
   for_each_product(context, left, dims{2, {depth, columns}}, dims{2, {}},
                    [&](product<T> job, index_t /*right_offset*/, int /*worker*/) {
@@ -9135,9 +10483,9 @@ ETCH_NOINLINE void pack_matrix(T* to, const T* from, index_t depth, index_t colu
   }
 }
 
-template <class Context, class T, class Sink>
+template <class Context, class T>
 ETCH_NOINLINE void matmul(Context context, const detail::strided<const T>& left,
-                          const detail::strided<const T>& right, const Sink& sink) {
+                          const detail::strided<const T>& right, const product_sink<T>& sink) {
   using backend = typename Context::backend;
   constexpr index_t lanes = simd::lanes<simd::vector_of<backend, T>>;
   constexpr index_t first_level_cache = 16 * 1024;
@@ -9291,17 +10639,25 @@ struct matmul_operator : operator_defaults {
                                   const Right& right) {
     const auto rows = locate<const value_type>(context, left);
     if constexpr (is_packed_operand<Right>) {
-      kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis], sink);
+      kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis],
+                                           sums_for<Context, Right::panel>(sink));
     } else if constexpr (is_small(Context::backend::workers)) {
       multiply_small<typename Context::backend>(
           rows.data, locate<const value_type>(context, right).data, sink);
     } else {
       const auto columns = locate<const value_type>(context, right);
-      kernels::matmul(context, rows, columns, sink);
+      kernels::matmul(context, rows, columns, sums_for<Context, wide_panel>(sink));
     }
   }
 
  private:
+  template <class Context, int Panel, class Sink>
+  ETCH_INLINE static auto sums_for(const Sink& sink) {
+    constexpr index_t rows = element_count(rules::reduce(declared, only(column_axis)));
+    return kernels::sink_for<typename Context::backend, Panel, kernels::single_run, rows,
+                             bound_of(declared[column_axis]), value_type>(sink);
+  }
+
   static constexpr int batch_rank = declared.rank - 2;
   static constexpr index_t batches = element_count(rules::reduce(declared, ~all_axes(batch_rank)));
 
@@ -9383,6 +10739,110 @@ ETCH_INLINE auto matmul(Left&& left, Right&& right) {
 
 }  // namespace etch
 #endif  // ETCH_OPS_MATMUL_HPP
+
+#ifndef ETCH_OPS_NONZERO_HPP
+#define ETCH_OPS_NONZERO_HPP
+// The coordinates of the elements that are not zero.
+
+namespace etch {
+
+namespace detail {
+
+template <class T>
+ETCH_NOINLINE index_t count_nonzero(const T* elements, index_t length) {
+  index_t count = 0;
+  for (index_t at = 0; at < length; ++at) count += convert<bool>(elements[at]) ? 1 : 0;
+  return count;
+}
+
+// Writes one row of `count` coordinates for each axis.
+template <class T>
+ETCH_NOINLINE void list_nonzero(std::int64_t* to, index_t count, const T* elements,
+                                const dims& extents) {
+  dims position;
+  for (index_t found = 0; found < count;) {
+    if (convert<bool>(*elements++)) {
+      for (int axis = 0; axis < extents.rank; ++axis) to[axis * count + found] = position[axis];
+      ++found;
+    }
+    for (int axis = extents.rank - 1; axis >= 0 && ++position[axis] == extents[axis]; --axis)
+      position[axis] = 0;
+  }
+}
+
+}  // namespace detail
+
+// Sets `count`, and fills the front of `coordinates` with a dense (rank, count) matrix. NaN is not
+// zero.
+template <class Coordinates, class Input>
+[[nodiscard]] ETCH_INLINE status nonzero(Coordinates&& coordinates, index_t& count,
+                                         const Input& input) {
+  const auto from = detail::dense_input(input);
+  const auto to = detail::dense_output(coordinates);
+  const index_t found = detail::count_nonzero(from.data, element_count(from.extents));
+  if (found * rank_of<Input> > element_count(to.extents)) return status::size_past_bound;
+  detail::list_nonzero(to.data, found, from.data, from.extents);
+  count = found;
+  return status::ok;
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_NONZERO_HPP
+
+#ifndef ETCH_OPS_NGRAMS_HPP
+#define ETCH_OPS_NGRAMS_HPP
+// Counts the n-grams of a dictionary in rows of tokens.
+
+namespace etch {
+
+namespace detail {
+
+// The row of `grams` that equals the tokens lying `step` apart, or -1.
+template <class Token>
+index_t find_gram(const dense_span<const std::int64_t>& grams, const Token* tokens, index_t step) {
+  const index_t length = grams.extents[1];
+  for (index_t low = 0, high = grams.extents[0]; low < high;) {
+    const index_t middle = low + (high - low) / 2;
+    const std::int64_t* gram = grams.data + middle * length;
+    index_t same = 0;
+    while (same < length && gram[same] == tokens[same * step]) ++same;
+    if (same == length) return middle;
+    if (gram[same] < tokens[same * step]) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return -1;
+}
+
+}  // namespace detail
+
+// The tokens of an n-gram are evenly spaced, with up to `most_skipped` others between them.
+//   counts   (rows, grams)
+//   tokens   (rows, length)
+//   grams    (grams, n) of int64, in lexicographic order
+template <class Counts, class Tokens, class Grams>
+void count_ngrams(Counts&& counts, const Tokens& tokens, const Grams& grams, index_t most_skipped) {
+  const auto to = detail::dense_output(counts);
+  const auto from = detail::dense_input(tokens);
+  const auto dictionary = detail::dense_input(grams);
+  const index_t length = from.extents[1];
+  const index_t gaps = dictionary.extents[1] - 1;
+  const index_t widest = gaps == 0 ? 1 : min_of(most_skipped + 1, length / gaps);
+  detail::fill_elements(to.data, dtype_of<Counts>{}, element_count(to.extents));
+  for (index_t row = 0; row < from.extents[0]; ++row) {
+    for (index_t step = 1; step <= widest; ++step) {
+      for (index_t start = 0; start + gaps * step < length; ++start) {
+        const index_t found = detail::find_gram(dictionary, from.data + row * length + start, step);
+        if (found >= 0) to.data[row * to.extents[1] + found] += 1;
+      }
+    }
+  }
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_NGRAMS_HPP
 
 #ifndef ETCH_OPS_PAD_HPP
 #define ETCH_OPS_PAD_HPP
@@ -9691,27 +11151,6 @@ inline void move_bytes(void* to, const void* from, std::size_t bytes) {
 namespace etch::kernels {
 
 enum class pooling { max, sum, average, average_with_padding };
-
-// The taps of one window that fall on the input, along one axis.
-struct clipped_taps {
-  index_t offset;
-  index_t count;
-  index_t count_with_padding;
-};
-
-ETCH_INLINE clipped_taps clip_taps(const window_geometry& geometry, int along, index_t position) {
-  const rules::window_axis& axis = geometry.axis[along];
-  const index_t start = position * axis.stride - axis.before;
-  const auto taps_before = [&](index_t limit) {
-    const index_t reach = limit - start;
-    return min_of(max_of(axis.dilation == 1 ? reach : ceil_div(reach, axis.dilation), 0),
-                  axis.size);
-  };
-  const index_t first = taps_before(0);
-  return {(start + first * axis.dilation) * geometry.stride[along],
-          taps_before(geometry.input[along]) - first,
-          taps_before(geometry.input[along] + axis.after)};
-}
 
 template <pooling Kind, class V, class T, class Writer>
 ETCH_INLINE void pool_pixel(const T* image, const window_geometry& geometry,
@@ -10352,8 +11791,17 @@ ETCH_INLINE void copy_loosely(std::int8_t* to, const std::int8_t* from, index_t 
   if constexpr (Integers::chunk == 1) {
     __builtin_memcpy(to, from, static_cast<std::size_t>(count));
   } else {
-    ETCH_UNROLL
-    for (index_t at = 0; at < count; at += Integers::chunk) Integers::move(to + at, from + at);
+    constexpr index_t stretch = 8 * Integers::chunk;
+    const auto move = [&](index_t bytes) ETCH_LAMBDA {
+      to = simd::opaque(to);
+      from = simd::opaque(from);
+      ETCH_UNROLL
+      for (index_t at = 0; at < bytes; at += Integers::chunk) Integers::move(to + at, from + at);
+      to += bytes;
+      from += bytes;
+    };
+    for (index_t trip = count / stretch; trip > 0; --trip) move(stretch);
+    move(count % stretch);
   }
 }
 
@@ -10374,18 +11822,16 @@ ETCH_INLINE constexpr int lanes_in_use(index_t first, index_t length) {
   return static_cast<int>(length % W::lanes == 0 ? W::lanes : min_of(W::lanes, length - first));
 }
 
-template <class W>
-ETCH_NOINLINE W widen_last(const std::int8_t* from, int count) {
-  std::int8_t padded[W::loaded_bytes] = {};
-  __builtin_memcpy(padded, from, static_cast<std::size_t>(count));
-  return W::widen(padded);
-}
-
 // `count` bytes of a buffer that stops at `end`. The other lanes hold any byte.
 template <class W>
 ETCH_INLINE W widen(const std::int8_t* from, int count, const std::int8_t* end) {
-  if (count == W::loaded_bytes || end - from >= W::loaded_bytes) return W::widen(from);
-  return widen_last<W>(from, count);
+  std::int8_t last[W::loaded_bytes];
+  if (count < W::loaded_bytes && end - from < W::loaded_bytes) {
+    fill(last, 0, W::loaded_bytes);
+    __builtin_memcpy(last, from, static_cast<std::size_t>(count));
+    from = last;
+  }
+  return W::widen(from);
 }
 
 // Stores `count` lanes, `stride` elements apart. Bytes saturate.
@@ -10490,7 +11936,8 @@ struct product {
     return output.template bias<W>(column);
   }
 
-  // A function of (row, sums with their bias) that finishes one vector of columns.
+  // A function of (row, sums with their bias) that finishes one vector of columns. GCC keeps it in
+  // registers only if the variable that holds it is not const.
   template <class W>
   [[nodiscard]] ETCH_INLINE auto writer(index_t column) const {
     return [columns = output.template at<W>(column, Filters), used = rows(),
@@ -10525,7 +11972,7 @@ ETCH_NOINLINE void multiply_portably(const Product& job) {
           sums[row] = sums[row] + weights * W::splat(patches[row * Product::patch_stride + k]);
         }
       }
-      const auto write = job.template writer<W>(column);
+      auto write = job.template writer<W>(column);
       ETCH_UNROLL
       for (int row = 0; row < rows; ++row) write(first + row, sums[row]);
     }
@@ -10737,9 +12184,11 @@ class convolution {
     }
   }
 
-  ETCH_INLINE static void depthwise_row(const sink_type& to, const std::int8_t* const* rows,
-                                        const std::int8_t* values) {
+  ETCH_NOINLINE static void depthwise_row(const sink_type to, const std::int8_t* const* ring,
+                                          const std::int8_t* values) {
     using W = typename integers::words;
+    const std::int8_t* rows[down.size];
+    for (index_t tap = 0; tap < down.size; ++tap) rows[tap] = ring[tap];
     constexpr index_t panel = bank.tile().lanes;
     // A small window's weights are widened once for the row; a large one's would fill the stack.
     constexpr bool holds_weights = bank.taps <= 25 && out.width > 1;
@@ -10753,8 +12202,8 @@ class convolution {
           held[tap] = integers::factor_at(weights + tap * panel);
         }
       }
-      const auto columns = to.template at<W>(first, channels);
-      const W bias = to.template bias<W>(first);
+      auto columns = to.template at<W>(first, channels);
+      W bias = to.template bias<W>(first);
       for (index_t x = 0; x < out.width; ++x) {
         W sums = bias;
         const index_t offset = x * across.stride * channels + first;
@@ -10780,9 +12229,10 @@ class convolution {
   template <class Body>
   ETCH_INLINE static void for_each_tap(const std::int8_t* const* rows, index_t offset, Body body) {
     const auto along = [&](index_t y) ETCH_LAMBDA {
+      const std::int8_t* const first = simd::opaque(rows[y] + offset);
       ETCH_UNROLL
       for (index_t x = 0; x < across.size; ++x) {
-        body(y * across.size + x, rows[y] + offset + x * across.dilation * channels);
+        body(y * across.size + x, first + x * across.dilation * channels);
       }
     };
     if constexpr (bank.taps <= 25) {
@@ -11568,6 +13018,1359 @@ ETCH_INLINE auto average_pool(Input&& input, const averaging& terms) {
 }  // namespace quantised
 }  // namespace etch
 #endif  // ETCH_OPS_QUANTISED_POOL_HPP
+
+#ifndef ETCH_OPS_RECURRENT_HPP
+#define ETCH_OPS_RECURRENT_HPP
+// The part of LSTM, GRU and RNN that has to go step by step. The product of the inputs and their
+// weights does not, so the caller computes it for all steps at once.
+//
+// The hidden units are padded to whole panels, so that no vector is partial:
+//   projected   (steps, batch, directions, gates, padded units), with the biases added
+//   weights     (directions, panels, units, gates, panel), so that a panel is read straight through
+//   outputs     (steps, directions, batch, padded units)
+//   states      (directions, batch, padded units)
+//   lengths     (batch) of int32, or `absent`
+// Gates are in ONNX's order. A step reads the step before it from `outputs`, so there is no
+// scratch.
+
+namespace etch {
+
+enum class direction { forward, reverse, bidirectional };
+
+namespace fn {
+
+struct affine : on_floats {
+  template <class V>
+  ETCH_INLINE static V apply(V a, V slope, V offset) {
+    return simd::fma(a, slope, offset);
+  }
+};
+
+struct scaled_tanh : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a, V height, V slope) {
+    return height * simd::tanh(slope * a);
+  }
+};
+
+struct zero_below : on_floats {
+  template <class V>
+  ETCH_INLINE static V apply(V a, V threshold) {
+    return simd::select(a < threshold, V(0.0F), a);
+  }
+};
+
+}  // namespace fn
+
+// A gate's activation: a function of etch::fn with its first Parameters of `alpha` and `beta`.
+template <class Function, int Parameters = 0>
+struct gate {
+  float alpha = 0;
+  float beta = 0;
+
+  template <class V>
+  ETCH_INLINE V operator()(V x) const {
+    if constexpr (Parameters == 0) {
+      return Function::apply(x);
+    } else if constexpr (Parameters == 1) {
+      return Function::apply(x, V(alpha));
+    } else {
+      return Function::apply(x, V(alpha), V(beta));
+    }
+  }
+};
+
+template <class Gate>
+struct clipped_gate {
+  Gate inner;
+  float limit;
+
+  template <class V>
+  ETCH_INLINE V operator()(V x) const {
+    return inner(simd::clamp(x, -limit, limit));
+  }
+};
+template <class Gate>
+clipped_gate(Gate, float) -> clipped_gate<Gate>;
+
+namespace detail {
+
+// One step of one sequence in one direction. Each pointer is to the first of the padded units.
+template <class Backend, class T, class WeightShape>
+struct recurrent_step {
+  static constexpr index_t units = WeightShape::extents[2];
+  static constexpr index_t gates = WeightShape::extents[3];
+  static constexpr index_t panel = WeightShape::extents[4];
+  static constexpr index_t padded = WeightShape::extents[1] * panel;
+  using V = simd::fitted<simd::vector_of<Backend, T>, panel>;
+  static constexpr int lanes = simd::lanes<V>;
+  static_assert(panel % lanes == 0, "etch: a panel has to be a whole number of vectors");
+
+  const T* weights;
+  const T* projected;
+  const T* previous;
+  T* next;
+  index_t state;  // the offset of this sequence in a state
+  index_t way;
+
+  ETCH_INLINE static V load(const T* from) { return simd::load<V>(from); }
+  [[nodiscard]] ETCH_INLINE V input(int gate, index_t unit) const {
+    return load(projected + gate * padded + unit);
+  }
+
+  // Calls `finish(unit, sums)` for each vector of units, with the products of `hidden` and the
+  // weights of Count gates from First on.
+  template <int First, int Count, class Finish>
+  ETCH_INLINE void multiply(const T* hidden, Finish finish) const {
+    constexpr int vectors = static_cast<int>(min_of(panel / lanes, 2));
+    for (index_t unit = 0; unit < padded; unit += vectors * lanes) {
+      const T* row = weights + (unit / panel * units * gates + First) * panel + unit % panel;
+      V sums[vectors][Count];
+      const auto each_sum = [&](auto body) ETCH_LAMBDA {
+        ETCH_UNROLL
+        for (int at = 0; at < vectors * Count; ++at) {
+          body(sums[at % vectors][at / vectors], row + at / vectors * panel + at % vectors * lanes);
+        }
+      };
+      each_sum([&](V& sum, const T* weight) ETCH_LAMBDA { sum = V(hidden[0]) * load(weight); });
+      ETCH_UNROLL_BY_FOUR
+      for (index_t k = 1; k < units; ++k) {
+        row += gates * panel;
+        const V factor(hidden[k]);
+        each_sum([&](V& sum, const T* weight)
+                     ETCH_LAMBDA { sum = simd::fma(factor, load(weight), sum); });
+      }
+      ETCH_UNROLL
+      for (int vector = 0; vector < vectors; ++vector) finish(unit + vector * lanes, sums[vector]);
+    }
+  }
+};
+
+// Sequences and directions take their steps in turn, so that a core can overlap their latencies.
+template <class Step, direction Way, class T, class Cell>
+ETCH_NOINLINE status run_sequences(const dense_span<T>& outputs, T* last, const T* projected,
+                                   const T* weights, const T* initial, const std::int32_t* lengths,
+                                   const Cell& cell) {
+  constexpr index_t ways = Way == direction::bidirectional ? 2 : 1;
+  constexpr index_t padded = Step::padded;
+  const index_t steps = outputs.extents[0];
+  const index_t batch = outputs.extents[2];
+  for (index_t item = 0; lengths != nullptr && item < batch; ++item) {
+    if (lengths[item] < 0 || lengths[item] > steps) return status::invalid_value;
+  }
+  const index_t pitch = ways * batch * padded;
+  // One round more than there are steps, in which the longest sequences hand over their states.
+  for (index_t done = 0; done <= steps; ++done) {
+    for (index_t item = 0; item < batch; ++item) {
+      const index_t length = lengths != nullptr ? lengths[item] : steps;
+      for (index_t way = 0; way < ways; ++way) {
+        const bool backward = Way == direction::reverse || way == 1;
+        const index_t time = backward ? length - 1 - done : done;
+        const index_t state = (way * batch + item) * padded;
+        T* const line = outputs.data + state;
+        if (done >= length && done < steps) fill_elements(line + done * pitch, T{}, padded);
+        if (done > length) continue;
+        const T* previous =
+            done == 0 ? initial + state : line + (time + (backward ? 1 : -1)) * pitch;
+        if (done == length) {
+          copy_elements(last + state, previous, padded);
+        } else {
+          cell(Step{weights + way * Step::units * Step::gates * padded,
+                    projected + ((time * batch + item) * ways + way) * Step::gates * padded,
+                    previous, line + time * pitch, state, way});
+        }
+      }
+    }
+  }
+  return status::ok;
+}
+
+template <class Activation>
+struct rnn_cell {
+  Activation f;
+
+  template <class Step>
+  ETCH_INLINE void operator()(const Step& step) const {
+    step.template multiply<0, 1>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+      simd::store(step.next + unit, f(sums[0] + step.input(0, unit)));
+    });
+  }
+};
+
+template <class T, bool LinearBeforeReset, class Gate, class Candidate>
+struct gru_cell {
+  Gate f;
+  Candidate g;
+  const T* candidate_bias;
+  T* spare;  // the final state, which is free until the sequence ends
+
+  template <class Step>
+  ETCH_INLINE void operator()(const Step& step) const {
+    const auto finish = [&](index_t unit, auto update, auto recurrent) ETCH_LAMBDA {
+      const auto candidate = g(recurrent + step.input(2, unit));
+      simd::store(step.next + unit,
+                  simd::fma(update, Step::load(step.previous + unit) - candidate, candidate));
+    };
+    const auto bias = [&](index_t unit) ETCH_LAMBDA {
+      return Step::load(candidate_bias + step.way * Step::padded + unit);
+    };
+    const auto gate = [&](int which, index_t unit, const auto* sums)
+                          ETCH_LAMBDA { return f(sums[which] + step.input(which, unit)); };
+    if constexpr (LinearBeforeReset) {
+      step.template multiply<0, 3>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+        finish(unit, gate(0, unit, sums), gate(1, unit, sums) * (sums[2] + bias(unit)));
+      });
+    } else {
+      T* const reset = spare + step.state;
+      step.template multiply<0, 2>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+        simd::store(step.next + unit, gate(0, unit, sums));
+        simd::store(reset + unit, gate(1, unit, sums) * Step::load(step.previous + unit));
+      });
+      step.template multiply<2, 1>(reset, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+        finish(unit, Step::load(step.next + unit), sums[0] + bias(unit));
+      });
+    }
+  }
+};
+
+template <class T, bool Coupled, class Gate, class Candidate, class Output>
+struct lstm_cell {
+  Gate f;
+  Candidate g;
+  Output h;
+  const T* peepholes;
+  T* cells;
+
+  template <class Step>
+  ETCH_INLINE void operator()(const Step& step) const {
+    using V = typename Step::V;
+    step.template multiply<0, 4>(step.previous, [&](index_t unit, const V* sums) ETCH_LAMBDA {
+      const auto gate = [&](int which, V cell) ETCH_LAMBDA {
+        const V sum = sums[which] + step.input(which, unit);
+        const index_t peephole = (step.way * 3 + which) * Step::padded + unit;
+        return f(peepholes == nullptr ? sum
+                                      : simd::fma(Step::load(peepholes + peephole), cell, sum));
+      };
+      const V old = Step::load(cells + step.state + unit);
+      const V admitted = gate(0, old);
+      const V kept = Coupled ? V(1.0F) - admitted : gate(2, old);
+      const V cell = simd::fma(kept, old, admitted * g(sums[3] + step.input(3, unit)));
+      simd::store(cells + step.state + unit, cell);
+      simd::store(step.next + unit, gate(1, cell) * h(cell));
+    });
+  }
+};
+
+template <class Backend, direction Way, class Outputs, class Last, class Projected, class Weights,
+          class Initial, class Lengths, class Cell>
+ETCH_INLINE status recur(Outputs& outputs, Last& last, const Projected& projected,
+                         const Weights& weights, const Initial& initial, const Lengths& lengths,
+                         const Cell& cell) {
+  return run_sequences<recurrent_step<Backend, dtype_of<Weights>, shape_of<Weights>>, Way>(
+      dense_output(outputs), dense_output(last).data, dense_input(projected).data,
+      dense_input(weights).data, dense_input(initial).data, optional_data<std::int32_t>(lengths),
+      cell);
+}
+
+}  // namespace detail
+
+// Each of these returns `invalid_value` for a length that is negative or past the steps.
+template <class Backend, direction Way, class Outputs, class Last, class Projected, class Weights,
+          class Lengths, class Initial, class F = gate<fn::tanh>>
+[[nodiscard]] ETCH_INLINE status rnn(Outputs&& outputs, Last&& last, const Projected& projected,
+                                     const Weights& weights, const Lengths& lengths,
+                                     const Initial& initial, F f = {}) {
+  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths,
+                                     detail::rnn_cell<F>{f});
+}
+
+// `candidate_bias` (directions, padded units) is the recurrent bias of the third gate, which
+// `projected` leaves out.
+template <class Backend, direction Way, bool LinearBeforeReset = false, class Outputs, class Last,
+          class Projected, class Weights, class Lengths, class Initial, class Bias,
+          class F = gate<fn::sigmoid>, class G = gate<fn::tanh>>
+[[nodiscard]] ETCH_INLINE status gru(Outputs&& outputs, Last&& last, const Projected& projected,
+                                     const Weights& weights, const Lengths& lengths,
+                                     const Initial& initial, const Bias& candidate_bias, F f = {},
+                                     G g = {}) {
+  const detail::gru_cell<dtype_of<Weights>, LinearBeforeReset, F, G> cell{
+      f, g, detail::dense_input(candidate_bias).data, detail::dense_output(last).data};
+  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths, cell);
+}
+
+// `peepholes` is (directions, 3, padded units), or `absent`. If Coupled, the forget gate is one
+// minus the input gate.
+template <class Backend, direction Way, bool Coupled = false, class Outputs, class Last,
+          class LastCells, class Projected, class Weights, class Lengths, class Initial,
+          class InitialCells, class Peepholes, class F = gate<fn::sigmoid>,
+          class G = gate<fn::tanh>, class H = gate<fn::tanh>>
+[[nodiscard]] ETCH_INLINE status lstm(Outputs&& outputs, Last&& last, LastCells&& last_cells,
+                                      const Projected& projected, const Weights& weights,
+                                      const Lengths& lengths, const Initial& initial,
+                                      const InitialCells& initial_cells, const Peepholes& peepholes,
+                                      F f = {}, G g = {}, H h = {}) {
+  using T = dtype_of<Weights>;
+  const auto cells = detail::dense_output(last_cells);
+  detail::copy_elements(cells.data, detail::dense_input(initial_cells).data,
+                        element_count(cells.extents));
+  const detail::lstm_cell<T, Coupled, F, G, H> cell{f, g, h, detail::optional_data<T>(peepholes),
+                                                    cells.data};
+  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths, cell);
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_RECURRENT_HPP
+
+#ifndef ETCH_OPS_REGIONS_HPP
+#define ETCH_OPS_REGIONS_HPP
+// Pooling over regions of interest. The channels are last:
+//   pooled    (regions, height, width, channels)
+//   image     (batch, height, width, channels)
+//   boxes     (regions, 4): left, top, right and bottom, in the image's pixels
+//   items     (regions): the image of the batch that each region is in
+
+#ifndef ETCH_OPS_SAMPLE_HPP
+#define ETCH_OPS_SAMPLE_HPP
+// Reads an image between its pixels, at points that are data: the core of GridSample and of
+// deformable convolution. The channels are last, so each tap is a run of vectors.
+
+namespace etch {
+
+// Each is its number of taps along an axis.
+enum class interpolation { nearest = 1, linear = 2, cubic = 4 };
+
+// What lies outside the image. A reflection is about the outer pixels' centres or their far edges.
+enum class outside { zeros, border, reflect_at_centres, reflect_at_edges };
+
+namespace detail {
+
+// The floor of a coordinate. One that is huge or NaN gives a place far outside any image.
+template <class T>
+ETCH_INLINE index_t whole_coordinate(T value) {
+  constexpr T far = 0x1p29;
+  const T near = value > far ? far : value > -far ? value : -far;
+  const auto whole = static_cast<index_t>(near);
+  return whole - (static_cast<T>(whole) > near ? 1 : 0);
+}
+
+// The pixel that stands at `position`, or -1 for a zero.
+constexpr index_t pixel_at(index_t position, index_t extent, outside rule) {
+  if (position >= 0 && position < extent) return position;
+  if (rule == outside::zeros || extent == 0) return -1;
+  if (rule == outside::border || extent == 1) return position < 0 ? 0 : extent - 1;
+  const index_t doubled = rule == outside::reflect_at_edges ? 1 : 0;
+  const index_t period = 2 * (extent - 1 + doubled);
+  const index_t phase = position - floor_div(position, period) * period;
+  return phase < extent ? phase : period - doubled - phase;
+}
+
+template <int Taps, class T>
+ETCH_INLINE T tap_weight(T distance) {
+  if constexpr (Taps == 1) {
+    return 1;
+  } else if constexpr (Taps == 2) {
+    return 1 - distance;
+  } else {
+    constexpr T a = -0.75;
+    return distance < 1 ? ((a + 2) * distance - (a + 3)) * distance * distance + 1
+                        : a * (distance - 1) * (distance - 2) * (distance - 2);
+  }
+}
+
+template <class V, int Taps, int Axes, class T>
+ETCH_NOINLINE void sample_points(const dense_span<T>& to, const dense_span<const T>& image,
+                                 const T* points, outside rule) {
+  const index_t channels = image.extents[Axes + 1];
+  const index_t image_size = split_at(image.extents, 0).inner;
+  int corners = 1;
+  for (int axis = 0; axis < Axes; ++axis) corners *= Taps;
+  for (index_t point = 0; point < to.extents[0] * to.extents[1]; ++point) {
+    index_t pixels[Axes][Taps];
+    T weights[Axes][Taps];
+    for (int axis = 0; axis < Axes; ++axis) {
+      const T coordinate = Taps == 1 ? simd::nearest(*points++) : *points++;
+      const index_t whole = whole_coordinate(coordinate);
+      const T fraction = simd::clamp(coordinate - static_cast<T>(whole), 0.0F, 1.0F);
+      for (int tap = 0; tap < Taps; ++tap) {
+        const int offset = tap - (Taps - 1) / 2;
+        pixels[axis][tap] = pixel_at(whole + offset, image.extents[axis + 1], rule);
+        weights[axis][tap] = tap_weight<Taps>(simd::abs(static_cast<T>(offset) - fraction));
+      }
+    }
+    T* const sums = to.data + point * channels;
+    fill_elements(sums, T{}, channels);
+    for (int corner = 0; corner < corners; ++corner) {
+      index_t pixel = 0;
+      T weight = 1;
+      for (int axis = 0, rest = corner; axis < Axes && pixel >= 0; ++axis, rest /= Taps) {
+        const index_t own = pixels[axis][rest % Taps];
+        pixel = own < 0 ? -1 : pixel * image.extents[axis + 1] + own;
+        weight *= weights[axis][rest % Taps];
+      }
+      if (pixel < 0) continue;
+      const T* const source = image.data + point / to.extents[1] * image_size + pixel * channels;
+      simd::for_each_vector<V>(channels, [&](index_t at, auto count) ETCH_LAMBDA {
+        const V sum = simd::load<V>(sums + at, count);
+        simd::store(sums + at, simd::fma(simd::load<V>(source + at, count), V(weight), sum), count);
+      });
+    }
+  }
+}
+
+}  // namespace detail
+
+//   samples   (batch, points, channels)
+//   image     (batch, spatial..., channels)
+//   points    (batch, points, spatial axes), in pixels, with 0 at the centre of the first
+template <class Backend, interpolation Mode, outside Rule, class Samples, class Image, class Points>
+ETCH_INLINE void sample(Samples&& samples, const Image& image, const Points& points) {
+  using V = simd::vector_of<Backend, dtype_of<Image>>;
+  detail::sample_points<V, static_cast<int>(Mode), rank_of<Image> - 2>(
+      detail::dense_output(samples), detail::dense_input(image), detail::dense_input(points).data,
+      Rule);
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_SAMPLE_HPP
+
+namespace etch {
+
+namespace detail {
+
+// Calls `pool(bin, image, box, row, column)` for each bin, which has been set to zero.
+template <class T, class Pool>
+ETCH_INLINE status for_each_bin(const dense_span<T>& to, const dense_span<const T>& image,
+                                const T* boxes, const std::int64_t* items, Pool pool) {
+  // A box this far out is a fault upstream, and sampling it would take all but for ever.
+  constexpr T farthest = 0x1p15;
+  fill_elements(to.data, T{}, element_count(to.extents));
+  T* bin = to.data;
+  for (index_t region = 0; region < to.extents[0]; ++region, boxes += 4) {
+    if (items[region] < 0 || items[region] >= image.extents[0]) return status::index_out_of_range;
+    for (int edge = 0; edge < 4; ++edge) {
+      if (!(simd::abs(boxes[edge]) <= farthest)) return status::invalid_value;
+    }
+    const T* own = image.data + items[region] * split_at(image.extents, 0).inner;
+    for (index_t row = 0; row < to.extents[1]; ++row) {
+      for (index_t column = 0; column < to.extents[2]; ++column, bin += to.extents[3])
+        pool(bin, own, boxes, row, column);
+    }
+  }
+  return status::ok;
+}
+
+// One axis of a bin of RoiAlign.
+template <class T>
+struct aligned_bin {
+  T start;
+  T size;
+  index_t samples;
+  index_t extent;
+
+  aligned_bin(T low, T high, index_t bin, index_t bins, index_t pixels, index_t ratio, bool centred)
+      : size((centred ? high - low : simd::at_least(high - low, T{1})) / static_cast<T>(bins)),
+        samples(ratio > 0 ? ratio : max_of(-whole_coordinate(-size), 0)),
+        extent(pixels) {
+    start = low - (centred ? T{0.5} : T{0}) + static_cast<T>(bin) * size;
+  }
+
+  struct taps {
+    index_t pixels[2];
+    T weights[2];
+  };
+
+  // A sample within a pixel of the image takes the border's value; one further out is zero.
+  [[nodiscard]] taps operator[](index_t sample) const {
+    const T at = start + (static_cast<T>(sample) + T{0.5}) * size / static_cast<T>(samples);
+    if (at < -1 || at > static_cast<T>(extent)) return {};
+    const T inside = simd::at_most(simd::at_least(at, T{0}), static_cast<T>(extent - 1));
+    const index_t low = min_of(whole_coordinate(inside), extent - 1);
+    const T fraction = inside - static_cast<T>(low);
+    return {{low, min_of(low + 1, extent - 1)}, {1 - fraction, fraction}};
+  }
+};
+
+template <bool Max, class T>
+ETCH_NOINLINE status align_regions(const dense_span<T>& to, const dense_span<const T>& image,
+                                   const T* boxes, const std::int64_t* items, index_t ratio,
+                                   bool centred) {
+  const index_t channels = image.extents[3];
+  const auto pool = [&](T* bin, const T* pixels, const T* box, index_t row, index_t column) {
+    const aligned_bin<T> rows(box[1], box[3], row, to.extents[1], image.extents[1], ratio, centred);
+    const aligned_bin<T> columns(box[0], box[2], column, to.extents[2], image.extents[2], ratio,
+                                 centred);
+    const index_t samples = rows.extent * columns.extent == 0 ? 0 : rows.samples * columns.samples;
+    for (index_t sample = 0; sample < samples; ++sample) {
+      const auto down = rows[sample / columns.samples];
+      const auto across = columns[sample % columns.samples];
+      for (int corner = 0; corner < 4; ++corner) {
+        const T weight = down.weights[corner / 2] * across.weights[corner % 2] /
+                         static_cast<T>(Max ? 1 : samples);
+        const T* source =
+            pixels +
+            (down.pixels[corner / 2] * columns.extent + across.pixels[corner % 2]) * channels;
+        const bool first = sample == 0 && corner == 0;
+        for (index_t at = 0; at < channels; ++at) {
+          const T term = source[at] * weight;
+          bin[at] = !Max ? bin[at] + term : first ? term : simd::at_least(bin[at], term);
+        }
+      }
+    }
+  };
+  return for_each_bin(to, image, boxes, items, pool);
+}
+
+// The pixels of one axis of a bin of MaxRoiPool. A box's edges are rounded, and both are inside it.
+struct whole_bin {
+  index_t begin;
+  index_t end;
+
+  template <class T>
+  whole_bin(T low, T high, index_t bin, index_t bins, index_t pixels) {
+    const auto rounded = [](T edge) {
+      return whole_coordinate(simd::abs(edge) + T{0.5}) * (edge < 0 ? -1 : 1);
+    };
+    const index_t size = max_of(rounded(high) - rounded(low) + 1, 1);
+    begin = max_of(rounded(low) + bin * size / bins, 0);
+    end = min_of(rounded(low) + ceil_div((bin + 1) * size, bins), pixels);
+  }
+};
+
+template <class T>
+ETCH_NOINLINE status pool_regions(const dense_span<T>& to, const dense_span<const T>& image,
+                                  const T* boxes, const std::int64_t* items) {
+  const index_t channels = image.extents[3];
+  const auto pool = [&](T* bin, const T* pixels, const T* box, index_t row, index_t column) {
+    const whole_bin rows(box[1], box[3], row, to.extents[1], image.extents[1]);
+    const whole_bin columns(box[0], box[2], column, to.extents[2], image.extents[2]);
+    for (index_t y = rows.begin; y < rows.end; ++y) {
+      for (index_t x = columns.begin; x < columns.end; ++x) {
+        const T* source = pixels + (y * image.extents[2] + x) * channels;
+        const bool first = y == rows.begin && x == columns.begin;
+        for (index_t at = 0; at < channels; ++at)
+          bin[at] = first ? source[at] : simd::at_least(bin[at], source[at]);
+      }
+    }
+  };
+  return for_each_bin(to, image, boxes, items, pool);
+}
+
+}  // namespace detail
+
+// Each bin takes `ratio` samples along each axis, or about one per pixel if that is 0. If
+// `centred`, a pixel's centre is half a pixel past its index. Max takes the largest of the samples'
+// four weighted corners, as ONNX's tests do.
+template <bool Max, class Pooled, class Image, class Boxes, class Items>
+[[nodiscard]] ETCH_INLINE status roi_align(Pooled&& pooled, const Image& image, const Boxes& boxes,
+                                           const Items& items, index_t ratio, bool centred) {
+  return detail::align_regions<Max>(detail::dense_output(pooled), detail::dense_input(image),
+                                    detail::dense_input(boxes).data,
+                                    detail::dense_input(items).data, ratio, centred);
+}
+
+// A bin that holds no pixel is zero.
+template <class Pooled, class Image, class Boxes, class Items>
+[[nodiscard]] ETCH_INLINE status max_roi_pool(Pooled&& pooled, const Image& image,
+                                              const Boxes& boxes, const Items& items) {
+  return detail::pool_regions(detail::dense_output(pooled), detail::dense_input(image),
+                              detail::dense_input(boxes).data, detail::dense_input(items).data);
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_REGIONS_HPP
+
+#ifndef ETCH_OPS_RESIZE_HPP
+#define ETCH_OPS_RESIZE_HPP
+// Resizing, one axis at a time. Every mode of ONNX's Resize is separable, so each is a table of
+// taps per axis, and one loop applies any table to tensors in any order.
+
+#ifndef ETCH_CORE_RESIZE_RULES_HPP
+#define ETCH_CORE_RESIZE_RULES_HPP
+// Which inputs each output of a resized axis is made from, and with what weights. The importer
+// tabulates these where the lengths are fixed, and the running model does where they are not.
+
+namespace etch::rules {
+
+// The names are those of the attributes of ONNX's Resize.
+enum class coordinates {
+  half_pixel,
+  half_pixel_symmetric,
+  pytorch_half_pixel,
+  tf_half_pixel_for_nn,
+  align_corners,
+  asymmetric,
+  tf_crop_and_resize,
+};
+
+enum class sampling { round_prefer_floor, round_prefer_ceil, floor, ceil, linear, cubic };
+
+constexpr index_t floor_of(double value) {
+  constexpr double far = 0x1p30 * 1.9;
+  const auto whole = static_cast<index_t>(value > far ? far : value > -far ? value : -far);
+  return whole - (static_cast<double>(whole) > value ? 1 : 0);
+}
+
+struct resize_axis {
+  sampling filter = sampling::linear;
+  coordinates mapping = coordinates::half_pixel;
+  // The scale is `grown / original`. As a fraction, a ratio of lengths lands exactly on ties.
+  double grown = 1;
+  double original = 1;
+  bool antialias = false;
+  bool exclude_outside = false;
+  double cubic_coefficient = -0.75;
+  double crop_start = 0;
+  double crop_end = 1;
+
+  [[nodiscard]] constexpr bool is_nearest() const { return filter < sampling::linear; }
+
+  // Antialiasing widens the filter by this factor.
+  [[nodiscard]] constexpr double stretch() const {
+    return antialias && grown < original ? original / grown : 1;
+  }
+
+  [[nodiscard]] constexpr index_t taps() const {
+    return is_nearest() ? 1 : -2 * floor_of((filter == sampling::cubic ? -2 : -1) * stretch());
+  }
+
+  // A scale given as a float stands for a number such as 1/3. Rounding the quotient to float too
+  // brings it back to the whole numbers that nearest sampling has to hit.
+  [[nodiscard]] constexpr double unscaled(double position) const {
+    const double quotient = position * original / grown;
+    return is_nearest() && original == 1 && quotient < 0x1p22 ? static_cast<float>(quotient)
+                                                              : quotient;
+  }
+
+  [[nodiscard]] constexpr double source(index_t output, index_t inputs, index_t outputs) const {
+    const auto at = static_cast<double>(output);
+    const auto last_input = static_cast<double>(inputs - 1);
+    const auto last_output = static_cast<double>(outputs - 1);
+    const double centred = unscaled(at + 0.5) - 0.5;
+    switch (mapping) {
+      case coordinates::half_pixel:
+        return centred;
+      case coordinates::half_pixel_symmetric:
+        return centred + (last_input + 1 - unscaled(last_output + 1)) / 2;
+      case coordinates::pytorch_half_pixel:
+        return outputs > 1 ? centred : 0;
+      case coordinates::tf_half_pixel_for_nn:
+        return centred + 0.5;
+      case coordinates::align_corners:
+        return outputs > 1 ? at * last_input / last_output : 0;
+      case coordinates::asymmetric:
+        return unscaled(at);
+      case coordinates::tf_crop_and_resize:
+        break;
+    }
+    const double share = outputs > 1 ? at / last_output : 0.5;
+    return (crop_start * (1 - share) + crop_end * share) * last_input;
+  }
+
+  [[nodiscard]] constexpr index_t first_tap(double position) const {
+    switch (filter) {
+      case sampling::round_prefer_floor:
+        return -floor_of(0.5 - position);
+      case sampling::round_prefer_ceil:
+        return floor_of(position + 0.5);
+      case sampling::ceil:
+        return -floor_of(-position);
+      default:
+        return floor_of(position) - (taps() - 1) / 2;
+    }
+  }
+
+  [[nodiscard]] constexpr double weight(index_t input, double position, index_t inputs) const {
+    if (is_nearest()) return 1;
+    if (exclude_outside && (input < 0 || input >= inputs)) return 0;
+    const double offset = (static_cast<double>(input) - position) / stretch();
+    const double x = offset < 0 ? -offset : offset;
+    if (filter == sampling::linear) return x < 1 ? 1 - x : 0;
+    const double a = cubic_coefficient;
+    if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+    return x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
+  }
+};
+
+// Writes `taps()` positions and weights for each output, and whether it lies outside the input.
+// Every position is within the input, which must not be empty.
+template <class Weight>
+constexpr void tabulate_taps(const resize_axis& rule, index_t inputs, index_t outputs,
+                             std::int32_t* positions, Weight* weights, bool* outside) {
+  const index_t taps = rule.taps();
+  for (index_t output = 0; output < outputs; ++output) {
+    const double position = rule.source(output, inputs, outputs);
+    outside[output] = !(position >= 0 && position <= static_cast<double>(inputs - 1));
+    const index_t first = rule.first_tap(position);
+    double total = 0;
+    for (index_t tap = first; tap < first + taps; ++tap)
+      total += rule.weight(tap, position, inputs);
+    for (index_t tap = first; tap < first + taps; ++tap) {
+      *positions++ = static_cast<std::int32_t>(max_of(min_of(tap, inputs - 1), 0));
+      *weights++ = static_cast<Weight>(total == 0 ? 0 : rule.weight(tap, position, inputs) / total);
+    }
+  }
+}
+
+}  // namespace etch::rules
+#endif  // ETCH_CORE_RESIZE_RULES_HPP
+
+namespace etch {
+
+namespace detail {
+
+// One output from its taps, which lie `step` apart. A single tap is copied.
+template <class V, index_t Taps, class T, class Weight, class Count>
+ETCH_INLINE V blend(const T* from, index_t step, const std::int32_t* positions,
+                    [[maybe_unused]] const Weight* weights, Count count) {
+  V sum = simd::load<V>(from + positions[0] * step, count);
+  if constexpr (Taps > 1) {
+    sum = sum * V(weights[0]);
+    ETCH_UNROLL_BY_FOUR
+    for (index_t tap = 1; tap < Taps; ++tap) {
+      sum = simd::fma(simd::load<V>(from + positions[tap] * step, count), V(weights[tap]), sum);
+    }
+  }
+  return sum;
+}
+
+// Walks the output in its memory order, in lines that are as long as both layouts allow.
+template <class V, index_t Taps, class T, class Weight>
+ETCH_NOINLINE void resample_lines(const strided<T>& to, const strided<const T>& from, index_t axis,
+                                  const std::int32_t* positions, const Weight* weights) {
+  if (element_count(to.extents) == 0) return;
+  dims outer = rules::memory_order({to.strides});
+  const index_t inner = outer[--outer.rank];
+  const index_t to_step = to.strides[inner];
+  const index_t from_step = from.strides[inner];
+  index_t length = to.extents[inner];
+  for (; inner != axis && outer.rank > 0; --outer.rank) {
+    const index_t next = outer[outer.rank - 1];
+    if (next == axis || to.strides[next] != to_step * length ||
+        from.strides[next] != from_step * length)
+      break;
+    length *= to.extents[next];
+  }
+
+  const index_t step = from.strides[axis];
+  dims position{to.extents.rank};
+  do {
+    T* line = to.data;
+    const T* source = from.data;
+    for (const index_t each : outer) {
+      line += position[each] * to.strides[each];
+      if (each != axis) source += position[each] * from.strides[each];
+    }
+    const std::int32_t* taps = positions + position[axis] * Taps;
+    const Weight* shares = Taps > 1 ? weights + position[axis] * Taps : weights;
+    if (inner != axis && to_step == 1 && from_step == 1) {
+      simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
+        simd::store(line + at, blend<V, Taps>(source + at, step, taps, shares, count), count);
+      });
+      continue;
+    }
+    const index_t tap_step = inner == axis ? Taps : 0;
+    const index_t source_step = inner == axis ? 0 : from_step;
+    for (index_t at = 0; at < length; ++at) {
+      line[at * to_step] =
+          blend<T, Taps>(source + at * source_step, step, taps + at * tap_step,
+                         Taps > 1 ? shares + at * tap_step : shares, simd::whole{});
+    }
+  } while (advance(position, to.extents, outer));
+}
+
+}  // namespace detail
+
+// Fills the tables of an axis of `inputs` elements, which is at least 1. `positions` (int32) and
+// `weights` are (outputs, rule.taps()), and `outside` (bool) is (outputs).
+template <class Positions, class Weights, class Outside>
+void resize_taps(Positions&& positions, Weights&& weights, Outside&& outside, index_t inputs,
+                 const rules::resize_axis& rule) {
+  const auto flags = detail::dense_output(outside);
+  rules::tabulate_taps(rule, inputs, flags.extents[0], detail::dense_output(positions).data,
+                       detail::dense_output(weights).data, flags.data);
+}
+
+// Applies the tables of `resize_taps` along Axis. Nearest sampling takes any element type and no
+// weights. The input and the output may have any strides.
+template <class Backend, index_t Axis, class Output, class Input, class Positions,
+          class Weights = absent>
+ETCH_INLINE void resample(Output&& output, const Input& input, const Positions& positions,
+                          const Weights& weights = {}) {
+  using T = dtype_of<Input>;
+  detail::resample_lines<simd::vector_of<Backend, T>, shape_of<Positions>::extents[1]>(
+      detail::strided_span_of<T>(output), detail::strided_span_of<const T>(input),
+      rules::from_front(Axis, rank_of<Input>), detail::dense_input(positions).data,
+      detail::optional_data<T>(weights));
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_RESIZE_HPP
+
+#ifndef ETCH_OPS_SCATTER_HPP
+#define ETCH_OPS_SCATTER_HPP
+// The scatters. Each copies `data` to the output, unless that is the same memory, and then combines
+// the updates into it, in order, with Combine: `fn::replace` or any function such as `fn::add`.
+
+namespace etch {
+
+namespace fn {
+
+struct replace : on_anything {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(V /*old*/, V update) {
+    return update;
+  }
+};
+
+}  // namespace fn
+
+namespace detail {
+
+template <class Combine, class T>
+ETCH_INLINE void combine_elements(T* to, const T* from, index_t count) {
+  if constexpr (std::is_same_v<Combine, fn::replace>) {
+    copy_elements(to, from, count);
+  } else {
+    for (index_t at = 0; at < count; ++at) to[at] = fn::invoke<Combine, T>(to[at], from[at]);
+  }
+}
+
+// Walk is `index_tuples` or `index_elements`.
+template <class Combine, class T, class Walk>
+ETCH_NOINLINE status scatter_walk(const dense_span<T>& to, const dense_span<const T>& data,
+                                  const dense_span<const T>& updates, const Walk& walk) {
+  const index_t block = walk.block();
+  if (to.extents != data.extents || element_count(updates.extents) != walk.count() * block)
+    return status::size_mismatch;
+  if (to.data != data.data) copy_elements(to.data, data.data, element_count(data.extents));
+  return walk([&](index_t at, index_t target) {
+    combine_elements<Combine>(to.data + target * block, updates.data + at * block, block);
+  });
+}
+
+}  // namespace detail
+
+template <class Combine = fn::replace, class Output, class Data, class Indices, class Updates>
+[[nodiscard]] ETCH_INLINE status scatter_nd(Output&& output, const Data& data,
+                                            const Indices& indices, const Updates& updates) {
+  const auto from = detail::dense_input(data);
+  return detail::scatter_walk<Combine>(
+      detail::dense_output(output), from, detail::dense_input(updates),
+      detail::index_tuples<dtype_of<Indices>>{from.extents, detail::dense_input(indices), 0});
+}
+
+template <index_t Axis, class Combine = fn::replace, class Output, class Data, class Indices,
+          class Updates>
+[[nodiscard]] ETCH_INLINE status scatter_elements(Output&& output, const Data& data,
+                                                  const Indices& indices, const Updates& updates) {
+  const auto from = detail::dense_input(data);
+  return detail::scatter_walk<Combine>(
+      detail::dense_output(output), from, detail::dense_input(updates),
+      detail::index_elements<dtype_of<Indices>>{from.extents, detail::dense_input(indices),
+                                                rules::from_front(Axis, rank_of<Data>)});
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_SCATTER_HPP
+
+#ifndef ETCH_OPS_RANDOM_HPP
+#define ETCH_OPS_RANDOM_HPP
+// Random numbers. Each is a hash of a key and its own position, so a loop of them vectorises, needs
+// only 32-bit multiplications, and gives the same bits on every core. It is not for cryptography.
+
+namespace etch {
+
+namespace detail {
+
+// The finalisers of SplitMix64 and MurmurHash3: bijections in which every bit affects every other.
+constexpr std::uint64_t scrambled(std::uint64_t bits) {
+  bits = (bits ^ (bits >> 30U)) * 0xBF58476D1CE4E5B9U;
+  bits = (bits ^ (bits >> 27U)) * 0x94D049BB133111EBU;
+  return bits ^ (bits >> 31U);
+}
+ETCH_INLINE constexpr std::uint32_t scrambled(std::uint32_t bits) {
+  bits = (bits ^ (bits >> 16U)) * 0x85EBCA6BU;
+  bits = (bits ^ (bits >> 13U)) * 0xC2B2AE35U;
+  return bits ^ (bits >> 16U);
+}
+
+// In [0, 1), with as many random bits as T has digits.
+template <class T>
+ETCH_INLINE constexpr T uniform_at(std::uint64_t key, std::uint32_t position) {
+  const auto word = [key](std::uint32_t number) ETCH_LAMBDA {
+    return scrambled(scrambled(number + static_cast<std::uint32_t>(key)) ^
+                     static_cast<std::uint32_t>(key >> 32U));
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    return static_cast<float>(static_cast<std::int32_t>(word(position) >> 8U)) * 0x1p-24F;
+  } else {
+    const std::uint64_t bits = std::uint64_t{word(2 * position)} << 32U | word(2 * position + 1);
+    return static_cast<double>(bits >> 11U) * 0x1p-53;
+  }
+}
+
+template <class T>
+ETCH_NOINLINE void fill_uniform(T* to, index_t count, std::uint64_t key) {
+  // At -O2, GCC vectorises only a loop of known length.
+  constexpr std::uint32_t block = 16;
+  std::uint32_t done = 0;
+  for (; count >= index_t{block}; count -= index_t{block}, done += block, to += block) {
+    for (std::uint32_t lane = 0; lane < block; ++lane) to[lane] = uniform_at<T>(key, done + lane);
+  }
+  for (; count > 0; --count) *to++ = uniform_at<T>(key, done++);
+}
+
+// The class at which the running sum of `shares` passes `draw`.
+template <class T>
+ETCH_NOINLINE index_t class_of_draw(const T* shares, index_t classes, T draw) {
+  // Rounding can leave the total short of the draw, which then goes to the last possible class.
+  index_t chosen = 0;
+  T total = 0;
+  for (index_t at = 0; at < classes && total <= draw; ++at) {
+    if (!(shares[at] > 0)) continue;
+    chosen = at;
+    total += shares[at];
+  }
+  return chosen;
+}
+
+}  // namespace detail
+
+// Fills floats or doubles with numbers in [0, 1). `generator` is a tensor of two uint64: a seed,
+// and a count of the calls so far. Each `stream` gives other numbers from the same generator.
+template <class Destination, class Generator>
+ETCH_INLINE void random_uniform(Destination&& destination, Generator&& generator,
+                                std::uint32_t stream = 0) {
+  static_assert(std::is_floating_point_v<dtype_of<Destination>>,
+                "etch: random_uniform fills floats or doubles");
+  static_assert(std::is_same_v<shape_of<Generator>, shape<2>>,
+                "etch: a generator is a tensor of two uint64");
+  constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
+  std::uint64_t* const state = detail::dense_output(generator).data;
+  const std::uint64_t origin = detail::scrambled(state[0]) ^ stream;
+  const std::uint64_t key = detail::scrambled(origin + ++state[1] * golden_ratio);
+  const auto to = detail::dense_output(destination);
+  detail::fill_uniform(to.data, element_count(to.extents), key);
+}
+
+// Turns `draws` in [0, 1), which are (batch, sample), into classes that have the given
+// `probabilities`, which are (batch, class).
+template <class Classes, class Probabilities, class Draws>
+[[nodiscard]] ETCH_INLINE status pick_classes(Classes&& classes, const Probabilities& probabilities,
+                                              const Draws& draws) {
+  const auto shares = detail::dense_input(probabilities);
+  const auto from = detail::dense_input(draws);
+  const auto to = detail::dense_output(classes);
+  if (to.extents != from.extents || shares.extents[0] != from.extents[0])
+    return status::size_mismatch;
+  const index_t choices = shares.extents[1];
+  for (index_t at = 0; at < element_count(from.extents); ++at) {
+    const auto* const row = shares.data + at / from.extents[1] * choices;
+    const index_t chosen = detail::class_of_draw(row, choices, from.data[at]);
+    if (choices == 0 || !(row[chosen] > 0)) return status::invalid_value;
+    to.data[at] = static_cast<dtype_of<Classes>>(chosen);
+  }
+  return status::ok;
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_RANDOM_HPP
+
+#ifndef ETCH_OPS_SUPPRESSION_HPP
+#define ETCH_OPS_SUPPRESSION_HPP
+// Non-maximum suppression. Candidates come off a heap, so only those that are looked at are sorted.
+
+#ifndef ETCH_OPS_ORDERING_HPP
+#define ETCH_OPS_ORDERING_HPP
+// What the operators that rank elements share. A heap needs neither memory nor recursion, and has
+// no slow case.
+
+namespace etch::detail {
+
+// A total order: NaNs are equal to each other, and come after every number.
+template <class T>
+ETCH_INLINE constexpr bool sorts_before(T a, T b) {
+  const computed_as<T> left = a;
+  const computed_as<T> right = b;
+  if constexpr (is_float<T>) {
+    if (simd::is_nan(right)) return !simd::is_nan(left);
+  }
+  return left < right;
+}
+
+// A heap of positions in the caller's array. Its top is the one that `before` puts last.
+template <class Position, class Before>
+class position_heap {
+ public:
+  position_heap(Position* items, index_t count, Before before)
+      : items_(items), count_(count), before_(before) {
+    for (index_t parent = count / 2 - 1; parent >= 0; --parent) sink(parent, items[parent]);
+  }
+
+  [[nodiscard]] bool empty() const { return count_ == 0; }
+  [[nodiscard]] Position top() const { return items_[0]; }
+  void replace_top(Position item) { sink(0, item); }
+
+  // The top moves to just past the heap's new end.
+  Position pop() {
+    const Position last = top();
+    sink(0, items_[--count_]);
+    return items_[count_] = last;
+  }
+
+  // Leaves the array in order, and the heap empty.
+  void sort() {
+    while (!empty()) pop();
+  }
+
+ private:
+  void sink(index_t hole, Position item) {
+    for (index_t child = 2 * hole + 1; child < count_; child = 2 * hole + 1) {
+      if (child + 1 < count_ && before_(items_[child], items_[child + 1])) ++child;
+      if (!before_(item, items_[child])) break;
+      items_[hole] = items_[child];
+      hole = child;
+    }
+    items_[hole] = item;
+  }
+
+  Position* items_;
+  index_t count_;
+  Before before_;
+};
+
+}  // namespace etch::detail
+#endif  // ETCH_OPS_ORDERING_HPP
+
+namespace etch {
+
+enum class box_format { corners, centre_and_size };
+
+struct suppression {
+  box_format format;
+  index_t most_per_class;
+  float overlap_limit;  // a box goes if its intersection over union with a kept one is above this
+  bool has_score_floor = false;
+  float score_floor = 0;  // a candidate's score is above this
+};
+
+constexpr index_t suppression_scratch(index_t boxes) { return scratch_for<std::int32_t>(boxes); }
+
+namespace detail {
+
+struct box_side {
+  float low;
+  float high;
+
+  box_side(const float* box, int axis, box_format format) : low(box[axis]), high(box[axis + 2]) {
+    if (format == box_format::centre_and_size) {
+      low = box[axis] - box[axis + 2] / 2;
+      high = box[axis] + box[axis + 2] / 2;
+    } else if (low > high) {
+      low = box[axis + 2];
+      high = box[axis];
+    }
+  }
+};
+
+inline bool boxes_overlap(const float* first, const float* second, const suppression& rule) {
+  float shared = 1;
+  float first_area = 1;
+  float second_area = 1;
+  for (int axis = 0; axis < 2; ++axis) {
+    const box_side a(first, axis, rule.format);
+    const box_side b(second, axis, rule.format);
+    const float length = simd::at_most(a.high, b.high) - simd::at_least(a.low, b.low);
+    if (!(length > 0)) return false;
+    shared *= length;
+    first_area *= a.high - a.low;
+    second_area *= b.high - b.low;
+  }
+  return shared / (first_area + second_area - shared) > rule.overlap_limit;
+}
+
+// Writes the number of each box that one class keeps to every third element of `kept`.
+ETCH_NOINLINE inline index_t suppress_class(std::int64_t* kept, const float* boxes,
+                                            const float* scores, index_t box_count,
+                                            const suppression& rule, std::int32_t* candidates) {
+  index_t candidate_count = 0;
+  for (std::int32_t box = 0; box < box_count; ++box) {
+    if (!rule.has_score_floor || scores[box] > rule.score_floor)
+      candidates[candidate_count++] = box;
+  }
+  position_heap waiting(candidates, candidate_count, [scores](std::int32_t a, std::int32_t b) {
+    return sorts_before(scores[a], scores[b]) || (!sorts_before(scores[b], scores[a]) && a > b);
+  });
+  index_t count = 0;
+  while (count < rule.most_per_class && !waiting.empty()) {
+    const index_t box = waiting.pop();
+    index_t earlier = 0;
+    while (earlier < count && !boxes_overlap(boxes + 4 * box, boxes + 4 * kept[3 * earlier], rule))
+      ++earlier;
+    if (earlier == count) kept[3 * count++] = box;
+  }
+  return count;
+}
+
+}  // namespace detail
+
+// `boxes` is (batch, box, 4) and `scores` is (batch, class, box). Sets `count`, and writes that
+// many rows of (batch, class, box) to `selected`, which needs room for every class to keep its
+// most.
+template <class Selected, class Boxes, class Scores, index_t Bytes>
+[[nodiscard]] ETCH_INLINE status non_max_suppression(Selected&& selected, index_t& count,
+                                                     const Boxes& boxes, const Scores& scores,
+                                                     const suppression& rule,
+                                                     const scratch<Bytes>& space) {
+  static_assert(
+      Bytes >= suppression_scratch(bound_of(shape_of<Scores>::extents[2])),
+      "etch: non_max_suppression needs etch::suppression_scratch(boxes) bytes of scratch");
+  const auto corners = detail::dense_input(boxes);
+  const auto ranks = detail::dense_input(scores);
+  const auto to = detail::dense_output(selected);
+  const auto [batches, classes, box_count] = detail::split_at(ranks.extents, 1);
+  if (corners.extents != dims{3, {batches, box_count, 4}}) return status::size_mismatch;
+  if (!(rule.overlap_limit >= 0 && rule.overlap_limit <= 1)) return status::invalid_value;
+  if (3 * batches * classes * min_of(rule.most_per_class, box_count) > element_count(to.extents))
+    return status::size_past_bound;
+  count = 0;
+  for (index_t list = 0; list < batches * classes && min_of(rule.most_per_class, box_count) > 0;
+       ++list) {
+    std::int64_t* row = to.data + 3 * count;
+    const index_t kept = detail::suppress_class(
+        row + 2, corners.data + list / classes * box_count * 4, ranks.data + list * box_count,
+        box_count, rule, static_cast<std::int32_t*>(space.memory));
+    for (count += kept; row != to.data + 3 * count; row += 3) {
+      row[0] = list / classes;
+      row[1] = list % classes;
+    }
+  }
+  return status::ok;
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_SUPPRESSION_HPP
+
+#ifndef ETCH_OPS_TOP_K_HPP
+#define ETCH_OPS_TOP_K_HPP
+// The k largest or smallest elements of each row, in order, in O(n log k) and with no scratch.
+
+namespace etch {
+
+enum class extreme { largest, smallest };
+
+namespace detail {
+
+template <extreme Wanted, class T>
+ETCH_NOINLINE void top_of_row(T* values, std::int64_t* indices, index_t k, const T* row,
+                              index_t length) {
+  const auto better = [row](std::int64_t a, std::int64_t b) {
+    if (sorts_before(row[a], row[b])) return Wanted == extreme::smallest;
+    if (sorts_before(row[b], row[a])) return Wanted == extreme::largest;
+    return a < b;
+  };
+  for (index_t at = 0; at < k; ++at) indices[at] = at;
+  position_heap best(indices, k, better);
+  for (index_t at = k; at < length; ++at) {
+    if (better(at, best.top())) best.replace_top(at);
+  }
+  best.sort();
+  for (index_t at = 0; at < k; ++at) values[at] = row[indices[at]];
+}
+
+}  // namespace detail
+
+// Works along the last axis, where the destinations' extent is k. Of equal elements the earlier
+// comes first, and a NaN counts as the largest.
+template <extreme Wanted = extreme::largest, class Values, class Indices, class Input>
+[[nodiscard]] ETCH_INLINE status top_k(Values&& values, Indices&& indices, const Input& input) {
+  const auto from = detail::dense_input(input);
+  const auto to = detail::dense_output(values);
+  const auto positions = detail::dense_output(indices);
+  const detail::axis_split rows = detail::split_at(from.extents, rank_of<Input> - 1);
+  const detail::axis_split kept = detail::split_at(to.extents, rank_of<Values> - 1);
+  if (kept.outer != rows.outer || kept.extent > rows.extent || positions.extents != to.extents)
+    return status::size_mismatch;
+  for (index_t row = 0; row < rows.outer && kept.extent > 0; ++row) {
+    detail::top_of_row<Wanted>(to.data + row * kept.extent, positions.data + row * kept.extent,
+                               kept.extent, from.data + row * rows.extent, rows.extent);
+  }
+  return status::ok;
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_TOP_K_HPP
+
+#ifndef ETCH_OPS_UNIQUE_HPP
+#define ETCH_OPS_UNIQUE_HPP
+// The distinct slices of a tensor along its first axis, in O(n log n) and with no scratch.
+
+namespace etch {
+
+enum class listed { ascending, as_found };
+
+namespace detail {
+
+// Until it is filled at the end, `repeats` is the working space.
+template <class T>
+ETCH_NOINLINE index_t unique_slices(std::int64_t* firsts, std::int64_t* inverse,
+                                    std::int64_t* repeats, const T* slices, const axis_split& split,
+                                    listed order) {
+  const auto compare = [&](std::int64_t a, std::int64_t b) {
+    for (index_t at = 0; at < split.inner; ++at) {
+      const T left = slices[a * split.inner + at];
+      const T right = slices[b * split.inner + at];
+      if (sorts_before(left, right)) return -1;
+      if (sorts_before(right, left)) return 1;
+    }
+    return 0;
+  };
+  std::int64_t* const sorted = repeats;
+  for (index_t at = 0; at < split.extent; ++at) sorted[at] = at;
+  position_heap(sorted, split.extent, [&](std::int64_t a, std::int64_t b) {
+    const int sign = compare(a, b);
+    return sign < 0 || (sign == 0 && a < b);
+  }).sort();
+
+  // `inverse` first points each slice at the earliest one that equals it.
+  index_t count = 0;
+  for (index_t at = 0; at < split.extent; ++at) {
+    if (at == 0 || compare(sorted[at - 1], sorted[at]) != 0) firsts[count++] = sorted[at];
+    inverse[sorted[at]] = firsts[count - 1];
+  }
+  for (index_t at = 0, found = 0; order == listed::as_found && at < split.extent; ++at) {
+    if (inverse[at] == at) firsts[found++] = at;
+  }
+
+  std::int64_t* const place_of_first = repeats;
+  for (index_t place = 0; place < count; ++place) place_of_first[firsts[place]] = place;
+  for (index_t at = 0; at < split.extent; ++at) inverse[at] = place_of_first[inverse[at]];
+  for (index_t place = 0; place < count; ++place) repeats[place] = 0;
+  for (index_t at = 0; at < split.extent; ++at) ++repeats[inverse[at]];
+  return count;
+}
+
+}  // namespace detail
+
+// Sets `count` to the number of distinct slices. For each, `firsts` gets where it first occurs and
+// `repeats` how often; `inverse` gets each slice's place in those lists. All three need room for
+// every slice of the input.
+template <listed Order = listed::ascending, class Firsts, class Inverse, class Repeats, class Input>
+[[nodiscard]] ETCH_INLINE status unique(Firsts&& firsts, Inverse&& inverse, Repeats&& repeats,
+                                        index_t& count, const Input& input) {
+  const auto from = detail::dense_input(input);
+  const detail::axis_split split = detail::split_at(from.extents, 0);
+  if (min_of(firsts.size(), min_of(inverse.size(), repeats.size())) < split.extent)
+    return status::size_past_bound;
+  count =
+      detail::unique_slices(detail::dense_output(firsts).data, detail::dense_output(inverse).data,
+                            detail::dense_output(repeats).data, from.data, split, Order);
+  return status::ok;
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_UNIQUE_HPP
+
+#ifndef ETCH_OPS_UNFOLD_HPP
+#define ETCH_OPS_UNFOLD_HPP
+// Operators that need to know which element lies under each tap of a sliding window. Their options
+// are those of pooling, and their tensors are row-major.
+
+namespace etch {
+
+namespace detail {
+
+// Calls `visit(place, tap, element)`, all three counted row-major over the spatial axes, for each
+// tap that is not in the padding.
+template <class Visit>
+ETCH_INLINE void for_each_tap(const dims& image, const rules::window& window, Visit visit) {
+  rules::window_axis along[rules::max_window_rank];
+  dims places{window.rank};
+  dims taps{window.rank};
+  for (int axis = 0; axis < window.rank; ++axis) {
+    along[axis] = rules::resolve_padding(image[axis + 2], window, axis);
+    places[axis] = rules::window_count(image[axis + 2], window, axis);
+    taps[axis] = along[axis].size;
+  }
+  const dims axes = row_major_order::of(window.rank);
+  dims place{window.rank};
+  dims tap{window.rank};
+  for (index_t at = 0; at < element_count(places); ++at, advance(place, places, axes)) {
+    for (index_t each = 0; each < element_count(taps); ++each, advance(tap, taps, axes)) {
+      index_t element = 0;
+      for (int axis = 0; axis < window.rank && element >= 0; ++axis) {
+        const index_t position = place[axis] * along[axis].stride +
+                                 tap[axis] * along[axis].dilation - along[axis].before;
+        element =
+            position < 0 || position >= image[axis + 2] ? -1 : element * image[axis + 2] + position;
+      }
+      if (element >= 0) visit(at, each, element);
+    }
+  }
+}
+
+template <class T>
+ETCH_NOINLINE void find_maxima(const dense_span<std::int64_t>& to, const dense_span<const T>& from,
+                               const rules::window& window, bool column_major) {
+  const index_t planes = from.extents[0] * from.extents[1];
+  const index_t area = split_at(from.extents, 1).inner;
+  const index_t places = split_at(to.extents, 1).inner;
+  fill_elements(to.data, std::int64_t{-1}, planes * places);
+  for_each_tap(from.extents, window, [&](index_t place, index_t /*tap*/, index_t element) {
+    for (index_t plane = 0; plane < planes; ++plane) {
+      std::int64_t& best = to.data[plane * places + place];
+      const index_t candidate = plane * area + element;
+      if (best < 0 || from.data[candidate] > from.data[best]) best = candidate;
+    }
+  });
+  for (index_t at = 0; column_major && at < planes * places; ++at) {
+    if (to.data[at] < 0) continue;
+    auto rest = static_cast<index_t>(to.data[at]);
+    index_t turned = 0;
+    for (int axis = from.extents.rank - 1; axis >= 2; rest /= from.extents[axis--])
+      turned = turned * from.extents[axis] + rest % from.extents[axis];
+    to.data[at] = rest * area + turned;
+  }
+}
+
+template <class T>
+ETCH_NOINLINE void add_columns(const dense_span<T>& to, const dense_span<const T>& from,
+                               const rules::window& window) {
+  const index_t planes = to.extents[0] * to.extents[1];
+  const index_t area = split_at(to.extents, 1).inner;
+  const index_t places = from.extents[2];
+  const index_t taps = planes == 0 ? 0 : from.extents[1] / to.extents[1];
+  fill_elements(to.data, T{}, planes * area);
+  for_each_tap(to.extents, window, [&](index_t place, index_t tap, index_t element) {
+    for (index_t plane = 0; plane < planes; ++plane) {
+      T& sum = to.data[plane * area + element];
+      sum = fn::invoke<fn::add, T>(sum, from.data[(plane * taps + tap) * places + place]);
+    }
+  });
+}
+
+}  // namespace detail
+
+// Where each window's first maximum lies in the whole flattened input, or -1 if the window holds
+// only padding. If ColumnMajor, the spatial axes are counted with the first of them fastest.
+template <bool ColumnMajor, class... Options, class Indices, class Input>
+ETCH_INLINE void max_pool_indices(Indices&& indices, const Input& input) {
+  constexpr auto options = detail::options_for<Options...>(rank_of<Input>);
+  static_assert(options.valid, "etch: the options do not suit the input's rank");
+  detail::find_maxima(detail::dense_output(indices), detail::dense_input(input), options.window,
+                      ColumnMajor);
+}
+
+// Sums columns of (batch, channels * taps, places) into the image that they were cut from.
+template <class... Options, class Image, class Columns>
+ETCH_INLINE void col2im(Image&& image, const Columns& columns) {
+  constexpr auto options = detail::options_for<Options...>(rank_of<Image>);
+  static_assert(options.valid, "etch: the options do not suit the image's rank");
+  detail::add_columns(detail::dense_output(image), detail::dense_input(columns), options.window);
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_UNFOLD_HPP
 
 #endif  // ETCH_ETCH_HPP
 
