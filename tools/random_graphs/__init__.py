@@ -1,0 +1,1 @@
+"""Compares etch with ONNX Runtime on seeded random graphs."""

@@ -1,0 +1,114 @@
+"""A graph under construction. ONNX Runtime evaluates each node as it is added, one at a time and
+without optimisation, so the graph is valid and knows its own answers."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+Array = NDArray[Any]
+
+OPSETS = [helper.make_opsetid("", 19)]
+MOST_ELEMENTS = 6000
+LARGEST_VALUE = 200
+
+
+class Unsuitable(Exception):
+    """The node is invalid, or its results are too large or too ill-conditioned to compare."""
+
+
+def declare(name: str, value: Array, shape: list[Any] | None = None) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), shape)
+
+
+def evaluate(node: onnx.NodeProto, values: dict[str, Array]) -> list[Array]:
+    feed = {name: values[name] for name in node.input if name}
+    inputs = [declare(name, value, list(value.shape)) for name, value in feed.items()]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
+    graph = helper.make_graph([node], "node", inputs, outputs)
+    model = helper.make_model(graph, opset_imports=OPSETS, ir_version=9)
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    try:
+        return list(ort.InferenceSession(model.SerializeToString(), options).run(None, feed))
+    except Exception as error:  # ONNX Runtime's errors have no common base of their own
+        raise Unsuitable from error
+
+
+@dataclass
+class Graph:
+    prefix: str
+    values: dict[str, Array] = field(default_factory=dict)
+    inputs: dict[str, list[int | str]] = field(default_factory=dict)
+    bounds: dict[str, int] = field(default_factory=dict)
+    constants: list[str] = field(default_factory=list)
+    nodes: list[onnx.NodeProto] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+
+    def name(self, value: Array) -> str:
+        name = f"{self.prefix}t{len(self.values)}"
+        self.values[name] = value
+        return name
+
+    def constant(self, value: Any, dtype: Any = np.int64) -> str:
+        self.constants.append(self.name(np.array(value, dtype)))
+        return self.constants[-1]
+
+    def input(self, value: Array) -> str:
+        name = self.name(value)
+        self.inputs[name] = list(value.shape)
+        return name
+
+    def add_many(self, op: str, inputs: list[str], count: int, **attributes: Any) -> list[str]:
+        names = [f"{self.prefix}t{len(self.values) + index}" for index in range(count)]
+        node = helper.make_node(op, inputs, names, **attributes)
+        results = evaluate(node, self.values)
+        for result in results:
+            if result.ndim > 6 or not 0 < result.size <= MOST_ELEMENTS:
+                raise Unsuitable
+            if result.dtype.kind == "f" and not np.all(np.abs(result) < LARGEST_VALUE):
+                raise Unsuitable
+        self.nodes.append(node)
+        return [self.name(result) for result in results]
+
+    def add(self, op: str, *inputs: str, **attributes: Any) -> str:
+        return self.add_many(op, list(inputs), 1, **attributes)[0]
+
+    def reduced(self, outputs: list[str], cut: str | None = None) -> "Graph":
+        """Only what `outputs` need, with the tensor `cut` made an input."""
+        needed, nodes = set(outputs), []
+        for node in reversed(self.nodes):
+            if needed.intersection(node.output) and cut not in node.output:
+                nodes.append(node)
+                needed.update(node.input)
+        inputs = {name: shape for name, shape in self.inputs.items() if name in needed}
+        for node in self.nodes:
+            if cut in node.output:
+                inputs |= {n: list(self.values[n].shape) for n in node.output if n in needed}
+        symbols = {extent for shape in inputs.values() for extent in shape}
+        return replace(
+            self,
+            inputs=inputs,
+            bounds={name: bound for name, bound in self.bounds.items() if name in symbols},
+            constants=[name for name in self.constants if name in needed],
+            nodes=nodes[::-1],
+            outputs=outputs,
+        )
+
+
+def model_of(graphs: list[Graph]) -> onnx.ModelProto:
+    """The graphs side by side in one model, which is built once and has one arena."""
+    whole = helper.make_graph(
+        [node for graph in graphs for node in graph.nodes],
+        "random",
+        [declare(n, g.values[n], shape) for g in graphs for n, shape in g.inputs.items()],
+        [declare(n, g.values[n]) for g in graphs for n in g.outputs],
+        [numpy_helper.from_array(g.values[n], n) for g in graphs for n in g.constants],
+    )
+    return helper.make_model(whole, opset_imports=OPSETS, ir_version=9)
