@@ -64,14 +64,18 @@ def peer_nanoseconds(peer: Any, feed: Feed) -> float:
 
 def python_overhead() -> float:
     """What ONNX Runtime takes for a model that does nothing. It is taken off its times."""
-    text = '<ir_version: 8, opset_import: ["": 17]> m (float[1] a) => (float[1] b) {b = Identity(a)}'
+    text = (
+        '<ir_version: 8, opset_import: ["": 17]> m (float[1] a) => (float[1] b) {b = Identity(a)}'
+    )
     peer = load_peer(onnx.parser.parse_model(text).SerializeToString(), 1)
     return peer_nanoseconds(peer, {"a": np.zeros(1, np.float32)})
 
 
 def feed_for(model: Path, peer: Any, sizes: dict[str, int]) -> Feed:
     feed: Feed = {}
-    declared = {value.name: value for value in onnx.load(model, load_external_data=False).graph.input}
+    declared = {
+        value.name: value for value in onnx.load(model, load_external_data=False).graph.input
+    }
     for index, each in enumerate(peer.get_inputs()):
         stored = model.parent / "test_data_set_0" / f"input_{index}.pb"
         if stored.exists():
@@ -108,7 +112,9 @@ def race(model: Path, arguments: argparse.Namespace, options: list[str], scratch
     words = [str(model), f"--threads={arguments.threads}", *options]
     for index, (name, value) in enumerate(feed.items()):
         np.save(scratch / f"input_{index}.npy", value)
-        words.append(f"{'--const=' if name in arguments.pin else ''}{name}={scratch}/input_{index}.npy")
+        words.append(
+            f"{'--const=' if name in arguments.pin else ''}{name}={scratch}/input_{index}.npy"
+        )
 
     call([arguments.etch, "run", *words, "-o", str(scratch)])
     for index, wanted in enumerate(peer.run(None, feed)):
@@ -129,12 +135,18 @@ def main() -> int:
     parser.add_argument("--etch", default="etch")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--dim", action="append", default=[], metavar="NAME=N", help="for noise")
-    parser.add_argument("--pin", action="append", default=[], metavar="INPUT", help="make it constant")
+    parser.add_argument(
+        "--pin", action="append", default=[], metavar="INPUT", help="make it constant"
+    )
     parser.add_argument("--chart", type=Path, help="write the ratios as an SVG file")
     arguments, options = parser.parse_known_args()
-    models = [m for f in arguments.folders for m in (sorted(f.rglob("*.onnx")) if f.is_dir() else [f])]
+    models = [
+        m for f in arguments.folders for m in (sorted(f.rglob("*.onnx")) if f.is_dir() else [f])
+    ]
 
-    print(f"| model | etch, us | ONNX Runtime {ort.__version__}, us | ratio |\n| --- | --: | --: | --: |")
+    print(
+        f"| model | etch, us | ONNX Runtime {ort.__version__}, us | ratio |\n| --- | --: | --: | --: |"
+    )
     timings = []
     for model in models:
         try:
@@ -144,7 +156,10 @@ def main() -> int:
             print(f"{model}: not timed: {error}", file=sys.stderr)
             continue
         timings.append(timing)
-        print(f"| {timing.name} | {timing.etch / 1e3:,.1f} | {timing.peer / 1e3:,.1f} | {timing.ratio:.2f} |", flush=True)
+        print(
+            f"| {timing.name} | {timing.etch / 1e3:,.1f} | {timing.peer / 1e3:,.1f} | {timing.ratio:.2f} |",
+            flush=True,
+        )
     if timings:
         print(f"| geometric mean | | | {statistics.geometric_mean(t.ratio for t in timings):.2f} |")
     if timings and arguments.chart:

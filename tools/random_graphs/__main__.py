@@ -41,7 +41,9 @@ class Runner:
 
     def call(self, verb: str, graphs: list[Graph], folder: Path, words: list[str]) -> Fault | None:
         onnx.save(model_of(graphs), folder / "model.onnx")
-        bounds = [f"--max={name}={bound}" for graph in graphs for name, bound in graph.bounds.items()]
+        bounds = [
+            f"--max={name}={bound}" for graph in graphs for name, bound in graph.bounds.items()
+        ]
         command = [self.etch, verb, str(folder / "model.onnx"), *bounds, *words]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         is_refusal = done.returncode == 1 and done.stderr.startswith("etch: node ")
@@ -68,7 +70,9 @@ class Runner:
                 parts = self.faults(graphs[:half]) + self.faults(graphs[half:])
                 return parts if any(parts) else [fault] * len(graphs)
             files = (folder / f"output_{index}.npy" for index in range(sys.maxsize))
-            wrong = [[n for n in g.outputs if differs(np.load(next(files)), g.values[n])] for g in graphs]
+            wrong = [
+                [n for n in g.outputs if differs(np.load(next(files)), g.values[n])] for g in graphs
+            ]
             return [Fault(f"wrong outputs: {names}") if names else None for names in wrong]
 
     def shrunk(self, graph: Graph) -> Graph:

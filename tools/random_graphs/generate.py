@@ -64,7 +64,10 @@ class Generator:
         fitting = [
             name
             for name in self.pool
-            if all(a == b or 1 in (a, b) for a, b in zip(shape[::-1], self.shape(name)[::-1], strict=False))
+            if all(
+                a == b or 1 in (a, b)
+                for a, b in zip(shape[::-1], self.shape(name)[::-1], strict=False)
+            )
         ]
         if self.chance(0.6):
             return self.random.choice(fitting or [x])
@@ -72,7 +75,21 @@ class Generator:
         return self.weight(own[self.random.randint(0, len(own)) :])
 
     def unary(self, x: str) -> str:
-        op = self.random.choice(["Relu", "Relu", "Sigmoid", "Tanh", "Neg", "Abs", "HardSwish", "LeakyRelu", "Erf", "Clip", "Identity"])
+        op = self.random.choice(
+            [
+                "Relu",
+                "Relu",
+                "Sigmoid",
+                "Tanh",
+                "Neg",
+                "Abs",
+                "HardSwish",
+                "LeakyRelu",
+                "Erf",
+                "Clip",
+                "Identity",
+            ]
+        )
         limits = [self.constant(v, np.float32) for v in (-0.5, 1.5)] if op == "Clip" else []
         return self.add(op, x, *limits)
 
@@ -83,13 +100,19 @@ class Generator:
 
     def gated(self, x: str) -> str:
         gate = self.add(self.random.choice(["Sigmoid", "Tanh"]), x)
-        return self.add("Mul", x, self.add("Add", gate, self.partner(x)) if self.chance(0.5) else gate)
+        return self.add(
+            "Mul", x, self.add("Add", gate, self.partner(x)) if self.chance(0.5) else gate
+        )
 
     def select(self, x: str) -> str:
         if np.any(np.abs(self.graph.values[x] - 0.3) < 1e-3):
             raise Unsuitable
         above = self.add("Greater", x, self.constant(0.3, np.float32))
-        return self.add("Where", above, self.partner(x), x) if self.chance(0.7) else self.add("Cast", above, to=1)
+        return (
+            self.add("Where", above, self.partner(x), x)
+            if self.chance(0.7)
+            else self.add("Cast", above, to=1)
+        )
 
     def transpose(self, x: str) -> str:
         rank = len(self.axes(x))
@@ -119,7 +142,13 @@ class Generator:
 
     def concat(self, x: str) -> str:
         axis = self.axis(x)
-        others = [n for n in self.pool if np.delete(self.shape(x), axis).tolist() == [e for a, e in enumerate(self.shape(n)) if a != axis] and len(self.shape(n)) > axis]
+        others = [
+            n
+            for n in self.pool
+            if np.delete(self.shape(x), axis).tolist()
+            == [e for a, e in enumerate(self.shape(n)) if a != axis]
+            and len(self.shape(n)) > axis
+        ]
         parts = [x, *self.random.choices([*others, self.unary(x)], k=self.random.randint(1, 2))]
         self.random.shuffle(parts)
         return self.add("Concat", *parts, axis=axis)
@@ -134,13 +163,22 @@ class Generator:
     def expand(self, x: str) -> str:
         if self.chance(0.5):
             return self.add("Expand", x, self.add("Shape", self.partner(x)))
-        return self.add("Tile", x, self.constant([self.random.choice([1, 1, 2]) for _ in self.shape(x)]))
+        return self.add(
+            "Tile", x, self.constant([self.random.choice([1, 1, 2]) for _ in self.shape(x)])
+        )
 
     def gather(self, x: str) -> str:
         axis = self.axis(x)
         extent = self.shape(x)[axis]
-        indices = np.asarray(self.numbers.integers(-extent, extent, self.random.choice([(), (2,), (3,), (2, 2)])))
-        return self.add("Gather", x, self.graph.input(indices) if self.chance(0.3) else self.constant(indices), axis=axis)
+        indices = np.asarray(
+            self.numbers.integers(-extent, extent, self.random.choice([(), (2,), (3,), (2, 2)]))
+        )
+        return self.add(
+            "Gather",
+            x,
+            self.graph.input(indices) if self.chance(0.3) else self.constant(indices),
+            axis=axis,
+        )
 
     def scatter(self, x: str) -> str:
         extent = self.axes(x)[0]
@@ -157,7 +195,14 @@ class Generator:
         shape, axis = self.shape(x), self.axis(x)
         if self.chance(0.5):
             return self.add(self.random.choice(["Softmax", "LogSoftmax"]), x, axis=axis)
-        return self.add("LayerNormalization", x, self.weight(shape[axis:]), self.weight(shape[axis:]), axis=axis, epsilon=0.1)
+        return self.add(
+            "LayerNormalization",
+            x,
+            self.weight(shape[axis:]),
+            self.weight(shape[axis:]),
+            axis=axis,
+            epsilon=0.1,
+        )
 
     def matmul(self, x: str) -> str:
         depth = self.axes(x)[-1]
@@ -191,16 +236,22 @@ class Generator:
         window = self.window(x)
         groups, shape = self.filters(x, window)
         bias = [self.weight(shape[:1])] if self.chance(0.7) else []
-        y = self.add("Conv", x, self.weight(shape, np.prod(shape[1:]) ** -0.5), *bias, group=groups, **window)
+        y = self.add(
+            "Conv", x, self.weight(shape, np.prod(shape[1:]) ** -0.5), *bias, group=groups, **window
+        )
         if self.chance(0.8):
             return y
         variance = self.constant(np.abs(self.noise(shape[:1])) + 0.5, np.float32)
-        return self.add("BatchNormalization", y, *(self.weight(shape[:1]) for _ in range(3)), variance)
+        return self.add(
+            "BatchNormalization", y, *(self.weight(shape[:1]) for _ in range(3)), variance
+        )
 
     def conv_transpose(self, x: str) -> str:
         window = self.window(x)
         shape = [self.shape(x)[1], self.random.choice(SIZES[:8]), *window["kernel_shape"]]
-        return self.add("ConvTranspose", x, self.constant(self.noise(shape) * 0.3, np.float32), **window)
+        return self.add(
+            "ConvTranspose", x, self.constant(self.noise(shape) * 0.3, np.float32), **window
+        )
 
     def pool_layer(self, x: str) -> str:
         window = self.window(x) | {"dilations": None}
@@ -221,18 +272,32 @@ class Generator:
 
         def parameters(scale: float) -> list[str]:
             zero = self.random.randint(limits.min, limits.max)
-            return [self.constant(scale * self.random.uniform(0.5, 2), np.float32), self.constant(zero, dtype)]
+            return [
+                self.constant(scale * self.random.uniform(0.5, 2), np.float32),
+                self.constant(zero, dtype),
+            ]
 
         def source(shape: list[int]) -> str:
-            values = np.asarray(self.numbers.integers(limits.min, limits.max, shape, dtype, endpoint=True))
+            values = np.asarray(
+                self.numbers.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+            )
             return self.add("DequantizeLinear", self.graph.input(values), *parameters(0.02))
 
         def stored(shape: list[int], axis: int) -> str:
             values = self.constant(self.numbers.integers(-127, 128, shape), np.int8)
             scales = self.constant(self.numbers.uniform(0.5, 2, shape[axis]) * 0.002, np.float32)
-            return self.add("DequantizeLinear", values, scales, self.constant([0] * shape[axis], np.int8), axis=axis)
+            return self.add(
+                "DequantizeLinear",
+                values,
+                scales,
+                self.constant([0] * shape[axis], np.int8),
+                axis=axis,
+            )
 
-        y, kind = source(self.shape(x)), self.random.choice(["Conv", "Conv", "Conv", "MatMul", "Add", "Mul", "Pool", "Tanh"])
+        y, kind = (
+            source(self.shape(x)),
+            self.random.choice(["Conv", "Conv", "Conv", "MatMul", "Add", "Mul", "Pool", "Tanh"]),
+        )
         if kind == "Conv":
             window = self.window(y)
             groups, shape = self.filters(y, window)
@@ -240,7 +305,9 @@ class Generator:
         elif kind == "MatMul":
             y = self.add("MatMul", y, stored([self.axes(y)[-1], self.random.choice(SIZES)], 1))
         elif kind in ("Add", "Mul"):
-            y = self.add(kind, y, source([extent if self.chance(0.6) else 1 for extent in self.shape(y)]))
+            y = self.add(
+                kind, y, source([extent if self.chance(0.6) else 1 for extent in self.shape(y)])
+            )
         else:
             y = self.pool_layer(y) if kind == "Pool" else self.add("Tanh", y)
         y = self.add("Relu", y) if self.chance(0.3) else y
@@ -251,8 +318,23 @@ class Generator:
         steps: list[Callable[[str], str]] = [
             *[self.unary, self.binary, self.conv] * 4,
             *[self.transpose, self.reshape, self.concat, self.slice, self.quantised] * 2,
-            *[self.gated, self.select, self.split, self.pad, self.expand, self.gather, self.scatter],
-            *[self.reduce, self.normalise, self.matmul, self.conv_transpose, self.pool_layer, self.resize],
+            *[
+                self.gated,
+                self.select,
+                self.split,
+                self.pad,
+                self.expand,
+                self.gather,
+                self.scatter,
+            ],
+            *[
+                self.reduce,
+                self.normalise,
+                self.matmul,
+                self.conv_transpose,
+                self.pool_layer,
+                self.resize,
+            ],
         ]
         for _ in range(self.random.randint(1, 2)):
             shape = self.random.choices(SIZES, k=self.random.choice([1, 2, 3, 3, 4, 4, 4, 4, 5]))

@@ -86,6 +86,10 @@ int harness_main() {
   }
   if (!sound) return 1;
 
+#if defined(HARNESS_EARLIER_CALLS)
+  // For tests: what one call leaves in the arena must not change the next.
+  time_calls(HARNESS_EARLIER_CALLS);
+#endif
   platform::mark_stack();
   const std::uint64_t start = platform::now();
   const etch::result outcome = binding::call(given_sizes, extents);

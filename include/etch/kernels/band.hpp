@@ -5,6 +5,7 @@
 #include "etch/expr/context.hpp"
 #include "etch/kernels/gemm.hpp"
 #include "etch/kernels/window_geometry.hpp"
+#include "etch/simd/transpose.hpp"
 
 namespace etch::kernels {
 
@@ -39,25 +40,14 @@ ETCH_INLINE void fill_zeros(T* to, index_t count) {
   if (count > 0) __builtin_memset(to, 0, static_cast<std::size_t>(count) * sizeof(T));
 }
 
-template <class T>
+template <class V, class T>
 ETCH_INLINE void copy_line(T* to, const T* from, index_t pixels, const window_geometry& geometry) {
   const index_t channels = geometry.channels;
   const index_t step = geometry.stride[2];
   if (geometry.channel_stride == 1 && (step == channels || pixels == 1)) {
     __builtin_memcpy(to, from, static_cast<std::size_t>(pixels * channels) * sizeof(T));
-  } else if (geometry.channel_stride == 1 || pixels < channels) {
-    const index_t channel_stride = geometry.channel_stride;
-    for (index_t pixel = 0; pixel < pixels; ++pixel, to += channels) {
-      for (index_t channel = 0; channel < channels; ++channel) {
-        to[channel] = from[pixel * step + channel * channel_stride];
-      }
-    }
   } else {
-    for (index_t channel = 0; channel < channels; ++channel) {
-      const T* const plane = from + channel * geometry.channel_stride;
-      for (index_t pixel = 0; pixel < pixels; ++pixel)
-        to[pixel * channels + channel] = plane[pixel * step];
-    }
+    simd::copy_matrix<V>(to, channels, from, step, geometry.channel_stride, pixels, channels);
   }
 }
 
@@ -71,7 +61,7 @@ struct window_block {
 };
 
 // The block for `lines` lines from `first_line`, which do not cross from one plane to the next.
-template <class T>
+template <class V, class T>
 ETCH_NOINLINE window_block<T> block_of(const T* input, const window_geometry& geometry,
                                        index_t first_line, index_t lines, T* band) {
   const rules::window_axis& deep = geometry.axis[0];
@@ -99,6 +89,18 @@ ETCH_NOINLINE window_block<T> block_of(const T* input, const window_geometry& ge
   const index_t band_height = geometry.covered(1, lines);
   const index_t before = min_of(wide.before, band_width);
   const index_t copied = min_of(geometry.input[2], band_width - before);
+  // A line stood on end is copied in one piece, and only its ends are padded.
+  if (geometry.stood_on_end) {
+    const index_t skipped = min_of(max_of(-top, 0), band_height);
+    const index_t count = max_of(min_of(geometry.input[1] - top, band_height) - skipped, 0);
+    fill_zeros(band, skipped * channels);
+    if (count > 0) {
+      copy_line<V>(band + skipped * channels, image + (top + skipped) * geometry.stride[1], count,
+                   laid_flat(geometry));
+    }
+    fill_zeros(band + (skipped + count) * channels, (band_height - skipped - count) * channels);
+    return block(band, 0, channels, channels);
+  }
   T* to = band;
   for (index_t tap = 0; tap < deep.size; ++tap) {
     const index_t plane = front + tap * deep.dilation;
@@ -108,8 +110,9 @@ ETCH_NOINLINE window_block<T> block_of(const T* input, const window_geometry& ge
         continue;
       }
       fill_zeros(to, before * channels);
-      copy_line(to + before * channels,
-                image + plane * geometry.stride[0] + line * geometry.stride[1], copied, geometry);
+      copy_line<V>(to + before * channels,
+                   image + plane * geometry.stride[0] + line * geometry.stride[1], copied,
+                   geometry);
       fill_zeros(to + (before + copied) * channels, (band_width - before - copied) * channels);
     }
   }
@@ -117,7 +120,7 @@ ETCH_NOINLINE window_block<T> block_of(const T* input, const window_geometry& ge
 }
 
 // Calls `each(block)` over lines [begin, end), in blocks as tall as `capacity` elements allow.
-template <class T, class Each>
+template <class V, class T, class Each>
 ETCH_INLINE void for_each_block(const T* input, const window_geometry& geometry, index_t begin,
                                 index_t end, T* band, index_t capacity, Each each) {
   index_t tallest = geometry.output[1];
@@ -128,7 +131,7 @@ ETCH_INLINE void for_each_block(const T* input, const window_geometry& geometry,
   }
   for (index_t line = begin, lines = 0; line < end; line += lines) {
     lines = min_of(min_of(tallest, end - line), geometry.output[1] - line % geometry.output[1]);
-    each(block_of(input, geometry, line, lines, band));
+    each(block_of<V>(input, geometry, line, lines, band));
   }
 }
 

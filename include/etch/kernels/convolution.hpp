@@ -52,10 +52,10 @@ ETCH_NOINLINE void convolve(const Context& context, const T* input, const window
   const index_t units = by_columns ? filters.columns / column_share : geometry.lines();
 
   context.split(units, work, [&](int worker, index_t begin, index_t end) {
-    for_each_block(input, geometry, by_columns ? 0 : begin, by_columns ? geometry.lines() : end,
-                   bands.of(worker), bands.capacity, [&](const window_block<T>& block) {
-                     product<T> job{
-                         block.pixels,
+    for_each_block<simd::vector_of<typename Context::backend, T>>(
+        input, geometry, by_columns ? 0 : begin, by_columns ? geometry.lines() : end,
+        bands.of(worker), bands.capacity, [&](const window_block<T>& block) {
+          product<T> job{block.pixels,
                          runs_of(block, geometry, filters.channels, Form::length),
                          {weights, Panel, depth * Panel, round_up(filters.columns, Panel)},
                          block.pixel_count,
@@ -63,13 +63,13 @@ ETCH_NOINLINE void convolve(const Context& context, const T* input, const window
                          by_columns ? end * column_share : filters.columns,
                          block.first_pixel,
                          0};
-                     for (index_t group = 0; group < filters.count; ++group) {
-                       multiply<typename Context::backend, Panel, Form>(job, sink);
-                       job.left.start += filters.channels;
-                       job.right.data += packed_count(depth, filters.columns, Panel);
-                       job.sink_column += filters.columns;
-                     }
-                   });
+          for (index_t group = 0; group < filters.count; ++group) {
+            multiply<typename Context::backend, Panel, Form>(job, sink);
+            job.left.start += filters.channels;
+            job.right.data += packed_count(depth, filters.columns, Panel);
+            job.sink_column += filters.columns;
+          }
+        });
   });
 }
 

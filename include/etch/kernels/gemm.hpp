@@ -152,11 +152,15 @@ ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block
   later = ahead;
 }
 
-// Where a product's sums go. The widest tile that suits it may have the epilogue compiled in.
+// Where a product's sums go. Its widest tile, and one for the columns that this leaves over, may
+// have the epilogue compiled in.
 template <class T>
 struct product_sink : any_sink<T> {
-  void (*fused)(const product<T>&, const product_block&, lookahead&, const void*) = nullptr;
-  index_t fused_columns = 0;
+  struct fused_tile {
+    void (*sum)(const product<T>&, const product_block&, lookahead&, const void*) = nullptr;
+    index_t columns = 0;
+  };
+  fused_tile fused[2] = {};
 };
 
 // Rows and Columns are the most that the product can have.
@@ -164,17 +168,24 @@ template <class Backend, int Panel, class Form, index_t Rows, index_t Columns, c
 ETCH_INLINE product_sink<T> sink_for(const Sink& sink) {
   using tiling = tiling_for<Backend, T, Panel>;
   using V = simd::vector_of<tiling, T>;
-  constexpr index_t fitting = Columns / simd::lanes<V>;
-  constexpr int vectors = fitting >= tiling::tile_vectors ? tiling::tile_vectors
-                          : fitting >= 2                  ? 2
-                                                          : 1;
-  if constexpr (Sink::cost < fn::costly && Rows >= tiling::tile_rows && fitting > 0) {
-    return {erased<V, T>(sink),
-            sum_in_registers<V, Form, Panel, tiling::tile_rows, vectors, T, Sink>,
-            vectors * simd::lanes<V>};
-  } else {
-    return {erased<V, T>(sink)};
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr auto fitting = [](index_t vectors) {
+    return vectors >= tiling::tile_vectors ? tiling::tile_vectors
+                                           : static_cast<int>(min_of(vectors, 2));
+  };
+  constexpr int wide =
+      Sink::cost < fn::costly && Rows >= tiling::tile_rows ? fitting(Columns / lanes) : 0;
+  product_sink<T> result{erased<V, T>(sink)};
+  if constexpr (wide > 0) {
+    result.fused[0] = {sum_in_registers<V, Form, Panel, tiling::tile_rows, wide, T, Sink>,
+                       wide * lanes};
+    constexpr int narrow = fitting(Columns / lanes % wide);
+    if constexpr (narrow > 0 && Columns < 4 * wide * lanes && Panel == wide_panel) {
+      result.fused[1] = {sum_in_registers<V, Form, Panel, tiling::tile_rows, narrow, T, Sink>,
+                         narrow * lanes};
+    }
   }
+  return result;
 }
 
 template <class Tiling, class Form, int Panel, class T>
@@ -189,9 +200,10 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
   const index_t spare = (block.bottom - block.top) % tall;
   const index_t strips_end = block.bottom - spare;
   index_t covered = block.begin;
-  if (sink.fused != nullptr && strips_end > block.top) {
-    covered += (block.end - block.begin) & -sink.fused_columns;
-    sink.fused(job, {block.top, strips_end, block.begin, covered}, later, sink.sink);
+  for (const auto& tile : sink.fused) {
+    const index_t first = covered;
+    if (strips_end > block.top) covered += (block.end - first) & -tile.columns;
+    if (covered > first) tile.sum(job, {block.top, strips_end, first, covered}, later, sink.sink);
   }
   buffered({block.top, strips_end, covered, block.end});
 

@@ -3,6 +3,7 @@
 
 #include "etch/expr/computed.hpp"
 #include "etch/kernels/gemm.hpp"
+#include "etch/simd/transpose.hpp"
 
 namespace etch::kernels {
 
@@ -95,16 +96,20 @@ ETCH_NOINLINE void matmul_packed(const Context& context, const detail::strided<c
                    });
 }
 
-template <class T>
+template <class V, class T>
 ETCH_NOINLINE void pack_matrix(T* to, const T* from, index_t depth, index_t columns,
                                index_t depth_stride, index_t column_stride) {
-  if (column_stride == 1) {
-    pack(to, depth, columns, wide_panel,
-         [&](index_t k, index_t column) { return from[k * depth_stride + column]; });
-  } else {
-    pack(to, depth, columns, wide_panel, [&](index_t k, index_t column) {
-      return from[k * depth_stride + column * column_stride];
-    });
+  for (index_t first = 0; first < columns; first += wide_panel, to += depth * wide_panel) {
+    const index_t width = min_of(wide_panel, columns - first);
+    const T* const panel = from + first * column_stride;
+    if (width < wide_panel)
+      __builtin_memset(to, 0, static_cast<std::size_t>(depth * wide_panel) * sizeof(T));
+    if (width == wide_panel && column_stride == 1) {
+      for (index_t k = 0; k < depth; ++k)
+        __builtin_memcpy(to + k * wide_panel, panel + k * depth_stride, wide_panel * sizeof(T));
+    } else {
+      simd::copy_matrix<V>(to, wide_panel, panel, depth_stride, column_stride, depth, width);
+    }
   }
 }
 
@@ -139,8 +144,8 @@ ETCH_NOINLINE void matmul(Context context, const detail::strided<const T>& left,
         T* const block = space + worker * depth * wide_panel * panels;
         for (index_t first = job.column_begin; first < end; first += panels * wide_panel) {
           const index_t width = min_of(panels * wide_panel, end - first);
-          pack_matrix(block, matrix + first * column_stride, depth, width, depth_stride,
-                      column_stride);
+          pack_matrix<simd::vector_of<backend, T>>(block, matrix + first * column_stride, depth,
+                                                   width, depth_stride, column_stride);
           job.right = {block, wide_panel, depth * wide_panel, round_up(width, wide_panel)};
           job.column_begin = 0;
           job.column_end = width;

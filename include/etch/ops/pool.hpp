@@ -27,7 +27,12 @@ struct pool_operator : operator_defaults {
   template <class Context, class Sink>
   ETCH_INLINE static void produce(Context& context, const Sink& sink, const Input& input) {
     const auto image = locate<const value_type>(context, input);
-    kernels::pool<Kind>(context, image.data, geometry_of<Input, window>(image), sink);
+    constexpr layout where = Input::layouts[0];
+    constexpr bool contiguous = where.strides[1] == 1 && !contains(where.dynamic, 1);
+    constexpr int vectors =
+        kernels::pooled_vectors<simd::vector_of<typename Context::backend, value_type>>(
+            contiguous ? declared[1] : 0);
+    kernels::pool<Kind, vectors>(context, image.data, geometry_of<Input, window>(image), sink);
   }
 };
 
