@@ -47,7 +47,7 @@ def write_project(folder, commands, main):
 
 
 def dense(inputs=4, outputs=3, seed=0):
-    """A one-layer model, and what it makes of an input of ones. Past 131,072 weights it is large."""
+    """A one-layer model, and what it makes of an input of ones."""
     weights = noise(inputs, outputs, seed=seed)
     graph = f"g (float[1, {inputs}] x) => (float[1, {outputs}] y) {{ y = MatMul(x, w) }}"
     return model_from(graph, w=weights), weights.sum(axis=0)
