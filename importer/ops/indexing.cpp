@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "etch/ops/gather.hpp"
+#include "ops/index_grid.hpp"
 
 namespace etch::importer {
 
@@ -73,17 +74,12 @@ int tuple_width(const Value* data, const Value* indices, std::int64_t batch_axes
   return static_cast<int>(width);
 }
 
-struct Run {
-  std::int64_t start;
-  std::int64_t count;
-  std::int64_t step;
-};
-
 // The slice of each leading axis, if the tuples list a strided block in row-major order. This is
 // how exporters write an assignment to a slice.
 std::optional<std::vector<Run>> strided_block(const Value* data, const Value* indices, int width) {
   const TensorType leading{data->type, part_of(data->shape, 0, width)};
-  if (!indices->constant || !leading.is_static()) return std::nullopt;
+  if (!indices->constant) return block_of_ranges(data, indices);
+  if (!leading.is_static()) return std::nullopt;
   const Integers extents = leading.static_shape();
   const Integers list = indices->constant->integers();
   const std::int64_t tuples = product_of(indices->shape, 0, indices->rank() - 1).constant();
@@ -98,21 +94,22 @@ std::optional<std::vector<Run>> strided_block(const Value* data, const Value* in
   std::vector<Run> runs(width);
   std::int64_t period = 1;
   for (int axis = width - 1; axis >= 0; --axis) {
-    Run& run = runs[axis] = {position(0, axis), 1, 1};
+    const std::int64_t start = position(0, axis);
     const auto continues = [&](std::int64_t tuple) {
       return tuple < tuples &&
              std::ranges::all_of(
                  sequence(0, axis),
                  [&](int outer) { return position(tuple, outer) == position(0, outer); });
     };
-    while (continues(run.count * period)) ++run.count;
-    if (run.count > 1) run.step = position(period, axis) - run.start;
+    std::int64_t count = 1;
+    while (continues(count * period)) ++count;
+    const std::int64_t step = count > 1 ? position(period, axis) - start : 1;
     for (std::int64_t tuple = 0; tuple < tuples; ++tuple) {
-      if (run.step == 0 ||
-          position(tuple, axis) != run.start + tuple / period % run.count * run.step)
+      if (step == 0 || position(tuple, axis) != start + tuple / period % count * step)
         return std::nullopt;
     }
-    period *= run.count;
+    runs[axis] = {start, count, step};
+    period *= count;
   }
   return period == tuples ? std::optional(runs) : std::nullopt;
 }
