@@ -103,6 +103,35 @@ class Layouts {
     return row_major_order::of(from.rank());
   }
 
+  // Whether a reshape only regroups the channels in front of a bounded length, and they are
+  // innermost. The library sees no view in that, but does once the length is moved in front of
+  // them.
+  bool regroups_inner_channels(const Node& node) {
+    const Value& from = *node.inputs[0];
+    const Value& to = *node.output();
+    const auto is_sequence = [](const Value& value) {
+      return value.rank() >= 3 && !value.shape.back().is_constant() &&
+             bounded_count(value.declared()) == 1;
+    };
+    if (!is_sequence(from) || !is_sequence(to) || from.shape.back() != to.shape.back() ||
+        from.shape[0] != to.shape[0])
+      return false;
+    const Integers moving = moving_axes(strides_of(&from), from.rank());
+    return !moving.empty() && moving.back() != from.rank() - 1;
+  }
+
+  void reshape_behind_length(Node& node) {
+    const auto before = std::prev(node.position);
+    Builder builder(graph_, node);
+    const Shape& shape = node.output()->shape;
+    Value* regrouped = builder.reshape(
+        builder.move_axis(node.inputs[0], -1, 1),
+        joined({{shape.front(), shape.back()}, part_of(shape, 1, node.output()->rank() - 1)}));
+    graph_.replace(node.output(), builder.move_axis(regrouped, 1, -1));
+    for (auto added = std::next(before); added != node.position;) visit(*added++);
+    graph_.erase(node);
+  }
+
   // Stores a constant operand in the order in which the loop will read it.
   void align_constant(Node& node, int index, const dims& order) {
     Value* input = node.inputs[index];
@@ -140,6 +169,8 @@ class Layouts {
     if (const Concat* concat = node.as<Concat>()) return assemble(node, concat->axis);
     if (const View* view = node.as<View>()) {
       auto strides = view->apply(node, strides_of(node.inputs[0]));
+      if (!strides && !is_final_ && regroups_inner_channels(node))
+        return reshape_behind_length(node);
       if (!strides) strides = view->apply(node, copy_input(node, 0, order_before_reshape(node)));
       plan_[node.output()].strides = strides.value();
       return;
