@@ -1,0 +1,121 @@
+"""Bounded extents, through the generated interfaces and through the layers."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from support import UNDER_ASAN, check, etch, failure, model_from, noise, refusal, saved
+
+HERE = Path(__file__).parent
+
+SIZED = model_from(
+    """g (float[n] x, int64 length) => (float[k] positive, int64[m] ramp, float[n] drawn) {
+      mask = Greater(x, nought)
+      selected = Compress(x, mask)
+      positive = Add(selected, selected)
+      ramp = Range(zero, length, one)
+      drawn = RandomNormalLike(x)
+    }""",
+    nought=np.float32(0),
+    zero=0,
+    one=1,
+)
+
+
+def test_both_interfaces_at_and_past_the_bounds(tmp_path):
+    code = tmp_path / "code"
+    etch("compile", saved(SIZED, tmp_path, "sized.onnx"), "--max", "n=8", "--max", "5", "-o", code)
+    flags = [
+        "-O1",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-fsanitize=address",
+        "-DETCH_NO_XSIMD",
+        "-I",
+        code,
+    ]
+    sources = [HERE / "run_time_sizes.cpp", code / "sized.cpp", "caller.o"]
+    for command in (
+        ["gcc", "-std=c11", *flags, "-c", HERE / "run_time_sizes.c", "-o", "caller.o"],
+        ["g++", "-std=c++17", *flags, *sources, "-o", "program"],
+        ["./program"],
+    ):
+        subprocess.run(command, cwd=tmp_path, check=True)
+
+
+def test_a_size_without_a_bound_names_its_node_and_the_option(tmp_path):
+    message = refusal(SIZED, tmp_path, "--max", "n=8")
+    assert '"ramp" (Range)' in message and "--max N" in message
+
+
+def test_inspect_shows_expressions_and_bounds(tmp_path):
+    model = model_from("g (float[n] x) => (y) { y = Concat<axis = 0>(x, x) }")
+    assert "2 * n <= 16" in etch("inspect", saved(model, tmp_path), "--max", "n=8").stdout
+
+
+def test_layers_follow_the_actual_size(tmp_path):
+    model = model_from(
+        """g (float[1, 4, n] x) => (y) {
+          convolved = Conv<pads = [1, 1]>(x, filters)
+          gated = Tanh(convolved)
+          rows = Transpose<perm = [0, 2, 1]>(gated)
+          scores = MatMul(rows, gated)
+          weights = Softmax(scores)
+          mixed = MatMul(weights, rows)
+          normal = LayerNormalization(mixed, scale)
+          y = Add(normal, rows)
+        }""",
+        filters=noise(20, 4, 3) / 4,
+        scale=noise(20),
+    )
+    for n in (1, 2, 19, 40):
+        check(model, tmp_path, {"x": noise(1, 4, n)}, "--max", "n=40", UNDER_ASAN)
+
+
+def test_computed_arguments(tmp_path):
+    model = model_from(
+        """g (float[n, 2] x, int64[1] a, int64[2] b) => (sliced, expanded, tiled, reshaped) {
+          sliced = Slice(x, a, end)
+          column = Concat<axis = 0>(a, one, one)
+          expanded = Expand(x, column)
+          repeats = Concat<axis = 0>(a, one)
+          tiled = Tile(x, repeats)
+          reshaped = Reshape(x, b)
+        }""",
+        end=[99],
+        one=[1],
+    )
+    options = ["--max", "n=3", "--max", "6", UNDER_ASAN]
+    for n, a, b in [(0, 1, [0, 2]), (1, 0, [-1, 1]), (3, 1, [0, -1]), (3, 6, [1, 6])]:
+        check(model, tmp_path, {"x": noise(n, 2), "a": np.array([a]), "b": np.array(b)}, *options)
+    for a, b, words in [(7, [1, 6], "a must be from 0 to 6"), (1, [2, 2], "elements")]:
+        inputs = {"x": noise(3, 2), "a": np.array([a]), "b": np.array(b)}
+        assert words in failure(model, tmp_path, inputs, *options)
+
+
+def test_an_assignment_to_a_column_needs_no_indices(tmp_path):
+    model = model_from(
+        """g (float[n, 4] x, float[n, 1] column) => (y, diagonal) {
+          shape = Shape(column)
+          n = Gather(shape, zero)
+          positions = Range(zero, n, one)
+          rows = Reshape(positions, as_grid)
+          last = Expand(minus_one, shape)
+          columns = Unsqueeze(last, minus_one)
+          indices = Concat<axis = -1>(rows, columns)
+          y = ScatterND(x, indices, column)
+          twice = Concat<axis = -1>(rows, rows)
+          diagonal = ScatterND(x, twice, column)
+        }""",
+        zero=0,
+        one=1,
+        minus_one=[-1],
+        as_grid=[-1, 1, 1],
+    )
+    etch("compile", saved(model, tmp_path), "--max", "n=4", "-o", tmp_path / "code")
+    assert (tmp_path / "code" / "model.cpp").read_text().count("scatter_nd") == 1
+    for n in (1, 4):
+        check(
+            model, tmp_path, {"x": noise(n, 4), "column": noise(n, 1)}, "--max", "n=4", UNDER_ASAN
+        )
