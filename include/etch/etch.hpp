@@ -1,11 +1,9 @@
 // The whole library, but for the opt-in headers in interop/.
 #pragma once
 
-// These come first, so that a broken rule's message is not buried under a long chain of includes.
-// The rest.
+#include "etch/core/broken_rules.hpp"
 #include "etch/core/tensor.hpp"
 #include "etch/expr/assign.hpp"
-#include "etch/expr/map.hpp"
 #include "etch/expr/operators.hpp"
 #include "etch/expr/reductions.hpp"
 #include "etch/expr/views.hpp"

@@ -1,6 +1,7 @@
 // The node that applies a function element by element, under the broadcasting and dtype rules.
 #pragma once
 
+#include "etch/core/broken_rules.hpp"
 #include "etch/expr/node.hpp"
 
 namespace etch::detail {
@@ -150,33 +151,6 @@ struct literal_or_node {
 template <class Operand>
 using described =
     std::conditional_t<is_expression<Operand>, Operand, literal_or_node<std::decay_t<Operand>>>;
-
-template <class... T>
-inline constexpr bool never = false;
-
-// Each rule is a template of its own, so that the compiler prints the types or shapes at fault.
-template <class... Types>
-constexpr void mixed_element_types() {
-  static_assert(never<Types...>,
-                "etch: the operands have different element types, and ONNX never promotes; "
-                "convert one with etch::cast<T>()");
-}
-template <class Element>
-constexpr void floating_literal_with() {
-  static_assert(never<Element>,
-                "etch: a floating literal would lose its fraction in an integer tensor; write an "
-                "integer, or convert the tensor with etch::cast<float>()");
-}
-template <class Function, class Element>
-constexpr void not_defined_for() {
-  static_assert(never<Element>, "etch: this function is not defined for this element type");
-}
-template <class... Shapes>
-constexpr void cannot_broadcast() {
-  static_assert(never<Shapes...>,
-                "etch: these shapes do not broadcast; counted from the last axis, extents must be "
-                "equal or 1");
-}
 
 // An operand as a node, where a literal takes the type T.
 template <class T, class Operand>
