@@ -6,8 +6,42 @@
 #define ETCH_ETCH_HPP
 // The whole library, but for the opt-in headers in interop/.
 
-// These come first, so that a broken rule's message is not buried under a long chain of includes.
-// The rest.
+#ifndef ETCH_CORE_BROKEN_RULES_HPP
+#define ETCH_CORE_BROKEN_RULES_HPP
+// The messages of the rules that every operator shares. etch.hpp includes this file directly, so
+// that compilers do not print a long chain of includes above them.
+
+namespace etch::detail {
+
+template <class... T>
+inline constexpr bool never = false;
+
+// Each rule is a template of its own, so that the compiler prints the types or shapes at fault.
+template <class... Types>
+constexpr void mixed_element_types() {
+  static_assert(never<Types...>,
+                "etch: the operands have different element types, and ONNX never promotes; "
+                "convert one with etch::cast<T>()");
+}
+template <class Element>
+constexpr void floating_literal_with() {
+  static_assert(never<Element>,
+                "etch: a floating literal would lose its fraction in an integer tensor; write an "
+                "integer, or convert the tensor with etch::cast<float>()");
+}
+template <class Function, class Element>
+constexpr void not_defined_for() {
+  static_assert(never<Element>, "etch: this function is not defined for this element type");
+}
+template <class... Shapes>
+constexpr void cannot_broadcast() {
+  static_assert(never<Shapes...>,
+                "etch: these shapes do not broadcast; counted from the last axis, extents must be "
+                "equal or 1");
+}
+
+}  // namespace etch::detail
+#endif  // ETCH_CORE_BROKEN_RULES_HPP
 
 #ifndef ETCH_CORE_TENSOR_HPP
 #define ETCH_CORE_TENSOR_HPP
@@ -2346,33 +2380,6 @@ struct literal_or_node {
 template <class Operand>
 using described =
     std::conditional_t<is_expression<Operand>, Operand, literal_or_node<std::decay_t<Operand>>>;
-
-template <class... T>
-inline constexpr bool never = false;
-
-// Each rule is a template of its own, so that the compiler prints the types or shapes at fault.
-template <class... Types>
-constexpr void mixed_element_types() {
-  static_assert(never<Types...>,
-                "etch: the operands have different element types, and ONNX never promotes; "
-                "convert one with etch::cast<T>()");
-}
-template <class Element>
-constexpr void floating_literal_with() {
-  static_assert(never<Element>,
-                "etch: a floating literal would lose its fraction in an integer tensor; write an "
-                "integer, or convert the tensor with etch::cast<float>()");
-}
-template <class Function, class Element>
-constexpr void not_defined_for() {
-  static_assert(never<Element>, "etch: this function is not defined for this element type");
-}
-template <class... Shapes>
-constexpr void cannot_broadcast() {
-  static_assert(never<Shapes...>,
-                "etch: these shapes do not broadcast; counted from the last axis, extents must be "
-                "equal or 1");
-}
 
 // An operand as a node, where a literal takes the type T.
 template <class T, class Operand>
@@ -8320,11 +8327,15 @@ ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block
   later = ahead;
 }
 
-// Where a product's sums go. The widest tile that suits it may have the epilogue compiled in.
+// Where a product's sums go. Its widest tile, and one for the columns that this leaves over, may
+// have the epilogue compiled in.
 template <class T>
 struct product_sink : any_sink<T> {
-  void (*fused)(const product<T>&, const product_block&, lookahead&, const void*) = nullptr;
-  index_t fused_columns = 0;
+  struct fused_tile {
+    void (*sum)(const product<T>&, const product_block&, lookahead&, const void*) = nullptr;
+    index_t columns = 0;
+  };
+  fused_tile fused[2] = {};
 };
 
 // Rows and Columns are the most that the product can have.
@@ -8332,17 +8343,24 @@ template <class Backend, int Panel, class Form, index_t Rows, index_t Columns, c
 ETCH_INLINE product_sink<T> sink_for(const Sink& sink) {
   using tiling = tiling_for<Backend, T, Panel>;
   using V = simd::vector_of<tiling, T>;
-  constexpr index_t fitting = Columns / simd::lanes<V>;
-  constexpr int vectors = fitting >= tiling::tile_vectors ? tiling::tile_vectors
-                          : fitting >= 2                  ? 2
-                                                          : 1;
-  if constexpr (Sink::cost < fn::costly && Rows >= tiling::tile_rows && fitting > 0) {
-    return {erased<V, T>(sink),
-            sum_in_registers<V, Form, Panel, tiling::tile_rows, vectors, T, Sink>,
-            vectors * simd::lanes<V>};
-  } else {
-    return {erased<V, T>(sink)};
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr auto fitting = [](index_t vectors) {
+    return vectors >= tiling::tile_vectors ? tiling::tile_vectors
+                                           : static_cast<int>(min_of(vectors, 2));
+  };
+  constexpr int wide =
+      Sink::cost < fn::costly && Rows >= tiling::tile_rows ? fitting(Columns / lanes) : 0;
+  product_sink<T> result{erased<V, T>(sink)};
+  if constexpr (wide > 0) {
+    result.fused[0] = {sum_in_registers<V, Form, Panel, tiling::tile_rows, wide, T, Sink>,
+                       wide * lanes};
+    constexpr int narrow = fitting(Columns / lanes % wide);
+    if constexpr (narrow > 0 && Columns < 4 * wide * lanes && Panel == wide_panel) {
+      result.fused[1] = {sum_in_registers<V, Form, Panel, tiling::tile_rows, narrow, T, Sink>,
+                         narrow * lanes};
+    }
   }
+  return result;
 }
 
 template <class Tiling, class Form, int Panel, class T>
@@ -8357,9 +8375,10 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
   const index_t spare = (block.bottom - block.top) % tall;
   const index_t strips_end = block.bottom - spare;
   index_t covered = block.begin;
-  if (sink.fused != nullptr && strips_end > block.top) {
-    covered += (block.end - block.begin) & -sink.fused_columns;
-    sink.fused(job, {block.top, strips_end, block.begin, covered}, later, sink.sink);
+  for (const auto& tile : sink.fused) {
+    const index_t first = covered;
+    if (strips_end > block.top) covered += (block.end - first) & -tile.columns;
+    if (covered > first) tile.sum(job, {block.top, strips_end, first, covered}, later, sink.sink);
   }
   buffered({block.top, strips_end, covered, block.end});
 
@@ -8610,25 +8629,14 @@ ETCH_INLINE void fill_zeros(T* to, index_t count) {
   if (count > 0) __builtin_memset(to, 0, static_cast<std::size_t>(count) * sizeof(T));
 }
 
-template <class T>
+template <class V, class T>
 ETCH_INLINE void copy_line(T* to, const T* from, index_t pixels, const window_geometry& geometry) {
   const index_t channels = geometry.channels;
   const index_t step = geometry.stride[2];
   if (geometry.channel_stride == 1 && (step == channels || pixels == 1)) {
     __builtin_memcpy(to, from, static_cast<std::size_t>(pixels * channels) * sizeof(T));
-  } else if (geometry.channel_stride == 1 || pixels < channels) {
-    const index_t channel_stride = geometry.channel_stride;
-    for (index_t pixel = 0; pixel < pixels; ++pixel, to += channels) {
-      for (index_t channel = 0; channel < channels; ++channel) {
-        to[channel] = from[pixel * step + channel * channel_stride];
-      }
-    }
   } else {
-    for (index_t channel = 0; channel < channels; ++channel) {
-      const T* const plane = from + channel * geometry.channel_stride;
-      for (index_t pixel = 0; pixel < pixels; ++pixel)
-        to[pixel * channels + channel] = plane[pixel * step];
-    }
+    simd::copy_matrix<V>(to, channels, from, step, geometry.channel_stride, pixels, channels);
   }
 }
 
@@ -8642,7 +8650,7 @@ struct window_block {
 };
 
 // The block for `lines` lines from `first_line`, which do not cross from one plane to the next.
-template <class T>
+template <class V, class T>
 ETCH_NOINLINE window_block<T> block_of(const T* input, const window_geometry& geometry,
                                        index_t first_line, index_t lines, T* band) {
   const rules::window_axis& deep = geometry.axis[0];
@@ -8670,6 +8678,18 @@ ETCH_NOINLINE window_block<T> block_of(const T* input, const window_geometry& ge
   const index_t band_height = geometry.covered(1, lines);
   const index_t before = min_of(wide.before, band_width);
   const index_t copied = min_of(geometry.input[2], band_width - before);
+  // A line stood on end is copied in one piece, and only its ends are padded.
+  if (geometry.stood_on_end) {
+    const index_t skipped = min_of(max_of(-top, 0), band_height);
+    const index_t count = max_of(min_of(geometry.input[1] - top, band_height) - skipped, 0);
+    fill_zeros(band, skipped * channels);
+    if (count > 0) {
+      copy_line<V>(band + skipped * channels, image + (top + skipped) * geometry.stride[1], count,
+                   laid_flat(geometry));
+    }
+    fill_zeros(band + (skipped + count) * channels, (band_height - skipped - count) * channels);
+    return block(band, 0, channels, channels);
+  }
   T* to = band;
   for (index_t tap = 0; tap < deep.size; ++tap) {
     const index_t plane = front + tap * deep.dilation;
@@ -8679,8 +8699,9 @@ ETCH_NOINLINE window_block<T> block_of(const T* input, const window_geometry& ge
         continue;
       }
       fill_zeros(to, before * channels);
-      copy_line(to + before * channels,
-                image + plane * geometry.stride[0] + line * geometry.stride[1], copied, geometry);
+      copy_line<V>(to + before * channels,
+                   image + plane * geometry.stride[0] + line * geometry.stride[1], copied,
+                   geometry);
       fill_zeros(to + (before + copied) * channels, (band_width - before - copied) * channels);
     }
   }
@@ -8688,7 +8709,7 @@ ETCH_NOINLINE window_block<T> block_of(const T* input, const window_geometry& ge
 }
 
 // Calls `each(block)` over lines [begin, end), in blocks as tall as `capacity` elements allow.
-template <class T, class Each>
+template <class V, class T, class Each>
 ETCH_INLINE void for_each_block(const T* input, const window_geometry& geometry, index_t begin,
                                 index_t end, T* band, index_t capacity, Each each) {
   index_t tallest = geometry.output[1];
@@ -8699,7 +8720,7 @@ ETCH_INLINE void for_each_block(const T* input, const window_geometry& geometry,
   }
   for (index_t line = begin, lines = 0; line < end; line += lines) {
     lines = min_of(min_of(tallest, end - line), geometry.output[1] - line % geometry.output[1]);
-    each(block_of(input, geometry, line, lines, band));
+    each(block_of<V>(input, geometry, line, lines, band));
   }
 }
 
@@ -8770,10 +8791,10 @@ ETCH_NOINLINE void convolve(const Context& context, const T* input, const window
   const index_t units = by_columns ? filters.columns / column_share : geometry.lines();
 
   context.split(units, work, [&](int worker, index_t begin, index_t end) {
-    for_each_block(input, geometry, by_columns ? 0 : begin, by_columns ? geometry.lines() : end,
-                   bands.of(worker), bands.capacity, [&](const window_block<T>& block) {
-                     product<T> job{
-                         block.pixels,
+    for_each_block<simd::vector_of<typename Context::backend, T>>(
+        input, geometry, by_columns ? 0 : begin, by_columns ? geometry.lines() : end,
+        bands.of(worker), bands.capacity, [&](const window_block<T>& block) {
+          product<T> job{block.pixels,
                          runs_of(block, geometry, filters.channels, Form::length),
                          {weights, Panel, depth * Panel, round_up(filters.columns, Panel)},
                          block.pixel_count,
@@ -8781,13 +8802,13 @@ ETCH_NOINLINE void convolve(const Context& context, const T* input, const window
                          by_columns ? end * column_share : filters.columns,
                          block.first_pixel,
                          0};
-                     for (index_t group = 0; group < filters.count; ++group) {
-                       multiply<typename Context::backend, Panel, Form>(job, sink);
-                       job.left.start += filters.channels;
-                       job.right.data += packed_count(depth, filters.columns, Panel);
-                       job.sink_column += filters.columns;
-                     }
-                   });
+          for (index_t group = 0; group < filters.count; ++group) {
+            multiply<typename Context::backend, Panel, Form>(job, sink);
+            job.left.start += filters.channels;
+            job.right.data += packed_count(depth, filters.columns, Panel);
+            job.sink_column += filters.columns;
+          }
+        });
   });
 }
 
@@ -10470,16 +10491,20 @@ ETCH_NOINLINE void matmul_packed(const Context& context, const detail::strided<c
                    });
 }
 
-template <class T>
+template <class V, class T>
 ETCH_NOINLINE void pack_matrix(T* to, const T* from, index_t depth, index_t columns,
                                index_t depth_stride, index_t column_stride) {
-  if (column_stride == 1) {
-    pack(to, depth, columns, wide_panel,
-         [&](index_t k, index_t column) { return from[k * depth_stride + column]; });
-  } else {
-    pack(to, depth, columns, wide_panel, [&](index_t k, index_t column) {
-      return from[k * depth_stride + column * column_stride];
-    });
+  for (index_t first = 0; first < columns; first += wide_panel, to += depth * wide_panel) {
+    const index_t width = min_of(wide_panel, columns - first);
+    const T* const panel = from + first * column_stride;
+    if (width < wide_panel)
+      __builtin_memset(to, 0, static_cast<std::size_t>(depth * wide_panel) * sizeof(T));
+    if (width == wide_panel && column_stride == 1) {
+      for (index_t k = 0; k < depth; ++k)
+        __builtin_memcpy(to + k * wide_panel, panel + k * depth_stride, wide_panel * sizeof(T));
+    } else {
+      simd::copy_matrix<V>(to, wide_panel, panel, depth_stride, column_stride, depth, width);
+    }
   }
 }
 
@@ -10514,8 +10539,8 @@ ETCH_NOINLINE void matmul(Context context, const detail::strided<const T>& left,
         T* const block = space + worker * depth * wide_panel * panels;
         for (index_t first = job.column_begin; first < end; first += panels * wide_panel) {
           const index_t width = min_of(panels * wide_panel, end - first);
-          pack_matrix(block, matrix + first * column_stride, depth, width, depth_stride,
-                      column_stride);
+          pack_matrix<simd::vector_of<backend, T>>(block, matrix + first * column_stride, depth,
+                                                   width, depth_stride, column_stride);
           job.right = {block, wide_panel, depth * wide_panel, round_up(width, wide_panel)};
           job.column_begin = 0;
           job.column_end = width;
@@ -10740,55 +10765,6 @@ ETCH_INLINE auto matmul(Left&& left, Right&& right) {
 }  // namespace etch
 #endif  // ETCH_OPS_MATMUL_HPP
 
-#ifndef ETCH_OPS_NONZERO_HPP
-#define ETCH_OPS_NONZERO_HPP
-// The coordinates of the elements that are not zero.
-
-namespace etch {
-
-namespace detail {
-
-template <class T>
-ETCH_NOINLINE index_t count_nonzero(const T* elements, index_t length) {
-  index_t count = 0;
-  for (index_t at = 0; at < length; ++at) count += convert<bool>(elements[at]) ? 1 : 0;
-  return count;
-}
-
-// Writes one row of `count` coordinates for each axis.
-template <class T>
-ETCH_NOINLINE void list_nonzero(std::int64_t* to, index_t count, const T* elements,
-                                const dims& extents) {
-  dims position;
-  for (index_t found = 0; found < count;) {
-    if (convert<bool>(*elements++)) {
-      for (int axis = 0; axis < extents.rank; ++axis) to[axis * count + found] = position[axis];
-      ++found;
-    }
-    for (int axis = extents.rank - 1; axis >= 0 && ++position[axis] == extents[axis]; --axis)
-      position[axis] = 0;
-  }
-}
-
-}  // namespace detail
-
-// Sets `count`, and fills the front of `coordinates` with a dense (rank, count) matrix. NaN is not
-// zero.
-template <class Coordinates, class Input>
-[[nodiscard]] ETCH_INLINE status nonzero(Coordinates&& coordinates, index_t& count,
-                                         const Input& input) {
-  const auto from = detail::dense_input(input);
-  const auto to = detail::dense_output(coordinates);
-  const index_t found = detail::count_nonzero(from.data, element_count(from.extents));
-  if (found * rank_of<Input> > element_count(to.extents)) return status::size_past_bound;
-  detail::list_nonzero(to.data, found, from.data, from.extents);
-  count = found;
-  return status::ok;
-}
-
-}  // namespace etch
-#endif  // ETCH_OPS_NONZERO_HPP
-
 #ifndef ETCH_OPS_NGRAMS_HPP
 #define ETCH_OPS_NGRAMS_HPP
 // Counts the n-grams of a dictionary in rows of tokens.
@@ -10843,6 +10819,55 @@ void count_ngrams(Counts&& counts, const Tokens& tokens, const Grams& grams, ind
 
 }  // namespace etch
 #endif  // ETCH_OPS_NGRAMS_HPP
+
+#ifndef ETCH_OPS_NONZERO_HPP
+#define ETCH_OPS_NONZERO_HPP
+// The coordinates of the elements that are not zero.
+
+namespace etch {
+
+namespace detail {
+
+template <class T>
+ETCH_NOINLINE index_t count_nonzero(const T* elements, index_t length) {
+  index_t count = 0;
+  for (index_t at = 0; at < length; ++at) count += convert<bool>(elements[at]) ? 1 : 0;
+  return count;
+}
+
+// Writes one row of `count` coordinates for each axis.
+template <class T>
+ETCH_NOINLINE void list_nonzero(std::int64_t* to, index_t count, const T* elements,
+                                const dims& extents) {
+  dims position;
+  for (index_t found = 0; found < count;) {
+    if (convert<bool>(*elements++)) {
+      for (int axis = 0; axis < extents.rank; ++axis) to[axis * count + found] = position[axis];
+      ++found;
+    }
+    for (int axis = extents.rank - 1; axis >= 0 && ++position[axis] == extents[axis]; --axis)
+      position[axis] = 0;
+  }
+}
+
+}  // namespace detail
+
+// Sets `count`, and fills the front of `coordinates` with a dense (rank, count) matrix. NaN is not
+// zero.
+template <class Coordinates, class Input>
+[[nodiscard]] ETCH_INLINE status nonzero(Coordinates&& coordinates, index_t& count,
+                                         const Input& input) {
+  const auto from = detail::dense_input(input);
+  const auto to = detail::dense_output(coordinates);
+  const index_t found = detail::count_nonzero(from.data, element_count(from.extents));
+  if (found * rank_of<Input> > element_count(to.extents)) return status::size_past_bound;
+  detail::list_nonzero(to.data, found, from.data, from.extents);
+  count = found;
+  return status::ok;
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_NONZERO_HPP
 
 #ifndef ETCH_OPS_PAD_HPP
 #define ETCH_OPS_PAD_HPP
@@ -11152,7 +11177,8 @@ namespace etch::kernels {
 
 enum class pooling { max, sum, average, average_with_padding };
 
-template <pooling Kind, class V, class T, class Writer>
+// Vectors of contiguous channels are taken several at a time, which shares the loops over the taps.
+template <pooling Kind, class V, int Vectors, class T, class Writer>
 ETCH_INLINE void pool_pixel(const T* image, const window_geometry& geometry,
                             const clipped_taps (&taps)[3], const Writer& writer) {
   using combine = std::conditional_t<Kind == pooling::max, fn::max, fn::add>;
@@ -11161,29 +11187,54 @@ ETCH_INLINE void pool_pixel(const T* image, const window_geometry& geometry,
           ? taps[0].count * taps[1].count * taps[2].count
           : taps[0].count_with_padding * taps[1].count_with_padding * taps[2].count_with_padding;
   const index_t corner = taps[0].offset + taps[1].offset + taps[2].offset;
-  const index_t channel_stride = geometry.channel_stride;
+  const index_t channel_stride = Vectors > 1 ? 1 : geometry.channel_stride;
   index_t step[3];
   for (int axis = 0; axis < 3; ++axis)
     step[axis] = geometry.stride[axis] * geometry.axis[axis].dilation;
 
-  simd::for_each_vector<V>(geometry.channels, [&](index_t channel, auto count) ETCH_LAMBDA {
-    V result(detail::identity_of<combine, T>());
+  const auto pool_channels = [&](index_t channel, auto count) ETCH_LAMBDA {
+    V results[Vectors];
+    ETCH_UNROLL
+    for (V& result : results) result = V(detail::identity_of<combine, T>());
     for (index_t plane = 0; plane < taps[0].count; ++plane) {
       for (index_t line = 0; line < taps[1].count; ++line) {
         index_t offset = corner + channel * channel_stride + plane * step[0] + line * step[1];
         for (index_t tap = 0; tap < taps[2].count; ++tap, offset += step[2]) {
-          result = combine::apply(result, simd::gather<V>(image + offset, channel_stride, count));
+          ETCH_UNROLL
+          for (int each = 0; each < Vectors; ++each) {
+            const T* const from = image + offset + each * simd::lanes<V>;
+            results[each] =
+                combine::apply(results[each], simd::gather<V>(from, channel_stride, count));
+          }
         }
       }
     }
-    if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding) {
-      result = fn::divide::apply(result, V(static_cast<T>(max_of(divisor, 1))));
+    ETCH_UNROLL
+    for (int each = 0; each < Vectors; ++each) {
+      if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding) {
+        results[each] = fn::divide::apply(results[each], V(static_cast<T>(max_of(divisor, 1))));
+      }
+      writer.put(channel + each * simd::lanes<V>, results[each], count);
     }
-    writer.put(channel, result, count);
-  });
+  };
+  if constexpr (Vectors > 1) {
+    for (index_t channel = 0; channel < geometry.channels; channel += Vectors * simd::lanes<V>) {
+      pool_channels(channel, simd::whole{});
+    }
+  } else {
+    simd::for_each_vector<V>(geometry.channels, pool_channels);
+  }
 }
 
-template <pooling Kind, class Context, class T, class Sink>
+// How many vectors to take at a time, given the count of contiguous channels, or else 0.
+template <class V>
+constexpr int pooled_vectors(index_t channels) {
+  int vectors = channels > 0 ? 4 : 1;
+  while (vectors > 1 && channels % (vectors * simd::lanes<V>) != 0) --vectors;
+  return vectors;
+}
+
+template <pooling Kind, int Vectors, class Context, class T, class Sink>
 ETCH_NOINLINE void pool(const Context& context, const T* input, const window_geometry& geometry,
                         const Sink& sink) {
   using V = simd::vector_of<typename Context::backend, T>;
@@ -11199,7 +11250,7 @@ ETCH_NOINLINE void pool(const Context& context, const T* input, const window_geo
                               {}};
       for (index_t pixel = 0; pixel < local.output[2]; ++pixel) {
         taps[2] = clip_taps(local, 2, pixel);
-        pool_pixel<Kind, V>(image, local, taps, sink.row(line * local.output[2] + pixel));
+        pool_pixel<Kind, V, Vectors>(image, local, taps, sink.row(line * local.output[2] + pixel));
       }
     }
   });
@@ -11230,7 +11281,12 @@ struct pool_operator : operator_defaults {
   template <class Context, class Sink>
   ETCH_INLINE static void produce(Context& context, const Sink& sink, const Input& input) {
     const auto image = locate<const value_type>(context, input);
-    kernels::pool<Kind>(context, image.data, geometry_of<Input, window>(image), sink);
+    constexpr layout where = Input::layouts[0];
+    constexpr bool contiguous = where.strides[1] == 1 && !contains(where.dynamic, 1);
+    constexpr int vectors =
+        kernels::pooled_vectors<simd::vector_of<typename Context::backend, value_type>>(
+            contiguous ? declared[1] : 0);
+    kernels::pool<Kind, vectors>(context, image.data, geometry_of<Input, window>(image), sink);
   }
 };
 
@@ -13019,6 +13075,109 @@ ETCH_INLINE auto average_pool(Input&& input, const averaging& terms) {
 }  // namespace etch
 #endif  // ETCH_OPS_QUANTISED_POOL_HPP
 
+#ifndef ETCH_OPS_RANDOM_HPP
+#define ETCH_OPS_RANDOM_HPP
+// Random numbers. Each is a hash of a key and its own position, so a loop of them vectorises, needs
+// only 32-bit multiplications, and gives the same bits on every core. It is not for cryptography.
+
+namespace etch {
+
+namespace detail {
+
+// The finalisers of SplitMix64 and MurmurHash3: bijections in which every bit affects every other.
+constexpr std::uint64_t scrambled(std::uint64_t bits) {
+  bits = (bits ^ (bits >> 30U)) * 0xBF58476D1CE4E5B9U;
+  bits = (bits ^ (bits >> 27U)) * 0x94D049BB133111EBU;
+  return bits ^ (bits >> 31U);
+}
+ETCH_INLINE constexpr std::uint32_t scrambled(std::uint32_t bits) {
+  bits = (bits ^ (bits >> 16U)) * 0x85EBCA6BU;
+  bits = (bits ^ (bits >> 13U)) * 0xC2B2AE35U;
+  return bits ^ (bits >> 16U);
+}
+
+// In [0, 1), with as many random bits as T has digits.
+template <class T>
+ETCH_INLINE constexpr T uniform_at(std::uint64_t key, std::uint32_t position) {
+  const auto word = [key](std::uint32_t number) ETCH_LAMBDA {
+    return scrambled(scrambled(number + static_cast<std::uint32_t>(key)) ^
+                     static_cast<std::uint32_t>(key >> 32U));
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    return static_cast<float>(static_cast<std::int32_t>(word(position) >> 8U)) * 0x1p-24F;
+  } else {
+    const std::uint64_t bits = std::uint64_t{word(2 * position)} << 32U | word(2 * position + 1);
+    return static_cast<double>(bits >> 11U) * 0x1p-53;
+  }
+}
+
+template <class T>
+ETCH_NOINLINE void fill_uniform(T* to, index_t count, std::uint64_t key) {
+  // At -O2, GCC vectorises only a loop of known length.
+  constexpr std::uint32_t block = 16;
+  std::uint32_t done = 0;
+  for (; count >= index_t{block}; count -= index_t{block}, done += block, to += block) {
+    for (std::uint32_t lane = 0; lane < block; ++lane) to[lane] = uniform_at<T>(key, done + lane);
+  }
+  for (; count > 0; --count) *to++ = uniform_at<T>(key, done++);
+}
+
+// The class at which the running sum of `shares` passes `draw`.
+template <class T>
+ETCH_NOINLINE index_t class_of_draw(const T* shares, index_t classes, T draw) {
+  // Rounding can leave the total short of the draw, which then goes to the last possible class.
+  index_t chosen = 0;
+  T total = 0;
+  for (index_t at = 0; at < classes && total <= draw; ++at) {
+    if (!(shares[at] > 0)) continue;
+    chosen = at;
+    total += shares[at];
+  }
+  return chosen;
+}
+
+}  // namespace detail
+
+// Fills floats or doubles with numbers in [0, 1). `generator` is a tensor of two uint64: a seed,
+// and a count of the calls so far. Each `stream` gives other numbers from the same generator.
+template <class Destination, class Generator>
+ETCH_INLINE void random_uniform(Destination&& destination, Generator&& generator,
+                                std::uint32_t stream = 0) {
+  static_assert(std::is_floating_point_v<dtype_of<Destination>>,
+                "etch: random_uniform fills floats or doubles");
+  static_assert(std::is_same_v<shape_of<Generator>, shape<2>>,
+                "etch: a generator is a tensor of two uint64");
+  constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
+  std::uint64_t* const state = detail::dense_output(generator).data;
+  const std::uint64_t origin = detail::scrambled(state[0]) ^ stream;
+  const std::uint64_t key = detail::scrambled(origin + ++state[1] * golden_ratio);
+  const auto to = detail::dense_output(destination);
+  detail::fill_uniform(to.data, element_count(to.extents), key);
+}
+
+// Turns `draws` in [0, 1), which are (batch, sample), into classes that have the given
+// `probabilities`, which are (batch, class).
+template <class Classes, class Probabilities, class Draws>
+[[nodiscard]] ETCH_INLINE status pick_classes(Classes&& classes, const Probabilities& probabilities,
+                                              const Draws& draws) {
+  const auto shares = detail::dense_input(probabilities);
+  const auto from = detail::dense_input(draws);
+  const auto to = detail::dense_output(classes);
+  if (to.extents != from.extents || shares.extents[0] != from.extents[0])
+    return status::size_mismatch;
+  const index_t choices = shares.extents[1];
+  for (index_t at = 0; at < element_count(from.extents); ++at) {
+    const auto* const row = shares.data + at / from.extents[1] * choices;
+    const index_t chosen = detail::class_of_draw(row, choices, from.data[at]);
+    if (choices == 0 || !(row[chosen] > 0)) return status::invalid_value;
+    to.data[at] = static_cast<dtype_of<Classes>>(chosen);
+  }
+  return status::ok;
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_RANDOM_HPP
+
 #ifndef ETCH_OPS_RECURRENT_HPP
 #define ETCH_OPS_RECURRENT_HPP
 // The part of LSTM, GRU and RNN that has to go step by step. The product of the inputs and their
@@ -13873,109 +14032,6 @@ template <index_t Axis, class Combine = fn::replace, class Output, class Data, c
 }  // namespace etch
 #endif  // ETCH_OPS_SCATTER_HPP
 
-#ifndef ETCH_OPS_RANDOM_HPP
-#define ETCH_OPS_RANDOM_HPP
-// Random numbers. Each is a hash of a key and its own position, so a loop of them vectorises, needs
-// only 32-bit multiplications, and gives the same bits on every core. It is not for cryptography.
-
-namespace etch {
-
-namespace detail {
-
-// The finalisers of SplitMix64 and MurmurHash3: bijections in which every bit affects every other.
-constexpr std::uint64_t scrambled(std::uint64_t bits) {
-  bits = (bits ^ (bits >> 30U)) * 0xBF58476D1CE4E5B9U;
-  bits = (bits ^ (bits >> 27U)) * 0x94D049BB133111EBU;
-  return bits ^ (bits >> 31U);
-}
-ETCH_INLINE constexpr std::uint32_t scrambled(std::uint32_t bits) {
-  bits = (bits ^ (bits >> 16U)) * 0x85EBCA6BU;
-  bits = (bits ^ (bits >> 13U)) * 0xC2B2AE35U;
-  return bits ^ (bits >> 16U);
-}
-
-// In [0, 1), with as many random bits as T has digits.
-template <class T>
-ETCH_INLINE constexpr T uniform_at(std::uint64_t key, std::uint32_t position) {
-  const auto word = [key](std::uint32_t number) ETCH_LAMBDA {
-    return scrambled(scrambled(number + static_cast<std::uint32_t>(key)) ^
-                     static_cast<std::uint32_t>(key >> 32U));
-  };
-  if constexpr (std::is_same_v<T, float>) {
-    return static_cast<float>(static_cast<std::int32_t>(word(position) >> 8U)) * 0x1p-24F;
-  } else {
-    const std::uint64_t bits = std::uint64_t{word(2 * position)} << 32U | word(2 * position + 1);
-    return static_cast<double>(bits >> 11U) * 0x1p-53;
-  }
-}
-
-template <class T>
-ETCH_NOINLINE void fill_uniform(T* to, index_t count, std::uint64_t key) {
-  // At -O2, GCC vectorises only a loop of known length.
-  constexpr std::uint32_t block = 16;
-  std::uint32_t done = 0;
-  for (; count >= index_t{block}; count -= index_t{block}, done += block, to += block) {
-    for (std::uint32_t lane = 0; lane < block; ++lane) to[lane] = uniform_at<T>(key, done + lane);
-  }
-  for (; count > 0; --count) *to++ = uniform_at<T>(key, done++);
-}
-
-// The class at which the running sum of `shares` passes `draw`.
-template <class T>
-ETCH_NOINLINE index_t class_of_draw(const T* shares, index_t classes, T draw) {
-  // Rounding can leave the total short of the draw, which then goes to the last possible class.
-  index_t chosen = 0;
-  T total = 0;
-  for (index_t at = 0; at < classes && total <= draw; ++at) {
-    if (!(shares[at] > 0)) continue;
-    chosen = at;
-    total += shares[at];
-  }
-  return chosen;
-}
-
-}  // namespace detail
-
-// Fills floats or doubles with numbers in [0, 1). `generator` is a tensor of two uint64: a seed,
-// and a count of the calls so far. Each `stream` gives other numbers from the same generator.
-template <class Destination, class Generator>
-ETCH_INLINE void random_uniform(Destination&& destination, Generator&& generator,
-                                std::uint32_t stream = 0) {
-  static_assert(std::is_floating_point_v<dtype_of<Destination>>,
-                "etch: random_uniform fills floats or doubles");
-  static_assert(std::is_same_v<shape_of<Generator>, shape<2>>,
-                "etch: a generator is a tensor of two uint64");
-  constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
-  std::uint64_t* const state = detail::dense_output(generator).data;
-  const std::uint64_t origin = detail::scrambled(state[0]) ^ stream;
-  const std::uint64_t key = detail::scrambled(origin + ++state[1] * golden_ratio);
-  const auto to = detail::dense_output(destination);
-  detail::fill_uniform(to.data, element_count(to.extents), key);
-}
-
-// Turns `draws` in [0, 1), which are (batch, sample), into classes that have the given
-// `probabilities`, which are (batch, class).
-template <class Classes, class Probabilities, class Draws>
-[[nodiscard]] ETCH_INLINE status pick_classes(Classes&& classes, const Probabilities& probabilities,
-                                              const Draws& draws) {
-  const auto shares = detail::dense_input(probabilities);
-  const auto from = detail::dense_input(draws);
-  const auto to = detail::dense_output(classes);
-  if (to.extents != from.extents || shares.extents[0] != from.extents[0])
-    return status::size_mismatch;
-  const index_t choices = shares.extents[1];
-  for (index_t at = 0; at < element_count(from.extents); ++at) {
-    const auto* const row = shares.data + at / from.extents[1] * choices;
-    const index_t chosen = detail::class_of_draw(row, choices, from.data[at]);
-    if (choices == 0 || !(row[chosen] > 0)) return status::invalid_value;
-    to.data[at] = static_cast<dtype_of<Classes>>(chosen);
-  }
-  return status::ok;
-}
-
-}  // namespace etch
-#endif  // ETCH_OPS_RANDOM_HPP
-
 #ifndef ETCH_OPS_SUPPRESSION_HPP
 #define ETCH_OPS_SUPPRESSION_HPP
 // Non-maximum suppression. Candidates come off a heap, so only those that are looked at are sorted.
@@ -14201,76 +14257,6 @@ template <extreme Wanted = extreme::largest, class Values, class Indices, class 
 }  // namespace etch
 #endif  // ETCH_OPS_TOP_K_HPP
 
-#ifndef ETCH_OPS_UNIQUE_HPP
-#define ETCH_OPS_UNIQUE_HPP
-// The distinct slices of a tensor along its first axis, in O(n log n) and with no scratch.
-
-namespace etch {
-
-enum class listed { ascending, as_found };
-
-namespace detail {
-
-// Until it is filled at the end, `repeats` is the working space.
-template <class T>
-ETCH_NOINLINE index_t unique_slices(std::int64_t* firsts, std::int64_t* inverse,
-                                    std::int64_t* repeats, const T* slices, const axis_split& split,
-                                    listed order) {
-  const auto compare = [&](std::int64_t a, std::int64_t b) {
-    for (index_t at = 0; at < split.inner; ++at) {
-      const T left = slices[a * split.inner + at];
-      const T right = slices[b * split.inner + at];
-      if (sorts_before(left, right)) return -1;
-      if (sorts_before(right, left)) return 1;
-    }
-    return 0;
-  };
-  std::int64_t* const sorted = repeats;
-  for (index_t at = 0; at < split.extent; ++at) sorted[at] = at;
-  position_heap(sorted, split.extent, [&](std::int64_t a, std::int64_t b) {
-    const int sign = compare(a, b);
-    return sign < 0 || (sign == 0 && a < b);
-  }).sort();
-
-  // `inverse` first points each slice at the earliest one that equals it.
-  index_t count = 0;
-  for (index_t at = 0; at < split.extent; ++at) {
-    if (at == 0 || compare(sorted[at - 1], sorted[at]) != 0) firsts[count++] = sorted[at];
-    inverse[sorted[at]] = firsts[count - 1];
-  }
-  for (index_t at = 0, found = 0; order == listed::as_found && at < split.extent; ++at) {
-    if (inverse[at] == at) firsts[found++] = at;
-  }
-
-  std::int64_t* const place_of_first = repeats;
-  for (index_t place = 0; place < count; ++place) place_of_first[firsts[place]] = place;
-  for (index_t at = 0; at < split.extent; ++at) inverse[at] = place_of_first[inverse[at]];
-  for (index_t place = 0; place < count; ++place) repeats[place] = 0;
-  for (index_t at = 0; at < split.extent; ++at) ++repeats[inverse[at]];
-  return count;
-}
-
-}  // namespace detail
-
-// Sets `count` to the number of distinct slices. For each, `firsts` gets where it first occurs and
-// `repeats` how often; `inverse` gets each slice's place in those lists. All three need room for
-// every slice of the input.
-template <listed Order = listed::ascending, class Firsts, class Inverse, class Repeats, class Input>
-[[nodiscard]] ETCH_INLINE status unique(Firsts&& firsts, Inverse&& inverse, Repeats&& repeats,
-                                        index_t& count, const Input& input) {
-  const auto from = detail::dense_input(input);
-  const detail::axis_split split = detail::split_at(from.extents, 0);
-  if (min_of(firsts.size(), min_of(inverse.size(), repeats.size())) < split.extent)
-    return status::size_past_bound;
-  count =
-      detail::unique_slices(detail::dense_output(firsts).data, detail::dense_output(inverse).data,
-                            detail::dense_output(repeats).data, from.data, split, Order);
-  return status::ok;
-}
-
-}  // namespace etch
-#endif  // ETCH_OPS_UNIQUE_HPP
-
 #ifndef ETCH_OPS_UNFOLD_HPP
 #define ETCH_OPS_UNFOLD_HPP
 // Operators that need to know which element lies under each tap of a sliding window. Their options
@@ -14371,6 +14357,76 @@ ETCH_INLINE void col2im(Image&& image, const Columns& columns) {
 
 }  // namespace etch
 #endif  // ETCH_OPS_UNFOLD_HPP
+
+#ifndef ETCH_OPS_UNIQUE_HPP
+#define ETCH_OPS_UNIQUE_HPP
+// The distinct slices of a tensor along its first axis, in O(n log n) and with no scratch.
+
+namespace etch {
+
+enum class listed { ascending, as_found };
+
+namespace detail {
+
+// Until it is filled at the end, `repeats` is the working space.
+template <class T>
+ETCH_NOINLINE index_t unique_slices(std::int64_t* firsts, std::int64_t* inverse,
+                                    std::int64_t* repeats, const T* slices, const axis_split& split,
+                                    listed order) {
+  const auto compare = [&](std::int64_t a, std::int64_t b) {
+    for (index_t at = 0; at < split.inner; ++at) {
+      const T left = slices[a * split.inner + at];
+      const T right = slices[b * split.inner + at];
+      if (sorts_before(left, right)) return -1;
+      if (sorts_before(right, left)) return 1;
+    }
+    return 0;
+  };
+  std::int64_t* const sorted = repeats;
+  for (index_t at = 0; at < split.extent; ++at) sorted[at] = at;
+  position_heap(sorted, split.extent, [&](std::int64_t a, std::int64_t b) {
+    const int sign = compare(a, b);
+    return sign < 0 || (sign == 0 && a < b);
+  }).sort();
+
+  // `inverse` first points each slice at the earliest one that equals it.
+  index_t count = 0;
+  for (index_t at = 0; at < split.extent; ++at) {
+    if (at == 0 || compare(sorted[at - 1], sorted[at]) != 0) firsts[count++] = sorted[at];
+    inverse[sorted[at]] = firsts[count - 1];
+  }
+  for (index_t at = 0, found = 0; order == listed::as_found && at < split.extent; ++at) {
+    if (inverse[at] == at) firsts[found++] = at;
+  }
+
+  std::int64_t* const place_of_first = repeats;
+  for (index_t place = 0; place < count; ++place) place_of_first[firsts[place]] = place;
+  for (index_t at = 0; at < split.extent; ++at) inverse[at] = place_of_first[inverse[at]];
+  for (index_t place = 0; place < count; ++place) repeats[place] = 0;
+  for (index_t at = 0; at < split.extent; ++at) ++repeats[inverse[at]];
+  return count;
+}
+
+}  // namespace detail
+
+// Sets `count` to the number of distinct slices. For each, `firsts` gets where it first occurs and
+// `repeats` how often; `inverse` gets each slice's place in those lists. All three need room for
+// every slice of the input.
+template <listed Order = listed::ascending, class Firsts, class Inverse, class Repeats, class Input>
+[[nodiscard]] ETCH_INLINE status unique(Firsts&& firsts, Inverse&& inverse, Repeats&& repeats,
+                                        index_t& count, const Input& input) {
+  const auto from = detail::dense_input(input);
+  const detail::axis_split split = detail::split_at(from.extents, 0);
+  if (min_of(firsts.size(), min_of(inverse.size(), repeats.size())) < split.extent)
+    return status::size_past_bound;
+  count =
+      detail::unique_slices(detail::dense_output(firsts).data, detail::dense_output(inverse).data,
+                            detail::dense_output(repeats).data, from.data, split, Order);
+  return status::ok;
+}
+
+}  // namespace etch
+#endif  // ETCH_OPS_UNIQUE_HPP
 
 #endif  // ETCH_ETCH_HPP
 
