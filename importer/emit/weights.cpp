@@ -67,14 +67,16 @@ std::string Weights::name_of(const Value* constant) {
 
 Files Weights::files() const {
   const std::string& model = model_.options.name;
-  const bool all_arrays =
-      model_.options.weights_as_arrays || weight_bytes(model_.graph) <= all_arrays_bytes;
+  const std::int64_t total = weight_bytes(model_.graph);
+  const bool all_arrays = model_.options.weights_as_arrays || total <= all_arrays_bytes;
   const std::string& section = model_.options.weights_section;
   const std::string placement =
       section.empty() ? "" : fmt::format("[[gnu::section(\"{}\")]]\n", section);
   std::string declarations;
   std::string assembly;
   std::string binary;
+  // Growing by doubling would hold the largest models' weights twice more.
+  if (!all_arrays) binary.reserve(total);
   for (const auto& [value, name] : entries_) {
     const std::string element = cpp_type(value->type);
     const std::int64_t alignment = value->bytes() >= 64
