@@ -19,9 +19,10 @@ RELATIVE, ABSOLUTE, BFLOAT16_RELATIVE = 1e-3, 1e-7, 2**-6
 # The capacity of an extent that depends on data.
 CAPACITY = 64
 
+INTEGER_NAMES = [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 CORE_TYPES = {
     TensorProto.DataType.Value(name)
-    for name in "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 FLOAT DOUBLE".split()
+    for name in ("BOOL", *INTEGER_NAMES, "FLOAT16", "FLOAT", "DOUBLE")
 }
 ETCH_TYPES = CORE_TYPES | {TensorProto.BFLOAT16}
 

@@ -16,7 +16,7 @@ template <class T, class Pool>
 ETCH_INLINE status for_each_bin(const dense_span<T>& to, const dense_span<const T>& image,
                                 const T* boxes, const std::int64_t* items, Pool pool) {
   // A box this far out is a fault upstream, and sampling it would take all but for ever.
-  constexpr T farthest = 0x1p15;
+  constexpr T farthest = 0x1p14;
   fill_elements(to.data, T{}, element_count(to.extents));
   T* bin = to.data;
   for (index_t region = 0; region < to.extents[0]; ++region, boxes += 4) {

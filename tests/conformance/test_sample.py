@@ -1,0 +1,34 @@
+"""A fixed sample of ONNX's node tests. `./dev conformance` runs them all."""
+
+import onnx
+import pytest
+from conformance import suite
+from support import ETCH
+
+KNOWN_FAILURES = suite.known_failures()
+
+
+def first_test_of_each_operator():
+    chosen = {}
+    for name in suite.all_names():
+        model = onnx.load(suite.FOLDER / name / "model.onnx")
+        if len(model.graph.node) == 1 and suite.is_core(model):
+            chosen.setdefault(model.graph.node[0].op_type, name)
+    return list(chosen.values())
+
+
+SAMPLE = sorted({*first_test_of_each_operator(), *list(KNOWN_FAILURES)[::10]})
+
+
+@pytest.fixture(scope="module")
+def verdicts():
+    return dict(suite.run_tests(ETCH, SAMPLE, ["--target=portable", "--flag=-O0"]))
+
+
+@pytest.mark.parametrize("name", SAMPLE)
+def test_outcome_is_as_listed(name, verdicts):
+    assert verdicts[name].kind == KNOWN_FAILURES.get(name, "passed"), verdicts[name].detail
+
+
+def test_every_listed_test_exists():
+    assert set(KNOWN_FAILURES) <= set(suite.all_names())
