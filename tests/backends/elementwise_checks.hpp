@@ -64,6 +64,15 @@ inline void check_ties() {
          gives<tested, etch::row_major_order>(pooled, means, fenced::side::end));
 }
 
+inline void check_bounded_extents() {
+  etch::tensor<int8_t, 2, etch::upto(9)> rows{{1, 2, 3}, {4, 5, 6}};
+  const etch::tensor<int8_t, 2, 1> offsets{{10}, {-20}};
+  constexpr quantised::addition plain_sum = quantised::addition_for({}, {}, {});
+  rows = quantised::add(rows, offsets, plain_sum);
+  report("bounded extents", "add over the operand",
+         rows.extent(1) == 3 && rows(0, 2) == 13 && rows(1, 0) == -16 && rows(1, 2) == -14);
+}
+
 // `layer` on bytes against `in_floats` on their real values.
 template <class Order, class Input, class Layer, class InFloats>
 void check_unary(const char* name, quantised::scaling in, quantised::scaling out, Layer layer,
@@ -122,6 +131,7 @@ inline void check_elementwise() {
   check_arithmetic<planar, image, per_channel>("stretched along rows", {0.09F, -128}, {-100, 60});
   check_arithmetic<interleaved, per_channel, image>("stretched across rows", {0.0017F, 3});
   check_ties();
+  check_bounded_extents();
   check_pools<interleaved, etch::tensor<int8_t, 2, 67, 4, 6>, etch::window<3, 3>,
               etch::strides<2, 2>, etch::pads<1, 1, 0, 1>, etch::ceil_mode,
               etch::count_include_pad>("padded pool");

@@ -44,6 +44,13 @@ inline void check_floats() {
   check_floats("conditions", etch::where((x < y && !(x <= -1)) || x != x, etch::relu(x), y));
   check_floats("NaN compares false", etch::where(x < y || x <= y || x >= y, y, -y));
 
+  bool same_roots = true;
+  for (std::uint32_t bits = 0; bits <= 0x7F800000U; bits += 0x7F800000U / 4096 - bits % 7 + 3) {
+    const auto square = etch::bit_cast<float>(bits);
+    same_roots = same_roots && etch::simd::sqrt_by_digits(square) == etch::simd::sqrt(square);
+  }
+  report("the root by digits", "equals the core's", same_roots);
+
   // Results that IEEE 754 fixes, from whatever routines stand in for instructions on this core.
   volatile float two = 2;
   volatile double third = 1.0 / 3;

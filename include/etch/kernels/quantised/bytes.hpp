@@ -52,7 +52,8 @@ ETCH_INLINE W widen(const std::int8_t* from, int count, const std::int8_t* end) 
   std::int8_t last[W::loaded_bytes];
   if (count < W::loaded_bytes && end - from < W::loaded_bytes) {
     fill(last, 0, W::loaded_bytes);
-    __builtin_memcpy(last, from, static_cast<std::size_t>(count));
+    // The remainder changes nothing, but shows GCC's overflow warning that the count is small.
+    __builtin_memcpy(last, from, static_cast<std::size_t>(count) % W::loaded_bytes);
     from = last;
   }
   return W::widen(from);
