@@ -15,7 +15,8 @@ from onnx.reference import ReferenceEvaluator
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("ETCH_BUILD_DIR", ROOT / "build"))
 ETCH = BUILD / "bin" / "etch"
-UNDER_ASAN = "--flag=-fsanitize=address"
+# Unoptimised, a sanitised model builds in a fraction of the time.
+UNDER_ASAN = ["--flag=-fsanitize=address", "--flag=-O0"]
 
 
 def needs(program, package):
@@ -95,9 +96,12 @@ def assert_same(got, wanted, name=""):
         np.testing.assert_array_equal(got, wanted, err_msg=name)
 
 
+def assert_outputs(model, results, wanted):
+    for output, *pair in zip(model.graph.output, results, wanted, strict=True):
+        assert_same(*pair, output.name)
+
+
 def check(model, folder, inputs, *options):
     """Asserts that etch and ONNX's reference evaluator agree on every output."""
     wanted = ReferenceEvaluator(model).run(None, inputs)
-    results = run(model, folder, inputs, *options)
-    for output, got, expected in zip(model.graph.output, results, wanted, strict=True):
-        assert_same(got, expected, output.name)
+    assert_outputs(model, run(model, folder, inputs, *options), wanted)

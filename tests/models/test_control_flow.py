@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import (
     UNDER_ASAN,
-    assert_same,
+    assert_outputs,
     check,
     failure,
     inspect,
@@ -15,11 +15,6 @@ from support import (
 )
 
 NUMBERS = {"zero": 0, "one": 1, "front": [0], "second": [1], "end": [2**62], "yes": True}
-
-
-def assert_outputs(model, results, wanted):
-    for output, *pair in zip(model.graph.output, results, wanted, strict=True):
-        assert_same(*pair, output.name)
 
 
 def test_branches(tmp_path):
@@ -52,7 +47,7 @@ def test_branches(tmp_path):
     for outer, inner, n in [(1, 1, 5), (1, 0, 0), (0, 1, 1), (0, 0, 5), (0, 0, 0), (0, 1, 5)]:
         inputs = {"outer": np.array(bool(outer)), "inner": np.array(bool(inner)), "x": noise(n, 2)}
         inputs["row"] = np.array(n - 1 if inner else 99)
-        check(model, tmp_path, inputs, "--max", "n=5", UNDER_ASAN)
+        check(model, tmp_path, inputs, "--max", "n=5", *UNDER_ASAN)
 
 
 def test_branches_share_memory(tmp_path):
@@ -106,9 +101,10 @@ def loops_of(count, go, x):
     return [grown, x[rounds:], odd, even, trace, np.tile(x, 2 ** max(count, 0)), nested, found]
 
 
-def test_loops(tmp_path):
+@pytest.mark.parametrize("plan", [[], ["--reuse-inputs", "--io-in-arena", "--threads", "2"]])
+def test_loops(tmp_path, plan):
     model = model_from(LOOPS, half=np.float32(0.5), nine=9, **NUMBERS)
-    options = ["--max", "n=4", "--max", "16", UNDER_ASAN]
+    options = ["--max", "n=4", "--max", "16", *plan, *UNDER_ASAN]
     for count, go, n in [
         (0, 1, 4),
         (-3, 1, 1),
@@ -137,10 +133,22 @@ COUNTDOWN = """g (float x) => (float[k] trace) {
 def test_a_loop_without_a_bound_takes_the_capacity(tmp_path):
     model = model_from(COUNTDOWN, forever=2**63 - 1, step=np.float32(1), **NUMBERS)
     assert '"y" (Loop)' in (message := refusal(model, tmp_path)) and "--max N" in message
-    [trace] = run(model, tmp_path, {"x": np.float32(4)}, "--max", "3", UNDER_ASAN)
+    [trace] = run(model, tmp_path, {"x": np.float32(4)}, "--max", "3", *UNDER_ASAN)
     assert trace.tolist() == [3, 2, 1]
-    past_bound = failure(model, tmp_path, {"x": np.float32(5)}, "--max", "3", UNDER_ASAN)
+    past_bound = failure(model, tmp_path, {"x": np.float32(5)}, "--max", "3", *UNDER_ASAN)
     assert "y iteration must be from 0 to 2" in past_bound
+
+
+def test_a_scan_output_keeps_one_shape(tmp_path):
+    model = model_from(
+        """g (float[2, 3] x) => (found) {
+          found = Scan(x) <num_scan_inputs = 1, body = b (row) => (at) { at = NonZero(row) }>
+        }"""
+    )
+    [found] = run(model, tmp_path, {"x": np.float32([[0, 1, 1], [1, 0, 1]])}, *UNDER_ASAN)
+    assert found.tolist() == [[[1, 2]], [[0, 2]]]
+    uneven = {"x": np.float32([[0, 1, 0], [1, 0, 1]])}
+    assert "one shape in every round" in failure(model, tmp_path, uneven, *UNDER_ASAN)
 
 
 def test_scan_in_every_direction(tmp_path):
@@ -158,7 +166,9 @@ def test_scan_in_every_direction(tmp_path):
     )
     for n in (0, 1, 6):
         start, x, y = noise(3), noise(n, 3), noise(3, n)
-        results = run(model, tmp_path, {"start": start, "x": x, "y": y}, "--max", "n=6", UNDER_ASAN)
+        results = run(
+            model, tmp_path, {"start": start, "x": x, "y": y}, "--max", "n=6", *UNDER_ASAN
+        )
         products = x * y.T[::-1]
         wanted = [start + products.sum(0), start + products.cumsum(0), products[::-1].T]
         assert_outputs(model, results, wanted)

@@ -4,7 +4,18 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from support import UNDER_ASAN, check, etch, failure, model_from, noise, refusal, saved
+from support import (
+    UNDER_ASAN,
+    assert_outputs,
+    check,
+    etch,
+    failure,
+    model_from,
+    noise,
+    refusal,
+    run,
+    saved,
+)
 
 HERE = Path(__file__).parent
 
@@ -70,7 +81,39 @@ def test_layers_follow_the_actual_size(tmp_path):
         scale=noise(20),
     )
     for n in (1, 2, 19, 40):
-        check(model, tmp_path, {"x": noise(1, 4, n)}, "--max", "n=40", UNDER_ASAN)
+        check(model, tmp_path, {"x": noise(1, 4, n)}, "--max", "n=40", *UNDER_ASAN)
+
+
+def test_empty_axes_and_sizes_that_stretch(tmp_path):
+    model = model_from(
+        """g (float[n, 3] x, float[m, 3] y) => (sum, gram, total, largest, soft, normal, fused) {
+          sum = Add(x, y)
+          columns = Transpose(x)
+          gram = MatMul(columns, x)
+          total = ReduceSum(x, front)
+          largest = ReduceMax(x, front)
+          soft = Softmax<axis = 0>(x)
+          normal = LayerNormalization(x, scale)
+          product = MatMul(x, square)
+          fused = Mul(product, y)
+        }""",
+        front=[0],
+        scale=noise(3),
+        square=np.eye(3, dtype=np.float32)[::-1],
+    )
+    options = ["--max", "n=5", "--max", "m=4", *UNDER_ASAN]
+    for n, m in [(0, 0), (0, 1), (1, 0), (1, 4), (5, 1), (3, 3)]:
+        x, y = noise(n, 3), noise(m, 3, seed=1)
+        centred = x - x.mean(1, keepdims=True)
+        wanted = [
+            *(x + y, x.T @ x, x.sum(0, keepdims=True), x.max(0, keepdims=True, initial=-np.inf)),
+            np.exp(x) / np.exp(x).sum(0),
+            centred / np.sqrt(x.var(1, keepdims=True) + np.float32(1e-5)) * noise(3),
+            x[:, ::-1] * y,
+        ]
+        assert_outputs(model, run(model, tmp_path, {"x": x, "y": y}, *options), wanted)
+    apart = {"x": noise(2, 3), "y": noise(3, 3)}
+    assert "do not broadcast" in failure(model, tmp_path, apart, *options)
 
 
 def test_computed_arguments(tmp_path):
@@ -86,7 +129,7 @@ def test_computed_arguments(tmp_path):
         end=[99],
         one=[1],
     )
-    options = ["--max", "n=3", "--max", "6", UNDER_ASAN]
+    options = ["--max", "n=3", "--max", "6", *UNDER_ASAN]
     for n, a, b in [(0, 1, [0, 2]), (1, 0, [-1, 1]), (3, 1, [0, -1]), (3, 6, [1, 6])]:
         check(model, tmp_path, {"x": noise(n, 2), "a": np.array([a]), "b": np.array(b)}, *options)
     for a, b, words in [(7, [1, 6], "a must be from 0 to 6"), (1, [2, 2], "elements")]:
@@ -117,5 +160,5 @@ def test_an_assignment_to_a_column_needs_no_indices(tmp_path):
     assert (tmp_path / "code" / "model.cpp").read_text().count("scatter_nd") == 1
     for n in (1, 4):
         check(
-            model, tmp_path, {"x": noise(n, 4), "column": noise(n, 1)}, "--max", "n=4", UNDER_ASAN
+            model, tmp_path, {"x": noise(n, 4), "column": noise(n, 1)}, "--max", "n=4", *UNDER_ASAN
         )

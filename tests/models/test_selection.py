@@ -1,7 +1,7 @@
 """The operators whose data decides how many elements they give."""
 
 import numpy as np
-from support import UNDER_ASAN, assert_same, failure, inspect, model_from, noise, run
+from support import UNDER_ASAN, assert_outputs, failure, inspect, model_from, noise, run
 
 SELECTIONS = """
 g (float[n, 3] x, bool[n] keep, int64[1] k) => (
@@ -38,14 +38,11 @@ def test_selections_at_every_size(tmp_path):
         x = np.round(noise(n, 3) * spread) + np.float32(0)
         keep = noise(n) * spread > 0
         inputs = {"x": x, "keep": keep, "k": np.array([k])}
-        results = run(model, tmp_path, inputs, "--max", "n=24", UNDER_ASAN)
-        for output, *pair in zip(
-            model.graph.output, results, selections_of(x, keep, k), strict=True
-        ):
-            assert_same(*pair, f"{output.name} at n = {n}")
+        results = run(model, tmp_path, inputs, "--max", "n=24", *UNDER_ASAN)
+        assert_outputs(model, results, selections_of(x, keep, k))
 
     too_few = inputs | {"x": x[:4], "keep": keep[:4]}
-    assert "the axis's extent, n" in failure(model, tmp_path, too_few, "--max", "n=24", UNDER_ASAN)
+    assert "the axis's extent, n" in failure(model, tmp_path, too_few, "--max", "n=24", *UNDER_ASAN)
 
 
 def test_suppression(tmp_path):
@@ -73,8 +70,7 @@ def test_suppression(tmp_path):
             suppressed(as_corners(abs(inputs["boxes"])), inputs["scores"], 4, overlap),
             np.zeros((0, 3), np.int64),
         ]
-        for pair in zip(run(model, tmp_path, inputs, UNDER_ASAN), wanted, strict=True):
-            assert_same(*pair, f"at most {most}")
+        assert_outputs(model, run(model, tmp_path, inputs, *UNDER_ASAN), wanted)
 
 
 def as_corners(boxes):
