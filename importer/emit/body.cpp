@@ -14,9 +14,6 @@ namespace {
 // Optimisers slow down steeply on long functions.
 constexpr int steps_per_part = 12;
 
-// A step after which views that were declared earlier may have the wrong sizes.
-bool ends_part(const Step& step) { return !step.root().operation->defines().empty(); }
-
 class Body {
  public:
   Body(const Interface& model, Weights& weights)
@@ -40,7 +37,7 @@ class Body {
         continue;
       }
       add_step(index);
-      if (!frame_.empty() && (++part_length_ == steps_per_part || ends_part(step)))
+      if (!frame_.empty() && (++part_length_ == steps_per_part || outdates_views(step)))
         steps += close_part(depth);
     }
     steps += frame_.empty() ? part_ : close_part(depth);
@@ -62,6 +59,17 @@ class Body {
   }
 
  private:
+  // Whether the step changes a size with which a view of this part has been declared.
+  [[nodiscard]] bool outdates_views(const Step& step) const {
+    const std::vector<Symbol*> changed = step.root().operation->defines();
+    return !changed.empty() && std::ranges::any_of(declared_, [&](const Value* value) {
+      return std::ranges::any_of(value->shape, [&](const Extent& extent) {
+        const std::vector<Symbol*> used = extent.symbols();
+        return std::ranges::find_first_of(used, changed) != used.end();
+      });
+    });
+  }
+
   [[nodiscard]] Extent::Naming naming() const {
     return [this](const Symbol& symbol) { return "frame." + model_.symbols.at(&symbol); };
   }

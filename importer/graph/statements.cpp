@@ -67,6 +67,8 @@ std::string range_rule(const Symbol& symbol) {
 }
 
 std::string SetSize::code(const Node& node, const Spelling& spelling) const {
+  if (node.inputs.empty() && saturates)
+    return fmt::format("{} = {};", spelling.symbol(*symbol), spelling.size(value));
   const std::string arguments =
       fmt::format("{}, {}, {}, {}", spelling.symbol(*symbol),
                   node.inputs.empty() ? spelling.size(value) : spelling.inputs[0] + "()",

@@ -137,8 +137,11 @@ void Builder::store(Value* destination, Value* value) {
 Value* Builder::load(Value* variable) { return add_node(Load{}, {variable}, *variable); }
 
 void Builder::set_size(const std::shared_ptr<Symbol>& symbol, const Extent& value) {
-  add_node(std::make_shared<SetSize>(symbol, value), {}, std::vector<TensorType>{});
-  ++region_;
+  // Fusion goes on past this, so no value of the block so far may have the symbol in its shape.
+  SetSize assignment(symbol, value);
+  assignment.saturates =
+      provably_at_most(symbol->lowest, value) && provably_at_most(value, symbol->highest);
+  add_node(std::make_shared<SetSize>(assignment), {}, std::vector<TensorType>{});
 }
 
 void Builder::control(Control::Kind kind, const Extent& condition) {

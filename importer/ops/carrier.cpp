@@ -9,10 +9,6 @@ Value* laid_out(Builder& builder, Value* flat, const Extent& start, const Shape&
   return builder.reshape(builder.slice(flat, 0, start, result.count()), shape);
 }
 
-void record_size(Builder& builder, const std::shared_ptr<Symbol>& symbol, const Extent& value) {
-  builder.add_node(std::make_shared<SetSize>(symbol, value), {}, std::vector<TensorType>{});
-}
-
 bool predates(const Extent& extent, std::size_t symbol_count) {
   return std::ranges::all_of(extent.symbols(), [&](const Symbol* symbol) {
     return static_cast<std::size_t>(symbol->id) < symbol_count;
@@ -42,7 +38,7 @@ Value* Carrier::viewed_as(Builder& builder, const Shape& shape) const {
 
 void Carrier::put(Builder& builder, Value* value) const {
   for (int axis = 0; axis < value->rank(); ++axis) {
-    if (sizes_[axis] != nullptr) record_size(builder, sizes_[axis], value->shape[axis]);
+    if (sizes_[axis] != nullptr) builder.set_size(sizes_[axis], value->shape[axis]);
   }
   builder.store(viewed_as(builder, value->shape), value);
 }

@@ -33,8 +33,6 @@ class Carrier {
   Value* variable_;  // of rank 1 if it resizes
 };
 
-// Gives a symbol a value that nothing else in this block depends on, so fusion may go on past it.
-void record_size(Builder& builder, const std::shared_ptr<Symbol>& symbol, const Extent& value);
 // Whether `extent` depends on no symbol that was made once the graph had `symbol_count` of them.
 bool predates(const Extent& extent, std::size_t symbol_count);
 

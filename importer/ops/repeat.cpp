@@ -67,6 +67,7 @@ class LoopLowering {
       b_.control(Control::Kind::end);
       while (&graph_.nodes.back() != &first) graph_.erase(graph_.nodes.back());
       graph_.erase(graph_.nodes.back());
+      graph_.symbols.resize(outer_symbols_);
       return std::nullopt;
     }
 
@@ -78,8 +79,8 @@ class LoopLowering {
         carriers[index]->put(b_, round.results[index]);
       }
     }
-    if (round.goes_on != 1) record_size(b_, going, round.goes_on);
-    record_size(b_, rounds, Extent(iteration) + 1);
+    if (round.goes_on != 1) b_.set_size(going, round.goes_on);
+    b_.set_size(rounds, Extent(iteration) + 1);
     b_.control(Control::Kind::end);
 
     const bool runs_out = loop_.trips && loop_.starts == 1 && round.goes_on == 1 &&
@@ -160,10 +161,10 @@ class LoopLowering {
       if (predates(extent, outer_symbols_)) continue;
       const auto size = b_.new_symbol(fmt::format("{}:{}", name, axis + 1), {0, extent.bound()});
       shape[axis] = Extent(size);
-      record_size(outside, size, 0);
+      outside.set_size(size, 0);
       b_.require_equal(min_of(iteration, 1) * (extent - shape[axis]), 0,
                        fmt::format("the scan output {} needs one shape in every round", name));
-      record_size(b_, size, extent);
+      b_.set_size(size, extent);
     }
     const std::int64_t capacity = checked_count({loop_.most, part->bytes() / size_of(part->type)});
     Value* flat = outside.variable(Variable::Kind::mutated, {part->type, {max_of(capacity, 1)}});

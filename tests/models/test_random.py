@@ -10,7 +10,8 @@ COUNT = 40_000
 MODEL = model_from(
     f"""g (float ratio, bool training, float[2, 4] logits) => (
         float[{COUNT}] uniform, double[{COUNT}] wide, float[{COUNT}] normal, float16[{COUNT}] like,
-        bool[{COUNT}] coins, int64[2, {COUNT}] classes, float[{COUNT}] dropped, bool[{COUNT}] mask) {{
+        bool[{COUNT}] coins, int64[2, {COUNT}] classes, float[{COUNT}] dropped,
+        bool[{COUNT}] mask) {{
       uniform = RandomUniform<shape = [{COUNT}]>()
       wide = RandomUniformLike<dtype = 11, low = -3.0, high = 5.0>(uniform)
       normal = RandomNormal<shape = [{COUNT}], mean = 2.0, scale = 0.5, seed = 7.0>()
