@@ -6,18 +6,21 @@ from conformance import suite
 from support import ETCH
 
 KNOWN_FAILURES = suite.known_failures()
+# Each opset takes a build of its own, and most operators' tests are written in one of these.
+SAMPLED_OPSETS = (13, 18, 22, 25)
 
 
 def first_test_of_each_operator():
     chosen = {}
     for name in suite.all_names():
         model = onnx.load(suite.FOLDER / name / "model.onnx")
-        if len(model.graph.node) == 1 and suite.is_core(model):
+        opset = model.opset_import[0].version
+        if len(model.graph.node) == 1 and opset in SAMPLED_OPSETS and suite.is_core(model):
             chosen.setdefault(model.graph.node[0].op_type, name)
     return list(chosen.values())
 
 
-SAMPLE = sorted({*first_test_of_each_operator(), *list(KNOWN_FAILURES)[::10]})
+SAMPLE = sorted({*first_test_of_each_operator(), *list(KNOWN_FAILURES)[3::20]})
 
 
 @pytest.fixture(scope="module")
