@@ -2,6 +2,8 @@
 // quotients, minima and maxima of other such integers.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -94,8 +96,15 @@ Extent is_less(const Extent& a, const Extent& b);
 Extent is_equal(const Extent& a, const Extent& b);
 Extent choose(const Extent& flag, const Extent& if_one, const Extent& if_zero);
 
-inline std::string format_as(const Extent& extent) { return extent.text(); }
-
 using Shape = std::vector<Extent>;
 
 }  // namespace etch::importer
+
+// Not `format_as`, through which the extents of a shape would be quoted as strings.
+template <>
+struct fmt::formatter<etch::importer::Extent> {
+  static constexpr auto parse(format_parse_context& context) { return context.begin(); }
+  static auto format(const etch::importer::Extent& extent, format_context& context) {
+    return fmt::format_to(context.out(), "{}", extent.text());
+  }
+};
