@@ -39,10 +39,7 @@ void replace_files(const Files& files, const fs::path& folder) {
       }
     }
     if (fs::is_directory(target)) refuse("cannot write {}: it is a folder", target.string());
-    if (fs::exists(target) && fs::file_size(target) == contents.size() &&
-        read_file(target) == contents) {
-      continue;
-    }
+    if (has_contents(target, contents)) continue;
     write_file(staging.path() / std::to_string(changed.size()), contents);
     changed.push_back(target);
   }
@@ -63,6 +60,16 @@ std::string read_file(const fs::path& path) {
     refuse("cannot read {}: {}", path.string(), std::strerror(errno));
   }
   return contents;
+}
+
+bool has_contents(const fs::path& path, std::string_view contents) {
+  if (!fs::is_regular_file(path) || fs::file_size(path) != contents.size()) return false;
+  std::ifstream file(path, std::ios::binary);
+  for (std::string piece; !contents.empty(); contents.remove_prefix(piece.size())) {
+    piece.resize(std::min<std::size_t>(contents.size(), 1 << 20));
+    if (!file.read(piece.data(), std::ssize(piece)) || !contents.starts_with(piece)) return false;
+  }
+  return true;
 }
 
 void write_file(const fs::path& path, std::string_view contents) {

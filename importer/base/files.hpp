@@ -13,6 +13,8 @@ namespace fs = std::filesystem;
 using Files = std::map<std::string, std::string>;
 
 std::string read_file(const fs::path& path);
+// Compares in pieces, since weights can take hundreds of megabytes.
+bool has_contents(const fs::path& path, std::string_view contents);
 void write_file(const fs::path& path, std::string_view contents);
 
 // Files whose contents are already right keep their timestamps, and no other file is touched.

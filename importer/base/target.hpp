@@ -29,6 +29,7 @@ struct Settings {
   int workers = 1;
   bool reuse_inputs = false;
   bool io_in_arena = false;
+  bool direct_convolution = false;
 };
 
 }  // namespace etch::importer

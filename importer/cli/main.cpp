@@ -150,6 +150,8 @@ struct CommandLine {
     command.add_option("--threads", options.settings.workers, "Plan for N workers")
         ->check(CLI::Range(1, 256));
     add_request_options(command, options.request);
+    command.add_flag("--no-winograd", options.settings.direct_convolution,
+                     "Keep convolutions direct, with weights of their own size");
     command.add_flag("--reuse-inputs", options.settings.reuse_inputs,
                      "Let the plan overwrite an input once it is consumed");
     command.add_flag("--io-in-arena", options.settings.io_in_arena,

@@ -67,8 +67,7 @@ void OutputFolder::write(const std::string& model, Files files) const {
   files[model + std::string(extension)] = manifest;
   for (const auto& [file, contents] : files) {
     const fs::path target = path_ / file;
-    if ((fs::is_regular_file(target) && read_file(target) == contents) || may_replace(file))
-      continue;
+    if (has_contents(target, contents) || may_replace(file)) continue;
     refuse(
         "{} is in the way: etch did not write it, or it has been edited since. Move it, or choose "
         "another -o DIR or --name NAME",

@@ -84,9 +84,8 @@ Value* Builder::checked_sizes(const std::vector<Extent>& elements, const TensorT
   const Interval exact = exact_range(type.type);
   for (const Extent& element : elements) {
     const Interval range = element.range();
-    const bool wraps_rightly = element.is_constant() && type.type != DType::boolean;
-    if (!wraps_rightly && (range.lowest < exact.lowest || range.highest > exact.highest))
-      return nullptr;
+    const bool fits = element.is_constant() && type.type == DType::int64;
+    if (!fits && (range.lowest < exact.lowest || range.highest > exact.highest)) return nullptr;
   }
   return sizes(elements, type.static_shape(), type.type);
 }

@@ -6,6 +6,14 @@
 namespace etch::importer {
 namespace {
 
+// Arithmetic on a size that is read at run time is done once, or its form would grow at each use.
+Extent named(Builder& b, const Extent& size, const std::string& name) {
+  if (size.is_constant()) return size;
+  const auto symbol = b.new_symbol(name, size.range());
+  b.set_size(symbol, size);
+  return Extent(symbol);
+}
+
 void reshape(OnnxNode& node) {
   Builder& b = node.builder;
   Value* x = node.input(0);
@@ -14,6 +22,9 @@ void reshape(OnnxNode& node) {
       std::min(x->count().bound(), node.optional_capacity().value_or(INT64_MAX)), std::int64_t{1});
   const Shape asked = node.sizes_input(1, -1, most);
   Shape shape = asked;
+  const auto name = [&](auto axis) {
+    return fmt::format("{} extent {}", node.source().label(), axis);
+  };
   // 1 where an extent is to be inferred. For an extent that is read at run time, so is this.
   std::vector<Extent> inferred;
   Extent inferred_count = 0;
@@ -27,9 +38,13 @@ void reshape(OnnxNode& node) {
     // A size that follows the shapes is 0 only for an empty tensor, where copying changes nothing.
     const bool may_copy = extent == 0 || !inferred.back().is_constant();
     if (zero_copies && may_copy && axis < x->rank())
-      extent = choose(is_equal(extent, 0), x->shape[axis], extent);
+      extent = named(b, choose(is_equal(extent, 0), x->shape[axis], extent), name(axis));
+    inferred.back() = named(b, inferred.back(), name(axis) + " is inferred");
     inferred_count = inferred_count + inferred.back();
-    known = known * choose(inferred.back(), 1, extent);
+    known = inferred.back().is_constant()
+                ? known * choose(inferred.back(), 1, extent)
+                : named(b, min_of(known * max_of(extent, extent * -1), x->count().bound() + 1),
+                        name(axis) + " product");
   }
   b.require_at_most(inferred_count, 1, fmt::format("the shape {} has more than one -1", asked));
   if (inferred_count != 0) {
@@ -42,8 +57,9 @@ void reshape(OnnxNode& node) {
                       x->count(), x->shape, asked, known));
     }
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      shape[axis] =
-          inferred[axis] == 0 ? shape[axis] : max_of(choose(inferred[axis], rest, shape[axis]), 0);
+      if (inferred[axis] == 0) continue;
+      shape[axis] = max_of(choose(inferred[axis], rest, shape[axis]), 0);
+      if (inferred[axis] != 1) shape[axis] = named(b, shape[axis], name(axis));
     }
   }
   node.set_output(b.reshape(x, shape));

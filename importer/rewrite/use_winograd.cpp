@@ -108,7 +108,7 @@ std::optional<winograd_sizes> best_transform(const dims& filters,
 }  // namespace
 
 void use_winograd(Graph& graph, const Settings& settings) {
-  if (!settings.target.application_class) return;
+  if (!settings.target.application_class || settings.direct_convolution) return;
   replace_nodes(graph, [&](Node& node) -> Value* {
     const Conv* conv = node.as<Conv>();
     if (conv == nullptr || conv->groups != 1 || conv->window.rank > 2 ||
