@@ -19,6 +19,11 @@ target_link_libraries(etch_importer
   PUBLIC etch::etch etch_warnings fmt::fmt Threads::Threads
   PRIVATE ONNX::onnx protobuf::libprotobuf nlohmann_json::nlohmann_json)
 
+# Parsing these takes most of each file's build time.
+target_precompile_headers(etch_importer PRIVATE
+  <algorithm> <deque> <filesystem> <functional> <list> <map> <memory> <optional> <ranges> <set>
+  <span> <unordered_map> <variant> <fmt/ranges.h>)
+
 add_executable(etch_command cli/main.cpp)
 target_link_libraries(etch_command PRIVATE etch_importer CLI11::CLI11)
 target_compile_definitions(etch_command PRIVATE ETCH_VERSION="${PROJECT_VERSION}")

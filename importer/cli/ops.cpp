@@ -1,6 +1,6 @@
 // etch ops: the supported operators.
 #include "cli/json.hpp"
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 

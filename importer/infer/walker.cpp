@@ -4,7 +4,7 @@
 
 #include "base/limits.hpp"
 #include "graph/container.hpp"
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 

@@ -1,5 +1,5 @@
 // The layers of transformers. ONNX's own definitions come down to products and softmaxes that fuse.
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

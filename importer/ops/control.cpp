@@ -3,7 +3,7 @@
 
 #include "graph/container.hpp"
 #include "ops/carrier.hpp"
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

@@ -1,5 +1,5 @@
 // Running sums and products.
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

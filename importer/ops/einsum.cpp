@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

@@ -1,7 +1,7 @@
 // For operators that are one of the library's element-wise functions.
 #pragma once
 
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 

@@ -1,6 +1,6 @@
 // Operators that make a tensor from attributes or from a shape.
 
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

@@ -1,7 +1,7 @@
 // For operators that are a gather or a scatter at positions that they work out.
 #pragma once
 
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 

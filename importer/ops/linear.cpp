@@ -1,6 +1,6 @@
 // Matrix products and determinants.
 #include "etch/expr/context.hpp"
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "graph/container.hpp"
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 #include "ops/repeat.hpp"
 
 namespace etch::importer {

@@ -1,7 +1,7 @@
 // QuantizeLinear and DequantizeLinear as steps of other operators.
 #pragma once
 
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 

@@ -2,7 +2,7 @@
 // work on them, which is vectorised and fuses with its neighbours.
 #include <numbers>
 
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

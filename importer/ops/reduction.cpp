@@ -1,5 +1,5 @@
 // Reductions.
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

@@ -1,7 +1,7 @@
 // Operators that rearrange a tensor's axes.
 #include <algorithm>
 
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/limits.hpp"
 #include "etch/core/resize_rules.hpp"
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

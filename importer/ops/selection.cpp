@@ -1,7 +1,7 @@
 // Operators whose data decides which elements they give, and so how many.
 #include "etch/ops/nonzero.hpp"
 #include "etch/ops/suppression.hpp"
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "base/limits.hpp"
 #include "graph/container.hpp"
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 #include "ops/slicing.hpp"
 
 namespace etch::importer {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 namespace {

@@ -1,7 +1,7 @@
 // What convolutions and pooling share.
 #pragma once
 
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 

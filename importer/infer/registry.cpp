@@ -1,4 +1,4 @@
-#include "ops/registry.hpp"
+#include "infer/registry.hpp"
 
 namespace etch::importer {
 

@@ -1,4 +1,4 @@
-// The table of ONNX operators. Each file in this folder adds one family to it.
+// The table of ONNX operators. Each file in ops/ adds one family to it.
 #pragma once
 
 #include "infer/onnx_node.hpp"
