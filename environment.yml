@@ -16,7 +16,8 @@ dependencies:
   - nlohmann_json
   - eigen
   - onnx=1.22
-  - clang-tools
+  - clang-tools=22
+  - clang-22  # the built-in headers that clang-tidy needs
   - ruff
   - mypy
   - shellcheck
