@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "graph/container.hpp"
-#include "ops/carrier.hpp"
 #include "infer/registry.hpp"
+#include "ops/carrier.hpp"
 
 namespace etch::importer {
 namespace {

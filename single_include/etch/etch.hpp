@@ -1662,6 +1662,8 @@ struct on_numbers {
   static constexpr bool vectorised = (std::is_same_v<T, float> && ...);
   // Leading operands that are conditions and so take no part in the dtype rule.
   static constexpr int conditions = 0;
+  // Whether it orders its operands, so that a literal that wrapped would change the answer.
+  static constexpr bool compares = false;
 };
 
 struct on_anything : on_numbers {
@@ -1691,7 +1693,12 @@ struct on_bools : on_numbers {
 };
 
 template <class Domain>
-struct predicate : Domain {
+struct comparing : Domain {
+  static constexpr bool compares = true;
+};
+
+template <class Domain>
+struct predicate : comparing<Domain> {
   template <class T>
   using result = bool;
 };
@@ -2452,6 +2459,16 @@ constexpr auto common_element() {
   }
 }
 
+template <class T, class Operand>
+ETCH_INLINE constexpr bool is_held_by([[maybe_unused]] const Operand& operand) {
+  if constexpr (is_integer<Operand>) {
+    const auto held = static_cast<T>(operand);
+    return static_cast<Operand>(held) == operand && (held > 0) == (operand > 0);
+  } else {
+    return true;
+  }
+}
+
 template <class F, class... Operands>
 ETCH_INLINE auto make_map(Operands&&... operands) {
   using T = std::remove_pointer_t<decltype(common_element<F, typed_as<Operands>...>())>;
@@ -2461,6 +2478,9 @@ ETCH_INLINE auto make_map(Operands&&... operands) {
     cannot_broadcast<shape_of<described<Operands>>...>();
     return ill_formed{};
   } else {
+    if constexpr (F::compares && is_integer<T>) {
+      if (!(is_held_by<T>(operands) && ...)) fault(status::invalid_value);
+    }
     return map<F, typename F::template result<T>,
                std::make_integer_sequence<int, sizeof...(Operands)>,
                decltype(typed_node<T>(std::declval<Operands>()))...>(
@@ -6060,14 +6080,14 @@ struct sign : on_numbers {
 };
 
 // A NaN in either operand of max or min is the result.
-struct max : on_anything {
+struct max : comparing<on_anything> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
   }
 };
 
-struct min : on_anything {
+struct min : comparing<on_anything> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
@@ -6075,7 +6095,7 @@ struct min : on_anything {
 };
 
 // Where the limits cross, the upper one wins.
-struct clip : on_numbers {
+struct clip : comparing<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V low, V high) {
     return simd::at_most(simd::at_least(a, low), high);
@@ -11884,7 +11904,8 @@ ETCH_INLINE W widen(const std::int8_t* from, int count, const std::int8_t* end) 
   std::int8_t last[W::loaded_bytes];
   if (count < W::loaded_bytes && end - from < W::loaded_bytes) {
     fill(last, 0, W::loaded_bytes);
-    __builtin_memcpy(last, from, static_cast<std::size_t>(count));
+    // The remainder changes nothing, but shows GCC's overflow warning that the count is small.
+    __builtin_memcpy(last, from, static_cast<std::size_t>(count) % W::loaded_bytes);
     from = last;
   }
   return W::widen(from);
@@ -13601,7 +13622,7 @@ template <class T, class Pool>
 ETCH_INLINE status for_each_bin(const dense_span<T>& to, const dense_span<const T>& image,
                                 const T* boxes, const std::int64_t* items, Pool pool) {
   // A box this far out is a fault upstream, and sampling it would take all but for ever.
-  constexpr T farthest = 0x1p15;
+  constexpr T farthest = 0x1p14;
   fill_elements(to.data, T{}, element_count(to.extents));
   T* bin = to.data;
   for (index_t region = 0; region < to.extents[0]; ++region, boxes += 4) {

@@ -35,10 +35,17 @@ TEST_CASE("types never promote, and literals take the tensor's") {
   CHECK(values_of(etch::where(!(floats > 1) || longs == 0, 7, 8)) == std::vector{7, 8});
 }
 
+TEST_CASE("a literal that the type cannot hold is not compared") {
+  const etch::tensor<std::uint8_t, 2> bytes{44, 255};
+  CHECK(support::fault_of([&] { static_cast<void>(bytes == 300); }) == etch::status::invalid_value);
+  CHECK(support::fault_of([&] { static_cast<void>(etch::max(bytes, -1)); }) ==
+        etch::status::invalid_value);
+  CHECK(support::values_of(bytes == 255) == std::vector{false, true});
+}
+
 TEST_CASE("a literal converts as a cast would") {
   const tensor<std::uint8_t, 2> bytes{44, 255};
   CHECK(values_of(bytes + -1) == std::vector<std::uint8_t>{43, 254});
-  CHECK(values_of(bytes == 300) == std::vector{true, false});
 }
 
 TEMPLATE_TEST_CASE("integer arithmetic is defined for every operand", "", std::int8_t, std::uint8_t,

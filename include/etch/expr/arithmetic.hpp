@@ -136,14 +136,14 @@ struct sign : on_numbers {
 };
 
 // A NaN in either operand of max or min is the result.
-struct max : on_anything {
+struct max : comparing<on_anything> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
   }
 };
 
-struct min : on_anything {
+struct min : comparing<on_anything> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
@@ -151,7 +151,7 @@ struct min : on_anything {
 };
 
 // Where the limits cross, the upper one wins.
-struct clip : on_numbers {
+struct clip : comparing<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V low, V high) {
     return simd::at_most(simd::at_least(a, low), high);

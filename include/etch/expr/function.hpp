@@ -22,6 +22,8 @@ struct on_numbers {
   static constexpr bool vectorised = (std::is_same_v<T, float> && ...);
   // Leading operands that are conditions and so take no part in the dtype rule.
   static constexpr int conditions = 0;
+  // Whether it orders its operands, so that a literal that wrapped would change the answer.
+  static constexpr bool compares = false;
 };
 
 struct on_anything : on_numbers {
@@ -51,7 +53,12 @@ struct on_bools : on_numbers {
 };
 
 template <class Domain>
-struct predicate : Domain {
+struct comparing : Domain {
+  static constexpr bool compares = true;
+};
+
+template <class Domain>
+struct predicate : comparing<Domain> {
   template <class T>
   using result = bool;
 };

@@ -223,6 +223,16 @@ constexpr auto common_element() {
   }
 }
 
+template <class T, class Operand>
+ETCH_INLINE constexpr bool is_held_by([[maybe_unused]] const Operand& operand) {
+  if constexpr (is_integer<Operand>) {
+    const auto held = static_cast<T>(operand);
+    return static_cast<Operand>(held) == operand && (held > 0) == (operand > 0);
+  } else {
+    return true;
+  }
+}
+
 template <class F, class... Operands>
 ETCH_INLINE auto make_map(Operands&&... operands) {
   using T = std::remove_pointer_t<decltype(common_element<F, typed_as<Operands>...>())>;
@@ -232,6 +242,9 @@ ETCH_INLINE auto make_map(Operands&&... operands) {
     cannot_broadcast<shape_of<described<Operands>>...>();
     return ill_formed{};
   } else {
+    if constexpr (F::compares && is_integer<T>) {
+      if (!(is_held_by<T>(operands) && ...)) fault(status::invalid_value);
+    }
     return map<F, typename F::template result<T>,
                std::make_integer_sequence<int, sizeof...(Operands)>,
                decltype(typed_node<T>(std::declval<Operands>()))...>(
