@@ -29,7 +29,7 @@ def bar_chart(ratios: dict[str, float]) -> str:
     size = f'width="{LABELS + PLOT + 50}" height="{bottom + 28}"'
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} style="font: 12px sans-serif">',
             f'<rect {size} fill="#fff"/>',
             *parts,
             "</svg>\n",

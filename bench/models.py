@@ -144,9 +144,8 @@ def main() -> int:
         m for f in arguments.folders for m in (sorted(f.rglob("*.onnx")) if f.is_dir() else [f])
     ]
 
-    print(
-        f"| model | etch, us | ONNX Runtime {ort.__version__}, us | ratio |\n| --- | --: | --: | --: |"
-    )
+    print(f"| model | etch, us | ONNX Runtime {ort.__version__}, us | ratio |")
+    print("| --- | --: | --: | --: |")
     timings = []
     for model in models:
         try:
@@ -156,10 +155,8 @@ def main() -> int:
             print(f"{model}: not timed: {error}", file=sys.stderr)
             continue
         timings.append(timing)
-        print(
-            f"| {timing.name} | {timing.etch / 1e3:,.1f} | {timing.peer / 1e3:,.1f} | {timing.ratio:.2f} |",
-            flush=True,
-        )
+        times = f"{timing.etch / 1e3:,.1f} | {timing.peer / 1e3:,.1f}"
+        print(f"| {timing.name} | {times} | {timing.ratio:.2f} |", flush=True)
     if timings:
         print(f"| geometric mean | | | {statistics.geometric_mean(t.ratio for t in timings):.2f} |")
     if timings and arguments.chart:

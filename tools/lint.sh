@@ -14,7 +14,7 @@ sources dev .ci/run '*.sh' | xargs -0 -r shellcheck --external-sources
 cmake --build build --target build.ninja >/dev/null
 sources '*.cpp' | while read -r -d '' file; do
   if grep -qF "\"file\": \"$PWD/$file\"" build/compile_commands.json; then printf '%s\0' "$file"; fi
-done | xargs -0 -r -n 1 -P "$(getconf _NPROCESSORS_ONLN)" \
+done | xargs -0 -r -n 1 -P "$(nproc)" \
   clang-tidy -p build --quiet --extra-arg=-Wno-unknown-warning-option \
   --extra-arg=-Wno-ignored-gch --extra-arg="-idirafter$PWD/build/env/include"
 echo "lint: clean"

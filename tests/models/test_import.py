@@ -28,8 +28,8 @@ def test_awkward_graphs_give_the_right_answers(tmp_path):
     names = ['a/b:0', 'class', 'x */ "y"\n#error \\', 'größe', 'a_b_0', '1']  # fmt: skip
     special = np.array([np.inf, -np.inf, np.nan, 1e-42, -0.0, 1 / 3], np.float32)
     model = model_from(
-        """g (float[2,6] x, int64[3] n) => (float[] x, float[] k, float[] y, float[] y, float[] empty,
-                int64[] q, float[] branch, float[] called, float[] wide) {
+        """g (float[2,6] x, int64[3] n) => (float[] x, float[] k, float[] y, float[] y,
+                float[] empty, int64[] q, float[] branch, float[] called, float[] wide) {
         y = Relu(x)  empty = Slice(x, one, one)  q = Div(n, two)  wide = Cast<to=1>(half)
         branch = If(yes) <then_branch = t () => (float[] r) { r = Neg(y) },
                           else_branch = e () => (float[] r) { r = com.example.Missing(y) }>

@@ -1,4 +1,4 @@
-"""Grows a random graph from a seed. Each step adds a node or a short idiom to some earlier tensor."""
+"""Grows a random graph from a seed. Each step adds a node or an idiom to an earlier tensor."""
 
 import contextlib
 import random
@@ -266,7 +266,7 @@ class Generator:
         return self.add("Resize", x, "", scales, mode=self.random.choice(["nearest", "linear"]))
 
     def quantised(self, x: str) -> str:
-        """A layer between 8-bit tensors of its own. Rounding may differ by a step, so it ends there."""
+        """A layer between 8-bit tensors. Rounding may differ by a step, so nothing follows it."""
         dtype: Any = self.random.choice([np.int8, np.uint8])
         limits = np.iinfo(dtype)
 
