@@ -74,7 +74,7 @@ bool has_contents(const fs::path& path, std::string_view contents) {
 
 void write_file(const fs::path& path, std::string_view contents) {
   std::ofstream file(path, std::ios::binary);
-  file.write(contents.data(), std::ssize(contents));
+  file << contents;
   file.close();
   if (!file) refuse("cannot write {}: {}", path.string(), std::strerror(errno));
 }

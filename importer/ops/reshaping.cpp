@@ -36,9 +36,12 @@ void reshape(OnnxNode& node) {
       refuse("the shape {} copies axis {}, which the input lacks", asked, axis);
     inferred.push_back(is_less(extent, 0));
     // A size that follows the shapes is 0 only for an empty tensor, where copying changes nothing.
-    const bool may_copy = extent == 0 || !inferred.back().is_constant();
-    if (zero_copies && may_copy && axis < x->rank())
+    const bool may_copy = zero_copies && axis < x->rank();
+    if (may_copy && extent == 0) {
+      extent = x->shape[axis];
+    } else if (may_copy && !inferred.back().is_constant()) {
       extent = named(b, choose(is_equal(extent, 0), x->shape[axis], extent), name(axis));
+    }
     inferred.back() = named(b, inferred.back(), name(axis) + " is inferred");
     inferred_count = inferred_count + inferred.back();
     known = inferred.back().is_constant()

@@ -158,3 +158,8 @@ def test_pinned_inputs_and_symbolic_dimensions(tmp_path):
     assert "float[3, 2]" in done.stdout and '"batch" as 1' in done.stderr
     etch("inspect", tmp_path / "model.onnx", "--dim", "n=six", status=2)
     check(model, tmp_path, {"x": noise(2, 3), "s": np.array([-1, 2])}, "--target", "portable")
+
+
+def test_reshape_copies_a_bounded_extent_as_it_is(tmp_path):
+    model = model_from("g (float[n,6] x) => (float[] y) { y = Reshape(x, s) }", s=[0, 2, -1])
+    assert shapes(inspect(model, tmp_path, "--max", "n=9"))["y"] == ("float", ["n", 2, 3])

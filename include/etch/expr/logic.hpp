@@ -142,7 +142,7 @@ struct shift_right : on_integers {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V distance) {
     if (simd::wrapping(distance) >= sizeof(V) * 8)
-      return static_cast<V>(a > 0 || a == 0 || std::is_unsigned_v<V> ? 0 : -1);
+      return static_cast<V>(a >> (sizeof(V) * 8 - 1) >> 1);
     return static_cast<V>(a >> simd::wrapping(distance));
   }
 };
