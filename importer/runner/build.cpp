@@ -126,7 +126,8 @@ void remember(const fs::path& program, const fs::path& entry) {
   std::uintmax_t kept = 0;
   for (const auto& [time, path] : entries) {
     const std::uintmax_t size = fs::file_size(path, error);
-    if (!error && (kept += size) > cache_bytes) fs::remove(path, error);
+    kept += error ? 0 : size;
+    if (kept > cache_bytes) fs::remove(path, error);
   }
 }
 
