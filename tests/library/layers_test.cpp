@@ -152,3 +152,12 @@ TEST_CASE("a convolution follows a bounded length") {
   x = etch::conv<etch::pads<1, 1>>(x, w) + x;
   CHECK(support::values_of(x) == std::vector<float>{211, 323, 35});
 }
+
+TEST_CASE("a sum down the rows rounds as a plain loop does") {
+  static etch::tensor<float, 100, 37> x;
+  randomise(x, 8);
+  std::vector<float> wanted(37);
+  for (index_t at = 0; at < x.size(); ++at)
+    wanted[static_cast<std::size_t>(at % 37)] += x.data()[at];
+  CHECK(support::values_of(etch::sum<0>(x)) == wanted);
+}

@@ -85,9 +85,11 @@ struct reduction_sweep {
                                    const index_t* across, const index_t* down, index_t rows,
                                    index_t column, Count count) {
     constexpr index_t lanes = simd::lanes<V>;
+    // Rows join in index order, as in NumPy and ONNX Runtime. A variance taken as a difference of
+    // such sums is ill-conditioned, and agrees with theirs only if it rounds as they do.
     V sums[Vectors];
     ETCH_UNROLL
-    for (V& sum : sums) sum = V(identity_of<F, T>());
+    for (int part = 0; part < Vectors; ++part) sums[part] = simd::load<V>(results + part * lanes);
     for (index_t row = 0; row < rows; ++row) {
       const cursor<Program, 1, Modes> source(corner.advanced(down, row).of, across);
       ETCH_UNROLL
@@ -96,10 +98,7 @@ struct reduction_sweep {
       }
     }
     ETCH_UNROLL
-    for (int part = 0; part < Vectors; ++part) {
-      T* const result = results + part * lanes;
-      simd::store(result, F::apply(simd::load<V>(result), sums[part]));
-    }
+    for (int part = 0; part < Vectors; ++part) simd::store(results + part * lanes, sums[part]);
   }
 };
 
