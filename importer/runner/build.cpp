@@ -146,7 +146,7 @@ fs::path build_program(const Interface& model, const Toolchain& tools, const fs:
       sources["harness/" + file.path().filename().string()] = read_file(file.path());
   }
   units.emplace_back("harness/main.cpp");
-  for (const std::string& name : tools.platform_sources) units.push_back("harness/" + name);
+  units.push_back("harness/" + tools.platform_source);
 
   const fs::path program = folder / "program";
   const auto cache = cache_folder();

@@ -82,7 +82,7 @@ Toolchain find_toolchain(const Settings& settings, const ToolOptions& options) {
       choose_compiler(entry.at("compilers"), options.compiler, !entry.contains("emulator"));
 
   Toolchain tools;
-  tools.platform_sources = {entry.at("platform")};
+  tools.platform_source = entry.at("platform").get<std::string>();
   tools.counts_instructions = entry.at("platform") != "hosted.cpp";
   tools.compile = {compiler.string(), "-std=c++17", "-fno-exceptions", "-fno-rtti",
                    "-fno-math-errno"};

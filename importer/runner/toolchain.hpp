@@ -14,7 +14,7 @@ struct ToolOptions {
 };
 
 struct Toolchain {
-  std::vector<std::string> platform_sources;
+  std::string platform_source;
   std::vector<std::string> compile;  // the compiler and its flags
   std::vector<std::string> link;
   std::vector<std::string> emulator;  // takes the program last; empty on the host

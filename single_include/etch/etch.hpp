@@ -2065,13 +2065,6 @@ ETCH_INLINE address_range range_of(const T* elements, index_t count) {
   return {begin, begin + static_cast<std::uintptr_t>(count) * sizeof(T)};
 }
 
-constexpr status first_fault(std::initializer_list<status> outcomes) {
-  for (const status outcome : outcomes) {
-    if (outcome != status::ok) return outcome;
-  }
-  return status::ok;
-}
-
 // Stops at the first fault, since the extents above a faulty node mean nothing.
 struct first_fault_of {
   template <class... Nodes>
