@@ -1,5 +1,3 @@
-find_package(Protobuf CONFIG REQUIRED)
-find_package(ONNX REQUIRED)
 find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)

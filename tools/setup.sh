@@ -15,7 +15,7 @@ activate() {
       exit 1
     fi
     echo "Installing the compiler and libraries into build/env ..." >&2
-    rm -rf "$environment" build/peer build/CMakeCache.txt
+    rm -rf "$environment" build/peer build/fuzz build/CMakeCache.txt
     mkdir -p build
     CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
       "$client" env create --quiet --prefix "$environment" --file environment.yml >&2
@@ -36,6 +36,15 @@ configure() {
 build() {
   configure
   cmake --build build --parallel "$(jobs_count)" --target "$@" >&2
+}
+
+# The importer again, by Clang and with sanitisers, in build/fuzz.
+build_fuzzers() {
+  activate
+  [[ -f build/fuzz/build.ninja ]] ||
+    cmake -S . -B build/fuzz -G Ninja --log-level=WARNING -DETCH_FUZZ=ON \
+      -DCMAKE_CXX_COMPILER="$environment/bin/clang++-22" -DCMAKE_PREFIX_PATH="$environment" >&2
+  cmake --build build/fuzz --parallel "$(jobs_count)" --target fuzz_model fuzz_tensor >&2
 }
 
 # ONNX Runtime brings its own protobuf, so it lives apart from the importer's.

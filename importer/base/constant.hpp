@@ -39,6 +39,8 @@ class Constant {
   [[nodiscard]] std::int64_t count() const { return std::ssize(*bytes_) / size_of(type_); }
   [[nodiscard]] std::span<const std::byte> bytes() const { return *bytes_; }
 
+  [[nodiscard]] bool shares_elements() const { return bytes_.use_count() > 1; }
+
   template <class T>
   [[nodiscard]] std::span<const T> elements() const {
     return {reinterpret_cast<const T*>(bytes_->data()), bytes_->size() / sizeof(T)};

@@ -108,7 +108,9 @@ Extent Extent::from_terms(std::vector<Term> terms) {
 }
 
 Extent Extent::from_atom(Atom atom) {
-  if (atom.interval.lowest == atom.interval.highest) return atom.interval.lowest;
+  // The library types the broadcast of two bounded extents as bounded, whatever their values.
+  if (atom.interval.lowest == atom.interval.highest && atom.kind != Atom::broadcast)
+    return atom.interval.lowest;
   atom.key =
       fmt::format("{}({},{})", static_cast<int>(atom.kind), atom.left.key(), atom.right.key());
   if (atom.key.size() > longest_form) refuse("a size computed from the shapes is too involved");

@@ -1,6 +1,5 @@
 #include "base/files.hpp"
 
-#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -11,21 +10,6 @@
 namespace etch::importer {
 
 namespace {
-
-// Holds back the signals that ask a program to stop, so that it stops between steps.
-class DeferredInterrupts {
- public:
-  DeferredInterrupts() {
-    sigset_t held;
-    sigemptyset(&held);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&held, signal);
-    sigprocmask(SIG_BLOCK, &held, &before_);
-  }
-  ~DeferredInterrupts() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
 
 void replace_files(const Files& files, const fs::path& folder) {
   const TemporaryFolder staging(folder);

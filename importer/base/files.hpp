@@ -5,6 +5,8 @@
 #include <map>
 #include <string>
 
+#include "base/interrupts.hpp"
+
 namespace etch::importer {
 
 namespace fs = std::filesystem;
@@ -20,7 +22,7 @@ void write_file(const fs::path& path, std::string_view contents);
 // Files whose contents are already right keep their timestamps, and no other file is touched.
 void publish(const Files& files, const fs::path& folder);
 
-// A new folder under `parent` that is removed with this object.
+// A new folder under `parent` that is removed with this object. An interrupt waits for that.
 class TemporaryFolder {
  public:
   explicit TemporaryFolder(const fs::path& parent = fs::temp_directory_path());
@@ -31,6 +33,7 @@ class TemporaryFolder {
   [[nodiscard]] const fs::path& path() const { return path_; }
 
  private:
+  DeferredInterrupts deferred_;
   fs::path path_;
 };
 

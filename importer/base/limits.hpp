@@ -6,10 +6,20 @@
 namespace etch::importer::limits {
 
 inline constexpr std::int64_t elements = (std::int64_t{1} << 31) - 1;  // in one tensor
-inline constexpr std::int64_t nodes = 1'000'000;  // once functions are expanded
+inline constexpr std::int64_t nodes = 250'000;    // once functions are expanded
 inline constexpr int nesting = 32;                // of subgraphs and function calls
-// Larger results are computed at run time rather than folded.
-inline constexpr std::int64_t folded_bytes = std::int64_t{1} << 28;
-inline constexpr std::int64_t all_folded_bytes = std::int64_t{1} << 30;  // beyond the model's own
+inline constexpr std::int64_t list_items = 4096;  // in a sequence, or in a list of sizes
+
+// Unrolling a loop, or settling the shapes that it carries, lowers its body again.
+constexpr std::int64_t lowerings(std::int64_t model_nodes) { return 16'384 + 8 * model_nodes; }
+
+// The elements of all the constants that the importer works out itself. Folding stops at the first
+// figure, and leaves the work to the running model. What has to be a constant may go on to the
+// second.
+inline constexpr std::int64_t unstored_elements = std::int64_t{1} << 24;
+constexpr std::int64_t folded_elements(std::int64_t stored) {
+  return 2 * unstored_elements + 16 * stored;
+}
+constexpr std::int64_t made_elements(std::int64_t stored) { return 2 * folded_elements(stored); }
 
 }  // namespace etch::importer::limits

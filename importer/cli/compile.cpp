@@ -4,7 +4,6 @@
 #include "base/error.hpp"
 #include "cli/compilation.hpp"
 #include "emit/folder.hpp"
-#include "load/external_files.hpp"
 #include "load/load.hpp"
 
 namespace etch::importer {
@@ -12,9 +11,9 @@ namespace etch::importer {
 namespace {
 
 // The files other than the model that the generated code depends on.
-std::set<fs::path> further_sources(const Options& options) {
+std::set<fs::path> further_sources(const Options& options, const std::set<std::string>& external) {
   std::set<fs::path> sources;
-  for (const std::string& name : external_files(options.model)) {
+  for (const std::string& name : external) {
     if (name.find_first_of("\n\r\t;=|\\") != std::string::npos)
       refuse("--depfile: Make has no spelling for the model's file {:?}; rename it", name);
     sources.insert(options.model.parent_path() / name);
@@ -32,6 +31,7 @@ int compile_command(const Options& given) {
   Options options = given;
   source::Model model = load_model(options.model);
   options.emit.scales = find_port_scales(model.graph);
+  const std::set<std::string> external = model.external_files;
   Compilation compilation;
   compilation.run(std::move(model), options.request, options);
   Files files = emit(*compilation.interface);
@@ -48,7 +48,8 @@ int compile_command(const Options& given) {
                      (options.output / "CMakeLists.txt").string(), name, name));
   }
   const fs::path depfile = options.output / (name + ".d");
-  if (options.depfile) files[name + ".d"] = emit_make_rule(depfile, further_sources(options));
+  if (options.depfile)
+    files[name + ".d"] = emit_make_rule(depfile, further_sources(options, external));
   folder.write(name, std::move(files));
   // Unchanged sources keep their times, so this file's tells a build system that they are fresh.
   if (options.depfile) fs::last_write_time(depfile, fs::file_time_type::clock::now());

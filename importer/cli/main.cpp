@@ -274,9 +274,13 @@ int complain(std::string_view message, int status) {
 int main(int count, char** words) {
   using namespace etch::importer;
   CommandLine command_line;
+  // Past a limit on file size a write should fail, as on a full disk, and not end the program.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     command_line.app.parse(count, words);
-    return command_line.run();
+    const int status = command_line.run();
+    if (std::fflush(stdout) != 0) refuse("cannot write the output: {}", std::strerror(errno));
+    return status;
   } catch (const CLI::ParseError& error) {
     return command_line.app.exit(error) == 0 ? 0 : wrong_usage;
   } catch (const UsageError& error) {

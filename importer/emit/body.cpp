@@ -105,24 +105,49 @@ class Body {
                       "size_past_bound", range_rule(*symbol)) +
               '\n';
     }
+    return text + (model_.settings.io_in_arena ? moves_in() : overlap_check());
+  }
+
+  // An output's size is not known yet, so it counts at its bound.
+  [[nodiscard]] std::string bytes_at_entry(const Interface::Tensor& tensor) const {
+    return tensor.is_input ? byte_count(*tensor.value) : std::to_string(tensor.value->bytes());
+  }
+
+  [[nodiscard]] std::string overlap_check() const {
     std::vector<std::string> ranges;
-    for (const Interface::Tensor& tensor : model_.tensors) {
-      const std::string size =
-          tensor.is_input ? byte_count(*tensor.value) : std::to_string(tensor.value->bytes());
-      ranges.insert(tensor.is_input ? ranges.end() : ranges.begin(),
-                    fmt::format("{{{}_data, {}}}", tensor.identifier, size));
-      if (model_.settings.io_in_arena && tensor.is_input) {
-        text += fmt::format("etch::move_bytes({}, {}_data, {});\n", address(tensor.value, ""),
-                            tensor.identifier, size);
+    for (const bool inputs : {false, true}) {
+      for (const Interface::Tensor& tensor : model_.tensors) {
+        if (tensor.is_input != inputs) continue;
+        ranges.push_back(fmt::format("{{{}_data, {}}}", tensor.identifier, bytes_at_entry(tensor)));
       }
     }
-    if (!model_.settings.io_in_arena) {
-      text += fail_if(fmt::format("etch::any_overlap({{{}}}, {})", comma_separated(ranges),
-                                  model_.graph.outputs.size()),
-                      "invalid_value", "an output overlaps another tensor") +
-              '\n';
+    return fail_if(fmt::format("etch::any_overlap({{{}}}, {})", comma_separated(ranges),
+                               model_.graph.outputs.size()),
+                   "invalid_value", "an output overlaps another tensor") +
+           '\n';
+  }
+
+  [[nodiscard]] std::string moves_in() const {
+    std::string checks;
+    std::string copies;
+    for (const bool inputs : {true, false}) {
+      std::vector<std::string> moves;
+      for (const Interface::Tensor& tensor : model_.tensors) {
+        if (tensor.is_input != inputs) continue;
+        const std::string move =
+            inputs ? fmt::format("{}, {}_data, {}", address(tensor.value, ""), tensor.identifier,
+                                 bytes_at_entry(tensor))
+                   : fmt::format("{}_data, {}, {}", tensor.identifier, address(tensor.value, ""),
+                                 bytes_at_entry(tensor));
+        moves.push_back('{' + move + '}');
+        if (inputs) copies += fmt::format("etch::move_bytes({});\n", move);
+      }
+      if (moves.size() < 2) continue;
+      checks += fail_if(fmt::format("etch::any_clash({{{}}})", comma_separated(moves)),
+                        "invalid_value", "a tensor is given in the place of another") +
+                '\n';
     }
-    return text;
+    return checks + copies;
   }
 
   [[nodiscard]] std::string exit() const {

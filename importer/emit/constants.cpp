@@ -16,10 +16,6 @@ std::string extents_of(const Value& value) {
   return fmt::format("{{{}}}", fmt::join(bounds_of(value.declared()), ", "));
 }
 
-std::string scale_of(const PortScale& port) {
-  return literal(Constant::from(DType::float32, {}, std::vector{port.scale}));
-}
-
 }  // namespace
 
 std::string c_constants(const Interface& model, const Interface::Tensor& tensor) {
@@ -37,7 +33,7 @@ std::string c_constants(const Interface& model, const Interface::Tensor& tensor)
   define("bytes", value.bytes());
   if (const auto port = model.options.scales.find(tensor.name);
       port != model.options.scales.end()) {
-    define("scale", scale_of(port->second) + " /* real = scale * (stored - zero point) */");
+    define("scale", literal(port->second.scale) + " /* real = scale * (stored - zero point) */");
     define("zero_point", fmt::format("({})", port->second.zero_point));
   }
   if (model.settings.io_in_arena) {
@@ -55,7 +51,7 @@ std::string cpp_constants(const Interface& model, const Interface::Tensor& tenso
     quantisation = fmt::format(
         "  static constexpr float scale = {};  // real = scale * (stored - zero_point)\n"
         "  static constexpr std::int32_t zero_point = {};\n",
-        scale_of(port->second), port->second.zero_point);
+        literal(port->second.scale), port->second.zero_point);
   }
   return fmt::format(R"(// {0}
 using {1}_t = {2};

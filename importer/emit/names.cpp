@@ -79,6 +79,12 @@ std::string model_identifier(std::string_view text) {
              : name;
 }
 
+std::string upper_case(std::string identifier) {
+  for (char& each : identifier)
+    each = each >= 'a' && each <= 'z' ? static_cast<char>(each - 'a' + 'A') : each;
+  return identifier;
+}
+
 std::string comment_text(std::string_view text) {
   const std::string quoted = string_literal(text);
   const bool plain = !text.empty() && quoted.size() == text.size() + 2;

@@ -79,6 +79,8 @@ std::string list_item(const Constant& constant, std::int64_t index) {
   });
 }
 
+std::string literal(float number) { return float_literal(number); }
+
 std::string literal(const Constant& constant, std::int64_t index) {
   const std::string item = list_item(constant, index);
   return is_integral(constant.type()) ? fmt::format("{}{{{}}}", cpp_type(constant.type()), item)

@@ -55,6 +55,7 @@ struct Composite final : Elementwise {
 
 // One element of a constant as a C++ expression of exactly its type.
 std::string literal(const Constant& constant, std::int64_t index = 0);
+std::string literal(float number);
 // The same for an initialiser list, where the type need not be spelt.
 std::string list_item(const Constant& constant, std::int64_t index);
 

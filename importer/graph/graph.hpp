@@ -101,6 +101,10 @@ struct Graph {
   Value* random_state = nullptr;  // among the states: a seed, then a counter
   std::vector<std::shared_ptr<Symbol>> given_sizes;  // the symbols of the inputs' shapes
 
+  // The elements of the constants that the model stores, and of those that were made from them.
+  std::int64_t stored_elements = 0;
+  std::int64_t made_elements = 0;
+
   // Makes every user of `old` use `replacement`, which takes over its name.
   void replace(Value* old, Value* replacement);
   void erase(Node& node);

@@ -132,8 +132,7 @@ std::string Sweep::code(const Node& /*node*/, const Spelling& spelling) const {
     if (contains(axes, axis)) listed.push_back(std::to_string(axis));
   }
   std::vector<std::string> arguments = spelling.inputs;
-  if (epsilon)
-    arguments.push_back(literal(Constant::from(DType::float32, {}, std::vector{*epsilon})));
+  if (epsilon) arguments.push_back(literal(*epsilon));
   return library_call(function, listed, arguments);
 }
 

@@ -9,10 +9,7 @@ namespace {
 
 namespace int8 = kernels::int8;
 
-std::string spelt(scaling by) {
-  return fmt::format("{{{}, {}}}",
-                     literal(Constant::from(DType::float32, {}, std::vector{by.scale})), by.zero);
-}
+std::string spelt(scaling by) { return fmt::format("{{{}, {}}}", literal(by.scale), by.zero); }
 
 std::string spelt(const quantised::output_stage& stage) {
   return fmt::format("{{{}, {{{}, {}}}, {}, {}}}", stage.zero, stage.limits.low, stage.limits.high,

@@ -12,6 +12,9 @@ struct View : Operation {
                                                     const layout& operand) const = 0;
 };
 
+// Views nest in the generated code, where compilers limit the depth of brackets and templates.
+inline constexpr int most_nested_views = 32;
+
 // Transpose, squeeze or unsqueeze: axis i is the operand's `sources[i]`, or new where that is -1.
 struct Rearrange final : View {
   dims sources;

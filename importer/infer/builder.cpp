@@ -59,6 +59,7 @@ Value* Builder::new_value(const TensorType& type) {
 }
 
 Value* Builder::constant(Constant elements) {
+  if (!elements.shares_elements()) charge(elements.count());
   Value* value = new_value({elements.type(), to_shape(elements.shape())});
   value->constant = std::move(elements);
   return value;
@@ -72,15 +73,23 @@ Value* Builder::integers(const Integers& list) {
   return constant(Constant::from(DType::int64, {std::ssize(list)}, list));
 }
 
-bool Builder::may_fold(const TensorType& result) {
+void Builder::require_room(std::int64_t elements) const {
+  const std::int64_t most = limits::made_elements(graph_.stored_elements);
+  if (elements > most - graph_.made_elements)
+    refuse("the constants that etch works out pass the limit of {} elements in all", most);
+}
+
+void Builder::charge(std::int64_t elements) {
+  require_room(elements);
+  graph_.made_elements += elements;
+}
+
+bool Builder::may_fold(const TensorType& result) const {
   if (!result.is_static()) return false;
-  const std::int64_t bytes = checked_count(result.static_shape()) * size_of(result.type);
-  constexpr std::int64_t always = 4096;  // shapes have to fold, whatever came before
-  if (bytes > always &&
-      (bytes > limits::folded_bytes || folded_bytes_ + bytes > limits::all_folded_bytes))
-    return false;
-  folded_bytes_ += bytes;
-  return true;
+  const std::int64_t count = checked_count(result.static_shape());
+  // Shapes have to fold, whatever came before.
+  return count <= limits::list_items ||
+         graph_.made_elements + count <= limits::folded_elements(graph_.stored_elements);
 }
 
 Values* Builder::find_shared(const std::string& key) {
@@ -92,7 +101,7 @@ Values* Builder::find_shared(const std::string& key) {
 
 Values Builder::add_node(std::shared_ptr<const Operation> operation, Values inputs,
                          const std::vector<TensorType>& outputs) {
-  if (std::ssize(graph_.nodes) >= 4 * limits::nodes) {
+  if (std::ssize(graph_.nodes) >= 8 * limits::nodes) {
     refuse("the model expands past the limit of {} nodes", limits::nodes);
   }
   Node node{std::move(operation), std::move(inputs), {}, {}, region_, {}};

@@ -33,6 +33,12 @@ class Builder {
 
   // --- Constants and sizes (builder.cpp, builder_sizes.cpp)
   Value* constant(Constant elements);
+  // Whether the limit on folding leaves room for this result.
+  [[nodiscard]] bool may_fold(const TensorType& result) const;
+  // For a table that has to be a constant: refuses, before it is made, if there is no room for it.
+  void require_room(std::int64_t elements) const;
+  // Counts such a table against the limit. `constant` does so itself.
+  void charge(std::int64_t elements);
   Value* scalar(DType type, double number);
   Value* integers(const Integers& list);  // int64, of rank 1
   Value* filled(DType type, double number, const Shape& shape) {
@@ -89,6 +95,8 @@ class Builder {
   Value* pad(Value* value, std::int64_t axis, const Extent& before, const Extent& after,
              Operand filler);
   Value* gather(Value* data, Value* indices, std::int64_t axis);
+  // The value itself or, at the end of a very long chain of views, a copy of it.
+  Value* shallow(Value* value);
 
   // --- Layers (builder_layers.cpp)
   // sum, mean, product, reduce_max, reduce_min or an arg-reduction. The axes stay, as 1.
@@ -122,8 +130,7 @@ class Builder {
  private:
   Value* new_value(const TensorType& type);
   Values* find_shared(const std::string& key);
-  // Charges a result against the limits on folding, and says whether it is within them.
-  bool may_fold(const TensorType& result);
+
   // Applies a movement of elements to a constant or to sizes; null if `value` is neither.
   Value* fold_movement(Value* value, const TensorType& result,
                        const std::function<Constant(const Constant&)>& move);
@@ -140,7 +147,7 @@ class Builder {
   std::vector<const Origin*> origins_;
   std::string name_;
   int region_ = 0;
-  std::int64_t folded_bytes_ = 0;
+
   // One table of equal nodes for each open block; none in a rewrite.
   std::vector<std::unordered_map<std::string, Values>> shared_;
 };

@@ -14,6 +14,23 @@ std::string_view combiner_of(std::string_view reduction) {
   return reduction.starts_with("reduce_") ? reduction.substr(7) : "";
 }
 
+// A window over a bounded axis may provably have one position. The library's type for that axis
+// is still bounded, and a statement's types have to agree on which axes are 1.
+template <class Kind>
+Value* add_window(Builder& b, Kind operation, const Values& inputs, TensorType result) {
+  Integers single;
+  for (int axis = 2; axis < result.rank(); ++axis) {
+    if (result.shape[axis] != 1 || inputs[0]->shape[axis].is_constant()) continue;
+    const auto one = b.new_symbol("one", {1, 1});
+    b.set_size(one, 1);
+    result.shape[axis] = Extent(one);
+    single.push_back(axis);
+  }
+  Value* value = b.add_node(std::move(operation), inputs, result);
+  for (const std::int64_t axis : single) value = b.slice(value, axis, 0, 1);
+  return value;
+}
+
 }  // namespace
 
 Value* Builder::reduce(const std::string& function, Value* value, const Integers& axes) {
@@ -150,7 +167,8 @@ Value* Builder::conv(Value* image, Value* filters, rules::window window, std::in
   Shape fixed_channels = image->shape;
   fixed_channels[1] = sizes[1] * groups;
   result.shape[1] = sizes[0];
-  return add_node(Conv(window, groups, sizes), {reshape(image, fixed_channels), filters}, result);
+  return add_window(*this, Conv(window, groups, sizes), {reshape(image, fixed_channels), filters},
+                    result);
 }
 
 Value* Builder::pool(Value* image, Pool::Kind kind, const rules::window& window) {
@@ -168,7 +186,7 @@ Value* Builder::pool(Value* image, Pool::Kind kind, const rules::window& window)
                                             : "mean",
                   image, sequence(2, image->rank()));
   }
-  return add_node(Pool(kind, window), {image}, result);
+  return add_window(*this, Pool(kind, window), {image}, result);
 }
 
 }  // namespace etch::importer

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "graph/elementwise.hpp"
 #include "graph/views.hpp"
 #include "infer/builder.hpp"
 
@@ -56,6 +57,14 @@ Value* Builder::rearrange(Value* value, const dims& sources) {
     return rearrange(original, combined);
   }
   return add_node(Rearrange(sources), {value}, result);
+}
+
+Value* Builder::shallow(Value* value) {
+  int depth = 0;
+  for (const Value* each = value; made_by<View>(each) != nullptr; each = each->producer->inputs[0])
+    ++depth;
+  if (depth < most_nested_views || value->constant) return value;
+  return add_node(Copy(row_major_order::of(value->rank())), {value}, *value);
 }
 
 Value* Builder::transpose(Value* value, const Integers& axes) {
@@ -173,6 +182,7 @@ Value* Builder::expand(Value* value, const Shape& shape) {
   if (value->constant && !expanded->constant && result.count().bound() <= most_expanded &&
       may_fold(result)) {
     expanded->constant = stretch(*value->constant);
+    charge(expanded->constant->count());
   }
   return expanded;
 }

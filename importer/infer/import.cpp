@@ -125,6 +125,7 @@ void import_model(const source::Model& model, const Request& request, Imported& 
   check_names(model.graph, request, outputs);
 
   Graph& graph = result.graph;
+  graph.stored_elements = model.stored_elements;
   Walker walker(model, request, result);
   Builder& builder = walker.builder();
   const Scope scope{&model.graph, nullptr, nullptr, nullptr, 0, {}};
@@ -135,8 +136,9 @@ void import_model(const source::Model& model, const Request& request, Imported& 
       const auto pinned = request.constants.find(input.name);
       if (pinned == request.constants.end()) return false;
       builder.set_origin(nullptr, input.name);
-      walker.bind(scope, input.name, builder.constant(pinned_value(input, pinned->second)),
-                  nullptr);
+      const Constant elements = pinned_value(input, pinned->second);
+      graph.stored_elements += elements.count();
+      walker.bind(scope, input.name, builder.constant(elements), nullptr);
       return true;
     });
     const std::vector<TensorType> types = settle_inputs(inputs, request, builder, result);

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/limits.hpp"
-#include "load/load.hpp"
+#include "load/tensor_file.hpp"
 
 namespace etch::importer {
 
@@ -216,7 +216,7 @@ Constant pinned_value(const source::Declaration& input, const std::string& text)
       shape[axis] = std::ssize(values) / fixed;
       break;
     }
-    if (values.size() == 1 && fixed * size_of(declared_type(input)) <= limits::folded_bytes) {
+    if (values.size() == 1 && fixed <= limits::unstored_elements) {
       std::ranges::replace_if(
           shape, [&](std::int64_t extent) { return extent == 0 && fixed > 0; }, 1);
       values.assign(fixed, T(values.front()));

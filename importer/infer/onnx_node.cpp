@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/limits.hpp"
 #include "graph/elementwise.hpp"
 #include "infer/walker.hpp"
-#include "load/load.hpp"
+#include "load/standard_body.hpp"
 
 namespace etch::importer {
 
@@ -55,6 +56,12 @@ Value* OnnxNode::input(int index) const {
 const Constant& OnnxNode::constant_input(int index) const {
   Value* value = input(index);
   if (value->constant) return *value->constant;
+  if (builder.graph().symbols.empty() && pinning_options(builder.graph(), {value}).empty()) {
+    refuse(
+        "{} has to be constant, but it comes from an operator that etch does not fold, or is past "
+        "the limit on folding: store it in the model",
+        input_label(index));
+  }
   refuse("{} has to be constant, but is known only at run time: pin it with {}", input_label(index),
          how_to_pin(index));
 }
@@ -103,7 +110,7 @@ std::vector<Extent> OnnxNode::sizes_input(int index, std::int64_t lowest,
       }
     }
   };
-  if (input(index)->count().bound() > 4096)
+  if (input(index)->count().bound() > limits::list_items)
     refuse("{} is far too long to be a list of sizes", input_label(index));
   collect(collect, input(index));
   return sizes;

@@ -1,16 +1,15 @@
-// Which nodes of a graph are needed, and in which order they can run.
+#include "infer/order.hpp"
+
 #include <algorithm>
 
-#include "infer/walker.hpp"
+#include "base/error.hpp"
 
 namespace etch::importer {
 
 std::vector<std::string> names_read(const source::Node& node) {
   std::vector<std::string> names = node.inputs;
-  for (const auto& [key, attribute] : node.attributes) {
-    const auto* subgraph = std::get_if<std::shared_ptr<const source::Graph>>(&attribute);
-    if (subgraph == nullptr) continue;
-    const source::Graph& graph = **subgraph;
+  for (const source::Graph* subgraph : node.subgraphs()) {
+    const source::Graph& graph = *subgraph;
     std::set<std::string> own;
     std::vector<std::string> read;
     for (const auto& input : graph.inputs) own.insert(input.name);

@@ -4,6 +4,7 @@
 
 #include "base/limits.hpp"
 #include "graph/container.hpp"
+#include "infer/expansion.hpp"
 #include "infer/registry.hpp"
 
 namespace etch::importer {
@@ -80,6 +81,13 @@ std::vector<std::string> names_of(const std::vector<source::Declaration>& declar
 
 }  // namespace
 
+Walker::Walker(const source::Model& model, const Request& request, Imported& result)
+    : model_(model),
+      request_(request),
+      result_(result),
+      builder_(result.graph),
+      most_lowered_(limits::lowerings(expanded_node_count(model))) {}
+
 void Walker::bind(const Scope& scope, const std::string& name, Value* value, const Origin* origin) {
   if (name.empty()) return;
   scope.bindings[name] = {value, origin};
@@ -104,15 +112,10 @@ Scope::Binding Walker::find(const Scope& innermost, const std::string& name) {
   refuse("nothing makes the tensor {:?}", name);
 }
 
-const source::Function* Walker::local_function(const source::Node& node) const {
-  const auto found =
-      model_.functions.find(source::function_key(node.domain, node.op, node.overload));
-  return found == model_.functions.end() ? nullptr : &found->second;
-}
-
 Values Walker::apply(const Scope& scope, const source::Node& node, const Values& inputs) {
   const OperatorEntry* entry = find_operator(node.domain, node.op);
-  const source::Function* function = local_function(node);
+  // ONNX's own bodies mean ONNX's own operators.
+  const source::Function* function = scope.caller == nullptr ? model_.function_for(node) : nullptr;
   if (function != nullptr && (entry == nullptr || !node.domain.empty()))
     return run_function(*function, node, scope, inputs);
   if (entry == nullptr) refuse("etch does not have this operator");
@@ -137,8 +140,11 @@ void Walker::lower(const Scope& scope, const source::Node& node) {
   };
   std::vector<Scope::Binding> bindings;
   try {
-    if (++lowered_ > limits::nodes)
-      refuse("the model expands past the limit of {} nodes", limits::nodes);
+    if (scope.caller == nullptr && ++lowered_ > most_lowered_) {
+      refuse(
+          "unrolling the model's loops, and settling their shapes, goes past the limit of {} nodes",
+          most_lowered_);
+    }
     focus(origin);
     Values inputs;
     for (const std::string& name : node.inputs)
@@ -150,7 +156,7 @@ void Walker::lower(const Scope& scope, const source::Node& node) {
       if (name.empty() || scope.bindings.contains(name)) continue;  // the model is cut here
       if (index >= outputs.size() || outputs[index] == nullptr)
         refuse("output {} is not supported", index);
-      Value& output = *outputs[index];
+      Value& output = *builder_.shallow(outputs[index]);
       if (output.id >= first_new && scope.caller == nullptr && !output.constant) output.name = name;
       bind(scope, name, &output, origin);
     }
@@ -170,7 +176,8 @@ void Walker::lower(const Scope& scope, const source::Node& node) {
 }
 
 Values Walker::run(const Scope& scope, const std::vector<std::string>& outputs) {
-  if (scope.depth > limits::nesting) {
+  // A graph that a function is handed as an attribute can nest deeper than it was counted.
+  if (scope.caller == nullptr && scope.depth > limits::nesting) {
     refuse("subgraphs and function calls are nested more than {} deep, or a function calls itself",
            limits::nesting);
   }
@@ -212,7 +219,7 @@ Values Walker::run_function(const source::Function& function, const source::Node
     refuse("the function takes {} inputs, but is given {}", body.inputs.size(), arguments.size());
   source::Attributes attributes = call.attributes;
   attributes.insert(function.defaults.begin(), function.defaults.end());
-  const Origin* standard_caller = local_function(call) == &function ? nullptr : origin_;
+  const Origin* standard_caller = model_.function_for(call) == &function ? nullptr : origin_;
   const Scope scope{&body, nullptr, &attributes, standard_caller, caller.depth + 1, {}};
   for (std::size_t index = 0; index < body.inputs.size(); ++index) {
     bind(scope, body.inputs[index].name, index < arguments.size() ? arguments[index] : nullptr,
@@ -235,15 +242,12 @@ std::string Walker::unsupported_among(const std::vector<const source::Node*>& no
   };
   for (std::size_t next = 0; next < pending.size(); ++next) {
     const source::Node& node = *pending[next];
-    if (const source::Function* function = local_function(node)) {
+    if (const source::Function* function = model_.function_for(node)) {
       if (seen.insert(function).second) add_all(function->body);
     } else if (find_operator(node.domain, node.op) == nullptr) {
       missing[qualified_op(node)].push_back(node.label());
     }
-    for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* subgraph = std::get_if<std::shared_ptr<const source::Graph>>(&attribute))
-        add_all(**subgraph);
-    }
+    for (const source::Graph* subgraph : node.subgraphs()) add_all(*subgraph);
   }
   std::string lines;
   for (const auto& [op, labels] : missing) {

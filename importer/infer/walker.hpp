@@ -7,6 +7,7 @@
 
 #include "infer/builder.hpp"
 #include "infer/import.hpp"
+#include "infer/order.hpp"
 
 namespace etch::importer {
 
@@ -26,17 +27,9 @@ struct Scope {
       bindings;  // stored tensors are bound on first use
 };
 
-// A node's inputs, and whatever its subgraphs take from outside themselves.
-std::vector<std::string> names_read(const source::Node& node);
-// The nodes that `outputs` depend on, in an order in which they can run, stopping at `given`.
-std::vector<const source::Node*> needed_nodes(const source::Graph& graph,
-                                              const std::vector<std::string>& outputs,
-                                              const std::set<std::string>& given);
-
 class Walker {
  public:
-  Walker(const source::Model& model, const Request& request, Imported& result)
-      : model_(model), request_(request), result_(result), builder_(result.graph) {}
+  Walker(const source::Model& model, const Request& request, Imported& result);
 
   Builder& builder() { return builder_; }
   [[nodiscard]] const Request& request() const { return request_; }
@@ -55,7 +48,6 @@ class Walker {
   Scope::Binding find(const Scope& scope, const std::string& name);
   void lower(const Scope& scope, const source::Node& node);
   Values apply(const Scope& scope, const source::Node& node, const Values& inputs);
-  [[nodiscard]] const source::Function* local_function(const source::Node& node) const;
 
   const source::Model& model_;
   const Request& request_;
@@ -63,6 +55,7 @@ class Walker {
   Builder builder_;
   const Origin* origin_ = nullptr;
   std::int64_t lowered_ = 0;
+  std::int64_t most_lowered_;
 };
 
 }  // namespace etch::importer

@@ -1,7 +1,6 @@
 #include "load/graph_proto.hpp"
 
 #include "base/error.hpp"
-#include "load/tensor_proto.hpp"
 
 namespace etch::importer {
 
@@ -31,13 +30,8 @@ std::vector<T> listed(const Field& field) {
 
 }  // namespace
 
-const Constant& source::Tensor::get() const {
-  if (!value) throw Refusal(problem);
-  return *value;
-}
-
-GraphReader::GraphReader(std::initializer_list<const OpsetList*> opsets, fs::path folder)
-    : folder_(std::move(folder)) {
+GraphReader::GraphReader(std::initializer_list<const OpsetList*> opsets, TensorDecoder& tensors)
+    : tensors_(tensors) {
   for (const OpsetList* list : opsets) {
     for (const auto& opset : *list) {
       opsets_[plain_domain(opset.domain())] =
@@ -49,7 +43,7 @@ GraphReader::GraphReader(std::initializer_list<const OpsetList*> opsets, fs::pat
 template <class Proto>
 source::Tensor GraphReader::read_tensor(const Proto& proto, const std::string& name) const {
   try {
-    return {decode(proto, folder_), {}};
+    return {tensors_.decode(proto), {}};
   } catch (const Refusal& refusal) {
     return {{}, fmt::format("the stored tensor {:?} cannot be used: {}", name, refusal.what())};
   }

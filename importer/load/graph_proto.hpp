@@ -3,8 +3,7 @@
 
 #include <onnx/defs/schema.h>
 
-#include "base/files.hpp"
-#include "load/source.hpp"
+#include "load/tensor_proto.hpp"
 
 namespace etch::importer {
 
@@ -13,7 +12,7 @@ class GraphReader {
   using OpsetList = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
 
   // Later lists override earlier ones.
-  GraphReader(std::initializer_list<const OpsetList*> opsets, fs::path folder);
+  GraphReader(std::initializer_list<const OpsetList*> opsets, TensorDecoder& tensors);
 
   [[nodiscard]] source::Graph read(const onnx::GraphProto& proto) const;
   [[nodiscard]] source::Function read(const onnx::FunctionProto& proto) const;
@@ -26,7 +25,7 @@ class GraphReader {
   [[nodiscard]] source::Tensor read_tensor(const Proto& proto, const std::string& name) const;
 
   std::map<std::string, int> opsets_;
-  fs::path folder_;
+  TensorDecoder& tensors_;
 };
 
 inline std::string plain_domain(const std::string& domain) {

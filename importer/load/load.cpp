@@ -1,6 +1,6 @@
 #include "load/load.hpp"
 
-#include <onnx/defs/parser.h>
+#include <google/protobuf/io/coded_stream.h>
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
@@ -35,8 +35,12 @@ std::string diagnose(std::string_view bytes) {
   if (bytes.starts_with("<!") || bytes.starts_with("<html") || bytes.starts_with("\n\n\n")) {
     return "this is a web page, not the model; download the raw file";
   }
-  if (bytes.starts_with('\x08'))
-    return "the model is truncated or damaged; download or export it again";
+  if (bytes.starts_with('\x08')) {
+    return fmt::format(
+        "the model is truncated or damaged, so download or export it again; or its subgraphs are "
+        "nested far past the limit of {} deep",
+        limits::nesting);
+  }
   return "this is not an ONNX model";
 }
 
@@ -54,60 +58,30 @@ source::Model read_model(const onnx::ModelProto& proto, const fs::path& folder) 
   if (proto.graph().node_size() > limits::nodes) {
     refuse("the model has {} nodes, and the limit is {}", proto.graph().node_size(), limits::nodes);
   }
-  source::Model model{GraphReader({&proto.opset_import()}, folder).read(proto.graph()), {}};
+  TensorDecoder tensors(folder);
+  source::Model model;
+  model.graph = GraphReader({&proto.opset_import()}, tensors).read(proto.graph());
   for (const auto& function : proto.functions()) {
     model.functions[source::function_key(plain_domain(function.domain()), function.name(),
                                          function.overload())] =
-        GraphReader({&proto.opset_import(), &function.opset_import()}, folder).read(function);
+        GraphReader({&proto.opset_import(), &function.opset_import()}, tensors).read(function);
   }
+  model.stored_elements = tensors.stored_elements();
+  model.external_files = tensors.external_files();
   return model;
-}
-
-void set_attribute(onnx::AttributeProto& proto, const source::Attribute& value) {
-  using Proto = onnx::AttributeProto;
-  if (const auto* integer = std::get_if<std::int64_t>(&value)) {
-    proto.set_type(Proto::INT);
-    proto.set_i(*integer);
-  } else if (const auto* real = std::get_if<float>(&value)) {
-    proto.set_type(Proto::FLOAT);
-    proto.set_f(*real);
-  } else if (const auto* text = std::get_if<std::string>(&value)) {
-    proto.set_type(Proto::STRING);
-    proto.set_s(*text);
-  } else if (const auto* integers = std::get_if<Integers>(&value)) {
-    proto.set_type(Proto::INTS);
-    proto.mutable_ints()->Add(integers->begin(), integers->end());
-  } else if (const auto* reals = std::get_if<std::vector<float>>(&value)) {
-    proto.set_type(Proto::FLOATS);
-    proto.mutable_floats()->Add(reals->begin(), reals->end());
-  }
-}
-
-onnx::TypeProto to_type(const std::optional<source::Declaration>& declaration) {
-  onnx::TypeProto type;
-  if (!declaration) return type;
-  type.mutable_tensor_type()->set_elem_type(static_cast<int>(declaration->element_type));
-  auto* shape = type.mutable_tensor_type()->mutable_shape();
-  for (const source::Dimension& dimension : *declaration->shape) {
-    auto* added = shape->add_dim();
-    if (const auto* size = std::get_if<std::int64_t>(&dimension)) added->set_dim_value(*size);
-  }
-  return type;
 }
 
 }  // namespace
 
 source::Model parse_model(std::string_view bytes, const fs::path& folder) {
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  // Each subgraph is three messages deep, and protobuf's own limit would fall short of etch's.
+  stream.SetRecursionLimit(16 * limits::nesting);
   onnx::ModelProto proto;
-  if (!proto.ParseFromString(bytes) || !proto.has_graph()) throw Refusal(diagnose(bytes));
+  if (!proto.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() || !proto.has_graph())
+    throw Refusal(diagnose(bytes));
   return read_model(proto, folder);
-}
-
-source::Model parse_model_text(const std::string& text) {
-  onnx::ModelProto proto;
-  const auto status = onnx::OnnxParser::Parse(proto, text.c_str());
-  if (!status.IsOK()) throw Refusal(status.ErrorMessage());
-  return read_model(proto, ".");
 }
 
 source::Model load_model(const fs::path& path) {
@@ -122,48 +96,6 @@ source::Model load_model(const fs::path& path) {
   } catch (const Refusal& refusal) {
     refuse("{}: {}", path.string(), refusal.what());
   }
-}
-
-source::Function standard_body(const source::Node& node,
-                               const std::vector<std::optional<source::Declaration>>& inputs) {
-  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op, node.opset, node.domain);
-  if (schema == nullptr) refuse("opset {} does not define {}", node.opset, node.op);
-
-  // A body may be written only in a later opset than the operator that it explains.
-  const auto version_among = [&](const std::vector<int>& versions) {
-    return std::max(node.opset, std::ranges::min(versions));
-  };
-  onnx::FunctionProto body;
-  if (schema->HasContextDependentFunction()) {
-    onnx::NodeProto proto;
-    proto.set_op_type(node.op);
-    for (const std::string& name : node.inputs) proto.add_input(name);
-    for (const std::string& name : node.outputs) proto.add_output(name);
-    for (const auto& [name, value] : node.attributes) {
-      auto& attribute = *proto.add_attribute();
-      attribute.set_name(name);
-      set_attribute(attribute, value);
-    }
-    std::vector<onnx::TypeProto> types;
-    std::ranges::transform(inputs, std::back_inserter(types), to_type);
-    const onnx::FunctionBodyBuildContextImpl context(proto, types);
-    bool built = false;
-    try {
-      built = schema->BuildContextDependentFunction(
-          context, body, version_among(schema->context_dependent_function_opset_versions()));
-    } catch (const std::exception& error) {
-      throw Refusal(error.what());
-    }
-    if (!built)
-      refuse("ONNX's definition of {} does not cover these inputs and attributes", node.op);
-  } else if (schema->HasFunction()) {
-    body = *schema->GetFunction(version_among(schema->function_opset_versions()));
-  } else {
-    refuse("{} is not supported at opset {}", node.op, node.opset);
-  }
-  source::Function function = GraphReader({&body.opset_import()}, {}).read(body);
-  function.defaults = node.signature->defaults;
-  return function;
 }
 
 }  // namespace etch::importer

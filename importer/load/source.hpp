@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <variant>
 
 #include "base/constant.hpp"
@@ -57,6 +58,7 @@ struct Node {
   [[nodiscard]] const std::string& label() const {
     return name.empty() && !outputs.empty() ? outputs.front() : name;
   }
+  [[nodiscard]] std::vector<const Graph*> subgraphs() const;
 };
 
 // A number, or a symbol, whose name may be empty.
@@ -84,6 +86,11 @@ struct Function {
 struct Model {
   Graph graph;
   std::map<std::string, Function> functions;  // by `function_key`
+  std::int64_t stored_elements = 0;
+  std::set<std::string> external_files;  // as the model names them, relative to its folder
+
+  // The model's own definition of the node's operator, if it has one.
+  [[nodiscard]] const Function* function_for(const Node& node) const;
 };
 
 inline std::string function_key(const std::string& domain, const std::string& op,

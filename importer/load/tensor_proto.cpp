@@ -6,8 +6,6 @@
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
-#include "load/load.hpp"
-#include "load/npy.hpp"
 
 namespace etch::importer {
 
@@ -20,48 +18,6 @@ std::uint64_t parse_count(const std::string& text) {
     refuse("{:?} is not a byte count of external data", text);
   }
   return value;
-}
-
-Constant read_external(const onnx::TensorProto& proto, DType type, const Integers& shape,
-                       const fs::path& folder) {
-  const auto wanted = static_cast<std::uint64_t>(checked_count(shape) * size_of(type));
-  std::string location;
-  std::uint64_t offset = 0;
-  std::uint64_t length = wanted;
-  for (const auto& entry : proto.external_data()) {
-    if (entry.key() == "location") location = entry.value();
-    if (entry.key() == "offset") offset = parse_count(entry.value());
-    if (entry.key() == "length") length = parse_count(entry.value());
-  }
-  // Links are resolved first, so that a model cannot have any other file of the user's compiled in.
-  std::error_code error;
-  const fs::path root = fs::weakly_canonical(fs::absolute(folder / "."));
-  const fs::path file = fs::weakly_canonical(root / location, error);
-  const fs::path inside = file.lexically_relative(root);
-  if (location.find('\0') != std::string::npos || inside.empty() || *inside.begin() == "..") {
-    refuse(
-        "its data is said to be in {:?}, which is outside the model's folder; external data is "
-        "read only from there, so copy the file beside the model",
-        location);
-  }
-  const std::uintmax_t size = fs::file_size(file, error);
-  if (error) {
-    refuse("its data is in the file {:?}, which belongs beside the model: {}", location,
-           error.message());
-  }
-  if (length != wanted)
-    refuse("it needs {} bytes, but {:?} is said to hold {}", wanted, location, length);
-  if (offset > size || length > size - offset) {
-    refuse("it needs {} bytes from offset {} of {:?}, which has only {}; the file is truncated",
-           length, offset, location, size);
-  }
-  Constant result(type, shape);
-  std::ifstream stream(file, std::ios::binary);
-  stream.seekg(static_cast<std::streamoff>(offset));
-  if (!stream.read(result.writable<char>().data(), static_cast<std::streamsize>(length))) {
-    refuse("cannot read {:?}: {}", location, std::strerror(errno));
-  }
-  return result;
 }
 
 template <class T>
@@ -79,12 +35,8 @@ const auto& typed_field(const onnx::TensorProto& proto) {
   }
 }
 
-Constant decode_stored(const onnx::TensorProto& proto, const fs::path& folder) {
-  const DType type = type_from_onnx(proto.data_type());
-  const Integers shape(proto.dims().begin(), proto.dims().end());
+Constant decode_inline(const onnx::TensorProto& proto, DType type, const Integers& shape) {
   const std::int64_t count = checked_count(shape);
-  if (proto.data_location() == onnx::TensorProto::EXTERNAL)
-    return read_external(proto, type, shape, folder);
   if (!proto.raw_data().empty()) {
     if (std::ssize(proto.raw_data()) != count * size_of(type)) {
       refuse("{}{} takes {} bytes, but the file holds {}", type, shape, count * size_of(type),
@@ -113,23 +65,78 @@ Constant decode_stored(const onnx::TensorProto& proto, const fs::path& folder) {
 
 }  // namespace
 
-Constant decode(const onnx::TensorProto& proto, const fs::path& folder) {
-  Constant result = decode_stored(proto, folder);
+void TensorDecoder::charge(std::int64_t elements, std::string_view cause) {
+  const std::int64_t most = limits::folded_elements(stored_elements_);
+  if (unstored_elements_ + elements > most)
+    refuse("{} expand past the limit of {} elements", cause, most);
+  unstored_elements_ += elements;
+}
+
+Constant TensorDecoder::read_external(const onnx::TensorProto& proto, DType type,
+                                      const Integers& shape) {
+  const auto wanted = static_cast<std::uint64_t>(checked_count(shape) * size_of(type));
+  std::string location;
+  std::uint64_t offset = 0;
+  std::uint64_t length = wanted;
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() == "offset") offset = parse_count(entry.value());
+    if (entry.key() == "length") length = parse_count(entry.value());
+  }
+  // Links are resolved first, so that a model cannot have any other file of the user's compiled in.
+  std::error_code error;
+  const fs::path root = fs::weakly_canonical(fs::absolute(folder_ / "."));
+  const fs::path file = fs::weakly_canonical(root / location, error);
+  const fs::path inside = file.lexically_relative(root);
+  if (location.find('\0') != std::string::npos || inside.empty() || *inside.begin() == "..") {
+    refuse(
+        "its data is said to be in {:?}, which is outside the model's folder; external data is "
+        "read only from there, so copy the file beside the model",
+        location);
+  }
+  const std::uintmax_t size = fs::file_size(file, error);
+  if (error) {
+    refuse("its data is in the file {:?}, which belongs beside the model: {}", location,
+           error.message());
+  }
+  if (length != wanted)
+    refuse("it needs {} bytes, but {:?} is said to hold {}", wanted, location, length);
+  if (offset > size || length > size - offset) {
+    refuse("it needs {} bytes from offset {} of {:?}, which has only {}; the file is truncated",
+           length, offset, location, size);
+  }
+  external_files_.insert(location);
+  if ((bytes_read_[file] += length) > size)
+    charge(checked_count(shape), "tensors that read the same external data");
+  Constant result(type, shape);
+  std::ifstream stream(file, std::ios::binary);
+  stream.seekg(static_cast<std::streamoff>(offset));
+  if (!stream.read(result.writable<char>().data(), static_cast<std::streamsize>(length))) {
+    refuse("cannot read {:?}: {}", location, std::strerror(errno));
+  }
+  return result;
+}
+
+Constant TensorDecoder::decode(const onnx::TensorProto& proto) {
+  const DType type = type_from_onnx(proto.data_type());
+  const Integers shape(proto.dims().begin(), proto.dims().end());
+  const std::int64_t charged = unstored_elements_;
+  Constant result = proto.data_location() == onnx::TensorProto::EXTERNAL
+                        ? read_external(proto, type, shape)
+                        : decode_inline(proto, type, shape);
+  if (charged == unstored_elements_) stored_elements_ += result.count();
   if (result.type() == DType::boolean) {
     for (char& flag : result.writable<char>()) flag = flag != 0 ? 1 : 0;
   }
   return result;
 }
 
-Constant decode(const onnx::SparseTensorProto& proto, const fs::path& folder) {
-  const Constant values = decode(proto.values(), folder);
-  const Integers indices = decode(proto.indices(), folder).integers();
+Constant TensorDecoder::decode(const onnx::SparseTensorProto& proto) {
+  const Constant values = decode(proto.values());
+  const Integers indices = decode(proto.indices()).integers();
   const Integers shape(proto.dims().begin(), proto.dims().end());
   const std::int64_t width = size_of(values.type());
-  if (checked_count(shape) * width > limits::folded_bytes) {
-    refuse("a sparse tensor of shape {} is past the limit of {} bytes", shape,
-           limits::folded_bytes);
-  }
+  charge(checked_count(shape), "sparse tensors");
   Constant result(values.type(), shape);
   const Integers extents = std::ssize(indices) == values.count() ? Integers{result.count()} : shape;
   if (std::ssize(indices) != values.count() * std::ssize(extents)) {
@@ -146,26 +153,6 @@ Constant decode(const onnx::SparseTensorProto& proto, const fs::path& folder) {
     std::memcpy(&result.writable<char>()[position * width], &values.bytes()[value * width], width);
   }
   return result;
-}
-
-Constant parse_tensor(std::string_view bytes, const fs::path& folder) {
-  if (is_npy(bytes)) return parse_npy(bytes);
-  if (bytes.starts_with("PK"))
-    refuse("it is a zip archive, such as .npz; save one array with numpy.save");
-  onnx::TensorProto proto;
-  if (!proto.ParseFromString(bytes) || proto.data_type() == 0) {
-    refuse("it is neither a .npy file nor a serialised TensorProto");
-  }
-  return decode(proto, folder);
-}
-
-Constant load_tensor(const fs::path& path) {
-  const std::string bytes = read_file(path);
-  try {
-    return parse_tensor(bytes, path.parent_path());
-  } catch (const Refusal& refusal) {
-    refuse("{}: {}", path.string(), refusal.what());
-  }
 }
 
 }  // namespace etch::importer

@@ -8,7 +8,28 @@
 
 namespace etch::importer {
 
-Constant decode(const onnx::TensorProto& proto, const fs::path& folder);
-Constant decode(const onnx::SparseTensorProto& proto, const fs::path& folder);
+// One for all the tensors of a file, since a small file must not be able to fill the memory.
+class TensorDecoder {
+ public:
+  // External data is looked for in `folder`.
+  explicit TensorDecoder(fs::path folder) : folder_(std::move(folder)) {}
+
+  Constant decode(const onnx::TensorProto& proto);
+  Constant decode(const onnx::SparseTensorProto& proto);
+
+  [[nodiscard]] std::int64_t stored_elements() const { return stored_elements_; }
+  [[nodiscard]] const std::set<std::string>& external_files() const { return external_files_; }
+
+ private:
+  Constant read_external(const onnx::TensorProto& proto, DType type, const Integers& shape);
+  // Counts elements that take no room of their own in any file.
+  void charge(std::int64_t elements, std::string_view cause);
+
+  fs::path folder_;
+  std::int64_t stored_elements_ = 0;
+  std::int64_t unstored_elements_ = 0;
+  std::set<std::string> external_files_;
+  std::map<fs::path, std::uint64_t> bytes_read_;
+};
 
 }  // namespace etch::importer

@@ -106,7 +106,7 @@ void reinterpret(OnnxNode& node) {
   if (x->constant) {
     Constant same_bits(asked, x->static_shape());
     std::ranges::copy(x->constant->bytes(), same_bits.writable<std::byte>().begin());
-    return node.set_output(b.constant(same_bits));
+    return node.set_output(b.constant(std::move(same_bits)));
   }
   node.set_output(
       b.call({"copy_bits", "etch::copy_bits({out0}, {in0})"}, {x}, {{asked, x->shape}}).front());

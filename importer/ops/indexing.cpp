@@ -14,7 +14,10 @@ bool is_known(const Value* value) { return value->constant || value->sizes; }
 
 // The block of `data` that each constant index names, by the library's own walk.
 template <template <class> class Walk>
-Integers targets_of(const Value* data, const Value* indices, int axis) {
+Integers targets_of(const Builder& b, const Value* data, const Value* indices, int axis) {
+  // Tuples of no indices take no room, however many they are.
+  if (indices->count() == 0)
+    b.require_room(product_of(indices->shape, 0, indices->rank() - 1).constant());
   const Integers list = indices->constant->integers();
   Integers targets;
   const Walk<std::int64_t> walk{data->declared(), {list.data(), indices->declared()}, axis};
@@ -152,7 +155,7 @@ void scatter_nd(OnnxNode& node) {
                 "updates");
   if (updates->count() == 0) return node.set_output(data);
   if (indices->constant && data->is_static()) {
-    const Integers targets = targets_of<detail::index_tuples>(data, indices, 0);
+    const Integers targets = targets_of<detail::index_tuples>(b, data, indices, 0);
     if (combine == "replace" && is_known(data) && is_known(updates))
       return node.set_output(replace_known(b, data, width, targets, updates));
   }
@@ -199,7 +202,7 @@ Value* gather_nd(Builder& b, Value* data, Value* indices, std::int64_t batch_dim
   const Shape shape = joined({part_of(indices->shape, 0, indices->rank() - 1),
                               part_of(data->shape, batch_axes + width, data->rank())});
   if (indices->constant && data->is_static()) {
-    const Integers targets = targets_of<detail::index_tuples>(data, indices, batch_axes);
+    const Integers targets = targets_of<detail::index_tuples>(b, data, indices, batch_axes);
     return pick(b, data, batch_axes + width, targets, shape);
   }
   return checked_call(b, "gather_nd", std::to_string(batch_axes), {data, indices},
@@ -209,7 +212,7 @@ Value* gather_nd(Builder& b, Value* data, Value* indices, std::int64_t batch_dim
 Value* gather_elements(Builder& b, Value* data, Value* indices, int axis) {
   check_element_indices(b, data, indices, axis);
   if (indices->constant && data->is_static()) {
-    const Integers targets = targets_of<detail::index_elements>(data, indices, axis);
+    const Integers targets = targets_of<detail::index_elements>(b, data, indices, axis);
     if (is_known(data)) return pick(b, data, data->rank(), targets, indices->shape);
   }
   return checked_call(b, "gather_elements", std::to_string(axis), {data, indices},
@@ -222,7 +225,7 @@ Value* scatter_elements(Builder& b, Value* data, Value* indices, Value* updates,
   require_shape(b, updates, indices->shape, "updates");
   if (updates->count() == 0) return data;
   if (indices->constant && data->is_static()) {
-    const Integers targets = targets_of<detail::index_elements>(data, indices, axis);
+    const Integers targets = targets_of<detail::index_elements>(b, data, indices, axis);
     if (combine == "replace" && is_known(data) && is_known(updates))
       return replace_known(b, data, data->rank(), targets, updates);
   }

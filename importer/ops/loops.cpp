@@ -1,6 +1,7 @@
 // Loop and Scan.
 #include <algorithm>
 
+#include "base/limits.hpp"
 #include "graph/container.hpp"
 #include "infer/registry.hpp"
 #include "ops/repeat.hpp"
@@ -38,10 +39,11 @@ Values unrolled(OnnxNode& node, const source::Graph& body, const Repetition& loo
   for (std::int64_t iteration = 0;; ++iteration) {
     const Extent more = loop.trips ? min_of(is_less(iteration, *loop.trips), going) : going;
     if (more == 0) break;
-    if (more != 1 || iteration == 4096) {
+    if (more != 1 || iteration == limits::list_items) {
       refuse(
           "a loop that carries a sequence or an optional needs a fixed number of rounds, at most "
-          "4096: fix what it depends on with --dim NAME=N or --const NAME=VALUE");
+          "{}: fix what it depends on with --dim NAME=N or --const NAME=VALUE",
+          limits::list_items);
     }
     const Round round = run_loop_body(node, body, iteration, carried);
     going = round.goes_on;

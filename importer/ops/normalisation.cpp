@@ -1,6 +1,7 @@
 // Softmax and the norms.
 #include <cmath>
 
+#include "base/limits.hpp"
 #include "ops/window.hpp"
 
 namespace etch::importer {
@@ -112,6 +113,8 @@ void local_response_norm(OnnxNode& node) {
   const Extent channels = product_of(x->shape, 1, 2);
   const std::int64_t before = std::min((size - 1) / 2, channels.bound());
   const std::int64_t after = std::min(size / 2, channels.bound());
+  if (before + after >= limits::list_items)
+    refuse("size is {}, and the limit is {}", size, limits::list_items);
   Value* squares = b.pad(b.map("square", {x}), 1, before, after, 0);
   Value* sum = b.slice(squares, 1, 0, channels);
   for (std::int64_t shift = 1; shift <= before + after; ++shift)

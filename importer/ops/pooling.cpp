@@ -7,11 +7,7 @@ namespace {
 
 // The template arguments that describe `window`, its size included.
 std::string options_text(const rules::window& window) {
-  Integers sizes;
-  for (int axis = 0; axis < window.rank; ++axis) sizes.push_back(window.axis[axis].size);
-  std::string text = fmt::format("etch::window<{}>", fmt::join(sizes, ", "));
-  for (const std::string& option : window_options(window)) text += ", " + option;
-  return text;
+  return fmt::to_string(fmt::join(pool_options(window, false), ", "));
 }
 
 void max_pool(OnnxNode& node) {

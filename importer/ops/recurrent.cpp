@@ -37,7 +37,7 @@ Activation activation_named(std::string name) {
 
 std::string float_text(float value) {
   if (!std::isfinite(value)) refuse("an activation's parameter or clip is {}", value);
-  return literal(Constant::from(DType::float32, {}, std::vector{value}));
+  return literal(value);
 }
 
 struct Cell {

@@ -14,6 +14,13 @@ Extent named(Builder& b, const Extent& size, const std::string& name) {
   return Extent(symbol);
 }
 
+// Whether an extent other than this one may be inferred, or be 0.
+bool has_other_open_extent(const Shape& shape, int axis) {
+  return std::ranges::any_of(shape, [&](const Extent& other) {
+    return &other != &shape[axis] && !provably_at_most(1, other);
+  });
+}
+
 void reshape(OnnxNode& node) {
   Builder& b = node.builder;
   Value* x = node.input(0);
@@ -35,12 +42,19 @@ void reshape(OnnxNode& node) {
     if (zero_copies && extent == 0 && axis >= x->rank())
       refuse("the shape {} copies axis {}, which the input lacks", asked, axis);
     inferred.push_back(is_less(extent, 0));
-    // A size that follows the shapes is 0 only for an empty tensor, where copying changes nothing.
+
     const bool may_copy = zero_copies && axis < x->rank();
     if (may_copy && extent == 0) {
       extent = x->shape[axis];
     } else if (may_copy && !inferred.back().is_constant()) {
       extent = named(b, choose(is_equal(extent, 0), x->shape[axis], extent), name(axis));
+    } else if (may_copy && !extent.is_constant() && has_other_open_extent(asked, axis)) {
+      // Exporters mean a size that follows the shapes as it is. Where ONNX's copy of an extent
+      // would give another valid shape, neither can be trusted.
+      b.require_at_most(
+          min_of(x->shape[axis], 1), extent,
+          fmt::format("{} must not be 0, which Reshape takes to mean axis {} of its input", extent,
+                      axis));
     }
     inferred.back() = named(b, inferred.back(), name(axis) + " is inferred");
     inferred_count = inferred_count + inferred.back();

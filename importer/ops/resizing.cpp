@@ -35,9 +35,12 @@ struct Resample final : Statement {
   // The result follows its operand, unless it is bound for the model's output. Then the first pass
   // turns it row-major, while it is still small.
   [[nodiscard]] std::optional<dims> output_order(const Node& node, int /*index*/) const override {
-    const Node* user = node.output()->sole_user();
-    if (user != nullptr && user->as<Resample>() != nullptr) return output_order(*user, 0);
-    const auto& users = node.output()->users;
+    const Value* result = node.output();
+    for (int pass = 1; pass < max_rank; ++pass) {
+      const Node* user = result->sole_user();
+      if (user != nullptr && user->as<Resample>() != nullptr) result = user->output();
+    }
+    const auto& users = result->users;
     const bool leaves = users.empty() || std::ranges::any_of(users, [](const Node* each) {
                           const auto* target = made_by<Variable>(each->inputs[0]);
                           return each->as<Store>() != nullptr && target != nullptr &&
@@ -106,7 +109,8 @@ Values tap_tables(Builder& b, const Pass& pass, DType weight_type) {
     rules::tabulate_taps(rule, pass.inputs.constant(), pass.outputs.constant(),
                          positions.writable<std::int32_t>().data(),
                          weights.writable<double>().data(), outside.writable<bool>().data());
-    return {b.constant(positions), b.cast(b.constant(weights), weight_type), b.constant(outside)};
+    return {b.constant(std::move(positions)), b.cast(b.constant(std::move(weights)), weight_type),
+            b.constant(std::move(outside))};
   }
   Call fill("resize_taps",
             fmt::format("etch::resize_taps({{out0}}, {{out1}}, {{out2}}, {{size0}}, "

@@ -29,7 +29,8 @@ Constant folded_nonzero(const Constant& x) {
 
 Value* nonzero(OnnxNode& node, Value* x) {
   Builder& b = node.builder;
-  if (x->constant) return b.constant(folded_nonzero(*x->constant));
+  if (x->constant && b.may_fold({DType::int64, {x->rank(), x->count()}}))
+    return b.constant(folded_nonzero(*x->constant));
   if (x->count().bound() == 0) return nothing(b, {x->rank(), 0});
   Call call("nonzero", "etch::nonzero({out0}, {count0}, {in0})");
   const Extent count = counted(node, call, x->count().bound());

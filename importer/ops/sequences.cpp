@@ -10,6 +10,8 @@ namespace etch::importer {
 namespace {
 
 void set_container(OnnxNode& node, Container::Kind kind, const Values& items = {}, int output = 0) {
+  if (std::ssize(items) > limits::list_items)
+    refuse("a sequence has {} items, and the limit is {}", items.size(), limits::list_items);
   for (const Value* item : items) {
     if (item == nullptr || is_container(item) || item->type != items.front()->type)
       refuse("the items of a sequence have to be tensors of one element type");
@@ -84,8 +86,10 @@ void split_to_sequence(OnnxNode& node) {
     lengths = node.sizes_input(1, 0, extent.bound());
   } else {
     const std::int64_t each = split != nullptr ? node.constant_input(1).integers().front() : 1;
-    if (each < 1 || extent.constant() / each > limits::nodes)
-      refuse("an axis of {} cannot be split into parts of {}", extent, each);
+    if (each < 1 || extent.constant() / each > limits::list_items) {
+      refuse("an axis of {} cannot be split into parts of {}, of which a sequence holds at most {}",
+             extent, each, limits::list_items);
+    }
     for (std::int64_t left = extent.constant(); left > 0; left -= each)
       lengths.emplace_back(std::min(each, left));
   }

@@ -189,7 +189,8 @@ void mel_weight_matrix(OnnxNode& node) {
     }
   }
   Builder& b = node.builder;
-  node.set_output(b.cast(b.constant(weights), type_from_onnx(node.integer("output_datatype"))));
+  node.set_output(
+      b.cast(b.constant(std::move(weights)), type_from_onnx(node.integer("output_datatype"))));
 }
 
 const Family family("Signal processing",

@@ -102,6 +102,7 @@ Value* pad_from_inside(Builder& b, Value* x, int axis, const std::string& mode, 
       total.is_constant() && original.is_constant() &&
       !provably_at_most(max_of(before, after), room)) {
     const std::int64_t period = (reflects ? room * 2 : room).constant();
+    b.require_room(total.constant());
     Integers positions(checked_count({total.constant()}));
     std::int64_t position = -before.constant();
     for (std::int64_t& each : positions) {

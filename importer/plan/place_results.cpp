@@ -59,8 +59,10 @@ bool can_live_in(const Graph& graph, Plan& plan, const Value* value, const Value
       value->constant) {
     return false;
   }
+  int depth = 0;
   for (const Value* part = destination;;
        part = plan[part].home != nullptr ? plan[part].home : part->producer->inputs[0]) {
+    if (++depth > 2 * most_nested_views) return false;
     const Slice* slice = made_by<Slice>(part);
     if (!sizes_are_ready(graph, joined({part->shape, {slice != nullptr ? slice->start : 0}}),
                          value))

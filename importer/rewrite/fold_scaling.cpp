@@ -32,18 +32,13 @@ Layer layer_behind(Value* value) {
   return layer;
 }
 
-bool is_ordinary(const Value* constant) {
-  return std::ranges::all_of(constant->constant->doubles(),
-                             [](double factor) { return std::abs(factor) < 1e15; });
-}
-
 Value* fold_factor(Builder& b, const Layer& layer, Value* factor) {
   const Value& result = *layer.node->output();
   Value* weights = layer.node->inputs[1];
   const bool is_conv = layer.node->as<Conv>() != nullptr;
   const int own_axis = (is_conv ? 1 : result.rank() - 1) - (result.rank() - factor->rank());
   const bool per_channel = factor->count() == (own_axis < 0 ? 1 : factor->shape[own_axis]);
-  if (!per_channel || !is_ordinary(factor)) return nullptr;
+  if (!per_channel || !is_ordinary(factor) || !b.may_fold(*weights)) return nullptr;
   Value* column =
       b.reshape(factor, joined({{factor->count()}, Shape(is_conv ? weights->rank() - 1 : 0, 1)}));
   Value* scaled = b.multiply(weights, column);

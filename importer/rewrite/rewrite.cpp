@@ -30,6 +30,13 @@ std::pair<Value*, Value*> split_operands(const Node* node,
   return {};
 }
 
+bool is_ordinary(const Value* constant) {
+  return with_type(constant->type, [&]<class T>(T) {
+    return std::ranges::all_of(constant->constant->elements<T>(),
+                               [](T element) { return std::abs(convert<double>(element)) < 1e15; });
+  });
+}
+
 std::optional<double> number_in(const Value* value) {
   if (!value->constant || value->constant->count() != 1) return std::nullopt;
   return value->constant->doubles().front();

@@ -2,7 +2,7 @@
 // saved multiplications outweigh the transforms and the larger weights.
 #include <algorithm>
 
-#include "etch/kernels/winograd.hpp"
+#include "etch/kernels/winograd/weights.hpp"
 #include "rewrite/rewrite.hpp"
 
 namespace etch::importer {
@@ -20,13 +20,13 @@ constexpr index_t most_weight_bytes = index_t{160} << 20;
 
 // Small weights stay cached, and then so should a block. Large ones are read once for each block.
 index_t tiles_per_block(const winograd_sizes& sizes, index_t tiles) {
-  const index_t bytes = sizes.packed_size() * index_t{sizeof(float)};
+  const index_t bytes = sizes.transformed_size() * index_t{sizeof(float)};
   const index_t cached = cached_weight_bytes / sizes.scratch(1) * winograd_sizes::tile_group;
   const index_t wanted = std::clamp<index_t>(cached,
                                              bytes > 8 * cached_weight_bytes ? 54
                                              : bytes > cached_weight_bytes   ? 24
                                                                              : 12,
-                                             60);
+                                             winograd_sizes::largest_block);
   return round_up(std::clamp<index_t>(tiles, 1, wanted), winograd_sizes::tile_group);
 }
 
@@ -69,7 +69,7 @@ double winograd_cycles(const winograd_sizes& sizes, index_t tiles) {
       static_cast<double>(round_up(std::max<index_t>(tiles, 4), 2) * sizes.all_points());
   // Storing a tile's sums costs about as much as three steps of its depth.
   return cycles_of(rows, static_cast<double>(sizes.channels + 3), sizes.filters,
-                   4.0 * static_cast<double>(sizes.packed_size())) +
+                   4.0 * static_cast<double>(sizes.transformed_size())) +
          values *
              static_cast<double>(round_up(sizes.channels, 8) + round_up(sizes.filters, 8) + 8) *
              cycles_per_transformed_value;
@@ -96,7 +96,7 @@ std::optional<winograd_sizes> best_transform(const dims& filters,
     for (const int across : point_choices(direct.taps[1], direct.taps[0] == 1)) {
       const winograd_sizes sizes = kernels::winograd_sizes_of(filters, down, across);
       const double cycles = winograd_cycles(sizes, sizes.all_tiles(geometry));
-      if (cycles >= least || sizes.packed_size() * index_t{sizeof(float)} > most_weight_bytes)
+      if (cycles >= least || sizes.transformed_size() * index_t{sizeof(float)} > most_weight_bytes)
         continue;
       least = cycles;
       best = sizes;
@@ -105,10 +105,23 @@ std::optional<winograd_sizes> best_transform(const dims& filters,
   return best;
 }
 
+Value* transformed_weights(Builder& b, const Value* weights, const winograd_sizes& sizes) {
+  if (!is_ordinary(weights) || !b.may_fold({DType::float32, {sizes.packed_size()}})) return nullptr;
+  Constant elements(DType::float32, {sizes.packed_size()});
+  kernels::pack_winograd(elements.writable<float>().data(),
+                         weights->constant->elements<float>().data(), sizes);
+  Value* transformed = b.constant(std::move(elements));
+  transformed->name = weights->name;
+  transformed->packed_type = fmt::format("etch::winograd<{}, {}, {}>", sizes.points[0],
+                                         sizes.points[1], template_extents(weights->declared()));
+  return transformed;
+}
+
 }  // namespace
 
 void use_winograd(Graph& graph, const Settings& settings) {
   if (!settings.target.application_class || settings.direct_convolution) return;
+  std::map<std::tuple<int, int, int>, Value*> done;  // by weights and points
   replace_nodes(graph, [&](Node& node) -> Value* {
     const Conv* conv = node.as<Conv>();
     if (conv == nullptr || conv->groups != 1 || conv->window.rank > 2 ||
@@ -124,13 +137,9 @@ void use_winograd(Graph& graph, const Settings& settings) {
     if (!sizes) return nullptr;
 
     Builder b(graph, node);
-    Constant elements(DType::float32, {sizes->packed_size()});
-    kernels::pack_winograd(elements.writable<float>().data(),
-                           weights->constant->elements<float>().data(), *sizes);
-    Value* transformed = b.constant(std::move(elements));
-    transformed->name = weights->name;
-    transformed->packed_type = fmt::format("etch::winograd<{}, {}, {}>", sizes->points[0],
-                                           sizes->points[1], template_extents(weights->declared()));
+    Value*& transformed = done[{weights->id, sizes->points[0], sizes->points[1]}];
+    if (transformed == nullptr) transformed = transformed_weights(b, weights, *sizes);
+    if (transformed == nullptr) return nullptr;
     return b.add_node(WinogradConv(*conv, *sizes, sizes->all_tiles(geometry)),
                       {node.inputs[0], transformed}, *node.output());
   });

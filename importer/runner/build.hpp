@@ -6,8 +6,9 @@
 
 namespace etch::importer {
 
-// Leaves the program at `folder / "program"`, and gives that path.
-fs::path build_program(const Interface& model, const Toolchain& tools, const fs::path& folder);
+// Leaves the program in `folder`, and gives its path.
+fs::path build_program(const Interface& model, const Toolchain& tools,
+                       const TemporaryFolder& folder);
 
 // The bytes of code and constants in a bare-metal program, without the harness's.
 std::int64_t flash_bytes(const fs::path& program);

@@ -59,12 +59,12 @@ Execution execute(const Interface& model, const std::map<std::string, Constant>&
                   const ToolOptions& options) {
   const Toolchain tools = find_toolchain(model.settings, options);
   const TemporaryFolder folder;
-  const fs::path program = build_program(model, tools, folder.path());
+  const fs::path program = build_program(model, tools, folder);
   write_file(folder.path() / "request.bin", request_for(model, inputs));
   std::vector<std::string> command = tools.emulator;
   command.push_back(program.string());
   const Progress progress("running the model");
-  const Finished finished = run_process(command, folder.path());
+  const Finished finished = run_process(command, folder);
   if (!finished.succeeded)
     refuse("the model's program failed ({})\n{}", finished.how, finished.output);
 

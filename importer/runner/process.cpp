@@ -12,7 +12,28 @@
 
 namespace etch::importer {
 
-Finished run_process(const std::vector<std::string>& command, const fs::path& folder) {
+namespace {
+
+// Gives the child's status. An interrupt ends the child, and stays pending for this program.
+int wait_for(pid_t child) {
+  const sigset_t awaited = interrupts();
+  constexpr timespec pause{0, 2'000'000};
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    const int signal = sigtimedwait(&awaited, nullptr, &pause);
+    if (signal < 0) continue;
+    kill(child, SIGTERM);
+    waitpid(child, &status, 0);
+    raise(signal);
+    refuse("interrupted");
+  }
+  return status;
+}
+
+}  // namespace
+
+Finished run_process(const std::vector<std::string>& command, const TemporaryFolder& temporary) {
+  const fs::path& folder = temporary.path();
   const fs::path log = folder / "process.log";
   std::vector<char*> arguments;
   for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
@@ -27,14 +48,21 @@ Finished run_process(const std::vector<std::string>& command, const fs::path& fo
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(),
                                    O_WRONLY | O_CREAT | O_TRUNC, 0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   pid_t child = 0;
-  const int error = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  const int error =
+      posix_spawn(&child, arguments[0], &actions, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   fs::current_path(before);
   if (error != 0) refuse("cannot run {}: {}", command[0], std::strerror(error));
 
-  int status = 0;
-  waitpid(child, &status, 0);
+  const int status = wait_for(child);
   return {status == 0,
           WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
                               : fmt::format("exit status {}", WEXITSTATUS(status)),

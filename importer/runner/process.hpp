@@ -14,7 +14,8 @@ struct Finished {
   std::string output;  // standard output and standard error together
 };
 
-Finished run_process(const std::vector<std::string>& command, const fs::path& folder);
+// The program works in `folder`, which also takes its output.
+Finished run_process(const std::vector<std::string>& command, const TemporaryFolder& folder);
 
 // A program's full path, from its own path or its name on PATH.
 std::optional<fs::path> find_program(const std::string& name);

@@ -57,7 +57,7 @@ std::pair<Words, Words> borrowed_flags(const Json& lender) {
     }
     command.front() = program->string();
     append(command, question);
-    return std::istringstream(run_process(command, fs::temp_directory_path()).output);
+    return std::istringstream(run_process(command, TemporaryFolder()).output);
   };
   std::pair<Words, Words> flags;
   std::istringstream listing = ask({"-xc++", "-fsyntax-only", "-Wp,-v", "/dev/null"});

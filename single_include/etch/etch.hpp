@@ -1182,8 +1182,12 @@ using tensor_for = typename detail::tensor_with<dtype_of<Expression>, shape_of<E
 
 #ifndef ETCH_EXPR_VIEWS_HPP
 #define ETCH_EXPR_VIEWS_HPP
-// Lazy index maps: transpose, reshape, slice, broadcast, squeeze. Each only changes the layouts of
-// the slots beneath it, so it costs nothing and is writable when its operand is.
+// The views, by the names that users write: transpose, reshape, slice, broadcast, squeeze.
+
+#ifndef ETCH_EXPR_INDEX_MAPS_HPP
+#define ETCH_EXPR_INDEX_MAPS_HPP
+// The node under every view, and the maps from its indices to its operand's. Each only changes the
+// layouts of the slots beneath it, so it costs nothing and is writable when its operand is.
 
 #ifndef ETCH_EXPR_COMPUTED_HPP
 #define ETCH_EXPR_COMPUTED_HPP
@@ -1662,8 +1666,8 @@ struct on_numbers {
   static constexpr bool vectorised = (std::is_same_v<T, float> && ...);
   // Leading operands that are conditions and so take no part in the dtype rule.
   static constexpr int conditions = 0;
-  // Whether it orders its operands, so that a literal that wrapped would change the answer.
-  static constexpr bool compares = false;
+  // Whether an integer literal that wrapped would change the answer, as it does not for + or *.
+  static constexpr bool needs_exact_literals = false;
 };
 
 struct on_anything : on_numbers {
@@ -1693,20 +1697,14 @@ struct on_bools : on_numbers {
 };
 
 template <class Domain>
-struct comparing : Domain {
-  static constexpr bool compares = true;
+struct exact_literals : Domain {
+  static constexpr bool needs_exact_literals = true;
 };
 
 template <class Domain>
-struct predicate : comparing<Domain> {
+struct predicate : exact_literals<Domain> {
   template <class T>
   using result = bool;
-};
-
-template <class Domain>
-struct scalar_only : Domain {
-  template <class... T>
-  static constexpr bool vectorised = false;
 };
 
 // Applies F to scalars. Halves are widened to float and the result is rounded back.
@@ -2471,7 +2469,7 @@ ETCH_INLINE auto make_map(Operands&&... operands) {
     cannot_broadcast<shape_of<described<Operands>>...>();
     return ill_formed{};
   } else {
-    if constexpr (F::compares && is_integer<T>) {
+    if constexpr (F::needs_exact_literals && is_integer<T>) {
       if (!(is_held_by<T>(operands) && ...)) fault(status::invalid_value);
     }
     return map<F, typename F::template result<T>,
@@ -3777,9 +3775,7 @@ ETCH_INLINE strided<T> locate(Context& context, const Node& source) {
 }  // namespace etch::detail
 #endif  // ETCH_EXPR_COMPUTED_HPP
 
-namespace etch {
-
-namespace detail {
+namespace etch::detail {
 
 template <class Map, class Layouts>
 constexpr Layouts remap_layouts(Layouts all, const dims& source, const dims& result) {
@@ -3991,6 +3987,13 @@ ETCH_INLINE auto reshaped(const Node& source, const dims& extents) {
     return reshaped<To>(copied(source), extents);
   }
 }
+
+}  // namespace etch::detail
+#endif  // ETCH_EXPR_INDEX_MAPS_HPP
+
+namespace etch {
+
+namespace detail {
 
 template <index_t... Values>
 struct axes {};
@@ -5989,7 +5992,7 @@ struct negate : on_numbers {
 };
 
 // Integers truncate toward zero; x / 0 is 0, and the lowest value / -1 wraps to itself.
-struct divide : on_numbers {
+struct divide : exact_literals<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     if constexpr (is_integer<V>) {
@@ -6001,7 +6004,7 @@ struct divide : on_numbers {
 };
 
 // Takes the sign of the dividend. For integers, x % 0 is 0.
-struct fmod : on_numbers {
+struct fmod : exact_literals<on_numbers> {
   static constexpr int cost = costly;
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
@@ -6015,7 +6018,7 @@ struct fmod : on_numbers {
 };
 
 // Takes the sign of the divisor.
-struct mod : on_numbers {
+struct mod : exact_literals<on_numbers> {
   static constexpr int cost = costly;
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
@@ -6073,14 +6076,14 @@ struct sign : on_numbers {
 };
 
 // A NaN in either operand of max or min is the result.
-struct max : comparing<on_anything> {
+struct max : exact_literals<on_anything> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
   }
 };
 
-struct min : comparing<on_anything> {
+struct min : exact_literals<on_anything> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
@@ -6088,7 +6091,7 @@ struct min : comparing<on_anything> {
 };
 
 // Where the limits cross, the upper one wins.
-struct clip : comparing<on_numbers> {
+struct clip : exact_literals<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V low, V high) {
     return simd::at_most(simd::at_least(a, low), high);
@@ -6607,7 +6610,7 @@ struct atanh : elementary {
 };
 
 // Integer powers wrap. A negative one truncates toward zero, so it is 0 unless the base is 1 or -1.
-struct pow : on_numbers {
+struct pow : exact_literals<on_numbers> {
   static constexpr int cost = costly;
   template <class V>
   ETCH_INLINE static V apply(V base, V exponent) {
@@ -6757,7 +6760,7 @@ struct bitwise_not : on_integers {
 };
 
 // A distance that is negative, or the width of the type or more, shifts every bit out.
-struct shift_left : on_integers {
+struct shift_left : exact_literals<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V distance) {
     if (simd::wrapping(distance) >= sizeof(V) * 8) return 0;
@@ -6766,7 +6769,7 @@ struct shift_left : on_integers {
 };
 
 // Signed values keep their sign.
-struct shift_right : on_integers {
+struct shift_right : exact_literals<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V distance) {
     if (simd::wrapping(distance) >= sizeof(V) * 8)
@@ -8408,6 +8411,8 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
 // Weights are taken in blocks that stay in the second-level cache while the rows stream past.
 inline constexpr index_t weight_block_bytes = 128 * 1024;
 inline constexpr index_t row_block = 480;
+// Workers share out columns in these units: a whole number of every back end's widest tile.
+inline constexpr index_t column_share = 128;
 
 template <class Backend, int Panel, class Form = single_run, class T>
 ETCH_NOINLINE void multiply(const product<T>& job, const product_sink<T>& sink) {
@@ -8793,7 +8798,6 @@ template <int Panel, class Form, class Context, class T>
 ETCH_NOINLINE void convolve(const Context& context, const T* input, const window_geometry& geometry,
                             const T* weights, const filter_matrices& filters,
                             const product_sink<T>& sink) {
-  constexpr index_t column_share = 128;  // a whole number of every back end's widest tile
   const worker_bands<T> bands(context);
   const index_t pixels = geometry.lines() * geometry.output[2];
   const index_t depth = filters.depth();
@@ -9027,14 +9031,28 @@ ETCH_INLINE void convolve_depthwise(const Context& context, const T* input,
 }  // namespace etch::kernels
 #endif  // ETCH_KERNELS_DEPTHWISE_HPP
 
-#ifndef ETCH_KERNELS_WINOGRAD_HPP
-#define ETCH_KERNELS_WINOGRAD_HPP
+#ifndef ETCH_KERNELS_WINOGRAD_CONVOLUTION_HPP
+#define ETCH_KERNELS_WINOGRAD_CONVOLUTION_HPP
 // Convolution with a stride of 1 in fewer multiplications. Blocks of input tiles are transformed,
 // each point of the transform is one matrix product over the channels, and the products are
 // transformed back. A dilated convolution is a plain one on each of its interleaved lattices.
+
+#ifndef ETCH_KERNELS_WINOGRAD_GUARD_HPP
+#define ETCH_KERNELS_WINOGRAD_GUARD_HPP
+// Winograd's transforms mix all the inputs of a tile, so each output takes on the rounding error of
+// the loudest, and any infinity or NaN. This finds the outputs for which that would show, and
+// computes them directly. Loudness is measured as energy: a sum of squares.
+
+#ifndef ETCH_KERNELS_WINOGRAD_TILES_HPP
+#define ETCH_KERNELS_WINOGRAD_TILES_HPP
+// Where the tiles of a Winograd convolution lie. The geometry is flat, and has no depth.
+
+#ifndef ETCH_KERNELS_WINOGRAD_WEIGHTS_HPP
+#define ETCH_KERNELS_WINOGRAD_WEIGHTS_HPP
+// The weights of a Winograd convolution, and its sizes.
 //
-// The weights lie by block of columns, then by point, then in panels. The price is rounding: every
-// output of a tile feels the error of the tile's largest input.
+// The transformed weights lie by block of columns, then by point, then in panels. The original ones
+// follow, packed as for a direct convolution, for the outputs that guard.hpp recomputes.
 
 #ifndef ETCH_KERNELS_WINOGRAD_TRANSFORMS_HPP
 #define ETCH_KERNELS_WINOGRAD_TRANSFORMS_HPP
@@ -9169,8 +9187,11 @@ struct winograd_sizes {
 
   [[nodiscard]] constexpr index_t all_points() const { return index_t{points[0]} * points[1]; }
   [[nodiscard]] constexpr index_t outputs(int axis) const { return points[axis] - taps[axis] + 1; }
-  [[nodiscard]] constexpr index_t packed_size() const {
+  [[nodiscard]] constexpr index_t transformed_size() const {
     return all_points() * packed_count(channels, filters, wide_panel);
+  }
+  [[nodiscard]] constexpr index_t packed_size() const {
+    return transformed_size() + packed_count(taps[0] * taps[1] * channels, filters, wide_panel);
   }
   [[nodiscard]] constexpr index_t input_row() const { return round_up(channels, wide_panel); }
   [[nodiscard]] constexpr index_t product_row() const {
@@ -9190,6 +9211,7 @@ struct winograd_sizes {
   // The floats that one worker needs for a block of tiles, which is a multiple of `tile_group`. The
   // points are a cache line further apart than they need be, or they would share one cache set.
   static constexpr index_t tile_group = 6;
+  static constexpr index_t largest_block = 10 * tile_group;
   [[nodiscard]] constexpr index_t workspace(index_t block) const {
     return input_row() + all_points() * (block * (input_row() + product_row()) + 2 * wide_panel);
   }
@@ -9205,7 +9227,7 @@ constexpr winograd_sizes winograd_sizes_of(const dims& filters, int down, int ac
           filters[0]};
 }
 
-// Transforms row-major filters of (count, channels, window...).
+// Transforms row-major filters of (count, channels, window...), which are finite.
 inline void pack_winograd(float* to, const float* from, const winograd_sizes& sizes) {
   constexpr int most = 8;
   double coefficients[2][most][most] = {};
@@ -9217,7 +9239,10 @@ inline void pack_winograd(float* to, const float* from, const winograd_sizes& si
           sizes.points[axis], position, static_cast<int>(sizes.taps[axis]), at % most);
     }
   }
-  __builtin_memset(to, 0, static_cast<std::size_t>(sizes.packed_size()) * sizeof(float));
+  __builtin_memset(to, 0, static_cast<std::size_t>(sizes.transformed_size()) * sizeof(float));
+  const dims filters{3, {sizes.filters, sizes.channels, sizes.taps[0] * sizes.taps[1]}};
+  pack_filters(to + sizes.transformed_size(), from, filters, rules::dense_layout(filters).strides,
+               1, wide_panel);
   // In this order, each point's panel is written from start to end.
   for (index_t index = 0; index < packed_count(sizes.channels, sizes.filters, wide_panel);
        ++index) {
@@ -9247,6 +9272,12 @@ inline void pack_winograd(float* to, const float* from, const winograd_sizes& si
     }
   }
 }
+
+}  // namespace kernels
+}  // namespace etch
+#endif  // ETCH_KERNELS_WINOGRAD_WEIGHTS_HPP
+
+namespace etch::kernels {
 
 // Steps through the tiles, giving each one's image and first output.
 class tile_walker {
@@ -9289,6 +9320,149 @@ class tile_walker {
   index_t image_ = 0;
 };
 
+// How many of the `most` outputs of a tile, along one axis, lie within the image.
+ETCH_INLINE index_t outputs_inside(const window_geometry& geometry, const tile_walker& tile,
+                                   int axis, index_t most) {
+  const index_t room = geometry.output[axis + 1] - tile.origin(axis);
+  const index_t dilation = geometry.axis[axis + 1].dilation;
+  return room >= most * dilation ? most : max_of(ceil_div(room, dilation), 0);
+}
+
+// The input pixels under one tile. Those in the padding are `zeros`.
+template <int Down, int Across, bool Contiguous>
+class tile_pixels {
+ public:
+  ETCH_INLINE tile_pixels(const float* input, const window_geometry& geometry,
+                          const tile_walker& tile, const float* zeros)
+      : zeros_(zeros), channel_stride_(geometry.channel_stride) {
+    for (int row = 0; row < Down; ++row) {
+      const index_t y = tile.origin(0) - geometry.axis[1].before + row * geometry.axis[1].dilation;
+      const index_t line = tile.image() * geometry.batch_stride + y * geometry.stride[1];
+      const auto width =
+          static_cast<std::size_t>(y >= 0 && y < geometry.input[1] ? geometry.input[2] : 0);
+      ETCH_UNROLL
+      for (int column = 0; column < Across; ++column) {
+        const index_t x =
+            tile.origin(1) - geometry.axis[2].before + column * geometry.axis[2].dilation;
+        pixels_[row][column] =
+            static_cast<std::size_t>(x) < width ? input + (line + x * geometry.stride[2]) : zeros;
+      }
+    }
+  }
+
+  template <class V, class Count = simd::whole>
+  [[nodiscard]] ETCH_INLINE V read(index_t row, index_t column, index_t channel,
+                                   Count count = {}) const {
+    const float* const pixel = pixels_[row][column];
+    const index_t stride = Contiguous || pixel == zeros_ ? 1 : channel_stride_;
+    return simd::gather<V>(pixel + channel * stride, stride, count);
+  }
+
+ private:
+  const float* pixels_[Down][Across];
+  const float* zeros_;
+  index_t channel_stride_;
+};
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_WINOGRAD_TILES_HPP
+
+namespace etch::kernels {
+
+// A window with this share of its tile's energy is still right to about 1e-4 of its own size.
+inline constexpr float quietest_share = 0x1p-16F;
+
+// A tile's outputs, one bit each, row by row.
+using output_set = std::uint32_t;
+
+template <class V>
+ETCH_INLINE float sum_of_lanes(V values) {
+  return simd::fold(values, [](auto a, auto b) ETCH_LAMBDA { return a + b; });
+}
+
+template <class V, class Pixels>
+ETCH_INLINE float energy_of(const Pixels& pixels, index_t row, index_t column, index_t channels) {
+  V sum(0.0F);
+  simd::for_each_vector<V>(channels, [&](index_t channel, auto count) ETCH_LAMBDA {
+    const V value = pixels.template read<V>(row, column, channel, count);
+    sum = simd::fma(value, value, sum);
+  });
+  return sum_of_lanes(sum);
+}
+
+template <class V, int High, int Wide, int Down, int Across, bool Contiguous>
+ETCH_NOINLINE output_set quiet_windows(const tile_pixels<Down, Across, Contiguous>& pixels,
+                                       index_t channels, float least) {
+  float energies[Down][Across];
+  for (int at = 0; at < Down * Across; ++at)
+    energies[at / Across][at % Across] = energy_of<V>(pixels, at / Across, at % Across, channels);
+  output_set quiet = 0;
+  for (int output = 0; output < High * Wide; ++output) {
+    float energy = 0;
+    for (int row = 0; row <= Down - High; ++row) {
+      for (int column = 0; column <= Across - Wide; ++column)
+        energy += energies[output / Wide + row][output % Wide + column];
+    }
+    if (energy < least) quiet |= only(output);
+  }
+  return quiet;
+}
+
+// Of the first `lines` by `width` outputs of a tile with this `energy`, those not to be trusted.
+template <class V, int High, int Wide, int Down, int Across, bool Contiguous>
+ETCH_INLINE output_set doubtful_outputs(const tile_pixels<Down, Across, Contiguous>& pixels,
+                                        index_t channels, float energy, index_t lines,
+                                        index_t width) {
+  static_assert(High * Wide <= 32);
+  if (!(energy <= std::numeric_limits<float>::max())) return ~output_set{0};
+  const float least = energy * quietest_share;
+  // Each window holds one of these few pixels, and a part of its channels is nearly always enough.
+  constexpr int taps[] = {Down - High + 1, Across - Wide + 1};
+  const index_t sampled = min_of(channels, 32);
+  for (index_t top = 0; top < lines; top += taps[0]) {
+    for (index_t left = 0; left < width; left += taps[1]) {
+      const index_t row = min_of(top + taps[0], lines) - 1;
+      const index_t column = min_of(left + taps[1], width) - 1;
+      if (energy_of<V>(pixels, row, column, sampled) < least)
+        return quiet_windows<V, High, Wide>(pixels, channels, least);
+    }
+  }
+  return 0;
+}
+
+// Replaces the `doubtful` outputs in `buffer`, for `columns` filters from `first` on.
+template <class V, int Wide, class Pixels>
+ETCH_NOINLINE void recompute(float* buffer, output_set doubtful, const Pixels& pixels,
+                             const float* weights, const winograd_sizes& sizes, index_t first,
+                             index_t columns) {
+  const index_t depth = sizes.taps[0] * sizes.taps[1] * sizes.channels;
+  const float* const panels = weights + sizes.transformed_size() + first * depth;
+  for (index_t output = 0; output < sizes.outputs(0) * Wide; ++output) {
+    if (!contains(doubtful, output)) continue;
+    float* const sums = buffer + output * winograd_columns;
+    __builtin_memset(sums, 0, winograd_columns * sizeof(float));
+    for (index_t tap = 0, k = 0; k < depth; ++tap) {
+      const index_t row = output / Wide + tap / sizes.taps[1];
+      const index_t column = output % Wide + tap % sizes.taps[1];
+      for (index_t channel = 0; channel < sizes.channels; ++channel, ++k) {
+        // Quiet windows are mostly zeros.
+        const auto value = pixels.template read<float>(row, column, channel);
+        for (index_t at = 0; value != 0 && at < columns; at += simd::lanes<V>) {
+          const float* const filters =
+              panels + (at / wide_panel * depth + k) * wide_panel + at % wide_panel;
+          simd::store(sums + at,
+                      simd::fma(V(value), simd::load<V>(filters), simd::load<V>(sums + at)));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_WINOGRAD_GUARD_HPP
+
+namespace etch::kernels {
+
 // One row for each tile of a block, at each point.
 struct point_matrices {
   float* data;
@@ -9296,13 +9470,19 @@ struct point_matrices {
   index_t point_stride;
 };
 
+// Gives the inputs' energy, lane by lane.
 template <class V, int Down, int Across, class Read>
-ETCH_INLINE void transform_tile(float* to, index_t point_stride, Read read) {
+ETCH_INLINE V transform_tile(float* to, index_t point_stride, Read read) {
   V halfway[Down][Across];
+  V energy(0.0F);
   for (int column = 0; column < Across; ++column) {
     V inputs[Down];
     ETCH_UNROLL
     for (int row = 0; row < Down; ++row) inputs[row] = read(row, column);
+    V own = inputs[0] * inputs[0];
+    ETCH_UNROLL
+    for (int row = 1; row < Down; ++row) own = simd::fma(inputs[row], inputs[row], own);
+    energy = energy + own;
     transform_inputs(inputs, [&](int row, V value) ETCH_LAMBDA { halfway[row][column] = value; });
   }
   for (int row = 0; row < Down; ++row, to += Across * point_stride) {
@@ -9310,36 +9490,26 @@ ETCH_INLINE void transform_tile(float* to, index_t point_stride, Read read) {
       simd::store(to + column * point_stride, value);
     });
   }
+  return energy;
 }
 
-template <class V, int Down, int Across, bool Contiguous>
+template <class V, int Down, int Across, int High, int Wide, bool Contiguous>
 ETCH_NOINLINE void transform_block(const float* input, const window_geometry geometry,
                                    tile_walker tiles, index_t count, const float* zeros,
-                                   const point_matrices to) {
+                                   const point_matrices to, output_set* doubtful) {
   for (index_t tile = 0; tile < count; ++tile, tiles.advance()) {
-    const float* pixels[Down][Across];
-    for (int row = 0; row < Down; ++row) {
-      const index_t y = tiles.origin(0) - geometry.axis[1].before + row * geometry.axis[1].dilation;
-      const index_t line = tiles.image() * geometry.batch_stride + y * geometry.stride[1];
-      const auto width =
-          static_cast<std::size_t>(y >= 0 && y < geometry.input[1] ? geometry.input[2] : 0);
-      ETCH_UNROLL
-      for (int column = 0; column < Across; ++column) {
-        const index_t x =
-            tiles.origin(1) - geometry.axis[2].before + column * geometry.axis[2].dilation;
-        pixels[row][column] =
-            static_cast<std::size_t>(x) < width ? input + (line + x * geometry.stride[2]) : zeros;
-      }
-    }
+    const tile_pixels<Down, Across, Contiguous> pixels(input, geometry, tiles, zeros);
+    V energy(0.0F);
     simd::for_each_vector<V>(geometry.channels, [&](index_t channel, auto lanes) ETCH_LAMBDA {
-      transform_tile<V, Down, Across>(
-          to.data + tile * to.row_stride + channel, to.point_stride,
-          [&](int row, int column) ETCH_LAMBDA {
-            const index_t stride =
-                Contiguous || pixels[row][column] == zeros ? 1 : geometry.channel_stride;
-            return simd::gather<V>(pixels[row][column] + channel * stride, stride, lanes);
-          });
+      energy = energy + transform_tile<V, Down, Across>(
+                            to.data + tile * to.row_stride + channel, to.point_stride,
+                            [&](int row, int column) ETCH_LAMBDA {
+                              return pixels.template read<V>(row, column, channel, lanes);
+                            });
     });
+    doubtful[tile] = doubtful_outputs<V, High, Wide>(
+        pixels, geometry.channels, sum_of_lanes(energy), outputs_inside(geometry, tiles, 0, High),
+        outputs_inside(geometry, tiles, 1, Wide));
   }
 }
 
@@ -9416,24 +9586,21 @@ ETCH_NOINLINE void restore_tile(float* buffer, const float* products, index_t po
   }
 }
 
-template <class V, int Down, int Across, int High, int Wide>
+// `mend(tile, walker, buffer)` may replace outputs before they go to the sink.
+template <class V, int Down, int Across, int High, int Wide, class Mend>
 ETCH_INLINE void restore_block(const point_matrices& products, const window_geometry& geometry,
                                tile_walker tiles, index_t count, index_t first_column,
-                               index_t columns, const any_sink<float>& sink) {
+                               index_t columns, const any_sink<float>& sink, Mend mend) {
   const index_t width = geometry.output[2];
-  const auto inside = [&](int axis, index_t most) {
-    const index_t room = geometry.output[axis + 1] - tiles.origin(axis);
-    const index_t dilation = geometry.axis[axis + 1].dilation;
-    return room >= most * dilation ? most : max_of(ceil_div(room, dilation), 0);
-  };
   for (index_t tile = 0; tile < count; ++tile, tiles.advance()) {
     alignas(V) float buffer[High * Wide * winograd_columns];
     restore_tile<V, Down, Across, High, Wide>(buffer, products.data + tile * products.row_stride,
                                               products.point_stride, columns);
+    mend(tile, tiles, buffer);
     const index_t corner =
         (tiles.image() * geometry.output[1] + tiles.origin(0)) * width + tiles.origin(1);
-    const index_t lines = inside(0, High);
-    const index_t pixels = inside(1, Wide);
+    const index_t lines = outputs_inside(geometry, tiles, 0, High);
+    const index_t pixels = outputs_inside(geometry, tiles, 1, Wide);
     for (index_t line = 0; line < lines; ++line) {
       sink.drain(buffer + line * Wide * winograd_columns, winograd_columns,
                  {corner + line * geometry.axis[1].dilation * width, pixels,
@@ -9442,7 +9609,6 @@ ETCH_INLINE void restore_block(const point_matrices& products, const window_geom
   }
 }
 
-// The geometry is flat, and has no depth.
 template <int Down, int Across, int High, int Wide, bool Contiguous, class Context>
 ETCH_NOINLINE void convolve_winograd(const Context& context, const float* input,
                                      const window_geometry& geometry, const float* weights,
@@ -9454,11 +9620,12 @@ ETCH_NOINLINE void convolve_winograd(const Context& context, const float* input,
   const index_t room = context.scratch_left / workers / scratch_alignment * scratch_alignment /
                        index_t{sizeof(float)};
   const index_t most =
-      (room - sizes.workspace(0)) / (sizes.workspace(group) - sizes.workspace(0)) * group;
+      min_of((room - sizes.workspace(0)) / (sizes.workspace(group) - sizes.workspace(0)) * group,
+             winograd_sizes::largest_block);
   const index_t tiles = sizes.all_tiles(geometry);
   const index_t column_blocks = ceil_div(sizes.filters, winograd_columns);
   const bool by_columns = tiles < 48 * workers && column_blocks % workers == 0;
-  const float work = static_cast<float>(tiles) * static_cast<float>(sizes.packed_size());
+  const float work = static_cast<float>(tiles) * static_cast<float>(sizes.transformed_size());
 
   context.split(
       by_columns ? column_blocks : tiles, work, [&](int worker, index_t begin, index_t end) {
@@ -9478,8 +9645,9 @@ ETCH_NOINLINE void convolve_winograd(const Context& context, const float* input,
         for (; first < last; first += block) {
           const index_t count = min_of(block, last - first);
           const tile_walker walker(geometry, sizes, first);
-          transform_block<V, Down, Across, Contiguous>(input, geometry, walker, count, zeros,
-                                                       inputs);
+          output_set doubtful[winograd_sizes::largest_block];
+          transform_block<V, Down, Across, High, Wide, Contiguous>(input, geometry, walker, count,
+                                                                   zeros, inputs, doubtful);
           // A strip may run up to three rows past the last tile, and stale bits there could be
           // slow.
           const auto spare = static_cast<std::size_t>(min_of(block - count, 3) * inputs.row_stride);
@@ -9494,16 +9662,20 @@ ETCH_NOINLINE void convolve_winograd(const Context& context, const float* input,
             multiply_points<V, tiling::tile_vectors>(
                 inputs, weights + column * sizes.channels * sizes.all_points(), products, sizes,
                 count, columns, 0);
+            const auto mend = [&](index_t tile, const tile_walker& at, float* buffer) ETCH_LAMBDA {
+              if (doubtful[tile] == 0) return;
+              const tile_pixels<Down, Across, Contiguous> pixels(input, geometry, at, zeros);
+              recompute<V, Wide>(buffer, doubtful[tile], pixels, weights, sizes, column, columns);
+            };
             restore_block<V, Down, Across, High, Wide>(products, geometry, walker, count, column,
-                                                       columns, sink);
+                                                       columns, sink, mend);
           }
         }
       });
 }
 
-}  // namespace kernels
-}  // namespace etch
-#endif  // ETCH_KERNELS_WINOGRAD_HPP
+}  // namespace etch::kernels
+#endif  // ETCH_KERNELS_WINOGRAD_CONVOLUTION_HPP
 
 #ifndef ETCH_OPS_WEIGHTS_HPP
 #define ETCH_OPS_WEIGHTS_HPP
@@ -10460,7 +10632,6 @@ matrix_batches batches_of(const detail::strided<const T>& left, dims right_exten
 template <class Context, class T, class Each>
 ETCH_INLINE void for_each_product(const Context& context, const detail::strided<const T>& left,
                                   const dims& right_extents, const dims& right_strides, Each each) {
-  constexpr index_t column_share = 128;  // a whole number of every back end's widest tile
   const matrix_batches batches = batches_of(left, right_extents, right_strides);
   const index_t depth = left.extents[left.extents.rank - 1];
   const index_t columns = right_extents[right_extents.rank - 1];
@@ -11164,6 +11335,23 @@ inline bool any_overlap(std::initializer_list<byte_range> ranges, std::size_t wr
     for (const byte_range* second = first + 1; second != ranges.end(); ++second) {
       if (first->bytes > 0 && second->bytes > 0 && span(*first).overlaps(span(*second)))
         return true;
+    }
+  }
+  return false;
+}
+
+struct byte_move {
+  const void* to;
+  const void* from;
+  std::size_t bytes;
+};
+
+// Whether one of these moves, made in order, would spoil another.
+inline bool any_clash(std::initializer_list<byte_move> moves) {
+  for (const byte_move* first = moves.begin(); first != moves.end(); ++first) {
+    for (const byte_move* later = first + 1; later != moves.end(); ++later) {
+      const byte_range others[] = {{later->to, later->bytes}, {later->from, later->bytes}};
+      if (any_overlap({{first->to, first->bytes}, others[0], others[1]}, 1)) return true;
     }
   }
   return false;

@@ -1,5 +1,7 @@
 #include "plan/plan.hpp"
 
+#include <onnx/defs/parser.h>
+
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -18,8 +20,10 @@ struct Planned {
   Plan plan;
 
   explicit Planned(const std::string& graph) {
-    import_model(parse_model_text(R"(<ir_version: 8, opset_import: ["": 18]>)" + graph), {},
-                 imported);
+    onnx::ModelProto proto;
+    const std::string text = R"(<ir_version: 8, opset_import: ["": 18]>)" + graph;
+    REQUIRE(onnx::OnnxParser::Parse(proto, text.c_str()).IsOK());
+    import_model(parse_model(proto.SerializeAsString(), "."), {}, imported);
     rewrite(imported.graph, {});
     plan = make_plan(imported.graph, {});
   }

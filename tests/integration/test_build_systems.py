@@ -28,7 +28,7 @@ LARGE = 50_000  # inputs of a dense model whose weights go in a binary file
     ids=["ninja", "make"],
 )
 def test_a_model_is_regenerated_when_it_or_its_data_changes(tmp_path, generator):
-    source, build = tmp_path / "my pröject", tmp_path / "my build"
+    source, build = tmp_path / "my 'pröject'", tmp_path / "my bü'ild"
     write_project(
         source,
         """find_package(etch REQUIRED)

@@ -140,3 +140,24 @@ def test_long_lines_are_broken_along_their_structure(tmp_path, model):
     assert ")) {\n    return {etch::status::invalid_value" in source
     assert "  etch::assign<backend>(\n      " in source
     assert ",\n      etch::scratch_at<" in source
+
+
+SWAPPED = """
+#include "pair.hpp"
+
+int main() {
+  static pair::model both;
+  float a[2] = {5, 7}, b[2] = {1, 2}, y[2] = {};
+  if (!both.run(pair::a_t(a), pair::b_t(b), pair::y_t(y)).ok() || y[1] != 5) return 1;
+  return both.run(both.b(), both.a(), both.y()).code == etch::status::invalid_value ? 0 : 2;
+}
+"""
+
+
+def test_inputs_in_each_others_places_are_refused(tmp_path):
+    model = model_from("g (float[2] a, float[2] b) => (float[] y) { y = Sub(a, b) }")
+    options = ["--target=portable", "--name=pair", "--io-in-arena"]
+    etch("compile", saved(model, tmp_path), "-o", tmp_path, *options)
+    (tmp_path / "main.cpp").write_text(SWAPPED)
+    shell(*GCC, "main.cpp", "pair.cpp", "-o", "swapped", cwd=tmp_path)
+    shell(tmp_path / "swapped")

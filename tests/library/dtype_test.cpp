@@ -43,6 +43,19 @@ TEST_CASE("a literal that the type cannot hold is not compared") {
   CHECK(support::values_of(bytes == 255) == std::vector{false, true});
 }
 
+TEST_CASE("a literal that the type cannot hold neither divides nor shifts") {
+  const tensor<std::uint8_t, 2> bytes{44, 255};
+  const auto refused = [](auto make) {
+    return support::fault_of([&] { static_cast<void>(make()); }) == etch::status::invalid_value;
+  };
+  CHECK(refused([&] { return bytes / 300; }));
+  CHECK(refused([&] { return bytes % 256; }));
+  CHECK(refused([&] { return etch::mod(bytes, -3); }));
+  CHECK(refused([&] { return etch::pow(bytes, 256); }));
+  CHECK(refused([&] { return bytes >> 256; }));
+  CHECK(values_of(bytes / 200) == std::vector<std::uint8_t>{0, 1});
+}
+
 TEST_CASE("a literal converts as a cast would") {
   const tensor<std::uint8_t, 2> bytes{44, 255};
   CHECK(values_of(bytes + -1) == std::vector<std::uint8_t>{43, 254});

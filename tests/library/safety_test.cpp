@@ -21,7 +21,9 @@ bool assigns_in_place(Destination&& destination, const Source& source) {
 }
 
 // Counts the elements that pass through it.
-struct counted : etch::fn::scalar_only<etch::fn::on_numbers> {
+struct counted : etch::fn::on_numbers {
+  template <class... T>
+  static constexpr bool vectorised = false;
   static inline int calls = 0;
   static int apply(int value) {
     ++calls;

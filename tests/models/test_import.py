@@ -4,7 +4,18 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from support import assert_same, check, etch, inspect, model_from, noise, refusal, run, saved
+from support import (
+    assert_same,
+    check,
+    etch,
+    failure,
+    inspect,
+    model_from,
+    noise,
+    refusal,
+    run,
+    saved,
+)
 
 
 def shapes(report):
@@ -163,3 +174,15 @@ def test_pinned_inputs_and_symbolic_dimensions(tmp_path):
 def test_reshape_copies_a_bounded_extent_as_it_is(tmp_path):
     model = model_from("g (float[n,6] x) => (float[] y) { y = Reshape(x, s) }", s=[0, 2, -1])
     assert shapes(inspect(model, tmp_path, "--max", "n=9"))["y"] == ("float", ["n", 2, 3])
+
+
+def test_a_computed_zero_in_a_shape_never_gives_another_shape_than_onnx(tmp_path):
+    model = model_from(
+        """g (float[4,n] x) => (float[] y) {
+        length = Shape<start=1>(x)  s = Concat<axis=0>(length, rest)  y = Reshape(x, s) }""",
+        rest=[-1],
+    )
+    check(model, tmp_path, {"x": noise(4, 3)}, "--max=n=5", "--flag=-O0")
+    assert "n must be from 1" in failure(
+        model, tmp_path, {"x": noise(4, 0)}, "--max=n=5", "--flag=-O0"
+    )

@@ -1,24 +1,44 @@
-"""A fixed set of the graphs that `./dev random` makes."""
+"""A fixed set of the graphs that `./dev random` makes, and that tool's own checks."""
 
 import subprocess
 
 from support import ETCH, ROOT
 
 
+def with_peer(*words):
+    command = [ROOT / "build/peer/bin/python", *words]
+    done = subprocess.run(command, cwd=ROOT / "tools", capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def test_random_graphs_match_onnx_runtime():
-    command = [
-        ROOT / "build/peer/bin/python",
-        "-m",
-        "random_graphs",
-        "16",
-        "--batch=16",
-        "--no-shrink",
-    ]
-    done = subprocess.run(
-        [*command, f"--etch={ETCH}", "--flag=-O0"],
-        cwd=ROOT / "tools",
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.stdout.endswith("16 right, 0 failed, 0 refused\n"), done.stdout + done.stderr
+    options = ["--batch=8", "--jobs=1", "--no-shrink", "--flag=-O0", f"--etch={ETCH}"]
+    assert with_peer("-m", "random_graphs", "16", *options) == "16 right, 0 failed, 0 refused\n"
+
+
+SPOILT = """
+import sys
+from random_graphs.__main__ import as_text
+from random_graphs.generate import generate
+from random_graphs.runner import Runner
+from random_graphs.shrink import shrunk
+
+def has_conv(graph):
+    return any(node.op_type == "Conv" for node in graph.nodes)
+
+graph = next(g for g in map(generate, range(99)) if has_conv(g) and len(g.nodes) > 25)
+small = shrunk(graph, has_conv)
+assert [node.op_type for node in small.nodes] == ["Conv"], as_text(small)
+
+runner = Runner(sys.argv[1], ["--target=portable"], ["-O0"])
+assert runner.faults([small]) == [None]
+result = small.values[small.outputs[0]]
+result.flat[-1] += 0.01 * abs(result).max()
+print(runner.faults([small])[0].message, as_text(small))
+"""
+
+
+def test_a_failing_graph_is_shrunk_and_one_wrong_element_is_seen():
+    report = with_peer("-c", SPOILT, ETCH)
+    assert report.startswith("wrong outputs") and " = Conv <" in report

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 Array = NDArray[Any]
 
 OPSETS = [helper.make_opsetid("", 19)]
-MOST_ELEMENTS = 6000
+MOST_ELEMENTS = 8000
 LARGEST_VALUE = 200
 
 
@@ -25,8 +25,17 @@ def declare(name: str, value: Array, shape: list[Any] | None = None) -> onnx.Val
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), shape)
 
 
+def names_read(node: onnx.NodeProto) -> set[str]:
+    """The node's inputs, and what its subgraphs take from outside."""
+    names = set(node.input)
+    for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+        own = {value.name for value in body.input} | {n for each in body.node for n in each.output}
+        names |= {name for each in body.node for name in names_read(each)} - own
+    return names - {""}
+
+
 def evaluate(node: onnx.NodeProto, values: dict[str, Array]) -> list[Array]:
-    feed = {name: values[name] for name in node.input if name}
+    feed = {name: values[name] for name in sorted(names_read(node))}
     inputs = [declare(name, value, list(value.shape)) for name, value in feed.items()]
     outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
     graph = helper.make_graph([node], "node", inputs, outputs)
@@ -50,6 +59,7 @@ class Graph:
     constants: list[str] = field(default_factory=list)
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    rounded: set[str] = field(default_factory=set)  # integers that may be a step from the reference
 
     def name(self, value: Array) -> str:
         name = f"{self.prefix}t{len(self.values)}"
@@ -86,7 +96,7 @@ class Graph:
         for node in reversed(self.nodes):
             if needed.intersection(node.output) and cut not in node.output:
                 nodes.append(node)
-                needed.update(node.input)
+                needed.update(names_read(node))
         inputs = {name: shape for name, shape in self.inputs.items() if name in needed}
         for node in self.nodes:
             if cut in node.output:

@@ -42,11 +42,17 @@ Clamp clamp_of(const Value* value) {
 
 // Whether nothing but the bytes of `real` is wanted, so that no work is done twice.
 bool only_feeds_quantisers(const Value* real) {
-  return std::ranges::all_of(real->users, [&](const Node* user) {
-    if (user->outputs.empty() || user->region != real->producer->region) return false;
-    const bool passes = only_selects(*user) || clamp_of(user->output()).operand != nullptr;
-    return user->as<Quantise>() != nullptr || (passes && only_feeds_quantisers(user->output()));
-  });
+  std::vector reached{real};
+  for (std::size_t next = 0; next < reached.size(); ++next) {
+    for (const Node* user : reached[next]->users) {
+      if (user->outputs.empty() || user->region != real->producer->region) return false;
+      if (user->as<Quantise>() != nullptr) continue;
+      const bool passes = only_selects(*user) || clamp_of(user->output()).operand != nullptr;
+      if (!passes || std::ssize(reached) == longest_search) return false;
+      if (std::ranges::count(reached, user->output()) == 0) reached.push_back(user->output());
+    }
+  }
+  return true;
 }
 
 // A function of one tensor and of numbers, element by element.
@@ -101,8 +107,12 @@ class Fusion {
     const auto known = done_.find(key);
     if (known != done_.end() && (known->second == nullptr || known->second->producer != nullptr))
       return known->second;
-    return done_[key] = real->producer != nullptr && real->type == DType::float32 ? build(real, to)
-                                                                                  : nullptr;
+    if (real->producer == nullptr || real->type != DType::float32 || depth_ == longest_search)
+      return nullptr;
+    ++depth_;
+    Value* bytes = build(real, to);
+    --depth_;
+    return done_[key] = bytes;
   }
 
   StoredForms& forms() { return forms_; }
@@ -249,6 +259,7 @@ class Fusion {
   Graph& graph_;
   StoredForms forms_;
   std::map<Key, Value*> done_;
+  int depth_ = 0;
 };
 
 }  // namespace

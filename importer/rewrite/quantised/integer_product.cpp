@@ -43,7 +43,8 @@ struct Affine {
   std::vector<double> offsets;
 };
 
-Affine affine_form(const Value* real) {
+Affine affine_form(const Value* real, int depth = 0) {
+  if (depth == longest_search) return {};
   if (made_by<Conv>(real) != nullptr || made_by<MatMul>(real) != nullptr) {
     if (!real->is_static()) return {};
     const int axis = made_by<Conv>(real) != nullptr ? 1 : real->rank() - 1;
@@ -54,7 +55,7 @@ Affine affine_form(const Value* real) {
   const auto [terms, rest] =
       split_operands(scales != nullptr ? scales : mapped_by(real, "add"), is_constant);
   if (terms == nullptr || rest->sole_user() == nullptr || rest->shape != real->shape) return {};
-  Affine form = affine_form(rest);
+  Affine form = affine_form(rest, depth + 1);
   const int own_axis = form.axis - (real->rank() - terms->rank());
   if (form.product == nullptr || terms->count() != (own_axis < 0 ? 1 : terms->shape[own_axis]))
     return {};
@@ -101,6 +102,7 @@ Value* integer_product(Builder& b, StoredForms& forms, const Value* real,
   if (!input) return nullptr;
 
   const Constant& stated = *weights.bytes->constant;
+  b.charge(stated.count());
   IntegerLayer layer{weights.bytes->name,
                      {},
                      1,

@@ -38,13 +38,13 @@ Value* replay(Builder& b, const Node& node, const Values& inputs) {
       .front();
 }
 
-Stored StoredForms::find(const Value* real) {
+Stored StoredForms::find(const Value* real, int depth) {
   const Node* node = real->producer;
   if (node == nullptr) return {};
   if (const Dequantise* step = node->as<Dequantise>()) {
     return step->from.size() == 1 ? Stored{node->inputs[0], step->from.front()} : Stored{};
   }
-  if (!only_selects(*node)) return {};
+  if (!only_selects(*node) || depth == longest_search) return {};
   // What was found may since have been removed as unused.
   if (const auto known = found_.find(real);
       known != found_.end() && (!known->second || known->second.bytes->producer != nullptr)) {
@@ -53,7 +53,7 @@ Stored StoredForms::find(const Value* real) {
   Values inputs;
   scaling by;
   for (const Value* input : node->inputs) {
-    const Stored part = find(input);
+    const Stored part = find(input, depth + 1);
     if (!part || (!inputs.empty() && (part.by.scale != by.scale || part.by.zero != by.zero)))
       return found_[real] = {};
     inputs.push_back(part.bytes);

@@ -12,9 +12,9 @@ Value* packed_conv(Builder& b, const Node& node, quantised::packing order) {
   if (order == quantised::packing::arm_dsp && node.output()->count() == std::ssize(layer.terms))
     order = quantised::packing::arm_dsp_one_row;
   conv.bank = layer.bank(order, layer.pack(conv.bank).outcome.plain);
-  const IntegerLayer::Packed packed = layer.pack(conv.bank);
-  Value* values = b.constant(packed.values);
-  Value* terms = b.constant(packed.terms);
+  IntegerLayer::Packed packed = layer.pack(conv.bank);
+  Value* values = b.constant(std::move(packed.values));
+  Value* terms = b.constant(std::move(packed.terms));
   values->name = layer.name;
   terms->name = layer.name + "_terms";
   return b.add_node(conv, {node.inputs[0], values, terms}, *node.output());

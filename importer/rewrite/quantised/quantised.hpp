@@ -20,6 +20,9 @@ bool only_selects(const Node& node);
 // A view, an element-wise node or one that only selects, again on other inputs. Constants fold.
 Value* replay(Builder& builder, const Node& node, const Values& inputs);
 
+// How many nodes a search passes before it gives up. It recurses, and real chains are short.
+inline constexpr int longest_search = 256;
+
 // A real tensor as the bytes that it was dequantised from.
 struct Stored {
   Value* bytes = nullptr;
@@ -32,7 +35,7 @@ struct Stored {
 class StoredForms {
  public:
   explicit StoredForms(Graph& graph) : graph_(graph) {}
-  Stored find(const Value* real);
+  Stored find(const Value* real, int depth = 0);
 
  private:
   Graph& graph_;

@@ -64,6 +64,20 @@ void measure_steps(std::uint64_t rounds) {
   }
 }
 
+#if defined(HARNESS_REHEARSES)
+// For tests: what one call leaves behind must not change the next. Only inputs that the plan may
+// overwrite are put back.
+void rehearse() {
+  static unsigned char kept[binding::reuses_inputs ? sizeof binding::arena : 1];
+  __builtin_memcpy(kept, binding::arena, sizeof kept);
+  time_calls(1);
+  for (int input = 0; binding::reuses_inputs && input < binding::input_count; ++input) {
+    const auto& [data, bytes] = binding::tensors[input];
+    __builtin_memcpy(data, kept + (data - binding::arena), bytes);
+  }
+}
+#endif
+
 }  // namespace
 
 void etch_probe(int step) {
@@ -86,9 +100,8 @@ int harness_main() {
   }
   if (!sound) return 1;
 
-#if defined(HARNESS_EARLIER_CALLS)
-  // For tests: what one call leaves in the arena must not change the next.
-  time_calls(HARNESS_EARLIER_CALLS);
+#if defined(HARNESS_REHEARSES)
+  rehearse();
 #endif
   platform::mark_stack();
   const std::uint64_t start = platform::now();

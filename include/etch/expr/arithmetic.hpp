@@ -52,7 +52,7 @@ struct negate : on_numbers {
 };
 
 // Integers truncate toward zero; x / 0 is 0, and the lowest value / -1 wraps to itself.
-struct divide : on_numbers {
+struct divide : exact_literals<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     if constexpr (is_integer<V>) {
@@ -64,7 +64,7 @@ struct divide : on_numbers {
 };
 
 // Takes the sign of the dividend. For integers, x % 0 is 0.
-struct fmod : on_numbers {
+struct fmod : exact_literals<on_numbers> {
   static constexpr int cost = costly;
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
@@ -78,7 +78,7 @@ struct fmod : on_numbers {
 };
 
 // Takes the sign of the divisor.
-struct mod : on_numbers {
+struct mod : exact_literals<on_numbers> {
   static constexpr int cost = costly;
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
@@ -136,14 +136,14 @@ struct sign : on_numbers {
 };
 
 // A NaN in either operand of max or min is the result.
-struct max : comparing<on_anything> {
+struct max : exact_literals<on_anything> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
   }
 };
 
-struct min : comparing<on_anything> {
+struct min : exact_literals<on_anything> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
@@ -151,7 +151,7 @@ struct min : comparing<on_anything> {
 };
 
 // Where the limits cross, the upper one wins.
-struct clip : comparing<on_numbers> {
+struct clip : exact_literals<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V low, V high) {
     return simd::at_most(simd::at_least(a, low), high);

@@ -127,7 +127,7 @@ struct atanh : elementary {
 };
 
 // Integer powers wrap. A negative one truncates toward zero, so it is 0 unless the base is 1 or -1.
-struct pow : on_numbers {
+struct pow : exact_literals<on_numbers> {
   static constexpr int cost = costly;
   template <class V>
   ETCH_INLINE static V apply(V base, V exponent) {

@@ -22,8 +22,8 @@ struct on_numbers {
   static constexpr bool vectorised = (std::is_same_v<T, float> && ...);
   // Leading operands that are conditions and so take no part in the dtype rule.
   static constexpr int conditions = 0;
-  // Whether it orders its operands, so that a literal that wrapped would change the answer.
-  static constexpr bool compares = false;
+  // Whether an integer literal that wrapped would change the answer, as it does not for + or *.
+  static constexpr bool needs_exact_literals = false;
 };
 
 struct on_anything : on_numbers {
@@ -53,20 +53,14 @@ struct on_bools : on_numbers {
 };
 
 template <class Domain>
-struct comparing : Domain {
-  static constexpr bool compares = true;
+struct exact_literals : Domain {
+  static constexpr bool needs_exact_literals = true;
 };
 
 template <class Domain>
-struct predicate : comparing<Domain> {
+struct predicate : exact_literals<Domain> {
   template <class T>
   using result = bool;
-};
-
-template <class Domain>
-struct scalar_only : Domain {
-  template <class... T>
-  static constexpr bool vectorised = false;
 };
 
 // Applies F to scalars. Halves are widened to float and the result is rounded back.

@@ -129,7 +129,7 @@ struct bitwise_not : on_integers {
 };
 
 // A distance that is negative, or the width of the type or more, shifts every bit out.
-struct shift_left : on_integers {
+struct shift_left : exact_literals<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V distance) {
     if (simd::wrapping(distance) >= sizeof(V) * 8) return 0;
@@ -138,7 +138,7 @@ struct shift_left : on_integers {
 };
 
 // Signed values keep their sign.
-struct shift_right : on_integers {
+struct shift_right : exact_literals<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V distance) {
     if (simd::wrapping(distance) >= sizeof(V) * 8)

@@ -242,7 +242,7 @@ ETCH_INLINE auto make_map(Operands&&... operands) {
     cannot_broadcast<shape_of<described<Operands>>...>();
     return ill_formed{};
   } else {
-    if constexpr (F::compares && is_integer<T>) {
+    if constexpr (F::needs_exact_literals && is_integer<T>) {
       if (!(is_held_by<T>(operands) && ...)) fault(status::invalid_value);
     }
     return map<F, typename F::template result<T>,

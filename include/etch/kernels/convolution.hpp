@@ -42,7 +42,6 @@ template <int Panel, class Form, class Context, class T>
 ETCH_NOINLINE void convolve(const Context& context, const T* input, const window_geometry& geometry,
                             const T* weights, const filter_matrices& filters,
                             const product_sink<T>& sink) {
-  constexpr index_t column_share = 128;  // a whole number of every back end's widest tile
   const worker_bands<T> bands(context);
   const index_t pixels = geometry.lines() * geometry.output[2];
   const index_t depth = filters.depth();

@@ -221,6 +221,8 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
 // Weights are taken in blocks that stay in the second-level cache while the rows stream past.
 inline constexpr index_t weight_block_bytes = 128 * 1024;
 inline constexpr index_t row_block = 480;
+// Workers share out columns in these units: a whole number of every back end's widest tile.
+inline constexpr index_t column_share = 128;
 
 template <class Backend, int Panel, class Form = single_run, class T>
 ETCH_NOINLINE void multiply(const product<T>& job, const product_sink<T>& sink) {

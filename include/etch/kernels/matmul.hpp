@@ -53,7 +53,6 @@ matrix_batches batches_of(const detail::strided<const T>& left, dims right_exten
 template <class Context, class T, class Each>
 ETCH_INLINE void for_each_product(const Context& context, const detail::strided<const T>& left,
                                   const dims& right_extents, const dims& right_strides, Each each) {
-  constexpr index_t column_share = 128;  // a whole number of every back end's widest tile
   const matrix_batches batches = batches_of(left, right_extents, right_strides);
   const index_t depth = left.extents[left.extents.rank - 1];
   const index_t columns = right_extents[right_extents.rank - 1];

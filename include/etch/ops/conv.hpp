@@ -4,7 +4,7 @@
 
 #include "etch/kernels/convolution.hpp"
 #include "etch/kernels/depthwise.hpp"
-#include "etch/kernels/winograd.hpp"
+#include "etch/kernels/winograd/convolution.hpp"
 #include "etch/ops/channels.hpp"
 #include "etch/ops/weights.hpp"
 #include "etch/ops/window.hpp"

@@ -81,6 +81,23 @@ inline bool any_overlap(std::initializer_list<byte_range> ranges, std::size_t wr
   return false;
 }
 
+struct byte_move {
+  const void* to;
+  const void* from;
+  std::size_t bytes;
+};
+
+// Whether one of these moves, made in order, would spoil another.
+inline bool any_clash(std::initializer_list<byte_move> moves) {
+  for (const byte_move* first = moves.begin(); first != moves.end(); ++first) {
+    for (const byte_move* later = first + 1; later != moves.end(); ++later) {
+      const byte_range others[] = {{later->to, later->bytes}, {later->from, later->bytes}};
+      if (any_overlap({{first->to, first->bytes}, others[0], others[1]}, 1)) return true;
+    }
+  }
+  return false;
+}
+
 // Copies an input into its place in the arena, or an output out of it, unless it is already there.
 inline void move_bytes(void* to, const void* from, std::size_t bytes) {
   if (to != from && bytes > 0) __builtin_memmove(to, from, bytes);

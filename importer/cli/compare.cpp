@@ -1,0 +1,57 @@
+#include "cli/compare.hpp"
+
+#include <cmath>
+
+#include "base/error.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+Integers position_of(std::int64_t index, Integers shape) {
+  for (auto extent = shape.rbegin(); extent != shape.rend(); ++extent)
+    index /= std::exchange(*extent, index % *extent);
+  return shape;
+}
+
+}  // namespace
+
+Comparison compare(const Constant& got, const Constant& expected, const Options& options) {
+  Comparison result;
+  if (got.type() != expected.type() || got.shape() != expected.shape()) {
+    result.passed = false;
+    result.problem = fmt::format("is {}{}, expected {}{}", got.type(), got.shape(), expected.type(),
+                                 expected.shape());
+    return result;
+  }
+  const std::vector<double> ours = got.doubles();
+  const std::vector<double> theirs = expected.doubles();
+  double typical = 0;
+  for (const double value : theirs)
+    typical += std::isfinite(value) ? std::abs(value) / static_cast<double>(theirs.size()) : 0;
+  const std::int64_t width = size_of(got.type());
+  for (std::int64_t index = 0; index < got.count(); ++index) {
+    double error = std::abs(ours[index] - theirs[index]);
+    if (std::isnan(error))
+      error = ours[index] == theirs[index] || (std::isnan(ours[index]) && std::isnan(theirs[index]))
+                  ? 0
+                  : HUGE_VAL;
+    double allowed = width == 1 && is_integral(got.type()) ? options.steps : 0;
+    if (is_floating(got.type())) {
+      allowed = std::isfinite(theirs[index])
+                    ? options.tolerance * (std::abs(theirs[index]) + typical)
+                    : 0;
+    } else if (!std::ranges::equal(got.bytes().subspan(index * width, width),
+                                   expected.bytes().subspan(index * width, width))) {
+      error = std::max(error, 1.0);  // 64-bit integers can differ by less than a double shows
+    }
+    result.passed = result.passed && error <= allowed;
+    if (error > result.largest_error || index == 0) {
+      result = {result.passed, {},           error, position_of(index, got.shape()),
+                ours[index],   theirs[index]};
+    }
+  }
+  return result;
+}
+
+}  // namespace etch::importer

@@ -1,0 +1,21 @@
+// What tables say about each step of a plan.
+#pragma once
+
+#include "plan/plan.hpp"
+
+namespace etch::importer {
+
+struct LayerSummary {
+  std::size_t step;
+  std::string name;  // of its first ONNX node
+  std::string operation;
+  std::vector<std::string> nodes;
+  std::string tensor;  // its result's name
+  std::string result;  // its type and shape
+  std::int64_t multiply_accumulates;
+  std::int64_t weight_bytes;
+  bool through_float = false;  // it computes on dequantised values, as no integer layer fitted
+};
+std::vector<LayerSummary> summarise_layers(const Plan& plan);
+
+}  // namespace etch::importer

@@ -1,0 +1,57 @@
+// What a generated model's caller passes, and under which names.
+#pragma once
+
+#include "emit/names.hpp"
+#include "load/port_scales.hpp"
+#include "plan/plan.hpp"
+
+namespace etch::importer {
+
+struct EmitOptions {
+  std::string name = "model";  // an identifier, from `model_identifier`
+  bool weights_as_arrays = false;
+  bool always_assembly = false;  // so that a build system knows the sources beforehand
+  std::string weights_section;
+  std::string arena_section;
+  PortScales scales;
+  bool probes = false;  // call etch_probe(step) after each step, for `etch bench`
+};
+
+struct Interface {
+  struct Tensor {
+    std::string name;
+    std::string identifier;
+    const Value* value;
+    bool is_input;
+
+    [[nodiscard]] std::string element() const {
+      return (is_input ? "const " : "") + cpp_type(value->type);
+    }
+  };
+
+  Interface(const Graph& model, const Plan& memory, const Settings& chosen,
+            const EmitOptions& asked);
+
+  const Graph& graph;
+  const Plan& plan;
+  const Settings& settings;
+  const EmitOptions& options;
+  Identifiers identifiers;
+  std::vector<Tensor> tensors;  // inputs, then outputs
+  std::map<const Symbol*, std::string> symbols;
+
+  [[nodiscard]] bool has_state() const { return !graph.states.empty(); }
+  // Whether the caller passes a struct of sizes.
+  [[nodiscard]] bool has_sizes() const;
+  [[nodiscard]] bool has_workers() const { return settings.workers > 1; }
+  // The C header's name for one of the model's constants.
+  [[nodiscard]] std::string macro(std::string_view what) const;
+  // The parameters of the `run` that takes pointers, each with its type and without.
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> parameters() const;
+};
+
+// A dense view's type, in the plainest spelling.
+std::string view_type(const std::string& element, const TensorType& type, const dims& order);
+std::string comma_separated(const std::vector<std::string>& items);
+
+}  // namespace etch::importer

@@ -1,0 +1,13 @@
+// A tensor in a file of its own: `.npy`, or a serialised TensorProto.
+#pragma once
+
+#include "base/constant.hpp"
+#include "base/files.hpp"
+
+namespace etch::importer {
+
+Constant load_tensor(const fs::path& path);
+// External data is looked for in `folder`.
+Constant parse_tensor(std::string_view bytes, const fs::path& folder);
+
+}  // namespace etch::importer

@@ -1,0 +1,1 @@
+"""Runs the fuzzers that the C++ files here make."""

@@ -1,0 +1,43 @@
+"""Fuzzes the importer (model) or its reading of input files (tensor), under ASan and UBSan.
+
+The corpus grows in build/fuzz/NAME, and whatever crashes, hangs or passes the memory limit is saved
+in build/fuzz/found. Options that this does not know go to libFuzzer.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from fuzz import seeds
+
+FOLDER = Path("build/fuzz")
+# The sanitisers slow the importer down about tenfold.
+LIMITS = ["-timeout=25", "-rss_limit_mb=3000", "-max_len=8192"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
+    parser.add_argument("name", choices=["model", "tensor"])
+    parser.add_argument("seconds", type=int, nargs="?", default=900)
+    given, options = parser.parse_known_args()
+
+    corpus = FOLDER / given.name
+    if not corpus.exists():
+        corpus.mkdir()
+        for index, contents in enumerate(getattr(seeds, f"{given.name}s")()):
+            (corpus / f"seed{index}").write_bytes(contents)
+    for name in ("found", "external"):
+        (FOLDER / name).mkdir(exist_ok=True)
+    (FOLDER / "external" / seeds.EXTERNAL_FILE).write_bytes(bytes(range(256)))
+
+    program = (FOLDER / "tools/fuzz" / f"fuzz_{given.name}").resolve()
+    command = [program, given.name, f"-max_total_time={given.seconds}", "-artifact_prefix=found/"]
+    # Protobuf and libonnx are not instrumented, so their containers would look overrun.
+    environment = os.environ | {"ASAN_OPTIONS": "detect_container_overflow=0"}
+    return subprocess.call([*command, *LIMITS, *options], cwd=FOLDER, env=environment)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

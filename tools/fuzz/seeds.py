@@ -1,0 +1,77 @@
+"""The files from which the fuzzers start."""
+
+import io
+from collections.abc import Iterator
+
+import numpy as np
+import onnx
+import onnx.backend.test.case.node
+from onnx import TensorProto, helper, numpy_helper
+from random_graphs.generate import generate
+from random_graphs.graph import model_of
+
+EXTERNAL_FILE = "weights.bin"
+MOST_BYTES = 6000
+
+
+def external_tensor() -> TensorProto:
+    tensor = TensorProto(name="e", data_type=TensorProto.FLOAT, dims=[2, 3])
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in {"location": EXTERNAL_FILE, "offset": "8", "length": "24"}.items():
+        tensor.external_data.add(key=key, value=value)
+    return tensor
+
+
+def rarities() -> onnx.ModelProto:
+    """What neither the node tests nor the random graphs have."""
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18, "local": 1]>
+        g (float[2,3] x) => (float[] y) { a = Add(x, e)  b = Mul(a, s)  y = local.Twice<by=3.0>(b) }
+        <domain: "local", opset_import: ["": 18, "local": 1]>
+        Twice <by> (v) => (w) { u = local.Scale<by: float=@by>(v)  w = local.Scale<by=2.0>(u) }
+        <domain: "local", opset_import: ["": 18]>
+        Scale <by> (v) => (w) { k = Constant<value_float: float=@by>()  w = Mul(v, k) }""")
+    model.graph.initializer.append(external_tensor())
+    values = numpy_helper.from_array(np.ones(2, np.float32), "s")
+    indices = numpy_helper.from_array(np.array([1, 4]))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [2, 3]))
+    return model
+
+
+def node_tests() -> Iterator[onnx.ModelProto]:
+    """Each as it is, with its integers stored, and with all of its inputs stored."""
+    for case in onnx.backend.test.case.node.collect_testcases(None):
+        if "expanded" in case.name or case.model is None or not case.data_sets:
+            continue
+        yield case.model
+        for kinds in ("iub", "iubf"):
+            model = onnx.ModelProto()
+            model.CopyFrom(case.model)
+            for declared, value in zip(model.graph.input, case.data_sets[0][0], strict=False):
+                if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in kinds:
+                    stored = numpy_helper.from_array(np.asarray(value), declared.name)
+                    model.graph.initializer.append(stored)
+                else:
+                    for dimension in declared.type.tensor_type.shape.dim[-1:]:
+                        dimension.dim_param = "n"
+            yield model
+
+
+def models() -> Iterator[bytes]:
+    graphs = (model_of([generate(seed)]) for seed in range(400))
+    for model in (rarities(), *node_tests(), *graphs):
+        if model.ByteSize() <= MOST_BYTES:
+            yield model.SerializeToString()
+
+
+def tensors() -> Iterator[bytes]:
+    yield external_tensor().SerializeToString()
+    for code in ("?", "i1", "u2", "i4", "u8", "f2", "f4", "f8"):
+        array = np.arange(6).reshape(1, 2, 3).astype(code)
+        yield numpy_helper.from_array(array).SerializeToString()
+        onnx_type = helper.np_dtype_to_tensor_dtype(array.dtype)
+        yield helper.make_tensor("t", onnx_type, [6], array.ravel()).SerializeToString()
+        swapped = array.astype(array.dtype.newbyteorder(">"))
+        for version, form in enumerate((array, np.asfortranarray(array), swapped), 1):
+            stream = io.BytesIO()
+            np.lib.format.write_array(stream, form, (version, 0))
+            yield stream.getvalue()

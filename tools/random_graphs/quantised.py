@@ -1,0 +1,143 @@
+"""A stretch of layers between 8-bit tensors.
+
+A result that rounds the other way would spread through the layers after it. So each scale is an odd
+multiple of the unit in which the layer's exact results come, which keeps them away from halves.
+Where that fails, the stretch ends in an output that may be a step from the reference.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from random_graphs import layers, movement
+from random_graphs.draft import SIZES, Draft, require
+from random_graphs.elementwise import unary
+from random_graphs.graph import Unsuitable
+
+LEAST_STEPS_FROM_A_HALF = 3e-4
+
+
+@dataclass(frozen=True)
+class Real:
+    """A float tensor whose elements are whole numbers of `unit`."""
+
+    name: str
+    unit: float
+
+
+def parameters(d: Draft, scale: float, dtype: Any) -> list[str]:
+    limits = np.iinfo(dtype)
+    middle = limits.min + 128
+    zero = d.pick(limits.min, middle, middle + d.random.randint(-90, 90))
+    return [d.floats(scale), d.constant(zero, dtype)]
+
+
+def source(d: Draft, shape: list[int], dtype: Any, scale: float) -> Real:
+    limits = np.iinfo(dtype)
+    stored = np.asarray(d.numbers.integers(limits.min, limits.max, shape, dtype, endpoint=True))
+    name = d.new_input(stored) if d.chance(0.8) else d.constant(stored, dtype)
+    return Real(d.add("DequantizeLinear", name, *parameters(d, scale, dtype)), scale)
+
+
+def weights(d: Draft, shape: list[int], axis: int) -> tuple[Real, Any]:
+    """Also gives each filter's scale. Some filters and some inputs are idle."""
+    stored = d.numbers.integers(-12, 13, shape)
+    for along in (0, 1):
+        if d.chance(0.3):
+            np.moveaxis(stored, along, 0)[d.random.randrange(shape[along])] = 0
+    unit = 0.1 / np.sqrt(stored.size / shape[axis])
+    scales = unit * (d.numbers.integers(1, 3, shape[axis]) if d.chance(0.6) else np.array(1))
+    zeros = d.numbers.integers(-5, 6, scales.shape) * d.pick(0, 0, 1)
+    terms = [d.floats(scales), d.constant(zeros, np.int8)]
+    name = d.add("DequantizeLinear", d.constant(stored + np.expand_dims(zeros, tuple(
+        at for at in range(len(shape)) if at != axis or zeros.ndim == 0)), np.int8), *terms, axis=axis)  # fmt: skip
+    return Real(name, unit), scales
+
+
+def bias(d: Draft, count: int, scales: Any) -> str:
+    stored = d.constant(d.numbers.integers(-500, 500, count), np.int32)
+    return d.add("DequantizeLinear", stored, d.floats(scales), axis=0)
+
+
+def conv(d: Draft, x: Real) -> Real:
+    options = layers.window(d, x.name)
+    groups, shape = layers.filters(d, x.name, options["kernel_shape"])
+    filters, scales = weights(d, shape, 0)
+    offsets = [bias(d, shape[0], scales * x.unit)] if d.chance(0.7) else []
+    name = d.add("Conv", x.name, filters.name, *offsets, group=groups, **options)
+    return Real(name, x.unit * filters.unit)
+
+
+def dense(d: Draft, x: Real) -> Real:
+    require(d.shape(x.name))
+    width = d.pick(*SIZES, 70)
+    matrix, scales = weights(d, [d.shape(x.name)[-1], width], 1)
+    name = d.add("MatMul", x.name, matrix.name)
+    name = d.add("Add", name, bias(d, width, scales * x.unit)) if d.chance(0.5) else name
+    return Real(name, x.unit * matrix.unit)
+
+
+def arithmetic(d: Draft, x: Real) -> Real:
+    op = d.pick("Add", "Add", "Sub", "Mul")
+    shape = [extent if d.chance(0.7) else 1 for extent in d.shape(x.name)]
+    other = source(
+        d, shape, d.pick(np.int8, np.uint8), 0.01 if op == "Mul" else x.unit * d.pick(1, 2)
+    )
+    name = d.add(op, *d.random.sample([x.name, other.name], 2))
+    return Real(name, x.unit * other.unit if op == "Mul" else x.unit)
+
+
+def doubled(d: Draft, x: Real) -> Real:
+    if d.chance(0.5):
+        return replace(x, name=d.add("Add", x.name, x.name))
+    return replace(x, name=d.add("Concat", x.name, d.add("Relu", x.name), axis=d.axis(x.name)))
+
+
+def moved(d: Draft, x: Real) -> Real:
+    steps = [movement.transpose, movement.reshape, movement.part, movement.pad, movement.expand]
+    return replace(x, name=d.random.choice(steps)(d, x.name))
+
+
+def other(d: Draft, x: Real) -> Real:
+    """Its results come in no unit, so it often ends the stretch."""
+    return replace(
+        x, name=d.pick(layers.pool, layers.pool, layers.reduce, layers.softmax, unary)(d, x.name)
+    )
+
+
+def requantised(d: Draft, x: Real, dtype: Any) -> Real | None:
+    name = d.add("Relu", x.name) if d.chance(0.3) else x.name
+    wanted = (np.abs(d.value(name)).max() + 1e-3) / d.pick(100, 200)
+    scale = x.unit * (2 * int(wanted / x.unit / 2) + 1)
+    terms = parameters(d, scale, dtype)
+    stored = d.add("QuantizeLinear", name, *terms)
+    exact = np.all(np.abs(d.value(name) / scale % 1 - 0.5) > LEAST_STEPS_FROM_A_HALF)
+    if not exact:
+        d.graph.rounded.add(stored)
+    if not exact or d.chance(0.2):
+        d.graph.outputs.append(stored)
+    return Real(d.add("DequantizeLinear", stored, *terms), scale) if exact else None
+
+
+def stretch(d: Draft, x: str) -> str:
+    dtype = d.pick(np.int8, np.uint8)
+    scale = d.random.uniform(0.01, 0.04)
+    real: Real | None = source(d, d.shape(x), dtype, scale)
+    if d.value(x).size < 40:
+        d.keep_clear((d.value(x) / scale % 1 - 0.5) * scale * 10, x)
+        terms = parameters(d, scale, dtype)
+        real = Real(d.add("DequantizeLinear", d.add("QuantizeLinear", x, *terms), *terms), scale)
+    for _ in range(d.random.randint(1, 5)):
+        if real is None:
+            break
+        try:
+            result = d.pick(conv, conv, conv, conv, dense, arithmetic, doubled, moved, other)(
+                d, real
+            )
+        except Unsuitable:
+            continue
+        if d.chance(0.1):
+            return result.name
+        real = requantised(d, result, dtype)
+    return x if real is None else real.name
