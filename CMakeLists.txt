@@ -30,7 +30,7 @@ target_compile_options(etch_warnings INTERFACE -Wall -Wextra -Werror)
 if(ETCH_FUZZ)
   # The definition keeps Abseil's types as they are in the unsanitised protobuf.
   add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
-                      -gline-tables-only -DNDEBUG_SANITIZER)
+                      -fno-sanitize-coverage=trace-cmp -gline-tables-only -DNDEBUG_SANITIZER)
   add_link_options(-fsanitize=address,undefined)
 endif()
 if(ETCH_BUILD_IMPORTER)

@@ -16,6 +16,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 MOST_GROWTH = 12
+RUNS = 3
 # A child starts with its parent's peak memory, so a small process stands in between.
 MEASURE = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
@@ -80,7 +81,7 @@ def build(block: Callable[[Model, str], str], shape: list[int | str], nodes: int
     m, x = Model(shape), "x"
     while len(m.graph.node) < nodes:
         x = block(m, x)
-    x = m.add("Concat", x, *m.pending, axis=0)
+    x = m.add("Sum", x, *m.pending)
     m.graph.output.append(helper.make_empty_tensor_value_info(x))
     return m
 
@@ -93,7 +94,9 @@ def measure(etch: str, m: Model) -> tuple[float, float, float]:
         bounded = m.graph.input[0].type.tensor_type.shape.dim[0].dim_param
         command = [sys.executable, "-S", "-c", MEASURE, etch, "compile", str(file)]
         command += ["--max=n=9"] if bounded else []
-        runs = [subprocess.check_output([*command, "-o", f"{scratch}/{run}"]) for run in range(3)]
+        runs = [
+            subprocess.check_output([*command, "-o", f"{scratch}/{run}"]) for run in range(RUNS)
+        ]
         seconds, memory = min(tuple(map(float, run.split())) for run in runs)
         source = sum(each.stat().st_size for each in Path(scratch, "0").glob("model*"))
         return seconds, memory, source / 1000

@@ -35,6 +35,18 @@ void replace_files(const Files& files, const fs::path& folder) {
 
 }  // namespace
 
+std::vector<std::string_view> Contents::pieces() const {
+  std::vector<std::string_view> all{text};
+  all.insert(all.end(), borrowed.begin(), borrowed.end());
+  return all;
+}
+
+std::size_t Contents::size() const {
+  std::size_t bytes = 0;
+  for (const std::string_view piece : pieces()) bytes += piece.size();
+  return bytes;
+}
+
 std::string read_file(const fs::path& path) {
   std::error_code error;
   const std::uintmax_t size = fs::file_size(path, error);
@@ -46,19 +58,21 @@ std::string read_file(const fs::path& path) {
   return contents;
 }
 
-bool has_contents(const fs::path& path, std::string_view contents) {
+bool has_contents(const fs::path& path, const Contents& contents) {
   if (!fs::is_regular_file(path) || fs::file_size(path) != contents.size()) return false;
   std::ifstream file(path, std::ios::binary);
-  for (std::string piece; !contents.empty(); contents.remove_prefix(piece.size())) {
-    piece.resize(std::min<std::size_t>(contents.size(), 1 << 20));
-    if (!file.read(piece.data(), std::ssize(piece)) || !contents.starts_with(piece)) return false;
+  for (std::string_view piece : contents.pieces()) {
+    for (std::string part; !piece.empty(); piece.remove_prefix(part.size())) {
+      part.resize(std::min<std::size_t>(piece.size(), 1 << 20));
+      if (!file.read(part.data(), std::ssize(part)) || !piece.starts_with(part)) return false;
+    }
   }
   return true;
 }
 
-void write_file(const fs::path& path, std::string_view contents) {
+void write_file(const fs::path& path, const Contents& contents) {
   std::ofstream file(path, std::ios::binary);
-  file << contents;
+  for (const std::string_view piece : contents.pieces()) file << piece;
   file.close();
   if (!file) refuse("cannot write {}: {}", path.string(), std::strerror(errno));
 }

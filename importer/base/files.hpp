@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "base/interrupts.hpp"
 
@@ -11,13 +12,23 @@ namespace etch::importer {
 
 namespace fs = std::filesystem;
 
-// Contents by path, relative to some folder.
-using Files = std::map<std::string, std::string>;
+// What a file holds: text of its own, then pieces that it only refers to. Weights can take hundreds
+// of megabytes, so they are never copied.
+struct Contents {
+  std::string text;
+  std::vector<std::string_view> borrowed;
+
+  Contents(std::string own = {}) : text(std::move(own)) {}
+  [[nodiscard]] std::vector<std::string_view> pieces() const;
+  [[nodiscard]] std::size_t size() const;
+};
+
+// By path, relative to some folder.
+using Files = std::map<std::string, Contents>;
 
 std::string read_file(const fs::path& path);
-// Compares in pieces, since weights can take hundreds of megabytes.
-bool has_contents(const fs::path& path, std::string_view contents);
-void write_file(const fs::path& path, std::string_view contents);
+bool has_contents(const fs::path& path, const Contents& contents);
+void write_file(const fs::path& path, const Contents& contents);
 
 // Files whose contents are already right keep their timestamps, and no other file is touched.
 void publish(const Files& files, const fs::path& folder);

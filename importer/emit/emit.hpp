@@ -7,7 +7,7 @@
 
 namespace etch::importer {
 
-// The model's own files.
+// The model's own files, which refer to the graph's constants.
 Files emit(const Interface& model);
 // The headers, their licences and the CMake function that make the folder self-contained.
 Files library_files(const Target& target);

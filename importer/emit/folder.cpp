@@ -16,9 +16,11 @@ constexpr std::string_view heading =
 constexpr std::string_view extension = ".manifest";
 
 // FNV-1a, which unlike std::hash is the same on every machine.
-std::string checksum(std::string_view contents) {
+std::string checksum(const Contents& contents) {
   std::uint64_t hash = 0xCBF29CE484222325;
-  for (const char each : contents) hash = (hash ^ static_cast<unsigned char>(each)) * 0x100000001B3;
+  for (const std::string_view piece : contents.pieces()) {
+    for (const char each : piece) hash = (hash ^ static_cast<unsigned char>(each)) * 0x100000001B3;
+  }
   return fmt::format("{:016x}", hash);
 }
 

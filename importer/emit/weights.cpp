@@ -74,9 +74,8 @@ Files Weights::files() const {
       section.empty() ? "" : fmt::format("[[gnu::section(\"{}\")]]\n", section);
   std::string declarations;
   std::string assembly;
-  std::string binary;
-  // Growing by doubling would hold the largest models' weights twice more.
-  if (!all_arrays) binary.reserve(total);
+  Contents binary;
+  std::int64_t offset = 0;
   for (const auto& [value, name] : entries_) {
     const std::string element = cpp_type(value->type);
     const std::int64_t alignment = value->bytes() >= 64
@@ -94,8 +93,9 @@ Files Weights::files() const {
       assembly += fmt::format(
           "\n  .balign {0}\n  .globl SYMBOL({1})\nSYMBOL({1}):\n  .incbin \"{2}_weights.bin\", "
           "{3}, {4}\n",
-          alignment, data, model, binary.size(), value->bytes());
-      binary += contents_of(value);
+          alignment, data, model, offset, value->bytes());
+      binary.borrowed.push_back(contents_of(value));
+      offset += value->bytes();
     }
     const std::string type =
         value->packed_type.empty()
@@ -111,11 +111,11 @@ Files Weights::files() const {
       "#include <etch/etch.hpp>\n\nnamespace {0}::weights {{\n{1}\n}}  // namespace "
       "{0}::weights\n",
       model, declarations);
-  if (!binary.empty() || model_.options.always_assembly) {
+  if (offset > 0 || model_.options.always_assembly) {
     files[model + "_weights_link.S"] =
         fmt::format(assembly_preamble, section.empty() ? ".rodata.weights" : section) + assembly;
   }
-  if (!binary.empty()) files[model + "_weights.bin"] = std::move(binary);
+  if (offset > 0) files[model + "_weights.bin"] = std::move(binary);
   return files;
 }
 

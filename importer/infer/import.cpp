@@ -74,12 +74,12 @@ std::vector<Declaration> declared_inputs(const source::Model& model, const Reque
        needed_nodes(graph, outputs, {request.inputs.begin(), request.inputs.end()})) {
     for (std::string& name : names_read(*node)) read.insert(std::move(name));
   }
+  std::set<std::string> listed(request.inputs.begin(), request.inputs.end());
   for (const Declaration& input : graph.inputs) {
     const bool stored =
         graph.initializers.contains(input.name) && !request.constants.contains(input.name);
     const bool cut_off = !request.inputs.empty() && !read.contains(input.name);
-    if (!stored && !cut_off && std::ranges::count(inputs, input.name, &Declaration::name) == 0)
-      inputs.push_back(input);
+    if (!stored && !cut_off && listed.insert(input.name).second) inputs.push_back(input);
   }
   return inputs;
 }

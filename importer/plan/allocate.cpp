@@ -52,7 +52,70 @@ Arrangement arrange(const std::vector<Block>& blocks, const std::vector<int>& or
   return result;
 }
 
+// The free parts of an arena that has no end.
+class Gaps {
+ public:
+  Gaps() { insert(0, std::numeric_limits<std::int64_t>::max()); }
+
+  // From the smallest gap that is large enough.
+  std::int64_t take(std::int64_t bytes) {
+    const auto [size, offset] = *by_size_.lower_bound({bytes, 0});
+    erase(offset);
+    if (size > bytes) insert(offset + bytes, size - bytes);
+    return offset;
+  }
+
+  void give_back(std::int64_t offset, std::int64_t bytes) {
+    if (by_offset_.contains(offset + bytes)) bytes += erase(offset + bytes);
+    if (const auto after = by_offset_.lower_bound(offset); after != by_offset_.begin()) {
+      if (const auto [start, size] = *std::prev(after); start + size == offset) {
+        bytes += erase(start);
+        offset = start;
+      }
+    }
+    insert(offset, bytes);
+  }
+
+ private:
+  void insert(std::int64_t offset, std::int64_t bytes) {
+    by_offset_[offset] = bytes;
+    by_size_.emplace(bytes, offset);
+  }
+  std::int64_t erase(std::int64_t offset) {
+    const std::int64_t bytes = by_offset_.extract(offset).mapped();
+    by_size_.erase({bytes, offset});
+    return bytes;
+  }
+
+  std::map<std::int64_t, std::int64_t> by_offset_;
+  std::set<std::pair<std::int64_t, std::int64_t>> by_size_;
+};
+
+// Takes the blocks as they come, in the order of their first steps. Gives nothing unless more of
+// them are live at once than `arrange` can compare in good time.
+std::optional<Arrangement> arrange_crowd(const std::vector<Block>& blocks) {
+  constexpr std::size_t crowd = 256;
+  bool is_crowded = false;
+  Arrangement result{std::vector<std::int64_t>(blocks.size())};
+  Gaps gaps;
+  std::multimap<int, std::size_t> live;  // by last step
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    const Block& block = blocks[index];
+    for (; !live.empty() && live.begin()->first < block.first; live.erase(live.begin())) {
+      const std::size_t ended = live.begin()->second;
+      if (blocks[ended].bytes > 0) gaps.give_back(result.offsets[ended], blocks[ended].bytes);
+    }
+    if (block.bytes > 0) result.offsets[index] = gaps.take(block.bytes);
+    result.bytes = std::max(result.bytes, result.offsets[index] + block.bytes);
+    live.emplace(block.last, index);
+    is_crowded = is_crowded || live.size() > crowd;
+  }
+  return is_crowded ? std::optional(result) : std::nullopt;
+}
+
 Arrangement best_arrangement(const std::vector<Block>& blocks, int steps) {
+  if (const auto crowded = arrange_crowd(blocks)) return *crowded;
+
   // The bytes that are live at each block's fullest moment.
   std::vector<std::int64_t> live(steps + 3);
   for (const Block& block : blocks) {

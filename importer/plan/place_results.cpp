@@ -18,6 +18,7 @@ bool is_written_once(const Value* variable) {
 // The view of `destination` that undoes the view `node`, or null if there is none.
 Value* inverse_view(Builder& builder, Plan& plan, const Node& node, Value* destination) {
   const Value& source = *node.inputs[0];
+  if (source.count() == 0) return nullptr;  // it would fold to a constant
   if (const Rearrange* rearrange = node.as<Rearrange>()) {
     dims inverse = row_major_order::of(source.rank());
     for (int axis = 0; axis < source.rank(); ++axis) {

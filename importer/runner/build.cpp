@@ -34,8 +34,10 @@ std::string fingerprint(const Files& sources, const Toolchain& tools,
   const std::hash<std::string_view> hash;
   std::string digest = fmt::format(
       "{}{}", tools.link, run_tool(tools.compile, {"-E", "-dM", "-x", "c++", "/dev/null"}, folder));
-  for (const auto& [name, contents] : sources)
-    digest += fmt::format("{} {} {}\n", name, contents.size(), hash(contents));
+  for (const auto& [name, contents] : sources) {
+    for (const std::string_view piece : contents.pieces())
+      digest += fmt::format("{} {} {}\n", name, piece.size(), hash(piece));
+  }
   return fmt::format("{:016x}{:016x}", hash(digest), hash(digest + '.'));
 }
 

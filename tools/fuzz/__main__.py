@@ -35,7 +35,8 @@ def main() -> int:
     program = (FOLDER / "tools/fuzz" / f"fuzz_{given.name}").resolve()
     command = [program, given.name, f"-max_total_time={given.seconds}", "-artifact_prefix=found/"]
     # Protobuf and libonnx are not instrumented, so their containers would look overrun.
-    environment = os.environ | {"ASAN_OPTIONS": "detect_container_overflow=0"}
+    # Recording where each block was allocated would take a fifth of the time.
+    environment = os.environ | {"ASAN_OPTIONS": "detect_container_overflow=0:malloc_context_size=0"}
     return subprocess.call([*command, *LIMITS, *options], cwd=FOLDER, env=environment)
 
 

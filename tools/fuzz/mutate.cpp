@@ -28,17 +28,22 @@ class Mutator {
     collect(root);
     if (places_.empty()) return;
     Place place = pick(places_);
-    if (chance(15)) {
+    const bool adds = chance(15);
+    if (adds) {
       const auto* kind = place.owner->GetDescriptor();
       place.field = kind->field(below(kind->field_count()));
-      place.index = place.field->is_repeated() ? append(place) : -1;
-    } else if (place.index >= 0 && chance(25)) {
-      return rearrange(place);
-    } else if (place.field->type() == FieldDescriptor::TYPE_MESSAGE && place.index < 0) {
-      if (chance(20)) place.owner->GetReflection()->ClearField(place.owner, place.field);
-      return;
+      place.index = -1;
     }
-    set(place);
+    const auto& access = *place.owner->GetReflection();
+    if (place.index >= 0 && chance(25)) return rearrange(place);
+    if (place.field->type() != FieldDescriptor::TYPE_MESSAGE) {
+      if (adds && place.field->is_repeated()) place.index = append(place);
+      set(place);
+    } else if (!place.field->is_repeated() && chance(20)) {
+      access.ClearField(place.owner, place.field);
+    } else if (adds || chance(30)) {
+      copy_into(place);
+    }
   }
 
  private:
@@ -109,7 +114,7 @@ class Mutator {
     return old;
   }
 
-  // Adds an item to a repeated field, and gives its index. A message is often a copy of another.
+  // Adds a number or a string to a repeated field, and gives its index.
   int append(const Place& place) {
     const auto& [owner, field, index] = place;
     const auto& access = *owner->GetReflection();
@@ -121,21 +126,24 @@ class Mutator {
       case FieldDescriptor::CPPTYPE_UINT64: access.AddUInt64(owner, field, 0); break;
       case FieldDescriptor::CPPTYPE_FLOAT: access.AddFloat(owner, field, 0); break;
       case FieldDescriptor::CPPTYPE_DOUBLE: access.AddDouble(owner, field, 0); break;
-      case FieldDescriptor::CPPTYPE_STRING: access.AddString(owner, field, ""); break;
-      default: fill_from_elsewhere(*access.AddMessage(owner, field));
+      default: access.AddString(owner, field, "");
     }
     // clang-format on
     return count;
   }
 
-  void fill_from_elsewhere(Message& message) {
+  // Sets or appends a message that is a copy of another of its kind.
+  void copy_into(const Place& place) {
     std::vector<const Message*> alike;
-    for (const Place& place : places_) {
-      if (place.owner->GetDescriptor() == message.GetDescriptor()) alike.push_back(place.owner);
+    for (const Place& each : places_) {
+      if (each.owner->GetDescriptor() == place.field->message_type()) alike.push_back(each.owner);
     }
-    // Through bytes, since the other may hold this one.
-    if (!alike.empty())
-      static_cast<void>(message.ParseFromString(pick(alike)->SerializeAsString()));
+    // Through bytes, since either may hold the other.
+    const std::string bytes = alike.empty() ? "" : pick(alike)->SerializeAsString();
+    const auto& access = *place.owner->GetReflection();
+    Message* copy = place.field->is_repeated() ? access.AddMessage(place.owner, place.field)
+                                               : access.MutableMessage(place.owner, place.field);
+    static_cast<void>(copy->ParseFromString(bytes));
   }
 
   void rearrange(const Place& place) {
@@ -168,10 +176,8 @@ class Mutator {
         const auto& names = *place.field->enum_type();
         return access.SetEnum(place.owner, place.field, names.value(below(names.value_count())));
       }
-      case FieldDescriptor::CPPTYPE_STRING:
-        return set_text(place);
       default:
-        if (place.index < 0) fill_from_elsewhere(*access.MutableMessage(place.owner, place.field));
+        return set_text(place);
     }
   }
 

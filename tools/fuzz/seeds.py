@@ -39,7 +39,9 @@ def rarities() -> onnx.ModelProto:
 
 def node_tests() -> Iterator[onnx.ModelProto]:
     """Each as it is, with its integers stored, and with all of its inputs stored."""
-    for case in onnx.backend.test.case.node.collect_testcases(None):
+    with np.errstate(all="ignore"):
+        cases = onnx.backend.test.case.node.collect_testcases(None)
+    for case in cases:
         if "expanded" in case.name or case.model is None or not case.data_sets:
             continue
         yield case.model

@@ -52,9 +52,9 @@ ETCH_NOINLINE void transform_block(const float* input, const window_geometry geo
                               return pixels.template read<V>(row, column, channel, lanes);
                             });
     });
-    doubtful[tile] = doubtful_outputs<V, High, Wide>(
-        pixels, geometry.channels, sum_of_lanes(energy), outputs_inside(geometry, tiles, 0, High),
-        outputs_inside(geometry, tiles, 1, Wide));
+    doubtful[tile] = doubtful_outputs<V, High, Wide>(pixels, geometry.channels, energy,
+                                                     outputs_inside(geometry, tiles, 0, High),
+                                                     outputs_inside(geometry, tiles, 1, Wide));
   }
 }
 
@@ -210,7 +210,8 @@ ETCH_NOINLINE void convolve_winograd(const Context& context, const float* input,
             const auto mend = [&](index_t tile, const tile_walker& at, float* buffer) ETCH_LAMBDA {
               if (doubtful[tile] == 0) return;
               const tile_pixels<Down, Across, Contiguous> pixels(input, geometry, at, zeros);
-              recompute<V, Wide>(buffer, doubtful[tile], pixels, weights, sizes, column, columns);
+              recompute<V, High, Wide>(buffer, doubtful[tile], pixels, weights, sizes, column,
+                                       columns);
             };
             restore_block<V, Down, Across, High, Wide>(products, geometry, walker, count, column,
                                                        columns, sink, mend);

@@ -61,17 +61,27 @@ class tile_pixels {
   ETCH_INLINE tile_pixels(const float* input, const window_geometry& geometry,
                           const tile_walker& tile, const float* zeros)
       : zeros_(zeros), channel_stride_(geometry.channel_stride) {
+    const index_t top = tile.origin(0) - geometry.axis[1].before;
+    const index_t left = tile.origin(1) - geometry.axis[2].before;
+    const index_t spacing = geometry.axis[2].dilation;
+    const index_t step = spacing * geometry.stride[2];
+    const bool spans = left >= 0 && left + (Across - 1) * spacing < geometry.input[2];
     for (int row = 0; row < Down; ++row) {
-      const index_t y = tile.origin(0) - geometry.axis[1].before + row * geometry.axis[1].dilation;
-      const index_t line = tile.image() * geometry.batch_stride + y * geometry.stride[1];
-      const auto width =
-          static_cast<std::size_t>(y >= 0 && y < geometry.input[1] ? geometry.input[2] : 0);
+      const index_t y = top + row * geometry.axis[1].dilation;
+      const bool on_image = y >= 0 && y < geometry.input[1];
+      const index_t start =
+          tile.image() * geometry.batch_stride + y * geometry.stride[1] + left * geometry.stride[2];
+      if (on_image && spans) {
+        ETCH_UNROLL
+        for (int column = 0; column < Across; ++column)
+          pixels_[row][column] = input + (start + column * step);
+        continue;
+      }
+      const auto width = static_cast<std::size_t>(on_image ? geometry.input[2] : 0);
       ETCH_UNROLL
       for (int column = 0; column < Across; ++column) {
-        const index_t x =
-            tile.origin(1) - geometry.axis[2].before + column * geometry.axis[2].dilation;
-        pixels_[row][column] =
-            static_cast<std::size_t>(x) < width ? input + (line + x * geometry.stride[2]) : zeros;
+        const bool inside = static_cast<std::size_t>(left + column * spacing) < width;
+        pixels_[row][column] = inside ? input + (start + column * step) : zeros;
       }
     }
   }
