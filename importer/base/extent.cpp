@@ -24,6 +24,7 @@ using Atom = Extent::Atom;
 
 // Symbols with few enough values between them are simply tried, which proves whatever is true.
 constexpr std::int64_t most_trials = 1 << 16;
+constexpr std::int64_t most_work = 1 << 23;
 constexpr std::size_t longest_form = 1 << 16;
 
 [[noreturn]] void overflow() { refuse("a size computed from the shapes does not fit in 64 bits"); }
@@ -53,10 +54,12 @@ Interval corners(Interval a, Interval b, std::int64_t (*f)(std::int64_t, std::in
 template <class Visit>
 bool try_all(const Extent& extent, Visit visit) {
   const std::vector<Symbol*> symbols = extent.symbols();
+  // Each trial takes time in step with the length of the form.
+  const std::int64_t affordable = std::min(most_trials, most_work / (std::ssize(extent.key()) + 1));
   std::int64_t trials = 1;
   for (const Symbol* symbol : symbols) {
     trials *= std::min(symbol->highest - symbol->lowest, most_trials) + 1;
-    if (trials > most_trials) return false;
+    if (trials > affordable) return false;
   }
   std::int64_t trial = 0;
   const Extent::Valuation value_of = [&](const Symbol& wanted) {
@@ -290,6 +293,18 @@ Extent floor_div(const Extent& a, const Extent& b) {
     if (ratio * b == a) return ratio;
   }
   if (rest == 0) return whole;
+
+  // A factor on both sides would loosen the bound, being taken as large above and small below.
+  if (b.terms_.size() == 1) {
+    for (const auto& factor : b.terms_[0].factors) {
+      const auto has_it = [&](const Extent::Term& term) {
+        return std::ranges::binary_search(term.factors, factor, by_key);
+      };
+      if (!std::ranges::all_of(rest.terms_, has_it)) continue;
+      const Extent common = Extent::from_terms({{1, {factor}}});
+      return whole + floor_div(floor_div(rest, common), floor_div(b, common));
+    }
+  }
 
   const Interval top = rest.range();
   const Interval bottom = b.range();

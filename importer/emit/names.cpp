@@ -88,10 +88,10 @@ std::string upper_case(std::string identifier) {
 std::string comment_text(std::string_view text) {
   const std::string quoted = string_literal(text);
   const bool plain = !text.empty() && quoted.size() == text.size() + 2;
-  std::string safe = plain ? std::string(text) : quoted;
-  for (const std::string_view marker : {"*/", "/*"}) {
-    for (std::size_t at = 0; (at = safe.find(marker)) != std::string::npos;)
-      safe.insert(at + 1, " ");
+  std::string safe;
+  for (const char each : plain ? text : quoted) {
+    if ((each == '/' && safe.ends_with('*')) || (each == '*' && safe.ends_with('/'))) safe += ' ';
+    safe += each;
   }
   return safe;
 }

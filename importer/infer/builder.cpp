@@ -75,8 +75,9 @@ Value* Builder::integers(const Integers& list) {
 
 void Builder::require_room(std::int64_t elements) const {
   const std::int64_t most = limits::made_elements(graph_.stored_elements);
-  if (elements > most - graph_.made_elements)
-    refuse("the constants that etch works out pass the limit of {} elements in all", most);
+  if (elements <= most - graph_.made_elements) return;
+  refuse("with those for {:?}, the constants that etch works out pass the limit of {} elements",
+         name_, most);
 }
 
 void Builder::charge(std::int64_t elements) {

@@ -28,10 +28,17 @@ std::vector<std::string> names_read(const source::Node& node) {
 std::vector<const source::Node*> needed_nodes(const source::Graph& graph,
                                               const std::vector<std::string>& outputs,
                                               const std::set<std::string>& given) {
+  std::set<std::string_view> inputs;
+  for (const auto& input : graph.inputs) inputs.insert(input.name);
   std::unordered_map<std::string_view, std::size_t> producers;
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     for (const std::string& name : graph.nodes[index].outputs) {
-      if (name.empty() || given.contains(name)) continue;
+      if (name.empty()) continue;
+      if (inputs.contains(name) || graph.initializers.contains(name)) {
+        refuse("node {:?} makes the tensor {:?}, which is already an input or a stored tensor",
+               graph.nodes[index].label(), name);
+      }
+      if (given.contains(name)) continue;
       if (!producers.emplace(name, index).second)
         refuse("more than one node makes the tensor {:?}", name);
     }

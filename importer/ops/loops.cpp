@@ -135,8 +135,8 @@ Values scan_one_batch(OnnxNode& node, const Values& inputs) {
   Builder& b = node.builder;
   const auto body = node.subgraph("body");
   const std::int64_t count = node.integer("num_scan_inputs");
-  const std::int64_t state_count = std::ssize(inputs) - count;
-  if (count < 1 || state_count < 0 || std::ssize(body->outputs) < state_count) {
+  const std::int64_t state_count = count < 1 ? -1 : std::ssize(inputs) - count;
+  if (state_count < 0 || std::ssize(body->outputs) < state_count) {
     refuse("{} scan inputs do not suit {} inputs and a body with {} outputs", count, inputs.size(),
            body->outputs.size());
   }

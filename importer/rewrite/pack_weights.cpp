@@ -9,14 +9,16 @@ namespace etch::importer {
 namespace {
 
 // `groups` is 0 for the right operand of a product.
-Constant packed(const Constant& weights, std::int64_t groups, int panel) {
+Constant packed(const Builder& b, const Constant& weights, std::int64_t groups, int panel) {
   return with_type(weights.type(), [&]<class T>(T) {
     // A matrix of depth by columns is, transposed, a set of filters with no spatial axis.
     const dims axes = groups == 0 ? dims{2, {1, 0}}
                                   : row_major_order::of(static_cast<int>(weights.shape().size()));
     const dims filters = rules::permute(to_dims(weights.shape()), axes);
     groups = std::max<std::int64_t>(groups, 1);
-    Constant result(weights.type(), {kernels::matrices_of(filters, groups).packed_size(panel)});
+    const std::int64_t size = kernels::matrices_of(filters, groups).packed_size(panel);
+    b.require_room(size);
+    Constant result(weights.type(), {size});
     kernels::pack_filters(result.writable<T>().data(), weights.elements<T>().data(), filters,
                           rules::permute(weights.strides(), axes), groups, panel);
     return result;
@@ -36,7 +38,8 @@ void pack_weights(Graph& graph, const Settings& settings) {
     Value*& result = done[{weights->id, groups}];
     if (result == nullptr) {
       const int panel = settings.target.panel;
-      result = Builder(graph, node).constant(packed(*weights->constant, groups, panel));
+      Builder b(graph, node);
+      result = b.constant(packed(b, *weights->constant, groups, panel));
       result->name = weights->name;
       result->packed_type = fmt::format("etch::packed<{}, {}, {}>", cpp_type(weights->type), panel,
                                         template_extents(weights->declared()));

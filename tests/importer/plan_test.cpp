@@ -51,6 +51,23 @@ TEST_CASE("a step overwrites an operand only if it reads it in step") {
                               [](const Buffer& buffer) { return buffer.overwrites >= 0; }) == 1);
 }
 
+TEST_CASE("a crowd of live tensors reuses the room of an earlier crowd") {
+  constexpr int count = 300;
+  std::string nodes = "s0 = Neg(x)";
+  for (int round = 0; round < 2; ++round) {
+    std::string parts;
+    for (int index = 0; index < count; ++index) {
+      const std::string from =
+          index == 0 ? fmt::format("s{}", round) : fmt::format("t{}_{}", round, index - 1);
+      nodes += fmt::format(" t{}_{} = Softmax({})", round, index, from);
+      parts += fmt::format("{}t{}_{}", index == 0 ? "" : ", ", round, index);
+    }
+    nodes += fmt::format(" s{} = Sum({})", round + 1, parts);
+  }
+  const Planned model("g (float[16] x) => (float[] s2) {" + nodes + "}");
+  CHECK(model.plan.arena_bytes == count * 16 * sizeof(float));
+}
+
 TEST_CASE("the verifier finds buffers that share memory while both are live") {
   Planned model(R"(g (float[16,16] x) => (float[] y) {
     a = Softmax(x)  b = Softmax<axis=0>(x)  y = Add(a, b) })");

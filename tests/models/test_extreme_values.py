@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from onnx.reference import ReferenceEvaluator
 from support import inspect, model_from, noise, run
 
 
@@ -24,6 +23,17 @@ def assert_right_everywhere(got, wanted, scale):
     assert 0 < (~ordinary).sum() < ordinary.size / 4
 
 
+def convolved(x, w, dilation):
+    """Conv that keeps the size. ONNX's reference dilates with zeros, which an infinity spoils."""
+    reach = [(taps // 2 * dilation,) * 2 for taps in w.shape[2:]]
+    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), *reach])
+    y = 0
+    for tap in np.ndindex(w.shape[2:]):
+        under = [slice(at * dilation, at * dilation + size) for at, size in zip(tap, x.shape[2:], strict=True)]
+        y = y + np.einsum("nc...,kc->nk...", padded[(..., *under)], w[(..., *tap)])
+    return y
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("options", [[], ["--threads=2"]])
 def test_winograd(options, tmp_path):
@@ -36,14 +46,12 @@ def test_winograd(options, tmp_path):
     model = model_from(text, **weights)
     assert {layer["operation"] for layer in inspect(model, tmp_path)["layers"]} == {"winograd"}
 
-    def reference(weigh, feed):
-        changed = model_from(text, **{name: weigh(each) for name, each in weights.items()})
-        return ReferenceEvaluator(changed).run(None, {n: feed(x) for n, x in inputs.items()})
-
+    x, v, w, u = inputs["x"], inputs["v"], weights["w"], weights["u"]
     results = run(model, tmp_path, inputs, *options)
-    scales = reference(lambda w: np.full_like(w, np.abs(w).mean()), np.abs)
-    for each in zip(results, reference(np.positive, np.positive), scales, strict=True):
-        assert_right_everywhere(*each)
+    for got, (image, filters, dilation) in zip(results, [(x, w, 1), (x, w, 2), (v, u, 1)], strict=True):
+        typical = np.full_like(filters, np.abs(filters).mean())
+        scale = convolved(np.abs(image), typical, dilation)
+        assert_right_everywhere(got, convolved(image, filters, dilation), scale)
 
 
 def test_winograd_leaves_infinite_weights_alone(tmp_path):

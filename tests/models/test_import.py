@@ -94,6 +94,7 @@ def test_a_model_is_cut_around_an_unknown_operator(tmp_path):
         ("g (float[2] x) => (float[] y) { a = p.One(x)  y = p.Two(a) }", ["p.One", "p.Two"]),
         ("g (float[2] x) => (float[] y) { y = Relu<slope=1>(x) }", ["slope"]),
         ("g (float[2] x) => (float[] y) { y = Add(x, z)  z = Relu(y) }", ["cycle"]),
+        ("g (float[2] x) => (float[] y) { x = Neg(x)  y = Relu(x) }", ["already an input"]),
         ("g (float[2] x) => (float[] y) { y = Add(x, ghost) }", ['"ghost"']),
         ("g (string[2] x) => (string[] y) { y = Identity(x) }", ["string"]),
         ("g (float[1,1,1,1,1,1,1,1,1] x) => (float[] y) { y = Relu(x) }", ["limit is 8"]),

@@ -109,6 +109,15 @@ REFUSED = {
         "at most 4096",
     ),
     "table": (lambda: one_node('y = Pad<mode="wrap">(x, p)', p=[0, 1 << 30]), "pass the limit"),
+    "packing": (
+        lambda: one_node("r = Range(a, b, d)  w = Unsqueeze(r, e)  y = MatMul(x, w)", f"1,{1 << 23}",
+            a=np.float32(0), b=np.float32(1 << 23), d=np.float32(1), e=[1]),
+        "pass the limit",
+    ),
+    "states": (
+        lambda: one_node("a, y = Scan<num_scan_inputs=-9223372036854775808, body=b (p, q) => (p, q) {}>(x, x)"),
+        "scan inputs do not suit",
+    ),
     "window": (lambda: one_node("y = LRN<size=1000000>(x)", "1,1000000,1"), "limit is 4096"),
 }
 
@@ -138,6 +147,8 @@ COMPILED = {
     "subgraphs": lambda: nested_ifs(32),
     "huge range": lambda: one_node("y = Range(a, b, d)", a=0, b=1 << 30, d=1),
     "huge broadcast": lambda: one_node("f = ConstantOfShape(s)  y = Exp(f)", s=[1 << 30]),
+    "huge product": lambda: one_node("w = ConstantOfShape(s)  y = MatMul(x, w)", "1,1", s=[1, 1 << 30]),
+    "long name": lambda: one_node(f'["{"*/" * 500_000}"] y = Relu(x)'),
     "doubling constant": lambda: model_from(
         "g () => (float[] t30) { "
         + "  ".join(f"t{at + 1} = Concat<axis=0>(t{at}, t{at})" for at in range(30))

@@ -162,3 +162,20 @@ def test_an_assignment_to_a_column_needs_no_indices(tmp_path):
         check(
             model, tmp_path, {"x": noise(n, 4), "column": noise(n, 1)}, "--max", "n=4", *UNDER_ASAN
         )
+
+
+def test_a_window_that_always_fits_once_takes_an_epilogue(tmp_path):
+    model = model_from(
+        """g (float[1,4,n] x) => (float[] y, float[] z) {
+        c = Conv<strides=[3], pads=[1,1]>(x, w)  y = Relu(c)
+        p = MaxPool<kernel_shape=[2], strides=[4]>(x)  z = Neg(p) }""",
+        w=noise(5, 4, 3),
+    )
+    check(model, tmp_path, {"x": noise(1, 4, 2)}, "--max=n=3", "--flag=-O0")
+
+
+def test_an_empty_tensor_takes_a_shape_that_is_given_at_run_time(tmp_path):
+    model = model_from(
+        "g (float[0,3] x, int64[2] s) => (float[] y) { y = Reshape<allowzero=1>(x, s) }"
+    )
+    check(model, tmp_path, {"x": noise(0, 3), "s": np.array([1, 0])}, "--flag=-O0")

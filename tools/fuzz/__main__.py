@@ -15,6 +15,10 @@ from fuzz import seeds
 FOLDER = Path("build/fuzz")
 # The sanitisers slow the importer down about tenfold.
 LIMITS = ["-timeout=25", "-rss_limit_mb=3000", "-max_len=8192"]
+SANITISER_OPTIONS = [
+    "detect_container_overflow=0",  # protobuf and libonnx are not instrumented
+    "malloc_context_size=0",  # it would take a fifth of the time
+]
 
 
 def main() -> int:
@@ -34,10 +38,9 @@ def main() -> int:
 
     program = (FOLDER / "tools/fuzz" / f"fuzz_{given.name}").resolve()
     command = [program, given.name, f"-max_total_time={given.seconds}", "-artifact_prefix=found/"]
-    # Protobuf and libonnx are not instrumented, so their containers would look overrun.
-    # Recording where each block was allocated would take a fifth of the time.
-    environment = os.environ | {"ASAN_OPTIONS": "detect_container_overflow=0:malloc_context_size=0"}
-    return subprocess.call([*command, *LIMITS, *options], cwd=FOLDER, env=environment)
+    environment = os.environ | {"ASAN_OPTIONS": ":".join(SANITISER_OPTIONS)}
+    command += [*LIMITS, "-entropic_scale_per_exec_time=1"]
+    return subprocess.call([*command, *options], cwd=FOLDER, env=environment)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 #include "mutate.hpp"
 
+#include <google/protobuf/text_format.h>
+
 #include <cmath>
 #include <cstring>
 #include <random>
@@ -28,6 +30,9 @@ class Mutator {
     collect(root);
     if (places_.empty()) return;
     Place place = pick(places_);
+    // A changed name mostly ends in an early refusal, while a changed number goes deep.
+    for (int tries = 0; tries < 3 && !holds_numbers(*place.field); ++tries) place = pick(places_);
+    if (is_integer(*place.field) && chance(40)) return set_all_like(place);
     const bool adds = chance(15);
     if (adds) {
       const auto* kind = place.owner->GetDescriptor();
@@ -58,11 +63,40 @@ class Mutator {
     return *std::next(list.begin(), below(static_cast<int>(list.size())));
   }
 
-  void collect(Message& message) {
+  static bool is_integer(const FieldDescriptor& field) {
+    return field.cpp_type() == FieldDescriptor::CPPTYPE_INT64 ||
+           field.cpp_type() == FieldDescriptor::CPPTYPE_INT32;
+  }
+
+  static bool holds_numbers(const FieldDescriptor& field) {
+    return is_integer(field) || field.type() == FieldDescriptor::TYPE_FLOAT ||
+           field.type() == FieldDescriptor::TYPE_BYTES;
+  }
+
+  // Extents and element types have to agree, so they are also changed together.
+  void set_all_like(const Place& chosen) {
+    const auto text_of = [](const Place& place) {
+      std::string text;
+      google::protobuf::TextFormat::PrintFieldValueToString(*place.owner, place.field, place.index,
+                                                            &text);
+      return text;
+    };
+    const std::string old = text_of(chosen);
+    const std::minstd_rand before = random_;
+    for (const Place& place : places_) {
+      if (place.field != chosen.field || text_of(place) != old) continue;
+      random_ = before;
+      set(place);
+    }
+  }
+
+  void collect(Message& message, bool is_output = false) {
     const auto& access = *message.GetReflection();
     std::vector<const FieldDescriptor*> fields;
     access.ListFields(message, &fields);
     for (const FieldDescriptor* field : fields) {
+      // The importer reads no type that an output declares.
+      if (is_output && field->name() == "type") continue;
       const bool repeats = field->is_repeated();
       const bool nests = field->type() == FieldDescriptor::TYPE_MESSAGE;
       const int count = repeats ? access.FieldSize(message, field) : 1;
@@ -70,8 +104,9 @@ class Mutator {
       for (int index = 0; index < (nests ? count : std::min(count, 8)); ++index) {
         places_.push_back({&message, field, repeats ? index : -1});
         if (nests) {
-          collect(repeats ? *access.MutableRepeatedMessage(&message, field, index)
-                          : *access.MutableMessage(&message, field));
+          Message* inner = repeats ? access.MutableRepeatedMessage(&message, field, index)
+                                   : access.MutableMessage(&message, field);
+          collect(*inner, field->name() == "output");
         } else if (field->type() == FieldDescriptor::TYPE_STRING) {
           words_.push_back(repeats ? access.GetRepeatedString(message, field, index)
                                    : access.GetString(message, field));

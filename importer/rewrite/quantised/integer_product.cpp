@@ -35,7 +35,7 @@ Weights weights_of(Builder& b, const Value* real) {
   return is_constant(weights.bytes) ? weights : Weights{};
 }
 
-// real = product * factors + offsets, with one of each per filter.
+// real = product * factors + offsets, with one of each per filter, or one for all.
 struct Affine {
   const Node* product = nullptr;
   int axis = 0;  // of the filters
@@ -48,8 +48,7 @@ Affine affine_form(const Value* real, int depth = 0) {
   if (made_by<Conv>(real) != nullptr || made_by<MatMul>(real) != nullptr) {
     if (!real->is_static()) return {};
     const int axis = made_by<Conv>(real) != nullptr ? 1 : real->rank() - 1;
-    const auto filters = static_cast<std::size_t>(real->shape[axis].constant());
-    return {real->producer, axis, std::vector(filters, 1.0), std::vector(filters, 0.0)};
+    return {real->producer, axis, {1}, {0}};
   }
   const Node* scales = mapped_by(real, "multiply");
   const auto [terms, rest] =
@@ -60,6 +59,11 @@ Affine affine_form(const Value* real, int depth = 0) {
   if (form.product == nullptr || terms->count() != (own_axis < 0 ? 1 : terms->shape[own_axis]))
     return {};
   const std::vector<double> numbers = terms->constant->doubles();
+  if (numbers.empty()) return {};
+  if (numbers.size() > form.factors.size()) {
+    form.factors.assign(numbers.size(), double{form.factors.front()});
+    form.offsets.assign(numbers.size(), double{form.offsets.front()});
+  }
   for (std::size_t filter = 0; filter < form.factors.size(); ++filter) {
     const double number = numbers[filter % numbers.size()];
     if (scales != nullptr) form.factors[filter] *= number;
@@ -93,7 +97,8 @@ Value* integer_product(Builder& b, StoredForms& forms, const Value* real,
   const Conv* conv = form.product->as<Conv>();
   const Value* image = form.product->inputs[0];
   Weights weights = weights_of(b, form.product->inputs[1]);
-  if (weights.bytes == nullptr || !image->is_static() || image->count() == 0 ||
+  if (weights.bytes == nullptr || real->count() == 0 || !image->is_static() ||
+      image->count() == 0 ||
       (conv != nullptr ? conv->window.rank > 2 : weights.bytes->rank() != 2) ||
       (weights.by.size() > 1 && weights.axis != (conv != nullptr ? 0 : 1))) {
     return nullptr;
@@ -117,12 +122,13 @@ Value* integer_product(Builder& b, StoredForms& forms, const Value* real,
   }
   if (destination) layer.stage = {destination->by.zero, destination->limits};
   std::vector<double> units;
-  for (std::size_t filter = 0; filter < form.factors.size(); ++filter) {
+  for (std::int64_t filter = 0; filter < layer.weights.shape().front(); ++filter) {
+    const std::size_t at = filter % form.factors.size();
     const scaling own = weights.by[filter % weights.by.size()];
-    units.push_back(double{input.by.scale} * own.scale * form.factors[filter]);
-    const auto terms =
-        destination ? terms_for(units.back(), form.offsets[filter], destination->by, own.zero)
-                    : kernels::int8::filter_terms{1, 0, own.zero};
+    units.push_back(double{input.by.scale} * own.scale * form.factors[at]);
+    const auto terms = destination
+                           ? terms_for(units.back(), form.offsets[at], destination->by, own.zero)
+                           : kernels::int8::filter_terms{1, 0, own.zero};
     if (!terms) return nullptr;
     layer.terms.push_back(*terms);
   }

@@ -12,6 +12,7 @@ Value* packed_conv(Builder& b, const Node& node, quantised::packing order) {
   if (order == quantised::packing::arm_dsp && node.output()->count() == std::ssize(layer.terms))
     order = quantised::packing::arm_dsp_one_row;
   conv.bank = layer.bank(order, layer.pack(conv.bank).outcome.plain);
+  b.require_room(conv.bank.value_count());
   IntegerLayer::Packed packed = layer.pack(conv.bank);
   Value* values = b.constant(std::move(packed.values));
   Value* terms = b.constant(std::move(packed.terms));

@@ -119,11 +119,13 @@ struct convolution_plan : sweep {
     const index_t row_in = input.width * input.channels;
     const index_t row_out = output.width * output.channels;
     if (input.batch > 1 && output.height * row_out > input.height * row_in) return false;
-    for (index_t row = 0; row + 1 < output.height; ++row) {
-      const index_t taken = row * down.stride + down.span() - down.before;
-      if (taken < input.height && (row + 1) * row_out > taken * row_in) return false;
-    }
-    return true;
+    // Both sides of the rule grow evenly, so the first and the last row that it binds decide.
+    const index_t first_taken = down.span() - down.before;
+    const index_t rows = min_of(output.height - 1, ceil_div(input.height - first_taken, down.stride));
+    const auto keeps_behind = [&](index_t row) {
+      return (row + 1) * row_out <= (row * down.stride + first_taken) * row_in;
+    };
+    return rows <= 0 || (keeps_behind(0) && keeps_behind(rows - 1));
   }
 };
 
