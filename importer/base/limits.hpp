@@ -6,12 +6,12 @@
 namespace etch::importer::limits {
 
 inline constexpr std::int64_t elements = (std::int64_t{1} << 31) - 1;  // in one tensor
-inline constexpr std::int64_t nodes = 250'000;    // once functions are expanded
+inline constexpr std::int64_t nodes = 250'000;    // once functions are expanded and loops unrolled
 inline constexpr int nesting = 32;                // of subgraphs and function calls
 inline constexpr std::int64_t list_items = 4096;  // in a sequence, or in a list of sizes
 
-// Unrolling a loop, or settling the shapes that it carries, lowers its body again.
-constexpr std::int64_t lowerings(std::int64_t model_nodes) { return 16'384 + 8 * model_nodes; }
+// Settling the shapes that a loop carries lowers its body again.
+constexpr std::int64_t repeated_nodes(std::int64_t model_nodes) { return 16'384 + 8 * model_nodes; }
 
 // The elements of all the constants that the importer works out itself. Folding stops at the first
 // figure, and leaves the work to the running model. What has to be a constant may go on to the

@@ -75,6 +75,7 @@ void OutputFolder::write(const std::string& model, Files files) const {
         "another -o DIR or --name NAME",
         target.string());
   }
+  const DeferredInterrupts until_stale_files_are_gone;
   publish(files, path_);
   if (manifests_.contains(model)) remove_stale(model, files);
 }

@@ -103,7 +103,7 @@ Values* Builder::find_shared(const std::string& key) {
 Values Builder::add_node(std::shared_ptr<const Operation> operation, Values inputs,
                          const std::vector<TensorType>& outputs) {
   if (std::ssize(graph_.nodes) >= 8 * limits::nodes) {
-    refuse("the model expands past the limit of {} nodes", limits::nodes);
+    refuse("the model expands past the limit of {} operations", 8 * limits::nodes);
   }
   Node node{std::move(operation), std::move(inputs), {}, {}, region_, {}};
   for (const TensorType& type : outputs) node.outputs.push_back(new_value(type));

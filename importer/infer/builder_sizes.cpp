@@ -57,6 +57,13 @@ std::optional<Extent> apply(std::string_view function, const std::vector<Extent>
   return std::nullopt;
 }
 
+bool may_be_minus_zero(std::string_view function, const std::vector<Extent>& x,
+                       const Extent& result) {
+  if (result.range().lowest > 0 || result.range().highest < 0) return false;
+  return function == "negate" ||
+         (function == "multiply" && (x[0].range().lowest < 0 || x[1].range().lowest < 0));
+}
+
 }  // namespace
 
 std::optional<std::vector<Extent>> Builder::known_sizes(const Value* value) {
@@ -65,7 +72,8 @@ std::optional<std::vector<Extent>> Builder::known_sizes(const Value* value) {
   const auto whole = [&](double number) {
     if (value->type == DType::uint64) return number < 0x1p63;
     return !is_floating(value->type) ||
-           (std::trunc(number) == number && std::abs(number) <= exact_in_float);
+           (std::trunc(number) == number && std::abs(number) <= exact_in_float &&
+            (number != 0 || !std::signbit(number)));
   };
   if (!std::ranges::all_of(value->constant->doubles(), whole)) return std::nullopt;
   return to_shape(value->constant->integers());
@@ -116,6 +124,7 @@ Value* Builder::fold_sizes(std::string_view function, const Values& operands,
     if (function != "cast" && std::ranges::any_of(each, huge)) return nullptr;
     const auto folded = apply(function, each, is_integral(result.type));
     if (!folded) return nullptr;
+    if (is_floating(result.type) && may_be_minus_zero(function, each, *folded)) return nullptr;
     results.push_back(*folded);
   }
   return checked_sizes(results, result);

@@ -1,5 +1,8 @@
 #include "infer/expansion.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/error.hpp"
 #include "base/limits.hpp"
 
@@ -44,8 +47,25 @@ class Counter {
 
 }  // namespace
 
-std::int64_t expanded_node_count(const source::Model& model) {
-  return Counter(model).count(model.graph, 0);
+LoweringWork::LoweringWork(const source::Model& model)
+    : model_nodes_(Counter(model).count(model.graph, 0)) {}
+
+void LoweringWork::count_node() {
+  expect(1);
+  ++kept_;
+}
+
+void LoweringWork::expect(std::int64_t more_nodes) const {
+  if (kept_ + more_nodes > limits::nodes)
+    refuse("with its loops unrolled, the model is past the limit of {} nodes", limits::nodes);
+}
+
+void LoweringWork::take_back_to(std::int64_t kept) {
+  taken_back_ += std::exchange(kept_, kept) - kept;
+  const std::int64_t most = limits::repeated_nodes(std::max(model_nodes_, kept_));
+  if (taken_back_ > most)
+    refuse("settling the shapes that the model's loops carry goes past the limit of {} nodes",
+           most);
 }
 
 }  // namespace etch::importer

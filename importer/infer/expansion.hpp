@@ -1,11 +1,27 @@
-// How large a model is once its functions are expanded, found without expanding them.
+// How large a model is once its functions are expanded and its loops unrolled.
 #pragma once
 
 #include "load/source.hpp"
 
 namespace etch::importer {
 
-// Counts the nodes of subgraphs too. Refuses a model that is past the limit on nodes or on nesting.
-std::int64_t expanded_node_count(const source::Model& model);
+// Counts the nodes that are lowered, and refuses a model at the first limit that it passes.
+class LoweringWork {
+ public:
+  // Checks the nodes and the nesting of the model's functions and subgraphs, without expanding
+  // them.
+  explicit LoweringWork(const source::Model& model);
+
+  [[nodiscard]] std::int64_t kept() const { return kept_; }
+  void count_node();
+  void expect(std::int64_t more_nodes) const;
+  // For a loop's body that is lowered again on another guess at its shapes.
+  void take_back_to(std::int64_t kept);
+
+ private:
+  std::int64_t model_nodes_;
+  std::int64_t kept_ = 0;
+  std::int64_t taken_back_ = 0;
+};
 
 }  // namespace etch::importer

@@ -182,6 +182,8 @@ void OnnxNode::set_outputs(const Values& values) {
   for (int index = 0; index < std::ssize(values); ++index) set_output(index, values[index]);
 }
 
+LoweringWork& OnnxNode::work() const { return walker_.work(); }
+
 Values OnnxNode::run(const source::Graph& graph, const Values& arguments) {
   return walker_.run_subgraph(graph, scope_, arguments);
 }

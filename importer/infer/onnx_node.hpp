@@ -4,6 +4,7 @@
 #include <set>
 
 #include "infer/builder.hpp"
+#include "infer/expansion.hpp"
 #include "load/source.hpp"
 
 namespace etch::importer {
@@ -74,6 +75,7 @@ class OnnxNode {
   Values run(const source::Graph& graph, const Values& arguments);
   // Lowers the node through the function body in ONNX's own definition of it.
   void expand_standard_body();
+  [[nodiscard]] LoweringWork& work() const;
 
   void check_attributes_were_read() const;
 

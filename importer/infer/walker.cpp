@@ -4,7 +4,6 @@
 
 #include "base/limits.hpp"
 #include "graph/container.hpp"
-#include "infer/expansion.hpp"
 #include "infer/registry.hpp"
 
 namespace etch::importer {
@@ -82,11 +81,7 @@ std::vector<std::string> names_of(const std::vector<source::Declaration>& declar
 }  // namespace
 
 Walker::Walker(const source::Model& model, const Request& request, Imported& result)
-    : model_(model),
-      request_(request),
-      result_(result),
-      builder_(result.graph),
-      most_lowered_(limits::lowerings(expanded_node_count(model))) {}
+    : model_(model), request_(request), result_(result), builder_(result.graph), work_(model) {}
 
 void Walker::bind(const Scope& scope, const std::string& name, Value* value, const Origin* origin) {
   if (name.empty()) return;
@@ -140,11 +135,7 @@ void Walker::lower(const Scope& scope, const source::Node& node) {
   };
   std::vector<Scope::Binding> bindings;
   try {
-    if (scope.caller == nullptr && ++lowered_ > most_lowered_) {
-      refuse(
-          "unrolling the model's loops, and settling their shapes, goes past the limit of {} nodes",
-          most_lowered_);
-    }
+    if (scope.caller == nullptr) work_.count_node();
     focus(origin);
     Values inputs;
     for (const std::string& name : node.inputs)

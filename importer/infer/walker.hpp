@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "infer/builder.hpp"
+#include "infer/expansion.hpp"
 #include "infer/import.hpp"
 #include "infer/order.hpp"
 
@@ -32,6 +33,7 @@ class Walker {
   Walker(const source::Model& model, const Request& request, Imported& result);
 
   Builder& builder() { return builder_; }
+  LoweringWork& work() { return work_; }
   [[nodiscard]] const Request& request() const { return request_; }
 
   void bind(const Scope& scope, const std::string& name, Value* value, const Origin* origin);
@@ -54,8 +56,7 @@ class Walker {
   Imported& result_;
   Builder builder_;
   const Origin* origin_ = nullptr;
-  std::int64_t lowered_ = 0;
-  std::int64_t most_lowered_;
+  LoweringWork work_;
 };
 
 }  // namespace etch::importer

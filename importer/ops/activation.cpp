@@ -24,7 +24,7 @@ void parametric_relu(OnnxNode& node) {
       b.map("leaky_relu", {node.input(0), b.expand(node.input(1), node.input(0)->shape)}));
 }
 
-// For an activation of several steps, which for halves are taken in float and rounded once.
+// For an activation with several steps or float attributes. Halves go through it as floats.
 auto composed(Value* (*steps)(OnnxNode&, Builder&, Value*)) {
   return [steps](OnnxNode& node) {
     Builder& b = node.builder;
@@ -32,8 +32,18 @@ auto composed(Value* (*steps)(OnnxNode&, Builder&, Value*)) {
   };
 }
 
+Value* elu(OnnxNode& node, Builder& b, Value* x) { return b.map("elu", {x, node.real("alpha")}); }
+
+Value* leaky_relu(OnnxNode& node, Builder& b, Value* x) {
+  return b.map("leaky_relu", {x, node.real("alpha")});
+}
+
+Value* hard_sigmoid(OnnxNode& node, Builder& b, Value* x) {
+  return b.map("hard_sigmoid", {x, node.real("alpha"), node.real("beta")});
+}
+
 Value* scaled_elu(OnnxNode& node, Builder& b, Value* x) {
-  return b.multiply(b.map("elu", {x, node.real("alpha")}), node.real("gamma"));
+  return b.multiply(elu(node, b, x), node.real("gamma"));
 }
 
 Value* continuous_elu(OnnxNode& node, Builder& b, Value* x) {
@@ -65,11 +75,11 @@ void gelu(OnnxNode& node) {
 const Family family("Activation", {
                                       {"Celu", composed(continuous_elu)},
                                       {"Clip", clip},
-                                      {"Elu", mapped("elu", {"alpha"})},
+                                      {"Elu", composed(elu)},
                                       {"Gelu", gelu},
-                                      {"HardSigmoid", mapped("hard_sigmoid", {"alpha", "beta"})},
+                                      {"HardSigmoid", composed(hard_sigmoid)},
                                       {"HardSwish", mapped("hard_swish")},
-                                      {"LeakyRelu", mapped("leaky_relu", {"alpha"})},
+                                      {"LeakyRelu", composed(leaky_relu)},
                                       {"Mish", mapped("mish")},
                                       {"PRelu", parametric_relu},
                                       {"Relu", mapped("relu")},

@@ -6,13 +6,12 @@
 
 namespace etch::importer {
 
-std::function<void(OnnxNode&)> mapped(std::string_view function,
-                                      std::vector<std::string> attributes) {
-  return [function, attributes = std::move(attributes)](OnnxNode& node) {
+std::function<void(OnnxNode&)> mapped(std::string_view function) {
+  return [function](OnnxNode& node) {
     std::vector<Operand> operands;
     for (int index = 0; index < std::ssize(node.inputs()); ++index)
       operands.emplace_back(node.input(index));
-    for (const std::string& name : attributes) operands.emplace_back(node.real(name));
+
     node.set_output(node.builder.map(function, operands));
   };
 }
@@ -40,6 +39,13 @@ void mean(OnnxNode& node) {
   node.set_output(node.builder.cast(quotient, node.input(0)->type));
 }
 
+bool float_holds(const Value* value) {
+  if (value->type == DType::float32 || size_of(value->type) < 4) return true;
+  return value->constant && std::ranges::all_of(value->constant->doubles(), [](double number) {
+           return static_cast<double>(convert<float>(number)) == number;
+         });
+}
+
 void power(OnnxNode& node) {
   Builder& b = node.builder;
   Value* base = node.input(0);
@@ -55,7 +61,8 @@ void power(OnnxNode& node) {
   } else {
     // The exponent's type may differ. The work is done in one that holds both.
     DType common = base->type;
-    if (is_floating(base->type) && base->type != DType::float64) common = DType::float32;
+    if (is_floating(base->type) && base->type != DType::float64)
+      common = float_holds(exponent) ? DType::float32 : DType::float64;
     if (!is_floating(base->type))
       common = is_floating(exponent->type) ? DType::float64 : DType::int64;
     result = b.map("pow", {b.cast(base, common), b.cast(exponent, common)});

@@ -5,8 +5,7 @@
 
 namespace etch::importer {
 
-// Applies the function to the node's inputs, and then to these attributes of the node.
-std::function<void(OnnxNode&)> mapped(std::string_view function,
-                                      std::vector<std::string> attributes = {});
+// Applies the function to the node's inputs.
+std::function<void(OnnxNode&)> mapped(std::string_view function);
 
 }  // namespace etch::importer

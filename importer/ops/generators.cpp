@@ -38,6 +38,22 @@ void shape(OnnxNode& node) {
   node.set_output(node.builder.sizes(part, {range.count}));
 }
 
+// The distance is taken as a uint64, which holds that between any two int64 values.
+Value* integer_steps(OnnxNode& node, Value* start, Value* limit, Value* delta) {
+  Builder& b = node.builder;
+  const auto bits = [&](Value* value) { return b.cast(value, DType::uint64); };
+  const Extent stands_still =
+      b.read_size(b.map("equal", {delta, 0}), node.source().label() + " has no step", {0, 1}, true);
+  b.require_at_most(stands_still, 0, "delta is 0");
+  Value* rises = b.map("greater", {delta, 0});
+  Value* low = b.where(rises, start, limit);
+  Value* high = b.where(rises, limit, start);
+  Value* stride = b.where(rises, bits(delta), b.subtract(0, bits(delta)));
+  Value* further = b.divide(b.subtract(b.subtract(bits(high), bits(low)), 1), stride);
+  Value* count = b.add(b.cast(b.map("min", {further, 0x1p62}), DType::int64), 1);
+  return b.where(b.map("less", {low, high}), count, 0);
+}
+
 Extent range_count(OnnxNode& node, Value* start, Value* limit, Value* delta) {
   Builder& b = node.builder;
   const auto first = Builder::known_sizes(start);
@@ -50,11 +66,11 @@ Extent range_count(OnnxNode& node, Value* start, Value* limit, Value* delta) {
   }
   const auto wide = [&](Value* value) { return b.cast(value, DType::float64); };
   Value* steps =
-      b.map("relu", {b.map("ceil", {b.divide(b.subtract(wide(limit), wide(start)), wide(delta))})});
+      is_integral(start->type)
+          ? integer_steps(node, start, limit, delta)
+          : b.map("relu",
+                  {b.map("ceil", {b.divide(b.subtract(wide(limit), wide(start)), wide(delta))})});
   if (steps->constant) return steps->constant->integers().front();
-  // Whole steps of 1 need no floating point on the target.
-  if (is_integral(start->type) && step && step->front() == 1)
-    steps = b.map("relu", {b.subtract(b.cast(limit, DType::int64), b.cast(start, DType::int64))});
   return b.read_size(steps, node.source().label() + " length",
                      {0, node.capacity({start, limit, delta})});
 }

@@ -36,6 +36,7 @@ Values unrolled(OnnxNode& node, const source::Graph& body, const Repetition& loo
   Values carried = loop.initial;
   std::vector<Values> stacks(body.outputs.size() - 1 - carried.size());
   Extent going = loop.starts;
+  const std::int64_t before = node.work().kept();
   for (std::int64_t iteration = 0;; ++iteration) {
     const Extent more = loop.trips ? min_of(is_less(iteration, *loop.trips), going) : going;
     if (more == 0) break;
@@ -47,6 +48,9 @@ Values unrolled(OnnxNode& node, const source::Graph& body, const Repetition& loo
     }
     const Round round = run_loop_body(node, body, iteration, carried);
     going = round.goes_on;
+    if (iteration == 0 && node.optional_input(1) == nullptr)
+      node.work().expect((node.work().kept() - before) *
+                         (min_of(loop.most, limits::list_items) - 1));
     std::copy_n(round.results.begin(), carried.size(), carried.begin());
     for (std::size_t index = 0; index < stacks.size(); ++index) {
       Value* part = round.results[carried.size() + index];

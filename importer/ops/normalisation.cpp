@@ -30,6 +30,12 @@ void hardmax(OnnxNode& node) {
   node.set_output(b.cast(b.map("equal", {positions, b.reduce("argmax", x, axes)}), x->type));
 }
 
+// ONNX's function bodies take the variance as E[x²] - E[x]², which cancels to nothing when the mean
+// is large. The operators' own text centres the values first.
+Value* variance_about(Builder& b, Value* x, Value* mean, const Integers& axes) {
+  return b.reduce("mean", b.map("square", {b.subtract(x, mean)}), axes);
+}
+
 void batch_norm(OnnxNode& node) {
   Builder& b = node.builder;
   Value* x = b.widened(node.input(0));
@@ -51,7 +57,7 @@ void batch_norm(OnnxNode& node) {
     Integers axes = sequence(0, x->rank());
     std::erase(axes, 1);
     mean = update(1, mean, b.reduce("mean", x, axes));
-    variance = update(2, variance, b.reduce("mean", b.map("square", {b.subtract(x, mean)}), axes));
+    variance = update(2, variance, variance_about(b, x, mean, axes));
   }
   Value* factor = b.divide(statistic(1), b.map("sqrt", {b.add(variance, node.real("epsilon"))}));
   Value* result = b.add(b.multiply(x, factor), b.subtract(statistic(2), b.multiply(mean, factor)));
@@ -59,12 +65,29 @@ void batch_norm(OnnxNode& node) {
 }
 
 void layer_norm(OnnxNode& node) {
-  if (node.wants(1) || node.wants(2)) return node.expand_standard_body();
+  Builder& b = node.builder;
   Value* x = node.input(0);
-  node.ignore("stash_type");  // the statistics are never narrower than float
+  const float epsilon = node.real("epsilon");
   const Integers axes = sequence(checked_axis(node.integer("axis"), x->rank()), x->rank());
-  node.set_output(node.builder.layer_norm(x, axes, node.input(1), node.optional_input(2),
-                                          node.real("epsilon")));
+  node.set_output(b.layer_norm(x, axes, node.input(1), node.optional_input(2), epsilon));
+  node.ignore("stash_type");  // the statistics are never computed in less than float
+  if (!node.wants(1) && !node.wants(2)) return;
+  const DType stashed = type_from_onnx(node.integer("stash_type"));
+  Value* wide = b.widened(x);
+  Value* mean = b.reduce("mean", wide, axes);
+  Value* deviation = b.map("sqrt", {b.add(variance_about(b, wide, mean, axes), epsilon)});
+  node.set_output(1, b.cast(mean, stashed));
+  node.set_output(2, b.cast(b.map("reciprocal", {deviation}), stashed));
+}
+
+void mean_variance_norm(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = b.widened(node.input(0));
+  Integers axes = node.integers("axes", Integers{0, 2, 3});
+  if (axes.empty()) axes = sequence(0, x->rank());
+  Value* mean = b.reduce("mean", x, axes);
+  Value* deviation = b.add(b.map("sqrt", {variance_about(b, x, mean, axes)}), 1e-9);
+  node.set_output(b.cast(b.divide(b.subtract(x, mean), deviation), node.input(0)->type));
 }
 
 void instance_norm(OnnxNode& node) {
@@ -134,7 +157,7 @@ const Family family("Normalisation", {
                                          {"LayerNormalization", layer_norm},
                                          {"LogSoftmax", softmax("log_softmax")},
                                          {"LpNormalization", lp_norm},
-                                         {"MeanVarianceNormalization", by_standard_body},
+                                         {"MeanVarianceNormalization", mean_variance_norm},
                                          {"RMSNormalization", by_standard_body},
                                          {"Softmax", softmax("softmax")},
                                      });

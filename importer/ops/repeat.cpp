@@ -18,6 +18,7 @@ constexpr int most_raises = 4;
 // What has been learnt about one carried value.
 struct Guess {
   bool unchanged = false;  // the body passes it on as it is, so a constant stays one
+  bool changes = false;    // on some guess it did not
   Carrier::Bounds bounds;
   std::vector<int> raises;  // by axis; past `most_raises` the bound is final
 };
@@ -27,7 +28,8 @@ class LoopLowering {
   LoopLowering(OnnxNode& node, const Repetition& loop, const LoopBody& body)
       : node_(node), b_(node.builder), graph_(b_.graph()), loop_(loop), body_(body) {
     for (const Value* value : loop.initial) {
-      guesses_.push_back({false, Carrier::Bounds(value->rank()), std::vector<int>(value->rank())});
+      guesses_.push_back(
+          {.bounds = Carrier::Bounds(value->rank()), .raises = std::vector<int>(value->rank())});
     }
   }
 
@@ -119,9 +121,13 @@ class LoopLowering {
         refuse("carried value {} goes in as {} and comes out as {}, but needs one type and rank",
                index, before.text(), after.text());
       }
+      // Whether it is passed on can depend on the other guesses, as when a size is added to it.
+      guess.changes = guess.changes || &after != &before;
+      if (guess.unchanged == guess.changes) {
+        guess.unchanged = !guess.changes;
+        hold = false;
+      }
       if (guess.unchanged) continue;
-      guess.unchanged = &after == &before;
-      hold = hold && !guess.unchanged;
       for (int axis = 0; axis < before.rank(); ++axis) {
         const Extent& next = after.shape[axis];
         const bool fits = guess.bounds[axis]
@@ -187,7 +193,7 @@ class LoopLowering {
 
 Values repeat(OnnxNode& node, const Repetition& loop, const LoopBody& body) {
   LoopLowering lowering(node, loop, body);
-  for (;;) {
+  for (const std::int64_t before = node.work().kept();; node.work().take_back_to(before)) {
     if (const auto results = lowering.attempt()) return *results;
   }
 }

@@ -10,6 +10,9 @@ namespace etch::importer {
 
 namespace {
 
+// A larger offset visibly rounds what it is added to, and some models add one to do just that.
+bool is_small_offset(const Value* value) { return is_constant(value) && is_ordinary(value, 1024); }
+
 // A layer with constant weights, perhaps with a constant added, that nothing else reads.
 struct Layer {
   Node* node = nullptr;
@@ -18,7 +21,7 @@ struct Layer {
 
 Layer layer_behind(Value* value) {
   Layer layer;
-  if (const auto [bias, rest] = split_operands(mapped_by(value, "add"), is_constant);
+  if (const auto [bias, rest] = split_operands(mapped_by(value, "add"), is_small_offset);
       bias != nullptr) {
     if (value->sole_user() == nullptr || rest->shape != value->shape) return {};
     layer.bias = bias;
@@ -38,7 +41,8 @@ Value* fold_factor(Builder& b, const Layer& layer, Value* factor) {
   const bool is_conv = layer.node->as<Conv>() != nullptr;
   const int own_axis = (is_conv ? 1 : result.rank() - 1) - (result.rank() - factor->rank());
   const bool per_channel = factor->count() == (own_axis < 0 ? 1 : factor->shape[own_axis]);
-  if (!per_channel || !is_ordinary(factor) || !b.may_fold(*weights)) return nullptr;
+  if (!per_channel || !is_ordinary(factor) || !is_ordinary(weights) || !b.may_fold(*weights))
+    return nullptr;
   Value* column =
       b.reshape(factor, joined({{factor->count()}, Shape(is_conv ? weights->rank() - 1 : 0, 1)}));
   Value* scaled = b.multiply(weights, column);
@@ -61,7 +65,7 @@ void fold_scaling(Graph& graph) {
     if (layer.node == nullptr || layer.node->region != node.region) return nullptr;
     Builder b(graph, node);
     if (scales) return fold_factor(b, layer, constant);
-    if (layer.bias == nullptr) return nullptr;
+    if (layer.bias == nullptr || !is_small_offset(constant)) return nullptr;
     const TensorType sum{value->type, b.broadcast_shape(layer.bias->shape, constant->shape)};
     if (sum.bytes() > std::max(layer.bias->bytes(), constant->bytes())) return nullptr;
     return b.add(layer.node->output(), b.add(layer.bias, constant));

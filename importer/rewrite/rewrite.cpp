@@ -30,10 +30,11 @@ std::pair<Value*, Value*> split_operands(const Node* node,
   return {};
 }
 
-bool is_ordinary(const Value* constant) {
+bool is_ordinary(const Value* constant, double limit) {
   return with_type(constant->type, [&]<class T>(T) {
-    return std::ranges::all_of(constant->constant->elements<T>(),
-                               [](T element) { return std::abs(convert<double>(element)) < 1e15; });
+    return std::ranges::all_of(constant->constant->elements<T>(), [&](T element) {
+      return std::abs(convert<double>(element)) < limit;
+    });
   });
 }
 

@@ -29,7 +29,7 @@ std::pair<Value*, Value*> split_operands(const Node* node,
 inline bool is_constant(const Value* value) { return value->constant.has_value(); }
 inline bool is_number(const Value* value) { return is_constant(value) && value->count() == 1; }
 // Whether a constant is finite, and so far from overflow that arithmetic on it may be regrouped.
-bool is_ordinary(const Value* constant);
+bool is_ordinary(const Value* constant, double limit = 1e15);
 // The value of a constant with one element.
 std::optional<double> number_in(const Value* value);
 

@@ -22,7 +22,7 @@ int wait_for(pid_t child) {
   while (waitpid(child, &status, WNOHANG) == 0) {
     const int signal = sigtimedwait(&awaited, nullptr, &pause);
     if (signal < 0) continue;
-    kill(child, SIGTERM);
+    kill(child, signal);
     waitpid(child, &status, 0);
     raise(signal);
     refuse("interrupted");

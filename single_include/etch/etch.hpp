@@ -9041,7 +9041,8 @@ ETCH_INLINE void convolve_depthwise(const Context& context, const T* input,
 #define ETCH_KERNELS_WINOGRAD_GUARD_HPP
 // Winograd's transforms mix all the inputs of a tile, so each output takes on the rounding error of
 // the loudest, and any infinity or NaN. This finds the outputs for which that would show, and
-// computes them directly. Loudness is measured as energy: a sum of squares.
+// computes them directly. Loudness is measured as energy: a sum of squares, each times the gain of
+// its channel.
 
 #ifndef ETCH_KERNELS_WINOGRAD_TILES_HPP
 #define ETCH_KERNELS_WINOGRAD_TILES_HPP
@@ -9052,7 +9053,8 @@ ETCH_INLINE void convolve_depthwise(const Context& context, const T* input,
 // The weights of a Winograd convolution, and its sizes.
 //
 // The transformed weights lie by block of columns, then by point, then in panels. The original ones
-// follow, packed as for a direct convolution, for the outputs that guard.hpp recomputes.
+// follow, packed as for a direct convolution, for the outputs that guard.hpp recomputes. Last comes
+// each channel's gain: how much its energy counts toward the outputs'.
 
 #ifndef ETCH_KERNELS_WINOGRAD_TRANSFORMS_HPP
 #define ETCH_KERNELS_WINOGRAD_TRANSFORMS_HPP
@@ -9190,9 +9192,10 @@ struct winograd_sizes {
   [[nodiscard]] constexpr index_t transformed_size() const {
     return all_points() * packed_count(channels, filters, wide_panel);
   }
-  [[nodiscard]] constexpr index_t packed_size() const {
+  [[nodiscard]] constexpr index_t gains_offset() const {
     return transformed_size() + packed_count(taps[0] * taps[1] * channels, filters, wide_panel);
   }
+  [[nodiscard]] constexpr index_t packed_size() const { return gains_offset() + input_row(); }
   [[nodiscard]] constexpr index_t input_row() const { return round_up(channels, wide_panel); }
   [[nodiscard]] constexpr index_t product_row() const {
     return min_of(round_up(filters, wide_panel), winograd_columns);
@@ -9227,6 +9230,23 @@ constexpr winograd_sizes winograd_sizes_of(const dims& filters, int down, int ac
           filters[0]};
 }
 
+// A channel's gain is its mean share of the filters' energies. The least keeps denormals away.
+inline void pack_gains(float* to, const float* from, const winograd_sizes& sizes) {
+  const index_t taps = sizes.taps[0] * sizes.taps[1];
+  const auto energy = [](const float* values, index_t count) {
+    double sum = 0;
+    for (index_t at = 0; at < count; ++at)
+      sum += static_cast<double>(values[at]) * static_cast<double>(values[at]);
+    return sum;
+  };
+  for (index_t channel = 0; channel < sizes.input_row(); ++channel) to[channel] = 0x1p-80F;
+  for (index_t filter = 0; filter < sizes.filters; ++filter, from += sizes.channels * taps) {
+    const double whole = energy(from, sizes.channels * taps) * static_cast<double>(sizes.filters);
+    for (index_t channel = 0; whole > 0 && channel < sizes.channels; ++channel)
+      to[channel] += static_cast<float>(energy(from + channel * taps, taps) / whole);
+  }
+}
+
 // Transforms row-major filters of (count, channels, window...), which are finite.
 inline void pack_winograd(float* to, const float* from, const winograd_sizes& sizes) {
   constexpr int most = 8;
@@ -9243,6 +9263,7 @@ inline void pack_winograd(float* to, const float* from, const winograd_sizes& si
   const dims filters{3, {sizes.filters, sizes.channels, sizes.taps[0] * sizes.taps[1]}};
   pack_filters(to + sizes.transformed_size(), from, filters, rules::dense_layout(filters).strides,
                1, wide_panel);
+  pack_gains(to + sizes.gains_offset(), from, sizes);
   // In this order, each point's panel is written from start to end.
   for (index_t index = 0; index < packed_count(sizes.channels, sizes.filters, wide_panel);
        ++index) {
@@ -9387,28 +9408,30 @@ using output_set = std::uint32_t;
 
 // Lane by lane.
 template <class V, class Pixels>
-ETCH_INLINE V energy_of(const Pixels& pixels, index_t row, index_t column, index_t channels) {
+ETCH_INLINE V energy_of(const Pixels& pixels, index_t row, index_t column, const float* gains,
+                        index_t channels) {
   V sum(0.0F);
   simd::for_each_vector<V>(channels, [&](index_t channel, auto count) ETCH_LAMBDA {
     const V value = pixels.template read<V>(row, column, channel, count);
-    sum = simd::fma(value, value, sum);
+    sum = simd::fma(value * simd::load<V>(gains + channel), value, sum);
   });
   return sum;
 }
 
 template <class V, int High, int Wide, int Down, int Across, bool Contiguous>
 ETCH_NOINLINE output_set quiet_windows(const tile_pixels<Down, Across, Contiguous>& pixels,
-                                       index_t channels, float least) {
+                                       const float* gains, index_t channels, float least) {
   V across[Down][Wide];  // of each row of each window
   for (int row = 0; row < Down; ++row) {
     V energies[Across];
     ETCH_UNROLL
     for (int column = 0; column < Across; ++column) energies[column] = V(0.0F);
     simd::for_each_vector<V>(channels, [&](index_t channel, auto count) ETCH_LAMBDA {
+      const V gain = simd::load<V>(gains + channel);
       ETCH_UNROLL
       for (int column = 0; column < Across; ++column) {
         const V value = pixels.template read<V>(row, column, channel, count);
-        energies[column] = simd::fma(value, value, energies[column]);
+        energies[column] = simd::fma(value * gain, value, energies[column]);
       }
     });
     ETCH_UNROLL
@@ -9435,7 +9458,8 @@ ETCH_NOINLINE output_set quiet_windows(const tile_pixels<Down, Across, Contiguou
 // Of the first `lines` by `width` outputs of a tile with this `energy`, those not to be trusted.
 template <class V, int High, int Wide, int Down, int Across, bool Contiguous>
 ETCH_INLINE output_set doubtful_outputs(const tile_pixels<Down, Across, Contiguous>& pixels,
-                                        index_t channels, V energy, index_t lines, index_t width) {
+                                        const float* gains, index_t channels, V energy,
+                                        index_t lines, index_t width) {
   static_assert(High * Wide <= 32);
   const float total = simd::fold(energy, [](auto a, auto b) ETCH_LAMBDA { return a + b; });
   if (!(total <= std::numeric_limits<float>::max())) return ~output_set{0};
@@ -9451,10 +9475,10 @@ ETCH_INLINE output_set doubtful_outputs(const tile_pixels<Down, Across, Contiguo
     for (int right = taps[1]; right < Wide + taps[1]; right += taps[1]) {
       const index_t row = max_of(min_of(bottom, lines) - 1, 0);
       const index_t column = max_of(min_of(right, width) - 1, 0);
-      loud &= simd::any<V>(energy_of<V>(pixels, row, column, sampled) >= V(least));
+      loud &= simd::any<V>(energy_of<V>(pixels, row, column, gains, sampled) >= V(least));
     }
   }
-  return loud ? 0 : quiet_windows<V, High, Wide>(pixels, channels, least);
+  return loud ? 0 : quiet_windows<V, High, Wide>(pixels, gains, channels, least);
 }
 
 // Replaces the `doubtful` outputs in `buffer`, for `columns` filters from `first` on.
@@ -9531,18 +9555,19 @@ ETCH_INLINE V transform_tile(float* to, index_t point_stride, Read read) {
 template <class V, int Down, int Across, int High, int Wide, bool Contiguous>
 ETCH_NOINLINE void transform_block(const float* input, const window_geometry geometry,
                                    tile_walker tiles, index_t count, const float* zeros,
-                                   const point_matrices to, output_set* doubtful) {
+                                   const float* gains, const point_matrices to,
+                                   output_set* doubtful) {
   for (index_t tile = 0; tile < count; ++tile, tiles.advance()) {
     const tile_pixels<Down, Across, Contiguous> pixels(input, geometry, tiles, zeros);
     V energy(0.0F);
     simd::for_each_vector<V>(geometry.channels, [&](index_t channel, auto lanes) ETCH_LAMBDA {
-      energy = energy + transform_tile<V, Down, Across>(
-                            to.data + tile * to.row_stride + channel, to.point_stride,
-                            [&](int row, int column) ETCH_LAMBDA {
-                              return pixels.template read<V>(row, column, channel, lanes);
-                            });
+      const V plain = transform_tile<V, Down, Across>(
+          to.data + tile * to.row_stride + channel, to.point_stride,
+          [&](int row, int column)
+              ETCH_LAMBDA { return pixels.template read<V>(row, column, channel, lanes); });
+      energy = simd::fma(plain, simd::load<V>(gains + channel), energy);
     });
-    doubtful[tile] = doubtful_outputs<V, High, Wide>(pixels, geometry.channels, energy,
+    doubtful[tile] = doubtful_outputs<V, High, Wide>(pixels, gains, geometry.channels, energy,
                                                      outputs_inside(geometry, tiles, 0, High),
                                                      outputs_inside(geometry, tiles, 1, Wide));
   }
@@ -9681,8 +9706,9 @@ ETCH_NOINLINE void convolve_winograd(const Context& context, const float* input,
           const index_t count = min_of(block, last - first);
           const tile_walker walker(geometry, sizes, first);
           output_set doubtful[winograd_sizes::largest_block];
-          transform_block<V, Down, Across, High, Wide, Contiguous>(input, geometry, walker, count,
-                                                                   zeros, inputs, doubtful);
+          transform_block<V, Down, Across, High, Wide, Contiguous>(
+              input, geometry, walker, count, zeros, weights + sizes.gains_offset(), inputs,
+              doubtful);
           // A strip may run up to three rows past the last tile, and stale bits there could be
           // slow.
           const auto spare = static_cast<std::size_t>(min_of(block - count, 3) * inputs.row_stride);
@@ -11386,8 +11412,10 @@ struct byte_move {
 inline bool any_clash(std::initializer_list<byte_move> moves) {
   for (const byte_move* first = moves.begin(); first != moves.end(); ++first) {
     for (const byte_move* later = first + 1; later != moves.end(); ++later) {
-      const byte_range others[] = {{later->to, later->bytes}, {later->from, later->bytes}};
-      if (any_overlap({{first->to, first->bytes}, others[0], others[1]}, 1)) return true;
+      const byte_range written{first->to, first->bytes};
+      if (any_overlap({written, {later->to, later->bytes}}, 1)) return true;
+      if (first->to != first->from && any_overlap({written, {later->from, later->bytes}}, 1))
+        return true;
     }
   }
   return false;
@@ -12050,11 +12078,14 @@ struct convolution_plan : sweep {
     const index_t row_in = input.width * input.channels;
     const index_t row_out = output.width * output.channels;
     if (input.batch > 1 && output.height * row_out > input.height * row_in) return false;
-    for (index_t row = 0; row + 1 < output.height; ++row) {
-      const index_t taken = row * down.stride + down.span() - down.before;
-      if (taken < input.height && (row + 1) * row_out > taken * row_in) return false;
-    }
-    return true;
+    // Both sides of the rule grow evenly, so the first and the last row that it binds decide.
+    const index_t first_taken = down.span() - down.before;
+    const index_t rows =
+        min_of(output.height - 1, ceil_div(input.height - first_taken, down.stride));
+    const auto keeps_behind = [&](index_t row) {
+      return (row + 1) * row_out <= (row * down.stride + first_taken) * row_in;
+    };
+    return rows <= 0 || (keeps_behind(0) && keeps_behind(rows - 1));
   }
 };
 

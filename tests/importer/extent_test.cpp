@@ -68,5 +68,11 @@ TEST_CASE("extents cancel and divide exactly") {
   CHECK_FALSE(provably_equal(floor_div(n, 2) * 2, n));
 }
 
+TEST_CASE("a factor that both sides of a quotient share does not loosen its bound") {
+  const Extent n = symbol(0, 1, 1000);
+  const Extent m = symbol(1, 1, 10);
+  CHECK(floor_div(n * m * 4, n * 8).bound() == 5);
+}
+
 }  // namespace
 }  // namespace etch::importer

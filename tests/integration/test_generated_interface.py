@@ -149,6 +149,7 @@ int main() {
   static pair::model both;
   float a[2] = {5, 7}, b[2] = {1, 2}, y[2] = {};
   if (!both.run(pair::a_t(a), pair::b_t(b), pair::y_t(y)).ok() || y[1] != 5) return 1;
+  if (!both.run(both.a(), both.a(), both.y()).ok() || both.y().data()[1] != 0) return 3;
   return both.run(both.b(), both.a(), both.y()).code == etch::status::invalid_value ? 0 : 2;
 }
 """

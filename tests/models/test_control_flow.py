@@ -231,3 +231,20 @@ def test_refusals(tmp_path, body, words):
     model = model_from(f"g (bool c, float[2] x) => (y) {{ {body} }}", **NUMBERS)
     message = refusal(model, tmp_path)
     assert all(word in message for word in words), message
+
+
+def test_a_carried_value_that_only_the_first_round_leaves_alone(tmp_path):
+    model = model_from(
+        """g (float[1] a) => (float[] grown, int64[] sizes, float[] history) {
+          grown, sizes, history = Loop(rounds, , empty, front, a) <
+            body = b (i, go, p, q, r) => (go, next_p, next_q, next_r) {
+              next_p = Concat<axis = 0>(p, a)
+              size = Shape(p)
+              next_q = Add(q, size)
+              next_r = Concat<axis = 0>(r, p) }> }""",
+        rounds=4,
+        empty=noise(0),
+        **NUMBERS,
+    )
+    results = run(model, tmp_path, {"a": np.float32([7])}, "--max=16", "--flag=-O0")
+    assert_outputs(model, results, [np.float32([7] * 4), [6], np.float32([7] * 7)])

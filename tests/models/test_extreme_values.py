@@ -1,8 +1,8 @@
-"""An infinity, a NaN or a huge input affects only the outputs that depend on it."""
+"""Infinities, NaN and huge values give what the operators define, and spoil no other output."""
 
 import numpy as np
 import pytest
-from support import inspect, model_from, noise, run
+from support import assert_outputs, failure, inspect, model_from, noise, run
 
 
 def spoilt(x):
@@ -29,7 +29,10 @@ def convolved(x, w, dilation):
     padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), *reach])
     y = 0
     for tap in np.ndindex(w.shape[2:]):
-        under = [slice(at * dilation, at * dilation + size) for at, size in zip(tap, x.shape[2:], strict=True)]
+        under = [
+            slice(at * dilation, at * dilation + size)
+            for at, size in zip(tap, x.shape[2:], strict=True)
+        ]
         y = y + np.einsum("nc...,kc->nk...", padded[(..., *under)], w[(..., *tap)])
     return y
 
@@ -48,10 +51,26 @@ def test_winograd(options, tmp_path):
 
     x, v, w, u = inputs["x"], inputs["v"], weights["w"], weights["u"]
     results = run(model, tmp_path, inputs, *options)
-    for got, (image, filters, dilation) in zip(results, [(x, w, 1), (x, w, 2), (v, u, 1)], strict=True):
+    for got, (image, filters, dilation) in zip(
+        results, [(x, w, 1), (x, w, 2), (v, u, 1)], strict=True
+    ):
         typical = np.full_like(filters, np.abs(filters).mean())
         scale = convolved(np.abs(image), typical, dilation)
         assert_right_everywhere(got, convolved(image, filters, dilation), scale)
+
+
+def test_winograd_weighs_channels_of_different_scales(tmp_path):
+    x, w = noise(1, 32, 16, 16), noise(32, 32, 3, 3) / 20
+    x[0, 0] *= 1e6
+    w[:, 0] *= 1e-6
+    x[0, 1, 5, 5] = 1e7
+    model = model_from(
+        "g (float[1,32,16,16] x) => (float[] y) { y = Conv<pads=[1,1,1,1]>(x, w) }", w=w
+    )
+    assert inspect(model, tmp_path)["layers"][0]["operation"] == "winograd"
+    error = np.abs(run(model, tmp_path, {"x": x})[0] - convolved(x, w, 1))
+    typical = np.abs(w).mean((0, 2, 3), keepdims=True) * np.ones_like(w)
+    assert np.all(error <= 1e-5 * convolved(np.abs(x), typical, 1))
 
 
 def test_winograd_leaves_infinite_weights_alone(tmp_path):
@@ -84,3 +103,80 @@ def test_conv_transpose(tmp_path):
     model = model_from(f"g (float[7,4,5,6] x) => ({outputs}) {{ {'  '.join(nodes)} }}", w=w)
     for got, form in zip(run(model, tmp_path, {"x": x}, "--flag=-O0"), forms, strict=True):
         assert_right_everywhere(got, scattered(x, w, *form), scattered(np.abs(x), np.abs(w), *form))
+
+
+def test_norms_keep_a_small_variance_beside_a_large_mean(tmp_path):
+    text = """g (float[1,4] x) => (float[] y, float[] mean, float[] inverse, float[] plain) {
+        y, mean, inverse = LayerNormalization<epsilon=0.0>(x, s)
+        plain = MeanVarianceNormalization<axes=[1]>(x) }"""
+    model = model_from(text, s=np.ones(4, np.float32))
+    x = np.float32([[8191, 8191, 8192, 8192]])
+    y = np.float32([[-1, -1, 1, 1]])
+    wanted = [y, np.float32([[8191.5]]), np.float32([[2]]), y]
+    assert_outputs(model, run(model, tmp_path, {"x": x}, "--flag=-O0"), wanted)
+
+
+def test_integer_ranges_are_exact(tmp_path):
+    late, top = 1_700_000_000_000_000_000, 2**63 - 1
+    ranges = [
+        (late, late + 9, 2),
+        (late, late - 10, -5),
+        (-top, top, top),
+        (top, -top, -top - 1),
+        (5, 2, 1),
+        (2, 5, -1),
+    ]
+    inputs = {
+        f"{part}{at}": np.array(number)
+        for at, each in enumerate(ranges)
+        for part, number in zip("abd", each, strict=True)
+    }
+    arguments = ", ".join(f"int64 {name}" for name in inputs)
+    outputs = ", ".join(f"int64[] y{at}" for at in range(len(ranges)))
+    nodes = "  ".join(f"y{at} = Range(a{at}, b{at}, d{at})" for at in range(len(ranges)))
+    model = model_from(f"g ({arguments}) => ({outputs}) {{ {nodes} }}")
+    options = ["--max=8", "--flag=-O0"]
+    wanted = [np.int64(list(range(*each))) for each in ranges]
+    assert_outputs(model, run(model, tmp_path, inputs, *options), wanted)
+    assert "delta is 0" in failure(model, tmp_path, inputs | {"d4": np.array(0)}, *options)
+
+
+def test_constants_are_regrouped_only_where_it_cannot_show(tmp_path):
+    text = """g (float[3,1] x, float[2,1] tiny) => (float[] rounded, float[] scaled) {
+        m = MatMul(x, one)  shifted = Add(m, quarter)  up = Add(shifted, magic)  rounded = Add(up, back)
+        p = MatMul(tiny, huge)  scaled = Mul(p, large) }"""
+    numbers = {
+        "one": 1,
+        "quarter": 0.25,
+        "magic": 3 << 22,
+        "back": -3 << 22,
+        "huge": 1e30,
+        "large": 1e10,
+    }
+    model = model_from(text, **{name: np.float32([[number]]) for name, number in numbers.items()})
+    inputs = {"x": np.float32([[0.3], [1.7], [2.2]]), "tiny": np.float32([[0], [1e-30]])}
+    wanted = [np.float32([[1], [2], [2]]), np.float32([[0], [1e10]])]
+    assert_outputs(model, run(model, tmp_path, inputs, "--flag=-O0"), wanted)
+
+
+def test_operands_keep_their_precision_and_sign(tmp_path):
+    text = """g (float[2] a, int64[2] b, float16[2] h, float[n] e) => (float[] power, float16[] leaky, float[] negated, float[] joined) {
+        power = Pow(a, b)
+        leaky = LeakyRelu<alpha=1e-8>(h)
+        s = Shape(e)  size = Cast<to=1>(s)
+        minus = Neg(size)  negated = Reciprocal(minus)
+        both = Concat<axis=0>(minus_zero, size)  joined = Reciprocal(both) }"""
+    model = model_from(text, minus_zero=np.float32([-0.0]))
+    inputs = {
+        "a": np.float32([-1, -1]),
+        "b": np.int64([2**24 + 1, 2]),
+        "h": np.float16([-60000, -np.inf]),
+        "e": noise(0),
+    }
+    wanted = [
+        np.float32([-1, 1]),
+        np.float16([-6e-4, -np.inf]),
+        np.float32([-np.inf]),
+        np.float32([-np.inf, np.inf]),
+    ]
+    assert_outputs(model, run(model, tmp_path, inputs, "--max=n=4", "--flag=-O0"), wanted)

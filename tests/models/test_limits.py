@@ -76,6 +76,17 @@ def nested_loops(depth=25):
     return one_node(f"{body}  y = Identity(r{depth})", two=2)
 
 
+def unrolled_loop(rounds, length):
+    steps = "  ".join(f"t{at + 1} = Neg(t{at})" for at in range(length))
+    return one_node(
+        f"""none = SequenceEmpty()
+        last, all = Loop(rounds, , x, none) <body = b (i, go, t0, s) => (go, t{length}, more) {{
+          {steps}  more = SequenceInsert(s, t{length}) }}>
+        y = ConcatFromSequence<axis=0>(all)""",
+        rounds=rounds,
+    )
+
+
 def many_nodes():
     model = one_node("y = Neg(x)").SerializeToString()
     return model + field(
@@ -102,7 +113,8 @@ REFUSED = {
     "functions": (doubling_functions, "limit of 250000 nodes"),
     "subgraphs": (lambda: nested_ifs(33), "more than 32 deep"),
     "far too many subgraphs": (lambda: nested_ifs(2000), "limit of 32 deep"),
-    "loops": (nested_loops, "unrolling the model's loops"),
+    "loops": (nested_loops, "settling the shapes"),
+    "unrolled loops": (lambda: unrolled_loop(4096, 100), "limit of 250000 nodes"),
     "sparse": (many_sparse_tensors, "sparse tensors expand past the limit"),
     "sequence": (
         lambda: one_node("s = SplitToSequence(x)  y = ConcatFromSequence<axis=0>(s)", "900000"),
@@ -110,12 +122,20 @@ REFUSED = {
     ),
     "table": (lambda: one_node('y = Pad<mode="wrap">(x, p)', p=[0, 1 << 30]), "pass the limit"),
     "packing": (
-        lambda: one_node("r = Range(a, b, d)  w = Unsqueeze(r, e)  y = MatMul(x, w)", f"1,{1 << 23}",
-            a=np.float32(0), b=np.float32(1 << 23), d=np.float32(1), e=[1]),
+        lambda: one_node(
+            "r = Range(a, b, d)  w = Unsqueeze(r, e)  y = MatMul(x, w)",
+            f"1,{1 << 23}",
+            a=np.float32(0),
+            b=np.float32(1 << 23),
+            d=np.float32(1),
+            e=[1],
+        ),
         "pass the limit",
     ),
     "states": (
-        lambda: one_node("a, y = Scan<num_scan_inputs=-9223372036854775808, body=b (p, q) => (p, q) {}>(x, x)"),
+        lambda: one_node(
+            "a, y = Scan<num_scan_inputs=-9223372036854775808, body=b (p, q) => (p, q) {}>(x, x)"
+        ),
         "scan inputs do not suit",
     ),
     "window": (lambda: one_node("y = LRN<size=1000000>(x)", "1,1000000,1"), "limit is 4096"),
@@ -145,6 +165,7 @@ BYTES = {"s": np.float32(0.1), "z": np.int8(0)}
 TO_BYTES = "q = QuantizeLinear(t, s, z)  y = DequantizeLinear(q, s, z)"
 COMPILED = {
     "subgraphs": lambda: nested_ifs(32),
+    "unrolled loop": lambda: unrolled_loop(500, 40),
     "huge range": lambda: one_node("y = Range(a, b, d)", a=0, b=1 << 30, d=1),
     "huge broadcast": lambda: one_node("f = ConstantOfShape(s)  y = Exp(f)", s=[1 << 30]),
     "huge product": lambda: one_node("w = ConstantOfShape(s)  y = MatMul(x, w)", "1,1", s=[1, 1 << 30]),

@@ -91,8 +91,10 @@ struct byte_move {
 inline bool any_clash(std::initializer_list<byte_move> moves) {
   for (const byte_move* first = moves.begin(); first != moves.end(); ++first) {
     for (const byte_move* later = first + 1; later != moves.end(); ++later) {
-      const byte_range others[] = {{later->to, later->bytes}, {later->from, later->bytes}};
-      if (any_overlap({{first->to, first->bytes}, others[0], others[1]}, 1)) return true;
+      const byte_range written{first->to, first->bytes};
+      if (any_overlap({written, {later->to, later->bytes}}, 1)) return true;
+      if (first->to != first->from && any_overlap({written, {later->from, later->bytes}}, 1))
+        return true;
     }
   }
   return false;

@@ -121,7 +121,8 @@ struct convolution_plan : sweep {
     if (input.batch > 1 && output.height * row_out > input.height * row_in) return false;
     // Both sides of the rule grow evenly, so the first and the last row that it binds decide.
     const index_t first_taken = down.span() - down.before;
-    const index_t rows = min_of(output.height - 1, ceil_div(input.height - first_taken, down.stride));
+    const index_t rows =
+        min_of(output.height - 1, ceil_div(input.height - first_taken, down.stride));
     const auto keeps_behind = [&](index_t row) {
       return (row + 1) * row_out <= (row * down.stride + first_taken) * row_in;
     };

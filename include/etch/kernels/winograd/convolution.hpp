@@ -41,18 +41,19 @@ ETCH_INLINE V transform_tile(float* to, index_t point_stride, Read read) {
 template <class V, int Down, int Across, int High, int Wide, bool Contiguous>
 ETCH_NOINLINE void transform_block(const float* input, const window_geometry geometry,
                                    tile_walker tiles, index_t count, const float* zeros,
-                                   const point_matrices to, output_set* doubtful) {
+                                   const float* gains, const point_matrices to,
+                                   output_set* doubtful) {
   for (index_t tile = 0; tile < count; ++tile, tiles.advance()) {
     const tile_pixels<Down, Across, Contiguous> pixels(input, geometry, tiles, zeros);
     V energy(0.0F);
     simd::for_each_vector<V>(geometry.channels, [&](index_t channel, auto lanes) ETCH_LAMBDA {
-      energy = energy + transform_tile<V, Down, Across>(
-                            to.data + tile * to.row_stride + channel, to.point_stride,
-                            [&](int row, int column) ETCH_LAMBDA {
-                              return pixels.template read<V>(row, column, channel, lanes);
-                            });
+      const V plain = transform_tile<V, Down, Across>(
+          to.data + tile * to.row_stride + channel, to.point_stride,
+          [&](int row, int column)
+              ETCH_LAMBDA { return pixels.template read<V>(row, column, channel, lanes); });
+      energy = simd::fma(plain, simd::load<V>(gains + channel), energy);
     });
-    doubtful[tile] = doubtful_outputs<V, High, Wide>(pixels, geometry.channels, energy,
+    doubtful[tile] = doubtful_outputs<V, High, Wide>(pixels, gains, geometry.channels, energy,
                                                      outputs_inside(geometry, tiles, 0, High),
                                                      outputs_inside(geometry, tiles, 1, Wide));
   }
@@ -191,8 +192,9 @@ ETCH_NOINLINE void convolve_winograd(const Context& context, const float* input,
           const index_t count = min_of(block, last - first);
           const tile_walker walker(geometry, sizes, first);
           output_set doubtful[winograd_sizes::largest_block];
-          transform_block<V, Down, Across, High, Wide, Contiguous>(input, geometry, walker, count,
-                                                                   zeros, inputs, doubtful);
+          transform_block<V, Down, Across, High, Wide, Contiguous>(
+              input, geometry, walker, count, zeros, weights + sizes.gains_offset(), inputs,
+              doubtful);
           // A strip may run up to three rows past the last tile, and stale bits there could be
           // slow.
           const auto spare = static_cast<std::size_t>(min_of(block - count, 3) * inputs.row_stride);

@@ -1,6 +1,7 @@
 // Winograd's transforms mix all the inputs of a tile, so each output takes on the rounding error of
 // the loudest, and any infinity or NaN. This finds the outputs for which that would show, and
-// computes them directly. Loudness is measured as energy: a sum of squares.
+// computes them directly. Loudness is measured as energy: a sum of squares, each times the gain of
+// its channel.
 #pragma once
 
 #include "etch/kernels/winograd/tiles.hpp"
@@ -15,28 +16,30 @@ using output_set = std::uint32_t;
 
 // Lane by lane.
 template <class V, class Pixels>
-ETCH_INLINE V energy_of(const Pixels& pixels, index_t row, index_t column, index_t channels) {
+ETCH_INLINE V energy_of(const Pixels& pixels, index_t row, index_t column, const float* gains,
+                        index_t channels) {
   V sum(0.0F);
   simd::for_each_vector<V>(channels, [&](index_t channel, auto count) ETCH_LAMBDA {
     const V value = pixels.template read<V>(row, column, channel, count);
-    sum = simd::fma(value, value, sum);
+    sum = simd::fma(value * simd::load<V>(gains + channel), value, sum);
   });
   return sum;
 }
 
 template <class V, int High, int Wide, int Down, int Across, bool Contiguous>
 ETCH_NOINLINE output_set quiet_windows(const tile_pixels<Down, Across, Contiguous>& pixels,
-                                       index_t channels, float least) {
+                                       const float* gains, index_t channels, float least) {
   V across[Down][Wide];  // of each row of each window
   for (int row = 0; row < Down; ++row) {
     V energies[Across];
     ETCH_UNROLL
     for (int column = 0; column < Across; ++column) energies[column] = V(0.0F);
     simd::for_each_vector<V>(channels, [&](index_t channel, auto count) ETCH_LAMBDA {
+      const V gain = simd::load<V>(gains + channel);
       ETCH_UNROLL
       for (int column = 0; column < Across; ++column) {
         const V value = pixels.template read<V>(row, column, channel, count);
-        energies[column] = simd::fma(value, value, energies[column]);
+        energies[column] = simd::fma(value * gain, value, energies[column]);
       }
     });
     ETCH_UNROLL
@@ -63,7 +66,8 @@ ETCH_NOINLINE output_set quiet_windows(const tile_pixels<Down, Across, Contiguou
 // Of the first `lines` by `width` outputs of a tile with this `energy`, those not to be trusted.
 template <class V, int High, int Wide, int Down, int Across, bool Contiguous>
 ETCH_INLINE output_set doubtful_outputs(const tile_pixels<Down, Across, Contiguous>& pixels,
-                                        index_t channels, V energy, index_t lines, index_t width) {
+                                        const float* gains, index_t channels, V energy,
+                                        index_t lines, index_t width) {
   static_assert(High * Wide <= 32);
   const float total = simd::fold(energy, [](auto a, auto b) ETCH_LAMBDA { return a + b; });
   if (!(total <= std::numeric_limits<float>::max())) return ~output_set{0};
@@ -79,10 +83,10 @@ ETCH_INLINE output_set doubtful_outputs(const tile_pixels<Down, Across, Contiguo
     for (int right = taps[1]; right < Wide + taps[1]; right += taps[1]) {
       const index_t row = max_of(min_of(bottom, lines) - 1, 0);
       const index_t column = max_of(min_of(right, width) - 1, 0);
-      loud &= simd::any<V>(energy_of<V>(pixels, row, column, sampled) >= V(least));
+      loud &= simd::any<V>(energy_of<V>(pixels, row, column, gains, sampled) >= V(least));
     }
   }
-  return loud ? 0 : quiet_windows<V, High, Wide>(pixels, channels, least);
+  return loud ? 0 : quiet_windows<V, High, Wide>(pixels, gains, channels, least);
 }
 
 // Replaces the `doubtful` outputs in `buffer`, for `columns` filters from `first` on.

@@ -1,7 +1,8 @@
 // The weights of a Winograd convolution, and its sizes.
 //
 // The transformed weights lie by block of columns, then by point, then in panels. The original ones
-// follow, packed as for a direct convolution, for the outputs that guard.hpp recomputes.
+// follow, packed as for a direct convolution, for the outputs that guard.hpp recomputes. Last comes
+// each channel's gain: how much its energy counts toward the outputs'.
 #pragma once
 
 #include "etch/core/layout.hpp"
@@ -40,9 +41,10 @@ struct winograd_sizes {
   [[nodiscard]] constexpr index_t transformed_size() const {
     return all_points() * packed_count(channels, filters, wide_panel);
   }
-  [[nodiscard]] constexpr index_t packed_size() const {
+  [[nodiscard]] constexpr index_t gains_offset() const {
     return transformed_size() + packed_count(taps[0] * taps[1] * channels, filters, wide_panel);
   }
+  [[nodiscard]] constexpr index_t packed_size() const { return gains_offset() + input_row(); }
   [[nodiscard]] constexpr index_t input_row() const { return round_up(channels, wide_panel); }
   [[nodiscard]] constexpr index_t product_row() const {
     return min_of(round_up(filters, wide_panel), winograd_columns);
@@ -77,6 +79,23 @@ constexpr winograd_sizes winograd_sizes_of(const dims& filters, int down, int ac
           filters[0]};
 }
 
+// A channel's gain is its mean share of the filters' energies. The least keeps denormals away.
+inline void pack_gains(float* to, const float* from, const winograd_sizes& sizes) {
+  const index_t taps = sizes.taps[0] * sizes.taps[1];
+  const auto energy = [](const float* values, index_t count) {
+    double sum = 0;
+    for (index_t at = 0; at < count; ++at)
+      sum += static_cast<double>(values[at]) * static_cast<double>(values[at]);
+    return sum;
+  };
+  for (index_t channel = 0; channel < sizes.input_row(); ++channel) to[channel] = 0x1p-80F;
+  for (index_t filter = 0; filter < sizes.filters; ++filter, from += sizes.channels * taps) {
+    const double whole = energy(from, sizes.channels * taps) * static_cast<double>(sizes.filters);
+    for (index_t channel = 0; whole > 0 && channel < sizes.channels; ++channel)
+      to[channel] += static_cast<float>(energy(from + channel * taps, taps) / whole);
+  }
+}
+
 // Transforms row-major filters of (count, channels, window...), which are finite.
 inline void pack_winograd(float* to, const float* from, const winograd_sizes& sizes) {
   constexpr int most = 8;
@@ -93,6 +112,7 @@ inline void pack_winograd(float* to, const float* from, const winograd_sizes& si
   const dims filters{3, {sizes.filters, sizes.channels, sizes.taps[0] * sizes.taps[1]}};
   pack_filters(to + sizes.transformed_size(), from, filters, rules::dense_layout(filters).strides,
                1, wide_panel);
+  pack_gains(to + sizes.gains_offset(), from, sizes);
   // In this order, each point's panel is written from start to end.
   for (index_t index = 0; index < packed_count(sizes.channels, sizes.filters, wide_panel);
        ++index) {
