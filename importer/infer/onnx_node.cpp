@@ -188,9 +188,9 @@ Values OnnxNode::run(const source::Graph& graph, const Values& arguments) {
   return walker_.run_subgraph(graph, scope_, arguments);
 }
 
-void OnnxNode::expand_standard_body() {
+void OnnxNode::expand_standard_body(const Values& inputs) {
   std::vector<std::optional<source::Declaration>> types;
-  for (const Value* value : inputs_) {
+  for (const Value* value : inputs) {
     auto& type = types.emplace_back();
     if (value == nullptr) continue;
     type = {"", static_cast<std::int64_t>(value->type), std::vector<source::Dimension>{}};
@@ -198,7 +198,7 @@ void OnnxNode::expand_standard_body() {
       type->shape->push_back(extent.is_constant() ? source::Dimension(extent.constant()) : "");
     }
   }
-  outputs_ = walker_.run_function(standard_body(node_, types), node_, scope_, inputs_);
+  outputs_ = walker_.run_function(standard_body(node_, types), node_, scope_, inputs);
   for (const auto& [name, value] : node_.attributes) ignore(name);
 }
 

@@ -73,8 +73,8 @@ class OnnxNode {
 
   // Lowers a subgraph in place, with the enclosing graphs' tensors in sight.
   Values run(const source::Graph& graph, const Values& arguments);
-  // Lowers the node through the function body in ONNX's own definition of it.
-  void expand_standard_body();
+  // Lowers the node, on these inputs, through the function body in ONNX's own definition of it.
+  void expand_standard_body(const Values& inputs);
   [[nodiscard]] LoweringWork& work() const;
 
   void check_attributes_were_read() const;

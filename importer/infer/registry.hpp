@@ -18,7 +18,7 @@ struct Family {
 };
 
 // The entry for an operator that ONNX defines in terms of others.
-inline void by_standard_body(OnnxNode& node) { node.expand_standard_body(); }
+inline void by_standard_body(OnnxNode& node) { node.expand_standard_body(node.inputs()); }
 
 const OperatorEntry* find_operator(const std::string& domain, const std::string& op);
 

@@ -106,7 +106,8 @@ Constant TensorDecoder::read_external(const onnx::TensorProto& proto, DType type
            length, offset, location, size);
   }
   external_files_.insert(location);
-  if ((bytes_read_[file] += length) > size)
+  bytes_read_[file] += length;
+  if (bytes_read_[file] > size)
     charge(checked_count(shape), "tensors that read the same external data");
   Constant result(type, shape);
   std::ifstream stream(file, std::ios::binary);

@@ -1,11 +1,132 @@
-// The layers of transformers. ONNX's own definitions come down to products and softmaxes that fuse.
+// The layers of transformers. They come down to products and softmaxes that fuse.
+#include <cmath>
+
 #include "infer/registry.hpp"
+#include "ops/indexing.hpp"
 
 namespace etch::importer {
 namespace {
 
+// As (batch, heads, sequence, head size).
+Value* by_heads(OnnxNode& node, int index, std::string_view head_count) {
+  Builder& b = node.builder;
+  Value* x = node.input(index);
+  if (x->rank() != node.input(0)->rank() || (x->rank() != 3 && x->rank() != 4))
+    refuse("Q, K and V need three axes each or four each, but input {} is {}", index, x->text());
+  node.ignore(head_count);
+  if (x->rank() == 4) return x;
+  const std::int64_t heads = node.integer(head_count);
+  if (heads < 1) refuse("{} is {}, but must be positive", head_count, heads);
+  const Extent size = floor_div(x->shape[2], heads);
+  b.require_equal(size * heads, x->shape[2],
+                  fmt::format("{} features do not divide into {} heads", x->shape[2], heads));
+  return b.transpose(b.reshape(x, {x->shape[0], x->shape[1], heads, size}), {0, 2, 1, 3});
+}
+
+// The keys or the values with their past in front, which is also an output.
+Value* with_past(OnnxNode& node, int index) {
+  Value* present = by_heads(node, index, "kv_num_heads");
+  if (Value* past = node.optional_input(index + 3))
+    present = node.builder.concat({past, present}, 2);
+  if (node.wants(index)) node.set_output(index, present);
+  return present;
+}
+
+// Each head of `shared` serves as many neighbouring heads of `each`, without being copied.
+Value* grouped_product(Builder& b, Value* each, Value* shared) {
+  const Shape& shape = each->shape;
+  const Extent groups = shared->shape[1];
+  if (groups == shape[1]) return b.matmul(each, shared);
+  b.require_at_most(1, groups, "there has to be a head of keys and values");
+  const Extent members = floor_div(shape[1], groups);
+  b.require_equal(members * groups, shape[1],
+                  fmt::format("{} heads do not divide into {} groups", shape[1], groups));
+  Value* product = b.matmul(b.reshape(each, {shape[0], groups, members, shape[2], shape[3]}),
+                            b.unsqueeze(shared, {2}));
+  return b.reshape(product, {product->shape[0], shape[1], shape[2], shared->shape[3]});
+}
+
+// What the masks add to the scores; null if there are none.
+Value* mask_bias(OnnxNode& node, const TensorType& scores) {
+  Builder& b = node.builder;
+  const Extent& queries = scores.shape[2];
+  const Extent& keys = scores.shape[3];
+  Value* bias = nullptr;
+  const auto keep_only = [&](Value* allowed) {
+    bias = b.where(allowed, bias != nullptr ? bias : b.scalar(scores.type, 0), -HUGE_VAL);
+  };
+  if (Value* mask = node.optional_input(3)) {
+    if (mask->type == DType::boolean) {
+      keep_only(mask);
+    } else {
+      bias = b.cast(mask, scores.type);
+    }
+    // Before opset 24 a last axis of 1 is broadcast, and a shorter one has no other meaning.
+    if (node.opset() >= 24 && bias->rank() > 0)
+      bias = b.pad(bias, bias->rank() - 1, 0, max_of(keys - bias->shape.back(), 0), -HUGE_VAL);
+  }
+  Value* key = b.iota(DType::int64, keys);
+  Value* past = node.optional_input(4);
+  Value* earlier_keys = b.sizes({past != nullptr ? past->shape[2] : 0}, {});
+  if (Value* lengths = node.optional_input(6)) {
+    if (past != nullptr) refuse("nonpad_kv_seqlen cannot be combined with past_key");
+    require_shape(b, lengths, {scores.shape[0]}, "nonpad_kv_seqlen");
+    lengths = b.unsqueeze(lengths, {1, 2, 3});
+    keep_only(b.map("less", {key, lengths}));
+    earlier_keys = b.subtract(lengths, b.sizes({queries}, {}));
+  }
+  if (node.flag("is_causal")) {
+    Value* query = b.unsqueeze(b.iota(DType::int64, queries), {1});
+    keep_only(b.map("less_equal", {key, b.add(query, earlier_keys)}));
+  }
+  return bias;
+}
+
+// ONNX corrected this operator in 1.23 without a new opset, so an older function body is no guide.
+void attention(OnnxNode& node) {
+  Builder& b = node.builder;
+  const DType type = node.input(0)->type;
+  if ((node.optional_input(4) == nullptr) != (node.optional_input(5) == nullptr))
+    refuse("past_key and past_value have to be given together");
+  Value* queries = b.widened(by_heads(node, 0, "q_num_heads"));
+  Value* keys = b.widened(with_past(node, 1));
+  Value* values = b.cast(with_past(node, 2), queries->type);
+  const std::int64_t shown = node.integer("qk_matmul_output_mode");
+  if (shown < 0 || shown > 3) refuse("qk_matmul_output_mode is {}, but must be 0 to 3", shown);
+  const auto stage = [&](int number, Value* value) {
+    if (number == shown && node.wants(3)) node.set_output(3, b.cast(value, type));
+    return value;
+  };
+
+  Value* head_size = b.cast(b.sizes({queries->shape[3]}, {}), queries->type);
+  queries = node.has("scale") ? b.multiply(queries, node.real("scale"))
+                              : b.divide(queries, b.map("sqrt", {head_size}));
+  Value* scores = stage(0, grouped_product(b, queries, b.transpose(keys, {0, 1, 3, 2})));
+  if (const float cap = node.real("softcap"); cap > 0)
+    scores = b.multiply(b.map("tanh", {b.divide(scores, cap)}), cap);
+  stage(1, scores);
+  Value* bias = mask_bias(node, *scores);
+  if (bias != nullptr) scores = b.add(scores, b.expand(bias, scores->shape));
+  stage(2, scores);
+
+  // The softmax is never narrower than the scores, which are at least floats.
+  const bool in_double = node.integer("softmax_precision", 0) == static_cast<int>(DType::float64);
+  Value* weights = b.cast(
+      b.softmax("softmax", in_double ? b.cast(scores, DType::float64) : scores, {3}), scores->type);
+  if (bias != nullptr) {
+    Value* highest = bias->rank() > 0 ? b.reduce("reduce_max", bias, {-1}) : bias;
+    weights = b.where(b.map("equal", {highest, -HUGE_VAL}), 0, weights);
+  }
+  Value* result = b.cast(grouped_product(b, stage(3, weights), values), type);
+  if (const Shape shape = result->shape; node.input(0)->rank() == 3) {
+    result =
+        b.reshape(b.transpose(result, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
+  }
+  node.set_output(result);
+}
+
 const Family family("Attention", {
-                                     {"Attention", by_standard_body},
+                                     {"Attention", attention},
                                      {"CausalConvWithState", by_standard_body},
                                      {"LinearAttention", by_standard_body},
                                      {"RotaryEmbedding", by_standard_body},

@@ -14,8 +14,12 @@ void gemm(OnnxNode& node) {
   };
   const float alpha = node.real("alpha");
   const float beta = node.real("beta");
-  // Fractional factors on integer matrices are applied in double.
-  const bool exact = is_floating(node.input(0)->type) || (alpha == 1 && (beta == 1 || beta == 0));
+  // Factors that an integer type does not hold are applied in double.
+  const DType type = node.input(0)->type;
+  const auto is_held = [&](float factor) {
+    return is_floating(type) || b.scalar(type, factor)->constant->doubles().front() == factor;
+  };
+  const bool exact = is_held(alpha) && is_held(beta);
   const auto scaled = [&](Value* value, float factor) {
     return b.multiply(exact ? value : b.cast(value, DType::float64), factor);
   };
@@ -24,7 +28,7 @@ void gemm(OnnxNode& node) {
   if (Value* bias = node.optional_input(2); bias != nullptr && beta != 0) {
     result = b.add(result, b.expand(scaled(b.widened(bias), beta), result->shape));
   }
-  node.set_output(b.cast(result, node.input(0)->type));
+  node.set_output(b.cast(result, type));
 }
 
 void determinant(OnnxNode& node) {

@@ -54,6 +54,7 @@ std::vector<scaling> known_scalings(const Quantisation& by, DType type) {
   const std::vector<double> scales =
       by.scale != nullptr ? by.scale->constant->doubles() : std::vector{1.0};
   const Integers zeros = by.zero != nullptr ? by.zero->constant->integers() : Integers{0};
+  if (scales.empty() || zeros.empty()) return {};
   std::vector<scaling> all;
   for (std::size_t at = 0; at < std::max(scales.size(), zeros.size()); ++at) {
     const auto scale = static_cast<float>(scales[at % scales.size()]);

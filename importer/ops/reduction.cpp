@@ -58,9 +58,21 @@ auto arg_reduction(std::string function) {
   };
 }
 
+// The function bodies would round their sums to halves, which overflow.
+void loss(OnnxNode& node) {
+  Builder& b = node.builder;
+  Values inputs = node.inputs();
+  for (Value*& input : inputs) input = input != nullptr ? b.widened(input) : nullptr;
+  node.expand_standard_body(inputs);
+  for (int index = 0; index < node.output_count(); ++index) {
+    if (node.wants(index))
+      node.set_output(index, b.cast(node.outputs()[index], node.input(0)->type));
+  }
+}
+
 const Family losses("Loss", {
-                                {"NegativeLogLikelihoodLoss", by_standard_body},
-                                {"SoftmaxCrossEntropyLoss", by_standard_body},
+                                {"NegativeLogLikelihoodLoss", loss},
+                                {"SoftmaxCrossEntropyLoss", loss},
                             });
 
 const Family family("Reduction", {

@@ -22,6 +22,32 @@ Value* sample(Builder& b, Value* image, Value* points, std::string_view mode,
                    joined({places, {image->shape.back()}}));
 }
 
+void affine_grid(OnnxNode& node) {
+  Builder& b = node.builder;
+  const Shape size = node.sizes_input(1);
+  const int rank = static_cast<int>(size.size()) - 2;
+  if (rank != 2 && rank != 3) refuse("size has {} entries, but needs 4 or 5", size.size());
+  Value* theta = b.widened(node.input(0));
+  require_shape(b, theta, {size[0], rank, rank + 1}, "theta");
+  const auto column = [&](int index) {
+    return b.reshape(b.slice(theta, 2, index, 1), joined({{size[0]}, Shape(rank, 1), {rank}}));
+  };
+  const auto number = [&](const Extent& extent) {
+    return b.cast(b.sizes({extent}, {}), theta->type);
+  };
+  const bool corners = node.flag("align_corners");
+  Value* grid = column(rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    const Extent& count = size[axis + 2];
+    b.require_at_most(0, count, fmt::format("the size {} must not be negative", size));
+    Value* centred = b.subtract(b.multiply(b.iota(theta->type, count), 2), number(count - 1));
+    Value* places = b.divide(centred, number(corners ? max_of(count - 1, 1) : count));
+    places = b.reshape(places, joined({{count}, Shape(rank - axis, 1)}));
+    grid = b.add(grid, b.multiply(places, column(rank - 1 - axis)));
+  }
+  node.set_output(b.cast(grid, node.input(0)->type));
+}
+
 void grid_sample(OnnxNode& node) {
   Builder& b = node.builder;
   Value* x = node.input(0);
@@ -152,7 +178,7 @@ void max_roi_pool(OnnxNode& node) {
 }
 
 const Family family("Sampling", {
-                                    {"AffineGrid", by_standard_body},
+                                    {"AffineGrid", affine_grid},
                                     {"DeformConv", deform_conv, "1 to 3 spatial axes"},
                                     {"GridSample", grid_sample, "no 64-bit integers"},
                                     {"MaxRoiPool", max_roi_pool},

@@ -151,8 +151,13 @@ void gather(OnnxNode& node) {
   node.set_output(node.builder.gather(node.input(0), node.input(1), node.integer("axis", 0)));
 }
 
+// The function body takes only the int64 form of the shape.
+void center_crop_pad(OnnxNode& node) {
+  node.expand_standard_body({node.input(0), node.builder.cast(node.input(1), DType::int64)});
+}
+
 const Family family("Slicing and joining", {
-                                               {"CenterCropPad", by_standard_body},
+                                               {"CenterCropPad", center_crop_pad},
                                                {"Concat", concat},
                                                {"Gather", gather},
                                                {"Pad", pad},

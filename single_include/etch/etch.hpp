@@ -10228,8 +10228,8 @@ ETCH_NOINLINE T eliminate(T* matrix, index_t size) {
     }
     for (index_t at = column; at < size; ++at) top[at] = std::exchange(pivot[at], T{top[at]});
     product *= pivot == top ? top[column] : -top[column];
-    for (T* row = top + size; row != end && top[column] != 0; row += size) {
-      const T factor = row[column] / top[column];
+    for (T* row = top + size; row != end; row += size) {
+      const T factor = top[column] == 0 ? 0 : row[column] / top[column];  // 0 still spreads a NaN
       for (index_t at = column + 1; at < size; ++at) row[at] -= factor * top[at];
     }
   }

@@ -67,9 +67,7 @@ def test_an_interrupt_while_writing_leaves_one_whole_version(how, tmp_path):
 
 def test_an_interrupt_stops_the_compiler_and_leaves_nothing(tmp_path):
     compiler = tmp_path / "slow-compiler"
-    compiler.write_text(
-        f'#!/bin/sh\necho $$ > "{tmp_path}/pid.new"\nmv "{tmp_path}/pid.new" "{tmp_path}/pid"\nexec sleep 600\n'
-    )
+    compiler.write_text(f'#!/bin/sh\ncd "{tmp_path}"\necho $$ > new\nmv new pid\nexec sleep 600\n')
     compiler.chmod(0o755)
     (tmp_path / "temporary").mkdir()
     command = [ETCH, "bench", saved(dense(4)[0], tmp_path), "--compiler", compiler]

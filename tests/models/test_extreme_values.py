@@ -143,7 +143,8 @@ def test_integer_ranges_are_exact(tmp_path):
 
 def test_constants_are_regrouped_only_where_it_cannot_show(tmp_path):
     text = """g (float[3,1] x, float[2,1] tiny) => (float[] rounded, float[] scaled) {
-        m = MatMul(x, one)  shifted = Add(m, quarter)  up = Add(shifted, magic)  rounded = Add(up, back)
+        m = MatMul(x, one)  shifted = Add(m, quarter)
+        up = Add(shifted, magic)  rounded = Add(up, back)
         p = MatMul(tiny, huge)  scaled = Mul(p, large) }"""
     numbers = {
         "one": 1,
@@ -160,7 +161,8 @@ def test_constants_are_regrouped_only_where_it_cannot_show(tmp_path):
 
 
 def test_operands_keep_their_precision_and_sign(tmp_path):
-    text = """g (float[2] a, int64[2] b, float16[2] h, float[n] e) => (float[] power, float16[] leaky, float[] negated, float[] joined) {
+    text = """g (float[2] a, int64[2] b, float16[2] h, float[n] e) => (
+          float[] power, float16[] leaky, float[] negated, float[] joined) {
         power = Pow(a, b)
         leaky = LeakyRelu<alpha=1e-8>(h)
         s = Shape(e)  size = Cast<to=1>(s)
@@ -179,4 +181,32 @@ def test_operands_keep_their_precision_and_sign(tmp_path):
         np.float32([-np.inf]),
         np.float32([-np.inf, np.inf]),
     ]
+    assert_outputs(model, run(model, tmp_path, inputs, "--max=n=4", "--flag=-O0"), wanted)
+
+
+def test_sums_and_factors_keep_their_range(tmp_path):
+    text = """g (float16[9000,2] x, int64[9000] t, int64[1,1] big, float[1,2,3] theta) => (
+          float16[] loss, int64[] doubled, float[] grid) {
+        loss = NegativeLogLikelihoodLoss<ignore_index=-100>(x, t)
+        doubled = Gemm<alpha=2.0>(big, one)
+        grid = AffineGrid<align_corners=1>(theta, size) }"""
+    model = model_from(text, opset=20, one=[[1]], size=[1, 1, 1, 2])
+    inputs = {
+        "x": np.full((9000, 2), -10, np.float16),
+        "t": np.zeros(9000, np.int64),
+        "big": np.int64([[2**55 + 1]]),
+        "theta": np.eye(2, 3, dtype=np.float32)[None],
+    }
+    wanted = [np.float16(10), np.int64([[2**56 + 2]]), np.float32([[[[-1, 0], [1, 0]]]])]
+    assert_outputs(model, run(model, tmp_path, inputs, "--flag=-O0"), wanted)
+
+
+def test_a_maximum_of_no_bytes_is_the_lowest(tmp_path):
+    text = """g (int8[2,n] x, int8[1,1,1] p) => (int8[] y, int8[] q) {
+        a = DequantizeLinear(x, s, z)  c = ReduceMax(a, second)  y = QuantizeLinear(c, t, z)
+        b = DequantizeLinear(p, s, z)
+        d = MaxPool<kernel_shape=[2], dilations=[2], pads=[1,1]>(b)  q = QuantizeLinear(d, t, z) }"""
+    model = model_from(text, s=np.float32(0.1), t=np.float32(0.23), z=np.int8(3), second=[1])
+    inputs = {"x": np.zeros((2, 0), np.int8), "p": np.int8([[[5]]])}
+    wanted = [np.int8([[-128], [-128]]), np.int8([[[-128]]])]
     assert_outputs(model, run(model, tmp_path, inputs, "--max=n=4", "--flag=-O0"), wanted)

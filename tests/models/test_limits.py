@@ -71,8 +71,9 @@ def nested_loops(depth=25):
     """Each passes a value on as it is, and so has its body lowered twice."""
     body = "r0 = Neg(x)"
     for at in range(1, depth + 1):
-        body = f"""k{at}, r{at} = Loop(two, , x, x) <body = b (int64 i{at}, bool c{at}, float[2] p{at},
-            float[2] q{at}) => (bool c{at}, float[2] p{at}, float[2] r{at - 1}) {{ {body} }}>"""
+        body = f"""k{at}, r{at} = Loop(two, , x, x) <body = b (
+            int64 i{at}, bool c{at}, float[2] p{at}, float[2] q{at}
+          ) => (bool c{at}, float[2] p{at}, float[2] r{at - 1}) {{ {body} }}>"""
     return one_node(f"{body}  y = Identity(r{depth})", two=2)
 
 
@@ -168,7 +169,9 @@ COMPILED = {
     "unrolled loop": lambda: unrolled_loop(500, 40),
     "huge range": lambda: one_node("y = Range(a, b, d)", a=0, b=1 << 30, d=1),
     "huge broadcast": lambda: one_node("f = ConstantOfShape(s)  y = Exp(f)", s=[1 << 30]),
-    "huge product": lambda: one_node("w = ConstantOfShape(s)  y = MatMul(x, w)", "1,1", s=[1, 1 << 30]),
+    "huge product": lambda: one_node(
+        "w = ConstantOfShape(s)  y = MatMul(x, w)", "1,1", s=[1, 1 << 30]
+    ),
     "long name": lambda: one_node(f'["{"*/" * 500_000}"] y = Relu(x)'),
     "doubling constant": lambda: model_from(
         "g () => (float[] t30) { "

@@ -180,6 +180,9 @@ def sampling():
         yield case(
             f"grid_{mode}", "GridSample", VARYING_IMAGE, grid, mode=mode, padding_mode=padding
         )
+    yield case("affine_one_image", "AffineGrid", noise(1, 2, 3), ints(1, 1, 7, 4), opset=20)
+    volume = ints(2, 1, 2, 3, 4)
+    yield case("affine_volume", "AffineGrid", noise(2, 3, 4), volume, opset=20, align_corners=1)
     boxes = np.array([[0, 0, 12, 8], [3, 2.2, 7.4, 5], [-4, 6, 30, 6.5]], np.float32)
     items = Bounded(np.array([1, 0, 1]), {0: "regions"})
     bins = {"output_height": 2, "output_width": 3, "spatial_scale": 0.5}
@@ -232,9 +235,19 @@ def layers():
     yield case(
         "einsum_trace", "Einsum", Bounded(noise(4, 2, 4), {0: "n", 2: "n"}), equation="iji->j"
     )
+    yield case("determinant_nan", "Det", np.float32([[0, np.nan], [0, 1]]))
+    yield case("quantise_nothing", "QuantizeLinear", noise(0), Fixed(noise(0)), axis=0, opset=21)
+
+
+def attention():
     query = Bounded(noise(1, 4, 3, 8), {2: "length"})
     keys = [Bounded(noise(1, 2, 3, 8, seed=seed), {2: "length"}) for seed in (1, 2)]
     yield case("attention_bounded", "Attention", query, *keys, opset=23, is_causal=1)
+    query, cache = noise(2, 4, 2, 8), [noise(2, 2, 5, 8, seed=seed) for seed in (1, 2)]
+    lengths = [None, None, None, np.int64([5, 3])]
+    yield case("attention_outer_cache", "Attention", query, *cache, *lengths, opset=24, is_causal=1)
+    mask = np.array([[0, 0, 0, 0, 0], [0, 1, 1, 0, 1]], bool)
+    yield case("attention_masked_row", "Attention", query, *cache, mask, opset=23)
 
 
 FAMILIES = (
@@ -245,6 +258,7 @@ FAMILIES = (
     signals,
     sampling,
     layers,
+    attention,
 )
 CASES = [each for family in FAMILIES for each in family()]
 

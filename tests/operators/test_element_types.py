@@ -27,6 +27,7 @@ CASES = [
         outputs=2,
         hidden_size=5,
     ),
+    case("crop_int32", "CenterCropPad", doubles(4, 5), Fixed(np.int32([3])), axes=[-2]),
     case("dft_double", "DFT", doubles(2, 10, 1)),
     case("dft_to_odd_real", "DFT", noise(2, 4, 2), Fixed(7), inverse=1, onesided=1),
     case("grid_double", "GridSample", IMAGE, doubles(1, 3, 3, 2), mode="cubic"),

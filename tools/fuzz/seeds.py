@@ -40,7 +40,8 @@ def rarities() -> onnx.ModelProto:
 def node_tests() -> Iterator[onnx.ModelProto]:
     """Each as it is, with its integers stored, and with all of its inputs stored."""
     with np.errstate(all="ignore"):
-        cases = onnx.backend.test.case.node.collect_testcases(None)
+        # None asks for every operator, though older releases annotate the argument as a string.
+        cases = onnx.backend.test.case.node.collect_testcases(None)  # type: ignore[arg-type]
     for case in cases:
         if "expanded" in case.name or case.model is None or not case.data_sets:
             continue

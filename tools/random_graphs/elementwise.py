@@ -7,9 +7,8 @@ from random_graphs.draft import Draft, Step
 
 
 def unary(d: Draft, x: str) -> str:
-    op = d.random.choice(
-        "Relu Relu Relu Sigmoid Tanh Neg Abs HardSwish LeakyRelu Erf Clip Identity Elu Softplus".split()
-    )
+    others = "Sigmoid Tanh Neg Abs HardSwish LeakyRelu Erf Clip Identity Elu Softplus"
+    op = d.random.choice(["Relu"] * 3 + others.split())
     return d.add(op, x, *([d.floats(-0.5), d.floats(1.5)] if op == "Clip" else []))
 
 

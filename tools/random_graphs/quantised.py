@@ -50,8 +50,9 @@ def weights(d: Draft, shape: list[int], axis: int) -> tuple[Real, Any]:
     scales = unit * (d.numbers.integers(1, 3, shape[axis]) if d.chance(0.6) else np.array(1))
     zeros = d.numbers.integers(-5, 6, scales.shape) * d.pick(0, 0, 1)
     terms = [d.floats(scales), d.constant(zeros, np.int8)]
-    name = d.add("DequantizeLinear", d.constant(stored + np.expand_dims(zeros, tuple(
-        at for at in range(len(shape)) if at != axis or zeros.ndim == 0)), np.int8), *terms, axis=axis)  # fmt: skip
+    others = tuple(at for at in range(len(shape)) if at != axis or zeros.ndim == 0)
+    shifted = d.constant(stored + np.expand_dims(zeros, others), np.int8)
+    name = d.add("DequantizeLinear", shifted, *terms, axis=axis)
     return Real(name, unit), scales
 
 

@@ -153,8 +153,10 @@ class Fusion {
                              ? forms_.find(node.inputs[0])
                              : Stored{};
     if (!input) return nullptr;
-    if (const Pool* pool = node.as<Pool>(); pool != nullptr && pool->kind != Pool::Kind::sum) {
-      return average(b, input, pool->window, pool->kind == Pool::Kind::average_with_padding, to);
+    if (const Pool* pool = node.as<Pool>()) {
+      const bool counts_padding = pool->kind == Pool::Kind::average_with_padding;
+      if (!counts_padding && pool->kind != Pool::Kind::average) return nullptr;
+      return average(b, input, pool->window, counts_padding, to);
     }
     const Sweep* sweep = node.as<Sweep>();
     if (sweep == nullptr) return nullptr;

@@ -6,12 +6,35 @@
 
 namespace etch::importer {
 
+namespace {
+
+// The maximum of no elements is not one of them, and differs between bytes and real numbers.
+bool always_has_a_maximum(const Pool& pool, const Shape& image) {
+  for (int axis = 0; axis < pool.window.rank; ++axis) {
+    const rules::window_axis& along = pool.window.axis[axis];
+    const bool padded =
+        pool.window.padding != rules::auto_pad::none || along.before + along.after > 0;
+    if (std::max(along.before, along.after) >= along.span() ||
+        (padded && !provably_at_most(along.dilation, image[axis + 2])))
+      return false;
+  }
+  return pool.kind == Pool::Kind::max;
+}
+
+bool always_has_a_maximum(const Sweep& sweep, const Shape& shape) {
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (contains(sweep.axes, axis) && !provably_at_most(1, shape[axis])) return false;
+  }
+  return sweep.function == "reduce_max";
+}
+
+}  // namespace
+
 bool only_selects(const Node& node) {
-  const Pool* pool = node.as<Pool>();
-  const Sweep* sweep = node.as<Sweep>();
-  return node.as<View>() != nullptr || node.as<Concat>() != nullptr ||
-         (pool != nullptr && pool->kind == Pool::Kind::max) ||
-         (sweep != nullptr && sweep->function == "reduce_max");
+  if (const Pool* pool = node.as<Pool>()) return always_has_a_maximum(*pool, node.inputs[0]->shape);
+  if (const Sweep* sweep = node.as<Sweep>())
+    return always_has_a_maximum(*sweep, node.inputs[0]->shape);
+  return node.as<View>() != nullptr || node.as<Concat>() != nullptr;
 }
 
 Value* replay(Builder& b, const Node& node, const Values& inputs) {
