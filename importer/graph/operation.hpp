@@ -60,6 +60,8 @@ struct Operation {
                                                          int /*index*/) const {
     return std::nullopt;
   }
+  // Whether no stride of an input or an output may depend on a run-time size.
+  [[nodiscard]] virtual bool needs_fixed_strides() const { return false; }
   // Whether the first output may be the very memory of this input.
   [[nodiscard]] virtual bool may_overwrite(int /*index*/) const { return false; }
   // Whether the first output may start where the first input does, whatever their shapes, when both

@@ -69,6 +69,7 @@ struct IntegerConv final : Operation {
   [[nodiscard]] std::optional<dims> output_order(const Node& node, int index) const override;
   [[nodiscard]] std::int64_t scratch_bytes(const Node& node, std::span<const layout> inputs,
                                            const Settings& settings) const override;
+  [[nodiscard]] bool needs_fixed_strides() const override { return true; }
   [[nodiscard]] bool may_outrun_input(const Node& node) const override;
   [[nodiscard]] kernels::int8::convolution_plan plan(const Node& node, const dims& strides) const;
 };
@@ -85,6 +86,7 @@ struct IntegerPool final : Operation {
   [[nodiscard]] std::string name() const override;
   [[nodiscard]] std::string code(const Node& node, const Spelling& spelling) const override;
   [[nodiscard]] std::optional<dims> output_order(const Node& node, int index) const override;
+  [[nodiscard]] bool needs_fixed_strides() const override { return true; }
 };
 
 // Add, Mul, a lookup or Softmax. `terms` is the last argument; where it is empty, that is the data

@@ -102,8 +102,9 @@ void attention(OnnxNode& node) {
   queries = node.has("scale") ? b.multiply(queries, node.real("scale"))
                               : b.divide(queries, b.map("sqrt", {head_size}));
   Value* scores = stage(0, grouped_product(b, queries, b.transpose(keys, {0, 1, 3, 2})));
-  if (const float cap = node.real("softcap"); cap > 0)
-    scores = b.multiply(b.map("tanh", {b.divide(scores, cap)}), cap);
+  const float cap = node.real("softcap");
+  if (cap < 0) refuse("softcap is {}, but must not be negative", cap);
+  if (cap != 0) scores = b.multiply(b.map("tanh", {b.divide(scores, cap)}), cap);
   stage(1, scores);
   Value* bias = mask_bias(node, *scores);
   if (bias != nullptr) scores = b.add(scores, b.expand(bias, scores->shape));
@@ -125,12 +126,14 @@ void attention(OnnxNode& node) {
   node.set_output(result);
 }
 
-const Family family("Attention", {
-                                     {"Attention", attention},
-                                     {"CausalConvWithState", by_standard_body},
-                                     {"LinearAttention", by_standard_body},
-                                     {"RotaryEmbedding", by_standard_body},
-                                 });
+const Family family("Attention",
+                    {
+                        {"Attention", attention,
+                         "without the sliding windows that ONNX added to opset 25 later"},
+                        {"CausalConvWithState", by_standard_body},
+                        {"LinearAttention", by_standard_body},
+                        {"RotaryEmbedding", by_standard_body},
+                    });
 
 }  // namespace
 }  // namespace etch::importer

@@ -80,6 +80,14 @@ void layer_norm(OnnxNode& node) {
   node.set_output(2, b.cast(b.map("reciprocal", {deviation}), stashed));
 }
 
+// The function body needs X and the scale to have one type. The result has the scale's.
+void rms_norm(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = b.widened(node.input(0));
+  node.expand_standard_body({x, b.cast(node.input(1), x->type)});
+  node.set_output(b.cast(node.outputs().front(), node.input(1)->type));
+}
+
 void mean_variance_norm(OnnxNode& node) {
   Builder& b = node.builder;
   Value* x = b.widened(node.input(0));
@@ -158,7 +166,7 @@ const Family family("Normalisation", {
                                          {"LogSoftmax", softmax("log_softmax")},
                                          {"LpNormalization", lp_norm},
                                          {"MeanVarianceNormalization", mean_variance_norm},
-                                         {"RMSNormalization", by_standard_body},
+                                         {"RMSNormalization", rms_norm},
                                          {"Softmax", softmax("softmax")},
                                      });
 

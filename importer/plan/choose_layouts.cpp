@@ -180,8 +180,11 @@ class Layouts {
       const layout& strides = strides_of(input);
       const auto order = operation.input_order(node, index);
       if (order && input->packed_type.empty() &&
-          !rules::is_dense(strides, input->declared(), *order))
+          !rules::is_dense(strides, input->declared(), *order)) {
         copy_input(node, index, *order);
+      } else if (operation.needs_fixed_strides() && strides.dynamic != 0) {
+        copy_input(node, index, channels_last_order::of(input->rank()));
+      }
     }
     for (int index = 0; index < std::ssize(node.outputs); ++index) {
       const Value* output = node.outputs[index];

@@ -71,6 +71,7 @@ bool can_live_in(const Graph& graph, Plan& plan, const Value* value, const Value
     if (made_by<Variable>(part) != nullptr && plan[part].home == nullptr) break;
   }
   const layout strides = plan.strides_in_owner(destination);
+  if (strides.dynamic != 0 && value->producer->operation->needs_fixed_strides()) return false;
   const bool same_grain = innermost_axis(strides) == innermost_axis(plan[value].strides);
   switch (value->producer->operation->role()) {
     case Role::elementwise:

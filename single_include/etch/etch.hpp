@@ -40,6 +40,13 @@ constexpr void cannot_broadcast() {
                 "equal or 1");
 }
 
+template <class Shape>
+constexpr void strides_depend_on_size() {
+  static_assert(never<Shape>,
+                "etch: a quantised convolution or pooling cannot write where the strides depend on "
+                "a bounded extent; assign it to a tensor of static shape first");
+}
+
 }  // namespace etch::detail
 #endif  // ETCH_CORE_BROKEN_RULES_HPP
 
@@ -960,6 +967,8 @@ class dense : public expression, public extent_storage<Shape> {
 
  private:
   static constexpr dims storage_order = Order::of(Shape::rank);
+  static_assert(rules::is_permutation(storage_order, Shape::rank),
+                "etch: an order names each axis once");
 
   template <class... Indices>
   [[nodiscard]] ETCH_INLINE constexpr index_t offset(Indices... indices) const {
@@ -1012,7 +1021,7 @@ class basic_view : public detail::dense<basic_view<T, Shape, Order>, T, Shape, O
                                 Sizes... sizes)
       : basic_view(long_enough<Count>(elements.data()), sizes...) {}
   template <class U, std::size_t Count, class... Sizes>
-  basic_view(std::array<U, Count>&& would_dangle, Sizes... sizes) = delete;
+  basic_view(const std::array<U, Count>&& would_dangle, Sizes... sizes) = delete;
 
   // From a tensor that outlives the view, or from another view.
   template <class Source,
@@ -3552,6 +3561,19 @@ inline constexpr bool runs_directly =
     is_computed<Source> && Source::producer == no_slot && fills<Destination, Source>;
 
 template <class Destination, class Source>
+constexpr bool takes_strides_of() {
+  if constexpr (is_computed<Source>) {
+    if constexpr (runs_directly<Destination, Source> &&
+                  Source::operator_type::needs_fixed_strides &&
+                  Destination::layouts[0].dynamic != 0) {
+      strides_depend_on_size<shape_of<Destination>>();
+      return false;
+    }
+  }
+  return true;
+}
+
+template <class Destination, class Source>
 constexpr index_t scratch_to_evaluate(int workers) {
   if constexpr (runs_as_epilogue<Destination, Source>) {
     return Source::scratch(workers) -
@@ -3598,7 +3620,7 @@ ETCH_INLINE bool evaluate(Context& context, const Destination& destination, cons
     if constexpr (Guarded) {
       if (overwrites_operands(context, destination, source)) return false;
     }
-    source.compute(context, destination);
+    if constexpr (takes_strides_of<Destination, Source>()) source.compute(context, destination);
   } else {
     constexpr bool fused = runs_as_epilogue<Destination, Source>;
     const dims& extents = extents_of(destination);
@@ -3636,6 +3658,8 @@ struct operator_defaults {
   static constexpr int column_axis = -1;
   // Whether the destination may be the very memory of the first operand.
   static constexpr bool works_in_place = false;
+  // Whether it is compiled for the destination's strides, so that none may depend on a size.
+  static constexpr bool needs_fixed_strides = false;
   template <class... Operands>
   static constexpr status check(const Operands&... /*operands*/) {
     return status::ok;
@@ -5358,7 +5382,7 @@ constexpr bool can_assign() {
     cannot_assign_shape<shape_of<target>, from>();
     return false;
   } else {
-    return true;
+    return takes_strides_of<target, Source>();
   }
 }
 
@@ -5402,6 +5426,14 @@ constexpr dims matched_axes(const dims& destination, dims source, const dims& sp
 template <class Destination, class Source>
 inline constexpr dims matching_axes =
     matched_axes(Destination::extents, Source::extents, spread_axes<Destination, Source>);
+
+// A tensor of the source's rank also takes its static 1s, wherever its own extent is bounded.
+constexpr dims adopted_axes(const dims& destination, dims matching) {
+  for (int axis = 0; matching.rank == destination.rank && axis < matching.rank; ++axis) {
+    if (is_bounded(destination[axis]) && bound_of(destination[axis]) > 0) matching[axis] = axis;
+  }
+  return matching;
+}
 
 // `current` with the sizes that a source of `actual` extents asks for.
 ETCH_NOINLINE inline dims adopted(dims current, const dims& actual, const dims& matching) {
@@ -5534,8 +5566,8 @@ ETCH_INLINE void checked_assign(Destination& destination, const Source& source) 
     if constexpr (!to::is_static || !from::is_static) {
       if constexpr (resizes<Destination>) {
         // `values` has already taken the old extents, in case it reads the destination.
-        destination.set_extents(
-            adopted(destination.extents(), extents_of(values), matching_axes<to, from>));
+        static constexpr dims axes = adopted_axes(to::extents, matching_axes<to, from>);
+        destination.set_extents(adopted(destination.extents(), extents_of(values), axes));
       } else if (!sizes_match(extents_of(destination), extents_of(values),
                               matching_axes<to, from>)) {
         fault(status::size_mismatch);
@@ -6721,7 +6753,7 @@ struct logical_not : on_bools {
   }
 };
 
-struct where : on_anything {
+struct where : exact_literals<on_anything> {
   static constexpr int conditions = 1;
   template <class Condition, class... T>
   static constexpr bool vectorised = on_anything::vectorised<T...>;
@@ -7415,6 +7447,16 @@ ETCH_INLINE auto per_channel(Vector&& values) {
   }
 }
 
+// Halves as floats, for an operator of several steps that rounds once. Anything else as it is.
+template <class Operand>
+ETCH_INLINE decltype(auto) widened(Operand&& operand) {
+  if constexpr (is_half<dtype_of<described<Operand>>>) {
+    return cast<float>(static_cast<Operand&&>(operand));
+  } else {
+    return static_cast<Operand&&>(operand);
+  }
+}
+
 template <class Input>
 inline constexpr axis_set spatial_axes = all_axes(rank_of<Input>) & ~all_axes(2);
 
@@ -7733,15 +7775,18 @@ template <class Input, class Scale, class Bias, class Mean, class Variance,
 ETCH_INLINE auto batch_norm(Input&& input, Scale&& scale, Bias&& bias, Mean&& mean,
                             Variance&& variance, computed_as<dtype_of<Input>> epsilon = 1e-5F) {
   constexpr int rank = rank_of<Input>;
-  auto factor = static_cast<Scale&&>(scale) / sqrt(static_cast<Variance&&>(variance) + epsilon);
+  using detail::widened;
+  auto factor = widened(static_cast<Scale&&>(scale)) /
+                sqrt(widened(static_cast<Variance&&>(variance)) + epsilon);
   if constexpr (detail::any_ill_formed<decltype(factor)>) {
     return detail::ill_formed{};
   } else if constexpr (!detail::has_rank_from<Input, 2>()) {
     return detail::ill_formed{};
   } else {
-    return (static_cast<Input&&>(input) - detail::per_channel<rank>(static_cast<Mean&&>(mean))) *
-               detail::per_channel<rank>(detail::copied(factor)) +
-           detail::per_channel<rank>(static_cast<Bias&&>(bias));
+    auto centred = widened(static_cast<Input&&>(input)) -
+                   detail::per_channel<rank>(widened(static_cast<Mean&&>(mean)));
+    return cast<dtype_of<Input>>(centred * detail::per_channel<rank>(detail::copied(factor)) +
+                                 detail::per_channel<rank>(widened(static_cast<Bias&&>(bias))));
   }
 }
 
@@ -10033,8 +10078,18 @@ ETCH_INLINE auto conv(Input&& input, Weights&& weights) {
 // With one bias per filter.
 template <class... Options, class Input, class Weights, class Bias>
 ETCH_INLINE auto conv(Input&& input, Weights&& weights, Bias&& bias) {
-  return conv<Options...>(static_cast<Input&&>(input), static_cast<Weights&&>(weights)) +
-         detail::per_channel<rank_of<Input>>(static_cast<Bias&&>(bias));
+  if constexpr (is_half<dtype_of<Input>>) {
+    return cast<dtype_of<Input>>(conv<Options...>(detail::widened(static_cast<Input&&>(input)),
+                                                  detail::widened(static_cast<Weights&&>(weights)),
+                                                  detail::widened(static_cast<Bias&&>(bias))));
+  } else {
+    auto sums = conv<Options...>(static_cast<Input&&>(input), static_cast<Weights&&>(weights));
+    auto result = sums + detail::per_channel<rank_of<Input>>(static_cast<Bias&&>(bias));
+    static_assert(detail::any_ill_formed<decltype(result)> ||
+                      std::is_same_v<shape_of<decltype(result)>, shape_of<decltype(sums)>>,
+                  "etch: conv takes one bias for each filter");
+    return result;
+  }
 }
 
 }  // namespace etch
@@ -12675,6 +12730,17 @@ constexpr bool are_bytes() {
   }
 }
 
+// Convolution and pooling are compiled for their strides. A part of a tensor with bounded extents
+// may have strides that only the running program knows.
+template <class Operand>
+ETCH_INLINE auto with_fixed_strides(Operand&& operand) {
+  if constexpr (node_of<Operand>::layouts[0].dynamic == 0) {
+    return in_memory<channels_last_order>(static_cast<Operand&&>(operand));
+  } else {
+    return copied<channels_last_order>(as_node(static_cast<Operand&&>(operand)));
+  }
+}
+
 }  // namespace etch::detail
 #endif  // ETCH_OPS_QUANTISED_OPERANDS_HPP
 
@@ -12704,6 +12770,7 @@ struct quantised_conv : operator_defaults {
   using value_type = kernels::int8::output_of<Filters::bank.kind>;
   using shape_type = shape_from<Sizes::declared>;
   using order = channels_last_order;
+  static constexpr bool needs_fixed_strides = true;
 
   static constexpr kernels::int8::convolution_plan plan_for(const dims& output_strides) {
     return {kernels::int8::sweep_of(shape_of<Input>::extents, Input::layouts[0].strides,
@@ -12755,7 +12822,7 @@ ETCH_INLINE auto conv(Input&& input, const filters<Order, Kind, Groups, Extents.
     detail::cannot_convolve_bytes<shape_of<Input>, shape_of<bank>>();
     return detail::ill_formed{};
   } else {
-    auto image = detail::in_memory<channels_last_order>(static_cast<Input&&>(input));
+    auto image = detail::with_fixed_strides(static_cast<Input&&>(input));
     using node = decltype(image);
     return detail::computed<detail::quantised_conv<sizes, node, bank>, node, bank>(
         image, bank{weights, {}});
@@ -12776,19 +12843,30 @@ ETCH_INLINE auto dense(Input&& input, const filters<Order, Kind, 1, Outputs, Inp
 #define ETCH_OPS_QUANTISED_CONVERT_HPP
 // Between real and quantised values. These are element-wise expressions, and fuse as others do.
 
+namespace etch::detail {
+
+template <class T, class Zero>
+ETCH_INLINE auto zero_point_node(Zero&& zero) {
+  if (!is_held_by<T>(zero)) fault(status::invalid_value);
+  return typed_node<T>(static_cast<Zero&&>(zero));
+}
+
+}  // namespace etch::detail
+
 namespace etch::quantised {
 
 // ONNX's QuantizeLinear. The scale and the zero point are numbers, or tensors that broadcast.
 template <class T = std::int8_t, class Operand, class Scale, class Zero>
 ETCH_INLINE auto quantise(Operand&& real, Scale&& scale, Zero&& zero) {
   auto steps = round(static_cast<Operand&&>(real) / static_cast<Scale&&>(scale));
-  return cast<T>(steps + cast<dtype_of<Operand>>(detail::typed_node<T>(static_cast<Zero&&>(zero))));
+  return cast<T>(steps +
+                 cast<dtype_of<Operand>>(detail::zero_point_node<T>(static_cast<Zero&&>(zero))));
 }
 
 // ONNX's DequantizeLinear.
 template <class Operand, class Scale, class Zero>
 ETCH_INLINE auto dequantise(Operand&& stored, Scale&& scale, Zero&& zero) {
-  auto origin = cast<float>(detail::typed_node<dtype_of<Operand>>(static_cast<Zero&&>(zero)));
+  auto origin = cast<float>(detail::zero_point_node<dtype_of<Operand>>(static_cast<Zero&&>(zero)));
   return (cast<float>(static_cast<Operand&&>(stored)) - origin) * static_cast<Scale&&>(scale);
 }
 
@@ -12996,8 +13074,11 @@ struct byte_rows : operator_defaults {
   using bound_type = binding<shape_of<Destination>, Destination, Sources...>;
   template <class Destination>
   static constexpr auto plan = plan_loops<bound_type<Destination>::slots>(
-      bound_type<Destination>::layouts, shape_of<Destination>::extents,
-      rules::memory_order(Destination::layouts[0]), Axis < 0 ? ~0U : only(Axis));
+      stretched_slots<bound_type<Destination>::slots>(
+          {form_of<Destination>, form_of<Sources>...}, shape_of<Destination>::extents,
+          contested_axes({form_of<Sources>...}, declared.rank)),
+      shape_of<Destination>::extents, rules::memory_order(Destination::layouts[0]),
+      Axis < 0 ? ~0U : only(Axis));
 
   static constexpr index_t scratch(int workers) { return (Sources::scratch(workers) + ...); }
   static dims extents(const Terms& /*terms*/, const Sources&... sources) {
@@ -13275,6 +13356,7 @@ struct quantised_pool : operator_defaults {
   using value_type = std::int8_t;
   using shape_type = shape_from<declared>;
   using order = channels_last_order;
+  static constexpr bool needs_fixed_strides = true;
 
   template <class Destination>
   static constexpr kernels::int8::sweep sweep =
@@ -13312,7 +13394,7 @@ ETCH_INLINE auto pool_bytes(Input&& input, const quantised::averaging& terms) {
     cannot_pool_bytes<shape_of<Input>, Options...>();
     return ill_formed{};
   } else {
-    auto image = in_memory<channels_last_order>(static_cast<Input&&>(input));
+    auto image = with_fixed_strides(static_cast<Input&&>(input));
     using node = decltype(image);
     return computed<quantised_pool<Kind, node, Options...>, node, averaging_operand>(image,
                                                                                      {terms, {}});

@@ -53,7 +53,20 @@ TEST_CASE("a literal that the type cannot hold neither divides nor shifts") {
   CHECK(refused([&] { return etch::mod(bytes, -3); }));
   CHECK(refused([&] { return etch::pow(bytes, 256); }));
   CHECK(refused([&] { return bytes >> 256; }));
+  CHECK(refused([&] { return etch::where(bytes > 50, 0, 5'000'000'000); }));
+  CHECK(refused([&] { return etch::quantised::dequantise(bytes, 0.5F, -1); }));
+  CHECK(refused([&] { return etch::quantised::quantise(etch::cast<float>(bytes), {1, 128}); }));
   CHECK(values_of(bytes / 200) == std::vector<std::uint8_t>{0, 1});
+}
+
+TEST_CASE("batch_norm and a convolution's bias round halves once") {
+  using etch::cast;
+  using etch::float16;
+  const tensor<float16, 1, 1, 2> x = cast<float16>(tensor<float, 1, 1, 2>{40000, 2048});
+  const tensor<float16, 1> variance = cast<float16>(tensor<float, 1>{10000});
+  CHECK(values_of(cast<float>(etch::batch_norm(x, 1, 0, -40000, variance, 0))) ==
+        std::vector<float>{800, 420.5F});
+  CHECK(values_of(cast<float>(etch::conv(x, x * 0 + 2, -84096))) == std::vector<float>{0});
 }
 
 TEST_CASE("a literal converts as a cast would") {

@@ -158,3 +158,28 @@ TEST_CASE("a product with one row at run time is not silently left unstretched")
   CHECK(fault_of([&] { values_of(sum); }) == status::size_mismatch);
   CHECK(fault_of([&] { values_of(etch::concat<0>(sum, rows)); }) == status::size_mismatch);
 }
+
+TEST_CASE("a bounded tensor takes a static size of 1") {
+  tensor<int, upto(4), 2> rows = tensor<int, 1, 2>{1, 2};
+  CHECK(values_of(rows) == std::vector{1, 2});
+  rows.resize(3);
+  rows = tensor<int, 2>{3, 4};
+  CHECK(values_of(rows) == std::vector{3, 4, 3, 4, 3, 4});
+}
+
+TEST_CASE("quantised operators follow the actual sizes of bounded tensors") {
+  namespace q = etch::quantised;
+  using bytes = std::vector<std::int8_t>;
+  constexpr q::scaling one{1, 0};
+  const tensor<std::int8_t, upto(4), 3> rows{{1, 2, 3}, {4, 5, 6}};
+  const tensor<std::int8_t, upto(4), 3> row{{10, 20, 30}};
+  CHECK(values_of(q::add(rows, row, q::addition_for(one, one, one))) ==
+        bytes{11, 22, 33, 14, 25, 36});
+  const tensor<std::int8_t, upto(64)> line{1, 2, 3, 4};
+  const tensor<std::int8_t, upto(64)> single{10};
+  CHECK(values_of(q::add(single, line, q::addition_for(one, one, one))) == bytes{11, 12, 13, 14});
+  const tensor<std::int8_t, 1, 2, upto(8)> image{{{1, 2, 3}, {4, 5, 6}}};
+  CHECK(values_of(q::max_pool<etch::window<2>>(etch::subrange<2, 2>(image, 0))) == bytes{2, 5});
+}
+
+static_assert(!std::is_constructible_v<etch::view<const float, 3>, const std::array<float, 3>>);

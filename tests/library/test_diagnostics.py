@@ -81,6 +81,24 @@ CASES = {
     "norm": ("a = layer_norm(a, {});", "c", "b", ["do not broadcast", "<2, 3>", "<3, 4>"]),
     "groups": ("image = group_norm<{}>(image);", "3", "2", ["groups divide", "<1, 4, 6, 6>"]),
     "scratch": ("assign(b, a - sum(a){});", "", ", scratch<64>()", ["more scratch", "64"]),
+    "order": (
+        "ordered_view<float, order<{}>, 2, 3> turned(six);",
+        "0, 0",
+        "1, 0",
+        ["each axis once"],
+    ),
+    "bias": (
+        "eval(conv(image, image, slice<0, 0, {}>(view<float, 5>(five))));",
+        "3",
+        "1",
+        ["one bias for each"],
+    ),
+    "bounded bytes": (
+        "tensor<std::int8_t, 1, 4, {}>() = quantised::max_pool<window<2>>(tensor<std::int8_t, 1, 4, 6>());",
+        "upto(8)",
+        "5",
+        ["strides depend on"],
+    ),
     "short array": ("a = view<float, 2, 3>({});", "five", "six", ["fewer elements", "5"]),
 }
 FLAGS = ["-std=c++17", "-fsyntax-only", "-DETCH_NO_XSIMD", "-fno-diagnostics-color"]

@@ -116,6 +116,13 @@ def test_norms_keep_a_small_variance_beside_a_large_mean(tmp_path):
     assert_outputs(model, run(model, tmp_path, {"x": x}, "--flag=-O0"), wanted)
 
 
+def test_rms_norm_gives_the_type_of_its_scale(tmp_path):
+    text = "g (float16[1,2] x) => (float[] y) { y = RMSNormalization<epsilon=0.0>(x, s) }"
+    model = model_from(text, opset=23, s=np.float32([1e6, 2]))
+    results = run(model, tmp_path, {"x": np.float16([[300, -300]])}, "--flag=-O0")
+    assert_outputs(model, results, [np.float32([[1e6, -2]])])
+
+
 def test_integer_ranges_are_exact(tmp_path):
     late, top = 1_700_000_000_000_000_000, 2**63 - 1
     ranges = [

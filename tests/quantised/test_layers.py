@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from quantised_models import Model, steps_between, through_float
-from support import assert_same, inspect, refusal, run
+from support import assert_outputs, assert_same, inspect, model_from, refusal, run
 
 i8, u8 = np.int8, np.uint8
 MICROSOFT = {"domain": "com.microsoft"}
@@ -159,3 +159,25 @@ def test_scales_that_do_not_fit_are_refused(terms, attributes, words, tmp_path):
     m = Model()
     m.outputs = [m.node("DequantizeLinear", m.input(m.bytes((4, 10))), *terms, **attributes)]
     assert words in refusal(m.proto(), tmp_path)
+
+
+def test_layers_beside_tensors_of_bounded_size(tmp_path):
+    """Where one is a part of such a tensor, its strides are known only at run time."""
+    text = """g (int8[2,2,n] long, int8[2,2,4] x) => (int8[] mixed, int8[] pooled, int8[] joined) {
+        first = QLinearConv(x, one, zero, w, one, zero, one, zero)
+        second = MaxPool<kernel_shape=[2]>(x)
+        part = Neg(first)
+        mixed = QLinearConv(part, one, zero, w, one, zero, one, zero)
+        pooled = MaxPool<kernel_shape=[2]>(part)
+        joined = Concat<axis=2>(long, first, second, part) }"""
+    w = np.int8([[[1], [2]], [[3], [-1]]])
+    model = model_from(text, w=w, one=np.float32(1), zero=np.int8(0))
+    long, x = (np.random.default_rng(0).integers(-5, 6, (2, 2, n), np.int8) for n in (5, 4))
+
+    def layers(image):
+        return w[..., 0] @ image, np.maximum(image[..., 1:], image[..., :-1])
+
+    part = -layers(x)[0]
+    wanted = [*layers(part), np.concatenate([long, *layers(x), part], 2)]
+    results = run(model, tmp_path, {"long": long, "x": x}, "--max=n=9", "--flag=-O0")
+    assert_outputs(model, results, wanted)

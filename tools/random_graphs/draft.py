@@ -57,10 +57,10 @@ class Draft:
     def keep_clear(self, distances: Array, x: str) -> None:
         require(np.all(np.abs(distances) > MARGIN * (np.abs(self.value(x)).max() + 1)))
 
-    def new_input(self, value: Array) -> str:
+    def new_input(self, value: Array, share: float = 0.25) -> str:
         """Some of its axes may be bounded, the channels apart."""
         name = self.graph.input(value)
-        bounded = self.chance(0.25)
+        bounded = self.chance(share)
         for axis, extent in enumerate(value.shape):
             if bounded and (axis != 1 or value.ndim < 3) and self.chance(0.5):
                 symbol = f"{self.graph.prefix}n{extent}{self.pick('', '', 'b')}"

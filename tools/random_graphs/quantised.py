@@ -107,6 +107,15 @@ def other(d: Draft, x: Real) -> Real:
     )
 
 
+def beside_bounded(d: Draft, stored: str) -> None:
+    """As a part of this output, a result of fixed shape may get strides that depend on a size."""
+    shape = d.shape(stored)
+    axis = d.random.randrange(len(shape))
+    shape[axis] = d.pick(1, 2, 5)
+    parts = [stored, d.new_input(d.numbers.integers(0, 100, shape, d.value(stored).dtype), 1)]
+    d.graph.outputs.append(d.add("Concat", *d.random.sample(parts, 2), axis=axis))
+
+
 def requantised(d: Draft, x: Real, dtype: Any) -> Real | None:
     name = d.add("Relu", x.name) if d.chance(0.3) else x.name
     wanted = (np.abs(d.value(name)).max() + 1e-3) / d.pick(100, 200)
@@ -118,6 +127,9 @@ def requantised(d: Draft, x: Real, dtype: Any) -> Real | None:
         d.graph.rounded.add(stored)
     if not exact or d.chance(0.2):
         d.graph.outputs.append(stored)
+    elif d.shape(stored) and d.chance(0.15):
+        beside_bounded(d, stored)
+
     return Real(d.add("DequantizeLinear", stored, *terms), scale) if exact else None
 
 

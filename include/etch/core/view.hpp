@@ -6,6 +6,7 @@
 #include "etch/core/element.hpp"
 #include "etch/core/layout.hpp"
 #include "etch/core/shape.hpp"
+#include "etch/core/shape_rules.hpp"
 
 namespace etch {
 
@@ -68,6 +69,8 @@ class dense : public expression, public extent_storage<Shape> {
 
  private:
   static constexpr dims storage_order = Order::of(Shape::rank);
+  static_assert(rules::is_permutation(storage_order, Shape::rank),
+                "etch: an order names each axis once");
 
   template <class... Indices>
   [[nodiscard]] ETCH_INLINE constexpr index_t offset(Indices... indices) const {
@@ -120,7 +123,7 @@ class basic_view : public detail::dense<basic_view<T, Shape, Order>, T, Shape, O
                                 Sizes... sizes)
       : basic_view(long_enough<Count>(elements.data()), sizes...) {}
   template <class U, std::size_t Count, class... Sizes>
-  basic_view(std::array<U, Count>&& would_dangle, Sizes... sizes) = delete;
+  basic_view(const std::array<U, Count>&& would_dangle, Sizes... sizes) = delete;
 
   // From a tensor that outlives the view, or from another view.
   template <class Source,

@@ -70,7 +70,7 @@ constexpr bool can_assign() {
     cannot_assign_shape<shape_of<target>, from>();
     return false;
   } else {
-    return true;
+    return takes_strides_of<target, Source>();
   }
 }
 
@@ -114,6 +114,14 @@ constexpr dims matched_axes(const dims& destination, dims source, const dims& sp
 template <class Destination, class Source>
 inline constexpr dims matching_axes =
     matched_axes(Destination::extents, Source::extents, spread_axes<Destination, Source>);
+
+// A tensor of the source's rank also takes its static 1s, wherever its own extent is bounded.
+constexpr dims adopted_axes(const dims& destination, dims matching) {
+  for (int axis = 0; matching.rank == destination.rank && axis < matching.rank; ++axis) {
+    if (is_bounded(destination[axis]) && bound_of(destination[axis]) > 0) matching[axis] = axis;
+  }
+  return matching;
+}
 
 // `current` with the sizes that a source of `actual` extents asks for.
 ETCH_NOINLINE inline dims adopted(dims current, const dims& actual, const dims& matching) {
@@ -246,8 +254,8 @@ ETCH_INLINE void checked_assign(Destination& destination, const Source& source) 
     if constexpr (!to::is_static || !from::is_static) {
       if constexpr (resizes<Destination>) {
         // `values` has already taken the old extents, in case it reads the destination.
-        destination.set_extents(
-            adopted(destination.extents(), extents_of(values), matching_axes<to, from>));
+        static constexpr dims axes = adopted_axes(to::extents, matching_axes<to, from>);
+        destination.set_extents(adopted(destination.extents(), extents_of(values), axes));
       } else if (!sizes_match(extents_of(destination), extents_of(values),
                               matching_axes<to, from>)) {
         fault(status::size_mismatch);

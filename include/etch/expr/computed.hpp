@@ -11,6 +11,8 @@ struct operator_defaults {
   static constexpr int column_axis = -1;
   // Whether the destination may be the very memory of the first operand.
   static constexpr bool works_in_place = false;
+  // Whether it is compiled for the destination's strides, so that none may depend on a size.
+  static constexpr bool needs_fixed_strides = false;
   template <class... Operands>
   static constexpr status check(const Operands&... /*operands*/) {
     return status::ok;

@@ -90,6 +90,19 @@ inline constexpr bool runs_directly =
     is_computed<Source> && Source::producer == no_slot && fills<Destination, Source>;
 
 template <class Destination, class Source>
+constexpr bool takes_strides_of() {
+  if constexpr (is_computed<Source>) {
+    if constexpr (runs_directly<Destination, Source> &&
+                  Source::operator_type::needs_fixed_strides &&
+                  Destination::layouts[0].dynamic != 0) {
+      strides_depend_on_size<shape_of<Destination>>();
+      return false;
+    }
+  }
+  return true;
+}
+
+template <class Destination, class Source>
 constexpr index_t scratch_to_evaluate(int workers) {
   if constexpr (runs_as_epilogue<Destination, Source>) {
     return Source::scratch(workers) -
@@ -136,7 +149,7 @@ ETCH_INLINE bool evaluate(Context& context, const Destination& destination, cons
     if constexpr (Guarded) {
       if (overwrites_operands(context, destination, source)) return false;
     }
-    source.compute(context, destination);
+    if constexpr (takes_strides_of<Destination, Source>()) source.compute(context, destination);
   } else {
     constexpr bool fused = runs_as_epilogue<Destination, Source>;
     const dims& extents = extents_of(destination);

@@ -90,7 +90,7 @@ struct logical_not : on_bools {
   }
 };
 
-struct where : on_anything {
+struct where : exact_literals<on_anything> {
   static constexpr int conditions = 1;
   template <class Condition, class... T>
   static constexpr bool vectorised = on_anything::vectorised<T...>;

@@ -79,15 +79,18 @@ template <class Input, class Scale, class Bias, class Mean, class Variance,
 ETCH_INLINE auto batch_norm(Input&& input, Scale&& scale, Bias&& bias, Mean&& mean,
                             Variance&& variance, computed_as<dtype_of<Input>> epsilon = 1e-5F) {
   constexpr int rank = rank_of<Input>;
-  auto factor = static_cast<Scale&&>(scale) / sqrt(static_cast<Variance&&>(variance) + epsilon);
+  using detail::widened;
+  auto factor = widened(static_cast<Scale&&>(scale)) /
+                sqrt(widened(static_cast<Variance&&>(variance)) + epsilon);
   if constexpr (detail::any_ill_formed<decltype(factor)>) {
     return detail::ill_formed{};
   } else if constexpr (!detail::has_rank_from<Input, 2>()) {
     return detail::ill_formed{};
   } else {
-    return (static_cast<Input&&>(input) - detail::per_channel<rank>(static_cast<Mean&&>(mean))) *
-               detail::per_channel<rank>(detail::copied(factor)) +
-           detail::per_channel<rank>(static_cast<Bias&&>(bias));
+    auto centred = widened(static_cast<Input&&>(input)) -
+                   detail::per_channel<rank>(widened(static_cast<Mean&&>(mean)));
+    return cast<dtype_of<Input>>(centred * detail::per_channel<rank>(detail::copied(factor)) +
+                                 detail::per_channel<rank>(widened(static_cast<Bias&&>(bias))));
   }
 }
 

@@ -1,6 +1,7 @@
 // What the operators over (batch, channels, spatial...) share.
 #pragma once
 
+#include "etch/expr/operators.hpp"
 #include "etch/expr/views.hpp"
 
 namespace etch::detail {
@@ -16,6 +17,16 @@ ETCH_INLINE auto per_channel(Vector&& values) {
     return rearranged<axes_with<rank_of<Vector>, added>>(static_cast<Vector&&>(values));
   } else {
     return as_node(static_cast<Vector&&>(values));
+  }
+}
+
+// Halves as floats, for an operator of several steps that rounds once. Anything else as it is.
+template <class Operand>
+ETCH_INLINE decltype(auto) widened(Operand&& operand) {
+  if constexpr (is_half<dtype_of<described<Operand>>>) {
+    return cast<float>(static_cast<Operand&&>(operand));
+  } else {
+    return static_cast<Operand&&>(operand);
   }
 }
 

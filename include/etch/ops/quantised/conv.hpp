@@ -32,6 +32,7 @@ struct quantised_conv : operator_defaults {
   using value_type = kernels::int8::output_of<Filters::bank.kind>;
   using shape_type = shape_from<Sizes::declared>;
   using order = channels_last_order;
+  static constexpr bool needs_fixed_strides = true;
 
   static constexpr kernels::int8::convolution_plan plan_for(const dims& output_strides) {
     return {kernels::int8::sweep_of(shape_of<Input>::extents, Input::layouts[0].strides,
@@ -83,7 +84,7 @@ ETCH_INLINE auto conv(Input&& input, const filters<Order, Kind, Groups, Extents.
     detail::cannot_convolve_bytes<shape_of<Input>, shape_of<bank>>();
     return detail::ill_formed{};
   } else {
-    auto image = detail::in_memory<channels_last_order>(static_cast<Input&&>(input));
+    auto image = detail::with_fixed_strides(static_cast<Input&&>(input));
     using node = decltype(image);
     return detail::computed<detail::quantised_conv<sizes, node, bank>, node, bank>(
         image, bank{weights, {}});

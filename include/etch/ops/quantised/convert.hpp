@@ -4,19 +4,30 @@
 #include "etch/expr/operators.hpp"
 #include "etch/kernels/quantised/rescaling.hpp"
 
+namespace etch::detail {
+
+template <class T, class Zero>
+ETCH_INLINE auto zero_point_node(Zero&& zero) {
+  if (!is_held_by<T>(zero)) fault(status::invalid_value);
+  return typed_node<T>(static_cast<Zero&&>(zero));
+}
+
+}  // namespace etch::detail
+
 namespace etch::quantised {
 
 // ONNX's QuantizeLinear. The scale and the zero point are numbers, or tensors that broadcast.
 template <class T = std::int8_t, class Operand, class Scale, class Zero>
 ETCH_INLINE auto quantise(Operand&& real, Scale&& scale, Zero&& zero) {
   auto steps = round(static_cast<Operand&&>(real) / static_cast<Scale&&>(scale));
-  return cast<T>(steps + cast<dtype_of<Operand>>(detail::typed_node<T>(static_cast<Zero&&>(zero))));
+  return cast<T>(steps +
+                 cast<dtype_of<Operand>>(detail::zero_point_node<T>(static_cast<Zero&&>(zero))));
 }
 
 // ONNX's DequantizeLinear.
 template <class Operand, class Scale, class Zero>
 ETCH_INLINE auto dequantise(Operand&& stored, Scale&& scale, Zero&& zero) {
-  auto origin = cast<float>(detail::typed_node<dtype_of<Operand>>(static_cast<Zero&&>(zero)));
+  auto origin = cast<float>(detail::zero_point_node<dtype_of<Operand>>(static_cast<Zero&&>(zero)));
   return (cast<float>(static_cast<Operand&&>(stored)) - origin) * static_cast<Scale&&>(scale);
 }
 

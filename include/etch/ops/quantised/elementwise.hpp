@@ -20,8 +20,11 @@ struct byte_rows : operator_defaults {
   using bound_type = binding<shape_of<Destination>, Destination, Sources...>;
   template <class Destination>
   static constexpr auto plan = plan_loops<bound_type<Destination>::slots>(
-      bound_type<Destination>::layouts, shape_of<Destination>::extents,
-      rules::memory_order(Destination::layouts[0]), Axis < 0 ? ~0U : only(Axis));
+      stretched_slots<bound_type<Destination>::slots>(
+          {form_of<Destination>, form_of<Sources>...}, shape_of<Destination>::extents,
+          contested_axes({form_of<Sources>...}, declared.rank)),
+      shape_of<Destination>::extents, rules::memory_order(Destination::layouts[0]),
+      Axis < 0 ? ~0U : only(Axis));
 
   static constexpr index_t scratch(int workers) { return (Sources::scratch(workers) + ...); }
   static dims extents(const Terms& /*terms*/, const Sources&... sources) {

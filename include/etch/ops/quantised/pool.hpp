@@ -19,6 +19,7 @@ struct quantised_pool : operator_defaults {
   using value_type = std::int8_t;
   using shape_type = shape_from<declared>;
   using order = channels_last_order;
+  static constexpr bool needs_fixed_strides = true;
 
   template <class Destination>
   static constexpr kernels::int8::sweep sweep =
@@ -56,7 +57,7 @@ ETCH_INLINE auto pool_bytes(Input&& input, const quantised::averaging& terms) {
     cannot_pool_bytes<shape_of<Input>, Options...>();
     return ill_formed{};
   } else {
-    auto image = in_memory<channels_last_order>(static_cast<Input&&>(input));
+    auto image = with_fixed_strides(static_cast<Input&&>(input));
     using node = decltype(image);
     return computed<quantised_pool<Kind, node, Options...>, node, averaging_operand>(image,
                                                                                      {terms, {}});
