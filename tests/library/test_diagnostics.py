@@ -94,7 +94,8 @@ CASES = {
         ["one bias for each"],
     ),
     "bounded bytes": (
-        "tensor<std::int8_t, 1, 4, {}>() = quantised::max_pool<window<2>>(tensor<std::int8_t, 1, 4, 6>());",
+        "tensor<std::int8_t, 1, 4, {}>() = "
+        "quantised::max_pool<window<2>>(tensor<std::int8_t, 1, 4, 6>());",
         "upto(8)",
         "5",
         ["strides depend on"],

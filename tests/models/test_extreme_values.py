@@ -212,7 +212,8 @@ def test_a_maximum_of_no_bytes_is_the_lowest(tmp_path):
     text = """g (int8[2,n] x, int8[1,1,1] p) => (int8[] y, int8[] q) {
         a = DequantizeLinear(x, s, z)  c = ReduceMax(a, second)  y = QuantizeLinear(c, t, z)
         b = DequantizeLinear(p, s, z)
-        d = MaxPool<kernel_shape=[2], dilations=[2], pads=[1,1]>(b)  q = QuantizeLinear(d, t, z) }"""
+        d = MaxPool<kernel_shape=[2], dilations=[2], pads=[1,1]>(b)
+        q = QuantizeLinear(d, t, z) }"""
     model = model_from(text, s=np.float32(0.1), t=np.float32(0.23), z=np.int8(3), second=[1])
     inputs = {"x": np.zeros((2, 0), np.int8), "p": np.int8([[[5]]])}
     wanted = [np.int8([[-128], [-128]]), np.int8([[[-128]]])]
