@@ -8,7 +8,7 @@ namespace etch::importer::limits {
 inline constexpr std::int64_t elements = (std::int64_t{1} << 31) - 1;  // in one tensor
 inline constexpr std::int64_t nodes = 250'000;    // once functions are expanded and loops unrolled
 inline constexpr int nesting = 32;                // of subgraphs and function calls
-inline constexpr std::int64_t list_items = 4096;  // in a sequence, or in a list of sizes
+inline constexpr std::int64_t list_items = 4096;  // in a sequence, or parts of a split
 
 // Settling the shapes that a loop carries lowers its body again.
 constexpr std::int64_t repeated_nodes(std::int64_t model_nodes) { return 16'384 + 8 * model_nodes; }

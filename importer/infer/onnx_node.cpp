@@ -87,6 +87,22 @@ std::int64_t OnnxNode::capacity(const Values& causes) const {
 std::vector<Extent> OnnxNode::sizes_input(int index, std::int64_t lowest,
                                           std::optional<std::int64_t> highest,
                                           bool saturates) const {
+  // Pad takes two for each axis.
+  if (const std::int64_t count = input(index)->count().bound(); count > std::int64_t{2} * max_rank)
+    refuse("{} has {} entries, too many for a tensor's axes: the limit is {} axes",
+           input_label(index), count, max_rank);
+  return read_sizes(index, lowest, highest, saturates);
+}
+
+std::vector<Extent> OnnxNode::lengths_input(int index, std::int64_t highest) const {
+  if (const std::int64_t count = input(index)->count().bound(); count > limits::list_items)
+    refuse("{} has {} entries, and the limit is {}", input_label(index), count, limits::list_items);
+  return read_sizes(index, 0, highest, false);
+}
+
+std::vector<Extent> OnnxNode::read_sizes(int index, std::int64_t lowest,
+                                         std::optional<std::int64_t> highest,
+                                         bool saturates) const {
   std::vector<Extent> sizes;
   // A list is often put together from known and unknown parts, and only the latter need reading.
   const auto collect = [&](const auto& self, Value* value) -> void {
@@ -110,8 +126,7 @@ std::vector<Extent> OnnxNode::sizes_input(int index, std::int64_t lowest,
       }
     }
   };
-  if (input(index)->count().bound() > limits::list_items)
-    refuse("{} is far too long to be a list of sizes", input_label(index));
+
   collect(collect, input(index));
   return sizes;
 }

@@ -34,6 +34,8 @@ class OnnxNode {
   [[nodiscard]] std::vector<Extent> sizes_input(int index, std::int64_t lowest = 0,
                                                 std::optional<std::int64_t> highest = {},
                                                 bool saturates = false) const;
+  // The same for the lengths of parts, of which there may be more than a tensor has axes.
+  [[nodiscard]] std::vector<Extent> lengths_input(int index, std::int64_t highest) const;
   // The bound of a data-dependent extent that has none of its own. Refuses if there is no --max,
   // offering --const for the model's inputs that `causes` depend on.
   [[nodiscard]] std::int64_t capacity(const Values& causes) const;
@@ -80,6 +82,10 @@ class OnnxNode {
   void check_attributes_were_read() const;
 
  private:
+  [[nodiscard]] std::vector<Extent> read_sizes(int index, std::int64_t lowest,
+                                               std::optional<std::int64_t> highest,
+                                               bool saturates) const;
+
   template <class T>
   T attribute(std::string_view name, std::optional<T> fallback);
   [[nodiscard]] std::string input_label(int index) const;

@@ -83,7 +83,7 @@ void split_to_sequence(OnnxNode& node) {
   const bool drops_axis = !node.flag("keepdims", true) && split == nullptr;
   Shape lengths;
   if (split != nullptr && split->rank() > 0) {
-    lengths = node.sizes_input(1, 0, extent.bound());
+    lengths = node.lengths_input(1, extent.bound());
   } else {
     const std::int64_t each = split != nullptr ? node.constant_input(1).integers().front() : 1;
     if (each < 1 || extent.constant() / each > limits::list_items) {

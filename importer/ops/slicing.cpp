@@ -58,7 +58,7 @@ void split(OnnxNode& node) {
   if (node.has("split")) {
     lengths = to_shape(node.integers("split"));
   } else if (node.optional_input(1) != nullptr && node.input(1)->count() != 0) {
-    lengths = node.sizes_input(1, 0, extent.bound());
+    lengths = node.lengths_input(1, extent.bound());
   } else {
     if (node.integer("num_outputs", parts) != parts)
       refuse("num_outputs differs from the {} outputs", parts);

@@ -106,6 +106,10 @@ def many_sparse_tensors(count=100):
 
 REFUSED = {
     "rank": (lambda: one_node("y = Unsqueeze(x, a)", a=np.arange(8)), "limit is 8"),
+    "long shape": (
+        lambda: model_from("g (int64[4095] s) => (float[] y) { y = ConstantOfShape(s) }"),
+        "limit is 8 axes",
+    ),
     "elements": (
         lambda: one_node("y = ConstantOfShape(s)", s=[1 << 20] * 3),
         "limit of 2147483647",
