@@ -93,9 +93,13 @@ std::uint64_t now() {
 }
 const bool counts_exactly = true;
 
+// In one statement, or the compiler may push registers below the mark and have them painted over.
 void mark_stack() {
-  asm volatile("mov %0, sp" : "=r"(stack_mark));
-  for (volatile std::uint32_t* word = stack_begin; word < stack_mark; ++word) *word = unused_stack;
+  std::uint32_t* word = stack_begin;
+  asm volatile("mov %0, sp\n 1: stmia %1!, {%2}\n cmp %1, %0\n blo 1b"
+               : "=&l"(stack_mark), "+&l"(word)
+               : "l"(unused_stack)
+               : "cc", "memory");
 }
 
 std::size_t stack_used() {

@@ -144,5 +144,7 @@ int64_t __hexagon_divdi3(int64_t a, int64_t b) { return divide_signed<uint64_t>(
 int64_t __hexagon_moddi3(int64_t a, int64_t b) { return divide_signed<uint64_t>(a, b).remainder; }
 double __hexagon_muldf3(double a, double b) { return multiply_or_divide(a, b, false); }
 double __hexagon_divdf3(double a, double b) { return multiply_or_divide(a, b, true); }
+// Called under -Os. A double has enough bits for the two roundings to act as one.
+float __hexagon_divsf3(float a, float b) { return static_cast<float>(__hexagon_divdf3(a, b)); }
 }
 // NOLINTEND(misc-definitions-in-headers)
