@@ -5,7 +5,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "etch/core/config.hpp"
+#include "etch/core/nan_safe.hpp"
 
 namespace etch {
 
@@ -132,7 +132,7 @@ ETCH_INLINE constexpr To convert(From value) {
     constexpr To half_range = limits::max() / 2 + 1;
     if (value >= static_cast<From>(half_range) * 2) return limits::max();
     if (value > static_cast<From>(limits::min())) return static_cast<To>(value);
-    return value < 0 ? limits::min() : To{0};
+    return nan_safe(value) < 0 ? limits::min() : To{0};
   } else {
     return static_cast<To>(value);
   }

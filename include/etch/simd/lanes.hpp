@@ -162,6 +162,8 @@ template <class Mask, class V>
 ETCH_INLINE constexpr V select(Mask condition, V yes, V no) {
   if constexpr (is_vector<V>) {
     return V::select(condition, yes, no);
+  } else if constexpr (is_float<V>) {
+    return nan_safe(condition) ? yes : no;
   } else {
     return condition ? yes : no;
   }
@@ -173,7 +175,7 @@ ETCH_INLINE constexpr V at_least(V value, V limit) {
   if constexpr (is_vector<V>) {
     return V::at_least(value, limit);
   } else {
-    return limit > value ? limit : value;
+    return limit > nan_safe(value) ? limit : value;
   }
 }
 
@@ -182,13 +184,13 @@ ETCH_INLINE constexpr V at_most(V value, V limit) {
   if constexpr (is_vector<V>) {
     return V::at_most(value, limit);
   } else {
-    return limit < value ? limit : value;
+    return limit < nan_safe(value) ? limit : value;
   }
 }
 
 template <class V>
 ETCH_INLINE constexpr auto is_nan(V value) {
-  return value != value;  // NOLINT(misc-redundant-expression)
+  return nan_safe(value) != value;
 }
 
 template <class V>

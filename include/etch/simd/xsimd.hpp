@@ -76,7 +76,8 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   ETCH_INLINE friend V operator+(V a, V b) { return a.raw + b.raw; }
   ETCH_INLINE friend V operator-(V a, V b) { return a.raw - b.raw; }
   ETCH_INLINE friend V operator*(V a, V b) { return a.raw * b.raw; }
-  ETCH_INLINE friend V operator/(V a, V b) { return a.raw / b.raw; }
+  // On NEON, xsimd's quotient and root are only refined estimates.
+  ETCH_INLINE friend V operator/(V a, V b) { return batch(a.raw.data / b.raw.data); }
   ETCH_INLINE friend V operator-(V a) { return -a.raw; }
   ETCH_INLINE friend mask operator==(V a, V b) { return a.raw == b.raw; }
   ETCH_INLINE friend mask operator!=(V a, V b) { return a.raw != b.raw; }
@@ -91,7 +92,11 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   }
   ETCH_INLINE static bool any(mask holds) { return ::xsimd::any(holds); }
   ETCH_INLINE static V abs(V a) { return ::xsimd::abs(a.raw); }
+#if defined(__aarch64__)
+  ETCH_INLINE static V sqrt(V a) { return batch(vsqrtq_f32(a.raw)); }
+#else
   ETCH_INLINE static V sqrt(V a) { return ::xsimd::sqrt(a.raw); }
+#endif
   ETCH_INLINE static V copysign(V magnitude, V sign) {
     return ::xsimd::abs(magnitude.raw) | (sign.raw & batch(-0.0F));
   }

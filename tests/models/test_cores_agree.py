@@ -1,0 +1,124 @@
+"""NaN, infinities and exact arithmetic give the same results with every core and compiler.
+
+Optimisers have special cases for comparisons, and some of them forget NaN.
+"""
+
+import numpy as np
+import pytest
+from support import model_from, needs, noise, run
+
+ARM = [needs("arm-none-eabi-g++", "gcc-arm-none-eabi"), needs("qemu-system-arm", "qemu-system-arm")]
+CLANG = needs("clang++-19", "clang-19")
+HEXAGON = [ARM[0], CLANG, needs("qemu-hexagon", "qemu-user")]
+BUILDS = {
+    "host": [],
+    "aarch64": [
+        needs("aarch64-linux-gnu-g++", "g++-aarch64-linux-gnu"),
+        needs("qemu-aarch64", "qemu-user"),
+    ],
+    "cortex-m4": ARM,
+    "cortex-m4 --compiler=clang++-19": [*ARM, CLANG],
+    "cortex-m55": [*ARM, CLANG],
+    "cortex-m55 --backend=portable": [*ARM, CLANG],
+    "cortex-m55 --compiler=arm-none-eabi-g++": ARM,
+    "hexagon": HEXAGON,
+    "hexagon --flag=-Os": HEXAGON,
+}
+UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu
+    HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Mish Relu Round Selu Shrink Sigmoid Sign Sin
+    Sinh Softplus Softsign Tan Tanh ThresholdedRelu"""
+ALONG_ROWS = "ArgMax ArgMin Hardmax LogSoftmax Softmax"
+BINARY = "Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod<fmod=1> Pow PRelu"
+PREDICATES = "Equal Greater GreaterOrEqual Less LessOrEqual"
+# IEEE 754 fixes every bit of these.
+EXACT = ["Add(x, y)", "Mul(x, y)", "Div(x, y)", "Reciprocal(x)", "Sqrt(x)"]
+CALLS = [
+    *EXACT,
+    *(f"{op}(x)" for op in UNARY.split()),
+    *(f"{op}<axis={axis}>(x)" for op in ALONG_ROWS.split() for axis in (2, 3)),
+    *(f"{op}(x, {other})" for op in BINARY.split() for other in ("y", "zero", "s")),
+    *(f"Reduce{op}(x, {axis})" for op in ("Max", "Min", "LogSumExp") for axis in ("down", "along")),
+    *(f"Cast<to={to}>({source})" for to in (2, 3, 6, 7, 9, 10) for source in ("x", "half")),
+    *(f"{op}(half)" for op in ("IsNaN", "Relu", "Sigmoid", "Sign")),
+    *(f"Where({op}_{other}, y, s)" for op in PREDICATES.split() for other in ("x", "zero", "s")),
+    "Where(missing, s, x)",
+    "Where(either_side, y, s)",
+    "Clip(x, zero, s)",
+    "MaxPool<kernel_shape=[2,2]>(x)",
+    "QuantizeLinear(x, step, middle)",
+    "Relu(convolved)",
+    "Relu(product)",
+    "GridSample(y, grid)",
+    "Sign(wide)",
+    "Cast<to=10>(wide)",
+    "Max(wide, other_wide)",
+]
+
+
+def special_values():
+    steps = [
+        f"{op}_{other} = {op}(x, {other})"
+        for op in PREDICATES.split()
+        for other in ("x", "zero", "s")
+    ]
+    steps += [
+        "half = Cast<to=10>(y)",
+        "missing = IsNaN(x)",
+        "either_side = Or(Less_zero, Greater_zero)",
+        "convolved = Conv(x, filters)",
+        "product = MatMul(x, matrix)",
+        "grid = Reshape(x, pairs)",
+        "wide = Cast<to=11>(x)",
+        "other_wide = Cast<to=11>(y)",
+    ]
+    steps += [f"out{index} = {call}" for index, call in enumerate(CALLS)]
+    outputs = ", ".join(f"out{index}" for index in range(len(CALLS)))
+    model = model_from(
+        f"g (float[1,1,8,37] x, float[1,1,8,37] y, float s) => ({outputs}) {{ {' '.join(steps)} }}",
+        opset=20,
+        zero=np.float32(0),
+        step=np.float32(0.07),
+        middle=np.int8(3),
+        down=[2],
+        along=[3],
+        pairs=[1, 4, 37, 2],
+        filters=noise(5, 1, 2, 2),
+        matrix=noise(37, 9),
+    )
+    x, y = noise(1, 1, 8, 37), noise(1, 1, 8, 37, seed=1)
+    special = [np.nan, np.inf, -np.inf, 0.0, -0.0, 0.5]
+    x[0, 0, 1, :36], y[0, 0, 1, :36] = (grid.ravel() for grid in np.meshgrid(special, special))
+    x[0, 0, 3, 36], x[0, 0, 5, 9], x[0, 0, 7, 20] = np.nan, np.inf, -np.inf
+    return model, {"x": x, "y": y, "s": np.float32(0.5)}
+
+
+@pytest.fixture(scope="module")
+def unoptimised(tmp_path_factory):
+    model, inputs = special_values()
+    results = run(model, tmp_path_factory.mktemp("plain"), inputs, "--target=portable", "--flag=-O0")
+    return dict(zip(CALLS, results, strict=True))
+
+
+def test_the_unoptimised_build_follows_ieee(unoptimised):
+    x, y, s = special_values()[1].values()
+    for call, wanted in {
+        "Relu(x)": np.maximum(x, 0),
+        "Less(x, zero)": x < 0,
+        "LessOrEqual(x, s)": x <= s,
+        "Min(x, y)": np.minimum(x, y),
+        "Where(missing, s, x)": np.where(np.isnan(x), s, x),
+        "Where(either_side, y, s)": np.where((x < 0) | (x > 0), y, s),
+    }.items():
+        np.testing.assert_array_equal(unoptimised[call], wanted, err_msg=call)
+
+
+@pytest.mark.parametrize("build", [pytest.param(each, marks=BUILDS[each]) for each in BUILDS])
+def test_an_optimised_build_agrees(build, unoptimised, tmp_path):
+    model, inputs = special_values()
+    results = run(model, tmp_path, inputs, "--target", *build.split())
+    wrong = []
+    for call, got in zip(CALLS, results, strict=True):
+        tolerance = 0 if call in EXACT else 1e-5
+        if not np.allclose(got, unoptimised[call], tolerance, tolerance, equal_nan=True):
+            wrong.append(call)
+    assert wrong == []
