@@ -30,7 +30,30 @@ auto random_floats(std::size_t area) {
   return values;
 }
 
+// A conversion beside a power of two tempts a compiler to use a fixed-point instruction.
+ETCH_NOINLINE inline void from_fixed_point(etch::tensor<float, 16>& to,
+                                           const etch::tensor<int32_t, 16>& from) {
+  to = etch::cast<float>(from - 16) * 0x1p-16F;
+}
+ETCH_NOINLINE inline void widen(etch::tensor<float, 16>& to,
+                                const etch::tensor<etch::float16, 16>& from) {
+  to = etch::cast<float>(from);
+}
+
+inline void check_conversions() {
+  static etch::tensor<int32_t, 16> fixed;
+  static etch::tensor<etch::float16, 16> denormals;
+  static etch::tensor<float, 16> got;
+  for (int32_t& each : fixed) each = 3 * 65536 + 16;
+  from_fixed_point(got, fixed);
+  report("a cast times a power of two", "is exact", got(0) == 3 && got(15) == 3);
+  for (etch::float16& each : denormals) each = etch::float16::from_bits(3);
+  widen(got, denormals);
+  report("a denormal half", "widens exactly", got(0) == 0x3p-24F && got(15) == 0x3p-24F);
+}
+
 inline void check_floats() {
+  check_conversions();
   const auto x = random_floats<3, 13>(1);
   const auto y = random_floats<3, 13>(2);
   check_floats("softmax", etch::softmax(x));

@@ -1,6 +1,6 @@
 """NaN, infinities and exact arithmetic give the same results with every core and compiler.
 
-Optimisers have special cases for comparisons, and some of them forget NaN.
+Optimisers have special cases for comparisons and conversions, and some of them are wrong.
 """
 
 import numpy as np
@@ -30,8 +30,9 @@ UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp F
 ALONG_ROWS = "ArgMax ArgMin Hardmax LogSoftmax Softmax"
 BINARY = "Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod<fmod=1> Pow PRelu"
 PREDICATES = "Equal Greater GreaterOrEqual Less LessOrEqual"
-# IEEE 754 fixes every bit of these.
+# These are the same bit for bit.
 EXACT = ["Add(x, y)", "Mul(x, y)", "Div(x, y)", "Reciprocal(x)", "Sqrt(x)"]
+EXACT += ["RandomUniformLike<seed=1.0>(x)", "DequantizeLinear(bytes, sixteenth)"]
 CALLS = [
     *EXACT,
     *(f"{op}(x)" for op in UNARY.split()),
@@ -63,6 +64,7 @@ def special_values():
     ]
     steps += [
         "half = Cast<to=10>(y)",
+        "bytes = QuantizeLinear(y, sixteenth, middle)",
         "missing = IsNaN(x)",
         "either_side = Or(Less_zero, Greater_zero)",
         "convolved = Conv(x, filters)",
@@ -78,6 +80,7 @@ def special_values():
         opset=20,
         zero=np.float32(0),
         step=np.float32(0.07),
+        sixteenth=np.float32(1 / 16),
         middle=np.int8(3),
         down=[2],
         along=[3],

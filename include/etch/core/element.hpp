@@ -5,7 +5,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "etch/core/nan_safe.hpp"
+#include "etch/core/obscured.hpp"
 
 namespace etch {
 
@@ -55,7 +55,7 @@ struct float16_format {
     const std::uint32_t magnitude = half & 0x7FFFU;
     std::uint32_t bits = (magnitude << 13U) + (magnitude >= 0x7C00U ? 0x70000000U : 0x38000000U);
     if (magnitude < 0x400U) {
-      bits = bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+      bits = bit_cast<std::uint32_t>(obscured(static_cast<float>(magnitude)) * 0x1p-24F);
     }
     return bit_cast<float>(bits | ((half & 0x8000U) << 16U));
   }
@@ -131,8 +131,10 @@ ETCH_INLINE constexpr To convert(From value) {
     using limits = std::numeric_limits<To>;
     constexpr To half_range = limits::max() / 2 + 1;
     if (value >= static_cast<From>(half_range) * 2) return limits::max();
-    if (value > static_cast<From>(limits::min())) return static_cast<To>(value);
-    return nan_safe(value) < 0 ? limits::min() : To{0};
+    if (value > static_cast<From>(limits::min())) return static_cast<To>(obscured(value));
+    return obscured(value) < 0 ? limits::min() : To{0};
+  } else if constexpr (is_float<To> && !is_float<From>) {
+    return obscured(static_cast<To>(value));
   } else {
     return static_cast<To>(value);
   }

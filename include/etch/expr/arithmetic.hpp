@@ -130,7 +130,7 @@ struct sign : on_numbers {
     if constexpr (is_integer<V>) {
       return a == 0 ? a : static_cast<V>(a > 0 ? 1 : -1);
     } else {
-      return simd::select(nan_safe(simd::abs(a)) > V(0.0F), simd::copysign(V(1.0F), a), a);
+      return simd::select(obscured(simd::abs(a)) > V(0.0F), simd::copysign(V(1.0F), a), a);
     }
   }
 };

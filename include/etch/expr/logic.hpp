@@ -23,28 +23,28 @@ struct not_equal : predicate<on_anything> {
 struct less : predicate<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
-    return nan_safe(a) < nan_safe(b);
+    return obscured(a) < obscured(b);
   }
 };
 
 struct less_equal : predicate<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
-    return nan_safe(a) <= nan_safe(b);
+    return obscured(a) <= obscured(b);
   }
 };
 
 struct greater : predicate<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
-    return nan_safe(a) > nan_safe(b);
+    return obscured(a) > obscured(b);
   }
 };
 
 struct greater_equal : predicate<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
-    return nan_safe(a) >= nan_safe(b);
+    return obscured(a) >= obscured(b);
   }
 };
 

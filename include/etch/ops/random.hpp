@@ -28,7 +28,7 @@ ETCH_INLINE constexpr T uniform_at(std::uint64_t key, std::uint32_t position) {
                      static_cast<std::uint32_t>(key >> 32U));
   };
   if constexpr (std::is_same_v<T, float>) {
-    return static_cast<float>(static_cast<std::int32_t>(word(position) >> 8U)) * 0x1p-24F;
+    return convert<float>(static_cast<std::int32_t>(word(position) >> 8U)) * 0x1p-24F;
   } else {
     const std::uint64_t bits = std::uint64_t{word(2 * position)} << 32U | word(2 * position + 1);
     return static_cast<double>(bits >> 11U) * 0x1p-53;

@@ -47,10 +47,10 @@ struct helium_floats : vector_tag {
   ETCH_INLINE friend V operator-(V a) { return vnegq_f32(a.raw); }
 
   // Helium's "less" conditions hold for NaN, so only "greater" and "equal" are used.
-  ETCH_INLINE friend mask operator==(V a, V b) { return {vcmpeqq_f32(hidden(a), b.raw)}; }
+  ETCH_INLINE friend mask operator==(V a, V b) { return {vcmpeqq_f32(unseen(a), b.raw)}; }
   ETCH_INLINE friend mask operator!=(V a, V b) { return !(a == b); }
-  ETCH_INLINE friend mask operator>(V a, V b) { return {vcmpgtq_f32(hidden(a), b.raw)}; }
-  ETCH_INLINE friend mask operator>=(V a, V b) { return {vcmpgeq_f32(hidden(a), b.raw)}; }
+  ETCH_INLINE friend mask operator>(V a, V b) { return {vcmpgtq_f32(unseen(a), b.raw)}; }
+  ETCH_INLINE friend mask operator>=(V a, V b) { return {vcmpgeq_f32(unseen(a), b.raw)}; }
   ETCH_INLINE friend mask operator<(V a, V b) { return b > a; }
   ETCH_INLINE friend mask operator<=(V a, V b) { return b >= a; }
 
@@ -86,8 +86,8 @@ struct helium_floats : vector_tag {
   }
 
  private:
-  // As etch::nan_safe. Clang swaps a comparison only for what it knows about the left operand.
-  ETCH_INLINE static float32x4_t hidden(V a) {
+  // As etch::obscured. Clang swaps a comparison only for what it knows about the left operand.
+  ETCH_INLINE static float32x4_t unseen(V a) {
     __asm__("" : "+w"(a.raw));
     return a.raw;
   }

@@ -163,7 +163,7 @@ ETCH_INLINE constexpr V select(Mask condition, V yes, V no) {
   if constexpr (is_vector<V>) {
     return V::select(condition, yes, no);
   } else if constexpr (is_float<V>) {
-    return nan_safe(condition) ? yes : no;
+    return obscured(condition) ? yes : no;
   } else {
     return condition ? yes : no;
   }
@@ -175,7 +175,7 @@ ETCH_INLINE constexpr V at_least(V value, V limit) {
   if constexpr (is_vector<V>) {
     return V::at_least(value, limit);
   } else {
-    return limit > nan_safe(value) ? limit : value;
+    return limit > obscured(value) ? limit : value;
   }
 }
 
@@ -184,13 +184,13 @@ ETCH_INLINE constexpr V at_most(V value, V limit) {
   if constexpr (is_vector<V>) {
     return V::at_most(value, limit);
   } else {
-    return limit < nan_safe(value) ? limit : value;
+    return limit < obscured(value) ? limit : value;
   }
 }
 
 template <class V>
 ETCH_INLINE constexpr auto is_nan(V value) {
-  return nan_safe(value) != value;
+  return obscured(value) != value;
 }
 
 template <class V>

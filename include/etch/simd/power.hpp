@@ -66,8 +66,7 @@ ETCH_NOINLINE inline float remainder_by_digits(float dividend, float divisor) {
     rest = (rest << step) % modulus;
     left -= step;
   }
-  return settled(static_cast<float>(rest) * 0x1p-23F) *
-         bit_cast<float>(exponent_of(divisor) << 23U);
+  return settled(convert<float>(rest) * 0x1p-23F) * bit_cast<float>(exponent_of(divisor) << 23U);
 }
 
 }  // namespace detail

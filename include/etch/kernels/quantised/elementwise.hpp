@@ -81,7 +81,7 @@ constexpr std::array<std::int8_t, table_size> table_for(scaling input, scaling o
   std::array<std::int8_t, table_size> table{};
   std::int32_t byte = simd::lowest_byte;
   for (std::int8_t& entry : table) {
-    entry = nearest_byte(function(static_cast<float>(byte++ - input.zero) * input.scale), output);
+    entry = nearest_byte(function(convert<float>(byte++ - input.zero) * input.scale), output);
   }
   return table;
 }
@@ -95,7 +95,7 @@ inline std::array<std::int32_t, softmax_terms> softmax_for(scaling input, scalin
   if (!(input.scale > 0 && output.scale >= finest_softmax)) fault(status::invalid_value);
   std::array<std::int32_t, softmax_terms> terms{};
   for (std::size_t distance = 0; distance < table_size; ++distance) {
-    const float power = simd::exp(-static_cast<float>(distance) * input.scale);
+    const float power = simd::exp(-convert<float>(distance) * input.scale);
     terms[distance] = convert<std::int32_t>(power * 0x1p30F);
   }
   terms[table_size] = convert<std::int32_t>(0x1p16 / output.scale + 0.5);
