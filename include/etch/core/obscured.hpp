@@ -2,9 +2,8 @@
 // whose origin it cannot see.
 //
 // - For Helium it turns `0 > x` into the condition "less", which holds for NaN, also in scalar
-// loops
-//   that it vectorises. It also merges a conversion between integers and floats with a product by a
-//   power of two, and then often encodes the wrong power.
+//   loops that it vectorises. It also merges a conversion between integers and floats with a
+//   product by a power of two, and then often encodes the wrong power.
 // - For Hexagon it turns `a > b ? a : b` into a maximum that drops NaN, and `a < b || a > b` into
 //   `a != b`.
 #pragma once
