@@ -70,6 +70,19 @@ constexpr void strides_depend_on_size() {
 #include <limits>
 #include <type_traits>
 
+#ifndef ETCH_CORE_OBSCURED_HPP
+#define ETCH_CORE_OBSCURED_HPP
+// Keeps Clang from rewrites of float code that change its results. It makes none of them on a value
+// whose origin it cannot see.
+//
+// - For Helium it turns `0 > x` into the condition "less", which holds for NaN, also in scalar
+//   loops that it vectorises. It also merges a conversion between integers and floats with a
+//   product by a power of two, and then often encodes the wrong power.
+// - For Hexagon it turns `a > b ? a : b` into a maximum that drops NaN, and `a < b || a > b` into
+//   `a != b`.
+
+#include <type_traits>
+
 #ifndef ETCH_CORE_CONFIG_HPP
 #define ETCH_CORE_CONFIG_HPP
 // Compiler attributes and the settings that a build may override.
@@ -127,6 +140,31 @@ ETCH_INLINE constexpr To bit_cast(const From& from) {
 
 namespace etch {
 
+// The same value. Other compilers and cores pay nothing, and nor do integers.
+template <class T>
+ETCH_INLINE constexpr T obscured(T value) {
+#if defined(__clang__) && \
+    (defined(__hexagon__) || (defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)))
+  if (__builtin_is_constant_evaluated()) return value;
+  if constexpr (std::is_same_v<T, bool>) {
+    [&value]() ETCH_LAMBDA { __asm__("" : "+r"(value)); }();
+#if defined(__hexagon__)
+  } else if constexpr (std::is_floating_point_v<T>) {
+    [&value]() ETCH_LAMBDA { __asm__("" : "+r"(value)); }();
+#else
+  } else if constexpr (std::is_same_v<T, float>) {
+    [&value]() ETCH_LAMBDA { __asm__("" : "+t"(value)); }();
+#endif
+  }
+#endif
+  return value;
+}
+
+}  // namespace etch
+#endif  // ETCH_CORE_OBSCURED_HPP
+
+namespace etch {
+
 namespace detail {
 
 // Rounding a wide value to odd first lets a later, narrower rounding act as the only one.
@@ -173,7 +211,7 @@ struct float16_format {
     const std::uint32_t magnitude = half & 0x7FFFU;
     std::uint32_t bits = (magnitude << 13U) + (magnitude >= 0x7C00U ? 0x70000000U : 0x38000000U);
     if (magnitude < 0x400U) {
-      bits = bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+      bits = bit_cast<std::uint32_t>(obscured(static_cast<float>(magnitude)) * 0x1p-24F);
     }
     return bit_cast<float>(bits | ((half & 0x8000U) << 16U));
   }
@@ -249,8 +287,10 @@ ETCH_INLINE constexpr To convert(From value) {
     using limits = std::numeric_limits<To>;
     constexpr To half_range = limits::max() / 2 + 1;
     if (value >= static_cast<From>(half_range) * 2) return limits::max();
-    if (value > static_cast<From>(limits::min())) return static_cast<To>(value);
-    return value < 0 ? limits::min() : To{0};
+    if (value > static_cast<From>(limits::min())) return static_cast<To>(obscured(value));
+    return obscured(value) < 0 ? limits::min() : To{0};
+  } else if constexpr (is_float<To> && !is_float<From>) {
+    return obscured(static_cast<To>(value));
   } else {
     return static_cast<To>(value);
   }
@@ -1489,6 +1529,8 @@ template <class Mask, class V>
 ETCH_INLINE constexpr V select(Mask condition, V yes, V no) {
   if constexpr (is_vector<V>) {
     return V::select(condition, yes, no);
+  } else if constexpr (is_float<V>) {
+    return obscured(condition) ? yes : no;
   } else {
     return condition ? yes : no;
   }
@@ -1500,7 +1542,7 @@ ETCH_INLINE constexpr V at_least(V value, V limit) {
   if constexpr (is_vector<V>) {
     return V::at_least(value, limit);
   } else {
-    return limit > value ? limit : value;
+    return limit > obscured(value) ? limit : value;
   }
 }
 
@@ -1509,13 +1551,13 @@ ETCH_INLINE constexpr V at_most(V value, V limit) {
   if constexpr (is_vector<V>) {
     return V::at_most(value, limit);
   } else {
-    return limit < value ? limit : value;
+    return limit < obscured(value) ? limit : value;
   }
 }
 
 template <class V>
 ETCH_INLINE constexpr auto is_nan(V value) {
-  return value != value;  // NOLINT(misc-redundant-expression)
+  return obscured(value) != value;
 }
 
 template <class V>
@@ -4706,10 +4748,58 @@ struct desktop : Floats {
 
 #include <arm_mve.h>
 
+#ifndef ETCH_SIMD_HELIUM_ACCESS_HPP
+#define ETCH_SIMD_HELIUM_ACCESS_HPP
+// GCC 12 takes a Helium load or store to touch only its first element, and so moves it past
+// accesses to the others.
+
+namespace etch::simd {
+
+// Calls `access`, which no other use of memory may overtake.
+template <class Access>
+ETCH_INLINE auto in_order(Access access) {
+#if defined(__clang__)
+  return access();
+#else
+  struct fence {
+    ETCH_INLINE fence() { __asm__ volatile("" ::: "memory"); }
+    ETCH_INLINE ~fence() { __asm__ volatile("" ::: "memory"); }
+  } const around;
+  return access();
+#endif
+}
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_HELIUM_ACCESS_HPP
+
 #ifndef ETCH_SIMD_HELIUM_FLOATS_HPP
 #define ETCH_SIMD_HELIUM_FLOATS_HPP
 // Helium's vector of four floats. The vector unit flushes denormals to zero. It has no division or
 // square root, so those go lane by lane through the scalar unit, and stay exact.
+
+#ifndef ETCH_SIMD_HELIUM_ACCESS_HPP
+#define ETCH_SIMD_HELIUM_ACCESS_HPP
+// GCC 12 takes a Helium load or store to touch only its first element, and so moves it past
+// accesses to the others.
+
+namespace etch::simd {
+
+// Calls `access`, which no other use of memory may overtake.
+template <class Access>
+ETCH_INLINE auto in_order(Access access) {
+#if defined(__clang__)
+  return access();
+#else
+  struct fence {
+    ETCH_INLINE fence() { __asm__ volatile("" ::: "memory"); }
+    ETCH_INLINE ~fence() { __asm__ volatile("" ::: "memory"); }
+  } const around;
+  return access();
+#endif
+}
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_HELIUM_ACCESS_HPP
 
 #if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
 
@@ -4740,12 +4830,18 @@ struct helium_floats : vector_tag {
   ETCH_INLINE helium_floats(float value) : raw(float32x4_t{value, value, value, value}) {}
   ETCH_INLINE helium_floats(float32x4_t value) : raw(value) {}
 
-  ETCH_INLINE static V load(const float* from) { return vldrwq_f32(from); }
-  ETCH_INLINE static V load(const float* from, int count) {
-    return vldrwq_z_f32(from, first(count));
+  ETCH_INLINE static V load(const float* from) {
+    return in_order([&]() ETCH_LAMBDA { return vldrwq_f32(from); });
   }
-  ETCH_INLINE void store(float* to) const { vstrwq_f32(to, raw); }
-  ETCH_INLINE void store(float* to, int count) const { vstrwq_p_f32(to, raw, first(count)); }
+  ETCH_INLINE static V load(const float* from, int count) {
+    return in_order([&]() ETCH_LAMBDA { return vldrwq_z_f32(from, first(count)); });
+  }
+  ETCH_INLINE void store(float* to) const {
+    in_order([&]() ETCH_LAMBDA { vstrwq_f32(to, raw); });
+  }
+  ETCH_INLINE void store(float* to, int count) const {
+    in_order([&]() ETCH_LAMBDA { vstrwq_p_f32(to, raw, first(count)); });
+  }
 
   ETCH_INLINE friend V operator+(V a, V b) { return vaddq_f32(a.raw, b.raw); }
   ETCH_INLINE friend V operator-(V a, V b) { return vsubq_f32(a.raw, b.raw); }
@@ -4754,10 +4850,10 @@ struct helium_floats : vector_tag {
   ETCH_INLINE friend V operator-(V a) { return vnegq_f32(a.raw); }
 
   // Helium's "less" conditions hold for NaN, so only "greater" and "equal" are used.
-  ETCH_INLINE friend mask operator==(V a, V b) { return {vcmpeqq_f32(a.raw, b.raw)}; }
+  ETCH_INLINE friend mask operator==(V a, V b) { return {vcmpeqq_f32(unseen(a), b.raw)}; }
   ETCH_INLINE friend mask operator!=(V a, V b) { return !(a == b); }
-  ETCH_INLINE friend mask operator>(V a, V b) { return {vcmpgtq_f32(a.raw, b.raw)}; }
-  ETCH_INLINE friend mask operator>=(V a, V b) { return {vcmpgeq_f32(a.raw, b.raw)}; }
+  ETCH_INLINE friend mask operator>(V a, V b) { return {vcmpgtq_f32(unseen(a), b.raw)}; }
+  ETCH_INLINE friend mask operator>=(V a, V b) { return {vcmpgeq_f32(unseen(a), b.raw)}; }
   ETCH_INLINE friend mask operator<(V a, V b) { return b > a; }
   ETCH_INLINE friend mask operator<=(V a, V b) { return b >= a; }
 
@@ -4793,6 +4889,11 @@ struct helium_floats : vector_tag {
   }
 
  private:
+  // As etch::obscured. Clang swaps a comparison only for what it knows about the left operand.
+  ETCH_INLINE static float32x4_t unseen(V a) {
+    __asm__("" : "+w"(a.raw));
+    return a.raw;
+  }
   ETCH_INLINE static uint32x4_t bits(V a) { return vreinterpretq_u32_f32(a.raw); }
   ETCH_INLINE static V from_bits(uint32x4_t a) { return vreinterpretq_f32_u32(a); }
   ETCH_INLINE static mve_pred16_t first(int count) {
@@ -4814,17 +4915,24 @@ struct helium_words {
   int32x4_t raw;
 
   ETCH_INLINE static W splat(std::int32_t value) { return {vdupq_n_s32(value)}; }
-  ETCH_INLINE static W load(const std::int32_t* words) { return {vldrwq_s32(words)}; }
-  ETCH_INLINE static W widen(const std::int8_t* bytes) { return {vldrbq_s32(bytes)}; }
-  ETCH_INLINE void store(std::int32_t* to) const { vstrwq_s32(to, raw); }
+  ETCH_INLINE static W load(const std::int32_t* words) {
+    return {in_order([&]() ETCH_LAMBDA { return vldrwq_s32(words); })};
+  }
+  ETCH_INLINE static W widen(const std::int8_t* bytes) {
+    return {in_order([&]() ETCH_LAMBDA { return vldrbq_s32(bytes); })};
+  }
+  ETCH_INLINE void store(std::int32_t* to) const {
+    in_order([&]() ETCH_LAMBDA { vstrwq_s32(to, raw); });
+  }
 
   // Each saturating narrowing leaves its results in the low part of their lanes. The other bytes
   // are never stored.
   ETCH_INLINE void narrow(std::int8_t* to, int count) const {
     int32x4_t bytes = raw;
     asm("vqmovnb.s32 %q0, %q0\n\tvqmovnb.s16 %q0, %q0" : "+w"(bytes));
-    if (count == lanes) return vstrbq_s32(to, bytes);
-    vstrbq_p_s32(to, bytes, vctp32q(static_cast<std::uint32_t>(count)));
+    if (count == lanes) return in_order([&]() ETCH_LAMBDA { vstrbq_s32(to, bytes); });
+    in_order(
+        [&]() ETCH_LAMBDA { vstrbq_p_s32(to, bytes, vctp32q(static_cast<std::uint32_t>(count))); });
   }
 
   ETCH_INLINE friend W operator+(W a, W b) { return {vaddq_s32(a.raw, b.raw)}; }
@@ -5209,7 +5317,8 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   ETCH_INLINE friend V operator+(V a, V b) { return a.raw + b.raw; }
   ETCH_INLINE friend V operator-(V a, V b) { return a.raw - b.raw; }
   ETCH_INLINE friend V operator*(V a, V b) { return a.raw * b.raw; }
-  ETCH_INLINE friend V operator/(V a, V b) { return a.raw / b.raw; }
+  // On NEON, xsimd's quotient and root are only refined estimates.
+  ETCH_INLINE friend V operator/(V a, V b) { return batch(a.raw.data / b.raw.data); }
   ETCH_INLINE friend V operator-(V a) { return -a.raw; }
   ETCH_INLINE friend mask operator==(V a, V b) { return a.raw == b.raw; }
   ETCH_INLINE friend mask operator!=(V a, V b) { return a.raw != b.raw; }
@@ -5224,7 +5333,11 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   }
   ETCH_INLINE static bool any(mask holds) { return ::xsimd::any(holds); }
   ETCH_INLINE static V abs(V a) { return ::xsimd::abs(a.raw); }
+#if defined(__aarch64__)
+  ETCH_INLINE static V sqrt(V a) { return batch(vsqrtq_f32(a.raw)); }
+#else
   ETCH_INLINE static V sqrt(V a) { return ::xsimd::sqrt(a.raw); }
+#endif
   ETCH_INLINE static V copysign(V magnitude, V sign) {
     return ::xsimd::abs(magnitude.raw) | (sign.raw & batch(-0.0F));
   }
@@ -5915,8 +6028,7 @@ ETCH_NOINLINE inline float remainder_by_digits(float dividend, float divisor) {
     rest = (rest << step) % modulus;
     left -= step;
   }
-  return settled(static_cast<float>(rest) * 0x1p-23F) *
-         bit_cast<float>(exponent_of(divisor) << 23U);
+  return settled(convert<float>(rest) * 0x1p-23F) * bit_cast<float>(exponent_of(divisor) << 23U);
 }
 
 }  // namespace detail
@@ -6102,7 +6214,7 @@ struct sign : on_numbers {
     if constexpr (is_integer<V>) {
       return a == 0 ? a : static_cast<V>(a > 0 ? 1 : -1);
     } else {
-      return simd::select(simd::abs(a) > V(0.0F), simd::copysign(V(1.0F), a), a);
+      return simd::select(obscured(simd::abs(a)) > V(0.0F), simd::copysign(V(1.0F), a), a);
     }
   }
 };
@@ -6686,28 +6798,28 @@ struct not_equal : predicate<on_anything> {
 struct less : predicate<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
-    return a < b;
+    return obscured(a) < obscured(b);
   }
 };
 
 struct less_equal : predicate<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
-    return a <= b;
+    return obscured(a) <= obscured(b);
   }
 };
 
 struct greater : predicate<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
-    return a > b;
+    return obscured(a) > obscured(b);
   }
 };
 
 struct greater_equal : predicate<on_numbers> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
-    return a >= b;
+    return obscured(a) >= obscured(b);
   }
 };
 
@@ -12977,7 +13089,7 @@ constexpr std::array<std::int8_t, table_size> table_for(scaling input, scaling o
   std::array<std::int8_t, table_size> table{};
   std::int32_t byte = simd::lowest_byte;
   for (std::int8_t& entry : table) {
-    entry = nearest_byte(function(static_cast<float>(byte++ - input.zero) * input.scale), output);
+    entry = nearest_byte(function(convert<float>(byte++ - input.zero) * input.scale), output);
   }
   return table;
 }
@@ -12991,7 +13103,7 @@ inline std::array<std::int32_t, softmax_terms> softmax_for(scaling input, scalin
   if (!(input.scale > 0 && output.scale >= finest_softmax)) fault(status::invalid_value);
   std::array<std::int32_t, softmax_terms> terms{};
   for (std::size_t distance = 0; distance < table_size; ++distance) {
-    const float power = simd::exp(-static_cast<float>(distance) * input.scale);
+    const float power = simd::exp(-convert<float>(distance) * input.scale);
     terms[distance] = convert<std::int32_t>(power * 0x1p30F);
   }
   terms[table_size] = convert<std::int32_t>(0x1p16 / output.scale + 0.5);
@@ -13454,7 +13566,7 @@ ETCH_INLINE constexpr T uniform_at(std::uint64_t key, std::uint32_t position) {
                      static_cast<std::uint32_t>(key >> 32U));
   };
   if constexpr (std::is_same_v<T, float>) {
-    return static_cast<float>(static_cast<std::int32_t>(word(position) >> 8U)) * 0x1p-24F;
+    return convert<float>(static_cast<std::int32_t>(word(position) >> 8U)) * 0x1p-24F;
   } else {
     const std::uint64_t bits = std::uint64_t{word(2 * position)} << 32U | word(2 * position + 1);
     return static_cast<double>(bits >> 11U) * 0x1p-53;

@@ -98,7 +98,9 @@ def special_values():
 @pytest.fixture(scope="module")
 def unoptimised(tmp_path_factory):
     model, inputs = special_values()
-    results = run(model, tmp_path_factory.mktemp("plain"), inputs, "--target=portable", "--flag=-O0")
+    results = run(
+        model, tmp_path_factory.mktemp("plain"), inputs, "--target=portable", "--flag=-O0"
+    )
     return dict(zip(CALLS, results, strict=True))
 
 

@@ -17,6 +17,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev conformance", description=__doc__)
     parser.add_argument("patterns", nargs="*", metavar="PATTERN", help="as in resize or 'gru_*s'")
     parser.add_argument("--target", default="portable", help="etch's target (default: portable)")
+    parser.add_argument("--compiler", help="another of the target's compilers")
     parser.add_argument("--flag", action="append", help="a compiler flag (default: -O0)")
     parser.add_argument("--verbose", action="store_true", help="show the known failures too")
     arguments = parser.parse_args()
@@ -32,6 +33,8 @@ def main() -> int:
     os.environ.setdefault("ETCH_CACHE_DIR", str(BUILD / "cache"))
     options = [f"--target={arguments.target}"]
     options += [f"--flag={flag}" for flag in arguments.flag or ["-O0"]]
+    if arguments.compiler:
+        options.append(f"--compiler={arguments.compiler}")
     known = suite.known_failures()
     tallies: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
     surprises = 0

@@ -8,6 +8,7 @@
 
 #include <arm_mve.h>
 
+#include "etch/simd/helium_access.hpp"
 #include "etch/simd/helium_floats.hpp"
 
 namespace etch::simd {
@@ -20,17 +21,24 @@ struct helium_words {
   int32x4_t raw;
 
   ETCH_INLINE static W splat(std::int32_t value) { return {vdupq_n_s32(value)}; }
-  ETCH_INLINE static W load(const std::int32_t* words) { return {vldrwq_s32(words)}; }
-  ETCH_INLINE static W widen(const std::int8_t* bytes) { return {vldrbq_s32(bytes)}; }
-  ETCH_INLINE void store(std::int32_t* to) const { vstrwq_s32(to, raw); }
+  ETCH_INLINE static W load(const std::int32_t* words) {
+    return {in_order([&]() ETCH_LAMBDA { return vldrwq_s32(words); })};
+  }
+  ETCH_INLINE static W widen(const std::int8_t* bytes) {
+    return {in_order([&]() ETCH_LAMBDA { return vldrbq_s32(bytes); })};
+  }
+  ETCH_INLINE void store(std::int32_t* to) const {
+    in_order([&]() ETCH_LAMBDA { vstrwq_s32(to, raw); });
+  }
 
   // Each saturating narrowing leaves its results in the low part of their lanes. The other bytes
   // are never stored.
   ETCH_INLINE void narrow(std::int8_t* to, int count) const {
     int32x4_t bytes = raw;
     asm("vqmovnb.s32 %q0, %q0\n\tvqmovnb.s16 %q0, %q0" : "+w"(bytes));
-    if (count == lanes) return vstrbq_s32(to, bytes);
-    vstrbq_p_s32(to, bytes, vctp32q(static_cast<std::uint32_t>(count)));
+    if (count == lanes) return in_order([&]() ETCH_LAMBDA { vstrbq_s32(to, bytes); });
+    in_order(
+        [&]() ETCH_LAMBDA { vstrbq_p_s32(to, bytes, vctp32q(static_cast<std::uint32_t>(count))); });
   }
 
   ETCH_INLINE friend W operator+(W a, W b) { return {vaddq_s32(a.raw, b.raw)}; }

@@ -2,6 +2,7 @@
 // square root, so those go lane by lane through the scalar unit, and stay exact.
 #pragma once
 
+#include "etch/simd/helium_access.hpp"
 #include "etch/simd/lanes.hpp"
 
 #if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
@@ -33,12 +34,18 @@ struct helium_floats : vector_tag {
   ETCH_INLINE helium_floats(float value) : raw(float32x4_t{value, value, value, value}) {}
   ETCH_INLINE helium_floats(float32x4_t value) : raw(value) {}
 
-  ETCH_INLINE static V load(const float* from) { return vldrwq_f32(from); }
-  ETCH_INLINE static V load(const float* from, int count) {
-    return vldrwq_z_f32(from, first(count));
+  ETCH_INLINE static V load(const float* from) {
+    return in_order([&]() ETCH_LAMBDA { return vldrwq_f32(from); });
   }
-  ETCH_INLINE void store(float* to) const { vstrwq_f32(to, raw); }
-  ETCH_INLINE void store(float* to, int count) const { vstrwq_p_f32(to, raw, first(count)); }
+  ETCH_INLINE static V load(const float* from, int count) {
+    return in_order([&]() ETCH_LAMBDA { return vldrwq_z_f32(from, first(count)); });
+  }
+  ETCH_INLINE void store(float* to) const {
+    in_order([&]() ETCH_LAMBDA { vstrwq_f32(to, raw); });
+  }
+  ETCH_INLINE void store(float* to, int count) const {
+    in_order([&]() ETCH_LAMBDA { vstrwq_p_f32(to, raw, first(count)); });
+  }
 
   ETCH_INLINE friend V operator+(V a, V b) { return vaddq_f32(a.raw, b.raw); }
   ETCH_INLINE friend V operator-(V a, V b) { return vsubq_f32(a.raw, b.raw); }
