@@ -11,7 +11,7 @@ inline constexpr int nesting = 32;                // of subgraphs and function c
 inline constexpr std::int64_t list_items = 4096;  // in a sequence, or parts of a split
 
 // Settling the shapes that a loop carries lowers its body again.
-constexpr std::int64_t repeated_nodes(std::int64_t model_nodes) { return 16'384 + 8 * model_nodes; }
+constexpr std::int64_t repeated_nodes(std::int64_t model_nodes) { return 8'192 + 8 * model_nodes; }
 
 // The elements of all the constants that the importer works out itself. Folding stops at the first
 // figure, and leaves the work to the running model. What has to be a constant may go on to the
