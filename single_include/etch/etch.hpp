@@ -4743,63 +4743,39 @@ struct desktop : Floats {
 #define ETCH_SIMD_HELIUM_HPP
 // Helium (MVE), the vector extension of the Cortex-M55 and M85: 128 bits, eight registers.
 
+#ifndef ETCH_SIMD_HELIUM_ACCESS_HPP
+#define ETCH_SIMD_HELIUM_ACCESS_HPP
+// GCC 12 takes a Helium load or store to touch only its first element, and so moves it past
+// accesses to the others.
+
+namespace etch::simd {
+
+// Calls `access`, which no other use of memory may overtake.
+template <class Access>
+ETCH_INLINE auto in_order(Access access) {
+#if defined(__clang__)
+  return access();
+#else
+  struct fence {
+    ETCH_INLINE fence() { __asm__ volatile("" ::: "memory"); }
+    ETCH_INLINE ~fence() { __asm__ volatile("" ::: "memory"); }
+  } const around;
+  return access();
+#endif
+}
+
+}  // namespace etch::simd
+#endif  // ETCH_SIMD_HELIUM_ACCESS_HPP
+
 #if defined(__ARM_FEATURE_MVE) && !defined(__ARM_BIG_ENDIAN)
 #define ETCH_HAS_HELIUM 1  // NOLINT(cppcoreguidelines-macro-usage)
 
 #include <arm_mve.h>
 
-#ifndef ETCH_SIMD_HELIUM_ACCESS_HPP
-#define ETCH_SIMD_HELIUM_ACCESS_HPP
-// GCC 12 takes a Helium load or store to touch only its first element, and so moves it past
-// accesses to the others.
-
-namespace etch::simd {
-
-// Calls `access`, which no other use of memory may overtake.
-template <class Access>
-ETCH_INLINE auto in_order(Access access) {
-#if defined(__clang__)
-  return access();
-#else
-  struct fence {
-    ETCH_INLINE fence() { __asm__ volatile("" ::: "memory"); }
-    ETCH_INLINE ~fence() { __asm__ volatile("" ::: "memory"); }
-  } const around;
-  return access();
-#endif
-}
-
-}  // namespace etch::simd
-#endif  // ETCH_SIMD_HELIUM_ACCESS_HPP
-
 #ifndef ETCH_SIMD_HELIUM_FLOATS_HPP
 #define ETCH_SIMD_HELIUM_FLOATS_HPP
 // Helium's vector of four floats. The vector unit flushes denormals to zero. It has no division or
 // square root, so those go lane by lane through the scalar unit, and stay exact.
-
-#ifndef ETCH_SIMD_HELIUM_ACCESS_HPP
-#define ETCH_SIMD_HELIUM_ACCESS_HPP
-// GCC 12 takes a Helium load or store to touch only its first element, and so moves it past
-// accesses to the others.
-
-namespace etch::simd {
-
-// Calls `access`, which no other use of memory may overtake.
-template <class Access>
-ETCH_INLINE auto in_order(Access access) {
-#if defined(__clang__)
-  return access();
-#else
-  struct fence {
-    ETCH_INLINE fence() { __asm__ volatile("" ::: "memory"); }
-    ETCH_INLINE ~fence() { __asm__ volatile("" ::: "memory"); }
-  } const around;
-  return access();
-#endif
-}
-
-}  // namespace etch::simd
-#endif  // ETCH_SIMD_HELIUM_ACCESS_HPP
 
 #if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
 

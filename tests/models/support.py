@@ -24,9 +24,20 @@ def needs(program, package):
     return pytest.mark.skipif(shutil.which(program) is None, reason=f"install {package}")
 
 
+ARM_GCC = needs("arm-none-eabi-g++", "gcc-arm-none-eabi")
+CLANG = needs("clang++-19", "clang-19 lld-19")
+CORTEX_M = [ARM_GCC, needs("qemu-system-arm", "qemu-system-arm")]
+HEXAGON = [ARM_GCC, CLANG, needs("qemu-hexagon", "qemu-user")]
+AARCH64 = [
+    needs("aarch64-linux-gnu-g++", "g++-aarch64-linux-gnu"),
+    needs("qemu-aarch64", "qemu-user"),
+]
+
+
 def needs_cortex_m(test):
-    test = needs("arm-none-eabi-g++", "gcc-arm-none-eabi")(test)
-    return needs("qemu-system-arm", "qemu-system-arm")(test)
+    for mark in CORTEX_M:
+        test = mark(test)
+    return test
 
 
 def noise(*shape, seed=0):

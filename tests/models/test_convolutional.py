@@ -5,7 +5,17 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import check, etch, inspect, model_from, needs, needs_cortex_m, noise, saved
+from support import (
+    AARCH64,
+    CORTEX_M,
+    check,
+    etch,
+    inspect,
+    model_from,
+    needs_cortex_m,
+    noise,
+    saved,
+)
 
 
 def network():
@@ -53,18 +63,12 @@ def network():
         pytest.param(
             ["--target", "cortex-m4"],
             id="cortex-m4",
-            marks=[
-                needs("arm-none-eabi-g++", "gcc-arm-none-eabi"),
-                needs("qemu-system-arm", "qemu-system-arm"),
-            ],
+            marks=CORTEX_M,
         ),
         pytest.param(
             ["--target", "aarch64"],
             id="aarch64",
-            marks=[
-                needs("aarch64-linux-gnu-g++", "g++-aarch64-linux-gnu"),
-                needs("qemu-aarch64", "qemu-user"),
-            ],
+            marks=AARCH64,
         ),
     ],
 )

@@ -5,22 +5,16 @@ Optimisers have special cases for comparisons and conversions, and some of them 
 
 import numpy as np
 import pytest
-from support import model_from, needs, noise, run
+from support import AARCH64, CLANG, CORTEX_M, HEXAGON, model_from, noise, run
 
-ARM = [needs("arm-none-eabi-g++", "gcc-arm-none-eabi"), needs("qemu-system-arm", "qemu-system-arm")]
-CLANG = needs("clang++-19", "clang-19")
-HEXAGON = [ARM[0], CLANG, needs("qemu-hexagon", "qemu-user")]
 BUILDS = {
     "host": [],
-    "aarch64": [
-        needs("aarch64-linux-gnu-g++", "g++-aarch64-linux-gnu"),
-        needs("qemu-aarch64", "qemu-user"),
-    ],
-    "cortex-m4": ARM,
-    "cortex-m4 --compiler=clang++-19": [*ARM, CLANG],
-    "cortex-m55": [*ARM, CLANG],
-    "cortex-m55 --backend=portable": [*ARM, CLANG],
-    "cortex-m55 --compiler=arm-none-eabi-g++": ARM,
+    "aarch64": AARCH64,
+    "cortex-m4": CORTEX_M,
+    "cortex-m4 --compiler=clang++-19": [*CORTEX_M, CLANG],
+    "cortex-m55": [*CORTEX_M, CLANG],
+    "cortex-m55 --backend=portable": [*CORTEX_M, CLANG],
+    "cortex-m55 --compiler=arm-none-eabi-g++": CORTEX_M,
     "hexagon": HEXAGON,
     "hexagon --flag=-Os": HEXAGON,
 }
@@ -28,8 +22,9 @@ UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp F
     HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Mish Relu Round Selu Shrink Sigmoid Sign Sin
     Sinh Softplus Softsign Tan Tanh ThresholdedRelu"""
 ALONG_ROWS = "ArgMax ArgMin Hardmax LogSoftmax Softmax"
-BINARY = "Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod<fmod=1> Pow PRelu"
 PREDICATES = "Equal Greater GreaterOrEqual Less LessOrEqual"
+BINARY = f"{PREDICATES} Max Min Mod<fmod=1> Pow PRelu"
+CONDITIONS = [(op, other) for op in PREDICATES.split() for other in ("x", "zero", "s")]
 # These are the same bit for bit.
 EXACT = ["Add(x, y)", "Mul(x, y)", "Div(x, y)", "Reciprocal(x)", "Sqrt(x)"]
 EXACT += ["RandomUniformLike<seed=1.0>(x)", "DequantizeLinear(bytes, sixteenth)"]
@@ -41,7 +36,7 @@ CALLS = [
     *(f"Reduce{op}(x, {axis})" for op in ("Max", "Min", "LogSumExp") for axis in ("down", "along")),
     *(f"Cast<to={to}>({source})" for to in (2, 3, 6, 7, 9, 10) for source in ("x", "half")),
     *(f"{op}(half)" for op in ("IsNaN", "Relu", "Sigmoid", "Sign")),
-    *(f"Where({op}_{other}, y, s)" for op in PREDICATES.split() for other in ("x", "zero", "s")),
+    *(f"Where({op}_{other}, y, s)" for op, other in CONDITIONS),
     "Where(missing, s, x)",
     "Where(either_side, y, s)",
     "Clip(x, zero, s)",
@@ -57,11 +52,7 @@ CALLS = [
 
 
 def special_values():
-    steps = [
-        f"{op}_{other} = {op}(x, {other})"
-        for op in PREDICATES.split()
-        for other in ("x", "zero", "s")
-    ]
+    steps = [f"{op}_{other} = {op}(x, {other})" for op, other in CONDITIONS]
     steps += [
         "half = Cast<to=10>(y)",
         "bytes = QuantizeLinear(y, sixteenth, middle)",

@@ -6,12 +6,9 @@ import subprocess
 import numpy as np
 import pytest
 from quantised_models import Model, steps_between, through_float
-from support import etch, inspect, needs, run, saved
+from support import ARM_GCC, CORTEX_M, HEXAGON, etch, inspect, run, saved
 
 i8 = np.int8
-ARM_GCC = needs("arm-none-eabi-g++", "gcc-arm-none-eabi")
-CORTEX_M = [ARM_GCC, needs("qemu-system-arm", "qemu-system-arm")]
-HEXAGON = [ARM_GCC, needs("clang++-19", "clang-19 lld-19"), needs("qemu-hexagon", "qemu-user")]
 IDLE = 5  # channels of the 12 that the widest layer has no use for
 
 

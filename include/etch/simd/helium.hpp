@@ -1,6 +1,7 @@
 // Helium (MVE), the vector extension of the Cortex-M55 and M85: 128 bits, eight registers.
 #pragma once
 
+#include "etch/simd/helium_access.hpp"
 #include "etch/simd/portable.hpp"
 
 #if defined(__ARM_FEATURE_MVE) && !defined(__ARM_BIG_ENDIAN)
@@ -8,7 +9,6 @@
 
 #include <arm_mve.h>
 
-#include "etch/simd/helium_access.hpp"
 #include "etch/simd/helium_floats.hpp"
 
 namespace etch::simd {
