@@ -1,7 +1,6 @@
 #include "cli/footprint.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/error.hpp"
 #include "emit/weights.hpp"
@@ -20,15 +19,7 @@ std::pair<int, int> own_steps(const Plan& plan, const Buffer& buffer) {
 }
 
 int fullest_step(const Plan& plan) {
-  std::vector<std::int64_t> live(plan.steps.size() + 2);
-  for (const Buffer& buffer : plan.buffers) {
-    if (buffer.space != Buffer::Space::arena) continue;
-    const auto [first, last] = own_steps(plan, buffer);
-    live[first] += buffer.bytes;
-    live[last + 1] -= buffer.bytes;
-  }
-  std::partial_sum(live.begin(), live.end(), live.begin());
-  live.resize(std::max<std::size_t>(plan.steps.size(), 1));
+  const Integers live = plan.live_bytes();
   return static_cast<int>(std::ranges::max_element(live) - live.begin());
 }
 

@@ -230,6 +230,8 @@ struct CommandLine {
     command.add_option("--threads", options.settings.workers, "Plan for N workers")
         ->check(CLI::Range(1, 256));
     add_request_options(command, options.request);
+    command.add_flag("--weights-at-run-time", options.request.weights_at_run_time,
+                     "Put the weights in a file of their own, which `run` takes a pointer to");
     command.add_flag("--no-winograd", options.settings.direct_convolution,
                      "Keep convolutions direct, with weights of their own size");
     command.add_flag("--reuse-inputs", options.settings.reuse_inputs,
@@ -360,9 +362,16 @@ struct CommandLine {
     if (options.settings.language == Language::c) backend = "portable";
     if (options.settings.language == Language::c && !options.package.empty())
       throw UsageError("--package is for C++, so it does not go with --language c");
+    if (options.settings.language == Language::c && options.request.weights_at_run_time)
+      throw UsageError("--weights-at-run-time is for C++, so it does not go with --language c");
+    const EmitOptions& emit = options.emit;
+    if (options.request.weights_at_run_time &&
+        (!emit.flashes.empty() || !emit.weights_section.empty()))
+      throw UsageError(
+          "--weights-at-run-time links no weights, so there is no section to name for them");
     if (!backend.empty()) options.settings.target.backend = find_target(backend).backend;
-    // An input can be overwritten only where the plan has put it.
     options.settings.saves_flash = options.max_flash.has_value();
+    // An input can be overwritten only where the plan has put it.
     options.settings.io_in_arena |= options.settings.reuse_inputs;
     options.emit.always_assembly = options.depfile && !options.emit.weights_as_arrays;
     const auto verb = verbs.at(app.get_subcommands().front());

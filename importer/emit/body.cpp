@@ -117,6 +117,11 @@ class Body {
                       status::size_past_bound, range_rule(*stream->steps)) +
               '\n';
     }
+    if (model_.graph.weights_vary) {
+      text +=
+          "if (const auto outcome = etch::glance_at_weights(weights, weights::format); "
+          "!outcome.ok()) return outcome;\n";
+    }
     return text + overlap_check() + (model_.settings.io_in_arena ? moves_in() : "");
   }
 
@@ -243,7 +248,10 @@ class Body {
   // `reader` tells what a constant is to be called.
   std::string text_of(const Value* value, const Node* reader = nullptr) {
     if (plan_[value].destination != nullptr) return text_of(plan_[value].destination);
-    if (value->producer == nullptr) return constant_name(value, *reader);
+    if (value->producer == nullptr) {
+      const std::string name = constant_name(value, *reader);
+      return model_.graph.weights_vary ? fmt::format("{}({}weights)", name, frame_) : name;
+    }
     if (plan_[value].fused) return expression_of(*value->producer);
     if (made_by<View>(value) != nullptr) return expression_of(*value->producer, reader);
     return stored(value);
@@ -263,12 +271,26 @@ class Body {
     return weights_.name_of(value, stem + role);
   }
 
+  std::string place_of(const Constant& number) {
+    return fmt::format("{}weights, {}", frame_, weights_.offset_of(number));
+  }
+
+  // Indices and flags belong to the architecture.
+  std::string number_of(const Constant& number) {
+    const DType type = number.type();
+    if (!model_.graph.weights_vary || type == DType::int64 || type == DType::boolean)
+      return literal(number);
+    return library_call("value_at", {cpp_type(type)}, {place_of(number)});
+  }
+
   Operands operands_of(const Node& node, const Node* reader = nullptr) {
     Operands operands{{}, {}, {}, {}, naming()};
+    if (model_.graph.weights_vary)
+      operands.place_of_number = [this](const Constant& number) { return place_of(number); };
     for (const Value* input : node.inputs) {
       const bool is_number = input->producer == nullptr && input->rank() == 0;
       operands.inputs.push_back(is_number && takes_literals(node)
-                                    ? literal(*input->constant)
+                                    ? number_of(*input->constant)
                                     : text_of(input, reader != nullptr ? reader : &node));
     }
     if (const Composite* function = node.as<Composite>()) {

@@ -6,6 +6,7 @@
 #include "emit/body.hpp"
 #include "emit/c/source.hpp"
 #include "emit/custom.hpp"
+#include "emit/weights_file.hpp"
 
 namespace etch::importer {
 
@@ -43,7 +44,7 @@ Files emit(const Interface& model) {
   const std::string& name = model.options.name;
   Weights weights(model);
   const std::string body = emit_body(model, weights);
-  Files files = weights.files();
+  Files files = weights.files(body);
   std::string includes;
   for (auto& [file, text] : custom_headers(model.graph, name)) {
     includes += fmt::format("#include \"{}\"\n", file);
@@ -57,7 +58,10 @@ Files emit(const Interface& model) {
       back_end_check(model.settings.target) +
           (model.options.probes ? "void etch_probe(int step);\n\n" : ""),
       body, emit_c_functions(model), includes);
-  files.merge(emit_headers(model));
+  files.merge(emit_headers(
+      model, model.graph.weights_vary
+                 ? declare_weights_functions(model, files.at(weights_file_name(model)).size())
+                 : ""));
   files[name + ".cmake"] = emit_cmake_target(model, files);
   return files;
 }

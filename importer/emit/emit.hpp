@@ -16,7 +16,7 @@ std::string emit_cmake_lists(const std::set<std::string>& models);
 std::string emit_make_rule(const fs::path& target, const std::set<fs::path>& prerequisites);
 
 // The parts of `emit`.
-Files emit_headers(const Interface& model);
+Files emit_headers(const Interface& model, std::string_view further_c_declarations = {});
 std::string emit_c_functions(const Interface& model);
 std::string emit_cmake_target(const Interface& model, const Files& sources);
 std::string c_constants(const Interface& model, const Interface::Tensor& tensor);

@@ -3,11 +3,8 @@
 
 #include "emit/operations.hpp"
 #include "emit/spelling.hpp"
-#include "etch/kernels/quantised/elementwise.hpp"
-#include "etch/kernels/quantised/pooling.hpp"
-#include "etch/kernels/quantised/wide_elementwise.hpp"
-#include "graph/quantised.hpp"
 #include "graph/statements.hpp"
+#include "graph/terms.hpp"
 #include "graph/views.hpp"
 
 namespace etch::importer {
@@ -47,41 +44,6 @@ std::vector<std::string> spelt(axis_set axes) {
   return list;
 }
 
-std::string spelt(scaling by) { return fmt::format("{{{}, {}}}", literal(by.scale), by.zero); }
-
-std::string spelt(const quantised::output_stage& stage) {
-  return fmt::format("{{{}, {{{}, {}}}, {}, {}}}", stage.zero, stage.limits.low, stage.limits.high,
-                     stage.bits, stage.to_even);
-}
-
-std::string spelt(const quantised::centring& by) {
-  return fmt::format("{{{}, {}}}", by.unit, by.offset);
-}
-
-std::string spelt(const quantised::rounding& by) {
-  return fmt::format("{{{}, {}}}", by.bits, by.zero);
-}
-
-// The terms of arithmetic that `quantised::wide` does.
-std::string wide_terms(Fn function, const Node& node) {
-  const quantised::wide::operand a{scaling_of(node.inputs[0]), size_of(node.inputs[0]->type)};
-  quantised::wide::operand b{scaling_of(node.inputs[1]), size_of(node.inputs[1]->type)};
-  const scaling to = scaling_of(node.output());
-  if (function == Fn::leaky_relu) {
-    const auto terms = rectification_for(a, to);
-    return fmt::format("{{{}, {}, {}}}", spelt(terms.a), terms.multiplier, spelt(terms.result));
-  }
-  if (function == Fn::multiply) {
-    const auto terms = multiplication_for(a, b, to);
-    return fmt::format("{{{}, {}, {}, {}}}", spelt(terms.a), spelt(terms.b), terms.multiplier,
-                       spelt(terms.result));
-  }
-  if (function == Fn::subtract) b.by.scale = -b.by.scale;
-  const auto terms = addition_for(a, b, to);
-  return fmt::format("{{{}, {}, {}, {}, {}}}", spelt(terms.a), spelt(terms.b), terms.left,
-                     terms.right, spelt(terms.result));
-}
-
 class Expression {
  public:
   Expression(const Node& node, const Operands& operands)
@@ -106,6 +68,9 @@ class Expression {
   [[nodiscard]] std::vector<std::string> result_type(DType usual) const {
     if (node_.output()->type == usual) return {};
     return {cpp_type(node_.output()->type)};
+  }
+  [[nodiscard]] std::string scaling_in(const Value* stored) const {
+    return spell_terms(scaling_terms(scaling_of(stored)), operands_);
   }
   [[nodiscard]] std::string resized() const {
     return fmt::format("etch::{}<{}>({}{})", name(), template_extents(node_.output()->declared()),
@@ -195,12 +160,8 @@ class Expression {
     if (pool.kind == Pool::Kind::average_with_padding)
       options.emplace_back("etch::count_include_pad");
     std::vector<std::string> arguments{image_of(pool)};
-    if (is_integer_layer(node_) && pool.kind != Pool::Kind::max) {
-      const quantised::averaging mean = quantised::averaging_for(
-          scaling_of(node_.inputs[0]), scaling_of(node_.output()), pool.limits);
-      arguments.push_back(
-          fmt::format("{{{}, {}, {}}}", mean.input_zero, mean.multiplier, spelt(mean.stage)));
-    }
+    if (is_integer_layer(node_) && pool.kind != Pool::Kind::max)
+      arguments.push_back(spell_terms(averaging_terms(node_), operands_));
     return library_call(name(), options, arguments);
   }
   [[nodiscard]] std::string of(const MatMul& /*product*/) const {
@@ -219,10 +180,13 @@ class Expression {
 
   [[nodiscard]] std::string of(const Quantise& /*step*/) const {
     return library_call("quantised::quantise", result_type(DType::int8),
-                        {in_[0], spelt(scaling_of(node_.output()))});
+                        {in_[0], scaling_in(node_.output())});
+  }
+  [[nodiscard]] std::string of(const QuantiseBy& /*step*/) const {
+    return library_call("quantised::quantise", {}, in_);
   }
   [[nodiscard]] std::string of(const Dequantise& /*step*/) const {
-    return library_call("quantised::dequantise", {}, {in_[0], spelt(scaling_of(node_.inputs[0]))});
+    return library_call("quantised::dequantise", {}, {in_[0], scaling_in(node_.inputs[0])});
   }
   [[nodiscard]] std::string of(const FlipSign& /*step*/) const {
     const bool to_signed =
@@ -237,27 +201,11 @@ class Expression {
     }
     return library_call("quantised::lookup", {}, {in_[0], in_[1] + ".data()"});
   }
-  [[nodiscard]] std::string of(const QuantisedArithmetic& layer) const {
-    if (node_.inputs[0]->type != DType::int8 || node_.inputs[1]->type != DType::int8 ||
-        node_.output()->type != DType::int8) {
-      return library_call("quantised::wide::" + name(), result_type(DType::int16),
-                          {in_[0], in_[1], wide_terms(layer.function, node_)});
-    }
-    const scaling left = scaling_of(node_.inputs[0]);
-    scaling right = scaling_of(node_.inputs[1]);
-    const scaling to = scaling_of(node_.output());
-    std::string parameters;
-    if (layer.function == Fn::multiply) {
-      const auto product = quantised::multiplication_for(left, right, to, layer.limits);
-      parameters = fmt::format("{{{}, {}, {}, {}}}", product.left, product.right,
-                               product.multiplier, spelt(product.stage));
-    } else {
-      if (layer.function == Fn::subtract) right.scale = -right.scale;
-      const auto sum = quantised::addition_for(left, right, to, layer.limits);
-      parameters = fmt::format("{{{}, {}, {}, {}, {}}}", sum.left, sum.right, sum.offset,
-                               sum.multiplier, spelt(sum.stage));
-    }
-    return library_call("quantised::" + name(), {}, {in_[0], in_[1], parameters});
+  [[nodiscard]] std::string of(const QuantisedArithmetic& /*layer*/) const {
+    const std::vector arguments{in_[0], in_[1], spell_terms(arithmetic_terms(node_), operands_)};
+    return is_wide(node_)
+               ? library_call("quantised::wide::" + name(), result_type(DType::int16), arguments)
+               : library_call("quantised::" + name(), {}, arguments);
   }
 
   const Node& node_;
@@ -271,8 +219,8 @@ std::string spell(const Node& node, const Operands& operands) {
   if (auto lines = spell_statement(node, operands)) return *lines;
   return Expression(node, operands)
       .as_one_of<Map, Cast, Composite, Copy, Load, Store, Reinterpret, Reshape, Expand, Rearrange,
-                 Slice, Conv, Pool, MatMul, Reduce, Softmax, LayerNorm, Quantise, Dequantise,
-                 FlipSign, Lookup, QuantisedArithmetic>();
+                 Slice, Conv, Pool, MatMul, Reduce, Softmax, LayerNorm, Quantise, QuantiseBy,
+                 Dequantise, FlipSign, Lookup, QuantisedArithmetic>();
 }
 
 bool takes_literals(const Node& node) {

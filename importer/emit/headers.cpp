@@ -3,6 +3,7 @@
 
 #include "base/error.hpp"
 #include "emit/emit.hpp"
+#include "emit/weights_file.hpp"
 #include "graph/statements.hpp"
 
 namespace etch::importer {
@@ -114,12 +115,13 @@ std::string c_regions(const Interface& model) {
       text, model.arena_type(), members);
 }
 
-std::string c_header(const Interface& model) {
+std::string c_header(const Interface& model, std::string_view further) {
   const std::string& name = model.options.name;
   std::string text = c_regions(model) + std::string(model.settings.yields ? yield_type : "");
   if (model.by_rows) text += std::string(row_source_type) + c_constants(model, *model.by_rows);
   for (const Tensor& tensor : model.tensors) text += c_constants(model, tensor);
   const std::string& section = model.options.arena_section;
+  text += further;
   if (model.has_sizes()) text += c_sizes(model);
   if (model.has_state()) {
     text += fmt::format(
@@ -257,6 +259,16 @@ std::string cpp_header(const Interface& model) {
   if (!members.empty())
     members =
         "\n// Each tensor's place in the arena. Passing these to run saves a copy.\n" + members;
+  if (model.graph.weights_vary) {
+    types +=
+        fmt::format(R"(inline etch::result check_weights(const void* weights, std::size_t bytes) {{
+  const etch_result outcome = ::{}_check_weights(weights, bytes);
+  return {{static_cast<etch::status>(outcome.code), outcome.where}};
+}}
+
+)",
+                    name);
+  }
   if (model.has_sizes()) types += fmt::format("using sizes = ::{}_sizes;\n\n", name);
   if (model.has_state()) {
     types += fmt::format("using state = ::{}_state;\n\n", name);
@@ -360,15 +372,16 @@ std::string c_function(const Interface& model, const Entry& entry) {
 
 }  // namespace
 
-Files emit_headers(const Interface& model) {
+Files emit_headers(const Interface& model, std::string_view further_c_declarations) {
   return {{model.options.name + ".hpp", cpp_header(model)},
-          {model.options.name + ".h", c_header(model)}};
+          {model.options.name + ".h", c_header(model, further_c_declarations)}};
 }
 
 std::string emit_c_functions(const Interface& model) {
   const std::string& name = model.options.name;
   std::string text = c_function(model, {"run", false, ""});
   for (const Entry& entry : stream_entries(model)) text += "\n\n" + c_function(model, entry);
+  if (model.graph.weights_vary) text += "\n\n" + define_weights_functions(model);
   if (model.has_state())
     text += fmt::format(
         "\n\nvoid {0}_reset({0}_state* memory) {{ __builtin_memset(memory, 0, sizeof *memory); }}",

@@ -17,6 +17,7 @@ Interface::Interface(const Graph& model, const Plan& memory, const Settings& cho
     identifiers.fresh(name);
     members.fresh(name);
   }
+  if (graph.weights_vary) identifiers.fresh("check_weights");
   for (const Port& port : graph.inputs) {
     const Tensor tensor{port.name, identifiers.fresh(port.name), port.value, true, port.scale,
                         &port};
@@ -57,6 +58,7 @@ std::vector<std::string> Interface::arena_ranges() const {
 
 Interface::Parameters Interface::callbacks() const {
   Parameters all;
+  if (graph.weights_vary) all.emplace_back("const void*", "weights");
   if (!settings.by_rows.empty()) all.emplace_back("etch_row_source", "source");
   if (settings.yields) all.emplace_back("etch_yield", "yield");
   return all;

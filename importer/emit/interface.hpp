@@ -61,7 +61,7 @@ struct Interface {
   // other functions take the number of steps too.
   using Parameters = std::vector<std::pair<std::string, std::string>>;
   [[nodiscard]] Parameters parameters(bool with_steps = false) const;
-  // Those that are the caller's functions, and the same in C.
+  // Those that are the same in C: the weights, and the caller's functions.
   [[nodiscard]] Parameters callbacks() const;
 };
 

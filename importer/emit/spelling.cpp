@@ -124,7 +124,7 @@ std::string library_call(std::string_view function, const std::vector<std::strin
 std::string fail_if(std::string_view condition, status code, std::string_view where) {
   constexpr const char* names[] = {
       "ok",           "size_mismatch", "size_past_bound", "index_out_of_range", "invalid_value",
-      "no_temporary", "cancelled"};
+      "no_temporary", "cancelled",     "damaged_weights", "foreign_weights"};
   return fmt::format("if ({}) return {{etch::status::{}, {}}};", condition,
                      names[static_cast<int>(code)], string_literal(where));
 }

@@ -16,6 +16,9 @@ class Arguments {
  public:
   explicit Arguments(const Operands& operands) : operands_(operands) {}
 
+  // The numbers from here on are made from weights.
+  void take_weights() { is_stored_ = static_cast<bool>(operands_.place_of_number); }
+
   std::vector<std::string> of(const Attributes& attributes) {
     std::vector<std::string> list;
     for (const Attribute& attribute : attributes)
@@ -24,9 +27,15 @@ class Arguments {
   }
   [[nodiscard]] bool reads(std::size_t input) const { return read_.contains(input); }
 
-  std::string operator()(bool flag) const { return fmt::to_string(flag); }
-  std::string operator()(std::int64_t number) const { return fmt::to_string(number); }
-  std::string operator()(float number) const { return literal(number); }
+  std::string operator()(bool flag) const {
+    return is_stored_ ? (*this)(std::int64_t{flag ? 1 : 0}) : fmt::to_string(flag);
+  }
+  std::string operator()(std::int64_t number) const {
+    return is_stored_ ? stored("integer_at", DType::int64, number) : fmt::to_string(number);
+  }
+  std::string operator()(float number) const {
+    return is_stored_ ? stored("value_at<float>", DType::float32, number) : literal(number);
+  }
   std::string operator()(double number) const { return literal(number); }
   std::string operator()(const Extent& size) const { return size_code(size, operands_.symbol); }
   std::string operator()(const Integers& list) const {
@@ -61,14 +70,22 @@ class Arguments {
   }
 
  private:
+  template <class T>
+  [[nodiscard]] std::string stored(std::string_view reader, DType type, T number) const {
+    return library_call(reader, {},
+                        {operands_.place_of_number(Constant::from(type, {}, std::vector{number}))});
+  }
+
   const Operands& operands_;
   std::set<std::size_t> read_;
+  bool is_stored_ = false;
 };
 
 std::string spell_call(const Call& call, const Node& node, const Operands& operands) {
   Arguments spelt(operands);
   std::vector<std::string> options = spelt.of(call.options);
   if (call.is_vectorised) options.insert(options.begin(), "backend");
+  if (call.depends_on_weights) spelt.take_weights();
   const std::vector<std::string> parameters = spelt.of(call.parameters);
 
   std::vector<std::string> arguments = operands.outputs;
@@ -103,6 +120,12 @@ std::string spell_size(const SetSize& set, const Operands& operands) {
 }
 
 }  // namespace
+
+std::string spell_terms(const Attributes& terms, const Operands& operands) {
+  Arguments spelt(operands);
+  spelt.take_weights();
+  return spelt(terms);
+}
 
 std::optional<std::string> spell_statement(const Node& node, const Operands& operands) {
   const auto size = [&](const Extent& extent) { return size_code(extent, operands.symbol); };

@@ -15,28 +15,38 @@ class Weights {
   // int8 filters have their `parameters` in the same object.
   std::string name_of(const Value* constant, const std::string& hint,
                       const Value* parameters = nullptr);
-  [[nodiscard]] Files files() const;
+  // Where a number lies in a file of weights that come at run time.
+  std::int64_t offset_of(const Constant& number);
+  // `body` is the code that reads them.
+  [[nodiscard]] Files files(std::string_view body) const;
 
- private:
   struct Array {
     const Value* value;
     std::string name;
   };
+  struct Object {
+    std::string name;
+    std::string type;
+    std::vector<std::size_t> arrays;
+  };
+
+ private:
   // The array with this constant's elements.
   std::size_t array_of(const Value* constant, const std::string& hint);
 
   const Interface& model_;
   Identifiers identifiers_;
   std::vector<Array> arrays_;
-  struct Object {
-    std::string name;
-    std::string type;
-    std::vector<std::size_t> arrays;
-  };
   std::vector<Object> objects_;
+  std::string numbers_;
   std::map<std::pair<std::string, std::vector<std::size_t>>, std::size_t> by_definition_;
   std::unordered_multimap<std::string_view, std::size_t> by_contents_;
 };
+
+std::string_view contents_of(const Value* constant);
+std::int64_t alignment_of(const Value* constant, const Target& target);
+// The text of NAME_weights.hpp.
+std::string weights_header(const Interface& model, std::string_view declarations);
 
 // The constants that a plan reads, equal ones once, and their bytes together.
 std::vector<const Value*> distinct_constants(const Graph& graph);

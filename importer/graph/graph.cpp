@@ -107,6 +107,7 @@ void Graph::copy_to(Graph& copy) const {
   copy.symbols = symbols;
   copy.given_sizes = given_sizes;
   copy.stream = stream;
+  copy.weights_vary = weights_vary;
   copy.stored_elements = stored_elements;
   copy.made_elements = made_elements;
 }

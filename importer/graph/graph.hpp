@@ -145,6 +145,9 @@ struct Graph {
   std::map<const Origin*, std::string> through_float;
 
   std::optional<Stream> stream;
+  // Whether the code has to serve any weights of this architecture, and so may not use their
+  // values.
+  bool weights_vary = false;
   std::vector<std::string> notes;  // what the passes have to tell the user
 
   // The elements of the constants that the model stores, and of those that were made from them.

@@ -34,6 +34,11 @@ struct WindowLayer : Layer {
   [[nodiscard]] std::optional<dims> output_order(const Node& node, int /*index*/) const final {
     return channels_last_order::of(node.output()->rank());
   }
+  // Whether its kernels can take the rows along this axis of `image` from a ring.
+  [[nodiscard]] bool reads_rings(const Value& image, int axis) const {
+    return axis == 2 && window.rank <= 2 && window.padding == rules::auto_pad::none &&
+           !is_half_precision(image.type);
+  }
 
  protected:
   [[nodiscard]] Attributes with_rows(Attributes others) const;

@@ -32,6 +32,11 @@ struct Quantise final : Elementwise {
   }
 };
 
+// Inputs: floats, their scale, and the zero point as a float. The result is int8.
+struct QuantiseBy final : Elementwise {
+  [[nodiscard]] std::string name(const Node& /*node*/) const override { return "quantise"; }
+};
+
 // int8 or int16 to float or, with a scale of 1, to int32. Only a constant may have more than one
 // scale. A constant is not folded until the layers that can take its bytes have done so.
 struct Dequantise final : Elementwise {
@@ -82,7 +87,9 @@ struct QuantisedCall final : Call {
   std::string layer;
 
   QuantisedCall(const std::string& called, Attributes terms)
-      : Call("quantised::" + called, {}, {{"terms", std::move(terms)}}), layer(called) {}
+      : Call("quantised::" + called, {}, {{"terms", std::move(terms)}}), layer(called) {
+    depends_on_weights = true;
+  }
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return layer; }
   [[nodiscard]] Quantises quantises() const override { return Quantises::as_stated; }
 };

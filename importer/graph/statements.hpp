@@ -18,6 +18,15 @@ struct CallAxis {
   std::vector<std::pair<int, int>> carried = {};  // inputs that are an earlier call's outputs
   bool accumulates = false;                       // each row is a sum of all so far
   std::string obstacle = {};                      // why, after all, it cannot
+  // Inputs with an entry for each output row. The first lists the rows of input 0 that it reads.
+  std::vector<int> tables = {};
+};
+
+// The rows that a call reads of its first input, which may be a ring.
+struct RowsRead {
+  int axis;
+  RingRows rows;
+  Extent count;
 };
 
 // One of the library's routines that write to destinations. They all take, in this order: the
@@ -42,6 +51,8 @@ struct Call : Statement {
   // their bounds, and are to be written densely for the final counts.
   std::vector<std::shared_ptr<Symbol>> counts;
   std::vector<CallAxis> row_axes;
+  std::optional<RowsRead> rows_read;  // of one that goes by `CallAxis::tables`
+  bool depends_on_weights = false;    // its parameters are made from them, or from their scales
 
   explicit Call(std::string called, Attributes compiled = {}, Attributes passed = {})
       : routine(std::move(called)), options(std::move(compiled)), parameters(std::move(passed)) {}
@@ -206,6 +217,7 @@ struct Control final : Operation {
   }
   [[nodiscard]] bool opens() const { return kind != Kind::end; }
   [[nodiscard]] bool closes() const { return kind == Kind::begin_else || kind == Kind::end; }
+  [[nodiscard]] int depth_change() const { return (opens() ? 1 : 0) - (closes() ? 1 : 0); }
   [[nodiscard]] Role role() const override { return Role::control; }
   [[nodiscard]] std::string name(const Node& /*node*/) const override {
     constexpr const char* names[] = {"if", "else", "while", "chain", "stage", "end"};

@@ -57,6 +57,8 @@ class Builder {
   Value* iota(DType type, const Extent& count);
 
   std::shared_ptr<Symbol> new_symbol(const std::string& name, Interval range);
+  // One that counts rows, blocks or calls.
+  std::shared_ptr<Symbol> new_position(const std::string& name, Interval range);
   // The same number as a single symbol, if it is a long sum.
   Extent named_size(const Extent& size);
   // The one element of `value`, read when the model runs. Out of `range` it is an error there, or
@@ -97,6 +99,8 @@ class Builder {
   // The positions start + i * step, which the caller has made sure exist.
   Value* slice(Value* value, std::int64_t axis, const Extent& start, const Extent& count,
                std::int64_t step = 1);
+  // The rows that a ring holds from `position` on, which do not run past its end.
+  Value* ring_slice(Value* ring, int axis, const Extent& position, std::int64_t count);
   Value* expand(Value* value, const Shape& shape);
   // `total` is the result's extent along the axis, where the caller has a simpler form of it.
   Value* concat(const Values& parts, std::int64_t axis, const std::optional<Extent>& total = {});

@@ -161,6 +161,12 @@ std::shared_ptr<Symbol> Builder::new_symbol(const std::string& name, Interval ra
       Symbol{static_cast<int>(graph_.symbols.size()), name, range.lowest, range.highest}));
 }
 
+std::shared_ptr<Symbol> Builder::new_position(const std::string& name, Interval range) {
+  auto symbol = new_symbol(name, range);
+  symbol->is_position = true;
+  return symbol;
+}
+
 Extent Builder::read_size(Value* value, const std::string& name, Interval range, bool saturates) {
   if (value->count() != 1)
     refuse("{} must have exactly one element, not be {}", name, value->text());

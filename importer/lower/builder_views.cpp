@@ -154,6 +154,14 @@ Value* Builder::slice(Value* value, std::int64_t along, const Extent& start, con
   return add_node(Slice(axis, count == 0 ? 0 : start, step), {value}, result);
 }
 
+Value* Builder::ring_slice(Value* ring, int axis, const Extent& position, std::int64_t count) {
+  Slice rows(axis, position, 1);
+  rows.wraps = true;
+  TensorType part = *ring;
+  part.shape[axis] = count;
+  return add_node(rows, {ring}, part);
+}
+
 Value* Builder::expand(Value* value, const Shape& shape) {
   const TensorType result{value->type, shape};
   const int added = result.rank() - value->rank();

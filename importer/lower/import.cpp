@@ -150,6 +150,7 @@ void import_model(const source::Model& model, const Request& request, Imported& 
 
   Graph& graph = result.graph;
   graph.stored_elements = model.stored_elements;
+  graph.weights_vary = request.weights_at_run_time;
   Walker walker(model, request, result);
   Builder& builder = walker.builder();
   const Scope scope{&model.graph, nullptr, nullptr, nullptr, 0, {}};

@@ -20,6 +20,7 @@ struct Request {
   std::map<std::string, std::string> results;      // --custom-output: a tensor's type and shape
   std::vector<std::string> inputs;                 // --inputs
   std::vector<std::string> outputs;                // --outputs
+  bool weights_at_run_time = false;
 
   std::set<std::string> cut_dimensions;  // of the inputs that --inputs cuts off
 

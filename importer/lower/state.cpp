@@ -8,10 +8,10 @@
 namespace etch::importer {
 namespace {
 
-// It is its own inverse.
-Value* about_zero_point(Builder& b, const Port& state, Value* value) {
-  if (!is_integral(value->type) || !state.scale || state.scale->zero_point == 0) return value;
-  return b.map(Fn::bitwise_xor, {value, static_cast<double>(state.scale->zero_point)});
+Value* as_held(Builder& b, const Port& state, Value* value) {
+  return is_integral(value->type) && state.scale
+             ? about_zero_point(b, value, state.scale->zero_point)
+             : value;
 }
 
 Value* requantised(Builder& b, Value* value, const PortScale& from, const PortScale& to) {
@@ -34,6 +34,11 @@ Value* requantised(Builder& b, Value* value, const PortScale& from, const PortSc
 }
 
 }  // namespace
+
+Value* about_zero_point(Builder& b, Value* stored, std::int64_t zero_point) {
+  if (zero_point == 0 && !b.graph().weights_vary) return stored;
+  return b.map(Fn::bitwise_xor, {stored, static_cast<double>(zero_point)});
+}
 
 // Not through `Builder::slice`, which would find nothing to do while the variable has its first
 // size.
@@ -63,7 +68,7 @@ Value* States::read(Port state, const TensorType& type) {
     growing_[state.name] = {axis, length - lengths_.begin()};
     held = part_of_state(held, axis, type.shape[axis]);
   }
-  return about_zero_point(b_, state, b_.load(held));
+  return as_held(b_, state, b_.load(held));
 }
 
 void States::settle_lengths() {
@@ -113,7 +118,7 @@ void States::write(const std::string& name, const Port& next) {
       refuse("--state {}={} needs scales that are equal or positive", name, next.name);
     value = requantised(b_, value, *next.scale, *state->scale);
   }
-  stores_.emplace_back(destination, about_zero_point(b_, *state, value));
+  stores_.emplace_back(destination, as_held(b_, *state, value));
 }
 
 void States::commit() {

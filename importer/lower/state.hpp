@@ -33,4 +33,8 @@ class States {
   std::vector<std::pair<Value*, Value*>> stores_;
 };
 
+// Between a quantised state and the bytes that hold it, which are zero at its zero point. It is its
+// own inverse.
+Value* about_zero_point(Builder& b, Value* stored, std::int64_t zero_point);
+
 }  // namespace etch::importer

@@ -131,10 +131,10 @@ Value* resample(Builder& b, Value* x, int axis, Value* positions, Value* weights
   const Values inputs = copies ? Values{x, positions} : Values{x, positions, weights};
   Resample pass(axis, copies);
   for (int other = 0; other < x->rank(); ++other) {
-    if (other == axis) continue;
     pass.row_axes.push_back({Integers(inputs.size(), -1), {other}});
     pass.row_axes.back().inputs[0] = other;
   }
+  pass.row_axes[axis].tables = copies ? std::vector{1} : std::vector{1, 2};
   return b.add_node(pass, inputs, result);
 }
 

@@ -58,6 +58,9 @@ std::string example_call(const Interface& model) {
     before +=
         fmt::format("  actual.{} = {};\n", model.symbols.at(symbol.get()), Extent(symbol).bound());
   }
+  if (model.graph.weights_vary)
+    storage +=
+        fmt::format("static const void* weights; /* point this at a copy of {}.weights */\n", name);
   if (model.by_rows) {
     storage += fmt::format(
         "\nstatic int read_row(void* self, ptrdiff_t row, void* pixels) {{\n  (void)self;\n  "

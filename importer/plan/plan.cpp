@@ -1,5 +1,7 @@
 #include "plan/plan.hpp"
 
+#include <numeric>
+
 #include "graph/statements.hpp"
 #include "graph/verify.hpp"
 #include "graph/views.hpp"
@@ -11,6 +13,23 @@ std::int64_t Plan::ram_bytes() const {
   for (const Buffer& buffer : buffers)
     bytes += buffer.space == Buffer::Space::caller ? buffer.bytes : 0;
   return bytes;
+}
+
+Integers Plan::live_bytes() const {
+  Integers live(steps.size() + 2);
+  for (const Buffer& buffer : buffers) {
+    if (buffer.space != Buffer::Space::arena) continue;
+    live[std::max(buffer.first, 0)] += buffer.bytes;
+    live[buffer.last + 1] -= buffer.bytes;
+    if (buffer.overwrites < 0) continue;
+    const Buffer& replaced = buffers[buffer.overwrites];
+    const std::int64_t shared = std::min(buffer.bytes, replaced.bytes);
+    live[std::max(buffer.first, 0)] -= shared;
+    live[std::max(replaced.last, buffer.first) + 1] += shared;
+  }
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  live.resize(std::max<std::size_t>(steps.size(), 1));
+  return live;
 }
 
 const Value* Plan::owner(const Value* value) const {

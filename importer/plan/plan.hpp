@@ -70,6 +70,8 @@ struct Plan {
 
   // The arena, the state and the caller's tensors.
   [[nodiscard]] std::int64_t ram_bytes() const;
+  // What the arena holds during each step. A result counts once with what it overwrites.
+  [[nodiscard]] Integers live_bytes() const;
   [[nodiscard]] bool fits_regions() const {
     return regions.empty() || regions.back().bytes <= regions.back().memory.bytes;
   }

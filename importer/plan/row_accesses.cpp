@@ -64,6 +64,7 @@ void add_reaches(const Plan& plan, const Step& step, std::vector<Reach>& reaches
       Reach reach = reach_of(plan, input, false);
       const auto* layer = node->as<WindowLayer>();
       const auto* copy = node->as<ReadRows>();
+      const auto* call = node->as<Call>();
       if (index == 0 && reach.axis < 0 && layer != nullptr && layer->rows) {
         const rules::window_axis& down = layer->window.axis[0];
         reach = {input, false, 2, *layer->rows,
@@ -71,6 +72,9 @@ void add_reaches(const Plan& plan, const Step& step, std::vector<Reach>& reaches
         reach.rows.first = reach.rows.first * down.stride - down.before;
       } else if (index == 0 && reach.axis < 0 && copy != nullptr) {
         reach = {input, false, copy->axis, copy->rows, node->output()->shape[copy->axis]};
+      } else if (index == 0 && reach.axis < 0 && call != nullptr && call->rows_read) {
+        reach = {input, false, call->rows_read->axis, call->rows_read->rows,
+                 call->rows_read->count};
       }
       reaches.push_back(reach);
     }
@@ -113,7 +117,7 @@ void play_chain(const Plan& plan, int begin, const std::function<void(const RowA
   for (int index = begin + 1, depth = 1; depth > 0; ++index) {
     const Step& step = plan.steps[index];
     if (const auto* control = step.root().as<Control>()) {
-      depth += control->opens() ? 1 : -1;
+      depth += control->depth_change();
       if (control->opens()) stages.push_back({control, {}});
     } else {
       add_reaches(plan, step, stages.back().reaches);

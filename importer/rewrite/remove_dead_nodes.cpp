@@ -13,8 +13,8 @@ bool is_dead(const Node& node) {
                              [](const Value* output) { return output->users.empty(); });
 }
 
-// Removes the producer of `value` if it is dead, and so on upstream. Whatever took their place
-// inherits their origins, so that the generated comment still names every ONNX node.
+}  // namespace
+
 void prune(Graph& graph, Value* value, Node* heir) {
   std::vector<const Origin*> origins;
   for (Values pending{value}; !pending.empty();) {
@@ -29,8 +29,6 @@ void prune(Graph& graph, Value* value, Node* heir) {
   }
   if (heir != nullptr) heir->origins.insert(heir->origins.begin(), origins.begin(), origins.end());
 }
-
-}  // namespace
 
 void remove_dead_nodes(Graph& graph) {
   for (auto next = graph.nodes.end(); next != graph.nodes.begin();) {

@@ -45,6 +45,7 @@ std::span<const Rewrite> late_rewrites() {
       {"fold_scaling", everywhere<fold_scaling>},
       {"fuse_layer_norm", everywhere<fuse_layer_norm>},
       {"fuse_activations", everywhere<fuse_activations>},
+      {"fuse_quantising", for_library<fuse_quantising>},
       {"compose_functions", everywhere<compose_functions>},
       {"use_winograd", use_winograd},
       {"pack_weights", for_library<pack_weights>},

@@ -20,6 +20,7 @@ void fold_padding(Graph& graph);
 void fold_scaling(Graph& graph);
 void fuse_layer_norm(Graph& graph);
 void fuse_activations(Graph& graph);
+void fuse_quantising(Graph& graph, const Settings& settings);
 void compose_functions(Graph& graph);
 void use_winograd(Graph& graph, const Settings& settings);
 void pack_weights(Graph& graph, const Settings& settings);
@@ -27,6 +28,9 @@ void keep_broadcasts_small(Graph& graph);
 void shrink_states(Graph& graph);
 void read_states_in_place(Graph& graph);
 
+// Removes the producer of `value` if it is dead, and so on upstream. The `heir` that took their
+// place inherits their origins, so that the generated comment still names every ONNX node.
+void prune(Graph& graph, Value* value, Node* heir = nullptr);
 // Calls `improve` on each node in turn. Where it gives a value, that replaces the node's first
 // output, and whatever is then unused is removed at once.
 void replace_nodes(Graph& graph, const std::function<Value*(Node&)>& improve);

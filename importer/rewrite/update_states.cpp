@@ -5,6 +5,7 @@
 
 #include "graph/quantised.hpp"
 #include "graph/views.hpp"
+#include "lower/state.hpp"
 #include "rewrite/rewrite.hpp"
 
 namespace etch::importer {
@@ -46,10 +47,6 @@ Value* past_reinterpretation(Value* value) {
   return value;
 }
 
-Value* about(Builder& b, Value* bytes, std::int64_t zero_point) {
-  return zero_point == 0 ? bytes : b.map(Fn::bitwise_xor, {bytes, static_cast<double>(zero_point)});
-}
-
 // A float state that is only quantised and dequantised again is kept as the bytes.
 void keep_as_integers(Graph& graph, const Update& update) {
   Node* quantise = update.load->output()->sole_user();
@@ -67,29 +64,30 @@ void keep_as_integers(Graph& graph, const Update& update) {
   Value* held = update.load->output();
   quantise->set_inputs({});
   graph.replace(quantise->output(),
-                first.typed(about(first, held, zero_point), bytes.quantisation));
+                first.typed(about_zero_point(first, held, zero_point), bytes.quantisation));
   graph.erase(*quantise);
   Builder last(graph, *next->producer);
   Value* source = next->producer->inputs[0];
   if (source->type != bytes.type || !same_quantisation(source->quantisation, bytes.quantisation)) {
     Builder later(graph, *std::next(next->producer->position));
     return update.store->set_input(
-        1, about(later, later.add_node(Quantise{}, {next}, bytes), zero_point));
+        1, about_zero_point(later, later.add_node(Quantise{}, {next}, bytes), zero_point));
   }
-  update.store->set_input(1, about(last, source, zero_point));
+  update.store->set_input(1, about_zero_point(last, source, zero_point));
 }
 
 // What is stored, without the XOR by a zero point, and that zero point.
-std::pair<Value*, double> undo_zero_point(Value* value) {
+std::pair<Value*, std::optional<double>> undo_zero_point(Value* value) {
   const auto [constant, rest] = split_operands(mapped_by(value, Fn::bitwise_xor), is_number);
-  return constant == nullptr ? std::pair(value, 0.0) : std::pair(rest, *number_in(constant));
+  if (constant == nullptr) return {value, {}};
+  return {rest, number_in(constant)};
 }
 
 // The node that appends new rows to the state's value, if that is all that reads it.
-Node* appender_of(const Update& update, double zero_point) {
+Node* appender_of(const Update& update, std::optional<double> zero_point) {
   Value* held = update.load->output();
   Node* user = held->sole_user();
-  if (zero_point != 0) {
+  if (zero_point) {
     if (user == nullptr || user->outputs.empty() ||
         undo_zero_point(user->output()) != std::pair(held, zero_point))
       return nullptr;
@@ -103,22 +101,24 @@ Node* appender_of(const Update& update, double zero_point) {
   // Outside any block, since it has to run once in every call.
   int depth = 0;
   for (auto node = update.load->position; appends && node != user->position; ++node) {
-    if (const auto* control = node->as<Control>())
-      depth += (control->opens() ? 1 : 0) - (control->closes() ? 1 : 0);
+    if (const auto* control = node->as<Control>()) depth += control->depth_change();
   }
   return appends && depth == 0 ? user : nullptr;
 }
 
 // Takes out the state's store, and then its load with the nodes that led from it.
 void retire(Graph& graph, const Update& update) {
+  Value* stored = update.store->inputs[1];
+  Value* destination = update.store->inputs[0];
   graph.erase(*update.store);
-  remove_dead_nodes(graph);
+  prune(graph, stored);
+  prune(graph, destination);
   graph.erase(*update.load);
 }
 
 // A cache that grows is only appended to.
 bool append_in_place(Graph& graph, const Update& update) {
-  Node* concat = appender_of(update, 0);
+  Node* concat = appender_of(update, {});
   const Slice* grown = made_by<Slice>(update.store->inputs[0]);
   if (concat == nullptr || grown == nullptr || concat->as<Concat>()->axis != grown->axis ||
       past_reinterpretation(update.store->inputs[1]) != concat->output())
@@ -131,6 +131,7 @@ bool append_in_place(Graph& graph, const Update& update) {
   graph.replace(concat->output(),
                 b.typed(b.add_node(*grown, {update.variable()}, *concat->output()),
                         concat->output()->quantisation));
+  prune(graph, concat->output());
   retire(graph, update);
   return true;
 }
@@ -153,9 +154,8 @@ bool turn_into_ring(Graph& graph, const Update& update) {
     return false;
   const auto reads_rings = [&](const Node* user) {
     const Conv* conv = user->as<Conv>();
-    return conv != nullptr && axis == 2 && conv->window.rank <= 2 &&
-           !is_half_precision(whole->type) && user->inputs[0] == whole &&
-           user->inputs[1] != whole && conv->window.padding == rules::auto_pad::none;
+    return conv != nullptr && conv->reads_rings(*whole, axis) && user->inputs[0] == whole &&
+           user->inputs[1] != whole;
   };
 
   Builder b(graph, *concat);
@@ -172,14 +172,12 @@ bool turn_into_ring(Graph& graph, const Update& update) {
   graph.states.push_back({ring->name, count});
   const Extent calls = b.read_size(count, "slot", {0, blocks}, true);
   calls.symbols().front()->is_position = true;
-  if (zero_point != 0) {
+  if (zero_point) {
     b.control(Control::Kind::begin_if, 1 - min_of(calls, 1));
-    b.store(ring, b.scalar(type.type, zero_point));
+    b.store(ring, b.scalar(type.type, *zero_point));
     b.control(Control::Kind::end);
   }
-  Slice newest(axis, calls * added, 1);
-  newest.wraps = true;
-  b.store(b.add_node(newest, {ring}, *concat->inputs[1]), concat->inputs[1]);
+  b.store(b.ring_slice(ring, axis, calls * added, added), concat->inputs[1]);
   const RingRows rows{0, height, (calls + blocks + 1) * added - height};
   for (Node* user : std::vector(whole->users)) {
     if (!reads_rings(user)) continue;
@@ -189,6 +187,7 @@ bool turn_into_ring(Graph& graph, const Update& update) {
     user->set_input(0, ring);
   }
   graph.replace(whole, b.add_node(ReadRows(axis, rows), {ring, b.scalar(type.type, 0)}, *whole));
+  prune(graph, whole);
   Builder last(graph, *update.store);
   last.store(count, last.sizes({calls * min_of(blocks - calls, 1) + 1}, {}, DType::int32));
   Node& declaration = *update.variable()->producer;
@@ -217,11 +216,14 @@ bool reads_late(const Value* value, const Value* held, bool keeps_places) {
 void shrink_states(Graph& graph) {
   const std::vector<Update> updates = updates_of(graph);
   for (const Update& update : updates) {
+    Value* stored = update.store->inputs[1];
     keep_as_integers(graph, update);
-    remove_dead_nodes(graph);
+    prune(graph, stored);
     if (!append_in_place(graph, update)) turn_into_ring(graph, update);
   }
-  if (!updates.empty()) renumber_regions(graph);
+  if (updates.empty()) return;
+  remove_dead_nodes(graph);
+  renumber_regions(graph);
 }
 
 void read_states_in_place(Graph& graph) {

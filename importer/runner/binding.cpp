@@ -55,6 +55,10 @@ std::string binding_of(const Interface& model) {
   if (const auto& stream = model.graph.stream)
     arguments.push_back(
         fmt::format("{} - static_cast<std::ptrdiff_t>(missing_steps)", stream->chunk));
+  if (model.graph.weights_vary) {
+    storage += "extern \"C\" const unsigned char etch_weights[];\n";
+    arguments.emplace_back("etch_weights");
+  }
   std::vector<Interface::Tensor> tensors = model.tensors;
   if (const auto& image = model.by_rows) {
     const auto index = image->port - model.graph.inputs.data();

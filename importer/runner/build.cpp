@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/progress.hpp"
+#include "emit/weights_file.hpp"
 #include "runner/binding.hpp"
 #include "runner/cache.hpp"
 #include "runner/process.hpp"
@@ -69,6 +70,19 @@ std::vector<std::string> compile(Files sources, const std::vector<std::string>& 
 fs::path link_with(const std::vector<std::string>& harness_units, const Interface& model,
                    const Toolchain& tools, const TemporaryFolder& folder) {
   Files sources = emit(model);
+  if (model.graph.weights_vary) {
+    sources["weights.S"] = fmt::format(R"(#if defined(__unix__)
+.section .note.GNU-stack, "", %progbits
+#endif
+.section .rodata
+.balign 128
+.globl etch_weights
+.hidden etch_weights
+etch_weights:
+.incbin "{}"
+)",
+                                       weights_file_name(model));
+  }
   std::vector<std::string> units = translation_units(sources);
   sources.merge(library_files(model.settings.target));
   sources["harness/binding.hpp"] = binding_of(model);

@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "graph/quantised.hpp"
+#include "graph/resample.hpp"
 #include "graph/views.hpp"
 
 namespace etch::importer {
@@ -32,23 +34,31 @@ void BlockBuilder::stand_for(const Node& node) {
   builder_->set_origins(node.origins, node.outputs.empty() ? "" : node.output()->name);
 }
 
-Value* BlockBuilder::ring_slice(Value* ring, int axis, const Extent& position, std::int64_t count) {
-  Slice rows(axis, position, 1);
-  rows.wraps = true;
-  return builder_->add_node(rows, {ring}, with_rows(*ring, axis, count));
-}
-
 Value* BlockBuilder::read_rows(Value* ring, int axis, const RingRows& rows, std::int64_t count,
                                const Constant& fill) {
   return builder_->add_node(ReadRows(axis, rows), {ring, builder_->constant(fill)},
                             with_rows(*ring, axis, count));
 }
 
+BlockBuilder::TrueRows BlockBuilder::true_rows(std::size_t index) const {
+  const Member& member = members_[index];
+  const Extent first = first_row(member);
+  const Extent skipped = min_of(max_of(0 - first, 0), member.rows);
+  return {skipped, max_of(min_of(made_[index].height - first, member.rows) - skipped, 0)};
+}
+
+Value* BlockBuilder::without_overhang(std::size_t index, Value* block, const Constant& fill) {
+  const Member& member = members_[index];
+  const Extent first = first_row(member);
+  return read_rows(block, member.rule->axis, {first, made_[index].height, 0 - first}, member.rows,
+                   fill);
+}
+
 BlockBuilder::Place BlockBuilder::find(const Member& reader, std::size_t input) {
   const Reading reading(reader);
   const int axis = static_cast<int>(reader.rule->input_axes[input]);
   const Extent first = block_ * reading.advance + reading.first;
-  const bool pads = reader.rule->pads();
+  const bool pads = reader.rule->pads() || reader.rule->has_tables();
   // A stage runs its first member's blocks. A stream's have no end, and all its rows are defined.
   const Member& leader = *std::ranges::find(members_, reader.stage, &Member::stage);
   const std::int64_t end = (leader.blocks() - 1) * reading.advance + reading.first + reading.count;
@@ -61,7 +71,7 @@ BlockBuilder::Place BlockBuilder::find(const Member& reader, std::size_t input) 
       place.view = builder_->typed(
           builder_->expand(builder_->constant(*same), with_rows(*whole, axis, reading.count).shape),
           whole->quantisation);
-    } else if (leader.is_static && reading.first >= 0 &&
+    } else if (leader.is_static && reading.first >= 0 && !reader.rule->has_tables() &&
                provably_at_most(end, whole->shape[axis])) {
       place.view = builder_->slice(whole, axis, first, reading.count);
     }
@@ -81,7 +91,7 @@ BlockBuilder::Place BlockBuilder::find(const Member& reader, std::size_t input) 
   const bool is_written = reading.first + source.lag >= 0 && leader.is_static && source.is_static &&
                           end + source.lag <= source.blocks() * source.rows;
   if (is_kept || is_written)
-    place.view = ring_slice(made.ring, axis, first + made.origin, reading.count);
+    place.view = builder_->ring_slice(made.ring, axis, first + made.origin, reading.count);
   return place;
 }
 
@@ -101,11 +111,41 @@ Values BlockBuilder::operands(std::size_t index) {
   return inputs;
 }
 
+// The call reads the ring as it lies, through positions that count its slots.
+Value* BlockBuilder::compute_by_tables(const Member& member, const TensorType& result) {
+  const Node& node = *nodes_[member.node];
+  const std::vector<int>& tables = member.rule->call->tables;
+  const Place place = find(member, 0);
+  const auto axis = static_cast<int>(member.rule->input_axes[0]);
+  const std::int64_t lag = member.sources[0] < 0 ? 0 : members_[member.sources[0]].lag;
+  // A stage makes as many blocks as its first member, which has as many as this one.
+  Integers rows = sequence(0, member.blocks() * member.rows);
+  for (std::int64_t& row : rows) row = std::min(row, member.height - 1);
+
+  Values inputs = node.inputs;
+  inputs[0] = place.holder;
+  Integers slots = inputs[tables.front()]->constant->integers();
+  for (std::int64_t& slot : slots) slot = (slot + lag) % place.holder->shape[axis].constant();
+  inputs[tables.front()] = builder_->constant(
+      Constant::from(DType::int32, inputs[tables.front()]->static_shape(), slots));
+  for (const int table : tables) {
+    Value* whole_blocks = builder_->gather(inputs[table], builder_->integers(rows), 0);
+    inputs[table] = builder_->slice(whole_blocks, 0, first_row(member), member.rows);
+  }
+  const auto reading_ring = [&](auto call) {
+    call.rows_read = RowsRead{axis, place.rows, Reading(member).count};
+    return builder_->add_node(call, inputs, result);
+  };
+  return node.as<Resample>() != nullptr ? reading_ring(*node.as<Resample>())
+                                        : reading_ring(*node.as<QuantisedCall>());
+}
+
 Value* BlockBuilder::compute(std::size_t index) {
   const Member& member = members_[index];
   const RowRule& rule = *member.rule;
   const Node& node = *nodes_[member.node];
   const std::vector result{with_rows(*node.output(), rule.axis, member.rows)};
+  if (rule.has_tables()) return compute_by_tables(member, result.front());
   if (rule.reads_rings) {
     const Place place = find(member, 0);
     Values inputs = node.inputs;
@@ -132,9 +172,9 @@ void BlockBuilder::keep(std::size_t index, Value* block) {
     block = builder_->typed(block, by);
   made.block = block;
   if (made.ring != nullptr)
-    builder_->store(
-        ring_slice(made.ring, member.rule->axis, first_row(member) + made.origin, member.rows),
-        block);
+    builder_->store(builder_->ring_slice(made.ring, member.rule->axis,
+                                         first_row(member) + made.origin, member.rows),
+                    block);
 }
 
 void erase_members(Graph& graph, const std::vector<Node*>& nodes, const Timetable& members) {

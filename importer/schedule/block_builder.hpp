@@ -29,6 +29,12 @@ class BlockBuilder {
   [[nodiscard]] Extent first_row(const Member& member) const {
     return block_ * member.rows - member.lag;
   }
+  // The rows of a member's block that lie inside its tensor.
+  struct TrueRows {
+    Extent skipped;
+    Extent count;
+  };
+  [[nodiscard]] TrueRows true_rows(std::size_t index) const;
   // What is built from here on comes from the ONNX nodes that `node` does.
   void stand_for(const Node& node);
   // And it goes in front of it.
@@ -40,7 +46,8 @@ class BlockBuilder {
   Value* compute(std::size_t index);
   // Notes its block, and puts that in its ring if it has one.
   void keep(std::size_t index, Value* block);
-  Value* ring_slice(Value* ring, int axis, const Extent& position, std::int64_t count);
+  // The block with `fill` for the rows that lie outside the member's tensor.
+  Value* without_overhang(std::size_t index, Value* block, const Constant& fill);
   Value* read_rows(Value* ring, int axis, const RingRows& rows, std::int64_t count,
                    const Constant& fill);
 
@@ -52,6 +59,7 @@ class BlockBuilder {
     Value* view = nullptr;  // of just those, if no copy is needed
   };
   Place find(const Member& reader, std::size_t input);
+  Value* compute_by_tables(const Member& member, const TensorType& result);
 
   std::optional<Builder> builder_;
   const std::vector<Node*>& nodes_;

@@ -1,10 +1,9 @@
 #include "schedule/candidates.hpp"
 
-#include <numeric>
-
 #include "graph/packing.hpp"
 #include "graph/views.hpp"
 #include "schedule/block_builder.hpp"
+#include "schedule/total.hpp"
 
 namespace etch::importer {
 namespace {
@@ -15,21 +14,6 @@ constexpr int most_cuts_in_chain = 96;
 // In instructions: to start a statement, and to pass a stage that is not due.
 constexpr double statement_work = 110;
 constexpr double idle_work = 8;
-
-Integers live_bytes(const Plan& plan) {
-  Integers live(plan.steps.size() + 2);
-  for (const Buffer& buffer : plan.buffers) {
-    if (buffer.space != Buffer::Space::arena) continue;
-    live[std::max(buffer.first, 0)] += buffer.bytes;
-    live[buffer.last + 1] -= buffer.bytes;
-    if (buffer.overwrites < 0) continue;
-    const std::int64_t shared = std::min(buffer.bytes, plan.buffers[buffer.overwrites].bytes);
-    live[buffer.first] -= shared;
-    live[buffer.first + 1] += shared;
-  }
-  std::partial_sum(live.begin(), live.end(), live.begin());
-  return live;
-}
 
 // The axis along which a layer's rows lie if nothing says otherwise.
 std::optional<RowRule> natural_rule(const Node& node) {
@@ -51,17 +35,15 @@ Candidates::Candidates(Graph& graph, const Settings& settings)
   graph.copy_to(planned_);
   plain_ = make_plan(planned_, settings);
   for (const Port& port : graph.inputs) {
-    if (port.row_axis >= 0 && !graph.stream)
-      source_ =
-          static_cast<int>(std::distance(graph.nodes.begin(), port.value->producer->position));
-    if (port.row_axis >= 0 && !graph.stream)
-      sites_[source_].rule = RowRule{Kind::source, port.row_axis, {}};
+    if (port.row_axis < 0) continue;
+    source_ = static_cast<int>(std::distance(graph.nodes.begin(), port.value->producer->position));
+    sites_[source_].rule = RowRule{Kind::source, port.row_axis, {}};
   }
   survey();
   choose_rules();
   find_cuts();
 
-  const Integers live = live_bytes(plain_);
+  const Integers live = plain_.live_bytes();
   Integers plain_bytes;
   for (int cut = 0; cut < last_cut(); ++cut) {
     const auto steps =
@@ -123,8 +105,10 @@ void Candidates::choose_rules() {
     if (!rule) rule = usable(node, natural_rule(node));
     for (int input = 0; !rule && input < std::ssize(node.inputs); ++input) {
       const int source = producers_[node.inputs[input]->id];
-      if (source >= 0 && sites_[source].rule)
-        rule = usable(node, rule_for_input(node, input, sites_[source].rule->axis));
+      if (source < 0 || !sites_[source].rule || sites_[source].rule->kind == Kind::total) continue;
+      const int axis = sites_[source].rule->axis;
+      rule = usable(node, rule_for_input(node, input, axis));
+      if (!rule && Total::of(node, axis)) rule = Total::rule(axis);
     }
   }
   for (int index = static_cast<int>(nodes_.size()) - 1; index >= 0; --index) {
@@ -185,10 +169,13 @@ bool Candidates::extend(Timetable& members, std::vector<int>& member_of, int fir
   }
   if (!site.rule) return false;
   for (std::size_t input = 0; input < sources.size(); ++input) {
-    if (sources[input] >= 0 && members[sources[input]].rule->axis != site.rule->input_axes[input])
-      return false;
+    if (sources[input] < 0) continue;
+    const RowRule& theirs = *members[sources[input]].rule;
+    if (theirs.axis != site.rule->input_axes[input] || theirs.kind == Kind::total) return false;
   }
-  const Extent& height = node.output()->shape[site.rule->axis];
+  const bool is_total = site.rule->kind == Kind::total;
+  if (is_total && !follows) return false;
+  const Extent& height = (is_total ? node.inputs[0] : node.output())->shape[site.rule->axis];
   member_of.push_back(static_cast<int>(members.size()));
   members.push_back({index, &*site.rule, height.bound(), std::move(sources), height.is_constant()});
   return true;
@@ -201,7 +188,7 @@ Integers Candidates::block_sizes(const Timetable& members) const {
   std::int64_t width = std::numeric_limits<std::int64_t>::max();
   for (const Member& member : members) {
     const Node& node = *nodes_[member.node];
-    if (node.operation->role() != Role::producer) continue;
+    if (node.operation->role() != Role::producer || member.rule->kind == Kind::total) continue;
     const Shape& shape = node.output()->shape;
     const std::int64_t pixels = node.as<MatMul>() != nullptr
                                     ? shape[shape.size() - 2].bound()
@@ -277,7 +264,7 @@ Candidate Candidates::estimate(const Timetable& members, Candidate chain,
   const simd::description& core = *settings_.target.backend;
   const double copied_per_instruction = 2 * std::max(core.byte_speed, 1.0F);
   // A copy whose sizes or strides are not those of a plain block.
-  const auto staging_work = [&](const Value& value) {
+  const auto staging_work = [&](const TensorType& value) {
     return static_cast<double>(value.count().bound()) * (core.has_caches ? 0.5 : 6);
   };
   const auto row_bytes = [&](const Member& member) {
@@ -338,7 +325,14 @@ Candidate Candidates::estimate(const Timetable& members, Candidate chain,
                             static_cast<double>(round_up(member.rows, 4) - member.rows) /
                             static_cast<double>(member.rows);
     }
-    if (!member.is_exit) continue;
+    if (member.rule->kind == Kind::total) {
+      const TensorType running = Total::of(node, member.rule->axis).value().running_type();
+      chain.bytes += running.bytes();
+      passing = std::max(passing, own + running.bytes());
+      chain.added_work +=
+          blocks * (statement_work + staging_work(running)) + staging_work(*node.inputs[0]);
+    }
+    if (!member.is_exit || member.rule->kind == Kind::total) continue;
     if (!member.is_static || member.lag != 0 || member.height % member.rows != 0 ||
         node.operation->role() == Role::view) {
       chain.added_work += blocks * statement_work + staging_work(*node.output());

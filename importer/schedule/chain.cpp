@@ -1,6 +1,7 @@
 #include "schedule/chain.hpp"
 
 #include "schedule/block_builder.hpp"
+#include "schedule/total.hpp"
 
 namespace etch::importer {
 namespace {
@@ -12,7 +13,8 @@ class ChainBuilder {
         nodes_(nodes),
         chain_(chain),
         members_(chain.members),
-        block_(position("block", std::ranges::max(members_, {}, &Member::blocks).blocks())),
+        block_(Builder(graph).new_position(
+            "block", {0, std::ranges::max(members_, {}, &Member::blocks).blocks() - 1})),
         blocks_(graph, *nodes[chain.end], nodes, members_, Extent(block_)),
         b_(blocks_.builder()),
         wholes_(members_.size()) {}
@@ -27,7 +29,7 @@ class ChainBuilder {
     }
     b_.set_origin(nullptr, "");
     Control marker(Control::Kind::begin_chain, ticks);
-    marker.tick = position("tick", ticks.bound() + 1);
+    marker.tick = b_.new_position("tick", {0, ticks.bound()});
     marker.block = block_;
     add(marker);
     marker.kind = Control::Kind::begin_stage;
@@ -44,22 +46,26 @@ class ChainBuilder {
     b_.control(Control::Kind::end);
     b_.control(Control::Kind::end);
     for (std::size_t index = 0; index < members_.size(); ++index) {
+      if (const std::optional<Total> total = total_of(index)) {
+        blocks_.stand_for(*nodes_[members_[index].node]);
+        wholes_[index] = total->finish(b_, wholes_[index]);
+      }
       if (wholes_[index] != nullptr) graph_.replace(result_of(index), wholes_[index]);
     }
     erase_members(graph_, nodes_, members_);
   }
 
  private:
-  std::shared_ptr<Symbol> position(const std::string& name, std::int64_t count) const {
-    auto symbol = Builder(graph_).new_symbol(name, {0, count - 1});
-    symbol->is_position = true;
-    return symbol;
-  }
   void add(const Control& marker) {
     b_.add_node(std::make_shared<Control>(marker), {}, std::vector<TensorType>{});
   }
   [[nodiscard]] Value* result_of(std::size_t index) const {
     return nodes_[members_[index].node]->output();
+  }
+  [[nodiscard]] std::optional<Total> total_of(std::size_t index) const {
+    const Member& member = members_[index];
+    if (member.rule->kind != RowRule::Kind::total) return {};
+    return Total::of(*nodes_[member.node], member.rule->axis);
   }
   [[nodiscard]] bool opens_stage(std::size_t index) const {
     return index == 0 || members_[index].stage != members_[index - 1].stage;
@@ -72,6 +78,11 @@ class ChainBuilder {
     const Member& member = members_[index];
     const Value& whole = *result_of(index);
     blocks_.stand_for(*whole.producer);
+    if (const std::optional<Total> total = total_of(index)) {
+      blocks_[index].height = member.height;
+      wholes_[index] = total->start(b_);
+      return;
+    }
     blocks_[index].height = whole.shape[member.rule->axis];
     blocks_[index].origin = member.lag;
     if (member.ring > 0)
@@ -87,18 +98,21 @@ class ChainBuilder {
     const int axis = member.rule->axis;
     const Extent first = blocks_.first_row(member);
     blocks_.stand_for(*nodes_[member.node]);
+    const Extent& height = blocks_[index].height;
+    const bool overhangs = member.lag != 0 || !provably_equal(stage_blocks * member.rows, height);
+    if (const std::optional<Total> total = total_of(index)) {
+      Value* rows = blocks_.operands(index).front();
+      return total->add(b_, wholes_[index],
+                        overhangs ? blocks_.without_overhang(index, rows, total->neutral()) : rows);
+    }
     Value* block = member.rule->kind == RowRule::Kind::source
                        ? b_.add_node(FetchRow(first, chain_.orders[index]), {},
                                      with_rows(*result_of(index), axis, 1))
                        : blocks_.compute(index);
     blocks_.keep(index, block);
     if (!member.is_exit) return;
-    const Extent& height = blocks_[index].height;
-    if (member.lag == 0 && provably_equal(stage_blocks * member.rows, height))
-      return b_.store(b_.slice(wholes_[index], axis, first, member.rows), block);
-    // The blocks overhang the tensor.
-    const Extent skipped = min_of(max_of(0 - first, 0), member.rows);
-    const Extent count = max_of(min_of(height - first, member.rows) - skipped, 0);
+    if (!overhangs) return b_.store(b_.slice(wholes_[index], axis, first, member.rows), block);
+    const auto [skipped, count] = blocks_.true_rows(index);
     b_.store(b_.slice(wholes_[index], axis, min_of(max_of(first, 0), height), count),
              b_.slice(block, axis, skipped, count));
   }

@@ -1,6 +1,7 @@
 #include "schedule/row_rule.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "graph/packing.hpp"
 #include "graph/quantised.hpp"
@@ -117,8 +118,7 @@ Rule of_window_layer(const Node& node, const Layer& layer, int axis) {
   const auto unpadded = std::make_shared<Layer>(layer);
   unpadded->window.axis[axis - 2].before = unpadded->window.axis[axis - 2].after = 0;
   rule.operation = unpadded;
-  rule.reads_rings =
-      axis == 2 && layer.window.rank <= 2 && !is_half_precision(node.inputs[0]->type);
+  rule.reads_rings = layer.reads_rings(*node.inputs[0], axis);
   if constexpr (std::is_same_v<Layer, Conv>) {
     if (packed_as<kernels::winograd_sizes>(node.inputs[1]) != nullptr) rule.reads_rings = false;
   } else if (layer.kind == Pool::Kind::max) {
@@ -129,10 +129,34 @@ Rule of_window_layer(const Node& node, const Layer& layer, int axis) {
   return rule.fill || rule.reads_rings ? Rule(rule) : Rule();
 }
 
+// A few input rows give a few output rows, and the window is what their positions turn out to need.
+Rule of_tables(const Node& node, const CallAxis& along, int axis) {
+  constexpr std::int64_t longest_period = 8;
+  const Value& positions = *node.inputs[along.tables.front()];
+  const auto is_known = [&](int table) { return node.inputs[table]->constant.has_value(); };
+  if (!std::ranges::all_of(along.tables, is_known) || !node.inputs[0]->is_static()) return {};
+  const std::int64_t from = node.inputs[0]->shape[along.inputs[0]].constant();
+  const std::int64_t to = positions.shape[0].constant();
+  const std::int64_t stride = from / std::gcd(from, to);
+  const std::int64_t copies = to / std::gcd(from, to);
+  if (std::max(stride, copies) > longest_period) return {};
+  Integers offsets = positions.constant->integers();
+  for (std::int64_t at = 0; at < std::ssize(offsets); ++at)
+    offsets[at] -= at / positions.shape[1].constant() / copies * stride;
+  const auto [first, last] = std::ranges::minmax(offsets);
+  const std::int64_t before = std::max<std::int64_t>(-first, 0);
+  RowRule rule = sliding(node, axis, along.inputs, {before + last + 1, stride, 1, before});
+  rule.copies = copies;
+  rule.reads_rings = true;
+  rule.call = &along;
+  return rule;
+}
+
 Rule of_call(const Node& node, const Call& call, int axis) {
   const auto found =
       std::ranges::find(call.row_axes, axis, [](const CallAxis& each) { return each.outputs[0]; });
   if (found == call.row_axes.end() || !found->obstacle.empty()) return {};
+  if (!found->tables.empty()) return of_tables(node, *found, axis);
   const bool slides = found->window.span() > 1 || found->window.stride > 1;
   RowRule rule = slides ? sliding(node, axis, found->inputs, found->window)
                         : aligned(node, axis, found->inputs);

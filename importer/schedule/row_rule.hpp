@@ -16,6 +16,7 @@ struct RowRule {
     recurrence,   // from row r and from what the row before has left
     running_sum,  // from all the rows so far
     source,       // the caller delivers it
+    total,        // there is one result, of all the rows
   };
   Kind kind = Kind::aligned;
   int axis = 0;
@@ -32,6 +33,7 @@ struct RowRule {
   [[nodiscard]] bool pads() const {
     return along().before > 0 || along().after > 0 || window.ceil_mode;
   }
+  [[nodiscard]] bool has_tables() const { return call != nullptr && !call->tables.empty(); }
   [[nodiscard]] bool has_memory() const {
     return kind == Kind::recurrence || kind == Kind::running_sum;
   }

@@ -118,10 +118,14 @@ class Search {
   }
 
   // A looser limit may turn out no larger, and is faster.
+  static Integers down_to(std::int64_t limit) {
+    return {limit + limit / 4, limit + limit / 12, limit};
+  }
+
   void try_from(std::int64_t limit, double saving) {
     const std::int64_t before = best_.ram;
-    for (const std::int64_t slack : {limit / 4, limit / 12, std::int64_t{0}})
-      try_limit(limit + slack, best_.ram == before ? saving : saving / 8);
+    for (const std::int64_t each : down_to(limit))
+      try_limit(each, best_.ram == before ? saving : saving / 8);
   }
 
   void make_fit() {
@@ -135,8 +139,8 @@ class Search {
       try_limit(limit, 0);
       limit -= step;
     }
-    for (const std::int64_t slack : {lowest / 4, lowest / 12, std::int64_t{0}}) {
-      if (!best_.fits) try_limit(lowest + slack, 0);
+    for (const std::int64_t each : down_to(lowest)) {
+      if (!best_.fits) try_limit(each, 0);
     }
   }
 
@@ -195,6 +199,7 @@ bool may_gain(const Graph& graph, const Settings& settings) {
 void schedule(Graph& graph, const Settings& settings) {
   if (!settings.by_rows.empty()) mark_row_input(graph, settings.by_rows);
   if (graph.nodes.empty() || graph.stream || !may_gain(graph, settings)) return;
+  order_branches(graph, settings);
   Search search(graph, settings);
   const std::vector<Chain> chains = search.choose();
   if (!chains.empty()) build_chains(graph, chains);

@@ -7,6 +7,10 @@ namespace etch::importer {
 
 void schedule(Graph& graph, const Settings& settings);
 
+// Part of `schedule`: of independent branches, the one that needs most beyond its result runs
+// first.
+void order_branches(Graph& graph, const Settings& settings);
+
 // Turns a graph over whole sequences into one that takes a chunk at a time.
 void stream(Graph& graph, const Settings& settings);
 

@@ -176,23 +176,18 @@ class StreamBuilder {
     return variable;
   }
 
-  std::shared_ptr<Symbol> position(const std::string& name, Interval range) {
-    auto symbol = Builder(graph_).new_symbol(name, range);
-    symbol->is_position = true;
-    return symbol;
-  }
-
   // The state counts calls, the steps that flushes have lacked, and where rings of each length are.
   void read_clock() {
-    const auto call = position("call", {0, last_call_});
-    const auto missing = position("missing", {0, (flush_calls_ + 1) * chunk_});
-    const auto steps = position("steps", {0, chunk_});
+    Builder symbols(graph_);
+    const auto call = symbols.new_position("call", {0, last_call_});
+    const auto missing = symbols.new_position("missing", {0, (flush_calls_ + 1) * chunk_});
+    const auto steps = symbols.new_position("steps", {0, chunk_});
     const auto length =
-        position("length", {-(flush_calls_ + 1) * chunk_, (last_call_ + 1) * chunk_});
+        symbols.new_position("length", {-(flush_calls_ + 1) * chunk_, (last_call_ + 1) * chunk_});
     counters_ = {call, missing};
     const auto count_to = [&](std::int64_t period) {
       if (period > 1 && !cursors_.contains(period))
-        cursors_.emplace(period, Extent(counters_.emplace_back(position(
+        cursors_.emplace(period, Extent(counters_.emplace_back(symbols.new_position(
                                      fmt::format("slot of {}", period), {0, period - 1}))));
     };
     for (const Member& member : members_) count_to(member.ring / member.rows);
@@ -265,14 +260,12 @@ class StreamBuilder {
     const Member& member = members_[index];
     const Node& node = *nodes_[member.node];
     const RowRule& rule = *member.rule;
-    const Extent first = blocks_->first_row(member);
     const bool skips = member.lag > 0 || has_final_state(member);
-    const Extent skipped = min_of(max_of(0 - first, 0), member.rows);
+    const auto [skipped, true_count] = blocks_->true_rows(index);
     Extent count = member.rows;
     if (skips) {
-      const auto valid = position("true steps", {0, member.rows});
-      b().set_size(valid,
-                   max_of(min_of((*blocks_)[index].height - first, member.rows) - skipped, 0));
+      const auto valid = b().new_position("true steps", {0, member.rows});
+      b().set_size(valid, true_count);
       count = Extent(valid);
     }
     Values inputs = blocks_->operands(index);
@@ -302,7 +295,7 @@ class StreamBuilder {
     const Member& member = members_[index];
     const int axis = member.rule->axis;
     Value* terms = blocks_->operands(index).front();
-    if (member.lag > 0) terms = without_blanks(terms, index);
+    if (member.lag > 0) terms = blocks_->without_overhang(index, terms, zero_of(*terms));
     Value* total = keep(Variable::Kind::state, with_rows(*terms, axis, 1),
                         nodes_[member.node]->output()->name);
     Value* sums = b().add(
@@ -310,17 +303,6 @@ class StreamBuilder {
         b().load(total));
     updates_.emplace_back(total, b().slice(sums, axis, member.rows - 1, 1));
     return sums;
-  }
-
-  // With zeros for the rows of a member's block that lie outside its tensor.
-  Value* without_blanks(Value* block, std::size_t index,
-                        const std::optional<PortScale>& scale = {}) {
-    const Member& member = members_[index];
-    const Extent first = blocks_->first_row(member);
-    const Constant zero =
-        scale ? Constant::from(block->type, {}, std::vector{scale->zero_point}) : zero_of(*block);
-    return blocks_->read_rows(block, member.rule->axis,
-                              {first, (*blocks_)[index].height, 0 - first}, member.rows, zero);
   }
 
   // The last block may hold rows past the end.
@@ -341,7 +323,7 @@ class StreamBuilder {
     const Extent origin = origin_in(ring_for(head), source);
     const Extent first = blocks_->first_row(source);
     b().control(Control::Kind::begin_if, max_of(made.height - first, 0));
-    b().store(blocks_->ring_slice(ring, axis, first + origin, source.rows), made.block);
+    b().store(b().ring_slice(ring, axis, first + origin, source.rows), made.block);
     b().control(Control::Kind::end);
     const Extent end = min_of(first + source.rows, made.height);
     const RingRows latest{end - head.window, end, origin};
@@ -368,8 +350,11 @@ class StreamBuilder {
     port.row_axis = member.rule->axis;
     port.delay = member.lag;
     port.length = made.height;
+    const Constant zero =
+        port.scale ? Constant::from(made.block->type, {}, std::vector{port.scale->zero_point})
+                   : zero_of(*made.block);
     b().store(port.value,
-              member.lag > 0 ? without_blanks(made.block, source, port.scale) : made.block);
+              member.lag > 0 ? blocks_->without_overhang(source, made.block, zero) : made.block);
     graph_.erase(store);
     graph_.erase(declaration);
   }

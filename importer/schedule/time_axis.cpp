@@ -50,8 +50,7 @@ TimeAxis::TimeAxis(const Graph& graph, const std::vector<Node*>& nodes)
   int depth = 0;
   for (int index = 0; index < std::ssize(nodes); ++index) {
     const Node& node = *nodes[index];
-    if (const auto* control = node.as<Control>())
-      depth += (control->opens() ? 1 : 0) - (control->closes() ? 1 : 0);
+    if (const auto* control = node.as<Control>()) depth += control->depth_change();
     const auto port = node.outputs.empty()
                           ? graph.inputs.end()
                           : std::ranges::find(graph.inputs, node.output(), &Port::value);
@@ -87,6 +86,7 @@ void TimeAxis::follow(int index, const Node& node, std::vector<int> sources) {
   const auto first = static_cast<int>(std::ranges::find_if(sources, is_timed) - sources.begin());
   const int axis = members[sources[first]].rule->axis;
   std::optional<RowRule> rule = rule_for_input(node, first, axis);
+  if (rule && rule->has_tables()) rule.reset();  // they end with the sequence
   for (std::size_t input = 0; rule && input < sources.size(); ++input) {
     const std::int64_t wanted = rule->input_axes[input];
     if (!is_timed(sources[input]) && wanted >= 0 && !uniform_element(node.inputs[input]))

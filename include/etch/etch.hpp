@@ -43,5 +43,6 @@
 #include "etch/ops/trees.hpp"
 #include "etch/ops/unfold.hpp"
 #include "etch/ops/unique.hpp"
+#include "etch/ops/weights_file.hpp"
 // The end of the library.
 #include "etch/core/leave.hpp"

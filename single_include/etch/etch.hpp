@@ -1160,6 +1160,8 @@ enum class status : int {
   invalid_value = 4,
   no_temporary = 5,
   cancelled = 6,
+  damaged_weights = 7,
+  foreign_weights = 8,
 };
 
 namespace ETCH_BUILD {
@@ -1178,6 +1180,10 @@ constexpr const char* describe(status code) {
       return "an operand has a value that its operator does not allow";
     case status::cancelled:
       return "a function of the caller's stopped the call";
+    case status::damaged_weights:
+      return "the weights are damaged, cut short or misaligned";
+    case status::foreign_weights:
+      return "the weights were made for other code";
     case status::no_temporary:
       return "the destination overlaps an operand, and a temporary would pass "
              "ETCH_STACK_SCRATCH_BYTES: assign to another tensor";
@@ -3660,6 +3666,7 @@ ETCH_NOINLINE void run_tiles(const loop_nest<Slots, Rank>& nest, const addresses
 //   factor, factor_at, multiply_add   lane by lane products of bytes, for depthwise layers, whose
 //                         sums have the type that `multiply_add` gives
 //   chunk, move           the unit in which bytes are copied
+//   sum_of                the sum of a patch, which weights with zero points need
 //   packing, multiplies, multiply     its own matrix product, and the packings that it reads
 //   widens_pieces, widen_piece        how that product's widened rows are written, piece by piece
 //   slides, slide_3x3     its own row of a depthwise layer with that window, if it rounds plainly
@@ -3808,6 +3815,13 @@ struct portable_integers {
 
   static constexpr index_t chunk = 1;
   ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) { *to = *from; }
+
+  template <index_t Count>
+  ETCH_INLINE static std::int32_t sum_of(const std::int8_t* bytes) {
+    std::int32_t sum = 0;
+    for (index_t at = 0; at < Count; ++at) sum += bytes[at];
+    return sum;
+  }
 
   template <class Packing>
   static constexpr bool multiplies = false;
@@ -5255,8 +5269,8 @@ template <index_t Steps, bool Requantises>
 ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t* weights,
                                     const std::int32_t* biases, void* result, std::int32_t zero,
                                     index_t panels, index_t parameter_stride) {
-  // A short row is too little of any model's time to earn a long body.
-  constexpr index_t body = min_of(Steps, Steps < 32 ? 4 : 16);
+  // A short row is too little of any model's time to earn a long body, and sums have more to come.
+  constexpr index_t body = min_of(Steps, Steps < 32 ? 4 : Requantises ? 16 : 8);
   constexpr index_t trips = Steps / body;
   register const void* r0 asm("r0") = inputs;
   register const void* r1 asm("r1") = weights;
@@ -5501,6 +5515,16 @@ struct arm_dsp_integers : portable_integers {
     __builtin_memcpy(to, from, chunk);
   }
 
+  template <index_t Count>
+  ETCH_INLINE static word sum_of(const std::int8_t* bytes) {
+    // The instruction takes unsigned bytes.
+    word sum = portable_integers::sum_of<Count % 4>(bytes + Count / 4 * 4) - Count / 4 * 512;
+    ETCH_UNROLL_BY_FOUR
+    for (index_t at = 0; at < Count / 4 * 4; at += 4)
+      asm("usada8 %0, %1, %2, %0" : "+r"(sum) : "r"(dsp::load(bytes + at) ^ ~0x7F7F7F7F), "r"(0));
+    return sum;
+  }
+
   template <class Packing>
   static constexpr bool multiplies =
       std::is_same_v<Packing, arm_dsp_packing> || std::is_same_v<Packing, arm_dsp_row_packing>;
@@ -5569,13 +5593,12 @@ struct arm_dsp_integers : portable_integers {
                                                    job.patches + row * Product::patch_stride);
         }
       }
-      if constexpr (decltype(job.output)::gives_bytes) {
-        if (job.output.rounds_plainly()) {
-          multiply_rows<most>(job);
-          return clamp<Product::filters>(job.output, job.rows());
-        }
+      if constexpr (decltype(job.output)::rounds_plainly) {
+        multiply_rows<most>(job);
+        clamp<Product::filters>(job.output, job.rows());
+      } else {
+        multiply_rows_generally(job);
       }
-      if constexpr (!decltype(job.output)::is_plain) multiply_rows_generally(job);
     }
   }
 
@@ -5587,6 +5610,7 @@ struct arm_dsp_integers : portable_integers {
   template <index_t Columns, class Result>
   ETCH_INLINE static void clamp([[maybe_unused]] const Result& to, [[maybe_unused]] index_t rows) {
     if constexpr (!Result::is_plain) {
+      if (to.limits().is_full()) return;
       constexpr bool joined = Result::row_stride == Columns * Result::column_stride;
       for (index_t row = 0; row < (joined ? 1 : rows); ++row) {
         dsp::clamp(to.output + row * Result::row_stride, joined ? rows * Columns : Columns,
@@ -5619,32 +5643,56 @@ struct arm_dsp_integers : portable_integers {
 
   template <class Product>
   ETCH_NOINLINE static void multiply_rows_generally(const Product& job) {
-    using W = int32_array<2, dsp::arithmetic>;
-    constexpr index_t rows = Product::max_rows;
+    const auto to = job.output;
+    const index_t rows = job.rows();
+    word input_sums[4] = {};
+    for (index_t row = 0; to.asymmetric() && row < rows; ++row)
+      input_sums[row] = job.patch_sums[row];
+    using W = int32_array<1, dsp::arithmetic>;
     for (index_t first = 0; first < Product::filters; first += summed_filters) {
       const index_t count = min_of(summed_filters, Product::filters - first);
-      std::int32_t sums[summed_filters * 4];
-      call<rows, false>(job, first, count, sums, 0);
-      for (index_t column = 0; column < count; column += W::lanes) {
-        auto write = job.template writer<W>(first + column);
-        ETCH_UNROLL
-        for (index_t row = 0; row < rows; ++row) write(row, W::load(sums + 4 * column + 2 * row));
+      word sums[summed_filters * 4];
+      call<Product::max_rows, false>(job, first, count, sums, 0);
+      // Calls `put(results, row, sum)` with each sum, once that has the weights' zero point in it.
+      const auto each_sum = [&](auto put) ETCH_LAMBDA {
+        for (index_t column = 0; column < count; ++column) {
+          const word* const own = sums + column / 2 * 8 + column % 2;
+          const auto results = to.template at<W>(first + column, Product::filters);
+          const word zero = *results.weight_zeros;
+          ETCH_UNROLL
+          for (index_t row = 0; row < Product::max_rows; ++row) {
+            if (row == 0 || row < rows) put(results, row, own[2 * row] + input_sums[row] * zero);
+          }
+        }
+      };
+      if (sizeof *to.output > 1 || to.rounds_to_even()) {
+        each_sum([](const auto& results, index_t row, word sum)
+                     ETCH_LAMBDA { results.write(row, W{{sum}}); });
+      } else if constexpr (sizeof *to.output == 1) {
+        each_sum([zero = to.zero()](const auto& results, index_t row, word sum) ETCH_LAMBDA {
+          W::scale({{sum}}, results.multipliers, zero)
+              .narrow(results.output + row * decltype(job.output)::row_stride, 1);
+        });
       }
     }
+    if constexpr (sizeof *to.output == 1) clamp<Product::filters>(to, rows);
   }
 
   template <class Product>
   ETCH_INLINE static void multiply_one_row(const Product& job) {
     using result = decltype(job.output);
     constexpr index_t depth = Product::padded_depth;
-    constexpr bool requantises = result::is_plain && result::column_stride == 1;
-    constexpr index_t whole = requantises ? Product::filters / 4 * 4 : 0;
+    constexpr bool requantises = result::rounds_plainly && result::column_stride == 1;
+    // The routine writes whole panels in their place, as bytes or as sums that need nothing more.
+    constexpr bool gives_sums = sizeof *job.output.output > 1 && result::column_stride == 1;
+    const index_t whole =
+        requantises || (gives_sums && !job.output.asymmetric()) ? Product::filters / 4 * 4 : 0;
     const auto call = [&](index_t column, index_t count, void* to) ETCH_LAMBDA {
       dsp::multiply_one_row<depth / 4, requantises>(
           job.patches, job.weights + column * depth, job.output.parameters + column, to,
           job.output.zero(), ceil_div(count, 4), result::parameter_stride);
     };
-    if constexpr (whole > 0) call(0, whole, job.output.output);
+    if (whole > 0) call(0, whole, job.output.output);
     for (index_t first = whole; first < Product::filters; first += summed_filters) {
       const index_t count = min_of(summed_filters, Product::filters - first);
       if constexpr (requantises) {
@@ -5659,6 +5707,7 @@ struct arm_dsp_integers : portable_integers {
           job.template writer<int32s>(first + column)(0, int32s::load(sums + column));
       }
     }
+    if constexpr (requantises) clamp<Product::filters>(job.output, 1);
   }
 };
 
@@ -12363,6 +12412,12 @@ constexpr std::int32_t requantise(std::int32_t sum, std::int32_t multiplier,
   return stage.limits.clamp(shift_to_even(std::int64_t{sum} * multiplier, stage.bits) + stage.zero);
 }
 
+// Few layers round halves to even, so the others do not each carry this code.
+ETCH_NOINLINE inline void requantise_each(std::int32_t* sums, const std::int32_t* multipliers,
+                                          int count, const output_stage stage) {
+  for (int at = 0; at < count; ++at) sums[at] = requantise(sums[at], multipliers[at], stage);
+}
+
 // The same for a vector. `Plain` promises a stage that rounds halves up and has the full range.
 template <bool Plain, class W>
 ETCH_INLINE W requantise(W sums, W multipliers, const output_stage& stage) {
@@ -12373,7 +12428,7 @@ ETCH_INLINE W requantise(W sums, W multipliers, const output_stage& stage) {
     std::int32_t factors[W::lanes];
     sums.store(each);
     multipliers.store(factors);
-    for (int at = 0; at < W::lanes; ++at) each[at] = requantise(each[at], factors[at], stage);
+    requantise_each(each, factors, W::lanes, stage);
     return W::load(each);
   } else {
     const W scaled = W::scale(sums, multipliers, stage.zero);
@@ -12428,8 +12483,10 @@ constexpr bool often_ties(std::int64_t multiplier, int bits) {
 namespace etch::ETCH_BUILD::quantised {
 
 // What a layer's kernels must be able to do. It is part of the type, so the rest costs no code.
+// Each form can hold the layers of those before it.
 enum class form {
   plain,    // weights without a zero point, the full range, and halves rounded up
+  limited,  // the same with any range
   general,  // any layer that gives bytes
   sums,     // gives the int32 sums themselves
 };
@@ -12528,8 +12585,8 @@ constexpr quantised::range range_of_outputs(const sum_range& sums, double factor
 }
 
 struct packing_outcome {
-  bool fits = true;   // false: a sum could pass 32 bits, or a factor has too few bits left
-  bool plain = true;  // whether `form::plain` can hold the layer
+  bool fits = true;  // false: a sum could pass 32 bits, or a factor has too few bits left
+  form simplest = form::plain;  // of those that give bytes and can hold the layer
 };
 
 // Packs `weights`, which are row-major (filters, channels / groups, window...), into zeroed arrays.
@@ -12594,7 +12651,8 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
   parameters[header::bits] = stage.bits;
   parameters[header::to_even] = stage.to_even ? 1 : 0;
   parameters[header::asymmetric] = asymmetric ? 1 : 0;
-  outcome.plain = !asymmetric && !stage.to_even && stage.limits.is_full();
+  if (!stage.limits.is_full()) outcome.simplest = form::limited;
+  if (asymmetric || stage.to_even) outcome.simplest = form::general;
   return outcome;
 }
 
@@ -12656,7 +12714,8 @@ struct convolution_plan {
   // Windows that lie in runs of whole words are widened from there. A back end that cannot do so
   // gathers its patches into the room for the widened ones.
   [[nodiscard]] constexpr bool widens_directly() const {
-    if (!bank.tile.interleaves || bank.groups > 1 || bank.kind != form::plain) return false;
+    const bool sums_patches = bank.kind == form::general || bank.kind == form::sums;
+    if (!bank.tile.interleaves || bank.groups > 1 || sums_patches) return false;
     if (is_pointwise()) return !is_bounded && geometry.channel_stride == 1;
     return bank.channels * (geometry.axis[2].dilation == 1 ? geometry.axis[2].size : 1) % 4 == 0;
   }
@@ -12808,7 +12867,7 @@ template <form Kind, index_t ParameterStride, index_t RowStride, index_t ColumnS
 struct requantiser {
   static constexpr form kind = Kind;
   static constexpr bool is_plain = Kind == form::plain;
-  static constexpr bool gives_bytes = Kind != form::sums;
+  static constexpr bool rounds_plainly = is_plain || Kind == form::limited;
   static constexpr index_t parameter_stride = ParameterStride;
   static constexpr index_t row_stride = RowStride;
   static constexpr index_t column_stride = ColumnStride;
@@ -12819,14 +12878,13 @@ struct requantiser {
 
   [[nodiscard]] ETCH_INLINE std::int32_t zero() const { return header[header::output_zero]; }
   [[nodiscard]] ETCH_INLINE bool asymmetric() const {
-    return Kind != form::plain && header[header::asymmetric] != 0;
+    return !rounds_plainly && header[header::asymmetric] != 0;
   }
   [[nodiscard]] ETCH_INLINE quantised::range limits() const {
     return {header[header::low], header[header::high]};
   }
-  // Whether only its limits keep the layer from being plain.
-  [[nodiscard]] ETCH_INLINE bool rounds_plainly() const {
-    return is_plain || (!asymmetric() && header[header::to_even] == 0);
+  [[nodiscard]] ETCH_INLINE bool rounds_to_even() const {
+    return !rounds_plainly && header[header::to_even] != 0;
   }
   template <class W>
   [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
@@ -12860,7 +12918,7 @@ struct requantiser {
     return {output + column * ColumnStride,
             parameters + column + (Kind == form::plain ? 0 : 2 * ParameterStride),
             W::load(parameters + column + ParameterStride),
-            {zero(), limits(), header[header::bits], header[header::to_even] != 0},
+            {zero(), limits(), header[header::bits], rounds_to_even()},
             lanes_in_use<W>(column, column_count)};
   }
 };
@@ -12949,10 +13007,8 @@ ETCH_INLINE void multiply(Product job) {
   std::int32_t patch_sums[Product::max_rows];
   if (job.output.asymmetric()) {
     for (index_t row = 0; row < job.rows(); ++row) {
-      const std::int8_t* const patch = job.patches + row * Product::patch_stride;
-      std::int32_t sum = 0;
-      for (index_t k = 0; k < Product::depth; ++k) sum += patch[k];
-      patch_sums[row] = sum;
+      patch_sums[row] =
+          Integers::template sum_of<Product::depth>(job.patches + row * Product::patch_stride);
     }
     job.patch_sums = patch_sums;
   }
@@ -13057,9 +13113,9 @@ class convolution {
   using row_sizes =
       depthwise_sizes<buffer_row_size(largest), largest.output[2], channels, across.stride,
                       pixel_step, requantiser_type::column_stride, bank.parameter_stride()>;
-  static constexpr bool slides = bank.kind != form::sums && !Form.is_bounded && row_taps == 3 &&
-                                 buffered_rows == 3 && across.size == 3 && across.dilation == 1 &&
-                                 integers::template slides<row_sizes>;
+  static constexpr bool slides = requantiser_type::rounds_plainly && !Form.is_bounded &&
+                                 row_taps == 3 && buffered_rows == 3 && across.size == 3 &&
+                                 across.dilation == 1 && integers::template slides<row_sizes>;
 
  public:
   using block_type =
@@ -13292,13 +13348,11 @@ class convolution {
         finish(place_of(y, 0), width(), [&](result_type* results) ETCH_LAMBDA {
           const requantiser_type to{results, parameters_, parameters_ + header::size};
           if constexpr (slides) {
-            if (to.rounds_plainly()) {
-              const index_t slot = (taps[0] - scratch_) / row_sizes::size;
-              return integers::template slide_3x3<row_sizes>(to, scratch_, values_, slot);
-            }
-          }
-          if constexpr (!slides || bank.kind != form::plain)
+            const index_t slot = (taps[0] - scratch_) / row_sizes::size;
+            integers::template slide_3x3<row_sizes>(to, scratch_, values_, slot);
+          } else {
             depthwise_row(to, taps, values_, width());
+          }
         });
       } else {
         for (index_t x = 0; x < width(); ++x) {
@@ -13855,7 +13909,7 @@ struct layer {
     const auto parameters_of = [this](index_t filter) { return of(filter); };
     const kernels::int8::packing_outcome outcome = kernels::int8::pack(
         bank, loose, parameters_of, input.zero, {output.zero, limits}, values, parameters);
-    if (!outcome.fits || (bank.kind == form::plain && !outcome.plain)) fault(status::invalid_value);
+    if (!outcome.fits || bank.kind < outcome.simplest) fault(status::invalid_value);
   }
 };
 
@@ -19520,6 +19574,19 @@ void layer_norm(Output&& output, const Input& input, const Gains& gains, const O
   }
 }
 
+// The int8 averages, as `average_pool` gives them, of Count values whose sums are in `sums`.
+template <index_t Count, class Output, class Sums>
+void mean_of_sums(Output&& output, const Sums& sums, const averaging& terms) {
+  const auto to = detail::dense_output(output);
+  const auto from = detail::dense_input(sums);
+  if (!(to.extents == from.extents)) fault(status::size_mismatch);
+  constexpr auto count = static_cast<std::int32_t>(Count);
+  for (index_t at = 0, end = element_count(from.extents); at < end; ++at) {
+    to.data[at] = static_cast<std::int8_t>(
+        kernels::int8::average<Count>(from.data[at] - count * terms.input_zero, count, terms));
+  }
+}
+
 constexpr index_t resize_scratch(index_t width, index_t channels) {
   return scratch_for<std::int32_t>(width * channels);
 }
@@ -21079,6 +21146,114 @@ template <listed Order = listed::ascending, class Firsts, class Inverse, class R
 
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_OPS_UNIQUE_HPP
+
+#ifndef ETCH_OPS_WEIGHTS_FILE_HPP
+#define ETCH_OPS_WEIGHTS_FILE_HPP
+// The file of a model whose weights come at run time. It is little-endian, and is read where it
+// lies.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace etch::ETCH_BUILD {
+
+// What the file starts with.
+struct weights_header_fields {
+  std::uint64_t magic = 0x7374772E68637465;  // "etch.wts"
+  std::uint32_t version = 1;
+  std::uint32_t checksum = 0;  // the CRC-32 of everything after it
+  std::uint64_t bytes = 0;     // of the whole file
+  std::uint64_t fingerprint = 0;
+};
+
+// What a model's code knows of the files that fit it.
+struct weights_format {
+  std::uint64_t bytes;
+  std::size_t alignment;
+  std::uint64_t fingerprint;
+};
+
+template <class T>
+ETCH_INLINE const T* at(const void* file, std::size_t offset) {
+  return static_cast<const T*>(
+      static_cast<const void*>(static_cast<const unsigned char*>(file) + offset));
+}
+
+template <class T>
+ETCH_INLINE T value_at(const void* file, std::size_t offset) {
+  T value;
+  __builtin_memcpy(static_cast<void*>(&value), at<T>(file, offset), sizeof value);
+  return value;
+}
+
+// A stored int64, which becomes whatever integer it initialises.
+struct stored_integer {
+  std::int64_t value;
+
+  template <class T, std::enable_if_t<std::is_integral_v<T>, int> = 0>
+  ETCH_INLINE constexpr operator T() const {
+    return static_cast<T>(value);
+  }
+};
+
+ETCH_INLINE stored_integer integer_at(const void* file, std::size_t offset) {
+  return {value_at<std::int64_t>(file, offset)};
+}
+
+// That of zlib and Ethernet, continued from `crc`, which starts as 0.
+inline std::uint32_t crc32(std::uint32_t crc, const void* data, std::size_t bytes) {
+  struct table {
+    std::uint32_t of_nibble[16];
+  };
+  static constexpr table remainders = [] {
+    table all{};
+    for (std::uint32_t nibble = 0; nibble < 16; ++nibble) {
+      std::uint32_t& rest = all.of_nibble[nibble] = nibble;
+      for (int bit = 0; bit < 4; ++bit) rest = (rest >> 1U) ^ (rest % 2 * 0xEDB88320U);
+    }
+    return all;
+  }();
+  crc = ~crc;
+  for (std::size_t index = 0; index < bytes; ++index) {
+    crc ^= *at<unsigned char>(data, index);
+    crc = (crc >> 4U) ^ remainders.of_nibble[crc % 16];
+    crc = (crc >> 4U) ^ remainders.of_nibble[crc % 16];
+  }
+  return ~crc;
+}
+
+// What every call can afford to check.
+inline result glance_at_weights(const void* file, const weights_format& format) {
+  if (file == nullptr) return {status::damaged_weights, "there are no weights"};
+  if (reinterpret_cast<std::uintptr_t>(file) % format.alignment != 0)  // NOLINT(*-reinterpret-cast)
+    return {status::damaged_weights, "the weights are not aligned"};
+  const auto header = value_at<weights_header_fields>(file, 0);
+  if (header.magic != weights_header_fields{}.magic)
+    return {status::damaged_weights, "this is not a file of weights"};
+  if (header.version != weights_header_fields{}.version)
+    return {status::foreign_weights, "the weights are in another version of the format"};
+  if (header.fingerprint != format.fingerprint || header.bytes != format.bytes)
+    return {status::foreign_weights, "the weights are for another model, target or release"};
+  return {};
+}
+
+// `bytes` may be more than the file has, as the size of a partition is.
+inline result check_weights(const void* file, std::size_t bytes, const weights_format& format) {
+  constexpr result cut_short{status::damaged_weights, "the weights are cut short"};
+  if (bytes < sizeof(weights_header_fields)) return cut_short;
+  if (const result outcome = glance_at_weights(file, format); !outcome.ok()) return outcome;
+  if (bytes < format.bytes) return cut_short;
+  constexpr std::size_t first = offsetof(weights_header_fields, bytes);
+  const std::uint32_t checksum =
+      crc32(0, at<char>(file, first), static_cast<std::size_t>(format.bytes) - first);
+  if (checksum != value_at<weights_header_fields>(file, 0).checksum)
+    return {status::damaged_weights, "the weights do not match their checksum"};
+  return {};
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_WEIGHTS_FILE_HPP
 
 // The end of the library.
 // Undoes enter.hpp.

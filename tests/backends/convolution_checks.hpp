@@ -220,8 +220,17 @@ struct asymmetric_clamped : plain_layer {
 };
 struct clamped : pointwise_layer {
   static constexpr index_t channels = 6, filters = 7, height = 2;
-  static constexpr form kind = form::general;
+  static constexpr form kind = form::limited;
   static constexpr etch::quantised::range limits = {-3, 40};
+};
+struct clamped_row : one_row {
+  static constexpr index_t channels = 24, filters = 9;
+  static constexpr form kind = form::limited;
+  static constexpr etch::quantised::range limits = {-3, 40};
+};
+struct row_of_sums : one_row {
+  static constexpr index_t channels = 136, filters = 10;
+  static constexpr form kind = form::sums;
 };
 struct large_factors : pointwise_layer {
   static constexpr index_t channels = 1, filters = 10;
@@ -239,7 +248,7 @@ struct depthwise_strided : depthwise {
 struct depthwise_wide : depthwise {
   static constexpr index_t channels = 101, filters = 101, groups = 101, height = 2, width = 20;
   static constexpr bool in_place = false;
-  static constexpr form kind = form::general;
+  static constexpr form kind = form::limited;
   static constexpr etch::quantised::range limits = {-3, 40};
   using order = etch::row_major_order;
 };
@@ -273,6 +282,8 @@ inline void check_convolutions() {
   check_layer<extreme_sums>("int32 sums of extremes");
   check_layer<asymmetric_clamped>("weight zero points and limits");
   check_layer<clamped>("limits alone");
+  check_layer<clamped_row>("one row with limits");
+  check_layer<row_of_sums>("one row of int32 sums");
   check_layer<large_factors>("factors above a half");
   check_layer<depthwise>("depthwise");
   check_layer<depthwise_strided>("depthwise, strided");

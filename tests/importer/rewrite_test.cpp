@@ -13,8 +13,9 @@ struct Effect {
   std::string before;
   std::string after;
 
-  Effect(std::string_view name, const std::string& text, std::string_view target = "host") {
-    Lowered model(text);
+  Effect(std::string_view name, const std::string& text, std::string_view target = "host",
+         const Request& request = {}) {
+    Lowered model(text, request);
     const Settings settings{.target = find_target(target), .verifies_passes = true};
     for (const auto passes : {early_rewrites(), late_rewrites()}) {
       for (const Rewrite& pass : passes) {
@@ -142,6 +143,101 @@ TEST_CASE("an integer layer is fused, then packed for its target") {
   check_gives({"pack_integer_layers", layer, "cortex-m4"}, "arm_dsp");
   check_leaves({"fuse_integer_layers", on_image("y = Conv(x, w)")});
   check_leaves({"drop_dead_channels", layer});
+}
+
+TEST_CASE("drop_dead_channels takes out a filter that nothing reads") {
+  const auto reading = [](const std::string& second) {
+    return fmt::format(
+        "g (int8[1,1,4,4] x) => (int8[] y) <int8[2,1,1,1] v = {{3, 5}}, int8[1,2,1,1] w = {{7, "
+        "{}}}, "
+        "float s = {{0.1}}, int8 z = {{0}}> {{ a = QLinearConv(x, s, z, v, s, z, s, z)  "
+        "y = QLinearConv(a, s, z, w, s, z, s, z) }}",
+        second);
+  };
+  check_removes({"drop_dead_channels", reading("0")}, "int8[1, 2, 4, 4]");
+  check_leaves({"drop_dead_channels", reading("1")});
+}
+
+TEST_CASE("keep_broadcasts_small leaves a stretched constant as a view") {
+  Lowered model(
+      "g (float[8,3] x) => (float[] y) <float[3] c = {1, 2, 3}, int64[2] s = {8, 3}> "
+      "{ e = Expand(c, s)  y = Concat<axis=0>(x, e) }");
+  const auto stored_elements = [&] {
+    std::int64_t count = 0;
+    for (const Value& value : model.graph.values)
+      count += value.constant && !value.users.empty() ? value.constant->count() : 0;
+    return count;
+  };
+  CHECK(stored_elements() == 27);
+  keep_broadcasts_small(model.graph);
+  CHECK(stored_elements() == 3);
+}
+
+TEST_CASE("sum_dynamic_products needs weights that are quantised") {
+  const auto product = [](const std::string& filters) {
+    return on_image(
+        "q, s, z = DynamicQuantizeLinear(x)  r = DequantizeLinear(q, s, z)  f = "
+        "DequantizeLinear(v, unit)  y = Conv(r, " +
+            filters + ")",
+        ", float unit = {0.1}, " + weights("int8", "v", {4, 4, 3, 3}));
+  };
+  check_gives({"sum_dynamic_products", product("f")}, "flip_sign");
+  check_leaves({"sum_dynamic_products", product("w")});
+  check_removes({"fuse_quantising", product("f")}, "flip_sign");
+}
+
+TEST_CASE("fuse_quantising needs a zero point that is a byte") {
+  const auto rounded = [](const std::string& type) {
+    return fmt::format(
+        "g (float[4] x, float s, {} z) => (int8[] y) {{ d = Div(x, s)  r = Round(d)  "
+        "f = Cast<to=1>(z)  a = Add(r, f)  y = Cast<to=3>(a) }}",
+        type);
+  };
+  check_gives({"fuse_quantising", rounded("int8")}, "quantise");
+  check_leaves({"fuse_quantising", rounded("int32")});
+  check_leaves({"fuse_quantising", rounded("float")});
+}
+
+TEST_CASE("keep_weights_narrow serves a microcontroller, and a desktop widens them") {
+  const std::string layer = on_image("f = DequantizeLinear(v, s)  y = Conv(x, f)",
+                                     ", float s = {0.1}, " + weights("int8", "v", {4, 4, 3, 3}));
+  check_removes({"keep_weights_narrow", layer, "cortex-m4"}, "dequantise");
+  check_leaves({"fold_dequantised_constants", layer, "cortex-m4"});
+  check_leaves({"keep_weights_narrow", layer});
+  check_removes({"fold_dequantised_constants", layer}, "dequantise");
+}
+
+TEST_CASE("fuse_integer_recurrences needs a result that is quantised") {
+  const auto ending_in = [](const std::string& node) {
+    return fmt::format(
+        "g (int8[3,1,4] x) => (y) <{}, {}, float s = {{0.01}}, int8 z = {{0}}> {{ r = "
+        "DequantizeLinear(x, s)  "
+        "w = DequantizeLinear(u, s)  k = DequantizeLinear(v, s)  h = GRU<hidden_size=4>(r, w, k)  "
+        "y = {} }}",
+        weights("int8", "u", {1, 12, 4}), weights("int8", "v", {1, 12, 4}), node);
+  };
+  check_gives({"fuse_integer_recurrences", ending_in("QuantizeLinear(h, s, z)")}, "quantised::gru");
+  check_leaves({"fuse_integer_recurrences", ending_in("Relu(h)")});
+}
+
+TEST_CASE("a state that slides becomes a ring, and any other is read where it lies") {
+  Request request;
+  request.states["h"] = "next";
+  const auto keeping = [](const std::string& range) {
+    return fmt::format(
+        "g (float[1,2] x, float[3,2] h) => (float[] y, float[] next) <int64[2] range = {{{}}}> {{ "
+        "all = Concat<axis=0>(h, x)  y = ReduceSum(all)  first, end = Split<num_outputs=2>(range)  "
+        "next = Slice(all, first, end) }}",
+        range);
+  };
+  check_gives({"shrink_states", keeping("1, 4"), "host", request}, "kept_ring");
+  check_leaves({"shrink_states", keeping("0, 3"), "host", request});
+  const auto updated = [](const std::string& node) {
+    return "g (float[2,2] x, float[2,2] h) => (float[] y, float[] next) { y = Relu(x)  next = " +
+           node + " }";
+  };
+  check_removes({"read_states_in_place", updated("Add(h, x)"), "host", request}, "= copy(");
+  check_leaves({"read_states_in_place", updated("Transpose(h)"), "host", request});
 }
 
 TEST_CASE("cancel_sign_flips leaves those at the ends") {

@@ -40,6 +40,34 @@ TEST_CASE("no chain passes a layer that needs every row, and none is made when a
   CHECK_THAT(to_text(Planned(bottleneck()).graph), !ContainsSubstring("chain"));
 }
 
+TEST_CASE("a final pooling takes in each row, and a Resize reads its ring") {
+  const auto ending_in = [](const std::string& nodes) {
+    return Planned(fmt::format("g (float[1,1,256,8] x) => (float[] y) <{}, float[4] twice = "
+                               "{{1, 1, 2, 2}}> {{ a = Conv<pads=[1,1,1,1]>(x, v)  {} }}",
+                               weights("float", "v", {16, 1, 3, 3}), nodes),
+                   on_m4())
+        .plan.arena_bytes;
+  };
+  CHECK(ending_in("y = GlobalAveragePool(a)") < 12000);
+  CHECK(ending_in("y = MaxPool<kernel_shape=[256,8]>(a)") < 12000);
+  CHECK(ending_in(R"(r = Resize<mode="linear">(a, , twice)  y = GlobalMaxPool(r))") < 16000);
+  CHECK(ending_in("y = ArgMax<axis=2>(a)") > 131072);
+}
+
+TEST_CASE("the branch that needs most beyond its result runs first") {
+  const std::string kept = "a = MatMul(x, u)";
+  const std::string passing = "b = MatMul(x, v)  c = Softmax(b)  d = ReduceMax(c)";
+  const auto arena = [](const std::string& first, const std::string& second) {
+    const std::string text = fmt::format(
+        "g (float[1,2] x) => (float[] y) <{}, {}> {{ {}  {}  e = Softmax(a)  f = Mul(e, d)  y = "
+        "ReduceSum(f) }}",
+        weights("float", "u", {2, 500}), weights("float", "v", {2, 1000}), first, second);
+    return Planned(text, on_m4()).plan.arena_bytes;
+  };
+  CHECK(arena(kept, passing) == arena(passing, kept));
+  CHECK(arena(kept, passing) < 4 * 1100);
+}
+
 TEST_CASE("a budget is met with a chain only if it has to be") {
   Settings settings = on_m4(Schedule::fastest);
   settings.max_ram = 30000;

@@ -1,42 +1,25 @@
 """Compiles seeded random graphs and compares their results with ONNX Runtime's.
 
-The arena is filled with garbage and each model runs twice in a row. Builds take turns at the ways
-of placing inputs and outputs and of scheduling. A graph that fails is shrunk and printed as ONNX
-text. Options that this does not know, such as --target, go to etch.
+The arena is filled with garbage and each model runs twice in a row. Each build draws its own
+options. A graph that fails is shrunk and printed as ONNX
+text. Options that this does not know, such as --target=hexagon, go to etch.
 """
 
 import argparse
 import os
 import sys
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import onnx
 
-from random_graphs.generate import generate
 from random_graphs.graph import Graph, model_of
-from random_graphs.rows import FAMILY, generate_rows
+from random_graphs.options import Trial, draw_trial
+from random_graphs.rows import FAMILY
 from random_graphs.runner import Fault, Runner
 from random_graphs.shrink import shrunk
 
 MOST_REFUSED = 0.02
-# With a budget for flash, a desktop too keeps weights narrow.
-PLACINGS = [
-    [],
-    ["--reuse-inputs"],
-    ["--max-flash=1G", "--memory=fast=4K", "--memory=slow=1G"],
-    ["--io-in-arena"],
-]
-SCHEDULES = [
-    ["--schedule=chained"],
-    [],
-    ["--schedule=chained", "--yield"],
-    ["--schedule=smallest"],
-    ["--schedule=chained", "--threads=2"],
-]
 
 
 def as_text(graph: Graph) -> str:
@@ -48,21 +31,21 @@ def as_text(graph: Graph) -> str:
     return f"bounds {graph.bounds}, actual shapes {actual}\n{onnx.printer.to_text(model)}"
 
 
-def check(
-    runner: Runner, seeds: range, make: Callable[[int], Graph], shrinks: bool
-) -> list[Fault | None]:
+def check(trial: Trial, seeds: range, shrinks: bool) -> list[Fault | None]:
+    runner = trial.runner
+
     def fails(graph: Graph) -> bool:
         [fault] = runner.faults([graph])
         return fault is not None and not fault.is_refusal
 
-    graphs = [make(seed) for seed in seeds]
+    graphs = [trial.make(seed) for seed in seeds]
     faults = runner.faults(graphs)
     for seed, graph, fault in zip(seeds, graphs, faults, strict=True):
         if fault and fault.is_refusal:
             print(f"refused seed {seed}: {fault.message}", flush=True)
         elif fault:
-            text = as_text(shrunk(graph, fails) if shrinks else graph)
-            print(f"FAILED seed {seed} {runner.options}: {fault.message}\n{text}", flush=True)
+            text = as_text(shrunk(graph, fails) if shrinks and trial.shrinks else graph)
+            print(f"FAILED seed {seed} {runner}: {fault.message}\n{text}", flush=True)
     print(f"checked seeds {seeds.start} to {seeds.stop - 1}", file=sys.stderr)
     return faults
 
@@ -81,6 +64,11 @@ def main() -> int:
         choices=["chains", "streams"],
         help="graphs that go along one axis, run in chains or streamed",
     )
+    parser.add_argument(
+        "--everything",
+        action="store_true",
+        help="also draw the kind of graph, the language, the compiler and its level",
+    )
     parser.add_argument("--no-shrink", action="store_true")
     parser.add_argument("--etch", default="build/bin/etch")
     given, options = parser.parse_known_args()
@@ -88,32 +76,15 @@ def main() -> int:
         given.flag[:0] = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
     seeds = range(given.seed, given.seed + given.count)
-    if given.rows:
+    if given.rows or given.everything:
         given.batch = FAMILY
-    is_c = "--language=c" in options
-    has_threads = not is_c and not any(word.startswith("--target") for word in options)
+    runner = Runner(given.etch, options, given.flag, given.compiler)
 
     def check_from(start: int) -> list[Fault | None]:
-        turn = (given.seed + start) // given.batch
-        own = seeds[start : start + given.batch]
-        schedule = SCHEDULES[turn % len(SCHEDULES)]
-        if given.rows == "chains" and "--schedule=chained" not in schedule:
-            schedule = SCHEDULES[0]
-        if any(word.startswith("--schedule") for word in options):
-            schedule = []
-        words = [*options, *PLACINGS[turn % len(PLACINGS)], *schedule[: 2 if has_threads else 1]]
-        runner = Runner(given.etch, words, given.flag, given.compiler)
-        if given.rows == "streams":
-            streamer = replace(runner, chunks=[1, 1, 2, 1, 5, 1, 3][turn % 7])
-            return check(streamer, own, generate_rows, shrinks=False)
-        if given.rows and turn % 3 == 2:
-            return check(replace(runner, by_rows=True), own, generate_rows, shrinks=False)
-        make = (
-            partial(generate_rows, may_be_bounded=not is_c)
-            if given.rows
-            else partial(generate, is_static=is_c)
+        trial = draw_trial(
+            runner, (given.seed + start) // given.batch, given.rows, given.everything
         )
-        return check(runner, own, make, not given.no_shrink)
+        return check(trial, seeds[start : start + given.batch], not given.no_shrink)
 
     with ThreadPoolExecutor(given.jobs) as workers:
         batches = workers.map(check_from, range(0, len(seeds), given.batch))

@@ -62,6 +62,8 @@ class Graph:
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     rounded: set[str] = field(default_factory=set)  # integers that may be a step from the reference
+    states: dict[str, str] = field(default_factory=dict)  # each such input's next value
+    whole: "Graph | None" = None  # that this one is cut from
     # Roundings add up over many 8-bit layers, so the reference is etch a layer at a time.
     is_compared_with_plain: bool = False
 
@@ -118,11 +120,12 @@ class Graph:
 
 def model_of(graphs: list[Graph]) -> onnx.ModelProto:
     """The graphs side by side in one model, which is built once and has one arena."""
+    graphs = [graph.whole or graph for graph in graphs]
     whole = helper.make_graph(
         [node for graph in graphs for node in graph.nodes],
         "random",
         [declare(n, g.values[n], shape) for g in graphs for n, shape in g.inputs.items()],
-        [declare(n, g.values[n]) for g in graphs for n in g.outputs],
+        [declare(n, g.values[n]) for g in graphs for n in [*g.outputs, *g.states.values()]],
         [numpy_helper.from_array(g.values[n], n) for g in graphs for n in g.constants],
     )
     return helper.make_model(whole, opset_imports=OPSETS, ir_version=9)

@@ -16,8 +16,9 @@ STRIDES = [(1,), (1, 1, 2), (1, 1, 3), (1, 2, 2, 3)]
 
 
 class Rows:
-    def __init__(self, d: Draft, strides: tuple[int, ...]) -> None:
+    def __init__(self, d: Draft, strides: tuple[int, ...], streams: bool) -> None:
         self.d = d
+        self.streams = streams
         self.strides = strides
         self.is_quantised = d.chance(0.4)
 
@@ -86,6 +87,18 @@ class Rows:
         d = self.d
         shape = d.shape(x)
         rest = [1] * (len(shape) - 3)
+        if not self.streams and d.chance(0.4):
+            ways = {
+                "mode": d.pick("linear", "linear", "cubic", "nearest"),
+                "coordinate_transformation_mode": d.pick(
+                    "half_pixel", "asymmetric", "align_corners"
+                ),
+            }
+            require(ways["mode"] != "cubic" or len(shape) == 4)
+            require(ways["mode"] != "nearest" or "asymmetric" in ways.values())
+            scales = d.floats([1, 1, d.pick(2, 2, 4, 0.5, 1.5), *[d.pick(1, 2) for _ in rest]])
+            require(shape[2] % 2 == 0 or d.value(scales)[2] >= 2)
+            return self.stored(d.add("Resize", x, "", scales, **ways))
         if d.chance(0.4):
             return self.stored(d.add("Resize", x, "", d.floats([1, 1, d.pick(2, 3), *rest])))
         if len(shape) == 4 and shape[1] % 4 == 0:
@@ -137,7 +150,9 @@ class Rows:
 
     def head(self, x: str) -> str:
         d = self.d
-        kind = d.random.randrange(4)
+        kind = d.pick(0, 0, 1, 2, 3)
+        if kind == 0 and d.chance(0.3):
+            return d.add(d.pick("AveragePool", "MaxPool"), x, kernel_shape=d.shape(x)[2:])
         if kind == 0:
             return d.add(d.pick("GlobalAveragePool", "GlobalMaxPool"), x)
         if kind == 1:
@@ -153,10 +168,10 @@ class Rows:
         return [*windows, self.branches, self.branches, *others, self.recurrent]
 
 
-def generate_rows(seed: int, may_be_bounded: bool = False) -> Graph:
+def generate_rows(seed: int, may_be_bounded: bool = False, streams: bool = False) -> Graph:
     d = Draft(f"g{seed}", seed)
     family = seed // FAMILY
-    rows = Rows(d, STRIDES[family % len(STRIDES)])
+    rows = Rows(d, STRIDES[family % len(STRIDES)], streams)
     shape = [1, d.pick(1, 3, 4), LENGTHS[family % len(LENGTHS)], *d.pick([], [d.pick(1, 4, 7)])]
     x = d.new_input(d.noise(shape), 0.25 if may_be_bounded else 0)
     x = rows.conv(rows.stored(x), True)

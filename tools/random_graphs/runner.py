@@ -29,6 +29,21 @@ def differs(got: Array, wanted: Array, steps: int) -> bool:
     return not np.allclose(got, wanted, rtol=1e-3, atol=1e-3 * np.abs(wanted).mean() + 1e-5)
 
 
+def inspected(command: list[str], figure: str) -> int:
+    """A graph that is refused has no figures, and is refused again in its turn."""
+    inspect = [command[0], "inspect", *command[2:], "--json"]
+    report = subprocess.run(inspect, capture_output=True, text=True, check=False).stdout
+    return int(json.loads(report or "{}").get(figure, 1 << 16))
+
+
+def port_options(graphs: list[Graph]) -> list[str]:
+    words = [f"--state={name}={next}" for graph in graphs for name, next in graph.states.items()]
+    if any(graph.whole for graph in graphs):
+        words += [f"--inputs={name}" for graph in graphs for name in graph.inputs]
+        words += [f"--outputs={name}" for graph in graphs for name in graph.outputs]
+    return words
+
+
 @dataclass(frozen=True)
 class Runner:
     etch: str
@@ -37,6 +52,12 @@ class Runner:
     compiler: str | None = None
     by_rows: bool = False  # the first graph's input
     chunks: int = 0  # to stream, in this many times the least chunk
+    is_tight: bool = False  # give --max-ram, between the least and the usual
+
+    def __str__(self) -> str:
+        rows = {"by rows": self.by_rows, f"in {self.chunks} chunks": self.chunks}
+        ways = [name for name, holds in (rows | {"tight": self.is_tight}).items() if holds]
+        return " ".join([*self.options, *self.flags, self.compiler or "", *ways])
 
     def row_options(self, graphs: list[Graph], command: list[str]) -> list[str]:
         names = [next(iter(graph.inputs), "") for graph in graphs]
@@ -45,20 +66,25 @@ class Runner:
         streams = [f"--stream={name}=2" for name in names if self.chunks]
         if self.chunks < 2:
             return streams
-        inspect = [command[0], "inspect", *command[2:], *streams, "--json"]
-        report = subprocess.run(inspect, capture_output=True, text=True, check=False).stdout
-        # A graph that is refused has no chunk, and is refused again in its turn.
-        least = json.loads(report or "{}").get("chunk", 1)
-        return [*streams, f"--chunk={least * self.chunks}"]
+        return [*streams, f"--chunk={inspected([*command, *streams], 'chunk') * self.chunks}"]
+
+    def budget(self, command: list[str]) -> list[str]:
+        if not self.is_tight:
+            return []
+        plans = [
+            [word.replace("=balanced", way) for word in command]
+            for way in ("=smallest", "=fastest")
+        ]
+        return [f"--max-ram={sum(inspected(plan, 'ram_bytes') for plan in plans) // 2}"]
 
     def call(self, verb: str, graphs: list[Graph], folder: Path, words: list[str]) -> Fault | None:
         onnx.save(model_of(graphs), folder / "model.onnx")
         bounds = [f"--max={name}={bound}" for g in graphs for name, bound in g.bounds.items()]
         command = [self.etch, verb, str(folder / "model.onnx"), f"--max={CAPACITY}", *bounds]
-        command += ["--verify-passes", *self.row_options(graphs, command)]
-        done = subprocess.run(
-            [*command, *self.options, *words], capture_output=True, text=True, check=False
-        )
+        command += ["--verify-passes", *port_options(graphs), *self.options]
+        command += self.row_options(graphs, command)
+        command += [*(self.budget(command) if verb == "run" else []), *words]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
         is_refusal = done.returncode == 1 and done.stderr.startswith(
             ("etch: node ", "etch: --language")
         )
@@ -76,10 +102,11 @@ class Runner:
     def results(self, graphs: list[Graph]) -> dict[str, Array] | Fault:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            words = [f"--flag={flag}" for flag in ("-DHARNESS_REHEARSES", *self.flags)]
+            kept = ["-DHARNESS_KEEPS_STATE"] if any(graph.states for graph in graphs) else []
+            words = [f"--flag={flag}" for flag in ("-DHARNESS_REHEARSES", *kept, *self.flags)]
             words += [f"--compiler={self.compiler}"] if self.compiler else []
             for graph in graphs:
-                for name in graph.inputs:
+                for name in graph.inputs.keys() - graph.states.keys():
                     np.save(folder / f"{name}.npy", graph.values[name])
                     words.append(f"{name}={folder / name}.npy")
             names = [name for graph in graphs for name in graph.outputs]
@@ -97,10 +124,9 @@ class Runner:
             parts = self.run_faults(graphs[:half]) + self.run_faults(graphs[half:])
             return parts if any(parts) else [results] * len(graphs)
         exact = [graph for graph in graphs if graph.is_compared_with_plain]
-        options = [
-            word for word in self.options if not word.startswith(("--schedule", "--language"))
-        ]
-        plain = replace(self, options=[*options, PLAIN], by_rows=False, chunks=0)
+        varied = ("--schedule", "--language", "--threads")
+        options = [word for word in self.options if not word.startswith(varied)]
+        plain = replace(self, options=[*options, PLAIN], by_rows=False, chunks=0, is_tight=False)
         same = plain.results(exact) if exact else {}
         if isinstance(same, Fault):
             return [same] * len(graphs)

@@ -12,8 +12,16 @@
 namespace etch::importer {
 namespace {
 
-struct QuantisingCall final : Call {
-  using Call::Call;
+// Its one parameter is made of scales.
+struct ScaledCall : Call {
+  ScaledCall(const std::string& called, Attributes compiled, Attribute scales)
+      : Call("quantised::" + called, std::move(compiled), {std::move(scales)}) {
+    depends_on_weights = true;
+  }
+};
+
+struct QuantisingCall final : ScaledCall {
+  using ScaledCall::ScaledCall;
   [[nodiscard]] Quantises quantises() const override { return Quantises::as_stated; }
 };
 
@@ -105,8 +113,8 @@ class IntegerRecurrence {
     };
     const Attributes rescaling{
         {"input_shift", by_input.shift}, {"recurrent_shift", by_state.shift}, to_bytes(0)};
-    auto call = std::make_shared<QuantisingCall>("quantised::" + call_.routine, call_.options,
-                                                 Attributes{{"scaling", rescaling}});
+    auto call = std::make_shared<QuantisingCall>(call_.routine, call_.options,
+                                                 Attribute{"scaling", rescaling});
     call->is_vectorised = call->takes_scratch = true;
     call->scratch = scratch_for<char>(4 * units_ + 40);
     call->macs_per_element = call_.macs_per_element;
@@ -118,9 +126,8 @@ class IntegerRecurrence {
 
     Values outputs = b_.add_node(call, inputs, results);
     for (std::size_t index = 1; index < outputs.size(); ++index) {
-      outputs[index] =
-          b_.add_node(QuantisingCall("quantised::bytes_from_state", {}, {to_bytes(index)}),
-                      {outputs[index]}, bytes(index));
+      outputs[index] = b_.add_node(QuantisingCall("bytes_from_state", {}, to_bytes(index)),
+                                   {outputs[index]}, bytes(index));
     }
     return outputs;
   }
@@ -203,7 +210,7 @@ class IntegerRecurrence {
     if (bytes == nullptr || bytes->type != DType::int8) return nullptr;
     const scaling by = scaling_of(bytes);
     if (largest_real(by) >= limit) return nullptr;
-    return b_.add_node(Call("quantised::state_from_bytes", {}, {spelt(by.scale * 0x1p40, by.zero)}),
+    return b_.add_node(ScaledCall("state_from_bytes", {}, spelt(by.scale * 0x1p40, by.zero)),
                        {b_.pad(bytes, 2, 0, padded_ - units_, by.zero)}, {type, real->shape});
   }
 

@@ -155,7 +155,7 @@ bool narrow_from(Graph& graph, Node& maker) {
 
 void drop_dead_channels(Graph& graph) {
   // Removing a filter can leave an earlier channel unread, and removing an input a filter constant.
-  for (bool changed = true; changed;) {
+  for (bool changed = !graph.weights_vary; changed;) {
     changed = false;
     for (Node& node : graph.nodes) changed = narrow_from(graph, node) || changed;
   }

@@ -32,9 +32,8 @@ int8::filter_parameters IntegerLayer::parameters(std::int64_t filter) const {
           static_cast<std::int32_t>(zero_points[filter])};
 }
 
-IntegerLayer::Packed IntegerLayer::pack(const simd::byte_tile& tile, bool plain) const {
-  using quantised::form;
-  const form kind = !output ? form::sums : plain ? form::plain : form::general;
+IntegerLayer::Packed IntegerLayer::pack(const simd::byte_tile& tile, quantised::form kind) const {
+  if (!output) kind = quantised::form::sums;
   const int8::filter_bank bank = int8::bank_of(tile, kind, conv.groups, to_dims(weights.shape()));
   Packed packed{
       bank, {}, {DType::int8, {bank.value_count()}}, {DType::int32, {bank.parameter_count()}}};

@@ -37,7 +37,7 @@ struct IntegerLayer {
     Constant parameters;
   };
   [[nodiscard]] Packed pack(const simd::byte_tile& tile = simd::portable_packing::tile,
-                            bool plain = false) const;
+                            quantised::form kind = quantised::form::general) const;
   // The values and the parameters for an int16 input; none if it has no such form.
   [[nodiscard]] std::optional<std::pair<Constant, Constant>> pack_for_int16() const;
   [[nodiscard]] bool fits() const {

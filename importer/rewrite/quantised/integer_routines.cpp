@@ -8,17 +8,12 @@
 #include "etch/kernels/quantised/matmul.hpp"
 #include "etch/kernels/quantised/resize.hpp"
 #include "graph/resample.hpp"
+#include "graph/terms.hpp"
 #include "rewrite/quantised/quantised.hpp"
 
 namespace etch::importer {
 
 namespace {
-
-Attribute term(std::string_view name, std::int64_t value) { return {name, value}; }
-
-Attribute term(const quantised::rounding& result) {
-  return {"result", Attributes{term("bits", result.bits), term("zero", result.zero)}};
-}
 
 QuantisedCall routine(const std::string& name, Attributes terms, std::int64_t scratch = -1) {
   QuantisedCall call(name, std::move(terms));
@@ -178,11 +173,12 @@ Value* integer_resize(Builder& b, StoredForms& forms, const Node& node, const De
   if (!channels.is_constant() || !terms.result.is_fine()) return nullptr;
   if (passes.size() == 1) passes.push_back({0, b.constant({DType::int32, {1, 1}}), {1}});
 
-  const Attributes centring{term("unit", terms.input.unit), term("offset", terms.input.offset)};
   QuantisedCall call = routine(
-      "resize", {{"input", centring}, term("multiplier", terms.multiplier), term(terms.result)},
+      "resize",
+      {term("input", terms.input), term("multiplier", terms.multiplier), term(terms.result)},
       scratch_for<std::int32_t>((width * channels).constant()));
-  call.row_axes.push_back({{0, -1, -1, -1, -1}, {0}});
+  call.row_axes = {{{0, -1, -1, -1, -1}, {0}},
+                   {.inputs = {1, -1, -1, -1, -1}, .outputs = {1}, .tables = {1, 2}}};
   const Values inputs{reshaped(b, ordered, {batch, ordered->shape[down], width, channels}),
                       passes[0].positions,
                       whole_numbers(b, passes[0].positions->static_shape(), passes[0].weights,

@@ -1,4 +1,6 @@
 // Gives each integer layer its constants in the order in which the target's kernels read them.
+#include <algorithm>
+
 #include "graph/packing.hpp"
 #include "rewrite/quantised/integer_layer.hpp"
 
@@ -16,9 +18,20 @@ Value* with_packed(Builder& b, const Node& node, const IntegerLayer& layer,
   return b.add_node(layer.conv, {node.inputs[0], values, parameters}, *node.output());
 }
 
+// Other weights will have other limits and, if any of these has one, other zero points.
+quantised::form form_for_any_weights(const Graph& graph) {
+  const bool has_zero_points = std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return is_integer_conv(node) &&
+           std::ranges::any_of(node.inputs[1]->quantisation->zero_points, std::identity{});
+  });
+  return has_zero_points ? quantised::form::general : quantised::form::limited;
+}
+
 }  // namespace
 
 void pack_integer_layers(Graph& graph, const Settings& settings) {
+  const quantised::form least_form =
+      graph.weights_vary ? form_for_any_weights(graph) : quantised::form::plain;
   replace_nodes(graph, [&](Node& node) -> Value* {
     if (!is_integer_conv(node)) return nullptr;
     const IntegerLayer layer = IntegerLayer::of(node);
@@ -33,7 +46,8 @@ void pack_integer_layers(Graph& graph, const Settings& settings) {
     b.require_room(kernels::int8::bank_of(tile, quantised::form::general, layer.conv.groups,
                                           to_dims(layer.weights.shape()))
                        .value_count());
-    IntegerLayer::Packed packed = layer.pack(tile, layer.pack().outcome.plain);
+    const quantised::form kind = std::max(layer.pack().outcome.simplest, least_form);
+    IntegerLayer::Packed packed = layer.pack(tile, kind);
     return with_packed(b, node, layer, {std::move(packed.values), std::move(packed.parameters)},
                        {layer.weights.shape(), packed.bank});
   });

@@ -169,7 +169,8 @@ std::optional<Constant> knots_for(Builder& b, const Chain& chain, Destination to
   const index_t size = quantised::wide::tabulate(
       table.data(), most_knots,
       [&](std::int32_t stored) { return static_cast<std::int32_t>(all[stored - INT16_MIN]); });
-  return size > 0 ? std::optional(Constant::from(DType::int16, {size}, table)) : std::nullopt;
+  if (size <= 0) return std::nullopt;
+  return Constant::from(DType::int16, {b.graph().weights_vary ? most_knots : size}, table);
 }
 
 // A table goes in front of the views that only it reads through. There it can join the table
@@ -210,7 +211,11 @@ Value* through_table(Builder& b, StoredForms& forms, const Value* real, const De
   const auto entries =
       is_wide ? knots_for(b, chain, to) : results_for(b, chain, input->type, bytes, to);
   if (!entries) return nullptr;
-  if (!is_wide && input->type == to.stored && entries->integers() == bytes) return input;
+  // Scales that are merely close give such a table too, and the next weights' may not be.
+  const bool may_vanish = !b.graph().weights_vary || input->quantisation == nullptr ||
+                          scaling_of(input).scale == to.by.scale;
+  if (!is_wide && may_vanish && input->type == to.stored && entries->integers() == bytes)
+    return input;
   Value* table = b.constant(tables > 1 ? *entries : entries->reshaped({entries->count()}));
   table = b.move_axis(table, 0, -1);
   if (!is_constant(table)) return nullptr;

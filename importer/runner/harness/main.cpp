@@ -78,7 +78,9 @@ void rehearse() {
   static unsigned char kept[binding::reuses_inputs ? sizeof binding::arena : 1];
   __builtin_memcpy(kept, binding::arena, sizeof kept);
   time_calls(1);
+#if !defined(HARNESS_KEEPS_STATE)
   binding::reset();
+#endif
   for (int input = 0; binding::reuses_inputs && input < binding::input_count; ++input) {
     const auto& [data, bytes] = binding::tensors[input];
     const auto offset =

@@ -19,6 +19,8 @@ enum class status : int {
   invalid_value = 4,
   no_temporary = 5,
   cancelled = 6,
+  damaged_weights = 7,
+  foreign_weights = 8,
 };
 
 namespace ETCH_BUILD {
@@ -37,6 +39,10 @@ constexpr const char* describe(status code) {
       return "an operand has a value that its operator does not allow";
     case status::cancelled:
       return "a function of the caller's stopped the call";
+    case status::damaged_weights:
+      return "the weights are damaged, cut short or misaligned";
+    case status::foreign_weights:
+      return "the weights were made for other code";
     case status::no_temporary:
       return "the destination overlaps an operand, and a temporary would pass "
              "ETCH_STACK_SCRATCH_BYTES: assign to another tensor";

@@ -158,6 +158,16 @@ struct arm_dsp_integers : portable_integers {
     __builtin_memcpy(to, from, chunk);
   }
 
+  template <index_t Count>
+  ETCH_INLINE static word sum_of(const std::int8_t* bytes) {
+    // The instruction takes unsigned bytes.
+    word sum = portable_integers::sum_of<Count % 4>(bytes + Count / 4 * 4) - Count / 4 * 512;
+    ETCH_UNROLL_BY_FOUR
+    for (index_t at = 0; at < Count / 4 * 4; at += 4)
+      asm("usada8 %0, %1, %2, %0" : "+r"(sum) : "r"(dsp::load(bytes + at) ^ ~0x7F7F7F7F), "r"(0));
+    return sum;
+  }
+
   template <class Packing>
   static constexpr bool multiplies =
       std::is_same_v<Packing, arm_dsp_packing> || std::is_same_v<Packing, arm_dsp_row_packing>;
@@ -226,13 +236,12 @@ struct arm_dsp_integers : portable_integers {
                                                    job.patches + row * Product::patch_stride);
         }
       }
-      if constexpr (decltype(job.output)::gives_bytes) {
-        if (job.output.rounds_plainly()) {
-          multiply_rows<most>(job);
-          return clamp<Product::filters>(job.output, job.rows());
-        }
+      if constexpr (decltype(job.output)::rounds_plainly) {
+        multiply_rows<most>(job);
+        clamp<Product::filters>(job.output, job.rows());
+      } else {
+        multiply_rows_generally(job);
       }
-      if constexpr (!decltype(job.output)::is_plain) multiply_rows_generally(job);
     }
   }
 
@@ -244,6 +253,7 @@ struct arm_dsp_integers : portable_integers {
   template <index_t Columns, class Result>
   ETCH_INLINE static void clamp([[maybe_unused]] const Result& to, [[maybe_unused]] index_t rows) {
     if constexpr (!Result::is_plain) {
+      if (to.limits().is_full()) return;
       constexpr bool joined = Result::row_stride == Columns * Result::column_stride;
       for (index_t row = 0; row < (joined ? 1 : rows); ++row) {
         dsp::clamp(to.output + row * Result::row_stride, joined ? rows * Columns : Columns,
@@ -276,32 +286,56 @@ struct arm_dsp_integers : portable_integers {
 
   template <class Product>
   ETCH_NOINLINE static void multiply_rows_generally(const Product& job) {
-    using W = int32_array<2, dsp::arithmetic>;
-    constexpr index_t rows = Product::max_rows;
+    const auto to = job.output;
+    const index_t rows = job.rows();
+    word input_sums[4] = {};
+    for (index_t row = 0; to.asymmetric() && row < rows; ++row)
+      input_sums[row] = job.patch_sums[row];
+    using W = int32_array<1, dsp::arithmetic>;
     for (index_t first = 0; first < Product::filters; first += summed_filters) {
       const index_t count = min_of(summed_filters, Product::filters - first);
-      std::int32_t sums[summed_filters * 4];
-      call<rows, false>(job, first, count, sums, 0);
-      for (index_t column = 0; column < count; column += W::lanes) {
-        auto write = job.template writer<W>(first + column);
-        ETCH_UNROLL
-        for (index_t row = 0; row < rows; ++row) write(row, W::load(sums + 4 * column + 2 * row));
+      word sums[summed_filters * 4];
+      call<Product::max_rows, false>(job, first, count, sums, 0);
+      // Calls `put(results, row, sum)` with each sum, once that has the weights' zero point in it.
+      const auto each_sum = [&](auto put) ETCH_LAMBDA {
+        for (index_t column = 0; column < count; ++column) {
+          const word* const own = sums + column / 2 * 8 + column % 2;
+          const auto results = to.template at<W>(first + column, Product::filters);
+          const word zero = *results.weight_zeros;
+          ETCH_UNROLL
+          for (index_t row = 0; row < Product::max_rows; ++row) {
+            if (row == 0 || row < rows) put(results, row, own[2 * row] + input_sums[row] * zero);
+          }
+        }
+      };
+      if (sizeof *to.output > 1 || to.rounds_to_even()) {
+        each_sum([](const auto& results, index_t row, word sum)
+                     ETCH_LAMBDA { results.write(row, W{{sum}}); });
+      } else if constexpr (sizeof *to.output == 1) {
+        each_sum([zero = to.zero()](const auto& results, index_t row, word sum) ETCH_LAMBDA {
+          W::scale({{sum}}, results.multipliers, zero)
+              .narrow(results.output + row * decltype(job.output)::row_stride, 1);
+        });
       }
     }
+    if constexpr (sizeof *to.output == 1) clamp<Product::filters>(to, rows);
   }
 
   template <class Product>
   ETCH_INLINE static void multiply_one_row(const Product& job) {
     using result = decltype(job.output);
     constexpr index_t depth = Product::padded_depth;
-    constexpr bool requantises = result::is_plain && result::column_stride == 1;
-    constexpr index_t whole = requantises ? Product::filters / 4 * 4 : 0;
+    constexpr bool requantises = result::rounds_plainly && result::column_stride == 1;
+    // The routine writes whole panels in their place, as bytes or as sums that need nothing more.
+    constexpr bool gives_sums = sizeof *job.output.output > 1 && result::column_stride == 1;
+    const index_t whole =
+        requantises || (gives_sums && !job.output.asymmetric()) ? Product::filters / 4 * 4 : 0;
     const auto call = [&](index_t column, index_t count, void* to) ETCH_LAMBDA {
       dsp::multiply_one_row<depth / 4, requantises>(
           job.patches, job.weights + column * depth, job.output.parameters + column, to,
           job.output.zero(), ceil_div(count, 4), result::parameter_stride);
     };
-    if constexpr (whole > 0) call(0, whole, job.output.output);
+    if (whole > 0) call(0, whole, job.output.output);
     for (index_t first = whole; first < Product::filters; first += summed_filters) {
       const index_t count = min_of(summed_filters, Product::filters - first);
       if constexpr (requantises) {
@@ -316,6 +350,7 @@ struct arm_dsp_integers : portable_integers {
           job.template writer<int32s>(first + column)(0, int32s::load(sums + column));
       }
     }
+    if constexpr (requantises) clamp<Product::filters>(job.output, 1);
   }
 };
 

@@ -245,8 +245,8 @@ template <index_t Steps, bool Requantises>
 ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t* weights,
                                     const std::int32_t* biases, void* result, std::int32_t zero,
                                     index_t panels, index_t parameter_stride) {
-  // A short row is too little of any model's time to earn a long body.
-  constexpr index_t body = min_of(Steps, Steps < 32 ? 4 : 16);
+  // A short row is too little of any model's time to earn a long body, and sums have more to come.
+  constexpr index_t body = min_of(Steps, Steps < 32 ? 4 : Requantises ? 16 : 8);
   constexpr index_t trips = Steps / body;
   register const void* r0 asm("r0") = inputs;
   register const void* r1 asm("r1") = weights;

@@ -6,6 +6,7 @@
 //   factor, factor_at, multiply_add   lane by lane products of bytes, for depthwise layers, whose
 //                         sums have the type that `multiply_add` gives
 //   chunk, move           the unit in which bytes are copied
+//   sum_of                the sum of a patch, which weights with zero points need
 //   packing, multiplies, multiply     its own matrix product, and the packings that it reads
 //   widens_pieces, widen_piece        how that product's widened rows are written, piece by piece
 //   slides, slide_3x3     its own row of a depthwise layer with that window, if it rounds plainly
@@ -112,6 +113,13 @@ struct portable_integers {
 
   static constexpr index_t chunk = 1;
   ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) { *to = *from; }
+
+  template <index_t Count>
+  ETCH_INLINE static std::int32_t sum_of(const std::int8_t* bytes) {
+    std::int32_t sum = 0;
+    for (index_t at = 0; at < Count; ++at) sum += bytes[at];
+    return sum;
+  }
 
   template <class Packing>
   static constexpr bool multiplies = false;

@@ -99,9 +99,9 @@ class convolution {
   using row_sizes =
       depthwise_sizes<buffer_row_size(largest), largest.output[2], channels, across.stride,
                       pixel_step, requantiser_type::column_stride, bank.parameter_stride()>;
-  static constexpr bool slides = bank.kind != form::sums && !Form.is_bounded && row_taps == 3 &&
-                                 buffered_rows == 3 && across.size == 3 && across.dilation == 1 &&
-                                 integers::template slides<row_sizes>;
+  static constexpr bool slides = requantiser_type::rounds_plainly && !Form.is_bounded &&
+                                 row_taps == 3 && buffered_rows == 3 && across.size == 3 &&
+                                 across.dilation == 1 && integers::template slides<row_sizes>;
 
  public:
   using block_type =
@@ -334,13 +334,11 @@ class convolution {
         finish(place_of(y, 0), width(), [&](result_type* results) ETCH_LAMBDA {
           const requantiser_type to{results, parameters_, parameters_ + header::size};
           if constexpr (slides) {
-            if (to.rounds_plainly()) {
-              const index_t slot = (taps[0] - scratch_) / row_sizes::size;
-              return integers::template slide_3x3<row_sizes>(to, scratch_, values_, slot);
-            }
-          }
-          if constexpr (!slides || bank.kind != form::plain)
+            const index_t slot = (taps[0] - scratch_) / row_sizes::size;
+            integers::template slide_3x3<row_sizes>(to, scratch_, values_, slot);
+          } else {
             depthwise_row(to, taps, values_, width());
+          }
         });
       } else {
         for (index_t x = 0; x < width(); ++x) {

@@ -14,8 +14,10 @@
 namespace etch::ETCH_BUILD::quantised {
 
 // What a layer's kernels must be able to do. It is part of the type, so the rest costs no code.
+// Each form can hold the layers of those before it.
 enum class form {
   plain,    // weights without a zero point, the full range, and halves rounded up
+  limited,  // the same with any range
   general,  // any layer that gives bytes
   sums,     // gives the int32 sums themselves
 };
@@ -114,8 +116,8 @@ constexpr quantised::range range_of_outputs(const sum_range& sums, double factor
 }
 
 struct packing_outcome {
-  bool fits = true;   // false: a sum could pass 32 bits, or a factor has too few bits left
-  bool plain = true;  // whether `form::plain` can hold the layer
+  bool fits = true;  // false: a sum could pass 32 bits, or a factor has too few bits left
+  form simplest = form::plain;  // of those that give bytes and can hold the layer
 };
 
 // Packs `weights`, which are row-major (filters, channels / groups, window...), into zeroed arrays.
@@ -180,7 +182,8 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
   parameters[header::bits] = stage.bits;
   parameters[header::to_even] = stage.to_even ? 1 : 0;
   parameters[header::asymmetric] = asymmetric ? 1 : 0;
-  outcome.plain = !asymmetric && !stage.to_even && stage.limits.is_full();
+  if (!stage.limits.is_full()) outcome.simplest = form::limited;
+  if (asymmetric || stage.to_even) outcome.simplest = form::general;
   return outcome;
 }
 

@@ -62,7 +62,8 @@ struct convolution_plan {
   // Windows that lie in runs of whole words are widened from there. A back end that cannot do so
   // gathers its patches into the room for the widened ones.
   [[nodiscard]] constexpr bool widens_directly() const {
-    if (!bank.tile.interleaves || bank.groups > 1 || bank.kind != form::plain) return false;
+    const bool sums_patches = bank.kind == form::general || bank.kind == form::sums;
+    if (!bank.tile.interleaves || bank.groups > 1 || sums_patches) return false;
     if (is_pointwise()) return !is_bounded && geometry.channel_stride == 1;
     return bank.channels * (geometry.axis[2].dilation == 1 ? geometry.axis[2].size : 1) % 4 == 0;
   }

@@ -16,7 +16,7 @@ template <form Kind, index_t ParameterStride, index_t RowStride, index_t ColumnS
 struct requantiser {
   static constexpr form kind = Kind;
   static constexpr bool is_plain = Kind == form::plain;
-  static constexpr bool gives_bytes = Kind != form::sums;
+  static constexpr bool rounds_plainly = is_plain || Kind == form::limited;
   static constexpr index_t parameter_stride = ParameterStride;
   static constexpr index_t row_stride = RowStride;
   static constexpr index_t column_stride = ColumnStride;
@@ -27,14 +27,13 @@ struct requantiser {
 
   [[nodiscard]] ETCH_INLINE std::int32_t zero() const { return header[header::output_zero]; }
   [[nodiscard]] ETCH_INLINE bool asymmetric() const {
-    return Kind != form::plain && header[header::asymmetric] != 0;
+    return !rounds_plainly && header[header::asymmetric] != 0;
   }
   [[nodiscard]] ETCH_INLINE quantised::range limits() const {
     return {header[header::low], header[header::high]};
   }
-  // Whether only its limits keep the layer from being plain.
-  [[nodiscard]] ETCH_INLINE bool rounds_plainly() const {
-    return is_plain || (!asymmetric() && header[header::to_even] == 0);
+  [[nodiscard]] ETCH_INLINE bool rounds_to_even() const {
+    return !rounds_plainly && header[header::to_even] != 0;
   }
   template <class W>
   [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
@@ -68,7 +67,7 @@ struct requantiser {
     return {output + column * ColumnStride,
             parameters + column + (Kind == form::plain ? 0 : 2 * ParameterStride),
             W::load(parameters + column + ParameterStride),
-            {zero(), limits(), header[header::bits], header[header::to_even] != 0},
+            {zero(), limits(), header[header::bits], rounds_to_even()},
             lanes_in_use<W>(column, column_count)};
   }
 };
@@ -157,10 +156,8 @@ ETCH_INLINE void multiply(Product job) {
   std::int32_t patch_sums[Product::max_rows];
   if (job.output.asymmetric()) {
     for (index_t row = 0; row < job.rows(); ++row) {
-      const std::int8_t* const patch = job.patches + row * Product::patch_stride;
-      std::int32_t sum = 0;
-      for (index_t k = 0; k < Product::depth; ++k) sum += patch[k];
-      patch_sums[row] = sum;
+      patch_sums[row] =
+          Integers::template sum_of<Product::depth>(job.patches + row * Product::patch_stride);
     }
     job.patch_sums = patch_sums;
   }

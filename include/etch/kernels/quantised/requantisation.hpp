@@ -65,6 +65,12 @@ constexpr std::int32_t requantise(std::int32_t sum, std::int32_t multiplier,
   return stage.limits.clamp(shift_to_even(std::int64_t{sum} * multiplier, stage.bits) + stage.zero);
 }
 
+// Few layers round halves to even, so the others do not each carry this code.
+ETCH_NOINLINE inline void requantise_each(std::int32_t* sums, const std::int32_t* multipliers,
+                                          int count, const output_stage stage) {
+  for (int at = 0; at < count; ++at) sums[at] = requantise(sums[at], multipliers[at], stage);
+}
+
 // The same for a vector. `Plain` promises a stage that rounds halves up and has the full range.
 template <bool Plain, class W>
 ETCH_INLINE W requantise(W sums, W multipliers, const output_stage& stage) {
@@ -75,7 +81,7 @@ ETCH_INLINE W requantise(W sums, W multipliers, const output_stage& stage) {
     std::int32_t factors[W::lanes];
     sums.store(each);
     multipliers.store(factors);
-    for (int at = 0; at < W::lanes; ++at) each[at] = requantise(each[at], factors[at], stage);
+    requantise_each(each, factors, W::lanes, stage);
     return W::load(each);
   } else {
     const W scaled = W::scale(sums, multipliers, stage.zero);

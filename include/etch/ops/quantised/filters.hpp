@@ -43,7 +43,7 @@ struct layer {
     const auto parameters_of = [this](index_t filter) { return of(filter); };
     const kernels::int8::packing_outcome outcome = kernels::int8::pack(
         bank, loose, parameters_of, input.zero, {output.zero, limits}, values, parameters);
-    if (!outcome.fits || (bank.kind == form::plain && !outcome.plain)) fault(status::invalid_value);
+    if (!outcome.fits || bank.kind < outcome.simplest) fault(status::invalid_value);
   }
 };
 

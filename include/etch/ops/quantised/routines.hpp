@@ -4,6 +4,7 @@
 
 #include "etch/kernels/quantised/layer_norm.hpp"
 #include "etch/kernels/quantised/matmul.hpp"
+#include "etch/kernels/quantised/pooling.hpp"
 #include "etch/kernels/quantised/resize.hpp"
 #include "etch/ops/dense.hpp"
 #include "etch/ops/quantised/operands.hpp"
@@ -71,6 +72,19 @@ void layer_norm(Output&& output, const Input& input, const Gains& gains, const O
     kernels::fixed::normalise_row<simd::fixed_point<typename Backend::integers>>(
         to.data + at, from.data + at, length, detail::dense_input(gains).data,
         detail::dense_input(offsets).data, terms);
+  }
+}
+
+// The int8 averages, as `average_pool` gives them, of Count values whose sums are in `sums`.
+template <index_t Count, class Output, class Sums>
+void mean_of_sums(Output&& output, const Sums& sums, const averaging& terms) {
+  const auto to = detail::dense_output(output);
+  const auto from = detail::dense_input(sums);
+  if (!(to.extents == from.extents)) fault(status::size_mismatch);
+  constexpr auto count = static_cast<std::int32_t>(Count);
+  for (index_t at = 0, end = element_count(from.extents); at < end; ++at) {
+    to.data[at] = static_cast<std::int8_t>(
+        kernels::int8::average<Count>(from.data[at] - count * terms.input_zero, count, terms));
   }
 }
 

@@ -1,0 +1,151 @@
+#include "emit/weights_file.hpp"
+
+#include <ranges>
+
+#include "base/error.hpp"
+#include "etch/ops/weights_file.hpp"
+
+namespace etch::importer {
+namespace {
+
+constexpr std::int64_t port_bytes = sizeof(float) + sizeof(std::int32_t);
+
+std::vector<Interface::Tensor> scaled_ports(const Interface& model) {
+  std::vector<Interface::Tensor> ports = model.tensors;
+  if (model.by_rows) ports.push_back(*model.by_rows);
+  std::erase_if(ports, [](const Interface::Tensor& port) { return !port.scale; });
+  return ports;
+}
+
+std::int64_t file_alignment(const Interface& model) {
+  return std::max<std::int64_t>(model.settings.target.backend->alignment, 8);
+}
+
+template <class T>
+std::string_view bytes_of(const T& value) {
+  return {static_cast<const char*>(static_cast<const void*>(&value)), sizeof value};
+}
+
+// Comments hold the names of ONNX nodes, which differ from one export to the next.
+std::uint64_t fingerprint_of(const Interface& model, std::string_view body,
+                             std::string_view declarations) {
+  const Files library = library_files(model.settings.target);
+  Contents code;
+  for (const auto piece : std::views::split(body, '\n')) {
+    std::string_view line(piece.begin(), piece.end());
+    line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+    if (!line.starts_with("//")) code.borrowed.push_back(line);
+  }
+  code.borrowed.push_back(declarations);
+  // The library's kernels decide what a packing is.
+  for (const auto& [name, contents] : library) {
+    if (name.starts_with("etch/")) code.borrowed.emplace_back(contents.text);
+  }
+  return std::stoull(checksum(code), nullptr, 16);
+}
+
+std::string scaling_signature(const Interface& model, const Interface::Tensor& port) {
+  return fmt::format("etch_scaling {}_{}_scaling(const void* weights)", model.options.name,
+                     port.identifier);
+}
+
+std::string check_signature(const Interface& model) {
+  return fmt::format("etch_result {}_check_weights(const void* weights, size_t bytes)",
+                     model.options.name);
+}
+
+}  // namespace
+
+std::int64_t first_number(const Interface& model) {
+  return std::int64_t{sizeof(weights_header_fields)} + port_bytes * std::ssize(scaled_ports(model));
+}
+
+Files emit_weights_file(const Interface& model, std::string_view body, std::string_view numbers,
+                        std::span<const Weights::Array> arrays,
+                        std::span<const Weights::Object> objects) {
+  static const std::string padding(1024, '\0');
+  weights_header_fields header;
+  Contents file{std::string(bytes_of(header))};
+  for (const Interface::Tensor& port : scaled_ports(model)) {
+    file.text += bytes_of(port.scale->scale);
+    file.text += bytes_of(static_cast<std::int32_t>(port.scale->zero_point));
+  }
+  file.text += numbers;
+  std::int64_t size = std::ssize(file.text);
+  std::vector<std::string> places;
+  for (const Weights::Array& array : arrays) {
+    const std::int64_t offset = round_up(size, alignment_of(array.value, model.settings.target));
+    file.borrowed.push_back(std::string_view(padding).substr(0, offset - size));
+    file.borrowed.push_back(contents_of(array.value));
+    places.push_back(fmt::format("etch::at<{}>(file, {})", cpp_type(array.value->type), offset));
+    size = offset + array.value->bytes();
+  }
+
+  std::string declarations;
+  for (const auto& [name, type, parts] : objects) {
+    const auto data = parts | std::views::transform([&](std::size_t part) { return places[part]; });
+    declarations +=
+        '\n' +
+        lay_out(fmt::format("static inline auto {}(const void* file) {{\n  return {}{{{}}};\n}}",
+                            name, type, fmt::join(data, ", ")),
+                0);
+  }
+  header.bytes = static_cast<std::uint64_t>(size);
+  header.fingerprint = fingerprint_of(model, body, declarations);
+  file.text.replace(0, sizeof header, bytes_of(header));
+  std::size_t unchecked = offsetof(weights_header_fields, bytes);
+  for (const std::string_view piece : file.pieces()) {
+    const std::string_view checked = piece.substr(std::exchange(unchecked, 0));
+    header.checksum = crc32(header.checksum, checked.data(), checked.size());
+  }
+  file.text.replace(0, sizeof header, bytes_of(header));
+
+  Files files;
+  files[weights_file_name(model)] = std::move(file);
+  files[model.options.name + "_weights.hpp"] = weights_header(
+      model, fmt::format("\nconstexpr etch::weights_format format{{{}, {}, {:#x}}};\n{}", size,
+                         file_alignment(model), header.fingerprint, declarations));
+  return files;
+}
+
+std::string declare_weights_functions(const Interface& model, std::size_t file_bytes) {
+  std::string text = fmt::format(R"(
+/* `weights` points at a copy of {0}, or of any file that etch has made for the same code. */
+#define {1}_BYTES {2}
+#define {1}_ALIGNMENT {3}
+/* Check a file once, before the model reads it. `bytes` is how much there is at `weights`. */
+{4})",
+                                 weights_file_name(model), model.macro("weights"), file_bytes,
+                                 file_alignment(model), lay_out(check_signature(model) + ';', 0));
+  const std::vector<Interface::Tensor> ports = scaled_ports(model);
+  if (ports.empty()) return text;
+  text += R"(
+#ifndef ETCH_C_SCALING
+#define ETCH_C_SCALING
+/* real = scale * (stored - zero_point) */
+typedef struct etch_scaling {
+  float scale;
+  int32_t zero_point;
+} etch_scaling;
+#endif
+)";
+  for (const Interface::Tensor& port : ports)
+    text += lay_out(scaling_signature(model, port) + ';', 0);
+  return text;
+}
+
+std::string define_weights_functions(const Interface& model) {
+  std::string text = fmt::format(R"({} {{
+  const etch::result outcome = etch::check_weights(weights, bytes, {}::weights::format);
+  return {{static_cast<int>(outcome.code), outcome.where}};
+}})",
+                                 check_signature(model), model.options.name);
+  std::int64_t offset = sizeof(weights_header_fields);
+  for (const Interface::Tensor& port : scaled_ports(model)) {
+    text += fmt::format("\n\n{} {{\n  return etch::value_at<etch_scaling>(weights, {});\n}}",
+                        scaling_signature(model, port), std::exchange(offset, offset + port_bytes));
+  }
+  return text;
+}
+
+}  // namespace etch::importer

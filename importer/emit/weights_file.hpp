@@ -1,0 +1,25 @@
+// Weights that come at run time: their file, and the code that checks and reads it. The format is
+// that of etch/ops/weights_file.hpp.
+#pragma once
+
+#include "emit/weights.hpp"
+
+namespace etch::importer {
+
+inline std::string weights_file_name(const Interface& model) {
+  return model.options.name + ".weights";
+}
+
+// The offset of the single numbers, which follow the header and the scales of inputs and outputs.
+std::int64_t first_number(const Interface& model);
+
+// The file, and the header whose functions find each of the `objects` in it.
+Files emit_weights_file(const Interface& model, std::string_view body, std::string_view numbers,
+                        std::span<const Weights::Array> arrays,
+                        std::span<const Weights::Object> objects);
+
+// For the C header, and the definitions of what that declares.
+std::string declare_weights_functions(const Interface& model, std::size_t file_bytes);
+std::string define_weights_functions(const Interface& model);
+
+}  // namespace etch::importer
