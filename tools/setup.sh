@@ -44,7 +44,7 @@ build_fuzzers() {
   [[ -f build/fuzz/build.ninja ]] ||
     cmake -S . -B build/fuzz -G Ninja --log-level=WARNING -DETCH_FUZZ=ON \
       -DCMAKE_CXX_COMPILER="$environment/bin/clang++-22" -DCMAKE_PREFIX_PATH="$environment" >&2
-  cmake --build build/fuzz --parallel "$(jobs_count)" --target fuzz_model fuzz_tensor >&2
+  cmake --build build/fuzz --parallel "$(jobs_count)" --target fuzz_{model,tensor,weights} >&2
 }
 
 # install_python FOLDER PACKAGE...: a virtual environment with those in it.

@@ -22,6 +22,8 @@ constexpr std::int64_t folded_elements(std::int64_t stored) {
 }
 constexpr std::int64_t made_elements(std::int64_t stored) { return 2 * folded_elements(stored); }
 
+inline constexpr std::int64_t memories = 16;  // regions of RAM, or sections of flash
+
 // The steps that one call of a stream takes.
 inline constexpr std::int64_t chunk = 1 << 20;
 

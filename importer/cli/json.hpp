@@ -23,6 +23,7 @@ inline Json to_json(const LayerSummary& layer) {
           {"result", layer.result},
           {"multiply_accumulates", layer.multiply_accumulates},
           {"weight_bytes", layer.weight_bytes},
+          {"live_bytes", layer.live_bytes},
           {"through_float", !layer.float_reason.empty()},
           {"float_reason", layer.float_reason}};
 }

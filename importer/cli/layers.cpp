@@ -20,6 +20,7 @@ std::string float_reason(const Graph& graph, const Step& step) {
 
 std::vector<LayerSummary> summarise_layers(const Graph& graph, const Plan& plan) {
   std::vector<LayerSummary> layers;
+  const Integers live = plan.live_bytes();
   for (std::size_t index = 0; index < plan.steps.size(); ++index) {
     const Step& step = plan.steps[index];
     if (step.writes.empty()) continue;
@@ -44,6 +45,7 @@ std::vector<LayerSummary> summarise_layers(const Graph& graph, const Plan& plan)
     }
     layer.float_reason = float_reason(graph, step);
     layer.elements = result->count().bound() * step.repeats;
+    layer.live_bytes = live[index];
     layers.push_back(std::move(layer));
   }
   return layers;

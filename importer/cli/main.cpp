@@ -113,6 +113,8 @@ void add_memories(CLI::App& app, const std::string& option, const std::string& f
       throw UsageError(
           fmt::format("{}: {:?} is not a {}", option, name,
                       is_region ? "lower-case name that C leaves free" : "section's name"));
+    if (std::ssize(memories) == limits::memories)
+      throw UsageError(fmt::format("{}: the limit is {} of them", option, limits::memories));
     if (std::ranges::count(memories, name, &Memory::name) > 0)
       throw UsageError(fmt::format("{} names {} twice", option, name));
     if (const std::string fault = CLI::AsSizeValue(false)(size); !fault.empty())

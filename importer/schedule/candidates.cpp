@@ -376,6 +376,14 @@ Candidate Candidates::estimate(const Timetable& members, Candidate chain,
   return chain;
 }
 
+std::int64_t Candidates::weight_bytes(const Candidate& candidate) const {
+  std::int64_t bytes = 0;
+  for (int index = cuts_[candidate.from].node; index < cuts_[candidate.to].node; ++index) {
+    for (const Value* input : nodes_[index]->inputs) bytes += input->constant ? input->bytes() : 0;
+  }
+  return bytes;
+}
+
 Chain Candidates::chain_of(const Candidate& candidate) const {
   Chain chain{cuts_[candidate.to].node, {}, {}};
   std::vector<int> member_of;

@@ -23,6 +23,7 @@ class Candidates {
   [[nodiscard]] const Plan& plain_plan() const { return plain_; }
   [[nodiscard]] double plain_work() const { return plain_work_; }
   [[nodiscard]] Chain chain_of(const Candidate& candidate) const;
+  [[nodiscard]] std::int64_t weight_bytes(const Candidate& candidate) const;
 
  private:
   // A place between nodes that no statement of the plain plan spans.

@@ -3,6 +3,7 @@
 #include "schedule/schedule.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "base/error.hpp"
@@ -16,6 +17,8 @@ namespace {
 // What the default may spend of the time, and what it has to save of the RAM to be worth more code.
 constexpr double time_allowance = 0.05;
 constexpr double least_saving = 0.1;
+// What the cache in front of a microcontroller's flash commonly holds.
+constexpr double cached_weights = 16 << 10;
 // On a desktop, tensors within this much are served by the caches as they are.
 constexpr std::int64_t cached_bytes = 16 << 20;
 
@@ -58,6 +61,7 @@ class Search {
       try_from(has_caches ? std::max(limit, cached_bytes) : limit, least_saving);
     }
     if (!best_.fits) make_fit();
+    drop_needless_chains();
     return chains_of(best_.route);
   }
 
@@ -95,6 +99,13 @@ class Search {
     return chains;
   }
 
+  [[nodiscard]] double weight_bytes(const Route& route) const {
+    double bytes = cached_weights;
+    for (const Candidate* chain : route.chains)
+      bytes = std::max(bytes, static_cast<double>(candidates_.weight_bytes(*chain)));
+    return bytes;
+  }
+
   [[nodiscard]] Trial planned(const Route& route) const {
     const auto trial_of = [&](const Plan& plan) {
       return Trial{
@@ -112,6 +123,11 @@ class Search {
     const Route route = cheapest(limit);
     if (!route.exists() || route.chains == best_.route.chains) return;
     Trial trial = planned(route);
+    // Chains read their weights for every row, so each doubling of those has to earn its place too.
+    if (saving > 0 && !best_.route.chains.empty() && !settings_.target.backend->has_caches) {
+      const double doublings = std::log2(weight_bytes(route) / weight_bytes(best_.route));
+      saving = std::max(saving, 1 - std::pow(1 - least_saving, doublings));
+    }
     const bool is_smaller =
         static_cast<double>(trial.ram) < static_cast<double>(best_.ram) * (1 - saving);
     if (trial.fits == best_.fits ? is_smaller : trial.fits) best_ = std::move(trial);
@@ -126,6 +142,13 @@ class Search {
     const std::int64_t before = best_.ram;
     for (const std::int64_t each : down_to(limit))
       try_limit(each, best_.ram == before ? saving : saving / 8);
+  }
+
+  void drop_needless_chains() {
+    const Route route = cheapest(best_.arena);
+    if (best_.route.chains.empty() || route.added_work >= best_.route.added_work) return;
+    if (Trial trial = planned(route); trial.ram <= best_.ram && trial.fits)
+      best_ = std::move(trial);
   }
 
   void make_fit() {

@@ -2,7 +2,7 @@
 add_library(fuzz_mutate OBJECT mutate.cpp)
 target_link_libraries(fuzz_mutate PUBLIC etch_importer ONNX::onnx protobuf::libprotobuf)
 
-foreach(name model tensor)
+foreach(name model tensor weights)
   if(ETCH_FUZZ)
     add_executable(fuzz_${name} ${name}.cpp)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -1,4 +1,5 @@
-"""Fuzzes the importer (model) or its reading of input files (tensor), under ASan and UBSan.
+"""Fuzzes the importer (model), its reading of input files (tensor) or firmware's check of a file of
+weights (weights), under ASan and UBSan.
 
 The corpus grows in build/fuzz/NAME, and whatever crashes, hangs or passes the memory limit is saved
 in build/fuzz/found. Options that this does not know go to libFuzzer.
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from fuzz import seeds
 
+SEEDS = {"model": seeds.models, "tensor": seeds.tensors, "weights": lambda: iter([b"etch.wts"])}
 FOLDER = Path("build/fuzz")
 # The sanitisers slow the importer down about tenfold.
 LIMITS = ["-timeout=25", "-rss_limit_mb=3000", "-max_len=8192"]
@@ -23,14 +25,14 @@ SANITISER_OPTIONS = [
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
-    parser.add_argument("name", choices=["model", "tensor"])
+    parser.add_argument("name", choices=["model", "tensor", "weights"])
     parser.add_argument("seconds", type=int, nargs="?", default=900)
     given, options = parser.parse_known_args()
 
     corpus = FOLDER / given.name
     if not corpus.exists():
         corpus.mkdir()
-        for index, contents in enumerate(getattr(seeds, f"{given.name}s")()):
+        for index, contents in enumerate(SEEDS[given.name]()):
             (corpus / f"seed{index}").write_bytes(contents)
     for name in ("found", "external"):
         (FOLDER / name).mkdir(exist_ok=True)

@@ -16,6 +16,8 @@ Options options_for(const source::Model& model, std::size_t size) {
   options.settings.io_in_arena = options.settings.reuse_inputs = choose(3) == 0;
   options.settings.verifies_passes = true;
   options.settings.workers = choose(5) == 0 ? 2 : 1;
+  options.settings.schedule = choose(2) == 0 ? Schedule::chained : Schedule::balanced;
+  options.request.weights_at_run_time = choose(7) == 0;
   options.request.capacity = 12;
   for (const source::Declaration& input : model.graph.inputs) {
     if (!input.shape || model.graph.initializers.contains(input.name)) continue;

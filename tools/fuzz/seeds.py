@@ -9,6 +9,7 @@ import onnx.backend.test.case.node
 from onnx import TensorProto, helper, numpy_helper
 from random_graphs.generate import generate
 from random_graphs.graph import model_of
+from random_graphs.rows import generate_rows
 
 EXTERNAL_FILE = "weights.bin"
 MOST_BYTES = 6000
@@ -61,7 +62,8 @@ def node_tests() -> Iterator[onnx.ModelProto]:
 
 def models() -> Iterator[bytes]:
     graphs = (model_of([generate(seed)]) for seed in range(400))
-    for model in (rarities(), *node_tests(), *graphs):
+    along_rows = (model_of([generate_rows(seed)]) for seed in range(200))
+    for model in (rarities(), *node_tests(), *graphs, *along_rows):
         if model.ByteSize() <= MOST_BYTES:
             yield model.SerializeToString()
 

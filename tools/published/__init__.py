@@ -1,0 +1,1 @@
+"""Published models, run beside ONNX Runtime."""

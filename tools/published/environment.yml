@@ -1,0 +1,7 @@
+name: etch-exporter
+channels:
+  - conda-forge
+dependencies:
+  - pytorch-cpu
+  - transformers=4.46
+  - onnx
