@@ -67,12 +67,11 @@ install_peer() {
 # Other ecosystems' own tools, which judge the wheel and the packages.
 install_checkers() { install_python build/checkers auditwheel idf-component-manager kconfiglib; }
 
-install_cross_tools() {
-  local packages=(gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib
-    libstdc++-arm-none-eabi-dev qemu-system-arm qemu-user clang-19 lld-19 g++ g++-aarch64-linux-gnu
-    qemu-system-misc gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf arduino-builder)
-  local missing=() package elevate=()
-  for package in "${packages[@]}"; do
+# install_debian WHAT PACKAGE...: installs those that are missing, or says what has to do without.
+install_debian() {
+  local needed_by=$1 missing=() package elevate=()
+  shift
+  for package in "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done
@@ -81,6 +80,14 @@ install_cross_tools() {
   if ! { "${elevate[@]}" apt-get update -qq &&
     "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive \
       apt-get install -y -qq --no-install-recommends "${missing[@]}"; } >/dev/null 2>&1; then
-    echo "Tests that need these Debian packages will be skipped: ${missing[*]}" >&2
+    echo "$needed_by that need these Debian packages will be skipped: ${missing[*]}" >&2
   fi
 }
+
+install_cross_tools() {
+  install_debian Tests gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib \
+    libstdc++-arm-none-eabi-dev qemu-system-arm qemu-user clang-19 lld-19 g++ g++-aarch64-linux-gnu \
+    qemu-system-misc gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf arduino-builder
+}
+
+install_fftw() { install_debian Benchmarks libfftw3-single3; }

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 namespace cases {
 
@@ -18,6 +19,14 @@ inline constexpr int channels = 32;
 inline constexpr int side = 32;       // of each channel's square
 inline constexpr int pixels = 10000;  // of a three-channel image
 inline constexpr float epsilon = 1e-5F;
+
+struct contestant {
+  std::string name;
+  cases::entries entries;
+};
+
+// Those of one program, with etch first. The others may leave cases out.
+std::vector<contestant> contestants();
 
 entries with_etch();
 entries with_loops();

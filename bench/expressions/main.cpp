@@ -11,10 +11,7 @@
 
 namespace {
 
-struct contestant {
-  std::string name;
-  cases::entries entries;
-};
+using cases::contestant;
 
 // The padding keeps the arrays from falling on the same cache sets.
 struct buffer {
@@ -32,6 +29,7 @@ bool agree(cases::function first, cases::function second) {
   const auto result_of = [](cases::function function) {
     result = {};
     run(function);
+    run(function);  // by when a filter has its history
     return std::vector<float>(std::begin(result.values), std::end(result.values));
   };
   return std::ranges::equal(result_of(first), result_of(second), [](float a, float b) {
@@ -64,24 +62,26 @@ void print_summary(const std::vector<contestant>& all, const std::map<std::strin
   }
   std::printf("\n");
   std::vector<double> logarithms(all.size());
-  int count = 0;
+  std::vector<int> counts(all.size());
   for (const auto& entry : all[0].entries) {
     const auto key = [&](const contestant& each) { return entry.first + "/" + each.name; };
-    if (!std::ranges::all_of(all, [&](const auto& each) { return times.contains(key(each)); })) {
-      continue;
-    }
+    if (!times.contains(key(all[0]))) continue;
     std::printf("| %-20s | %9.1f |", entry.first.c_str(), times.at(key(all[0])));
     for (std::size_t index = 1; index < all.size(); ++index) {
+      if (!times.contains(key(all[index]))) {
+        std::printf(" %7s |", "");
+        continue;
+      }
       const double ratio = times.at(key(all[index])) / times.at(key(all[0]));
       logarithms[index] += std::log(ratio);
+      ++counts[index];
       std::printf(" %6.2fx |", ratio);
     }
     std::printf("\n");
-    ++count;
   }
   std::printf("| %-20s | %9s |", "geometric mean", "");
   for (std::size_t index = 1; index < all.size(); ++index) {
-    std::printf(" %6.2fx |", std::exp(logarithms[index] / count));
+    std::printf(" %6.2fx |", std::exp(logarithms[index] / counts[index]));
   }
   std::printf("\n");
 }
@@ -94,12 +94,10 @@ int main(int count, char** given) {
   for (buffer& input : inputs)
     std::ranges::generate(input.values, [&] { return uniform(generator); });
 
-  const std::vector<contestant> all{{"etch", cases::with_etch()},
-                                    {"loop", cases::with_loops()},
-                                    {"Eigen", cases::with_eigen()},
-                                    {"xtensor", cases::with_xtensor()}};
+  const std::vector<contestant> all = cases::contestants();
   for (const auto& [expression, ours] : all[0].entries) {
     for (const contestant& each : all) {
+      if (!each.entries.contains(expression)) continue;
       const std::string name = expression + "/" + each.name;
       const cases::function function = each.entries.at(expression);
       if (!agree(ours, function)) {

@@ -62,4 +62,11 @@ entries with_etch() {
   return all;
 }
 
+std::vector<contestant> contestants() {
+  return {{"etch", with_etch()},
+          {"loop", with_loops()},
+          {"Eigen", with_eigen()},
+          {"xtensor", with_xtensor()}};
+}
+
 }  // namespace cases

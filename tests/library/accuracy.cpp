@@ -122,6 +122,7 @@ TEST_CASE("exponentials and logarithms keep their bounds") {
   CHECK_FUNCTION(exp, 2);
   CHECK_FUNCTION(expm1, 6);
   CHECK_FUNCTION(log, 2);
+  CHECK_FUNCTION(log10, 3);
   CHECK_FUNCTION(log1p, 3);
   CHECK_FUNCTION(erf, 8);
 }
@@ -133,6 +134,23 @@ TEST_CASE("trigonometric functions keep their bounds, however large the angle") 
   CHECK_FUNCTION(asin, 3);
   CHECK_FUNCTION(acos, 3);
   CHECK_FUNCTION(atan, 3);
+}
+
+TEST_CASE("log10 of a power of ten is whole") {
+  const etch::tensor<float, 11> powers{1,    10,   1e2F, 1e3F, 1e4F, 1e5F,
+                                       1e6F, 1e7F, 1e8F, 1e9F, 1e10F};
+  CHECK(etch::item(etch::all(etch::log10(powers) == etch::iota<float, 11>())));
+}
+
+TEST_CASE("atan2 keeps its bound in every quadrant, and at zeros and infinities") {
+  std::mt19937 generator(3);
+  std::uniform_real_distribution<double> ratio(-4, 4);
+  pairs all;
+  for (const float y : arguments()) all.add(y, y * ratio(generator));
+  for (const float y : arguments()) all.add(y, arguments()[generator() % arguments().size()]);
+  check(
+      "atan2", [](column y, column x) { return etch::atan2(y, x); },
+      [](double y, double x) { return std::atan2(y, x); }, 3, 0, all.x, all.y);
 }
 
 TEST_CASE("hyperbolic functions keep their bounds") {

@@ -111,6 +111,30 @@ inline constexpr bool can_view<T, Shape, Order, Source, std::void_t<typename Sou
     fits(bounds_of(shape_of<Source>::extents), Shape::extents) &&
     (Shape::extents == shape_of<Source>::extents || shape_of<Source>::is_static);
 
+template <class T>
+inline constexpr bool is_std_array = false;
+template <class T, std::size_t Count>
+inline constexpr bool is_std_array<std::array<T, Count>> = true;
+
+// A std::span, unlike a std::vector, names its `element_type` and leaves its elements behind.
+template <class Container, class = void>
+inline constexpr bool borrows_elements = false;
+template <class Container>
+inline constexpr bool borrows_elements<Container, std::void_t<typename Container::element_type>> =
+    std::is_trivially_destructible_v<Container>;
+
+// Whether Container has a run-time number of T in a row, which outlive the statement.
+template <class T, class Container, class = void>
+inline constexpr bool lends = false;
+template <class T, class Container>
+inline constexpr bool lends<T, Container,
+                            std::void_t<decltype(std::declval<Container&>().data()),
+                                        decltype(std::declval<Container&>().size())>> =
+    std::is_convertible_v<decltype(std::declval<Container&>().data()), T*> &&
+    !std::is_convertible_v<Container, T*> && !is_expression<Container> &&
+    !is_std_array<std::decay_t<Container>> &&
+    (std::is_lvalue_reference_v<Container> || borrows_elements<std::decay_t<Container>>);
+
 }  // namespace ETCH_BUILD::detail
 
 // Copying a view shares the elements; assigning to one writes them.
@@ -141,6 +165,20 @@ class basic_view : public common::dense<basic_view<T, Shape, Order>, T, Shape, O
       : basic_view(long_enough<Count>(elements.data()), sizes...) {}
   template <class U, std::size_t Count, class... Sizes>
   basic_view(const std::array<U, Count>&& would_dangle, Sizes... sizes) = delete;
+
+  // From a std::vector, a std::span or the like. With no sizes, the view has to cover it exactly,
+  // and a single bounded extent takes the size that does so.
+  template <class Container, class... Sizes, std::enable_if_t<detail::lends<T, Container>, int> = 0>
+  ETCH_PER_BUILD constexpr explicit basic_view(Container&& elements, Sizes... sizes)
+      : basic_view(elements.data(), sizes...) {
+    const auto count = static_cast<index_t>(elements.size());
+    if constexpr (sizeof...(Sizes) == 0 && bounded_count(Shape::extents) == 1) {
+      this->resize(count / max_of(element_count(detail::sized<Shape>(1)), 1));
+    }
+    if (sizeof...(Sizes) == 0 ? count != this->size() : count < this->size()) {
+      fault(status::size_mismatch);
+    }
+  }
 
   // From a tensor that outlives the view, or from another view.
   template <class Source,

@@ -2,6 +2,7 @@
 // `etch::assign` is for planned code, where both have been settled beforehand.
 #pragma once
 
+#include "etch/expr/unrolled.hpp"
 #include "etch/expr/views.hpp"
 #include "etch/simd/native.hpp"
 
@@ -263,7 +264,10 @@ ETCH_INLINE void checked_assign(Destination& destination, const Source& source) 
     }
     const auto target = as_node(destination);
     check_or_fault(target);
-    align(target, values, assignment_on_stack<MayAlias>{});
+    using unrolled = unrolled_assignment<simd::native>;
+    align(target, values,
+          std::conditional_t<unrolled::takes<decltype(target), decltype(values)>, unrolled,
+                             assignment_on_stack<MayAlias>>{});
   }
 }
 

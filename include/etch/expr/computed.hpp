@@ -14,6 +14,11 @@ struct operator_defaults {
   // Whether the destination may start where the first operand does, whatever their shapes.
   template <class Destination>
   static constexpr bool keeps_ahead_of_writes = false;
+  // Whether `compute` can write to this destination. If not, it goes through scratch.
+  template <class Destination>
+  static constexpr bool writes_to = true;
+  // Whether it has `compute_unrolled`: see expr/unrolled.hpp.
+  static constexpr bool unrolls = false;
   // For one that takes epilogues: whether `compute` has a faster way when there is none, and the
   // further scratch that it needs when there is one.
   template <class Destination>
@@ -135,6 +140,20 @@ ETCH_INLINE auto in_memory(Operand&& operand) {
     return as_node(static_cast<Operand&&>(operand));
   } else {
     return copied<Order>(as_node(static_cast<Operand&&>(operand)));
+  }
+}
+
+template <class Node>
+inline constexpr bool is_row_major =
+    is_in_memory<Node> && rules::is_dense(Node::layouts[0], shape_of<Node>::extents);
+
+// The same, in row-major order and with no gaps.
+template <class Operand>
+ETCH_INLINE auto in_rows(Operand&& operand) {
+  if constexpr (is_row_major<node_of<Operand>>) {
+    return as_node(static_cast<Operand&&>(operand));
+  } else {
+    return copied(as_node(static_cast<Operand&&>(operand)));
   }
 }
 

@@ -28,6 +28,13 @@ struct log : elementary {
   }
 };
 
+struct log10 : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::log10(a);
+  }
+};
+
 struct log1p : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
@@ -88,6 +95,13 @@ struct atan : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
     return simd::atan(a);
+  }
+};
+
+struct atan2 : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V y, V x) {
+    return simd::atan2(y, x);
   }
 };
 

@@ -87,7 +87,8 @@ inline constexpr bool runs_directly = false;
 template <class Destination, class Operator, class... Operands>
 inline constexpr bool runs_directly<Destination, computed<Operator, Operands...>> =
     fills<Destination, computed<Operator, Operands...>> &&
-    (Operator::column_axis < 0 || Operator::template writes_directly<Destination>);
+    (Operator::column_axis < 0 ? Operator::template writes_to<Destination>
+                               : Operator::template writes_directly<Destination>);
 
 template <class Destination, class Source>
 inline constexpr bool runs_as_epilogue =

@@ -198,13 +198,22 @@ struct lines {
     using modes = modes_along<plan, (lengthwise ? plan.rank : plan.outer_rank) - 1>;
     const line_kernel<V, Pass, modes, lengthwise, plan.outer_rank, backend::has_caches> kernel{
         pass};
+    run_kernel(context, kernel, lengthwise ? 1 : split_granule, destination, source, others...);
+  }
+
+  // Workers take multiples of `granule` lines.
+  template <class Context, class Kernel>
+  ETCH_INLINE static void run_kernel(Context& context, const Kernel& kernel,
+                                     [[maybe_unused]] index_t granule,
+                                     const Destination& destination, const Source& source,
+                                     const Others&... others) {
     bound_type bound;
     bound.bind(context, destination, source, others...);
     const auto& nest = bound.template nest<plan>(extents_of(source));
-    if constexpr (backend::workers > 1) {
+    if constexpr (Context::backend::workers > 1) {
       // It goes over its elements more than once.
-      run_split<plan.outer_rank>(context, nest, bound.start(), Source::program::cost + 4,
-                                 lengthwise ? 1 : split_granule, kernel);
+      run_split<plan.outer_rank>(context, nest, bound.start(), Source::program::cost + 4, granule,
+                                 kernel);
     } else {
       kernel(nest, bound.start());
     }

@@ -1,8 +1,8 @@
 // Reductions over any axes, or over all when none is named. Reduced axes stay, with extent 1.
 #pragma once
 
-#include "etch/expr/lines.hpp"
 #include "etch/expr/operators.hpp"
+#include "etch/expr/short_lines.hpp"
 
 namespace etch::ETCH_BUILD {
 
@@ -137,8 +137,14 @@ struct reduction : reducing_operator<Axes, Source> {
   template <class Context, class Destination>
   ETCH_INLINE static void compute(Context& context, const Destination& destination,
                                   const Source& source) {
-    const reduction_pass<F, Mean, typename Source::program> pass{line_length<Axes>(source)};
-    lines<Axes, Destination, Source>::template run<value_type>(context, pass, destination, source);
+    using few = short_lines<typename Context::backend, Axes, Destination, Source>;
+    if constexpr (few::applies) {
+      few::template reduce<F, Mean>(context, destination, source);
+    } else {
+      const reduction_pass<F, Mean, typename Source::program> pass{line_length<Axes>(source)};
+      lines<Axes, Destination, Source>::template run<value_type>(context, pass, destination,
+                                                                 source);
+    }
   }
 };
 

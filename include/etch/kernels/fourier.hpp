@@ -1,9 +1,14 @@
-// A Stockham fast Fourier transform of any length. Each lane of a vector holds a different signal,
-// so the butterflies need no shuffles. Factors of 4 have a butterfly of their own; any other prime
-// p costs p multiplications per element.
+// A Stockham fast Fourier transform of any length. It works on several interleaved signals, and
+// each lane of a vector holds a different one, so the butterflies need no shuffles. Factors up to 7
+// have butterflies of their own; any other prime p costs p multiplications per element.
+//
+// A single signal fills the lanes when it is laid out as a matrix: its columns are transformed, it
+// is turned, and its columns are transformed again.
 #pragma once
 
+#include "etch/core/constant_math.hpp"
 #include "etch/simd/portable.hpp"
+#include "etch/simd/transpose.hpp"
 
 namespace etch::ETCH_BUILD::kernels {
 
@@ -11,6 +16,19 @@ template <class V>
 struct complex {
   V real;
   V imaginary;
+
+  // From and to pairs of a real and an imaginary part, one pair for each lane.
+  template <class T>
+  ETCH_INLINE static complex load_pairs(const T* from) {
+    const V low = simd::load<V>(from);
+    const V high = simd::load<V>(from + simd::lanes<V>);
+    return {simd::every_other<0>(low, high), simd::every_other<1>(low, high)};
+  }
+  template <class T>
+  ETCH_INLINE void store_pairs(T* to) const {
+    simd::store(to, simd::interleaved<0>(real, imaginary));
+    simd::store(to + simd::lanes<V>, simd::interleaved<1>(real, imaginary));
+  }
 
   ETCH_INLINE friend complex operator+(complex a, complex b) {
     return {a.real + b.real, a.imaginary + b.imaginary};
@@ -22,22 +40,39 @@ struct complex {
     return {a.real * b.real - a.imaginary * b.imaginary,
             simd::fma(a.real, b.imaginary, a.imaginary * b.real)};
   }
+  [[nodiscard]] ETCH_INLINE complex scaled(V by) const { return {real * by, imaginary * by}; }
+  [[nodiscard]] ETCH_INLINE complex plus_scaled(complex other, V by) const {
+    return {simd::fma(other.real, by, real), simd::fma(other.imaginary, by, imaginary)};
+  }
+  [[nodiscard]] ETCH_INLINE complex plus_i_times(complex other) const {
+    return {real - other.imaginary, imaginary + other.real};
+  }
+  [[nodiscard]] ETCH_INLINE complex minus_i_times(complex other) const {
+    return {real + other.imaginary, imaginary - other.real};
+  }
   [[nodiscard]] ETCH_INLINE complex conjugate() const { return {real, -imaginary}; }
-  [[nodiscard]] ETCH_INLINE complex times_minus_i() const { return {imaginary, -real}; }
+  [[nodiscard]] ETCH_INLINE complex reversed() const {
+    return {simd::reversed(real), simd::reversed(imaginary)};
+  }
 };
 
-// Complex numbers in memory, each a vector of real parts and then one of imaginary parts.
+// `size` complex numbers in memory. For vectors, all the real parts come first; for scalars, the
+// numbers are pairs.
 template <class V, class T>
 struct complex_array {
-  static constexpr int lanes = simd::lanes<V>;
   T* data;
+  index_t size;
 
-  ETCH_INLINE complex<V> operator[](index_t at) const {
-    return {simd::load<V>(data + 2 * at * lanes), simd::load<V>(data + (2 * at + 1) * lanes)};
+  template <class U = V>
+  [[nodiscard]] ETCH_INLINE complex<U> get(index_t at) const {
+    if constexpr (!simd::is_vector<V>) return complex<U>::load_pairs(data + 2 * at);
+    return {simd::load<U>(data + at), simd::load<U>(data + size + at)};
   }
-  ETCH_INLINE void set(index_t at, complex<V> value) const {
-    simd::store(data + 2 * at * lanes, value.real);
-    simd::store(data + (2 * at + 1) * lanes, value.imaginary);
+  template <class U>
+  ETCH_INLINE void set(index_t at, complex<U> value) const {
+    if constexpr (!simd::is_vector<V>) return value.store_pairs(data + 2 * at);
+    simd::store(data + at, value.real);
+    simd::store(data + size + at, value.imaginary);
   }
 };
 
@@ -52,78 +87,269 @@ struct unit_roots {
   }
 };
 
-// A pass turns `count` interleaved transforms of `radix * rest` points into `radix * count` of
-// `rest` points.
-template <class V, class T>
-ETCH_INLINE void radix_four_pass(complex_array<V, T> to, complex_array<V, T> from, index_t rest,
-                                 index_t count, unit_roots<V, T> roots) {
-  const index_t gap = rest * count;
-  for (index_t first = 0; first < gap; first += count) {
-    const complex<V> turns[] = {roots[first], roots[2 * first], roots[3 * first]};
-    for (index_t at = first; at < first + count; ++at) {
-      const complex<V> even_sum = from[at] + from[at + 2 * gap];
-      const complex<V> even_difference = from[at] - from[at + 2 * gap];
-      const complex<V> odd_sum = from[at + gap] + from[at + 3 * gap];
-      const complex<V> odd_difference = (from[at + gap] - from[at + 3 * gap]).times_minus_i();
-      const index_t target = at + 3 * first;
-      to.set(target, even_sum + odd_sum);
-      to.set(target + count, (even_difference + odd_difference) * turns[0]);
-      to.set(target + 2 * count, (even_sum - odd_sum) * turns[1]);
-      to.set(target + 3 * count, (even_difference - odd_difference) * turns[2]);
+// Calls `body(at)` for vectors that cover `length`, which is at least one. The last may overlap.
+template <class V, class Body>
+ETCH_INLINE void cover(index_t length, Body body) {
+  if constexpr (simd::is_vector<V>) {
+    simd::detail::for_each_block<V>(length, body);
+  } else {
+    for (index_t at = 0; at < length; ++at) body(at);
+  }
+}
+
+template <class T, int Radix>
+struct odd_radix_table {
+  T cosines[Radix] = {};
+  T sines[Radix] = {};
+
+  constexpr odd_radix_table() {
+    for (int at = 0; at < Radix; ++at) {
+      cosines[at] = static_cast<T>(constant::on_circle(at, Radix).cosine);
+      sines[at] = static_cast<T>(constant::on_circle(at, Radix).sine);
+    }
+  }
+};
+
+// A whole transform of Radix points, in place.
+template <class T, class V, int Radix>
+ETCH_INLINE void butterfly(complex<V> (&x)[Radix]) {
+  if constexpr (Radix == 2) {
+    x[1] = std::exchange(x[0], x[0] + x[1]) - x[1];
+  } else if constexpr (Radix == 4) {
+    const complex<V> even[] = {x[0] + x[2], x[0] - x[2]};
+    const complex<V> odd[] = {x[1] + x[3], x[1] - x[3]};
+    x[0] = even[0] + odd[0];
+    x[1] = even[1].minus_i_times(odd[1]);
+    x[2] = even[0] - odd[0];
+    x[3] = even[1].plus_i_times(odd[1]);
+  } else {
+    // Opposite terms share their cosines and sines, and so do opposite bins.
+    constexpr odd_radix_table<T, Radix> table;
+    constexpr int half = Radix / 2;
+    const complex<V> first = x[0];
+    complex<V> sums[half];
+    complex<V> differences[half];
+    ETCH_UNROLL
+    for (int term = 1; term <= half; ++term) {
+      sums[term - 1] = x[term] + x[Radix - term];
+      differences[term - 1] = x[term] - x[Radix - term];
+      x[0] = x[0] + sums[term - 1];
+    }
+    ETCH_UNROLL
+    for (int bin = 1; bin <= half; ++bin) {
+      complex<V> even = first;
+      complex<V> odd = differences[0].scaled(V(table.sines[bin]));
+      ETCH_UNROLL
+      for (int term = 1; term <= half; ++term) {
+        const int angle = bin * term % Radix;
+        even = even.plus_scaled(sums[term - 1], V(table.cosines[angle]));
+        if (term > 1) odd = odd.plus_scaled(differences[term - 1], V(table.sines[angle]));
+      }
+      x[bin] = even.minus_i_times(odd);
+      x[Radix - bin] = even.plus_i_times(odd);
     }
   }
 }
 
-template <class V, class T>
-ETCH_INLINE void any_radix_pass(complex_array<V, T> to, complex_array<V, T> from, index_t radix,
-                                index_t rest, index_t count, unit_roots<V, T> roots) {
+// A pass turns `count` interleaved transforms of `radix * rest` points into `radix * count` of
+// `rest` points. The roots are those of `radix * rest` points.
+template <int Radix, class V, class T>
+ETCH_NOINLINE void radix_pass(T* target, T* source, index_t rest, index_t count,
+                              unit_roots<V, T> roots) {
   const index_t gap = rest * count;
-  for (index_t first = 0; first < gap; first += count) {
+  const complex_array<V, T> to{target, gap * Radix};
+  const complex_array<V, T> from{source, gap * Radix};
+  for (index_t group = 0; group < rest; ++group) {
+    complex<V> turns[Radix - 1];
+    ETCH_UNROLL
+    for (int bin = 1; bin < Radix; ++bin) turns[bin - 1] = roots[bin * group];
+    cover<V>(count, [&](index_t at) ETCH_LAMBDA {
+      complex<V> x[Radix];
+      ETCH_UNROLL
+      for (int term = 0; term < Radix; ++term) x[term] = from.get(group * count + at + term * gap);
+      butterfly<T>(x);
+      if (group > 0) {
+        ETCH_UNROLL
+        for (int bin = 1; bin < Radix; ++bin) x[bin] = x[bin] * turns[bin - 1];
+      }
+      ETCH_UNROLL
+      for (int bin = 0; bin < Radix; ++bin) to.set((Radix * group + bin) * count + at, x[bin]);
+    });
+  }
+}
+
+template <class V, class T>
+ETCH_NOINLINE void any_radix_pass(T* target, T* source, index_t radix, index_t rest, index_t count,
+                                  unit_roots<V, T> roots) {
+  const index_t gap = rest * count;
+  const complex_array<V, T> to{target, gap * radix};
+  const complex_array<V, T> from{source, gap * radix};
+  for (index_t group = 0; group < rest; ++group) {
     for (index_t bin = 0; bin < radix; ++bin) {
-      const complex<V> turn = roots[bin * first];
-      for (index_t at = 0; at < count; ++at) {
-        complex<V> sum = from[first + at];
+      const complex<V> turn = roots[bin * group];
+      cover<V>(count, [&](index_t at) ETCH_LAMBDA {
+        complex<V> sum = from.get(group * count + at);
         for (index_t term = 1, angle = 0; term < radix; ++term) {
           angle += angle + bin < radix ? bin : bin - radix;
-          sum = sum + from[first + at + term * gap] * roots[angle * gap];
+          sum = sum + from.get(group * count + at + term * gap) * roots[angle * rest];
         }
-        to.set(radix * first + bin * count + at, sum * turn);
+        to.set((radix * group + bin) * count + at, sum * turn);
+      });
+    }
+  }
+}
+
+// The passes that a transform takes, so that no others reach the program: one bit for each radix
+// up to 7, and bit 0 for all the others.
+using radix_set = unsigned;
+inline constexpr radix_set for_any_length = only(0) | only(4);
+
+constexpr index_t first_radix(index_t points) {
+  index_t radix = points % 4 == 0 ? 4 : 2;
+  while (points % radix != 0) ++radix;
+  return radix;
+}
+
+// Transforms `count` interleaved signals of `points` numbers, which pass back and forth between the
+// two arrays. They end in `values`.
+template <radix_set Radices, class V, class T>
+ETCH_INLINE void transform_interleaved(T*& values, T*& spare, index_t points, index_t count,
+                                       unit_roots<V, T> roots) {
+  const auto step = [&](index_t radix) ETCH_LAMBDA {
+    count *= radix;
+    roots.step *= radix;
+    std::swap(values, spare);
+  };
+  const auto passes_of = [&](auto radix) ETCH_LAMBDA {
+    if constexpr (contains(Radices, decltype(radix)::value)) {
+      for (; points % radix == 0; step(radix)) {
+        points /= radix;
+        radix_pass<decltype(radix)::value>(spare, values, points, count, roots);
       }
     }
-  }
-}
-
-// Transforms `points` numbers, passing them back and forth between two arrays, and returns the one
-// in which they end.
-template <class V, class T>
-ETCH_NOINLINE complex_array<V, T> fourier_transform(complex_array<V, T> values,
-                                                    complex_array<V, T> spare, index_t points,
-                                                    unit_roots<V, T> roots) {
-  for (index_t count = 1, rest = points; rest > 1;) {
-    index_t radix = rest % 4 == 0 ? 4 : 2;
-    while (rest % radix != 0) ++radix;
-    rest /= radix;
-    if (radix == 4) {
-      radix_four_pass(spare, values, rest, count, roots);
-    } else {
-      any_radix_pass(spare, values, radix, rest, count, roots);
+  };
+  passes_of(std::integral_constant<int, 4>{});
+  passes_of(std::integral_constant<int, 2>{});
+  passes_of(std::integral_constant<int, 3>{});
+  passes_of(std::integral_constant<int, 5>{});
+  passes_of(std::integral_constant<int, 7>{});
+  if constexpr (contains(Radices, 0)) {
+    while (points > 1) {
+      const index_t radix = first_radix(points);
+      points /= radix;
+      any_radix_pass(spare, values, radix, points, count, roots);
+      step(radix);
     }
-    count *= radix;
-    std::swap(values, spare);
   }
-  return values;
 }
 
-// A real signal of even length is transformed as half as many complex numbers. This gives one bin
-// of its spectrum from that transform, and `root` is the bin's root at the full length.
+// How one signal is transformed. With a single column, it is not laid out as a matrix.
+struct fourier_plan {
+  index_t columns = 1;
+  radix_set radices = 0;
+  int swaps = 0;     // of the two arrays
+  index_t cost = 0;  // in about the time of an instruction
+
+  constexpr void add_passes(index_t points, index_t count, index_t lanes) {
+    for (; points > 1; ++swaps) {
+      const index_t radix = first_radix(points);
+      points /= radix;
+      radices |= only(radix <= 7 ? radix : 0);
+      cost +=
+          40 + points * radix * (2 + ceil_div(count, lanes) * (radix <= 7 ? 6 + radix : 8 * radix));
+      count *= radix;
+    }
+  }
+};
+
+// The cheapest plan with vectors of `lanes`, or the one for scalars if no matrix fills them.
+constexpr fourier_plan plan_fourier(index_t points, index_t lanes) {
+  fourier_plan best;
+  best.add_passes(points, 1, 1);
+  for (index_t columns = lanes; lanes > 1 && columns * lanes <= points; ++columns) {
+    if (points % columns != 0) continue;
+    const index_t rows = points / columns;
+    fourier_plan next{columns, 0, 1, 24 * lanes * ceil_div(rows, lanes) * ceil_div(columns, lanes)};
+    next.add_passes(rows, columns, lanes);
+    next.add_passes(columns, rows, lanes);
+    if (best.columns == 1 || next.cost < best.cost) best = next;
+  }
+  return best;
+}
+
+// What moves numbers between lanes. A back end with no shuffles does better one by one.
 template <class V, class T>
-ETCH_INLINE complex<V> real_signal_bin(complex_array<V, T> half, index_t points, index_t bin,
-                                       complex<V> root) {
-  const index_t at = bin < points ? bin : bin - points;
-  const complex<V> own = half[at];
-  const complex<V> mirrored = half[at == 0 ? 0 : points - at].conjugate();
-  const complex<V> doubled = own + mirrored + (own - mirrored).times_minus_i() * root;
-  return {doubled.real * V(0.5F), doubled.imaginary * V(0.5F)};
+using mover = std::conditional_t<simd::has_shuffle<V>, V, T>;
+
+// A transform of one length. `roots` are those of `root_step * points` points. `turns`, if there
+// are any, are the roots at each row times each column of the matrix, as a `complex_array`.
+template <class T>
+struct fourier_tables {
+  const T* roots;
+  index_t root_step;
+  const T* turns;
+  index_t points;
+  index_t columns;
+};
+
+// Multiplies each number by the root at its row times its column, and transposes the matrix.
+template <class V, bool HasTurns, class T>
+ETCH_NOINLINE void turn_matrix(T* target, T* source, const fourier_tables<T>& given) {
+  using M = mover<V, T>;
+  constexpr int lanes = simd::lanes<M>;
+  const fourier_tables<T> tables = given;
+  const index_t rows = tables.points / tables.columns;
+  const complex_array<V, T> to{target, tables.points};
+  const complex_array<V, T> from{source, tables.points};
+  const auto turn_at = [&](index_t row, index_t column) ETCH_LAMBDA {
+    if constexpr (HasTurns) {
+      return complex_array<V, const T>{tables.turns, tables.points}.get(row * tables.columns +
+                                                                        column);
+    } else {
+      const index_t stride = 2 * row * tables.root_step;
+      const T* const first = tables.roots + column * stride;
+      return complex<M>{simd::gather<M>(first, stride, simd::whole{}),
+                        simd::gather<M>(first + 1, stride, simd::whole{})};
+    }
+  };
+  cover<M>(rows, [&](index_t row) ETCH_LAMBDA {
+    cover<M>(tables.columns, [&](index_t column) ETCH_LAMBDA {
+      M reals[lanes];
+      M imaginaries[lanes];
+      ETCH_UNROLL
+      for (int line = 0; line < lanes; ++line) {
+        const complex<M> turned = from.template get<M>((row + line) * tables.columns + column) *
+                                  turn_at(row + line, column);
+        reals[line] = turned.real;
+        imaginaries[line] = turned.imaginary;
+      }
+      if constexpr (lanes > 1) {
+        simd::detail::transpose_square<2>(reals);
+        simd::detail::transpose_square<2>(imaginaries);
+      }
+      ETCH_UNROLL
+      for (int line = 0; line < lanes; ++line) {
+        to.set((column + line) * rows + row, complex<M>{reals[line], imaginaries[line]});
+      }
+    });
+  });
+}
+
+// Transforms one signal, and gives the array in which it ends.
+template <class V, radix_set Radices, bool HasTurns, class T>
+ETCH_INLINE complex_array<V, T> fourier_transform(T* values, T* spare,
+                                                  const fourier_tables<T>& tables) {
+  const index_t columns = simd::is_vector<V> ? tables.columns : 1;
+  const index_t rows = tables.points / columns;
+  transform_interleaved<Radices>(values, spare, rows, columns,
+                                 unit_roots<V, T>{tables.roots, tables.root_step * columns});
+  if constexpr (simd::is_vector<V>) {
+    turn_matrix<V, HasTurns>(spare, values, tables);
+    std::swap(values, spare);
+    transform_interleaved<Radices>(values, spare, columns, rows,
+                                   unit_roots<V, T>{tables.roots, tables.root_step * rows});
+  }
+  return {values, tables.points};
 }
 
 }  // namespace etch::ETCH_BUILD::kernels

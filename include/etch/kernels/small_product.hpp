@@ -3,13 +3,14 @@
 #pragma once
 
 #include "etch/core/layout.hpp"
-#include "etch/simd/portable.hpp"
+#include "etch/expr/unrolled.hpp"
 
 namespace etch::ETCH_BUILD::kernels {
 
 inline constexpr index_t small_matrix_extent = 32;
 
-template <class V, index_t Rows, index_t Columns, index_t Depth, class T, class Epilogue>
+template <class V, index_t Rows, index_t Columns, index_t Depth, index_t ColumnStride, class T,
+          class Epilogue>
 ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step, const T* right,
                             index_t right_step, const Epilogue& epilogue, index_t first_row,
                             index_t first_column) {
@@ -29,7 +30,8 @@ ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step
   for (index_t k = 0; k < Depth; ++k) {
     V weights[vectors];
     each_vector([&](int vector, auto count) ETCH_LAMBDA {
-      weights[vector] = simd::load<V>(right + k * right_step + vector * lanes, count);
+      weights[vector] = simd::gather<V>(right + k * right_step + vector * lanes * ColumnStride,
+                                        ColumnStride, count);
     });
     ETCH_UNROLL
     for (int row = 0; row < Rows; ++row) {
@@ -61,19 +63,49 @@ ETCH_INLINE void for_each_piece(Body body) {
   }
 }
 
-// The right operand's rows are contiguous.
-template <class Backend, index_t Rows, index_t Depth, index_t Columns, class T, class Epilogue>
+// ColumnStride is the right operand's.
+template <class Backend, index_t Rows, index_t Depth, index_t Columns, index_t ColumnStride,
+          class T, class Epilogue>
 ETCH_INLINE void small_product(const T* left, index_t row_stride, index_t left_step, const T* right,
                                index_t right_step, const Epilogue& epilogue, index_t first_row) {
   using V = simd::fitted<simd::vector_of<Backend, T>, Columns>;
   constexpr index_t vectors = min_of(ceil_div(Columns, simd::lanes<V>), 2);
   for_each_piece<Rows, 8 / vectors>([&](index_t top, auto height) ETCH_LAMBDA {
     for_each_piece<Columns, vectors * simd::lanes<V>>([&](index_t first, auto width) ETCH_LAMBDA {
-      small_tile<V, decltype(height)::value, decltype(width)::value, Depth>(
-          left + top * row_stride, row_stride, left_step, right + first, right_step, epilogue,
-          first_row + top, first);
+      small_tile<V, decltype(height)::value, decltype(width)::value, Depth, ColumnStride>(
+          left + top * row_stride, row_stride, left_step, right + first * ColumnStride, right_step,
+          epilogue, first_row + top, first);
     });
   });
+}
+
+// The whole of a product, with no loop left.
+template <class V, index_t Rows, index_t Depth, index_t Columns, class T>
+ETCH_INLINE auto product_in_registers(const T* left, index_t row_stride, index_t left_step,
+                                      const T* right, index_t right_step, index_t column_stride) {
+  using matrix = detail::register_matrix<V, Rows, Columns>;
+  matrix sums;
+  matrix::each_vector([&](int vector, auto count) ETCH_LAMBDA {
+    const T* const columns = right + vector * simd::lanes<V> * column_stride;
+    V weights[Depth];
+    ETCH_UNROLL
+    for (int k = 0; k < Depth; ++k)
+      weights[k] = matrix::load(columns + k * right_step, column_stride, count);
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      // The next product usually waits for this one, and two short chains end sooner than one.
+      constexpr int chains = Depth >= 4 ? 2 : 1;
+      V parts[chains];
+      ETCH_UNROLL
+      for (int k = 0; k < Depth; ++k) {
+        const V input(left[row * row_stride + k * left_step]);
+        parts[k % chains] =
+            k < chains ? input * weights[k] : simd::fma(input, weights[k], parts[k % chains]);
+      }
+      sums.rows[row][vector] = chains == 1 ? parts[0] : parts[0] + parts[chains - 1];
+    }
+  });
+  return sums;
 }
 
 }  // namespace etch::ETCH_BUILD::kernels

@@ -1,7 +1,8 @@
-// The short-time Fourier transform, of which the plain one is the case of a single frame.
+// The short-time Fourier transform, of which the plain one is the case of a single frame. This is
+// the form that generated code calls; ops/spectrum.hpp has those that bring their own tables.
 #pragma once
 
-#include "etch/kernels/fourier.hpp"
+#include "etch/kernels/fourier_frames.hpp"
 #include "etch/ops/dense.hpp"
 
 namespace etch::ETCH_BUILD {
@@ -9,67 +10,127 @@ namespace etch::ETCH_BUILD {
 // More frames at once than this would push the usual lengths out of the first-level cache.
 inline constexpr int stft_lanes = 8;
 
+namespace detail {
+
+constexpr kernels::frame_kind frame_kind_of(index_t declared_length, index_t components) {
+  if (components == 2) return kernels::frame_kind::complex;
+  return !is_bounded(declared_length) && declared_length % 2 == 0 ? kernels::frame_kind::halved
+                                                                  : kernels::frame_kind::real;
+}
+
+constexpr index_t fourier_points(index_t length, kernels::frame_kind kind) {
+  return kind == kernels::frame_kind::halved ? length / 2 : length;
+}
+
+}  // namespace detail
+
 // The scratch to transform `lanes` frames at once: 1, or `stft_lanes` for a back end with vectors.
 template <class T>
 constexpr index_t stft_scratch(index_t declared_length, index_t components, index_t lanes) {
-  const bool halved = components == 1 && !is_bounded(declared_length) && declared_length % 2 == 0;
-  return scratch_for<T>((halved ? 2 : 4) * bound_of(declared_length) * lanes);
+  const auto kind = detail::frame_kind_of(declared_length, components);
+  return scratch_for<T>(4 * detail::fourier_points(bound_of(declared_length), kind) * lanes);
 }
 
 namespace detail {
 
-template <class V, class T>
-ETCH_NOINLINE void transform_frames(const dense_span<T>& spectra,
-                                    const dense_span<const T>& signals,
-                                    const dense_span<const T>& roots, index_t hop, const T* window,
-                                    T* work) {
-  constexpr int lanes = simd::lanes<V>;
-  const index_t length = roots.extents[0];
-  const index_t components = signals.extents[2];
-  const index_t frames = spectra.extents[1];
-  const index_t bins = spectra.extents[2];
-  const index_t total = spectra.extents[0] * frames;
-  const bool halved = components == 1 && length % 2 == 0;
-  const index_t points = halved ? length / 2 : length;
-  const index_t spacing = components == 1 && !halved ? 2 : 1;
+// The kind of V in which Points are transformed fastest, which is T if they fill no vector.
+template <class V, class T, index_t Points>
+constexpr auto fastest_for() {
+  constexpr auto own = kernels::plan_fourier(Points, simd::lanes<V>);
+  using narrower = simd::fitted<V, simd::lanes<V> / 2>;
+  if constexpr (std::is_same_v<narrower, V>) {
+    return static_cast<std::conditional_t<(own.columns > 1), V, T>*>(nullptr);
+  } else {
+    using other = std::remove_pointer_t<decltype(fastest_for<narrower, T, Points>())>;
+    constexpr index_t rival = kernels::plan_fourier(Points, simd::lanes<other>).cost;
+    return static_cast<std::conditional_t<(own.columns > 1 && own.cost < rival), V, other>*>(
+        nullptr);
+  }
+}
 
-  for (index_t first = 0; first < total; first += lanes) {
+// How Backend transforms frames of one Length, which may be bounded.
+template <class Backend, class T, index_t Length, kernels::frame_kind Kind>
+struct frame_plan {
+  static constexpr index_t points = is_bounded(Length) ? 1 : fourier_points(Length, Kind);
+  using V = std::remove_pointer_t<decltype(fastest_for<simd::vector_of<Backend, T>, T, points>())>;
+  static constexpr kernels::fourier_plan plan = kernels::plan_fourier(points, simd::lanes<V>);
+
+  template <bool HasTurns>
+  using alone = kernels::frame_transform<
+      V, T, Kind, is_bounded(Length) ? kernels::for_any_length : plan.radices, HasTurns>;
+
+  using Wide = simd::fitted<simd::vector_of<Backend, T>, stft_lanes>;
+  static constexpr kernels::radix_set wide_radices =
+      is_bounded(Length) ? kernels::for_any_length : kernels::plan_fourier(points, 1).radices;
+
+  static constexpr kernels::fourier_tables<T> tables(index_t length, const T* roots,
+                                                     const T* turns) {
+    return {roots, Kind == kernels::frame_kind::halved ? 2 : 1, turns, fourier_points(length, Kind),
+            plan.columns};
+  }
+};
+
+// Frames of signals, and where their spectra go.
+template <class T>
+struct frame_batch {
+  T* spectra;
+  const T* signals;
+  index_t total;   // frames, of all the signals
+  index_t frames;  // of each
+  index_t bins;
+  index_t signal_step;  // in elements, as is the next
+  index_t frame_step;
+  const T* window;  // or null
+
+  [[nodiscard]] ETCH_INLINE T* spectrum(index_t at) const { return spectra + at * bins * 2; }
+  [[nodiscard]] ETCH_INLINE const T* frame(index_t at) const {
+    return signals + at / frames * signal_step + at % frames * frame_step;
+  }
+};
+
+template <class V, kernels::frame_kind Kind, kernels::radix_set Radices, class T>
+ETCH_NOINLINE void transform_in_lanes(const frame_batch<T>& batch,
+                                      const kernels::fourier_tables<T>& tables, T* work) {
+  constexpr int lanes = simd::lanes<V>;
+  for (index_t first = 0; first < batch.total; first += lanes) {
     // Lanes past the last frame repeat it, and write the same results to the same place.
-    const T* sources[lanes];
-    T* targets[lanes];
+    const T* frames[lanes];
+    T* spectra[lanes];
     for (int lane = 0; lane < lanes; ++lane) {
-      const index_t frame = min_of(first + lane, total - 1);
-      sources[lane] =
-          signals.data + (frame / frames * signals.extents[1] + frame % frames * hop) * components;
-      targets[lane] = spectra.data + frame * bins * 2;
+      frames[lane] = batch.frame(min_of(first + lane, batch.total - 1));
+      spectra[lane] = batch.spectrum(min_of(first + lane, batch.total - 1));
     }
-    if (spacing == 2) fill_elements(work, T{}, 2 * points * lanes);
-    for (index_t at = 0; at < length * components; ++at) {
-      T samples[lanes];
-      ETCH_UNROLL
-      for (int lane = 0; lane < lanes; ++lane) samples[lane] = sources[lane][at];
-      const V weight(window != nullptr ? window[components == 2 ? at / 2 : at] : T{1});
-      simd::store(work + at * spacing * lanes, simd::load<V>(samples) * weight);
-    }
-    const auto result = kernels::fourier_transform<V, T>({work}, {work + 2 * points * lanes},
-                                                         points, {roots.data, halved ? 2 : 1});
-    const kernels::unit_roots<V, T> turns{roots.data, 1};
-    for (index_t bin = 0; bin < bins; ++bin) {
-      T parts[2 * lanes];
-      kernels::complex_array<V, T>{parts}.set(
-          0, halved ? kernels::real_signal_bin(result, points, bin, turns[bin]) : result[bin]);
-      ETCH_UNROLL
-      for (int lane = 0; lane < lanes; ++lane) {
-        targets[lane][2 * bin] = parts[lane];
-        targets[lane][2 * bin + 1] = parts[lanes + lane];
-      }
+    kernels::transform_side_by_side<V, Kind, Radices>(spectra, batch.bins, frames, batch.window,
+                                                      tables, work);
+  }
+}
+
+template <class Backend, index_t Length, kernels::frame_kind Kind, index_t MostFrames,
+          index_t Bytes, class T>
+ETCH_INLINE void transform_frames(const frame_batch<T>& batch, index_t length, const T* roots,
+                                  T* work) {
+  using how = frame_plan<Backend, T, Length, Kind>;
+  using Wide = typename how::Wide;
+  const auto tables = how::tables(length, roots, nullptr);
+  constexpr index_t components = Kind == kernels::frame_kind::complex ? 2 : 1;
+  // Frames side by side need no table of turns, so they win once they nearly fill the lanes.
+  constexpr bool side_by_side =
+      !simd::is_vector<typename how::V> || 4 * MostFrames >= 3 * simd::lanes<Wide>;
+  if constexpr (simd::is_vector<Wide> && side_by_side &&
+                Bytes >= stft_scratch<T>(Length, components, simd::lanes<Wide>)) {
+    transform_in_lanes<Wide, Kind, how::wide_radices>(batch, tables, work);
+  } else {
+    for (index_t at = 0; at < batch.total; ++at) {
+      how::template alone<false>::forward(batch.spectrum(at), batch.bins, batch.frame(at),
+                                          batch.window, tables, work, work + 2 * tables.points);
     }
   }
 }
 
 }  // namespace detail
 
-// Transforms frames that start `hop` samples apart, and keeps the first bins of each.
+// Transforms frames that start `hop` samples apart. Of a real frame, it may keep only the first
+// half of the bins.
 //   spectra   (batch, frames, bins, 2)
 //   signals   (batch, samples, 1 or 2), real or complex
 //   roots     (frame length, 2): the cosine and the sine of -2 pi k / frame length
@@ -78,21 +139,40 @@ template <class Backend, class Spectra, class Signals, class Roots, class Window
 [[nodiscard]] ETCH_INLINE status stft(Spectra&& spectra, const Signals& signals, const Roots& roots,
                                       const Window& window, index_t hop, scratch<Bytes> space) {
   using T = dtype_of<Signals>;
-  using Wide = simd::fitted<simd::vector_of<Backend, T>, stft_lanes>;
-  constexpr index_t length = shape_of<Roots>::extents[0];
+  constexpr index_t declared = shape_of<Roots>::extents[0];
   constexpr index_t components = shape_of<Signals>::extents[2];
-  static_assert(Bytes >= stft_scratch<T>(length, components, 1), "etch: the scratch is too small");
-  using V = std::conditional_t<(Bytes >= stft_scratch<T>(length, components, simd::lanes<Wide>)),
-                               Wide, T>;
+  static_assert(Bytes >= stft_scratch<T>(declared, components, 1),
+                "etch: the scratch is too small");
   const auto to = detail::dense_output(spectra);
   const auto from = detail::dense_input(signals);
   const auto table = detail::dense_input(roots);
+  const index_t length = table.extents[0];
+  const index_t frames = to.extents[1];
+  const index_t bins = to.extents[2];
   if (element_count(to.extents) == 0) return status::ok;
-  if (hop < 0 || to.extents[0] != from.extents[0] || to.extents[2] > table.extents[0] ||
-      (to.extents[1] - 1) * hop + table.extents[0] > from.extents[1])
+  if (hop < 0 || to.extents[0] != from.extents[0] || bins > length || bins <= length / 2 ||
+      (frames - 1) * hop + length > from.extents[1])
     return status::size_mismatch;
-  detail::transform_frames<V>(to, from, table, hop, detail::optional_data<T>(window),
-                              static_cast<T*>(space.memory));
+  const detail::frame_batch<T> batch{to.data,
+                                     from.data,
+                                     to.extents[0] * frames,
+                                     frames,
+                                     bins,
+                                     from.extents[1] * components,
+                                     hop * components,
+                                     detail::optional_data<T>(window)};
+  T* const work = static_cast<T*>(space.memory);
+  constexpr index_t most_frames =
+      element_count(rules::reduce(shape_of<Spectra>::extents, only(2) | only(3)));
+  if constexpr (is_bounded(declared) && components == 1) {
+    if (length % 2 == 0) {
+      detail::transform_frames<Backend, declared, kernels::frame_kind::halved, most_frames, Bytes>(
+          batch, length, table.data, work);
+      return status::ok;
+    }
+  }
+  detail::transform_frames<Backend, declared, detail::frame_kind_of(declared, components),
+                           most_frames, Bytes>(batch, length, table.data, work);
   return status::ok;
 }
 

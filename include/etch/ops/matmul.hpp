@@ -48,6 +48,22 @@ struct matmul_operator : operator_defaults {
     }
   }
 
+  static constexpr bool unrolls = !is_packed_operand<Right>;
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute_unrolled(Context& context, const Destination& destination,
+                                           const Left& left, const Right& right) {
+    const value_type* const rows = locate<const value_type>(context, left).data;
+    const value_type* const columns = locate<const value_type>(context, right).data;
+    constexpr dims to = Destination::layouts[0].strides;
+    constexpr dims a = Left::layouts[0].strides;
+    constexpr dims b = Right::layouts[0].strides;
+    using V = row_vector<typename Context::backend, value_type, declared[1]>;
+    kernels::product_in_registers<V, declared[0], depth, declared[1]>(rows, a[0], a[1], columns,
+                                                                      b[0], b[1])
+        .store(locate<value_type>(context, destination).data, to[0], to[1]);
+  }
+
  private:
   template <class Context, int Panel, class Epilogue>
   ETCH_INLINE static auto sums_for(const Epilogue& epilogue) {
@@ -65,9 +81,11 @@ struct matmul_operator : operator_defaults {
     } else {
       const index_t columns = declared[column_axis];
       const bool worth_splitting = workers > 1 && batches > 8;
-      return !worth_splitting &&
-             max_of(max_of(declared[batch_rank], depth), columns) <= kernels::small_matrix_extent &&
-             (columns == 1 || Right::layouts[0].strides[rank_of<Right> - 1] == 1);
+      const index_t longest = max_of(max_of(declared[batch_rank], depth), columns);
+      // Beyond a few products, gathering the right operand's rows costs more than packing them.
+      const bool gathers = columns > 1 && Right::layouts[0].strides[rank_of<Right> - 1] != 1;
+      return !worth_splitting && (gathers ? batches == 1 && longest <= most_unrolled
+                                          : longest <= kernels::small_matrix_extent);
     }
   }
 
@@ -88,7 +106,8 @@ struct matmul_operator : operator_defaults {
         right_offset += rest % declared[axis] * strides_of<Right>[axis];
         rest /= declared[axis];
       }
-      kernels::small_product<Backend, declared[batch_rank], depth, declared[column_axis]>(
+      kernels::small_product<Backend, declared[batch_rank], depth, declared[column_axis],
+                             declared[column_axis] == 1 ? 1 : strides_of<Right>[column_axis]>(
           left + left_offset, strides_of<Left>[batch_rank], strides_of<Left>[column_axis],
           right + right_offset, strides_of<Right>[batch_rank], epilogue,
           batch * declared[batch_rank]);

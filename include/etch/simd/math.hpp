@@ -117,17 +117,44 @@ ETCH_INLINE V expm1(V x) {
   }
 }
 
+namespace detail {
+
+// ln(1 + r) - r over the square of r, for a fraction that `around_one` gives.
+template <class V>
+ETCH_INLINE V log_tail(V r) {
+  return polynomial(r, -0.5F, 0.333333313F, -0.250008225F, 0.200012356F, -0.166233018F, 0.14201504F,
+                    -0.131604999F, 0.127636611F, -0.0763632283F);
+}
+
+// A logarithm of x, from one that is right only where x is positive and finite.
+template <class V>
+ETCH_INLINE V with_log_limits(V x, V finite) {
+  const V special = select(x == V(0.0F), V(-positive_infinity()), V(not_a_number()));
+  return select(x > V(0.0F), select(x < V(positive_infinity()), finite, x), special);
+}
+
+}  // namespace detail
+
 template <class V>
 ETCH_INLINE V log(V x) {
   if constexpr (std::is_same_v<V, double>) {
     return __builtin_log(x);
   } else {
     const auto [n, r] = detail::around_one(x);
-    const V tail = polynomial(r, -0.5F, 0.333333313F, -0.250008225F, 0.200012356F, -0.166233018F,
-                              0.14201504F, -0.131604999F, 0.127636611F, -0.0763632283F);
-    const V finite = fma(n, V(detail::ln2_high), fma(tail, r * r, n * V(detail::ln2_low)) + r);
-    const V special = select(x == V(0.0F), V(-positive_infinity()), V(not_a_number()));
-    return select(x > V(0.0F), select(x < V(positive_infinity()), finite, x), special);
+    const V rest = fma(detail::log_tail(r), r * r, n * V(detail::ln2_low)) + r;
+    return detail::with_log_limits(x, fma(n, V(detail::ln2_high), rest));
+  }
+}
+
+template <class V>
+ETCH_INLINE V log10(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_log10(x);
+  } else {
+    // The logarithm of 2 is in two parts, so that powers of ten give whole numbers.
+    const auto [n, r] = detail::around_one(x);
+    const V rest = fma(fma(detail::log_tail(r), r * r, r), V(0.434294482F), n * V(4.60503898e-6F));
+    return detail::with_log_limits(x, fma(n, V(0x1.344p-2F), rest));
   }
 }
 

@@ -140,7 +140,43 @@ ETCH_INLINE bool transpose_in_registers(float* to, index_t to_stride, const floa
   return true;
 }
 
+template <int First>
+struct every_other_pattern {
+  static constexpr int source(int lane) { return 2 * lane + First; }
+};
+
+template <int Lanes, int Half>
+struct interleave_pattern {
+  static constexpr int source(int lane) { return (Half * Lanes + lane) / 2 + lane % 2 * Lanes; }
+};
+
+template <int Lanes>
+struct reverse_pattern {
+  static constexpr int source(int lane) { return Lanes - 1 - lane; }
+};
+
 }  // namespace detail
+
+// The even or the odd lanes of `a` and `b` laid end to end.
+template <int First, class V>
+ETCH_INLINE V every_other(V a, V b) {
+  if constexpr (is_vector<V>) return detail::shuffled<detail::every_other_pattern<First>>(a, b);
+  return First == 0 ? a : b;
+}
+
+// The first or the second half of the lanes of `a` and `b` taken in turns.
+template <int Half, class V>
+ETCH_INLINE V interleaved(V a, V b) {
+  if constexpr (is_vector<V>)
+    return detail::shuffled<detail::interleave_pattern<lanes<V>, Half>>(a, b);
+  return Half == 0 ? a : b;
+}
+
+template <class V>
+ETCH_INLINE V reversed(V a) {
+  if constexpr (is_vector<V>) return detail::shuffled<detail::reverse_pattern<lanes<V>>>(a, a);
+  return a;
+}
 
 // Sets to[row * to_stride + column] to from[row * row_stride + column * column_stride]. V is the
 // back end's vector for T, and the two matrices do not overlap.

@@ -171,4 +171,17 @@ ETCH_INLINE V atan(V x) {
   }
 }
 
+template <class V>
+ETCH_INLINE V atan2(V y, V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_atan2(y, x);
+  } else {
+    // Two zeros lie on the axis, and two infinities on the diagonal.
+    const V on_diagonal = select(y == V(0.0F), V(0.0F), V(1.0F));
+    const V angle = atan(select(abs(y) == abs(x), on_diagonal, quotient(abs(y), abs(x))));
+    const V from_behind = V(2 * detail::half_pi) - as_written(angle - V(2 * detail::half_pi_low));
+    return copysign(select(copysign(V(1.0F), x) < V(0.0F), from_behind, angle), y);
+  }
+}
+
 }  // namespace etch::ETCH_BUILD::simd

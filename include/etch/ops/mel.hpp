@@ -1,0 +1,146 @@
+// Triangular filters that are evenly spaced in mel. A bin feeds at most two of them, so only the
+// weights that are not 0 are kept.
+#pragma once
+
+#include "etch/core/constant_math.hpp"
+#include "etch/ops/spectrum.hpp"
+
+namespace etch::ETCH_BUILD {
+
+// HTK's is logarithmic throughout, and Slaney's is linear below 1 kHz.
+enum class mel_scale : unsigned char { htk, slaney };
+// Triangles with a height of 1, or with an area of 1 over hertz.
+enum class mel_norm : unsigned char { none, slaney };
+
+namespace detail {
+
+inline constexpr double slaney_step = constant::log(6.4) / 27;
+
+// Only the spacing matters, so HTK's factor is left out.
+constexpr double to_mel(double hertz, mel_scale scale) {
+  if (scale == mel_scale::htk) return constant::log(1 + hertz / 700);
+  return hertz < 1000 ? hertz * 0.015 : 15 + constant::log(hertz / 1000) / slaney_step;
+}
+
+constexpr double from_mel(double mel, mel_scale scale) {
+  if (scale == mel_scale::htk) return 700 * (constant::exp(mel) - 1);
+  return mel < 15 ? mel / 0.015 : 1000 * constant::exp((mel - 15) * slaney_step);
+}
+
+// Each of `spans` is a filter's first bin and its number of bins.
+template <class V, class T>
+ETCH_NOINLINE void apply_filters(T* to, const T* from, index_t frames, index_t bins,
+                                 const T* all_weights, const std::uint16_t* spans,
+                                 index_t filters) {
+  for (index_t frame = 0; frame < frames; ++frame, from += bins) {
+    const T* weights = all_weights;
+    for (index_t filter = 0; filter < filters; ++filter) {
+      const T* const first = from + spans[2 * filter];
+      V sum(T{});
+      simd::for_each_vector<V>(spans[2 * filter + 1], [&](index_t at, auto count) ETCH_LAMBDA {
+        sum = simd::fma(simd::load<V>(first + at, count), simd::load<V>(weights + at, count), sum);
+      });
+      weights += spans[2 * filter + 1];
+      *to++ = simd::fold(sum, [](auto a, auto b) ETCH_LAMBDA { return a + b; });
+    }
+  }
+}
+
+template <class Source, class Weights, class Spans>
+struct filterbank_operator : writes_rows {
+  using value_type = dtype_of<Source>;
+  static constexpr index_t filters = shape_of<Spans>::extents[0];
+  static constexpr index_t bins = extent_from_last<Source, 1>;
+  static constexpr dims declared = with_last_axes(shape_of<Source>::extents, 1, {1, {filters}});
+  using shape_type = shape_from<declared>;
+
+  static constexpr index_t scratch(int workers) { return Source::scratch(workers); }
+  static dims extents(const Source& source, const Weights& /*weights*/, const Spans& /*spans*/) {
+    return with_last_axes(extents_of(source), 1, {1, {filters}});
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source, const Weights& weights,
+                                  const Spans& spans) {
+    using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, 8>;
+    apply_filters<V>(locate<value_type>(context, destination).data,
+                     locate<const value_type>(context, source).data, source.size() / bins, bins,
+                     weights.storage.data(), spans.storage.data(), filters);
+  }
+};
+
+}  // namespace detail
+
+// Filters over the bins of a real transform of Length samples. A `static constexpr` one is in
+// flash.
+template <index_t Filters, index_t Length, class T = float>
+class mel_filterbank {
+ public:
+  static constexpr index_t bins = Length / 2 + 1;
+  static_assert(
+      Filters > 0 && Length > 0 && bins <= UINT16_MAX && std::is_floating_point_v<T>,
+      "etch: a filterbank is of float or double, and has static sizes and at most 65535 bins");
+
+  constexpr explicit mel_filterbank(double sample_rate)
+      : mel_filterbank(sample_rate, 0, sample_rate / 2) {}
+
+  // The edges are in hertz, and have to rise from 0 or above to at most half the sample rate.
+  constexpr mel_filterbank(double sample_rate, double lowest, double highest,
+                           mel_scale scale = mel_scale::htk, mel_norm norm = mel_norm::none) {
+    if (!(lowest >= 0 && lowest < highest && 2 * highest <= sample_rate && sample_rate < 1e15)) {
+      fault(status::invalid_value);
+    }
+    const double start = detail::to_mel(lowest, scale);
+    const double step = (detail::to_mel(highest, scale) - start) / (Filters + 1);
+    const auto hertz = [&](index_t bin) { return static_cast<double>(bin) * sample_rate / Length; };
+    double left = lowest;
+    double peak = detail::from_mel(start + step, scale);
+    T* weight = weights_.data();
+    for (index_t filter = 0, first = 0; filter < Filters; ++filter) {
+      const double right =
+          filter + 1 == Filters
+              ? highest
+              : detail::from_mel(start + step * static_cast<double>(filter + 2), scale);
+      const double height = norm == mel_norm::slaney ? 2 / (right - left) : 1;
+      while (first < bins && hertz(first) <= left) ++first;
+      index_t bin = first;
+      for (; bin < bins && hertz(bin) < right; ++bin) {
+        const double foot = hertz(bin) < peak ? left : right;
+        *weight++ = static_cast<T>(height * (hertz(bin) - foot) / (peak - foot));
+      }
+      spans_.data()[2 * filter] = static_cast<std::uint16_t>(first);
+      spans_.data()[2 * filter + 1] = static_cast<std::uint16_t>(bin - first);
+      left = peak;
+      peak = right;
+    }
+  }
+
+  // From (..., bins) to (..., Filters). The expression refers to this filterbank.
+  template <class Spectra, detail::if_operands<Spectra> = 0>
+  ETCH_INLINE auto operator()(Spectra&& spectra) const& {
+    if constexpr (!detail::keeps_dtype_rules<fn::on_floats, T, Spectra, tensor<T>>()) {
+      return detail::ill_formed{};
+    } else if constexpr (detail::extent_from_last<Spectra, 1> != bins) {
+      static_assert(detail::never<Spectra>,
+                    "etch: a filterbank takes one number for each bin, along the last axis");
+      return detail::ill_formed{};
+    } else {
+      return filtered(detail::in_rows(static_cast<Spectra&&>(spectra)), detail::as_node(weights_),
+                      detail::as_node(spans_));
+    }
+  }
+  template <class Spectra>
+  void operator()(Spectra&& would_dangle) const&& = delete;
+
+ private:
+  template <class... Nodes>
+  ETCH_INLINE static auto filtered(const Nodes&... nodes) {
+    return detail::computed<detail::filterbank_operator<Nodes...>, Nodes...>(nodes...);
+  }
+
+  tensor<T, 2 * bins> weights_;
+  tensor<std::uint16_t, Filters, 2> spans_;
+};
+
+}  // namespace etch::ETCH_BUILD

@@ -1,0 +1,66 @@
+// What the filters with state share: blocks of (samples) or (samples, channels), with any strides.
+#pragma once
+
+#include "etch/expr/assign.hpp"
+#include "etch/ops/dense.hpp"
+
+namespace etch::ETCH_BUILD::detail {
+
+template <class T>
+struct sample_block {
+  T* data;
+  index_t length;
+  index_t step;  // from one sample to the next
+  index_t channel_step;
+
+  [[nodiscard]] ETCH_INLINE address_range range(index_t channels) const {
+    const index_t along = (length - 1) * step;
+    const index_t across = (channels - 1) * channel_step;
+    const index_t lowest = min_of(along, 0) + min_of(across, 0);
+    return range_of(data + lowest, max_of(along, 0) + max_of(across, 0) - lowest + 1);
+  }
+};
+
+template <class T, class Operand>
+ETCH_INLINE sample_block<T> sample_block_of(Operand& operand) {
+  check_or_fault(as_node(operand));
+  const strided<T> where = strided_span_of<T>(operand);
+  const bool has_channels = rank_of<Operand> == 2 && where.extents[1] > 1;
+  return {where.data, where.extents[0], where.strides[0], has_channels ? where.strides[1] : 1};
+}
+
+template <class Operand, index_t Channels>
+inline constexpr bool is_block_of =
+    rank_of<Operand> == 2 ? shape_of<Operand>::extents[1] == Channels
+                          : rank_of<Operand> == 1 && Channels == 1;
+
+// Calls `filter(to, from)` for blocks that are either apart or the very same. An input that is an
+// expression, or that overlaps the output in another way, is assigned to the output first.
+template <class T, index_t Channels, class Output, class Input, class Filter>
+ETCH_INLINE void filter_block(Output& output, const Input& input, Filter filter) {
+  if constexpr (keeps_dtype_rules<fn::on_floats, T, Output, Input, tensor<T>>()) {
+    static_assert(is_block_of<Output, Channels> && is_block_of<Input, Channels> &&
+                      rank_of<Output> == rank_of<Input> &&
+                      rules::may_equal(shape_of<Output>::extents[0], shape_of<Input>::extents[0]),
+                  "etch: a filter takes and gives blocks of one shape: (samples, channels), or "
+                  "(samples) for one channel");
+    using source = node_of<const Input&>;
+    check_or_fault(as_node(input));
+    const index_t length = input.extent(0);
+    if constexpr (is_in_memory<source> && source::scratch(1) == 0) {
+      const auto to = sample_block_of<T>(output);
+      const auto from = sample_block_of<const T>(input);
+      if (to.length == length) {
+        if (length == 0) return;
+        const bool same =
+            to.data == from.data && to.step == from.step && to.channel_step == from.channel_step;
+        if (same || !to.range(Channels).overlaps(from.range(Channels))) return filter(to, from);
+      }
+    }
+    if (!resizes<Output> && output.extent(0) != length) fault(status::size_mismatch);
+    output = input;
+    filter(sample_block_of<T>(output), sample_block_of<const T>(output));
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::detail
