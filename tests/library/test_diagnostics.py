@@ -93,6 +93,20 @@ CASES = {
         "1",
         ["one bias for each"],
     ),
+    "map": ("a = map([](float x{}) {{ return x; }}, a, b);", "", ", float", ["map needs"]),
+    "inverse": (
+        "tensor<float, 2, 2> m; (void)inverse(m, {});",
+        "a",
+        "m",
+        ["square matrix", "2, 3"],
+    ),
+    "irfft": ("eval(irfft<{}>(transpose(a)));", "6", "5", ["Fourier transform takes"]),
+    "filter": (
+        "fir<float, 1, {}>({{1}}).process(a, b);",
+        "2",
+        "3",
+        ["blocks of one shape", "2, 3"],
+    ),
     "short array": ("a = view<float, 2, 3>({});", "five", "six", ["fewer elements", "5"]),
 }
 FLAGS = ["-std=c++17", "-fsyntax-only", "-DETCH_NO_XSIMD", "-fno-diagnostics-color"]

@@ -49,14 +49,14 @@ struct register_matrix {
     for (int row = 0; row < Rows; ++row) {
       each_vector([&](int vector, auto count) ETCH_LAMBDA {
         T* const first = to + row * row_stride + vector * lanes * column_stride;
-        if (column_stride == 1 && simd::lane_count<V>(count) == lanes) {
+        const int used = simd::lane_count<V>(count);
+        if (column_stride == 1 && used == lanes) {
           return simd::store(first, rows[row][vector]);
         }
         T values[lanes];
         simd::store(values, rows[row][vector]);
         ETCH_UNROLL
-        for (int lane = 0; lane < simd::lane_count<V>(count); ++lane)
-          first[lane * column_stride] = values[lane];
+        for (int lane = 0; lane < used; ++lane) first[lane * column_stride] = values[lane];
       });
     }
   }
@@ -169,7 +169,7 @@ struct unrolled_assignment {
   template <class Destination, class Source>
   ETCH_INLINE void operator()(const Destination& destination, const Source& source) const {
     constexpr index_t bytes = Source::scratch(1);
-    alignas(dtype_of<Source>) unsigned char memory[static_cast<std::size_t>(bytes)];
+    alignas(double) unsigned char memory[static_cast<std::size_t>(bytes)];
     unrolled_context<Backend> state{{memory, bytes}};
     evaluate(state, destination, source);
   }

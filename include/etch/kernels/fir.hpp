@@ -7,16 +7,35 @@
 #pragma once
 
 #include "etch/core/dims.hpp"
-#include "etch/simd/lanes.hpp"
+#include "etch/simd/portable.hpp"
 
 namespace etch::ETCH_BUILD::kernels {
 
-template <class V, class T, index_t Taps, index_t Channels, int MostRows>
+// Left to itself, GCC fuses the same sum of scalars in one loop and not in another.
+template <class V>
+ETCH_INLINE V repeatable_fma(V a, V b, V c) {
+#if defined(__FP_FAST_FMAF)
+  if constexpr (std::is_same_v<V, float>) return simd::as_written(__builtin_fmaf(a, b, c));
+#endif
+#if defined(__FP_FAST_FMA)
+  if constexpr (std::is_same_v<V, double>) return simd::as_written(__builtin_fma(a, b, c));
+#endif
+  return simd::fma(a, b, c);
+}
+
+template <class Backend, class T, index_t Taps, index_t Channels>
 struct fir_kernel {
+  using V = simd::vector_of<Backend, T>;
+
   // `from` is the first new element. It has the earlier samples before it, and a vector to spare
   // after the last.
   ETCH_NOINLINE static void run(T* to, const T* from, index_t elements, const T* taps) {
-    const index_t done = tiles<MostRows>(to, from, 0, elements, taps);
+    index_t done = 0;
+    if constexpr (Backend::has_caches && !simd::is_vector<V>) {
+      for (; done + plain_tile <= elements; done += plain_tile)
+        run_plain(to + done, from + done, taps);
+    }
+    done = tiles<most_rows>(to, from, done, elements, taps);
     simd::for_each_vector<V>(elements - done, [&](index_t at, auto count) ETCH_LAMBDA {
       tile<1>(to + done + at, from + done + at, taps, count);
     });
@@ -28,6 +47,20 @@ struct fir_kernel {
   static constexpr index_t period = lanes / min_of(Channels & -Channels, lanes);
   static constexpr index_t span = period * Channels;
   static constexpr int most_shared = 4;
+  // Helium has only eight vector registers.
+  static constexpr int most_rows = simd::is_vector<V> && !Backend::has_caches ? 4 : 8;
+  static constexpr index_t plain_tile = 64;
+
+  // For a core with vectors that the back end does not use for T, but the compiler can.
+  ETCH_INLINE static void run_plain(T* to, const T* from, const T* taps) {
+    T sums[plain_tile] = {};
+    for (index_t tap = 0; tap < Taps; ++tap) {
+      const T* const inputs = from - tap * Channels;
+      for (int at = 0; at < plain_tile; ++at)
+        sums[at] = repeatable_fma(inputs[at], taps[tap], sums[at]);
+    }
+    __builtin_memcpy(to, sums, sizeof sums);
+  }
 
   template <int Rows>
   ETCH_INLINE static index_t tiles(T* to, const T* from, index_t done, index_t elements,
@@ -67,12 +100,12 @@ struct fir_kernel {
       ETCH_UNROLL
       for (int later = 0; later < Shared; ++later) weights[later] = V(taps[tap + later * period]);
       ETCH_UNROLL
-      for (int place = 1 - Shared; place < Rows; ++place) {
+      for (int place = Rows - 1; place > -Shared; --place) {
         const V input = simd::load<V>(from - tap * Channels + place * span);
         ETCH_UNROLL
         for (int later = 0; later < Shared; ++later) {
           const int row = place + later;
-          if (row >= 0 && row < Rows) sums[row] = simd::fma(input, weights[later], sums[row]);
+          if (row >= 0 && row < Rows) sums[row] = repeatable_fma(input, weights[later], sums[row]);
         }
       }
     }

@@ -206,8 +206,8 @@ inline constexpr radix_set for_any_length = only(0) | only(4);
 
 constexpr index_t first_radix(index_t points) {
   index_t radix = points % 4 == 0 ? 4 : 2;
-  while (points % radix != 0) ++radix;
-  return radix;
+  while (points % radix != 0 && radix * radix < points) ++radix;
+  return points % radix == 0 ? radix : points;
 }
 
 // Transforms `count` interleaved signals of `points` numbers, which pass back and forth between the
@@ -247,16 +247,16 @@ ETCH_INLINE void transform_interleaved(T*& values, T*& spare, index_t points, in
 struct fourier_plan {
   index_t columns = 1;
   radix_set radices = 0;
-  int swaps = 0;     // of the two arrays
-  index_t cost = 0;  // in about the time of an instruction
+  int swaps = 0;          // of the two arrays
+  std::int64_t cost = 0;  // in about the time of an instruction
 
   constexpr void add_passes(index_t points, index_t count, index_t lanes) {
     for (; points > 1; ++swaps) {
       const index_t radix = first_radix(points);
       points /= radix;
       radices |= only(radix <= 7 ? radix : 0);
-      cost +=
-          40 + points * radix * (2 + ceil_div(count, lanes) * (radix <= 7 ? 6 + radix : 8 * radix));
+      const std::int64_t each = radix <= 7 ? 6 + radix : 8 * radix;
+      cost += 40 + points * radix * (2 + ceil_div(count, lanes) * each);
       count *= radix;
     }
   }
@@ -266,7 +266,8 @@ struct fourier_plan {
 constexpr fourier_plan plan_fourier(index_t points, index_t lanes) {
   fourier_plan best;
   best.add_passes(points, 1, 1);
-  for (index_t columns = lanes; lanes > 1 && columns * lanes <= points; ++columns) {
+  const index_t most_columns = lanes > 1 ? min_of(points / lanes, 512) : 0;
+  for (index_t columns = lanes; columns <= most_columns; ++columns) {
     if (points % columns != 0) continue;
     const index_t rows = points / columns;
     fourier_plan next{columns, 0, 1, 24 * lanes * ceil_div(rows, lanes) * ceil_div(columns, lanes)};

@@ -2,6 +2,7 @@
 // channel. Each is in transposed direct form II. Channels lie side by side in a vector.
 #pragma once
 
+#include "etch/kernels/fir.hpp"
 #include "etch/kernels/small_product.hpp"
 #include "etch/ops/sample_block.hpp"
 
@@ -81,10 +82,10 @@ class biquad_cascade {
                             from.channel_step, count);
       ETCH_UNROLL
       for (int at = 0; at < Group; ++at) {
-        const V y = simd::fma(x, V(own[at].b0), delayed[at][0]);
-        delayed[at][0] =
-            simd::fma(y, V(own[at].minus_a1), simd::fma(x, V(own[at].b1), delayed[at][1]));
-        delayed[at][1] = simd::fma(y, V(own[at].minus_a2), x * V(own[at].b2));
+        const V y = kernels::repeatable_fma(x, V(own[at].b0), delayed[at][0]);
+        delayed[at][0] = kernels::repeatable_fma(
+            y, V(own[at].minus_a1), kernels::repeatable_fma(x, V(own[at].b1), delayed[at][1]));
+        delayed[at][1] = kernels::repeatable_fma(y, V(own[at].minus_a2), x * V(own[at].b2));
         x = y;
       }
       simd::scatter(to.data + sample * to.step + channel * to.channel_step, to.channel_step, x,

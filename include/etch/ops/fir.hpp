@@ -29,11 +29,8 @@ class fir {
   void reset() { line_ = T{}; }
 
  private:
-  using backend = simd::native;
-  using V = simd::vector_of<backend, T>;
-  // Helium has only eight vector registers.
-  using kernel = kernels::fir_kernel<V, T, Taps, Channels,
-                                     (simd::is_vector<V> && !backend::has_caches ? 4 : 8)>;
+  using kernel = kernels::fir_kernel<simd::native, T, Taps, Channels>;
+  using V = typename kernel::V;
   static constexpr index_t history = (Taps - 1) * Channels;
   static constexpr index_t chunk = ETCH_HOSTED ? 256 : 32;
   static constexpr index_t widest_vector = 16;

@@ -42,7 +42,7 @@ constexpr auto fastest_for() {
     return static_cast<std::conditional_t<(own.columns > 1), V, T>*>(nullptr);
   } else {
     using other = std::remove_pointer_t<decltype(fastest_for<narrower, T, Points>())>;
-    constexpr index_t rival = kernels::plan_fourier(Points, simd::lanes<other>).cost;
+    constexpr auto rival = kernels::plan_fourier(Points, simd::lanes<other>).cost;
     return static_cast<std::conditional_t<(own.columns > 1 && own.cost < rival), V, other>*>(
         nullptr);
   }

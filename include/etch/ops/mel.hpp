@@ -98,10 +98,11 @@ class mel_filterbank {
     double peak = detail::from_mel(start + step, scale);
     T* weight = weights_.data();
     for (index_t filter = 0, first = 0; filter < Filters; ++filter) {
-      const double right =
+      const double edge =
           filter + 1 == Filters
               ? highest
               : detail::from_mel(start + step * static_cast<double>(filter + 2), scale);
+      const double right = edge > peak ? edge : peak;  // in order despite rounding
       const double height = norm == mel_norm::slaney ? 2 / (right - left) : 1;
       while (first < bins && hertz(first) <= left) ++first;
       index_t bin = first;
