@@ -54,8 +54,9 @@ TEST_CASE("map broadcasts, mixes types, keeps its captures and joins other work"
 
 TEST_CASE("map never sees the lanes that only fill a vector") {
   const tensor<int, upto(20)> divisors{1, 2, 4};
-  const auto shares = etch::map([](int by) { return static_cast<float>(16 / by); }, divisors);
-  CHECK(values_of(etch::round(etch::exp(etch::log(shares)))) == std::vector<float>{16, 8, 4});
+  const auto shares = etch::map([](int by) { return 16 / by; }, divisors);
+  CHECK(values_of(etch::round(etch::exp(etch::log(etch::cast<float>(shares))))) ==
+        std::vector<float>{16, 8, 4});
 }
 
 TEST_CASE("iota counts in row-major order, and identity has ones on its diagonal") {

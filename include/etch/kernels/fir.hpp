@@ -23,6 +23,14 @@ ETCH_INLINE V repeatable_fma(V a, V b, V c) {
   return simd::fma(a, b, c);
 }
 
+// Moves elements to a lower address. A small C library's memmove would take them byte by byte.
+template <class V, class T>
+ETCH_INLINE void move_back(T* to, const T* from, index_t elements) {
+  simd::for_each_vector<V>(elements, [&](index_t at, auto count) ETCH_LAMBDA {
+    simd::store(to + at, simd::load<V>(simd::opaque(from + at), count), count);
+  });
+}
+
 template <class Backend, class T, index_t Taps, index_t Channels>
 struct fir_kernel {
   using V = simd::vector_of<Backend, T>;
@@ -46,9 +54,9 @@ struct fir_kernel {
   // The fewest samples that are a whole number of vectors, and their elements.
   static constexpr index_t period = lanes / min_of(Channels & -Channels, lanes);
   static constexpr index_t span = period * Channels;
-  static constexpr int most_shared = 4;
   // Helium has only eight vector registers.
   static constexpr int most_rows = simd::is_vector<V> && !Backend::has_caches ? 4 : 8;
+  static constexpr int most_shared = most_rows / 2;
   static constexpr index_t plain_tile = 64;
 
   // For a core with vectors that the back end does not use for T, but the compiler can.

@@ -40,7 +40,7 @@ class fir {
     for (index_t done = 0; done < to.length; done += chunk) {
       const index_t count = min_of(chunk, to.length - done);
       if (used_ + count > chunk) {
-        __builtin_memmove(line_.data(), line_.data() + used_ * Channels, history * sizeof(T));
+        kernels::move_back<V>(line_.data(), line_.data() + used_ * Channels, history);
         used_ = 0;
       }
       T* const newest = line_.data() + history + used_ * Channels;

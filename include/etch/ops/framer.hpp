@@ -2,6 +2,7 @@
 #pragma once
 
 #include "etch/expr/assign.hpp"
+#include "etch/kernels/fir.hpp"
 
 namespace etch::ETCH_BUILD {
 
@@ -27,7 +28,8 @@ class framer {
       take(view<const T, Length>(frame_.data()));
       held_ -= Hop;
       if constexpr (Hop < Length) {
-        __builtin_memmove(frame_.data(), frame_.data() + Hop, (Length - Hop) * sizeof(T));
+        kernels::move_back<simd::vector_of<simd::native, T>>(frame_.data(), frame_.data() + Hop,
+                                                             Length - Hop);
       }
     }
   }
