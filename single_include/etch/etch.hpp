@@ -1475,6 +1475,30 @@ inline constexpr bool can_view<T, Shape, Order, Source, std::void_t<typename Sou
     fits(bounds_of(shape_of<Source>::extents), Shape::extents) &&
     (Shape::extents == shape_of<Source>::extents || shape_of<Source>::is_static);
 
+template <class T>
+inline constexpr bool is_std_array = false;
+template <class T, std::size_t Count>
+inline constexpr bool is_std_array<std::array<T, Count>> = true;
+
+// A std::span, unlike a std::vector, names its `element_type` and leaves its elements behind.
+template <class Container, class = void>
+inline constexpr bool borrows_elements = false;
+template <class Container>
+inline constexpr bool borrows_elements<Container, std::void_t<typename Container::element_type>> =
+    std::is_trivially_destructible_v<Container>;
+
+// Whether Container has a run-time number of T in a row, which outlive the statement.
+template <class T, class Container, class = void>
+inline constexpr bool lends = false;
+template <class T, class Container>
+inline constexpr bool lends<T, Container,
+                            std::void_t<decltype(std::declval<Container&>().data()),
+                                        decltype(std::declval<Container&>().size())>> =
+    std::is_convertible_v<decltype(std::declval<Container&>().data()), T*> &&
+    !std::is_convertible_v<Container, T*> && !is_expression<Container> &&
+    !is_std_array<std::decay_t<Container>> &&
+    (std::is_lvalue_reference_v<Container> || borrows_elements<std::decay_t<Container>>);
+
 }  // namespace ETCH_BUILD::detail
 
 // Copying a view shares the elements; assigning to one writes them.
@@ -1505,6 +1529,20 @@ class basic_view : public common::dense<basic_view<T, Shape, Order>, T, Shape, O
       : basic_view(long_enough<Count>(elements.data()), sizes...) {}
   template <class U, std::size_t Count, class... Sizes>
   basic_view(const std::array<U, Count>&& would_dangle, Sizes... sizes) = delete;
+
+  // From a std::vector, a std::span or the like. With no sizes, the view has to cover it exactly,
+  // and a single bounded extent takes the size that does so.
+  template <class Container, class... Sizes, std::enable_if_t<detail::lends<T, Container>, int> = 0>
+  ETCH_PER_BUILD constexpr explicit basic_view(Container&& elements, Sizes... sizes)
+      : basic_view(elements.data(), sizes...) {
+    const auto count = static_cast<index_t>(elements.size());
+    if constexpr (sizeof...(Sizes) == 0 && bounded_count(Shape::extents) == 1) {
+      this->resize(count / max_of(element_count(detail::sized<Shape>(1)), 1));
+    }
+    if (sizeof...(Sizes) == 0 ? count != this->size() : count < this->size()) {
+      fault(status::size_mismatch);
+    }
+  }
 
   // From a tensor that outlives the view, or from another view.
   template <class Source,
@@ -1673,9 +1711,11 @@ using tensor_for = typename detail::tensor_with<dtype_of<Expression>, shape_of<E
 // The two kinds of assignment. `=` checks sizes and aliasing and finds its scratch on the stack.
 // `etch::assign` is for planned code, where both have been settled beforehand.
 
-#ifndef ETCH_EXPR_VIEWS_HPP
-#define ETCH_EXPR_VIEWS_HPP
-// The views, by the names that users write: transpose, reshape, slice, broadcast, squeeze.
+#ifndef ETCH_EXPR_UNROLLED_HPP
+#define ETCH_EXPR_UNROLLED_HPP
+// Hand-written statements with products of tiny matrices, as in a Kalman filter. They are inlined
+// and unrolled whole, so that the compiler can keep the parts in registers. Each step reads all of
+// its operands before it writes, and so needs no test for aliasing.
 
 #ifndef ETCH_EXPR_INDEX_MAPS_HPP
 #define ETCH_EXPR_INDEX_MAPS_HPP
@@ -3512,7 +3552,43 @@ ETCH_INLINE bool transpose_in_registers(float* to, index_t to_stride, const floa
   return true;
 }
 
+template <int First>
+struct every_other_pattern {
+  static constexpr int source(int lane) { return 2 * lane + First; }
+};
+
+template <int Lanes, int Half>
+struct interleave_pattern {
+  static constexpr int source(int lane) { return (Half * Lanes + lane) / 2 + lane % 2 * Lanes; }
+};
+
+template <int Lanes>
+struct reverse_pattern {
+  static constexpr int source(int lane) { return Lanes - 1 - lane; }
+};
+
 }  // namespace detail
+
+// The even or the odd lanes of `a` and `b` laid end to end.
+template <int First, class V>
+ETCH_INLINE V every_other(V a, V b) {
+  if constexpr (is_vector<V>) return detail::shuffled<detail::every_other_pattern<First>>(a, b);
+  return First == 0 ? a : b;
+}
+
+// The first or the second half of the lanes of `a` and `b` taken in turns.
+template <int Half, class V>
+ETCH_INLINE V interleaved(V a, V b) {
+  if constexpr (is_vector<V>)
+    return detail::shuffled<detail::interleave_pattern<lanes<V>, Half>>(a, b);
+  return Half == 0 ? a : b;
+}
+
+template <class V>
+ETCH_INLINE V reversed(V a) {
+  if constexpr (is_vector<V>) return detail::shuffled<detail::reverse_pattern<lanes<V>>>(a, a);
+  return a;
+}
 
 // Sets to[row * to_stride + column] to from[row * row_stride + column * column_stride]. V is the
 // back end's vector for T, and the two matrices do not overlap.
@@ -4158,7 +4234,8 @@ inline constexpr bool runs_directly = false;
 template <class Destination, class Operator, class... Operands>
 inline constexpr bool runs_directly<Destination, computed<Operator, Operands...>> =
     fills<Destination, computed<Operator, Operands...>> &&
-    (Operator::column_axis < 0 || Operator::template writes_directly<Destination>);
+    (Operator::column_axis < 0 ? Operator::template writes_to<Destination>
+                               : Operator::template writes_directly<Destination>);
 
 template <class Destination, class Source>
 inline constexpr bool runs_as_epilogue =
@@ -4255,6 +4332,11 @@ struct operator_defaults {
   // Whether the destination may start where the first operand does, whatever their shapes.
   template <class Destination>
   static constexpr bool keeps_ahead_of_writes = false;
+  // Whether `compute` can write to this destination. If not, it goes through scratch.
+  template <class Destination>
+  static constexpr bool writes_to = true;
+  // Whether it has `compute_unrolled`: see expr/unrolled.hpp.
+  static constexpr bool unrolls = false;
   // For one that takes epilogues: whether `compute` has a faster way when there is none, and the
   // further scratch that it needs when there is one.
   template <class Destination>
@@ -4376,6 +4458,20 @@ ETCH_INLINE auto in_memory(Operand&& operand) {
     return as_node(static_cast<Operand&&>(operand));
   } else {
     return copied<Order>(as_node(static_cast<Operand&&>(operand)));
+  }
+}
+
+template <class Node>
+inline constexpr bool is_row_major =
+    is_in_memory<Node> && rules::is_dense(Node::layouts[0], shape_of<Node>::extents);
+
+// The same, in row-major order and with no gaps.
+template <class Operand>
+ETCH_INLINE auto in_rows(Operand&& operand) {
+  if constexpr (is_row_major<node_of<Operand>>) {
+    return as_node(static_cast<Operand&&>(operand));
+  } else {
+    return copied(as_node(static_cast<Operand&&>(operand)));
   }
 }
 
@@ -4625,6 +4721,183 @@ ETCH_INLINE auto reshaped(const Node& source, const dims& extents) {
 
 }  // namespace etch::ETCH_BUILD::detail
 #endif  // ETCH_EXPR_INDEX_MAPS_HPP
+
+namespace etch::ETCH_BUILD::detail {
+
+// The longest axis of such a matrix. A core with no cache has too little flash for that.
+inline constexpr index_t most_unrolled = 8;
+inline constexpr index_t most_unrolled_in_flash = 4;
+
+// Rows are stored and loaded in the same pieces, or a load would have to wait for the stores.
+template <class Backend, class T, index_t Columns>
+using row_vector =
+    std::conditional_t<Columns == 1, T,
+                       simd::fitted<simd::vector_of<Backend, T>, (Columns % 8 == 0 ? 8 : 4)>>;
+
+template <class V, index_t Rows, index_t Columns>
+struct register_matrix {
+  static constexpr int lanes = simd::lanes<V>;
+  V rows[Rows][ceil_div(Columns, lanes)];
+
+  // Calls `body(vector, count)` for the vectors of a row.
+  template <class Body>
+  ETCH_INLINE static void each_vector(Body body) {
+    if constexpr (Columns >= lanes) {
+      ETCH_UNROLL
+      for (int vector = 0; vector < Columns / lanes; ++vector) body(vector, simd::whole{});
+    }
+    if constexpr (Columns % lanes != 0) body(int{Columns / lanes}, int{Columns % lanes});
+  }
+
+  // Parts of vectors move as single numbers, which the compiler can follow from a store to a load.
+  template <class T, class Count>
+  ETCH_INLINE static V load(const T* from, index_t stride, Count count) {
+    if (stride == 1) return simd::load<V>(from, count);
+    T values[lanes];
+    ETCH_UNROLL
+    for (int lane = 0; lane < lanes; ++lane)
+      values[lane] = from[min_of(lane, simd::lane_count<V>(count) - 1) * stride];
+    return lanes == 4 ? simd::load<V>(values, lanes) : simd::load<V>(values);
+  }
+
+  template <class T>
+  ETCH_INLINE void store(T* to, index_t row_stride, index_t column_stride) const {
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      each_vector([&](int vector, auto count) ETCH_LAMBDA {
+        T* const first = to + row * row_stride + vector * lanes * column_stride;
+        const int used = simd::lane_count<V>(count);
+        if (column_stride == 1 && used == lanes) {
+          return simd::store(first, rows[row][vector]);
+        }
+        T values[lanes];
+        simd::store(values, rows[row][vector]);
+        ETCH_UNROLL
+        for (int lane = 0; lane < used; ++lane) first[lane * column_stride] = values[lane];
+      });
+    }
+  }
+};
+
+// What a tree of nodes holds, as far as unrolling goes.
+struct unrolling {
+  bool possible = false;
+  bool has_product = false;
+  index_t longest = 0;  // of all the axes
+};
+
+template <class Node>
+constexpr unrolling unrolling_over(std::initializer_list<unrolling> operands,
+                                   bool product = false) {
+  unrolling all{!Node::dynamic && rank_of<Node> <= 2 && shape_of<Node>::capacity > 0 &&
+                    std::is_floating_point_v<dtype_of<Node>> && Node::program::cost < fn::costly,
+                product, 0};
+  for (const index_t extent : shape_of<Node>::extents) all.longest = max_of(all.longest, extent);
+  for (const unrolling& each : operands) {
+    all = {all.possible && each.possible, all.has_product || each.has_product,
+           max_of(all.longest, each.longest)};
+  }
+  return all;
+}
+
+template <class Node>
+inline constexpr unrolling unrolling_of{};
+template <class Storage>
+inline constexpr unrolling unrolling_of<stored<Storage>> = unrolling_over<stored<Storage>>({});
+template <class T>
+inline constexpr unrolling unrolling_of<scalar<T>> = unrolling_over<scalar<T>>({});
+template <class Source, class Map>
+inline constexpr unrolling unrolling_of<remapped<Source, Map>> =
+    unrolling_over<remapped<Source, Map>>({unrolling_of<Source>});
+template <class F, class Result, class Indices, class... Operands>
+inline constexpr unrolling unrolling_of<map<F, Result, Indices, Operands...>> =
+    unrolling_over<map<F, Result, Indices, Operands...>>({unrolling_of<Operands>...});
+template <class Operator, class... Operands>
+inline constexpr unrolling unrolling_of<computed<Operator, Operands...>> =
+    unrolling_over<computed<Operator, Operands...>>(
+        {{Operator::unrolls}, unrolling_of<Operands>...}, true);
+template <class Source, class Order>
+inline constexpr unrolling unrolling_of<computed<copy_operator<Source, Order>, Source>> =
+    unrolling_of<Source>;
+
+template <class Backend>
+struct unrolled_context : context<Backend> {};
+
+template <class Destination, class Source>
+inline constexpr bool unrolls_directly = false;
+template <class Destination, class Operator, class... Operands>
+inline constexpr bool unrolls_directly<Destination, computed<Operator, Operands...>> =
+    fills<Destination, computed<Operator, Operands...>>;
+
+// One loop over rows and one along them. A single column counts as a row.
+template <class Bound, class Shape>
+struct unrolled_loops {
+  static constexpr int along = Shape::rank == 2 && Shape::extents[1] > 1 ? 1 : 0;
+  static constexpr auto plan = plan_loops<Bound::slots>(
+      Bound::layouts, Shape::extents, row_major_order::of(Shape::rank), only(along));
+};
+
+// Nested operators find this overload through their context.
+template <class Backend, class Destination, class Source>
+ETCH_INLINE void evaluate(unrolled_context<Backend>& state, const Destination& destination,
+                          const Source& source) {
+  if constexpr (!unrolls_directly<Destination, Source>) {
+    using T = dtype_of<Source>;
+    using program = typename Source::program;
+    using bound_type = binding<shape_of<Destination>, Destination, Source>;
+    using loops = unrolled_loops<bound_type, shape_of<Destination>>;
+    constexpr auto nest = bound_type::template static_nest<loops::plan>;
+    using V =
+        std::conditional_t<program::all_vectorised, row_vector<Backend, T, nest.extent[1]>, T>;
+    bound_type bound;
+    bound.bind(state, destination, source);
+    register_matrix<V, nest.extent[0], nest.extent[1]> values;
+    ETCH_UNROLL
+    for (int row = 0; row < nest.extent[0]; ++row) {
+      const cursor<program, 1, modes_along<loops::plan, 1>> reader(
+          bound.start().advanced(nest.byte_stride[0], row).of, nest.byte_stride[1]);
+      values.each_vector([&](int vector, auto count) ETCH_LAMBDA {
+        values.rows[row][vector] = read<V>(reader, vector * simd::lanes<V>, count);
+      });
+    }
+    constexpr index_t bytes = sizeof(T);
+    values.store(bound.start().template as<T>(0), nest.byte_stride[0][0] / bytes,
+                 nest.byte_stride[1][0] / bytes);
+  } else if constexpr (Source::operator_type::unrolls) {
+    source.operands.apply([&](const auto&... each) ETCH_LAMBDA {
+      Source::operator_type::compute_unrolled(state, destination, each...);
+    });
+  } else {
+    source.compute(state, destination);
+  }
+}
+
+template <class Backend>
+struct unrolled_assignment {
+  template <class Destination, class Source>
+  static constexpr bool takes = [] {
+    using source = std::remove_const_t<Source>;
+    constexpr unrolling all = unrolling_over<source>(
+        {unrolling_of<std::remove_const_t<Destination>>, unrolling_of<source>});
+    return all.possible && all.has_product && source::scratch(1) <= stack_scratch_limit &&
+           all.longest <= (Backend::has_caches ? most_unrolled : most_unrolled_in_flash);
+  }();
+
+  template <class Destination, class Source>
+  ETCH_INLINE void operator()(const Destination& destination, const Source& source) const {
+    constexpr index_t bytes = Source::scratch(1);
+    alignas(double) unsigned char memory[static_cast<std::size_t>(bytes)];
+    unrolled_context<Backend> state{{memory, bytes}};
+    evaluate(state, destination, source);
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_EXPR_UNROLLED_HPP
+
+#ifndef ETCH_EXPR_VIEWS_HPP
+#define ETCH_EXPR_VIEWS_HPP
+// The views, by the names that users write: transpose, reshape, slice, broadcast, squeeze.
 
 namespace etch::ETCH_BUILD {
 
@@ -8076,7 +8349,10 @@ ETCH_INLINE void checked_assign(Destination& destination, const Source& source) 
     }
     const auto target = as_node(destination);
     check_or_fault(target);
-    align(target, values, assignment_on_stack<MayAlias>{});
+    using unrolled = unrolled_assignment<simd::native>;
+    align(target, values,
+          std::conditional_t<unrolled::takes<decltype(target), decltype(values)>, unrolled,
+                             assignment_on_stack<MayAlias>>{});
   }
 }
 
@@ -8300,17 +8576,44 @@ ETCH_INLINE V expm1(V x) {
   }
 }
 
+namespace detail {
+
+// ln(1 + r) - r over the square of r, for a fraction that `around_one` gives.
+template <class V>
+ETCH_INLINE V log_tail(V r) {
+  return polynomial(r, -0.5F, 0.333333313F, -0.250008225F, 0.200012356F, -0.166233018F, 0.14201504F,
+                    -0.131604999F, 0.127636611F, -0.0763632283F);
+}
+
+// A logarithm of x, from one that is right only where x is positive and finite.
+template <class V>
+ETCH_INLINE V with_log_limits(V x, V finite) {
+  const V special = select(x == V(0.0F), V(-positive_infinity()), V(not_a_number()));
+  return select(x > V(0.0F), select(x < V(positive_infinity()), finite, x), special);
+}
+
+}  // namespace detail
+
 template <class V>
 ETCH_INLINE V log(V x) {
   if constexpr (std::is_same_v<V, double>) {
     return __builtin_log(x);
   } else {
     const auto [n, r] = detail::around_one(x);
-    const V tail = polynomial(r, -0.5F, 0.333333313F, -0.250008225F, 0.200012356F, -0.166233018F,
-                              0.14201504F, -0.131604999F, 0.127636611F, -0.0763632283F);
-    const V finite = fma(n, V(detail::ln2_high), fma(tail, r * r, n * V(detail::ln2_low)) + r);
-    const V special = select(x == V(0.0F), V(-positive_infinity()), V(not_a_number()));
-    return select(x > V(0.0F), select(x < V(positive_infinity()), finite, x), special);
+    const V rest = fma(detail::log_tail(r), r * r, n * V(detail::ln2_low)) + r;
+    return detail::with_log_limits(x, fma(n, V(detail::ln2_high), rest));
+  }
+}
+
+template <class V>
+ETCH_INLINE V log10(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_log10(x);
+  } else {
+    // The logarithm of 2 is in two parts, so that powers of ten give whole numbers.
+    const auto [n, r] = detail::around_one(x);
+    const V rest = fma(fma(detail::log_tail(r), r * r, r), V(0.434294482F), n * V(4.60503898e-6F));
+    return detail::with_log_limits(x, fma(n, V(0x1.344p-2F), rest));
   }
 }
 
@@ -9032,6 +9335,19 @@ ETCH_INLINE V atan(V x) {
   }
 }
 
+template <class V>
+ETCH_INLINE V atan2(V y, V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return __builtin_atan2(y, x);
+  } else {
+    // Two zeros lie on the axis, and two infinities on the diagonal.
+    const V on_diagonal = select(y == V(0.0F), V(0.0F), V(1.0F));
+    const V angle = atan(select(abs(y) == abs(x), on_diagonal, quotient(abs(y), abs(x))));
+    const V from_behind = V(2 * detail::half_pi) - as_written(angle - V(2 * detail::half_pi_low));
+    return copysign(select(copysign(V(1.0F), x) < V(0.0F), from_behind, angle), y);
+  }
+}
+
 }  // namespace etch::ETCH_BUILD::simd
 #endif  // ETCH_SIMD_TRIGONOMETRY_HPP
 
@@ -9055,6 +9371,13 @@ struct log : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
     return simd::log(a);
+  }
+};
+
+struct log10 : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    return simd::log10(a);
   }
 };
 
@@ -9118,6 +9441,13 @@ struct atan : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
     return simd::atan(a);
+  }
+};
+
+struct atan2 : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V y, V x) {
+    return simd::atan2(y, x);
   }
 };
 
@@ -9414,6 +9744,7 @@ ETCH_FUNCTION(logical_xor)
 ETCH_FUNCTION(exp)
 ETCH_FUNCTION(expm1)
 ETCH_FUNCTION(log)
+ETCH_FUNCTION(log10)
 ETCH_FUNCTION(log1p)
 ETCH_FUNCTION(tanh)
 ETCH_FUNCTION(erf)
@@ -9423,6 +9754,7 @@ ETCH_FUNCTION(tan)
 ETCH_FUNCTION(asin)
 ETCH_FUNCTION(acos)
 ETCH_FUNCTION(atan)
+ETCH_FUNCTION(atan2)
 ETCH_FUNCTION(sinh)
 ETCH_FUNCTION(cosh)
 ETCH_FUNCTION(asinh)
@@ -9470,6 +9802,11 @@ ETCH_INLINE auto cast(Operand&& operand) {
 #ifndef ETCH_EXPR_REDUCTIONS_HPP
 #define ETCH_EXPR_REDUCTIONS_HPP
 // Reductions over any axes, or over all when none is named. Reduced axes stay, with extent 1.
+
+#ifndef ETCH_EXPR_SHORT_LINES_HPP
+#define ETCH_EXPR_SHORT_LINES_HPP
+// Reductions of many lines with a few elements each, such as the parts of complex numbers or the
+// colours of pixels. The length is a constant, so a line is a few instructions with no loop.
 
 #ifndef ETCH_EXPR_LINES_HPP
 #define ETCH_EXPR_LINES_HPP
@@ -9752,13 +10089,22 @@ struct lines {
     using modes = modes_along<plan, (lengthwise ? plan.rank : plan.outer_rank) - 1>;
     const line_kernel<V, Pass, modes, lengthwise, plan.outer_rank, backend::has_caches> kernel{
         pass};
+    run_kernel(context, kernel, lengthwise ? 1 : split_granule, destination, source, others...);
+  }
+
+  // Workers take multiples of `granule` lines.
+  template <class Context, class Kernel>
+  ETCH_INLINE static void run_kernel(Context& context, const Kernel& kernel,
+                                     [[maybe_unused]] index_t granule,
+                                     const Destination& destination, const Source& source,
+                                     const Others&... others) {
     bound_type bound;
     bound.bind(context, destination, source, others...);
     const auto& nest = bound.template nest<plan>(extents_of(source));
-    if constexpr (backend::workers > 1) {
+    if constexpr (Context::backend::workers > 1) {
       // It goes over its elements more than once.
-      run_split<plan.outer_rank>(context, nest, bound.start(), Source::program::cost + 4,
-                                 lengthwise ? 1 : split_granule, kernel);
+      run_split<plan.outer_rank>(context, nest, bound.start(), Source::program::cost + 4, granule,
+                                 kernel);
     } else {
       kernel(nest, bound.start());
     }
@@ -9781,6 +10127,216 @@ ETCH_INLINE index_t line_length([[maybe_unused]] const Node& source) {
 
 }  // namespace etch::ETCH_BUILD::detail
 #endif  // ETCH_EXPR_LINES_HPP
+
+namespace etch::ETCH_BUILD::detail {
+
+// Reduces one line for each lane, from lines that lie end to end in `terms`.
+template <class F, class V, int Length, int... Index>
+ETCH_INLINE V reduce_packed(const V (&terms)[Length],
+                            std::integer_sequence<int, Index...> /*all*/) {
+  if constexpr (Length == 1) {
+    return terms[0];
+  } else if constexpr (Length % 2 == 0) {
+    V pairs[Length / 2];
+    ETCH_UNROLL
+    for (int pair = 0; pair < Length / 2; ++pair) {
+      pairs[pair] = F::apply(simd::every_other<0>(terms[2 * pair], terms[2 * pair + 1]),
+                             simd::every_other<1>(terms[2 * pair], terms[2 * pair + 1]));
+    }
+    return reduce_packed<F>(pairs, std::make_integer_sequence<int, Length / 2>{});
+  } else {
+    const V columns[] = {simd::detail::merged<simd::lanes<V>, Length, Index, Length - 1>(terms)...};
+    V result = columns[0];
+    ETCH_UNROLL
+    for (int term = 1; term < Length; ++term) result = F::apply(result, columns[term]);
+    return result;
+  }
+}
+
+// The last loop runs along a line, and the one before it from line to line.
+template <class V, class F, bool Mean, class Program, int Length>
+struct short_reduction {
+  using T = typename Program::value_type;
+
+  template <class U>
+  ETCH_INLINE static U finished(U result) {
+    if constexpr (Mean) result = fn::divide::apply(result, U(static_cast<T>(Length)));
+    return result;
+  }
+
+  // For any layout. Each lane is a line, and Modes lead from one line to the next.
+  template <class Modes>
+  struct side_by_side {
+    template <int Slots, int Rank>
+    ETCH_NOINLINE void operator()(const loop_nest<Slots, Rank>& loops,
+                                  const addresses<Slots>& start) const {
+      const loop_nest<Slots, Rank> nest = loops;
+      nest.template for_each<0, Rank - 2>(
+          addresses<Slots>(start), [&](const addresses<Slots>& at) ETCH_LAMBDA {
+            const auto reduce = [&](index_t line, auto count) ETCH_LAMBDA {
+              using step = line_step<V, Modes, Slots, decltype(count)>;
+              const index_t* const across = nest.byte_stride[Rank - 2];
+              V result = step{at, across, line, count}.template read<Program, 1>();
+              ETCH_UNROLL
+              for (int term = 1; term < Length; ++term) {
+                const addresses<Slots> next = at.advanced(nest.byte_stride[Rank - 1], term);
+                result =
+                    F::apply(result, step{next, across, line, count}.template read<Program, 1>());
+              }
+              step{at, across, line, count}.template write<T>(finished(result));
+            };
+            const index_t lines = nest.extent[Rank - 2];
+            index_t done = 0;
+            if constexpr (simd::has_shuffle<V> && Length == 2 && !Modes::any_strided) {
+              // So little work would wait on the loop itself.
+              for (constexpr index_t block = 4 * V::lanes; done + block <= lines; done += block) {
+                ETCH_UNROLL
+                for (index_t line = 0; line < block; line += V::lanes)
+                  reduce(done + line, simd::whole{});
+              }
+            }
+            simd::for_each_vector<V>(lines - done, [&](index_t line, auto count)
+                                                       ETCH_LAMBDA { reduce(done + line, count); });
+          });
+    }
+  };
+
+  // For lines that lie end to end in the Packed slots, and are all alike in the others. The program
+  // then runs on whole vectors, before any shuffle. Modes lead along a line. Bytes is the size of
+  // the Packed slots' elements, or 0 if they differ.
+  template <class Modes, slot_set Packed, index_t Bytes>
+  struct end_to_end {
+    template <int Slots, int Rank>
+    ETCH_NOINLINE void operator()(const loop_nest<Slots, Rank>& loops,
+                                  const addresses<Slots>& start) const {
+      const loop_nest<Slots, Rank> nest = loops;
+      if (nest.size() == 0) return;
+      nest.template for_each<0, Rank - 2>(
+          addresses<Slots>(start), [&](const addresses<Slots>& at) ETCH_LAMBDA {
+            const index_t lines = nest.extent[Rank - 2];
+            const index_t* const along = nest.byte_stride[Rank - 1];
+            index_t line = 0;
+            if constexpr (simd::is_vector<V>) line = whole_vectors(at, along, lines);
+            for (; line < lines; ++line) {
+              const cursor<Program, 1, Modes> reader(moved(at, along, line).of, along);
+              T result = reader.at(0, no_accumulator{});
+              ETCH_UNROLL
+              for (int term = 1; term < Length; ++term) {
+                result = F::apply(result, reader.at(term, no_accumulator{}));
+              }
+              at.template as<T>(0)[line] = finished(result);
+            }
+          });
+    }
+
+   private:
+    template <int Slots>
+    ETCH_INLINE static addresses<Slots> moved(addresses<Slots> at, const index_t* along,
+                                              index_t lines) {
+      ETCH_UNROLL
+      for (int slot = 1; slot < Slots; ++slot) {
+        if (contains(Packed, slot))
+          at.of[slot] += lines * Length * (Bytes > 0 ? Bytes : along[slot]);
+      }
+      return at;
+    }
+
+    // Gives the number of lines that it has done.
+    template <int Slots>
+    ETCH_INLINE static index_t whole_vectors(addresses<Slots> at, const index_t* along,
+                                             index_t lines) {
+      constexpr int lanes = simd::lanes<V>;
+      float repeated[Slots][Length * lanes];
+      ETCH_UNROLL
+      for (int slot = 1; slot < Slots; ++slot) {
+        if (contains(Packed, slot) || Modes::of[slot] == access::broadcast) continue;
+        for (int next = 0; next < Length * lanes; ++next) {
+          repeated[slot][next] = at.template as<const float>(slot)[next % Length];
+        }
+        at.of[slot] = untyped(repeated[slot]);
+      }
+      index_t line = 0;
+      for (; line + lanes <= lines; line += lanes) {
+        const cursor<Program, 1, Modes> reader(moved(at, along, line).of, along);
+        V terms[Length];
+        ETCH_UNROLL
+        for (int part = 0; part < Length; ++part) {
+          terms[part] = read<V>(reader, part * lanes, simd::whole{});
+        }
+        simd::store(at.template as<T>(0) + line,
+                    finished(reduce_packed<F>(terms, std::make_integer_sequence<int, Length>{})));
+      }
+      return line;
+    }
+  };
+};
+
+// The slots in which lines lie end to end, or none if some other slot differs from line to line.
+template <int Slots>
+constexpr slot_set packed_slots(const loop_plan<Slots>& plan, index_t length) {
+  const int along = plan.rank - 1;
+  if (Slots > 32 || plan.mode(0, along - 1) != access::contiguous) return 0;
+  slot_set packed = 0;
+  for (int slot = 1; slot < Slots; ++slot) {
+    const access mode = plan.mode(slot, along);
+    if (mode == access::contiguous && plan.runs_on(slot, along, length)) {
+      packed |= only(slot);
+    } else if (plan.mode(slot, along - 1) != access::broadcast ||
+               (mode != access::contiguous && mode != access::broadcast)) {
+      return 0;
+    }
+  }
+  return packed;
+}
+
+template <int Slots>
+constexpr index_t common_bytes(const loop_plan<Slots>& plan, slot_set slots) {
+  const index_t bytes = plan.layout_of(__builtin_ctz(slots)).element_bytes;
+  for (int slot = 1; slot < Slots; ++slot) {
+    if (contains(slots, slot) && plan.layout_of(slot).element_bytes != bytes) return 0;
+  }
+  return bytes;
+}
+
+template <class Backend, axis_set Axes, class Destination, class Source>
+struct short_lines {
+  using all = lines<Axes, Destination, Source>;
+  using program = typename Source::program;
+  using T = typename program::value_type;
+  using V = simd::vector_of<Backend, T>;
+  static constexpr dims extents = shape_of<Source>::extents;
+  static constexpr int along = all::plan.rank - 1;
+  static constexpr index_t length = all::plan.extent(extents, along);
+
+  static constexpr bool is_short = all::plan.outer_rank == along && length >= 2 && length <= 16 &&
+                                   bound_of(all::plan.extent(extents, along - 1)) >= 16 &&
+                                   (program::cost < fn::costly || length == 2);
+  static constexpr slot_set packed = is_short ? packed_slots(all::plan, length) : 0;
+  // An odd factor of the length takes its square in shuffles.
+  static constexpr bool shuffles =
+      simd::has_shuffle<V> && program::all_vectorised && (length % 2 == 0 || length <= 7);
+  static constexpr bool applies =
+      is_short && (length <= 4 || (packed != 0 && shuffles) ||
+                   (Backend::has_caches && length <= 8 && (packed != 0 || !all::lengthwise)));
+
+  template <class F, bool Mean, class Context>
+  ETCH_INLINE static void reduce(Context& context, const Destination& destination,
+                                 const Source& source) {
+    if constexpr (packed != 0) {
+      using kernels = short_reduction<std::conditional_t<shuffles, V, T>, F, Mean, program, length>;
+      using kernel = typename kernels::template end_to_end<modes_along<all::plan, along>, packed,
+                                                           common_bytes(all::plan, packed)>;
+      all::run_kernel(context, kernel{}, split_granule, destination, source);
+    } else {
+      using kernels = short_reduction<V, F, Mean, program, length>;
+      using kernel = typename kernels::template side_by_side<modes_along<all::plan, along - 1>>;
+      all::run_kernel(context, kernel{}, split_granule, destination, source);
+    }
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_EXPR_SHORT_LINES_HPP
 
 namespace etch::ETCH_BUILD {
 
@@ -9915,8 +10471,14 @@ struct reduction : reducing_operator<Axes, Source> {
   template <class Context, class Destination>
   ETCH_INLINE static void compute(Context& context, const Destination& destination,
                                   const Source& source) {
-    const reduction_pass<F, Mean, typename Source::program> pass{line_length<Axes>(source)};
-    lines<Axes, Destination, Source>::template run<value_type>(context, pass, destination, source);
+    using few = short_lines<typename Context::backend, Axes, Destination, Source>;
+    if constexpr (few::applies) {
+      few::template reduce<F, Mean>(context, destination, source);
+    } else {
+      const reduction_pass<F, Mean, typename Source::program> pass{line_length<Axes>(source)};
+      lines<Axes, Destination, Source>::template run<value_type>(context, pass, destination,
+                                                                 source);
+    }
   }
 };
 
@@ -10036,6 +10598,658 @@ ETCH_INLINE auto all(Operand&& operand) {
 
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_EXPR_REDUCTIONS_HPP
+
+#ifndef ETCH_EXPR_USER_FUNCTION_HPP
+#define ETCH_EXPR_USER_FUNCTION_HPP
+// `map`: a function of the user's, applied element by element inside an expression's one loop.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// Programs have no state, so the function is an operand, whose slot holds its address.
+template <class F>
+struct closure_program : load<const F*> {};
+
+template <class F>
+struct closure : node<closure<F>> {
+  using value_type = const F*;
+  using shape_type = shape<>;
+  using program = closure_program<F>;
+  static constexpr slot_layouts<1> layouts = single_slot<char>({{}, 0, true});
+  static constexpr bool dynamic = false;
+  static constexpr index_t scratch(int /*workers*/) { return 0; }
+
+  F function;
+
+  ETCH_INLINE explicit closure(const F& given) : function(given) {}
+
+  [[nodiscard]] static constexpr dims extents() { return {}; }
+  [[nodiscard]] static constexpr status check() { return status::ok; }
+  [[nodiscard]] static constexpr bool reads(const address_range& /*range*/) { return false; }
+
+  template <int Skip, class Context, class Slot>
+  ETCH_INLINE void bind(Context& /*context*/, Slot* slots) const {
+    slots->address = untyped(&function);
+  }
+};
+
+struct user_call : fn::on_anything {
+  template <class... T>
+  static constexpr bool vectorised = false;
+};
+
+template <class F, class Result, int First, class Modes, class Indices, class... Operands>
+struct user_cursor;
+
+template <class F, class Result, int First, class Modes, int... Index, class... Operands>
+struct user_cursor<F, Result, First, Modes, std::integer_sequence<int, Index...>, Operands...> {
+  template <int Position>
+  using operand_at =
+      std::integral_constant<int, First + 1 + sum_of_first(Position, Operands::slots...)>;
+
+  const F* function;
+  pack<cursor<Operands, operand_at<Index>::value, Modes>...> operands;
+
+  ETCH_INLINE user_cursor(char* const* addresses, const index_t* byte_strides)
+      : function(static_cast<const F*>(static_cast<const void*>(addresses[First]))),
+        operands{{cursor<Operands, operand_at<Index>::value, Modes>(addresses, byte_strides)}...} {}
+
+  template <class Sum>
+  [[nodiscard]] ETCH_INLINE Result at(index_t column, Sum sum) const {
+    return invoke(get<Index>(operands).at(column, sum)...);
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE auto vector(index_t column, Count count, Sum sum) const {
+    return to_vector(lanes<V>(column, count, sum));
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE lane_array<Result, V> lanes(index_t column, Count count,
+                                                        Sum sum) const {
+    return each_lane<V>(count, get<Index>(operands).template lanes<V>(column, count, sum)...);
+  }
+
+ private:
+  template <class... T>
+  [[nodiscard]] ETCH_INLINE Result invoke(T... values) const {
+    return (*function)(static_cast<computed_as<T>>(values)...);
+  }
+
+  // The lanes that only fill a vector may be outside the function's domain.
+  template <class V, class Count, class... Arrays>
+  [[nodiscard]] ETCH_INLINE lane_array<Result, V> each_lane(Count count,
+                                                            const Arrays&... arrays) const {
+    lane_array<Result, V> result{};
+    for (int lane = 0; lane < simd::lane_count<V>(count); ++lane) {
+      result.value[lane] = invoke(arrays.value[lane]...);
+    }
+    return result;
+  }
+};
+
+template <class F, class Result, class... Operands, int First, class Modes>
+struct cursor<call<user_call, Result, closure_program<F>, Operands...>, First, Modes>
+    : user_cursor<F, Result, First, Modes, std::make_integer_sequence<int, sizeof...(Operands)>,
+                  Operands...> {
+  using cursor::user_cursor::user_cursor;
+};
+
+template <class F, class... Nodes>
+ETCH_INLINE auto map_nodes(const F& function, const Nodes&... nodes) {
+  if constexpr (any_ill_formed<Nodes...>) {
+    return ill_formed{};
+  } else if constexpr (!broadcast_of<shape_of<Nodes>...>.ok) {
+    cannot_broadcast<shape_of<Nodes>...>();
+    return ill_formed{};
+  } else if constexpr (!std::is_invocable_v<const F&, computed_as<dtype_of<Nodes>>...>) {
+    static_assert(
+        never<F>,
+        "etch: map needs a function that takes one element of each operand, and is not mutable");
+    return ill_formed{};
+  } else {
+    using Result = std::decay_t<std::invoke_result_t<const F&, computed_as<dtype_of<Nodes>>...>>;
+    static_assert(is_element<Result>, "etch: the function of a map has to return an element");
+    return map<user_call, Result, std::make_integer_sequence<int, 1 + sizeof...(Nodes)>, closure<F>,
+               Nodes...>(closure<F>(function), nodes...);
+  }
+}
+
+}  // namespace detail
+
+// `function(a, b, ...)` of the operands' elements, which broadcast and may differ in type. The
+// expression keeps a copy of the function, and may call it any number of times, in any order.
+template <class F, class... Operands, detail::if_operands<Operands...> = 0>
+ETCH_INLINE auto map(F function, Operands&&... operands) {
+  return detail::map_nodes(
+      function, detail::typed_node<std::decay_t<Operands>>(static_cast<Operands&&>(operands))...);
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_EXPR_USER_FUNCTION_HPP
+
+#ifndef ETCH_OPS_BIQUAD_HPP
+#define ETCH_OPS_BIQUAD_HPP
+// A cascade of second-order sections with state, as SciPy's sosfilt with the same sections for each
+// channel. Each is in transposed direct form II. Channels lie side by side in a vector.
+
+#ifndef ETCH_KERNELS_FIR_HPP
+#define ETCH_KERNELS_FIR_HPP
+// The sums of a FIR filter. Interleaved channels are one long signal whose taps lie Channels apart,
+// so vectors are full whatever the number of channels.
+//
+// Unaligned loads would limit the speed. But the vector that one output needs for a tap is the one
+// that the output a *period* later needs for the tap a period on, so a tile shares its loads. Every
+// output takes its taps in the same order, wherever in a block it falls.
+
+namespace etch::ETCH_BUILD::kernels {
+
+// Left to itself, GCC fuses the same sum of scalars in one loop and not in another.
+template <class V>
+ETCH_INLINE V repeatable_fma(V a, V b, V c) {
+#if defined(__FP_FAST_FMAF)
+  if constexpr (std::is_same_v<V, float>) return simd::as_written(__builtin_fmaf(a, b, c));
+#endif
+#if defined(__FP_FAST_FMA)
+  if constexpr (std::is_same_v<V, double>) return simd::as_written(__builtin_fma(a, b, c));
+#endif
+  return simd::fma(a, b, c);
+}
+
+// Moves elements to a lower address. A small C library's memmove would take them byte by byte.
+template <class V, class T>
+ETCH_INLINE void move_back(T* to, const T* from, index_t elements) {
+  simd::for_each_vector<V>(elements, [&](index_t at, auto count) ETCH_LAMBDA {
+    simd::store(to + at, simd::load<V>(simd::opaque(from + at), count), count);
+  });
+}
+
+template <class Backend, class T, index_t Taps, index_t Channels>
+struct fir_kernel {
+  using V = simd::vector_of<Backend, T>;
+
+  // `from` is the first new element. It has the earlier samples before it, and a vector to spare
+  // after the last.
+  ETCH_NOINLINE static void run(T* to, const T* from, index_t elements, const T* taps) {
+    index_t done = 0;
+    if constexpr (Backend::has_caches && !simd::is_vector<V>) {
+      for (; done + plain_tile <= elements; done += plain_tile)
+        run_plain(to + done, from + done, taps);
+    }
+    done = tiles<most_rows>(to, from, done, elements, taps);
+    simd::for_each_vector<V>(elements - done, [&](index_t at, auto count) ETCH_LAMBDA {
+      tile<1>(to + done + at, from + done + at, taps, count);
+    });
+  }
+
+ private:
+  static constexpr index_t lanes = simd::lanes<V>;
+  // The fewest samples that are a whole number of vectors, and their elements.
+  static constexpr index_t period = lanes / min_of(Channels & -Channels, lanes);
+  static constexpr index_t span = period * Channels;
+  // Helium has only eight vector registers.
+  static constexpr int most_rows = simd::is_vector<V> && !Backend::has_caches ? 4 : 8;
+  static constexpr int most_shared = most_rows / 2;
+  static constexpr index_t plain_tile = 64;
+
+  // For a core with vectors that the back end does not use for T, but the compiler can.
+  ETCH_INLINE static void run_plain(T* to, const T* from, const T* taps) {
+    T sums[plain_tile] = {};
+    for (index_t tap = 0; tap < Taps; ++tap) {
+      const T* const inputs = from - tap * Channels;
+      for (int at = 0; at < plain_tile; ++at)
+        sums[at] = repeatable_fma(inputs[at], taps[tap], sums[at]);
+    }
+    __builtin_memcpy(to, sums, sizeof sums);
+  }
+
+  template <int Rows>
+  ETCH_INLINE static index_t tiles(T* to, const T* from, index_t done, index_t elements,
+                                   const T* taps) {
+    for (; done + Rows * span <= elements; done += Rows * span) {
+      for (index_t at = done; at < done + span; at += lanes)
+        tile<Rows>(to + at, from + at, taps, simd::whole{});
+    }
+    if constexpr (Rows > 2) return tiles<Rows / 2>(to, from, done, elements, taps);
+    return done;
+  }
+
+  template <int Rows, class Count>
+  ETCH_INLINE static void tile(T* to, const T* from, const T* taps, Count count) {
+    V sums[Rows];
+    ETCH_UNROLL
+    for (V& sum : sums) sum = V(T{});
+    constexpr index_t grouped = Taps - Taps % (most_shared * period);
+    constexpr index_t periodic = Taps - Taps % period;
+    for (index_t first = 0; first != grouped; first += most_shared * period) {
+      add_taps<most_shared>(sums, from, taps, first, first + period);
+    }
+    if constexpr (periodic > grouped) {
+      add_taps<(periodic - grouped) / period>(sums, from, taps, grouped, grouped + period);
+    }
+    add_taps<1>(sums, from, taps, periodic, Taps);
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) simd::store(to + row * span, sums[row], count);
+  }
+
+  // Adds each tap from `begin` to `end`, with those that follow it at whole periods.
+  template <int Shared, int Rows>
+  ETCH_INLINE static void add_taps(V (&sums)[Rows], const T* from, const T* taps, index_t begin,
+                                   index_t end) {
+    for (index_t tap = begin; tap < end; ++tap) {
+      V weights[Shared];
+      ETCH_UNROLL
+      for (int later = 0; later < Shared; ++later) weights[later] = V(taps[tap + later * period]);
+      ETCH_UNROLL
+      for (int place = Rows - 1; place > -Shared; --place) {
+        const V input = simd::load<V>(from - tap * Channels + place * span);
+        ETCH_UNROLL
+        for (int later = 0; later < Shared; ++later) {
+          const int row = place + later;
+          if (row >= 0 && row < Rows) sums[row] = repeatable_fma(input, weights[later], sums[row]);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_FIR_HPP
+
+#ifndef ETCH_KERNELS_SMALL_PRODUCT_HPP
+#define ETCH_KERNELS_SMALL_PRODUCT_HPP
+// Products of small static matrices, where setting up the general kernel would take longer than
+// the sums. Every size is a constant, and both operands are read where they lie.
+
+namespace etch::ETCH_BUILD::kernels {
+
+inline constexpr index_t small_matrix_extent = 32;
+
+template <class V, index_t Rows, index_t Columns, index_t Depth, index_t ColumnStride, class T,
+          class Epilogue>
+ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step, const T* right,
+                            index_t right_step, const Epilogue& epilogue, index_t first_row,
+                            index_t first_column) {
+  constexpr int lanes = simd::lanes<V>;
+  constexpr int vectors = ceil_div(Columns, lanes);
+  const auto each_vector = [](auto body) ETCH_LAMBDA {
+    ETCH_UNROLL
+    for (int vector = 0; vector < Columns / lanes; ++vector) body(vector, simd::whole{});
+    if constexpr (Columns % lanes != 0) body(vectors - 1, int{Columns % lanes});
+  };
+  V sums[Rows][vectors];
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA { sums[row][vector] = V(T{}); });
+  }
+  ETCH_UNROLL_BY_FOUR
+  for (index_t k = 0; k < Depth; ++k) {
+    V weights[vectors];
+    each_vector([&](int vector, auto count) ETCH_LAMBDA {
+      weights[vector] = simd::gather<V>(right + k * right_step + vector * lanes * ColumnStride,
+                                        ColumnStride, count);
+    });
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const V input(left[row * row_stride + k * left_step]);
+      each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA {
+        sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
+      });
+    }
+  }
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    const auto writer = epilogue.row(first_row + row);
+    each_vector([&](int vector, auto count) ETCH_LAMBDA {
+      writer.put(first_column + vector * lanes, sums[row][vector], count);
+    });
+  }
+}
+
+// Calls `body(first, size)` for pieces of Length, where each size is an integral_constant.
+template <index_t Length, index_t Piece, class Body>
+ETCH_INLINE void for_each_piece(Body body) {
+  if constexpr (Length >= Piece) {
+    for (index_t first = 0; first + Piece <= Length; first += Piece) {
+      body(first, std::integral_constant<index_t, Piece>{});
+    }
+  }
+  if constexpr (Length % Piece != 0) {
+    body(Length - Length % Piece, std::integral_constant<index_t, Length % Piece>{});
+  }
+}
+
+// ColumnStride is the right operand's.
+template <class Backend, index_t Rows, index_t Depth, index_t Columns, index_t ColumnStride,
+          class T, class Epilogue>
+ETCH_INLINE void small_product(const T* left, index_t row_stride, index_t left_step, const T* right,
+                               index_t right_step, const Epilogue& epilogue, index_t first_row) {
+  using V = simd::fitted<simd::vector_of<Backend, T>, Columns>;
+  constexpr index_t vectors = min_of(ceil_div(Columns, simd::lanes<V>), 2);
+  for_each_piece<Rows, 8 / vectors>([&](index_t top, auto height) ETCH_LAMBDA {
+    for_each_piece<Columns, vectors * simd::lanes<V>>([&](index_t first, auto width) ETCH_LAMBDA {
+      small_tile<V, decltype(height)::value, decltype(width)::value, Depth, ColumnStride>(
+          left + top * row_stride, row_stride, left_step, right + first * ColumnStride, right_step,
+          epilogue, first_row + top, first);
+    });
+  });
+}
+
+// The whole of a product, with no loop left.
+template <class V, index_t Rows, index_t Depth, index_t Columns, class T>
+ETCH_INLINE auto product_in_registers(const T* left, index_t row_stride, index_t left_step,
+                                      const T* right, index_t right_step, index_t column_stride) {
+  using matrix = detail::register_matrix<V, Rows, Columns>;
+  matrix sums;
+  matrix::each_vector([&](int vector, auto count) ETCH_LAMBDA {
+    const T* const columns = right + vector * simd::lanes<V> * column_stride;
+    V weights[Depth];
+    ETCH_UNROLL
+    for (int k = 0; k < Depth; ++k)
+      weights[k] = matrix::load(columns + k * right_step, column_stride, count);
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      // The next product usually waits for this one, and two short chains end sooner than one.
+      constexpr int chains = Depth >= 4 ? 2 : 1;
+      V parts[chains];
+      ETCH_UNROLL
+      for (int k = 0; k < Depth; ++k) {
+        const V input(left[row * row_stride + k * left_step]);
+        parts[k % chains] =
+            k < chains ? input * weights[k] : simd::fma(input, weights[k], parts[k % chains]);
+      }
+      sums.rows[row][vector] = chains == 1 ? parts[0] : parts[0] + parts[chains - 1];
+    }
+  });
+  return sums;
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_SMALL_PRODUCT_HPP
+
+#ifndef ETCH_OPS_SAMPLE_BLOCK_HPP
+#define ETCH_OPS_SAMPLE_BLOCK_HPP
+// What the filters with state share: blocks of (samples) or (samples, channels), with any strides.
+
+#ifndef ETCH_OPS_DENSE_HPP
+#define ETCH_OPS_DENSE_HPP
+// For operators that take row-major tensors and write to destinations. Their loops see only a
+// pointer and run-time extents, so each is compiled once per element type rather than once per
+// shape.
+
+namespace etch::ETCH_BUILD {
+
+// Stands for an optional operand that is left out.
+struct absent {};
+
+}  // namespace etch::ETCH_BUILD
+
+namespace etch::ETCH_BUILD::detail {
+
+template <class T>
+struct dense_span {
+  T* data;
+  dims extents;
+};
+
+template <class T, class Operand>
+ETCH_INLINE dense_span<T> dense_span_of(Operand& operand) {
+  using node_type = node_of<Operand&>;
+  static_assert(is_in_memory<node_type> && node_type::scratch(1) == 0 &&
+                    rules::is_dense(node_type::layouts[0], shape_of<Operand>::extents),
+                "etch: this operator takes row-major tensors or views; assign the expression to a "
+                "tensor first");
+  context<simd::portable> no_scratch;
+  if constexpr (std::is_base_of_v<node_tag, Operand>) {
+    return {locate<T>(no_scratch, operand).data, extents_of(operand)};
+  } else {
+    return {operand.data(), operand.extents()};
+  }
+}
+
+template <class Operand>
+ETCH_INLINE auto dense_input(const Operand& operand) {
+  return dense_span_of<const dtype_of<Operand>>(operand);
+}
+
+template <class Operand>
+ETCH_INLINE auto dense_output(Operand& operand) {
+  static_assert(node_of<Operand&>::writable, "etch: the destination cannot be written to");
+  return dense_span_of<dtype_of<Operand>>(operand);
+}
+
+template <class T, class Operand>
+ETCH_INLINE const T* optional_data([[maybe_unused]] const Operand& operand) {
+  if constexpr (std::is_same_v<Operand, absent>) {
+    return nullptr;
+  } else {
+    return dense_input(operand).data;
+  }
+}
+
+// For an operand that is in memory with any strides.
+template <class T, class Operand>
+ETCH_INLINE strided<T> strided_span_of(Operand& operand) {
+  static_assert(is_in_memory<node_of<Operand&>> && node_of<Operand&>::scratch(1) == 0,
+                "etch: this operator takes tensors or views; assign the expression to a tensor "
+                "first");
+  context<simd::portable> no_scratch;
+  return locate<T>(no_scratch, as_node(operand));
+}
+
+// Whether `written` shares memory with any of `others`.
+template <class T, class... Others>
+ETCH_INLINE bool overlaps(const dense_span<T>& written, const dense_span<Others>&... others) {
+  const auto bytes = [](const auto& span) {
+    return range_of(span.data, element_count(span.extents));
+  };
+  return element_count(written.extents) > 0 &&
+         ((element_count(others.extents) > 0 && bytes(written).overlaps(bytes(others))) || ...);
+}
+
+// Counts `position` up along `axes`, the last of them fastest. False once it is back at the start.
+constexpr bool advance(dims& position, const dims& extents, const dims& axes) {
+  for (int level = axes.rank - 1; level >= 0; --level) {
+    const index_t axis = axes[level];
+    if (++position[axis] < extents[axis]) return true;
+    position[axis] = 0;
+  }
+  return false;
+}
+
+// A row-major tensor seen as (outer, one axis, inner).
+struct axis_split {
+  index_t outer = 1;
+  index_t extent = 1;
+  index_t inner = 1;
+};
+
+constexpr axis_split split_at(const dims& extents, int axis) {
+  axis_split split;
+  for (int other = 0; other < extents.rank; ++other) {
+    (other < axis ? split.outer : other == axis ? split.extent : split.inner) *= extents[other];
+  }
+  return split;
+}
+
+template <class T>
+ETCH_INLINE void fill_elements(T* to, T value, index_t count) {
+  for (index_t at = 0; at < count; ++at) to[at] = value;
+}
+
+template <class T>
+ETCH_INLINE void copy_elements(T* to, const T* from, index_t count) {
+  if (count == 1) {
+    *to = *from;
+  } else if (count > 0) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count) * sizeof(T));
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_OPS_DENSE_HPP
+
+namespace etch::ETCH_BUILD::detail {
+
+template <class T>
+struct sample_block {
+  T* data;
+  index_t length;
+  index_t step;  // from one sample to the next
+  index_t channel_step;
+
+  [[nodiscard]] ETCH_INLINE address_range range(index_t channels) const {
+    const index_t along = (length - 1) * step;
+    const index_t across = (channels - 1) * channel_step;
+    const index_t lowest = min_of(along, 0) + min_of(across, 0);
+    return range_of(data + lowest, max_of(along, 0) + max_of(across, 0) - lowest + 1);
+  }
+};
+
+template <class T, class Operand>
+ETCH_INLINE sample_block<T> sample_block_of(Operand& operand) {
+  check_or_fault(as_node(operand));
+  const strided<T> where = strided_span_of<T>(operand);
+  const bool has_channels = rank_of<Operand> == 2 && where.extents[1] > 1;
+  return {where.data, where.extents[0], where.strides[0], has_channels ? where.strides[1] : 1};
+}
+
+template <class Operand, index_t Channels>
+inline constexpr bool is_block_of =
+    rank_of<Operand> == 2 ? shape_of<Operand>::extents[1] == Channels
+                          : rank_of<Operand> == 1 && Channels == 1;
+
+// Calls `filter(to, from)` for blocks that are either apart or the very same. An input that is an
+// expression, or that overlaps the output in another way, is assigned to the output first.
+template <class T, index_t Channels, class Output, class Input, class Filter>
+ETCH_INLINE void filter_block(Output& output, const Input& input, Filter filter) {
+  if constexpr (keeps_dtype_rules<fn::on_floats, T, Output, Input, tensor<T>>()) {
+    static_assert(is_block_of<Output, Channels> && is_block_of<Input, Channels> &&
+                      rank_of<Output> == rank_of<Input> &&
+                      rules::may_equal(shape_of<Output>::extents[0], shape_of<Input>::extents[0]),
+                  "etch: a filter takes and gives blocks of one shape: (samples, channels), or "
+                  "(samples) for one channel");
+    using source = node_of<const Input&>;
+    check_or_fault(as_node(input));
+    const index_t length = input.extent(0);
+    if constexpr (is_in_memory<source> && source::scratch(1) == 0) {
+      const auto to = sample_block_of<T>(output);
+      const auto from = sample_block_of<const T>(input);
+      if (to.length == length) {
+        if (length == 0) return;
+        const bool same =
+            to.data == from.data && to.step == from.step && to.channel_step == from.channel_step;
+        if (same || !to.range(Channels).overlaps(from.range(Channels))) return filter(to, from);
+      }
+    }
+    if (!resizes<Output> && output.extent(0) != length) fault(status::size_mismatch);
+    output = input;
+    filter(sample_block_of<T>(output), sample_block_of<const T>(output));
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_OPS_SAMPLE_BLOCK_HPP
+
+namespace etch::ETCH_BUILD {
+
+template <class T, index_t Sections, index_t Channels = 1>
+class biquad_cascade {
+ public:
+  static_assert(Sections > 0 && Channels > 0 && std::is_floating_point_v<T>,
+                "etch: a filter is of float or double, and its sizes are static and positive");
+
+  // Each row is b0, b1, b2, a0, a1, a2. An a0 of 0 is `invalid_value`.
+  constexpr explicit biquad_cascade(const tensor<T, Sections, 6>& sections) {
+    for (index_t at = 0; at < Sections; ++at) {
+      const T* const row = sections.data() + 6 * at;
+      if (row[3] == 0) fault(status::invalid_value);
+      const auto part = [row](int column) { return detail::quotient(row[column], row[3]); };
+      sections_[at] = {part(0), part(1), part(2), -part(4), -part(5)};
+    }
+  }
+
+  template <class Output, class Input, detail::if_operands<Output, Input> = 0>
+  ETCH_INLINE void process(Output&& output, const Input& input) {
+    detail::filter_block<T, Channels>(
+        output, input, [this](const auto& to, const auto& from) { filter(to, from); });
+  }
+  template <class Block, detail::if_operands<Block> = 0>
+  ETCH_INLINE void process(Block&& block) {
+    process(block, block);
+  }
+
+  // Back to silence.
+  void reset() { state_ = T{}; }
+
+ private:
+  using V = std::conditional_t<Channels == 1, T,
+                               simd::fitted<simd::vector_of<simd::native, T>, Channels>>;
+  static constexpr int lanes = simd::lanes<V>;
+  // Sections that run in one loop hide each other's latency, as far as there are registers for
+  // them.
+  static constexpr int together = simd::is_vector<V> && !simd::native::has_caches ? 2 : 4;
+
+  struct section {
+    T b0, b1, b2, minus_a1, minus_a2;
+  };
+
+  ETCH_NOINLINE void filter(const detail::sample_block<T>& to, detail::sample_block<const T> from) {
+    const auto run = [&](index_t first, auto group) ETCH_LAMBDA {
+      constexpr int count = decltype(group)::value;
+      for (index_t channel = 0; channel + lanes <= Channels; channel += lanes) {
+        run_sections<count>(to, from, first, channel, simd::whole{});
+      }
+      if constexpr (Channels % lanes != 0) {
+        run_sections<count>(to, from, first, Channels - Channels % lanes, int{Channels % lanes});
+      }
+      from = {to.data, to.length, to.step, to.channel_step};
+    };
+    kernels::for_each_piece<Sections, together>(run);
+  }
+
+  template <int Group, class Count>
+  ETCH_INLINE void run_sections(const detail::sample_block<T> to,
+                                const detail::sample_block<const T> from, index_t first,
+                                index_t channel, Count count) {
+    section own[Group];
+    V delayed[Group][2];
+    const auto state_at = [&](int at, int delay)
+                              ETCH_LAMBDA { return &state_(first + at, delay, channel); };
+    ETCH_UNROLL
+    for (int at = 0; at < Group; ++at) {
+      own[at] = sections_[first + at];
+      delayed[at][0] = simd::load<V>(state_at(at, 0), count);
+      delayed[at][1] = simd::load<V>(state_at(at, 1), count);
+    }
+    for (index_t sample = 0; sample < to.length; ++sample) {
+      V x = simd::gather<V>(from.data + sample * from.step + channel * from.channel_step,
+                            from.channel_step, count);
+      ETCH_UNROLL
+      for (int at = 0; at < Group; ++at) {
+        const V y = kernels::repeatable_fma(x, V(own[at].b0), delayed[at][0]);
+        delayed[at][0] = kernels::repeatable_fma(
+            y, V(own[at].minus_a1), kernels::repeatable_fma(x, V(own[at].b1), delayed[at][1]));
+        delayed[at][1] = kernels::repeatable_fma(y, V(own[at].minus_a2), x * V(own[at].b2));
+        x = y;
+      }
+      simd::scatter(to.data + sample * to.step + channel * to.channel_step, to.channel_step, x,
+                    count);
+    }
+    ETCH_UNROLL
+    for (int at = 0; at < Group; ++at) {
+      simd::store(state_at(at, 0), delayed[at][0], count);
+      simd::store(state_at(at, 1), delayed[at][1], count);
+    }
+  }
+
+  section sections_[Sections] = {};
+  tensor<T, Sections, 2, Channels> state_;
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_BIQUAD_HPP
 
 #ifndef ETCH_OPS_CHANNEL_NORM_HPP
 #define ETCH_OPS_CHANNEL_NORM_HPP
@@ -14983,124 +16197,6 @@ ETCH_NOINLINE void widen_filters(float* to, const Rows& weights, const filter_ma
 // The gathers. Like every operator that can meet a bad value, each writes to a destination and
 // returns a status, and touches no memory outside its tensors whatever the indices are.
 
-#ifndef ETCH_OPS_DENSE_HPP
-#define ETCH_OPS_DENSE_HPP
-// For operators that take row-major tensors and write to destinations. Their loops see only a
-// pointer and run-time extents, so each is compiled once per element type rather than once per
-// shape.
-
-namespace etch::ETCH_BUILD {
-
-// Stands for an optional operand that is left out.
-struct absent {};
-
-}  // namespace etch::ETCH_BUILD
-
-namespace etch::ETCH_BUILD::detail {
-
-template <class T>
-struct dense_span {
-  T* data;
-  dims extents;
-};
-
-template <class T, class Operand>
-ETCH_INLINE dense_span<T> dense_span_of(Operand& operand) {
-  using node_type = node_of<Operand&>;
-  static_assert(is_in_memory<node_type> && node_type::scratch(1) == 0 &&
-                    rules::is_dense(node_type::layouts[0], shape_of<Operand>::extents),
-                "etch: this operator takes row-major tensors or views; assign the expression to a "
-                "tensor first");
-  context<simd::portable> no_scratch;
-  if constexpr (std::is_base_of_v<node_tag, Operand>) {
-    return {locate<T>(no_scratch, operand).data, extents_of(operand)};
-  } else {
-    return {operand.data(), operand.extents()};
-  }
-}
-
-template <class Operand>
-ETCH_INLINE auto dense_input(const Operand& operand) {
-  return dense_span_of<const dtype_of<Operand>>(operand);
-}
-
-template <class Operand>
-ETCH_INLINE auto dense_output(Operand& operand) {
-  static_assert(node_of<Operand&>::writable, "etch: the destination cannot be written to");
-  return dense_span_of<dtype_of<Operand>>(operand);
-}
-
-template <class T, class Operand>
-ETCH_INLINE const T* optional_data([[maybe_unused]] const Operand& operand) {
-  if constexpr (std::is_same_v<Operand, absent>) {
-    return nullptr;
-  } else {
-    return dense_input(operand).data;
-  }
-}
-
-// For an operand that is in memory with any strides.
-template <class T, class Operand>
-ETCH_INLINE strided<T> strided_span_of(Operand& operand) {
-  static_assert(is_in_memory<node_of<Operand&>> && node_of<Operand&>::scratch(1) == 0,
-                "etch: this operator takes tensors or views; assign the expression to a tensor "
-                "first");
-  context<simd::portable> no_scratch;
-  return locate<T>(no_scratch, as_node(operand));
-}
-
-// Whether `written` shares memory with any of `others`.
-template <class T, class... Others>
-ETCH_INLINE bool overlaps(const dense_span<T>& written, const dense_span<Others>&... others) {
-  const auto bytes = [](const auto& span) {
-    return range_of(span.data, element_count(span.extents));
-  };
-  return element_count(written.extents) > 0 &&
-         ((element_count(others.extents) > 0 && bytes(written).overlaps(bytes(others))) || ...);
-}
-
-// Counts `position` up along `axes`, the last of them fastest. False once it is back at the start.
-constexpr bool advance(dims& position, const dims& extents, const dims& axes) {
-  for (int level = axes.rank - 1; level >= 0; --level) {
-    const index_t axis = axes[level];
-    if (++position[axis] < extents[axis]) return true;
-    position[axis] = 0;
-  }
-  return false;
-}
-
-// A row-major tensor seen as (outer, one axis, inner).
-struct axis_split {
-  index_t outer = 1;
-  index_t extent = 1;
-  index_t inner = 1;
-};
-
-constexpr axis_split split_at(const dims& extents, int axis) {
-  axis_split split;
-  for (int other = 0; other < extents.rank; ++other) {
-    (other < axis ? split.outer : other == axis ? split.extent : split.inner) *= extents[other];
-  }
-  return split;
-}
-
-template <class T>
-ETCH_INLINE void fill_elements(T* to, T value, index_t count) {
-  for (index_t at = 0; at < count; ++at) to[at] = value;
-}
-
-template <class T>
-ETCH_INLINE void copy_elements(T* to, const T* from, index_t count) {
-  if (count == 1) {
-    *to = *from;
-  } else if (count > 0) {
-    __builtin_memcpy(to, from, static_cast<std::size_t>(count) * sizeof(T));
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::detail
-#endif  // ETCH_OPS_DENSE_HPP
-
 namespace etch::ETCH_BUILD {
 
 namespace detail {
@@ -16525,15 +17621,168 @@ ETCH_INLINE void determinant(Output&& output, const Matrices& matrices, scratch<
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_OPS_DETERMINANT_HPP
 
+#ifndef ETCH_OPS_FIR_HPP
+#define ETCH_OPS_FIR_HPP
+// A FIR filter with state, as SciPy's lfilter(taps, 1, x) with the same taps for each channel.
+
+namespace etch::ETCH_BUILD {
+
+template <class T, index_t Taps, index_t Channels = 1>
+class fir {
+ public:
+  static_assert(Taps > 0 && Channels > 0 && std::is_floating_point_v<T>,
+                "etch: a filter is of float or double, and its sizes are static and positive");
+
+  // The first tap weighs the newest sample.
+  constexpr explicit fir(const tensor<T, Taps>& taps) : taps_(taps) {}
+
+  template <class Output, class Input, detail::if_operands<Output, Input> = 0>
+  ETCH_INLINE void process(Output&& output, const Input& input) {
+    detail::filter_block<T, Channels>(
+        output, input, [this](const auto& to, const auto& from) { filter(to, from); });
+  }
+  template <class Block, detail::if_operands<Block> = 0>
+  ETCH_INLINE void process(Block&& block) {
+    process(block, block);
+  }
+
+  // Back to silence.
+  void reset() { line_ = T{}; }
+
+ private:
+  using kernel = kernels::fir_kernel<simd::native, T, Taps, Channels>;
+  using V = typename kernel::V;
+  static constexpr index_t history = (Taps - 1) * Channels;
+  static constexpr index_t chunk = ETCH_HOSTED ? 256 : 32;
+  static constexpr index_t widest_vector = 16;
+
+  ETCH_NOINLINE void filter(const detail::sample_block<T>& to,
+                            const detail::sample_block<const T>& from) {
+    for (index_t done = 0; done < to.length; done += chunk) {
+      const index_t count = min_of(chunk, to.length - done);
+      if (used_ + count > chunk) {
+        kernels::move_back<V>(line_.data(), line_.data() + used_ * Channels, history);
+        used_ = 0;
+      }
+      T* const newest = line_.data() + history + used_ * Channels;
+      const T* const source = from.data + done * from.step;
+      if (from.step == Channels && from.channel_step == 1) {
+        detail::copy_elements(newest, source, count * Channels);
+      } else {
+        simd::copy_matrix<V>(newest, Channels, source, from.step, from.channel_step, count,
+                             Channels);
+      }
+      T* const target = to.data + done * to.step;
+      if (to.step == Channels && to.channel_step == 1) {
+        kernel::run(target, newest, count * Channels, taps_.data());
+      } else {
+        run_strided({target, count, to.step, to.channel_step}, newest);
+      }
+      used_ += count;
+    }
+  }
+
+  ETCH_NOINLINE void run_strided(const detail::sample_block<T>& to, const T* newest) const {
+    T sums[chunk * Channels];
+    kernel::run(sums, newest, to.length * Channels, taps_.data());
+    if (to.step == 1)
+      return simd::copy_matrix<V>(to.data, to.channel_step, sums, 1, Channels, Channels, to.length);
+    for (index_t at = 0; at < to.length * Channels; ++at) {
+      to.data[at / Channels * to.step + at % Channels * to.channel_step] = sums[at];
+    }
+  }
+
+  tensor<T, Taps> taps_;
+  // Samples are added at the end, and the history moves back only once there is no more room.
+  tensor<T, history + chunk * Channels + widest_vector> line_;
+  index_t used_ = 0;
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_FIR_HPP
+
 #ifndef ETCH_OPS_FOURIER_HPP
 #define ETCH_OPS_FOURIER_HPP
-// The short-time Fourier transform, of which the plain one is the case of a single frame.
+// The short-time Fourier transform, of which the plain one is the case of a single frame. This is
+// the form that generated code calls; ops/spectrum.hpp has those that bring their own tables.
+
+#ifndef ETCH_KERNELS_FOURIER_FRAMES_HPP
+#define ETCH_KERNELS_FOURIER_FRAMES_HPP
+// Takes frames of samples to and from the Fourier transform. A real frame of even length is
+// *halved*: it is transformed as half as many complex numbers, whose bins are then unmixed.
 
 #ifndef ETCH_KERNELS_FOURIER_HPP
 #define ETCH_KERNELS_FOURIER_HPP
-// A Stockham fast Fourier transform of any length. Each lane of a vector holds a different signal,
-// so the butterflies need no shuffles. Factors of 4 have a butterfly of their own; any other prime
-// p costs p multiplications per element.
+// A Stockham fast Fourier transform of any length. It works on several interleaved signals, and
+// each lane of a vector holds a different one, so the butterflies need no shuffles. Factors up to 7
+// have butterflies of their own; any other prime p costs p multiplications per element.
+//
+// A single signal fills the lanes when it is laid out as a matrix: its columns are transformed, it
+// is turned, and its columns are transformed again.
+
+#ifndef ETCH_CORE_CONSTANT_MATH_HPP
+#define ETCH_CORE_CONSTANT_MATH_HPP
+// Functions of doubles that the compiler can evaluate, for tables that go to flash.
+
+namespace etch::ETCH_BUILD::constant {
+
+struct point {
+  double cosine;
+  double sine;
+};
+
+// The point that is `part / whole` of a turn round the unit circle. Quarter turns are exact.
+constexpr point on_circle(index_t part, index_t whole) {
+  const index_t quarters = (8 * part + whole) / (2 * whole);
+  const double x = 1.5707963267948966 * static_cast<double>(4 * part - quarters * whole) /
+                   static_cast<double>(whole);
+  const double s = x * x;
+  // Taylor's series. One statement each, since Clang limits the statements that it evaluates.
+  const double sine =
+      x *
+      (1 -
+       s / 6 *
+           (1 -
+            s / 20 *
+                (1 - s / 42 *
+                         (1 - s / 72 *
+                                  (1 - s / 110 * (1 - s / 156 * (1 - s / 210 * (1 - s / 272))))))));
+  const double cosine =
+      1 -
+      s / 2 *
+          (1 -
+           s / 12 *
+               (1 -
+                s / 30 *
+                    (1 - s / 56 * (1 - s / 90 * (1 - s / 132 * (1 - s / 182 * (1 - s / 240)))))));
+  const double sign = quarters % 4 < 2 ? 1 : -1;
+  return quarters % 2 == 0 ? point{sign * cosine, sign * sine} : point{-sign * sine, sign * cosine};
+}
+
+inline constexpr double ln2 = 0.6931471805599453;
+
+// Of a positive, finite number.
+constexpr double log(double x) {
+  double twos = 0;
+  for (; x > 1.5; ++twos) x /= 2;
+  for (; x < 0.75; --twos) x *= 2;
+  const double ratio = (x - 1) / (x + 1);
+  double series = 0;
+  for (int odd = 25; odd > 0; odd -= 2) series = series * ratio * ratio + 2.0 / odd;
+  return twos * ln2 + series * ratio;
+}
+
+// Of a number of moderate size that is not negative.
+constexpr double exp(double x) {
+  const int twos = static_cast<int>(x / ln2);
+  double series = 1;
+  for (int term = 18; term > 0; --term) series = 1 + series * (x - twos * ln2) / term;
+  for (int done = 0; done < twos; ++done) series *= 2;
+  return series;
+}
+
+}  // namespace etch::ETCH_BUILD::constant
+#endif  // ETCH_CORE_CONSTANT_MATH_HPP
 
 namespace etch::ETCH_BUILD::kernels {
 
@@ -16541,6 +17790,19 @@ template <class V>
 struct complex {
   V real;
   V imaginary;
+
+  // From and to pairs of a real and an imaginary part, one pair for each lane.
+  template <class T>
+  ETCH_INLINE static complex load_pairs(const T* from) {
+    const V low = simd::load<V>(from);
+    const V high = simd::load<V>(from + simd::lanes<V>);
+    return {simd::every_other<0>(low, high), simd::every_other<1>(low, high)};
+  }
+  template <class T>
+  ETCH_INLINE void store_pairs(T* to) const {
+    simd::store(to, simd::interleaved<0>(real, imaginary));
+    simd::store(to + simd::lanes<V>, simd::interleaved<1>(real, imaginary));
+  }
 
   ETCH_INLINE friend complex operator+(complex a, complex b) {
     return {a.real + b.real, a.imaginary + b.imaginary};
@@ -16552,22 +17814,39 @@ struct complex {
     return {a.real * b.real - a.imaginary * b.imaginary,
             simd::fma(a.real, b.imaginary, a.imaginary * b.real)};
   }
+  [[nodiscard]] ETCH_INLINE complex scaled(V by) const { return {real * by, imaginary * by}; }
+  [[nodiscard]] ETCH_INLINE complex plus_scaled(complex other, V by) const {
+    return {simd::fma(other.real, by, real), simd::fma(other.imaginary, by, imaginary)};
+  }
+  [[nodiscard]] ETCH_INLINE complex plus_i_times(complex other) const {
+    return {real - other.imaginary, imaginary + other.real};
+  }
+  [[nodiscard]] ETCH_INLINE complex minus_i_times(complex other) const {
+    return {real + other.imaginary, imaginary - other.real};
+  }
   [[nodiscard]] ETCH_INLINE complex conjugate() const { return {real, -imaginary}; }
-  [[nodiscard]] ETCH_INLINE complex times_minus_i() const { return {imaginary, -real}; }
+  [[nodiscard]] ETCH_INLINE complex reversed() const {
+    return {simd::reversed(real), simd::reversed(imaginary)};
+  }
 };
 
-// Complex numbers in memory, each a vector of real parts and then one of imaginary parts.
+// `size` complex numbers in memory. For vectors, all the real parts come first; for scalars, the
+// numbers are pairs.
 template <class V, class T>
 struct complex_array {
-  static constexpr int lanes = simd::lanes<V>;
   T* data;
+  index_t size;
 
-  ETCH_INLINE complex<V> operator[](index_t at) const {
-    return {simd::load<V>(data + 2 * at * lanes), simd::load<V>(data + (2 * at + 1) * lanes)};
+  template <class U = V>
+  [[nodiscard]] ETCH_INLINE complex<U> get(index_t at) const {
+    if constexpr (!simd::is_vector<V>) return complex<U>::load_pairs(data + 2 * at);
+    return {simd::load<U>(data + at), simd::load<U>(data + size + at)};
   }
-  ETCH_INLINE void set(index_t at, complex<V> value) const {
-    simd::store(data + 2 * at * lanes, value.real);
-    simd::store(data + (2 * at + 1) * lanes, value.imaginary);
+  template <class U>
+  ETCH_INLINE void set(index_t at, complex<U> value) const {
+    if constexpr (!simd::is_vector<V>) return value.store_pairs(data + 2 * at);
+    simd::store(data + at, value.real);
+    simd::store(data + size + at, value.imaginary);
   }
 };
 
@@ -16582,149 +17861,553 @@ struct unit_roots {
   }
 };
 
-// A pass turns `count` interleaved transforms of `radix * rest` points into `radix * count` of
-// `rest` points.
-template <class V, class T>
-ETCH_INLINE void radix_four_pass(complex_array<V, T> to, complex_array<V, T> from, index_t rest,
-                                 index_t count, unit_roots<V, T> roots) {
-  const index_t gap = rest * count;
-  for (index_t first = 0; first < gap; first += count) {
-    const complex<V> turns[] = {roots[first], roots[2 * first], roots[3 * first]};
-    for (index_t at = first; at < first + count; ++at) {
-      const complex<V> even_sum = from[at] + from[at + 2 * gap];
-      const complex<V> even_difference = from[at] - from[at + 2 * gap];
-      const complex<V> odd_sum = from[at + gap] + from[at + 3 * gap];
-      const complex<V> odd_difference = (from[at + gap] - from[at + 3 * gap]).times_minus_i();
-      const index_t target = at + 3 * first;
-      to.set(target, even_sum + odd_sum);
-      to.set(target + count, (even_difference + odd_difference) * turns[0]);
-      to.set(target + 2 * count, (even_sum - odd_sum) * turns[1]);
-      to.set(target + 3 * count, (even_difference - odd_difference) * turns[2]);
+// Calls `body(at)` for vectors that cover `length`, which is at least one. The last may overlap.
+template <class V, class Body>
+ETCH_INLINE void cover(index_t length, Body body) {
+  if constexpr (simd::is_vector<V>) {
+    simd::detail::for_each_block<V>(length, body);
+  } else {
+    for (index_t at = 0; at < length; ++at) body(at);
+  }
+}
+
+template <class T, int Radix>
+struct odd_radix_table {
+  T cosines[Radix] = {};
+  T sines[Radix] = {};
+
+  constexpr odd_radix_table() {
+    for (int at = 0; at < Radix; ++at) {
+      cosines[at] = static_cast<T>(constant::on_circle(at, Radix).cosine);
+      sines[at] = static_cast<T>(constant::on_circle(at, Radix).sine);
+    }
+  }
+};
+
+// A whole transform of Radix points, in place.
+template <class T, class V, int Radix>
+ETCH_INLINE void butterfly(complex<V> (&x)[Radix]) {
+  if constexpr (Radix == 2) {
+    x[1] = std::exchange(x[0], x[0] + x[1]) - x[1];
+  } else if constexpr (Radix == 4) {
+    const complex<V> even[] = {x[0] + x[2], x[0] - x[2]};
+    const complex<V> odd[] = {x[1] + x[3], x[1] - x[3]};
+    x[0] = even[0] + odd[0];
+    x[1] = even[1].minus_i_times(odd[1]);
+    x[2] = even[0] - odd[0];
+    x[3] = even[1].plus_i_times(odd[1]);
+  } else {
+    // Opposite terms share their cosines and sines, and so do opposite bins.
+    constexpr odd_radix_table<T, Radix> table;
+    constexpr int half = Radix / 2;
+    const complex<V> first = x[0];
+    complex<V> sums[half];
+    complex<V> differences[half];
+    ETCH_UNROLL
+    for (int term = 1; term <= half; ++term) {
+      sums[term - 1] = x[term] + x[Radix - term];
+      differences[term - 1] = x[term] - x[Radix - term];
+      x[0] = x[0] + sums[term - 1];
+    }
+    ETCH_UNROLL
+    for (int bin = 1; bin <= half; ++bin) {
+      complex<V> even = first;
+      complex<V> odd = differences[0].scaled(V(table.sines[bin]));
+      ETCH_UNROLL
+      for (int term = 1; term <= half; ++term) {
+        const int angle = bin * term % Radix;
+        even = even.plus_scaled(sums[term - 1], V(table.cosines[angle]));
+        if (term > 1) odd = odd.plus_scaled(differences[term - 1], V(table.sines[angle]));
+      }
+      x[bin] = even.minus_i_times(odd);
+      x[Radix - bin] = even.plus_i_times(odd);
     }
   }
 }
 
-template <class V, class T>
-ETCH_INLINE void any_radix_pass(complex_array<V, T> to, complex_array<V, T> from, index_t radix,
-                                index_t rest, index_t count, unit_roots<V, T> roots) {
+// A pass turns `count` interleaved transforms of `radix * rest` points into `radix * count` of
+// `rest` points. The roots are those of `radix * rest` points.
+template <int Radix, class V, class T>
+ETCH_NOINLINE void radix_pass(T* target, T* source, index_t rest, index_t count,
+                              unit_roots<V, T> roots) {
   const index_t gap = rest * count;
-  for (index_t first = 0; first < gap; first += count) {
+  const complex_array<V, T> to{target, gap * Radix};
+  const complex_array<V, T> from{source, gap * Radix};
+  for (index_t group = 0; group < rest; ++group) {
+    complex<V> turns[Radix - 1];
+    ETCH_UNROLL
+    for (int bin = 1; bin < Radix; ++bin) turns[bin - 1] = roots[bin * group];
+    cover<V>(count, [&](index_t at) ETCH_LAMBDA {
+      complex<V> x[Radix];
+      ETCH_UNROLL
+      for (int term = 0; term < Radix; ++term) x[term] = from.get(group * count + at + term * gap);
+      butterfly<T>(x);
+      if (group > 0) {
+        ETCH_UNROLL
+        for (int bin = 1; bin < Radix; ++bin) x[bin] = x[bin] * turns[bin - 1];
+      }
+      ETCH_UNROLL
+      for (int bin = 0; bin < Radix; ++bin) to.set((Radix * group + bin) * count + at, x[bin]);
+    });
+  }
+}
+
+template <class V, class T>
+ETCH_NOINLINE void any_radix_pass(T* target, T* source, index_t radix, index_t rest, index_t count,
+                                  unit_roots<V, T> roots) {
+  const index_t gap = rest * count;
+  const complex_array<V, T> to{target, gap * radix};
+  const complex_array<V, T> from{source, gap * radix};
+  for (index_t group = 0; group < rest; ++group) {
     for (index_t bin = 0; bin < radix; ++bin) {
-      const complex<V> turn = roots[bin * first];
-      for (index_t at = 0; at < count; ++at) {
-        complex<V> sum = from[first + at];
+      const complex<V> turn = roots[bin * group];
+      cover<V>(count, [&](index_t at) ETCH_LAMBDA {
+        complex<V> sum = from.get(group * count + at);
         for (index_t term = 1, angle = 0; term < radix; ++term) {
           angle += angle + bin < radix ? bin : bin - radix;
-          sum = sum + from[first + at + term * gap] * roots[angle * gap];
+          sum = sum + from.get(group * count + at + term * gap) * roots[angle * rest];
         }
-        to.set(radix * first + bin * count + at, sum * turn);
+        to.set((radix * group + bin) * count + at, sum * turn);
+      });
+    }
+  }
+}
+
+// The passes that a transform takes, so that no others reach the program: one bit for each radix
+// up to 7, and bit 0 for all the others.
+using radix_set = unsigned;
+inline constexpr radix_set for_any_length = only(0) | only(4);
+
+constexpr index_t first_radix(index_t points) {
+  index_t radix = points % 4 == 0 ? 4 : 2;
+  while (points % radix != 0 && radix * radix < points) ++radix;
+  return points % radix == 0 ? radix : points;
+}
+
+// Transforms `count` interleaved signals of `points` numbers, which pass back and forth between the
+// two arrays. They end in `values`.
+template <radix_set Radices, class V, class T>
+ETCH_INLINE void transform_interleaved(T*& values, T*& spare, index_t points, index_t count,
+                                       unit_roots<V, T> roots) {
+  const auto step = [&](index_t radix) ETCH_LAMBDA {
+    count *= radix;
+    roots.step *= radix;
+    std::swap(values, spare);
+  };
+  const auto passes_of = [&](auto radix) ETCH_LAMBDA {
+    if constexpr (contains(Radices, decltype(radix)::value)) {
+      for (; points % radix == 0; step(radix)) {
+        points /= radix;
+        radix_pass<decltype(radix)::value>(spare, values, points, count, roots);
       }
     }
-  }
-}
-
-// Transforms `points` numbers, passing them back and forth between two arrays, and returns the one
-// in which they end.
-template <class V, class T>
-ETCH_NOINLINE complex_array<V, T> fourier_transform(complex_array<V, T> values,
-                                                    complex_array<V, T> spare, index_t points,
-                                                    unit_roots<V, T> roots) {
-  for (index_t count = 1, rest = points; rest > 1;) {
-    index_t radix = rest % 4 == 0 ? 4 : 2;
-    while (rest % radix != 0) ++radix;
-    rest /= radix;
-    if (radix == 4) {
-      radix_four_pass(spare, values, rest, count, roots);
-    } else {
-      any_radix_pass(spare, values, radix, rest, count, roots);
+  };
+  passes_of(std::integral_constant<int, 4>{});
+  passes_of(std::integral_constant<int, 2>{});
+  passes_of(std::integral_constant<int, 3>{});
+  passes_of(std::integral_constant<int, 5>{});
+  passes_of(std::integral_constant<int, 7>{});
+  if constexpr (contains(Radices, 0)) {
+    while (points > 1) {
+      const index_t radix = first_radix(points);
+      points /= radix;
+      any_radix_pass(spare, values, radix, points, count, roots);
+      step(radix);
     }
-    count *= radix;
-    std::swap(values, spare);
   }
-  return values;
 }
 
-// A real signal of even length is transformed as half as many complex numbers. This gives one bin
-// of its spectrum from that transform, and `root` is the bin's root at the full length.
+// How one signal is transformed. With a single column, it is not laid out as a matrix.
+struct fourier_plan {
+  index_t columns = 1;
+  radix_set radices = 0;
+  int swaps = 0;          // of the two arrays
+  std::int64_t cost = 0;  // in about the time of an instruction
+
+  constexpr void add_passes(index_t points, index_t count, index_t lanes) {
+    for (; points > 1; ++swaps) {
+      const index_t radix = first_radix(points);
+      points /= radix;
+      radices |= only(radix <= 7 ? radix : 0);
+      const std::int64_t each = radix <= 7 ? 6 + radix : 8 * radix;
+      cost += 40 + points * radix * (2 + ceil_div(count, lanes) * each);
+      count *= radix;
+    }
+  }
+};
+
+// The cheapest plan with vectors of `lanes`, or the one for scalars if no matrix fills them.
+constexpr fourier_plan plan_fourier(index_t points, index_t lanes) {
+  fourier_plan best;
+  best.add_passes(points, 1, 1);
+  const index_t most_columns = lanes > 1 ? min_of(points / lanes, 512) : 0;
+  for (index_t columns = lanes; columns <= most_columns; ++columns) {
+    if (points % columns != 0) continue;
+    const index_t rows = points / columns;
+    fourier_plan next{columns, 0, 1, 24 * lanes * ceil_div(rows, lanes) * ceil_div(columns, lanes)};
+    next.add_passes(rows, columns, lanes);
+    next.add_passes(columns, rows, lanes);
+    if (best.columns == 1 || next.cost < best.cost) best = next;
+  }
+  return best;
+}
+
+// What moves numbers between lanes. A back end with no shuffles does better one by one.
 template <class V, class T>
-ETCH_INLINE complex<V> real_signal_bin(complex_array<V, T> half, index_t points, index_t bin,
-                                       complex<V> root) {
-  const index_t at = bin < points ? bin : bin - points;
-  const complex<V> own = half[at];
-  const complex<V> mirrored = half[at == 0 ? 0 : points - at].conjugate();
-  const complex<V> doubled = own + mirrored + (own - mirrored).times_minus_i() * root;
-  return {doubled.real * V(0.5F), doubled.imaginary * V(0.5F)};
+using mover = std::conditional_t<simd::has_shuffle<V>, V, T>;
+
+// A transform of one length. `roots` are those of `root_step * points` points. `turns`, if there
+// are any, are the roots at each row times each column of the matrix, as a `complex_array`.
+template <class T>
+struct fourier_tables {
+  const T* roots;
+  index_t root_step;
+  const T* turns;
+  index_t points;
+  index_t columns;
+};
+
+// Multiplies each number by the root at its row times its column, and transposes the matrix.
+template <class V, bool HasTurns, class T>
+ETCH_NOINLINE void turn_matrix(T* target, T* source, const fourier_tables<T>& given) {
+  using M = mover<V, T>;
+  constexpr int lanes = simd::lanes<M>;
+  const fourier_tables<T> tables = given;
+  const index_t rows = tables.points / tables.columns;
+  const complex_array<V, T> to{target, tables.points};
+  const complex_array<V, T> from{source, tables.points};
+  const auto turn_at = [&](index_t row, index_t column) ETCH_LAMBDA {
+    if constexpr (HasTurns) {
+      return complex_array<V, const T>{tables.turns, tables.points}.get(row * tables.columns +
+                                                                        column);
+    } else {
+      const index_t stride = 2 * row * tables.root_step;
+      const T* const first = tables.roots + column * stride;
+      return complex<M>{simd::gather<M>(first, stride, simd::whole{}),
+                        simd::gather<M>(first + 1, stride, simd::whole{})};
+    }
+  };
+  cover<M>(rows, [&](index_t row) ETCH_LAMBDA {
+    cover<M>(tables.columns, [&](index_t column) ETCH_LAMBDA {
+      M reals[lanes];
+      M imaginaries[lanes];
+      ETCH_UNROLL
+      for (int line = 0; line < lanes; ++line) {
+        const complex<M> turned = from.template get<M>((row + line) * tables.columns + column) *
+                                  turn_at(row + line, column);
+        reals[line] = turned.real;
+        imaginaries[line] = turned.imaginary;
+      }
+      if constexpr (lanes > 1) {
+        simd::detail::transpose_square<2>(reals);
+        simd::detail::transpose_square<2>(imaginaries);
+      }
+      ETCH_UNROLL
+      for (int line = 0; line < lanes; ++line) {
+        to.set((column + line) * rows + row, complex<M>{reals[line], imaginaries[line]});
+      }
+    });
+  });
+}
+
+// Transforms one signal, and gives the array in which it ends.
+template <class V, radix_set Radices, bool HasTurns, class T>
+ETCH_INLINE complex_array<V, T> fourier_transform(T* values, T* spare,
+                                                  const fourier_tables<T>& tables) {
+  const index_t columns = simd::is_vector<V> ? tables.columns : 1;
+  const index_t rows = tables.points / columns;
+  transform_interleaved<Radices>(values, spare, rows, columns,
+                                 unit_roots<V, T>{tables.roots, tables.root_step * columns});
+  if constexpr (simd::is_vector<V>) {
+    turn_matrix<V, HasTurns>(spare, values, tables);
+    std::swap(values, spare);
+    transform_interleaved<Radices>(values, spare, columns, rows,
+                                   unit_roots<V, T>{tables.roots, tables.root_step * rows});
+  }
+  return {values, tables.points};
 }
 
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_FOURIER_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+enum class frame_kind : unsigned char { halved, real, complex };
+
+// Twice the bins k and n - k of a real frame, from those of its halved transform and the root at k.
+template <class V>
+ETCH_INLINE void unmix(complex<V>& own, complex<V>& opposite, complex<V> root) {
+  const complex<V> even = own + opposite.conjugate();
+  const complex<V> odd = (own - opposite.conjugate()) * root;
+  own = even.minus_i_times(odd);
+  opposite = even.plus_i_times(odd).conjugate();
+}
+
+// Each function takes two arrays of `points` complex numbers to work in. The one in which the
+// transform does not end may be the result's own memory.
+template <class V, class T, frame_kind Kind, radix_set Radices, bool HasTurns>
+struct frame_transform {
+  using M = mover<V, T>;
+  static constexpr int lanes = simd::lanes<M>;
+
+  // Gives `bins` bins, which are at least the first half. The window may be null.
+  ETCH_NOINLINE static void forward(T* spectrum, index_t bins, const T* frame, const T* window,
+                                    const fourier_tables<T>& tables, T* first, T* second) {
+    const index_t points = tables.points;
+    const complex_array<V, T> start{first, points};
+    cover<M>(points, [&](index_t at) ETCH_LAMBDA {
+      if constexpr (Kind == frame_kind::halved) {
+        M low = simd::load<M>(frame + 2 * at);
+        M high = simd::load<M>(frame + 2 * at + lanes);
+        if (window != nullptr) {
+          low = low * simd::load<M>(window + 2 * at);
+          high = high * simd::load<M>(window + 2 * at + lanes);
+        }
+        start.set(at, complex<M>{simd::every_other<0>(low, high), simd::every_other<1>(low, high)});
+      } else {
+        const complex<M> value = Kind == frame_kind::real
+                                     ? complex<M>{simd::load<M>(frame + at), M(T{})}
+                                     : complex<M>::load_pairs(frame + 2 * at);
+        start.set(at, window != nullptr ? value.scaled(simd::load<M>(window + at)) : value);
+      }
+    });
+    const auto result = fourier_transform<V, Radices, HasTurns>(first, second, tables);
+    if constexpr (Kind == frame_kind::halved) {
+      const T* const roots = tables.roots;
+      cover<M>(points / 2, [&](index_t before) ETCH_LAMBDA {
+        const index_t bin = before + 1;
+        const index_t far = points - before - lanes;
+        complex<M> own = result.template get<M>(bin);
+        complex<M> opposite = result.template get<M>(far).reversed();
+        unmix(own, opposite, complex<M>::load_pairs(roots + 2 * bin));
+        own.scaled(M(0.5F)).store_pairs(spectrum + 2 * bin);
+        opposite.scaled(M(0.5F)).reversed().store_pairs(spectrum + 2 * far);
+      });
+      const complex<T> ends = result.template get<T>(0);
+      complex<T>{ends.real + ends.imaginary, 0}.store_pairs(spectrum);
+      complex<T>{ends.real - ends.imaginary, 0}.store_pairs(spectrum + 2 * points);
+      for (index_t bin = points + 1; bin < bins; ++bin) {
+        complex<T>::load_pairs(spectrum + 2 * (2 * points - bin))
+            .conjugate()
+            .store_pairs(spectrum + 2 * bin);
+      }
+    } else {
+      cover<M>(bins, [&](index_t bin) ETCH_LAMBDA {
+        result.template get<M>(bin).store_pairs(spectrum + 2 * bin);
+      });
+    }
+  }
+
+  // The inverse is the conjugate of the transform of the conjugate. A real frame comes from the
+  // first half of its bins, and the imaginary parts that have to be 0 are not used.
+  ETCH_NOINLINE static void inverse(T* frame, const T* spectrum, T scale,
+                                    const fourier_tables<T>& tables, T* first, T* second) {
+    const index_t points = tables.points;
+    const complex_array<V, T> start{first, points};
+    const auto conjugate_at = [&](index_t bin) ETCH_LAMBDA {
+      return complex<M>::load_pairs(spectrum + 2 * bin).conjugate().scaled(M(scale));
+    };
+    if constexpr (Kind == frame_kind::complex) {
+      cover<M>(points, [&](index_t bin) ETCH_LAMBDA { start.set(bin, conjugate_at(bin)); });
+    } else {
+      const T* const roots = tables.roots;
+      cover<M>(points / 2, [&](index_t before) ETCH_LAMBDA {
+        const index_t bin = before + 1;
+        const index_t far = points - before - lanes;
+        complex<M> own = conjugate_at(bin);
+        complex<M> opposite = own.conjugate();
+        if constexpr (Kind == frame_kind::halved) {
+          opposite = conjugate_at(far).reversed();
+          unmix(own, opposite, complex<M>::load_pairs(roots + 2 * bin));
+        }
+        start.set(bin, own);
+        start.set(far, opposite.reversed());
+      });
+      const T lowest = spectrum[0] * scale;
+      const T highest = Kind == frame_kind::halved ? spectrum[2 * points] * scale : 0;
+      start.set(0, complex<T>{lowest + highest, Kind == frame_kind::halved ? highest - lowest : 0});
+    }
+    const auto result = fourier_transform<V, Radices, HasTurns>(first, second, tables);
+    cover<M>(points, [&](index_t at) ETCH_LAMBDA {
+      if constexpr (Kind == frame_kind::real) {
+        simd::store(frame + at, result.template get<M>(at).real);
+      } else {
+        result.template get<M>(at).conjugate().store_pairs(frame + 2 * at);
+      }
+    });
+  }
+};
+
+// One frame in each lane, for lengths that cannot fill the lanes by themselves. `work` has room for
+// two arrays of that many frames.
+template <class V, frame_kind Kind, radix_set Radices, class T>
+ETCH_NOINLINE void transform_side_by_side(T* const* spectra, index_t bins, const T* const* frames,
+                                          const T* window, const fourier_tables<T>& tables,
+                                          T* work) {
+  constexpr int lanes = simd::lanes<V>;
+  const index_t points = tables.points;
+  const auto sample = [&](index_t at) ETCH_LAMBDA {
+    T samples[lanes];
+    ETCH_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) samples[lane] = frames[lane][at];
+    const V weight(window != nullptr ? window[Kind == frame_kind::complex ? at / 2 : at] : T{1});
+    return simd::load<V>(samples) * weight;
+  };
+  for (index_t at = 0; at < points; ++at) {
+    complex_array<V, T>{work, points * lanes}.set(
+        at * lanes, Kind == frame_kind::real ? complex<V>{sample(at), V(T{})}
+                                             : complex<V>{sample(2 * at), sample(2 * at + 1)});
+  }
+  T* spare = work + 2 * points * lanes;
+  transform_interleaved<Radices>(work, spare, points, lanes,
+                                 unit_roots<V, T>{tables.roots, tables.root_step});
+  const complex_array<V, T> result{work, points * lanes};
+  for (index_t bin = 0; bin < bins; ++bin) {
+    const index_t at = bin < points ? bin : bin - points;
+    complex<V> value = result.get(at * lanes);
+    if constexpr (Kind == frame_kind::halved) {
+      complex<V> opposite = result.get((at == 0 ? 0 : points - at) * lanes);
+      unmix(value, opposite, unit_roots<V, T>{tables.roots, 1}[bin]);
+      value = value.scaled(V(0.5F));
+    }
+    T pairs[2 * lanes];
+    value.store_pairs(pairs);
+    ETCH_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) {
+      __builtin_memcpy(spectra[lane] + 2 * bin, pairs + 2 * lane, 2 * sizeof(T));
+    }
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_FOURIER_FRAMES_HPP
 
 namespace etch::ETCH_BUILD {
 
 // More frames at once than this would push the usual lengths out of the first-level cache.
 inline constexpr int stft_lanes = 8;
 
+namespace detail {
+
+constexpr kernels::frame_kind frame_kind_of(index_t declared_length, index_t components) {
+  if (components == 2) return kernels::frame_kind::complex;
+  return !is_bounded(declared_length) && declared_length % 2 == 0 ? kernels::frame_kind::halved
+                                                                  : kernels::frame_kind::real;
+}
+
+constexpr index_t fourier_points(index_t length, kernels::frame_kind kind) {
+  return kind == kernels::frame_kind::halved ? length / 2 : length;
+}
+
+}  // namespace detail
+
 // The scratch to transform `lanes` frames at once: 1, or `stft_lanes` for a back end with vectors.
 template <class T>
 constexpr index_t stft_scratch(index_t declared_length, index_t components, index_t lanes) {
-  const bool halved = components == 1 && !is_bounded(declared_length) && declared_length % 2 == 0;
-  return scratch_for<T>((halved ? 2 : 4) * bound_of(declared_length) * lanes);
+  const auto kind = detail::frame_kind_of(declared_length, components);
+  return scratch_for<T>(4 * detail::fourier_points(bound_of(declared_length), kind) * lanes);
 }
 
 namespace detail {
 
-template <class V, class T>
-ETCH_NOINLINE void transform_frames(const dense_span<T>& spectra,
-                                    const dense_span<const T>& signals,
-                                    const dense_span<const T>& roots, index_t hop, const T* window,
-                                    T* work) {
-  constexpr int lanes = simd::lanes<V>;
-  const index_t length = roots.extents[0];
-  const index_t components = signals.extents[2];
-  const index_t frames = spectra.extents[1];
-  const index_t bins = spectra.extents[2];
-  const index_t total = spectra.extents[0] * frames;
-  const bool halved = components == 1 && length % 2 == 0;
-  const index_t points = halved ? length / 2 : length;
-  const index_t spacing = components == 1 && !halved ? 2 : 1;
+// The kind of V in which Points are transformed fastest, which is T if they fill no vector.
+template <class V, class T, index_t Points>
+constexpr auto fastest_for() {
+  constexpr auto own = kernels::plan_fourier(Points, simd::lanes<V>);
+  using narrower = simd::fitted<V, simd::lanes<V> / 2>;
+  if constexpr (std::is_same_v<narrower, V>) {
+    return static_cast<std::conditional_t<(own.columns > 1), V, T>*>(nullptr);
+  } else {
+    using other = std::remove_pointer_t<decltype(fastest_for<narrower, T, Points>())>;
+    constexpr auto rival = kernels::plan_fourier(Points, simd::lanes<other>).cost;
+    return static_cast<std::conditional_t<(own.columns > 1 && own.cost < rival), V, other>*>(
+        nullptr);
+  }
+}
 
-  for (index_t first = 0; first < total; first += lanes) {
+// How Backend transforms frames of one Length, which may be bounded.
+template <class Backend, class T, index_t Length, kernels::frame_kind Kind>
+struct frame_plan {
+  static constexpr index_t points = is_bounded(Length) ? 1 : fourier_points(Length, Kind);
+  using V = std::remove_pointer_t<decltype(fastest_for<simd::vector_of<Backend, T>, T, points>())>;
+  static constexpr kernels::fourier_plan plan = kernels::plan_fourier(points, simd::lanes<V>);
+
+  template <bool HasTurns>
+  using alone = kernels::frame_transform<
+      V, T, Kind, is_bounded(Length) ? kernels::for_any_length : plan.radices, HasTurns>;
+
+  using Wide = simd::fitted<simd::vector_of<Backend, T>, stft_lanes>;
+  static constexpr kernels::radix_set wide_radices =
+      is_bounded(Length) ? kernels::for_any_length : kernels::plan_fourier(points, 1).radices;
+
+  static constexpr kernels::fourier_tables<T> tables(index_t length, const T* roots,
+                                                     const T* turns) {
+    return {roots, Kind == kernels::frame_kind::halved ? 2 : 1, turns, fourier_points(length, Kind),
+            plan.columns};
+  }
+};
+
+// Frames of signals, and where their spectra go.
+template <class T>
+struct frame_batch {
+  T* spectra;
+  const T* signals;
+  index_t total;   // frames, of all the signals
+  index_t frames;  // of each
+  index_t bins;
+  index_t signal_step;  // in elements, as is the next
+  index_t frame_step;
+  const T* window;  // or null
+
+  [[nodiscard]] ETCH_INLINE T* spectrum(index_t at) const { return spectra + at * bins * 2; }
+  [[nodiscard]] ETCH_INLINE const T* frame(index_t at) const {
+    return signals + at / frames * signal_step + at % frames * frame_step;
+  }
+};
+
+template <class V, kernels::frame_kind Kind, kernels::radix_set Radices, class T>
+ETCH_NOINLINE void transform_in_lanes(const frame_batch<T>& batch,
+                                      const kernels::fourier_tables<T>& tables, T* work) {
+  constexpr int lanes = simd::lanes<V>;
+  for (index_t first = 0; first < batch.total; first += lanes) {
     // Lanes past the last frame repeat it, and write the same results to the same place.
-    const T* sources[lanes];
-    T* targets[lanes];
+    const T* frames[lanes];
+    T* spectra[lanes];
     for (int lane = 0; lane < lanes; ++lane) {
-      const index_t frame = min_of(first + lane, total - 1);
-      sources[lane] =
-          signals.data + (frame / frames * signals.extents[1] + frame % frames * hop) * components;
-      targets[lane] = spectra.data + frame * bins * 2;
+      frames[lane] = batch.frame(min_of(first + lane, batch.total - 1));
+      spectra[lane] = batch.spectrum(min_of(first + lane, batch.total - 1));
     }
-    if (spacing == 2) fill_elements(work, T{}, 2 * points * lanes);
-    for (index_t at = 0; at < length * components; ++at) {
-      T samples[lanes];
-      ETCH_UNROLL
-      for (int lane = 0; lane < lanes; ++lane) samples[lane] = sources[lane][at];
-      const V weight(window != nullptr ? window[components == 2 ? at / 2 : at] : T{1});
-      simd::store(work + at * spacing * lanes, simd::load<V>(samples) * weight);
-    }
-    const auto result = kernels::fourier_transform<V, T>({work}, {work + 2 * points * lanes},
-                                                         points, {roots.data, halved ? 2 : 1});
-    const kernels::unit_roots<V, T> turns{roots.data, 1};
-    for (index_t bin = 0; bin < bins; ++bin) {
-      T parts[2 * lanes];
-      kernels::complex_array<V, T>{parts}.set(
-          0, halved ? kernels::real_signal_bin(result, points, bin, turns[bin]) : result[bin]);
-      ETCH_UNROLL
-      for (int lane = 0; lane < lanes; ++lane) {
-        targets[lane][2 * bin] = parts[lane];
-        targets[lane][2 * bin + 1] = parts[lanes + lane];
-      }
+    kernels::transform_side_by_side<V, Kind, Radices>(spectra, batch.bins, frames, batch.window,
+                                                      tables, work);
+  }
+}
+
+template <class Backend, index_t Length, kernels::frame_kind Kind, index_t MostFrames,
+          index_t Bytes, class T>
+ETCH_INLINE void transform_frames(const frame_batch<T>& batch, index_t length, const T* roots,
+                                  T* work) {
+  using how = frame_plan<Backend, T, Length, Kind>;
+  using Wide = typename how::Wide;
+  const auto tables = how::tables(length, roots, nullptr);
+  constexpr index_t components = Kind == kernels::frame_kind::complex ? 2 : 1;
+  // Frames side by side need no table of turns, so they win once they nearly fill the lanes.
+  constexpr bool side_by_side =
+      !simd::is_vector<typename how::V> || 4 * MostFrames >= 3 * simd::lanes<Wide>;
+  if constexpr (simd::is_vector<Wide> && side_by_side &&
+                Bytes >= stft_scratch<T>(Length, components, simd::lanes<Wide>)) {
+    transform_in_lanes<Wide, Kind, how::wide_radices>(batch, tables, work);
+  } else {
+    for (index_t at = 0; at < batch.total; ++at) {
+      how::template alone<false>::forward(batch.spectrum(at), batch.bins, batch.frame(at),
+                                          batch.window, tables, work, work + 2 * tables.points);
     }
   }
 }
 
 }  // namespace detail
 
-// Transforms frames that start `hop` samples apart, and keeps the first bins of each.
+// Transforms frames that start `hop` samples apart. Of a real frame, it may keep only the first
+// half of the bins.
 //   spectra   (batch, frames, bins, 2)
 //   signals   (batch, samples, 1 or 2), real or complex
 //   roots     (frame length, 2): the cosine and the sine of -2 pi k / frame length
@@ -16733,26 +18416,89 @@ template <class Backend, class Spectra, class Signals, class Roots, class Window
 [[nodiscard]] ETCH_INLINE status stft(Spectra&& spectra, const Signals& signals, const Roots& roots,
                                       const Window& window, index_t hop, scratch<Bytes> space) {
   using T = dtype_of<Signals>;
-  using Wide = simd::fitted<simd::vector_of<Backend, T>, stft_lanes>;
-  constexpr index_t length = shape_of<Roots>::extents[0];
+  constexpr index_t declared = shape_of<Roots>::extents[0];
   constexpr index_t components = shape_of<Signals>::extents[2];
-  static_assert(Bytes >= stft_scratch<T>(length, components, 1), "etch: the scratch is too small");
-  using V = std::conditional_t<(Bytes >= stft_scratch<T>(length, components, simd::lanes<Wide>)),
-                               Wide, T>;
+  static_assert(Bytes >= stft_scratch<T>(declared, components, 1),
+                "etch: the scratch is too small");
   const auto to = detail::dense_output(spectra);
   const auto from = detail::dense_input(signals);
   const auto table = detail::dense_input(roots);
+  const index_t length = table.extents[0];
+  const index_t frames = to.extents[1];
+  const index_t bins = to.extents[2];
   if (element_count(to.extents) == 0) return status::ok;
-  if (hop < 0 || to.extents[0] != from.extents[0] || to.extents[2] > table.extents[0] ||
-      (to.extents[1] - 1) * hop + table.extents[0] > from.extents[1])
+  if (hop < 0 || to.extents[0] != from.extents[0] || bins > length || bins <= length / 2 ||
+      (frames - 1) * hop + length > from.extents[1])
     return status::size_mismatch;
-  detail::transform_frames<V>(to, from, table, hop, detail::optional_data<T>(window),
-                              static_cast<T*>(space.memory));
+  const detail::frame_batch<T> batch{to.data,
+                                     from.data,
+                                     to.extents[0] * frames,
+                                     frames,
+                                     bins,
+                                     from.extents[1] * components,
+                                     hop * components,
+                                     detail::optional_data<T>(window)};
+  T* const work = static_cast<T*>(space.memory);
+  constexpr index_t most_frames =
+      element_count(rules::reduce(shape_of<Spectra>::extents, only(2) | only(3)));
+  if constexpr (is_bounded(declared) && components == 1) {
+    if (length % 2 == 0) {
+      detail::transform_frames<Backend, declared, kernels::frame_kind::halved, most_frames, Bytes>(
+          batch, length, table.data, work);
+      return status::ok;
+    }
+  }
+  detail::transform_frames<Backend, declared, detail::frame_kind_of(declared, components),
+                           most_frames, Bytes>(batch, length, table.data, work);
   return status::ok;
 }
 
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_OPS_FOURIER_HPP
+
+#ifndef ETCH_OPS_FRAMER_HPP
+#define ETCH_OPS_FRAMER_HPP
+// Cuts a stream that comes in blocks of any length into the frames that `stft` would take from it.
+
+namespace etch::ETCH_BUILD {
+
+template <class T, index_t Length, index_t Hop>
+class framer {
+ public:
+  static_assert(Length > 0 && Hop > 0, "etch: the length and the hop are static and positive");
+
+  // Calls `take(view<const T, Length>)` for each frame that these samples complete.
+  template <class Samples, class Take, detail::if_operands<Samples> = 0>
+  void process(const Samples& samples, Take&& take) {
+    static_assert(rank_of<Samples> == 1, "etch: a framer takes samples along one axis");
+    detail::check_or_fault(detail::as_node(samples));
+    for (index_t done = 0, total = samples.size(); done < total;) {
+      const index_t count = min_of(total - done, held_ < 0 ? -held_ : Length - held_);
+      if (held_ >= 0) {
+        view<T, upto(Length)> room(frame_.data() + held_, count);
+        detail::checked_assign<false>(room, subrange<0, upto(Length)>(samples, done, count));
+      }
+      done += count;
+      held_ += count;
+      if (held_ < Length) continue;
+      take(view<const T, Length>(frame_.data()));
+      held_ -= Hop;
+      if constexpr (Hop < Length) {
+        kernels::move_back<simd::vector_of<simd::native, T>>(frame_.data(), frame_.data() + Hop,
+                                                             Length - Hop);
+      }
+    }
+  }
+
+  void reset() { held_ = 0; }
+
+ private:
+  tensor<T, Length> frame_;
+  index_t held_ = 0;  // negative in a gap between frames
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_FRAMER_HPP
 
 #ifndef ETCH_OPS_INTEGER_RECURRENT_HPP
 #define ETCH_OPS_INTEGER_RECURRENT_HPP
@@ -17396,6 +19142,70 @@ ETCH_INLINE void lstm(Outputs&& outputs, Last&& last, LastCells&& last_cells,
 }  // namespace etch::ETCH_BUILD::quantised
 #endif  // ETCH_OPS_INTEGER_RECURRENT_HPP
 
+#ifndef ETCH_OPS_IOTA_HPP
+#define ETCH_OPS_IOTA_HPP
+// Tensors that follow from their shape: counting numbers, and the identity matrix.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// The operand lends only its shape.
+template <class Like>
+struct iota_operator : operator_defaults {
+  using value_type = dtype_of<Like>;
+  using shape_type = shape_of<Like>;
+  template <class Destination>
+  static constexpr bool writes_to = is_row_major<Destination>;
+  static constexpr index_t scratch(int /*workers*/) { return 0; }
+  static dims extents(const Like& like) { return extents_of(like); }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Like& like) {
+    value_type* const to = locate<value_type>(context, destination).data;
+    // A 32-bit counter converts to floats a vector at a time.
+    using counter = std::conditional_t<(shape_type::capacity <= INT32_MAX), std::int32_t, index_t>;
+    const auto count = static_cast<counter>(like.size());
+    for (counter at = 0; at < count; ++at) to[at] = convert<value_type>(at);
+  }
+};
+
+template <class T, index_t Size>
+inline constexpr tensor<T, Size, Size> identity_table = [] {
+  tensor<T, Size, Size> table;
+  for (index_t at = 0; at < Size; ++at) table.data()[at * Size + at] = T{1};
+  return table;
+}();
+
+}  // namespace detail
+
+// 0, 1, 2 and so on, in row-major order. It takes one size per bounded extent.
+template <class T, index_t... Extents, class... Sizes>
+ETCH_INLINE auto iota(Sizes... sizes) {
+  const auto like = broadcast<Extents...>(T{}, sizes...);
+  using Like = std::remove_const_t<decltype(like)>;
+  return detail::computed<detail::iota_operator<Like>, Like>(like);
+}
+
+template <class T, index_t Size>
+ETCH_INLINE auto identity() {
+  static_assert(!is_bounded(Size), "etch: an identity matrix has a static size");
+  if constexpr (Size <= 8 && std::is_arithmetic_v<T>) {
+    return detail::as_node(detail::identity_table<T, Size>);
+  } else {
+    return cast<T>(iota<std::int32_t, Size, 1>() == iota<std::int32_t, Size>());
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_IOTA_HPP
+
+#ifndef ETCH_OPS_LINEAR_SYSTEMS_HPP
+#define ETCH_OPS_LINEAR_SYSTEMS_HPP
+// `solve`, `inverse` and `cholesky` for small static matrices. Each works on copies on the stack,
+// and writes its destination only if it succeeds.
+
 #ifndef ETCH_OPS_MATMUL_HPP
 #define ETCH_OPS_MATMUL_HPP
 // MatMul as ONNX and NumPy define it. Element-wise work on the result runs as its epilogue.
@@ -17560,85 +19370,6 @@ ETCH_NOINLINE void matmul(Context context, const detail::strided<const T>& left,
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_MATMUL_HPP
 
-#ifndef ETCH_KERNELS_SMALL_PRODUCT_HPP
-#define ETCH_KERNELS_SMALL_PRODUCT_HPP
-// Products of small static matrices, where setting up the general kernel would take longer than
-// the sums. Every size is a constant, and both operands are read where they lie.
-
-namespace etch::ETCH_BUILD::kernels {
-
-inline constexpr index_t small_matrix_extent = 32;
-
-template <class V, index_t Rows, index_t Columns, index_t Depth, class T, class Epilogue>
-ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step, const T* right,
-                            index_t right_step, const Epilogue& epilogue, index_t first_row,
-                            index_t first_column) {
-  constexpr int lanes = simd::lanes<V>;
-  constexpr int vectors = ceil_div(Columns, lanes);
-  const auto each_vector = [](auto body) ETCH_LAMBDA {
-    ETCH_UNROLL
-    for (int vector = 0; vector < Columns / lanes; ++vector) body(vector, simd::whole{});
-    if constexpr (Columns % lanes != 0) body(vectors - 1, int{Columns % lanes});
-  };
-  V sums[Rows][vectors];
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA { sums[row][vector] = V(T{}); });
-  }
-  ETCH_UNROLL_BY_FOUR
-  for (index_t k = 0; k < Depth; ++k) {
-    V weights[vectors];
-    each_vector([&](int vector, auto count) ETCH_LAMBDA {
-      weights[vector] = simd::load<V>(right + k * right_step + vector * lanes, count);
-    });
-    ETCH_UNROLL
-    for (int row = 0; row < Rows; ++row) {
-      const V input(left[row * row_stride + k * left_step]);
-      each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA {
-        sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
-      });
-    }
-  }
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    const auto writer = epilogue.row(first_row + row);
-    each_vector([&](int vector, auto count) ETCH_LAMBDA {
-      writer.put(first_column + vector * lanes, sums[row][vector], count);
-    });
-  }
-}
-
-// Calls `body(first, size)` for pieces of Length, where each size is an integral_constant.
-template <index_t Length, index_t Piece, class Body>
-ETCH_INLINE void for_each_piece(Body body) {
-  if constexpr (Length >= Piece) {
-    for (index_t first = 0; first + Piece <= Length; first += Piece) {
-      body(first, std::integral_constant<index_t, Piece>{});
-    }
-  }
-  if constexpr (Length % Piece != 0) {
-    body(Length - Length % Piece, std::integral_constant<index_t, Length % Piece>{});
-  }
-}
-
-// The right operand's rows are contiguous.
-template <class Backend, index_t Rows, index_t Depth, index_t Columns, class T, class Epilogue>
-ETCH_INLINE void small_product(const T* left, index_t row_stride, index_t left_step, const T* right,
-                               index_t right_step, const Epilogue& epilogue, index_t first_row) {
-  using V = simd::fitted<simd::vector_of<Backend, T>, Columns>;
-  constexpr index_t vectors = min_of(ceil_div(Columns, simd::lanes<V>), 2);
-  for_each_piece<Rows, 8 / vectors>([&](index_t top, auto height) ETCH_LAMBDA {
-    for_each_piece<Columns, vectors * simd::lanes<V>>([&](index_t first, auto width) ETCH_LAMBDA {
-      small_tile<V, decltype(height)::value, decltype(width)::value, Depth>(
-          left + top * row_stride, row_stride, left_step, right + first, right_step, epilogue,
-          first_row + top, first);
-    });
-  });
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_SMALL_PRODUCT_HPP
-
 namespace etch::ETCH_BUILD {
 
 namespace detail {
@@ -17682,6 +19413,22 @@ struct matmul_operator : operator_defaults {
     }
   }
 
+  static constexpr bool unrolls = !is_packed_operand<Right>;
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute_unrolled(Context& context, const Destination& destination,
+                                           const Left& left, const Right& right) {
+    const value_type* const rows = locate<const value_type>(context, left).data;
+    const value_type* const columns = locate<const value_type>(context, right).data;
+    constexpr dims to = Destination::layouts[0].strides;
+    constexpr dims a = Left::layouts[0].strides;
+    constexpr dims b = Right::layouts[0].strides;
+    using V = row_vector<typename Context::backend, value_type, declared[1]>;
+    kernels::product_in_registers<V, declared[0], depth, declared[1]>(rows, a[0], a[1], columns,
+                                                                      b[0], b[1])
+        .store(locate<value_type>(context, destination).data, to[0], to[1]);
+  }
+
  private:
   template <class Context, int Panel, class Epilogue>
   ETCH_INLINE static auto sums_for(const Epilogue& epilogue) {
@@ -17699,9 +19446,11 @@ struct matmul_operator : operator_defaults {
     } else {
       const index_t columns = declared[column_axis];
       const bool worth_splitting = workers > 1 && batches > 8;
-      return !worth_splitting &&
-             max_of(max_of(declared[batch_rank], depth), columns) <= kernels::small_matrix_extent &&
-             (columns == 1 || Right::layouts[0].strides[rank_of<Right> - 1] == 1);
+      const index_t longest = max_of(max_of(declared[batch_rank], depth), columns);
+      // Beyond a few products, gathering the right operand's rows costs more than packing them.
+      const bool gathers = columns > 1 && Right::layouts[0].strides[rank_of<Right> - 1] != 1;
+      return !worth_splitting && (gathers ? batches == 1 && longest <= most_unrolled
+                                          : longest <= kernels::small_matrix_extent);
     }
   }
 
@@ -17722,7 +19471,8 @@ struct matmul_operator : operator_defaults {
         right_offset += rest % declared[axis] * strides_of<Right>[axis];
         rest /= declared[axis];
       }
-      kernels::small_product<Backend, declared[batch_rank], depth, declared[column_axis]>(
+      kernels::small_product<Backend, declared[batch_rank], depth, declared[column_axis],
+                             declared[column_axis] == 1 ? 1 : strides_of<Right>[column_axis]>(
           left + left_offset, strides_of<Left>[batch_rank], strides_of<Left>[column_axis],
           right + right_offset, strides_of<Right>[batch_rank], epilogue,
           batch * declared[batch_rank]);
@@ -17777,6 +19527,757 @@ ETCH_INLINE auto matmul(Left&& left, Right&& right) {
 
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_OPS_MATMUL_HPP
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// Whether `value` is in [+0, limit). It compares bits, so that fast maths cannot let a NaN through.
+template <class T>
+ETCH_INLINE bool is_below(T value, T limit) {
+  using bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  return bit_cast<bits>(as_written(value)) < bit_cast<bits>(limit);
+}
+
+// Solves for the columns of `sides`, in place, by Gaussian elimination with scaled partial
+// pivoting. The first Size of them are the identity, and so become the inverse.
+//
+// Rounding makes this the exact answer for a matrix that differs from the given one by about
+// epsilon times `bulk`, the magnitudes of all that was added into each element. The matrix counts
+// as singular if such a difference could bring its determinant to 0. Unlike a limit on the pivots
+// or on the usual condition number, that does not depend on the units of rows and columns.
+template <class T, index_t Size, index_t Columns>
+ETCH_NOINLINE bool eliminate_checked(const T* matrix, T (&sides)[Size][Columns]) {
+  T upper[Size][Size];
+  T bulk[Size][Size];
+  T scales[Size];
+  index_t origin[Size];  // of each row
+  for (index_t row = 0; row < Size; ++row) {
+    T largest = 0;
+    for (index_t at = 0; at < Size; ++at) {
+      upper[row][at] = matrix[row * Size + at];
+      bulk[row][at] = simd::abs(upper[row][at]);
+      largest = simd::at_least(largest, bulk[row][at]);
+    }
+    if (largest == 0) return false;
+    scales[row] = quotient(T{1}, largest);
+    origin[row] = row;
+  }
+  for (index_t column = 0; column < Size; ++column) {
+    const auto merit = [&](index_t row) {
+      return simd::abs(upper[row][column]) * scales[origin[row]];
+    };
+    index_t best = column;
+    for (index_t row = column + 1; row < Size; ++row) best = merit(row) > merit(best) ? row : best;
+    if (best != column) {
+      std::swap(upper[column], upper[best]);
+      std::swap(sides[column], sides[best]);
+      std::swap(origin[column], origin[best]);
+    }
+    if (upper[column][column] == 0) return false;
+    for (index_t row = column + 1; row < Size; ++row) {
+      const T factor = quotient(upper[row][column], upper[column][column]);
+      upper[row][column] = 0;
+      for (index_t at = 0; at < Size; ++at) {
+        const T term = factor * upper[column][at];
+        upper[row][at] -= at > column ? term : 0;
+        bulk[origin[row]][at] += simd::abs(term);
+      }
+      for (index_t at = 0; at < Columns; ++at) sides[row][at] -= factor * sides[column][at];
+    }
+  }
+  T sensitivity = 0;
+  for (index_t row = Size - 1; row >= 0; --row) {
+    for (index_t known = row + 1; known < Size; ++known) {
+      for (index_t at = 0; at < Columns; ++at)
+        sides[row][at] -= upper[row][known] * sides[known][at];
+    }
+    for (T& each : sides[row]) each = quotient(each, upper[row][row]);
+    for (index_t at = 0; at < Size; ++at) sensitivity += simd::abs(sides[row][at]) * bulk[at][row];
+  }
+  return is_below(sensitivity, 1 / (2 * std::numeric_limits<T>::epsilon()));
+}
+
+// Up to 3 by 3, cofactors need no branch and one division. This declines a matrix whose
+// determinant loses more than a few bits, or whose products could leave the range of floats.
+template <class T, index_t Size>
+ETCH_INLINE bool invert_by_cofactors(tensor<T, Size, Size>& result,
+                                     const tensor<T, Size, Size>& a) {
+  if constexpr (Size > 3) return false;
+  T determinant = 0;
+  T bulk = 0;
+  T total = 0;
+  ETCH_UNROLL
+  for (int at = 0; at < Size * Size; ++at) {
+    const int row = at / Size;
+    const int column = at % Size;
+    const auto next = [&](int down, int across)
+                          ETCH_LAMBDA { return a((row + down) % Size, (column + across) % Size); };
+    T plus = 1;
+    T minus = 0;
+    if constexpr (Size == 2) plus = row == column ? next(1, 1) : -next(1, 1);
+    if constexpr (Size == 3) {
+      plus = next(1, 1) * next(2, 2);
+      minus = next(1, 2) * next(2, 1);
+    }
+    result(column, row) = plus - minus;
+    total += simd::abs(a(row, column));
+    if (row > 0) continue;
+    determinant += a(0, column) * result(column, 0);
+    bulk += simd::abs(a(0, column)) * (simd::abs(plus) + simd::abs(minus));
+  }
+  const T size = simd::abs(determinant);
+  if (!is_below(total, T{0x1p30F}) || size < T{0x1p-60F} || size * 32 < bulk) return false;
+  const T scale = quotient(T{1}, determinant);
+  ETCH_UNROLL
+  for (int at = 0; at < Size * Size; ++at) result.data()[at] *= scale;
+  return true;
+}
+
+// In place on the columns of `result`. If there are no Sides, that becomes the inverse.
+template <index_t Sides, class T, index_t Size>
+ETCH_NOINLINE bool solve_by_elimination(T* result, const tensor<T, Size, Size>& matrix) {
+  T work[Size][Size + Sides] = {};
+  for (index_t row = 0; row < Size; ++row) {
+    work[row][row] = 1;
+    for (index_t at = 0; at < Sides; ++at) work[row][Size + at] = result[row * Sides + at];
+  }
+  if (!eliminate_checked(matrix.data(), work)) return false;
+  constexpr index_t columns = Sides > 0 ? Sides : Size;
+  for (index_t row = 0; row < Size; ++row) {
+    for (index_t at = 0; at < columns; ++at) *result++ = work[row][Size + Sides - columns + at];
+  }
+  return true;
+}
+
+// In place. A pivot that is all rounding error counts as not positive.
+template <class T, index_t Size>
+ETCH_NOINLINE bool factor_cholesky(tensor<T, Size, Size>& a) {
+  using limits = std::numeric_limits<T>;
+  for (index_t row = 0; row < Size; ++row) {
+    for (index_t column = 0; column <= row; ++column) {
+      T rest = a(row, column);
+      for (index_t at = 0; at < column; ++at) rest -= a(row, at) * a(column, at);
+      if (column < row) {
+        a(row, column) = quotient(rest, a(column, column));
+        a(column, row) = 0;
+      } else if (is_below(rest, limits::max()) && rest > Size * limits::epsilon() * a(row, row)) {
+        a(row, row) = simd::sqrt(rest);
+      } else {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+template <class Matrix, class Destination, class Result>
+constexpr bool is_system() {
+  using from = shape_of<Matrix>;
+  using T = dtype_of<Matrix>;
+  if constexpr (any_ill_formed<Matrix, Destination, Result>) {
+    return false;
+  } else if constexpr (!keeps_dtype_rules<fn::on_floats, T, Matrix, Destination, Result>()) {
+    return false;
+  } else {
+    constexpr bool square = from::is_static && from::rank == 2 && from::extents[0] > 0 &&
+                            from::extents[0] == from::extents[1] && std::is_floating_point_v<T>;
+    constexpr bool fitting = std::is_same_v<shape_of<Destination>, shape_of<Result>> &&
+                             shape_of<Result>::is_static && shape_of<Result>::capacity > 0 &&
+                             rank_of<Result> <= 2 &&
+                             shape_of<Result>::extents[0] == from::extents[0];
+    static_assert(square && fitting,
+                  "etch: this takes a static square matrix of float or double; a right-hand side "
+                  "has as many rows, and the destination has the shape of the result");
+    return square && fitting;
+  }
+}
+
+// A copy for a function that is out of line, so that the original can stay in registers.
+template <class T, index_t Size>
+ETCH_INLINE tensor<T, Size, Size> copy_apart(const tensor<T, Size, Size>& original) {
+  tensor<T, Size, Size> copy;
+  ETCH_UNROLL
+  for (index_t at = 0; at < Size * Size; ++at) copy.data()[at] = original.data()[at];
+  return copy;
+}
+
+template <class Destination, class Source>
+ETCH_INLINE status deliver(Destination& destination, const Source& result) {
+  checked_assign<false>(destination, result);
+  return status::ok;
+}
+
+}  // namespace detail
+
+// `invalid_value` if the matrix is not finite, or is singular to within rounding.
+template <class Destination, class Matrix, detail::if_operands<Destination, Matrix> = 0>
+[[nodiscard]] ETCH_INLINE status inverse(Destination&& destination, const Matrix& matrix) {
+  if constexpr (detail::is_system<Matrix, std::decay_t<Destination>, Matrix>()) {
+    const tensor_for<Matrix> given(matrix);
+    tensor_for<Matrix> result;
+    if (!detail::invert_by_cofactors(result, given)) {
+      auto work = detail::copy_apart(given);
+      if (!detail::solve_by_elimination<0>(work.data(), work)) return status::invalid_value;
+      result = detail::copy_apart(work);
+    }
+    return detail::deliver(destination, result);
+  }
+  return status::invalid_value;
+}
+
+// The x for which `matmul(matrix, x)` is `sides`, a vector or a matrix. It fails as `inverse` does.
+template <class Destination, class Matrix, class Sides,
+          detail::if_operands<Destination, Matrix, Sides> = 0>
+[[nodiscard]] ETCH_INLINE status solve(Destination&& destination, const Matrix& matrix,
+                                       const Sides& sides) {
+  if constexpr (detail::is_system<Matrix, std::decay_t<Destination>, Sides>()) {
+    constexpr index_t size = shape_of<Matrix>::extents[0];
+    const tensor_for<Matrix> given(matrix);
+    if constexpr (size <= 3) {
+      tensor_for<Matrix> inverted;
+      if (detail::invert_by_cofactors(inverted, given)) {
+        destination = matmul(inverted, sides);
+        return status::ok;
+      }
+    }
+    tensor_for<Sides> result(sides);
+    if (detail::solve_by_elimination<shape_of<Sides>::capacity / size>(result.data(),
+                                                                       detail::copy_apart(given))) {
+      return detail::deliver(destination, result);
+    }
+  }
+  return status::invalid_value;
+}
+
+// The lower triangular L for which `matmul(L, transpose(L))` is the matrix, of which only the lower
+// triangle is read. `invalid_value` if that is not finite, or not positive definite.
+template <class Destination, class Matrix, detail::if_operands<Destination, Matrix> = 0>
+[[nodiscard]] ETCH_INLINE status cholesky(Destination&& destination, const Matrix& matrix) {
+  if constexpr (detail::is_system<Matrix, std::decay_t<Destination>, Matrix>()) {
+    tensor_for<Matrix> result(matrix);
+    if (detail::factor_cholesky(result)) return detail::deliver(destination, result);
+  }
+  return status::invalid_value;
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_LINEAR_SYSTEMS_HPP
+
+#ifndef ETCH_OPS_MEL_HPP
+#define ETCH_OPS_MEL_HPP
+// Triangular filters that are evenly spaced in mel. A bin feeds at most two of them, so only the
+// weights that are not 0 are kept.
+
+#ifndef ETCH_OPS_SPECTRUM_HPP
+#define ETCH_OPS_SPECTRUM_HPP
+// Fourier transforms as expressions, with NumPy's conventions. A complex number is a last axis of
+// 2. The tables are constants that the compiler works out, one set for each length.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+template <class T, index_t Length>
+inline constexpr tensor<T, Length, 2> roots_table = [] {
+  tensor<T, Length, 2> table;
+  T* const pairs = table.data();
+  for (index_t at = 0; 2 * at <= Length; ++at) {
+    const constant::point root = constant::on_circle(at, Length);
+    const index_t opposite = (Length - at) % Length;
+    pairs[2 * opposite] = pairs[2 * at] = static_cast<T>(root.cosine);
+    pairs[2 * at + 1] = -(pairs[2 * opposite + 1] = static_cast<T>(root.sine));
+  }
+  return table;
+}();
+
+template <class T, index_t Length, index_t Points, index_t Columns>
+inline constexpr tensor<T, 2, Points> turns_table = [] {
+  tensor<T, 2, Points> table;
+  T* const parts = table.data();
+  const T* const roots = roots_table<T, Length>.data();
+  for (index_t at = 0; at < Points; ++at) {
+    const T* const root = roots + 2 * (Length / Points) * (at / Columns) * (at % Columns);
+    parts[at] = root[0];
+    parts[Points + at] = root[1];
+  }
+  return table;
+}();
+
+// Transforms of one length, with their tables and their scratch.
+template <class T, index_t Length, index_t Components>
+struct tabled_transform {
+  static constexpr kernels::frame_kind kind = frame_kind_of(Length, Components);
+  static constexpr index_t points = fourier_points(Length, kind);
+  static constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
+  // Where RAM is scarce, the result's own memory is one of the two arrays to work in.
+  static constexpr bool works_in_result = !ETCH_HOSTED && kind != kernels::frame_kind::real;
+  static constexpr index_t array_bytes = scratch_for<T>(2 * points);
+  static constexpr index_t bytes = (works_in_result ? 1 : 2) * array_bytes;
+
+  // Many frames that are too short to fill vectors go side by side.
+  static constexpr bool in_lanes(index_t frames) {
+    return ETCH_HOSTED && std::is_same_v<T, float> && frames >= 4 && points < 64;
+  }
+  static constexpr index_t forward_bytes(index_t frames) {
+    return in_lanes(frames) ? stft_scratch<T>(Length, Components, stft_lanes) : bytes;
+  }
+
+  template <index_t MostFrames, class Context>
+  ETCH_INLINE static void forward(Context& context, const frame_batch<T>& batch) {
+    using how = plan_for<Context>;
+    T* const work = context.template take<T>(forward_bytes(MostFrames) / index_t{sizeof(T)});
+    if constexpr (in_lanes(MostFrames) && simd::is_vector<typename how::Wide>) {
+      transform_in_lanes<typename how::Wide, kind, how::wide_radices>(batch, tables<how>, work);
+    } else {
+      for (index_t at = 0; at < batch.total; ++at) {
+        const auto [first, second] = arrays<how>(work, batch.spectrum(at));
+        kernel<how>::forward(batch.spectrum(at), bins, batch.frame(at), batch.window, tables<how>,
+                             first, second);
+      }
+    }
+  }
+
+  template <class Context>
+  ETCH_INLINE static void inverse(T* frame, const T* spectrum, T* work) {
+    using how = plan_for<Context>;
+    const auto [first, second] = arrays<how>(work, frame);
+    kernel<how>::inverse(frame, spectrum, static_cast<T>(1.0 / Length), tables<how>, first, second);
+  }
+
+ private:
+  template <class Context>
+  using plan_for = frame_plan<typename Context::backend, T, Length, kind>;
+  template <class How>
+  using kernel = typename How::template alone<simd::has_shuffle<typename How::V>>;
+
+  template <class How>
+  static constexpr const T* turns() {
+    if constexpr (simd::has_shuffle<typename How::V>) {
+      return turns_table<T, Length, points, How::plan.columns>.data();
+    } else {
+      return nullptr;
+    }
+  }
+  template <class How>
+  static constexpr kernels::fourier_tables<T> tables =
+      How::tables(Length, roots_table<T, Length>.data(), turns<How>());
+
+  // In the order that makes the transform end in `work`.
+  template <class How>
+  ETCH_INLINE static std::pair<T*, T*> arrays(T* work, T* result) {
+    T* const other = works_in_result ? result : work + array_bytes / index_t{sizeof(T)};
+    return How::plan.swaps % 2 == 0 ? std::pair(work, other) : std::pair(other, work);
+  }
+};
+
+// `extents` with its last `dropped` axes replaced.
+constexpr dims with_last_axes(dims extents, int dropped, const dims& last) {
+  dims result;
+  for (int axis = 0; axis < extents.rank - dropped; ++axis) result.push_back(extents[axis]);
+  for (const index_t extent : last) result.push_back(extent);
+  return result;
+}
+
+// The extent of an axis that is counted from the last, which is 1. It is 0 if there is none.
+template <class Operand, int FromLast>
+inline constexpr index_t extent_from_last =
+    rank_of<Operand> < FromLast
+        ? 0
+        : shape_of<Operand>::extents[max_of(rank_of<Operand> - FromLast, 0)];
+
+struct writes_rows : operator_defaults {
+  template <class Destination>
+  static constexpr bool writes_to = is_row_major<Destination>;
+};
+
+template <index_t Length, index_t Components, bool Inverse, class Source>
+struct fourier_operator : writes_rows {
+  using value_type = dtype_of<Source>;
+  using transform = tabled_transform<value_type, Length, Components>;
+
+  static constexpr dims result_of(const dims& source) {
+    if (Components == 2) return source;
+    return Inverse ? with_last_axes(source, 2, {1, {Length}})
+                   : with_last_axes(source, 1, {2, {transform::bins, 2}});
+  }
+  static constexpr dims declared = result_of(shape_of<Source>::extents);
+  using shape_type = shape_from<declared>;
+  static constexpr index_t given = Inverse ? 2 * transform::bins : Length * Components;
+  static constexpr index_t most_frames = shape_of<Source>::capacity / given;
+
+  static constexpr index_t scratch(int workers) {
+    return Source::scratch(workers) +
+           (Inverse ? transform::bytes : transform::forward_bytes(most_frames));
+  }
+  static dims extents(const Source& source) { return result_of(extents_of(source)); }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source) {
+    const value_type* const from = locate<const value_type>(context, source).data;
+    value_type* const to = locate<value_type>(context, destination).data;
+    const index_t frames = source.size() / given;
+    if constexpr (Inverse) {
+      value_type* const work =
+          context.template take<value_type>(transform::bytes / index_t{sizeof(value_type)});
+      for (index_t at = 0; at < frames; ++at) {
+        transform::template inverse<Context>(to + at * Length * Components, from + at * given,
+                                             work);
+      }
+    } else {
+      transform::template forward<most_frames>(
+          context, {to, from, frames, 1, transform::bins, given, 0, nullptr});
+    }
+  }
+};
+
+template <index_t Hop, class Signals, class Window>
+struct stft_operator : writes_rows {
+  using value_type = dtype_of<Signals>;
+  static constexpr index_t length = shape_of<Window>::capacity;
+  using transform = tabled_transform<value_type, length, 1>;
+
+  static constexpr index_t frames_in(index_t samples) {
+    const index_t frames = max_of(floor_div(bound_of(samples) - length, Hop) + 1, 0);
+    return is_bounded(samples) ? upto(frames) : frames;
+  }
+  static constexpr dims result_of(const dims& signals) {
+    return with_last_axes(signals, 1,
+                          {3, {frames_in(signals[signals.rank - 1]), transform::bins, 2}});
+  }
+  static constexpr dims declared = result_of(shape_of<Signals>::extents);
+  using shape_type = shape_from<declared>;
+  static constexpr index_t most_frames = shape_type::capacity / (2 * transform::bins);
+
+  static constexpr index_t scratch(int workers) {
+    return Signals::scratch(workers) + Window::scratch(workers) +
+           transform::forward_bytes(most_frames);
+  }
+  static dims extents(const Signals& signals, const Window& /*window*/) {
+    return result_of(extents_of(signals));
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Signals& signals, const Window& window) {
+    const index_t samples = signals.extent(-1);
+    transform::template forward<most_frames>(
+        context, {locate<value_type>(context, destination).data,
+                  locate<const value_type>(context, signals).data,
+                  destination.size() / (2 * transform::bins), max_of(frames_in(samples), 1),
+                  transform::bins, samples, Hop, locate<const value_type>(context, window).data});
+  }
+};
+
+// Divides each sample by the sum of the squares of the windows that cover it, unless that is 0.
+template <class T>
+ETCH_NOINLINE void undo_windows(T* signal, index_t frames, const T* window, index_t length,
+                                index_t hop) {
+  const index_t samples = (frames - 1) * hop + length;
+  for (index_t phase = 0; phase < hop; ++phase) {
+    T weight = 0;
+    for (index_t at = phase; at < samples; at += hop) {
+      // Only near the ends does it differ from the one before.
+      if (at < length || at >= frames * hop) {
+        weight = 0;
+        for (index_t place = max_of(phase, at - (frames - 1) * hop);
+             place <= min_of(at, length - 1); place += hop) {
+          weight += window[place] * window[place];
+        }
+      }
+      if (weight > std::numeric_limits<T>::min()) signal[at] = quotient(signal[at], weight);
+    }
+  }
+}
+
+template <index_t Hop, class Spectra, class Window>
+struct istft_operator : writes_rows {
+  using value_type = dtype_of<Spectra>;
+  static constexpr index_t length = shape_of<Window>::capacity;
+  using transform = tabled_transform<value_type, length, 1>;
+
+  static constexpr index_t samples_in(index_t frames) {
+    const index_t samples = bound_of(frames) == 0 ? 0 : (bound_of(frames) - 1) * Hop + length;
+    return is_bounded(frames) ? upto(samples) : samples;
+  }
+  static constexpr dims result_of(const dims& spectra) {
+    return with_last_axes(spectra, 3, {1, {samples_in(spectra[spectra.rank - 3])}});
+  }
+  static constexpr dims declared = result_of(shape_of<Spectra>::extents);
+  using shape_type = shape_from<declared>;
+
+  static constexpr index_t scratch(int workers) {
+    return Spectra::scratch(workers) + Window::scratch(workers) + transform::bytes +
+           scratch_for<value_type>(length);
+  }
+  static dims extents(const Spectra& spectra, const Window& /*window*/) {
+    return result_of(extents_of(spectra));
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Spectra& spectra, const Window& window) {
+    using T = value_type;
+    using V = simd::vector_of<typename Context::backend, T>;
+    const T* spectrum = locate<const T>(context, spectra).data;
+    const T* const weights = locate<const T>(context, window).data;
+    T* const signals = locate<T>(context, destination).data;
+    T* const work = context.template take<T>(transform::bytes / index_t{sizeof(T)});
+    T* const frame = context.template take<T>(length);
+    const index_t frames = spectra.extent(-3);
+    const index_t total = destination.size();
+    fill_elements(signals, T{}, total);
+    for (T* signal = signals; signal != signals + total; signal += samples_in(frames)) {
+      for (index_t done = 0; done < frames; ++done, spectrum += 2 * transform::bins) {
+        transform::template inverse<Context>(frame, spectrum, work);
+        T* const sums = signal + done * Hop;
+        simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
+          const auto load = [&](const T* from)
+                                ETCH_LAMBDA { return simd::load<V>(from + at, count); };
+          simd::store(sums + at, simd::fma(load(frame), load(weights), load(sums)), count);
+        });
+      }
+      undo_windows(signal, frames, weights, length, Hop);
+    }
+  }
+};
+
+template <bool Fitting, class First, class... Rest>
+constexpr bool can_transform() {
+  using T = dtype_of<First>;
+  if constexpr (!keeps_dtype_rules<fn::on_floats, T, First, Rest...>()) {
+    return false;
+  } else {
+    static_assert(Fitting && std::is_floating_point_v<T>,
+                  "etch: a Fourier transform takes float or double, and a static length: samples "
+                  "are (..., n), "
+                  "complex numbers (..., n, 2), the bins of n real samples (..., n / 2 + 1, 2), "
+                  "and a window (n)");
+    return Fitting && std::is_floating_point_v<T>;
+  }
+}
+
+template <index_t Length, index_t Components, bool Inverse, class Operand>
+ETCH_INLINE auto transformed(Operand&& operand) {
+  constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
+  constexpr bool takes_pairs = Components == 2 || Inverse;
+  constexpr bool fitting =
+      Length > 0 &&
+      (!takes_pairs || (extent_from_last<Operand, 1> == 2 && extent_from_last<Operand, 2> == bins));
+  if constexpr (can_transform<fitting, Operand>()) {
+    auto source = in_rows(static_cast<Operand&&>(operand));
+    return computed<fourier_operator<Length, Components, Inverse, decltype(source)>,
+                    decltype(source)>(source);
+  } else {
+    return ill_formed{};
+  }
+}
+
+template <template <index_t, class, class> class Operator, index_t Hop, bool Fitting, class Operand,
+          class Window>
+ETCH_INLINE auto windowed(Operand&& operand, Window&& window) {
+  static_assert(Hop > 0, "etch: the hop has to be positive");
+  constexpr bool fitting = Fitting && rank_of<Window> == 1 && extent_from_last<Window, 1> > 0;
+  if constexpr (can_transform<fitting, Operand, Window>()) {
+    auto source = in_rows(static_cast<Operand&&>(operand));
+    auto weights = in_rows(static_cast<Window&&>(window));
+    return computed<Operator<Hop, decltype(source), decltype(weights)>, decltype(source),
+                    decltype(weights)>(source, weights);
+  } else {
+    return ill_formed{};
+  }
+}
+
+}  // namespace detail
+
+// From (..., n) to (..., n / 2 + 1, 2).
+template <class Samples, detail::if_operands<Samples> = 0>
+ETCH_INLINE auto rfft(Samples&& samples) {
+  return detail::transformed<detail::extent_from_last<Samples, 1>, 1, false>(
+      static_cast<Samples&&>(samples));
+}
+
+// From (..., Length / 2 + 1, 2) to (..., Length). Unless it is given, the length is even.
+template <index_t Length = 0, class Bins, detail::if_operands<Bins> = 0>
+ETCH_INLINE auto irfft(Bins&& bins) {
+  constexpr index_t length = Length != 0 ? Length : 2 * (detail::extent_from_last<Bins, 2> - 1);
+  return detail::transformed<length, 1, true>(static_cast<Bins&&>(bins));
+}
+
+// From (..., n, 2) to the same.
+template <class Samples, detail::if_operands<Samples> = 0>
+ETCH_INLINE auto fft(Samples&& samples) {
+  return detail::transformed<detail::extent_from_last<Samples, 2>, 2, false>(
+      static_cast<Samples&&>(samples));
+}
+
+template <class Bins, detail::if_operands<Bins> = 0>
+ETCH_INLINE auto ifft(Bins&& bins) {
+  return detail::transformed<detail::extent_from_last<Bins, 2>, 2, true>(static_cast<Bins&&>(bins));
+}
+
+// From (..., samples) to (..., frames, n / 2 + 1, 2), for a window of n. Nothing is padded.
+template <index_t Hop, class Signals, class Window, detail::if_operands<Signals, Window> = 0>
+ETCH_INLINE auto stft(Signals&& signals, Window&& window) {
+  return detail::windowed<detail::stft_operator, Hop, (rank_of<Signals> > 0)>(
+      static_cast<Signals&&>(signals), static_cast<Window&&>(window));
+}
+
+// The signals whose `stft` is nearest to these spectra, by weighted overlap-add.
+template <index_t Hop, class Spectra, class Window, detail::if_operands<Spectra, Window> = 0>
+ETCH_INLINE auto istft(Spectra&& spectra, Window&& window) {
+  constexpr bool fitting =
+      rank_of<Spectra> >= 3 && detail::extent_from_last<Spectra, 1> == 2 &&
+      detail::extent_from_last<Spectra, 2> == shape_of<Window>::capacity / 2 + 1;
+  return detail::windowed<detail::istft_operator, Hop, fitting>(static_cast<Spectra&&>(spectra),
+                                                                static_cast<Window&&>(window));
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_SPECTRUM_HPP
+
+namespace etch::ETCH_BUILD {
+
+// HTK's is logarithmic throughout, and Slaney's is linear below 1 kHz.
+enum class mel_scale : unsigned char { htk, slaney };
+// Triangles with a height of 1, or with an area of 1 over hertz.
+enum class mel_norm : unsigned char { none, slaney };
+
+namespace detail {
+
+inline constexpr double slaney_step = constant::log(6.4) / 27;
+
+// Only the spacing matters, so HTK's factor is left out.
+constexpr double to_mel(double hertz, mel_scale scale) {
+  if (scale == mel_scale::htk) return constant::log(1 + hertz / 700);
+  return hertz < 1000 ? hertz * 0.015 : 15 + constant::log(hertz / 1000) / slaney_step;
+}
+
+constexpr double from_mel(double mel, mel_scale scale) {
+  if (scale == mel_scale::htk) return 700 * (constant::exp(mel) - 1);
+  return mel < 15 ? mel / 0.015 : 1000 * constant::exp((mel - 15) * slaney_step);
+}
+
+// Each of `spans` is a filter's first bin and its number of bins.
+template <class V, class T>
+ETCH_NOINLINE void apply_filters(T* to, const T* from, index_t frames, index_t bins,
+                                 const T* all_weights, const std::uint16_t* spans,
+                                 index_t filters) {
+  for (index_t frame = 0; frame < frames; ++frame, from += bins) {
+    const T* weights = all_weights;
+    for (index_t filter = 0; filter < filters; ++filter) {
+      const T* const first = from + spans[2 * filter];
+      V sum(T{});
+      simd::for_each_vector<V>(spans[2 * filter + 1], [&](index_t at, auto count) ETCH_LAMBDA {
+        sum = simd::fma(simd::load<V>(first + at, count), simd::load<V>(weights + at, count), sum);
+      });
+      weights += spans[2 * filter + 1];
+      *to++ = simd::fold(sum, [](auto a, auto b) ETCH_LAMBDA { return a + b; });
+    }
+  }
+}
+
+template <class Source, class Weights, class Spans>
+struct filterbank_operator : writes_rows {
+  using value_type = dtype_of<Source>;
+  static constexpr index_t filters = shape_of<Spans>::extents[0];
+  static constexpr index_t bins = extent_from_last<Source, 1>;
+  static constexpr dims declared = with_last_axes(shape_of<Source>::extents, 1, {1, {filters}});
+  using shape_type = shape_from<declared>;
+
+  static constexpr index_t scratch(int workers) { return Source::scratch(workers); }
+  static dims extents(const Source& source, const Weights& /*weights*/, const Spans& /*spans*/) {
+    return with_last_axes(extents_of(source), 1, {1, {filters}});
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source, const Weights& weights,
+                                  const Spans& spans) {
+    using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, 8>;
+    apply_filters<V>(locate<value_type>(context, destination).data,
+                     locate<const value_type>(context, source).data, source.size() / bins, bins,
+                     weights.storage.data(), spans.storage.data(), filters);
+  }
+};
+
+}  // namespace detail
+
+// Filters over the bins of a real transform of Length samples. A `static constexpr` one is in
+// flash.
+template <index_t Filters, index_t Length, class T = float>
+class mel_filterbank {
+ public:
+  static constexpr index_t bins = Length / 2 + 1;
+  static_assert(
+      Filters > 0 && Length > 0 && bins <= UINT16_MAX && std::is_floating_point_v<T>,
+      "etch: a filterbank is of float or double, and has static sizes and at most 65535 bins");
+
+  constexpr explicit mel_filterbank(double sample_rate)
+      : mel_filterbank(sample_rate, 0, sample_rate / 2) {}
+
+  // The edges are in hertz, and have to rise from 0 or above to at most half the sample rate.
+  constexpr mel_filterbank(double sample_rate, double lowest, double highest,
+                           mel_scale scale = mel_scale::htk, mel_norm norm = mel_norm::none) {
+    if (!(lowest >= 0 && lowest < highest && 2 * highest <= sample_rate && sample_rate < 1e15)) {
+      fault(status::invalid_value);
+    }
+    const double start = detail::to_mel(lowest, scale);
+    const double step = (detail::to_mel(highest, scale) - start) / (Filters + 1);
+    const auto hertz = [&](index_t bin) { return static_cast<double>(bin) * sample_rate / Length; };
+    double left = lowest;
+    double peak = detail::from_mel(start + step, scale);
+    T* weight = weights_.data();
+    for (index_t filter = 0, first = 0; filter < Filters; ++filter) {
+      const double edge =
+          filter + 1 == Filters
+              ? highest
+              : detail::from_mel(start + step * static_cast<double>(filter + 2), scale);
+      const double right = edge > peak ? edge : peak;  // in order despite rounding
+      const double height = norm == mel_norm::slaney ? 2 / (right - left) : 1;
+      while (first < bins && hertz(first) <= left) ++first;
+      index_t bin = first;
+      for (; bin < bins && hertz(bin) < right; ++bin) {
+        const double foot = hertz(bin) < peak ? left : right;
+        *weight++ = static_cast<T>(height * (hertz(bin) - foot) / (peak - foot));
+      }
+      spans_.data()[2 * filter] = static_cast<std::uint16_t>(first);
+      spans_.data()[2 * filter + 1] = static_cast<std::uint16_t>(bin - first);
+      left = peak;
+      peak = right;
+    }
+  }
+
+  // From (..., bins) to (..., Filters). The expression refers to this filterbank.
+  template <class Spectra, detail::if_operands<Spectra> = 0>
+  ETCH_INLINE auto operator()(Spectra&& spectra) const& {
+    if constexpr (!detail::keeps_dtype_rules<fn::on_floats, T, Spectra, tensor<T>>()) {
+      return detail::ill_formed{};
+    } else if constexpr (detail::extent_from_last<Spectra, 1> != bins) {
+      static_assert(detail::never<Spectra>,
+                    "etch: a filterbank takes one number for each bin, along the last axis");
+      return detail::ill_formed{};
+    } else {
+      return filtered(detail::in_rows(static_cast<Spectra&&>(spectra)), detail::as_node(weights_),
+                      detail::as_node(spans_));
+    }
+  }
+  template <class Spectra>
+  void operator()(Spectra&& would_dangle) const&& = delete;
+
+ private:
+  template <class... Nodes>
+  ETCH_INLINE static auto filtered(const Nodes&... nodes) {
+    return detail::computed<detail::filterbank_operator<Nodes...>, Nodes...>(nodes...);
+  }
+
+  tensor<T, 2 * bins> weights_;
+  tensor<std::uint16_t, Filters, 2> spans_;
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_MEL_HPP
 
 #ifndef ETCH_OPS_NGRAMS_HPP
 #define ETCH_OPS_NGRAMS_HPP
@@ -21254,6 +23755,52 @@ inline result check_weights(const void* file, std::size_t bytes, const weights_f
 
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_OPS_WEIGHTS_FILE_HPP
+
+#ifndef ETCH_OPS_WINDOW_FUNCTIONS_HPP
+#define ETCH_OPS_WINDOW_FUNCTIONS_HPP
+// Windows for the Fourier transform, as constant tensors.
+
+namespace etch::ETCH_BUILD {
+
+// A periodic window is the symmetric one of one more sample, without its last.
+enum class symmetry : unsigned char { periodic, symmetric };
+
+namespace detail {
+
+template <class T, index_t Length>
+constexpr tensor<T, Length> sum_of_cosines(symmetry kind, double level, double first,
+                                           double second) {
+  static_assert(Length > 0 && std::is_floating_point_v<T>,
+                "etch: a window has a static, positive length, and is of float or double");
+  tensor<T, Length> window;
+  T* const values = window.data();
+  const index_t period = kind == symmetry::periodic ? Length : Length - 1;
+  values[0] = 1;
+  for (index_t at = 0; Length > 1 && 2 * at <= period; ++at) {
+    const double cosine = constant::on_circle(at, period).cosine;
+    const double value = level - first * cosine + second * (2 * cosine * cosine - 1);
+    // Rounding must not leave an end just below 0, where it would have no root.
+    values[at] = values[(period - at) % Length] = static_cast<T>(value > 0 ? value : 0);
+  }
+  return window;
+}
+
+}  // namespace detail
+
+template <index_t Length, symmetry Kind = symmetry::periodic, class T = float>
+inline constexpr tensor<T, Length> hann_window =
+    detail::sum_of_cosines<T, Length>(Kind, 0.5, 0.5, 0);
+
+template <index_t Length, symmetry Kind = symmetry::periodic, class T = float>
+inline constexpr tensor<T, Length> hamming_window =
+    detail::sum_of_cosines<T, Length>(Kind, 0.54, 0.46, 0);
+
+template <index_t Length, symmetry Kind = symmetry::periodic, class T = float>
+inline constexpr tensor<T, Length> blackman_window =
+    detail::sum_of_cosines<T, Length>(Kind, 0.42, 0.5, 0.08);
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_WINDOW_FUNCTIONS_HPP
 
 // The end of the library.
 // Undoes enter.hpp.

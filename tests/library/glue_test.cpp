@@ -16,10 +16,10 @@ using support::values_of;
 
 template <class T, index_t Length>
 void check_short_axis() {
-  for (const index_t lines : {0, 1, 37}) {
+  for (const index_t lines : {0, 1, 77}) {
     CAPTURE(Length, lines);
-    sample<T, shape<upto(40), Length>> x(1, {2, {lines, Length}});
-    sample<T, shape<Length, upto(40)>> planar(2, {2, {Length, lines}});
+    sample<T, shape<upto(80), Length>> x(1, {2, {lines, Length}});
+    sample<T, shape<Length, upto(80)>> planar(2, {2, {Length, lines}});
     sample<T, shape<Length>> weights(3);
     std::vector<T> weighted(lines);
     std::vector<T> largest(lines, -10);

@@ -49,19 +49,30 @@ struct short_reduction {
       const loop_nest<Slots, Rank> nest = loops;
       nest.template for_each<0, Rank - 2>(
           addresses<Slots>(start), [&](const addresses<Slots>& at) ETCH_LAMBDA {
-            simd::for_each_vector<V>(
-                nest.extent[Rank - 2], [&](index_t line, auto count) ETCH_LAMBDA {
-                  using step = line_step<V, Modes, Slots, decltype(count)>;
-                  const index_t* const across = nest.byte_stride[Rank - 2];
-                  V result = step{at, across, line, count}.template read<Program, 1>();
-                  ETCH_UNROLL
-                  for (int term = 1; term < Length; ++term) {
-                    const addresses<Slots> next = at.advanced(nest.byte_stride[Rank - 1], term);
-                    result = F::apply(result,
-                                      step{next, across, line, count}.template read<Program, 1>());
-                  }
-                  step{at, across, line, count}.template write<T>(finished(result));
-                });
+            const auto reduce = [&](index_t line, auto count) ETCH_LAMBDA {
+              using step = line_step<V, Modes, Slots, decltype(count)>;
+              const index_t* const across = nest.byte_stride[Rank - 2];
+              V result = step{at, across, line, count}.template read<Program, 1>();
+              ETCH_UNROLL
+              for (int term = 1; term < Length; ++term) {
+                const addresses<Slots> next = at.advanced(nest.byte_stride[Rank - 1], term);
+                result =
+                    F::apply(result, step{next, across, line, count}.template read<Program, 1>());
+              }
+              step{at, across, line, count}.template write<T>(finished(result));
+            };
+            const index_t lines = nest.extent[Rank - 2];
+            index_t done = 0;
+            if constexpr (simd::has_shuffle<V> && Length == 2 && !Modes::any_strided) {
+              // So little work would wait on the loop itself.
+              for (constexpr index_t block = 4 * V::lanes; done + block <= lines; done += block) {
+                ETCH_UNROLL
+                for (index_t line = 0; line < block; line += V::lanes)
+                  reduce(done + line, simd::whole{});
+              }
+            }
+            simd::for_each_vector<V>(lines - done, [&](index_t line, auto count)
+                                                       ETCH_LAMBDA { reduce(done + line, count); });
           });
     }
   };
