@@ -25,9 +25,8 @@ def main() -> None:
     for row, (schedule, (label, colour)) in enumerate(PLANS.items()):
         heights = [(WIDTH * share, HEIGHT * size / most) for share, size in plans[schedule]]
         outline = "".join(f"V{TOP + HEIGHT - high:.1f}h{wide:.1f}" for wide, high in heights)
-        print(
-            f'<path d="M{LEFT} {TOP + HEIGHT}{outline}V{TOP + HEIGHT}" fill="{colour}" opacity=".8"/>'
-        )
+        outline = f"M{LEFT} {TOP + HEIGHT}{outline}V{TOP + HEIGHT}"
+        print(f'<path d="{outline}" fill="{colour}" opacity=".8"/>')
         peak = max(size for _, size in plans[schedule])
         level = TOP + HEIGHT * (1 - peak / most) + 4
         print(f'<text x="{LEFT - 6}" y="{level:.1f}" text-anchor="end">{peak / 1000:.0f} KB</text>')

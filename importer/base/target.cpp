@@ -9,14 +9,14 @@ std::span<const Target> targets() {
   static constexpr Target all[] = {
       {"host", "host", &simd::desktop_description, 64},
       {"portable", "host", &simd::portable_description, 64},
-      {"cortex-m0", "cortex-m0", &simd::portable_description},
-      {"cortex-m4", "cortex-m4", &simd::arm_dsp_description},
-      {"cortex-m7", "cortex-m7", &simd::arm_dsp_description},
-      {"cortex-m33", "cortex-m33", &simd::arm_dsp_description},
-      {"cortex-m55", "cortex-m55", &simd::helium_description},
-      {"hexagon", "hexagon", &simd::hvx_description},
-      {"riscv32", "riscv32", &simd::portable_description},
-      {"riscv64v", "riscv64v", &simd::rvv_description, 64},
+      {"cortex-m0", "cortex-m0", &simd::portable_description, 32, 1.4, 50},
+      {"cortex-m4", "cortex-m4", &simd::arm_dsp_description, 32, 1.1},
+      {"cortex-m7", "cortex-m7", &simd::arm_dsp_description, 32, 1.1},
+      {"cortex-m33", "cortex-m33", &simd::arm_dsp_description, 32, 1.1},
+      {"cortex-m55", "cortex-m55", &simd::helium_description, 32, 1.3, 50},
+      {"hexagon", "hexagon", &simd::hvx_description, 32, 1.85, 2100},
+      {"riscv32", "riscv32", &simd::portable_description, 32, 1.2},
+      {"riscv64v", "riscv64v", &simd::rvv_description, 64, 1.3, 600},
       {"aarch64", "aarch64", &simd::desktop_description, 64},
   };
   return all;

@@ -17,6 +17,9 @@ struct Target {
   std::string_view toolchain;  // its entry in toolchains.json
   const simd::description* backend;
   int address_bits = 32;
+  // Beside a Cortex-M4, with some to spare. The first is 0 where budgets count neither.
+  double code_size = 0;
+  int further_stack = 0;
 };
 
 std::span<const Target> targets();

@@ -70,7 +70,8 @@ int bench_command(const Options& given) {
   const Execution execution = execute(*compilation.interface, calls, options.tools);
   if (execution.counts_instructions) {
     check_budgets(compilation, options,
-                  execution.flash_bytes - weight_bytes(compilation.imported.graph));
+                  Estimates{execution.stack_bytes,
+                            execution.flash_bytes - weight_bytes(compilation.imported.graph)});
   }
 
   if (!execution.why_no_cycles.empty())

@@ -12,6 +12,7 @@ struct Options {
   std::vector<std::string> files;  // FILE or NAME=FILE
   fs::path output;
   bool json = false;
+  bool links = false;  // the verb builds a program, so it needs no estimate of the code
   Request request;
   Settings settings;
   EmitOptions emit;

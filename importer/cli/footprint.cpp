@@ -45,6 +45,7 @@ std::vector<Occupant> constants_of(const Graph& graph) {
 Footprint::Footprint(const Compilation& compilation)
     : layers(summarise_layers(compilation.imported.graph, compilation.plan)),
       flash_bytes(weight_bytes(compilation.imported.graph)),
+      estimates(estimates_for(compilation.plan, compilation.interface->settings)),
       peak_step(fullest_step(compilation.plan)),
       peak_layer(layer_at(layers, peak_step)) {
   for (const LayerSummary& layer : layers) multiply_accumulates += layer.multiply_accumulates;
@@ -92,15 +93,22 @@ void check_address_space(const Compilation& compilation, const Target& target) {
 }
 
 void check_budgets(const Compilation& compilation, const Options& options,
-                   std::int64_t code_bytes) {
+                   const std::optional<Estimates>& measured) {
+  auto [stack, code] = measured.value_or(estimates_for(compilation.plan, options.settings));
+  if (!measured && options.links) code = 0;
+  const auto beside = [&](std::int64_t bytes, std::string_view what) {
+    return bytes == 0 ? ""
+                      : fmt::format(" and {}{} of {}", measured ? "" : "an estimated ",
+                                    grouped(bytes), what);
+  };
   std::vector<std::string> faults;
-  if (options.settings.max_ram && compilation.ram_bytes() > *options.settings.max_ram) {
+  if (options.settings.max_ram && compilation.ram_bytes() + stack > *options.settings.max_ram) {
     const Footprint footprint(compilation);
     faults.push_back(fmt::format(
-        "the model needs {} bytes of RAM, and --max-ram allows {}. At the peak, in {}, it "
+        "the model needs {} bytes of RAM{}, and --max-ram allows {}. At the peak, in {}, it "
         "holds:{}{}",
-        grouped(compilation.ram_bytes()), grouped(*options.settings.max_ram), footprint.peak_layer,
-        listing(footprint.peak()),
+        grouped(compilation.ram_bytes()), beside(stack, "stack"),
+        grouped(*options.settings.max_ram), footprint.peak_layer, listing(footprint.peak()),
         options.settings.reuse_inputs ? "" : "\n--reuse-inputs lets the inputs' memory be reused"));
   }
   if (const Plan& plan = compilation.plan; !plan.fits_regions()) {
@@ -114,11 +122,11 @@ void check_budgets(const Compilation& compilation, const Options& options,
   }
   if (options.max_flash) {
     const Graph& graph = compilation.imported.graph;
-    if (const std::int64_t bytes = weight_bytes(graph) + code_bytes; bytes > *options.max_flash) {
+    if (const std::int64_t bytes = weight_bytes(graph); bytes + code > *options.max_flash) {
       faults.push_back(fmt::format(
-          "the model needs {} bytes of flash {} its code, and --max-flash allows {}. The largest "
+          "the model needs {} bytes of constants{}, and --max-flash allows {}. The largest "
           "constants are:{}",
-          grouped(bytes), code_bytes > 0 ? "with" : "without", grouped(*options.max_flash),
+          grouped(bytes), beside(code, "code"), grouped(*options.max_flash),
           listing(constants_of(graph))));
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/compilation.hpp"
+#include "plan/estimates.hpp"
 
 namespace etch::importer {
 
@@ -23,6 +24,7 @@ struct Footprint {
   std::vector<LayerSummary> layers;
   std::int64_t multiply_accumulates = 0;
   std::int64_t flash_bytes;
+  Estimates estimates;
   std::vector<Occupant> ram;  // largest first
   int peak_step = 0;          // when the arena is fullest
   std::string peak_layer;
@@ -38,8 +40,8 @@ std::string listing(const std::vector<Occupant>& occupants);
 void check_address_space(const Compilation& compilation, const Target& target);
 
 // Refuses a model that passes --max-ram or --max-flash, naming the tensors that take the most.
-// `code_bytes` is known only once the model has been linked.
+// The stack and the code are estimated, unless they have been `measured`.
 void check_budgets(const Compilation& compilation, const Options& options,
-                   std::int64_t code_bytes = 0);
+                   const std::optional<Estimates>& measured = {});
 
 }  // namespace etch::importer

@@ -59,6 +59,10 @@ void print_json_report(const Compilation& compilation, const PortScales& scales,
     if (const auto cycles =
             rough_cycles(footprint.layers, compilation.interface->settings.target.name))
       report["rough_cycles"] = *cycles;
+    if (footprint.estimates.code_bytes > 0) {
+      report["estimated_stack_bytes"] = footprint.estimates.stack_bytes;
+      report["estimated_code_bytes"] = footprint.estimates.code_bytes;
+    }
     for (const Occupant& each : footprint.peak()) {
       report["peak"].push_back(
           {{"name", each.name}, {"type", each.type}, {"place", each.place}, {"bytes", each.bytes}});
@@ -114,8 +118,12 @@ void print_costs(const Compilation& compilation, const PortScales& scales) {
   for (const Region& region : compilation.plan.regions)
     fmt::print("  in {:<16} {:>15} bytes of {}\n", region.memory.name, grouped(region.bytes),
                grouped(region.memory.bytes));
-  fmt::print("Flash                 {:>15} bytes of constants; `etch bench` adds the code\n",
-             grouped(footprint.flash_bytes));
+  const auto& [stack, code] = footprint.estimates;
+  if (code > 0)
+    fmt::print("  and the stack       {:>15} bytes or fewer, by estimate\n", grouped(stack));
+  fmt::print("Flash                 {:>15} bytes of constants\n", grouped(footprint.flash_bytes));
+  if (code > 0)
+    fmt::print("  and the code        {:>15} bytes or fewer, by estimate\n", grouped(code));
   fmt::print("Multiply-accumulates  {:>15}\n", grouped(footprint.multiply_accumulates));
   if (const auto cycles =
           rough_cycles(footprint.layers, compilation.interface->settings.target.name))

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "graph/layers.hpp"
 #include "graph/verify.hpp"
+#include "plan/estimates.hpp"
 #include "schedule/candidates.hpp"
 
 namespace etch::importer {
@@ -33,7 +34,8 @@ struct Trial {
   Route route;
   std::int64_t ram = 0;
   std::int64_t arena = 0;
-  bool fits = true;  // what the user has allowed
+  std::int64_t spare = 0;  // of --max-ram
+  bool fits = true;        // what the user has allowed
 };
 
 class Search {
@@ -108,9 +110,11 @@ class Search {
 
   [[nodiscard]] Trial planned(const Route& route) const {
     const auto trial_of = [&](const Plan& plan) {
-      return Trial{
-          route, plan.ram_bytes(), plan.arena_bytes,
-          plan.fits_regions() && plan.ram_bytes() <= settings_.max_ram.value_or(plan.ram_bytes())};
+      const std::int64_t spare = settings_.max_ram ? *settings_.max_ram - plan.ram_bytes() -
+                                                         estimates_for(plan, settings_).stack_bytes
+                                                   : 0;
+      return Trial{route, plan.ram_bytes(), plan.arena_bytes, spare,
+                   plan.fits_regions() && spare >= 0};
     };
     if (route.chains.empty()) return trial_of(candidates_.plain_plan());
     Graph copy;
@@ -153,8 +157,7 @@ class Search {
 
   void make_fit() {
     const std::int64_t lowest = lowest_limit(std::numeric_limits<double>::max());
-    std::int64_t limit =
-        best_.arena + std::min<std::int64_t>(settings_.max_ram.value_or(best_.ram) - best_.ram, 0);
+    std::int64_t limit = best_.arena + std::min<std::int64_t>(best_.spare, 0);
     std::int64_t regions = 0;
     for (const Memory& memory : settings_.memories) regions += memory.bytes;
     if (regions > 0) limit = std::min(limit, regions);

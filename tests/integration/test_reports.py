@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from support import ETCH, ROOT, etch, inspect, model_from, noise, refusal, saved
+from support import ETCH, ROOT, etch, inspect, model_from, needs_cortex_m, noise, refusal, saved
 
 MARKUP = '</title><script>alert("é")</script>&amp;'
 
@@ -173,3 +173,22 @@ def test_the_version():
 def test_a_bad_option_is_wrong_usage(tmp_path, option):
     done = etch("compile", "model.onnx", "-o", tmp_path, option, status=2)
     assert option.split("=")[0] in done.stderr
+
+
+@needs_cortex_m
+@pytest.mark.parametrize(
+    "model", ["digits/digits.onnx", "quantised/digits_int8.onnx", "camera/red_spot.onnx"]
+)
+def test_budgets_count_estimates_that_are_safe_and_close(tmp_path, model):
+    words = [ROOT / "examples" / model, "--target=cortex-m4", "--schedule=smallest", "--json"]
+    told, found = (json.loads(etch(verb, *words).stdout) for verb in ("inspect", "bench"))
+    stack, code = told["estimated_stack_bytes"], told["estimated_code_bytes"]
+    assert 1 <= code / (found["flash_bytes"] - told["weight_bytes"]) < 2
+    assert 0 <= stack - found["stack_bytes"] < 1200
+
+    ram, flash = told["ram_bytes"] + stack, told["weight_bytes"] + code
+    words = [*words[:-1], "-o", tmp_path]
+    etch("compile", *words, f"--max-ram={ram}", f"--max-flash={flash}")
+    message = etch("compile", *words, f"--max-ram={ram - 1}", f"--max-flash={flash - 1}", status=1)
+    assert f"estimated {stack:,} of stack" in message.stderr
+    assert f"estimated {code:,} of code" in message.stderr

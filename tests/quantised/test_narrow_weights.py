@@ -178,3 +178,10 @@ def test_recurrent_layers_stream(tmp_path, scale):
     [got] = run(m.proto(), tmp_path, m.feed, "--target=portable", "--stream=input0=0", "--chunk=2")
     [wanted] = m.expected()
     np.testing.assert_allclose(got, wanted, atol=1 if scale else 1e-5)
+
+
+@needs_cortex_m
+def test_the_gnu_assembler_widens_halves_on_helium(tmp_path):
+    m = Model()
+    m.outputs = [m.node("MatMul", m.input(noise(2, 24)), halves(m, (24, 9)))]
+    check(m, tmp_path, "--target=cortex-m55", "--compiler=arm-none-eabi-g++")

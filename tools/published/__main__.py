@@ -23,7 +23,6 @@ FOLDER = Path("build/published")
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 TOLERANCE = 1e-3  # of the largest value
-MOST_DECIBELS = 2.0  # between the levels of two spectra, on average
 
 
 def exported(name: str) -> Path:
@@ -49,9 +48,17 @@ def band_levels(audio: Array) -> Array:
     return np.asarray(10 * np.log10(np.maximum(power, power.max() * 1e-6)))
 
 
-def kokoro(file: str) -> Outcome:
-    """Its phase is ill-conditioned and it adds noise, so only the spectra can be alike."""
-    path = hf_hub_download(KOKORO, f"onnx/{file}.onnx")
+def without_phase(path: str) -> Path:
+    """Kokoro, with its source's magnitudes in place of the phases that it takes from an Atan."""
+    model = onnx.load(path)
+    [join] = (node for node in model.graph.node if node.name.endswith("generator/Concat_3"))
+    join.input[1] = join.input[0]
+    onnx.save(model, FOLDER / "kokoro_without_phase.onnx")
+    return FOLDER / "kokoro_without_phase.onnx"
+
+
+def spectral_distance(path: str | Path) -> float:
+    """In decibels, on average. It is not finite unless the audio is, and has the right length."""
     feed = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 0]]),
         "style": np.float32(0.1 * np.random.default_rng(0).standard_normal((1, 256))),
@@ -60,9 +67,17 @@ def kokoro(file: str) -> Outcome:
     [wanted] = ort.InferenceSession(path).run(None, feed)
     [got] = etch.compile(path, max=["sequence_length=24", 160]).run(feed)
     if got.shape != wanted.shape or not np.isfinite(got).all():
-        return False, f"{np.isfinite(got).sum()} finite samples, for ONNX Runtime's {wanted.size}"
-    distance = np.abs(band_levels(got) - band_levels(wanted)).mean()
-    return distance <= MOST_DECIBELS, f"{got.size} samples; spectra differ by {distance:.2f} dB"
+        return np.inf
+    return float(np.abs(band_levels(got) - band_levels(wanted)).mean())
+
+
+def kokoro(file: str, closely: bool) -> Outcome:
+    """It takes the phase of bins that are 0 but for rounding, where etch's FFT gives exactly 0 and
+    ONNX Runtime's gives noise. So the spectra are only alike, and a copy that leaves the phase out
+    checks the rest of the model closely."""
+    path = hf_hub_download(KOKORO, f"onnx/{file}.onnx")
+    distance = spectral_distance(without_phase(path) if closely else path)
+    return distance <= (0.1 if closely else 5), f"spectra differ by {distance:.2f} dB"
 
 
 def optimised(source: str, path: Path) -> None:
@@ -157,8 +172,9 @@ CHECKS: dict[str, Callable[[], Outcome]] = {
     "distilgpt2": distilgpt2,
     "whisper-encoder": whisper_encoder,
     "piper": piper,
-    "kokoro": partial(kokoro, "model"),
-    "kokoro-quantised": partial(kokoro, "model_quantized"),
+    "kokoro": partial(kokoro, "model", closely=False),
+    "kokoro-without-phase": partial(kokoro, "model", closely=True),
+    "kokoro-quantised": partial(kokoro, "model_quantized", closely=False),
 }
 
 

@@ -41,10 +41,18 @@ struct narrow_steps<helium_integers> : portable_narrow_steps {
     ETCH_UNROLL
     for (helium_floats& each : wide) {
       if constexpr (std::is_same_v<T, float16>) {
+#if defined(__clang__)
         asm volatile("vldrh.u32 %q0, [%1], #8\n\tvcvtb.f32.f16 %q0, %q0"
                      : "=w"(each.raw), "+l"(from)
                      :
                      : "memory");
+#else
+        // GNU as 2.40 doubles the numbers of this conversion's registers, so only q0 is right.
+        asm volatile("vldrh.u32 q0, [%1], #8\n\tvcvtb.f32.f16 q0, q0\n\tvmov %q0, q0"
+                     : "=w"(each.raw), "+l"(from)
+                     :
+                     : "d0", "d1", "memory");
+#endif
       } else if constexpr (std::is_same_v<T, bfloat16>) {
         asm volatile("vldrh.u32 %q0, [%1], #8\n\tvshl.i32 %q0, %q0, #16"
                      : "=w"(each.raw), "+l"(from)
