@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 
 #include "etch/core/build_flags.hpp"
 
@@ -53,9 +54,25 @@ using index_t = std::ptrdiff_t;
 inline constexpr int max_rank = 8;
 inline constexpr index_t stack_scratch_limit = ETCH_STACK_SCRATCH_BYTES;
 
+// Before GCC 11, only a cast to an infinity or a NaN is a constant expression.
 template <class To, class From>
 ETCH_INLINE constexpr To bit_cast(const From& from) {
+#if defined(__clang__) || __GNUC__ >= 11
   return __builtin_bit_cast(To, from);
+#else
+  static_assert(sizeof(To) == sizeof(From));
+  if constexpr (std::is_floating_point_v<To> && std::is_unsigned_v<From>) {
+    constexpr From sign = From{1} << (8 * sizeof(From) - 1);
+    constexpr From infinite = sign - (From{1} << (sizeof(From) == 4 ? 23 : 52));
+    if (__builtin_is_constant_evaluated() && (from & ~sign) >= infinite) {
+      const To size = (from & ~sign) == infinite ? __builtin_inff() : __builtin_nanf("");
+      return from >= sign ? -size : size;
+    }
+  }
+  To to{};
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+  return to;
+#endif
 }
 
 }  // namespace etch::ETCH_BUILD

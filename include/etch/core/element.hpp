@@ -91,7 +91,9 @@ struct half_float {
   ETCH_PER_BUILD constexpr operator float() const { return Format::decode(bits); }
 
   ETCH_PER_BUILD static constexpr half_float from_bits(std::uint16_t pattern) {
-    return bit_cast<half_float>(pattern);
+    half_float result{};
+    result.bits = pattern;
+    return result;
   }
 
  private:

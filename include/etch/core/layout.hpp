@@ -12,6 +12,11 @@ struct layout {
   dims strides;          // in elements, with every bounded extent at its bound; 0 stretches an axis
   axis_set dynamic = 0;  // strides that have to be worked out at run time
   bool packed = false;   // no gaps and no repeats, whatever the bounded extents turn out to be
+
+  // As an aggregate, GCC 9 would lose track of it in constant expressions.
+  constexpr layout() = default;
+  constexpr layout(const dims& steps, axis_set unknown = 0, bool is_packed = false)
+      : strides(steps), dynamic(unknown), packed(is_packed) {}
 };
 
 }  // namespace ETCH_BUILD

@@ -32,7 +32,10 @@ using slot_layouts = std::array<slot_layout, static_cast<std::size_t>(Slots)>;
 
 template <class T>
 constexpr slot_layouts<1> single_slot(const layout& where) {
-  return {slot_layout{where, sizeof(T)}};
+  slot_layouts<1> slots{};
+  static_cast<layout&>(slots[0]) = where;
+  slots[0].element_bytes = sizeof(T);
+  return slots;
 }
 
 // The run-time side. Strides are carried only where some extent is bounded.

@@ -165,7 +165,12 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   static constexpr bool can_shuffle = true;
   template <int... Source>
   ETCH_INLINE static V shuffle(V a, V b) {
+#if defined(__clang__) || __GNUC__ >= 12
     return batch(__builtin_shufflevector(a.raw.data, b.raw.data, Source...));
+#else
+    using positions = decltype(a.raw.data < b.raw.data);
+    return batch(__builtin_shuffle(a.raw.data, b.raw.data, positions{Source...}));
+#endif
   }
 
   template <class Combine>
@@ -186,7 +191,7 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   }
 
   template <int Distance, class Combine>
-  ETCH_INLINE static V fold_halves(V value, Combine combine) {
+  ETCH_INLINE static V fold_halves(V value, [[maybe_unused]] Combine combine) {
     if constexpr (Distance == 0) {
       return value;
     } else {
