@@ -62,6 +62,8 @@ constexpr std::string_view assembly_preamble =
   .section {}, "a", %progbits
 #elif defined(__APPLE__)
   .const
+#elif defined(__wasm__)
+  .section .rodata.weights, "", @
 #else
   .section .rdata, "dr"
 #endif
@@ -75,6 +77,10 @@ constexpr std::string_view assembly_preamble =
   .size \name, \bytes
 #elif defined(__APPLE__)
   .private_extern \name
+#elif defined(__wasm__)
+  .hidden \name
+  .type \name, @object
+  .size \name, \bytes
 #endif
 \name:
   /* Only this model's own folder has a subfolder with the checksum of these weights. */

@@ -31,7 +31,7 @@ std::span<const Rewrite> early_rewrites() {
       {"fuse_integer_layers", everywhere<fuse_integer_layers>},
       {"note_float_layers", everywhere<note_float_layers>},
       {"fold_padding", everywhere<fold_padding>},
-      {"keep_weights_narrow", for_library<keep_weights_narrow>},
+      {"keep_weights_narrow", keep_weights_narrow},
       {"fold_dequantised_constants", everywhere<fold_dequantised_constants>},
       {"drop_dead_channels", everywhere<drop_dead_channels>},
   };

@@ -1,221 +1,11 @@
-// Convolutions, products, poolings and reductions in C. A few sums are kept at a time, with the
-// channels innermost, which is the form that a DSP's compiler vectorises and pipelines.
-#include "emit/c/step_writer.hpp"
+// Poolings, reductions, softmax and normalisation in C.
+#include "emit/c/windows.hpp"
 #include "etch/kernels/quantised/elementwise.hpp"
 #include "etch/kernels/quantised/pooling.hpp"
-#include "graph/packing.hpp"
 #include "graph/quantised.hpp"
 
 namespace etch::importer::c {
 namespace {
-
-constexpr std::int64_t most_sums = 8;
-
-// It divides `count`, so that every loop has a constant bound.
-std::int64_t block_for(std::int64_t count) {
-  std::int64_t block = std::clamp<std::int64_t>(count, 1, most_sums);
-  while (count % block != 0) --block;
-  return block;
-}
-
-std::string plus(const std::string& a, const std::string& b) {
-  return a == "0" ? b : b == "0" ? a : a + " + " + b;
-}
-
-// A block of sums, from the column `first` on.
-struct Sums {
-  StepWriter& out;
-  std::int64_t block;
-  std::string first;
-  std::string name;
-
-  Sums(StepWriter& writer, std::int64_t columns, std::int64_t size, const std::string& type,
-       const std::string& start = "0")
-      : out(writer), block(size), first(out.loop(columns, block)), name(out.fresh("sums")) {
-    out.line("{} {}[{}];", type, name, block);
-    each([&](const std::string& sum, const std::string& /*column*/) {
-      out.line("{} = {};", sum, start);
-    });
-  }
-
-  void each(
-      const std::function<void(const std::string& sum, const std::string& column)>& body) const {
-    const int depth = out.depth();
-    if (block > 1) out.line("ETCH_UNROLL");
-    const std::string lane = out.loop(block);
-    body(fmt::format("{}[{}]", name, lane), plus(first, lane));
-    out.close_to(depth);
-  }
-};
-
-// Loops over a window's taps.
-struct Taps {
-  Index position;  // in the input, after its batch and channel
-  Index tap;
-  std::string inside;      // the condition that it is on the input; empty if it always is
-  std::string in_padding;  // and that it is no further than the padding
-
-  Taps(StepWriter& out, const Node& node, const WindowLayer& layer, const Index& at) {
-    const auto also = [](std::string& all, const std::string& one) {
-      all += (all.empty() ? "" : " && ") + one;
-    };
-    for (int axis = 0; axis < layer.window.rank; ++axis) {
-      const Extent& extent = node.inputs[0]->shape[axis + 2];
-      const rules::window_axis along = rules::resolve_padding(extent.bound(), layer.window, axis);
-      const bool is_ring = axis == 0 && layer.rows;
-      tap.push_back(out.loop(along.size));
-      const std::string row = is_ring ? plus(at[2], out.size(layer.rows->first)) : at[axis + 2];
-      const std::string place =
-          out.let("ptrdiff_t", fmt::format("({}) * {} + {} * {} - {}", row, along.stride,
-                                           tap.back(), along.dilation, along.before));
-      const std::string height = out.size(is_ring ? layer.rows->height : extent);
-      if (is_ring || along.before + along.after > 0 || layer.window.ceil_mode) {
-        also(inside, fmt::format("{0} >= 0 && {0} < {1}", place, height));
-        also(in_padding, fmt::format("{} < {} + {}", place, height, along.after));
-      }
-      position.push_back(
-          is_ring ? out.let("ptrdiff_t", fmt::format("etch_slot({} + {}, {})", place,
-                                                     out.size(layer.rows->origin), extent.bound()))
-                  : place);
-    }
-  }
-
-  [[nodiscard]] Index of(const std::string& first, const std::string& second,
-                         bool in_filter = false) const {
-    Index index{first, second};
-    index.insert(index.end(), (in_filter ? tap : position).begin(),
-                 (in_filter ? tap : position).end());
-    return index;
-  }
-};
-
-// An int8 layer's constants, taken out of their packing.
-struct IntegerFilters {
-  Constant weights;
-  Constant biases;
-  Constant multipliers;
-  quantised::output_stage stage;
-  std::int64_t input_zero;
-
-  IntegerFilters(const Node& node, const kernels::int8::filter_bank& bank)
-      : weights(DType::int8, {}), biases(weights), multipliers(weights) {
-    namespace header = kernels::int8::header;
-    const auto packed = node.inputs[1]->constant->elements<std::int8_t>();
-    const auto terms = node.inputs[2]->constant->elements<std::int32_t>();
-    const auto list = [&](std::int64_t which) {
-      return terms.subspan(header::size + which * bank.parameter_stride(), bank.filters);
-    };
-    Integers values;
-    for (std::int64_t at = 0; at < bank.filters * bank.depth(); ++at) {
-      const std::int64_t filter = at / bank.depth();
-      const std::int64_t own = at % bank.depth();
-      values.push_back(
-          packed[bank.position(filter, own % bank.taps * bank.channels + own / bank.taps)] +
-          (terms[header::asymmetric] != 0 ? list(2)[filter] : 0));
-    }
-    weights = Constant::from(terms[header::asymmetric] != 0 ? DType::int16 : DType::int8,
-                             Conv::filter_shape(node), values);
-    biases = Constant::from(DType::int32, {bank.filters}, Integers(list(0).begin(), list(0).end()));
-    multipliers =
-        Constant::from(DType::int32, {bank.filters}, Integers(list(1).begin(), list(1).end()));
-    stage = {terms[header::output_zero],
-             {terms[header::low], terms[header::high]},
-             terms[header::bits],
-             terms[header::to_even] != 0};
-    input_zero = terms[header::input_zero];
-  }
-};
-
-Index outer_loops(StepWriter& out, const Node& node, axis_set inner) {
-  Index at;
-  out.loops(at, node.output(), out.array_of(out.step.result()),
-            all_axes(node.output()->rank()) & ~inner);
-  return at;
-}
-
-void write_conv(StepWriter& out, const Node& node, const Conv& conv) {
-  const Integers shape = Conv::filter_shape(node);
-  std::optional<IntegerFilters> bytes;
-  if (const auto* bank = packed_as<kernels::int8::filter_bank>(node.inputs[1]))
-    bytes.emplace(node, *bank);
-  if (!bytes && (node.inputs[1]->packing != nullptr || !is_floating(node.inputs[0]->type)))
-    StepWriter::cannot_print(node);
-  dims filters_last;
-  for (int axis = 0; axis < std::ssize(shape); ++axis)
-    filters_last.push_back(axis < conv.window.rank ? axis + 2 : conv.window.rank + 1 - axis);
-  const Array image = out.array_of(node.inputs[0]);
-  const Array weights = bytes ? out.table_of(bytes->weights, filters_last)
-                        : node.inputs[1]->constant
-                            ? out.table_of(*node.inputs[1]->constant, filters_last)
-                            : out.array_of(node.inputs[1]);
-  const std::string type = bytes ? "int32_t" : value_type(image.type);
-  const bool is_depthwise = conv.is_depthwise(node);
-  const std::int64_t in_group = shape[0] / conv.groups;
-
-  Index at = outer_loops(out, node, only(1));
-  const Sums sums(out, shape[0], block_for(is_depthwise ? shape[0] : in_group), type);
-  const int depth = out.depth();
-  const Taps taps(out, node, conv, at);
-  const std::string channel = out.loop(shape[1]);
-  const auto input = [&](const std::string& own) {
-    const std::string value = image.load(taps.of(at[0], own));
-    return out.let(type, taps.inside.empty() ? value
-                                             : fmt::format("{} ? {} : {}", taps.inside, value,
-                                                           bytes ? bytes->input_zero : 0));
-  };
-  const std::string shared =
-      is_depthwise
-          ? ""
-          : input(conv.groups == 1
-                      ? channel
-                      : plus(fmt::format("{} / {} * {}", sums.first, in_group, shape[1]), channel));
-  sums.each([&](const std::string& sum, const std::string& filter) {
-    out.line("{} += {} * {};", sum, is_depthwise ? input(filter) : shared,
-             weights.load(taps.of(filter, channel, true)));
-  });
-  out.close_to(depth);
-  sums.each([&](std::string sum, const std::string& filter) {
-    at[1] = filter;
-    const auto own = [&](const Constant& list) {
-      return out.table_of(list, row_major_order::of(1)).load({filter});
-    };
-    if (bytes) sum = out.let(type, sum + " + " + own(bytes->biases));
-    if (bytes && node.output()->type == DType::int8)
-      sum = out.let("int8_t", requantised(sum, own(bytes->multipliers), bytes->stage));
-    out.define(node.output(), sum);
-    out.finish(at);
-  });
-}
-
-void write_product(StepWriter& out, const Node& node) {
-  const Value& result = *node.output();
-  if (node.inputs[1]->packing != nullptr || !result.shape.back().is_constant())
-    StepWriter::cannot_print(node);
-  const Array left = out.array_of(node.inputs[0]);
-  const Array right = out.array_of(node.inputs[1]);
-  const std::string type = value_type(result.type);
-  const DType sum_type = is_half_precision(result.type) ? DType::float32 : result.type;
-  const std::int64_t columns = result.shape.back().constant();
-  Index at = outer_loops(out, node, only(result.rank() - 1));
-  const Sums sums(out, columns, block_for(columns), type);
-  const int depth = out.depth();
-  Index index = at;
-  index.back() = out.loop(left.shape.back());
-  const std::string factor = out.let(type, left.load(index));
-  index[index.size() - 2] = index.back();
-  sums.each([&](const std::string& sum, const std::string& column) {
-    index.back() = column;
-    const std::string term = out.let(
-        type, applied(Fn::multiply, sum_type, {factor, out.let(type, right.load(index))}).value());
-    out.line("{} = {};", sum, applied(Fn::add, sum_type, {sum, term}).value());
-  });
-  out.close_to(depth);
-  sums.each([&](const std::string& sum, const std::string& column) {
-    at.back() = column;
-    out.define(&result, sum);
-    out.finish(at);
-  });
-}
 
 std::string extreme(DType type, bool is_lowest) {
   if (is_floating(type)) return is_lowest ? "-INFINITY" : "INFINITY";
@@ -248,9 +38,10 @@ void write_pool(StepWriter& out, const Node& node, const Pool& pool) {
     StepWriter::cannot_print(node);
   const std::string type = on_bytes ? "int32_t" : value_type(image.type);
   const std::int64_t channels = image.shape[1].constant();
-  Index at = outer_loops(out, node, only(1));
-  const Sums sums(out, channels, block_for(channels), type,
+  Index at = out.outer_loops(node, only(1));
+  const Sums sums(out, channels, channels, type,
                   is_max ? extreme(image.type, true) : "0");
+  const std::string& sum = sums.sum();
   const bool divides = !is_max && pool.kind != Pool::Kind::sum;
   const std::string count = out.fresh("count");
   if (divides) out.line("int32_t {} = 0;", count);
@@ -262,17 +53,17 @@ void write_pool(StepWriter& out, const Node& node, const Pool& pool) {
              : pool.kind == Pool::Kind::average ? taps.inside
                                                 : taps.in_padding);
   if (!taps.inside.empty()) out.open(fmt::format("if ({})", taps.inside));
-  sums.each([&](const std::string& sum, const std::string& channel) {
+  sums.each([&] {
     const std::string value =
-        out.let(type, image.load(taps.of(at[0], channel)) +
+        out.let(type, image.load(taps.in_image(at[0], sums.column())) +
                           (on_bytes ? fmt::format(" - {}", scaling_of(node.inputs[0]).zero) : ""));
     out.line("{} = {};", sum,
              is_max ? applied(Fn::max, image.type, {sum, value}).value() : sum + " + " + value);
   });
   out.close_to(depth);
   if (divides) out.line("if ({0} == 0) {0} = 1;", count);
-  sums.each([&](const std::string& sum, const std::string& channel) {
-    at[1] = channel;
+  sums.each([&] {
+    at[1] = sums.column();
     out.define(node.output(),
                !divides ? sum
                         : out.let(value_type(image.type),
@@ -320,7 +111,7 @@ std::string folded(StepWriter& out, const Node& node, axis_set axes, const Index
 
 void write_reduction(StepWriter& out, const Node& node, const Reduce& reduce) {
   const DType type = node.inputs[0]->type;
-  const Index at = outer_loops(out, node, 0);
+  const Index at = out.outer_loops(node, 0);
   std::string result;
   if (reduce.kind <= Reduction::min) {
     constexpr Fn functions[] = {Fn::add, Fn::add, Fn::multiply, Fn::max, Fn::min};
@@ -344,8 +135,8 @@ void write_reduction(StepWriter& out, const Node& node, const Reduce& reduce) {
       const std::string nan =
           !is_floating(type)
               ? ""
-              : fmt::format(fmt::runtime(takes_last ? " || isnan({0})"
-                                                    : " || (isnan({0}) && !isnan({1}_value))"),
+              : fmt::format(fmt::runtime(takes_last ? " || {0} != {0}"
+                                                    : " || ({0} != {0} && {1}_value == {1}_value)"),
                             value, result);
       out.line("if ({0} {1}{2} {3}_value{4}) {3}_value = {0}, {3} = {5};", value,
                is_max ? '>' : '<', takes_last ? "=" : "", result, nan, place);
@@ -368,7 +159,7 @@ void finish_along(StepWriter& out, const Node& node, axis_set axes, const Index&
 }
 
 void write_softmax(StepWriter& out, const Node& node, const Softmax& softmax) {
-  const Index at = outer_loops(out, node, softmax.axes);
+  const Index at = out.outer_loops(node, softmax.axes);
   const std::string peak = folded(out, node, softmax.axes, at, Fn::max);
   if (node.inputs[0]->type == DType::int8) {
     const Array table = out.array_of(node.inputs[1]);
@@ -388,13 +179,13 @@ void write_softmax(StepWriter& out, const Node& node, const Softmax& softmax) {
         });
   }
   if (!is_floating(node.inputs[0]->type)) StepWriter::cannot_print(node);
-  const std::string ending = node.inputs[0]->type == DType::float64 ? "" : "f";
+  const std::string_view maths = maths_prefix(node.inputs[0]->type);
   const auto power = [&](const std::string& value) {
-    return fmt::format("exp{}({} - {})", ending, value, peak);
+    return fmt::format("{}exp({} - {})", maths, value, peak);
   };
   const std::string total = folded(out, node, softmax.axes, at, Fn::add, power);
   finish_along(out, node, softmax.axes, at, [&](const std::string& value, const Index& /*index*/) {
-    return softmax.is_logarithm ? fmt::format("{} - {} - log{}({})", value, peak, ending, total)
+    return softmax.is_logarithm ? fmt::format("{} - {} - {}log({})", value, peak, maths, total)
                                 : power(value) + " / " + total;
   });
 }
@@ -402,7 +193,7 @@ void write_softmax(StepWriter& out, const Node& node, const Softmax& softmax) {
 void write_normalisation(StepWriter& out, const Node& node, const LayerNorm& norm) {
   const DType type = node.output()->type;
   const std::int64_t count = count_along(node, norm.axes);
-  const Index at = outer_loops(out, node, norm.axes);
+  const Index at = out.outer_loops(node, norm.axes);
   const auto mean_of = [&](const std::string& total) {
     return out.let(value_type(type), fmt::format("({})({} / {})", value_type(type), total, count));
   };
@@ -412,7 +203,7 @@ void write_normalisation(StepWriter& out, const Node& node, const LayerNorm& nor
         return fmt::format("({0} - {1}) * ({0} - {1})", value, mean);
       }));
   const std::string factor = out.let(
-      value_type(type), fmt::format("1 / sqrt{}({} + {})", type == DType::float64 ? "" : "f",
+      value_type(type), fmt::format("1 / {}sqrt({} + {})", maths_prefix(type),
                                     variance, real_literal(norm.epsilon)));
   finish_along(out, node, norm.axes, at, [&](const std::string& value, const Index& index) {
     const std::string scale = out.value_at(node.inputs[1], index);
@@ -425,9 +216,7 @@ void write_normalisation(StepWriter& out, const Node& node, const LayerNorm& nor
 
 bool write_layer(StepWriter& out) {
   const Node& node = out.step.leader();
-  if (const auto* conv = node.as<Conv>()) {
-    write_conv(out, node, *conv);
-  } else if (const auto* pool = node.as<Pool>()) {
+  if (const auto* pool = node.as<Pool>()) {
     write_pool(out, node, *pool);
   } else if (const auto* reduce = node.as<Reduce>()) {
     write_reduction(out, node, *reduce);
@@ -435,8 +224,6 @@ bool write_layer(StepWriter& out) {
     write_softmax(out, node, *softmax);
   } else if (const auto* norm = node.as<LayerNorm>()) {
     write_normalisation(out, node, *norm);
-  } else if (node.as<MatMul>() != nullptr) {
-    write_product(out, node);
   } else {
     return false;
   }

@@ -1,7 +1,7 @@
 // Numbers, and functions of them, in C99. Halves are held as their bits and computed as floats.
 #pragma once
 
-#include "etch/kernels/quantised/requantisation.hpp"
+#include "etch/kernels/quantised/rescaling.hpp"
 #include "graph/functions.hpp"
 
 namespace etch::importer::c {
@@ -14,16 +14,17 @@ std::string stored_literal(const Constant& constant, std::int64_t index = 0);
 std::string loaded(DType type, const std::string& stored);
 std::string to_stored(DType type, const std::string& value);
 
+// What comes before the name that libm has for a function of doubles.
+std::string_view maths_prefix(DType type);
 // The operands are names, so they may be used twice. Nothing if C has no form of it here.
 std::optional<std::string> applied(Fn function, DType type,
                                    const std::vector<std::string>& operands);
-std::string converted(DType from, DType to, const std::string& operand);
+// Not from a storage type.
+std::optional<std::string> converted(DType from, DType to, const std::string& operand);
 std::string requantised(const std::string& sum, const std::string& multiplier,
                         const quantised::output_stage& stage);
-
-// With the commonest functions of libm replaced by helpers, so that most models need none of it.
-std::string with_own_maths(const std::string& code);
-// The definitions of those small functions that `code` uses.
-std::string helpers_for(const std::string& code);
+// As `quantised::rounding` stores them.
+std::string rounded_steps(const std::string& steps, const quantised::rounding& by, DType type);
+std::string centred(const std::string& stored, const quantised::centring& by);
 
 }  // namespace etch::importer::c

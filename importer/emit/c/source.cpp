@@ -1,5 +1,6 @@
 #include "emit/c/source.hpp"
 
+#include "emit/c/helpers.hpp"
 #include "emit/c/step_writer.hpp"
 #include "emit/emit.hpp"
 #include "emit/lay_out.hpp"
@@ -180,11 +181,8 @@ class Source {
     const Step& step = model_.plan.steps[index];
     if (const auto* control = step.root().as<Control>()) return add_marker(*control);
     c::StepWriter out(model_, step, tables_);
-    if (!c::write_routine(out) && !c::write_layer(out)) {
-      c::Index at;
-      out.loops(at, step.result(), out.array_of(step.result()), all_axes(step.result()->rank()));
-      out.finish(at);
-    }
+    if (!c::write_routine(out) && !c::write_product(out) && !c::write_layer(out))
+      out.finish(out.every_element(step.result()));
     out.close_to(1);
     const std::string name = step.name.empty() ? fmt::format("size{}", index) : step.name;
     const std::string body = out.text();

@@ -4,8 +4,6 @@
 #include <ranges>
 #include <regex>
 
-#include "etch/kernels/quantised/elementwise.hpp"
-#include "graph/quantised.hpp"
 #include "graph/views.hpp"
 
 namespace etch::importer::c {
@@ -20,23 +18,6 @@ std::string scaled(const std::string& index, index_t stride) {
   if (stride == 1) return index;
   return fmt::format(fmt::runtime(index.find(' ') == std::string::npos ? "{} * {}" : "({}) * {}"),
                      index, stride);
-}
-
-std::string integer_arithmetic(const Node& node, const QuantisedArithmetic& layer,
-                               const std::string& a, const std::string& b) {
-  const scaling left = scaling_of(node.inputs[0]);
-  scaling right = scaling_of(node.inputs[1]);
-  if (layer.function == Fn::multiply) {
-    const auto terms =
-        quantised::multiplication_for(left, right, scaling_of(node.output()), layer.limits);
-    return requantised(fmt::format("((int32_t){} + {}) * ({} + {})", a, terms.left, b, terms.right),
-                       std::to_string(terms.multiplier), terms.stage);
-  }
-  if (layer.function == Fn::subtract) right.scale = -right.scale;
-  const auto terms = quantised::addition_for(left, right, scaling_of(node.output()), layer.limits);
-  return requantised(fmt::format("(int32_t)((int64_t){} * {} + (int64_t){} * {} + {})", a,
-                                 terms.left, b, terms.right, terms.offset),
-                     std::to_string(terms.multiplier), terms.stage);
 }
 
 }  // namespace
@@ -88,6 +69,10 @@ std::string address_in_c(const Interface& model, const Buffer& buffer) {
                          : model.place_of(buffer, "frame->arena"));
 }
 
+Array StepWriter::table_of(const Constant& constant) {
+  return table_of(constant, row_major_order::of(static_cast<int>(constant.shape().size())));
+}
+
 Array StepWriter::table_of(const Constant& constant, const dims& order) {
   return {tables_.name_of(constant.transposed(order), step.name),
           {},
@@ -98,8 +83,7 @@ Array StepWriter::table_of(const Constant& constant, const dims& order) {
 
 Array StepWriter::array_of(const Value* value) {
   const Plan& plan = model.plan;
-  if (value->producer == nullptr)
-    return table_of(*value->constant, row_major_order::of(value->rank()));
+  if (value->producer == nullptr) return table_of(*value->constant);
   if (plan[value].strides.dynamic != 0) cannot_print(step.leader());
   Array array;
   if (const Value* destination = plan[value].destination) {
@@ -139,7 +123,7 @@ std::string StepWriter::text() const {
   // A constant that nothing has come to use would draw a warning.
   const std::regex name(R"(\b[txy]\d+\b)");
   const std::regex definition(R"(^ *const [\w* ]+ ([tx]\d+) = )");
-  const std::string all = declarations_ + with_own_maths(body_);
+  const std::string all = declarations_ + body_;
   std::vector<std::string> lines;
   for (const auto line : std::views::split(all, '\n')) lines.emplace_back(line.begin(), line.end());
   std::set<std::string> used;
@@ -182,6 +166,18 @@ void StepWriter::loops(Index& index, const Value* tensor, const Array& array, ax
   }
 }
 
+Index StepWriter::outer_loops(const Node& node, axis_set inner) {
+  Index at;
+  loops(at, node.output(), array_of(step.result()), all_axes(node.output()->rank()) & ~inner);
+  return at;
+}
+
+Index StepWriter::every_element(const Value* tensor) {
+  Index at;
+  loops(at, tensor, array_of(tensor), all_axes(tensor->rank()));
+  return at;
+}
+
 void StepWriter::fail_if(const std::string& condition, status code, std::string_view where) {
   line("if ({}) return etch_outcome({}, {});", condition, static_cast<int>(code),
        string_literal(where));
@@ -199,61 +195,13 @@ std::string StepWriter::value_at(const Value* value, const Index& index) {
   if (const auto found = known_.find(value); found != known_.end()) return found->second;
   if (value->producer == nullptr && value->rank() == 0)
     return let(value_type(value->type), loaded(value->type, stored_literal(*value->constant)));
-  return model.plan[value].fused ? computed(*value->producer, index)
+  return model.plan[value].fused ? element_of(*this, *value->producer, index)
                                  : let(value_type(value->type), array_of(value).load(index));
 }
 
-std::string StepWriter::computed(const Node& node, const Index& index) {
-  const DType type = node.output()->type;
-  const auto result = [&](const std::optional<std::string>& text) {
-    if (!text) cannot_print(node);
-    return let(value_type(type), *text);
-  };
-  if (node.as<Lookup>() != nullptr) {
-    if (size_of(node.inputs[0]->type) != 1) cannot_print(node);
-    Index entry = index;
-    entry.push_back(value_at(node.inputs[0], index) +
-                    (node.inputs[0]->type == DType::int8 ? " + 128" : ""));
-    return result(array_of(node.inputs[1]).load(entry));
-  }
-  std::vector<std::string> in;
-  for (const Value* input : node.inputs) in.push_back(value_at(input, index));
-  const DType from = node.inputs.back()->type;
-  if (node.as<Copy>() != nullptr || node.as<Load>() != nullptr) return in[0];
-  if (const auto* map = node.as<Map>()) return result(applied(map->function, from, in));
-  if (node.as<Cast>() != nullptr) return result(converted(from, type, in[0]));
-  if (node.as<FlipSign>() != nullptr)
-    return result(fmt::format("({})({} ^ {})", c_type(type), in[0], 1 << (8 * size_of(type) - 1)));
-  if (node.as<Quantise>() != nullptr) {
-    const scaling by = scaling_of(node.output());
-    const std::string steps = applied(Fn::divide, from, {in[0], real_literal(by.scale)}).value();
-    return result(fmt::format("({0})etch_quantise({1}, {2}, INT{3}_MIN, INT{3}_MAX)", c_type(type),
-                              steps, by.zero, 8 * size_of(type)));
-  }
-  if (node.as<Dequantise>() != nullptr && is_floating(type) &&
-      node.inputs[0]->quantisation->is_per_tensor()) {
-    const scaling by = scaling_of(node.inputs[0]);
-    return result(applied(
-        Fn::multiply, type,
-        {fmt::format("(float)((int32_t){} - {})", in[0], by.zero), real_literal(by.scale)}));
-  }
-  if (const auto* layer = node.as<QuantisedArithmetic>();
-      layer != nullptr && type == DType::int8 && from == type && node.inputs[0]->type == type)
-    return result(integer_arithmetic(node, *layer, in[0], in[1]));
-  const auto* function = node.as<Composite>();
-  if (function == nullptr) cannot_print(node);
-  std::vector<std::string> steps;
-  for (const Composite::Step& each : function->steps) {
-    using Kind = Composite::Argument::Kind;
-    std::vector<std::string> arguments;
-    for (const Composite::Argument& argument : each.arguments) {
-      arguments.push_back(argument.kind == Kind::number
-                              ? let("float", real_literal(argument.number))
-                              : (argument.kind == Kind::step ? steps : in)[argument.index]);
-    }
-    steps.push_back(result(applied(each.function, type, arguments)));
-  }
-  return steps.back();
+void StepWriter::give(const Node& node, const Index& index, const std::string& value) {
+  define(node.output(), value);
+  finish(index);
 }
 
 void StepWriter::finish(const Index& index) {
@@ -261,7 +209,7 @@ void StepWriter::finish(const Index& index) {
   const auto found = root.outputs.empty() ? known_.end() : known_.find(root.output());
   const std::string value = found != known_.end()         ? found->second
                             : root.as<Store>() != nullptr ? value_at(root.inputs[1], index)
-                                                          : computed(root, index);
+                                                          : element_of(*this, root, index);
   const Array result = array_of(step.result());
   line("{} = {};", result.element(index), to_stored(result.type, value));
 }

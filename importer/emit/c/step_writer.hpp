@@ -1,9 +1,12 @@
 // The lines of one step of a plan in C: its loops, and where its tensors' elements are.
 #pragma once
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "emit/c/scalars.hpp"
 #include "emit/interface.hpp"
+#include "graph/statements.hpp"
 
 namespace etch::importer::c {
 
@@ -16,7 +19,7 @@ struct Array {
   std::string offset;  // empty for none
   dims strides;
   Shape shape;
-  DType type;
+  DType type = DType::float32;
 
   // An index with more axes broadcasts it.
   [[nodiscard]] std::string element(const Index& index) const;
@@ -50,7 +53,8 @@ class StepWriter {
   const Step& step;
 
   Array array_of(const Value* value);
-  // A constant, stored with its axes in this order.
+  // A constant, stored row-major or with its axes in this order.
+  Array table_of(const Constant& constant);
   Array table_of(const Constant& constant, const dims& order);
   [[nodiscard]] std::string size(const Extent& extent) const { return size_in_c(model, extent); }
 
@@ -67,6 +71,9 @@ class StepWriter {
   std::string loop(const Extent& count, std::int64_t step = 1);
   // Opens loops over the axes in `chosen`, in the order of the tensor's memory.
   void loops(Index& index, const Value* tensor, const Array& array, axis_set chosen);
+  // Over the axes of a node's result, but for those in `inner`.
+  Index outer_loops(const Node& node, axis_set inner = 0);
+  Index every_element(const Value* tensor);
   [[nodiscard]] int depth() const { return depth_; }
   void open(const std::string& head);
   void close_to(int depth);
@@ -78,13 +85,13 @@ class StepWriter {
   void define(const Value* value, const std::string& name) { known_[value] = name; }
   // Computes the rest of the step's expression, and stores it.
   void finish(const Index& index);
+  // The same, once the node's result has this value.
+  void give(const Node& node, const Index& index, const std::string& value);
   [[noreturn]] static void cannot_print(const Node& node);
 
   [[nodiscard]] std::string text() const;
 
  private:
-  std::string computed(const Node& node, const Index& index);
-
   Tables& tables_;
   std::map<int, std::string> pointers_;  // by buffer
   std::map<const Value*, std::string> known_;
@@ -94,8 +101,23 @@ class StepWriter {
   int names_ = 0;
 };
 
+// The name of one element of an element-wise node's result.
+std::string element_of(StepWriter& out, const Node& node, const Index& index);
+
 // Each is false, or refuses, if the step is not of its kind.
+bool write_product(StepWriter& out);
 bool write_layer(StepWriter& out);
 bool write_routine(StepWriter& out);
+bool write_indexing(StepWriter& out, const Node& node, const Call& call);
+bool write_recurrence(StepWriter& out, const Node& node, const Call& call);
+bool write_integer_routine(StepWriter& out, const Node& node, const Call& call);
+
+// The first attribute with this name, which has to be there.
+template <class T>
+const T& attribute(const Attributes& all, std::string_view name) {
+  const auto found = std::ranges::find(all, name, &Attribute::name);
+  if (found == all.end()) throw std::logic_error(fmt::format("there is no attribute {}", name));
+  return std::get<T>(found->value);
+}
 
 }  // namespace etch::importer::c

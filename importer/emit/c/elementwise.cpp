@@ -1,0 +1,133 @@
+// One element of each element-wise operation, in C.
+#include "etch/kernels/quantised/elementwise.hpp"
+
+#include <numeric>
+
+#include "emit/c/step_writer.hpp"
+#include "etch/kernels/quantised/wide_elementwise.hpp"
+#include "graph/quantised.hpp"
+
+namespace etch::importer::c {
+namespace {
+
+std::string byte_arithmetic(const Node& node, const QuantisedArithmetic& layer,
+                               const std::string& a, const std::string& b) {
+  const scaling left = scaling_of(node.inputs[0]);
+  scaling right = scaling_of(node.inputs[1]);
+  if (layer.function == Fn::multiply) {
+    const auto terms =
+        quantised::multiplication_for(left, right, scaling_of(node.output()), layer.limits);
+    return requantised(fmt::format("((int32_t){} + {}) * ({} + {})", a, terms.left, b, terms.right),
+                       std::to_string(terms.multiplier), terms.stage);
+  }
+  if (layer.function == Fn::subtract) right.scale = -right.scale;
+  const auto terms = quantised::addition_for(left, right, scaling_of(node.output()), layer.limits);
+  return requantised(fmt::format("(int32_t)((int64_t){} * {} + (int64_t){} * {} + {})", a,
+                                 terms.left, b, terms.right, terms.offset),
+                     std::to_string(terms.multiplier), terms.stage);
+}
+
+std::string wide_arithmetic(StepWriter& out, const Node& node, Fn function, const std::string& x,
+                            const std::string& y) {
+  const quantised::wide::operand a{scaling_of(node.inputs[0]), size_of(node.inputs[0]->type)};
+  quantised::wide::operand b{scaling_of(node.inputs[1]), size_of(node.inputs[1]->type)};
+  const scaling to = scaling_of(node.output());
+  const DType type = node.output()->type;
+  const std::string left = out.let("int32_t", centred(x, a.centred()));
+  if (function == Fn::leaky_relu) {
+    const auto terms = rectification_for(a, to);
+    return rounded_steps(fmt::format("etch_high({0}, {0} > 0 ? {1} : {2})", left, terms.multiplier, y),
+                         terms.result, type);
+  }
+  const std::string right = out.let("int32_t", centred(y, b.centred()));
+  if (function == Fn::multiply) {
+    const auto terms = multiplication_for(a, b, to);
+    return rounded_steps(fmt::format("etch_high(etch_high({}, {}), {})", left, right, terms.multiplier),
+                         terms.result, type);
+  }
+  if (function == Fn::subtract) b.by.scale = -b.by.scale;
+  const auto terms = addition_for(a, b, to);
+  return rounded_steps(
+      fmt::format("etch_high({}, {}) + etch_high({}, {})", left, terms.left, right, terms.right),
+      terms.result, type);
+}
+
+std::string looked_up(StepWriter& out, const Node& node, Index index) {
+  const std::string stored = out.value_at(node.inputs[0], index);
+  const Array table = out.array_of(node.inputs[1]);
+  if (node.inputs[0]->type != DType::int16) {
+    index.push_back(stored + (node.inputs[0]->type == DType::int8 ? " + 128" : ""));
+    return table.load(index);
+  }
+  const std::string found = fmt::format("etch_interpolate(&{}, {})", table.element({"0"}), stored);
+  return node.output()->type == DType::int16 ? "(int16_t)" + found
+                                             : rounded_steps(found, {8, 0}, DType::int8);
+}
+
+// A storage type is decoded by a table.
+std::optional<std::string> cast(StepWriter& out, DType from, DType to, const std::string& operand) {
+  if (!is_storage_type(from)) return converted(from, to, operand);
+  Constant codes(from, {std::int64_t{1} << bits_of(from)});
+  const auto bytes = codes.writable<std::uint8_t>();
+  std::iota(bytes.begin(), bytes.end(), 0);
+  const Array table = out.table_of(Constant::from(DType::bfloat16, codes.shape(), codes.doubles()));
+  const std::string value =
+      out.let("float", table.load({fmt::format("{} & {}", operand, codes.count() - 1)}));
+  // Integers wrap, where floats would saturate.
+  return from == DType::int4 || from == DType::int2
+             ? converted(DType::int8, to, out.let("int8_t", "(int8_t)" + value))
+             : converted(DType::float32, to, value);
+}
+
+}  // namespace
+
+std::string element_of(StepWriter& out, const Node& node, const Index& index) {
+  const DType type = node.output()->type;
+  const auto result = [&](const std::optional<std::string>& text) {
+    if (!text) StepWriter::cannot_print(node);
+    return out.let(value_type(type), *text);
+  };
+  if (node.as<Lookup>() != nullptr) return result(looked_up(out, node, index));
+  std::vector<std::string> in;
+  for (const Value* input : node.inputs) in.push_back(out.value_at(input, index));
+  const DType from = node.inputs.back()->type;
+  if (node.as<Copy>() != nullptr || node.as<Load>() != nullptr) return in[0];
+  if (const auto* map = node.as<Map>()) return result(applied(map->function, from, in));
+  if (node.as<Cast>() != nullptr) return result(cast(out, from, type, in[0]));
+  if (node.as<FlipSign>() != nullptr)
+    return result(fmt::format("({})({} ^ {})", c_type(type), in[0], 1 << (8 * size_of(type) - 1)));
+  if (node.as<Quantise>() != nullptr) {
+    const scaling by = scaling_of(node.output());
+    const std::string steps = applied(Fn::divide, from, {in[0], real_literal(by.scale)}).value();
+    return result(fmt::format("({0})etch_quantise({1}, {2}, INT{3}_MIN, INT{3}_MAX)", c_type(type),
+                              steps, by.zero, 8 * size_of(type)));
+  }
+  if (node.as<Dequantise>() != nullptr && is_floating(type) &&
+      node.inputs[0]->quantisation->is_per_tensor()) {
+    const scaling by = scaling_of(node.inputs[0]);
+    return result(applied(
+        Fn::multiply, type,
+        {fmt::format("(float)((int32_t){} - {})", in[0], by.zero), real_literal(by.scale)}));
+  }
+  if (const auto* layer = node.as<QuantisedArithmetic>()) {
+    const bool on_bytes = type == DType::int8 && from == type && node.inputs[0]->type == type;
+    return result(on_bytes ? byte_arithmetic(node, *layer, in[0], in[1])
+                           : wide_arithmetic(out, node, layer->function, in[0], in[1]));
+  }
+  const auto* function = node.as<Composite>();
+  if (function == nullptr) StepWriter::cannot_print(node);
+  std::vector<std::string> steps;
+  for (const Composite::Step& each : function->steps) {
+    using Kind = Composite::Argument::Kind;
+    std::vector<std::string> arguments;
+    for (const Composite::Argument& argument : each.arguments) {
+      arguments.push_back(argument.kind == Kind::number
+                              ? out.let("float", real_literal(argument.number))
+                              : (argument.kind == Kind::step ? steps : in)[argument.index]);
+    }
+    steps.push_back(result(applied(each.function, type, arguments)));
+  }
+  return steps.back();
+}
+
+}  // namespace etch::importer::c

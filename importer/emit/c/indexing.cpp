@@ -1,0 +1,135 @@
+// Gathers, scatters and TopK in C.
+#include "emit/c/narrow.hpp"
+
+namespace etch::importer::c {
+namespace {
+
+// Checks an index from the data, and counts a negative one from the end.
+std::string checked(StepWriter& out, const Node& node, const std::string& given,
+                    const Extent& extent) {
+  const std::string index = out.let("int64_t", given);
+  out.fail_if(fmt::format("{0} < -({1}) || {0} >= {1}", index, out.size(extent)),
+              status::index_out_of_range, node.origins.empty() ? "" : node.origins.front()->name);
+  return out.let("ptrdiff_t",
+                 fmt::format("(ptrdiff_t)({0} < 0 ? {0} + {1} : {0})", index, out.size(extent)));
+}
+
+void write_gather(StepWriter& out, const Node& node, std::int64_t axis) {
+  const Array data = out.array_of(node.inputs[0]);
+  const Index at = out.every_element(node.output());
+  const auto end = at.begin() + axis + node.inputs[1]->rank();
+  Index from(at.begin(), at.begin() + axis);
+  from.push_back(checked(out, node, out.array_of(node.inputs[1]).load({at.begin() + axis, end}),
+                         data.shape[axis]));
+  from.insert(from.end(), end, at.end());
+  out.give(node, at, data.load(from));
+}
+
+void write_narrow_gather(StepWriter& out, const Node& node) {
+  const NarrowMatrix table = NarrowMatrix::of(out, node.inputs[0]).value();
+  const Array indices = out.array_of(node.inputs[1]);
+  const int outer = node.inputs[1]->rank();
+  Index at;
+  out.loops(at, node.output(), out.array_of(node.output()), all_axes(outer));
+  const std::string row =
+      checked(out, node, indices.load({at.begin(), at.begin() + outer}), table.layout().rows);
+  std::string k = "0";
+  for (int axis = outer; axis < node.output()->rank(); ++axis) {
+    const Extent& extent = node.output()->shape[axis];
+    at[axis] = out.loop(extent);
+    k = k == "0" ? at[axis] : fmt::format("({} * {} + {})", k, extent, at[axis]);
+  }
+  out.give(node, at, table.element(row, k));
+}
+
+// Where in the data the element `at` of a gather's result, or of a scatter's updates, is.
+Index place_in_data(StepWriter& out, const Node& node, const Call& call, Index at) {
+  const Shape& data = node.inputs[0]->shape;
+  const Array indices = out.array_of(node.inputs[1]);
+  if (call.routine.ends_with("_elements")) {
+    const std::int64_t axis = attribute<std::int64_t>(call.options, "axis");
+    at[axis] = checked(out, node, indices.load(at), data[axis]);
+    return at;
+  }
+  const std::int64_t outer = node.inputs[1]->rank() - 1;
+  const std::int64_t depth = indices.shape.back().constant();
+  const std::int64_t batch = outer + std::ssize(data) - depth - std::ssize(at);
+  Index place(at.begin(), at.begin() + batch);
+  for (std::int64_t part = 0; part < depth; ++part) {
+    Index tuple(at.begin(), at.begin() + outer);
+    tuple.push_back(std::to_string(part));
+    place.push_back(checked(out, node, indices.load(tuple), data[batch + part]));
+  }
+  place.insert(place.end(), at.begin() + outer, at.end());
+  return place;
+}
+
+void write_scatter(StepWriter& out, const Node& node, const Call& call) {
+  const Array result = out.array_of(node.output());
+  const Array data = out.array_of(node.inputs[0]);
+  const int depth = out.depth();
+  const Index all = out.every_element(node.output());
+  out.line("{} = {};", result.element(all), data.element(all));
+  out.close_to(depth);
+  Index at;
+  for (const Extent& extent : node.inputs[2]->shape) at.push_back(out.loop(extent));
+  const Index place = place_in_data(out, node, call, at);
+  std::optional<std::string> value = out.value_at(node.inputs[2], at);
+  if (const Fn combine = attribute<Fn>(call.options, "function"); combine != Fn::replace)
+    value = applied(combine, result.type, {out.let(value_type(result.type), result.load(place)), *value});
+  if (!value) StepWriter::cannot_print(node);
+  out.give(node, place, *value);
+}
+
+// By insertion. Of equal elements the earlier comes first, and a NaN counts as the largest.
+void write_top(StepWriter& out, const Node& node, const Call& call) {
+  const Array input = out.array_of(node.inputs[0]);
+  const Array values = out.array_of(node.outputs[0]);
+  const Array indices = out.array_of(node.outputs[1]);
+  const std::string k = out.size(values.shape.back());
+  const Index row = out.outer_loops(node, only(node.output()->rank() - 1));
+  const auto at = [&](const std::string& place) {
+    Index index = row;
+    index.back() = place;
+    return index;
+  };
+  const std::string next = out.loop(input.shape.back());
+  const std::string value = out.value_at(node.inputs[0], at(next));
+  out.line("ptrdiff_t place = etch_min({}, {});", next, k);
+  const int depth = out.depth();
+  out.open("for (; place > 0; --place)");
+  const std::string held = out.let(value_type(values.type), values.load(at("place - 1")));
+  const bool wants_largest = attribute<Enumerator>(call.options, "wanted").name == "largest";
+  out.line(fmt::runtime(is_floating(values.type) ? "if ({0} != {0} || {1} <= {0}) break;"
+                                                 : "if ({1} <= {0}) break;"),
+           wants_largest ? held : value, wants_largest ? value : held);
+  out.line("if (place == {}) continue;", k);
+  for (const Array& list : {values, indices})
+    out.line("{} = {};", list.element(at("place")), list.element(at("place - 1")));
+  out.close_to(depth);
+  out.open(fmt::format("if (place < {})", k));
+  out.line("{} = {};", values.element(at("place")), input.element(at(next)));
+  out.line("{} = {};", indices.element(at("place")), next);
+}
+
+}  // namespace
+
+bool write_indexing(StepWriter& out, const Node& node, const Call& call) {
+  if (call.routine == "gather") {
+    write_gather(out, node, attribute<std::int64_t>(call.options, "axis"));
+  } else if (call.routine == "narrow::gather") {
+    write_narrow_gather(out, node);
+  } else if (call.routine == "gather_nd" || call.routine == "gather_elements") {
+    const Index at = out.every_element(node.output());
+    out.give(node, at, out.array_of(node.inputs[0]).load(place_in_data(out, node, call, at)));
+  } else if (call.routine == "scatter_nd" || call.routine == "scatter_elements") {
+    write_scatter(out, node, call);
+  } else if (call.routine == "top_k") {
+    write_top(out, node, call);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace etch::importer::c

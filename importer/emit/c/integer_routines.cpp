@@ -1,0 +1,100 @@
+// The routines of `etch/ops/quantised/routines.hpp` in C, bit for bit.
+#include "emit/c/windows.hpp"
+#include "graph/quantised.hpp"
+
+namespace etch::importer::c {
+namespace {
+
+std::int32_t term(const Attributes& terms, std::string_view name) {
+  return static_cast<std::int32_t>(attribute<std::int64_t>(terms, name));
+}
+
+std::string stored(const Node& node, const Attributes& terms, const std::string& steps) {
+  const auto& result = attribute<Attributes>(terms, "result");
+  return rounded_steps(steps, {term(result, "bits"), term(result, "zero")}, node.output()->type);
+}
+
+void write_matmul(StepWriter& out, const Node& node, const Attributes& terms) {
+  multiply_matrices(
+      out, node, "int32_t",
+      [&](const std::string& sum, const std::string& left, const std::string& right) {
+        return fmt::format("{} + ({} - {}) * ({} - {})", sum, left, term(terms, "left_zero"), right,
+                           term(terms, "right_zero"));
+      },
+      [&](const std::string& sum) {
+        return stored(node, terms,
+                      fmt::format("etch_high({} * {}, {})", sum, term(terms, "unit"),
+                                  term(terms, "multiplier")));
+      });
+}
+
+void write_layer_norm(StepWriter& out, const Node& node, const Attributes& terms) {
+  const Array input = out.array_of(node.inputs[0]);
+  const Extent& length = input.shape.back();
+  Index at = out.outer_loops(node, only(node.output()->rank() - 1));
+  out.line("int32_t sum = 0;");
+  out.line("int64_t squares = 0;");
+  const int depth = out.depth();
+  at.back() = out.loop(length);
+  const std::string value = out.let("int32_t", input.load(at));
+  out.line("sum += {};", value);
+  out.line("squares += {0} * {0};", value);
+  out.close_to(depth);
+  const std::int32_t spread_bits = term(terms, "spread_bits");
+  out.line("int shift = {};", term(terms, "normal_bits") + spread_bits / 2);
+  const std::string root = out.let(
+      "int32_t",
+      fmt::format(
+          "etch_reciprocal_root(((uint64_t)(squares * {} - (int64_t)sum * sum) << {}) + {}, &shift)",
+          length, spread_bits, attribute<std::int64_t>(terms, "epsilon")));
+  at.back() = out.loop(length);
+  const std::string normal = out.let(
+      "int32_t", fmt::format("etch_high((int32_t)((uint32_t)((int32_t){} * {} - sum) << shift), {})",
+                             input.load(at), length, root));
+  out.give(node, at,
+           stored(node, terms,
+                  fmt::format("etch_high({}, {}) + {}", normal,
+                              out.array_of(node.inputs[1]).load({at.back()}),
+                              out.array_of(node.inputs[2]).load({at.back()}))));
+}
+
+// With no line to keep them in, rows are blended again for each result.
+void write_resize(StepWriter& out, const Node& node, const Attributes& terms) {
+  const auto& input = attribute<Attributes>(terms, "input");
+  const auto table = [&](int which) { return out.array_of(node.inputs[which]); };
+  const Index at = out.every_element(node.output());
+  const int depth = out.depth();
+  out.line("int32_t sum = 0;");
+  const Index across{at[2], out.loop(table(3).shape[1])};
+  out.line("int32_t blended = 0;");
+  const int between = out.depth();
+  const Index down{at[1], out.loop(table(1).shape[1])};
+  const std::string value =
+      table(0).load({at[0], table(1).load(down), table(3).load(across), at[3]});
+  out.line("blended += etch_high({}, {});",
+           centred(value, {term(input, "unit"), term(input, "offset")}), table(2).load(down));
+  out.close_to(between);
+  out.line("sum += etch_high(blended, {});", table(4).load(across));
+  out.close_to(depth);
+  out.give(node, at, stored(node, terms, "sum"));
+}
+
+}  // namespace
+
+bool write_integer_routine(StepWriter& out, const Node& node, const Call& call) {
+  const auto* routine = node.as<QuantisedCall>();
+  if (routine == nullptr) return false;
+  const auto& terms = attribute<Attributes>(call.parameters, "terms");
+  if (routine->layer == "matmul") {
+    write_matmul(out, node, terms);
+  } else if (routine->layer == "layer_norm") {
+    write_layer_norm(out, node, terms);
+  } else if (routine->layer == "resize") {
+    write_resize(out, node, terms);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace etch::importer::c

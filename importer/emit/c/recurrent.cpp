@@ -1,0 +1,281 @@
+// RNN, GRU and LSTM in C. The layouts are those of the library's recurrent.hpp and
+// integer_recurrent.hpp, and the integer form gives the same bits.
+#include "emit/c/narrow.hpp"
+
+namespace etch::importer::c {
+namespace {
+
+std::string state_as_byte(const std::string& state, const Attributes& by) {
+  return fmt::format("(int8_t)etch_clamp(etch_half_up((int64_t){} * {}, 40) + {}, -128, 127)", state,
+                     attribute<std::int64_t>(by, "factor"), attribute<std::int64_t>(by, "zero"));
+}
+
+// The steps and the cells. What derives from it supplies the arithmetic.
+class Recurrence {
+ public:
+  using Text = const std::string&;
+
+  Recurrence(StepWriter& out, const Node& node, const Call& call, std::string type,
+             std::int64_t units)
+      : out_(out),
+        node_(node),
+        call_(call),
+        projected_(out.array_of(node.inputs[0])),
+        hidden_(out.array_of(node.outputs[1])),
+        type_(std::move(type)),
+        units_(units),
+        gates_(static_cast<int>(projected_.shape[3].constant())),
+        option_(std::ranges::count(call.options, "option", &Attribute::name) > 0) {}
+  Recurrence(const Recurrence&) = delete;
+  Recurrence& operator=(const Recurrence&) = delete;
+  virtual ~Recurrence() = default;
+
+  // The initial states are the inputs from this one on.
+  void write(std::size_t first_state) {
+    way_ = out_.loop(hidden_.shape[0]);
+    item_ = out_.loop(hidden_.shape[1]);
+    each_unit(hidden_.shape[2], [&](const Index& at) {
+      for (std::size_t state = 1; state < node_.outputs.size(); ++state)
+        out_.line("{} = {};", out_.array_of(node_.outputs[state]).element(at),
+                  out_.array_of(node_.inputs[first_state + state - 1]).load(at));
+    });
+    const std::string step = out_.loop(projected_.shape[0]);
+    const std::string& direction = attribute<Enumerator>(call_.options, "direction").name;
+    const std::string backward = fmt::format("{} - 1 - {}", out_.size(projected_.shape[0]), step);
+    time_ = out_.let("ptrdiff_t", direction == "forward" ? step
+                                  : direction == "reverse"
+                                      ? backward
+                                      : fmt::format("{} == 1 ? {} : {}", way_, backward, step));
+    write_step();
+    each_unit(hidden_.shape[2], [&](const Index& at) {
+      out_.line("{} = {};", out_.array_of(node_.output()).element({time_, way_, item_, at[2]}),
+                as_output(hidden_.load(at)));
+    });
+  }
+
+ protected:
+  // Declares and fills `name`, as the weights read it.
+  virtual void write_operand(Text name, const std::function<std::string(const Index&)>& value) = 0;
+  // Fills `sums[gate]` with the products of an operand and the gate's weights.
+  virtual void multiply(int gate, Text operand) = 0;
+  // The parts of a gate's argument that come from the input, and from `sums`.
+  virtual std::string given(int gate, Text unit) = 0;
+  virtual std::string recurrent(int gate, Text unit) = 0;
+  virtual std::string sigmoid(Text x) = 0;
+  virtual std::string tanh(Text x) = 0;
+  virtual std::string times(Text a, Text b) = 0;
+  virtual std::string one() = 0;
+  virtual std::string as_cell(Text value) { return value; }
+  virtual std::string as_output(Text state) { return state; }
+
+  void each_unit(const Extent& count, const std::function<void(const Index&)>& body) {
+    const int depth = out_.depth();
+    body({way_, item_, out_.loop(count)});
+    out_.close_to(depth);
+  }
+  [[nodiscard]] std::string projected(int gate, Text unit) const {
+    return projected_.load({time_, item_, way_, std::to_string(gate), unit});
+  }
+
+  StepWriter& out_;
+  const Node& node_;
+  const Call& call_;
+  Array projected_;
+  Array hidden_;
+  std::string type_;
+  std::int64_t units_;  // that are computed
+  int gates_;
+  bool option_;  // a GRU's linear_before_reset, or an LSTM's input_forget
+  std::string way_;
+  std::string item_;
+  std::string time_;
+
+ private:
+  std::string argument(int gate, const Index& at) {
+    return given(gate, at[2]) + " + " + recurrent(gate, at[2]);
+  }
+  std::string gate(int which, const Index& at) {
+    return out_.let(type_, sigmoid(argument(which, at)));
+  }
+
+  void write_step() {
+    const bool resets_first = gates_ == 3 && !option_;
+    out_.line("{} sums[{}][{}];", type_, gates_, units_);
+    write_operand("previous", [&](const Index& at) { return hidden_.load(at); });
+    for (int which = 0; which < (resets_first ? 2 : gates_); ++which) multiply(which, "previous");
+    if (resets_first) {
+      write_operand("reset", [&](const Index& at) { return times(gate(1, at), hidden_.load(at)); });
+      multiply(2, "reset");
+    }
+    each_unit(units_, [&](const Index& at) {
+      const std::string next = gates_ == 4 ? lstm(at) : gates_ == 3 ? gru(at) : tanh(argument(0, at));
+      out_.line("{} = ({})({});", hidden_.element(at), c_type(hidden_.type), next);
+    });
+  }
+
+  std::string gru(const Index& at) {
+    const std::string past = recurrent(2, at[2]);
+    const std::string candidate =
+        out_.let(type_, tanh(given(2, at[2]) + " + " + (option_ ? times(gate(1, at), past) : past)));
+    return candidate + " + " + times(gate(0, at), hidden_.load(at) + " - " + candidate);
+  }
+
+  std::string lstm(const Index& at) {
+    const std::string cell = out_.array_of(node_.outputs[2]).element(at);
+    const std::string admitted = gate(0, at);
+    const std::string kept = option_ ? one() + " - " + admitted : gate(2, at);
+    out_.line("{} = {};", cell,
+              as_cell(times(kept, cell) + " + " + times(admitted, tanh(argument(3, at)))));
+    return times(gate(1, at), tanh(cell));
+  }
+};
+
+class FloatRecurrence final : public Recurrence {
+ public:
+  FloatRecurrence(StepWriter& out, const Node& node, const Call& call)
+      : Recurrence(out, node, call, "float", node.outputs[1]->shape[2].constant()),
+        narrow_(NarrowMatrix::of(out, node.inputs[1])) {
+    if (!call.parameters.empty() || !call.absent[2] || (gates_ == 4 && !call.absent[5]) ||
+        hidden_.type != DType::float32)
+      StepWriter::cannot_print(node);
+  }
+
+ private:
+  void write_operand(Text name, const std::function<std::string(const Index&)>& value) override {
+    const Extent depth = narrow_ ? narrow_->layout().depth : node_.inputs[1]->shape[2];
+    out_.line("float {}[{}];", name, depth);
+    each_unit(depth, [&](const Index& at) { out_.line("{}[{}] = {};", name, at[2], value(at)); });
+    if (narrow_ && narrow_->layout().has(narrow::option::byte_inputs))
+      out_.line("etch_round_to_bytes({}, {});", name, depth);
+  }
+
+  void multiply(int gate, Text operand) override {
+    const int depth = out_.depth();
+    const Array panels = narrow_ ? Array{} : out_.array_of(node_.inputs[1]);
+    const std::int64_t width = narrow_ ? units_ : panels.shape[4].constant();
+    const std::string panel = out_.loop(units_ / width);
+    const Sums sums(out_, width, width, "float");
+    const auto accumulate = [&](Text k, Text weight) {
+      sums.each([&] { out_.line("{} += {}[{}] * {};", sums.sum(), operand, k, weight); });
+    };
+    if (narrow_) {
+      narrow_->along(sums, fmt::format("({} * {} + {}) * {}", way_, gates_, gate, units_),
+                     accumulate);
+    } else {
+      const int outside = out_.depth();
+      const std::string k = out_.loop(panels.shape[2]);
+      accumulate(k, panels.load({way_, panel, k, std::to_string(gate), sums.column()}));
+      out_.close_to(outside);
+    }
+    sums.each([&] {
+      out_.line("sums[{}][{} * {} + {}] = {};", gate, panel, width, sums.column(), sums.sum());
+    });
+    out_.close_to(depth);
+  }
+
+  std::string given(int gate, Text unit) override { return projected(gate, unit); }
+  std::string recurrent(int gate, Text unit) override {
+    const std::string sum = fmt::format("sums[{}][{}]", gate, unit);
+    return gates_ == 3 && gate == 2 ? sum + " + " + out_.array_of(node_.inputs[3]).load({way_, unit})
+                                    : sum;
+  }
+  std::string sigmoid(Text x) override { return fmt::format("1 / (1 + etch_exp(-({})))", x); }
+  std::string tanh(Text x) override { return fmt::format("etch_tanh({})", x); }
+  std::string times(Text a, Text b) override { return fmt::format("({}) * ({})", a, b); }
+  std::string one() override { return "1"; }
+
+  std::optional<NarrowMatrix> narrow_;
+};
+
+class IntegerRecurrence final : public Recurrence {
+ public:
+  IntegerRecurrence(StepWriter& out, const Node& node, const Call& call)
+      : Recurrence(out, node, call, "int64_t", node.inputs[1]->shape[2].constant()),
+        scaling_(attribute<Attributes>(call.parameters, "scaling")) {}
+
+ private:
+  // As in `quantised::gate_terms`.
+  enum Term { input_multiplier, recurrent_multiplier, input_bias, recurrent_bias, weight_zero };
+
+  std::string term(Term which, int gate, Text unit) {
+    return out_.array_of(node_.inputs[2])
+        .load({way_, std::to_string(gate), unit, std::to_string(which)});
+  }
+
+  void write_operand(Text name, const std::function<std::string(const Index&)>& value) override {
+    out_.line("int16_t {}[{}];", name, units_);
+    each_unit(units_, [&](const Index& at) {
+      out_.line("{}[{}] = (int16_t)etch_half_up({}, 10);", name, at[2], value(at));
+    });
+  }
+
+  void multiply(int gate, Text operand) override {
+    each_unit(units_, [&](const Index& at) {
+      // A product is below 2^23.
+      const std::string total = out_.fresh("total");
+      out_.line("{} {} = 0;", units_ <= 256 ? "int32_t" : "int64_t", total);
+      each_unit(units_, [&](const Index& from) {
+        out_.line("{} += {}[{}] * ({} - {});", total, operand, from[2],
+                  out_.array_of(node_.inputs[1]).load({way_, std::to_string(gate), at[2], from[2]}),
+                  term(weight_zero, gate, at[2]));
+      });
+      out_.line("sums[{}][{}] = {};", gate, at[2], total);
+    });
+  }
+
+  std::string scaled(Text sum, Text multiplier, Text bias, std::string_view shift) const {
+    return fmt::format("{} + etch_half_up((int64_t){} * {}, {})", bias, sum, multiplier,
+                       attribute<std::int64_t>(scaling_, shift));
+  }
+  std::string given(int gate, Text unit) override {
+    return scaled(projected(gate, unit), term(input_multiplier, gate, unit),
+                  term(input_bias, gate, unit), "input_shift");
+  }
+  std::string recurrent(int gate, Text unit) override {
+    return scaled(fmt::format("sums[{}][{}]", gate, unit), term(recurrent_multiplier, gate, unit),
+                  term(recurrent_bias, gate, unit), "recurrent_shift");
+  }
+  std::string sigmoid(Text x) override { return fmt::format("etch_fixed_sigmoid({})", x); }
+  std::string tanh(Text x) override { return fmt::format("etch_fixed_tanh({})", x); }
+  std::string times(Text a, Text b) override { return fmt::format("etch_times({}, {})", a, b); }
+  std::string one() override { return "0x1000000"; }
+  std::string as_cell(Text value) override {
+    return fmt::format("{0} < -{1} ? -{1} : {0} > {1} ? {1} : {0}", out_.let(type_, value),
+                       std::int64_t{4096} << 24);
+  }
+  std::string as_output(Text state) override {
+    return state_as_byte(state, attribute<Attributes>(scaling_, "scaling"));
+  }
+
+  const Attributes& scaling_;
+};
+
+void convert_state(StepWriter& out, const Node& node, const Attributes& by) {
+  const Index at = out.every_element(node.output());
+  const std::string value = out.value_at(node.inputs[0], at);
+  out.give(node, at,
+           node.output()->type == DType::int8
+               ? state_as_byte(value, by)
+               : fmt::format("({})etch_half_up((int64_t)({} - {}) * {}, 16)",
+                             c_type(node.output()->type), value,
+                             attribute<std::int64_t>(by, "zero"),
+                             attribute<std::int64_t>(by, "factor")));
+}
+
+}  // namespace
+
+bool write_recurrence(StepWriter& out, const Node& node, const Call& call) {
+  const std::string& name = call.routine;
+  if (name == "lstm" || name == "gru" || name == "rnn") {
+    FloatRecurrence(out, node, call).write(2);
+  } else if (name == "quantised::lstm" || name == "quantised::gru") {
+    IntegerRecurrence(out, node, call).write(3);
+  } else if (name == "quantised::state_from_bytes" || name == "quantised::bytes_from_state") {
+    convert_state(out, node, attribute<Attributes>(call.parameters, "scaling"));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace etch::importer::c
