@@ -5,15 +5,20 @@ environment=$PWD/build/env
 
 jobs_count() { getconf _NPROCESSORS_ONLN; }
 
+conda_client() {
+  local clients
+  clients=$(type -P micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}" || true)
+  if [[ -z $clients ]]; then
+    echo "./dev needs a conda-forge client: install micromamba (https://mamba.readthedocs.io)." >&2
+    return 1
+  fi
+  echo "${clients%%$'\n'*}"
+}
+
 activate() {
   if ! cmp -s environment.yml "$environment/installed.yml"; then
     local client
-    client=$(type -P micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}" || true)
-    client=${client%%$'\n'*}
-    if [[ -z $client ]]; then
-      echo "./dev needs a conda-forge client: install micromamba (https://mamba.readthedocs.io)." >&2
-      exit 1
-    fi
+    client=$(conda_client) || exit 1
     echo "Installing the compiler and libraries into build/env ..." >&2
     rm -rf "$environment" build/peer build/checkers build/fuzz build/CMakeCache.txt
     mkdir -p build
@@ -87,7 +92,20 @@ install_debian() {
 install_cross_tools() {
   install_debian Tests gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib \
     libstdc++-arm-none-eabi-dev qemu-system-arm qemu-user clang-19 lld-19 g++ g++-aarch64-linux-gnu \
-    qemu-system-misc gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf arduino-builder
+    qemu-system-misc gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf arduino-builder tcc
 }
 
 install_fftw() { install_debian Benchmarks libfftw3-single3; }
+
+# The oldest compilers that etch supports, and those for Windows and WebAssembly.
+install_other_compilers() {
+  install_debian Tests clang-14 g++-mingw-w64-x86-64-posix wine wine64 nodejs wasi-libc \
+    libc++-19-dev-wasm32 libc++abi-19-dev-wasm32 libclang-rt-19-dev-wasm32
+  local client version
+  client=$(conda_client) || exit 1
+  for version in 7 9; do
+    [[ -x build/gcc-$version/bin/x86_64-conda-linux-gnu-g++ ]] ||
+      "$client" create --yes --quiet --prefix "$PWD/build/gcc-$version" --override-channels \
+        --channel conda-forge "gxx_impl_linux-64=$version" >&2
+  done
+}

@@ -1,13 +1,17 @@
 """--language c: the same plan, printed as C99."""
 
+import math
+import re
 import subprocess
 
 import numpy as np
 import onnx
 import pytest
-from support import CLANG, ROOT, assert_outputs, etch, model_from, noise, refusal, run, saved
+from c_models import called, every_integer_layer, generated
+from support import CLANG, ROOT, assert_outputs, check, model_from, needs, noise, refusal, run
 
 C = "--language=c"
+GCC = ["gcc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1"]
 
 
 def test_integer_results_are_the_bits_of_the_cpp(tmp_path):
@@ -57,30 +61,103 @@ def test_halves_and_integers_keep_their_rules(tmp_path):
     assert (list(q), list(m)) == ([2, -2, -2, 2, 0, -(2**40)], [1, 1, -1, -1, 0, 0])
 
 
-@CLANG
-def test_the_source_is_plain_c_whose_broadcast_is_one_vectorised_loop_nest(tmp_path):
-    model = model_from("g (float[1,8,1,208] x, float[1,8,1,1] s) => (float[] y) { y = Mul(x, s) }")
-    etch("compile", saved(model, tmp_path), "-o", tmp_path / "gate", C)
-    assert (tmp_path / "gate/model.c").read_text().count("for (") == 2
-    clang = ["clang-19", "-O2", "-Rpass=loop-vectorize", "-c", "gate/model.c"]
-    assert (
-        "vectorized loop"
-        in subprocess.run(clang, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
-    )
+@needs("tcc", "tcc")
+def test_every_integer_layer_gives_the_bits_of_the_cpp(tmp_path):
+    model, inputs = every_integer_layer()
+    wanted = run(model, tmp_path, inputs, "--target=portable", "--flag=-O0")
+    assert all(len(np.unique(each)) > 3 for each in wanted)
+    assert "float" not in generated(model, tmp_path).read_text()
+    for compiler in (GCC, ["tcc", "-Wall", "-Werror"], ["g++", "-xc++", "-std=c++11", *GCC[2:]]):
+        for pair in zip(called(compiler, tmp_path, inputs, wanted), wanted, strict=True):
+            np.testing.assert_array_equal(*pair)
 
-    etch(
-        "compile",
-        ROOT / "examples/quantised/digits_int8.onnx",
-        "-o",
-        tmp_path,
-        "--name=net",
-        C,
-        "--schedule=chained",
+
+@needs("tcc", "tcc")
+def test_functions_of_floats_need_only_the_square_root_from_libm(tmp_path):
+    unary = {op: getattr(np, op.lower()) for op in "Exp Log Sqrt Floor Ceil Abs".split()}
+    for op in "Sin Cos Tan Sinh Cosh Tanh".split():
+        unary |= {op: getattr(np, op.lower()), f"A{op.lower()}": getattr(np, f"arc{op.lower()}")}
+    unary |= {"Round": np.rint, "Erf": np.vectorize(math.erf)}
+    unary["Softplus"] = lambda x: np.logaddexp(0, x)
+    unary["Elu"] = lambda x: np.where(x < 0, np.expm1(x), x)
+    sizes = [0, 1e-42, 1e-20, 0.5, 1, 1.5, 2, 2.5, 3, 89, 1e30, 3e38, np.inf, np.nan]
+    sizes += list(np.geomspace(1e-4, 1e9, 60)) + list(np.linspace(0.01, 4, 60))
+    x = np.float32([*sizes, *np.negative(sizes)])
+    nodes = " ".join(f"y{op} = {op}(x)" for op in unary)
+    outputs = ", ".join(f"float[] y{op}" for op in unary)
+    model = model_from(f"""g (float[{len(x)}] x, float[{len(x)},1] z)
+        => ({outputs}, float[] p, float[] m) {{ {nodes} p = Pow(x, z)  m = Mod<fmod=1>(x, z) }}""")
+    with np.errstate(all="ignore"):
+        exact = x.astype(np.float64)
+        wanted = [function(exact) for function in unary.values()]
+        wanted += [function(exact, exact[:, None]) for function in (np.power, np.fmod)]
+        wanted = [each.astype(np.float32) for each in wanted]
+
+    source = generated(model, tmp_path)
+    for compiler in (GCC, ["tcc", "-Wall", "-Werror"]):
+        results = called(compiler, tmp_path, {"x": x, "z": x}, wanted)
+        for name, *pair in zip([*unary, "Pow", "Mod"], results, wanted, strict=True):
+            np.testing.assert_allclose(*pair, rtol=1e-6, atol=3e-45, err_msg=name)
+    subprocess.run(["gcc", "-fno-builtin", "-c", source], cwd=tmp_path, check=True)
+    needed = subprocess.check_output(["nm", "-uj", "net.o"], cwd=tmp_path, text=True).split()
+    assert set(needed) - {"__stack_chk_fail"} == {"memcpy", "memset", "sqrtf"}
+
+
+@pytest.mark.parametrize("bits", [4, 8, 16])
+def test_weights_keep_their_width(tmp_path, bits):
+    stored = np.random.default_rng(0).integers(-8, 8, (128, 64))
+    nodes = "w = Cast<to=1>(q)" if bits == 16 else "w = DequantizeLinear<axis=1>(q, scales)"
+    model = model_from(
+        f"g (float[1,128] x) => (float[] y) {{ {nodes}  y = MatMul(x, w) }}",
+        opset=21,
+        q=stored.astype({4: onnx.helper.tensor_dtype_to_np_dtype(22), 8: "i1", 16: "f2"}[bits]),
+        scales=np.abs(noise(64)),
     )
+    x = noise(1, 128)
+    wanted = np.float32(x @ stored * (1 if bits == 16 else np.abs(noise(64))))
+    source = generated(model, tmp_path)
+    assert_outputs(model, called(GCC, tmp_path, {"x": x}, [wanted]), [wanted])
+    subprocess.run([*GCC, "-c", source], cwd=tmp_path, check=True)
+    listing = subprocess.check_output(["size", "net.o"], cwd=tmp_path, text=True)
+    assert 0 < int(listing.split()[6]) - stored.size * bits // 8 < 2000
+
+
+def test_scatters_ranking_and_8_bit_floats(tmp_path):
+    model = model_from(
+        """g (float[3,9] x, int64[2,9] i, float[2,9] u, int64[2,1] rows)
+        => (float[] s, float[] n, float[] e, float[] top, int64[] at, float[] back) {
+        s = ScatterElements<reduction="add">(x, i, u)  n = ScatterND(x, rows, u)
+        e = GatherElements(x, i)  top, at = TopK(x, k)
+        small = Cast<to=17>(u)  back = Cast<to=1>(small) }""",
+        opset=21,
+        k=[4],
+    )
+    indices = np.random.default_rng(0).integers(-3, 3, (2, 9))
+    inputs = {"x": noise(3, 9).round(), "i": indices, "u": noise(2, 9) ** 9, "rows": [[2], [0]]}
+    check(model, tmp_path, {name: np.array(each) for name, each in inputs.items()}, C, "--flag=-O0")
+
+
+@CLANG
+def test_a_broadcast_product_is_one_loop_nest_which_clang_vectorises(tmp_path):
+    model = model_from("""g (float[1,8,1,208] x) => (float[] y) {
+        mean = GlobalAveragePool(x)  gate = Sigmoid(mean)  y = Mul(x, gate) }""")
+    source = generated(model, tmp_path)
+    lines = source.read_text().splitlines()
+    [start] = [at for at, line in enumerate(lines) if line.startswith("ETCH_STEP void step_mul")]
+    loops = [at + 1 for at in range(start, lines.index("}", start)) if "for (" in lines[at]]
+    assert len(loops) == 2
+    assert int(re.findall(r"ARENA_BYTES (\d+)", (tmp_path / "net.h").read_text())[0]) < 208 * 4
+    clang = ["clang-19", "-O2", "-Rpass=loop-vectorize", "-c", "net.c"]
+    remarks = subprocess.run(clang, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    assert re.search(rf"net.c:{loops[1]}:\d+: remark: vectorized loop", remarks)
+
+
+def test_a_chain_is_plain_c_and_cpp(tmp_path):
+    model = onnx.load(ROOT / "examples/quantised/digits_int8.onnx")
+    source = generated(model, tmp_path, "--schedule=chained")
     assert not (tmp_path / "etch").exists()
     for language in (["gcc", "-std=c99"], ["g++", "-std=c++11", "-xc++"]):
-        strict = ["-pedantic", "-Wall", "-Wextra", "-Werror", "-O2", "-c", "net.c"]
-        subprocess.run([*language, *strict], cwd=tmp_path, check=True)
+        subprocess.run([*language, *GCC[2:], "-O2", "-c", source], cwd=tmp_path, check=True)
 
 
 def test_what_it_cannot_print_is_refused_by_node(tmp_path):

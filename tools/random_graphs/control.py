@@ -34,6 +34,7 @@ def branch(d: Draft, x: str) -> str:
         y = d.chain(x, SMOOTH, d.random.randint(0, 3))
         # Convolutions further on need the channels to stay fixed.
         require(len(d.shape(y)) == len(d.shape(x)) and d.shape(y)[1:2] == d.shape(x)[1:2])
+        require(not d.is_static or d.shape(y) == d.shape(x))
         return [y]
 
     yes, no = (subgraph(d, [], side) for _ in range(2))
@@ -55,7 +56,7 @@ def loop(d: Draft, x: str) -> str:
     rounds = d.given(d.random.randint(1, 3))
     graph = subgraph(d, [counter, going, *carried], body)
     first, *others = d.graph.add_many("Loop", [rounds, "", *initial], 3, body=graph)
-    d.pool += others
+    d.pool += others[:1] if d.is_static else others
     return first
 
 

@@ -23,7 +23,8 @@ def require(condition: Any) -> None:
 
 
 class Draft:
-    def __init__(self, name: str, seed: int) -> None:
+    def __init__(self, name: str, seed: int, is_static: bool = False) -> None:
+        self.is_static = is_static  # no shape may depend on the data
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
         self.graph = Graph(name)

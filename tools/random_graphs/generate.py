@@ -38,9 +38,9 @@ def attempt(d: Draft) -> Graph:
 
 
 def generate(seed: int, is_static: bool = False) -> Graph:
-    d = Draft(f"g{seed}", seed)
+    d = Draft(f"g{seed}", seed, is_static)
     while not FEWEST_NODES <= len((graph := attempt(d)).nodes) <= MOST_NODES:
-        d = Draft(f"g{seed}", d.random.getrandbits(64))
+        d = Draft(f"g{seed}", d.random.getrandbits(64), is_static)
     if is_static:
         graph.inputs = {name: list(graph.values[name].shape) for name in graph.inputs}
         graph.bounds = {}

@@ -48,7 +48,7 @@ def blocks(d: Draft, x: str) -> str:
 def part(d: Draft, x: str) -> str:
     axis = d.axis(x)
     extent, step = d.shape(x)[axis], d.pick(1, 1, 1, 2, 3, -1, -2)
-    start = d.given([d.random.randint(-extent, extent - 1)], 0.1)
+    start = d.given([d.random.randint(-extent, extent - 1)], 0 if d.is_static else 0.1)
     stop = d.constant([d.pick(d.random.randint(-extent, extent), 2**62 * np.sign(step))])
     if d.chance(0.15):
         stop = d.add("Div", extent_of(d, x, axis), d.constant([2]))
@@ -109,7 +109,7 @@ def scatter(d: Draft, x: str) -> str:
 def compress(d: Draft, x: str) -> str:
     """Keeps the slices that the data chooses. Convolutions need the channels to stay fixed."""
     axis = d.axis(x)
-    require(axis != 1)
+    require(axis != 1 and not d.is_static)
     others = d.constant([at for at in range(len(d.shape(x))) if at != axis])
     peaks = d.add("ReduceMax", x, others, keepdims=0, noop_with_empty_axes=1)
     return d.add("Compress", x, above(d, peaks), axis=axis)
