@@ -122,7 +122,7 @@ std::string StepWriter::let(const std::string& type, const std::string& value) {
 std::string StepWriter::text() const {
   // A constant that nothing has come to use would draw a warning.
   const std::regex name(R"(\b[txy]\d+\b)");
-  const std::regex definition(R"(^ *const [\w* ]+ ([tx]\d+) = )");
+  const std::regex definition(R"(^ *\w[\w* ]+ ([tx]\d+) = )");
   const std::string all = declarations_ + body_;
   std::vector<std::string> lines;
   for (const auto line : std::views::split(all, '\n')) lines.emplace_back(line.begin(), line.end());
@@ -193,8 +193,13 @@ void StepWriter::cannot_print(const Node& node) {
 
 std::string StepWriter::value_at(const Value* value, const Index& index) {
   if (const auto found = known_.find(value); found != known_.end()) return found->second;
-  if (value->producer == nullptr && value->rank() == 0)
-    return let(value_type(value->type), loaded(value->type, stored_literal(*value->constant)));
+  if (value->producer == nullptr && value->rank() == 0) {
+    // Were it const, a C++ compiler might warn that some comparison with it is always false.
+    std::string name = fresh("t");
+    line("{} {} = {};", value_type(value->type), name,
+         loaded(value->type, stored_literal(*value->constant)));
+    return name;
+  }
   return model.plan[value].fused ? element_of(*this, *value->producer, index)
                                  : let(value_type(value->type), array_of(value).load(index));
 }
