@@ -39,6 +39,12 @@ constexpr std::string_view preamble = R"(
 #ifndef ETCH_SECTION
 #define ETCH_SECTION(name) __attribute__((section(name)))
 #endif
+/* In an initialiser, tcc cannot negate INFINITY. */
+#ifdef __TINYC__
+#define ETCH_MINUS_INFINITY (-1e300 * 1e300)
+#else
+#define ETCH_MINUS_INFINITY (-INFINITY)
+#endif
 #define ETCH_AT(type, memory, offset) ((type*)(void*)((unsigned char*)(memory) + (offset)))
 )";
 

@@ -42,8 +42,8 @@ std::string Tables::name_of(const Constant& constant, const std::string& hint) {
                        c_type(constant.type()), known->second);
   std::size_t column = 100;
   for (std::int64_t index = 0; index < std::max<std::int64_t>(constant.count(), 1); ++index) {
-    const std::string item =
-        ' ' + (constant.count() == 0 ? "0" : stored_literal(constant, index)) + ',';
+    std::string item = ' ' + (constant.count() == 0 ? "0" : stored_literal(constant, index)) + ',';
+    if (item == " -INFINITY,") item = " ETCH_MINUS_INFINITY,";
     column += item.size();
     if (column > 96) text_ += "\n ";
     if (column > 96) column = item.size();

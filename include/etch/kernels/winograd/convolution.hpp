@@ -84,7 +84,7 @@ ETCH_NOINLINE void multiply_points(const point_matrices inputs, const float* wei
       const auto strip = [&](auto height, index_t top) ETCH_LAMBDA {
         const float* rows[height];
         ETCH_UNROLL
-        for (int row = 0; row < height; ++row)
+        for (int row = 0; row < decltype(height)::value; ++row)
           rows[row] = inputs.data + point * inputs.point_stride + (top + row) * inputs.row_stride;
         V sums[height][Vectors];
         sum_tile<V, single_run, wide_panel>(sums, rows, runs, right, column, later);

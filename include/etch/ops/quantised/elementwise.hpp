@@ -70,7 +70,7 @@ struct byte_rows : operator_defaults {
     const auto& nest = bound.template nest<plan<Destination>>(actual);
     const std::int8_t* ends[sizeof...(Sources) + 1] = {};
     ETCH_UNROLL
-    for (int slot = 1; slot <= int{sizeof...(Sources)}; ++slot) {
+    for (int slot = 1; slot <= static_cast<int>(sizeof...(Sources)); ++slot) {
       ends[slot] = bound.start().template as<const std::int8_t>(slot) + 1;
       ETCH_UNROLL
       for (int loop = 0; loop <= inner; ++loop) {
