@@ -51,6 +51,7 @@
 // Compiler attributes and the settings that a build may override.
 
 #include <cstddef>
+#include <type_traits>
 
 #ifndef ETCH_CORE_BUILD_FLAGS_HPP
 #define ETCH_CORE_BUILD_FLAGS_HPP
@@ -202,9 +203,25 @@ using index_t = std::ptrdiff_t;
 inline constexpr int max_rank = 8;
 inline constexpr index_t stack_scratch_limit = ETCH_STACK_SCRATCH_BYTES;
 
+// Before GCC 11, only a cast to an infinity or a NaN is a constant expression.
 template <class To, class From>
 ETCH_INLINE constexpr To bit_cast(const From& from) {
+#if defined(__clang__) || __GNUC__ >= 11
   return __builtin_bit_cast(To, from);
+#else
+  static_assert(sizeof(To) == sizeof(From));
+  if constexpr (std::is_floating_point_v<To> && std::is_unsigned_v<From>) {
+    constexpr From sign = From{1} << (8 * sizeof(From) - 1);
+    constexpr From infinite = sign - (From{1} << (sizeof(From) == 4 ? 23 : 52));
+    if (__builtin_is_constant_evaluated() && (from & ~sign) >= infinite) {
+      const To size = (from & ~sign) == infinite ? __builtin_inff() : __builtin_nanf("");
+      return from >= sign ? -size : size;
+    }
+  }
+  To to{};
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+  return to;
+#endif
 }
 
 }  // namespace etch::ETCH_BUILD
@@ -616,7 +633,9 @@ struct half_float {
   ETCH_PER_BUILD constexpr operator float() const { return Format::decode(bits); }
 
   ETCH_PER_BUILD static constexpr half_float from_bits(std::uint16_t pattern) {
-    return bit_cast<half_float>(pattern);
+    half_float result{};
+    result.bits = pattern;
+    return result;
   }
 
  private:
@@ -985,6 +1004,11 @@ struct layout {
   dims strides;          // in elements, with every bounded extent at its bound; 0 stretches an axis
   axis_set dynamic = 0;  // strides that have to be worked out at run time
   bool packed = false;   // no gaps and no repeats, whatever the bounded extents turn out to be
+
+  // As an aggregate, GCC 9 would lose track of it in constant expressions.
+  constexpr layout() = default;
+  constexpr layout(const dims& steps, axis_set unknown = 0, bool is_packed = false)
+      : strides(steps), dynamic(unknown), packed(is_packed) {}
 };
 
 }  // namespace ETCH_BUILD
@@ -2593,7 +2617,10 @@ using slot_layouts = std::array<slot_layout, static_cast<std::size_t>(Slots)>;
 
 template <class T>
 constexpr slot_layouts<1> single_slot(const layout& where) {
-  return {slot_layout{where, sizeof(T)}};
+  slot_layouts<1> slots{};
+  static_cast<layout&>(slots[0]) = where;
+  slots[0].element_bytes = sizeof(T);
+  return slots;
 }
 
 // The run-time side. Strides are carried only where some extent is bounded.
@@ -6423,7 +6450,12 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   static constexpr bool can_shuffle = true;
   template <int... Source>
   ETCH_INLINE static V shuffle(V a, V b) {
+#if defined(__clang__) || __GNUC__ >= 12
     return batch(__builtin_shufflevector(a.raw.data, b.raw.data, Source...));
+#else
+    using positions = decltype(a.raw.data < b.raw.data);
+    return batch(__builtin_shuffle(a.raw.data, b.raw.data, positions{Source...}));
+#endif
   }
 
   template <class Combine>
@@ -6444,7 +6476,7 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   }
 
   template <int Distance, class Combine>
-  ETCH_INLINE static V fold_halves(V value, Combine combine) {
+  ETCH_INLINE static V fold_halves(V value, [[maybe_unused]] Combine combine) {
     if constexpr (Distance == 0) {
       return value;
     } else {
@@ -17080,7 +17112,7 @@ ETCH_NOINLINE void multiply_points(const point_matrices inputs, const float* wei
       const auto strip = [&](auto height, index_t top) ETCH_LAMBDA {
         const float* rows[height];
         ETCH_UNROLL
-        for (int row = 0; row < height; ++row)
+        for (int row = 0; row < decltype(height)::value; ++row)
           rows[row] = inputs.data + point * inputs.point_stride + (top + row) * inputs.row_stride;
         V sums[height][Vectors];
         sum_tile<V, single_run, wide_panel>(sums, rows, runs, right, column, later);
@@ -21468,7 +21500,7 @@ struct byte_rows : operator_defaults {
     const auto& nest = bound.template nest<plan<Destination>>(actual);
     const std::int8_t* ends[sizeof...(Sources) + 1] = {};
     ETCH_UNROLL
-    for (int slot = 1; slot <= int{sizeof...(Sources)}; ++slot) {
+    for (int slot = 1; slot <= static_cast<int>(sizeof...(Sources)); ++slot) {
       ends[slot] = bound.start().template as<const std::int8_t>(slot) + 1;
       ETCH_UNROLL
       for (int loop = 0; loop <= inner; ++loop) {

@@ -61,6 +61,25 @@ def test_halves_and_integers_keep_their_rules(tmp_path):
     assert (list(q), list(m)) == ([2, -2, -2, 2, 0, -(2**40)], [1, 1, -1, -1, 0, 0])
 
 
+def test_a_chain_may_end_in_an_integer_mean_and_a_scale_may_be_found_as_it_runs(tmp_path):
+    model = model_from(
+        """g (int8[1,2,24,24] q, float[40] x, float s, int8 z) => (int8[] mean, int8[] y) {
+        a = DequantizeLinear(q, unit, zero)  w = DequantizeLinear(bytes, unit)  c = Conv(a, w)
+        cq = QuantizeLinear(c, step, zero)  b = DequantizeLinear(cq, step, zero)
+        m = GlobalAveragePool(b)  mean = QuantizeLinear(m, unit, zero)
+        y = QuantizeLinear(x, s, z) }""",
+        unit=np.float32(0.02),
+        step=np.float32(0.2),
+        zero=np.int8(-5),
+        bytes=np.int8(noise(16, 2, 3, 3) * 25),
+    )
+    inputs = {"q": np.int8(noise(1, 2, 24, 24) * 25), "x": noise(40)}
+    inputs |= {"s": np.array(0.01, np.float32), "z": np.array(9, np.int8)}
+    wanted = run(model, tmp_path, inputs, "--target=portable", "--flag=-O0", "--schedule=fastest")
+    assert "mean_of_sums" in generated(model, tmp_path, "--schedule=chained").read_text()
+    assert_outputs(model, called(GCC, tmp_path, inputs, wanted), wanted)
+
+
 @needs("tcc", "tcc")
 def test_every_integer_layer_gives_the_bits_of_the_cpp(tmp_path):
     model, inputs = every_integer_layer()
@@ -85,8 +104,11 @@ def test_functions_of_floats_need_only_the_square_root_from_libm(tmp_path):
     x = np.float32([*sizes, *np.negative(sizes)])
     nodes = " ".join(f"y{op} = {op}(x)" for op in unary)
     outputs = ", ".join(f"float[] y{op}" for op in unary)
-    model = model_from(f"""g (float[{len(x)}] x, float[{len(x)},1] z)
-        => ({outputs}, float[] p, float[] m) {{ {nodes} p = Pow(x, z)  m = Mod<fmod=1>(table, z) }}""", table=x)
+    model = model_from(
+        f"""g (float[{len(x)}] x, float[{len(x)},1] z)
+        => ({outputs}, float[] p, float[] m) {{ {nodes} p = Pow(x, z)  m = Mod<fmod=1>(table, z) }}""",
+        table=x,
+    )
     with np.errstate(all="ignore"):
         exact = x.astype(np.float64)
         wanted = [function(exact) for function in unary.values()]

@@ -1,55 +1,39 @@
 // One element of each element-wise operation, in C.
-#include "etch/kernels/quantised/elementwise.hpp"
-
 #include <numeric>
 
-#include "emit/c/step_writer.hpp"
-#include "etch/kernels/quantised/wide_elementwise.hpp"
-#include "graph/quantised.hpp"
+#include "emit/c/rescaling.hpp"
 
 namespace etch::importer::c {
 namespace {
 
-std::string byte_arithmetic(const Node& node, const QuantisedArithmetic& layer,
-                               const std::string& a, const std::string& b) {
-  const scaling left = scaling_of(node.inputs[0]);
-  scaling right = scaling_of(node.inputs[1]);
-  if (layer.function == Fn::multiply) {
-    const auto terms =
-        quantised::multiplication_for(left, right, scaling_of(node.output()), layer.limits);
-    return requantised(fmt::format("((int32_t){} + {}) * ({} + {})", a, terms.left, b, terms.right),
-                       std::to_string(terms.multiplier), terms.stage);
-  }
-  if (layer.function == Fn::subtract) right.scale = -right.scale;
-  const auto terms = quantised::addition_for(left, right, scaling_of(node.output()), layer.limits);
-  return requantised(fmt::format("(int32_t)((int64_t){} * {} + (int64_t){} * {} + {})", a,
-                                 terms.left, b, terms.right, terms.offset),
-                     std::to_string(terms.multiplier), terms.stage);
+std::string byte_arithmetic(const Node& node, Fn function, const std::string& a,
+                            const std::string& b) {
+  const Attributes terms = arithmetic_terms(node);
+  const std::int32_t left = number(terms, "left");
+  const std::int32_t right = number(terms, "right");
+  return requantised(function == Fn::multiply
+                         ? fmt::format("((int32_t){} + {}) * ({} + {})", a, left, b, right)
+                         : fmt::format("(int32_t)((int64_t){} * {} + (int64_t){} * {} + {})", a,
+                                       left, b, right, number(terms, "offset")),
+                     std::to_string(number(terms, "multiplier")), stage_of(terms));
 }
 
-std::string wide_arithmetic(StepWriter& out, const Node& node, Fn function, const std::string& x,
-                            const std::string& y) {
-  const quantised::wide::operand a{scaling_of(node.inputs[0]), size_of(node.inputs[0]->type)};
-  quantised::wide::operand b{scaling_of(node.inputs[1]), size_of(node.inputs[1]->type)};
-  const scaling to = scaling_of(node.output());
-  const DType type = node.output()->type;
-  const std::string left = out.let("int32_t", centred(x, a.centred()));
+std::string wide_arithmetic(StepWriter& out, const Node& node, Fn function, const std::string& a,
+                            const std::string& b) {
+  const Attributes terms = arithmetic_terms(node);
+  const std::string left = out.let("int32_t", centred(a, terms, "a"));
+  std::string steps;
   if (function == Fn::leaky_relu) {
-    const auto terms = rectification_for(a, to);
-    return rounded_steps(fmt::format("etch_high({0}, {0} > 0 ? {1} : {2})", left, terms.multiplier, y),
-                         terms.result, type);
+    steps =
+        fmt::format("etch_high({0}, {0} > 0 ? {1} : {2})", left, number(terms, "multiplier"), b);
+  } else if (function == Fn::multiply) {
+    steps = fmt::format("etch_high(etch_high({}, {}), {})", left, centred(b, terms, "b"),
+                        number(terms, "multiplier"));
+  } else {
+    steps = fmt::format("etch_high({}, {}) + etch_high({}, {})", left, number(terms, "left"),
+                        centred(b, terms, "b"), number(terms, "right"));
   }
-  const std::string right = out.let("int32_t", centred(y, b.centred()));
-  if (function == Fn::multiply) {
-    const auto terms = multiplication_for(a, b, to);
-    return rounded_steps(fmt::format("etch_high(etch_high({}, {}), {})", left, right, terms.multiplier),
-                         terms.result, type);
-  }
-  if (function == Fn::subtract) b.by.scale = -b.by.scale;
-  const auto terms = addition_for(a, b, to);
-  return rounded_steps(
-      fmt::format("etch_high({}, {}) + etch_high({}, {})", left, terms.left, right, terms.right),
-      terms.result, type);
+  return rounded_steps(steps, rounding_of(terms), node.output()->type);
 }
 
 std::string looked_up(StepWriter& out, const Node& node, Index index) {
@@ -102,6 +86,9 @@ std::string element_of(StepWriter& out, const Node& node, const Index& index) {
     return result(fmt::format("({0})etch_quantise({1}, {2}, INT{3}_MIN, INT{3}_MAX)", c_type(type),
                               steps, by.zero, 8 * size_of(type)));
   }
+  if (node.as<QuantiseBy>() != nullptr)
+    return result(fmt::format("(int8_t)etch_quantise({} / {}, (int32_t){}, INT8_MIN, INT8_MAX)",
+                              in[0], in[1], in[2]));
   if (node.as<Dequantise>() != nullptr && is_floating(type) &&
       node.inputs[0]->quantisation->is_per_tensor()) {
     const scaling by = scaling_of(node.inputs[0]);
@@ -110,9 +97,8 @@ std::string element_of(StepWriter& out, const Node& node, const Index& index) {
         {fmt::format("(float)((int32_t){} - {})", in[0], by.zero), real_literal(by.scale)}));
   }
   if (const auto* layer = node.as<QuantisedArithmetic>()) {
-    const bool on_bytes = type == DType::int8 && from == type && node.inputs[0]->type == type;
-    return result(on_bytes ? byte_arithmetic(node, *layer, in[0], in[1])
-                           : wide_arithmetic(out, node, layer->function, in[0], in[1]));
+    return result(is_wide(node) ? wide_arithmetic(out, node, layer->function, in[0], in[1])
+                                : byte_arithmetic(node, layer->function, in[0], in[1]));
   }
   const auto* function = node.as<Composite>();
   if (function == nullptr) StepWriter::cannot_print(node);

@@ -76,7 +76,8 @@ void write_scatter(StepWriter& out, const Node& node, const Call& call) {
   const Index place = place_in_data(out, node, call, at);
   std::optional<std::string> value = out.value_at(node.inputs[2], at);
   if (const Fn combine = attribute<Fn>(call.options, "function"); combine != Fn::replace)
-    value = applied(combine, result.type, {out.let(value_type(result.type), result.load(place)), *value});
+    value = applied(combine, result.type,
+                    {out.let(value_type(result.type), result.load(place)), *value});
   if (!value) StepWriter::cannot_print(node);
   out.give(node, place, *value);
 }

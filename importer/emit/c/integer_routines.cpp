@@ -1,30 +1,25 @@
 // The routines of `etch/ops/quantised/routines.hpp` in C, bit for bit.
+#include "emit/c/rescaling.hpp"
 #include "emit/c/windows.hpp"
-#include "graph/quantised.hpp"
 
 namespace etch::importer::c {
 namespace {
 
-std::int32_t term(const Attributes& terms, std::string_view name) {
-  return static_cast<std::int32_t>(attribute<std::int64_t>(terms, name));
-}
-
 std::string stored(const Node& node, const Attributes& terms, const std::string& steps) {
-  const auto& result = attribute<Attributes>(terms, "result");
-  return rounded_steps(steps, {term(result, "bits"), term(result, "zero")}, node.output()->type);
+  return rounded_steps(steps, rounding_of(terms), node.output()->type);
 }
 
 void write_matmul(StepWriter& out, const Node& node, const Attributes& terms) {
   multiply_matrices(
       out, node, "int32_t",
       [&](const std::string& sum, const std::string& left, const std::string& right) {
-        return fmt::format("{} + ({} - {}) * ({} - {})", sum, left, term(terms, "left_zero"), right,
-                           term(terms, "right_zero"));
+        return fmt::format("{} + ({} - {}) * ({} - {})", sum, left, number(terms, "left_zero"),
+                           right, number(terms, "right_zero"));
       },
       [&](const std::string& sum) {
         return stored(node, terms,
-                      fmt::format("etch_high({} * {}, {})", sum, term(terms, "unit"),
-                                  term(terms, "multiplier")));
+                      fmt::format("etch_high({} * {}, {})", sum, number(terms, "unit"),
+                                  number(terms, "multiplier")));
       });
 }
 
@@ -40,17 +35,17 @@ void write_layer_norm(StepWriter& out, const Node& node, const Attributes& terms
   out.line("sum += {};", value);
   out.line("squares += {0} * {0};", value);
   out.close_to(depth);
-  const std::int32_t spread_bits = term(terms, "spread_bits");
-  out.line("int shift = {};", term(terms, "normal_bits") + spread_bits / 2);
+  const std::int32_t spread_bits = number(terms, "spread_bits");
+  out.line("int shift = {};", number(terms, "normal_bits") + spread_bits / 2);
   const std::string root = out.let(
-      "int32_t",
-      fmt::format(
-          "etch_reciprocal_root(((uint64_t)(squares * {} - (int64_t)sum * sum) << {}) + {}, &shift)",
-          length, spread_bits, attribute<std::int64_t>(terms, "epsilon")));
+      "int32_t", fmt::format("etch_reciprocal_root(((uint64_t)(squares * {} - (int64_t)sum * sum) "
+                             "<< {}) + {}, &shift)",
+                             length, spread_bits, attribute<std::int64_t>(terms, "epsilon")));
   at.back() = out.loop(length);
-  const std::string normal = out.let(
-      "int32_t", fmt::format("etch_high((int32_t)((uint32_t)((int32_t){} * {} - sum) << shift), {})",
-                             input.load(at), length, root));
+  const std::string normal =
+      out.let("int32_t",
+              fmt::format("etch_high((int32_t)((uint32_t)((int32_t){} * {} - sum) << shift), {})",
+                          input.load(at), length, root));
   out.give(node, at,
            stored(node, terms,
                   fmt::format("etch_high({}, {}) + {}", normal,
@@ -60,7 +55,6 @@ void write_layer_norm(StepWriter& out, const Node& node, const Attributes& terms
 
 // With no line to keep them in, rows are blended again for each result.
 void write_resize(StepWriter& out, const Node& node, const Attributes& terms) {
-  const auto& input = attribute<Attributes>(terms, "input");
   const auto table = [&](int which) { return out.array_of(node.inputs[which]); };
   const Index at = out.every_element(node.output());
   const int depth = out.depth();
@@ -71,12 +65,19 @@ void write_resize(StepWriter& out, const Node& node, const Attributes& terms) {
   const Index down{at[1], out.loop(table(1).shape[1])};
   const std::string value =
       table(0).load({at[0], table(1).load(down), table(3).load(across), at[3]});
-  out.line("blended += etch_high({}, {});",
-           centred(value, {term(input, "unit"), term(input, "offset")}), table(2).load(down));
+  out.line("blended += etch_high({}, {});", centred(value, terms, "input"), table(2).load(down));
   out.close_to(between);
   out.line("sum += etch_high(blended, {});", table(4).load(across));
   out.close_to(depth);
   out.give(node, at, stored(node, terms, "sum"));
+}
+
+void write_mean(StepWriter& out, const Node& node, std::int64_t count, const Attributes& terms) {
+  const Index at = out.every_element(node.output());
+  const std::string sum =
+      out.let("int32_t", fmt::format("{} - {}", out.array_of(node.inputs[0]).load(at),
+                                     count * number(terms, "input_zero")));
+  out.give(node, at, average(sum, std::to_string(count), count, terms));
 }
 
 }  // namespace
@@ -91,6 +92,8 @@ bool write_integer_routine(StepWriter& out, const Node& node, const Call& call) 
     write_layer_norm(out, node, terms);
   } else if (routine->layer == "resize") {
     write_resize(out, node, terms);
+  } else if (routine->layer == "mean_of_sums") {
+    write_mean(out, node, number(call.options, "count"), terms);
   } else {
     return false;
   }

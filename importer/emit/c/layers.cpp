@@ -1,8 +1,7 @@
 // Poolings, reductions, softmax and normalisation in C.
+#include "emit/c/rescaling.hpp"
 #include "emit/c/windows.hpp"
 #include "etch/kernels/quantised/elementwise.hpp"
-#include "etch/kernels/quantised/pooling.hpp"
-#include "graph/quantised.hpp"
 
 namespace etch::importer::c {
 namespace {
@@ -16,20 +15,6 @@ std::string extreme(DType type, bool is_lowest) {
                       : (is_lowest ? -1 : 1) * std::numeric_limits<double>::infinity()}));
 }
 
-// As `kernels::int8::average` does it.
-std::string integer_mean(const Node& node, const Pool& pool, const std::string& sum,
-                         const std::string& count) {
-  auto terms =
-      quantised::averaging_for(scaling_of(node.inputs[0]), scaling_of(node.output()), pool.limits);
-  std::int64_t taps = 1;
-  for (int axis = 0; axis < pool.window.rank; ++axis) taps *= pool.window.axis[axis].size;
-  const int fraction = kernels::int8::mean_fraction_bits(taps);
-  terms.stage.bits += fraction;
-  return requantised(
-      fmt::format("{0} / {1} * {2} + {0} % {1} * {2} / {1}", sum, count, 1 << fraction),
-      std::to_string(terms.multiplier), terms.stage);
-}
-
 void write_pool(StepWriter& out, const Node& node, const Pool& pool) {
   const Array image = out.array_of(node.inputs[0]);
   const bool is_max = pool.kind == Pool::Kind::max;
@@ -39,8 +24,7 @@ void write_pool(StepWriter& out, const Node& node, const Pool& pool) {
   const std::string type = on_bytes ? "int32_t" : value_type(image.type);
   const std::int64_t channels = image.shape[1].constant();
   Index at = out.outer_loops(node, only(1));
-  const Sums sums(out, channels, channels, type,
-                  is_max ? extreme(image.type, true) : "0");
+  const Sums sums(out, channels, channels, type, is_max ? extreme(image.type, true) : "0");
   const std::string& sum = sums.sum();
   const bool divides = !is_max && pool.kind != Pool::Kind::sum;
   const std::string count = out.fresh("count");
@@ -61,13 +45,15 @@ void write_pool(StepWriter& out, const Node& node, const Pool& pool) {
              is_max ? applied(Fn::max, image.type, {sum, value}).value() : sum + " + " + value);
   });
   out.close_to(depth);
+  std::int64_t most_taps = 1;
+  for (int axis = 0; axis < pool.window.rank; ++axis) most_taps *= pool.window.axis[axis].size;
   if (divides) out.line("if ({0} == 0) {0} = 1;", count);
   sums.each([&] {
     at[1] = sums.column();
     out.define(node.output(),
                !divides ? sum
                         : out.let(value_type(image.type),
-                                  on_bytes ? integer_mean(node, pool, sum, count)
+                                  on_bytes ? average(sum, count, most_taps, averaging_terms(node))
                                            : fmt::format("{} / ({}){}", sum, type, count)));
     out.finish(at);
   });
@@ -203,8 +189,8 @@ void write_normalisation(StepWriter& out, const Node& node, const LayerNorm& nor
         return fmt::format("({0} - {1}) * ({0} - {1})", value, mean);
       }));
   const std::string factor = out.let(
-      value_type(type), fmt::format("1 / {}sqrt({} + {})", maths_prefix(type),
-                                    variance, real_literal(norm.epsilon)));
+      value_type(type),
+      fmt::format("1 / {}sqrt({} + {})", maths_prefix(type), variance, real_literal(norm.epsilon)));
   finish_along(out, node, norm.axes, at, [&](const std::string& value, const Index& index) {
     const std::string scale = out.value_at(node.inputs[1], index);
     return fmt::format("({} - {}) * {} * {} + {}", value, mean, factor, scale,

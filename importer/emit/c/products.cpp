@@ -1,5 +1,6 @@
 // Convolutions and matrix products in C.
 #include "emit/c/narrow.hpp"
+#include "emit/c/rescaling.hpp"
 #include "etch/kernels/quantised/int16_packing.hpp"
 #include "graph/packing.hpp"
 

@@ -6,8 +6,9 @@ namespace etch::importer::c {
 namespace {
 
 std::string state_as_byte(const std::string& state, const Attributes& by) {
-  return fmt::format("(int8_t)etch_clamp(etch_half_up((int64_t){} * {}, 40) + {}, -128, 127)", state,
-                     attribute<std::int64_t>(by, "factor"), attribute<std::int64_t>(by, "zero"));
+  return fmt::format("(int8_t)etch_clamp(etch_half_up((int64_t){} * {}, 40) + {}, -128, 127)",
+                     state, attribute<std::int64_t>(by, "factor"),
+                     attribute<std::int64_t>(by, "zero"));
 }
 
 // The steps and the cells. What derives from it supplies the arithmetic.
@@ -108,15 +109,17 @@ class Recurrence {
       multiply(2, "reset");
     }
     each_unit(units_, [&](const Index& at) {
-      const std::string next = gates_ == 4 ? lstm(at) : gates_ == 3 ? gru(at) : tanh(argument(0, at));
+      const std::string next = gates_ == 4   ? lstm(at)
+                               : gates_ == 3 ? gru(at)
+                                             : tanh(argument(0, at));
       out_.line("{} = ({})({});", hidden_.element(at), c_type(hidden_.type), next);
     });
   }
 
   std::string gru(const Index& at) {
     const std::string past = recurrent(2, at[2]);
-    const std::string candidate =
-        out_.let(type_, tanh(given(2, at[2]) + " + " + (option_ ? times(gate(1, at), past) : past)));
+    const std::string candidate = out_.let(
+        type_, tanh(given(2, at[2]) + " + " + (option_ ? times(gate(1, at), past) : past)));
     return candidate + " + " + times(gate(0, at), hidden_.load(at) + " - " + candidate);
   }
 
@@ -176,8 +179,9 @@ class FloatRecurrence final : public Recurrence {
   std::string given(int gate, Text unit) override { return projected(gate, unit); }
   std::string recurrent(int gate, Text unit) override {
     const std::string sum = fmt::format("sums[{}][{}]", gate, unit);
-    return gates_ == 3 && gate == 2 ? sum + " + " + out_.array_of(node_.inputs[3]).load({way_, unit})
-                                    : sum;
+    return gates_ == 3 && gate == 2
+               ? sum + " + " + out_.array_of(node_.inputs[3]).load({way_, unit})
+               : sum;
   }
   std::string sigmoid(Text x) override { return fmt::format("1 / (1 + etch_exp(-({})))", x); }
   std::string tanh(Text x) override { return fmt::format("etch_tanh({})", x); }
@@ -253,13 +257,13 @@ class IntegerRecurrence final : public Recurrence {
 void convert_state(StepWriter& out, const Node& node, const Attributes& by) {
   const Index at = out.every_element(node.output());
   const std::string value = out.value_at(node.inputs[0], at);
-  out.give(node, at,
-           node.output()->type == DType::int8
-               ? state_as_byte(value, by)
-               : fmt::format("({})etch_half_up((int64_t)({} - {}) * {}, 16)",
-                             c_type(node.output()->type), value,
-                             attribute<std::int64_t>(by, "zero"),
-                             attribute<std::int64_t>(by, "factor")));
+  out.give(
+      node, at,
+      node.output()->type == DType::int8
+          ? state_as_byte(value, by)
+          : fmt::format("({})etch_half_up((int64_t)({} - {}) * {}, 16)",
+                        c_type(node.output()->type), value, attribute<std::int64_t>(by, "zero"),
+                        attribute<std::int64_t>(by, "factor")));
 }
 
 }  // namespace

@@ -15,8 +15,8 @@ void write_rows(StepWriter& out, const Node& node, const ReadRows& read) {
                                 ring.shape[read.axis].bound());
   const std::string fill = out.value_at(node.inputs[1], {});
   out.give(node, at,
-       fmt::format("{0} >= 0 && {0} < {1} ? {2} : {3}", row, out.size(read.rows.height),
-                   ring.load(from), fill));
+           fmt::format("{0} >= 0 && {0} < {1} ? {2} : {3}", row, out.size(read.rows.height),
+                       ring.load(from), fill));
 }
 
 void write_resample(StepWriter& out, const Node& node, int axis) {
@@ -96,11 +96,11 @@ void write_trees(StepWriter& out, const Node& node, const Call& call) {
   const std::string tree = out.loop(trees.shape[0]);
   const std::string row = out.loop(scores.shape[0]);
   const std::string leaf = out.let(
-      "uint32_t", fmt::format("etch_find_leaf(&{}, &{}, {})",
-                              fmt::format("{}[{}]", out.array_of(node.inputs[2]).pointer,
-                                          trees.load({tree, "0"})),
-                              features.element({row, "0"}),
-                              attribute<std::int64_t>(call.options, "feature_bits")));
+      "uint32_t",
+      fmt::format(
+          "etch_find_leaf(&{}, &{}, {})",
+          fmt::format("{}[{}]", out.array_of(node.inputs[2]).pointer, trees.load({tree, "0"})),
+          features.element({row, "0"}), attribute<std::int64_t>(call.options, "feature_bits")));
   out.open(fmt::format("for (int32_t at = 0; at < {}; ++at)", trees.load({tree, "2"})));
   const std::string vote =
       out.let(value_type(scores.type), out.array_of(node.inputs[3]).load({leaf + " + at"}));
@@ -113,7 +113,8 @@ void write_size(StepWriter& out, const Node& node, const SetSize& set) {
   const std::string value =
       out.let("int64_t", node.inputs.empty() ? out.size(set.value)
                                              : converted(node.inputs[0]->type, DType::int64,
-                                                         out.value_at(node.inputs[0], {})).value());
+                                                         out.value_at(node.inputs[0], {}))
+                                                   .value());
   if (!set.saturates)
     out.fail_if(fmt::format("{0} < {1} || {0} > {2}", value, symbol.lowest, symbol.highest),
                 status::size_past_bound, range_rule(symbol));

@@ -201,22 +201,4 @@ std::optional<std::string> converted(DType from, DType to, const std::string& op
                      real_literal(std::exp2(is_signed(to) ? bits - 1 : bits)), limit, c_type(to));
 }
 
-std::string requantised(const std::string& sum, const std::string& multiplier,
-                        const quantised::output_stage& stage) {
-  const std::string scaled = stage.to_even ? fmt::format("etch_to_even((int64_t)({}) * {}, {})",
-                                                         sum, multiplier, stage.bits)
-                                           : fmt::format("etch_high({}, {})", sum, multiplier);
-  return fmt::format("(int8_t)etch_clamp({} + {}, {}, {})", scaled, stage.zero, stage.limits.low,
-                     stage.limits.high);
-}
-
-std::string rounded_steps(const std::string& steps, const quantised::rounding& by, DType type) {
-  return fmt::format("(int{0}_t)etch_clamp(etch_to_even({1}, {2}) + {3}, INT{0}_MIN, INT{0}_MAX)",
-                     8 * size_of(type), steps, by.bits, by.zero);
-}
-
-std::string centred(const std::string& stored, const quantised::centring& by) {
-  return fmt::format("(int32_t){} * {} + {}", stored, by.unit, by.offset);
-}
-
 }  // namespace etch::importer::c

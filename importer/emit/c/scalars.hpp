@@ -1,7 +1,8 @@
 // Numbers, and functions of them, in C99. Halves are held as their bits and computed as floats.
 #pragma once
 
-#include "etch/kernels/quantised/rescaling.hpp"
+#include <optional>
+
 #include "graph/functions.hpp"
 
 namespace etch::importer::c {
@@ -21,10 +22,5 @@ std::optional<std::string> applied(Fn function, DType type,
                                    const std::vector<std::string>& operands);
 // Not from a storage type.
 std::optional<std::string> converted(DType from, DType to, const std::string& operand);
-std::string requantised(const std::string& sum, const std::string& multiplier,
-                        const quantised::output_stage& stage);
-// As `quantised::rounding` stores them.
-std::string rounded_steps(const std::string& steps, const quantised::rounding& by, DType type);
-std::string centred(const std::string& stored, const quantised::centring& by);
 
 }  // namespace etch::importer::c

@@ -38,8 +38,7 @@ void Sums::each(const std::function<void()>& body) const {
   out_.close_to(depth);
 }
 
-std::string Sums::keep(const std::string& type,
-                       const std::string& value,
+std::string Sums::keep(const std::string& type, const std::string& value,
                        const std::string& stem) const {
   std::string name = out_.fresh(stem);
   out_.line("{} {}{};", type, name, block_ == 1 ? "" : fmt::format("[{}]", block_));
