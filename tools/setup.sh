@@ -15,16 +15,23 @@ conda_client() {
   echo "${clients%%$'\n'*}"
 }
 
+# install_environment FILE FOLDER: the conda environment that the file describes.
+install_environment() {
+  cmp -s "$1" "$2/installed.yml" && return
+  local client
+  client=$(conda_client) || exit 1
+  rm -rf "$2"
+  mkdir -p build
+  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+    "$client" env create --quiet --prefix "$PWD/$2" --file "$1" >&2
+  cp "$1" "$2/installed.yml"
+}
+
 activate() {
   if ! cmp -s environment.yml "$environment/installed.yml"; then
-    local client
-    client=$(conda_client) || exit 1
     echo "Installing the compiler and libraries into build/env ..." >&2
-    rm -rf "$environment" build/peer build/checkers build/fuzz build/CMakeCache.txt
-    mkdir -p build
-    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-      "$client" env create --quiet --prefix "$environment" --file environment.yml >&2
-    cp environment.yml "$environment/installed.yml"
+    rm -rf build/peer build/checkers build/fuzz build/CMakeCache.txt
+    install_environment environment.yml build/env
   fi
   [[ $PATH == "$environment/bin:"* ]] || export PATH=$environment/bin:$PATH
 }
