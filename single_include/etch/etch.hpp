@@ -18081,7 +18081,7 @@ constexpr fourier_plan plan_fourier(index_t points, index_t lanes) {
     next.add_passes(columns, rows, lanes);
     if (best.columns == 1 || next.cost < best.cost) best = next;
   }
-  return best;
+  return {best.columns, best.radices, best.swaps, best.cost};  // to GCC 9, `best` is no constant
 }
 
 // What moves numbers between lanes. A back end with no shuffles does better one by one.
@@ -19643,8 +19643,9 @@ ETCH_INLINE bool invert_by_cofactors(tensor<T, Size, Size>& result,
   for (int at = 0; at < Size * Size; ++at) {
     const int row = at / Size;
     const int column = at % Size;
-    const auto next = [&](int down, int across)
-                          ETCH_LAMBDA { return a((row + down) % Size, (column + across) % Size); };
+    [[maybe_unused]] const auto next = [&](int down, int across) ETCH_LAMBDA {
+      return a((row + down) % Size, (column + across) % Size);
+    };
     T plus = 1;
     T minus = 0;
     if constexpr (Size == 2) plus = row == column ? next(1, 1) : -next(1, 1);

@@ -275,7 +275,7 @@ constexpr fourier_plan plan_fourier(index_t points, index_t lanes) {
     next.add_passes(columns, rows, lanes);
     if (best.columns == 1 || next.cost < best.cost) best = next;
   }
-  return best;
+  return {best.columns, best.radices, best.swaps, best.cost};  // to GCC 9, `best` is no constant
 }
 
 // What moves numbers between lanes. A back end with no shuffles does better one by one.

@@ -88,8 +88,9 @@ ETCH_INLINE bool invert_by_cofactors(tensor<T, Size, Size>& result,
   for (int at = 0; at < Size * Size; ++at) {
     const int row = at / Size;
     const int column = at % Size;
-    const auto next = [&](int down, int across)
-                          ETCH_LAMBDA { return a((row + down) % Size, (column + across) % Size); };
+    [[maybe_unused]] const auto next = [&](int down, int across) ETCH_LAMBDA {
+      return a((row + down) % Size, (column + across) % Size);
+    };
     T plus = 1;
     T minus = 0;
     if constexpr (Size == 2) plus = row == column ? next(1, 1) : -next(1, 1);
