@@ -106,7 +106,8 @@ def test_functions_of_floats_need_only_the_square_root_from_libm(tmp_path):
     outputs = ", ".join(f"float[] y{op}" for op in unary)
     model = model_from(
         f"""g (float[{len(x)}] x, float[{len(x)},1] z)
-        => ({outputs}, float[] p, float[] m) {{ {nodes} p = Pow(x, z)  m = Mod<fmod=1>(table, z) }}""",
+        => ({outputs}, float[] p, float[] m)
+        {{ {nodes} p = Pow(x, z)  m = Mod<fmod=1>(table, z) }}""",
         table=x,
     )
     with np.errstate(all="ignore"):
