@@ -1,7 +1,8 @@
 // Numbers, and functions of them, in C99. Halves are held as their bits and computed as floats.
 #pragma once
 
-#include "etch/kernels/quantised/requantisation.hpp"
+#include <optional>
+
 #include "graph/functions.hpp"
 
 namespace etch::importer::c {
@@ -14,16 +15,12 @@ std::string stored_literal(const Constant& constant, std::int64_t index = 0);
 std::string loaded(DType type, const std::string& stored);
 std::string to_stored(DType type, const std::string& value);
 
+// What comes before the name that libm has for a function of doubles.
+std::string_view maths_prefix(DType type);
 // The operands are names, so they may be used twice. Nothing if C has no form of it here.
 std::optional<std::string> applied(Fn function, DType type,
                                    const std::vector<std::string>& operands);
-std::string converted(DType from, DType to, const std::string& operand);
-std::string requantised(const std::string& sum, const std::string& multiplier,
-                        const quantised::output_stage& stage);
-
-// With the commonest functions of libm replaced by helpers, so that most models need none of it.
-std::string with_own_maths(const std::string& code);
-// The definitions of those small functions that `code` uses.
-std::string helpers_for(const std::string& code);
+// Not from a storage type.
+std::optional<std::string> converted(DType from, DType to, const std::string& operand);
 
 }  // namespace etch::importer::c

@@ -1,5 +1,6 @@
 #include "emit/c/source.hpp"
 
+#include "emit/c/helpers.hpp"
 #include "emit/c/step_writer.hpp"
 #include "emit/emit.hpp"
 #include "emit/lay_out.hpp"
@@ -37,6 +38,12 @@ constexpr std::string_view preamble = R"(
 #endif
 #ifndef ETCH_SECTION
 #define ETCH_SECTION(name) __attribute__((section(name)))
+#endif
+/* In an initialiser, tcc cannot negate INFINITY. */
+#ifdef __TINYC__
+#define ETCH_MINUS_INFINITY (-1e300 * 1e300)
+#else
+#define ETCH_MINUS_INFINITY (-INFINITY)
 #endif
 #define ETCH_AT(type, memory, offset) ((type*)(void*)((unsigned char*)(memory) + (offset)))
 )";
@@ -180,13 +187,11 @@ class Source {
     const Step& step = model_.plan.steps[index];
     if (const auto* control = step.root().as<Control>()) return add_marker(*control);
     c::StepWriter out(model_, step, tables_);
-    if (!c::write_routine(out) && !c::write_layer(out)) {
-      c::Index at;
-      out.loops(at, step.result(), out.array_of(step.result()), all_axes(step.result()->rank()));
-      out.finish(at);
-    }
+    if (!c::write_routine(out) && !c::write_product(out) && !c::write_layer(out))
+      out.finish(out.every_element(step.result()));
     out.close_to(1);
-    const std::string name = step.name.empty() ? fmt::format("size{}", index) : step.name;
+    std::string name = step.name.empty() ? fmt::format("size{}", index) : step.name;
+    if (const auto scope = name.find("::"); scope != std::string::npos) name.replace(scope, 2, "_");
     const std::string body = out.text();
     const bool can_fail =
         step.root().operation->can_fail() && body.find("return etch_outcome(") != std::string::npos;
