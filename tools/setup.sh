@@ -73,7 +73,8 @@ install_python() {
 # ONNX Runtime brings its own protobuf, so it lives apart from the importer's. Beside it are the
 # libraries whose exports the tests import.
 install_peer() {
-  install_python build/peer numpy onnx onnxruntime scikit-learn skl2onnx onnxmltools xgboost-cpu lightgbm
+  install_python build/peer numpy onnx onnxruntime scikit-learn skl2onnx onnxmltools xgboost-cpu lightgbm \
+    huggingface_hub onnx_ir sympy
 }
 
 # Other ecosystems' own tools, which judge the wheel and the packages.
@@ -98,7 +99,7 @@ install_debian() {
 
 install_cross_tools() {
   install_debian Tests gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib \
-    libstdc++-arm-none-eabi-dev qemu-system-arm qemu-user clang-19 lld-19 g++ g++-aarch64-linux-gnu \
+    libstdc++-arm-none-eabi-dev qemu-system-arm qemu-user clang-19 lld-19 libomp-19-dev g++ g++-aarch64-linux-gnu \
     qemu-system-misc gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf arduino-builder tcc
 }
 

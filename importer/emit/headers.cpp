@@ -64,8 +64,8 @@ std::string c_signature(const Interface& model, const Entry& entry = {"run", fal
   if (model.has_state()) parameters.push_back(name + "_state* memory");
   if (model.has_sizes()) parameters.push_back(name + "_sizes* actual");
   if (entry.takes_steps) parameters.emplace_back("ptrdiff_t steps");
-  for (const auto& [type, callback] : model.callbacks())
-    parameters.push_back(type + ' ' + callback);
+  for (const auto& [type, further] : model.further_parameters())
+    parameters.push_back(type + ' ' + further);
   for (const Tensor& tensor : model.tensors) {
     parameters.push_back(fmt::format("{}{}* {}", tensor.is_input ? "const " : "",
                                      c_type(tensor.value->type), tensor.identifier));
@@ -239,9 +239,9 @@ std::string cpp_header(const Interface& model) {
   std::vector<std::string> views;
   std::vector<std::string> arguments;
   if (model.by_rows) types += cpp_constants(model, *model.by_rows);
-  for (const auto& [type, callback] : model.callbacks()) {
-    views.push_back(type + ' ' + callback);
-    arguments.push_back(callback);
+  for (const auto& [type, further] : model.further_parameters()) {
+    views.push_back(type + ' ' + further);
+    arguments.push_back(further);
   }
   for (const Tensor& tensor : model.tensors) {
     const dims order = row_major_order::of(tensor.value->rank());
@@ -351,7 +351,7 @@ std::string c_function(const Interface& model, const Entry& entry) {
   if (model.has_state()) arguments.emplace_back("*memory");
   if (model.has_sizes()) arguments.emplace_back("*actual");
   if (entry.takes_steps) arguments.emplace_back("steps");
-  for (const auto& [type, callback] : model.callbacks()) arguments.push_back(callback);
+  for (const auto& [type, further] : model.further_parameters()) arguments.push_back(further);
   for (const Tensor& tensor : model.tensors) {
     arguments.push_back(
         is_half_precision(tensor.value->type) || is_storage_type(tensor.value->type)

@@ -13,7 +13,7 @@ Interface::Interface(const Graph& model, const Plan& memory, const Settings& cho
          {"steps", "chunk", "delay", "flush", "flush_calls", "run_steps", "index"})
       identifiers.fresh(name);
   }
-  for (const auto& [type, name] : callbacks()) {
+  for (const auto& [type, name] : further_parameters()) {
     identifiers.fresh(name);
     members.fresh(name);
   }
@@ -56,7 +56,7 @@ std::vector<std::string> Interface::arena_ranges() const {
   return ranges;
 }
 
-Interface::Parameters Interface::callbacks() const {
+Interface::Parameters Interface::further_parameters() const {
   Parameters all;
   if (graph.weights_vary) all.emplace_back("const void*", "weights");
   if (!settings.by_rows.empty()) all.emplace_back("etch_row_source", "source");
@@ -69,7 +69,7 @@ Interface::Parameters Interface::parameters(bool with_steps) const {
   if (has_state()) all.emplace_back("state&", "memory");
   if (has_sizes()) all.emplace_back("sizes&", "actual");
   if (with_steps) all.emplace_back("std::ptrdiff_t", "steps");
-  std::ranges::copy(callbacks(), std::back_inserter(all));
+  std::ranges::copy(further_parameters(), std::back_inserter(all));
   for (const Tensor& tensor : tensors)
     all.emplace_back(tensor.element() + '*', tensor.identifier + "_data");
   if (has_workers()) all.emplace_back("etch::executor*", "workers");

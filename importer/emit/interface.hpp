@@ -62,7 +62,7 @@ struct Interface {
   using Parameters = std::vector<std::pair<std::string, std::string>>;
   [[nodiscard]] Parameters parameters(bool with_steps = false) const;
   // Those that are the same in C: the weights, and the caller's functions.
-  [[nodiscard]] Parameters callbacks() const;
+  [[nodiscard]] Parameters further_parameters() const;
 };
 
 }  // namespace etch::importer

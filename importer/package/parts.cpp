@@ -75,7 +75,7 @@ std::string example_call(const Interface& model) {
         "\nstatic int go_on(void* self) {\n  (void)self;\n  return 0;\n}\nstatic const etch_yield "
         "yield = {go_on, NULL};\n\n";
   }
-  for (const auto& [type, callback] : model.callbacks()) arguments.push_back(callback);
+  for (const auto& [type, further] : model.further_parameters()) arguments.push_back(further);
   for (const Interface::Tensor& tensor : model.tensors) {
     arguments.push_back(fmt::format("{}_{}", tensor.is_input ? "in" : "out", tensor.identifier));
     storage += fmt::format(

@@ -59,7 +59,7 @@ class Source {
     const std::string& name = model.options.name;
     parameters_.emplace_back(model.arena_type(), "arena");
     if (model.has_state()) parameters_.emplace_back(name + "_state*", "memory");
-    std::ranges::copy(model.callbacks(), std::back_inserter(parameters_));
+    std::ranges::copy(model.further_parameters(), std::back_inserter(parameters_));
     for (const Tensor& tensor : model.tensors)
       parameters_.emplace_back(
           fmt::format("{}{}*", tensor.is_input ? "const " : "", c_type(tensor.value->type)),
