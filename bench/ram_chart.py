@@ -1,4 +1,7 @@
-"""Draws the arena during one call, with and without chains: ram_chart.py MODEL [OPTION...]"""
+"""Draws the arena during one call, with and without chains: ram_chart.py MODEL [OPTION...]
+
+docs/ram.svg is of examples/camera/red_spot.onnx --target cortex-m4 --reuse-inputs.
+"""
 
 import json
 import subprocess
@@ -30,7 +33,7 @@ def main() -> None:
         peak = max(size for _, size in plans[schedule])
         level = TOP + HEIGHT * (1 - peak / most) + 4
         print(f'<text x="{LEFT - 6}" y="{level:.1f}" text-anchor="end">{peak / 1000:.0f} KB</text>')
-        x, y = LEFT + WIDTH - 130, TOP + 20 * row
+        x, y = LEFT + 200 + 150 * row, 6
         print(f'<rect x="{x}" y="{y}" width="14" height="14" fill="{colour}"/>')
         print(f'<text x="{x + 20}" y="{y + 12}">{label}</text>')
     print(f'<text x="{LEFT}" y="18" font-weight="bold">RAM in use</text>')

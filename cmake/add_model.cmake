@@ -41,6 +41,9 @@ function(etch_add_model library)
     set(assembly ASSEMBLY)
     list(APPEND products "${stem}_weights_link.S")
   endif()
+  if("--weights-at-run-time" IN_LIST model_OPTIONS)
+    list(APPEND products "${stem}.weights")
+  endif()
   # A clean removes the manifest, and with it etch's claim to whatever is left in the folder.
   set_property(DIRECTORY APPEND PROPERTY ADDITIONAL_CLEAN_FILES "${folder}")
   add_custom_command(

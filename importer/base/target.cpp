@@ -9,7 +9,7 @@ std::span<const Target> targets() {
   static constexpr Target all[] = {
       {"host", "host", &simd::desktop_description, 64},
       {"portable", "host", &simd::portable_description, 64},
-      {"cortex-m0", "cortex-m0", &simd::portable_description, 32, 1.4, 50},
+      {"cortex-m0", "cortex-m0", &simd::portable_description, 32, 1.3, 50, 2500},
       {"cortex-m4", "cortex-m4", &simd::arm_dsp_description, 32, 1.1},
       {"cortex-m7", "cortex-m7", &simd::arm_dsp_description, 32, 1.1},
       {"cortex-m33", "cortex-m33", &simd::arm_dsp_description, 32, 1.1},

@@ -12,7 +12,7 @@ struct Options {
   std::vector<std::string> files;  // FILE or NAME=FILE
   fs::path output;
   bool json = false;
-  bool links = false;  // the verb builds a program, so it needs no estimate of the code
+  bool builds_program = false;  // so budgets leave out the estimate of the code
   Request request;
   Settings settings;
   EmitOptions emit;

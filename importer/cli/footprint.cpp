@@ -95,7 +95,7 @@ void check_address_space(const Compilation& compilation, const Target& target) {
 void check_budgets(const Compilation& compilation, const Options& options,
                    const std::optional<Estimates>& measured) {
   auto [stack, code] = measured.value_or(estimates_for(compilation.plan, options.settings));
-  if (!measured && options.links) code = 0;
+  if (!measured && options.builds_program) code = 0;
   const auto beside = [&](std::int64_t bytes, std::string_view what) {
     return bytes == 0 ? ""
                       : fmt::format(" and {}{} of {}", measured ? "" : "an estimated ",

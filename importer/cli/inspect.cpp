@@ -30,20 +30,8 @@ Json tensor_json(const TensorRecord& tensor) {
   return entry;
 }
 
-Json ports_json(const std::vector<Port>& ports, const PortScales& scales) {
-  Json list = Json::array();
-  for (const Port& port : ports) {
-    Json& entry = list.emplace_back(tensor_json({port.name, *port.value, nullptr, false}));
-    entry.erase("constant");
-    if (!scales.contains(port.name)) continue;
-    entry["scale"] = scales.at(port.name).scale;
-    entry["zero_point"] = scales.at(port.name).zero_point;
-  }
-  return list;
-}
-
-void print_json_report(const Compilation& compilation, const PortScales& scales,
-                       const std::vector<TensorRecord>& tensors, const std::string& fault) {
+void print_json_report(const Compilation& compilation, const std::vector<TensorRecord>& tensors,
+                       const std::string& fault) {
   Json report;
   if (compilation.interface) {
     const Footprint footprint(compilation);
@@ -52,8 +40,8 @@ void print_json_report(const Compilation& compilation, const PortScales& scales,
               {"state_bytes", compilation.plan.state_bytes},
               {"weight_bytes", footprint.flash_bytes},
               {"multiply_accumulates", footprint.multiply_accumulates},
-              {"inputs", ports_json(compilation.imported.graph.inputs, scales)},
-              {"outputs", ports_json(compilation.imported.graph.outputs, scales)},
+              {"inputs", ports_json(compilation.imported.graph.inputs)},
+              {"outputs", ports_json(compilation.imported.graph.outputs)},
               {"peak", Json::array()},
               {"layers", Json::array()}};
     if (const auto cycles =
@@ -89,11 +77,11 @@ void print_json_report(const Compilation& compilation, const PortScales& scales,
   print_json(report);
 }
 
-void print_ports(std::string_view kind, const std::vector<Port>& ports, const PortScales& scales) {
+void print_ports(std::string_view kind, const std::vector<Port>& ports) {
   for (const Port& port : ports) {
     fmt::print("{:<7} {:<28} {}", kind, printable(port.value->text()), printable(port.name));
-    if (const auto found = scales.find(port.name); found != scales.end())
-      fmt::print(", scale {}, zero point {}", found->second.scale, found->second.zero_point);
+    if (port.scale)
+      fmt::print(", scale {}, zero point {}", port.scale->scale, port.scale->zero_point);
     fmt::print("\n");
   }
 }
@@ -111,7 +99,7 @@ void print_layers(std::string_view title, std::span<const LayerSummary> layers,
   }
 }
 
-void print_costs(const Compilation& compilation, const PortScales& scales) {
+void print_costs(const Compilation& compilation) {
   const Footprint footprint(compilation);
   fmt::print("RAM                   {:>15} bytes, of which the arena is {}\n",
              grouped(compilation.ram_bytes()), grouped(compilation.plan.arena_bytes));
@@ -146,8 +134,8 @@ void print_costs(const Compilation& compilation, const PortScales& scales) {
   if (const auto& stream = compilation.imported.graph.stream)
     fmt::print("A call takes {} step(s), and its outputs are {} behind\n\n", stream->chunk,
                stream->delay);
-  print_ports("Input", compilation.imported.graph.inputs, scales);
-  print_ports("Output", compilation.imported.graph.outputs, scales);
+  print_ports("Input", compilation.imported.graph.inputs);
+  print_ports("Output", compilation.imported.graph.outputs);
   print_layers("All layers", footprint.layers, footprint.multiply_accumulates);
   fmt::print("\n");
   std::string unfused;
@@ -175,7 +163,6 @@ void print_tensors(const std::vector<TensorRecord>& tensors) {
 
 int inspect_command(const Options& options) {
   source::Model model = load_model(options.model);
-  const PortScales scales = find_port_scales(model.graph);
   Request request = options.request;
   // Asking for a tensor imports only what it needs, so a fault further on does not matter.
   if (!options.tensors.empty()) request.outputs = options.tensors;
@@ -198,9 +185,9 @@ int inspect_command(const Options& options) {
   }
   if (compilation.interface && !options.html.empty()) write_page(compilation, options);
   if (options.json) {
-    print_json_report(compilation, scales, tensors, fault);
+    print_json_report(compilation, tensors, fault);
   } else {
-    if (compilation.interface && options.tensors.empty()) print_costs(compilation, scales);
+    if (compilation.interface && options.tensors.empty()) print_costs(compilation);
     if (!tensors.empty()) print_tensors(tensors);
   }
   if (!fault.empty()) throw Refusal(fault);

@@ -377,7 +377,7 @@ struct CommandLine {
     options.settings.io_in_arena |= options.settings.reuse_inputs;
     options.emit.always_assembly = options.depfile && !options.emit.weights_as_arrays;
     const auto verb = verbs.at(app.get_subcommands().front());
-    options.links = verb != compile_command && verb != inspect_command;
+    options.builds_program = verb != compile_command && verb != inspect_command;
     if (verb == compile_command) {
       options.title = name.empty() ? options.model.stem().string() : name;
       options.emit.name = model_identifier(options.title);

@@ -36,10 +36,7 @@ std::optional<std::int64_t> rough_cycles(std::span<const LayerSummary> layers,
   if (core == std::end(cores)) return std::nullopt;
   double cycles = 1;
   for (const LayerSummary& layer : layers) {
-    const bool is_real = (layer.result.starts_with("float") || !layer.float_reason.empty() ||
-                          layer.result.starts_with("double")) &&
-                         !layer.operation.starts_with("int");
-    const Rates& rates = is_real ? core->real : core->integer;
+    const Rates& rates = layer.is_real ? core->real : core->integer;
     const auto products = static_cast<double>(layer.multiply_accumulates);
     // A table that is only indexed is not read whole.
     const double weights = products > 0 ? static_cast<double>(layer.weight_bytes) : 0;

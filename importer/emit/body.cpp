@@ -225,7 +225,8 @@ class Body {
     if (variable == nullptr) return step_->name;
     if (variable->kind == Variable::Kind::ring || variable->kind == Variable::Kind::kept_ring)
       return step_->name + "_rows";
-    if (variable->kind == Variable::Kind::state) return "kept_" + shortened(value->name, 16);
+    if (variable->kind == Variable::Kind::state)
+      return "kept_" + (model_.graph.weights_vary ? step_->name : shortened(value->name, 16));
     const std::string number = step_->name.substr(step_->name.find_last_not_of("0123456789") + 1);
     return (variable->kind == Variable::Kind::assembled ? "concat" : "variable") + number;
   }

@@ -58,10 +58,10 @@ Files emit(const Interface& model) {
       back_end_check(model.settings.target) +
           (model.options.probes ? "void etch_probe(int step);\n\n" : ""),
       body, emit_c_functions(model), includes);
-  files.merge(emit_headers(
-      model, model.graph.weights_vary
-                 ? declare_weights_functions(model, files.at(weights_file_name(model)).size())
-                 : ""));
+  files.merge(
+      emit_headers(model, model.graph.weights_vary
+                              ? declare_weights_functions(model, files.at(weights_file_name(model)))
+                              : ""));
   files[name + ".cmake"] = emit_cmake_target(model, files);
   return files;
 }

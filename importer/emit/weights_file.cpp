@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/error.hpp"
+#include "emit/custom.hpp"
 #include "etch/ops/weights_file.hpp"
 
 namespace etch::importer {
@@ -26,16 +27,28 @@ std::string_view bytes_of(const T& value) {
   return {static_cast<const char*>(static_cast<const void*>(&value)), sizeof value};
 }
 
-// Comments hold the names of ONNX nodes, which differ from one export to the next.
+// Comments and messages hold the names of ONNX nodes, which differ from one export to the next.
+std::string without_names(std::string_view body) {
+  std::string code;
+  for (std::size_t at = 0; at < body.size(); ++at) {
+    if (body.substr(at).starts_with("//")) {
+      at = body.find('\n', at);
+    } else if (body[at] == '"') {
+      at = body.find('"', at + 1);
+    } else if (body[at] != ' ' && body[at] != '\n') {
+      code += body[at];
+    }
+  }
+  return code;
+}
+
 std::uint64_t fingerprint_of(const Interface& model, std::string_view body,
                              std::string_view declarations) {
   const Files library = library_files(model.settings.target);
-  Contents code;
-  for (const auto piece : std::views::split(body, '\n')) {
-    std::string_view line(piece.begin(), piece.end());
-    line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
-    if (!line.starts_with("//")) code.borrowed.push_back(line);
-  }
+  // The strings that a user's function is given may matter to it.
+  const Files customs = custom_headers(model.graph, "");
+  Contents code(customs.empty() ? without_names(body) : std::string(body));
+  for (const auto& [name, header] : customs) code.text += header.text;
   code.borrowed.push_back(declarations);
   // The library's kernels decide what a packing is.
   for (const auto& [name, contents] : library) {
@@ -108,15 +121,17 @@ Files emit_weights_file(const Interface& model, std::string_view body, std::stri
   return files;
 }
 
-std::string declare_weights_functions(const Interface& model, std::size_t file_bytes) {
+std::string declare_weights_functions(const Interface& model, const Contents& file) {
   std::string text = fmt::format(R"(
 /* `weights` points at a copy of {0}, or of any file that etch has made for the same code. */
 #define {1}_BYTES {2}
 #define {1}_ALIGNMENT {3}
+#define {1}_FINGERPRINT {5:#x}
 /* Check a file once, before the model reads it. `bytes` is how much there is at `weights`. */
 {4})",
-                                 weights_file_name(model), model.macro("weights"), file_bytes,
-                                 file_alignment(model), lay_out(check_signature(model) + ';', 0));
+                                 weights_file_name(model), model.macro("weights"), file.size(),
+                                 file_alignment(model), lay_out(check_signature(model) + ';', 0),
+                                 value_at<weights_header_fields>(file.text.data(), 0).fingerprint);
   const std::vector<Interface::Tensor> ports = scaled_ports(model);
   if (ports.empty()) return text;
   text += R"(

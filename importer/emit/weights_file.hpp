@@ -19,7 +19,7 @@ Files emit_weights_file(const Interface& model, std::string_view body, std::stri
                         std::span<const Weights::Object> objects);
 
 // For the C header, and the definitions of what that declares.
-std::string declare_weights_functions(const Interface& model, std::size_t file_bytes);
+std::string declare_weights_functions(const Interface& model, const Contents& file);
 std::string define_weights_functions(const Interface& model);
 
 }  // namespace etch::importer

@@ -22,6 +22,11 @@ struct Origin {
   std::string name;
   std::string op;
   std::size_t position;
+
+  [[nodiscard]] bool dequantises() const { return op.ends_with("DequantizeLinear"); }
+  [[nodiscard]] bool converts() const {
+    return dequantises() || op == "QuantizeLinear" || op.ends_with(".QuantizeLinear");
+  }
 };
 
 // real = scale * (stored - zero point)

@@ -1,7 +1,7 @@
 // What every primitive operation tells the passes. None knows how it is written in C++.
 #pragma once
 
-#include "base/target.hpp"
+#include "base/settings.hpp"
 #include "graph/attribute.hpp"
 #include "graph/graph.hpp"
 

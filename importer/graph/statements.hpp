@@ -73,6 +73,20 @@ struct Call : Statement {
   }
 };
 
+// An RNN, a GRU or an LSTM on floats, after the product of its inputs.
+struct Recurrent final : Call {
+  using Call::Call;
+  std::int64_t gates = 1;
+  bool rounds_state = false;  // to bytes, before its weights read it
+};
+
+// Inputs: a tensor, and indices along its `axis`.
+struct Gather final : Call {
+  int axis;
+
+  explicit Gather(int along) : Call("gather", {{"axis", std::int64_t{along}}}), axis(along) {}
+};
+
 // 0, 1, 2 and so on.
 struct Iota final : Call {
   Iota() : Call("iota") {}

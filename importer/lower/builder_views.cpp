@@ -348,7 +348,7 @@ Value* Builder::gather(Value* data, Value* indices, std::int64_t along) {
     require_at_most(extent * -1, index, rule, status::index_out_of_range);
     return reshape(slice(data, axis, index + is_less(index, 0) * extent, 1), result.shape);
   }
-  Call lookup("gather", {{"axis", std::int64_t{axis}}});
+  Gather lookup(static_cast<int>(axis));
   lookup.returns_status = true;
   for (int each = 0; each < result.rank(); ++each) {
     const int after = each - axis - indices->rank();
@@ -358,7 +358,7 @@ Value* Builder::gather(Value* data, Value* indices, std::int64_t along) {
          {each}});
   }
   lookup.picks = true;
-  return call(lookup, {data, indices}, {result}).front();
+  return add_node(lookup, {data, indices}, result);
 }
 
 }  // namespace etch::importer

@@ -10,7 +10,7 @@ namespace etch::importer {
 
 namespace {
 
-bool is_known(const Value* value) { return value->constant || value->sizes; }
+bool has_known_elements(const Value* value) { return value->constant || value->sizes; }
 
 // The block of `data` that each constant index names, by the library's own walk.
 template <template <class> class Walk>
@@ -156,7 +156,7 @@ void scatter_nd(OnnxNode& node) {
   if (updates->count() == 0) return node.set_output(data);
   if (indices->constant && data->is_static()) {
     const Integers targets = targets_of<detail::index_tuples>(b, data, indices, 0);
-    if (combine == Fn::replace && is_known(data) && is_known(updates))
+    if (combine == Fn::replace && has_known_elements(data) && has_known_elements(updates))
       return node.set_output(replace_known(b, data, width, targets, updates));
   }
   if (const auto runs = strided_block(data, indices, width))
@@ -213,7 +213,7 @@ Value* gather_elements(Builder& b, Value* data, Value* indices, int axis) {
   check_element_indices(b, data, indices, axis);
   if (indices->constant && data->is_static()) {
     const Integers targets = targets_of<detail::index_elements>(b, data, indices, axis);
-    if (is_known(data)) return pick(b, data, data->rank(), targets, indices->shape);
+    if (has_known_elements(data)) return pick(b, data, data->rank(), targets, indices->shape);
   }
   return checked_call(b, "gather_elements", {{"axis", std::int64_t{axis}}}, {data, indices},
                       {data->type, indices->shape});
@@ -226,7 +226,7 @@ Value* scatter_elements(Builder& b, Value* data, Value* indices, Value* updates,
   if (updates->count() == 0) return data;
   if (indices->constant && data->is_static()) {
     const Integers targets = targets_of<detail::index_elements>(b, data, indices, axis);
-    if (combine == Fn::replace && is_known(data) && is_known(updates))
+    if (combine == Fn::replace && has_known_elements(data) && has_known_elements(updates))
       return replace_known(b, data, data->rank(), targets, updates);
   }
   return checked_call(b, "scatter_elements", {{"axis", std::int64_t{axis}}, {"function", combine}},

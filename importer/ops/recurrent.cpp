@@ -133,7 +133,7 @@ class RecurrentLayer {
       results.push_back(state);
     }
 
-    Call call(cell_.function, {{"direction", Enumerator{"direction", way}}}, activations);
+    Recurrent call(cell_.function, {{"direction", Enumerator{"direction", way}}}, activations);
     if (!cell_.option.empty() && node_.flag(cell_.option)) call.options.push_back({"option", true});
     CallAxis time{Integers(operands.size() - std::ranges::count(operands, nullptr), -1),
                   Integers(results.size(), -1)};
@@ -147,7 +147,9 @@ class RecurrentLayer {
     std::erase(operands, nullptr);
     call.is_vectorised = call.returns_status = true;
     call.macs_per_element = cell_.gates * units_;
-    return b_.call(call, operands, results);
+    call.gates = cell_.gates;
+    call.rounds_state = cell_.quantised;
+    return b_.add_node(std::make_shared<Recurrent>(call), operands, results);
   }
 
   void set_output(int index, Value* value) {

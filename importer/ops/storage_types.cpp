@@ -15,7 +15,7 @@ Value* with_bits(Builder& b, DType type, std::uint8_t bits) {
   return b.constant(std::move(number));
 }
 
-Value* as_real(Builder& b, Value* x) {
+Value* as_float_or_double(Builder& b, Value* x) {
   return x->type == DType::float64 ? x : b.cast(x, DType::float32);
 }
 
@@ -23,7 +23,7 @@ Value* as_real(Builder& b, Value* x) {
 
 Value* cast_unsaturated(Builder& b, Value* x, DType type) {
   if (!is_storage_type(type) || bits_of(type) != 8 || x->type == type) return b.cast(x, type);
-  x = as_real(b, x);
+  x = as_float_or_double(b, x);
   // Half of a number rounds as the number would if there were one more exponent.
   Value* half = b.cast(b.cast(b.multiply(x, 0.5), type), DType::float32);
   const double largest = b.scalar(type, HUGE_VAL)->constant->doubles().front();
@@ -38,7 +38,7 @@ Value* cast_unsaturated(Builder& b, Value* x, DType type) {
 Value* cast_to_power(Builder& b, Value* x, std::string_view mode, bool saturates) {
   constexpr DType type = DType::float8e8m0;
   if (x->type == type) return x;
-  x = b.map(Fn::abs, {as_real(b, x)});
+  x = b.map(Fn::abs, {as_float_or_double(b, x)});
   Value* power = b.cast(x, type);
   if (mode != "up") {
     Value* above = b.cast(power, x->type);

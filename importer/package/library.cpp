@@ -28,6 +28,7 @@ Files as_library(const Interface& model, Files sources, const ToolOptions& tools
   for (const auto& [file, contents] : sources) {
     if (file.ends_with("/LICENSE"))
       files.emplace(fmt::format("licences/{}.txt", file.substr(0, file.find('/'))), contents);
+    if (file.ends_with(".weights")) files.emplace(file, contents);
   }
   files.emplace(name + ".h", sources.at(name + ".h"));
   files[name + "_example.c"] = example_program(model, "int main(void)", "return outcome.code;");

@@ -26,7 +26,8 @@ constexpr Kernel float_product{6400, 250, 1350};
 constexpr Kernel float_convolution{10250, 670, 1550};
 constexpr Kernel narrow_layer{2900, 400, 1000};
 constexpr Kernel recurrence{1500, 2050, 1300};
-constexpr Kernel routine{500, 700, 1000};
+constexpr Kernel routine{800, 900, 1000};
+constexpr Kernel large_routine{3000, 1500, 1000};  // one that takes scratch, such as an FFT
 constexpr Kernel integer_work{2200, 200, 500};
 constexpr Kernel pooling{1750, 580, 650};
 constexpr Kernel reduction{500, 400, 500};
@@ -35,6 +36,9 @@ constexpr Kernel elementwise{50, 130, 250};
 constexpr std::int64_t entry_code = 1350;  // with memcpy and the like
 constexpr std::int64_t statement_code = 60;
 constexpr std::int64_t costly_function_code = 1430;
+// What the compiler's and the C library's routines add for doubles, and for each function of them.
+constexpr std::int64_t double_code = 3000;
+constexpr std::int64_t double_function_code = 3000;
 // Run-time sizes take more code in the kernels of layers than in loops.
 constexpr std::int64_t bounded_loop_code = 200;
 constexpr std::int64_t bounded_layer_code = 1820;
@@ -51,8 +55,10 @@ const Kernel* kernel_of(const Node& node) {
     return conv->window.rank > 0 ? &float_convolution : &float_product;
   }
   if (node.as<MatMul>() != nullptr) return &float_product;
-  if (const Call* call = node.as<Call>())
-    return !call->row_axes.empty() && !call->row_axes[0].carried.empty() ? &recurrence : &routine;
+  if (const Call* call = node.as<Call>()) {
+    if (!call->row_axes.empty() && !call->row_axes[0].carried.empty()) return &recurrence;
+    return call->takes_scratch ? &large_routine : &routine;
+  }
   if (node.as<Pool>() != nullptr) return &pooling;
   if (is_integer_layer(node)) return &integer_work;
   return node.operation->role() == Role::standalone ? &reduction : &elementwise;
@@ -83,6 +89,7 @@ Estimates estimates_for(const Plan& plan, const Settings& settings) {
   if (settings.target.code_size == 0) return {};
   std::set<const Kernel*> kernels;
   std::set<std::string> compiled;  // what has code already
+  std::set<DType> computed;
   std::int64_t code = entry_code;
   std::int64_t stack = elementwise.stack;
   for (const Step& step : plan.steps) {
@@ -92,18 +99,24 @@ Estimates estimates_for(const Plan& plan, const Settings& settings) {
     for (const Node* node : step.nodes) {
       for (const Value* input : node->inputs) {
         types += input->text();
+        computed.insert(input->type);
         is_bounded = is_bounded || !input->is_static();
       }
     }
     const Kernel* kernel = kernel_of(step.leader());
     stack = std::max(stack, stack_of(step, is_bounded));
     code += statement_code + (kernels.insert(kernel).second ? kernel->shared_code : 0);
-    if (compiled.insert(step.operations()).second)
-      code += costly_function_code * std::ranges::count_if(step.nodes, is_costly);
+    const bool is_double = step.result()->type == DType::float64;
+    if (compiled.insert(fmt::format("{} {}", step.operations(), is_double)).second) {
+      code += (is_double ? double_function_code : costly_function_code) *
+              std::ranges::count_if(step.nodes, is_costly);
+    }
     if (!compiled.insert(step.operations() + types).second) continue;
     const bool is_loop = kernel == &elementwise || kernel == &reduction;
     code += kernel->own_code + (!is_bounded ? 0 : is_loop ? bounded_loop_code : bounded_layer_code);
   }
+  if (computed.contains(DType::float64)) code += double_code;
+  if (computed.contains(DType::float32)) code += settings.target.float_code;
   stack += spare_stack + settings.target.further_stack + (plan.steps.size() > 16 ? frame_stack : 0);
   return {round_up(stack, 50),
           round_up(std::llround(static_cast<double>(code) * settings.target.code_size), 100)};

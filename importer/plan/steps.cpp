@@ -41,8 +41,7 @@ const Origin* Step::leading_origin() const {
   if (all.empty()) return nullptr;
   // The one that does the work, rather than a conversion around it.
   return std::ranges::min(all, {}, [](const Origin* origin) {
-    const bool converts = origin->op == "QuantizeLinear" || origin->op == "DequantizeLinear";
-    return std::pair(converts, origin->position);
+    return std::pair(origin->converts(), origin->position);
   });
 }
 
@@ -56,7 +55,8 @@ void name_steps(Plan& plan) {
   int count = 0;
   for (Step& step : plan.steps) {
     if (step.writes.empty()) continue;
-    const std::string stem = step.leader().operation->name(step.leader());
+    std::string stem = step.leader().operation->name(step.leader());
+    if (const auto scope = stem.find("::"); scope != std::string::npos) stem.replace(scope, 2, "_");
     step.name = fmt::format("{}{}{}", stem, std::isdigit(stem.back()) != 0 ? "_" : "", ++count);
   }
 }

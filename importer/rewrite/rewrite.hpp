@@ -1,4 +1,5 @@
-// Rewrites keep a graph's results and make it cheaper. Each lives in the file of its name.
+// Rewrites keep a graph's results and make it cheaper. Each lives in the file of its name, but for
+// the two in update_states.cpp.
 #pragma once
 
 #include "lower/builder.hpp"

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/files.hpp"
-#include "base/target.hpp"
+#include "base/settings.hpp"
 
 namespace etch::importer {
 

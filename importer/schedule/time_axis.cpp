@@ -12,8 +12,7 @@ namespace {
 [[noreturn]] void cannot_stream(const Node& node, std::string_view reason) {
   if (node.origins.empty()) refuse("--stream: {}", reason);
   // A conversion that has been fused into a layer is not what the user knows it by.
-  const Origin* origin = std::ranges::min(
-      node.origins, {}, [](const Origin* each) { return each->op.ends_with("uantizeLinear"); });
+  const Origin* origin = std::ranges::min(node.origins, {}, &Origin::converts);
   refuse("node {:?} ({}) cannot be streamed: {}", origin->name, origin->op, reason);
 }
 

@@ -56,6 +56,21 @@ def integers(seed):
     )
 
 
+def joined(seed):
+    """Its Concat has the scale of one part or the other, and its nodes have other names each time."""
+    scales = np.roll(np.float32([0.02, 0.05]), seed)
+    return model_from(
+        f"""g (int8[2,4] a, int8[2,4] b, int64[2] rows) => (int8[] y) {{
+        p = DequantizeLinear(a, first, z)  q = DequantizeLinear(b, second, z)
+        c = Concat<axis=0>(p, q)  all{seed} = QuantizeLinear(c, larger, z)
+        [picks{seed}] y = Gather(all{seed}, rows) }}""",
+        first=scales[0],
+        second=scales[1] + seed // 2 * np.float32(0.01),
+        larger=max(scales[0], scales[1] + seed // 2 * np.float32(0.01)),
+        z=np.int8(-128),
+    )
+
+
 def generated(model, folder, *options):
     folder.mkdir()
     etch("compile", saved(model, folder), "-o", folder, "--name=net", OPTION, *options)
@@ -72,6 +87,17 @@ def test_training_changes_the_file_and_none_of_the_code(tmp_path, trained, targe
         assert len(code) == 4 and other_code == code and other != file
     magic, version, checksum, size = struct.unpack_from("<8sIIQ", file)
     assert (magic, version, checksum, size) == (b"etch.wts", 1, zlib.crc32(file[16:]), len(file))
+
+
+def test_the_fingerprint_ignores_names_and_which_part_of_a_concat_is_larger(tmp_path):
+    files = [generated(joined(seed), tmp_path / str(seed))[1] for seed in range(3)]
+    assert len({file[24:32] for file in files}) == 1 and len(set(files)) == 3
+
+
+def test_a_built_library_comes_with_its_file(tmp_path):
+    options = ["--target=portable", "--package=library", "--flag=-O0"]
+    code, file = generated(joined(0), tmp_path / "library", *options)
+    assert f"NET_WEIGHTS_FINGERPRINT {int.from_bytes(file[24:32], 'little'):#x}" in code["net.h"]
 
 
 def test_the_results_are_those_of_linked_weights(tmp_path):

@@ -66,7 +66,8 @@ def draw_trial(runner: Runner, seed: int, rows: str | None, everything: bool) ->
         ("--threads=2", is_threaded),
         ("--weights-at-run-time", not is_c),
     ):
-        words += [option] if draw.random() < 0.2 and is_possible else []
+        is_given = any(word.startswith(option.partition("=")[0]) for word in words)
+        words += [option] if draw.random() < 0.2 and is_possible and not is_given else []
     is_tight = "--schedule=balanced" in words and draw.random() < 0.5
     runner = replace(runner, options=words, is_tight=is_tight)
 

@@ -116,7 +116,7 @@ void write_top(StepWriter& out, const Node& node, const Call& call) {
 }  // namespace
 
 bool write_indexing(StepWriter& out, const Node& node, const Call& call) {
-  if (call.routine == "gather") {
+  if (node.as<Gather>() != nullptr) {
     write_gather(out, node, attribute<std::int64_t>(call.options, "axis"));
   } else if (call.routine == "narrow::gather") {
     write_narrow_gather(out, node);

@@ -190,8 +190,7 @@ class Source {
     if (!c::write_routine(out) && !c::write_product(out) && !c::write_layer(out))
       out.finish(out.every_element(step.result()));
     out.close_to(1);
-    std::string name = step.name.empty() ? fmt::format("size{}", index) : step.name;
-    if (const auto scope = name.find("::"); scope != std::string::npos) name.replace(scope, 2, "_");
+    const std::string name = step.name.empty() ? fmt::format("size{}", index) : step.name;
     const std::string body = out.text();
     const bool can_fail =
         step.root().operation->can_fail() && body.find("return etch_outcome(") != std::string::npos;

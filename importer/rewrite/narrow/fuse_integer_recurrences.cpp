@@ -45,7 +45,7 @@ bool is_only_quantised(const Value* real, std::optional<scaling>& found, int dep
              });
 }
 
-Attribute spelt(double factor, std::int32_t zero) {
+Attribute fixed_scaling(double factor, std::int32_t zero) {
   return {"scaling",
           Attributes{{"factor", std::int64_t{std::llround(factor)}}, {"zero", std::int64_t{zero}}}};
 }
@@ -74,11 +74,11 @@ struct Multipliers {
 class IntegerRecurrence {
  public:
   IntegerRecurrence(Graph& graph, Node& node)
-      : node_(node), call_(*node.as<Call>()), b_(graph, node), forms_(graph) {}
+      : node_(node), call_(*node.as<Recurrent>()), b_(graph, node), forms_(graph) {}
 
   // The layer's results as bytes; none if it has no integer form.
   Values build() {
-    const bool is_lstm = call_.routine == "lstm";
+    const bool is_lstm = call_.gates == 4;
     // It has neither sequence lengths nor peepholes, and its activations are the usual ones.
     if (!call_.parameters.empty() || !call_.absent[2] || (is_lstm && !call_.absent[5]) ||
         node_.output()->type != DType::float32 || node_.output()->count().bound() == 0 ||
@@ -109,7 +109,7 @@ class IntegerRecurrence {
       return TensorType{DType::int8, node_.outputs[index]->shape, per_tensor(scalings[index])};
     };
     const auto to_bytes = [&](std::size_t index) {
-      return spelt(0x1p16 / scalings[index].scale, scalings[index].zero);
+      return fixed_scaling(0x1p16 / scalings[index].scale, scalings[index].zero);
     };
     const Attributes rescaling{
         {"input_shift", by_input.shift}, {"recurrent_shift", by_state.shift}, to_bytes(0)};
@@ -210,12 +210,13 @@ class IntegerRecurrence {
     if (bytes == nullptr || bytes->type != DType::int8) return nullptr;
     const scaling by = scaling_of(bytes);
     if (largest_real(by) >= limit) return nullptr;
-    return b_.add_node(ScaledCall("state_from_bytes", {}, spelt(by.scale * 0x1p40, by.zero)),
-                       {b_.pad(bytes, 2, 0, padded_ - units_, by.zero)}, {type, real->shape});
+    return b_.add_node(
+        ScaledCall("state_from_bytes", {}, fixed_scaling(by.scale * 0x1p40, by.zero)),
+        {b_.pad(bytes, 2, 0, padded_ - units_, by.zero)}, {type, real->shape});
   }
 
   Node& node_;
-  const Call& call_;
+  const Recurrent& call_;
   Builder b_;
   StoredForms forms_;
   Value* x_ = nullptr;
@@ -232,8 +233,8 @@ class IntegerRecurrence {
 
 void fuse_integer_recurrences(Graph& graph) {
   for (Node& node : graph.nodes) {
-    const Call* call = node.as<Call>();
-    if (call == nullptr || (call->routine != "gru" && call->routine != "lstm")) continue;
+    const auto* cell = node.as<Recurrent>();
+    if (cell == nullptr || cell->gates == 1) continue;
     const Values results = IntegerRecurrence(graph, node).build();
     // Each Quantise downstream then cancels one of these.
     for (std::size_t index = 0; index < results.size(); ++index) {

@@ -74,9 +74,7 @@ std::optional<std::pair<Constant, matrix_layout>> packed_integers(const Quantise
 }
 
 bool is_row_lookup(const Node& node) {
-  const Call* call = node.as<Call>();
-  return call != nullptr && call->routine == "gather" &&
-         std::get<std::int64_t>(call->options.front().value) == 0;
+  return node.as<Gather>() != nullptr && node.as<Gather>()->axis == 0;
 }
 
 class Narrowing {
@@ -119,9 +117,7 @@ class Narrowing {
     Builder b(graph_, node);
     const Arrangement order{{0, 3, 1, 4, 2},
                             {checked_count(shape) / shape[2], shape[2]},
-                            std::ranges::any_of(node.origins, [](const Origin* origin) {
-                              return origin->op.ends_with("DynamicQuantizeLSTM");
-                            })};
+                            node.as<Recurrent>()->rounds_state};
     // Rounding the state is part of the operator, so that happens on every target.
     if (!saves_flash && !order.rounds_inputs) return;
     if (Value* rows = packed(b, weights, order)) node.set_input(1, rows);
@@ -253,10 +249,7 @@ void keep_weights_narrow(Graph& graph, const Settings& settings) {
       Value* rows = narrowing.lookup(node);
       return rows != nullptr ? rows : scaled_after_lookup(graph, node);
     }
-    const Call* call = node.as<Call>();
-    if (call != nullptr &&
-        (call->routine == "rnn" || call->routine == "gru" || call->routine == "lstm"))
-      narrowing.recurrence(node, narrows_products);
+    if (node.as<Recurrent>() != nullptr) narrowing.recurrence(node, narrows_products);
     if (!narrows_products) return nullptr;
     if (node.as<Dequantise>() != nullptr) return scaled_in_use(graph, node);
     if (node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr) return narrowing.product(node);

@@ -76,7 +76,8 @@ class Fusion {
 
   // The bytes that quantising `real` would give, or null.
   Value* bytes_of(const Value* real, const Destination& to) {
-    const Key key{real, to.stored, to.by.scale, to.by.zero, to.limits.low, to.limits.high};
+    const Key key{real,          to.stored,      to.by.scale,       to.by.zero,
+                  to.limits.low, to.limits.high, to.always_converts};
     const auto known = done_.find(key);
     if (known != done_.end() && (known->second == nullptr || known->second->producer != nullptr))
       return known->second;
@@ -92,7 +93,8 @@ class Fusion {
   StoredForms& forms() { return forms_; }
 
  private:
-  using Key = std::tuple<const Value*, DType, float, std::int32_t, std::int32_t, std::int32_t>;
+  using Key =
+      std::tuple<const Value*, DType, float, std::int32_t, std::int32_t, std::int32_t, bool>;
 
   // Up to this many tables are preferred to arithmetic, and up to the second many to floats.
   static constexpr std::int64_t few_tables = 4;
@@ -101,8 +103,7 @@ class Fusion {
   Value* build(const Value* real, const Destination& to) {
     const Node& node = *real->producer;
     Builder b(graph_, *real->producer);
-    if (Value* same = forms_.find(real);
-        same != nullptr && same->type == to.stored && *same->quantisation == *per_tensor(to.by))
+    if (Value* same = forms_.find(real); same != nullptr && agrees(same, to) && !to.always_converts)
       return limited(b, same, to);
     if (const Value* known = only_selects(node) ? nullptr : known_value(b, real))
       return b.constant(stored_constant(*known->constant, to));
@@ -126,13 +127,23 @@ class Fusion {
     return only_feeds_quantisers(real) ? layer_without_limits(b, node, to) : nullptr;
   }
 
+  static bool agrees(const Value* stored, const Destination& to) {
+    return stored->type == to.stored && *stored->quantisation == *per_tensor(to.by);
+  }
+
   static Value* limited(Builder& b, Value* stored, const Destination& to) {
     if (stored == nullptr || !to.has_limits()) return stored;
     return b.map(Fn::clip, {stored, to.limits.low, to.limits.high});
   }
 
-  Value* selected(Builder& b, const Node& node, const Destination& to) {
+  Value* selected(Builder& b, const Node& node, Destination to) {
     Values inputs = node.inputs;
+    // Calibration gives a Concat the scale of its largest part, which other weights may change.
+    to.always_converts = graph_.weights_vary && node.as<Concat>() != nullptr &&
+                         std::ranges::any_of(inputs, [&](const Value* part) {
+                           const Value* stored = forms_.find(part);
+                           return stored != nullptr && !agrees(stored, to);
+                         });
     for (Value*& input : std::span(inputs).first(picks(node) ? 1 : inputs.size())) {
       const bool is_plain = input->producer == nullptr && is_constant(input);
       Value* stored =

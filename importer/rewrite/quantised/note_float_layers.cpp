@@ -12,11 +12,6 @@ namespace {
 // Where a real tensor's values come from. The later ones prevail.
 enum class Source { real, weights, computed, scaled_at_run_time, stored };
 
-bool is_conversion(const Origin* origin) {
-  return origin->op.ends_with("DequantizeLinear") || origin->op == "QuantizeLinear" ||
-         origin->op.ends_with(".QuantizeLinear");
-}
-
 bool moves(const Node& node) {
   return only_selects(node) || picks(node) || changes_precision(node);
 }
@@ -39,7 +34,7 @@ class Survey {
       result = Source::stored;
     } else if (moves(node) || has_constants) {
       result = source;
-    } else if (!node.origins.empty() && node.origins.back()->op.ends_with("DequantizeLinear")) {
+    } else if (!node.origins.empty() && node.origins.back()->dequantises()) {
       result = Source::scaled_at_run_time;
     }
     for (const Value* output : node.outputs) {
@@ -47,8 +42,7 @@ class Survey {
     }
     if (source == Source::real || has_constants || !computes_in_float(node)) return;
     for (const Origin* origin : node.origins) {
-      if (!is_conversion(origin))
-        graph_.through_float.try_emplace(origin, reason_for(node, source));
+      if (!origin->converts()) graph_.through_float.try_emplace(origin, reason_for(node, source));
     }
   }
 
@@ -56,7 +50,7 @@ class Survey {
   [[nodiscard]] Source source_of(const Value* value) const {
     // Blocks and 32-bit integers are dequantised as they are read.
     if (is_constant(value) && is_floating(value->type) && value->rank() > 1 &&
-        value->origin != nullptr && value->origin->op.ends_with("DequantizeLinear"))
+        value->origin != nullptr && value->origin->dequantises())
       return Source::weights;
     const auto found = sources_.find(value);
     return found != sources_.end() ? found->second : Source::real;

@@ -70,6 +70,7 @@ struct Destination {
   scaling by;
   quantised::range limits =
       stored == DType::int8 ? quantised::range{} : quantised::range{INT16_MIN, INT16_MAX};
+  bool always_converts = false;  // even stored values that have this scaling already
 
   [[nodiscard]] TensorType type(const Shape& shape) const {
     return {stored, shape, per_tensor(by)};

@@ -213,7 +213,7 @@ Value* through_table(Builder& b, StoredForms& forms, const Value* real, const De
   if (!entries) return nullptr;
   // Scales that are merely close give such a table too, and the next weights' may not be.
   const bool may_vanish = !b.graph().weights_vary || input->quantisation == nullptr ||
-                          scaling_of(input).scale == to.by.scale;
+                          (scaling_of(input).scale == to.by.scale && !to.always_converts);
   if (!is_wide && may_vanish && input->type == to.stored && entries->integers() == bytes)
     return input;
   Value* table = b.constant(tables > 1 ? *entries : entries->reshaped({entries->count()}));
