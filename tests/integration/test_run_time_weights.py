@@ -57,7 +57,7 @@ def integers(seed):
 
 
 def joined(seed):
-    """Its Concat has the scale of one part or the other, and its nodes have other names each time."""
+    """Its Concat has the scale of one part or the other, and its nodes have other names."""
     scales = np.roll(np.float32([0.02, 0.05]), seed)
     return model_from(
         f"""g (int8[2,4] a, int8[2,4] b, int64[2] rows) => (int8[] y) {{
