@@ -18,6 +18,7 @@ struct Reach {
 
 struct Stage {
   const Control* control;
+  std::int64_t blocks;
   std::vector<Reach> reaches;
 };
 
@@ -96,13 +97,16 @@ void play(const Plan& plan, const Reach& reach, const Extent::Valuation& value_o
   const Value* owner = plan.owner(reach.tensor);
   const int index = plan[owner].buffer;
   const Buffer& buffer = plan.buffers[index];
-  if (reach.axis < 0) return visit({index, reach.writes, 0, buffer.bytes});
-  const std::int64_t held = reach.tensor->shape[reach.axis].bound();
   const std::int64_t bytes = row_bytes(plan, reach, buffer);
+  if (reach.axis < 0 || (bytes == 0 && !is_ring(owner)))
+    return visit({index, reach.writes, 0, buffer.bytes});
+  const std::int64_t held = reach.tensor->shape[reach.axis].bound();
   const std::int64_t first = reach.rows.first.evaluate(value_of);
   const std::int64_t origin = reach.rows.origin.evaluate(value_of);
-  const std::int64_t end =
-      std::min(first + reach.count.evaluate(value_of), reach.rows.height.evaluate(value_of));
+  const Extent& height = reach.rows.height;
+  const bool moves = std::ranges::any_of(height.symbols(), &Symbol::is_position);
+  const std::int64_t end = std::min(first + reach.count.evaluate(value_of),
+                                    moves ? height.evaluate(value_of) : height.bound());
   for (std::int64_t row = std::max<std::int64_t>(first, 0); row < end; ++row) {
     const std::int64_t start = (row + origin) % held * bytes;
     visit({index, reach.writes, start, bytes > 0 ? start + bytes : buffer.bytes, row + origin,
@@ -118,7 +122,7 @@ void play_chain(const Plan& plan, int begin, const std::function<void(const RowA
     const Step& step = plan.steps[index];
     if (const auto* control = step.root().as<Control>()) {
       depth += control->depth_change();
-      if (control->opens()) stages.push_back({control, {}});
+      if (control->opens()) stages.push_back({control, control->condition.bound(), {}});
     } else {
       add_reaches(plan, step, stages.back().reaches);
     }
@@ -127,12 +131,12 @@ void play_chain(const Plan& plan, int begin, const std::function<void(const RowA
   const Extent::Valuation value_of = [&](const Symbol& symbol) {
     return &symbol == stages.front().control->block.get() ? block : symbol.highest;
   };
-  const std::int64_t ticks = plan.steps[begin].root().as<Control>()->condition.evaluate(value_of);
+  // Each count is at its own bound, since one size can make some longer and others shorter.
+  const std::int64_t ticks = plan.steps[begin].root().as<Control>()->condition.bound();
   for (std::int64_t tick = 0; tick < ticks; ++tick) {
-    for (const auto& [stage, reaches] : stages) {
+    for (const auto& [stage, blocks, reaches] : stages) {
       block = (tick - stage->offset) / stage->period;
-      if (tick < stage->offset || tick != stage->offset + block * stage->period ||
-          block >= stage->condition.evaluate(value_of))
+      if (tick < stage->offset || tick != stage->offset + block * stage->period || block >= blocks)
         continue;
       for (const Reach& reach : reaches) play(plan, reach, value_of, visit);
     }

@@ -27,6 +27,19 @@ def test_a_bounded_height_runs_in_a_chain(tmp_path):
     check(network("h"), tmp_path, {"x": noise(1, 3, 22, 12)}, *options, *UNDER_ASAN)
 
 
+def test_rows_that_are_fewest_at_the_highest_size_are_not_overwritten(tmp_path):
+    model = model_from(
+        """g (float[2,3,9,4] x, int64[1] first, float[2,3,9,4] z) => (float[] y, float[] u) {
+        part = Slice(x, first, end, axis)  s = Softmax<axis=2>(part)
+        t = Sin(s)  y = Conv(t, w)  e = Conv(z, w)  u = Softmax<axis=2>(e) }""",
+        end=np.int64([9]),
+        axis=np.int64([2]),
+        w=noise(3, 3, 1, 1),
+    )
+    inputs = {"x": noise(2, 3, 9, 4), "first": np.int64([1]), "z": noise(2, 3, 9, 4, seed=1)}
+    check(model, tmp_path, inputs, "--schedule=chained", "--target=portable", "--flag=-O0")
+
+
 def test_attention_runs_in_blocks_of_queries(tmp_path):
     model = model_from("""g (float[2,300,8] q, float[2,8,300] k, float[2,300,8] v) => (float[] y) {
         scores = MatMul(q, k)  shares = Softmax(scores)  y = MatMul(shares, v) }""")
