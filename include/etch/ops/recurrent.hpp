@@ -87,9 +87,9 @@ struct recurrent_step {
   static constexpr index_t gates = WeightShape::extents[3];
   static constexpr index_t panel = WeightShape::extents[4];
   static constexpr index_t padded = WeightShape::extents[1] * panel;
-  using V = simd::fitted<simd::vector_of<Backend, T>, panel>;
+  using narrowest = simd::fitted<simd::vector_of<Backend, T>, panel>;
+  using V = std::conditional_t<panel % simd::lanes<narrowest> == 0, narrowest, T>;
   static constexpr int lanes = simd::lanes<V>;
-  static_assert(panel % lanes == 0, "etch: a panel has to be a whole number of vectors");
 
   Weights weights;
   const T* projected;
