@@ -1,16 +1,19 @@
-"""Times etch and ONNX Runtime in turns on every ONNX model in some folders.
+"""Times etch, ONNX Runtime and perhaps OpenVINO in turns on every ONNX model in some folders.
 
 Inputs come from a test_data_set_0 folder beside the model, or are seeded noise. A model is timed
 only if both give the same outputs. Options that this does not know go to etch.
 """
 
 import argparse
+import functools
+import importlib
 import json
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,11 +26,16 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 Feed = dict[str, NDArray[Any]]
+Run = Callable[[], object]
 
 ROUNDS = 3
 SECONDS = 0.5
 TOLERANCE = 5e-3
 QUANTISED_STEPS = 25  # one differently rounded tie spreads through the later layers
+IDLE = onnx.parser.parse_model(
+    '<ir_version: 8, opset_import: ["": 17]> m (float[1] a) => (float[1] b) {b = Identity(a)}'
+)
+IDLE_FEED: Feed = {"a": np.zeros(1, np.float32)}
 
 
 class NotComparable(Exception):
@@ -39,7 +47,11 @@ class Timing:
     name: str
     etch: float
     peer: float
-    ratio: float
+    openvino: float | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.peer / self.etch
 
 
 def load_peer(model: bytes | Path, threads: int) -> Any:
@@ -49,26 +61,50 @@ def load_peer(model: bytes | Path, threads: int) -> Any:
     return ort.InferenceSession(model, options)
 
 
-def peer_nanoseconds(peer: Any, feed: Feed) -> float:
+def bind(peer: Any, feed: Feed) -> Run:
     bound = peer.io_binding()
     for name, value in feed.items():
         bound.bind_cpu_input(name, value)
     for output in peer.get_outputs():
         bound.bind_output(output.name)
+    return lambda: peer.run_with_iobinding(bound)
+
+
+def idle_peer() -> Run:
+    """A model that does nothing. What a call of it takes is taken off a peer's times."""
+    return bind(load_peer(IDLE.SerializeToString(), 1), IDLE_FEED)
+
+
+def load_openvino(model: bytes | Path, feed: Feed, threads: int) -> Run:
+    """With the feed's shapes fixed, and in float where it would otherwise choose bfloat16."""
+    core = importlib.import_module("openvino").Core()
+    graph = core.read_model(model)
+    names = {port.any_name for port in graph.inputs}
+    graph.reshape({name: list(feed[name].shape) for name in names if feed[name].ndim > 0})
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "ENABLE_CPU_PINNING": False,
+    }
+    request = core.compile_model(graph, "CPU", settings).create_infer_request()
+    request.infer({name: feed[name] for name in names})
+    return lambda: request.infer(share_outputs=True)
+
+
+def nanoseconds(run: Run) -> float:
     ticks = [time.perf_counter_ns()]
     while len(ticks) < 4 or ticks[-1] - ticks[0] < SECONDS * 1e9:
-        peer.run_with_iobinding(bound)
+        run()
         ticks.append(time.perf_counter_ns())
     return float(np.median(np.diff(ticks)))
 
 
-def python_overhead() -> float:
-    """What ONNX Runtime takes for a model that does nothing. It is taken off its times."""
-    text = (
-        '<ir_version: 8, opset_import: ["": 17]> m (float[1] a) => (float[1] b) {b = Identity(a)}'
-    )
-    peer = load_peer(onnx.parser.parse_model(text).SerializeToString(), 1)
-    return peer_nanoseconds(peer, {"a": np.zeros(1, np.float32)})
+@functools.cache
+def overhead(of_openvino: bool) -> float:
+    if of_openvino:
+        return nanoseconds(load_openvino(IDLE.SerializeToString(), IDLE_FEED, 1))
+    return nanoseconds(idle_peer())
 
 
 def feed_for(model: Path, peer: Any, sizes: dict[str, int]) -> Feed:
@@ -88,13 +124,19 @@ def feed_for(model: Path, peer: Any, sizes: dict[str, int]) -> Feed:
     return feed
 
 
-def agree(got: NDArray[Any], wanted: NDArray[Any]) -> bool:
+def agree(
+    got: NDArray[Any],
+    wanted: NDArray[Any],
+    tolerance: float = TOLERANCE,
+    steps: int = QUANTISED_STEPS,
+) -> bool:
     if got.shape != wanted.shape:
         return False
     if wanted.dtype.kind == "f":
+        got, wanted = got.astype(np.float64), wanted.astype(np.float64)
         typical = np.abs(np.nan_to_num(wanted, posinf=0, neginf=0)).mean() if wanted.size else 0
-        return bool(np.allclose(got, wanted, TOLERANCE, TOLERANCE * typical, equal_nan=True))
-    steps = QUANTISED_STEPS if wanted.dtype in (np.int8, np.uint8) else 0
+        return bool(np.allclose(got, wanted, tolerance, tolerance * typical, equal_nan=True))
+    steps = steps if wanted.dtype in (np.int8, np.uint8) else 0
     return bool(np.all(np.abs(got.astype(np.int64) - wanted) <= steps))
 
 
@@ -118,15 +160,25 @@ def race(model: Path, arguments: argparse.Namespace, options: list[str], scratch
 
     call([arguments.etch, "run", *words, "-o", str(scratch)])
     for index, wanted in enumerate(peer.run(None, feed)):
-        if not agree(np.load(scratch / f"output_{index}.npy"), wanted):
+        if not agree(np.load(scratch / f"output_{index}.npy"), wanted, arguments.tolerance):
             raise NotComparable(f"output {index} differs from ONNX Runtime's")
-    overhead = python_overhead()
-    ours, theirs = [], []
-    for _ in range(ROUNDS):
-        ours.append(json.loads(call([arguments.etch, "bench", *words, "--json"]))["nanoseconds"])
-        theirs.append(peer_nanoseconds(peer, feed) - overhead)
+    peers = [bind(peer, feed)]
+    if arguments.openvino:
+        try:
+            peers.append(load_openvino(model, feed, arguments.threads))
+        except RuntimeError as error:
+            print(f"{model}: OpenVINO: {str(error).strip().splitlines()[-1]}", file=sys.stderr)
+    rounds = [
+        [json.loads(call([arguments.etch, "bench", *words, "--json"]))["nanoseconds"]]
+        + [nanoseconds(run) - overhead(index > 0) for index, run in enumerate(peers)]
+        for _ in range(ROUNDS)
+    ]
     name = model.parent.name if model.name == "model.onnx" else model.stem
-    return Timing(name, min(ours), min(theirs), float(np.median(np.divide(theirs, ours))))
+    return Timing(name, *np.min(rounds, axis=0))
+
+
+def columns(etch: float, peer: float | None) -> str:
+    return " | |" if peer is None else f" {peer / 1e3:,.1f} | {peer / etch:.2f} |"
 
 
 def main() -> int:
@@ -138,14 +190,17 @@ def main() -> int:
     parser.add_argument(
         "--pin", action="append", default=[], metavar="INPUT", help="make it constant"
     )
+    parser.add_argument("--openvino", action="store_true", help="time that too, if it is installed")
+    parser.add_argument("--tolerance", type=float, default=TOLERANCE, help="of float outputs")
     parser.add_argument("--chart", type=Path, help="write the ratios as an SVG file")
     arguments, options = parser.parse_known_args()
     models = [
         m for f in arguments.folders for m in (sorted(f.rglob("*.onnx")) if f.is_dir() else [f])
     ]
 
-    print(f"| model | etch, us | ONNX Runtime {ort.__version__}, us | ratio |")
-    print("| --- | --: | --: | --: |")
+    peers = [f"ONNX Runtime {ort.__version__}", *["OpenVINO"] * arguments.openvino]
+    print("| model | etch, us |" + "".join(f" {peer}, us | ratio |" for peer in peers))
+    print("| --- | --: |" + " --: | --: |" * len(peers))
     timings = []
     for model in models:
         try:
@@ -155,10 +210,12 @@ def main() -> int:
             print(f"{model}: not timed: {error}", file=sys.stderr)
             continue
         timings.append(timing)
-        times = f"{timing.etch / 1e3:,.1f} | {timing.peer / 1e3:,.1f}"
-        print(f"| {timing.name} | {times} | {timing.ratio:.2f} |", flush=True)
-    if timings:
-        print(f"| geometric mean | | | {statistics.geometric_mean(t.ratio for t in timings):.2f} |")
+        times = [timing.peer, timing.openvino][: len(peers)]
+        others = "".join(columns(timing.etch, each) for each in times)
+        print(f"| {timing.name} | {timing.etch / 1e3:,.1f} |{others}", flush=True)
+    ratios = [[t.ratio for t in timings], [t.openvino / t.etch for t in timings if t.openvino]]
+    means = "".join(f" | {statistics.geometric_mean(each):.2f} |" for each in ratios if each)
+    print(f"| geometric mean | |{means}")
     if timings and arguments.chart:
         arguments.chart.write_text(bar_chart({timing.name: timing.ratio for timing in timings}))
     return 0 if timings and len(timings) == len(models) else 1

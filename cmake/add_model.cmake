@@ -44,6 +44,10 @@ function(etch_add_model library)
   if("--weights-at-run-time" IN_LIST model_OPTIONS)
     list(APPEND products "${stem}.weights")
   endif()
+  set(levels "")
+  if(model_TARGET STREQUAL "host" AND NOT model_OPTIONS MATCHES "(^|;)(--custom|--backend)(=|;)")
+    set(levels LEVELS)
+  endif()
   # A clean removes the manifest, and with it etch's claim to whatever is left in the folder.
   set_property(DIRECTORY APPEND PROPERTY ADDITIONAL_CLEAN_FILES "${folder}")
   add_custom_command(
@@ -56,6 +60,7 @@ function(etch_add_model library)
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "Generating the model ${library}"
     VERBATIM)
-  etch_model_library(${library} FOLDER "${folder}" NAME "${name}" TARGET "${model_TARGET}" ${assembly})
+  etch_model_library(${library} FOLDER "${folder}" NAME "${name}" TARGET "${model_TARGET}"
+                     ${assembly} ${levels})
   target_sources(${library} PRIVATE "${stem}.d")
 endfunction()

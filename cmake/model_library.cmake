@@ -1,10 +1,42 @@
 # Builds the code that etch generates. A copy of this file is in every generated folder.
 
 set(ETCH_MARCH "" CACHE STRING "The -march of etch's models, such as native or x86-64-v3")
+set(ETCH_LEVELS "avx2;avxvnni;avx512" CACHE STRING
+  "With no -march on x86-64, the CPUs for which etch's models have copies to choose from")
 
-# Makes `library` from the model NAME in FOLDER, which was compiled for TARGET.
+# Adds a copy of the model for each level that the compiler knows. etch/interop/levels.hpp chooses.
+function(etch_add_levels library stem)
+  include(CheckCXXSourceCompiles)
+  set(avx2_flags -mavx2 -mfma -mf16c)
+  set(avxvnni_flags ${avx2_flags} -mavxvnni)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512cd -mavx512vl -mavx512vnni)
+  set(CMAKE_REQUIRED_QUIET ON)
+  foreach(level IN LISTS ETCH_LEVELS)
+    if(NOT level MATCHES "^(avx2|avxvnni|avx512)$")
+      message(FATAL_ERROR "ETCH_LEVELS may hold avx2, avxvnni and avx512, but holds ${level}")
+    endif()
+    string(TOUPPER "${level}" upper)
+    string(REPLACE "avx512" "avx512vnni" feature "${level}")
+    list(JOIN ${level}_flags " " CMAKE_REQUIRED_FLAGS)
+    check_cxx_source_compiles("int main() { return __builtin_cpu_supports(\"${feature}\"); }"
+                              ETCH_CAN_BUILD_${upper})
+    if(NOT ETCH_CAN_BUILD_${upper})
+      continue()
+    endif()
+    set(copy "${CMAKE_CURRENT_BINARY_DIR}/etch_levels/${library}_${level}.cpp")
+    file(CONFIGURE OUTPUT "${copy}" @ONLY
+         CONTENT "#define ETCH_LEVEL layers_for_@level@\n#include \"@stem@.cpp\"\n")
+    set_source_files_properties("${copy}" PROPERTIES
+      COMPILE_OPTIONS "${${level}_flags}" OBJECT_DEPENDS "${stem}.manifest")
+    target_sources(${library} PRIVATE "${copy}")
+    target_compile_definitions(${library} PRIVATE ETCH_WITH_${upper})
+  endforeach()
+endfunction()
+
+# Makes `library` from the model NAME in FOLDER, which was compiled for TARGET. LEVELS says that its
+# source can be built for several CPUs.
 function(etch_model_library library)
-  cmake_parse_arguments(PARSE_ARGV 1 model "ASSEMBLY" "FOLDER;NAME;TARGET" "")
+  cmake_parse_arguments(PARSE_ARGV 1 model "ASSEMBLY;LEVELS" "FOLDER;NAME;TARGET" "")
   set(stem "${model_FOLDER}/${model_NAME}")
   set(sources "${stem}.cpp")
   if(model_ASSEMBLY)
@@ -38,7 +70,14 @@ function(etch_model_library library)
     target_compile_options(${library} PRIVATE "-march=${ETCH_MARCH}")
   elseif(model_TARGET STREQUAL "host" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64"
          AND NOT "${CMAKE_CXX_FLAGS} ${options}" MATCHES "-march=|-mavx")
-    message(STATUS "etch: ${library} will use only SSE2, which any x86-64 has. For full speed, "
-                   "set -DETCH_MARCH=native, or x86-64-v3 for any CPU with AVX2.")
+    # A build for several of Apple's architectures takes no x86 flags, and GCC on Windows does not
+    # align the stack for AVX.
+    if(model_LEVELS AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64"
+       AND NOT (WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"))
+      etch_add_levels(${library} "${stem}")
+    else()
+      message(STATUS "etch: ${library} will use only SSE2, which any x86-64 has. For full speed, "
+                     "set -DETCH_MARCH=native, or x86-64-v3 for any CPU with AVX2.")
+    endif()
   endif()
 endfunction()

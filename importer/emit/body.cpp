@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "emit/levels.hpp"
 #include "emit/operations.hpp"
 #include "emit/stream_functions.hpp"
 #include "emit/yields.hpp"
@@ -54,13 +55,15 @@ class Body {
     std::string backend = fmt::format("etch::simd::{}", model_.settings.target.backend->type);
     if (model_.has_workers())
       backend = fmt::format("etch::simd::threaded<{}, {}>", backend, model_.settings.workers);
-    return fmt::format(
-        "namespace {{\n\nusing backend = {};\n{}{}{}\n}}  // namespace\n\n{}{}}}\n", backend,
-        functions_, frame_definition(), parts_,
-        lay_out(fmt::format("etch::result {}({}) {{", model_.graph.stream ? "flush" : "run",
-                            comma_separated(parameters)),
-                0),
-        lay_out(entry() + steps + exit() + "return {};", 2));
+    return fmt::format("namespace {{\n\nusing backend = {};\n{}{}{}\n}}  // namespace\n\n{}{}}}\n",
+                       backend, functions_, frame_definition(), parts_,
+                       lay_out(fmt::format("{}({}) {{",
+                                           has_levels(model_)    ? "static etch::result run_layers"
+                                           : model_.graph.stream ? "etch::result flush"
+                                                                 : "etch::result run",
+                                           comma_separated(parameters)),
+                               0),
+                       lay_out(entry() + steps + exit() + "return {};", 2));
   }
 
  private:
@@ -403,7 +406,7 @@ class Body {
 }  // namespace
 
 std::string emit_body(const Interface& model, Weights& weights) {
-  return Body(model, weights).text() + emit_stream_functions(model);
+  return Body(model, weights).text() + emit_choice_of_level(model, emit_stream_functions(model));
 }
 
 }  // namespace etch::importer

@@ -6,6 +6,7 @@
 #include "emit/body.hpp"
 #include "emit/c/source.hpp"
 #include "emit/custom.hpp"
+#include "emit/levels.hpp"
 #include "emit/weights_file.hpp"
 
 namespace etch::importer {
@@ -45,7 +46,7 @@ Files emit(const Interface& model) {
   Weights weights(model);
   const std::string body = emit_body(model, weights);
   Files files = weights.files(body);
-  std::string includes;
+  std::string includes = has_levels(model) ? "#include <etch/interop/levels.hpp>\n" : "";
   for (auto& [file, text] : custom_headers(model.graph, name)) {
     includes += fmt::format("#include \"{}\"\n", file);
     files[file] = std::move(text);
@@ -57,7 +58,7 @@ Files emit(const Interface& model) {
       name, model.settings.target.name,
       back_end_check(model.settings.target) +
           (model.options.probes ? "void etch_probe(int step);\n\n" : ""),
-      body, emit_c_functions(model), includes);
+      body, outside_copies(model, emit_c_functions(model)), includes);
   files.merge(
       emit_headers(model, model.graph.weights_vary
                               ? declare_weights_functions(model, files.at(weights_file_name(model)))

@@ -4,6 +4,7 @@
 #include "etch/kernels/float_convolution.hpp"
 #include "etch/kernels/matmul.hpp"
 #include "etch/kernels/narrow/plan.hpp"
+#include "etch/kernels/planar/plan.hpp"
 #include "etch/kernels/quantised/int16_packing.hpp"
 #include "etch/kernels/quantised/plan.hpp"
 #include "graph/packing.hpp"
@@ -116,6 +117,11 @@ std::int64_t Conv::scratch_bytes(const Node& node, const Surroundings& around,
   if (const auto* rows = packed_as<kernels::narrow::matrix_layout>(node.inputs[1])) {
     const auto filters = kernels::matrices_of(to_dims(filter_shape(node)), groups);
     return kernels::narrow::convolution_plan{geometry, filters, *rows}.scratch(settings.workers);
+  }
+  if (const auto* panels = packed_as<Packing::Panels>(node.inputs[1]);
+      panels != nullptr && panels->width == planar_panel) {
+    return kernels::planar_scratch(
+        geometry, kernels::matrices_of(to_dims(filter_shape(node)), groups), settings.workers);
   }
   return with_type(node.output()->type, [&]<class T>(T) {
     return kernels::float_convolution_scratch<T>(

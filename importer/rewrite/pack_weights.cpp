@@ -1,8 +1,10 @@
 // Constant weights are put into the order in which the target's kernels read them.
 #include <map>
+#include <tuple>
 
-#include "etch/kernels/pack.hpp"
+#include "etch/kernels/planar/plan.hpp"
 #include "graph/packing.hpp"
+#include "rewrite/convolution_cycles.hpp"
 #include "rewrite/rewrite.hpp"
 
 namespace etch::importer {
@@ -29,16 +31,19 @@ Constant packed(const Builder& b, const Constant& weights, std::int64_t groups, 
 }  // namespace
 
 void pack_weights(Graph& graph, const Settings& settings) {
-  std::map<std::pair<int, std::int64_t>, Value*> done;
+  std::map<std::tuple<int, std::int64_t, int>, Value*> done;
   for (Node& node : graph.nodes) {
     const Conv* conv = node.as<Conv>();
     if (conv == nullptr && (node.as<MatMul>() == nullptr || node.inputs[1]->rank() != 2)) continue;
     Value* weights = node.inputs[1];
     if (!is_constant(weights) || weights->packing != nullptr) continue;
     const std::int64_t groups = conv != nullptr ? conv->groups : 0;
-    Value*& result = done[{weights->id, groups}];
+    const simd::description& backend = *settings.target.backend;
+    const bool is_planar =
+        conv != nullptr && backend.has_caches && ConvolutionCycles(node).favours_planar();
+    const int panel = is_planar ? planar_panel : backend.float_panel;
+    Value*& result = done[{weights->id, groups, panel}];
     if (result == nullptr) {
-      const int panel = settings.target.backend->float_panel;
       Builder b(graph, node);
       result = b.constant(packed(b, *weights->constant, groups, panel));
       result->name = weights->name;

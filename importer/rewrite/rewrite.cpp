@@ -42,13 +42,16 @@ std::span<const Rewrite> late_rewrites() {
   static constexpr Rewrite all[] = {
       {"shrink_states", everywhere<shrink_states>},
       {"pack_integer_layers", pack_integer_layers},
+      {"scale_channels", scale_channels},
       {"fold_scaling", everywhere<fold_scaling>},
       {"fuse_layer_norm", everywhere<fuse_layer_norm>},
       {"fuse_activations", everywhere<fuse_activations>},
       {"fuse_quantising", for_library<fuse_quantising>},
       {"compose_functions", everywhere<compose_functions>},
       {"use_winograd", use_winograd},
+      {"shuffle_planes", for_library<shuffle_planes>},
       {"pack_weights", for_library<pack_weights>},
+      {"transpose_at_ends", for_library<transpose_at_ends>},
       {"keep_broadcasts_small", everywhere<keep_broadcasts_small>},
       {"remove_dead_nodes", everywhere<remove_dead_nodes>},
       {"read_states_in_place", everywhere<read_states_in_place>},
@@ -61,6 +64,11 @@ void rewrite(Graph& graph, const Settings& settings, std::span<const Rewrite> pa
     pass.run(graph, settings);
     if (settings.verifies_passes) verify(graph, pass.name);
   }
+}
+
+bool spends_ram_on_speed(const Graph& graph, const Settings& settings) {
+  return settings.target.backend->has_caches && !settings.max_ram && settings.memories.empty() &&
+         settings.by_rows.empty() && settings.schedule != Schedule::smallest && !graph.stream;
 }
 
 std::pair<Value*, Value*> split_operands(const Node* node,

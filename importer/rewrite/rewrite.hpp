@@ -25,6 +25,9 @@ void fuse_quantising(Graph& graph, const Settings& settings);
 void compose_functions(Graph& graph);
 void use_winograd(Graph& graph, const Settings& settings);
 void pack_weights(Graph& graph, const Settings& settings);
+void scale_channels(Graph& graph, const Settings& settings);
+void shuffle_planes(Graph& graph, const Settings& settings);
+void transpose_at_ends(Graph& graph, const Settings& settings);
 void keep_broadcasts_small(Graph& graph);
 void shrink_states(Graph& graph);
 void read_states_in_place(Graph& graph);
@@ -35,6 +38,9 @@ void prune(Graph& graph, Value* value, Node* heir = nullptr);
 // Calls `improve` on each node in turn. Where it gives a value, that replaces the node's first
 // output, and whatever is then unused is removed at once.
 void replace_nodes(Graph& graph, const std::function<Value*(Node&)>& improve);
+
+// Whether the target has caches, and nothing asks for a small arena or for work by rows.
+bool spends_ram_on_speed(const Graph& graph, const Settings& settings);
 
 // Of a commutative node's two inputs, the one that `matches` and then the other; nulls if neither.
 std::pair<Value*, Value*> split_operands(const Node* node,

@@ -1,8 +1,9 @@
 // A convolution of stride 1 takes transformed weights where a model of its cycles says that the
-// saved multiplications outweigh the transforms and the larger weights.
+// saved multiplications outweigh the transforms, and are worth the larger weights.
 #include <algorithm>
 
 #include "graph/packing.hpp"
+#include "rewrite/convolution_cycles.hpp"
 #include "rewrite/exactness.hpp"
 #include "rewrite/rewrite.hpp"
 
@@ -16,7 +17,25 @@ using kernels::winograd_sizes;
 constexpr double multiplications_per_cycle = 16;
 constexpr double streamed_bytes_per_cycle = 5;
 constexpr double cycles_per_transformed_value = 0.45;
-constexpr index_t most_weight_bytes = index_t{160} << 20;
+constexpr index_t most_weight_bytes = index_t{320} << 20;
+// A layer may double the model's constants only if it saves this share of the model's time.
+constexpr double saving_for_doubling = 0.05;
+// Nobody misses the bytes of a model that is smaller than this.
+constexpr double least_model_bytes = 16 << 20;
+
+// The cycles that each added byte has to save.
+double price_of_byte(const Graph& graph) {
+  double products = 0;
+  for (const Node& node : graph.nodes)
+    products += static_cast<double>(node.operation->multiply_accumulates(node));
+  double bytes = 0;
+  for (const Value& value : graph.values) {
+    if (value.producer == nullptr && value.constant && !value.users.empty())
+      bytes += static_cast<double>(value.bytes());
+  }
+  return saving_for_doubling * products / multiplications_per_cycle /
+         std::max(bytes, least_model_bytes);
+}
 
 double cycles_of(double rows, double depth, index_t filters, double weight_bytes) {
   // A tile that is one vector wide waits on its own sums.
@@ -49,20 +68,27 @@ std::vector<int> point_choices(index_t taps, bool alone) {
   return choices;
 }
 
-std::optional<winograd_sizes> best_transform(const dims& filters,
-                                             const kernels::window_geometry& geometry) {
+std::optional<winograd_sizes> best_transform(const Node& node,
+                                             const kernels::window_geometry& geometry,
+                                             double byte_price) {
+  const dims filters = node.inputs[1]->declared();
   const winograd_sizes direct = kernels::winograd_sizes_of(filters, 1, 1);
   const auto depth = static_cast<double>(geometry.taps() * direct.channels);
-  double least = 0.85 * cycles_of(static_cast<double>(geometry.lines() * geometry.output[2]), depth,
-                                  direct.filters, 4 * depth * static_cast<double>(direct.filters));
+  // The planar estimate is for vectors twice as wide.
+  double least =
+      std::min(cycles_of(static_cast<double>(geometry.lines() * geometry.output[2]), depth,
+                         direct.filters, 4 * depth * static_cast<double>(direct.filters)),
+               2 * ConvolutionCycles(node).planar);
+  const double sure_gain = 0.85 * least;
   std::optional<winograd_sizes> best;
   for (const int down : point_choices(direct.taps[0], direct.taps[1] == 1)) {
     for (const int across : point_choices(direct.taps[1], direct.taps[0] == 1)) {
       const winograd_sizes sizes = kernels::winograd_sizes_of(filters, down, across);
       const double cycles = winograd_cycles(sizes, sizes.all_tiles(geometry));
-      if (cycles >= least || sizes.transformed_size() * index_t{sizeof(float)} > most_weight_bytes)
-        continue;
-      least = cycles;
+      const index_t bytes = sizes.transformed_size() * index_t{sizeof(float)};
+      const double cost = cycles + byte_price * static_cast<double>(bytes);
+      if (cycles >= sure_gain || cost >= least || bytes > most_weight_bytes) continue;
+      least = cost;
       best = sizes;
     }
   }
@@ -85,6 +111,7 @@ Value* transformed_weights(Builder& b, const Value* weights, const winograd_size
 void use_winograd(Graph& graph, const Settings& settings) {
   if (!settings.target.backend->has_caches || settings.direct_convolution) return;
   std::map<std::tuple<int, int, int>, Value*> done;  // by weights and points
+  const double byte_price = price_of_byte(graph);
   const auto before_jumps = values_before_jumps(graph);
   replace_nodes(graph, [&](Node& node) -> Value* {
     const Conv* conv = node.as<Conv>();
@@ -100,7 +127,7 @@ void use_winograd(Graph& graph, const Settings& settings) {
     const dims extents = bounds_of(node.inputs[0]->declared());
     const auto geometry = kernels::laid_flat(kernels::geometry_of(extents, extents, conv->window));
     const auto sizes =
-        geometry.taps() > 1 ? best_transform(weights->declared(), geometry) : std::nullopt;
+        geometry.taps() > 1 ? best_transform(node, geometry, byte_price) : std::nullopt;
     if (!sizes) return nullptr;
 
     Builder b(graph, node);

@@ -1921,6 +1921,18 @@ struct fitted_vector<V, Length, std::enable_if_t<(Length > 0 && Length <= V::nar
 template <class V, index_t Length>
 using fitted = typename fitted_vector<V, Length>::type;
 
+// Where the core converts float16, that travels in vectors of floats too. Such a vector has
+// `from_half`, `nearest_half`, and `from_halves` and `to_halves` for a whole vector in memory.
+#if defined(__F16C__) || defined(__aarch64__)
+template <class T>
+using lane_type = std::conditional_t<std::is_same_v<T, float16>, float, T>;
+#else
+template <class T>
+using lane_type = T;
+#endif
+template <class T>
+inline constexpr bool is_widened_in_lanes = !std::is_same_v<lane_type<T>, T>;
+
 // Stands for "every lane" where a lane count is expected, so that the common case has no branch.
 struct whole {};
 
@@ -1953,6 +1965,17 @@ ETCH_INLINE void store(T* to, V value, [[maybe_unused]] Count count = {}) {
     value.store(to);
   } else {
     value.store(to, count);
+  }
+}
+
+template <class V, class Count>
+ETCH_INLINE V load_halves(const float16* from, [[maybe_unused]] Count count) {
+  if constexpr (std::is_same_v<Count, whole>) {
+    return V::from_halves(from);
+  } else {
+    float16 values[lanes<V>] = {};
+    for (int lane = 0; lane < count; ++lane) values[lane] = from[lane];
+    return V::from_halves(values);
   }
 }
 
@@ -2348,8 +2371,10 @@ struct load {
   using value_type = T;
   static constexpr int slots = 1;
   static constexpr int cost = 0;
-  static constexpr bool vectorised = std::is_same_v<T, float>;
-  static constexpr bool gains_from_vectors = vectorised;
+  static constexpr bool vectorised = std::is_same_v<simd::lane_type<T>, float>;
+  static constexpr bool has_halves = simd::is_widened_in_lanes<T>;
+  // A plain copy of halves keeps every bit, and so stays out of vectors of floats.
+  static constexpr bool gains_from_vectors = std::is_same_v<T, float>;
   static constexpr bool all_vectorised = vectorised;
 };
 
@@ -2358,7 +2383,10 @@ struct call {
   using value_type = Result;
   static constexpr int slots = (Operands::slots + ...);
   static constexpr int cost = (Operands::cost + ... + F::cost);
-  static constexpr bool vectorised = F::template vectorised<typename Operands::value_type...>;
+  static constexpr bool vectorised =
+      F::template vectorised<simd::lane_type<typename Operands::value_type>...>;
+  static constexpr bool has_halves =
+      simd::is_widened_in_lanes<Result> || (Operands::has_halves || ...);
   static constexpr bool all_vectorised = vectorised && (Operands::all_vectorised && ...);
   // A mixed tree is otherwise left to a scalar loop, which compilers vectorise well themselves.
   static constexpr bool gains_from_vectors =
@@ -2404,6 +2432,8 @@ template <class V, class T>
 ETCH_INLINE auto to_vector(const lane_array<T, V>& lanes) {
   if constexpr (std::is_same_v<T, float>) {
     return simd::load<V>(lanes.value);
+  } else if constexpr (simd::is_widened_in_lanes<T>) {
+    return V::from_halves(lanes.value);
   } else {
     float flags[simd::lanes<V>];
     for (int lane = 0; lane < simd::lanes<V>; ++lane) flags[lane] = lanes.value[lane] ? 1.0F : 0.0F;
@@ -2449,7 +2479,11 @@ struct cursor<load<T>, Slot, Modes> {
   [[nodiscard]] ETCH_INLINE auto vector([[maybe_unused]] index_t column,
                                         [[maybe_unused]] Count count,
                                         [[maybe_unused]] Sum sum) const {
-    if constexpr (!std::is_same_v<T, float>) {
+    if constexpr (simd::is_widened_in_lanes<T> && mode == access::contiguous) {
+      return simd::load_halves<V>(data + column, count);
+    } else if constexpr (simd::is_widened_in_lanes<T> && mode == access::broadcast) {
+      return V::from_half(held);
+    } else if constexpr (!std::is_same_v<T, float>) {
       return to_vector(lanes<V>(column, count, sum));
     } else if constexpr (mode == access::accumulator) {
       return sum;
@@ -2504,7 +2538,10 @@ struct call_cursor<call<F, Result, Operands...>, First, Modes,
 
   template <class V, class Count, class Sum>
   [[nodiscard]] ETCH_INLINE auto vector(index_t column, Count count, Sum sum) const {
-    if constexpr (vectorised) {
+    if constexpr (vectorised && simd::is_widened_in_lanes<Result>) {
+      return V::nearest_half(
+          F::apply(get<Index>(operands).template vector<V>(column, count, sum)...));
+    } else if constexpr (vectorised) {
       return F::apply(get<Index>(operands).template vector<V>(column, count, sum)...);
     } else {
       return to_vector(lanes<V>(column, count, sum));
@@ -2516,6 +2553,11 @@ struct call_cursor<call<F, Result, Operands...>, First, Modes,
                                                         Sum sum) const {
     if constexpr (vectorised && std::is_same_v<Result, float>) {
       return to_lanes(vector<V>(column, count, sum));
+    } else if constexpr (vectorised && simd::is_widened_in_lanes<Result>) {
+      lane_array<Result, V> result;
+      F::apply(get<Index>(operands).template vector<V>(column, count, sum)...)
+          .to_halves(result.value);
+      return result;
     } else {
       return each_lane<V>(get<Index>(operands).template lanes<V>(column, count, sum)...);
     }
@@ -2588,6 +2630,11 @@ struct row_writer {
       });
     } else {
       const auto values = source.template lanes<V>(column, count, sum);
+      if constexpr (contiguous && simd::is_widened_in_lanes<T> &&
+                    std::is_same_v<Count, simd::whole>) {
+        __builtin_memcpy(data + column, values.value, sizeof values.value);
+        return;
+      }
       for (int lane = 0; lane < simd::lane_count<V>(count); ++lane) {
         data[(column + lane) * stride] = values.value[lane];
       }
@@ -3446,318 +3493,22 @@ ETCH_INLINE decltype(auto) footprints_of([[maybe_unused]] const binding<Shape, N
 
 #include <utility>
 
-namespace etch::ETCH_BUILD::simd {
+// A generated folder has only the back ends of its models.
+#if 1
 
-namespace detail {
+#ifndef ETCH_SIMD_DESKTOP_SQUARES_HPP
+#define ETCH_SIMD_DESKTOP_SQUARES_HPP
+// Transposes squares of bytes, and of 16-bit elements, in the registers of SSE2 and NEON.
 
-// Lane i of the result is lane Pattern::source(i) of `a` and `b` laid end to end.
-template <class Pattern, class V, int... Lane>
-ETCH_INLINE V shuffled(V a, V b, std::integer_sequence<int, Lane...> /*all*/) {
-  return shuffle<Pattern::source(Lane)...>(a, b);
-}
-
-template <class Pattern, class V>
-ETCH_INLINE V shuffled(V a, V b) {
-  return shuffled<Pattern>(a, b, std::make_integer_sequence<int, lanes<V>>{});
-}
-
-// Alternates the low or the high halves of each group of four lanes, as every instruction set can.
-template <int Lanes, int High>
-struct zip_pattern {
-  static constexpr int source(int lane) {
-    return lane / 4 * 4 + High * 2 + lane % 4 / 2 + lane % 2 * Lanes;
-  }
-};
-
-// Alternates the even or the odd blocks of Width lanes.
-template <int Lanes, int Width, int Odd>
-struct block_pattern {
-  static constexpr int source(int lane) {
-    return (lane & ~Width) + Odd * Width + ((lane & Width) != 0 ? Lanes : 0);
-  }
-};
-
-template <int Distance, class V>
-ETCH_INLINE void transpose_square(V (&rows)[lanes<V>]) {
-  constexpr int size = lanes<V>;
-  ETCH_UNROLL
-  for (int row = 0; row < size; ++row) {
-    if ((row & Distance) != 0) continue;
-    const V a = rows[row];
-    const V b = rows[row + Distance];
-    using low =
-        std::conditional_t<(Distance < 4), zip_pattern<size, 0>, block_pattern<size, Distance, 0>>;
-    using high =
-        std::conditional_t<(Distance < 4), zip_pattern<size, 1>, block_pattern<size, Distance, 1>>;
-    rows[row] = shuffled<low>(a, b);
-    rows[row + Distance] = shuffled<high>(a, b);
-  }
-  constexpr int next = Distance == 2 ? 1 : Distance == 1 ? 4 : Distance * 2;
-  if constexpr (next < size) transpose_square<next>(rows);
-}
-
-// Brings into vector Output of a transposed matrix of Height by Width the lanes that vector Input
-// holds. Those of the inputs before it are already in place.
-template <int Lanes, int Height, int Width, int Output, int Input>
-struct merge_pattern {
-  static constexpr int source(int lane) {
-    const int position = Output * Lanes + lane;
-    const int origin = position % Height * Width + position / Height;
-    if (origin / Lanes == Input) return Lanes + origin % Lanes;
-    return Input == 1 ? origin % Lanes : lane;
-  }
-};
-
-template <int Height, int Width, int Output, int Input, class V, int Count>
-ETCH_INLINE V merged(const V (&inputs)[Count]) {
-  if constexpr (Input == 0) {
-    return inputs[0];
-  } else {
-    return shuffled<merge_pattern<lanes<V>, Height, Width, Output, Input>>(
-        merged<Height, Width, Output, Input - 1>(inputs), inputs[Input]);
-  }
-}
-
-// Transposes a matrix of Height by Width, one of which is a vector's length.
-template <class V, int Height, int Width, int... Index>
-ETCH_INLINE void transpose_narrow(float* to, index_t to_step, const float* from, index_t from_step,
-                                  std::integer_sequence<int, Index...> /*vectors*/) {
-  const V inputs[] = {load<V>(from + Index * from_step)...};
-  (store(to + Index * to_step, merged<Height, Width, Index, sizeof...(Index) - 1>(inputs)), ...);
-}
-
-// The last block overlaps the one before it, which a copy can afford.
-template <class V, class Body>
-ETCH_INLINE void for_each_block(index_t length, Body body) {
-  for (index_t next = 0; next < length; next += lanes<V>) body(min_of(next, length - lanes<V>));
-}
-
-// Takes a matrix with Few rows or Few columns whose narrow side has no gaps.
-template <class V, int Few>
-ETCH_INLINE bool transpose_few(float* to, index_t to_stride, const float* from,
-                               index_t column_stride, index_t rows, index_t columns) {
-  constexpr std::make_integer_sequence<int, Few> vectors;
-  if (columns == Few && to_stride == Few && rows >= lanes<V>) {
-    for_each_block<V>(rows, [&](index_t row) ETCH_LAMBDA {
-      transpose_narrow<V, Few, lanes<V>>(to + row * Few, lanes<V>, from + row, column_stride,
-                                         vectors);
-    });
-    return true;
-  }
-  if (rows == Few && column_stride == Few && columns >= lanes<V>) {
-    for_each_block<V>(columns, [&](index_t column) ETCH_LAMBDA {
-      transpose_narrow<V, lanes<V>, Few>(to + column, to_stride, from + column * Few, lanes<V>,
-                                         vectors);
-    });
-    return true;
-  }
-  return false;
-}
-
-template <class V>
-ETCH_INLINE bool transpose_in_registers(float* to, index_t to_stride, const float* from,
-                                        index_t column_stride, index_t rows, index_t columns) {
-  if (rows < lanes<V> || columns < lanes<V>) {
-    return transpose_few<V, 2>(to, to_stride, from, column_stride, rows, columns) ||
-           transpose_few<V, 3>(to, to_stride, from, column_stride, rows, columns) ||
-           transpose_few<V, 4>(to, to_stride, from, column_stride, rows, columns);
-  }
-  for_each_block<V>(columns, [&](index_t column) ETCH_LAMBDA {
-    for_each_block<V>(rows, [&](index_t row) ETCH_LAMBDA {
-      V square[lanes<V>];
-      ETCH_UNROLL
-      for (int line = 0; line < lanes<V>; ++line) {
-        square[line] = load<V>(from + (column + line) * column_stride + row);
-      }
-      transpose_square<2>(square);
-      ETCH_UNROLL
-      for (int line = 0; line < lanes<V>; ++line) {
-        store(to + (row + line) * to_stride + column, square[line]);
-      }
-    });
-  });
-  return true;
-}
-
-template <int First>
-struct every_other_pattern {
-  static constexpr int source(int lane) { return 2 * lane + First; }
-};
-
-template <int Lanes, int Half>
-struct interleave_pattern {
-  static constexpr int source(int lane) { return (Half * Lanes + lane) / 2 + lane % 2 * Lanes; }
-};
-
-template <int Lanes>
-struct reverse_pattern {
-  static constexpr int source(int lane) { return Lanes - 1 - lane; }
-};
-
-}  // namespace detail
-
-// The even or the odd lanes of `a` and `b` laid end to end.
-template <int First, class V>
-ETCH_INLINE V every_other(V a, V b) {
-  if constexpr (is_vector<V>) return detail::shuffled<detail::every_other_pattern<First>>(a, b);
-  return First == 0 ? a : b;
-}
-
-// The first or the second half of the lanes of `a` and `b` taken in turns.
-template <int Half, class V>
-ETCH_INLINE V interleaved(V a, V b) {
-  if constexpr (is_vector<V>)
-    return detail::shuffled<detail::interleave_pattern<lanes<V>, Half>>(a, b);
-  return Half == 0 ? a : b;
-}
-
-template <class V>
-ETCH_INLINE V reversed(V a) {
-  if constexpr (is_vector<V>) return detail::shuffled<detail::reverse_pattern<lanes<V>>>(a, a);
-  return a;
-}
-
-// Sets to[row * to_stride + column] to from[row * row_stride + column * column_stride]. V is the
-// back end's vector for T, and the two matrices do not overlap.
-template <class V, class T>
-ETCH_NOINLINE void copy_matrix(T* to, index_t to_stride, const T* from, index_t row_stride,
-                               index_t column_stride, index_t rows, index_t columns) {
-  if constexpr (is_vector<V>) {
-    if (row_stride == 1 &&
-        detail::transpose_in_registers<V>(to, to_stride, from, column_stride, rows, columns)) {
-      return;
-    }
-  }
-  const bool down = columns < 8 && rows > columns;  // the longer loop goes inside
-  const index_t to_step = down ? to_stride : 1;
-  const index_t from_step = down ? row_stride : column_stride;
-  const index_t length = down ? rows : columns;
-  for (index_t line = 0; line < (down ? columns : rows); ++line) {
-    T* const target = to + line * (down ? 1 : to_stride);
-    const T* const source = from + line * (down ? column_stride : row_stride);
-    ETCH_UNROLL_BY_FOUR
-    for (index_t at = 0; at < length; ++at) target[at * to_step] = source[at * from_step];
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif  // ETCH_SIMD_TRANSPOSE_HPP
-
-namespace etch::ETCH_BUILD::detail {
-
-template <int Slots, int Rank>
-using loop_kernel = void(const loop_nest<Slots, Rank>&, const addresses<Slots>&);
-
-// A set of slots, one bit each.
-using slot_set = std::uint32_t;
-
-// How the two innermost loops are walked.
-enum class traversal : unsigned char {
-  rows,        // as they are, with nothing staged
-  tiles,       // tile by tile, for transposed operands
-  flat_tiles,  // the same, where a tile's short rows lie end to end and run as one
-  strips,      // short rows with operands that only repeat
-};
-
-inline constexpr int most_staged = 4;
-inline constexpr index_t staging_bytes = 16 * 1024;
-inline constexpr index_t short_row = 16;
-
-// Short rows whose staged operands are the same in each: one strip of them is staged, and the
-// kernel takes each strip as a single row.
-template <class V, int Slots, int Rank>
-ETCH_NOINLINE void run_strips(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
-                              slot_set staged, loop_kernel<Slots, 2>* kernel) {
-  constexpr index_t area = staging_bytes / sizeof(float) / most_staged;
-  constexpr index_t bytes = sizeof(float);
-  alignas(scratch_alignment) float buffers[most_staged][area];
-  const index_t* const across = nest.byte_stride[Rank - 1];
-  const index_t rows = nest.extent[Rank - 2];
-  const index_t columns = nest.extent[Rank - 1];
-  if (nest.size() == 0) return;
-
-  // A power of two, so that a strip is a whole number of vectors and can be staged by doubling.
-  index_t height = 16;
-  while (2 * height * columns <= area && 8 * height <= rows) height *= 2;
-  nest.template for_each<0, Rank - 2>(start, [&](addresses<Slots> at) ETCH_LAMBDA {
-    loop_nest<Slots, 2> strips{{rows / height, height * columns}, {}};
-    for (int slot = 0, used = 0; slot < Slots; ++slot) {
-      strips.byte_stride[0][slot] = nest.byte_stride[Rank - 2][slot] * height;
-      strips.byte_stride[1][slot] = across[slot];
-      if (!contains(staged, slot)) continue;
-      float* const strip = buffers[used++];
-      simd::copy_matrix<V>(strip, columns, at.template as<const float>(slot), 0,
-                           across[slot] / bytes, 16, columns);
-      for (index_t done = 16 * columns; done < height * columns; done *= 2) {
-        __builtin_memcpy(strip + done, strip, static_cast<std::size_t>(done * bytes));
-      }
-      at.of[slot] = untyped(strip);
-    }
-    kernel(strips, at);
-    at = at.advanced(strips.byte_stride[0], strips.extent[0]);
-    strips.extent[0] = 1;
-    strips.extent[1] = rows % height * columns;
-    kernel(strips, at);
-  });
-}
-
-// With no `kernel`, the statement is a plain copy and is staged straight into its destination.
-template <class V, class T, int Slots, int Rank>
-ETCH_NOINLINE void run_tiles(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
-                             slot_set staged, bool flat, loop_kernel<Slots, 2>* kernel) {
-  constexpr index_t bytes = sizeof(T);
-  constexpr index_t tall_enough = 32;
-  alignas(scratch_alignment) T buffer[staging_bytes / bytes];
-  const index_t* const down = nest.byte_stride[Rank - 2];
-  const index_t* const across = nest.byte_stride[Rank - 1];
-  const index_t rows = nest.extent[Rank - 2];
-  const index_t columns = nest.extent[Rank - 1];
-  if (nest.size() == 0) return;
-
-  const index_t area = staging_bytes / bytes / (__builtin_popcount(staged) > 2 ? most_staged : 2);
-  const auto fitting = [area](index_t other) { return area / other / short_row * short_row; };
-  // A copy of so few channels is one pass over as few streams, and gains nothing from tiles.
-  const bool one_pass = simd::is_vector<V> && kernel == nullptr && min_of(rows, columns) <= 4;
-  const index_t width = one_pass ? columns : min_of(columns, fitting(min_of(rows, tall_enough)));
-  const index_t height = one_pass || rows < tall_enough ? rows : min_of(rows, fitting(width));
-  const T* held[Slots] = {};  // where each full buffer came from, since a repeated operand can stay
-
-  const auto run_tile = [&](addresses<Slots> at, index_t tall, index_t wide) ETCH_LAMBDA {
-    loop_nest<Slots, 2> tile{{flat ? 1 : tall, flat ? tall * wide : wide}, {}};
-    T* next = buffer;
-    for (int slot = 0; slot < Slots; ++slot) {
-      tile.byte_stride[0][slot] = down[slot];
-      tile.byte_stride[1][slot] = across[slot];
-      if (!contains(staged, slot)) continue;
-      const T* const from = at.template as<const T>(slot);
-      if (held[slot] != from) {
-        simd::copy_matrix<V>(kernel != nullptr ? next : at.template as<T>(0),
-                             kernel != nullptr ? width : down[0] / bytes, from, down[slot] / bytes,
-                             across[slot] / bytes, tall, wide);
-      }
-      held[slot] = kernel != nullptr && tall == height && wide == width ? from : nullptr;
-      at.of[slot] = untyped(next);
-      tile.byte_stride[0][slot] = width * bytes;
-      next += area;
-    }
-    if (kernel != nullptr) kernel(tile, at);
-  };
-  nest.template for_each<0, Rank - 2>(start, [&](const addresses<Slots>& matrix) ETCH_LAMBDA {
-    for (index_t top = 0; top < rows; top += height) {
-      for (index_t left = 0; left < columns; left += width) {
-        run_tile(matrix.advanced(down, top).advanced(across, left), min_of(height, rows - top),
-                 min_of(width, columns - left));
-      }
-    }
-  });
-}
-
-}  // namespace etch::ETCH_BUILD::detail
-#endif  // ETCH_EXPR_STAGING_HPP
-
-#ifndef ETCH_SIMD_PORTABLE_HPP
-#define ETCH_SIMD_PORTABLE_HPP
-// Plain C++ for any core. Every other back end inherits from this one, and is tested against it.
+#ifndef ETCH_SIMD_DESKTOP_STEPS_HPP
+#define ETCH_SIMD_DESKTOP_STEPS_HPP
+// The few integer steps that differ between SSE2, AVX2, AVX-512 and 64-bit NEON. Vectors of bytes
+// and of int16 travel as `vector` too.
+//   widen      `lanes` bytes to int32          halves   twice as many bytes to int16
+//   add_pairs  adds adjacent int16 products    narrow   saturates to bytes
+//   fold       sums of adjacent lanes, of two vectors laid end to end
+//   scale      as in `int32_array`
+//   add_quads  adds the products of four bytes, where `quads` says that there is an instruction
 
 #ifndef ETCH_SIMD_INTEGERS_HPP
 #define ETCH_SIMD_INTEGERS_HPP
@@ -3797,6 +3548,8 @@ struct byte_tile {
   bool widens;    // whether the product first copies its rows as int16
   // Whether each four depths are stored in the order 0, 2, 1, 3, in which a word of inputs unpacks.
   bool interleaves = false;
+  // Whether each filter has a second bias, for a product that adds 128 to its inputs.
+  bool may_raise = false;
 
   [[nodiscard]] constexpr index_t place_of_depth(index_t k) const {
     return interleaves ? (k & ~index_t{3}) | (k & 1) << 1 | (k & 2) >> 1 : k;
@@ -3936,6 +3689,591 @@ struct portable_integers {
 
 }  // namespace etch::ETCH_BUILD::simd
 #endif  // ETCH_SIMD_INTEGERS_HPP
+
+#if defined(__GNUC__) && (defined(__SSE2__) || (defined(__aarch64__) && defined(__AARCH64EL__)))
+#define ETCH_HAS_DESKTOP_INTEGERS 1  // NOLINT(cppcoreguidelines-macro-usage)
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
+#else
+#include <arm_neon.h>
+#endif
+
+namespace etch::ETCH_BUILD::simd {
+
+// What the left operand of `add_quads` holds.
+enum class quad_inputs { none, unsigned_bytes, signed_bytes };
+
+#if defined(__AVX512BW__)
+// Masks of all lanes cost nothing, and spare GCC 12 a warning about its own unmasked intrinsics.
+struct avx512_steps {
+  using vector = std::int32_t __attribute__((vector_size(64)));
+  static constexpr int registers = 32;
+
+  ETCH_INLINE static vector widen(const void* bytes) {
+    return vector(
+        _mm512_maskz_cvtepi8_epi32(0xFFFF, _mm_loadu_si128(static_cast<const __m128i*>(bytes))));
+  }
+  ETCH_INLINE static vector halves(const void* bytes) {
+    return vector(_mm512_cvtepi8_epi16(_mm256_loadu_si256(static_cast<const __m256i*>(bytes))));
+  }
+  ETCH_INLINE static vector add_pairs(vector sums, vector a, vector b) {
+    return sums + vector(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+  }
+  ETCH_INLINE static vector fold(vector a, vector b) {
+    const vector even{0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return vector(_mm512_permutex2var_epi32(__m512i(a), __m512i(even), __m512i(b))) +
+           vector(_mm512_permutex2var_epi32(__m512i(a), __m512i(even + 1), __m512i(b)));
+  }
+  ETCH_INLINE static void narrow(std::int8_t* to, vector values, int count) {
+    const __m128i bytes = _mm512_maskz_cvtsepi32_epi8(0xFFFF, __m512i(values));
+    if (count == 16 || count == 8) {
+      __builtin_memcpy(to, &bytes, count == 16 ? 16 : 8);
+    } else {
+      const auto wanted = static_cast<__mmask16>((1U << static_cast<unsigned>(count)) - 1);
+      _mm512_mask_cvtsepi32_storeu_epi8(to, wanted, __m512i(values));
+    }
+  }
+  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
+    const __m512i offset = _mm512_set1_epi64((2 * std::int64_t{zero} + 1) * (1LL << 31));
+    const __m512i even = _mm512_maskz_mul_epi32(0xFF, __m512i(sums), __m512i(multipliers));
+    const __m512i odd =
+        _mm512_maskz_mul_epi32(0xFF, _mm512_maskz_srli_epi64(0xFF, __m512i(sums), 32),
+                               _mm512_maskz_srli_epi64(0xFF, __m512i(multipliers), 32));
+    return vector(_mm512_mask_shuffle_epi32(odd + offset, 0x5555, even + offset, _MM_PERM_DDBB));
+  }
+#if defined(__AVX512VNNI__)
+  static constexpr quad_inputs quads = quad_inputs::unsigned_bytes;
+  ETCH_INLINE static vector add_quads(vector sums, vector inputs, vector weights) {
+    return vector(_mm512_dpbusd_epi32(__m512i(sums), __m512i(inputs), __m512i(weights)));
+  }
+#else
+  static constexpr quad_inputs quads = quad_inputs::none;
+#endif
+};
+using desktop_steps = avx512_steps;
+#elif defined(__AVX2__)
+struct avx2_steps {
+  using vector = std::int32_t __attribute__((vector_size(32)));
+  static constexpr int registers = 16;
+
+  ETCH_INLINE static vector widen(const void* bytes) {
+    return vector(_mm256_cvtepi8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(bytes))));
+  }
+  ETCH_INLINE static vector halves(const void* bytes) {
+    return vector(_mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(bytes))));
+  }
+  ETCH_INLINE static vector add_pairs(vector sums, vector a, vector b) {
+    return sums + vector(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+  }
+  ETCH_INLINE static vector fold(vector a, vector b) {
+    return vector(_mm256_permute4x64_epi64(_mm256_hadd_epi32(__m256i(a), __m256i(b)), 0xD8));
+  }
+  ETCH_INLINE static __m128i narrow(vector values) {
+    const __m128i both = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(values)),
+                                         _mm256_extracti128_si256(__m256i(values), 1));
+    return _mm_packs_epi16(both, both);
+  }
+  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
+    const __m256i offset = _mm256_set1_epi64x((2 * std::int64_t{zero} + 1) * (1LL << 31));
+    const __m256i even = _mm256_mul_epi32(__m256i(sums), __m256i(multipliers)) + offset;
+    const __m256i odd = _mm256_mul_epi32(_mm256_srli_epi64(__m256i(sums), 32),
+                                         _mm256_srli_epi64(__m256i(multipliers), 32));
+    return vector(_mm256_blend_epi32(_mm256_srli_epi64(even, 32), odd + offset, 0xAA));
+  }
+#if defined(__AVXVNNI__)
+  static constexpr quad_inputs quads = quad_inputs::unsigned_bytes;
+  ETCH_INLINE static vector add_quads(vector sums, vector inputs, vector weights) {
+    return vector(_mm256_dpbusd_avx_epi32(__m256i(sums), __m256i(inputs), __m256i(weights)));
+  }
+#else
+  static constexpr quad_inputs quads = quad_inputs::none;
+#endif
+};
+using desktop_steps = avx2_steps;
+#elif defined(__SSE2__)
+struct sse2_steps {
+  using vector = std::int32_t __attribute__((vector_size(16)));
+  static constexpr int registers = 16;
+  static constexpr quad_inputs quads = quad_inputs::none;
+
+  ETCH_INLINE static vector widen(const void* bytes) {
+    vector four{};
+    __builtin_memcpy(&four, bytes, 4);
+    const __m128i doubled = _mm_unpacklo_epi8(__m128i(four), __m128i(four));
+    return vector(_mm_unpacklo_epi16(doubled, doubled)) >> 24;
+  }
+  ETCH_INLINE static vector halves(const void* bytes) {
+    const __m128i eight = _mm_loadl_epi64(static_cast<const __m128i*>(bytes));
+    return vector(_mm_srai_epi16(_mm_unpacklo_epi8(eight, eight), 8));
+  }
+  ETCH_INLINE static vector add_pairs(vector sums, vector a, vector b) {
+    return sums + vector(_mm_madd_epi16(__m128i(a), __m128i(b)));
+  }
+  ETCH_INLINE static vector fold(vector a, vector b) {
+    return vector(_mm_shuffle_ps(__m128(a), __m128(b), 0x88)) +
+           vector(_mm_shuffle_ps(__m128(a), __m128(b), 0xDD));
+  }
+  ETCH_INLINE static __m128i narrow(vector values) {
+    const __m128i both = _mm_packs_epi32(__m128i(values), __m128i(values));
+    return _mm_packs_epi16(both, both);
+  }
+  // The product is unsigned, so a negative sum's is too high by one multiplier.
+  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
+    const __m128i half = _mm_set1_epi64x(1LL << 31);
+    const __m128i even = _mm_mul_epu32(__m128i(sums), __m128i(multipliers)) + half;
+    const __m128i odd =
+        _mm_mul_epu32(_mm_srli_epi64(__m128i(sums), 32), _mm_srli_epi64(__m128i(multipliers), 32));
+    const vector high =
+        vector(_mm_srli_epi64(even, 32)) | (vector(odd + half) & vector{0, -1, 0, -1});
+    return high - (multipliers & (sums >> 31)) + zero;
+  }
+};
+using desktop_steps = sse2_steps;
+#else
+struct neon_steps {
+  using vector = int32x4_t;
+  static constexpr int registers = 32;
+
+  ETCH_INLINE static vector widen(const void* bytes) {
+    std::int32_t four = 0;
+    __builtin_memcpy(&four, bytes, sizeof four);
+    return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(four)))));
+  }
+  ETCH_INLINE static vector halves(const void* bytes) {
+    return vreinterpretq_s32_s16(vmovl_s8(vld1_s8(static_cast<const std::int8_t*>(bytes))));
+  }
+  // A product of two bytes fits in 16 bits.
+  ETCH_INLINE static vector add_pairs(vector sums, vector a, vector b) {
+    return vpadalq_s16(sums, vmulq_s16(vreinterpretq_s16_s32(a), vreinterpretq_s16_s32(b)));
+  }
+  ETCH_INLINE static vector fold(vector a, vector b) { return vpaddq_s32(a, b); }
+  ETCH_INLINE static int8x8_t narrow(vector values) {
+    return vqmovn_s16(vcombine_s16(vqmovn_s32(values), vdup_n_s16(0)));
+  }
+  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
+    return vrhaddq_s32(vqdmulhq_s32(sums, multipliers), vdupq_n_s32(2 * zero));
+  }
+#if defined(__ARM_FEATURE_DOTPROD)
+  static constexpr quad_inputs quads = quad_inputs::signed_bytes;
+  ETCH_INLINE static vector add_quads(vector sums, vector inputs, vector weights) {
+    return vdotq_s32(sums, vreinterpretq_s8_s32(weights), vreinterpretq_s8_s32(inputs));
+  }
+#else
+  static constexpr quad_inputs quads = quad_inputs::none;
+#endif
+};
+using desktop_steps = neon_steps;
+#endif
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif
+#endif  // ETCH_SIMD_DESKTOP_STEPS_HPP
+
+#if defined(ETCH_HAS_DESKTOP_INTEGERS)
+
+namespace etch::ETCH_BUILD::simd {
+
+template <class T>
+struct small_square {
+  static constexpr int side = 16 / sizeof(T);
+#if defined(__SSE2__)
+  using line = __m128i;
+  ETCH_INLINE static void zip(line a, line b, line& low, line& high) {
+    low = sizeof(T) == 1 ? _mm_unpacklo_epi8(a, b) : _mm_unpacklo_epi16(a, b);
+    high = sizeof(T) == 1 ? _mm_unpackhi_epi8(a, b) : _mm_unpackhi_epi16(a, b);
+  }
+#else
+  using line = uint8x16_t;
+  ETCH_INLINE static void zip(line a, line b, line& low, line& high) {
+    low = sizeof(T) == 1 ? vzip1q_u8(a, b) : line(vzip1q_u16(uint16x8_t(a), uint16x8_t(b)));
+    high = sizeof(T) == 1 ? vzip2q_u8(a, b) : line(vzip2q_u16(uint16x8_t(a), uint16x8_t(b)));
+  }
+#endif
+
+  // Reads `columns` whole lines and writes `rows` whole lines, in rising order.
+  ETCH_INLINE static void transpose(T* to, index_t to_stride, const T* from, index_t from_stride,
+                                    index_t rows, index_t columns) {
+    line lines[side];
+    ETCH_UNROLL
+    for (int at = 0; at < side; ++at)
+      __builtin_memcpy(&lines[at], from + min_of(at, columns - 1) * from_stride, sizeof(line));
+    ETCH_UNROLL
+    for (int round = 0; round < (sizeof(T) == 1 ? 4 : 3); ++round) {
+      line zipped[side];
+      ETCH_UNROLL
+      for (int at = 0; at < side / 2; ++at)
+        zip(lines[at], lines[at + side / 2], zipped[2 * at], zipped[2 * at + 1]);
+      ETCH_UNROLL
+      for (int at = 0; at < side; ++at) lines[at] = zipped[at];
+    }
+    ETCH_UNROLL
+    for (int at = 0; at < side; ++at) {
+      if (at < rows)
+        __builtin_memcpy(static_cast<void*>(to + at * to_stride), &lines[at], sizeof(line));
+    }
+  }
+};
+
+// Does what it can of `copy_matrix` with a row stride of 1, and leaves the rest in the arguments.
+template <class T>
+ETCH_INLINE void transpose_small_elements(T*& to, index_t to_stride, const T*& from,
+                                          index_t column_stride, index_t& rows, index_t& columns) {
+  using square = small_square<T>;
+  constexpr index_t side = square::side;
+  if (rows >= side && columns >= side) {
+    for (index_t left = 0; left < columns; left += side) {
+      for (index_t top = 0; top < rows; top += side) {
+        const index_t row = min_of(top, rows - side);
+        const index_t column = min_of(left, columns - side);
+        square::transpose(to + row * to_stride + column, to_stride,
+                          from + column * column_stride + row, column_stride, side, side);
+      }
+    }
+    rows = 0;
+  } else if (columns > 1 && columns < side && to_stride == columns) {
+    // Each line runs on into the next rows, which are written afterward.
+    for (; (rows - side) * columns >= side; rows -= side, from += side, to += side * to_stride)
+      square::transpose(to, to_stride, from, column_stride, side, columns);
+  } else if (rows > 1 && rows < side && column_stride == rows) {
+    for (; (columns - side) * rows >= side; columns -= side, to += side, from += side * rows)
+      square::transpose(to, to_stride, from, column_stride, rows, side);
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::simd
+
+#endif
+#endif  // ETCH_SIMD_DESKTOP_SQUARES_HPP
+
+#endif
+
+namespace etch::ETCH_BUILD::simd {
+
+namespace detail {
+
+// Lane i of the result is lane Pattern::source(i) of `a` and `b` laid end to end.
+template <class Pattern, class V, int... Lane>
+ETCH_INLINE V shuffled(V a, V b, std::integer_sequence<int, Lane...> /*all*/) {
+  return shuffle<Pattern::source(Lane)...>(a, b);
+}
+
+template <class Pattern, class V>
+ETCH_INLINE V shuffled(V a, V b) {
+  return shuffled<Pattern>(a, b, std::make_integer_sequence<int, lanes<V>>{});
+}
+
+// Alternates the low or the high halves of each group of four lanes, as every instruction set can.
+template <int Lanes, int High>
+struct zip_pattern {
+  static constexpr int source(int lane) {
+    return lane / 4 * 4 + High * 2 + lane % 4 / 2 + lane % 2 * Lanes;
+  }
+};
+
+// Alternates the even or the odd blocks of Width lanes.
+template <int Lanes, int Width, int Odd>
+struct block_pattern {
+  static constexpr int source(int lane) {
+    return (lane & ~Width) + Odd * Width + ((lane & Width) != 0 ? Lanes : 0);
+  }
+};
+
+template <int Distance, class V>
+ETCH_INLINE void transpose_square(V (&rows)[lanes<V>]) {
+  constexpr int size = lanes<V>;
+  ETCH_UNROLL
+  for (int row = 0; row < size; ++row) {
+    if ((row & Distance) != 0) continue;
+    const V a = rows[row];
+    const V b = rows[row + Distance];
+    using low =
+        std::conditional_t<(Distance < 4), zip_pattern<size, 0>, block_pattern<size, Distance, 0>>;
+    using high =
+        std::conditional_t<(Distance < 4), zip_pattern<size, 1>, block_pattern<size, Distance, 1>>;
+    rows[row] = shuffled<low>(a, b);
+    rows[row + Distance] = shuffled<high>(a, b);
+  }
+  constexpr int next = Distance == 2 ? 1 : Distance == 1 ? 4 : Distance * 2;
+  if constexpr (next < size) transpose_square<next>(rows);
+}
+
+// Brings into vector Output of a transposed matrix of Height by Width the lanes that vector Input
+// holds. Those of the inputs before it are already in place.
+template <int Lanes, int Height, int Width, int Output, int Input>
+struct merge_pattern {
+  static constexpr int source(int lane) {
+    const int position = Output * Lanes + lane;
+    const int origin = position % Height * Width + position / Height;
+    if (origin / Lanes == Input) return Lanes + origin % Lanes;
+    return Input == 1 ? origin % Lanes : lane;
+  }
+};
+
+template <int Height, int Width, int Output, int Input, class V, int Count>
+ETCH_INLINE V merged(const V (&inputs)[Count]) {
+  if constexpr (Input == 0) {
+    return inputs[0];
+  } else {
+    return shuffled<merge_pattern<lanes<V>, Height, Width, Output, Input>>(
+        merged<Height, Width, Output, Input - 1>(inputs), inputs[Input]);
+  }
+}
+
+// Transposes a matrix of Height by Width, one of which is a vector's length.
+template <class V, int Height, int Width, int... Index>
+ETCH_INLINE void transpose_narrow(float* to, index_t to_step, const float* from, index_t from_step,
+                                  std::integer_sequence<int, Index...> /*vectors*/) {
+  const V inputs[] = {load<V>(from + Index * from_step)...};
+  (store(to + Index * to_step, merged<Height, Width, Index, sizeof...(Index) - 1>(inputs)), ...);
+}
+
+// The last block overlaps the one before it, which a copy can afford.
+template <class V, class Body>
+ETCH_INLINE void for_each_block(index_t length, Body body) {
+  for (index_t next = 0; next < length; next += lanes<V>) body(min_of(next, length - lanes<V>));
+}
+
+// Takes a matrix with Few rows or Few columns whose narrow side has no gaps.
+template <class V, int Few>
+ETCH_INLINE bool transpose_few(float* to, index_t to_stride, const float* from,
+                               index_t column_stride, index_t rows, index_t columns) {
+  constexpr std::make_integer_sequence<int, Few> vectors;
+  if (columns == Few && to_stride == Few && rows >= lanes<V>) {
+    for_each_block<V>(rows, [&](index_t row) ETCH_LAMBDA {
+      transpose_narrow<V, Few, lanes<V>>(to + row * Few, lanes<V>, from + row, column_stride,
+                                         vectors);
+    });
+    return true;
+  }
+  if (rows == Few && column_stride == Few && columns >= lanes<V>) {
+    for_each_block<V>(columns, [&](index_t column) ETCH_LAMBDA {
+      transpose_narrow<V, lanes<V>, Few>(to + column, to_stride, from + column * Few, lanes<V>,
+                                         vectors);
+    });
+    return true;
+  }
+  return false;
+}
+
+template <class V>
+ETCH_INLINE bool transpose_in_registers(float* to, index_t to_stride, const float* from,
+                                        index_t column_stride, index_t rows, index_t columns) {
+  if (rows < lanes<V> || columns < lanes<V>) {
+    const bool is_done = transpose_few<V, 2>(to, to_stride, from, column_stride, rows, columns) ||
+                         transpose_few<V, 3>(to, to_stride, from, column_stride, rows, columns) ||
+                         transpose_few<V, 4>(to, to_stride, from, column_stride, rows, columns);
+    using half = fitted<V, lanes<V> / 2>;
+    if constexpr (!std::is_same_v<half, V>) {
+      if (!is_done)
+        return transpose_in_registers<half>(to, to_stride, from, column_stride, rows, columns);
+    }
+    return is_done;
+  }
+  for_each_block<V>(columns, [&](index_t column) ETCH_LAMBDA {
+    for_each_block<V>(rows, [&](index_t row) ETCH_LAMBDA {
+      V square[lanes<V>];
+      ETCH_UNROLL
+      for (int line = 0; line < lanes<V>; ++line) {
+        square[line] = load<V>(from + (column + line) * column_stride + row);
+      }
+      transpose_square<2>(square);
+      ETCH_UNROLL
+      for (int line = 0; line < lanes<V>; ++line) {
+        store(to + (row + line) * to_stride + column, square[line]);
+      }
+    });
+  });
+  return true;
+}
+
+template <int First>
+struct every_other_pattern {
+  static constexpr int source(int lane) { return 2 * lane + First; }
+};
+
+template <int Lanes, int Half>
+struct interleave_pattern {
+  static constexpr int source(int lane) { return (Half * Lanes + lane) / 2 + lane % 2 * Lanes; }
+};
+
+template <int Lanes>
+struct reverse_pattern {
+  static constexpr int source(int lane) { return Lanes - 1 - lane; }
+};
+
+}  // namespace detail
+
+// The even or the odd lanes of `a` and `b` laid end to end.
+template <int First, class V>
+ETCH_INLINE V every_other(V a, V b) {
+  if constexpr (is_vector<V>) return detail::shuffled<detail::every_other_pattern<First>>(a, b);
+  return First == 0 ? a : b;
+}
+
+// The first or the second half of the lanes of `a` and `b` taken in turns.
+template <int Half, class V>
+ETCH_INLINE V interleaved(V a, V b) {
+  if constexpr (is_vector<V>)
+    return detail::shuffled<detail::interleave_pattern<lanes<V>, Half>>(a, b);
+  return Half == 0 ? a : b;
+}
+
+template <class V>
+ETCH_INLINE V reversed(V a) {
+  if constexpr (is_vector<V>) return detail::shuffled<detail::reverse_pattern<lanes<V>>>(a, a);
+  return a;
+}
+
+// Sets to[row * to_stride + column] to from[row * row_stride + column * column_stride]. V is the
+// back end's vector for T, and the two matrices do not overlap.
+template <class V, class T>
+ETCH_NOINLINE void copy_matrix(T* to, index_t to_stride, const T* from, index_t row_stride,
+                               index_t column_stride, index_t rows, index_t columns) {
+  if constexpr (is_vector<V>) {
+    if (row_stride == 1 &&
+        detail::transpose_in_registers<V>(to, to_stride, from, column_stride, rows, columns)) {
+      return;
+    }
+  }
+#if defined(ETCH_HAS_DESKTOP_INTEGERS)
+  if constexpr (sizeof(T) <= 2) {
+    if (row_stride == 1)
+      transpose_small_elements(to, to_stride, from, column_stride, rows, columns);
+  }
+#endif
+  const bool down = columns < 8 && rows > columns;  // the longer loop goes inside
+  const index_t to_step = down ? to_stride : 1;
+  const index_t from_step = down ? row_stride : column_stride;
+  const index_t length = down ? rows : columns;
+  for (index_t line = 0; line < (down ? columns : rows); ++line) {
+    T* const target = to + line * (down ? 1 : to_stride);
+    const T* const source = from + line * (down ? column_stride : row_stride);
+    ETCH_UNROLL_BY_FOUR
+    for (index_t at = 0; at < length; ++at) target[at * to_step] = source[at * from_step];
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_TRANSPOSE_HPP
+
+namespace etch::ETCH_BUILD::detail {
+
+template <int Slots, int Rank>
+using loop_kernel = void(const loop_nest<Slots, Rank>&, const addresses<Slots>&);
+
+// A set of slots, one bit each.
+using slot_set = std::uint32_t;
+
+// How the two innermost loops are walked.
+enum class traversal : unsigned char {
+  rows,        // as they are, with nothing staged
+  tiles,       // tile by tile, for transposed operands
+  flat_tiles,  // the same, where a tile's short rows lie end to end and run as one
+  strips,      // short rows with operands that only repeat
+};
+
+inline constexpr int most_staged = 4;
+inline constexpr index_t staging_bytes = 16 * 1024;
+inline constexpr index_t short_row = 16;
+
+// Short rows whose staged operands are the same in each: one strip of them is staged, and the
+// kernel takes each strip as a single row.
+template <class V, int Slots, int Rank>
+ETCH_NOINLINE void run_strips(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
+                              slot_set staged, loop_kernel<Slots, 2>* kernel) {
+  constexpr index_t area = staging_bytes / sizeof(float) / most_staged;
+  constexpr index_t bytes = sizeof(float);
+  alignas(scratch_alignment) float buffers[most_staged][area];
+  const index_t* const across = nest.byte_stride[Rank - 1];
+  const index_t rows = nest.extent[Rank - 2];
+  const index_t columns = nest.extent[Rank - 1];
+  if (nest.size() == 0) return;
+
+  // A power of two, so that a strip is a whole number of vectors and can be staged by doubling.
+  index_t height = 16;
+  while (2 * height * columns <= area && 8 * height <= rows) height *= 2;
+  nest.template for_each<0, Rank - 2>(start, [&](addresses<Slots> at) ETCH_LAMBDA {
+    loop_nest<Slots, 2> strips{{rows / height, height * columns}, {}};
+    for (int slot = 0, used = 0; slot < Slots; ++slot) {
+      strips.byte_stride[0][slot] = nest.byte_stride[Rank - 2][slot] * height;
+      strips.byte_stride[1][slot] = across[slot];
+      if (!contains(staged, slot)) continue;
+      float* const strip = buffers[used++];
+      simd::copy_matrix<V>(strip, columns, at.template as<const float>(slot), 0,
+                           across[slot] / bytes, 16, columns);
+      for (index_t done = 16 * columns; done < height * columns; done *= 2) {
+        __builtin_memcpy(strip + done, strip, static_cast<std::size_t>(done * bytes));
+      }
+      at.of[slot] = untyped(strip);
+    }
+    kernel(strips, at);
+    at = at.advanced(strips.byte_stride[0], strips.extent[0]);
+    strips.extent[0] = 1;
+    strips.extent[1] = rows % height * columns;
+    kernel(strips, at);
+  });
+}
+
+// With no `kernel`, the statement is a plain copy and is staged straight into its destination.
+template <class V, class T, int Slots, int Rank>
+ETCH_NOINLINE void run_tiles(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
+                             slot_set staged, bool flat, loop_kernel<Slots, 2>* kernel) {
+  constexpr index_t bytes = sizeof(T);
+  constexpr index_t tall_enough = 32;
+  alignas(scratch_alignment) T buffer[staging_bytes / bytes];
+  const index_t* const down = nest.byte_stride[Rank - 2];
+  const index_t* const across = nest.byte_stride[Rank - 1];
+  const index_t rows = nest.extent[Rank - 2];
+  const index_t columns = nest.extent[Rank - 1];
+  if (nest.size() == 0) return;
+
+  const index_t area = staging_bytes / bytes / (__builtin_popcount(staged) > 2 ? most_staged : 2);
+  const auto fitting = [area](index_t other) { return area / other / short_row * short_row; };
+  // A copy of so few channels is one pass over as few streams, and gains nothing from tiles.
+  const bool one_pass = simd::is_vector<V> && kernel == nullptr && min_of(rows, columns) <= 4;
+  const index_t width = one_pass ? columns : min_of(columns, fitting(min_of(rows, tall_enough)));
+  const index_t height = one_pass || rows < tall_enough ? rows : min_of(rows, fitting(width));
+  const T* held[Slots] = {};  // where each full buffer came from, since a repeated operand can stay
+
+  const auto run_tile = [&](addresses<Slots> at, index_t tall, index_t wide) ETCH_LAMBDA {
+    loop_nest<Slots, 2> tile{{flat ? 1 : tall, flat ? tall * wide : wide}, {}};
+    T* next = buffer;
+    for (int slot = 0; slot < Slots; ++slot) {
+      tile.byte_stride[0][slot] = down[slot];
+      tile.byte_stride[1][slot] = across[slot];
+      if (!contains(staged, slot)) continue;
+      const T* const from = at.template as<const T>(slot);
+      if (held[slot] != from) {
+        simd::copy_matrix<V>(kernel != nullptr ? next : at.template as<T>(0),
+                             kernel != nullptr ? width : down[0] / bytes, from, down[slot] / bytes,
+                             across[slot] / bytes, tall, wide);
+      }
+      held[slot] = kernel != nullptr && tall == height && wide == width ? from : nullptr;
+      at.of[slot] = untyped(next);
+      tile.byte_stride[0][slot] = width * bytes;
+      next += area;
+    }
+    if (kernel != nullptr) kernel(tile, at);
+  };
+  nest.template for_each<0, Rank - 2>(start, [&](const addresses<Slots>& matrix) ETCH_LAMBDA {
+    for (index_t top = 0; top < rows; top += height) {
+      for (index_t left = 0; left < columns; left += width) {
+        run_tile(matrix.advanced(down, top).advanced(across, left), min_of(height, rows - top),
+                 min_of(width, columns - left));
+      }
+    }
+  });
+}
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_EXPR_STAGING_HPP
+
+#ifndef ETCH_SIMD_PORTABLE_HPP
+#define ETCH_SIMD_PORTABLE_HPP
+// Plain C++ for any core. Every other back end inherits from this one, and is tested against it.
 
 namespace etch::ETCH_BUILD::simd {
 
@@ -4138,9 +4476,9 @@ ETCH_NOINLINE void run_through_stack(const loop_nest<Slots, Rank>& nest,
 
 // Staging spends stack to spare a cache, which a microcontroller has too little of, or none.
 template <class Backend, class Program>
-inline constexpr bool may_tile =
-    Backend::has_caches && simd::is_vector<typename Backend::floats> &&
-    (Program::all_vectorised || std::is_same_v<Program, load<typename Program::value_type>>);
+inline constexpr bool may_tile = Backend::has_caches && simd::is_vector<typename Backend::floats> &&
+                                 ((Program::all_vectorised && !Program::has_halves) ||
+                                  std::is_same_v<Program, load<typename Program::value_type>>);
 
 template <class Backend, class Destination, class Source>
 struct elementwise {
@@ -4225,6 +4563,15 @@ constexpr loop_plan<Slots> plan_epilogue(slot_layouts<Slots> layouts, const dims
   return plan_loops<Slots>(layouts, extents, row_major_order::of(extents.rank), only(column_axis));
 }
 
+// An operator may say that it `takes_last_axis` for its columns instead. Its epilogue
+// then comes as this type.
+template <class Epilogue>
+struct along_last_axis : Epilogue {};
+template <class Epilogue>
+inline constexpr bool is_along_last_axis = false;
+template <class Epilogue>
+inline constexpr bool is_along_last_axis<along_last_axis<Epilogue>> = true;
+
 template <class Destination, class Source>
 struct with_epilogue {
   using shape_type = shape_of<Destination>;
@@ -4232,20 +4579,32 @@ struct with_epilogue {
   using producer_type = std::decay_t<decltype(std::declval<const Source&>().producing_node())>;
   static constexpr int accumulator = Source::producer + 1;
 
-  static constexpr auto plan =
-      plan_epilogue<bound_type::slots>(bound_type::layouts, shape_type::extents, accumulator,
-                                       producer_type::operator_type::column_axis);
+  template <bool IsTurned>
+  static constexpr auto plan_for = plan_epilogue<bound_type::slots>(
+      bound_type::layouts, shape_type::extents, accumulator,
+      IsTurned ? shape_type::rank - 1 : producer_type::operator_type::column_axis);
 
   template <class Context>
   ETCH_INLINE static void run(Context& context, const bound_type& bound, const Source& source,
                               [[maybe_unused]] const dims& extents) {
+    constexpr bool is_turned =
+        producer_type::operator_type::template takes_last_axis<Destination,
+                                                               typename Context::backend>;
+    constexpr int rank = plan_for<is_turned>.rank;
     using epilogue_type =
-        bound_epilogue<typename Source::program, modes_along<plan, plan.rank - 1, accumulator>,
-                       modes_along<plan, 0>, bound_type::slots, plan.rank>;
+        bound_epilogue<typename Source::program,
+                       modes_along<plan_for<is_turned>, rank - 1, accumulator>,
+                       modes_along<plan_for<is_turned>, 0>, bound_type::slots, rank>;
     if constexpr (shape_type::capacity > 0) {
       if (!shape_type::is_static && element_count(extents) == 0) return;
-      source.producing_node().produce(
-          context, epilogue_type{bound.template nest<plan>(extents), bound.start()});
+      if constexpr (is_turned) {
+        source.producing_node().produce(
+            context, along_last_axis<epilogue_type>{
+                         {bound.template nest<plan_for<true>>(extents), bound.start()}});
+      } else {
+        source.producing_node().produce(
+            context, epilogue_type{bound.template nest<plan_for<false>>(extents), bound.start()});
+      }
     }
   }
 };
@@ -4369,6 +4728,8 @@ struct operator_defaults {
   template <class Destination>
   static constexpr bool writes_directly = false;
   static constexpr index_t epilogue_scratch(int /*workers*/) { return 0; }
+  template <class Destination, class Backend>
+  static constexpr bool takes_last_axis = false;
 
   template <class... Operands>
   static constexpr status check(const Operands&... /*operands*/) {
@@ -6281,8 +6642,7 @@ struct fixed_point<arm_dsp_integers> {
 
 #ifndef ETCH_SIMD_DESKTOP_HPP
 #define ETCH_SIMD_DESKTOP_HPP
-// Exact int8 kernels for SSE2, AVX2 and 64-bit NEON. Bytes are widened to int16 before they are
-// multiplied, because x86's byte product, `pmaddubsw`, saturates.
+// Exact int8 kernels for x86 and 64-bit Arm. One packing serves all their instruction sets.
 
 #ifndef ETCH_SIMD_DESKTOP_FLOATS_HPP
 #define ETCH_SIMD_DESKTOP_FLOATS_HPP
@@ -6310,6 +6670,50 @@ struct fixed_point<arm_dsp_integers> {
 #pragma GCC diagnostic pop
 
 namespace etch::ETCH_BUILD::simd {
+
+// Conversions between so many float16 and floats. They round to even, whatever the mode on x86.
+template <int Lanes>
+struct half_lanes;
+
+#if defined(__F16C__)
+template <>
+struct half_lanes<4> {
+  using type = __m128i;
+  ETCH_INLINE static type splat(std::uint16_t bits) {
+    return _mm_set1_epi16(static_cast<short>(bits));
+  }
+  ETCH_INLINE static __m128 widen(type halves) { return _mm_cvtph_ps(halves); }
+  ETCH_INLINE static type narrow(__m128 floats) { return _mm_cvtps_ph(floats, 0); }
+};
+template <>
+struct half_lanes<8> {
+  using type = __m128i;
+  ETCH_INLINE static type splat(std::uint16_t bits) { return half_lanes<4>::splat(bits); }
+  ETCH_INLINE static __m256 widen(type halves) { return _mm256_cvtph_ps(halves); }
+  ETCH_INLINE static type narrow(__m256 floats) { return _mm256_cvtps_ph(floats, 0); }
+};
+#if defined(__AVX512F__)
+template <>
+struct half_lanes<16> {
+  using type = __m256i;
+  ETCH_INLINE static type splat(std::uint16_t bits) {
+    return _mm256_set1_epi16(static_cast<short>(bits));
+  }
+  ETCH_INLINE static __m512 widen(type halves) { return _mm512_maskz_cvtph_ps(0xFFFF, halves); }
+  ETCH_INLINE static type narrow(__m512 floats) { return _mm512_maskz_cvtps_ph(0xFFFF, floats, 0); }
+};
+#endif
+#elif defined(__aarch64__)
+template <>
+struct half_lanes<4> {
+  using type = float16x4_t;
+  ETCH_INLINE static type splat(std::uint16_t bits) {
+    return vreinterpret_f16_u16(vdup_n_u16(bits));
+  }
+  ETCH_INLINE static float32x4_t widen(type halves) { return vcvt_f32_f16(halves); }
+  ETCH_INLINE static type narrow(float32x4_t floats) { return as_written(vcvt_f16_f32(floats)); }
+};
+#endif
 
 template <class Arch>
 struct xsimd_floats;
@@ -6342,6 +6746,10 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
 #if defined(__AVX512F__)
     if constexpr (lanes == 16) return batch(_mm512_maskz_loadu_ps(first(count), from));
 #endif
+#if defined(__AVX512VL__)
+    if constexpr (lanes == 4)
+      return batch(_mm_maskz_loadu_ps(static_cast<__mmask8>(first(count)), from));
+#endif
 #if defined(__AVX__)
     if constexpr (lanes == 8) {
       const auto wanted = int32s(0, 1, 2, 3, 4, 5, 6, 7) < int32s(count);
@@ -6359,6 +6767,12 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
 #if defined(__AVX512F__)
     if constexpr (lanes == 16) return _mm512_mask_storeu_ps(to, first(count), raw);
 #endif
+#if defined(__AVX512VL__)
+    if constexpr (lanes == 8)
+      return _mm256_mask_storeu_ps(to, static_cast<__mmask8>(first(count)), raw);
+    if constexpr (lanes == 4)
+      return _mm_mask_storeu_ps(to, static_cast<__mmask8>(first(count)), raw);
+#endif
     if (count == lanes) return store(to);
     float values[lanes];
     store(values);
@@ -6371,6 +6785,25 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
       from += piece;
     }
   }
+
+#if defined(__F16C__) || defined(__aarch64__)
+  using halves = half_lanes<lanes>;
+  ETCH_INLINE static V from_halves(const float16* from) {
+    typename halves::type all{};
+    __builtin_memcpy(&all, from, lanes * sizeof(float16));
+    return batch(halves::widen(all));
+  }
+  ETCH_INLINE void to_halves(float16* to) const {
+    const auto all = halves::narrow(raw);
+    __builtin_memcpy(static_cast<void*>(to), &all, lanes * sizeof(float16));
+  }
+  ETCH_INLINE static V from_half(float16 value) {
+    return batch(halves::widen(halves::splat(value.bits)));
+  }
+  ETCH_INLINE static V nearest_half(V value) {
+    return batch(halves::widen(halves::narrow(value.raw)));
+  }
+#endif
 
   // These are the compiler's own operators, on which enter.hpp and `as_written` have a hold.
   ETCH_INLINE friend V operator+(V a, V b) { return batch(as_written(a.raw.data + b.raw.data)); }
@@ -6506,10 +6939,208 @@ struct xsimd_backend : portable {
 #endif
 #endif  // ETCH_SIMD_DESKTOP_FLOATS_HPP
 
+#ifndef ETCH_SIMD_DESKTOP_PRODUCTS_HPP
+#define ETCH_SIMD_DESKTOP_PRODUCTS_HPP
+// The register tiles of the int8 product on x86 and 64-bit Arm. All read panels of 16 filters in
+// which four depths of each filter lie together, and all are exact.
+//
+// A kind of tile has:
+//   input, prepared, prepare   the form in which it reads its rows, and a copy of so many into it
+//   raises                     whether that adds 128 to each
+//   vectors                    the most vectors of columns beside six rows
+//   sum                        the tile
+
+#if defined(ETCH_HAS_DESKTOP_INTEGERS)
+
+namespace etch::ETCH_BUILD::simd {
+
+// From a tile's weights to those of depth `k` and of its column `column`.
+template <index_t Depth>
+ETCH_INLINE constexpr index_t quad_offset(index_t k, index_t column) {
+  return column / 16 * 16 * Depth + k * 16 + column % 16 * 4;
+}
+
+template <class Vector>
+ETCH_INLINE Vector vector_at(const void* bytes) {
+  Vector all;
+  __builtin_memcpy(&all, bytes, sizeof all);
+  return all;
+}
+
+// With no instruction for bytes, they are widened to int16: x86's `pmaddubsw` would saturate. A
+// filter then has two lanes, which are added at the end. The sums are opaque, or GCC would regroup
+// the additions and spill.
+template <class Steps>
+struct pair_tiles {
+  using vector = typename Steps::vector;
+  using input = std::int16_t;
+  static constexpr index_t lanes = sizeof(vector) / sizeof(std::int32_t);
+  static constexpr index_t prepared = 2 * lanes;
+  static constexpr bool raises = false;
+  static constexpr int vectors = Steps::registers / 16;
+
+  ETCH_INLINE static void prepare(input* to, const std::int8_t* from) {
+    const vector wide = Steps::halves(from);
+    __builtin_memcpy(to, &wide, sizeof wide);
+  }
+
+  template <index_t Depth, int Rows, int Vectors>
+  ETCH_INLINE static void sum(vector (&sums)[Rows][Vectors], const vector (&biases)[Vectors],
+                              const input* inputs, const std::int8_t* weights) {
+    // NOLINTNEXTLINE(modernize-use-using): GCC drops a dependent size from an alias
+    typedef std::int64_t quads __attribute__((vector_size(sizeof(vector))));
+    vector parts[Rows][2 * Vectors];
+    ETCH_UNROLL
+    for (int at = 0; at < Rows * 2 * Vectors; ++at) parts[at % Rows][at / Rows] = vector{};
+    ETCH_UNROLL_BY_FOUR
+    for (index_t k = 0; k < Depth; k += 4) {
+      vector factors[2 * Vectors];
+      ETCH_UNROLL
+      for (int at = 0; at < 2 * Vectors; ++at)
+        factors[at] = Steps::halves(weights + quad_offset<Depth>(k, at * lanes / 2));
+      ETCH_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        const auto four = vector(quads{} + vector_at<std::int64_t>(inputs + row * Depth + k));
+        ETCH_UNROLL
+        for (int at = 0; at < 2 * Vectors; ++at)
+          parts[row][at] =
+              etch::detail::opaque(Steps::add_pairs(parts[row][at], four, factors[at]));
+      }
+    }
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      ETCH_UNROLL
+      for (int at = 0; at < Vectors; ++at)
+        sums[row][at] = biases[at] + Steps::fold(parts[row][2 * at], parts[row][2 * at + 1]);
+    }
+  }
+};
+
+// For VNNI's `vpdpbusd`, whose inputs are unsigned, and for Arm's `sdot`.
+template <class Steps>
+struct quad_tiles {
+  using vector = typename Steps::vector;
+  using input = std::int8_t;
+  static constexpr index_t lanes = sizeof(vector) / sizeof(std::int32_t);
+  static constexpr index_t prepared = 32;
+  static constexpr bool raises = Steps::quads == quad_inputs::unsigned_bytes;
+  static constexpr int vectors = Steps::registers / 8;
+
+  ETCH_INLINE static void prepare(input* to, const std::int8_t* from) {
+    using bytes = std::uint8_t __attribute__((vector_size(32)));
+    bytes all;
+    __builtin_memcpy(&all, from, sizeof all);
+    if constexpr (raises) all ^= 0x80;
+    __builtin_memcpy(to, &all, sizeof all);
+  }
+
+  template <index_t Depth, int Rows, int Vectors>
+  ETCH_INLINE static void sum(vector (&sums)[Rows][Vectors], const vector (&biases)[Vectors],
+                              const input* inputs, const std::int8_t* weights) {
+    ETCH_UNROLL
+    for (int at = 0; at < Rows * Vectors; ++at) sums[at % Rows][at / Rows] = biases[at / Rows];
+    for (index_t k = 0; k < Depth; k += 4) {
+      vector factors[Vectors];
+      ETCH_UNROLL
+      for (int at = 0; at < Vectors; ++at)
+        factors[at] = vector_at<vector>(weights + quad_offset<Depth>(k, at * lanes));
+      ETCH_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        const vector four = vector{} + vector_at<std::int32_t>(inputs + row * Depth + k);
+        ETCH_UNROLL
+        for (int at = 0; at < Vectors; ++at)
+          sums[row][at] = Steps::add_quads(sums[row][at], four, factors[at]);
+      }
+    }
+  }
+};
+
+template <class Steps>
+struct best_tiles {
+  using type =
+      std::conditional_t<Steps::quads == quad_inputs::none, pair_tiles<Steps>, quad_tiles<Steps>>;
+};
+
+#if defined(__ARM_FEATURE_MATMUL_INT8) && defined(__ARM_FEATURE_DOTPROD)
+// i8mm's `smmla` multiplies two rows by two filters, over eight depths. Its sums lie row by row.
+struct matrix_tiles : quad_tiles<neon_steps> {
+  template <index_t Depth, int Rows, int Vectors>
+  ETCH_INLINE static void sum(vector (&sums)[Rows][Vectors], const vector (&biases)[Vectors],
+                              const input* inputs, const std::int8_t* weights) {
+    if constexpr (Rows % 2 != 0 || Depth < 16) {
+      quad_tiles::sum<Depth>(sums, biases, inputs, weights);
+    } else {
+      // The odd four depths come first, as they leave the sums in the other order.
+      constexpr index_t odd = Depth % 8;
+      ETCH_UNROLL
+      for (int at = 0; at < Rows * Vectors; ++at) {
+        vector& own = sums[at % Rows][at / Rows] = biases[at / Rows];
+        if constexpr (odd > 0) {
+          own = neon_steps::add_quads(
+              own, vdupq_n_s32(vector_at<std::int32_t>(inputs + at % Rows * Depth)),
+              vector_at<vector>(weights + quad_offset<Depth>(0, at / Rows * lanes)));
+        }
+      }
+      swap_corners(sums);
+      for (index_t k = odd; k < Depth; k += 8) add_eight<Depth>(sums, inputs, weights, k);
+      swap_corners(sums);
+    }
+  }
+
+ private:
+  // Between two rows of four columns and two squares, either way.
+  template <int Rows, int Vectors>
+  ETCH_INLINE static void swap_corners(vector (&sums)[Rows][Vectors]) {
+    ETCH_UNROLL
+    for (int at = 0; at < Rows / 2 * Vectors; ++at) {
+      vector& first = sums[at / Vectors * 2][at % Vectors];
+      vector& second = sums[at / Vectors * 2 + 1][at % Vectors];
+      const vector left = vcombine_s32(vget_low_s32(first), vget_low_s32(second));
+      second = vcombine_s32(vget_high_s32(first), vget_high_s32(second));
+      first = left;
+    }
+  }
+
+  template <index_t Depth, int Rows, int Vectors>
+  ETCH_INLINE static void add_eight(vector (&squares)[Rows][Vectors], const input* inputs,
+                                    const std::int8_t* weights, index_t k) {
+    int8x16_t pairs[Rows / 2];
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; row += 2) {
+      const input* const own = inputs + row * Depth + k;
+      pairs[row / 2] = vcombine_s8(vld1_s8(own), vld1_s8(own + Depth));
+    }
+    ETCH_UNROLL
+    for (int at = 0; at < Vectors; ++at) {
+      const auto nearer = vector_at<vector>(weights + quad_offset<Depth>(k, at * lanes));
+      const auto further = vector_at<vector>(weights + quad_offset<Depth>(k + 4, at * lanes));
+      const int8x16_t filters[] = {vreinterpretq_s8_s32(vzip1q_s32(nearer, further)),
+                                   vreinterpretq_s8_s32(vzip2q_s32(nearer, further))};
+      ETCH_UNROLL
+      for (int row = 0; row < Rows; ++row)
+        squares[row][at] = vmmlaq_s32(squares[row][at], pairs[row / 2], filters[row % 2]);
+    }
+  }
+};
+
+template <>
+struct best_tiles<neon_steps> {
+  using type = matrix_tiles;
+};
+#endif
+
+template <class Steps>
+using byte_tiles = typename best_tiles<Steps>::type;
+
+}  // namespace etch::ETCH_BUILD::simd
+
+#endif
+#endif  // ETCH_SIMD_DESKTOP_PRODUCTS_HPP
+
 namespace etch::ETCH_BUILD::simd {
 
 struct desktop_packing {
-  static constexpr byte_tile tile{"desktop_packing", 16, 2, 2, 24, 16, 32, true};
+  static constexpr byte_tile tile{"desktop_packing", 16, 4, 4, 24, 16, 32, true, false, true};
 };
 // One generated source serves every instruction set, so it names `native`.
 inline constexpr description desktop_description{
@@ -6517,108 +7148,9 @@ inline constexpr description desktop_description{
 
 }  // namespace etch::ETCH_BUILD::simd
 
-#if defined(__GNUC__) && (defined(__SSE2__) || (defined(__aarch64__) && defined(__AARCH64EL__)))
-#define ETCH_HAS_DESKTOP_INTEGERS 1  // NOLINT(cppcoreguidelines-macro-usage)
-
-#if defined(__AVX2__)
-#include <immintrin.h>
-#elif defined(__SSE2__)
-#include <emmintrin.h>
-#else
-#include <arm_neon.h>
-#endif
+#if defined(ETCH_HAS_DESKTOP_INTEGERS)
 
 namespace etch::ETCH_BUILD::simd {
-
-// The few steps that differ between the instruction sets. Vectors of int16 travel as `vector` too.
-//   widen    `lanes` bytes to int32             halves   twice as many bytes to int16
-//   dot      sums of adjacent int16 products    narrow   saturated bytes, in the lowest lanes
-//   scale    as in `int32_array`
-#if defined(__AVX2__)
-struct avx2_steps {
-  using vector = std::int32_t __attribute__((vector_size(32)));
-
-  ETCH_INLINE static vector widen(const void* bytes) {
-    return vector(_mm256_cvtepi8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(bytes))));
-  }
-  ETCH_INLINE static vector halves(const void* bytes) {
-    return vector(_mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(bytes))));
-  }
-  ETCH_INLINE static vector dot(vector a, vector b) {
-    return vector(_mm256_madd_epi16(__m256i(a), __m256i(b)));
-  }
-  ETCH_INLINE static __m128i narrow(vector values) {
-    const __m128i both = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(values)),
-                                         _mm256_extracti128_si256(__m256i(values), 1));
-    return _mm_packs_epi16(both, both);
-  }
-  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
-    const __m256i offset = _mm256_set1_epi64x((2 * std::int64_t{zero} + 1) * (1LL << 31));
-    const __m256i even = _mm256_mul_epi32(__m256i(sums), __m256i(multipliers)) + offset;
-    const __m256i odd = _mm256_mul_epi32(_mm256_srli_epi64(__m256i(sums), 32),
-                                         _mm256_srli_epi64(__m256i(multipliers), 32));
-    return vector(_mm256_blend_epi32(_mm256_srli_epi64(even, 32), odd + offset, 0xAA));
-  }
-};
-using desktop_steps = avx2_steps;
-#elif defined(__SSE2__)
-struct sse2_steps {
-  using vector = std::int32_t __attribute__((vector_size(16)));
-
-  ETCH_INLINE static vector widen(const void* bytes) {
-    vector four{};
-    __builtin_memcpy(&four, bytes, 4);
-    const __m128i doubled = _mm_unpacklo_epi8(__m128i(four), __m128i(four));
-    return vector(_mm_unpacklo_epi16(doubled, doubled)) >> 24;
-  }
-  ETCH_INLINE static vector halves(const void* bytes) {
-    const __m128i eight = _mm_loadl_epi64(static_cast<const __m128i*>(bytes));
-    return vector(_mm_srai_epi16(_mm_unpacklo_epi8(eight, eight), 8));
-  }
-  ETCH_INLINE static vector dot(vector a, vector b) {
-    return vector(_mm_madd_epi16(__m128i(a), __m128i(b)));
-  }
-  ETCH_INLINE static __m128i narrow(vector values) {
-    const __m128i both = _mm_packs_epi32(__m128i(values), __m128i(values));
-    return _mm_packs_epi16(both, both);
-  }
-  // The product is unsigned, so a negative sum's is too high by one multiplier.
-  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
-    const __m128i half = _mm_set1_epi64x(1LL << 31);
-    const __m128i even = _mm_mul_epu32(__m128i(sums), __m128i(multipliers)) + half;
-    const __m128i odd =
-        _mm_mul_epu32(_mm_srli_epi64(__m128i(sums), 32), _mm_srli_epi64(__m128i(multipliers), 32));
-    const vector high =
-        vector(_mm_srli_epi64(even, 32)) | (vector(odd + half) & vector{0, -1, 0, -1});
-    return high - (multipliers & (sums >> 31)) + zero;
-  }
-};
-using desktop_steps = sse2_steps;
-#else
-struct neon_steps {
-  using vector = int32x4_t;
-
-  ETCH_INLINE static vector widen(const void* bytes) {
-    std::int32_t four = 0;
-    __builtin_memcpy(&four, bytes, sizeof four);
-    return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(four)))));
-  }
-  ETCH_INLINE static vector halves(const void* bytes) {
-    return vreinterpretq_s32_s16(vmovl_s8(vld1_s8(static_cast<const std::int8_t*>(bytes))));
-  }
-  // A product of two bytes fits in 16 bits.
-  ETCH_INLINE static vector dot(vector a, vector b) {
-    return vpaddlq_s16(vmulq_s16(vreinterpretq_s16_s32(a), vreinterpretq_s16_s32(b)));
-  }
-  ETCH_INLINE static int8x8_t narrow(vector values) {
-    return vqmovn_s16(vcombine_s16(vqmovn_s32(values), vdup_n_s16(0)));
-  }
-  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
-    return vrhaddq_s32(vqdmulhq_s32(sums, multipliers), vdupq_n_s32(2 * zero));
-  }
-};
-using desktop_steps = neon_steps;
-#endif
 
 template <class Steps>
 struct desktop_int32s {
@@ -6638,14 +7170,18 @@ struct desktop_int32s {
   ETCH_INLINE static W widen(const std::int8_t* bytes) { return {Steps::widen(bytes)}; }
   ETCH_INLINE void store(std::int32_t* to) const { __builtin_memcpy(to, &raw, sizeof raw); }
   ETCH_INLINE void narrow(std::int8_t* to, int count) const {
-    const auto packed = Steps::narrow(raw);
-    if (count == lanes) {
-      __builtin_memcpy(to, &packed, lanes);
-      return;
+    if constexpr (lanes == 16) {
+      Steps::narrow(to, raw, count);
+    } else {
+      const auto packed = Steps::narrow(raw);
+      if (count == lanes) {
+        __builtin_memcpy(to, &packed, lanes);
+        return;
+      }
+      std::uint64_t bytes = 0;
+      __builtin_memcpy(&bytes, &packed, lanes);
+      for (int at = 0; at < count; ++at, bytes >>= 8U) to[at] = static_cast<std::int8_t>(bytes);
     }
-    std::uint64_t bytes = 0;
-    __builtin_memcpy(&bytes, &packed, lanes);
-    for (int at = 0; at < count; ++at, bytes >>= 8U) to[at] = static_cast<std::int8_t>(bytes);
   }
 
   ETCH_INLINE friend W operator+(W a, W b) { return {a.raw + b.raw}; }
@@ -6665,13 +7201,13 @@ struct desktop_integers : portable_integers {
   using int32s = desktop_int32s<Steps>;
   using long_int32s = int32s;
 
-  // With its high half cleared, a weight takes no part in the second product of a `dot`.
+  // With its high half cleared, a weight takes no part in the second product of a pair.
   using factor = vector;
   ETCH_INLINE static factor factor_at(const std::int8_t* weights) {
     return Steps::widen(weights) & 0xFFFF;
   }
   ETCH_INLINE static int32s multiply_add(int32s sums, const std::int8_t* inputs, factor weights) {
-    return {opaque(sums.raw + Steps::dot(Steps::widen(inputs), weights))};
+    return {opaque(Steps::add_pairs(sums.raw, Steps::widen(inputs), weights))};
   }
 
   static constexpr index_t chunk = 16;
@@ -6685,60 +7221,47 @@ struct desktop_integers : portable_integers {
   template <class Product>
   ETCH_NOINLINE static void multiply(const Product& job) {
     constexpr index_t depth = Product::padded_depth;
-    constexpr index_t step = 2 * int32s::lanes;
+    constexpr index_t step = tiles::vectors * int32s::lanes;
     constexpr index_t whole = Product::filters / step * step;
     const index_t runs = Product::patch_stride == depth ? 1 : job.rows();
     const index_t length = Product::patch_stride == depth ? job.rows() * depth : depth;
-    std::int16_t* const widened = job.widened;
+    auto* const inputs = static_cast<input*>(static_cast<void*>(job.widened));
     const std::int8_t* const patches = job.patches;
     for (index_t run = 0; run < runs; ++run) {
-      for (index_t k = 0; k < length; k += step) {
-        const vector wide = Steps::halves(patches + run * Product::patch_stride + k);
-        __builtin_memcpy(widened + run * depth + k, &wide, sizeof wide);
-      }
+      for (index_t k = 0; k < length; k += tiles::prepared)
+        tiles::prepare(inputs + run * depth + k, patches + run * Product::patch_stride + k);
     }
-    for (index_t column = 0; column < whole; column += step) multiply_columns<2>(job, column);
-    if constexpr (whole < Product::filters) {
-      multiply_columns<(Product::filters - whole > int32s::lanes ? 2 : 1)>(job, whole);
-    }
+    for (index_t column = 0; column < whole; column += step)
+      multiply_columns<tiles::vectors>(job, inputs, column);
+    if constexpr (whole < Product::filters)
+      multiply_columns<ceil_div(Product::filters - whole, int32s::lanes)>(job, inputs, whole);
   }
 
  private:
-  // Up to six rows by two vectors: twelve sums leave four of sixteen registers. They are opaque,
-  // or GCC would regroup the additions and spill.
+  using tiles = byte_tiles<Steps>;
+  using input = typename tiles::input;
+
   template <int Vectors, class Product>
-  ETCH_INLINE static void multiply_columns(const Product& job, index_t column) {
+  ETCH_INLINE static void multiply_columns(const Product& job, const input* inputs,
+                                           index_t column) {
     constexpr index_t depth = Product::padded_depth;
     constexpr index_t panel = Product::tile.panel;
+    constexpr index_t tallest =
+        2 * Vectors <= tiles::vectors && Product::max_rows % 12 == 0 ? 12 : 6;
     constexpr auto rows =
-        static_cast<int>(ceil_div(Product::max_rows, ceil_div(Product::max_rows, 6)));
+        static_cast<int>(ceil_div(Product::max_rows, ceil_div(Product::max_rows, tallest)));
     const index_t lane = column % panel;
-    const std::int8_t* const weights = job.weights + (column - lane) * depth + lane * 2;
+    const std::int8_t* const weights = job.weights + (column - lane) * depth + lane * 4;
     for (index_t first = 0; first < job.rows(); first += rows) {
-      const std::int16_t* const inputs = job.widened + first * depth;
-      vector sums[rows][Vectors];
+      vector biases[Vectors];
       ETCH_UNROLL
-      for (int at = 0; at < rows * Vectors; ++at) {
-        sums[at / Vectors][at % Vectors] =
-            job.template bias<int32s>(column + at % Vectors * int32s::lanes).raw;
+      for (int at = 0; at < Vectors; ++at) {
+        const index_t own = column + at * int32s::lanes;
+        biases[at] = tiles::raises ? job.output.template raised_bias<int32s>(own).raw
+                                   : job.template bias<int32s>(own).raw;
       }
-      ETCH_UNROLL_BY_FOUR
-      for (index_t k = 0; k < depth; k += 2) {
-        vector factors[Vectors];
-        ETCH_UNROLL
-        for (int at = 0; at < Vectors; ++at) {
-          factors[at] = Steps::halves(weights + k * panel + at * 2 * int32s::lanes);
-        }
-        ETCH_UNROLL
-        for (int row = 0; row < rows; ++row) {
-          std::int32_t pair = 0;
-          __builtin_memcpy(&pair, inputs + row * depth + k, sizeof pair);
-          ETCH_UNROLL
-          for (int at = 0; at < Vectors; ++at) {
-            sums[row][at] = opaque(sums[row][at] + Steps::dot(vector{} + pair, factors[at]));
-          }
-        }
-      }
+      vector sums[rows][Vectors];
+      tiles::template sum<depth>(sums, biases, inputs + first * depth, weights);
       ETCH_UNROLL
       for (int at = 0; at < Vectors; ++at) {
         auto write = job.template writer<int32s>(column + at * int32s::lanes);
@@ -9008,10 +9531,15 @@ struct cast : on_anything {
   template <class T>
   using result = To;
   template <class... T>
-  static constexpr bool vectorised = false;
+  static constexpr bool vectorised =
+      std::is_same_v<simd::lane_type<To>, float> && (std::is_same_v<T, float> && ...);
   template <class V>
-  ETCH_INLINE static constexpr To apply(V a) {
-    return convert<To>(a);
+  ETCH_INLINE static constexpr auto apply(V a) {
+    if constexpr (simd::is_vector<V>) {
+      return a;  // any result that is float16 is rounded afterward
+    } else {
+      return convert<To>(a);
+    }
   }
 };
 
@@ -12619,23 +13147,33 @@ ETCH_INLINE void for_each_tile(const T* input, const window_geometry& geometry,
   }
 }
 
-// For whole vectors of channels and a short epilogue. The arguments are copies, which stores cannot
-// be taken to change.
-template <class V, class Form, int Panel, class T, class Epilogue>
+// For contiguous channels and a short epilogue. Rest of them are left over from whole vectors. The
+// arguments are copies, which stores cannot be taken to change.
+template <class V, class Form, int Panel, int Rest, class T, class Epilogue>
 ETCH_NOINLINE void depthwise_in_registers(const T* input, const window_geometry geometry,
                                           const T* filters, const line_block lines,
                                           const Epilogue epilogue) {
-  for_each_tile<Form>(
-      input, geometry, lines, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
-        for (index_t channel = 0; channel < geometry.channels; channel += simd::lanes<V>) {
-          V sums[Form::pixels];
-          sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, simd::whole{});
-          ETCH_UNROLL
-          for (int pixel = 0; pixel < Form::pixels; ++pixel) {
-            if (pixel < pixels) epilogue.row(row + pixel).put(channel, sums[pixel]);
-          }
-        }
-      });
+  for_each_tile<Form>(input, geometry, lines,
+                      [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
+                        const auto sum = [&](auto vector, index_t channel, auto count) ETCH_LAMBDA {
+                          decltype(vector) sums[Form::pixels];
+                          sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, count);
+                          ETCH_UNROLL
+                          for (int pixel = 0; pixel < Form::pixels; ++pixel) {
+                            if (pixel < pixels)
+                              epilogue.row(row + pixel).put(channel, sums[pixel], count);
+                          }
+                        };
+                        const index_t whole = geometry.channels - Rest;
+                        for (index_t channel = 0; channel < whole; channel += simd::lanes<V>)
+                          sum(V{}, channel, simd::whole{});
+                        using narrow = simd::fitted<V, Rest>;
+                        if constexpr (Rest == simd::lanes<narrow>) {
+                          sum(narrow{}, whole, simd::whole{});
+                        } else if constexpr (Rest > 0) {
+                          sum(narrow{}, whole, Rest);
+                        }
+                      });
 }
 
 template <class V, class Form, int Panel, bool WholeVectors, class T>
@@ -12668,13 +13206,14 @@ template <int Panel, class Form, index_t Channels, class Context, class T, class
 ETCH_INLINE void convolve_depthwise(const Context& context, const T* input,
                                     const window_geometry& geometry, const T* filters,
                                     const Epilogue& epilogue) {
-  using V = simd::vector_of<tiling_for<typename Context::backend, T, Panel>, T>;
+  using V =
+      simd::fitted<simd::vector_of<tiling_for<typename Context::backend, T, Panel>, T>, Channels>;
   constexpr bool whole_vectors = Channels % simd::lanes<V> == 0;
   const layer_cuts cuts{Channels * geometry.taps(), geometry.output[1]};
   walk(context, geometry, cuts, [&](const line_block& lines, const worker_share& /*share*/) {
-    if constexpr (whole_vectors && Epilogue::cost < fn::costly && Context::backend::has_caches &&
-                  Form::contiguous) {
-      depthwise_in_registers<V, Form, Panel>(input, geometry, filters, lines, epilogue);
+    if constexpr (Epilogue::cost < fn::costly && Context::backend::has_caches && Form::contiguous) {
+      depthwise_in_registers<V, Form, Panel, Channels % simd::lanes<V>>(input, geometry, filters,
+                                                                        lines, epilogue);
     } else {
       depthwise_through_buffer<V, Form, Panel, whole_vectors>(input, geometry, filters, lines,
                                                               erased<V, T>(epilogue));
@@ -12816,8 +13355,33 @@ ETCH_NOINLINE void sum_through_buffer(const product<T>& job, const product_block
   }
 }
 
-// The block is a whole number of tiles.
-template <class V, class Form, int Panel, int Rows, int Vectors, class T, class Epilogue>
+// For a block of one narrow tile. Its strips share the buffer, since a long epilogue on only a few
+// vectors would wait on itself.
+template <class V, class Form, int Panel, int Rows, int Vectors, class T>
+ETCH_NOINLINE void sum_narrow_through_buffer(const product<T>& whole, const product_block& block,
+                                             lookahead& later, const any_epilogue<T>& epilogue) {
+  constexpr index_t width = Vectors * simd::lanes<V>;
+  constexpr index_t tallest = 2 * buffered_columns<V> / width * Rows;
+  const product<T> job = whole;
+  row_walker<T> walker(job.left, block.top);
+  for (index_t top = block.top; top < block.bottom; top += tallest) {
+    const index_t count = min_of(tallest, block.bottom - top);
+    alignas(V) T buffer[tallest * width];
+    for (index_t row = 0; row < count; row += Rows) {
+      const T* rows[Rows];
+      walker.take(rows, Rows);
+      V sums[Rows][Vectors];
+      sum_tile<V, Form, Panel>(sums, rows, job.runs, job.right, block.begin, later);
+      store_tile(buffer + row * width, width, sums);
+    }
+    epilogue.drain(
+        buffer, width,
+        {job.result_row + top, count, 1, job.result_column + block.begin, block.end - block.begin});
+  }
+}
+
+// The block is a whole number of tiles, whose last vector has Last columns.
+template <class V, class Form, int Panel, int Rows, int Vectors, int Last, class T, class Epilogue>
 ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block& part,
                                     lookahead& later, const void* erased_epilogue) {
   // Copies, which the stores cannot be taken to change.
@@ -12837,7 +13401,14 @@ ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block
         const auto writer = epilogue.row(job.result_row + top + row);
         ETCH_UNROLL
         for (int vector = 0; vector < Vectors; ++vector) {
-          writer.put(job.result_column + column + vector * simd::lanes<V>, sums[row][vector]);
+          const index_t first = job.result_column + column + vector * simd::lanes<V>;
+          if constexpr (Last < simd::lanes<V>) {
+            if (vector == Vectors - 1) {
+              writer.put(first, sums[row][vector], Last);
+              break;
+            }
+          }
+          writer.put(first, sums[row][vector]);
         }
       }
     }
@@ -12863,21 +13434,34 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
   using tiling = tiling_for<Backend, T, Panel>;
   using V = simd::vector_of<tiling, T>;
   constexpr index_t lanes = simd::lanes<V>;
-  constexpr auto fitting = [](index_t vectors) {
-    return vectors >= tiling::tile_vectors ? tiling::tile_vectors
-                                           : static_cast<int>(min_of(vectors, 2));
-  };
-  constexpr int wide =
-      Epilogue::cost < fn::costly && Rows >= tiling::tile_rows ? fitting(Columns / lanes) : 0;
-  product_epilogue<T> result{erased<V, T>(epilogue)};
-  if constexpr (wide > 0) {
-    result.fused[0] = {sum_in_registers<V, Form, Panel, tiling::tile_rows, wide, T, Epilogue>,
-                       wide * lanes};
-    constexpr int narrow = fitting(Columns / lanes % wide);
-    if constexpr (narrow > 0 && Columns < 4 * wide * lanes && tiling::has_caches) {
-      result.fused[1] = {sum_in_registers<V, Form, Panel, tiling::tile_rows, narrow, T, Epilogue>,
-                         narrow * lanes};
+  constexpr int tall = tiling::tile_rows;
+  constexpr index_t most = tiling::tile_vectors;
+  product_epilogue<T> result{erased<simd::fitted<V, Columns>, T>(epilogue)};
+  if constexpr (Epilogue::cost < fn::costly && Rows >= tall) {
+    constexpr index_t wide = Columns / lanes >= most ? most
+                             : tiling::has_caches    ? 0
+                                                     : min_of(Columns / lanes, 2);
+    if constexpr (wide > 0) {
+      result.fused[0] = {sum_in_registers<V, Form, Panel, tall, wide, lanes, T, Epilogue>,
+                         wide * lanes};
     }
+    constexpr index_t rest = Columns % (most * lanes);
+    if constexpr (rest > 0 && Columns < 8 * most * lanes && tiling::has_caches) {
+      using narrow = simd::fitted<V, rest>;
+      constexpr index_t vectors = ceil_div(rest, simd::lanes<narrow>);
+      constexpr index_t last = rest - (vectors - 1) * simd::lanes<narrow>;
+      result.fused[1] = {sum_in_registers<narrow, Form, Panel, tall, vectors, last, T, Epilogue>,
+                         rest};
+    }
+  } else if constexpr (tiling::has_caches && Rows >= 4 * tall && Columns > 0 &&
+                       Columns <= most * lanes) {
+    result.fused[1] = {
+        [](const product<T>& job, const product_block& block, lookahead& later, const void* own) {
+          sum_narrow_through_buffer<V, Form, Panel, tall, ceil_div(Columns, lanes)>(
+              job, block, later,
+              erased<simd::fitted<V, Columns>, T>(*static_cast<const Epilogue*>(own)));
+        },
+        Columns};
   }
   return result;
 }
@@ -12896,7 +13480,13 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
   index_t covered = block.begin;
   for (const auto& tile : epilogue.fused) {
     const index_t first = covered;
-    if (strips_end > block.top) covered += (block.end - first) & -tile.columns;
+    if constexpr (Tiling::has_caches) {
+      // The second tile takes just what the first has left.
+      const index_t left = strips_end > block.top ? block.end - first : 0;
+      covered += &tile == epilogue.fused ? left & -tile.columns : left == tile.columns ? left : 0;
+    } else if (strips_end > block.top) {
+      covered += (block.end - first) & -tile.columns;
+    }
     if (covered > first)
       tile.sum(job, {block.top, strips_end, first, covered}, later, epilogue.epilogue);
   }
@@ -13590,7 +14180,7 @@ struct conv_product : product_defaults {
 //
 // `parameters` holds a header and then, for every filter, its bias with the input's zero point
 // folded in; then every multiplier; then, unless the layer is plain, every weight zero point,
-// negated.
+// negated; then, if the packing `may_raise`, every bias for inputs that are 128 higher.
 
 #ifndef ETCH_KERNELS_QUANTISED_REQUANTISATION_HPP
 #define ETCH_KERNELS_QUANTISED_REQUANTISATION_HPP
@@ -13747,6 +14337,9 @@ namespace header {
 enum : int { input_zero, output_zero, low, high, bits, to_even, asymmetric, size };
 }
 
+// How many arrays of parameters every packing has.
+constexpr index_t common_arrays(form kind) { return kind == form::plain ? 2 : 3; }
+
 struct filter_bank {
   simd::byte_tile tile;
   form kind;
@@ -13774,8 +14367,10 @@ struct filter_bank {
     return depthwise() ? round_up(filters, tile.lanes)
                        : filters - group_filters() + round_up(group_filters(), tile.lanes);
   }
+  [[nodiscard]] constexpr bool has_raised_biases() const { return tile.may_raise && !depthwise(); }
   [[nodiscard]] constexpr index_t parameter_count() const {
-    return header::size + parameter_stride() * (kind == form::plain ? 2 : 3);
+    return header::size +
+           parameter_stride() * (common_arrays(kind) + (has_raised_biases() ? 1 : 0));
   }
 
   [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
@@ -13864,19 +14459,29 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
   for (index_t filter = 0; filter < bank.filters; ++filter) {
     std::int32_t* const own = parameters + header::size + filter;
     const quantised::range outputs = outputs_of(filter);
+    // The sums wrap on the way, and end where they would have.
+    const auto set_bias = [&](std::int64_t bias, std::int64_t total) {
+      own[0] = static_cast<std::int32_t>(bias);
+      if (bank.has_raised_biases()) {
+        own[common_arrays(bank.kind) * bank.parameter_stride()] =
+            static_cast<std::int32_t>(bias - 128 * total);
+      }
+    };
     if (outputs.low == outputs.high) {
       // A dead filter tends to have a vanishing factor and a bias near 2^31. Neither is needed.
-      own[0] = (outputs.low - stage.zero) * 4;
+      set_bias(std::int64_t{outputs.low - stage.zero} * 4, 0);
       own[bank.parameter_stride()] = multiplier_for(0.25, stage.bits);
       continue;
     }
     const filter_parameters given = parameters_of(filter);
     std::int64_t bias = given.bias;
     std::int64_t reach = 0;
+    std::int64_t total = 0;
     for (index_t at = 0; at < depth; ++at) {
       const std::int8_t weight = weights[filter * depth + at];
       values[bank.position(filter, at % bank.taps * bank.channels + at / bank.taps)] = weight;
       bias -= std::int64_t{input_zero} * (weight - given.zero);
+      total += weight;
       reach += (max_of(weight, -weight) + max_of(given.zero, -given.zero)) * 128;
     }
     reach += bias < 0 ? -bias : bias;
@@ -13884,7 +14489,7 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
     const double largest_sum = capped(static_cast<double>(reach) * given.factor) / given.factor;
     outcome.fits = outcome.fits && reach <= INT32_MAX &&
                    (bank.kind == form::sums || largest_sum <= power_of_two(stage.bits - 1));
-    own[0] = static_cast<std::int32_t>(bias);
+    set_bias(bias, total);
     own[bank.parameter_stride()] = multiplier_for(given.factor, stage.bits);
     if (bank.kind != form::plain) own[2 * bank.parameter_stride()] = -given.zero;
     stage.to_even = stage.to_even || often_ties(own[bank.parameter_stride()], stage.bits);
@@ -14135,6 +14740,10 @@ struct requantiser {
   template <class W>
   [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
     return W::load(parameters + column);
+  }
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W raised_bias(index_t column) const {
+    return W::load(parameters + column + common_arrays(Kind) * ParameterStride);
   }
 
   // The constants of one vector of columns, held for every row.
@@ -15381,8 +15990,10 @@ struct conv_product<Sizes, Input, Weights,
   ETCH_INLINE static void run(Context& context, const std::int8_t* image,
                               const kernels::window_geometry& geometry, const Weights& weights,
                               const Epilogue& epilogue) {
-    using V = std::conditional_t<Epilogue::gains_from_vectors, typename Context::backend::floats,
-                                 value_type>;
+    // A desktop's compiler makes vectors of any type from loops that are a vector long.
+    constexpr bool is_wide = Context::backend::has_caches && Weights::bank.filters % 16 == 0;
+    using V = std::conditional_t<Epilogue::gains_from_vectors || is_wide,
+                                 typename Context::backend::floats, value_type>;
     const auto erased = kernels::erased<V, value_type>(epilogue);
     each_block<buffered_form<is_split<Context>>>(
         context, image, geometry, weights, 0, [&](const kernels::line_block& lines) ETCH_LAMBDA {
@@ -16538,6 +17149,419 @@ struct conv_product<Sizes, Input, Weights, std::enable_if_t<is_narrow<Weights>>>
 }  // namespace etch::ETCH_BUILD::detail
 #endif  // ETCH_OPS_PRODUCTS_NARROW_HPP
 
+#ifndef ETCH_OPS_PRODUCTS_PLANAR_HPP
+#define ETCH_OPS_PRODUCTS_PLANAR_HPP
+// The product of a convolution whose float weights are packed in panels of `planar_panel`.
+
+#ifndef ETCH_KERNELS_PLANAR_CONVOLUTION_HPP
+#define ETCH_KERNELS_PLANAR_CONVOLUTION_HPP
+// A float convolution with its vectors along the pixels. plan.hpp has the layout.
+
+#ifndef ETCH_KERNELS_PLANAR_PLAN_HPP
+#define ETCH_KERNELS_PLANAR_PLAN_HPP
+// The sizes of a planar convolution, which the templates and the importer both read.
+//
+// With few filters in a group, vectors along the filters are mostly empty. So a block of the input
+// is copied into padded planes, and vectors lie along the pixels. Each channel has one plane for
+// each tap in depth and each phase of the strides, so that every tap reads a contiguous run. A run
+// goes on from line to line, and what it yields between the lines is dropped.
+
+namespace etch::ETCH_BUILD {
+
+// Weights that are packed in panels of this width, and so filter by filter, get that convolution.
+inline constexpr int planar_panel = 1;
+
+namespace kernels {
+
+// How far the widest tile may reach past a run, in floats.
+inline constexpr index_t planar_overhang = 144;
+
+// The planes of a block of output, on a flat geometry.
+struct planar_block {
+  index_t lines;
+  index_t width;
+  index_t phases[2] = {};  // down and across
+  index_t rows = 0;        // of a plane
+  index_t pitch = 0;       // from one of its rows to the next
+  index_t plane_size = 0;
+  index_t channel_size = 0;
+
+  constexpr planar_block(const window_geometry& geometry, index_t height, index_t length)
+      : lines(height), width(length) {
+    const rules::window_axis& down = geometry.axis[1];
+    const rules::window_axis& across = geometry.axis[2];
+    phases[0] = min_of(down.stride, down.span());
+    phases[1] = min_of(across.stride, across.span());
+    rows = lines + (down.span() - 1) / down.stride;
+    pitch = width + (across.span() - 1) / across.stride;
+    plane_size = rows * pitch;
+    channel_size = spaced(geometry.axis[0].size * phases[0] * phases[1] * plane_size);
+  }
+
+  [[nodiscard]] constexpr index_t run() const { return (lines - 1) * pitch + width; }
+  [[nodiscard]] constexpr index_t result_size() const { return spaced(run() + planar_overhang); }
+  [[nodiscard]] constexpr index_t input_size(index_t channels) const {
+    return channels * channel_size + planar_overhang;
+  }
+  [[nodiscard]] constexpr index_t size(index_t channels, index_t filters) const {
+    return input_size(channels) + filters * result_size();
+  }
+
+ private:
+  // An odd number of cache lines, or a transposition would keep to a few of the cache's sets.
+  static constexpr index_t spaced(index_t size) { return round_up(size, 16) | 16; }
+};
+
+// The largest block, which stays in the first-level cache if it can.
+constexpr planar_block planar_block_for(const window_geometry& geometry, index_t filters) {
+  constexpr index_t cached = 8 * 1024;
+  constexpr index_t longest_run = 4096;
+  const index_t height = max_of(geometry.output[1], 1);
+  const index_t length = max_of(geometry.output[2], 1);
+  const auto cut = [&](index_t down, index_t across) {
+    return planar_block(geometry, ceil_div(height, down), ceil_div(length, across));
+  };
+  // Smaller blocks than these would copy more rows twice than once.
+  const planar_block least(geometry, 1, 1);
+  index_t down = 1;
+  index_t across = 1;
+  for (planar_block block = cut(1, 1);; block = cut(down, across)) {
+    if (block.size(geometry.channels, filters) <= cached && block.run() <= longest_run)
+      return block;
+    if (block.lines > 4 * least.rows - 3 && block.run() > 256) {
+      down += ceil_div(down, 4);
+    } else if (block.width > max_of(4 * least.pitch, 256)) {
+      across += ceil_div(across, 4);
+    } else {
+      return block;
+    }
+  }
+}
+
+// Each worker has the offset of every weight's input, a block's planes, and its sums.
+constexpr index_t planar_scratch(const window_geometry& geometry, const filter_matrices& filters,
+                                 int workers) {
+  const index_t count = filters.count * filters.columns;
+  const planar_block block = planar_block_for(laid_flat(geometry), count);
+  return workers * (scratch_for<index_t>(filters.depth()) +
+                    scratch_for<float>(block.size(geometry.channels, count)));
+}
+
+}  // namespace kernels
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_KERNELS_PLANAR_PLAN_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+// A block's first output.
+struct planar_corner {
+  index_t image;
+  index_t plane;
+  index_t line;
+  index_t pixel;
+};
+
+// Copies `count` pixels that lie `step` apart to a row of each channel's plane.
+template <class V>
+ETCH_INLINE void spread_pixels(float* to, index_t channel_size, const float* from,
+                               const window_geometry& geometry, index_t step, index_t count) {
+  constexpr index_t lanes = simd::lanes<V>;
+  if (step != 1 &&
+      (step != 2 || count < lanes || (geometry.channel_stride == 1 && geometry.channels > 1))) {
+    return simd::copy_matrix<V>(to, channel_size, from, geometry.channel_stride, step,
+                                geometry.channels, count);
+  }
+  for (index_t channel = 0; channel < geometry.channels; ++channel) {
+    float* const row = to + channel * channel_size;
+    const float* const own = from + channel * geometry.channel_stride;
+    if (step == 1) {
+      simd::for_each_vector<V>(count, [&](index_t at, auto some) ETCH_LAMBDA {
+        simd::store(row + at, simd::load<V>(own + at, some), some);
+      });
+    } else if constexpr (simd::is_vector<V>) {
+      simd::detail::for_each_block<V>(count, [&](index_t at) ETCH_LAMBDA {
+        simd::store(row + at, simd::load_every_other<V>(own + 2 * at,
+                                                        std::make_integer_sequence<int, lanes>{}));
+      });
+    } else {
+      for (index_t at = 0; at < count; ++at) row[at] = own[2 * at];
+    }
+  }
+}
+
+template <class V>
+ETCH_NOINLINE void load_planes(float* to, const float* input, const window_geometry& geometry,
+                               const planar_block& block, const planar_corner& corner) {
+  const rules::window_axis& deep = geometry.axis[0];
+  const rules::window_axis& down = geometry.axis[1];
+  const rules::window_axis& across = geometry.axis[2];
+  const float* const image = input + corner.image * geometry.batch_stride;
+  // With no padding, all that is left unset goes into the sums that are dropped.
+  if (geometry.padded) fill_padding(to, 0, block.input_size(geometry.channels));
+  for (index_t phase = 0; phase < block.phases[1]; ++phase) {
+    const index_t left = corner.pixel * across.stride - across.before + phase;
+    const index_t first = ceil_div(max_of(-left, 0), across.stride);
+    const index_t end =
+        min_of(ceil_div(max_of(geometry.input[2] - left, 0), across.stride), block.pitch);
+    for (index_t part = 0; first < end && part < deep.size * block.phases[0]; ++part) {
+      const index_t plane =
+          corner.plane * deep.stride - deep.before + part / block.phases[0] * deep.dilation;
+      const index_t top = corner.line * down.stride - down.before + part % block.phases[0];
+      // A ring holds no row past the last window.
+      const index_t rows = block.lines + (down.span() - 1 - part % block.phases[0]) / down.stride;
+      float* const own = to + (part * block.phases[1] + phase) * block.plane_size + first;
+      for (index_t row = 0; row < rows; ++row) {
+        const float* const from = input_row(image, geometry, plane, top + row * down.stride);
+        if (from == nullptr) continue;
+        spread_pixels<V>(own + row * block.pitch, block.channel_size,
+                         from + (left + first * across.stride) * geometry.stride[2], geometry,
+                         across.stride * geometry.stride[2], end - first);
+      }
+    }
+  }
+}
+
+// Where each weight of a filter finds its input, from the group's first plane.
+ETCH_NOINLINE inline void find_offsets(index_t* to, const window_geometry& geometry,
+                                       const planar_block& block, index_t channels) {
+  const rules::window_axis& down = geometry.axis[1];
+  const rules::window_axis& across = geometry.axis[2];
+  for (index_t deep = 0; deep < geometry.axis[0].size; ++deep) {
+    for (index_t y = 0; y < down.span(); y += down.dilation) {
+      for (index_t x = 0; x < across.span(); x += across.dilation) {
+        const index_t plane =
+            (deep * block.phases[0] + y % down.stride) * block.phases[1] + x % across.stride;
+        const index_t offset =
+            plane * block.plane_size + y / down.stride * block.pitch + x / across.stride;
+        for (index_t channel = 0; channel < channels; ++channel)
+          *to++ = offset + channel * block.channel_size;
+      }
+    }
+  }
+}
+
+struct planar_product {
+  const index_t* offsets;
+  index_t channels;
+  index_t depth;
+  index_t run;
+  index_t result_size;
+};
+
+template <int Shift>
+struct shift_pattern {
+  static constexpr int source(int lane) { return lane + Shift; }
+};
+
+// Neighbouring taps of a line, whose inputs are loaded once and shifted in registers.
+template <class V, int Filters, int Vectors, int... Tap>
+ETCH_INLINE void add_neighbours(V (&sums)[Filters][Vectors], const float* const (&filters)[Filters],
+                                index_t k, index_t step, const float* from,
+                                std::integer_sequence<int, Tap...> /*taps*/) {
+  V inputs[Vectors + 1];
+  ETCH_UNROLL
+  for (int at = 0; at <= Vectors; ++at) inputs[at] = simd::load<V>(from + at * simd::lanes<V>);
+  const auto add = [&](auto tap) ETCH_LAMBDA {
+    ETCH_UNROLL
+    for (int at = 0; at < Vectors; ++at) {
+      const V input =
+          simd::detail::shuffled<shift_pattern<decltype(tap)::value>>(inputs[at], inputs[at + 1]);
+      ETCH_UNROLL
+      for (int filter = 0; filter < Filters; ++filter)
+        sums[filter][at] = simd::fma(input, V(filters[filter][k + tap * step]), sums[filter][at]);
+    }
+  };
+  (add(std::integral_constant<int, Tap>{}), ...);
+}
+
+// How many taps are taken as neighbours. Nearly every load of 16 floats straddles two cache lines,
+// which few filters cannot hide. Narrower vectors load faster than they shift.
+constexpr int neighbouring_taps(const rules::window_axis& across, index_t columns, int lanes) {
+  int taps = lanes == 16 && columns == 1 && across.stride * across.dilation == 1 ? 9 : 1;
+  while (across.size % taps != 0) --taps;
+  return taps;
+}
+
+template <class V, int Filters, int Vectors, int Neighbours>
+ETCH_NOINLINE void sum_planes(float* results, const float* planes, const float* weights,
+                              const planar_product job) {
+  constexpr index_t lanes = simd::lanes<V>;
+  for (index_t first = 0; first < job.run; first += Vectors * lanes) {
+    V sums[Filters][Vectors];
+    const float* filters[Filters];
+    ETCH_UNROLL
+    for (int filter = 0; filter < Filters; ++filter) {
+      filters[filter] = weights + filter * job.depth;
+      ETCH_UNROLL
+      for (V& sum : sums[filter]) sum = V(0.0F);
+    }
+    if constexpr (Neighbours > 1) {
+      for (index_t start = 0; start < job.depth; start += Neighbours * job.channels) {
+        for (index_t k = start; k < start + job.channels; ++k) {
+          add_neighbours(sums, filters, k, job.channels, planes + first + job.offsets[k],
+                         std::make_integer_sequence<int, Neighbours>{});
+        }
+      }
+    } else {
+      for (index_t k = 0; k < job.depth; ++k)
+        add_outer_product<V, lanes>(sums, filters, k, planes + first + job.offsets[k], lanes);
+    }
+    store_tile(results + first, job.result_size, sums);
+  }
+}
+
+// The sums of one group of Columns filters. Run is the usual length of a run.
+template <class Backend, index_t Columns, index_t Run, int Neighbours>
+ETCH_INLINE void sum_group(float* results, const float* planes, const float* weights,
+                           const planar_product& job) {
+  using V = typename Backend::floats;
+  constexpr index_t sums = Backend::tile_rows * Backend::tile_vectors;
+  constexpr auto evenly = [](index_t count, index_t most) {
+    return static_cast<int>(ceil_div(count, ceil_div(count, most)));
+  };
+  constexpr int tall = evenly(Columns, sums / 3);
+  constexpr index_t vectors = ceil_div(Run, simd::lanes<V>);
+  // The registers that the sums leave hold the inputs and a weight.
+  constexpr auto widest = [](index_t filters) {
+    return filters == 1 ? 8 : min_of(min_of(sums / filters, (sums * 4 / 3 - 1) / (filters + 1)), 8);
+  };
+  index_t filter = 0;
+  for (; filter + tall <= Columns; filter += tall) {
+    sum_planes<V, tall, evenly(vectors, widest(tall)), Neighbours>(
+        results + filter * job.result_size, planes, weights + filter * job.depth, job);
+  }
+  if constexpr (constexpr int rest = Columns % tall; rest > 0) {
+    sum_planes<V, rest, evenly(vectors, widest(rest)), Neighbours>(
+        results + filter * job.result_size, planes, weights + filter * job.depth, job);
+  }
+}
+
+// For an epilogue whose columns are the last axis. Its rows count through all the others.
+ETCH_NOINLINE inline void drain_along_lines(const float* results, const window_geometry& geometry,
+                                            const planar_block& block, const planar_corner& corner,
+                                            index_t filters, const any_epilogue<float>& epilogue) {
+  for (index_t filter = 0; filter < filters; ++filter, results += block.result_size()) {
+    const index_t plane = (corner.image * filters + filter) * geometry.output[0] + corner.plane;
+    epilogue.drain(results, block.pitch,
+                   geometry.stood_on_end ? result_block{plane, 1, 1, corner.line, block.lines}
+                                         : result_block{plane * geometry.output[1] + corner.line,
+                                                        block.lines, 1, corner.pixel, block.width});
+  }
+}
+
+// For one whose columns are the filters.
+template <class V>
+ETCH_NOINLINE void drain_by_pixels(const float* results, const window_geometry& geometry,
+                                   const planar_block& block, const planar_corner& corner,
+                                   index_t filters, const any_epilogue<float>& epilogue) {
+  constexpr index_t side = 64;
+  alignas(V) float turned[side * side];
+  const index_t plane = corner.image * geometry.output[0] + corner.plane;
+  const index_t stride = min_of(round_up(filters, simd::lanes<V>), side);
+  for (index_t line = 0; line < block.lines; ++line) {
+    const index_t start =
+        (plane * geometry.output[1] + corner.line + line) * geometry.output[2] + corner.pixel;
+    for (index_t pixel = 0; pixel < block.width; pixel += side) {
+      const index_t pixels = min_of(side, block.width - pixel);
+      for (index_t filter = 0; filter < filters; filter += side) {
+        const index_t columns = min_of(side, filters - filter);
+        simd::copy_matrix<V>(turned, stride,
+                             results + filter * block.result_size() + line * block.pitch + pixel, 1,
+                             block.result_size(), round_up(pixels, simd::lanes<V>), columns);
+        epilogue.drain(turned, stride, {start + pixel, pixels, 1, filter, columns});
+      }
+    }
+  }
+}
+
+// The geometry is flat. `largest` is the block that the scratch has room for.
+template <index_t Columns, index_t Run, int Neighbours, bool AlongLines, class Context>
+ETCH_NOINLINE void convolve_planar(const Context& context, const float* input,
+                                   const window_geometry& geometry, const planar_block& largest,
+                                   const float* weights, index_t groups,
+                                   const any_epilogue<float>& epilogue) {
+  using backend = typename Context::backend;
+  using V = typename backend::floats;
+  const index_t channels = geometry.channels / groups;
+  const index_t depth = geometry.taps() * channels;
+  const index_t filters = groups * Columns;
+  const index_t down = ceil_div(geometry.output[1], largest.lines);
+  const index_t across = ceil_div(geometry.output[2], largest.width);
+  const float work = static_cast<float>(geometry.lines() * geometry.output[2]) *
+                     static_cast<float>(depth * filters);
+  const auto share = [&](int worker, index_t begin, index_t end) {
+    Context own = context;
+    own.scratch += worker * scratch_per_worker(context);
+    auto* const offsets = own.template take<index_t>(depth);
+    auto* const planes = own.template take<float>(0);
+    for (index_t at = begin; at < end; ++at) {
+      const index_t plane = at / across / down;
+      const planar_corner corner{plane / geometry.output[0], plane % geometry.output[0],
+                                 at / across % down * largest.lines, at % across * largest.width};
+      const planar_block block(geometry, min_of(largest.lines, geometry.output[1] - corner.line),
+                               min_of(largest.width, geometry.output[2] - corner.pixel));
+      float* const results = planes + block.input_size(geometry.channels);
+      load_planes<V>(planes, input, geometry, block, corner);
+      find_offsets(offsets, geometry, block, channels);
+      for (index_t group = 0; group < groups; ++group) {
+        sum_group<backend, Columns, Run, Neighbours>(
+            results + group * Columns * block.result_size(),
+            planes + group * channels * block.channel_size, weights + group * Columns * depth,
+            {offsets, channels, depth, block.run(), block.result_size()});
+      }
+      if constexpr (AlongLines) {
+        drain_along_lines(results, geometry, block, corner, filters, epilogue);
+      } else {
+        drain_by_pixels<V>(results, geometry, block, corner, filters, epilogue);
+      }
+    }
+  };
+  context.split(geometry.batch * geometry.output[0] * down * across, work, share);
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_PLANAR_CONVOLUTION_HPP
+
+namespace etch::ETCH_BUILD::detail {
+
+template <class Weights>
+inline constexpr bool is_planar = false;
+template <index_t... Extents>
+inline constexpr bool is_planar<packed_operand<packed<float, planar_panel, Extents...>>> = true;
+
+template <class Sizes, class Input, class Weights>
+struct conv_product<Sizes, Input, Weights, std::enable_if_t<is_planar<Weights>>>
+    : product_defaults {
+  using value_type = float;
+  static constexpr index_t groups = Sizes::options.groups;
+  static constexpr index_t filters = Sizes::filters[0];
+  static constexpr const kernels::window_geometry& largest =
+      geometry_at_bounds<Input, Sizes::window>;
+  static constexpr kernels::planar_block block =
+      kernels::planar_block_for(kernels::laid_flat(largest), filters);
+
+  static constexpr index_t scratch(int workers, bool /*has_epilogue*/) {
+    return kernels::planar_scratch(largest, kernels::matrices_of(Sizes::filters, groups), workers);
+  }
+
+  template <class Context, class Epilogue>
+  ETCH_INLINE static void run(Context& context, const float* image,
+                              const kernels::window_geometry& geometry, const Weights& weights,
+                              const Epilogue& epilogue) {
+    constexpr bool along_lines = is_along_last_axis<Epilogue>;
+    using V = simd::fitted<typename Context::backend::floats, along_lines ? 0 : filters>;
+    constexpr int neighbours =
+        kernels::neighbouring_taps(kernels::laid_flat(largest).axis[2], filters / groups,
+                                   simd::lanes<typename Context::backend::floats>);
+    kernels::convolve_planar<filters / groups, min_of(block.run(), 1024), neighbours, along_lines>(
+        context, image, kernels::laid_flat(geometry), block, weights.data, groups,
+        kernels::erased<V, float>(epilogue));
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_OPS_PRODUCTS_PLANAR_HPP
+
 #ifndef ETCH_OPS_PRODUCTS_WINOGRAD_HPP
 #define ETCH_OPS_PRODUCTS_WINOGRAD_HPP
 // The product of a convolution whose weights are `etch::winograd`.
@@ -17105,37 +18129,65 @@ ETCH_NOINLINE void multiply_points(const point_matrices inputs, const float* wei
   constexpr index_t tall = winograd_sizes::tile_group;
   const index_t end = begin + (round_up(columns, simd::lanes<V>) - begin) / width * width;
   const index_t matrix = packed_count(sizes.channels, columns, wide_panel);
-  depth_runs runs;
-  runs.length = sizes.channels;
-  lookahead later{0, static_cast<std::uintptr_t>(
-                         ceil_div(width * index_t{sizeof(float)}, ceil_div(tiles, tall)))};
-  const auto distance =
-      static_cast<std::uintptr_t>(max_of(width * sizes.channels, 1024)) * sizeof(float);
+  const index_t strips = ceil_div(tiles, tall);
+  // The depth goes in parts whose weights stay in the second-level cache for all the strips.
+  const index_t part = ceil_div(sizes.channels, max_of(ceil_div(sizes.channels, 768), 1));
+  const index_t panels = ceil_div(width, wide_panel);
+  const auto bytes = [](index_t floats) {
+    return static_cast<std::uintptr_t>(floats) * sizeof(float);
+  };
 
   for (index_t point = 0; point < sizes.all_points() && begin < end; ++point) {
-    const right_panels<float> right{weights + point * matrix, wide_panel,
-                                    sizes.channels * wide_panel, 0};
     for (index_t column = begin; column < end; column += width) {
-      later.address = bit_cast<std::uintptr_t>(right.data + column * sizes.channels) + distance;
-      const auto strip = [&](auto height, index_t top) ETCH_LAMBDA {
-        const float* rows[height];
-        ETCH_UNROLL
-        for (int row = 0; row < decltype(height)::value; ++row)
-          rows[row] = inputs.data + point * inputs.point_stride + (top + row) * inputs.row_stride;
-        V sums[height][Vectors];
-        sum_tile<V, single_run, wide_panel>(sums, rows, runs, right, column, later);
-        store_tile(
-            products.data + point * products.point_stride + top * products.row_stride + column,
-            products.row_stride, sums);
-      };
-      // Seven or eight rows are better as two strips of four than as six and a short one.
-      for (index_t top = 0, rest = tiles; rest > 0; rest = tiles - top) {
-        if (rest > 8 || rest == 5 || rest == 6) {
-          strip(std::integral_constant<int, tall>{}, top);
-          top += tall;
-        } else {
-          strip(std::integral_constant<int, 4>{}, top);
-          top += 4;
+      for (index_t first = 0; first < sizes.channels; first += part) {
+        const right_panels<float> right{weights + point * matrix + first * wide_panel, wide_panel,
+                                        sizes.channels * wide_panel, 0};
+        depth_runs runs;
+        runs.length = min_of(part, sizes.channels - first);
+        const auto own = bit_cast<std::uintptr_t>(right.data + column * sizes.channels);
+        const std::uintptr_t next =
+            own + bytes(first + part < sizes.channels
+                            ? part * wide_panel
+                            : max_of(width * sizes.channels, 1024) - first * wide_panel);
+        lookahead later{next, (bytes(width) + static_cast<std::uintptr_t>(strips) - 1) /
+                                  static_cast<std::uintptr_t>(strips)};
+        const auto strip = [&](auto height, index_t top) ETCH_LAMBDA {
+          if (part < sizes.channels) {
+            // The next part lies in pieces, one in each panel, which the strips share out.
+            const index_t turns = max_of(strips / panels, 1);
+            const index_t turn = min_of(top / tall, turns * panels - 1);
+            later = {next + bytes((turn % panels * sizes.channels + turn / panels * part / turns) *
+                                  wide_panel),
+                     bytes(wide_panel) / static_cast<std::uintptr_t>(turns)};
+          }
+          const float* rows[height];
+          ETCH_UNROLL
+          for (int row = 0; row < decltype(height)::value; ++row)
+            rows[row] =
+                inputs.data + point * inputs.point_stride + (top + row) * inputs.row_stride + first;
+          V sums[height][Vectors];
+          sum_tile<V, single_run, wide_panel>(sums, rows, runs, right, column, later);
+          float* const to =
+              products.data + point * products.point_stride + top * products.row_stride + column;
+          if (first > 0) {
+            ETCH_UNROLL
+            for (int at = 0; at < decltype(height)::value * Vectors; ++at) {
+              V& sum = sums[at / Vectors][at % Vectors];
+              sum = sum + simd::load<V>(to + at / Vectors * products.row_stride +
+                                        at % Vectors * simd::lanes<V>);
+            }
+          }
+          store_tile(to, products.row_stride, sums);
+        };
+        // Seven or eight rows are better as two strips of four than as six and a short one.
+        for (index_t top = 0, rest = tiles; rest > 0; rest = tiles - top) {
+          if (rest > 8 || rest == 5 || rest == 6) {
+            strip(std::integral_constant<int, tall>{}, top);
+            top += tall;
+          } else {
+            strip(std::integral_constant<int, 4>{}, top);
+            top += 4;
+          }
         }
       }
     }
@@ -17332,6 +18384,9 @@ struct conv_operator : operator_defaults {
   using shape_type = shape_from<Sizes::declared>;
   using order = channels_last_order;
   static constexpr int column_axis = 1;
+  template <class Destination, class Backend>
+  static constexpr bool takes_last_axis =
+      is_planar<Weights> && (Sizes::filters[0] == 1 || !has_contiguous_channels<Destination>);
   template <class Destination>
   static constexpr bool writes_directly = product::template writes_directly<Destination>;
   template <class Destination>
@@ -20749,11 +21804,10 @@ inline void move_bytes(void* to, const void* from, std::size_t bytes) {
 #define ETCH_OPS_POOL_HPP
 // MaxPool and AveragePool over one, two or three spatial axes, and their global forms.
 
-#ifndef ETCH_KERNELS_QUANTISED_POOLING_HPP
-#define ETCH_KERNELS_QUANTISED_POOLING_HPP
-// How pooling combines bytes.
-
-#include <type_traits>
+#ifndef ETCH_KERNELS_PLANAR_POOLING_HPP
+#define ETCH_KERNELS_PLANAR_POOLING_HPP
+// Pooling of planar floats, with vectors along the lines. The input lines under a line of output
+// are combined into one, which is padded, and then the taps along that.
 
 #ifndef ETCH_KERNELS_POOLING_HPP
 #define ETCH_KERNELS_POOLING_HPP
@@ -20882,6 +21936,150 @@ ETCH_NOINLINE void pool(const Context& context, const Combiner combiner, const T
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_POOLING_HPP
 
+namespace etch::ETCH_BUILD::kernels {
+
+// The most inputs of a line that are combined at a time.
+inline constexpr index_t pooled_piece = 1024;
+
+// On a flat geometry.
+constexpr bool pools_along_lines(const window_geometry& geometry) {
+  return geometry.stride[2] == 1 && geometry.ring_rows == 0 && geometry.output[2] > 1 &&
+         geometry.input[2] >= 8 && geometry.taps() <= detail::cascade_block &&
+         geometry.axis[2].span() + 16 * geometry.axis[2].stride <= pooled_piece / 2;
+}
+
+// The epilogue's columns are the last axis.
+template <pooling Kind, class V, const window_geometry& Largest>
+class line_pooling {
+  using function = std::conditional_t<Kind == pooling::max, fn::max, fn::add>;
+  static constexpr bool divides = Kind == pooling::average || Kind == pooling::average_with_padding;
+  static constexpr index_t lanes = simd::lanes<V>;
+  static constexpr rules::window_axis across = laid_flat(Largest).axis[2];
+  static constexpr index_t down_taps = laid_flat(Largest).axis[1].size;
+  static constexpr index_t piece =
+      min_of((pooled_piece - lanes - across.span()) / across.stride / lanes * lanes,
+             round_up(laid_flat(Largest).output[2], lanes));
+  static constexpr index_t pitch = round_up(piece * across.stride + across.span(), lanes);
+  // Short lines go several at a time, so that none is read again just as it has been written.
+  static constexpr index_t batch = pooled_piece / pitch;
+
+ public:
+  template <class Context>
+  ETCH_NOINLINE static void run(const Context& context, const float* input,
+                                const window_geometry& sizes, const any_epilogue<float>& epilogue) {
+    const window_geometry geometry = sizes;
+    const index_t planes = geometry.batch * geometry.channels * geometry.output[0];
+    const float work = static_cast<float>(planes * geometry.output[1] * geometry.output[2]) *
+                       static_cast<float>(geometry.taps());
+    context.split(planes, work, [&](int /*worker*/, index_t begin, index_t end) {
+      for (index_t first = 0; first < geometry.output[2]; first += piece) {
+        line_pooling part(geometry, first);
+        for (index_t plane = begin; plane < end; ++plane) part.pool_plane(input, plane, epilogue);
+      }
+    });
+  }
+
+ private:
+  ETCH_INLINE line_pooling(const window_geometry& geometry, index_t first)
+      : geometry_(geometry), first_(first), count_(min_of(piece, geometry.output[2] - first)) {
+    for (index_t at = 0; at < batch * pitch + lanes; at += lanes)
+      simd::store(combined_ + at, identity());
+    for (index_t at = 0; divides && at < piece; ++at)
+      divisors_[at] = static_cast<float>(counted(clip_taps(geometry, 2, first + at)));
+  }
+
+  ETCH_INLINE static V identity() { return V(detail::identity_of<function, float>()); }
+  ETCH_INLINE static index_t counted(const clipped_taps& taps) {
+    return Kind == pooling::average ? taps.count : taps.count_with_padding;
+  }
+
+  ETCH_INLINE void pool_plane(const float* input, index_t plane,
+                              const any_epilogue<float>& epilogue) {
+    const window_geometry g = geometry_;
+    const index_t channel = plane / g.output[0];
+    const clipped_taps deep = clip_taps(g, 0, plane % g.output[0]);
+    const index_t left = first_ * across.stride - g.axis[2].before;
+    const index_t begin = max_of(left, 0);
+    const index_t length =
+        min_of(left + (count_ - 1) * across.stride + across.span(), g.input[2]) - begin;
+    const index_t corner = channel / g.channels * g.batch_stride +
+                           channel % g.channels * g.channel_stride + deep.position * g.stride[0] +
+                           begin;
+    const index_t plane_step = g.axis[0].dilation * g.stride[0];
+    const index_t line_step = g.axis[1].dilation * g.stride[1];
+    for (index_t top = 0; top < g.output[1]; top += batch) {
+      const index_t lines = min_of(batch, g.output[1] - top);
+      float shares[batch];
+      for (index_t line = 0; line < lines; ++line) {
+        const clipped_taps down = clip_taps(g, 1, top + line);
+        shares[line] = static_cast<float>(counted(deep) * counted(down));
+        if (length <= 0) continue;
+        float* const to = combined_ + line * pitch + (begin - left);
+        const index_t start = corner + down.position * g.stride[1];
+        const auto combine = [&](auto rows) ETCH_LAMBDA {
+          simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
+            V total = identity();
+            for (index_t z = 0;
+                 z < (Largest.axis[0].size == 1 ? min_of(deep.count, 1) : deep.count); ++z) {
+              ETCH_UNROLL_BY_FOUR
+              for (index_t y = 0; y < rows; ++y) {
+                const float* const from = input + (start + z * plane_step + y * line_step + at);
+                total = function::apply(total, simd::load<V>(from, count));
+              }
+            }
+            simd::store(to + at, simd::keep_first(total, count, identity()));
+          });
+        };
+        if (down.count == down_taps) {
+          combine(std::integral_constant<index_t, down_taps>{});
+        } else {
+          combine(down.count);
+        }
+      }
+      alignas(V) float results[batch * piece];
+      for (index_t line = 0; line < lines; ++line)
+        combine_taps(results + line * piece, combined_ + line * pitch, shares[line]);
+      epilogue.drain(results, piece, {plane * g.output[1] + top, lines, 1, first_, count_});
+    }
+  }
+
+  // `share` is what the other axes give each divisor.
+  ETCH_INLINE void combine_taps(float* to, const float* from, [[maybe_unused]] float share) const {
+    const auto read = [&](index_t at) ETCH_LAMBDA {
+      if constexpr (across.stride == 2) {
+        return simd::load_every_other<V>(from + at, std::make_integer_sequence<int, lanes>{});
+      } else {
+        return simd::gather<V>(from + at, across.stride, simd::whole{});
+      }
+    };
+    for (index_t at = 0; at < count_; at += lanes) {
+      V total = read(at * across.stride);
+      ETCH_UNROLL_BY_FOUR
+      for (index_t tap = 1; tap < across.size; ++tap)
+        total = function::apply(total, read(at * across.stride + tap * across.dilation));
+      if constexpr (divides)
+        total = total / simd::at_least(simd::load<V>(divisors_ + at) * V(share), V(1.0F));
+      simd::store(to + at, total);
+    }
+  }
+
+  const window_geometry& geometry_;
+  index_t first_;
+  index_t count_;
+  // What lies in the padding stays the identity.
+  alignas(V) float combined_[batch * pitch + lanes];
+  alignas(V) float divisors_[divides ? piece : 1];
+};
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_PLANAR_POOLING_HPP
+
+#ifndef ETCH_KERNELS_QUANTISED_POOLING_HPP
+#define ETCH_KERNELS_QUANTISED_POOLING_HPP
+// How pooling combines bytes.
+
+#include <type_traits>
+
 namespace etch::ETCH_BUILD::quantised {
 
 struct averaging {
@@ -20987,6 +22185,11 @@ struct pool_operator : operator_defaults {
   using shape_type = shape_from<declared>;
   using order = channels_last_order;
   static constexpr int column_axis = 1;
+  template <class Destination, class Backend>
+  static constexpr bool takes_last_axis =
+      Backend::has_caches && simd::is_vector<simd::vector_of<Backend, value_type>> &&
+      !contains(Input::layouts[0].dynamic, rank_of<Input> - 1) &&
+      kernels::pools_along_lines(kernels::laid_flat(largest));
 
   static constexpr index_t scratch(int workers) { return Input::scratch(workers); }
   static dims extents(const Input& input, const Parameters& /*parameters*/) {
@@ -20998,7 +22201,11 @@ struct pool_operator : operator_defaults {
                                   [[maybe_unused]] const Parameters& parameters) {
     const auto image = locate<const value_type>(context, input);
     const kernels::window_geometry& geometry = geometry_of<window>(input, image);
-    if constexpr (std::is_same_v<value_type, std::int8_t>) {
+    if constexpr (is_along_last_axis<Epilogue>) {
+      using V = typename Context::backend::floats;
+      kernels::line_pooling<Kind, V, geometry_at_bounds<Input, window>>::run(
+          context, image.data, kernels::laid_flat(geometry), kernels::erased<V, float>(epilogue));
+    } else if constexpr (std::is_same_v<value_type, std::int8_t>) {
       using W =
           std::conditional_t<has_contiguous_channels<Input>, typename integers_of<Context>::int32s,
                              simd::portable_integers::int32s>;
@@ -21013,7 +22220,7 @@ struct pool_operator : operator_defaults {
                          kernels::fixed_geometry<geometry_at_bounds<Input, window>>{}, epilogue);
       }
     } else {
-      using V = simd::vector_of<typename Context::backend, value_type>;
+      using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, declared[1]>;
       constexpr int vectors =
           kernels::pooled_vectors(has_contiguous_channels<Input> ? declared[1] : 0, simd::lanes<V>);
       kernels::pool<vectors>(

@@ -10,7 +10,23 @@ namespace checks {
 using etch::index_t;
 using std::int32_t;
 using std::int8_t;
+#if defined(MODEL_VNNI)
+// `vpdpbusd` in plain C++, for the machines and emulators that lack it.
+struct modelled_vnni : etch::simd::desktop_steps {
+  static constexpr auto quads = etch::simd::quad_inputs::unsigned_bytes;
+  static vector add_quads(vector sums, vector inputs, vector weights) {
+    for (unsigned byte = 0; byte < sizeof(vector); ++byte) {
+      const int product = static_cast<std::uint8_t>(inputs[byte / 4] >> (byte % 4 * 8)) *
+                          static_cast<int8_t>(weights[byte / 4] >> (byte % 4 * 8));
+      sums[byte / 4] = static_cast<int32_t>(std::int64_t{sums[byte / 4]} + product);
+    }
+    return sums;
+  }
+};
+using tested = etch::simd::desktop<etch::simd::portable, modelled_vnni>;
+#else
 using tested = etch::simd::native;
+#endif
 using oracle = etch::simd::portable;
 
 ETCH_NOINLINE inline void say(const char* text) {

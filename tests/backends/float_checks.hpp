@@ -52,8 +52,61 @@ inline void check_conversions() {
   report("a denormal half", "widens exactly", got(0) == 0x3p-24F && got(15) == 0x3p-24F);
 }
 
+// Halves that travel in vectors have the bits of those that do not.
+inline void check_halves() {
+  using etch::float16;
+  constexpr index_t count = 1003;
+  static etch::tensor<float16, count> x;
+  static etch::tensor<float16, count> got;
+  static etch::tensor<float16, count> wanted;
+  bool same = true;
+  for (index_t first = 0; first < 65536; first += count) {
+    for (index_t at = 0; at < count; ++at)
+      x(at) = float16::from_bits(static_cast<std::uint16_t>(first + at));
+    const auto source =
+        etch::where(x < 2, x * x, etch::cast<float16>(etch::cast<float>(x) * 0.7F)) + x;
+    etch::assign<tested>(got, source);
+    etch::assign<oracle>(wanted, source);
+    for (index_t at = 0; at < count; ++at) {
+      same = same && (got(at).bits == wanted(at).bits ||
+                      ((got(at).bits & 0x7FFF) > 0x7C00 && (wanted(at).bits & 0x7FFF) > 0x7C00));
+    }
+  }
+  report("arithmetic on every half", "equals portable", same);
+}
+
+// The planar product against the plain one, into both layouts.
+template <index_t Filters, index_t Groups, class... Options, class Image>
+void check_planar(const char* name, const Image& x) {
+  constexpr index_t channels = etch::shape_of<Image>::extents[1] / Groups;
+  const auto loose = random_floats<Filters, channels, 3, 4>(2);
+  float* const values = fenced::buffer<float, Filters * channels * 12>(3, fenced::side::end);
+  constexpr etch::dims sizes{4, {Filters, channels, 3, 4}};
+  etch::kernels::pack_filters(values, loose.data(), sizes, etch::rules::dense_layout(sizes).strides,
+                              Groups, etch::planar_panel);
+  const etch::packed<float, etch::planar_panel, Filters, channels, 3, 4> weights{values};
+  const auto plain = etch::conv<etch::groups<Groups>, Options...>(x, loose);
+  static etch::tensor_for<decltype(plain)> wanted;
+  assign_tightly<oracle>(wanted, plain, fenced::side::end);
+  const auto check = [&](auto got) {
+    assign_tightly<tested>(got, etch::conv<etch::groups<Groups>, Options...>(x, weights),
+                           fenced::side::end);
+    report(name, "planar agrees with plain",
+           etch::eval(etch::sum(etch::abs(got - wanted))).data()[0] <
+               1e-5F * static_cast<float>(wanted.size()));
+  };
+  check(fenced_copy<etch::row_major_order>(0, fenced::side::end, wanted + 1));
+  check(fenced_copy<etch::channels_last_order>(0, fenced::side::end, wanted + 1));
+}
+
 inline void check_floats() {
   check_conversions();
+  if constexpr (tested::has_caches) {
+    check_halves();
+    const auto image = random_floats<2, 6, 5, 37>(1);
+    check_planar<9, 3, etch::pads<1, 2, 0, 3>, etch::strides<3, 2>>("strided groups", image);
+    check_planar<6, 6, etch::pads<2, 0, 2, 1>, etch::dilations<2, 3>>("dilated depthwise", image);
+  }
   const auto x = random_floats<3, 13>(1);
   const auto y = random_floats<3, 13>(2);
   check_floats("softmax", etch::softmax(x));

@@ -18,13 +18,16 @@ NEON = {
             "link": ["-static"],
         }
     ],
-    "emulator": {"package": "qemu-user", "command": ["qemu-aarch64"]},
+    "emulator": {"package": "qemu-user", "command": ["qemu-aarch64", "-cpu", "max"]},
 }
 SMALL_AND_ALIGNED = ["-Os", "-fno-omit-frame-pointer", "-mno-unaligned-access"]
 # The name of a build, then its toolchain, which of the compilers, more flags, and its back end.
 BUILDS = {
-    "host": (HOST, 0, ["-DETCH_NO_XSIMD"], "desktop"),
+    "host": (HOST, 0, [], "desktop"),
+    "vnni-model": (HOST, 0, ["-DETCH_NO_XSIMD", "-O0", "-DMODEL_VNNI"], "desktop"),
     "neon": (NEON, 0, ["-DETCH_NO_XSIMD"], "desktop"),
+    "sdot": (NEON, 0, ["-DETCH_NO_XSIMD", "-march=armv8.2-a+dotprod"], "desktop"),
+    "i8mm": (NEON, 0, ["-DETCH_NO_XSIMD", "-march=armv8.2-a+dotprod+i8mm"], "desktop"),
     "cortex-m0": (TOOLCHAINS["cortex-m0"], 0, ["-O1"], "portable"),
     "cortex-m4": (TOOLCHAINS["cortex-m4"], 0, [], "arm_dsp"),
     "cortex-m4-other-flags": (TOOLCHAINS["cortex-m4"], 1, SMALL_AND_ALIGNED, "arm_dsp"),
@@ -37,6 +40,15 @@ BUILDS = {
 if platform.machine() == "x86_64":
     CHECKED = ["-O0", "-fsanitize=undefined", "-fno-sanitize-recover", "-DCHECK_FOREIGN_PACKINGS"]
     BUILDS["sse2"] = (HOST, 0, ["-DETCH_NO_XSIMD", "-march=x86-64", *CHECKED], "desktop")
+    # The levels below the host's own.
+    FEATURES = Path("/proc/cpuinfo").read_text().split() if platform.system() == "Linux" else []
+    for feature, level in {
+        "avx2": ["-march=x86-64-v3"],
+        "avx_vnni": ["-march=x86-64-v3", "-mavxvnni"],
+        "avx512bw": ["-march=x86-64-v4"],
+    }.items():
+        if feature in FEATURES:
+            BUILDS[feature] = (HOST, 0, ["-O1", *level], "desktop")
 
 
 @pytest.mark.parametrize("build", BUILDS)

@@ -123,6 +123,41 @@ TEST_CASE("use_winograd serves a desktop, at a stride of 1") {
   check_leaves({"use_winograd", layer(""), "cortex-m4"});
 }
 
+TEST_CASE("use_winograd leaves a layer whose bytes would save little of the model's time") {
+  const auto beside = [](std::int64_t rows) {
+    return fmt::format(
+        "g (float[1,32,32,32] x, float[{},9000] a, float[9000,9000] b) => (float[] y, float[] z) "
+        "<{}> {{ y = Conv(x, w)  z = MatMul(a, b) }}",
+        rows, weights("float", "w", {32, 32, 3, 3}));
+  };
+  check_gives({"use_winograd", beside(1)}, "winograd");
+  check_leaves({"use_winograd", beside(9000)});
+}
+
+std::string on_planes(const std::string& nodes, const Integers& filters) {
+  return fmt::format("g (float[1,16,20,20] x) => (float[] y) <{}> {{ {} }}",
+                     weights("float", "w", filters), nodes);
+}
+
+TEST_CASE("scale_channels takes a depthwise layer of one tap") {
+  check_removes({"scale_channels", on_planes("y = Conv<group=16>(x, w)", {16, 1, 1, 1})}, "conv");
+  check_leaves({"scale_channels", on_planes("y = Conv<group=16>(x, w)", {32, 1, 1, 1})});
+  check_leaves(
+      {"scale_channels", on_planes("y = Conv<group=16, pads=[0,0,0,1]>(x, w)", {16, 1, 1, 1})});
+}
+
+TEST_CASE("shuffle_planes serves a DepthToSpace with few channels") {
+  const std::string nodes = "c = Conv(x, w)  y = DepthToSpace<blocksize=2>(c)";
+  check_gives({"shuffle_planes", on_planes(nodes, {12, 16, 1, 1})}, "order=");
+  check_leaves({"shuffle_planes", on_planes(nodes, {64, 16, 1, 1})});
+}
+
+TEST_CASE("transpose_at_ends copies an input that a depthwise layer would gather") {
+  const std::string layer = on_planes("c = Conv<group=16>(x, w)  y = ReduceMax(c)", {16, 1, 3, 3});
+  check_gives({"transpose_at_ends", layer}, "order=[0, 2, 3, 1]");
+  check_leaves({"transpose_at_ends", layer, "cortex-m55"});
+}
+
 TEST_CASE("pack_weights packs constants only") {
   check_gives({"pack_weights", on_image("y = Conv(x, w)"), "cortex-m4"}, "in panels of");
   check_leaves(

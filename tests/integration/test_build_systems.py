@@ -1,5 +1,8 @@
 """etch_add_model, the generated CMake target, and several models in one program."""
 
+import platform
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -59,6 +62,24 @@ def test_a_model_is_regenerated_when_it_or_its_data_changes(tmp_path, generator)
     shell(CMAKE, "--build", build)
     assert_prints(build / "user", weights.sum(axis=0))
     assert "Generating" not in shell(CMAKE, "--build", build)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the levels are x86's")
+@needs("qemu-x86_64", "qemu-user")
+def test_one_program_runs_on_old_cpus_and_uses_new_ones(tmp_path):
+    model, wanted = dense(40, 32)
+    etch("compile", saved(model, tmp_path, "net.onnx"), "-o", tmp_path / "generated")
+    commands = "add_subdirectory(generated)\nadd_executable(user main.cpp)\n"
+    write_project(tmp_path, commands + "target_link_libraries(user PRIVATE net)", calling("net"))
+    build_project(tmp_path, tmp_path / "build", *NINJA)
+    program, log = tmp_path / "build/user", tmp_path / "executed"
+    assert_prints(program, wanted)
+    assert "zmm" in shell("objdump", "-d", program)
+    for cpu, is_new in [("qemu64", False), ("max", True)]:
+        printed = shell("qemu-x86_64", "-cpu", cpu, "-d", "in_asm", "-D", log, program).split()
+        np.testing.assert_allclose(np.float32(printed), wanted, rtol=1e-4, atol=1e-3)
+        builds = set(re.findall(r"^IN: \w*?(b\d_\d{12})", log.read_text(), re.MULTILINE))
+        assert any(name[6] in "67" for name in builds) == is_new, "the digit of AVX, AVX2 and FMA"
 
 
 def test_a_missing_command_is_explained(tmp_path):

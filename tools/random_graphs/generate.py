@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from random_graphs import control, domains, elementwise, movement, narrow, quantised
+from random_graphs import control, domains, elementwise, movement, narrow, planes, quantised
 from random_graphs.draft import SIZES, Draft
 from random_graphs.graph import Graph, names_read
 
@@ -13,6 +13,7 @@ STEPS = [
     *movement.JUMPING,
     *domains.STEPS,
     *narrow.STEPS,
+    *planes.STEPS,
     *[quantised.stretch] * 5,
     *[quantised.wide] * 3,
     quantised.halves,

@@ -189,10 +189,15 @@ struct cast : on_anything {
   template <class T>
   using result = To;
   template <class... T>
-  static constexpr bool vectorised = false;
+  static constexpr bool vectorised =
+      std::is_same_v<simd::lane_type<To>, float> && (std::is_same_v<T, float> && ...);
   template <class V>
-  ETCH_INLINE static constexpr To apply(V a) {
-    return convert<To>(a);
+  ETCH_INLINE static constexpr auto apply(V a) {
+    if constexpr (simd::is_vector<V>) {
+      return a;  // any result that is float16 is rounded afterward
+    } else {
+      return convert<To>(a);
+    }
   }
 };
 

@@ -24,6 +24,8 @@ struct operator_defaults {
   template <class Destination>
   static constexpr bool writes_directly = false;
   static constexpr index_t epilogue_scratch(int /*workers*/) { return 0; }
+  template <class Destination, class Backend>
+  static constexpr bool takes_last_axis = false;
 
   template <class... Operands>
   static constexpr status check(const Operands&... /*operands*/) {

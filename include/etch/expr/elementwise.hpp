@@ -175,9 +175,9 @@ ETCH_NOINLINE void run_through_stack(const loop_nest<Slots, Rank>& nest,
 
 // Staging spends stack to spare a cache, which a microcontroller has too little of, or none.
 template <class Backend, class Program>
-inline constexpr bool may_tile =
-    Backend::has_caches && simd::is_vector<typename Backend::floats> &&
-    (Program::all_vectorised || std::is_same_v<Program, load<typename Program::value_type>>);
+inline constexpr bool may_tile = Backend::has_caches && simd::is_vector<typename Backend::floats> &&
+                                 ((Program::all_vectorised && !Program::has_halves) ||
+                                  std::is_same_v<Program, load<typename Program::value_type>>);
 
 template <class Backend, class Destination, class Source>
 struct elementwise {

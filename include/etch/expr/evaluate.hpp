@@ -51,6 +51,15 @@ constexpr loop_plan<Slots> plan_epilogue(slot_layouts<Slots> layouts, const dims
   return plan_loops<Slots>(layouts, extents, row_major_order::of(extents.rank), only(column_axis));
 }
 
+// An operator may say that it `takes_last_axis` for its columns instead. Its epilogue
+// then comes as this type.
+template <class Epilogue>
+struct along_last_axis : Epilogue {};
+template <class Epilogue>
+inline constexpr bool is_along_last_axis = false;
+template <class Epilogue>
+inline constexpr bool is_along_last_axis<along_last_axis<Epilogue>> = true;
+
 template <class Destination, class Source>
 struct with_epilogue {
   using shape_type = shape_of<Destination>;
@@ -58,20 +67,32 @@ struct with_epilogue {
   using producer_type = std::decay_t<decltype(std::declval<const Source&>().producing_node())>;
   static constexpr int accumulator = Source::producer + 1;
 
-  static constexpr auto plan =
-      plan_epilogue<bound_type::slots>(bound_type::layouts, shape_type::extents, accumulator,
-                                       producer_type::operator_type::column_axis);
+  template <bool IsTurned>
+  static constexpr auto plan_for = plan_epilogue<bound_type::slots>(
+      bound_type::layouts, shape_type::extents, accumulator,
+      IsTurned ? shape_type::rank - 1 : producer_type::operator_type::column_axis);
 
   template <class Context>
   ETCH_INLINE static void run(Context& context, const bound_type& bound, const Source& source,
                               [[maybe_unused]] const dims& extents) {
+    constexpr bool is_turned =
+        producer_type::operator_type::template takes_last_axis<Destination,
+                                                               typename Context::backend>;
+    constexpr int rank = plan_for<is_turned>.rank;
     using epilogue_type =
-        bound_epilogue<typename Source::program, modes_along<plan, plan.rank - 1, accumulator>,
-                       modes_along<plan, 0>, bound_type::slots, plan.rank>;
+        bound_epilogue<typename Source::program,
+                       modes_along<plan_for<is_turned>, rank - 1, accumulator>,
+                       modes_along<plan_for<is_turned>, 0>, bound_type::slots, rank>;
     if constexpr (shape_type::capacity > 0) {
       if (!shape_type::is_static && element_count(extents) == 0) return;
-      source.producing_node().produce(
-          context, epilogue_type{bound.template nest<plan>(extents), bound.start()});
+      if constexpr (is_turned) {
+        source.producing_node().produce(
+            context, along_last_axis<epilogue_type>{
+                         {bound.template nest<plan_for<true>>(extents), bound.start()}});
+      } else {
+        source.producing_node().produce(
+            context, epilogue_type{bound.template nest<plan_for<false>>(extents), bound.start()});
+      }
     }
   }
 };

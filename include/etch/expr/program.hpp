@@ -44,8 +44,10 @@ struct load {
   using value_type = T;
   static constexpr int slots = 1;
   static constexpr int cost = 0;
-  static constexpr bool vectorised = std::is_same_v<T, float>;
-  static constexpr bool gains_from_vectors = vectorised;
+  static constexpr bool vectorised = std::is_same_v<simd::lane_type<T>, float>;
+  static constexpr bool has_halves = simd::is_widened_in_lanes<T>;
+  // A plain copy of halves keeps every bit, and so stays out of vectors of floats.
+  static constexpr bool gains_from_vectors = std::is_same_v<T, float>;
   static constexpr bool all_vectorised = vectorised;
 };
 
@@ -54,7 +56,10 @@ struct call {
   using value_type = Result;
   static constexpr int slots = (Operands::slots + ...);
   static constexpr int cost = (Operands::cost + ... + F::cost);
-  static constexpr bool vectorised = F::template vectorised<typename Operands::value_type...>;
+  static constexpr bool vectorised =
+      F::template vectorised<simd::lane_type<typename Operands::value_type>...>;
+  static constexpr bool has_halves =
+      simd::is_widened_in_lanes<Result> || (Operands::has_halves || ...);
   static constexpr bool all_vectorised = vectorised && (Operands::all_vectorised && ...);
   // A mixed tree is otherwise left to a scalar loop, which compilers vectorise well themselves.
   static constexpr bool gains_from_vectors =
@@ -100,6 +105,8 @@ template <class V, class T>
 ETCH_INLINE auto to_vector(const lane_array<T, V>& lanes) {
   if constexpr (std::is_same_v<T, float>) {
     return simd::load<V>(lanes.value);
+  } else if constexpr (simd::is_widened_in_lanes<T>) {
+    return V::from_halves(lanes.value);
   } else {
     float flags[simd::lanes<V>];
     for (int lane = 0; lane < simd::lanes<V>; ++lane) flags[lane] = lanes.value[lane] ? 1.0F : 0.0F;
@@ -145,7 +152,11 @@ struct cursor<load<T>, Slot, Modes> {
   [[nodiscard]] ETCH_INLINE auto vector([[maybe_unused]] index_t column,
                                         [[maybe_unused]] Count count,
                                         [[maybe_unused]] Sum sum) const {
-    if constexpr (!std::is_same_v<T, float>) {
+    if constexpr (simd::is_widened_in_lanes<T> && mode == access::contiguous) {
+      return simd::load_halves<V>(data + column, count);
+    } else if constexpr (simd::is_widened_in_lanes<T> && mode == access::broadcast) {
+      return V::from_half(held);
+    } else if constexpr (!std::is_same_v<T, float>) {
       return to_vector(lanes<V>(column, count, sum));
     } else if constexpr (mode == access::accumulator) {
       return sum;
@@ -200,7 +211,10 @@ struct call_cursor<call<F, Result, Operands...>, First, Modes,
 
   template <class V, class Count, class Sum>
   [[nodiscard]] ETCH_INLINE auto vector(index_t column, Count count, Sum sum) const {
-    if constexpr (vectorised) {
+    if constexpr (vectorised && simd::is_widened_in_lanes<Result>) {
+      return V::nearest_half(
+          F::apply(get<Index>(operands).template vector<V>(column, count, sum)...));
+    } else if constexpr (vectorised) {
       return F::apply(get<Index>(operands).template vector<V>(column, count, sum)...);
     } else {
       return to_vector(lanes<V>(column, count, sum));
@@ -212,6 +226,11 @@ struct call_cursor<call<F, Result, Operands...>, First, Modes,
                                                         Sum sum) const {
     if constexpr (vectorised && std::is_same_v<Result, float>) {
       return to_lanes(vector<V>(column, count, sum));
+    } else if constexpr (vectorised && simd::is_widened_in_lanes<Result>) {
+      lane_array<Result, V> result;
+      F::apply(get<Index>(operands).template vector<V>(column, count, sum)...)
+          .to_halves(result.value);
+      return result;
     } else {
       return each_lane<V>(get<Index>(operands).template lanes<V>(column, count, sum)...);
     }
@@ -284,6 +303,11 @@ struct row_writer {
       });
     } else {
       const auto values = source.template lanes<V>(column, count, sum);
+      if constexpr (contiguous && simd::is_widened_in_lanes<T> &&
+                    std::is_same_v<Count, simd::whole>) {
+        __builtin_memcpy(data + column, values.value, sizeof values.value);
+        return;
+      }
       for (int lane = 0; lane < simd::lane_count<V>(count); ++lane) {
         data[(column + lane) * stride] = values.value[lane];
       }

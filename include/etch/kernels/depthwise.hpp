@@ -141,23 +141,33 @@ ETCH_INLINE void for_each_tile(const T* input, const window_geometry& geometry,
   }
 }
 
-// For whole vectors of channels and a short epilogue. The arguments are copies, which stores cannot
-// be taken to change.
-template <class V, class Form, int Panel, class T, class Epilogue>
+// For contiguous channels and a short epilogue. Rest of them are left over from whole vectors. The
+// arguments are copies, which stores cannot be taken to change.
+template <class V, class Form, int Panel, int Rest, class T, class Epilogue>
 ETCH_NOINLINE void depthwise_in_registers(const T* input, const window_geometry geometry,
                                           const T* filters, const line_block lines,
                                           const Epilogue epilogue) {
-  for_each_tile<Form>(
-      input, geometry, lines, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
-        for (index_t channel = 0; channel < geometry.channels; channel += simd::lanes<V>) {
-          V sums[Form::pixels];
-          sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, simd::whole{});
-          ETCH_UNROLL
-          for (int pixel = 0; pixel < Form::pixels; ++pixel) {
-            if (pixel < pixels) epilogue.row(row + pixel).put(channel, sums[pixel]);
-          }
-        }
-      });
+  for_each_tile<Form>(input, geometry, lines,
+                      [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
+                        const auto sum = [&](auto vector, index_t channel, auto count) ETCH_LAMBDA {
+                          decltype(vector) sums[Form::pixels];
+                          sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, count);
+                          ETCH_UNROLL
+                          for (int pixel = 0; pixel < Form::pixels; ++pixel) {
+                            if (pixel < pixels)
+                              epilogue.row(row + pixel).put(channel, sums[pixel], count);
+                          }
+                        };
+                        const index_t whole = geometry.channels - Rest;
+                        for (index_t channel = 0; channel < whole; channel += simd::lanes<V>)
+                          sum(V{}, channel, simd::whole{});
+                        using narrow = simd::fitted<V, Rest>;
+                        if constexpr (Rest == simd::lanes<narrow>) {
+                          sum(narrow{}, whole, simd::whole{});
+                        } else if constexpr (Rest > 0) {
+                          sum(narrow{}, whole, Rest);
+                        }
+                      });
 }
 
 template <class V, class Form, int Panel, bool WholeVectors, class T>
@@ -190,13 +200,14 @@ template <int Panel, class Form, index_t Channels, class Context, class T, class
 ETCH_INLINE void convolve_depthwise(const Context& context, const T* input,
                                     const window_geometry& geometry, const T* filters,
                                     const Epilogue& epilogue) {
-  using V = simd::vector_of<tiling_for<typename Context::backend, T, Panel>, T>;
+  using V =
+      simd::fitted<simd::vector_of<tiling_for<typename Context::backend, T, Panel>, T>, Channels>;
   constexpr bool whole_vectors = Channels % simd::lanes<V> == 0;
   const layer_cuts cuts{Channels * geometry.taps(), geometry.output[1]};
   walk(context, geometry, cuts, [&](const line_block& lines, const worker_share& /*share*/) {
-    if constexpr (whole_vectors && Epilogue::cost < fn::costly && Context::backend::has_caches &&
-                  Form::contiguous) {
-      depthwise_in_registers<V, Form, Panel>(input, geometry, filters, lines, epilogue);
+    if constexpr (Epilogue::cost < fn::costly && Context::backend::has_caches && Form::contiguous) {
+      depthwise_in_registers<V, Form, Panel, Channels % simd::lanes<V>>(input, geometry, filters,
+                                                                        lines, epilogue);
     } else {
       depthwise_through_buffer<V, Form, Panel, whole_vectors>(input, geometry, filters, lines,
                                                               erased<V, T>(epilogue));

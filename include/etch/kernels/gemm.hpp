@@ -126,8 +126,33 @@ ETCH_NOINLINE void sum_through_buffer(const product<T>& job, const product_block
   }
 }
 
-// The block is a whole number of tiles.
-template <class V, class Form, int Panel, int Rows, int Vectors, class T, class Epilogue>
+// For a block of one narrow tile. Its strips share the buffer, since a long epilogue on only a few
+// vectors would wait on itself.
+template <class V, class Form, int Panel, int Rows, int Vectors, class T>
+ETCH_NOINLINE void sum_narrow_through_buffer(const product<T>& whole, const product_block& block,
+                                             lookahead& later, const any_epilogue<T>& epilogue) {
+  constexpr index_t width = Vectors * simd::lanes<V>;
+  constexpr index_t tallest = 2 * buffered_columns<V> / width * Rows;
+  const product<T> job = whole;
+  row_walker<T> walker(job.left, block.top);
+  for (index_t top = block.top; top < block.bottom; top += tallest) {
+    const index_t count = min_of(tallest, block.bottom - top);
+    alignas(V) T buffer[tallest * width];
+    for (index_t row = 0; row < count; row += Rows) {
+      const T* rows[Rows];
+      walker.take(rows, Rows);
+      V sums[Rows][Vectors];
+      sum_tile<V, Form, Panel>(sums, rows, job.runs, job.right, block.begin, later);
+      store_tile(buffer + row * width, width, sums);
+    }
+    epilogue.drain(
+        buffer, width,
+        {job.result_row + top, count, 1, job.result_column + block.begin, block.end - block.begin});
+  }
+}
+
+// The block is a whole number of tiles, whose last vector has Last columns.
+template <class V, class Form, int Panel, int Rows, int Vectors, int Last, class T, class Epilogue>
 ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block& part,
                                     lookahead& later, const void* erased_epilogue) {
   // Copies, which the stores cannot be taken to change.
@@ -147,7 +172,14 @@ ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block
         const auto writer = epilogue.row(job.result_row + top + row);
         ETCH_UNROLL
         for (int vector = 0; vector < Vectors; ++vector) {
-          writer.put(job.result_column + column + vector * simd::lanes<V>, sums[row][vector]);
+          const index_t first = job.result_column + column + vector * simd::lanes<V>;
+          if constexpr (Last < simd::lanes<V>) {
+            if (vector == Vectors - 1) {
+              writer.put(first, sums[row][vector], Last);
+              break;
+            }
+          }
+          writer.put(first, sums[row][vector]);
         }
       }
     }
@@ -173,21 +205,34 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
   using tiling = tiling_for<Backend, T, Panel>;
   using V = simd::vector_of<tiling, T>;
   constexpr index_t lanes = simd::lanes<V>;
-  constexpr auto fitting = [](index_t vectors) {
-    return vectors >= tiling::tile_vectors ? tiling::tile_vectors
-                                           : static_cast<int>(min_of(vectors, 2));
-  };
-  constexpr int wide =
-      Epilogue::cost < fn::costly && Rows >= tiling::tile_rows ? fitting(Columns / lanes) : 0;
-  product_epilogue<T> result{erased<V, T>(epilogue)};
-  if constexpr (wide > 0) {
-    result.fused[0] = {sum_in_registers<V, Form, Panel, tiling::tile_rows, wide, T, Epilogue>,
-                       wide * lanes};
-    constexpr int narrow = fitting(Columns / lanes % wide);
-    if constexpr (narrow > 0 && Columns < 4 * wide * lanes && tiling::has_caches) {
-      result.fused[1] = {sum_in_registers<V, Form, Panel, tiling::tile_rows, narrow, T, Epilogue>,
-                         narrow * lanes};
+  constexpr int tall = tiling::tile_rows;
+  constexpr index_t most = tiling::tile_vectors;
+  product_epilogue<T> result{erased<simd::fitted<V, Columns>, T>(epilogue)};
+  if constexpr (Epilogue::cost < fn::costly && Rows >= tall) {
+    constexpr index_t wide = Columns / lanes >= most ? most
+                             : tiling::has_caches    ? 0
+                                                     : min_of(Columns / lanes, 2);
+    if constexpr (wide > 0) {
+      result.fused[0] = {sum_in_registers<V, Form, Panel, tall, wide, lanes, T, Epilogue>,
+                         wide * lanes};
     }
+    constexpr index_t rest = Columns % (most * lanes);
+    if constexpr (rest > 0 && Columns < 8 * most * lanes && tiling::has_caches) {
+      using narrow = simd::fitted<V, rest>;
+      constexpr index_t vectors = ceil_div(rest, simd::lanes<narrow>);
+      constexpr index_t last = rest - (vectors - 1) * simd::lanes<narrow>;
+      result.fused[1] = {sum_in_registers<narrow, Form, Panel, tall, vectors, last, T, Epilogue>,
+                         rest};
+    }
+  } else if constexpr (tiling::has_caches && Rows >= 4 * tall && Columns > 0 &&
+                       Columns <= most * lanes) {
+    result.fused[1] = {
+        [](const product<T>& job, const product_block& block, lookahead& later, const void* own) {
+          sum_narrow_through_buffer<V, Form, Panel, tall, ceil_div(Columns, lanes)>(
+              job, block, later,
+              erased<simd::fitted<V, Columns>, T>(*static_cast<const Epilogue*>(own)));
+        },
+        Columns};
   }
   return result;
 }
@@ -206,7 +251,13 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
   index_t covered = block.begin;
   for (const auto& tile : epilogue.fused) {
     const index_t first = covered;
-    if (strips_end > block.top) covered += (block.end - first) & -tile.columns;
+    if constexpr (Tiling::has_caches) {
+      // The second tile takes just what the first has left.
+      const index_t left = strips_end > block.top ? block.end - first : 0;
+      covered += &tile == epilogue.fused ? left & -tile.columns : left == tile.columns ? left : 0;
+    } else if (strips_end > block.top) {
+      covered += (block.end - first) & -tile.columns;
+    }
     if (covered > first)
       tile.sum(job, {block.top, strips_end, first, covered}, later, epilogue.epilogue);
   }

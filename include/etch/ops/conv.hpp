@@ -6,6 +6,7 @@
 #include "etch/ops/products/direct.hpp"
 #include "etch/ops/products/int8.hpp"
 #include "etch/ops/products/narrow.hpp"
+#include "etch/ops/products/planar.hpp"
 #include "etch/ops/products/winograd.hpp"
 
 namespace etch::ETCH_BUILD {
@@ -46,6 +47,9 @@ struct conv_operator : operator_defaults {
   using shape_type = shape_from<Sizes::declared>;
   using order = channels_last_order;
   static constexpr int column_axis = 1;
+  template <class Destination, class Backend>
+  static constexpr bool takes_last_axis =
+      is_planar<Weights> && (Sizes::filters[0] == 1 || !has_contiguous_channels<Destination>);
   template <class Destination>
   static constexpr bool writes_directly = product::template writes_directly<Destination>;
   template <class Destination>

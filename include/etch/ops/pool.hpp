@@ -1,6 +1,7 @@
 // MaxPool and AveragePool over one, two or three spatial axes, and their global forms.
 #pragma once
 
+#include "etch/kernels/planar/pooling.hpp"
 #include "etch/kernels/quantised/pooling.hpp"
 #include "etch/ops/channels.hpp"
 #include "etch/ops/products/direct.hpp"
@@ -24,6 +25,11 @@ struct pool_operator : operator_defaults {
   using shape_type = shape_from<declared>;
   using order = channels_last_order;
   static constexpr int column_axis = 1;
+  template <class Destination, class Backend>
+  static constexpr bool takes_last_axis =
+      Backend::has_caches && simd::is_vector<simd::vector_of<Backend, value_type>> &&
+      !contains(Input::layouts[0].dynamic, rank_of<Input> - 1) &&
+      kernels::pools_along_lines(kernels::laid_flat(largest));
 
   static constexpr index_t scratch(int workers) { return Input::scratch(workers); }
   static dims extents(const Input& input, const Parameters& /*parameters*/) {
@@ -35,7 +41,11 @@ struct pool_operator : operator_defaults {
                                   [[maybe_unused]] const Parameters& parameters) {
     const auto image = locate<const value_type>(context, input);
     const kernels::window_geometry& geometry = geometry_of<window>(input, image);
-    if constexpr (std::is_same_v<value_type, std::int8_t>) {
+    if constexpr (is_along_last_axis<Epilogue>) {
+      using V = typename Context::backend::floats;
+      kernels::line_pooling<Kind, V, geometry_at_bounds<Input, window>>::run(
+          context, image.data, kernels::laid_flat(geometry), kernels::erased<V, float>(epilogue));
+    } else if constexpr (std::is_same_v<value_type, std::int8_t>) {
       using W =
           std::conditional_t<has_contiguous_channels<Input>, typename integers_of<Context>::int32s,
                              simd::portable_integers::int32s>;
@@ -50,7 +60,7 @@ struct pool_operator : operator_defaults {
                          kernels::fixed_geometry<geometry_at_bounds<Input, window>>{}, epilogue);
       }
     } else {
-      using V = simd::vector_of<typename Context::backend, value_type>;
+      using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, declared[1]>;
       constexpr int vectors =
           kernels::pooled_vectors(has_contiguous_channels<Input> ? declared[1] : 0, simd::lanes<V>);
       kernels::pool<vectors>(

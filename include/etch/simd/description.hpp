@@ -19,6 +19,8 @@ struct byte_tile {
   bool widens;    // whether the product first copies its rows as int16
   // Whether each four depths are stored in the order 0, 2, 1, 3, in which a word of inputs unpacks.
   bool interleaves = false;
+  // Whether each filter has a second bias, for a product that adds 128 to its inputs.
+  bool may_raise = false;
 
   [[nodiscard]] constexpr index_t place_of_depth(index_t k) const {
     return interleaves ? (k & ~index_t{3}) | (k & 1) << 1 | (k & 2) >> 1 : k;

@@ -1,14 +1,14 @@
-// Exact int8 kernels for SSE2, AVX2 and 64-bit NEON. Bytes are widened to int16 before they are
-// multiplied, because x86's byte product, `pmaddubsw`, saturates.
+// Exact int8 kernels for x86 and 64-bit Arm. One packing serves all their instruction sets.
 #pragma once
 
 #include "etch/simd/desktop_floats.hpp"
+#include "etch/simd/desktop_products.hpp"
 #include "etch/simd/portable.hpp"
 
 namespace etch::ETCH_BUILD::simd {
 
 struct desktop_packing {
-  static constexpr byte_tile tile{"desktop_packing", 16, 2, 2, 24, 16, 32, true};
+  static constexpr byte_tile tile{"desktop_packing", 16, 4, 4, 24, 16, 32, true, false, true};
 };
 // One generated source serves every instruction set, so it names `native`.
 inline constexpr description desktop_description{
@@ -16,108 +16,9 @@ inline constexpr description desktop_description{
 
 }  // namespace etch::ETCH_BUILD::simd
 
-#if defined(__GNUC__) && (defined(__SSE2__) || (defined(__aarch64__) && defined(__AARCH64EL__)))
-#define ETCH_HAS_DESKTOP_INTEGERS 1  // NOLINT(cppcoreguidelines-macro-usage)
-
-#if defined(__AVX2__)
-#include <immintrin.h>
-#elif defined(__SSE2__)
-#include <emmintrin.h>
-#else
-#include <arm_neon.h>
-#endif
+#if defined(ETCH_HAS_DESKTOP_INTEGERS)
 
 namespace etch::ETCH_BUILD::simd {
-
-// The few steps that differ between the instruction sets. Vectors of int16 travel as `vector` too.
-//   widen    `lanes` bytes to int32             halves   twice as many bytes to int16
-//   dot      sums of adjacent int16 products    narrow   saturated bytes, in the lowest lanes
-//   scale    as in `int32_array`
-#if defined(__AVX2__)
-struct avx2_steps {
-  using vector = std::int32_t __attribute__((vector_size(32)));
-
-  ETCH_INLINE static vector widen(const void* bytes) {
-    return vector(_mm256_cvtepi8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(bytes))));
-  }
-  ETCH_INLINE static vector halves(const void* bytes) {
-    return vector(_mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(bytes))));
-  }
-  ETCH_INLINE static vector dot(vector a, vector b) {
-    return vector(_mm256_madd_epi16(__m256i(a), __m256i(b)));
-  }
-  ETCH_INLINE static __m128i narrow(vector values) {
-    const __m128i both = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(values)),
-                                         _mm256_extracti128_si256(__m256i(values), 1));
-    return _mm_packs_epi16(both, both);
-  }
-  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
-    const __m256i offset = _mm256_set1_epi64x((2 * std::int64_t{zero} + 1) * (1LL << 31));
-    const __m256i even = _mm256_mul_epi32(__m256i(sums), __m256i(multipliers)) + offset;
-    const __m256i odd = _mm256_mul_epi32(_mm256_srli_epi64(__m256i(sums), 32),
-                                         _mm256_srli_epi64(__m256i(multipliers), 32));
-    return vector(_mm256_blend_epi32(_mm256_srli_epi64(even, 32), odd + offset, 0xAA));
-  }
-};
-using desktop_steps = avx2_steps;
-#elif defined(__SSE2__)
-struct sse2_steps {
-  using vector = std::int32_t __attribute__((vector_size(16)));
-
-  ETCH_INLINE static vector widen(const void* bytes) {
-    vector four{};
-    __builtin_memcpy(&four, bytes, 4);
-    const __m128i doubled = _mm_unpacklo_epi8(__m128i(four), __m128i(four));
-    return vector(_mm_unpacklo_epi16(doubled, doubled)) >> 24;
-  }
-  ETCH_INLINE static vector halves(const void* bytes) {
-    const __m128i eight = _mm_loadl_epi64(static_cast<const __m128i*>(bytes));
-    return vector(_mm_srai_epi16(_mm_unpacklo_epi8(eight, eight), 8));
-  }
-  ETCH_INLINE static vector dot(vector a, vector b) {
-    return vector(_mm_madd_epi16(__m128i(a), __m128i(b)));
-  }
-  ETCH_INLINE static __m128i narrow(vector values) {
-    const __m128i both = _mm_packs_epi32(__m128i(values), __m128i(values));
-    return _mm_packs_epi16(both, both);
-  }
-  // The product is unsigned, so a negative sum's is too high by one multiplier.
-  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
-    const __m128i half = _mm_set1_epi64x(1LL << 31);
-    const __m128i even = _mm_mul_epu32(__m128i(sums), __m128i(multipliers)) + half;
-    const __m128i odd =
-        _mm_mul_epu32(_mm_srli_epi64(__m128i(sums), 32), _mm_srli_epi64(__m128i(multipliers), 32));
-    const vector high =
-        vector(_mm_srli_epi64(even, 32)) | (vector(odd + half) & vector{0, -1, 0, -1});
-    return high - (multipliers & (sums >> 31)) + zero;
-  }
-};
-using desktop_steps = sse2_steps;
-#else
-struct neon_steps {
-  using vector = int32x4_t;
-
-  ETCH_INLINE static vector widen(const void* bytes) {
-    std::int32_t four = 0;
-    __builtin_memcpy(&four, bytes, sizeof four);
-    return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(four)))));
-  }
-  ETCH_INLINE static vector halves(const void* bytes) {
-    return vreinterpretq_s32_s16(vmovl_s8(vld1_s8(static_cast<const std::int8_t*>(bytes))));
-  }
-  // A product of two bytes fits in 16 bits.
-  ETCH_INLINE static vector dot(vector a, vector b) {
-    return vpaddlq_s16(vmulq_s16(vreinterpretq_s16_s32(a), vreinterpretq_s16_s32(b)));
-  }
-  ETCH_INLINE static int8x8_t narrow(vector values) {
-    return vqmovn_s16(vcombine_s16(vqmovn_s32(values), vdup_n_s16(0)));
-  }
-  ETCH_INLINE static vector scale(vector sums, vector multipliers, std::int32_t zero) {
-    return vrhaddq_s32(vqdmulhq_s32(sums, multipliers), vdupq_n_s32(2 * zero));
-  }
-};
-using desktop_steps = neon_steps;
-#endif
 
 template <class Steps>
 struct desktop_int32s {
@@ -137,14 +38,18 @@ struct desktop_int32s {
   ETCH_INLINE static W widen(const std::int8_t* bytes) { return {Steps::widen(bytes)}; }
   ETCH_INLINE void store(std::int32_t* to) const { __builtin_memcpy(to, &raw, sizeof raw); }
   ETCH_INLINE void narrow(std::int8_t* to, int count) const {
-    const auto packed = Steps::narrow(raw);
-    if (count == lanes) {
-      __builtin_memcpy(to, &packed, lanes);
-      return;
+    if constexpr (lanes == 16) {
+      Steps::narrow(to, raw, count);
+    } else {
+      const auto packed = Steps::narrow(raw);
+      if (count == lanes) {
+        __builtin_memcpy(to, &packed, lanes);
+        return;
+      }
+      std::uint64_t bytes = 0;
+      __builtin_memcpy(&bytes, &packed, lanes);
+      for (int at = 0; at < count; ++at, bytes >>= 8U) to[at] = static_cast<std::int8_t>(bytes);
     }
-    std::uint64_t bytes = 0;
-    __builtin_memcpy(&bytes, &packed, lanes);
-    for (int at = 0; at < count; ++at, bytes >>= 8U) to[at] = static_cast<std::int8_t>(bytes);
   }
 
   ETCH_INLINE friend W operator+(W a, W b) { return {a.raw + b.raw}; }
@@ -164,13 +69,13 @@ struct desktop_integers : portable_integers {
   using int32s = desktop_int32s<Steps>;
   using long_int32s = int32s;
 
-  // With its high half cleared, a weight takes no part in the second product of a `dot`.
+  // With its high half cleared, a weight takes no part in the second product of a pair.
   using factor = vector;
   ETCH_INLINE static factor factor_at(const std::int8_t* weights) {
     return Steps::widen(weights) & 0xFFFF;
   }
   ETCH_INLINE static int32s multiply_add(int32s sums, const std::int8_t* inputs, factor weights) {
-    return {opaque(sums.raw + Steps::dot(Steps::widen(inputs), weights))};
+    return {opaque(Steps::add_pairs(sums.raw, Steps::widen(inputs), weights))};
   }
 
   static constexpr index_t chunk = 16;
@@ -184,60 +89,47 @@ struct desktop_integers : portable_integers {
   template <class Product>
   ETCH_NOINLINE static void multiply(const Product& job) {
     constexpr index_t depth = Product::padded_depth;
-    constexpr index_t step = 2 * int32s::lanes;
+    constexpr index_t step = tiles::vectors * int32s::lanes;
     constexpr index_t whole = Product::filters / step * step;
     const index_t runs = Product::patch_stride == depth ? 1 : job.rows();
     const index_t length = Product::patch_stride == depth ? job.rows() * depth : depth;
-    std::int16_t* const widened = job.widened;
+    auto* const inputs = static_cast<input*>(static_cast<void*>(job.widened));
     const std::int8_t* const patches = job.patches;
     for (index_t run = 0; run < runs; ++run) {
-      for (index_t k = 0; k < length; k += step) {
-        const vector wide = Steps::halves(patches + run * Product::patch_stride + k);
-        __builtin_memcpy(widened + run * depth + k, &wide, sizeof wide);
-      }
+      for (index_t k = 0; k < length; k += tiles::prepared)
+        tiles::prepare(inputs + run * depth + k, patches + run * Product::patch_stride + k);
     }
-    for (index_t column = 0; column < whole; column += step) multiply_columns<2>(job, column);
-    if constexpr (whole < Product::filters) {
-      multiply_columns<(Product::filters - whole > int32s::lanes ? 2 : 1)>(job, whole);
-    }
+    for (index_t column = 0; column < whole; column += step)
+      multiply_columns<tiles::vectors>(job, inputs, column);
+    if constexpr (whole < Product::filters)
+      multiply_columns<ceil_div(Product::filters - whole, int32s::lanes)>(job, inputs, whole);
   }
 
  private:
-  // Up to six rows by two vectors: twelve sums leave four of sixteen registers. They are opaque,
-  // or GCC would regroup the additions and spill.
+  using tiles = byte_tiles<Steps>;
+  using input = typename tiles::input;
+
   template <int Vectors, class Product>
-  ETCH_INLINE static void multiply_columns(const Product& job, index_t column) {
+  ETCH_INLINE static void multiply_columns(const Product& job, const input* inputs,
+                                           index_t column) {
     constexpr index_t depth = Product::padded_depth;
     constexpr index_t panel = Product::tile.panel;
+    constexpr index_t tallest =
+        2 * Vectors <= tiles::vectors && Product::max_rows % 12 == 0 ? 12 : 6;
     constexpr auto rows =
-        static_cast<int>(ceil_div(Product::max_rows, ceil_div(Product::max_rows, 6)));
+        static_cast<int>(ceil_div(Product::max_rows, ceil_div(Product::max_rows, tallest)));
     const index_t lane = column % panel;
-    const std::int8_t* const weights = job.weights + (column - lane) * depth + lane * 2;
+    const std::int8_t* const weights = job.weights + (column - lane) * depth + lane * 4;
     for (index_t first = 0; first < job.rows(); first += rows) {
-      const std::int16_t* const inputs = job.widened + first * depth;
-      vector sums[rows][Vectors];
+      vector biases[Vectors];
       ETCH_UNROLL
-      for (int at = 0; at < rows * Vectors; ++at) {
-        sums[at / Vectors][at % Vectors] =
-            job.template bias<int32s>(column + at % Vectors * int32s::lanes).raw;
+      for (int at = 0; at < Vectors; ++at) {
+        const index_t own = column + at * int32s::lanes;
+        biases[at] = tiles::raises ? job.output.template raised_bias<int32s>(own).raw
+                                   : job.template bias<int32s>(own).raw;
       }
-      ETCH_UNROLL_BY_FOUR
-      for (index_t k = 0; k < depth; k += 2) {
-        vector factors[Vectors];
-        ETCH_UNROLL
-        for (int at = 0; at < Vectors; ++at) {
-          factors[at] = Steps::halves(weights + k * panel + at * 2 * int32s::lanes);
-        }
-        ETCH_UNROLL
-        for (int row = 0; row < rows; ++row) {
-          std::int32_t pair = 0;
-          __builtin_memcpy(&pair, inputs + row * depth + k, sizeof pair);
-          ETCH_UNROLL
-          for (int at = 0; at < Vectors; ++at) {
-            sums[row][at] = opaque(sums[row][at] + Steps::dot(vector{} + pair, factors[at]));
-          }
-        }
-      }
+      vector sums[rows][Vectors];
+      tiles::template sum<depth>(sums, biases, inputs + first * depth, weights);
       ETCH_UNROLL
       for (int at = 0; at < Vectors; ++at) {
         auto write = job.template writer<int32s>(column + at * int32s::lanes);

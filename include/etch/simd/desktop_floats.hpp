@@ -26,6 +26,50 @@
 
 namespace etch::ETCH_BUILD::simd {
 
+// Conversions between so many float16 and floats. They round to even, whatever the mode on x86.
+template <int Lanes>
+struct half_lanes;
+
+#if defined(__F16C__)
+template <>
+struct half_lanes<4> {
+  using type = __m128i;
+  ETCH_INLINE static type splat(std::uint16_t bits) {
+    return _mm_set1_epi16(static_cast<short>(bits));
+  }
+  ETCH_INLINE static __m128 widen(type halves) { return _mm_cvtph_ps(halves); }
+  ETCH_INLINE static type narrow(__m128 floats) { return _mm_cvtps_ph(floats, 0); }
+};
+template <>
+struct half_lanes<8> {
+  using type = __m128i;
+  ETCH_INLINE static type splat(std::uint16_t bits) { return half_lanes<4>::splat(bits); }
+  ETCH_INLINE static __m256 widen(type halves) { return _mm256_cvtph_ps(halves); }
+  ETCH_INLINE static type narrow(__m256 floats) { return _mm256_cvtps_ph(floats, 0); }
+};
+#if defined(__AVX512F__)
+template <>
+struct half_lanes<16> {
+  using type = __m256i;
+  ETCH_INLINE static type splat(std::uint16_t bits) {
+    return _mm256_set1_epi16(static_cast<short>(bits));
+  }
+  ETCH_INLINE static __m512 widen(type halves) { return _mm512_maskz_cvtph_ps(0xFFFF, halves); }
+  ETCH_INLINE static type narrow(__m512 floats) { return _mm512_maskz_cvtps_ph(0xFFFF, floats, 0); }
+};
+#endif
+#elif defined(__aarch64__)
+template <>
+struct half_lanes<4> {
+  using type = float16x4_t;
+  ETCH_INLINE static type splat(std::uint16_t bits) {
+    return vreinterpret_f16_u16(vdup_n_u16(bits));
+  }
+  ETCH_INLINE static float32x4_t widen(type halves) { return vcvt_f32_f16(halves); }
+  ETCH_INLINE static type narrow(float32x4_t floats) { return as_written(vcvt_f16_f32(floats)); }
+};
+#endif
+
 template <class Arch>
 struct xsimd_floats;
 
@@ -57,6 +101,10 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
 #if defined(__AVX512F__)
     if constexpr (lanes == 16) return batch(_mm512_maskz_loadu_ps(first(count), from));
 #endif
+#if defined(__AVX512VL__)
+    if constexpr (lanes == 4)
+      return batch(_mm_maskz_loadu_ps(static_cast<__mmask8>(first(count)), from));
+#endif
 #if defined(__AVX__)
     if constexpr (lanes == 8) {
       const auto wanted = int32s(0, 1, 2, 3, 4, 5, 6, 7) < int32s(count);
@@ -74,6 +122,12 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
 #if defined(__AVX512F__)
     if constexpr (lanes == 16) return _mm512_mask_storeu_ps(to, first(count), raw);
 #endif
+#if defined(__AVX512VL__)
+    if constexpr (lanes == 8)
+      return _mm256_mask_storeu_ps(to, static_cast<__mmask8>(first(count)), raw);
+    if constexpr (lanes == 4)
+      return _mm_mask_storeu_ps(to, static_cast<__mmask8>(first(count)), raw);
+#endif
     if (count == lanes) return store(to);
     float values[lanes];
     store(values);
@@ -86,6 +140,25 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
       from += piece;
     }
   }
+
+#if defined(__F16C__) || defined(__aarch64__)
+  using halves = half_lanes<lanes>;
+  ETCH_INLINE static V from_halves(const float16* from) {
+    typename halves::type all{};
+    __builtin_memcpy(&all, from, lanes * sizeof(float16));
+    return batch(halves::widen(all));
+  }
+  ETCH_INLINE void to_halves(float16* to) const {
+    const auto all = halves::narrow(raw);
+    __builtin_memcpy(static_cast<void*>(to), &all, lanes * sizeof(float16));
+  }
+  ETCH_INLINE static V from_half(float16 value) {
+    return batch(halves::widen(halves::splat(value.bits)));
+  }
+  ETCH_INLINE static V nearest_half(V value) {
+    return batch(halves::widen(halves::narrow(value.raw)));
+  }
+#endif
 
   // These are the compiler's own operators, on which enter.hpp and `as_written` have a hold.
   ETCH_INLINE friend V operator+(V a, V b) { return batch(as_written(a.raw.data + b.raw.data)); }

@@ -42,6 +42,18 @@ struct fitted_vector<V, Length, std::enable_if_t<(Length > 0 && Length <= V::nar
 template <class V, index_t Length>
 using fitted = typename fitted_vector<V, Length>::type;
 
+// Where the core converts float16, that travels in vectors of floats too. Such a vector has
+// `from_half`, `nearest_half`, and `from_halves` and `to_halves` for a whole vector in memory.
+#if defined(__F16C__) || defined(__aarch64__)
+template <class T>
+using lane_type = std::conditional_t<std::is_same_v<T, float16>, float, T>;
+#else
+template <class T>
+using lane_type = T;
+#endif
+template <class T>
+inline constexpr bool is_widened_in_lanes = !std::is_same_v<lane_type<T>, T>;
+
 // Stands for "every lane" where a lane count is expected, so that the common case has no branch.
 struct whole {};
 
@@ -74,6 +86,17 @@ ETCH_INLINE void store(T* to, V value, [[maybe_unused]] Count count = {}) {
     value.store(to);
   } else {
     value.store(to, count);
+  }
+}
+
+template <class V, class Count>
+ETCH_INLINE V load_halves(const float16* from, [[maybe_unused]] Count count) {
+  if constexpr (std::is_same_v<Count, whole>) {
+    return V::from_halves(from);
+  } else {
+    float16 values[lanes<V>] = {};
+    for (int lane = 0; lane < count; ++lane) values[lane] = from[lane];
+    return V::from_halves(values);
   }
 }
 

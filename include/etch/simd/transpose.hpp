@@ -7,6 +7,11 @@
 #include "etch/core/dims.hpp"
 #include "etch/simd/lanes.hpp"
 
+// A generated folder has only the back ends of its models.
+#if __has_include("etch/simd/desktop_squares.hpp")
+#include "etch/simd/desktop_squares.hpp"
+#endif
+
 namespace etch::ETCH_BUILD::simd {
 
 namespace detail {
@@ -119,9 +124,15 @@ template <class V>
 ETCH_INLINE bool transpose_in_registers(float* to, index_t to_stride, const float* from,
                                         index_t column_stride, index_t rows, index_t columns) {
   if (rows < lanes<V> || columns < lanes<V>) {
-    return transpose_few<V, 2>(to, to_stride, from, column_stride, rows, columns) ||
-           transpose_few<V, 3>(to, to_stride, from, column_stride, rows, columns) ||
-           transpose_few<V, 4>(to, to_stride, from, column_stride, rows, columns);
+    const bool is_done = transpose_few<V, 2>(to, to_stride, from, column_stride, rows, columns) ||
+                         transpose_few<V, 3>(to, to_stride, from, column_stride, rows, columns) ||
+                         transpose_few<V, 4>(to, to_stride, from, column_stride, rows, columns);
+    using half = fitted<V, lanes<V> / 2>;
+    if constexpr (!std::is_same_v<half, V>) {
+      if (!is_done)
+        return transpose_in_registers<half>(to, to_stride, from, column_stride, rows, columns);
+    }
+    return is_done;
   }
   for_each_block<V>(columns, [&](index_t column) ETCH_LAMBDA {
     for_each_block<V>(rows, [&](index_t row) ETCH_LAMBDA {
@@ -189,6 +200,12 @@ ETCH_NOINLINE void copy_matrix(T* to, index_t to_stride, const T* from, index_t 
       return;
     }
   }
+#if defined(ETCH_HAS_DESKTOP_INTEGERS)
+  if constexpr (sizeof(T) <= 2) {
+    if (row_stride == 1)
+      transpose_small_elements(to, to_stride, from, column_stride, rows, columns);
+  }
+#endif
   const bool down = columns < 8 && rows > columns;  // the longer loop goes inside
   const index_t to_step = down ? to_stride : 1;
   const index_t from_step = down ? row_stride : column_stride;

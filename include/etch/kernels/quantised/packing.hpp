@@ -6,7 +6,7 @@
 //
 // `parameters` holds a header and then, for every filter, its bias with the input's zero point
 // folded in; then every multiplier; then, unless the layer is plain, every weight zero point,
-// negated.
+// negated; then, if the packing `may_raise`, every bias for inputs that are 128 higher.
 #pragma once
 
 #include "etch/kernels/quantised/requantisation.hpp"
@@ -31,6 +31,9 @@ using quantised::form;
 namespace header {
 enum : int { input_zero, output_zero, low, high, bits, to_even, asymmetric, size };
 }
+
+// How many arrays of parameters every packing has.
+constexpr index_t common_arrays(form kind) { return kind == form::plain ? 2 : 3; }
 
 struct filter_bank {
   simd::byte_tile tile;
@@ -59,8 +62,10 @@ struct filter_bank {
     return depthwise() ? round_up(filters, tile.lanes)
                        : filters - group_filters() + round_up(group_filters(), tile.lanes);
   }
+  [[nodiscard]] constexpr bool has_raised_biases() const { return tile.may_raise && !depthwise(); }
   [[nodiscard]] constexpr index_t parameter_count() const {
-    return header::size + parameter_stride() * (kind == form::plain ? 2 : 3);
+    return header::size +
+           parameter_stride() * (common_arrays(kind) + (has_raised_biases() ? 1 : 0));
   }
 
   [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
@@ -149,19 +154,29 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
   for (index_t filter = 0; filter < bank.filters; ++filter) {
     std::int32_t* const own = parameters + header::size + filter;
     const quantised::range outputs = outputs_of(filter);
+    // The sums wrap on the way, and end where they would have.
+    const auto set_bias = [&](std::int64_t bias, std::int64_t total) {
+      own[0] = static_cast<std::int32_t>(bias);
+      if (bank.has_raised_biases()) {
+        own[common_arrays(bank.kind) * bank.parameter_stride()] =
+            static_cast<std::int32_t>(bias - 128 * total);
+      }
+    };
     if (outputs.low == outputs.high) {
       // A dead filter tends to have a vanishing factor and a bias near 2^31. Neither is needed.
-      own[0] = (outputs.low - stage.zero) * 4;
+      set_bias(std::int64_t{outputs.low - stage.zero} * 4, 0);
       own[bank.parameter_stride()] = multiplier_for(0.25, stage.bits);
       continue;
     }
     const filter_parameters given = parameters_of(filter);
     std::int64_t bias = given.bias;
     std::int64_t reach = 0;
+    std::int64_t total = 0;
     for (index_t at = 0; at < depth; ++at) {
       const std::int8_t weight = weights[filter * depth + at];
       values[bank.position(filter, at % bank.taps * bank.channels + at / bank.taps)] = weight;
       bias -= std::int64_t{input_zero} * (weight - given.zero);
+      total += weight;
       reach += (max_of(weight, -weight) + max_of(given.zero, -given.zero)) * 128;
     }
     reach += bias < 0 ? -bias : bias;
@@ -169,7 +184,7 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
     const double largest_sum = capped(static_cast<double>(reach) * given.factor) / given.factor;
     outcome.fits = outcome.fits && reach <= INT32_MAX &&
                    (bank.kind == form::sums || largest_sum <= power_of_two(stage.bits - 1));
-    own[0] = static_cast<std::int32_t>(bias);
+    set_bias(bias, total);
     own[bank.parameter_stride()] = multiplier_for(given.factor, stage.bits);
     if (bank.kind != form::plain) own[2 * bank.parameter_stride()] = -given.zero;
     stage.to_even = stage.to_even || often_ties(own[bank.parameter_stride()], stage.bits);

@@ -39,6 +39,10 @@ struct requantiser {
   [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
     return W::load(parameters + column);
   }
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W raised_bias(index_t column) const {
+    return W::load(parameters + column + common_arrays(Kind) * ParameterStride);
+  }
 
   // The constants of one vector of columns, held for every row.
   template <class W>

@@ -69,37 +69,65 @@ ETCH_NOINLINE void multiply_points(const point_matrices inputs, const float* wei
   constexpr index_t tall = winograd_sizes::tile_group;
   const index_t end = begin + (round_up(columns, simd::lanes<V>) - begin) / width * width;
   const index_t matrix = packed_count(sizes.channels, columns, wide_panel);
-  depth_runs runs;
-  runs.length = sizes.channels;
-  lookahead later{0, static_cast<std::uintptr_t>(
-                         ceil_div(width * index_t{sizeof(float)}, ceil_div(tiles, tall)))};
-  const auto distance =
-      static_cast<std::uintptr_t>(max_of(width * sizes.channels, 1024)) * sizeof(float);
+  const index_t strips = ceil_div(tiles, tall);
+  // The depth goes in parts whose weights stay in the second-level cache for all the strips.
+  const index_t part = ceil_div(sizes.channels, max_of(ceil_div(sizes.channels, 768), 1));
+  const index_t panels = ceil_div(width, wide_panel);
+  const auto bytes = [](index_t floats) {
+    return static_cast<std::uintptr_t>(floats) * sizeof(float);
+  };
 
   for (index_t point = 0; point < sizes.all_points() && begin < end; ++point) {
-    const right_panels<float> right{weights + point * matrix, wide_panel,
-                                    sizes.channels * wide_panel, 0};
     for (index_t column = begin; column < end; column += width) {
-      later.address = bit_cast<std::uintptr_t>(right.data + column * sizes.channels) + distance;
-      const auto strip = [&](auto height, index_t top) ETCH_LAMBDA {
-        const float* rows[height];
-        ETCH_UNROLL
-        for (int row = 0; row < decltype(height)::value; ++row)
-          rows[row] = inputs.data + point * inputs.point_stride + (top + row) * inputs.row_stride;
-        V sums[height][Vectors];
-        sum_tile<V, single_run, wide_panel>(sums, rows, runs, right, column, later);
-        store_tile(
-            products.data + point * products.point_stride + top * products.row_stride + column,
-            products.row_stride, sums);
-      };
-      // Seven or eight rows are better as two strips of four than as six and a short one.
-      for (index_t top = 0, rest = tiles; rest > 0; rest = tiles - top) {
-        if (rest > 8 || rest == 5 || rest == 6) {
-          strip(std::integral_constant<int, tall>{}, top);
-          top += tall;
-        } else {
-          strip(std::integral_constant<int, 4>{}, top);
-          top += 4;
+      for (index_t first = 0; first < sizes.channels; first += part) {
+        const right_panels<float> right{weights + point * matrix + first * wide_panel, wide_panel,
+                                        sizes.channels * wide_panel, 0};
+        depth_runs runs;
+        runs.length = min_of(part, sizes.channels - first);
+        const auto own = bit_cast<std::uintptr_t>(right.data + column * sizes.channels);
+        const std::uintptr_t next =
+            own + bytes(first + part < sizes.channels
+                            ? part * wide_panel
+                            : max_of(width * sizes.channels, 1024) - first * wide_panel);
+        lookahead later{next, (bytes(width) + static_cast<std::uintptr_t>(strips) - 1) /
+                                  static_cast<std::uintptr_t>(strips)};
+        const auto strip = [&](auto height, index_t top) ETCH_LAMBDA {
+          if (part < sizes.channels) {
+            // The next part lies in pieces, one in each panel, which the strips share out.
+            const index_t turns = max_of(strips / panels, 1);
+            const index_t turn = min_of(top / tall, turns * panels - 1);
+            later = {next + bytes((turn % panels * sizes.channels + turn / panels * part / turns) *
+                                  wide_panel),
+                     bytes(wide_panel) / static_cast<std::uintptr_t>(turns)};
+          }
+          const float* rows[height];
+          ETCH_UNROLL
+          for (int row = 0; row < decltype(height)::value; ++row)
+            rows[row] =
+                inputs.data + point * inputs.point_stride + (top + row) * inputs.row_stride + first;
+          V sums[height][Vectors];
+          sum_tile<V, single_run, wide_panel>(sums, rows, runs, right, column, later);
+          float* const to =
+              products.data + point * products.point_stride + top * products.row_stride + column;
+          if (first > 0) {
+            ETCH_UNROLL
+            for (int at = 0; at < decltype(height)::value * Vectors; ++at) {
+              V& sum = sums[at / Vectors][at % Vectors];
+              sum = sum + simd::load<V>(to + at / Vectors * products.row_stride +
+                                        at % Vectors * simd::lanes<V>);
+            }
+          }
+          store_tile(to, products.row_stride, sums);
+        };
+        // Seven or eight rows are better as two strips of four than as six and a short one.
+        for (index_t top = 0, rest = tiles; rest > 0; rest = tiles - top) {
+          if (rest > 8 || rest == 5 || rest == 6) {
+            strip(std::integral_constant<int, tall>{}, top);
+            top += tall;
+          } else {
+            strip(std::integral_constant<int, 4>{}, top);
+            top += 4;
+          }
         }
       }
     }

@@ -42,8 +42,10 @@ struct conv_product<Sizes, Input, Weights,
   ETCH_INLINE static void run(Context& context, const std::int8_t* image,
                               const kernels::window_geometry& geometry, const Weights& weights,
                               const Epilogue& epilogue) {
-    using V = std::conditional_t<Epilogue::gains_from_vectors, typename Context::backend::floats,
-                                 value_type>;
+    // A desktop's compiler makes vectors of any type from loops that are a vector long.
+    constexpr bool is_wide = Context::backend::has_caches && Weights::bank.filters % 16 == 0;
+    using V = std::conditional_t<Epilogue::gains_from_vectors || is_wide,
+                                 typename Context::backend::floats, value_type>;
     const auto erased = kernels::erased<V, value_type>(epilogue);
     each_block<buffered_form<is_split<Context>>>(
         context, image, geometry, weights, 0, [&](const kernels::line_block& lines) ETCH_LAMBDA {

@@ -1,0 +1,38 @@
+#include "emit/levels.hpp"
+
+#include "base/error.hpp"
+#include "emit/custom.hpp"
+#include "emit/lay_out.hpp"
+#include "emit/spelling.hpp"
+
+namespace etch::importer {
+
+bool has_levels(const Interface& model) {
+  return model.settings.target.name == "host" && model.settings.target.backend->has_caches &&
+         model.settings.language == Language::cpp &&
+         custom_headers(model.graph, model.options.name).empty();
+}
+
+std::string emit_choice_of_level(const Interface& model, const std::string& others) {
+  if (!has_levels(model)) return others;
+  std::vector<std::string> parameters;
+  std::vector<std::string> arguments;
+  for (const auto& [type, name] : model.parameters(model.graph.stream.has_value())) {
+    parameters.push_back(fmt::format("{} {}", type, name));
+    arguments.push_back(name);
+  }
+  return fmt::format(
+      "\n#if defined(ETCH_LEVEL)\n// This is a copy for a newer CPU.\n"
+      "extern decltype(&run_layers) const ETCH_LEVEL = run_layers;\n#else\n{}{}#endif\n",
+      lay_out(fmt::format("etch::result {}({}) {{\n  ETCH_RUN_BEST(run_layers, {});\n}}",
+                          model.graph.stream ? "flush" : "run", comma_separated(parameters),
+                          comma_separated(arguments)),
+              0),
+      others);
+}
+
+std::string outside_copies(const Interface& model, const std::string& text) {
+  return has_levels(model) ? fmt::format("#if !defined(ETCH_LEVEL)\n{}#endif\n", text) : text;
+}
+
+}  // namespace etch::importer
