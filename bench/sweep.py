@@ -118,7 +118,7 @@ def model_of(layer: Layer) -> tuple[onnx.ModelProto, NDArray[Any]]:
     operator, constants = layer.operator, list[Any]()
     x: NDArray[Any]
     if layer.type == "int8":
-        # Unsigned inputs are ONNX Runtime's fastest, and weights of 7 bits keep it exact on any x86.
+        # ONNX Runtime is fastest on unsigned inputs, and exact on any x86 with weights of 7 bits.
         x = noise.integers(0, 256, shape, np.uint8)
         if not operator.endswith("Pool"):
             operator = "QLinear" + operator

@@ -1,4 +1,4 @@
-"""Layers with few channels, and layers at a model's ends, which have desktop kernels of their own."""
+"""Layers with few channels, and those at a model's ends, have desktop kernels of their own."""
 
 import numpy as np
 import pytest
