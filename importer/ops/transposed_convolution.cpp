@@ -2,7 +2,7 @@
 // Each phase has only the taps that reach it. So no zero is put in the input, which would waste
 // work, and none in the weights, which would turn an infinite input into NaN.
 #include "base/limits.hpp"
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 #include "ops/window.hpp"
 
 namespace etch::importer {

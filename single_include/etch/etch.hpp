@@ -695,6 +695,10 @@ ETCH_INLINE constexpr To convert(From value) {
   } else if constexpr (is_integer<To> && is_float<From>) {
     using limits = std::numeric_limits<To>;
     constexpr To half_range = limits::max() / 2 + 1;
+#if defined(__riscv_v)
+    // QEMU 7.2 aborts on `vfcvt.rtz`, so the conversion must not be vectorised.
+    if (!__builtin_is_constant_evaluated()) value = detail::opaque(value);
+#endif
     if (value >= static_cast<From>(half_range) * 2) return limits::max();
     if (value > static_cast<From>(limits::min()))
       return static_cast<To>(detail::hidden_from_clang(value));
@@ -11532,8 +11536,8 @@ ETCH_INLINE auto product_in_registers(const T* left, index_t row_stride, index_t
 #define ETCH_OPS_SAMPLE_BLOCK_HPP
 // What the filters with state share: blocks of (samples) or (samples, channels), with any strides.
 
-#ifndef ETCH_OPS_DENSE_HPP
-#define ETCH_OPS_DENSE_HPP
+#ifndef ETCH_OPS_ROW_MAJOR_HPP
+#define ETCH_OPS_ROW_MAJOR_HPP
 // For operators that take row-major tensors and write to destinations. Their loops see only a
 // pointer and run-time extents, so each is compiled once per element type rather than once per
 // shape.
@@ -11648,7 +11652,7 @@ ETCH_INLINE void copy_elements(T* to, const T* from, index_t count) {
 }
 
 }  // namespace etch::ETCH_BUILD::detail
-#endif  // ETCH_OPS_DENSE_HPP
+#endif  // ETCH_OPS_ROW_MAJOR_HPP
 
 namespace etch::ETCH_BUILD::detail {
 
@@ -19753,9 +19757,9 @@ struct recurrent_step {
   static constexpr index_t gates = WeightShape::extents[3];
   static constexpr index_t panel = WeightShape::extents[4];
   static constexpr index_t padded = WeightShape::extents[1] * panel;
-  using V = simd::fitted<simd::vector_of<Backend, T>, panel>;
+  using narrowest = simd::fitted<simd::vector_of<Backend, T>, panel>;
+  using V = std::conditional_t<panel % simd::lanes<narrowest> == 0, narrowest, T>;
   static constexpr int lanes = simd::lanes<V>;
-  static_assert(panel % lanes == 0, "etch: a panel has to be a whole number of vectors");
 
   Weights weights;
   const T* projected;

@@ -5,7 +5,7 @@ Optimisers have special cases for comparisons and conversions, and some of them 
 
 import numpy as np
 import pytest
-from support import AARCH64, CLANG, CORTEX_M, HEXAGON, model_from, noise, run
+from support import AARCH64, CLANG, CORTEX_M, HEXAGON, RISCV, check, model_from, noise, run
 
 BUILDS = {
     "host": [],
@@ -17,6 +17,7 @@ BUILDS = {
     "cortex-m55 --compiler=arm-none-eabi-g++": CORTEX_M,
     "hexagon": HEXAGON,
     "hexagon --flag=-Os": HEXAGON,
+    "riscv64v": RISCV,
 }
 UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu
     HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Mish Relu Round Selu Shrink Sigmoid Sign Sin
@@ -118,3 +119,13 @@ def test_an_optimised_build_agrees(build, unoptimised, tmp_path):
         if not np.allclose(got, unoptimised[call], tolerance, tolerance, equal_nan=True):
             wrong.append(call)
     assert wrong == []
+
+
+@pytest.mark.parametrize("core", [pytest.param("riscv64v", marks=RISCV)])
+def test_a_recurrent_layer_may_be_narrower_than_any_vector(core, tmp_path):
+    model = model_from(
+        "g (float[5,1,4] x) => (y) { y = LSTM<hidden_size=3>(x, w, r) }",
+        w=noise(1, 12, 4),
+        r=noise(1, 12, 3),
+    )
+    check(model, tmp_path, {"x": noise(5, 1, 4)}, "--target", core, "--flag=-O0")

@@ -1,7 +1,7 @@
 // The probabilities of classes from those of their pairs, for one-against-one classifiers.
 #pragma once
 
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {
 

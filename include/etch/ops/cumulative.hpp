@@ -1,7 +1,7 @@
 // Running sums and products.
 #pragma once
 
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {
 

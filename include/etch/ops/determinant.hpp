@@ -1,7 +1,7 @@
 // Determinants, by Gaussian elimination with partial pivoting.
 #pragma once
 
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {
 

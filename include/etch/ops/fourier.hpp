@@ -3,7 +3,7 @@
 #pragma once
 
 #include "etch/kernels/fourier_frames.hpp"
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {
 

@@ -2,7 +2,7 @@
 // returns a status, and touches no memory outside its tensors whatever the indices are.
 #pragma once
 
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {
 

@@ -1,7 +1,7 @@
 // Counts the n-grams of a dictionary in rows of tokens.
 #pragma once
 
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {
 

@@ -1,7 +1,7 @@
 // The coordinates of the elements that are not zero.
 #pragma once
 
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {
 

@@ -2,7 +2,7 @@
 // no slow case.
 #pragma once
 
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 

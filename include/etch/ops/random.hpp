@@ -2,7 +2,7 @@
 // only 32-bit multiplications, and gives the same bits on every core. It is not for cryptography.
 #pragma once
 
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {
 

@@ -14,8 +14,8 @@
 
 #include "etch/expr/activation.hpp"
 #include "etch/expr/elementary.hpp"
-#include "etch/ops/dense.hpp"
 #include "etch/ops/narrow.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {
 

@@ -2,7 +2,7 @@
 // deformable convolution. The channels are last, so each tap is a run of vectors.
 #pragma once
 
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 #include "etch/simd/math.hpp"
 
 namespace etch::ETCH_BUILD {

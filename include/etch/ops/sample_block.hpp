@@ -2,7 +2,7 @@
 #pragma once
 
 #include "etch/expr/assign.hpp"
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 

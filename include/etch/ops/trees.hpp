@@ -13,7 +13,7 @@
 // first. So a leaf takes 4 bytes and a branch 8, or 12 for features in double.
 #pragma once
 
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "etch/expr/arithmetic.hpp"
-#include "etch/ops/dense.hpp"
+#include "etch/ops/row_major.hpp"
 #include "etch/ops/window.hpp"
 
 namespace etch::ETCH_BUILD {

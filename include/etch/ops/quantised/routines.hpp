@@ -6,8 +6,8 @@
 #include "etch/kernels/quantised/matmul.hpp"
 #include "etch/kernels/quantised/pooling.hpp"
 #include "etch/kernels/quantised/resize.hpp"
-#include "etch/ops/dense.hpp"
 #include "etch/ops/quantised/operands.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD::quantised {
 
