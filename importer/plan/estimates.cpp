@@ -68,7 +68,7 @@ bool is_costly(const Node* node) {
   const auto costs = [](Fn function) { return describe(function).cost >= fn::costly / 2; };
   if (const auto* function = node->as<Composite>())
     return std::ranges::any_of(function->steps, costs, &Composite::Step::function);
-  return node->as<Softmax>() != nullptr ||
+  return (node->as<Softmax>() != nullptr && is_floating(node->inputs[0]->type)) ||
          (node->as<Map>() != nullptr && costs(node->as<Map>()->function));
 }
 

@@ -5,6 +5,10 @@ import pytest
 from support import assert_outputs, failure, inspect, model_from, noise, run
 
 
+def products_of(model, folder):
+    return {layer["operation"] for layer in inspect(model, folder)["layers"]} - {"copy"}
+
+
 def spoilt(x):
     """One image for each kind of trouble, with one that is quiet but for a patch."""
     middle = tuple(extent // 2 for extent in x.shape[2:])
@@ -47,7 +51,7 @@ def test_winograd(options, tmp_path):
     weights = {"w": noise(70, 36, 3, 3) / 20, "u": noise(70, 36, 5) / 20}
     inputs = {"x": spoilt(noise(7, 36, 11, 13)), "v": spoilt(noise(7, 36, 61))}
     model = model_from(text, **weights)
-    assert {layer["operation"] for layer in inspect(model, tmp_path)["layers"]} == {"winograd"}
+    assert products_of(model, tmp_path) == {"winograd"}
 
     x, v, w, u = inputs["x"], inputs["v"], weights["w"], weights["u"]
     results = run(model, tmp_path, inputs, *options)
@@ -67,7 +71,7 @@ def test_winograd_weighs_channels_of_different_scales(tmp_path):
     model = model_from(
         "g (float[1,32,16,16] x) => (float[] y) { y = Conv<pads=[1,1,1,1]>(x, w) }", w=w
     )
-    assert inspect(model, tmp_path)["layers"][0]["operation"] == "winograd"
+    assert products_of(model, tmp_path) == {"winograd"}
     error = np.abs(run(model, tmp_path, {"x": x})[0] - convolved(x, w, 1))
     typical = np.abs(w).mean((0, 2, 3), keepdims=True) * np.ones_like(w)
     assert np.all(error <= 1e-5 * convolved(np.abs(x), typical, 1))
@@ -76,9 +80,9 @@ def test_winograd_weighs_channels_of_different_scales(tmp_path):
 def test_winograd_leaves_infinite_weights_alone(tmp_path):
     w = noise(32, 32, 3, 3)
     model = "g (float[1,32,20,20] x) => (float[] y) { y = Conv(x, w) }"
-    assert inspect(model_from(model, w=w), tmp_path)["layers"][0]["operation"] == "winograd"
+    assert products_of(model_from(model, w=w), tmp_path) == {"winograd"}
     w[0, 0, 1, 1] = np.inf
-    assert inspect(model_from(model, w=w), tmp_path)["layers"][0]["operation"] == "conv"
+    assert products_of(model_from(model, w=w), tmp_path) == {"conv"}
 
 
 def scattered(x, w, stride, dilation):

@@ -61,7 +61,7 @@ def check(m, folder, *options, recurrent=0):
     got = run(m.proto(), folder, m.feed, *options)
     for name, *pair in zip(m.outputs, got, wanted, strict=True):
         assert_same(*pair, name)
-    return inspect(m.proto(), folder, *options)
+    return inspect(m.proto(), folder, *(word for word in options if "--compiler" not in word))
 
 
 @needs_peer
