@@ -4141,6 +4141,16 @@ ETCH_NOINLINE void copy_matrix(T* to, index_t to_stride, const T* from, index_t 
         detail::transpose_in_registers<V>(to, to_stride, from, column_stride, rows, columns)) {
       return;
     }
+    // Half of the channels, as after a shuffle.
+    if (has_shuffle<V> && column_stride == 2 && columns >= lanes<V>) {
+      for (index_t row = 0; row < rows; ++row, to += to_stride, from += row_stride) {
+        detail::for_each_block<V>(columns, [&](index_t at) ETCH_LAMBDA {
+          store(to + at,
+                load_every_other<V>(from + 2 * at, std::make_integer_sequence<int, lanes<V>>{}));
+        });
+      }
+      return;
+    }
   }
 #if defined(ETCH_HAS_DESKTOP_INTEGERS)
   if constexpr (sizeof(T) <= 2) {
@@ -6996,7 +7006,8 @@ struct pair_tiles {
     vector parts[Rows][2 * Vectors];
     ETCH_UNROLL
     for (int at = 0; at < Rows * 2 * Vectors; ++at) parts[at % Rows][at / Rows] = vector{};
-    ETCH_UNROLL_BY_FOUR
+    // GCC 15 spills the sums at the end of each round, so there are few.
+    ETCH_UNROLL
     for (index_t k = 0; k < Depth; k += 4) {
       vector factors[2 * Vectors];
       ETCH_UNROLL
@@ -7214,6 +7225,48 @@ struct desktop_integers : portable_integers {
     return {opaque(Steps::add_pairs(sums.raw, Steps::widen(inputs), weights))};
   }
 
+  // Each column of inputs is widened once, its upper two rows as pairs. It starts one sum,
+  // continues another and finishes a third.
+  template <class Row>
+  static constexpr bool slides = Row::stride == 1 && Row::width >= 4;
+  template <class Row, class Result>
+  ETCH_NOINLINE static void slide_3x3(const Result to, const std::int8_t* inputs,
+                                      const std::int8_t* values, index_t top) {
+    constexpr index_t panel = packing::tile.lanes;
+    const std::int8_t* const rows[] = {inputs + top * Row::size, inputs + (top + 1) % 3 * Row::size,
+                                       inputs + (top + 2) % 3 * Row::size};
+    for (index_t first = 0; first < Row::channels; first += int32s::lanes) {
+      const std::int8_t* const weights = values + first / panel * panel * 9 + first % panel;
+      vector upper[3];
+      vector lower[3];
+      ETCH_UNROLL
+      for (int tap = 0; tap < 3; ++tap) {
+        upper[tap] = paired(weights + tap * panel, weights + (3 + tap) * panel);
+        lower[tap] = factor_at(weights + (6 + tap) * panel);
+      }
+      auto columns = to.template at<int32s>(first, Row::channels);
+      const vector bias = to.template bias<int32s>(first).raw;
+      vector started{};
+      vector continued{};
+      const auto take = [&](index_t x, bool starts, bool continues, bool finishes) ETCH_LAMBDA {
+        const index_t at = x * Row::channels + first;
+        const vector two = paired(rows[0] + at, rows[1] + at);
+        const vector third = Steps::widen(rows[2] + at);
+        const auto add = [&](vector sums, int tap) ETCH_LAMBDA {
+          return Steps::add_pairs(Steps::add_pairs(sums, two, upper[tap]), third, lower[tap]);
+        };
+        if (finishes) columns.write(x - 2, {add(continued, 2)});
+        if (continues) continued = add(started, 1);
+        if (starts) started = add(bias, 0);
+      };
+      take(0, true, false, false);
+      take(1, true, true, false);
+      for (index_t x = 2; x < Row::width; ++x) take(x, true, true, true);
+      take(Row::width, false, true, true);
+      take(Row::width + 1, false, false, true);
+    }
+  }
+
   static constexpr index_t chunk = 16;
   ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
     __builtin_memcpy(to, from, chunk);
@@ -7225,7 +7278,9 @@ struct desktop_integers : portable_integers {
   template <class Product>
   ETCH_NOINLINE static void multiply(const Product& job) {
     constexpr index_t depth = Product::padded_depth;
-    constexpr index_t step = tiles::vectors * int32s::lanes;
+    // Few rows leave registers for more columns, and a panel is then read in one pass.
+    constexpr int vectors = Product::max_rows <= 3 ? 2 * tiles::vectors : tiles::vectors;
+    constexpr index_t step = vectors * int32s::lanes;
     constexpr index_t whole = Product::filters / step * step;
     const index_t runs = Product::patch_stride == depth ? 1 : job.rows();
     const index_t length = Product::patch_stride == depth ? job.rows() * depth : depth;
@@ -7236,7 +7291,7 @@ struct desktop_integers : portable_integers {
         tiles::prepare(inputs + run * depth + k, patches + run * Product::patch_stride + k);
     }
     for (index_t column = 0; column < whole; column += step)
-      multiply_columns<tiles::vectors>(job, inputs, column);
+      multiply_columns<vectors>(job, inputs, column);
     if constexpr (whole < Product::filters)
       multiply_columns<ceil_div(Product::filters - whole, int32s::lanes)>(job, inputs, whole);
   }
@@ -7244,6 +7299,10 @@ struct desktop_integers : portable_integers {
  private:
   using tiles = byte_tiles<Steps>;
   using input = typename tiles::input;
+
+  ETCH_INLINE static vector paired(const std::int8_t* low, const std::int8_t* high) {
+    return factor_at(low) | Steps::widen(high) * 0x10000;
+  }
 
   template <int Vectors, class Product>
   ETCH_INLINE static void multiply_columns(const Product& job, const input* inputs,
@@ -13020,8 +13079,10 @@ namespace etch::ETCH_BUILD::kernels {
 
 // What is fixed at compile time: the pixels of a tile, the stride between them, how many taps of a
 // line are summed together, whether the channels are contiguous, and whether the rows are a ring.
-template <int Pixels, int Stride, int Taps, bool Contiguous, bool Ring>
+// The pixels of a tile are Spacing apart: at the dilation, their windows share inputs again.
+template <int Pixels, int Stride, int Taps, bool Contiguous, bool Ring, index_t Spacing>
 struct depthwise_form {
+  static constexpr index_t spacing = Spacing;
   static constexpr bool ring = Ring;
   static constexpr int pixels = Pixels;
   static constexpr int stride = Stride;
@@ -13040,8 +13101,13 @@ constexpr int depthwise_pixels(index_t width) {
   return best;
 }
 
-constexpr int depthwise_taps(const rules::window_axis& across) {
-  return across.dilation == 1 && across.size <= 7 ? static_cast<int>(across.size) : 1;
+constexpr index_t depthwise_spacing(const rules::window_axis& across, index_t width) {
+  return across.stride == 1 && across.size <= 7 && width >= 4 * across.dilation ? across.dilation
+                                                                                : 1;
+}
+
+constexpr int depthwise_taps(const rules::window_axis& across, index_t spacing) {
+  return across.dilation == spacing && across.size <= 7 ? static_cast<int>(across.size) : 1;
 }
 
 // Adds the input at one position of the line to each pixel whose window covers it.
@@ -13081,10 +13147,10 @@ struct depthwise_tile {
 };
 
 // The positions of a span from `start` that lie on a line of `width`, as bits.
-template <int Span>
+template <int Span, index_t Spacing>
 ETCH_INLINE std::uint64_t positions_inside(index_t start, index_t width) {
   const auto below = [](index_t limit) {
-    return (std::uint64_t{1} << min_of(max_of(limit, 0), Span)) - 1;
+    return (std::uint64_t{1} << min_of((max_of(limit, 0) + Spacing - 1) / Spacing, Span)) - 1;
   };
   return below(width - start) & ~below(-start);
 }
@@ -13105,7 +13171,8 @@ ETCH_INLINE void sum_windows(V (&sums)[Form::pixels], const depthwise_tile<T>& t
 
   for (index_t group = 0; group < groups; ++group) {
     const index_t left = tile.left + group * across.dilation;
-    const std::uint64_t present = positions_inside<Form::span>(left, geometry.input[2]);
+    const std::uint64_t present =
+        positions_inside<Form::span, Form::spacing>(left, geometry.input[2]);
     for (index_t plane = 0; plane < tile.planes.count; ++plane) {
       const index_t corner =
           (tile.planes.position + plane * geometry.axis[0].dilation) * geometry.stride[0] +
@@ -13126,8 +13193,8 @@ ETCH_INLINE void sum_windows(V (&sums)[Form::pixels], const depthwise_tile<T>& t
         for (int each = 0; each < Form::taps; ++each)
           weights[each] = simd::load<V>(filters + (tap + each) * Panel);
         const auto read = [&](int position) ETCH_LAMBDA {
-          return simd::gather<V>(tile.image + (offset + position * pixel_stride), channel_stride,
-                                 count);
+          return simd::gather<V>(tile.image + (offset + position * Form::spacing * pixel_stride),
+                                 channel_stride, count);
         };
         add_line<Form>(sums, weights, read, present, std::make_integer_sequence<int, Form::span>{});
       }
@@ -13144,9 +13211,12 @@ ETCH_INLINE void for_each_tile(const T* input, const window_geometry& geometry,
     depthwise_tile<T> tile{input + lines.image * geometry.batch_stride,
                            clip_taps(geometry, 0, lines.plane),
                            clip_taps(geometry, 1, lines.first + line), 0};
-    for (index_t x = 0; x < width; x += Form::pixels) {
-      tile.left = x * geometry.axis[2].stride - geometry.axis[2].before;
-      each(tile, (lines.first_line + line) * width + x, min_of(Form::pixels, width - x));
+    for (index_t phase = 0; phase < Form::spacing; ++phase) {
+      for (index_t x = phase; x < width; x += Form::pixels * Form::spacing) {
+        tile.left = x * geometry.axis[2].stride - geometry.axis[2].before;
+        each(tile, (lines.first_line + line) * width + x,
+             min_of(Form::pixels, (width - x + Form::spacing - 1) / Form::spacing));
+      }
     }
   }
 }
@@ -13157,27 +13227,27 @@ template <class V, class Form, int Panel, int Rest, class T, class Epilogue>
 ETCH_NOINLINE void depthwise_in_registers(const T* input, const window_geometry geometry,
                                           const T* filters, const line_block lines,
                                           const Epilogue epilogue) {
-  for_each_tile<Form>(input, geometry, lines,
-                      [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
-                        const auto sum = [&](auto vector, index_t channel, auto count) ETCH_LAMBDA {
-                          decltype(vector) sums[Form::pixels];
-                          sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, count);
-                          ETCH_UNROLL
-                          for (int pixel = 0; pixel < Form::pixels; ++pixel) {
-                            if (pixel < pixels)
-                              epilogue.row(row + pixel).put(channel, sums[pixel], count);
-                          }
-                        };
-                        const index_t whole = geometry.channels - Rest;
-                        for (index_t channel = 0; channel < whole; channel += simd::lanes<V>)
-                          sum(V{}, channel, simd::whole{});
-                        using narrow = simd::fitted<V, Rest>;
-                        if constexpr (Rest == simd::lanes<narrow>) {
-                          sum(narrow{}, whole, simd::whole{});
-                        } else if constexpr (Rest > 0) {
-                          sum(narrow{}, whole, Rest);
-                        }
-                      });
+  for_each_tile<Form>(
+      input, geometry, lines, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
+        const auto sum = [&](auto vector, index_t channel, auto count) ETCH_LAMBDA {
+          decltype(vector) sums[Form::pixels];
+          sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, count);
+          ETCH_UNROLL
+          for (int pixel = 0; pixel < Form::pixels; ++pixel) {
+            if (pixel < pixels)
+              epilogue.row(row + pixel * Form::spacing).put(channel, sums[pixel], count);
+          }
+        };
+        const index_t whole = geometry.channels - Rest;
+        for (index_t channel = 0; channel < whole; channel += simd::lanes<V>)
+          sum(V{}, channel, simd::whole{});
+        using narrow = simd::fitted<V, Rest>;
+        if constexpr (Rest == simd::lanes<narrow>) {
+          sum(narrow{}, whole, simd::whole{});
+        } else if constexpr (Rest > 0) {
+          sum(narrow{}, whole, Rest);
+        }
+      });
 }
 
 template <class V, class Form, int Panel, bool WholeVectors, class T>
@@ -13201,7 +13271,7 @@ ETCH_NOINLINE void depthwise_through_buffer(const T* input, const window_geometr
             for (int pixel = 0; pixel < Form::pixels; ++pixel)
               simd::store(buffer + pixel * columns + channel, sums[pixel]);
           }
-          epilogue.drain(buffer, columns, {row, pixels, 1, first, channels});
+          epilogue.drain(buffer, columns, {row, pixels, Form::spacing, first, channels});
         }
       });
 }
@@ -13454,8 +13524,15 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
       using narrow = simd::fitted<V, rest>;
       constexpr index_t vectors = ceil_div(rest, simd::lanes<narrow>);
       constexpr index_t last = rest - (vectors - 1) * simd::lanes<narrow>;
-      result.fused[1] = {sum_in_registers<narrow, Form, Panel, tall, vectors, last, T, Epilogue>,
-                         rest};
+      // A tile that is one vector wide would wait on its own sums, so it joins the one before it.
+      if constexpr (wide == 2 && wide * lanes == Panel && std::is_same_v<narrow, V> &&
+                    vectors == 1) {
+        result.fused[1] = {sum_in_registers<V, Form, Panel, tall / 2, 3, last, T, Epilogue>,
+                           Panel + rest};
+      } else {
+        result.fused[1] = {sum_in_registers<narrow, Form, Panel, tall, vectors, last, T, Epilogue>,
+                           rest};
+      }
     }
   } else if constexpr (tiling::has_caches && Rows >= 4 * tall && Columns > 0 &&
                        Columns <= most * lanes) {
@@ -13485,9 +13562,15 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
   for (const auto& tile : epilogue.fused) {
     const index_t first = covered;
     if constexpr (Tiling::has_caches) {
-      // The second tile takes just what the first has left.
+      // The second tile takes the last columns, if the first can take all the others.
       const index_t left = strips_end > block.top ? block.end - first : 0;
-      covered += &tile == epilogue.fused ? left & -tile.columns : left == tile.columns ? left : 0;
+      if (&tile == epilogue.fused) {
+        const index_t others = left - epilogue.fused[1].columns;
+        covered +=
+            others >= 0 && others == (others & -tile.columns) ? others : left & -tile.columns;
+      } else if (left == tile.columns) {
+        covered += left;
+      }
     } else if (strips_end > block.top) {
       covered += (block.end - first) & -tile.columns;
     }
@@ -14128,12 +14211,16 @@ struct conv_product : product_defaults {
     if constexpr (matrices.depthwise) {
       constexpr kernels::window_geometry flat = kernels::laid_flat(largest);
       constexpr bool tiles = flat.axis[2].stride <= 4 && flat.output[2] > 1;
-      constexpr int pixels = !tiles        ? 1
-                             : specialises ? kernels::depthwise_pixels(flat.output[2])
-                                           : 4;
-      using form = kernels::depthwise_form<pixels, tiles ? flat.axis[2].stride : 1,
-                                           kernels::depthwise_taps(flat.axis[2]),
-                                           has_contiguous_channels<Input>, (flat.ring_rows > 0)>;
+      constexpr index_t spacing =
+          specialises ? kernels::depthwise_spacing(flat.axis[2], flat.output[2]) : 1;
+      constexpr int pixels = !tiles ? 1
+                             : specialises
+                                 ? kernels::depthwise_pixels(ceil_div(flat.output[2], spacing))
+                                 : 4;
+      using form =
+          kernels::depthwise_form<pixels, tiles ? flat.axis[2].stride : 1,
+                                  kernels::depthwise_taps(flat.axis[2], spacing),
+                                  has_contiguous_channels<Input>, (flat.ring_rows > 0), spacing>;
       kernels::convolve_depthwise<Panel, form, groups>(context, image, kernels::laid_flat(geometry),
                                                        panels, epilogue);
     } else if constexpr (kernels::has_one_position(largest) && !Input::dynamic && groups == 1 &&
@@ -22604,6 +22691,10 @@ ETCH_INLINE void combine_row(std::int8_t* to, index_t stride, byte_row a, byte_r
         .narrow(to + at * stride, count);
   };
   index_t at = 0;
+#if defined(__riscv) && !defined(__riscv_v)
+  // Counting would be a sixth of the work there.
+  ETCH_UNROLL_BY_FOUR
+#endif
   for (; at + W::lanes <= length; at += W::lanes) step(at, W::lanes);
   if (W::lanes > 1 && at < length) step(at, static_cast<int>(length - at));
 }

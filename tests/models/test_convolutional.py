@@ -126,3 +126,25 @@ def test_a_missing_compiler_is_named_with_its_package(tmp_path, monkeypatch):
     model = saved(model_from("g (float[2] x) => (float[] y) { y = Relu(x) }"), tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "gcc-arm-none-eabi" in etch("bench", model, "--target=cortex-m4", status=1).stderr
+
+
+def test_a_desktops_tiles_for_odd_filters_shuffled_channels_and_dilations(tmp_path):
+    model = model_from(
+        """g (float[1,3,9,N] x) => (float[] a, float[] b, float[] c, float[] d) {
+        wide = Conv<pads=[1,1,1,1]>(x, first)
+        odd = Slice(wide, one, end, one, two)
+        a = Conv(odd, second)
+        b = Conv<group=40, dilations=[2,3], pads=[2,7,1,0]>(wide, third)
+        spread = Conv<group=40, dilations=[1,2], pads=[0,4,0,4]>(wide, fourth)
+        c = Sigmoid(spread)
+        d = Conv(wide, fifth) }""",
+        first=noise(40, 3, 3, 3),
+        second=noise(22, 20, 1, 1),
+        third=noise(40, 1, 3, 3),
+        fourth=noise(40, 1, 1, 5),
+        fifth=noise(24, 40, 1, 1),
+        one=[1],
+        two=[2],
+        end=[40],
+    )
+    check(model, tmp_path, {"x": noise(1, 3, 9, 29)}, "--max=N=31", "--flag=-O1")

@@ -10,8 +10,10 @@ namespace etch::ETCH_BUILD::kernels {
 
 // What is fixed at compile time: the pixels of a tile, the stride between them, how many taps of a
 // line are summed together, whether the channels are contiguous, and whether the rows are a ring.
-template <int Pixels, int Stride, int Taps, bool Contiguous, bool Ring>
+// The pixels of a tile are Spacing apart: at the dilation, their windows share inputs again.
+template <int Pixels, int Stride, int Taps, bool Contiguous, bool Ring, index_t Spacing>
 struct depthwise_form {
+  static constexpr index_t spacing = Spacing;
   static constexpr bool ring = Ring;
   static constexpr int pixels = Pixels;
   static constexpr int stride = Stride;
@@ -30,8 +32,13 @@ constexpr int depthwise_pixels(index_t width) {
   return best;
 }
 
-constexpr int depthwise_taps(const rules::window_axis& across) {
-  return across.dilation == 1 && across.size <= 7 ? static_cast<int>(across.size) : 1;
+constexpr index_t depthwise_spacing(const rules::window_axis& across, index_t width) {
+  return across.stride == 1 && across.size <= 7 && width >= 4 * across.dilation ? across.dilation
+                                                                                : 1;
+}
+
+constexpr int depthwise_taps(const rules::window_axis& across, index_t spacing) {
+  return across.dilation == spacing && across.size <= 7 ? static_cast<int>(across.size) : 1;
 }
 
 // Adds the input at one position of the line to each pixel whose window covers it.
@@ -71,10 +78,10 @@ struct depthwise_tile {
 };
 
 // The positions of a span from `start` that lie on a line of `width`, as bits.
-template <int Span>
+template <int Span, index_t Spacing>
 ETCH_INLINE std::uint64_t positions_inside(index_t start, index_t width) {
   const auto below = [](index_t limit) {
-    return (std::uint64_t{1} << min_of(max_of(limit, 0), Span)) - 1;
+    return (std::uint64_t{1} << min_of((max_of(limit, 0) + Spacing - 1) / Spacing, Span)) - 1;
   };
   return below(width - start) & ~below(-start);
 }
@@ -95,7 +102,8 @@ ETCH_INLINE void sum_windows(V (&sums)[Form::pixels], const depthwise_tile<T>& t
 
   for (index_t group = 0; group < groups; ++group) {
     const index_t left = tile.left + group * across.dilation;
-    const std::uint64_t present = positions_inside<Form::span>(left, geometry.input[2]);
+    const std::uint64_t present =
+        positions_inside<Form::span, Form::spacing>(left, geometry.input[2]);
     for (index_t plane = 0; plane < tile.planes.count; ++plane) {
       const index_t corner =
           (tile.planes.position + plane * geometry.axis[0].dilation) * geometry.stride[0] +
@@ -116,8 +124,8 @@ ETCH_INLINE void sum_windows(V (&sums)[Form::pixels], const depthwise_tile<T>& t
         for (int each = 0; each < Form::taps; ++each)
           weights[each] = simd::load<V>(filters + (tap + each) * Panel);
         const auto read = [&](int position) ETCH_LAMBDA {
-          return simd::gather<V>(tile.image + (offset + position * pixel_stride), channel_stride,
-                                 count);
+          return simd::gather<V>(tile.image + (offset + position * Form::spacing * pixel_stride),
+                                 channel_stride, count);
         };
         add_line<Form>(sums, weights, read, present, std::make_integer_sequence<int, Form::span>{});
       }
@@ -134,9 +142,12 @@ ETCH_INLINE void for_each_tile(const T* input, const window_geometry& geometry,
     depthwise_tile<T> tile{input + lines.image * geometry.batch_stride,
                            clip_taps(geometry, 0, lines.plane),
                            clip_taps(geometry, 1, lines.first + line), 0};
-    for (index_t x = 0; x < width; x += Form::pixels) {
-      tile.left = x * geometry.axis[2].stride - geometry.axis[2].before;
-      each(tile, (lines.first_line + line) * width + x, min_of(Form::pixels, width - x));
+    for (index_t phase = 0; phase < Form::spacing; ++phase) {
+      for (index_t x = phase; x < width; x += Form::pixels * Form::spacing) {
+        tile.left = x * geometry.axis[2].stride - geometry.axis[2].before;
+        each(tile, (lines.first_line + line) * width + x,
+             min_of(Form::pixels, (width - x + Form::spacing - 1) / Form::spacing));
+      }
     }
   }
 }
@@ -147,27 +158,27 @@ template <class V, class Form, int Panel, int Rest, class T, class Epilogue>
 ETCH_NOINLINE void depthwise_in_registers(const T* input, const window_geometry geometry,
                                           const T* filters, const line_block lines,
                                           const Epilogue epilogue) {
-  for_each_tile<Form>(input, geometry, lines,
-                      [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
-                        const auto sum = [&](auto vector, index_t channel, auto count) ETCH_LAMBDA {
-                          decltype(vector) sums[Form::pixels];
-                          sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, count);
-                          ETCH_UNROLL
-                          for (int pixel = 0; pixel < Form::pixels; ++pixel) {
-                            if (pixel < pixels)
-                              epilogue.row(row + pixel).put(channel, sums[pixel], count);
-                          }
-                        };
-                        const index_t whole = geometry.channels - Rest;
-                        for (index_t channel = 0; channel < whole; channel += simd::lanes<V>)
-                          sum(V{}, channel, simd::whole{});
-                        using narrow = simd::fitted<V, Rest>;
-                        if constexpr (Rest == simd::lanes<narrow>) {
-                          sum(narrow{}, whole, simd::whole{});
-                        } else if constexpr (Rest > 0) {
-                          sum(narrow{}, whole, Rest);
-                        }
-                      });
+  for_each_tile<Form>(
+      input, geometry, lines, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
+        const auto sum = [&](auto vector, index_t channel, auto count) ETCH_LAMBDA {
+          decltype(vector) sums[Form::pixels];
+          sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, count);
+          ETCH_UNROLL
+          for (int pixel = 0; pixel < Form::pixels; ++pixel) {
+            if (pixel < pixels)
+              epilogue.row(row + pixel * Form::spacing).put(channel, sums[pixel], count);
+          }
+        };
+        const index_t whole = geometry.channels - Rest;
+        for (index_t channel = 0; channel < whole; channel += simd::lanes<V>)
+          sum(V{}, channel, simd::whole{});
+        using narrow = simd::fitted<V, Rest>;
+        if constexpr (Rest == simd::lanes<narrow>) {
+          sum(narrow{}, whole, simd::whole{});
+        } else if constexpr (Rest > 0) {
+          sum(narrow{}, whole, Rest);
+        }
+      });
 }
 
 template <class V, class Form, int Panel, bool WholeVectors, class T>
@@ -191,7 +202,7 @@ ETCH_NOINLINE void depthwise_through_buffer(const T* input, const window_geometr
             for (int pixel = 0; pixel < Form::pixels; ++pixel)
               simd::store(buffer + pixel * columns + channel, sums[pixel]);
           }
-          epilogue.drain(buffer, columns, {row, pixels, 1, first, channels});
+          epilogue.drain(buffer, columns, {row, pixels, Form::spacing, first, channels});
         }
       });
 }

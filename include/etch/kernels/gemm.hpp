@@ -221,8 +221,15 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
       using narrow = simd::fitted<V, rest>;
       constexpr index_t vectors = ceil_div(rest, simd::lanes<narrow>);
       constexpr index_t last = rest - (vectors - 1) * simd::lanes<narrow>;
-      result.fused[1] = {sum_in_registers<narrow, Form, Panel, tall, vectors, last, T, Epilogue>,
-                         rest};
+      // A tile that is one vector wide would wait on its own sums, so it joins the one before it.
+      if constexpr (wide == 2 && wide * lanes == Panel && std::is_same_v<narrow, V> &&
+                    vectors == 1) {
+        result.fused[1] = {sum_in_registers<V, Form, Panel, tall / 2, 3, last, T, Epilogue>,
+                           Panel + rest};
+      } else {
+        result.fused[1] = {sum_in_registers<narrow, Form, Panel, tall, vectors, last, T, Epilogue>,
+                           rest};
+      }
     }
   } else if constexpr (tiling::has_caches && Rows >= 4 * tall && Columns > 0 &&
                        Columns <= most * lanes) {
@@ -252,9 +259,15 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
   for (const auto& tile : epilogue.fused) {
     const index_t first = covered;
     if constexpr (Tiling::has_caches) {
-      // The second tile takes just what the first has left.
+      // The second tile takes the last columns, if the first can take all the others.
       const index_t left = strips_end > block.top ? block.end - first : 0;
-      covered += &tile == epilogue.fused ? left & -tile.columns : left == tile.columns ? left : 0;
+      if (&tile == epilogue.fused) {
+        const index_t others = left - epilogue.fused[1].columns;
+        covered +=
+            others >= 0 && others == (others & -tile.columns) ? others : left & -tile.columns;
+      } else if (left == tile.columns) {
+        covered += left;
+      }
     } else if (strips_end > block.top) {
       covered += (block.end - first) & -tile.columns;
     }

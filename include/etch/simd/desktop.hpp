@@ -78,6 +78,48 @@ struct desktop_integers : portable_integers {
     return {opaque(Steps::add_pairs(sums.raw, Steps::widen(inputs), weights))};
   }
 
+  // Each column of inputs is widened once, its upper two rows as pairs. It starts one sum,
+  // continues another and finishes a third.
+  template <class Row>
+  static constexpr bool slides = Row::stride == 1 && Row::width >= 4;
+  template <class Row, class Result>
+  ETCH_NOINLINE static void slide_3x3(const Result to, const std::int8_t* inputs,
+                                      const std::int8_t* values, index_t top) {
+    constexpr index_t panel = packing::tile.lanes;
+    const std::int8_t* const rows[] = {inputs + top * Row::size, inputs + (top + 1) % 3 * Row::size,
+                                       inputs + (top + 2) % 3 * Row::size};
+    for (index_t first = 0; first < Row::channels; first += int32s::lanes) {
+      const std::int8_t* const weights = values + first / panel * panel * 9 + first % panel;
+      vector upper[3];
+      vector lower[3];
+      ETCH_UNROLL
+      for (int tap = 0; tap < 3; ++tap) {
+        upper[tap] = paired(weights + tap * panel, weights + (3 + tap) * panel);
+        lower[tap] = factor_at(weights + (6 + tap) * panel);
+      }
+      auto columns = to.template at<int32s>(first, Row::channels);
+      const vector bias = to.template bias<int32s>(first).raw;
+      vector started{};
+      vector continued{};
+      const auto take = [&](index_t x, bool starts, bool continues, bool finishes) ETCH_LAMBDA {
+        const index_t at = x * Row::channels + first;
+        const vector two = paired(rows[0] + at, rows[1] + at);
+        const vector third = Steps::widen(rows[2] + at);
+        const auto add = [&](vector sums, int tap) ETCH_LAMBDA {
+          return Steps::add_pairs(Steps::add_pairs(sums, two, upper[tap]), third, lower[tap]);
+        };
+        if (finishes) columns.write(x - 2, {add(continued, 2)});
+        if (continues) continued = add(started, 1);
+        if (starts) started = add(bias, 0);
+      };
+      take(0, true, false, false);
+      take(1, true, true, false);
+      for (index_t x = 2; x < Row::width; ++x) take(x, true, true, true);
+      take(Row::width, false, true, true);
+      take(Row::width + 1, false, false, true);
+    }
+  }
+
   static constexpr index_t chunk = 16;
   ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
     __builtin_memcpy(to, from, chunk);
@@ -89,7 +131,9 @@ struct desktop_integers : portable_integers {
   template <class Product>
   ETCH_NOINLINE static void multiply(const Product& job) {
     constexpr index_t depth = Product::padded_depth;
-    constexpr index_t step = tiles::vectors * int32s::lanes;
+    // Few rows leave registers for more columns, and a panel is then read in one pass.
+    constexpr int vectors = Product::max_rows <= 3 ? 2 * tiles::vectors : tiles::vectors;
+    constexpr index_t step = vectors * int32s::lanes;
     constexpr index_t whole = Product::filters / step * step;
     const index_t runs = Product::patch_stride == depth ? 1 : job.rows();
     const index_t length = Product::patch_stride == depth ? job.rows() * depth : depth;
@@ -100,7 +144,7 @@ struct desktop_integers : portable_integers {
         tiles::prepare(inputs + run * depth + k, patches + run * Product::patch_stride + k);
     }
     for (index_t column = 0; column < whole; column += step)
-      multiply_columns<tiles::vectors>(job, inputs, column);
+      multiply_columns<vectors>(job, inputs, column);
     if constexpr (whole < Product::filters)
       multiply_columns<ceil_div(Product::filters - whole, int32s::lanes)>(job, inputs, whole);
   }
@@ -108,6 +152,10 @@ struct desktop_integers : portable_integers {
  private:
   using tiles = byte_tiles<Steps>;
   using input = typename tiles::input;
+
+  ETCH_INLINE static vector paired(const std::int8_t* low, const std::int8_t* high) {
+    return factor_at(low) | Steps::widen(high) * 0x10000;
+  }
 
   template <int Vectors, class Product>
   ETCH_INLINE static void multiply_columns(const Product& job, const input* inputs,

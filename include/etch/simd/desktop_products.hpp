@@ -52,7 +52,8 @@ struct pair_tiles {
     vector parts[Rows][2 * Vectors];
     ETCH_UNROLL
     for (int at = 0; at < Rows * 2 * Vectors; ++at) parts[at % Rows][at / Rows] = vector{};
-    ETCH_UNROLL_BY_FOUR
+    // GCC 15 spills the sums at the end of each round, so there are few.
+    ETCH_UNROLL
     for (index_t k = 0; k < Depth; k += 4) {
       vector factors[2 * Vectors];
       ETCH_UNROLL

@@ -199,6 +199,16 @@ ETCH_NOINLINE void copy_matrix(T* to, index_t to_stride, const T* from, index_t 
         detail::transpose_in_registers<V>(to, to_stride, from, column_stride, rows, columns)) {
       return;
     }
+    // Half of the channels, as after a shuffle.
+    if (has_shuffle<V> && column_stride == 2 && columns >= lanes<V>) {
+      for (index_t row = 0; row < rows; ++row, to += to_stride, from += row_stride) {
+        detail::for_each_block<V>(columns, [&](index_t at) ETCH_LAMBDA {
+          store(to + at,
+                load_every_other<V>(from + 2 * at, std::make_integer_sequence<int, lanes<V>>{}));
+        });
+      }
+      return;
+    }
   }
 #if defined(ETCH_HAS_DESKTOP_INTEGERS)
   if constexpr (sizeof(T) <= 2) {

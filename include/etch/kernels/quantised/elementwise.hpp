@@ -130,6 +130,10 @@ ETCH_INLINE void combine_row(std::int8_t* to, index_t stride, byte_row a, byte_r
         .narrow(to + at * stride, count);
   };
   index_t at = 0;
+#if defined(__riscv) && !defined(__riscv_v)
+  // Counting would be a sixth of the work there.
+  ETCH_UNROLL_BY_FOUR
+#endif
   for (; at + W::lanes <= length; at += W::lanes) step(at, W::lanes);
   if (W::lanes > 1 && at < length) step(at, static_cast<int>(length - at));
 }
