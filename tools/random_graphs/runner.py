@@ -29,11 +29,11 @@ def differs(got: Array, wanted: Array, steps: int) -> bool:
     return not np.allclose(got, wanted, rtol=1e-3, atol=1e-3 * np.abs(wanted).mean() + 1e-5)
 
 
-def inspected(command: list[str], figure: str) -> int:
-    """A graph that is refused has no figures, and is refused again in its turn."""
+def inspected(command: list[str], *figures: str) -> int:
+    """Their sum. A graph that is refused has no figures, and is refused again in its turn."""
     inspect = [command[0], "inspect", *command[2:], "--json"]
     report = subprocess.run(inspect, capture_output=True, text=True, check=False).stdout
-    return int(json.loads(report or "{}").get(figure, 1 << 16))
+    return sum(json.loads(report).get(each, 0) for each in figures) if report else 1 << 16
 
 
 def port_options(graphs: list[Graph]) -> list[str]:
@@ -75,7 +75,8 @@ class Runner:
             [word.replace("=balanced", way) for word in command]
             for way in ("=smallest", "=fastest")
         ]
-        return [f"--max-ram={sum(inspected(plan, 'ram_bytes') for plan in plans) // 2}"]
+        needs = [inspected(plan, "ram_bytes", "estimated_stack_bytes") for plan in plans]
+        return [f"--max-ram={sum(needs) // 2}"]
 
     def call(self, verb: str, graphs: list[Graph], folder: Path, words: list[str]) -> Fault | None:
         onnx.save(model_of(graphs), folder / "model.onnx")
