@@ -3,9 +3,11 @@
 Optimisers have special cases for comparisons and conversions, and some of them are wrong.
 """
 
+import subprocess
+
 import numpy as np
 import pytest
-from support import AARCH64, CLANG, CORTEX_M, HEXAGON, RISCV, check, model_from, noise, run
+from support import AARCH64, CLANG, CORTEX_M, HEXAGON, RISCV, check, etch, model_from, noise, run, saved
 
 BUILDS = {
     "host": [],
@@ -119,6 +121,21 @@ def test_an_optimised_build_agrees(build, unoptimised, tmp_path):
         if not np.allclose(got, unoptimised[call], tolerance, tolerance, equal_nan=True):
             wrong.append(call)
     assert wrong == []
+
+
+@pytest.mark.parametrize("core", [pytest.param("riscv64v", marks=RISCV)])
+def test_no_conversion_is_one_that_qemu_aborts_on(core, tmp_path):
+    model = model_from(
+        """g (float[1,200] x) => (y, whole) {
+        w = DequantizeLinear(bytes, step)  y = MatMul(x, w)  whole = Cast<to=6>(x) }""",
+        opset=19,
+        bytes=np.int8(noise(200, 8) * 30),
+        step=np.float32(0.01),
+    )
+    etch("prepare", saved(model, tmp_path), "-o", tmp_path / "built", "--target", core)
+    [program] = (tmp_path / "built").glob("*.elf")
+    code = subprocess.check_output(["riscv64-unknown-elf-objdump", "-d", program], text=True)
+    assert "vsetivli" in code and "cvt.rtz" not in code
 
 
 @pytest.mark.parametrize("core", [pytest.param("riscv64v", marks=RISCV)])

@@ -81,6 +81,15 @@ ETCH_INLINE constexpr T hidden_from_clang(T value) {
   return value;
 }
 
+// A float as an integer. QEMU 7.2 aborts on RVV's `vfcvt.rtz`, so there it is never vectorised.
+template <class To, class From>
+ETCH_INLINE constexpr To truncated(From value) {
+#if defined(__riscv_v)
+  if (!__builtin_is_constant_evaluated()) value = opaque(value);
+#endif
+  return static_cast<To>(value);
+}
+
 // Calls `access`, which no other use of memory may overtake. GCC 12 takes a Helium load or store to
 // touch only its first element, and so moves it past accesses to the others.
 template <class Access>

@@ -153,13 +153,9 @@ ETCH_INLINE constexpr To convert(From value) {
   } else if constexpr (is_integer<To> && is_float<From>) {
     using limits = std::numeric_limits<To>;
     constexpr To half_range = limits::max() / 2 + 1;
-#if defined(__riscv_v)
-    // QEMU 7.2 aborts on `vfcvt.rtz`, so the conversion must not be vectorised.
-    if (!__builtin_is_constant_evaluated()) value = detail::opaque(value);
-#endif
     if (value >= static_cast<From>(half_range) * 2) return limits::max();
     if (value > static_cast<From>(limits::min()))
-      return static_cast<To>(detail::hidden_from_clang(value));
+      return detail::truncated<To>(detail::hidden_from_clang(value));
     return detail::hidden_from_clang(value) < 0 ? limits::min() : To{0};
   } else if constexpr (is_float<To> && !is_float<From>) {
     return detail::hidden_from_clang(static_cast<To>(value));

@@ -173,8 +173,9 @@ class multiplier {
       const std::uint32_t unit = top + 1 - 2 * part_bits;
       to.summaries[block].unit = bit_cast<float>(unit << 23U);
       const auto per_unit = bit_cast<float>((254 - unit) << 23U);
-      fill(to, block, inputs, count,
-           [&](float x) ETCH_LAMBDA { return static_cast<std::int32_t>(x * per_unit); });
+      fill(to, block, inputs, count, [&](float x) ETCH_LAMBDA {
+        return etch::detail::truncated<std::int32_t>(x * per_unit);
+      });
     }
     return true;
   }
