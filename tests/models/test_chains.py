@@ -132,3 +132,15 @@ def test_each_row_is_asked_for_once_and_either_function_can_stop_the_call(tmp_pa
     x = (np.arange(41 * 36) % 11).astype(np.float32).reshape(1, 41, 12, 3).transpose(0, 3, 1, 2)
     [wanted] = ReferenceEvaluator(network()).run(None, {"x": x})
     assert_same(np.loadtxt(printed.splitlines(), np.float32).reshape(wanted.shape), wanted)
+
+
+def test_a_chain_may_end_in_the_largest_of_negative_values(tmp_path):
+    model = model_from(
+        """g (float[1,2,12,5] x) => (float[] y) {
+        a = Conv(x, w)  e = Exp(a)  n = Neg(e)  y = ReduceMax(n, axes) }""",
+        w=noise(3, 2, 3, 3),
+        axes=[2, 3],
+    )
+    options = ["--schedule=chained", "--target=portable"]
+    assert inspect(model, tmp_path, *options)["chains"]
+    check(model, tmp_path, {"x": noise(1, 2, 12, 5) / 9}, *options, "--flag=-O0")

@@ -248,3 +248,17 @@ def test_a_carried_value_that_only_the_first_round_leaves_alone(tmp_path):
     )
     results = run(model, tmp_path, {"a": np.float32([7])}, "--max=16", "--flag=-O0")
     assert_outputs(model, results, [np.float32([7] * 4), [6], np.float32([7] * 7)])
+
+
+def test_what_a_loop_reads_from_outside_lasts_through_every_round(tmp_path):
+    model = model_from(
+        """g (float[4,4] x, int64 rounds) => (float[] y) {
+        outer = Softmax(x)
+        y = Loop<body = b (int64 i, bool go, float[4,4] a) => (bool again, float[4,4] next) {
+            again = Identity(go)  p = MatMul(a, outer)
+            q = MatMul(p, p)  r = MatMul(q, p)  s = MatMul(r, q)  next = Softmax(s)
+        }>(rounds, yes, x) }""",
+        yes=np.bool_(True),
+    )
+    inputs = {"x": noise(4, 4), "rounds": np.array(3)}
+    check(model, tmp_path, inputs, "--target=portable", "--flag=-O0")

@@ -98,3 +98,22 @@ def test_an_integer_division_by_a_constant_zero_is_refused(op, dividend, tmp_pat
     text = f"g (int64[2] x) => (y) {{ [halve] y = {op}({dividend}, d) }}"
     said = refusal(model_from(text, six=[6], d=[2, 0]), tmp_path)
     assert '"halve"' in said and "division by 0" in said
+
+
+def test_what_only_resembles_a_rewrites_pattern_keeps_its_meaning(tmp_path):
+    model = model_from(
+        """g (float[1,3,6,5] x) => (float[] scaled, float[] gated, float[] shifted, float[] means) {
+        sums = Conv(x, w, bias)  scaled = Mul(sums, factors)
+        gate = HardSigmoid<alpha=0.16666667, beta=0.25>(x)  gated = Mul(x, gate)
+        m = ReduceMean(x, last)  d = Sub(x, m)  s = Mul(d, d)  v = ReduceMean(s, last)
+        e = Add(v, least)  r = Sqrt(e)  normal = Div(d, r)
+        once = Add(normal, offsets)  shifted = Mul(once, offsets)
+        means = AveragePool<kernel_shape=[3,2], pads=[2,1,1,0], count_include_pad=1>(x) }""",
+        w=noise(4, 3, 2, 2),
+        bias=noise(4),
+        factors=noise(4, 1, 1),
+        last=[3],
+        least=np.float32(1e-3),
+        offsets=noise(5),
+    )
+    check(model, tmp_path, {"x": noise(1, 3, 6, 5)}, "--target=portable", "--flag=-O0")

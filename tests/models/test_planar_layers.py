@@ -10,7 +10,7 @@ def layers():
         """g (float[1,2,N] sound, float[1,6,19,37] image, uint8[1,20,15,17] bytes)
         => (float[] filtered, float[] grouped, float[] larger, float[] means, float[] peaks,
             float[] scaled, uint8[] wide, uint8[] few) {
-        filtered = Conv<group=2, pads=[63,0]>(sound, taps)
+        filtered = Conv<group=2, pads=[63,5]>(sound, taps)
         grouped = Conv<group=3, strides=[2,2], dilations=[1,3], pads=[1,0,2,3]>(image, thirds)
         larger = ConvTranspose<strides=[2,2], pads=[1,1,1,1]>(image, spread)
         means = AveragePool<kernel_shape=[3,4], strides=[1,2], pads=[1,2,1,1]>(image)

@@ -138,3 +138,20 @@ def test_an_audio_host_works_in_place_in_blocks_of_any_length(tmp_path):
     got = np.array(steps).T[None]
     assert delay > 0 and not got[..., : int(delay)].any()
     assert_outputs(model, [got[..., int(delay) : int(delay + length)]], [wanted])
+
+
+def test_a_stream_along_the_width_starts_with_each_layers_own_padding(tmp_path):
+    model = model_from(
+        """g (float[1,1,2,12] x) => (float[] peaks, int8[] sums) {
+        peaks = MaxPool<kernel_shape=[2,3], pads=[0,2,0,0]>(x)
+        bytes = QuantizeLinear(x, one, zero)
+        sums = QLinearConv<pads=[0,2,0,0]>(bytes, one, zero, w, one, none, one, none) }""",
+        one=np.float32(1),
+        zero=np.int8(40),
+        none=np.int8(0),
+        w=np.ones((1, 1, 2, 3), np.int8),
+    )
+    x = -np.arange(1, 25, dtype=np.float32).reshape(1, 1, 2, 12)
+    peaks, sums = run(model, tmp_path, {"x": x}, "--stream=x=3", "--flag=-O0", "--target=portable")
+    assert peaks.ravel().tolist() == [-1, -1, *range(-1, -11, -1)]
+    assert np.array_equal(sums.ravel(), np.convolve(x.sum((0, 1, 2)), np.ones(3))[:12])
