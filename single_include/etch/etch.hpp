@@ -281,7 +281,7 @@ constexpr void cannot_broadcast() {
 
 #ifndef ETCH_CORE_BARRIERS_HPP
 #define ETCH_CORE_BARRIERS_HPP
-// The library's compiler barriers. Each is free at run time, and gives its argument back.
+// The library's compiler barriers, and the like. Each is free at run time, and changes no result.
 
 #include <cstdint>
 #include <type_traits>
@@ -359,6 +359,23 @@ ETCH_INLINE constexpr T hidden_from_clang(T value) {
   }
 #endif
   return value;
+}
+
+// Has a struct copied member by member. As a block, GCC would move one of more than four words
+// through the stack each time that the node which holds it is passed on.
+struct by_members {
+  constexpr by_members() = default;
+  ETCH_INLINE constexpr by_members(const by_members& /*other*/) noexcept {}  // NOLINT
+  constexpr by_members& operator=(const by_members&) = default;
+};
+
+// A float as an integer. QEMU 7.2 aborts on RVV's `vfcvt.rtz`, so there it is never vectorised.
+template <class To, class From>
+ETCH_INLINE constexpr To truncated(From value) {
+#if defined(__riscv_v)
+  if (!__builtin_is_constant_evaluated()) value = opaque(value);
+#endif
+  return static_cast<To>(value);
 }
 
 // Calls `access`, which no other use of memory may overtake. GCC 12 takes a Helium load or store to
@@ -695,13 +712,9 @@ ETCH_INLINE constexpr To convert(From value) {
   } else if constexpr (is_integer<To> && is_float<From>) {
     using limits = std::numeric_limits<To>;
     constexpr To half_range = limits::max() / 2 + 1;
-#if defined(__riscv_v)
-    // QEMU 7.2 aborts on `vfcvt.rtz`, so the conversion must not be vectorised.
-    if (!__builtin_is_constant_evaluated()) value = detail::opaque(value);
-#endif
     if (value >= static_cast<From>(half_range) * 2) return limits::max();
     if (value > static_cast<From>(limits::min()))
-      return static_cast<To>(detail::hidden_from_clang(value));
+      return detail::truncated<To>(detail::hidden_from_clang(value));
     return detail::hidden_from_clang(value) < 0 ? limits::min() : To{0};
   } else if constexpr (is_float<To> && !is_float<From>) {
     return detail::hidden_from_clang(static_cast<To>(value));
@@ -4759,8 +4772,14 @@ struct operator_check {
   }
 };
 
+// Copying a tree of tiny products as a block would take as long as computing it.
+template <class Base>
+struct copied_by_members : Base, by_members {};
+
 template <class Operator, class... Operands>
-struct computed : node<computed<Operator, Operands...>> {
+struct computed : std::conditional_t<Operator::unrolls,
+                                     copied_by_members<node<computed<Operator, Operands...>>>,
+                                     node<computed<Operator, Operands...>>> {
   using operator_type = Operator;
   using value_type = typename Operator::value_type;
   using shape_type = typename Operator::shape_type;
@@ -14304,21 +14323,13 @@ struct range {
   }
 };
 
-// Has a struct copied member by member. As a block, GCC would move one of more than four words
-// through the stack each time that the node which holds it is passed on.
-struct by_members {
-  constexpr by_members() = default;
-  ETCH_INLINE constexpr by_members(const by_members& /*other*/) noexcept {}  // NOLINT
-  constexpr by_members& operator=(const by_members&) = default;
-};
-
 // What the multipliers of one layer share.
 struct output_stage {
   std::int32_t zero = 0;
   range limits;
   std::int32_t bits = 32;  // a multiplier counts units of 2^-bits
   bool to_even = false;
-  by_members copied = {};
+  etch::detail::by_members copied = {};
 };
 
 }  // namespace etch::ETCH_BUILD::quantised
@@ -16714,8 +16725,9 @@ class multiplier {
       const std::uint32_t unit = top + 1 - 2 * part_bits;
       to.summaries[block].unit = bit_cast<float>(unit << 23U);
       const auto per_unit = bit_cast<float>((254 - unit) << 23U);
-      fill(to, block, inputs, count,
-           [&](float x) ETCH_LAMBDA { return static_cast<std::int32_t>(x * per_unit); });
+      fill(to, block, inputs, count, [&](float x) ETCH_LAMBDA {
+        return etch::detail::truncated<std::int32_t>(x * per_unit);
+      });
     }
     return true;
   }

@@ -7,7 +7,19 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import AARCH64, CLANG, CORTEX_M, HEXAGON, RISCV, check, etch, model_from, noise, run, saved
+from support import (
+    AARCH64,
+    CLANG,
+    CORTEX_M,
+    HEXAGON,
+    RISCV,
+    check,
+    etch,
+    model_from,
+    noise,
+    run,
+    saved,
+)
 
 BUILDS = {
     "host": [],

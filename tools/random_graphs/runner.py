@@ -87,7 +87,7 @@ class Runner:
         command += [*(self.budget(command) if verb == "run" else []), *words]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         is_refusal = done.returncode == 1 and done.stderr.startswith(
-            ("etch: node ", "etch: --language")
+            ("etch: node ", "etch: --language", "etch: --state")
         )
         return Fault(done.stderr[:3000], is_refusal) if done.returncode != 0 else None
 

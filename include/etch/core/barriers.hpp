@@ -1,4 +1,4 @@
-// The library's compiler barriers. Each is free at run time, and gives its argument back.
+// The library's compiler barriers, and the like. Each is free at run time, and changes no result.
 #pragma once
 
 #include <cstdint>
@@ -80,6 +80,14 @@ ETCH_INLINE constexpr T hidden_from_clang(T value) {
 #endif
   return value;
 }
+
+// Has a struct copied member by member. As a block, GCC would move one of more than four words
+// through the stack each time that the node which holds it is passed on.
+struct by_members {
+  constexpr by_members() = default;
+  ETCH_INLINE constexpr by_members(const by_members& /*other*/) noexcept {}  // NOLINT
+  constexpr by_members& operator=(const by_members&) = default;
+};
 
 // A float as an integer. QEMU 7.2 aborts on RVV's `vfcvt.rtz`, so there it is never vectorised.
 template <class To, class From>

@@ -41,8 +41,14 @@ struct operator_check {
   }
 };
 
+// Copying a tree of tiny products as a block would take as long as computing it.
+template <class Base>
+struct copied_by_members : Base, by_members {};
+
 template <class Operator, class... Operands>
-struct computed : node<computed<Operator, Operands...>> {
+struct computed : std::conditional_t<Operator::unrolls,
+                                     copied_by_members<node<computed<Operator, Operands...>>>,
+                                     node<computed<Operator, Operands...>>> {
   using operator_type = Operator;
   using value_type = typename Operator::value_type;
   using shape_type = typename Operator::shape_type;

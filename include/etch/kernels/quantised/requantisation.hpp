@@ -30,21 +30,13 @@ struct range {
   }
 };
 
-// Has a struct copied member by member. As a block, GCC would move one of more than four words
-// through the stack each time that the node which holds it is passed on.
-struct by_members {
-  constexpr by_members() = default;
-  ETCH_INLINE constexpr by_members(const by_members& /*other*/) noexcept {}  // NOLINT
-  constexpr by_members& operator=(const by_members&) = default;
-};
-
 // What the multipliers of one layer share.
 struct output_stage {
   std::int32_t zero = 0;
   range limits;
   std::int32_t bits = 32;  // a multiplier counts units of 2^-bits
   bool to_even = false;
-  by_members copied = {};
+  etch::detail::by_members copied = {};
 };
 
 }  // namespace etch::ETCH_BUILD::quantised
