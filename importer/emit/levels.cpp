@@ -22,7 +22,7 @@ std::string emit_choice_of_level(const Interface& model, const std::string& othe
     arguments.push_back(name);
   }
   return fmt::format(
-      "\n#if defined(ETCH_LEVEL)\n// This is a copy for a newer CPU.\n"
+      "\n#if defined(ETCH_LEVEL)  // a copy for a newer CPU\n"
       "extern decltype(&run_layers) const ETCH_LEVEL = run_layers;\n#else\n{}{}#endif\n",
       lay_out(fmt::format("etch::result {}({}) {{\n  ETCH_RUN_BEST(run_layers, {});\n}}",
                           model.graph.stream ? "flush" : "run", comma_separated(parameters),

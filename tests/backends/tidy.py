@@ -1,4 +1,4 @@
-"""Runs clang-tidy on what the host's build never compiles: the harness and other cores' back ends."""
+"""Runs clang-tidy on what the host's build never sees: the harness, and other cores' back ends."""
 
 import os
 import subprocess

@@ -140,7 +140,8 @@ std::string on_planes(const std::string& nodes, const Integers& filters) {
 }
 
 TEST_CASE("scale_channels takes a depthwise layer of one tap") {
-  check_removes({"scale_channels", on_planes("y = Conv<group=16>(x, w)", {16, 1, 1, 1})}, "depthwise");
+  check_removes({"scale_channels", on_planes("y = Conv<group=16>(x, w)", {16, 1, 1, 1})},
+                "depthwise");
   check_leaves(
       {"scale_channels", on_planes("y = Conv<group=16, strides=[1,2]>(x, w)", {16, 1, 1, 1})});
   check_leaves({"scale_channels", on_planes("y = Conv<group=16>(x, w)", {32, 1, 1, 1})});

@@ -9,11 +9,16 @@ import argparse
 import os
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from fuzz import seeds
 
-SEEDS = {"model": seeds.models, "tensor": seeds.tensors, "weights": lambda: iter([b"etch.wts"])}
+SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    "model": seeds.models,
+    "tensor": seeds.tensors,
+    "weights": lambda: iter([b"etch.wts"]),
+}
 FOLDER = Path("build/fuzz")
 # The sanitisers slow the importer down about tenfold.
 LIMITS = ["-timeout=25", "-rss_limit_mb=3000", "-max_len=8192"]

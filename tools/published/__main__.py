@@ -61,7 +61,7 @@ def spoken(path: str | Path) -> tuple[Array, Array]:
     """By etch, and by ONNX Runtime."""
     feed = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 0]]),
-        "style": np.float32(0.1 * np.random.default_rng(0).standard_normal((1, 256))),
+        "style": (0.1 * np.random.default_rng(0).standard_normal((1, 256))).astype(np.float32),
         "speed": np.ones(1, np.float32),
     }
     [got] = etch.compile(path, max=["sequence_length=24", 160]).run(feed)
@@ -161,7 +161,7 @@ def in_chains(path: str | Path, feed: dict[str, Array], megabytes: int, **option
 
 
 def whisper_encoder() -> Outcome:
-    mel = np.float32(np.random.default_rng(0).standard_normal((1, 80, 3000)) / 2)
+    mel = (np.random.default_rng(0).standard_normal((1, 80, 3000)) / 2).astype(np.float32)
     return in_chains(exported("whisper-encoder"), {"mel": mel}, 20)
 
 

@@ -13,6 +13,8 @@ from random_graphs.graph import Array, Graph, model_of
 
 CAPACITY = 4  # of the extents that depend on data: the rounds of a loop
 PLAIN = "--schedule=fastest"
+# A state or a cut is drawn from actual shapes, which etch may not be able to prove.
+REFUSALS = ("etch: node ", "etch: --language", "etch: --state", "etch: the file gives no shape")
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,7 @@ class Runner:
         command += self.row_options(graphs, command)
         command += [*(self.budget(command) if verb == "run" else []), *words]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        is_refusal = done.returncode == 1 and done.stderr.startswith(
-            ("etch: node ", "etch: --language", "etch: --state")
-        )
+        is_refusal = done.returncode == 1 and done.stderr.startswith(REFUSALS)
         return Fault(done.stderr[:3000], is_refusal) if done.returncode != 0 else None
 
     def import_fault(self, graph: Graph) -> Fault | None:
