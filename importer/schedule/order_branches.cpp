@@ -132,7 +132,8 @@ void order_branches(Graph& graph, const Settings& settings) {
     const auto fixed =
         std::find_if(first, given.end(), [](const Node* node) { return !may_move(*node); });
     Stretch({first, fixed}).append_to(order);
-    if ((first = fixed) != given.end()) order.push_back(*first++);
+    first = fixed;
+    if (first != given.end()) order.push_back(*first++);
   }
   if (rough_peak(order, graph.values.size()) >= rough_peak(given, graph.values.size())) return;
   const std::int64_t before = arena_in(given, graph, settings);

@@ -30,7 +30,7 @@ struct closure : node<closure<F>> {
 
   template <int Skip, class Context, class Slot>
   ETCH_INLINE void bind(Context& /*context*/, Slot* slots) const {
-    slots->address = untyped(&function);
+    slots->address = untyped(static_cast<const void*>(&function));
   }
 };
 
