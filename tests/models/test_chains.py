@@ -86,6 +86,13 @@ def test_rows_are_refused_where_there_is_no_image(tmp_path):
     assert 'no input "z"' in refusal(model, tmp_path, "--by-rows=z")
 
 
+def test_a_layer_that_only_scales_channels_takes_rows(tmp_path):
+    model = model_from(
+        "g (float[1,3,8,5] x) => (float[] y) { y = Conv<group=3>(x, w) }", w=noise(3, 1, 1, 1)
+    )
+    check(model, tmp_path, {"x": noise(1, 3, 8, 5)}, "--by-rows=x", "--flag=-O0")
+
+
 CAMERA = r"""
 #include <cstdio>
 #include "net.hpp"
