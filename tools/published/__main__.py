@@ -57,37 +57,27 @@ def without_phase(path: str) -> Path:
     return FOLDER / "kokoro_without_phase.onnx"
 
 
-def spoken(path: str | Path) -> tuple[Array, Array]:
-    """By etch, and by ONNX Runtime."""
+def spectral_distance(path: str | Path) -> float:
+    """In decibels, on average. It is not finite unless the audio is, and has the right length."""
     feed = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 0]]),
         "style": (0.1 * np.random.default_rng(0).standard_normal((1, 256))).astype(np.float32),
         "speed": np.ones(1, np.float32),
     }
+    [wanted] = ort.InferenceSession(path).run(None, feed)
     [got] = etch.compile(path, max=["sequence_length=24", 160]).run(feed)
-    return got, ort.InferenceSession(path).run(None, feed)[0]
+    if got.shape != wanted.shape or not np.isfinite(got).all():
+        return np.inf
+    return float(np.abs(band_levels(got) - band_levels(wanted)).mean())
 
 
-def kokoro(closely: bool) -> Outcome:
+def kokoro(file: str, closely: bool) -> Outcome:
     """It takes the phase of bins that are 0 but for rounding, where etch's FFT gives exactly 0 and
     ONNX Runtime's gives noise. So the spectra are only alike, and a copy that leaves the phase out
     checks the rest of the model closely."""
-    path = hf_hub_download(KOKORO, "onnx/model.onnx")
-    got, wanted = spoken(without_phase(path) if closely else path)
-    if got.shape != wanted.shape:
-        return False, f"{got.size} samples, for {wanted.size}"
-    distance = np.abs(band_levels(got) - band_levels(wanted)).mean()
+    path = hf_hub_download(KOKORO, f"onnx/{file}.onnx")
+    distance = spectral_distance(without_phase(path) if closely else path)
     return distance <= (0.1 if closely else 5), f"spectra differ by {distance:.2f} dB"
-
-
-def quantised_kokoro() -> Outcome:
-    """One value that is quantised a step apart spreads until some durations round differently, as
-    they do in ONNX Runtime when a weight's last bit changes. So stretches do not line up."""
-    got, wanted = spoken(hf_hub_download(KOKORO, "onnx/model_quantized.onnx"))
-    distance = np.abs(band_levels(got).mean(0) - band_levels(wanted).mean(0)).mean()
-    return abs(got.size / wanted.size - 1) <= 0.1 and distance <= 5, (
-        f"{got.size} samples, for {wanted.size}; mean spectra differ by {distance:.2f} dB"
-    )
 
 
 def optimised(source: str, path: Path) -> None:
@@ -182,9 +172,9 @@ CHECKS: dict[str, Callable[[], Outcome]] = {
     "distilgpt2": distilgpt2,
     "whisper-encoder": whisper_encoder,
     "piper": piper,
-    "kokoro": partial(kokoro, closely=False),
-    "kokoro-without-phase": partial(kokoro, closely=True),
-    "kokoro-quantised": quantised_kokoro,
+    "kokoro": partial(kokoro, "model", closely=False),
+    "kokoro-without-phase": partial(kokoro, "model", closely=True),
+    "kokoro-quantised": partial(kokoro, "model_quantized", closely=False),
 }
 
 
