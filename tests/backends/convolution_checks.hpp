@@ -202,6 +202,9 @@ struct one_row : pointwise_layer {
       std::conditional_t<std::is_same_v<pointwise_layer::packing, etch::simd::arm_dsp_packing>,
                          etch::simd::arm_dsp_row_packing, pointwise_layer::packing>;
 };
+struct one_short_row : one_row {
+  static constexpr index_t channels = 11, filters = 6;
+};
 struct one_long_row : one_row {
   static constexpr index_t channels = 134, filters = 13;
   static constexpr form kind = form::general;
@@ -278,6 +281,7 @@ inline void check_convolutions() {
   check_layer<shrinking>("pointwise, shrinking");
   check_layer<skipping>("pointwise, strided");
   check_layer<one_row>("one row");
+  check_layer<one_short_row>("one row of three steps");
   check_layer<one_long_row>("one row with zero points");
   check_layer<extreme_sums>("int32 sums of extremes");
   check_layer<asymmetric_clamped>("weight zero points and limits");

@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "etch/core/dims.hpp"
+#include "etch/simd/thumb.hpp"
 
 namespace etch::ETCH_BUILD::simd::dsp {
 
@@ -31,26 +32,13 @@ ETCH_NOINLINE void slide_3x3(const std::int8_t* inputs, std::int8_t* result,
   register std::int32_t r12 asm("r12") = zero;
   // r6 to r8 hold the weights of rows 0 and 1, a column in each, and r9 and r10 those of row 2. r11
   // is the bias, r12 the multiplier and lr the zero point. r4 and r5 are the unfinished sums.
-  asm volatile(R"(
+  asm volatile(ETCH_THUMB_ADD R"(
     .macro etch_reach access, value, base, offset, spare
       .if (\offset) < 4096
         \access \value, [\base, #(\offset)]
       .else
         add.w \spare, \base, #((\offset) & ~4095)
         \access \value, [\spare, #((\offset) & 4095)]
-      .endif
-    .endm
-    .macro etch_add to, from, amount
-      .if (\amount) < 0
-        subw \to, \from, #((-(\amount)) & 4095)
-        .if (\amount) < -4095
-          sub.w \to, \to, #((-(\amount)) & ~4095)
-        .endif
-      .else
-        addw \to, \from, #((\amount) & 4095)
-        .if (\amount) > 4095
-          add.w \to, \to, #((\amount) & ~4095)
-        .endif
       .endif
     .endm
     .macro etch_column starts, continues, finishes
@@ -156,10 +144,9 @@ ETCH_NOINLINE void slide_3x3(const std::int8_t* inputs, std::int8_t* result,
     add sp, #24
     pop {r6-r11, lr}
     .purgem etch_reach
-    .purgem etch_add
     .purgem etch_column
     .purgem etch_outputs
-  )"
+  )" ETCH_END_THUMB_ADD
                : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4), "+r"(r5), "+r"(r12)
                : [row] "n"(Row::size), [channels] "n"(Row::channels), [stride] "n"(Row::stride),
                  [pixel_step] "n"(Row::pixel_step), [channel_step] "n"(Row::channel_step),

@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "etch/core/dims.hpp"
+#include "etch/simd/thumb.hpp"
 
 namespace etch::ETCH_BUILD::simd::dsp {
 
@@ -248,23 +249,33 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
   // A short row is too little of any model's time to earn a long body, and sums have more to come.
   constexpr index_t body = min_of(Steps, Steps < 32 ? 4 : Requantises ? 16 : 8);
   constexpr index_t trips = Steps / body;
-  register const void* r0 asm("r0") = inputs;
+  register const void* r0 asm("r0") = inputs + 4 * body * (trips - 1);
   register const void* r1 asm("r1") = weights;
   register const void* r2 asm("r2") = biases;
   register void* r3 asm("r3") = result;
   register std::int32_t r4 asm("r4") = zero;
   register index_t r5 asm("r5") = 4 * parameter_stride - 16;
   register const void* r12 asm("r12") = biases + 4 * panels;
-  asm volatile(R"(
+  // The stack keeps the inputs of the last trip. A step from the first half of the body is paired
+  // with one from the second: its weights come in one `ldm`, and its inputs wait in r12, so that
+  // they take one cycle among the other step's loads.
+  asm volatile(ETCH_THUMB_ADD R"(
     .macro etch_filter sum, bytes
       sxtb16 lr, \bytes
       sxtb16 \bytes, \bytes, ror #8
       smlad \sum, lr, r2, \sum
       smlad \sum, \bytes, r7, \sum
     .endm
-    .macro etch_steps count
-      .set .Letch_at, 0
-      .rept \count
+    .macro etch_filters
+      etch_filter r8, r3
+      etch_filter r9, r4
+      etch_filter r10, r5
+      etch_filter r11, r6
+    .endm
+    .macro etch_steps count, pairs, compares
+      .set .Letch_at, 4 * (\pairs)
+      .set .Letch_paired, 0
+      .rept \count - (\pairs)
         .if %c[unaligned]
           ldr r2, [r0, #.Letch_at]
         .else
@@ -275,23 +286,35 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
           orr r2, r2, r3, lsl #16
           orr r7, r7, r4, lsl #16
         .endif
-        ldr r3, [r1, #(4 * .Letch_at)]
-        ldr r4, [r1, #(4 * .Letch_at + 4)]
-        ldr r5, [r1, #(4 * .Letch_at + 8)]
-        ldr r6, [r1, #(4 * .Letch_at + 12)]
+        .set .Letch_weights, 4 * (.Letch_at - .Letch_paired)
+        ldr r3, [r1, #.Letch_weights]
+        ldr r4, [r1, #(.Letch_weights + 4)]
+        ldr r5, [r1, #(.Letch_weights + 8)]
+        ldr r6, [r1, #(.Letch_weights + 12)]
+        .if .Letch_paired < 4 * (\pairs)
+          ldr r12, [r0, #.Letch_paired]
+        .endif
+        .if (\compares) && .Letch_at == 4 * (\pairs)
+          ldr lr, [sp]
+          cmp r0, lr
+        .endif
         .if %c[unaligned]
           sxtb16 r7, r2, ror #8
         .else
           sxtb16 r7, r7
         .endif
         sxtb16 r2, r2
-        etch_filter r8, r3
-        etch_filter r9, r4
-        etch_filter r10, r5
-        etch_filter r11, r6
+        etch_filters
+        .if .Letch_paired < 4 * (\pairs)
+          ldm r1!, {r3-r6}
+          sxtb16 r7, r12, ror #8
+          sxtb16 r2, r12
+          etch_filters
+          .set .Letch_paired, .Letch_paired + 4
+        .endif
         .set .Letch_at, .Letch_at + 4
       .endr
-      add r1, r1, #(16 * \count)
+      add r1, r1, #(16 * (\count - (\pairs)))
     .endm
     .macro etch_put at, sum, multiplier
       smmlar \sum, \sum, \multiplier, r4
@@ -305,24 +328,20 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
     ldm r2!, {r8-r11}
     str r2, [sp, #4]
     .if %c[trips] > 1
-      movw r12, #(%c[trips] & 0xFFFF)
-      .if %c[trips] > 0xFFFF
-        movt r12, #(%c[trips] >> 16)
-      .endif
+      etch_add r0, r0, -4*%c[body]*(%c[trips]-1)
     .endif
   2:
-    etch_steps %c[body]
+    etch_steps %c[body], %c[pairs], %c[trips]-1
     .if %c[trips] > 1 || %c[rest] > 0
-      adds r0, #(4 * %c[body])
+      add r0, r0, #(4 * %c[body])
     .endif
     .if %c[trips] > 1
-      subs r12, #1
       bne 2b
     .endif
     .if %c[rest] > 0
       movw r12, #%c[rest]
     3:
-      etch_steps 1
+      etch_steps 1, 0, 0
       adds r0, #4
       subs r12, #1
       bne 3b
@@ -345,11 +364,13 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
     add sp, #24
     pop {r6-r11, lr}
     .purgem etch_filter
+    .purgem etch_filters
     .purgem etch_steps
     .purgem etch_put
-  )"
+  )" ETCH_END_THUMB_ADD
                : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4), "+r"(r5), "+r"(r12)
                : [trips] "n"(trips), [body] "n"(body), [rest] "n"(Steps - trips * body),
+                 [pairs] "n"(loads_unaligned ? body / 2 : 0),
                  [unaligned] "n"(loads_unaligned ? 1 : 0), [requantises] "n"(Requantises ? 1 : 0)
                : "cc", "memory");
 }

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "etch/core/dims.hpp"
+#include "etch/simd/thumb.hpp"
 
 // NOLINTBEGIN(cppcoreguidelines-macro-usage)
 // Clang has no name for the predicate register, and takes every call to change it.
@@ -40,20 +41,7 @@ ETCH_NOINLINE void multiply_pairs(const std::int8_t* patches, const std::int8_t*
   // multipliers. r7 is the zero point and r9 the address of the biases, but a long product borrows
   // them for the second patch and to count trips.
   asm volatile(
-      R"(
-    .macro etch_add to, from, amount
-      .if (\amount) < 0
-        subw \to, \from, #((-(\amount)) & 4095)
-        .if (\amount) < -4095
-          sub.w \to, \to, #((-(\amount)) & ~4095)
-        .endif
-      .else
-        addw \to, \from, #((\amount) & 4095)
-        .if (\amount) > 4095
-          add.w \to, \to, #((\amount) & ~4095)
-        .endif
-      .endif
-    .endm
+      ETCH_THUMB_ADD R"(
     .macro etch_filter dot, upper, lower, step=16
       vldrb.8 q2, [r3], #\step
       \dot \upper, q0, q2
@@ -178,12 +166,11 @@ ETCH_NOINLINE void multiply_pairs(const std::int8_t* patches, const std::int8_t*
     bgt 1b
     add sp, #24
     pop {r5-r11, lr}
-    .purgem etch_add
     .purgem etch_filter
     .purgem etch_step
     .purgem etch_row
     .purgem etch_store
-  )"
+  )" ETCH_END_THUMB_ADD
       : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4), "+r"(r12)
       : [depth] "n"(Depth), [stride] "n"(PatchStride), [near] "n"(PatchStride < 512 ? 1 : 0),
         [filters] "n"(Filters), [row_stride] "n"(RowStride), [multipliers] "n"(4 * ParameterStride),

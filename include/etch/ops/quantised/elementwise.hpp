@@ -61,7 +61,7 @@ struct byte_rows : operator_defaults {
 
   template <class Context, class Destination>
   ETCH_NOINLINE static void compute(Context& context, const Destination& destination,
-                                    const Parameters parameters, const Sources&... sources) {
+                                    const Parameters& parameters, const Sources&... sources) {
     constexpr int inner = plan<Destination>.rank - 1;
     const dims& actual = extents_of(destination);
     if (element_count(actual) == 0) return;
