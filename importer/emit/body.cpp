@@ -339,9 +339,12 @@ class Body {
     const bool in_place = root.as<Conv>() != nullptr &&
                           plan_.buffers[step.writes[0]].overwrites >= 0 &&
                           plan_[root.output()].destination == nullptr;
-    return fmt::format("etch::assign{}<backend>({}, {}{});", in_place ? "_in_place" : "",
-                       text_of(step.result()), expression,
-                       needs_scratch ? ", " + scratch_of(step) : "");
+    // The code cannot depend on weights that vary.
+    const bool is_scalar = model_.settings.target.backend->flushes_denormals &&
+                           !model_.graph.weights_vary && step.needs_denormals();
+    return fmt::format("etch::assign{}<{}>({}, {}{});", in_place ? "_in_place" : "",
+                       is_scalar ? "etch::simd::portable" : "backend", text_of(step.result()),
+                       expression, needs_scratch ? ", " + scratch_of(step) : "");
   }
 
   // A copy into the very memory that it reads.

@@ -51,6 +51,8 @@ struct Step {
   [[nodiscard]] std::vector<const Origin*> origins() const;
   [[nodiscard]] const Origin* leading_origin() const;
   [[nodiscard]] std::string operations() const;  // as in conv+add+relu
+  // Whether element-wise work reads a denormal constant, other than as a bias.
+  [[nodiscard]] bool needs_denormals() const;
 };
 
 // With --memory, the arena's offsets run on through one region after another.

@@ -158,3 +158,26 @@ def test_a_recurrent_layer_may_be_narrower_than_any_vector(core, tmp_path):
         r=noise(1, 12, 3),
     )
     check(model, tmp_path, {"x": noise(5, 1, 4)}, "--target", core, "--flag=-O0")
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        pytest.param(each, marks=BUILDS[each])
+        for each in ("cortex-m55", "cortex-m55 --compiler=arm-none-eabi-g++")
+    ],
+)
+def test_denormal_constants_are_not_flushed(build, tmp_path):
+    model = model_from(
+        """g (float[8,8] x, float[8,8] huge) => (scaled, after_product, shared, logarithm, sum) {
+        scaled = Mul(huge, tiny)
+        product = MatMul(huge, w)  after_product = Mul(product, tiny)
+        small = Mul(huge, least)  gate = Tanh(small)  shared = Mul(small, gate)
+        positive = Relu(x)  padded = Add(positive, least)  logarithm = Log(padded)
+        terms = Mul(tiny, huge)  sum = ReduceMax(terms) }""",
+        tiny=np.float32(np.arange(1, 9) * 1e-39),
+        least=np.float32(1e-38),
+        w=noise(8, 8),
+    )
+    inputs = {"x": noise(8, 8), "huge": noise(8, 8, seed=1) * np.float32(1e37)}
+    check(model, tmp_path, inputs, "--target", *build.split())

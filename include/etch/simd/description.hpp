@@ -43,6 +43,7 @@ struct description {
   // Roughly how many multiplications a large layer gets through for each instruction.
   float byte_speed = 0.3F;
   float float_speed = 0.5F;
+  bool flushes_denormals = false;
 };
 
 }  // namespace etch::ETCH_BUILD::simd

@@ -9,7 +9,7 @@ struct helium_packing {
   static constexpr byte_tile tile{"helium_packing", 4, 16, 16, 8, 8, 16, false};
 };
 inline constexpr description helium_description{
-    "helium", "helium", 8, 16, false, helium_packing::tile, helium_packing::tile, 6.0F, 2.0F};
+    "helium", "helium", 8, 16, false, helium_packing::tile, helium_packing::tile, 6.0F, 2.0F, true};
 
 }  // namespace etch::ETCH_BUILD::simd
 
