@@ -16,7 +16,8 @@ struct Target {
   // Beside a Cortex-M4, with some to spare. The first is 0 where budgets count neither.
   double code_size = 0;
   int further_stack = 0;
-  int float_code = 0;  // of the routines that stand in for an FPU
+  int float_code = 0;   // of the routines that stand in for an FPU
+  int window_code = 0;  // more for each int8 convolution, where C++ is unrolled for its sizes
 };
 
 std::span<const Target> targets();

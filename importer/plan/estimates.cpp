@@ -114,6 +114,8 @@ Estimates estimates_for(const Plan& plan, const Settings& settings) {
     if (!compiled.insert(step.operations() + types).second) continue;
     const bool is_loop = kernel == &elementwise || kernel == &reduction;
     code += kernel->own_code + (!is_bounded ? 0 : is_loop ? bounded_loop_code : bounded_layer_code);
+    if (kernel == &int8_layer && step.leader().as<Conv>()->window.rank > 0)
+      code += settings.target.window_code;
   }
   if (computed.contains(DType::float64)) code += double_code;
   if (computed.contains(DType::float32)) code += settings.target.float_code;
