@@ -21,7 +21,10 @@ def test_random_graphs_match_onnx_runtime():
 @pytest.mark.parametrize("rows, seed", [("chains", 40), ("streams", 20)])
 def test_random_graphs_run_by_rows(rows, seed):
     options = [f"--rows={rows}", f"--seed={seed}", "--jobs=1", "--flag=-O0", f"--etch={ETCH}"]
-    assert with_peer("-m", "random_graphs", "10", *options) == "10 right, 0 failed, 0 refused\n"
+    assert (
+        with_peer("-m", "random_graphs", "10", "--batch=10", *options)
+        == "10 right, 0 failed, 0 refused\n"
+    )
 
 
 SPOILT = """

@@ -62,7 +62,7 @@ def node_tests() -> Iterator[onnx.ModelProto]:
 
 def models() -> Iterator[bytes]:
     graphs = (model_of([generate(seed)]) for seed in range(400))
-    along_rows = (model_of([generate_rows(seed)]) for seed in range(200))
+    along_rows = (model_of([generate_rows(seed, family=seed)]) for seed in range(200))
     for model in (rarities(), *node_tests(), *graphs, *along_rows):
         if model.ByteSize() <= MOST_BYTES:
             yield model.SerializeToString()

@@ -15,7 +15,6 @@ import onnx
 
 from random_graphs.graph import Graph, model_of
 from random_graphs.options import Trial, draw_trial
-from random_graphs.rows import FAMILY
 from random_graphs.runner import Fault, Runner
 from random_graphs.shrink import shrunk
 
@@ -54,7 +53,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev random", description=__doc__, allow_abbrev=False)
     parser.add_argument("count", type=int)
     parser.add_argument("--seed", type=int, default=0, help="of the first graph")
-    parser.add_argument("--batch", type=int, default=20, help="graphs to a build")
+    parser.add_argument("--batch", type=int, default=20, help="graphs to a build and its options")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="builds at once")
     parser.add_argument("--flag", action="append", default=[], help="for the compiler")
     parser.add_argument("--compiler", help="to build with")
@@ -76,8 +75,6 @@ def main() -> int:
         given.flag[:0] = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
     seeds = range(given.seed, given.seed + given.count)
-    if given.rows or given.everything:
-        given.batch = FAMILY
     runner = Runner(given.etch, options, given.flag, given.compiler)
 
     def check_from(start: int) -> list[Fault | None]:

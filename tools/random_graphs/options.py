@@ -71,15 +71,14 @@ def draw_trial(runner: Runner, seed: int, rows: str | None, everything: bool) ->
     is_tight = "--schedule=balanced" in words and draw.random() < 0.5
     runner = replace(runner, options=words, is_tight=is_tight)
 
+    along_rows = partial(generate_rows, family=seed)
     if rows == "streams":
         streamer = replace(runner, chunks=draw.choice([1, 1, 1, 2, 3, 5]))
-        return Trial(streamer, partial(generate_rows, streams=True), False)
+        return Trial(streamer, partial(along_rows, streams=True), False)
     if rows and draw.random() < 0.3:
-        return Trial(replace(runner, by_rows=True), generate_rows, False)
+        return Trial(replace(runner, by_rows=True), along_rows, False)
     make = (
-        partial(generate_rows, may_be_bounded=not is_c)
-        if rows
-        else partial(generate, is_static=is_c)
+        partial(along_rows, may_be_bounded=not is_c) if rows else partial(generate, is_static=is_c)
     )
     if draw.random() < 0.6:
         return Trial(runner, make, True)

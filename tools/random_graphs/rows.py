@@ -9,8 +9,6 @@ import numpy as np
 from random_graphs.draft import Draft, require
 from random_graphs.graph import Graph, Unsuitable
 
-# The seeds of a family have one length and one set of strides, so they can share a stream.
-FAMILY = 10
 LENGTHS = [24, 37, 48, 29, 60]
 STRIDES = [(1,), (1, 1, 2), (1, 1, 3), (1, 2, 2, 3)]
 
@@ -168,9 +166,11 @@ class Rows:
         return [*windows, self.branches, self.branches, *others, self.recurrent]
 
 
-def generate_rows(seed: int, may_be_bounded: bool = False, streams: bool = False) -> Graph:
+def generate_rows(
+    seed: int, family: int, may_be_bounded: bool = False, streams: bool = False
+) -> Graph:
+    """The graphs of a family have one length and one set of strides, so they can share a stream."""
     d = Draft(f"g{seed}", seed)
-    family = seed // FAMILY
     rows = Rows(d, STRIDES[family % len(STRIDES)], streams)
     shape = [1, d.pick(1, 3, 4), LENGTHS[family % len(LENGTHS)], *d.pick([], [d.pick(1, 4, 7)])]
     x = d.new_input(d.noise(shape), 0.25 if may_be_bounded else 0)
