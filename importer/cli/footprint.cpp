@@ -94,7 +94,7 @@ void check_address_space(const Compilation& compilation, const Target& target) {
 
 void check_budgets(const Compilation& compilation, const Options& options,
                    const std::optional<Estimates>& measured) {
-  auto [stack, code] = measured.value_or(estimates_for(compilation.plan, options.settings));
+  auto [stack, code] = measured ? *measured : estimates_for(compilation.plan, options.settings);
   if (!measured && options.builds_program) code = 0;
   const auto beside = [&](std::int64_t bytes, std::string_view what) {
     return bytes == 0 ? ""

@@ -1,16 +1,19 @@
 #include "emit/levels.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
-#include "emit/custom.hpp"
 #include "emit/lay_out.hpp"
 #include "emit/spelling.hpp"
+#include "graph/custom.hpp"
 
 namespace etch::importer {
 
 bool has_levels(const Interface& model) {
   return model.settings.target.name == "host" && model.settings.target.backend->has_caches &&
          model.settings.language == Language::cpp &&
-         custom_headers(model.graph, model.options.name).empty();
+         std::ranges::none_of(model.graph.nodes,
+                              [](const Node& node) { return node.as<Custom>() != nullptr; });
 }
 
 std::string emit_choice_of_level(const Interface& model, const std::string& others) {

@@ -118,8 +118,7 @@ std::int64_t Conv::scratch_bytes(const Node& node, const Surroundings& around,
     const auto filters = kernels::matrices_of(to_dims(filter_shape(node)), groups);
     return kernels::narrow::convolution_plan{geometry, filters, *rows}.scratch(settings.workers);
   }
-  if (const auto* panels = packed_as<Packing::Panels>(node.inputs[1]);
-      panels != nullptr && panels->width == planar_panel) {
+  if (is_packed_planar(node.inputs[1])) {
     return kernels::planar_scratch(
         geometry, kernels::matrices_of(to_dims(filter_shape(node)), groups), settings.workers);
   }

@@ -5,6 +5,7 @@
 
 #include "base/constant.hpp"
 #include "etch/kernels/narrow/layout.hpp"
+#include "etch/kernels/planar/plan.hpp"
 #include "etch/kernels/quantised/packing.hpp"
 #include "etch/kernels/winograd/weights.hpp"
 
@@ -32,6 +33,12 @@ struct Packing {
 template <class Layout, class Weights>
 const Layout* packed_as(const Weights* weights) {
   return weights->packing != nullptr ? std::get_if<Layout>(&weights->packing->layout) : nullptr;
+}
+
+template <class Weights>
+bool is_packed_planar(const Weights* weights) {
+  const auto* panels = packed_as<Packing::Panels>(weights);
+  return panels != nullptr && panels->width == planar_panel;
 }
 
 }  // namespace etch::importer

@@ -74,7 +74,8 @@ class Builder {
   // --- Element-wise functions (builder_elementwise.cpp)
   Value* map(Fn function, const std::vector<Operand>& operands);
   Value* cast(Value* value, DType type);
-  // The same integers, as a tensor that is quantised in this way.
+  // The same integers, as a tensor that is quantised in this way. One that has no quantisation yet
+  // takes this as its own.
   Value* typed(Value* stored, const SharedQuantisation& quantisation);
   // uint8 as the int8 that is 128 lower, or back.
   Value* flip_sign(Value* bytes);

@@ -1,7 +1,6 @@
 // A model's inputs and outputs are planar, and layers work channels-last. Where a layer would have
 // to gather or scatter its elements singly, a desktop is better off with a copy in transposed
 // tiles.
-#include "etch/kernels/planar/plan.hpp"
 #include "graph/elementwise.hpp"
 #include "graph/packing.hpp"
 #include "graph/views.hpp"
@@ -42,9 +41,7 @@ void transpose_at_ends(Graph& graph, const Settings& settings) {
   if (!spends_ram_on_speed(graph, settings)) return;
   for (Node& node : graph.nodes) {
     const Conv* conv = node.as<Conv>();
-    if (conv == nullptr) continue;
-    const auto* panels = packed_as<Packing::Panels>(node.inputs[1]);
-    if (panels != nullptr && panels->width == planar_panel) continue;
+    if (conv == nullptr || is_packed_planar(node.inputs[1])) continue;
     // The other float layers transpose as they fill their line buffers.
     const bool gathers = is_integer_layer(node) || conv->is_depthwise(node) ||
                          packed_as<kernels::winograd_sizes>(node.inputs[1]) != nullptr;

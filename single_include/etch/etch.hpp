@@ -3589,6 +3589,7 @@ struct description {
   // Roughly how many multiplications a large layer gets through for each instruction.
   float byte_speed = 0.3F;
   float float_speed = 0.5F;
+  bool flushes_denormals = false;
 };
 
 }  // namespace etch::ETCH_BUILD::simd
@@ -4154,7 +4155,7 @@ ETCH_NOINLINE void copy_matrix(T* to, index_t to_stride, const T* from, index_t 
         detail::transpose_in_registers<V>(to, to_stride, from, column_stride, rows, columns)) {
       return;
     }
-    // Half of the channels, as after a shuffle.
+    // Half of the channels, as after a shuffle, or the pixels of a stride of 2.
     if (has_shuffle<V> && column_stride == 2 && columns >= lanes<V>) {
       for (index_t row = 0; row < rows; ++row, to += to_stride, from += row_stride) {
         detail::for_each_block<V>(columns, [&](index_t at) ETCH_LAMBDA {
@@ -4617,21 +4618,15 @@ struct with_epilogue {
     constexpr bool is_turned =
         producer_type::operator_type::template takes_last_axis<Destination,
                                                                typename Context::backend>;
-    constexpr int rank = plan_for<is_turned>.rank;
+    constexpr const auto& plan = plan_for<is_turned>;
     using epilogue_type =
-        bound_epilogue<typename Source::program,
-                       modes_along<plan_for<is_turned>, rank - 1, accumulator>,
-                       modes_along<plan_for<is_turned>, 0>, bound_type::slots, rank>;
+        bound_epilogue<typename Source::program, modes_along<plan, plan.rank - 1, accumulator>,
+                       modes_along<plan, 0>, bound_type::slots, plan.rank>;
+    using given = std::conditional_t<is_turned, along_last_axis<epilogue_type>, epilogue_type>;
     if constexpr (shape_type::capacity > 0) {
       if (!shape_type::is_static && element_count(extents) == 0) return;
-      if constexpr (is_turned) {
-        source.producing_node().produce(
-            context, along_last_axis<epilogue_type>{
-                         {bound.template nest<plan_for<true>>(extents), bound.start()}});
-      } else {
-        source.producing_node().produce(
-            context, epilogue_type{bound.template nest<plan_for<false>>(extents), bound.start()});
-      }
+      source.producing_node().produce(
+          context, given{epilogue_type{bound.template nest<plan>(extents), bound.start()}});
     }
   }
 };
@@ -5550,6 +5545,34 @@ inline constexpr description arm_dsp_description{
 
 #include <cstdint>
 
+#ifndef ETCH_SIMD_THUMB_HPP
+#define ETCH_SIMD_THUMB_HPP
+// What the assembly routines of the Cortex-M back ends share.
+
+// Defines `etch_add to, from, amount`, for any constant under 2^28. It leaves the flags alone.
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define ETCH_THUMB_ADD                                    \
+  ".macro etch_add to, from, amount\n"                    \
+  "  .if (\\amount) < 0\n"                                \
+  "    etch_in_pieces sub, \\to, \\from, -(\\amount)\n"   \
+  "  .else\n"                                             \
+  "    etch_in_pieces add, \\to, \\from, \\amount\n"      \
+  "  .endif\n"                                            \
+  ".endm\n"                                               \
+  ".macro etch_in_pieces step, to, from, size\n"          \
+  "  \\step\\()w \\to, \\from, #((\\size) & 0xFFF)\n"     \
+  "  .if (\\size) & 0xFF000\n"                            \
+  "    \\step\\().w \\to, \\to, #((\\size) & 0xFF000)\n"  \
+  "  .endif\n"                                            \
+  "  .if (\\size) & ~0xFFFFF\n"                           \
+  "    \\step\\().w \\to, \\to, #((\\size) & ~0xFFFFF)\n" \
+  "  .endif\n"                                            \
+  ".endm\n"
+
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define ETCH_END_THUMB_ADD ".purgem etch_add\n.purgem etch_in_pieces\n"
+#endif  // ETCH_SIMD_THUMB_HPP
+
 namespace etch::ETCH_BUILD::simd::dsp {
 
 // `inputs` has three rows, Row::size bytes apart, and `top` says which of them the window's first
@@ -5571,26 +5594,13 @@ ETCH_NOINLINE void slide_3x3(const std::int8_t* inputs, std::int8_t* result,
   register std::int32_t r12 asm("r12") = zero;
   // r6 to r8 hold the weights of rows 0 and 1, a column in each, and r9 and r10 those of row 2. r11
   // is the bias, r12 the multiplier and lr the zero point. r4 and r5 are the unfinished sums.
-  asm volatile(R"(
+  asm volatile(ETCH_THUMB_ADD R"(
     .macro etch_reach access, value, base, offset, spare
       .if (\offset) < 4096
         \access \value, [\base, #(\offset)]
       .else
         add.w \spare, \base, #((\offset) & ~4095)
         \access \value, [\spare, #((\offset) & 4095)]
-      .endif
-    .endm
-    .macro etch_add to, from, amount
-      .if (\amount) < 0
-        subw \to, \from, #((-(\amount)) & 4095)
-        .if (\amount) < -4095
-          sub.w \to, \to, #((-(\amount)) & ~4095)
-        .endif
-      .else
-        addw \to, \from, #((\amount) & 4095)
-        .if (\amount) > 4095
-          add.w \to, \to, #((\amount) & ~4095)
-        .endif
       .endif
     .endm
     .macro etch_column starts, continues, finishes
@@ -5696,10 +5706,9 @@ ETCH_NOINLINE void slide_3x3(const std::int8_t* inputs, std::int8_t* result,
     add sp, #24
     pop {r6-r11, lr}
     .purgem etch_reach
-    .purgem etch_add
     .purgem etch_column
     .purgem etch_outputs
-  )"
+  )" ETCH_END_THUMB_ADD
                : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4), "+r"(r5), "+r"(r12)
                : [row] "n"(Row::size), [channels] "n"(Row::channels), [stride] "n"(Row::stride),
                  [pixel_step] "n"(Row::pixel_step), [channel_step] "n"(Row::channel_step),
@@ -5728,6 +5737,34 @@ inline constexpr bool can_slide =
 
 #include <cstdint>
 #include <type_traits>
+
+#ifndef ETCH_SIMD_THUMB_HPP
+#define ETCH_SIMD_THUMB_HPP
+// What the assembly routines of the Cortex-M back ends share.
+
+// Defines `etch_add to, from, amount`, for any constant under 2^28. It leaves the flags alone.
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define ETCH_THUMB_ADD                                    \
+  ".macro etch_add to, from, amount\n"                    \
+  "  .if (\\amount) < 0\n"                                \
+  "    etch_in_pieces sub, \\to, \\from, -(\\amount)\n"   \
+  "  .else\n"                                             \
+  "    etch_in_pieces add, \\to, \\from, \\amount\n"      \
+  "  .endif\n"                                            \
+  ".endm\n"                                               \
+  ".macro etch_in_pieces step, to, from, size\n"          \
+  "  \\step\\()w \\to, \\from, #((\\size) & 0xFFF)\n"     \
+  "  .if (\\size) & 0xFF000\n"                            \
+  "    \\step\\().w \\to, \\to, #((\\size) & 0xFF000)\n"  \
+  "  .endif\n"                                            \
+  "  .if (\\size) & ~0xFFFFF\n"                           \
+  "    \\step\\().w \\to, \\to, #((\\size) & ~0xFFFFF)\n" \
+  "  .endif\n"                                            \
+  ".endm\n"
+
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define ETCH_END_THUMB_ADD ".purgem etch_add\n.purgem etch_in_pieces\n"
+#endif  // ETCH_SIMD_THUMB_HPP
 
 namespace etch::ETCH_BUILD::simd::dsp {
 
@@ -5966,23 +6003,33 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
   // A short row is too little of any model's time to earn a long body, and sums have more to come.
   constexpr index_t body = min_of(Steps, Steps < 32 ? 4 : Requantises ? 16 : 8);
   constexpr index_t trips = Steps / body;
-  register const void* r0 asm("r0") = inputs;
+  register const void* r0 asm("r0") = inputs + 4 * body * (trips - 1);
   register const void* r1 asm("r1") = weights;
   register const void* r2 asm("r2") = biases;
   register void* r3 asm("r3") = result;
   register std::int32_t r4 asm("r4") = zero;
   register index_t r5 asm("r5") = 4 * parameter_stride - 16;
   register const void* r12 asm("r12") = biases + 4 * panels;
-  asm volatile(R"(
+  // The stack keeps the inputs of the last trip. A step from the first half of the body is paired
+  // with one from the second: its weights come in one `ldm`, and its inputs wait in r12, so that
+  // they take one cycle among the other step's loads.
+  asm volatile(ETCH_THUMB_ADD R"(
     .macro etch_filter sum, bytes
       sxtb16 lr, \bytes
       sxtb16 \bytes, \bytes, ror #8
       smlad \sum, lr, r2, \sum
       smlad \sum, \bytes, r7, \sum
     .endm
-    .macro etch_steps count
-      .set .Letch_at, 0
-      .rept \count
+    .macro etch_filters
+      etch_filter r8, r3
+      etch_filter r9, r4
+      etch_filter r10, r5
+      etch_filter r11, r6
+    .endm
+    .macro etch_steps count, pairs, compares
+      .set .Letch_at, 4 * (\pairs)
+      .set .Letch_paired, 0
+      .rept \count - (\pairs)
         .if %c[unaligned]
           ldr r2, [r0, #.Letch_at]
         .else
@@ -5993,23 +6040,35 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
           orr r2, r2, r3, lsl #16
           orr r7, r7, r4, lsl #16
         .endif
-        ldr r3, [r1, #(4 * .Letch_at)]
-        ldr r4, [r1, #(4 * .Letch_at + 4)]
-        ldr r5, [r1, #(4 * .Letch_at + 8)]
-        ldr r6, [r1, #(4 * .Letch_at + 12)]
+        .set .Letch_weights, 4 * (.Letch_at - .Letch_paired)
+        ldr r3, [r1, #.Letch_weights]
+        ldr r4, [r1, #(.Letch_weights + 4)]
+        ldr r5, [r1, #(.Letch_weights + 8)]
+        ldr r6, [r1, #(.Letch_weights + 12)]
+        .if .Letch_paired < 4 * (\pairs)
+          ldr r12, [r0, #.Letch_paired]
+        .endif
+        .if (\compares) && .Letch_at == 4 * (\pairs)
+          ldr lr, [sp]
+          cmp r0, lr
+        .endif
         .if %c[unaligned]
           sxtb16 r7, r2, ror #8
         .else
           sxtb16 r7, r7
         .endif
         sxtb16 r2, r2
-        etch_filter r8, r3
-        etch_filter r9, r4
-        etch_filter r10, r5
-        etch_filter r11, r6
+        etch_filters
+        .if .Letch_paired < 4 * (\pairs)
+          ldm r1!, {r3-r6}
+          sxtb16 r7, r12, ror #8
+          sxtb16 r2, r12
+          etch_filters
+          .set .Letch_paired, .Letch_paired + 4
+        .endif
         .set .Letch_at, .Letch_at + 4
       .endr
-      add r1, r1, #(16 * \count)
+      add r1, r1, #(16 * (\count - (\pairs)))
     .endm
     .macro etch_put at, sum, multiplier
       smmlar \sum, \sum, \multiplier, r4
@@ -6023,24 +6082,20 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
     ldm r2!, {r8-r11}
     str r2, [sp, #4]
     .if %c[trips] > 1
-      movw r12, #(%c[trips] & 0xFFFF)
-      .if %c[trips] > 0xFFFF
-        movt r12, #(%c[trips] >> 16)
-      .endif
+      etch_add r0, r0, -4*%c[body]*(%c[trips]-1)
     .endif
   2:
-    etch_steps %c[body]
+    etch_steps %c[body], %c[pairs], %c[trips]-1
     .if %c[trips] > 1 || %c[rest] > 0
-      adds r0, #(4 * %c[body])
+      add r0, r0, #(4 * %c[body])
     .endif
     .if %c[trips] > 1
-      subs r12, #1
       bne 2b
     .endif
     .if %c[rest] > 0
       movw r12, #%c[rest]
     3:
-      etch_steps 1
+      etch_steps 1, 0, 0
       adds r0, #4
       subs r12, #1
       bne 3b
@@ -6063,11 +6118,13 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
     add sp, #24
     pop {r6-r11, lr}
     .purgem etch_filter
+    .purgem etch_filters
     .purgem etch_steps
     .purgem etch_put
-  )"
+  )" ETCH_END_THUMB_ADD
                : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4), "+r"(r5), "+r"(r12)
                : [trips] "n"(trips), [body] "n"(body), [rest] "n"(Steps - trips * body),
+                 [pairs] "n"(loads_unaligned ? body / 2 : 0),
                  [unaligned] "n"(loads_unaligned ? 1 : 0), [requantises] "n"(Requantises ? 1 : 0)
                : "cc", "memory");
 }
@@ -7495,7 +7552,7 @@ struct helium_packing {
   static constexpr byte_tile tile{"helium_packing", 4, 16, 16, 8, 8, 16, false};
 };
 inline constexpr description helium_description{
-    "helium", "helium", 8, 16, false, helium_packing::tile, helium_packing::tile, 6.0F, 2.0F};
+    "helium", "helium", 8, 16, false, helium_packing::tile, helium_packing::tile, 6.0F, 2.0F, true};
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -7625,6 +7682,34 @@ struct helium_floats : vector_tag {
 
 #include <cstdint>
 
+#ifndef ETCH_SIMD_THUMB_HPP
+#define ETCH_SIMD_THUMB_HPP
+// What the assembly routines of the Cortex-M back ends share.
+
+// Defines `etch_add to, from, amount`, for any constant under 2^28. It leaves the flags alone.
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define ETCH_THUMB_ADD                                    \
+  ".macro etch_add to, from, amount\n"                    \
+  "  .if (\\amount) < 0\n"                                \
+  "    etch_in_pieces sub, \\to, \\from, -(\\amount)\n"   \
+  "  .else\n"                                             \
+  "    etch_in_pieces add, \\to, \\from, \\amount\n"      \
+  "  .endif\n"                                            \
+  ".endm\n"                                               \
+  ".macro etch_in_pieces step, to, from, size\n"          \
+  "  \\step\\()w \\to, \\from, #((\\size) & 0xFFF)\n"     \
+  "  .if (\\size) & 0xFF000\n"                            \
+  "    \\step\\().w \\to, \\to, #((\\size) & 0xFF000)\n"  \
+  "  .endif\n"                                            \
+  "  .if (\\size) & ~0xFFFFF\n"                           \
+  "    \\step\\().w \\to, \\to, #((\\size) & ~0xFFFFF)\n" \
+  "  .endif\n"                                            \
+  ".endm\n"
+
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define ETCH_END_THUMB_ADD ".purgem etch_add\n.purgem etch_in_pieces\n"
+#endif  // ETCH_SIMD_THUMB_HPP
+
 // NOLINTBEGIN(cppcoreguidelines-macro-usage)
 // Clang has no name for the predicate register, and takes every call to change it.
 #if defined(__clang__)
@@ -7656,20 +7741,7 @@ ETCH_NOINLINE void multiply_pairs(const std::int8_t* patches, const std::int8_t*
   // multipliers. r7 is the zero point and r9 the address of the biases, but a long product borrows
   // them for the second patch and to count trips.
   asm volatile(
-      R"(
-    .macro etch_add to, from, amount
-      .if (\amount) < 0
-        subw \to, \from, #((-(\amount)) & 4095)
-        .if (\amount) < -4095
-          sub.w \to, \to, #((-(\amount)) & ~4095)
-        .endif
-      .else
-        addw \to, \from, #((\amount) & 4095)
-        .if (\amount) > 4095
-          add.w \to, \to, #((\amount) & ~4095)
-        .endif
-      .endif
-    .endm
+      ETCH_THUMB_ADD R"(
     .macro etch_filter dot, upper, lower, step=16
       vldrb.8 q2, [r3], #\step
       \dot \upper, q0, q2
@@ -7794,12 +7866,11 @@ ETCH_NOINLINE void multiply_pairs(const std::int8_t* patches, const std::int8_t*
     bgt 1b
     add sp, #24
     pop {r5-r11, lr}
-    .purgem etch_add
     .purgem etch_filter
     .purgem etch_step
     .purgem etch_row
     .purgem etch_store
-  )"
+  )" ETCH_END_THUMB_ADD
       : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4), "+r"(r12)
       : [depth] "n"(Depth), [stride] "n"(PatchStride), [near] "n"(PatchStride < 512 ? 1 : 0),
         [filters] "n"(Filters), [row_stride] "n"(RowStride), [multipliers] "n"(4 * ParameterStride),
@@ -13169,7 +13240,7 @@ struct depthwise_tile {
 template <int Span, index_t Spacing>
 ETCH_INLINE std::uint64_t positions_inside(index_t start, index_t width) {
   const auto below = [](index_t limit) {
-    return (std::uint64_t{1} << min_of((max_of(limit, 0) + Spacing - 1) / Spacing, Span)) - 1;
+    return (std::uint64_t{1} << min_of(ceil_div(max_of(limit, 0), Spacing), Span)) - 1;
   };
   return below(width - start) & ~below(-start);
 }
@@ -13234,7 +13305,7 @@ ETCH_INLINE void for_each_tile(const T* input, const window_geometry& geometry,
       for (index_t x = phase; x < width; x += Form::pixels * Form::spacing) {
         tile.left = x * geometry.axis[2].stride - geometry.axis[2].before;
         each(tile, (lines.first_line + line) * width + x,
-             min_of(Form::pixels, (width - x + Form::spacing - 1) / Form::spacing));
+             min_of(Form::pixels, ceil_div(width - x, Form::spacing)));
       }
     }
   }
@@ -13578,23 +13649,21 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
   const index_t spare = (block.bottom - block.top) % tall;
   const index_t strips_end = block.bottom - spare;
   index_t covered = block.begin;
-  for (const auto& tile : epilogue.fused) {
-    const index_t first = covered;
-    if constexpr (Tiling::has_caches) {
-      // The second tile takes the last columns, if the first can take all the others.
-      const index_t left = strips_end > block.top ? block.end - first : 0;
-      if (&tile == epilogue.fused) {
-        const index_t others = left - epilogue.fused[1].columns;
-        covered +=
-            others >= 0 && others == (others & -tile.columns) ? others : left & -tile.columns;
-      } else if (left == tile.columns) {
-        covered += left;
-      }
-    } else if (strips_end > block.top) {
-      covered += (block.end - first) & -tile.columns;
-    }
-    if (covered > first)
-      tile.sum(job, {block.top, strips_end, first, covered}, later, epilogue.epilogue);
+  const auto fused = [&](const auto& tile, index_t columns) ETCH_LAMBDA {
+    if (columns > 0)
+      tile.sum(job, {block.top, strips_end, covered, covered + columns}, later, epilogue.epilogue);
+    covered += columns;
+  };
+  const index_t end = strips_end > block.top ? block.end : covered;
+  if constexpr (Tiling::has_caches) {
+    // The second tile takes the last columns, if the first can take all the others.
+    const auto& [wide, last] = epilogue.fused;
+    const index_t others = end - covered - last.columns;
+    const bool divides = others >= 0 && others == (others & -wide.columns);
+    fused(wide, divides ? others : (end - covered) & -wide.columns);
+    fused(last, end - covered == last.columns ? last.columns : 0);
+  } else {
+    for (const auto& tile : epilogue.fused) fused(tile, (end - covered) & -tile.columns);
   }
   buffered({block.top, strips_end, covered, block.end});
 
@@ -17368,27 +17437,16 @@ struct planar_corner {
 template <class V>
 ETCH_INLINE void spread_pixels(float* to, index_t channel_size, const float* from,
                                const window_geometry& geometry, index_t step, index_t count) {
-  constexpr index_t lanes = simd::lanes<V>;
-  if (step != 1 &&
-      (step != 2 || count < lanes || (geometry.channel_stride == 1 && geometry.channels > 1))) {
+  if (step != 1) {
     return simd::copy_matrix<V>(to, channel_size, from, geometry.channel_stride, step,
                                 geometry.channels, count);
   }
   for (index_t channel = 0; channel < geometry.channels; ++channel) {
     float* const row = to + channel * channel_size;
     const float* const own = from + channel * geometry.channel_stride;
-    if (step == 1) {
-      simd::for_each_vector<V>(count, [&](index_t at, auto some) ETCH_LAMBDA {
-        simd::store(row + at, simd::load<V>(own + at, some), some);
-      });
-    } else if constexpr (simd::is_vector<V>) {
-      simd::detail::for_each_block<V>(count, [&](index_t at) ETCH_LAMBDA {
-        simd::store(row + at, simd::load_every_other<V>(own + 2 * at,
-                                                        std::make_integer_sequence<int, lanes>{}));
-      });
-    } else {
-      for (index_t at = 0; at < count; ++at) row[at] = own[2 * at];
-    }
+    simd::for_each_vector<V>(count, [&](index_t at, auto some) ETCH_LAMBDA {
+      simd::store(row + at, simd::load<V>(own + at, some), some);
+    });
   }
 }
 
@@ -18222,6 +18280,71 @@ ETCH_NOINLINE void transform_block(const float* input, const window_geometry geo
   }
 }
 
+// One part of the depth of one point's product, for a tile's width of columns.
+struct point_part {
+  const float* inputs;
+  index_t input_stride;
+  right_panels<float> weights;
+  index_t column;
+  depth_runs runs;
+  float* products;
+  index_t product_stride;
+  bool continues;  // the sums of an earlier part
+};
+
+template <class V, int Vectors, int Height>
+ETCH_INLINE void multiply_strip(const point_part& part, index_t top, lookahead& later) {
+  const float* rows[Height];
+  ETCH_UNROLL
+  for (int row = 0; row < Height; ++row) rows[row] = part.inputs + (top + row) * part.input_stride;
+  V sums[Height][Vectors];
+  sum_tile<V, single_run, wide_panel>(sums, rows, part.runs, part.weights, part.column, later);
+  float* const to = part.products + top * part.product_stride;
+  if (part.continues) {
+    ETCH_UNROLL
+    for (int at = 0; at < Height * Vectors; ++at) {
+      V& sum = sums[at / Vectors][at % Vectors];
+      sum = sum +
+            simd::load<V>(to + at / Vectors * part.product_stride + at % Vectors * simd::lanes<V>);
+    }
+  }
+  store_tile(to, part.product_stride, sums);
+}
+
+// The strips share out the fetching of the next weights, which start `ahead` floats on. Unless the
+// depth is in one part of `length`, they lie in pieces, one in each panel.
+template <class V, int Vectors>
+ETCH_INLINE void multiply_strips(const point_part& part, index_t tiles, index_t depth,
+                                 index_t length, index_t ahead) {
+  constexpr index_t width = Vectors * simd::lanes<V>;
+  constexpr index_t panels = ceil_div(width, wide_panel);
+  constexpr int tall = winograd_sizes::tile_group;
+  const auto bytes = [](index_t floats) {
+    return static_cast<std::uintptr_t>(floats) * sizeof(float);
+  };
+  const index_t strips = ceil_div(tiles, tall);
+  const std::uintptr_t next =
+      bit_cast<std::uintptr_t>(part.weights.data) + bytes(part.column * depth + ahead);
+  lookahead later{next,
+                  static_cast<std::uintptr_t>(ceil_div(width * index_t{sizeof(float)}, strips))};
+  for (index_t top = 0, rest = tiles; rest > 0; rest = tiles - top) {
+    if (length < depth) {
+      const index_t turns = max_of(strips / panels, 1);
+      const index_t turn = min_of(top / tall, turns * panels - 1);
+      later = {next + bytes((turn % panels * depth + turn / panels * length / turns) * wide_panel),
+               bytes(wide_panel) / static_cast<std::uintptr_t>(turns)};
+    }
+    // Seven or eight rows are better as two strips of four than as six and a short one.
+    if (rest > 8 || rest == 5 || rest == 6) {
+      multiply_strip<V, Vectors, tall>(part, top, later);
+      top += tall;
+    } else {
+      multiply_strip<V, Vectors, 4>(part, top, later);
+      top += 4;
+    }
+  }
+}
+
 // Multiplies each point's matrix by some columns of its weights, in tiles that narrow toward the
 // end.
 template <class V, int Vectors>
@@ -18229,69 +18352,30 @@ ETCH_NOINLINE void multiply_points(const point_matrices inputs, const float* wei
                                    const point_matrices products, const winograd_sizes sizes,
                                    index_t tiles, index_t columns, index_t begin) {
   constexpr index_t width = Vectors * simd::lanes<V>;
-  constexpr index_t tall = winograd_sizes::tile_group;
   const index_t end = begin + (round_up(columns, simd::lanes<V>) - begin) / width * width;
-  const index_t matrix = packed_count(sizes.channels, columns, wide_panel);
-  const index_t strips = ceil_div(tiles, tall);
+  const index_t depth = sizes.channels;
+  const index_t matrix = packed_count(depth, columns, wide_panel);
   // The depth goes in parts whose weights stay in the second-level cache for all the strips.
-  const index_t part = ceil_div(sizes.channels, max_of(ceil_div(sizes.channels, 768), 1));
-  const index_t panels = ceil_div(width, wide_panel);
-  const auto bytes = [](index_t floats) {
-    return static_cast<std::uintptr_t>(floats) * sizeof(float);
-  };
+  const index_t length = ceil_div(depth, max_of(ceil_div(depth, 768), 1));
 
   for (index_t point = 0; point < sizes.all_points() && begin < end; ++point) {
     for (index_t column = begin; column < end; column += width) {
-      for (index_t first = 0; first < sizes.channels; first += part) {
-        const right_panels<float> right{weights + point * matrix + first * wide_panel, wide_panel,
-                                        sizes.channels * wide_panel, 0};
+      for (index_t first = 0; first < depth; first += length) {
         depth_runs runs;
-        runs.length = min_of(part, sizes.channels - first);
-        const auto own = bit_cast<std::uintptr_t>(right.data + column * sizes.channels);
-        const std::uintptr_t next =
-            own + bytes(first + part < sizes.channels
-                            ? part * wide_panel
-                            : max_of(width * sizes.channels, 1024) - first * wide_panel);
-        lookahead later{next, (bytes(width) + static_cast<std::uintptr_t>(strips) - 1) /
-                                  static_cast<std::uintptr_t>(strips)};
-        const auto strip = [&](auto height, index_t top) ETCH_LAMBDA {
-          if (part < sizes.channels) {
-            // The next part lies in pieces, one in each panel, which the strips share out.
-            const index_t turns = max_of(strips / panels, 1);
-            const index_t turn = min_of(top / tall, turns * panels - 1);
-            later = {next + bytes((turn % panels * sizes.channels + turn / panels * part / turns) *
-                                  wide_panel),
-                     bytes(wide_panel) / static_cast<std::uintptr_t>(turns)};
-          }
-          const float* rows[height];
-          ETCH_UNROLL
-          for (int row = 0; row < decltype(height)::value; ++row)
-            rows[row] =
-                inputs.data + point * inputs.point_stride + (top + row) * inputs.row_stride + first;
-          V sums[height][Vectors];
-          sum_tile<V, single_run, wide_panel>(sums, rows, runs, right, column, later);
-          float* const to =
-              products.data + point * products.point_stride + top * products.row_stride + column;
-          if (first > 0) {
-            ETCH_UNROLL
-            for (int at = 0; at < decltype(height)::value * Vectors; ++at) {
-              V& sum = sums[at / Vectors][at % Vectors];
-              sum = sum + simd::load<V>(to + at / Vectors * products.row_stride +
-                                        at % Vectors * simd::lanes<V>);
-            }
-          }
-          store_tile(to, products.row_stride, sums);
-        };
-        // Seven or eight rows are better as two strips of four than as six and a short one.
-        for (index_t top = 0, rest = tiles; rest > 0; rest = tiles - top) {
-          if (rest > 8 || rest == 5 || rest == 6) {
-            strip(std::integral_constant<int, tall>{}, top);
-            top += tall;
-          } else {
-            strip(std::integral_constant<int, 4>{}, top);
-            top += 4;
-          }
-        }
+        runs.length = min_of(length, depth - first);
+        const point_part part{
+            inputs.data + point * inputs.point_stride + first,
+            inputs.row_stride,
+            {weights + point * matrix + first * wide_panel, wide_panel, depth * wide_panel, 0},
+            column,
+            runs,
+            products.data + point * products.point_stride + column,
+            products.row_stride,
+            first > 0};
+        const index_t ahead = first + length < depth
+                                  ? length * wide_panel
+                                  : max_of(width * depth, 1024) - first * wide_panel;
+        multiply_strips<V, Vectors>(part, tiles, depth, length, ahead);
       }
     }
   }
@@ -22814,7 +22898,7 @@ struct byte_rows : operator_defaults {
 
   template <class Context, class Destination>
   ETCH_NOINLINE static void compute(Context& context, const Destination& destination,
-                                    const Parameters parameters, const Sources&... sources) {
+                                    const Parameters& parameters, const Sources&... sources) {
     constexpr int inner = plan<Destination>.rank - 1;
     const dims& actual = extents_of(destination);
     if (element_count(actual) == 0) return;

@@ -78,21 +78,15 @@ struct with_epilogue {
     constexpr bool is_turned =
         producer_type::operator_type::template takes_last_axis<Destination,
                                                                typename Context::backend>;
-    constexpr int rank = plan_for<is_turned>.rank;
+    constexpr const auto& plan = plan_for<is_turned>;
     using epilogue_type =
-        bound_epilogue<typename Source::program,
-                       modes_along<plan_for<is_turned>, rank - 1, accumulator>,
-                       modes_along<plan_for<is_turned>, 0>, bound_type::slots, rank>;
+        bound_epilogue<typename Source::program, modes_along<plan, plan.rank - 1, accumulator>,
+                       modes_along<plan, 0>, bound_type::slots, plan.rank>;
+    using given = std::conditional_t<is_turned, along_last_axis<epilogue_type>, epilogue_type>;
     if constexpr (shape_type::capacity > 0) {
       if (!shape_type::is_static && element_count(extents) == 0) return;
-      if constexpr (is_turned) {
-        source.producing_node().produce(
-            context, along_last_axis<epilogue_type>{
-                         {bound.template nest<plan_for<true>>(extents), bound.start()}});
-      } else {
-        source.producing_node().produce(
-            context, epilogue_type{bound.template nest<plan_for<false>>(extents), bound.start()});
-      }
+      source.producing_node().produce(
+          context, given{epilogue_type{bound.template nest<plan>(extents), bound.start()}});
     }
   }
 };

@@ -81,7 +81,7 @@ struct depthwise_tile {
 template <int Span, index_t Spacing>
 ETCH_INLINE std::uint64_t positions_inside(index_t start, index_t width) {
   const auto below = [](index_t limit) {
-    return (std::uint64_t{1} << min_of((max_of(limit, 0) + Spacing - 1) / Spacing, Span)) - 1;
+    return (std::uint64_t{1} << min_of(ceil_div(max_of(limit, 0), Spacing), Span)) - 1;
   };
   return below(width - start) & ~below(-start);
 }
@@ -146,7 +146,7 @@ ETCH_INLINE void for_each_tile(const T* input, const window_geometry& geometry,
       for (index_t x = phase; x < width; x += Form::pixels * Form::spacing) {
         tile.left = x * geometry.axis[2].stride - geometry.axis[2].before;
         each(tile, (lines.first_line + line) * width + x,
-             min_of(Form::pixels, (width - x + Form::spacing - 1) / Form::spacing));
+             min_of(Form::pixels, ceil_div(width - x, Form::spacing)));
       }
     }
   }

@@ -256,23 +256,21 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
   const index_t spare = (block.bottom - block.top) % tall;
   const index_t strips_end = block.bottom - spare;
   index_t covered = block.begin;
-  for (const auto& tile : epilogue.fused) {
-    const index_t first = covered;
-    if constexpr (Tiling::has_caches) {
-      // The second tile takes the last columns, if the first can take all the others.
-      const index_t left = strips_end > block.top ? block.end - first : 0;
-      if (&tile == epilogue.fused) {
-        const index_t others = left - epilogue.fused[1].columns;
-        covered +=
-            others >= 0 && others == (others & -tile.columns) ? others : left & -tile.columns;
-      } else if (left == tile.columns) {
-        covered += left;
-      }
-    } else if (strips_end > block.top) {
-      covered += (block.end - first) & -tile.columns;
-    }
-    if (covered > first)
-      tile.sum(job, {block.top, strips_end, first, covered}, later, epilogue.epilogue);
+  const auto fused = [&](const auto& tile, index_t columns) ETCH_LAMBDA {
+    if (columns > 0)
+      tile.sum(job, {block.top, strips_end, covered, covered + columns}, later, epilogue.epilogue);
+    covered += columns;
+  };
+  const index_t end = strips_end > block.top ? block.end : covered;
+  if constexpr (Tiling::has_caches) {
+    // The second tile takes the last columns, if the first can take all the others.
+    const auto& [wide, last] = epilogue.fused;
+    const index_t others = end - covered - last.columns;
+    const bool divides = others >= 0 && others == (others & -wide.columns);
+    fused(wide, divides ? others : (end - covered) & -wide.columns);
+    fused(last, end - covered == last.columns ? last.columns : 0);
+  } else {
+    for (const auto& tile : epilogue.fused) fused(tile, (end - covered) & -tile.columns);
   }
   buffered({block.top, strips_end, covered, block.end});
 

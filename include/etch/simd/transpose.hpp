@@ -199,7 +199,7 @@ ETCH_NOINLINE void copy_matrix(T* to, index_t to_stride, const T* from, index_t 
         detail::transpose_in_registers<V>(to, to_stride, from, column_stride, rows, columns)) {
       return;
     }
-    // Half of the channels, as after a shuffle.
+    // Half of the channels, as after a shuffle, or the pixels of a stride of 2.
     if (has_shuffle<V> && column_stride == 2 && columns >= lanes<V>) {
       for (index_t row = 0; row < rows; ++row, to += to_stride, from += row_stride) {
         detail::for_each_block<V>(columns, [&](index_t at) ETCH_LAMBDA {

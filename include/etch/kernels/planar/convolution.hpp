@@ -21,27 +21,16 @@ struct planar_corner {
 template <class V>
 ETCH_INLINE void spread_pixels(float* to, index_t channel_size, const float* from,
                                const window_geometry& geometry, index_t step, index_t count) {
-  constexpr index_t lanes = simd::lanes<V>;
-  if (step != 1 &&
-      (step != 2 || count < lanes || (geometry.channel_stride == 1 && geometry.channels > 1))) {
+  if (step != 1) {
     return simd::copy_matrix<V>(to, channel_size, from, geometry.channel_stride, step,
                                 geometry.channels, count);
   }
   for (index_t channel = 0; channel < geometry.channels; ++channel) {
     float* const row = to + channel * channel_size;
     const float* const own = from + channel * geometry.channel_stride;
-    if (step == 1) {
-      simd::for_each_vector<V>(count, [&](index_t at, auto some) ETCH_LAMBDA {
-        simd::store(row + at, simd::load<V>(own + at, some), some);
-      });
-    } else if constexpr (simd::is_vector<V>) {
-      simd::detail::for_each_block<V>(count, [&](index_t at) ETCH_LAMBDA {
-        simd::store(row + at, simd::load_every_other<V>(own + 2 * at,
-                                                        std::make_integer_sequence<int, lanes>{}));
-      });
-    } else {
-      for (index_t at = 0; at < count; ++at) row[at] = own[2 * at];
-    }
+    simd::for_each_vector<V>(count, [&](index_t at, auto some) ETCH_LAMBDA {
+      simd::store(row + at, simd::load<V>(own + at, some), some);
+    });
   }
 }
 

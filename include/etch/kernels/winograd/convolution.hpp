@@ -59,6 +59,71 @@ ETCH_NOINLINE void transform_block(const float* input, const window_geometry geo
   }
 }
 
+// One part of the depth of one point's product, for a tile's width of columns.
+struct point_part {
+  const float* inputs;
+  index_t input_stride;
+  right_panels<float> weights;
+  index_t column;
+  depth_runs runs;
+  float* products;
+  index_t product_stride;
+  bool continues;  // the sums of an earlier part
+};
+
+template <class V, int Vectors, int Height>
+ETCH_INLINE void multiply_strip(const point_part& part, index_t top, lookahead& later) {
+  const float* rows[Height];
+  ETCH_UNROLL
+  for (int row = 0; row < Height; ++row) rows[row] = part.inputs + (top + row) * part.input_stride;
+  V sums[Height][Vectors];
+  sum_tile<V, single_run, wide_panel>(sums, rows, part.runs, part.weights, part.column, later);
+  float* const to = part.products + top * part.product_stride;
+  if (part.continues) {
+    ETCH_UNROLL
+    for (int at = 0; at < Height * Vectors; ++at) {
+      V& sum = sums[at / Vectors][at % Vectors];
+      sum = sum +
+            simd::load<V>(to + at / Vectors * part.product_stride + at % Vectors * simd::lanes<V>);
+    }
+  }
+  store_tile(to, part.product_stride, sums);
+}
+
+// The strips share out the fetching of the next weights, which start `ahead` floats on. Unless the
+// depth is in one part of `length`, they lie in pieces, one in each panel.
+template <class V, int Vectors>
+ETCH_INLINE void multiply_strips(const point_part& part, index_t tiles, index_t depth,
+                                 index_t length, index_t ahead) {
+  constexpr index_t width = Vectors * simd::lanes<V>;
+  constexpr index_t panels = ceil_div(width, wide_panel);
+  constexpr int tall = winograd_sizes::tile_group;
+  const auto bytes = [](index_t floats) {
+    return static_cast<std::uintptr_t>(floats) * sizeof(float);
+  };
+  const index_t strips = ceil_div(tiles, tall);
+  const std::uintptr_t next =
+      bit_cast<std::uintptr_t>(part.weights.data) + bytes(part.column * depth + ahead);
+  lookahead later{next,
+                  static_cast<std::uintptr_t>(ceil_div(width * index_t{sizeof(float)}, strips))};
+  for (index_t top = 0, rest = tiles; rest > 0; rest = tiles - top) {
+    if (length < depth) {
+      const index_t turns = max_of(strips / panels, 1);
+      const index_t turn = min_of(top / tall, turns * panels - 1);
+      later = {next + bytes((turn % panels * depth + turn / panels * length / turns) * wide_panel),
+               bytes(wide_panel) / static_cast<std::uintptr_t>(turns)};
+    }
+    // Seven or eight rows are better as two strips of four than as six and a short one.
+    if (rest > 8 || rest == 5 || rest == 6) {
+      multiply_strip<V, Vectors, tall>(part, top, later);
+      top += tall;
+    } else {
+      multiply_strip<V, Vectors, 4>(part, top, later);
+      top += 4;
+    }
+  }
+}
+
 // Multiplies each point's matrix by some columns of its weights, in tiles that narrow toward the
 // end.
 template <class V, int Vectors>
@@ -66,69 +131,30 @@ ETCH_NOINLINE void multiply_points(const point_matrices inputs, const float* wei
                                    const point_matrices products, const winograd_sizes sizes,
                                    index_t tiles, index_t columns, index_t begin) {
   constexpr index_t width = Vectors * simd::lanes<V>;
-  constexpr index_t tall = winograd_sizes::tile_group;
   const index_t end = begin + (round_up(columns, simd::lanes<V>) - begin) / width * width;
-  const index_t matrix = packed_count(sizes.channels, columns, wide_panel);
-  const index_t strips = ceil_div(tiles, tall);
+  const index_t depth = sizes.channels;
+  const index_t matrix = packed_count(depth, columns, wide_panel);
   // The depth goes in parts whose weights stay in the second-level cache for all the strips.
-  const index_t part = ceil_div(sizes.channels, max_of(ceil_div(sizes.channels, 768), 1));
-  const index_t panels = ceil_div(width, wide_panel);
-  const auto bytes = [](index_t floats) {
-    return static_cast<std::uintptr_t>(floats) * sizeof(float);
-  };
+  const index_t length = ceil_div(depth, max_of(ceil_div(depth, 768), 1));
 
   for (index_t point = 0; point < sizes.all_points() && begin < end; ++point) {
     for (index_t column = begin; column < end; column += width) {
-      for (index_t first = 0; first < sizes.channels; first += part) {
-        const right_panels<float> right{weights + point * matrix + first * wide_panel, wide_panel,
-                                        sizes.channels * wide_panel, 0};
+      for (index_t first = 0; first < depth; first += length) {
         depth_runs runs;
-        runs.length = min_of(part, sizes.channels - first);
-        const auto own = bit_cast<std::uintptr_t>(right.data + column * sizes.channels);
-        const std::uintptr_t next =
-            own + bytes(first + part < sizes.channels
-                            ? part * wide_panel
-                            : max_of(width * sizes.channels, 1024) - first * wide_panel);
-        lookahead later{next, (bytes(width) + static_cast<std::uintptr_t>(strips) - 1) /
-                                  static_cast<std::uintptr_t>(strips)};
-        const auto strip = [&](auto height, index_t top) ETCH_LAMBDA {
-          if (part < sizes.channels) {
-            // The next part lies in pieces, one in each panel, which the strips share out.
-            const index_t turns = max_of(strips / panels, 1);
-            const index_t turn = min_of(top / tall, turns * panels - 1);
-            later = {next + bytes((turn % panels * sizes.channels + turn / panels * part / turns) *
-                                  wide_panel),
-                     bytes(wide_panel) / static_cast<std::uintptr_t>(turns)};
-          }
-          const float* rows[height];
-          ETCH_UNROLL
-          for (int row = 0; row < decltype(height)::value; ++row)
-            rows[row] =
-                inputs.data + point * inputs.point_stride + (top + row) * inputs.row_stride + first;
-          V sums[height][Vectors];
-          sum_tile<V, single_run, wide_panel>(sums, rows, runs, right, column, later);
-          float* const to =
-              products.data + point * products.point_stride + top * products.row_stride + column;
-          if (first > 0) {
-            ETCH_UNROLL
-            for (int at = 0; at < decltype(height)::value * Vectors; ++at) {
-              V& sum = sums[at / Vectors][at % Vectors];
-              sum = sum + simd::load<V>(to + at / Vectors * products.row_stride +
-                                        at % Vectors * simd::lanes<V>);
-            }
-          }
-          store_tile(to, products.row_stride, sums);
-        };
-        // Seven or eight rows are better as two strips of four than as six and a short one.
-        for (index_t top = 0, rest = tiles; rest > 0; rest = tiles - top) {
-          if (rest > 8 || rest == 5 || rest == 6) {
-            strip(std::integral_constant<int, tall>{}, top);
-            top += tall;
-          } else {
-            strip(std::integral_constant<int, 4>{}, top);
-            top += 4;
-          }
-        }
+        runs.length = min_of(length, depth - first);
+        const point_part part{
+            inputs.data + point * inputs.point_stride + first,
+            inputs.row_stride,
+            {weights + point * matrix + first * wide_panel, wide_panel, depth * wide_panel, 0},
+            column,
+            runs,
+            products.data + point * products.point_stride + column,
+            products.row_stride,
+            first > 0};
+        const index_t ahead = first + length < depth
+                                  ? length * wide_panel
+                                  : max_of(width * depth, 1024) - first * wide_panel;
+        multiply_strips<V, Vectors>(part, tiles, depth, length, ahead);
       }
     }
   }
