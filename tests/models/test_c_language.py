@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from c_models import called, every_integer_layer, generated
-from support import CLANG, ROOT, assert_outputs, check, model_from, needs, noise, refusal, run
+from support import CLANG, CORTEX_M, ROOT, assert_outputs, check, model_from, needs, noise, refusal, run
 
 C = "--language=c"
 GCC = ["gcc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1"]
@@ -173,6 +173,17 @@ def test_a_broadcast_product_is_one_loop_nest_which_clang_vectorises(tmp_path):
     clang = ["clang-19", "-O2", "-Rpass=loop-vectorize", "-c", "net.c"]
     remarks = subprocess.run(clang, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     assert re.search(rf"net.c:{loops[1]}:\d+: remark: vectorized loop", remarks)
+
+
+@pytest.mark.parametrize("core", [pytest.param("cortex-m4", marks=CORTEX_M)])
+def test_gcc_keeps_a_step_that_transposes_within_the_arena(core, tmp_path):
+    model = model_from(
+        """g (int8[1,4,4,24] x, int8[5,4,2,12] rest) => (y, z) {
+        pooled = MaxPool<kernel_shape=[1,1], strides=[2,2]>(x)  z = Abs(pooled)
+        negated = Neg(rest)  all = Concat<axis=0>(pooled, negated)  y = Neg(all) }"""
+    )
+    inputs = {"x": np.int8(noise(1, 4, 4, 24) * 30), "rest": np.int8(noise(5, 4, 2, 12) * 30)}
+    check(model, tmp_path, inputs, C, "--target", core)
 
 
 def test_a_chain_is_plain_c_and_cpp(tmp_path):

@@ -24,8 +24,11 @@ constexpr std::string_view preamble = R"(
 #endif
 #endif
 
-/* Steps use the arena's bytes for different types, so each stays a function of its own. */
-#if defined(__GNUC__) && !defined(ETCH_STEP)
+/* Steps use the arena's bytes for different types, so each stays a function of its own. With only
+   `noinline`, GCC 12 takes some copies within the arena to do nothing, and drops their calls. */
+#if !defined(ETCH_STEP) && !defined(__clang__) && defined(__GNUC__) && __GNUC__ >= 8
+#define ETCH_STEP static __attribute__((noipa))
+#elif !defined(ETCH_STEP) && defined(__GNUC__)
 #define ETCH_STEP static __attribute__((noinline))
 #elif !defined(ETCH_STEP)
 #define ETCH_STEP static

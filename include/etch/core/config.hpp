@@ -11,8 +11,9 @@
 #define ETCH_NOINLINE __attribute__((noinline))
 #define ETCH_INDEPENDENT_ITERATIONS
 #else
-// Without `noclone`, -O3 would copy a shared loop for each caller's constants.
-#define ETCH_NOINLINE __attribute__((noinline, noclone))
+// With only `noinline`, -O3 would copy a shared loop for each caller's constants. GCC 12 would also
+// take some loops over two parts of one arena for reads of a null pointer, and drop the call.
+#define ETCH_NOINLINE __attribute__((noipa))
 #define ETCH_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
 #endif
 #define ETCH_UNROLL _Pragma("GCC unroll 16")
