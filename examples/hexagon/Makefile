@@ -8,7 +8,9 @@ MODEL = ../quantised/digits_int8.onnx
 CC = clang-19
 CXX = clang++-19
 CORE = --target=hexagon-unknown-linux-musl -mv66 -mhvx -mhvx-length=128b -G0 -fno-pic
-CFLAGS = $(CORE) -O2 -ffreestanding -nostdlibinc -ffunction-sections -Wall -Wextra -Wpedantic
+# LLD 19 corrupts some pairs of short instructions that hold an address.
+CFLAGS = $(CORE) -O2 -mllvm=-mno-pairing -ffreestanding -nostdlibinc -ffunction-sections \
+  -Wall -Wextra -Wpedantic
 
 # Debian has no libraries for Hexagon. The Arm toolchain lends the standard headers, and a header
 # of etch's supplies memcpy and division. With the Hexagon SDK, leave both out.

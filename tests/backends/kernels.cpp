@@ -22,6 +22,18 @@ int count_instructions() {
   return platform::write(&count, sizeof count) ? 0 : 1;
 }
 
+#if defined(__hexagon__)
+// As a duplex, LLD 19 would turn the load into another and lose the address's low bits.
+void check_relocations() {
+  alignas(64) static const std::int32_t table[16] = {1000};
+  register std::uintptr_t sum asm("r1") = 0;
+  register std::uintptr_t word asm("r2") = reinterpret_cast<std::uintptr_t>(table);
+  asm volatile("{ r1 = add(r1,##%2); r2 = memw(r2+#0) }" : "+r"(sum), "+r"(word) : "i"(table + 6));
+  checks::report("an address beside a load", "is linked rightly",
+                 sum == reinterpret_cast<std::uintptr_t>(table + 6) && word == 1000);
+}
+#endif
+
 }  // namespace
 
 int harness_main() {
@@ -36,6 +48,9 @@ int harness_main() {
   checks::check_convolutions();
   checks::check_elementwise();
   checks::check_floats();
+#if defined(__hexagon__)
+  check_relocations();
+#endif
 #if defined(CHECK_FOREIGN_PACKINGS)
   checks::check_foreign_packings<etch::simd::desktop_packing, etch::simd::arm_dsp_packing,
                                  etch::simd::arm_dsp_row_packing, etch::simd::helium_packing,

@@ -8,7 +8,19 @@ import numpy as np
 import onnx
 import pytest
 from c_models import called, every_integer_layer, generated
-from support import CLANG, CORTEX_M, ROOT, assert_outputs, check, model_from, needs, noise, refusal, run
+from support import (
+    CLANG,
+    CORTEX_M,
+    HEXAGON,
+    ROOT,
+    assert_outputs,
+    check,
+    model_from,
+    needs,
+    noise,
+    refusal,
+    run,
+)
 
 C = "--language=c"
 GCC = ["gcc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1"]
@@ -184,6 +196,16 @@ def test_gcc_keeps_a_step_that_transposes_within_the_arena(core, tmp_path):
     )
     inputs = {"x": np.int8(noise(1, 4, 4, 24) * 30), "rest": np.int8(noise(5, 4, 2, 12) * 30)}
     check(model, tmp_path, inputs, C, "--target", core)
+
+
+@pytest.mark.parametrize("core", [pytest.param("hexagon", marks=HEXAGON)])
+def test_a_core_with_no_libm_is_lent_an_exact_square_root(core, tmp_path):
+    x = np.random.default_rng(0).integers(0, 1 << 31, 2000, np.uint32).view(np.float32)
+    x[:7] = [0, -0.0, -1, np.inf, 1e-45, 4, 2]
+    model = model_from("g (float[2000] x) => (y) { y = Sqrt(x) }")
+    with np.errstate(invalid="ignore"):
+        wanted = np.sqrt(x)
+    np.testing.assert_array_equal(run(model, tmp_path, {"x": x}, C, "--target", core)[0], wanted)
 
 
 def test_a_chain_is_plain_c_and_cpp(tmp_path):

@@ -97,6 +97,22 @@ inline double multiply_or_divide(double left, double right, bool divides) {
                  divides ? a.exponent - b.exponent + 1019 : a.exponent + b.exponent - 1027);
 }
 
+inline float square_root(float value) {
+  const unpacked a(value);
+  if (value < 0) return __builtin_nanf("");
+  if (a.magnitude == 0 || a.magnitude >= unpacked::infinity) return value;
+  const int odd = (a.exponent + 1) & 1;
+  u64 rest = a.significand << odd;
+  u64 root = 0;
+  for (u64 digit = unpacked::hidden_bit; digit != 0; digit /= 4) {
+    const bool fits = rest >= root + digit;
+    if (fits) rest -= root + digit;
+    root = root / 2 + (fits ? digit : 0);
+  }
+  return static_cast<float>(
+      rounded(0, (2 * root + (rest != 0 ? 1 : 0)) << 29U, (a.exponent - odd - 1075) / 2 + 1045));
+}
+
 }  // namespace hexagon_runtime
 
 // NOLINTBEGIN(misc-definitions-in-headers)
@@ -146,5 +162,7 @@ double __hexagon_muldf3(double a, double b) { return multiply_or_divide(a, b, fa
 double __hexagon_divdf3(double a, double b) { return multiply_or_divide(a, b, true); }
 // Called under -Os. A double has enough bits for the two roundings to act as one.
 float __hexagon_divsf3(float a, float b) { return static_cast<float>(__hexagon_divdf3(a, b)); }
+// Called by models in C.
+float sqrtf(float x) { return square_root(x); }
 }
 // NOLINTEND(misc-definitions-in-headers)
