@@ -208,8 +208,13 @@ std::optional<RowRule> rule_for_result(const Node& node, int axis) {
   if (node.outputs.empty() || node.output()->shape[axis].bound() < 2 || node.output()->bytes() == 0)
     return {};
   Rule rule = find_rule(node, axis);
-  const auto has_rows = [](std::int64_t own) { return own >= 0; };
-  return rule && std::ranges::any_of(rule->input_axes, has_rows) ? rule : Rule();
+  bool reads_rows = false;
+  for (std::size_t input = 0; rule && input < rule->input_axes.size(); ++input) {
+    const std::int64_t own = rule->input_axes[input];
+    if (own >= 0 && node.inputs[input]->shape[own].bound() == 0) return {};
+    reads_rows = reads_rows || own >= 0;
+  }
+  return reads_rows ? rule : Rule();
 }
 
 std::optional<RowRule> rule_for_input(const Node& node, int index, int axis) {

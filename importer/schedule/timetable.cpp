@@ -10,6 +10,9 @@ namespace {
 using Kind = RowRule::Kind;
 
 constexpr std::int64_t most_ticks = 1 << 24;
+// The planner replays every row that a member reads.
+constexpr std::int64_t most_rows_at_once = 1 << 16;
+constexpr std::int64_t most_rows_read = 1 << 26;
 
 // The least numbers of ticks for a row that agree with every stride.
 std::optional<Integers> ticks_per_row(const Timetable& members) {
@@ -150,7 +153,10 @@ bool pace_chain(Timetable& members, std::int64_t rows) {
   }
   for (Member& member : members) {
     member.period /= unit;
-    if (member.period > most_ticks / member.blocks()) return false;
+    const std::int64_t read = Reading(member).count;
+    if (member.period > most_ticks / member.blocks() || read > most_rows_at_once ||
+        read * member.blocks() > most_rows_read)
+      return false;
   }
   set_offsets(members);
   form_stages(members);

@@ -42,7 +42,7 @@ struct Reading {
 using Timetable = std::vector<Member>;
 
 // Gives windows blocks of `rows` rows, and has each block made as late as its readers allow.
-// False if the members' rates of rows do not agree.
+// False if the members' rates of rows do not agree, or there are too many rows.
 bool pace_chain(Timetable& members, std::int64_t rows);
 void size_rings(Timetable& members);
 

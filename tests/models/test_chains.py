@@ -4,7 +4,18 @@ import subprocess
 
 import numpy as np
 from onnx.reference import ReferenceEvaluator
-from support import UNDER_ASAN, assert_same, check, etch, inspect, model_from, noise, refusal, saved
+from support import (
+    UNDER_ASAN,
+    assert_same,
+    check,
+    etch,
+    inspect,
+    model_from,
+    noise,
+    refusal,
+    run,
+    saved,
+)
 
 M4 = ["--target=cortex-m4", "--reuse-inputs"]
 
@@ -38,6 +49,18 @@ def test_rows_that_are_fewest_at_the_highest_size_are_not_overwritten(tmp_path):
     )
     inputs = {"x": noise(2, 3, 9, 4), "first": np.int64([1]), "z": noise(2, 3, 9, 4, seed=1)}
     check(model, tmp_path, inputs, "--schedule=chained", "--target=portable", "--flag=-O0")
+
+
+def test_a_window_over_nothing_but_padding_is_left_out_of_chains(tmp_path):
+    model = model_from(
+        """g (float[1,1,0,4] x) => (float[] y) {
+        a = Conv<pads=[5,0,6,0]>(x, w, bias)  b = Conv(a, w)  y = Conv(b, w) }""",
+        w=np.ones((1, 1, 3, 1), np.float32),
+        bias=np.float32([2]),
+    )
+    x = np.zeros((1, 1, 0, 4), np.float32)
+    [y] = run(model, tmp_path, {"x": x}, "--schedule=chained", "--target=portable", "--flag=-O0")
+    np.testing.assert_array_equal(y, np.full((1, 1, 5, 4), 18))
 
 
 def test_attention_runs_in_blocks_of_queries(tmp_path):

@@ -176,6 +176,10 @@ COMPILED = {
     "huge product": lambda: one_node(
         "w = ConstantOfShape(s)  y = MatMul(x, w)", "1,1", s=[1, 1 << 30]
     ),
+    "huge window": lambda: model_from(
+        """g (float[1,4,4000000] x, float[4,1,4000000] w) => (float[] y) {
+        a = Relu(x)  b = Conv<group=4, pads=[3999999,0]>(a, w)  y = Softmax<axis=1>(b) }"""
+    ),
     "long name": lambda: one_node(f'["{"*/" * 500_000}"] y = Relu(x)'),
     "doubling constant": lambda: model_from(
         "g () => (float[] t30) { "
