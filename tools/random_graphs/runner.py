@@ -34,8 +34,10 @@ def differs(got: Array, wanted: Array, steps: int) -> bool:
 def inspected(command: list[str], *figures: str) -> int:
     """Their sum. A graph that is refused has no figures, and is refused again in its turn."""
     inspect = [command[0], "inspect", *command[2:], "--json"]
-    report = subprocess.run(inspect, capture_output=True, text=True, check=False).stdout
-    return sum(json.loads(report).get(each, 0) for each in figures) if report else 1 << 16
+    done = subprocess.run(inspect, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        return 1 << 16
+    return sum(json.loads(done.stdout).get(each, 0) for each in figures)
 
 
 def port_options(graphs: list[Graph]) -> list[str]:
