@@ -22538,7 +22538,7 @@ struct nearest_stored : fn::elementary {
     constexpr std::int32_t low = std::numeric_limits<T>::min();
     constexpr std::int32_t high = std::numeric_limits<T>::max();
     const std::uint32_t lowest = simd::rounding_offset_bits +
-                                 static_cast<std::uint32_t>(low - static_cast<std::int32_t>(zero));
+                                 static_cast<std::uint32_t>(low - truncated<std::int32_t>(zero));
     const std::uint32_t above =
         bit_cast<std::uint32_t>(as_written(as_written(steps) + simd::rounding_offset)) - lowest;
     if (__builtin_expect(above <= high - low, 1))
@@ -24197,7 +24197,7 @@ enum class sampling { round_prefer_floor, round_prefer_ceil, floor, ceil, linear
 
 constexpr index_t floor_of(double value) {
   constexpr double far = 0x1p30 * 1.9;
-  const auto whole = static_cast<index_t>(value > far ? far : value > -far ? value : -far);
+  const auto whole = detail::truncated<index_t>(value > far ? far : value > -far ? value : -far);
   return whole - (static_cast<double>(whole) > value ? 1 : 0);
 }
 

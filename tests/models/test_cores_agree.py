@@ -136,18 +136,23 @@ def test_an_optimised_build_agrees(build, unoptimised, tmp_path):
 
 
 @pytest.mark.parametrize("core", [pytest.param("riscv64v", marks=RISCV)])
-def test_no_conversion_is_one_that_qemu_aborts_on(core, tmp_path):
+@pytest.mark.parametrize("option", ["--flag=-O2", "--flag=-Os", "--language=c"])
+def test_no_conversion_is_one_that_qemu_aborts_on(core, option, tmp_path):
     model = model_from(
-        """g (float[1,200] x) => (y, whole) {
-        w = DequantizeLinear(bytes, step)  y = MatMul(x, w)  whole = Cast<to=6>(x) }""",
+        """g (float[1,200] x, float[13,1] column) => (y, whole, stored, real) {
+        w = DequantizeLinear(bytes, step)  y = MatMul(x, w)  whole = Cast<to=6>(x)
+        stored = QuantizeLinear(column, step, zero)
+        other = QuantizeLinear(column, coarse, zero)  real = DequantizeLinear(other, coarse, zero) }""",
+        coarse=np.float32(0.03),
+        zero=np.int8(-24),
         opset=19,
         bytes=np.int8(noise(200, 8) * 30),
         step=np.float32(0.01),
     )
-    etch("prepare", saved(model, tmp_path), "-o", tmp_path / "built", "--target", core)
+    etch("prepare", saved(model, tmp_path), "-o", tmp_path / "built", "--target", core, option)
     [program] = (tmp_path / "built").glob("*.elf")
     code = subprocess.check_output(["riscv64-unknown-elf-objdump", "-d", program], text=True)
-    assert "vsetivli" in code and "cvt.rtz" not in code
+    assert "cvt.rtz" not in code and ("vsetivli" in code or option == "--language=c")
 
 
 @pytest.mark.parametrize("core", [pytest.param("riscv64v", marks=RISCV)])

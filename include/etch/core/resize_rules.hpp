@@ -22,7 +22,7 @@ enum class sampling { round_prefer_floor, round_prefer_ceil, floor, ceil, linear
 
 constexpr index_t floor_of(double value) {
   constexpr double far = 0x1p30 * 1.9;
-  const auto whole = static_cast<index_t>(value > far ? far : value > -far ? value : -far);
+  const auto whole = detail::truncated<index_t>(value > far ? far : value > -far ? value : -far);
   return whole - (static_cast<double>(whole) > value ? 1 : 0);
 }
 

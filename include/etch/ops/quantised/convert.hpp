@@ -23,7 +23,7 @@ struct nearest_stored : fn::elementary {
     constexpr std::int32_t low = std::numeric_limits<T>::min();
     constexpr std::int32_t high = std::numeric_limits<T>::max();
     const std::uint32_t lowest = simd::rounding_offset_bits +
-                                 static_cast<std::uint32_t>(low - static_cast<std::int32_t>(zero));
+                                 static_cast<std::uint32_t>(low - truncated<std::int32_t>(zero));
     const std::uint32_t above =
         bit_cast<std::uint32_t>(as_written(as_written(steps) + simd::rounding_offset)) - lowest;
     if (__builtin_expect(above <= high - low, 1))
