@@ -1,5 +1,6 @@
 """--language c: the same plan, printed as C99."""
 
+import ctypes
 import math
 import re
 import subprocess
@@ -7,7 +8,7 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from c_models import called, every_integer_layer, generated
+from c_models import Result, called, every_integer_layer, generated
 from support import (
     CLANG,
     CORTEX_M,
@@ -206,6 +207,22 @@ def test_a_core_with_no_libm_is_lent_an_exact_square_root(core, tmp_path):
     with np.errstate(invalid="ignore"):
         wanted = np.sqrt(x)
     np.testing.assert_array_equal(run(model, tmp_path, {"x": x}, C, "--target", core)[0], wanted)
+
+
+@pytest.mark.parametrize("options", [[], ["--io-in-arena"]])
+def test_many_tensors_are_checked_for_overlaps_in_a_few_lines_each(tmp_path, options):
+    outputs = ", ".join(f"y{at}" for at in range(60))
+    nodes = "  ".join(f"y{at} = LeakyRelu<alpha={at}.0>(x)" for at in range(60))
+    model = model_from(f"g (float[4] x) => ({outputs}) {{ {nodes} }}")
+    assert generated(model, tmp_path, *options).read_text().count("overlap(") < 70
+    x = np.float32([-1, 0, 1, 2])
+    np.testing.assert_array_equal(called(GCC, tmp_path, {"x": x}, [x] * 60)[59], [-59, 0, 1, 2])
+
+    net_run = ctypes.CDLL(tmp_path / "gcc.so").net_run
+    net_run.restype = Result
+    arena, rows = np.zeros(4096, np.uint8), np.zeros((60, 4), np.float32)
+    places = [arena, x, *rows[:59], rows[7]]
+    assert b"overlaps" in net_run(*(ctypes.c_void_p(each.ctypes.data) for each in places)).where
 
 
 def test_a_chain_is_plain_c_and_cpp(tmp_path):

@@ -29,6 +29,20 @@ static int etch_overlap(const void* a, size_t a_bytes, const void* b, size_t b_b
          (uintptr_t)b < (uintptr_t)a + a_bytes;
 }
 
+typedef struct {
+  const void* start;
+  size_t bytes;
+} etch_range;
+/* Whether one of the first `written` ranges overlaps any other. */
+static int etch_any_overlap(const etch_range* ranges, int count, int written) {
+  for (const etch_range* a = ranges; a < ranges + written; ++a) {
+    for (const etch_range* b = a + 1; b < ranges + count; ++b) {
+      if (etch_overlap(a->start, a->bytes, b->start, b->bytes)) return 1;
+    }
+  }
+  return 0;
+}
+
 static etch_result etch_outcome(int code, const char* where) {
   etch_result result;
   result.code = code;

@@ -56,6 +56,20 @@ std::string fail_if(const std::string& condition, status code, std::string_view 
                      static_cast<int>(code), string_literal(where));
 }
 
+constexpr std::string_view overlap_rule =
+    "the arena, the state or an output overlaps another tensor";
+
+std::string range_of(const Interface::Tensor& tensor) {
+  return fmt::format("{}_data, {}", tensor.identifier, tensor.value->bytes());
+}
+
+std::string fail_if_any_overlap(const std::vector<std::string>& ranges, std::size_t written) {
+  return fmt::format("  const etch_range ranges[] = {{\n      {{{}}}}};\n",
+                     fmt::join(ranges, "},\n      {")) +
+         fail_if(fmt::format("etch_any_overlap(ranges, {}, {})", ranges.size(), written),
+                 status::invalid_value, overlap_rule);
+}
+
 class Source {
  public:
   explicit Source(const Interface& model) : model_(model), tables_(model) {
@@ -124,35 +138,51 @@ class Source {
                       status::size_past_bound, range_rule(*stream->steps));
       text += fmt::format("  {} = steps;\n", c::size_in_c(model_, Extent(stream->steps)));
     }
-    std::vector<std::string> owned;
+    return text + (model_.settings.io_in_arena ? moves_in() : overlap_check()) + '\n';
+  }
+
+  // Each as "start, bytes".
+  [[nodiscard]] std::vector<std::string> own_ranges() const {
+    std::vector<std::string> ranges;
     if (model_.plan.regions.empty())
-      owned.push_back(fmt::format("arena, {}", model_.plan.arena_bytes));
+      ranges.push_back(fmt::format("arena, {}", model_.plan.arena_bytes));
     for (const Region& region : model_.plan.regions)
-      owned.push_back(fmt::format("arena.{}, {}", region.memory.name, region.bytes));
-    if (model_.has_state()) owned.emplace_back("memory, sizeof *memory");
-    const bool copies = model_.settings.io_in_arena;
-    std::string moves;
-    for (const Tensor& tensor : model_.tensors) {
-      const std::string own = fmt::format("{}_data, {}", tensor.identifier, tensor.value->bytes());
-      std::vector<std::string> overlaps;
-      for (const std::string& other : owned)
-        overlaps.push_back(fmt::format("etch_overlap({}, {})", own, other));
-      const std::string any = fmt::to_string(fmt::join(overlaps, " ||\n      "));
-      text += fail_if(copies ? fmt::format("{}_data != {} &&\n      ({})", tensor.identifier,
-                                           place_of(tensor), any)
-                             : any,
-                      status::invalid_value,
-                      "the arena, the state or an output overlaps another tensor");
-      for (const Tensor& other : model_.tensors) {
-        if (&other < &tensor && !tensor.is_input && !(copies && other.is_input))
-          text += fail_if(fmt::format("etch_overlap({}, {}_data, {})", own, other.identifier,
-                                      other.value->bytes()),
-                          status::invalid_value, "an output overlaps another tensor");
+      ranges.push_back(fmt::format("arena.{}, {}", region.memory.name, region.bytes));
+    if (model_.has_state()) ranges.emplace_back("memory, sizeof *memory");
+    return ranges;
+  }
+
+  [[nodiscard]] std::string overlap_check() const {
+    std::vector<std::string> ranges = own_ranges();
+    const std::size_t written = ranges.size() + model_.graph.outputs.size();
+    for (const bool inputs : {false, true}) {
+      for (const Tensor& tensor : model_.tensors) {
+        if (tensor.is_input == inputs) ranges.push_back(range_of(tensor));
       }
-      if (copies && tensor.is_input)
-        moves += fmt::format("  memmove({}, {});\n", place_of(tensor), own);
     }
-    return text + moves + '\n';
+    return fail_if_any_overlap(ranges, written);
+  }
+
+  // A tensor may be at its own place in the arena, and an output may lie over an input.
+  [[nodiscard]] std::string moves_in() const {
+    std::string checks;
+    std::string moves;
+    std::vector<std::string> outputs;
+    for (const Tensor& tensor : model_.tensors) {
+      std::vector<std::string> overlaps;
+      for (const std::string& other : own_ranges())
+        overlaps.push_back(fmt::format("etch_overlap({}, {})", range_of(tensor), other));
+      checks += fail_if(fmt::format("{}_data != {} &&\n      ({})", tensor.identifier,
+                                    place_of(tensor), fmt::join(overlaps, " ||\n      ")),
+                        status::invalid_value, overlap_rule);
+      if (tensor.is_input) {
+        moves += fmt::format("  memmove({}, {});\n", place_of(tensor), range_of(tensor));
+      } else {
+        outputs.push_back(range_of(tensor));
+      }
+    }
+    if (outputs.size() > 1) checks += fail_if_any_overlap(outputs, outputs.size());
+    return checks + moves;
   }
 
   [[nodiscard]] std::string exit() const {
