@@ -41,7 +41,8 @@ def value_of(option: str, words: list[str]) -> str | None:
 
 def draw_tools(runner: Runner, draw: random.Random) -> Runner:
     target = value_of("--target", runner.options) or "host"
-    language = ["--language=c"] if draw.random() < 0.25 else []
+    is_c = draw.random() < 0.25 and not value_of("--language", runner.options)
+    language = ["--language=c"] if is_c else []
     return replace(
         runner,
         options=[*runner.options, *language],
