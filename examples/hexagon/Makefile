@@ -8,8 +8,9 @@ MODEL = ../quantised/digits_int8.onnx
 CC = clang-19
 CXX = clang++-19
 CORE = --target=hexagon-unknown-linux-musl -mv66 -mhvx -mhvx-length=128b -G0 -fno-pic
-# LLD 19 corrupts some pairs of short instructions that hold an address.
-CFLAGS = $(CORE) -O2 -mllvm=-mno-pairing -ffreestanding -nostdlibinc -ffunction-sections \
+# Without these, LLD 19 and Clang 19 can make wrong code: see docs/other-cores.md.
+WORKAROUNDS = -mllvm=-mno-pairing -mllvm=-enable-subreg-liveness=false
+CFLAGS = $(CORE) -O2 $(WORKAROUNDS) -ffreestanding -nostdlibinc -ffunction-sections \
   -Wall -Wextra -Wpedantic
 
 # Debian has no libraries for Hexagon. The Arm toolchain lends the standard headers, and a header

@@ -14,7 +14,7 @@ std::span<const Target> targets() {
       {"cortex-m7", "cortex-m7", &simd::arm_dsp_description, 32, 1.1},
       {"cortex-m33", "cortex-m33", &simd::arm_dsp_description, 32, 1.1},
       {"cortex-m55", "cortex-m55", &simd::helium_description, 32, 1.3, 50},
-      {"hexagon", "hexagon", &simd::hvx_description, 32, 1.85, 2100},
+      {"hexagon", "hexagon", &simd::hvx_description, 32, 1.95, 2100},
       {"riscv32", "riscv32", &simd::portable_description, 32, 1.3, 0, 0, 1100},
       {"riscv64v", "riscv64v", &simd::rvv_description, 64, 1.4, 600, 0, 1950},
       {"aarch64", "aarch64", &simd::desktop_description, 64},
