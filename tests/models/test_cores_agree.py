@@ -142,7 +142,8 @@ def test_no_conversion_is_one_that_qemu_aborts_on(core, option, tmp_path):
         """g (float[1,200] x, float[13,1] column) => (y, whole, stored, real) {
         w = DequantizeLinear(bytes, step)  y = MatMul(x, w)  whole = Cast<to=6>(x)
         stored = QuantizeLinear(column, step, zero)
-        other = QuantizeLinear(column, coarse, zero)  real = DequantizeLinear(other, coarse, zero) }""",
+        other = QuantizeLinear(column, coarse, zero)
+        real = DequantizeLinear(other, coarse, zero) }""",
         coarse=np.float32(0.03),
         zero=np.int8(-24),
         opset=19,
