@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "graph/views.hpp"
 
 namespace etch::importer {
 
@@ -15,10 +16,8 @@ Attributes Call::attributes() const {
 }
 
 std::string_view Store::fault(const Node& node) const {
-  const Value* variable = node.inputs[0];
-  while (variable->producer != nullptr && variable->producer->operation->role() == Role::view)
-    variable = variable->producer->inputs[0];
-  if (made_by<Variable>(variable) == nullptr) return "it writes to something that is no variable";
+  if (made_by<Variable>(beneath_views(node.inputs[0])) == nullptr)
+    return "it writes to something that is no variable";
   return node.inputs[0]->type == node.inputs[1]->type ? "" : "it changes the element type";
 }
 

@@ -1,6 +1,7 @@
 // Operations that only change how memory is looked at.
 #pragma once
 
+#include "graph/graph.hpp"
 #include "graph/operation.hpp"
 
 namespace etch::importer {
@@ -15,6 +16,13 @@ struct View : Operation {
   [[nodiscard]] virtual std::optional<layout> apply(const Node& node,
                                                     const layout& operand) const = 0;
 };
+
+// The value whose memory this one looks at.
+template <class Pointer>
+Pointer beneath_views(Pointer value) {
+  while (made_by<View>(value) != nullptr) value = value->producer->inputs[0];
+  return value;
+}
 
 // Views nest in the generated code, where compilers limit the depth of brackets and templates.
 inline constexpr int most_nested_views = 32;

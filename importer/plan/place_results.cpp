@@ -107,8 +107,7 @@ void place_results(Graph& graph, Plan& plan) {
   // Last first, so that a variable has its own destination before anything moves into it.
   std::ranges::reverse(stores);
   for (Node* store : stores) {
-    const Value* variable = store->inputs[0];
-    while (made_by<View>(variable) != nullptr) variable = variable->producer->inputs[0];
+    const Value* variable = beneath_views(store->inputs[0]);
     if (!is_written_once(variable)) continue;
 
     Builder builder(graph, *store);

@@ -44,9 +44,7 @@ std::unordered_set<const Value*> values_before_jumps(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (jumps(node)) pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
     if (node.as<Store>() == nullptr) continue;
-    const Value* variable = node.inputs[0];
-    while (made_by<View>(variable) != nullptr) variable = variable->producer->inputs[0];
-    stored.emplace(variable, node.inputs[1]);
+    stored.emplace(beneath_views(node.inputs[0]), node.inputs[1]);
   }
   std::unordered_set<const Value*> found;
   while (!pending.empty()) {

@@ -11,11 +11,6 @@
 namespace etch::importer {
 namespace {
 
-Value* beneath_views(Value* value) {
-  while (made_by<View>(value) != nullptr) value = value->producer->inputs[0];
-  return value;
-}
-
 bool is_state(Value* value) {
   const Variable* variable = made_by<Variable>(beneath_views(value));
   return variable != nullptr && variable->kind == Variable::Kind::state;

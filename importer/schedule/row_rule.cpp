@@ -226,7 +226,7 @@ std::optional<RowRule> rule_for_input(const Node& node, int index, int axis) {
 }
 
 std::optional<Constant> uniform_element(const Value* value) {
-  while (made_by<View>(value) != nullptr) value = value->producer->inputs[0];
+  value = beneath_views(value);
   if (!value->constant || value->packing != nullptr || value->constant->count() == 0) return {};
   const auto bytes = value->constant->bytes();
   if (!std::equal(bytes.begin() + size_of(value->type), bytes.end(), bytes.begin())) return {};

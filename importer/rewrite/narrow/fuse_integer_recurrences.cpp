@@ -135,8 +135,7 @@ class IntegerRecurrence {
  private:
   // Lowering wrote reshape(x W + bias).
   bool read_projection() {
-    const Value* projected = node_.inputs[0];
-    while (made_by<View>(projected) != nullptr) projected = projected->producer->inputs[0];
+    const Value* projected = beneath_views(node_.inputs[0]);
     bias_.resize(projected->shape.back().bound());
     if (const auto [bias, rest] = split_operands(mapped_by(projected, Fn::add), is_constant);
         bias != nullptr) {
