@@ -8,16 +8,20 @@
 
 namespace etch::importer {
 
+// Beside a Cortex-M4, with some to spare.
+struct Overheads {
+  double code_size = 0;  // a factor; 0 where budgets count neither code nor stack
+  int further_stack = 0;
+  int float_code = 0;   // of the routines that stand in for an FPU
+  int window_code = 0;  // more for each int8 convolution, where C++ is unrolled for its sizes
+};
+
 struct Target {
   std::string_view name;
   std::string_view toolchain;  // its entry in toolchains.json
   const simd::description* backend;
   int address_bits = 32;
-  // Beside a Cortex-M4, with some to spare. The first is 0 where budgets count neither.
-  double code_size = 0;
-  int further_stack = 0;
-  int float_code = 0;   // of the routines that stand in for an FPU
-  int window_code = 0;  // more for each int8 convolution, where C++ is unrolled for its sizes
+  Overheads overheads = {};
 };
 
 std::span<const Target> targets();

@@ -86,7 +86,7 @@ std::int64_t stack_of(const Step& step, bool is_bounded) {
 }  // namespace
 
 Estimates estimates_for(const Plan& plan, const Settings& settings) {
-  if (settings.target.code_size == 0) return {};
+  if (settings.target.overheads.code_size == 0) return {};
   std::set<const Kernel*> kernels;
   std::set<std::string> compiled;  // what has code already
   std::set<DType> computed;
@@ -115,13 +115,15 @@ Estimates estimates_for(const Plan& plan, const Settings& settings) {
     const bool is_loop = kernel == &elementwise || kernel == &reduction;
     code += kernel->own_code + (!is_bounded ? 0 : is_loop ? bounded_loop_code : bounded_layer_code);
     if (kernel == &int8_layer && step.leader().as<Conv>()->window.rank > 0)
-      code += settings.target.window_code;
+      code += settings.target.overheads.window_code;
   }
   if (computed.contains(DType::float64)) code += double_code;
-  if (computed.contains(DType::float32)) code += settings.target.float_code;
-  stack += spare_stack + settings.target.further_stack + (plan.steps.size() > 16 ? frame_stack : 0);
-  return {round_up(stack, 50),
-          round_up(std::llround(static_cast<double>(code) * settings.target.code_size), 100)};
+  if (computed.contains(DType::float32)) code += settings.target.overheads.float_code;
+  stack += spare_stack + settings.target.overheads.further_stack +
+           (plan.steps.size() > 16 ? frame_stack : 0);
+  return {
+      round_up(stack, 50),
+      round_up(std::llround(static_cast<double>(code) * settings.target.overheads.code_size), 100)};
 }
 
 }  // namespace etch::importer
