@@ -133,23 +133,13 @@ class Body {
     return tensor.is_input ? byte_count(*tensor.value) : std::to_string(tensor.value->bytes());
   }
 
-  // Tensors with places in the arena are copied to and from those, so they may lie anywhere in it.
   [[nodiscard]] std::string overlap_check() const {
-    const bool copies = model_.settings.io_in_arena;
-    std::vector<std::string> ranges;
-    if (model_.has_state()) ranges.emplace_back("{&memory, sizeof memory}");
-    if (copies && ranges.empty()) return {};
-    std::ranges::copy(model_.arena_ranges(), std::back_inserter(ranges));
-    const std::size_t written = copies ? 1 : ranges.size() + model_.graph.outputs.size();
-    for (const bool inputs : {false, true}) {
-      for (const Interface::Tensor& tensor : model_.tensors) {
-        if (tensor.is_input != inputs) continue;
-        ranges.push_back(fmt::format("{{{}_data, {}}}", tensor.identifier, bytes_at_entry(tensor)));
-      }
-    }
-    return fail_if(fmt::format("etch::any_overlap({{{}}}, {})", comma_separated(ranges), written),
-                   status::invalid_value,
-                   "the arena, the state or an output overlaps another tensor") +
+    const auto [all, written] = model_.ranges(
+        "&memory, sizeof memory", [&](const auto& tensor) { return bytes_at_entry(tensor); });
+    if (written == 0) return {};
+    return fail_if(
+               fmt::format("etch::any_overlap({{{{{}}}}}, {})", fmt::join(all, "}, {"), written),
+               status::invalid_value, Interface::Ranges::rule) +
            '\n';
   }
 
@@ -339,9 +329,9 @@ class Body {
     const bool in_place = root.as<Conv>() != nullptr &&
                           plan_.buffers[step.writes[0]].overwrites >= 0 &&
                           plan_[root.output()].destination == nullptr;
-    // The code cannot depend on weights that vary.
-    const bool is_scalar = model_.settings.target.backend->flushes_denormals &&
-                           !model_.graph.weights_vary && step.needs_denormals();
+    const bool is_scalar = std::ranges::any_of(step.nodes, [&](const Node* node) {
+      return needs_scalar_unit(*node, model_.graph, model_.settings);
+    });
     return fmt::format("etch::assign{}<{}>({}, {}{});", in_place ? "_in_place" : "",
                        is_scalar ? "etch::simd::portable" : "backend", text_of(step.result()),
                        expression, needs_scratch ? ", " + scratch_of(step) : "");

@@ -49,11 +49,27 @@ std::string Interface::place_of(const Buffer& buffer, std::string_view arena) co
 }
 
 std::vector<std::string> Interface::arena_ranges() const {
-  std::vector<std::string> ranges;
-  if (plan.regions.empty() && plan.arena_bytes > 0) ranges.emplace_back("{arena, arena_bytes}");
+  std::vector<std::string> parts;
+  if (plan.regions.empty()) parts.push_back(fmt::format("arena, {}", plan.arena_bytes));
   for (const Region& region : plan.regions)
-    ranges.push_back(fmt::format("{{arena.{}, {}}}", region.memory.name, region.bytes));
-  return ranges;
+    parts.push_back(fmt::format("arena.{}, {}", region.memory.name, region.bytes));
+  return parts;
+}
+
+Interface::Ranges Interface::ranges(
+    std::string_view state, const std::function<std::string(const Tensor&)>& bytes_of) const {
+  Ranges given{arena_ranges(), 0};
+  if (has_state()) given.all.emplace(given.all.begin(), state);
+  // Tensors with places in the arena are copied to and from those, so they may lie in it.
+  given.written = settings.io_in_arena ? static_cast<std::size_t>(has_state())
+                                       : given.all.size() + graph.outputs.size();
+  for (const bool inputs : {false, true}) {
+    for (const Tensor& tensor : tensors) {
+      if (tensor.is_input == inputs)
+        given.all.push_back(fmt::format("{}_data, {}", tensor.identifier, bytes_of(tensor)));
+    }
+  }
+  return given;
 }
 
 Interface::Parameters Interface::further_parameters() const {

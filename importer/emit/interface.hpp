@@ -1,6 +1,8 @@
 // What a generated model's caller passes, and under which names.
 #pragma once
 
+#include <functional>
+
 #include "emit/names.hpp"
 #include "emit/spelling.hpp"
 #include "plan/plan.hpp"
@@ -53,8 +55,17 @@ struct Interface {
   }
   // "arena, 64" or "arena.sram, 64", where `arena` is what the code at hand calls it.
   [[nodiscard]] std::string place_of(const Buffer& buffer, std::string_view arena = "arena") const;
-  // Each part of the arena as {start, bytes}.
+  // Each part of the arena as "start, bytes".
   [[nodiscard]] std::vector<std::string> arena_ranges() const;
+  // Likewise all that a call is given. The first `written` may overlap no other.
+  struct Ranges {
+    static constexpr std::string_view rule =
+        "the arena, the state or an output overlaps another tensor";
+    std::vector<std::string> all;
+    std::size_t written;
+  };
+  [[nodiscard]] Ranges ranges(std::string_view state,
+                              const std::function<std::string(const Tensor&)>& bytes_of) const;
   // The C header's name for one of the model's constants.
   [[nodiscard]] std::string macro(std::string_view what) const;
   // The parameters of the `run` that takes pointers, each with its type and without. A stream's

@@ -56,8 +56,8 @@ std::string run_steps(const Interface& model) {
   };
   for (const Tensor& tensor : model.tensors) {
     // Each chunk of output may replace its own chunk of input, and nothing else.
-    checks += fail_if(fmt::format("etch::any_overlap({{{}, {}}}, 1)", range_of(tensor),
-                                  comma_separated(model.arena_ranges())),
+    checks += fail_if(fmt::format("etch::any_overlap({{{}, {{{}}}}}, 1)", range_of(tensor),
+                                  fmt::join(model.arena_ranges(), "}, {")),
                       status::invalid_value, "a tensor overlaps the arena") +
               '\n';
     for (const Tensor& input : model.tensors) {

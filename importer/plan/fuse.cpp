@@ -1,8 +1,13 @@
 // Decides which values are never stored. A value joins its only user's expression when that costs
 // no repeated work, and an expression holds at most one convolution, product or pooling, whose
 // epilogue the rest becomes.
+#include <algorithm>
+#include <cmath>
+
+#include "graph/elementwise.hpp"
 #include "graph/layers.hpp"
 #include "graph/statements.hpp"
+#include "graph/views.hpp"
 #include "plan/plan.hpp"
 
 namespace etch::importer {
@@ -18,11 +23,38 @@ struct Expression {
   int operands = 1;
   int nodes = 1;
   int producer = -1;  // its position among the nodes
+  bool is_scalar = false;
 };
+
+bool is_denormal(float number) { return std::fpclassify(number) == FP_SUBNORMAL; }
+
+bool holds_denormal(const Value* value) {
+  if (!value->constant) value = beneath_views(value);
+  return value->constant && value->type == DType::float32 &&
+         std::ranges::any_of(value->constant->elements<float>(), is_denormal);
+}
 
 }  // namespace
 
-void fuse(const Graph& graph, Plan& plan) {
+bool needs_scalar_unit(const Node& node, const Graph& graph, const Settings& settings) {
+  // The code cannot depend on weights that vary.
+  if (!settings.target.backend->flushes_denormals || graph.weights_vary ||
+      node.operation->role() != Role::elementwise)
+    return false;
+  if (const auto* function = node.as<Composite>()) {
+    for (const Composite::Step& step : function->steps) {
+      if (std::ranges::any_of(step.arguments, is_denormal, &Composite::Argument::number))
+        return true;
+    }
+  }
+  const bool adds = mapped_by(node.output(), Fn::add) != nullptr;
+  return std::ranges::any_of(node.inputs, [&](const Value* input) {
+    const bool is_bias = adds && input->count() != 1;
+    return !is_bias && holds_denormal(input);
+  });
+}
+
+void fuse(const Graph& graph, const Settings& settings, Plan& plan) {
   std::vector<Expression> expressions(graph.values.size());
   int position = 0;
   for (const Node& node : graph.nodes) {
@@ -45,10 +77,15 @@ void fuse(const Graph& graph, Plan& plan) {
     // Of several producers the latest is taken, since the others' operands can then be freed
     // sooner.
     int latest = -1;
+    Expression whole{static_cast<int>(node.inputs.size()), 1, -1,
+                     needs_scalar_unit(node, graph, settings)};
     for (const Value* input : node.inputs) {
-      if (!reduces && may_join(input)) latest = std::max(latest, expressions[input->id].producer);
+      if (!may_join(input)) continue;
+      latest = std::max(latest, expressions[input->id].producer);
+      whole.is_scalar = whole.is_scalar || expressions[input->id].is_scalar;
     }
-    Expression whole{static_cast<int>(node.inputs.size()), 1, -1};
+    // Scalar work takes none, so that the products stay on the vector unit.
+    if (reduces || whole.is_scalar) latest = -1;
     for (const Value* input : node.inputs) {
       const Expression& part = expressions[input->id];
       if (!may_join(input) || (part.producer >= 0 && part.producer != latest) ||
@@ -57,7 +94,7 @@ void fuse(const Graph& graph, Plan& plan) {
         continue;
       plan[input].fused = true;
       whole = {whole.operands + part.operands - 1, whole.nodes + part.nodes,
-               std::max(whole.producer, part.producer)};
+               std::max(whole.producer, part.producer), whole.is_scalar};
     }
     if (role == Role::elementwise) expressions[node.output()->id] = whole;
   }

@@ -77,7 +77,7 @@ Plan make_plan(Graph& graph, const Settings& settings) {
   choose_layouts(graph, plan);
   plan.placements.resize(graph.values.size());
   if (settings.verifies_passes) verify(graph, "choose_layouts");
-  fuse(graph, plan);
+  fuse(graph, settings, plan);
   find_lifetimes(graph, settings, plan);
   allocate(settings, plan);
   name_steps(plan);

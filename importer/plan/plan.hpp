@@ -51,8 +51,6 @@ struct Step {
   [[nodiscard]] std::vector<const Origin*> origins() const;
   [[nodiscard]] const Origin* leading_origin() const;
   [[nodiscard]] std::string operations() const;  // as in conv+add+relu
-  // Whether element-wise work reads a denormal constant, other than as a bias.
-  [[nodiscard]] bool needs_denormals() const;
 };
 
 // With --memory, the arena's offsets run on through one region after another.
@@ -99,7 +97,9 @@ dims order_like(const layout& strides, int rank);
 
 void choose_layouts(Graph& graph, Plan& plan);
 void place_results(Graph& graph, Plan& plan);  // part of choosing layouts
-void fuse(const Graph& graph, Plan& plan);
+// Whether the node reads a denormal constant, other than as a bias, that vectors would take for 0.
+bool needs_scalar_unit(const Node& node, const Graph& graph, const Settings& settings);
+void fuse(const Graph& graph, const Settings& settings, Plan& plan);
 void find_lifetimes(const Graph& graph, const Settings& settings, Plan& plan);
 void allocate(const Settings& settings, Plan& plan);
 void name_steps(Plan& plan);

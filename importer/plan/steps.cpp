@@ -1,42 +1,13 @@
 // What a step is known by: its name, its operations and its ONNX nodes.
 #include <algorithm>
-#include <cmath>
+#include <cctype>
 
-#include "graph/elementwise.hpp"
 #include "graph/print.hpp"
 #include "graph/statements.hpp"
 #include "graph/views.hpp"
 #include "plan/plan.hpp"
 
 namespace etch::importer {
-namespace {
-
-bool is_denormal(float number) { return std::fpclassify(number) == FP_SUBNORMAL; }
-
-bool holds_denormal(const Value* value) {
-  while (!value->constant && value->producer != nullptr &&
-         value->producer->operation->role() == Role::view)
-    value = value->producer->inputs[0];
-  return value->constant && value->type == DType::float32 &&
-         std::ranges::any_of(value->constant->elements<float>(), is_denormal);
-}
-
-bool reads_denormal(const Node* node) {
-  if (node->operation->role() != Role::elementwise) return false;
-  if (const auto* function = node->as<Composite>()) {
-    for (const Composite::Step& step : function->steps) {
-      if (std::ranges::any_of(step.arguments, is_denormal, &Composite::Argument::number))
-        return true;
-    }
-  }
-  const bool adds = mapped_by(node->output(), Fn::add) != nullptr;
-  return std::ranges::any_of(node->inputs, [&](const Value* input) {
-    const bool is_bias = adds && input->count() != 1;
-    return !is_bias && holds_denormal(input);
-  });
-}
-
-}  // namespace
 
 const Node& Step::leader() const {
   const auto works = [](const Node* node) {
@@ -74,8 +45,6 @@ const Origin* Step::leading_origin() const {
     return std::pair(origin->converts(), origin->position);
   });
 }
-
-bool Step::needs_denormals() const { return std::ranges::any_of(nodes, reads_denormal); }
 
 std::string Step::operations() const {
   std::string text;

@@ -225,6 +225,22 @@ def test_many_tensors_are_checked_for_overlaps_in_a_few_lines_each(tmp_path, opt
     assert b"overlaps" in net_run(*(ctypes.c_void_p(each.ctypes.data) for each in places)).where
 
 
+@pytest.mark.parametrize("options", [[], ["--io-in-arena"]])
+def test_a_state_that_lies_in_the_arena_is_an_error(tmp_path, options):
+    model = model_from(
+        """g (float[4] x, float[4] sum) => (y, next) {
+        shares = Softmax(x)  next = Add(shares, sum)  y = Softmax(next) }"""
+    )
+    generated(model, tmp_path, "--state=sum=next", *options)
+    subprocess.run([*GCC, "-shared", "-fPIC", "net.c", "-o", "net.so"], cwd=tmp_path, check=True)
+    net_run = ctypes.CDLL(tmp_path / "net.so").net_run
+    net_run.restype = Result
+    arena, apart, x, y = np.zeros((4, 256), np.float32)
+    for state, code in ((apart, 0), (arena, 4)):
+        places = (arena, state, x, y)
+        assert net_run(*(ctypes.c_void_p(each.ctypes.data) for each in places)).code == code
+
+
 def test_a_chain_is_plain_c_and_cpp(tmp_path):
     model = onnx.load(ROOT / "examples/quantised/digits_int8.onnx")
     source = generated(model, tmp_path, "--schedule=chained")

@@ -15,6 +15,7 @@ from support import (
     RISCV,
     check,
     etch,
+    inspect,
     model_from,
     noise,
     run,
@@ -187,3 +188,5 @@ def test_denormal_constants_are_not_flushed(build, tmp_path):
     )
     inputs = {"x": noise(8, 8), "huge": noise(8, 8, seed=1) * np.float32(1e37)}
     check(model, tmp_path, inputs, "--target", *build.split())
+    layers = inspect(model, tmp_path, "--target=cortex-m55")["layers"]
+    assert "matmul" in [layer["operation"] for layer in layers]

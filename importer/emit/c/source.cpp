@@ -56,18 +56,17 @@ std::string fail_if(const std::string& condition, status code, std::string_view 
                      static_cast<int>(code), string_literal(where));
 }
 
-constexpr std::string_view overlap_rule =
-    "the arena, the state or an output overlaps another tensor";
-
-std::string range_of(const Interface::Tensor& tensor) {
+std::string range_of(const Tensor& tensor) {
   return fmt::format("{}_data, {}", tensor.identifier, tensor.value->bytes());
 }
 
-std::string fail_if_any_overlap(const std::vector<std::string>& ranges, std::size_t written) {
-  return fmt::format("  const etch_range ranges[] = {{\n      {{{}}}}};\n",
-                     fmt::join(ranges, "},\n      {")) +
-         fail_if(fmt::format("etch_any_overlap(ranges, {}, {})", ranges.size(), written),
-                 status::invalid_value, overlap_rule);
+std::string fail_if_any_overlap(std::string_view table, const Interface::Ranges& ranges) {
+  if (ranges.written == 0 || ranges.all.size() < 2) return {};
+  return fmt::format("  const etch_range {}[] = {{\n      {{{}}}}};\n", table,
+                     fmt::join(ranges.all, "},\n      {")) +
+         fail_if(
+             fmt::format("etch_any_overlap({}, {}, {})", table, ranges.all.size(), ranges.written),
+             status::invalid_value, Interface::Ranges::rule);
 }
 
 class Source {
@@ -138,29 +137,11 @@ class Source {
                       status::size_past_bound, range_rule(*stream->steps));
       text += fmt::format("  {} = steps;\n", c::size_in_c(model_, Extent(stream->steps)));
     }
-    return text + (model_.settings.io_in_arena ? moves_in() : overlap_check()) + '\n';
-  }
-
-  // Each as "start, bytes".
-  [[nodiscard]] std::vector<std::string> own_ranges() const {
-    std::vector<std::string> ranges;
-    if (model_.plan.regions.empty())
-      ranges.push_back(fmt::format("arena, {}", model_.plan.arena_bytes));
-    for (const Region& region : model_.plan.regions)
-      ranges.push_back(fmt::format("arena.{}, {}", region.memory.name, region.bytes));
-    if (model_.has_state()) ranges.emplace_back("memory, sizeof *memory");
-    return ranges;
-  }
-
-  [[nodiscard]] std::string overlap_check() const {
-    std::vector<std::string> ranges = own_ranges();
-    const std::size_t written = ranges.size() + model_.graph.outputs.size();
-    for (const bool inputs : {false, true}) {
-      for (const Tensor& tensor : model_.tensors) {
-        if (tensor.is_input == inputs) ranges.push_back(range_of(tensor));
-      }
-    }
-    return fail_if_any_overlap(ranges, written);
+    const auto bytes_of = [](const Tensor& tensor) {
+      return std::to_string(tensor.value->bytes());
+    };
+    text += fail_if_any_overlap("ranges", model_.ranges("memory, sizeof *memory", bytes_of));
+    return text + (model_.settings.io_in_arena ? moves_in() : "") + '\n';
   }
 
   // A tensor may be at its own place in the arena, and an output may lie over an input.
@@ -168,21 +149,21 @@ class Source {
     std::string checks;
     std::string moves;
     std::vector<std::string> outputs;
+    const std::vector<std::string> arena = model_.arena_ranges();
     for (const Tensor& tensor : model_.tensors) {
       std::vector<std::string> overlaps;
-      for (const std::string& other : own_ranges())
-        overlaps.push_back(fmt::format("etch_overlap({}, {})", range_of(tensor), other));
+      for (const std::string& part : arena)
+        overlaps.push_back(fmt::format("etch_overlap({}, {})", range_of(tensor), part));
       checks += fail_if(fmt::format("{}_data != {} &&\n      ({})", tensor.identifier,
                                     place_of(tensor), fmt::join(overlaps, " ||\n      ")),
-                        status::invalid_value, overlap_rule);
+                        status::invalid_value, Interface::Ranges::rule);
       if (tensor.is_input) {
         moves += fmt::format("  memmove({}, {});\n", place_of(tensor), range_of(tensor));
       } else {
         outputs.push_back(range_of(tensor));
       }
     }
-    if (outputs.size() > 1) checks += fail_if_any_overlap(outputs, outputs.size());
-    return checks + moves;
+    return checks + fail_if_any_overlap("outputs", {outputs, outputs.size()}) + moves;
   }
 
   [[nodiscard]] std::string exit() const {
