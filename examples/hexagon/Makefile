@@ -9,7 +9,7 @@ CC = clang-19
 CXX = clang++-19
 CORE = --target=hexagon-unknown-linux-musl -mv66 -mhvx -mhvx-length=128b -G0 -fno-pic
 # Without these, LLD 19 and Clang 19 can make wrong code: see docs/other-cores.md.
-WORKAROUNDS = -mllvm=-mno-pairing -mllvm=-enable-subreg-liveness=false
+WORKAROUNDS = -mllvm=-mno-pairing -mllvm=-rdf-opt=false
 CFLAGS = $(CORE) -O2 $(WORKAROUNDS) -ffreestanding -nostdlibinc -ffunction-sections \
   -Wall -Wextra -Wpedantic
 

@@ -157,6 +157,18 @@ def test_no_conversion_is_one_that_qemu_aborts_on(core, option, tmp_path):
     assert "cvt.rtz" not in code and ("vsetivli" in code or option == "--language=c")
 
 
+@pytest.mark.parametrize("core", [pytest.param("hexagon", marks=HEXAGON)])
+def test_half_of_a_pair_of_registers_stays_alive(core, tmp_path):
+    """With Clang 19's RDF pass, the program for this many tensors loses a load that it needs."""
+    inputs = {f"x{at}": noise(at + 1) for at in range(40)}
+    ports = ", ".join(f"float[{each.size}] {name}" for name, each in inputs.items())
+    outputs = ", ".join(f"y{name}" for name in inputs)
+    nodes = "  ".join(f"y{name} = Neg({name})" for name in inputs)
+    model = model_from(f"g ({ports}) => ({outputs}) {{ {nodes} }}")
+    options = ["--reuse-inputs", "--language=c", "--flag=-DHARNESS_REHEARSES"]
+    check(model, tmp_path, inputs, "--target", core, *options)
+
+
 @pytest.mark.parametrize("core", [pytest.param("riscv64v", marks=RISCV)])
 def test_a_recurrent_layer_may_be_narrower_than_any_vector(core, tmp_path):
     model = model_from(
