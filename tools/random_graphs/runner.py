@@ -15,6 +15,8 @@ CAPACITY = 4  # of the extents that depend on data: the rounds of a loop
 PLAIN = "--schedule=fastest"
 # A state or a cut is drawn from actual shapes, which etch may not be able to prove.
 REFUSALS = ("etch: node ", "etch: --language", "etch: --state", "etch: the file gives no shape")
+# Bounds multiply where the branches of an If differ in shape, at times past a board's RAM.
+TOO_LARGE = "region `RAM' overflowed"
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,9 @@ class Runner:
         command += self.row_options(graphs, command)
         command += [*(self.budget(command) if verb == "run" else []), *words]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        is_refusal = done.returncode == 1 and done.stderr.startswith(REFUSALS)
+        is_refusal = done.returncode == 1 and (
+            done.stderr.startswith(REFUSALS) or TOO_LARGE in done.stderr
+        )
         return Fault(done.stderr[:3000], is_refusal) if done.returncode != 0 else None
 
     def import_fault(self, graph: Graph) -> Fault | None:
