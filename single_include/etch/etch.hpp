@@ -6806,6 +6806,58 @@ struct half_lanes<4> {
 };
 #endif
 
+#if defined(__aarch64__)
+struct neon_mask {
+  using M = neon_mask;
+  uint32x4_t bits;
+
+  ETCH_INLINE friend M operator&&(M a, M b) { return {a.bits & b.bits}; }
+  ETCH_INLINE friend M operator||(M a, M b) { return {a.bits | b.bits}; }
+  ETCH_INLINE friend M operator!=(M a, M b) { return {a.bits ^ b.bits}; }
+  ETCH_INLINE friend M operator!(M a) { return {~a.bits}; }
+};
+
+// xsimd finds NEON's comparisons and logic through tables of pointers. GCC leaves those as calls,
+// and at -Og does not build them.
+template <class Arch>
+struct lane_logic {
+  using mask = neon_mask;
+  using floats = float32x4_t;
+  using int32s = int32x4_t;
+
+  ETCH_INLINE static mask equal(floats a, floats b) { return {vceqq_f32(a, b)}; }
+  ETCH_INLINE static mask unequal(floats a, floats b) { return !equal(a, b); }
+  ETCH_INLINE static mask less(floats a, floats b) { return {vcltq_f32(a, b)}; }
+  ETCH_INLINE static mask at_most(floats a, floats b) { return {vcleq_f32(a, b)}; }
+  ETCH_INLINE static floats select(mask which, floats yes, floats no) {
+    return vbslq_f32(which.bits, yes, no);
+  }
+  ETCH_INLINE static bool any(mask holds) { return vmaxvq_u32(holds.bits) != 0; }
+  ETCH_INLINE static int32s bits(floats a) { return vreinterpretq_s32_f32(a); }
+  ETCH_INLINE static floats from_bits(int32s a) { return vreinterpretq_f32_s32(a); }
+  ETCH_INLINE static floats to_float(int32s a) { return vcvtq_f32_s32(a); }
+};
+#else
+template <class Arch>
+struct lane_logic {
+  using mask = ::xsimd::batch_bool<float, Arch>;
+  using floats = ::xsimd::batch<float, Arch>;
+  using int32s = ::xsimd::batch<std::int32_t, Arch>;
+
+  ETCH_INLINE static mask equal(floats a, floats b) { return a == b; }
+  ETCH_INLINE static mask unequal(floats a, floats b) { return a != b; }
+  ETCH_INLINE static mask less(floats a, floats b) { return a < b; }
+  ETCH_INLINE static mask at_most(floats a, floats b) { return a <= b; }
+  ETCH_INLINE static floats select(mask which, floats yes, floats no) {
+    return ::xsimd::select(which, yes, no);
+  }
+  ETCH_INLINE static bool any(mask holds) { return ::xsimd::any(holds); }
+  ETCH_INLINE static int32s bits(floats a) { return ::xsimd::bitwise_cast<std::int32_t>(a); }
+  ETCH_INLINE static floats from_bits(int32s a) { return ::xsimd::bitwise_cast<float>(a); }
+  ETCH_INLINE static floats to_float(int32s a) { return ::xsimd::to_float(a); }
+};
+#endif
+
 template <class Arch>
 struct xsimd_floats;
 
@@ -6820,8 +6872,9 @@ template <class Arch>
 struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> {
   using V = xsimd_floats;
   using batch = ::xsimd::batch<float, Arch>;
-  using int32s = ::xsimd::batch<std::int32_t, Arch>;
-  using mask = ::xsimd::batch_bool<float, Arch>;
+  using logic = lane_logic<Arch>;
+  using int32s = typename logic::int32s;
+  using mask = typename logic::mask;
   static constexpr int lanes = static_cast<int>(batch::size);
 
   batch raw;
@@ -6919,12 +6972,12 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
 #else
   ETCH_INLINE friend V operator-(V a) { return -a.raw; }
 #endif
-  ETCH_INLINE friend mask operator==(V a, V b) { return a.raw == b.raw; }
-  ETCH_INLINE friend mask operator!=(V a, V b) { return a.raw != b.raw; }
-  ETCH_INLINE friend mask operator<(V a, V b) { return a.raw < b.raw; }
-  ETCH_INLINE friend mask operator<=(V a, V b) { return a.raw <= b.raw; }
-  ETCH_INLINE friend mask operator>(V a, V b) { return a.raw > b.raw; }
-  ETCH_INLINE friend mask operator>=(V a, V b) { return a.raw >= b.raw; }
+  ETCH_INLINE friend mask operator==(V a, V b) { return logic::equal(a.raw, b.raw); }
+  ETCH_INLINE friend mask operator!=(V a, V b) { return logic::unequal(a.raw, b.raw); }
+  ETCH_INLINE friend mask operator<(V a, V b) { return logic::less(a.raw, b.raw); }
+  ETCH_INLINE friend mask operator<=(V a, V b) { return logic::at_most(a.raw, b.raw); }
+  ETCH_INLINE friend mask operator>(V a, V b) { return logic::less(b.raw, a.raw); }
+  ETCH_INLINE friend mask operator>=(V a, V b) { return logic::at_most(b.raw, a.raw); }
 
 #if defined(__FMA__) || defined(__AVX512F__) || defined(__aarch64__)
   ETCH_INLINE static V fma(V a, V b, V c) {
@@ -6934,10 +6987,10 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   ETCH_INLINE static V fma(V a, V b, V c) { return a * b + c; }
 #endif
   ETCH_INLINE static V select(mask which, V yes, V no) {
-    return ::xsimd::select(which, yes.raw, no.raw);
+    return batch(logic::select(which, yes.raw, no.raw));
   }
-  ETCH_INLINE static bool any(mask holds) { return ::xsimd::any(holds); }
-  ETCH_INLINE static V abs(V a) { return from_bits(bits(a) & int32s(INT32_MAX)); }
+  ETCH_INLINE static bool any(mask holds) { return logic::any(holds); }
+  ETCH_INLINE static V abs(V a) { return from_bits(bits(a) & INT32_MAX); }
   ETCH_INLINE static V sqrt(V a) {
 #if defined(__aarch64__)
     return batch(vsqrtq_f32(a.raw));
@@ -6949,10 +7002,12 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
 #endif
   }
   ETCH_INLINE static V copysign(V magnitude, V sign) {
-    return from_bits(bits(abs(magnitude)) | (bits(sign) & int32s(INT32_MIN)));
+    return from_bits(bits(abs(magnitude)) | (bits(sign) & INT32_MIN));
   }
   ETCH_INLINE static V nearest(V a) {
-#if defined(__SSE4_1__) || defined(__aarch64__)
+#if defined(__aarch64__)
+    return batch(vrndnq_f32(a.raw));
+#elif defined(__SSE4_1__)
     return copysign(::xsimd::nearbyint(a.raw), a);
 #else
     const V integral(0x1p23F);
@@ -6968,8 +7023,8 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   }
 
   ETCH_INLINE static V low_bits_to_exponent(V a) { return from_bits(bits(a) << 23); }
-  ETCH_INLINE static V exponent_field(V a) { return ::xsimd::to_float(bits(a) >> 23); }
-  ETCH_INLINE static V significand(V a) { return (a.raw & from_bits(int32s(0x7FFFFF))) | batch(1); }
+  ETCH_INLINE static V exponent_field(V a) { return batch(logic::to_float(bits(a) >> 23)); }
+  ETCH_INLINE static V significand(V a) { return from_bits((bits(a) & 0x7FFFFF) | bits(1.0F)); }
 
   static constexpr bool can_shuffle = true;
   template <int... Source>
@@ -6988,8 +7043,8 @@ struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> 
   }
 
  private:
-  ETCH_INLINE static int32s bits(V a) { return ::xsimd::bitwise_cast<std::int32_t>(a.raw); }
-  ETCH_INLINE static batch from_bits(int32s a) { return ::xsimd::bitwise_cast<float>(a); }
+  ETCH_INLINE static int32s bits(V a) { return logic::bits(a.raw); }
+  ETCH_INLINE static batch from_bits(int32s a) { return logic::from_bits(a); }
   ETCH_INLINE static std::uint16_t first(int count) {
     return static_cast<std::uint16_t>((1U << static_cast<unsigned>(count)) - 1);
   }

@@ -25,6 +25,7 @@ from support import (
 BUILDS = {
     "host": [],
     "aarch64": AARCH64,
+    "aarch64 --flag=-Og": AARCH64,
     "cortex-m4": CORTEX_M,
     "cortex-m4 --compiler=clang++-19": [*CORTEX_M, CLANG],
     "cortex-m55": [*CORTEX_M, CLANG],
