@@ -66,6 +66,8 @@ class Graph:
     whole: "Graph | None" = None  # that this one is cut from
     # Roundings add up over many 8-bit layers, so the reference is etch a layer at a time.
     is_compared_with_plain: bool = False
+    # Results of float layers among those. Their last bits depend on the order of sums.
+    unrounded: set[str] = field(default_factory=set)
 
     def name(self, value: Array) -> str:
         name = f"{self.prefix}t{len(self.values)}"

@@ -23,6 +23,8 @@ def with_state(graph: Graph, draw: random.Random) -> Graph:
     state = graph.input(graph.values[kept])
     try:
         graph.outputs.append(graph.add("Add", state, kept))
+        if not any(kept in n.output and n.op_type == "DequantizeLinear" for n in graph.nodes):
+            graph.unrounded.add(graph.outputs[-1])
         graph.states[state] = graph.add("Identity", kept)
     except Unsuitable:
         del graph.inputs[state]

@@ -139,6 +139,9 @@ class Runner:
             return [same] * len(graphs)
 
         def is_wrong(graph: Graph, name: str) -> bool:
+            if name in same and name in graph.unrounded:
+                last_bits = 1e-6 * np.abs(same[name]).max()
+                return not np.allclose(results[name], same[name], rtol=0, atol=last_bits)
             if name in same:
                 return not np.array_equal(results[name], same[name])
             return differs(results[name], graph.values[name], name in graph.rounded)
