@@ -14,6 +14,8 @@ dependencies:
   - cli11
   - fmt
   - nlohmann_json
+  - miniz
+  - flatbuffers
   - eigen
   - onnx=1.22
   - clang-tools=22
