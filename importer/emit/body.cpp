@@ -6,6 +6,7 @@
 #include "emit/levels.hpp"
 #include "emit/operations.hpp"
 #include "emit/stream_functions.hpp"
+#include "emit/weights_file.hpp"
 #include "emit/yields.hpp"
 #include "graph/layers.hpp"
 #include "graph/statements.hpp"
@@ -265,26 +266,26 @@ class Body {
     return weights_.name_of(value, stem + role);
   }
 
-  std::string place_of(const Constant& number) {
-    return fmt::format("{}weights, {}", frame_, weights_.offset_of(number));
+  std::string place_of(const Constant& number, const Node& reader) {
+    return fmt::format("{}weights, {}", frame_, weights_.offset_of(number, reader));
   }
 
-  // Indices and flags belong to the architecture.
-  std::string number_of(const Constant& number) {
+  std::string number_of(const Constant& number, const Node& reader) {
     const DType type = number.type();
-    if (!model_.graph.weights_vary || type == DType::int64 || type == DType::boolean)
-      return literal(number);
-    return library_call("value_at", {cpp_type(type)}, {place_of(number)});
+    if (!model_.graph.weights_vary || !is_stored_number(type)) return literal(number);
+    return library_call("value_at", {cpp_type(type)}, {place_of(number, reader)});
   }
 
   Operands operands_of(const Node& node, const Node* reader = nullptr) {
     Operands operands{{}, {}, {}, {}, naming()};
     if (model_.graph.weights_vary)
-      operands.place_of_number = [this](const Constant& number) { return place_of(number); };
+      operands.place_of_number = [this, &node](const Constant& number) {
+        return place_of(number, node);
+      };
     for (const Value* input : node.inputs) {
       const bool is_number = input->producer == nullptr && input->rank() == 0;
       operands.inputs.push_back(is_number && takes_literals(node)
-                                    ? number_of(*input->constant)
+                                    ? number_of(*input->constant, node)
                                     : text_of(input, reader != nullptr ? reader : &node));
     }
     if (const Composite* function = node.as<Composite>()) {

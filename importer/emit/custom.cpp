@@ -59,21 +59,45 @@ std::string spell_custom(const Custom& custom, const Node& node, const Operands&
                                   : view_of(node.inputs[next], operands.inputs[next], "const "));
     next += is_absent ? 0 : 1;
   }
+  return fmt::format(
+      "{{\n  const struct {{\n{}  }} attributes{{}};\n  const etch::status code = ::{}({}, "
+      "attributes, {}.memory);\n  if (code != etch::status::ok) return {{code, {}}};\n}}",
+      attribute_members(custom), custom.routine, comma_separated(arguments), operands.scratch,
+      string_literal(node.origins.front()->name));
+}
+
+std::string attribute_members(const Custom& custom) {
   Identifiers names;
   std::string members;
   for (const auto& [name, value] : custom.given) {
     const auto [type, initialiser] = std::visit(Member{}, value);
     members += fmt::format("    {} {} = {};\n", type, names.fresh(name), initialiser);
   }
-  const std::string agrees =
-      custom.scratch == 0
-          ? ""
-          : fmt::format("  static_assert(::{}_scratch == {});\n", custom.routine, custom.scratch);
-  return fmt::format(
-      "{{\n{}  const struct {{\n{}  }} attributes{{}};\n  const etch::status code = ::{}({}, "
-      "attributes, {}.memory);\n  if (code != etch::status::ok) return {{code, {}}};\n}}",
-      agrees, members, custom.routine, comma_separated(arguments), operands.scratch,
-      string_literal(node.origins.front()->name));
+  return members;
+}
+
+std::string custom_scratch_checks(const Graph& graph) {
+  std::string text;
+  std::set<std::string_view> seen;
+  for (const Node& node : graph.nodes) {
+    const auto* custom = node.as<Custom>();
+    if (custom == nullptr || !seen.insert(custom->routine).second) continue;
+    if (!custom->states_scratch) {
+      text += fmt::format(R"(
+// The check below finds this only if no header has declared that name.
+namespace {{
+[[maybe_unused]] constexpr int {}_scratch = 0;
+}})",
+                          custom->routine);
+    }
+    text += fmt::format(R"(
+static_assert(::{0}_scratch <= {1},
+              "etch reserved {1} bytes of scratch for {0}: "
+              "define {0}_scratch as a plain number in the header that --custom names");
+)",
+                        custom->routine, custom->scratch);
+  }
+  return text;
 }
 
 Files custom_headers(const Graph& graph, const std::string& model) {

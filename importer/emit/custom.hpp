@@ -8,6 +8,11 @@
 namespace etch::importer {
 
 std::string spell_custom(const Custom& custom, const Node& node, const Operands& operands);
+// The members of the struct that the function is given.
+std::string attribute_members(const Custom& custom);
+
+// Code to follow the headers. It does not compile if a function asks for more scratch than it gets.
+std::string custom_scratch_checks(const Graph& graph);
 
 // Copies, so that the generated folder stays whole.
 Files custom_headers(const Graph& graph, const std::string& model);

@@ -179,11 +179,13 @@ namespace {0}::weights {{
                      model.options.name, declarations, model.settings.target.backend->name);
 }
 
-std::int64_t Weights::offset_of(const Constant& number) {
+std::int64_t Weights::offset_of(const Constant& number, const Node& reader) {
   const auto bytes = number.elements<char>();
-  numbers_.resize(round_up(std::ssize(numbers_), std::ssize(bytes)));
-  numbers_.append(bytes.data(), bytes.size());
-  return first_number(model_) + std::ssize(numbers_) - std::ssize(bytes);
+  numbers_.bytes.resize(round_up(std::ssize(numbers_.bytes), std::ssize(bytes)));
+  const std::int64_t offset = first_number(model_) + std::ssize(numbers_.bytes);
+  numbers_.bytes.append(bytes.data(), bytes.size());
+  numbers_.offsets[&reader].push_back(offset);
+  return offset;
 }
 
 std::size_t Weights::array_of(const Value* constant, const std::string& hint) {
@@ -204,14 +206,15 @@ std::string Weights::name_of(const Value* constant, const std::string& hint,
   if (parameters != nullptr) arrays.push_back(array_of(parameters, hint + "_parameters"));
   const std::string type = type_of(constant);
   const auto [known, is_new] = by_definition_.try_emplace({type, arrays}, objects_.size());
-  if (is_new) objects_.push_back({identifiers_.fresh(hint), type, arrays});
+  if (is_new) objects_.push_back({identifiers_.fresh(hint), type, arrays, {}});
+  objects_[known->second].values.push_back(constant);
   return "weights::" + objects_[known->second].name;
 }
 
-Files Weights::files(std::string_view body) const {
+Files Weights::files() const {
   const std::string& model = model_.options.name;
   if (model_.graph.weights_vary) {
-    Files files = emit_weights_file(model_, body, numbers_, arrays_, objects_);
+    Files files = emit_weights_file(model_, numbers_, arrays_, objects_);
     if (model_.options.always_assembly)
       files[model + "_weights_link.S"] = fmt::format(assembly_preamble, ".rodata", "");
     return files;
@@ -258,7 +261,7 @@ Files Weights::files(std::string_view body) const {
     }
   }
   declarations += '\n';
-  for (const auto& [name, type, arrays] : objects_) {
+  for (const auto& [name, type, arrays, values] : objects_) {
     const auto data =
         arrays | std::views::transform([&](std::size_t index) { return symbols[index]; });
     declarations +=

@@ -16,9 +16,8 @@ class Weights {
   std::string name_of(const Value* constant, const std::string& hint,
                       const Value* parameters = nullptr);
   // Where a number lies in a file of weights that come at run time.
-  std::int64_t offset_of(const Constant& number);
-  // `body` is the code that reads them.
-  [[nodiscard]] Files files(std::string_view body) const;
+  std::int64_t offset_of(const Constant& number, const Node& reader);
+  [[nodiscard]] Files files() const;
 
   struct Array {
     const Value* value;
@@ -28,6 +27,11 @@ class Weights {
     std::string name;
     std::string type;
     std::vector<std::size_t> arrays;
+    std::vector<const Value*> values;  // the equal constants that it stands for
+  };
+  struct Numbers {
+    std::string bytes;
+    std::unordered_map<const Node*, std::vector<std::int64_t>> offsets;  // by their reader
   };
 
  private:
@@ -38,7 +42,7 @@ class Weights {
   Identifiers identifiers_;
   std::vector<Array> arrays_;
   std::vector<Object> objects_;
-  std::string numbers_;
+  Numbers numbers_;
   std::map<std::pair<std::string, std::vector<std::size_t>>, std::size_t> by_definition_;
   std::unordered_multimap<std::string_view, std::size_t> by_contents_;
 };

@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "base/error.hpp"
-#include "emit/custom.hpp"
+#include "emit/fingerprint.hpp"
 #include "etch/ops/weights_file.hpp"
 
 namespace etch::importer {
@@ -27,36 +27,6 @@ std::string_view bytes_of(const T& value) {
   return {static_cast<const char*>(static_cast<const void*>(&value)), sizeof value};
 }
 
-// Comments and messages hold the names of ONNX nodes, which differ from one export to the next.
-std::string without_names(std::string_view body) {
-  std::string code;
-  for (std::size_t at = 0; at < body.size(); ++at) {
-    if (body.substr(at).starts_with("//")) {
-      at = body.find('\n', at);
-    } else if (body[at] == '"') {
-      at = body.find('"', at + 1);
-    } else if (body[at] != ' ' && body[at] != '\n') {
-      code += body[at];
-    }
-  }
-  return code;
-}
-
-std::uint64_t fingerprint_of(const Interface& model, std::string_view body,
-                             std::string_view declarations) {
-  const Files library = library_files(model.settings.target);
-  // The strings that a user's function is given may matter to it.
-  const Files customs = custom_headers(model.graph, "");
-  Contents code(customs.empty() ? without_names(body) : std::string(body));
-  for (const auto& [name, header] : customs) code.text += header.text;
-  code.borrowed.push_back(declarations);
-  // The library's kernels decide what a packing is.
-  for (const auto& [name, contents] : library) {
-    if (name.starts_with("etch/")) code.borrowed.emplace_back(contents.text);
-  }
-  return std::stoull(checksum(code), nullptr, 16);
-}
-
 std::string scaling_signature(const Interface& model, const Interface::Tensor& port) {
   return fmt::format("etch_scaling {}_{}_scaling(const void* weights)", model.options.name,
                      port.identifier);
@@ -73,7 +43,7 @@ std::int64_t first_number(const Interface& model) {
   return std::int64_t{sizeof(weights_header_fields)} + port_bytes * std::ssize(scaled_ports(model));
 }
 
-Files emit_weights_file(const Interface& model, std::string_view body, std::string_view numbers,
+Files emit_weights_file(const Interface& model, const Weights::Numbers& numbers,
                         std::span<const Weights::Array> arrays,
                         std::span<const Weights::Object> objects) {
   static const std::string padding(1024, '\0');
@@ -83,7 +53,7 @@ Files emit_weights_file(const Interface& model, std::string_view body, std::stri
     file.text += bytes_of(port.scale->scale);
     file.text += bytes_of(static_cast<std::int32_t>(port.scale->zero_point));
   }
-  file.text += numbers;
+  file.text += numbers.bytes;
   std::int64_t size = std::ssize(file.text);
   std::vector<std::string> places;
   for (const Weights::Array& array : arrays) {
@@ -95,16 +65,18 @@ Files emit_weights_file(const Interface& model, std::string_view body, std::stri
   }
 
   std::string declarations;
-  for (const auto& [name, type, parts] : objects) {
+  FileLayout layout{{}, numbers.offsets};
+  for (const auto& [name, type, parts, values] : objects) {
     const auto data = parts | std::views::transform([&](std::size_t part) { return places[part]; });
+    const std::string object = fmt::format("{}{{{}}}", type, fmt::join(data, ", "));
+    for (const Value* value : values) layout.arrays[value] = object;
     declarations +=
-        '\n' +
-        lay_out(fmt::format("static inline auto {}(const void* file) {{\n  return {}{{{}}};\n}}",
-                            name, type, fmt::join(data, ", ")),
-                0);
+        '\n' + lay_out(fmt::format("static inline auto {}(const void* file) {{\n  return {};\n}}",
+                                   name, object),
+                       0);
   }
   header.bytes = static_cast<std::uint64_t>(size);
-  header.fingerprint = fingerprint_of(model, body, declarations);
+  header.fingerprint = fingerprint_of(model, layout);
   file.text.replace(0, sizeof header, bytes_of(header));
   std::size_t unchecked = offsetof(weights_header_fields, bytes);
   for (const std::string_view piece : file.pieces()) {

@@ -10,11 +10,14 @@ inline std::string weights_file_name(const Interface& model) {
   return model.options.name + ".weights";
 }
 
+// Whether a constant with no axes goes in the file. Indices and flags belong to the architecture.
+inline bool is_stored_number(DType type) { return type != DType::int64 && type != DType::boolean; }
+
 // The offset of the single numbers, which follow the header and the scales of inputs and outputs.
 std::int64_t first_number(const Interface& model);
 
 // The file, and the header whose functions find each of the `objects` in it.
-Files emit_weights_file(const Interface& model, std::string_view body, std::string_view numbers,
+Files emit_weights_file(const Interface& model, const Weights::Numbers& numbers,
                         std::span<const Weights::Array> arrays,
                         std::span<const Weights::Object> objects);
 

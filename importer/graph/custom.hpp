@@ -9,6 +9,8 @@ namespace etch::importer {
 // Its tensors are dense and row-major.
 struct Custom final : Call {
   std::string header;  // its text
+  std::string code;    // the same without comments or line breaks
+  bool states_scratch = false;
   source::Attributes given;
 
   explicit Custom(std::string function) : Call(std::move(function)) {

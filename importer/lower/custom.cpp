@@ -86,15 +86,47 @@ TensorType type_of_result(const Request& request, const Scope& scope, const std:
   return type;
 }
 
-// The generated code asserts that the compiler finds the same number.
-std::int64_t stated_scratch(const std::string& header, const std::string& function) {
-  std::smatch found;
-  if (!std::regex_search(header, found, std::regex(function + R"(_scratch *= *([^;\n]{0,80});)")))
-    return 0;
-  const auto bytes = whole_number(found.str(1));
-  if (!bytes || *bytes > std::numeric_limits<std::int32_t>::max())
-    refuse("{}_scratch has to be a plain number of bytes, not {}", function, found.str(1));
-  return *bytes;
+// Each run of comments and white space becomes one space.
+std::string without_comments(std::string_view text) {
+  std::string code;
+  while (!text.empty()) {
+    const auto length_through = [&](std::string_view end) {
+      return std::min(text.find(end, 2), text.size()) + end.size();
+    };
+    std::size_t length = 1;
+    bool is_blank = std::isspace(static_cast<unsigned char>(text[0])) != 0;
+    if (text.starts_with("//") || text.starts_with("/*")) {
+      length = length_through(text[1] == '/' ? "\n" : "*/");
+      is_blank = true;
+    } else if (text[0] == '"' && !code.ends_with('\'') && !code.ends_with('\\')) {
+      while (length < text.size() && text[length] != '"') length += text[length] == '\\' ? 2 : 1;
+      ++length;
+    }
+    if (!is_blank) code += text.substr(0, length);
+    if (is_blank && !code.ends_with(' ')) code += ' ';
+    text.remove_prefix(std::min(length, text.size()));
+  }
+  return code;
+}
+
+// The arena is planned before any compiler runs, so the number is read from the header's text.
+// Where #if chooses between several, the largest counts. Text can mislead, so the generated code
+// has the compiler check that the function asks for no more.
+std::optional<std::int64_t> stated_scratch(const std::string& code, const std::string& function) {
+  const std::regex definition(function + R"(_scratch ?(?:=(?!=)|(?=[{(]))([^;,]{0,80})[;,])");
+  const std::regex plain(R"([ {(]*(0|[1-9][0-9]{0,8})[uUlL]*[ })]*)");
+  std::optional<std::int64_t> most;
+  for (std::sregex_iterator found(code.begin(), code.end(), definition), end; found != end;
+       ++found) {
+    std::string value = found->str(1);
+    std::erase(value, '\'');
+    std::smatch number;
+    if (!std::regex_match(value, number, plain))
+      refuse("{}_scratch has to be a plain number of bytes, not {}", function,
+             value.substr(value.starts_with(' ') ? 1 : 0));
+    most = std::max(most, whole_number(number.str(1)));
+  }
+  return most;
 }
 
 }  // namespace
@@ -108,7 +140,10 @@ Values lower_custom(Walker& walker, const Scope& scope, const source::Node& node
   const Request& request = walker.request();
   const auto custom = std::make_shared<Custom>(function_for(node));
   custom->header = read_file(request.customs.at(qualified_op(node)));
-  custom->scratch = stated_scratch(custom->header, custom->routine);
+  custom->code = without_comments(custom->header);
+  const std::optional<std::int64_t> scratch = stated_scratch(custom->code, custom->routine);
+  custom->states_scratch = scratch.has_value();
+  custom->scratch = scratch.value_or(0);
   custom->given = node.attributes;
   if (node.signature != nullptr)
     custom->given.insert(node.signature->defaults.begin(), node.signature->defaults.end());

@@ -1,9 +1,11 @@
 #include "runner/build.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.hpp"
 #include "base/progress.hpp"
+#include "emit/custom.hpp"
 #include "emit/weights_file.hpp"
 #include "runner/binding.hpp"
 #include "runner/cache.hpp"
@@ -26,12 +28,38 @@ std::string run_tool(std::vector<std::string> command, const std::vector<std::st
   return finished.output;
 }
 
+void write_all(const Files& sources, const TemporaryFolder& folder) {
+  for (const auto& [name, contents] : sources) {
+    fs::create_directories((folder.path() / name).parent_path());
+    write_file(folder.path() / name, contents);
+  }
+}
+
+// The user's own code that goes into the program: whatever a custom operator or -include brings in,
+// which only the preprocessor can tell, and the sources, objects and archives among the flags.
+std::string users_code(const Interface& model, const Files& sources, const Toolchain& tools,
+                       const TemporaryFolder& folder) {
+  std::string unit = "/dev/null";
+  if (!custom_headers(model.graph, "").empty()) {
+    write_all(sources, folder);
+    unit = model.options.name + ".cpp";
+  }
+  std::string code = run_tool(tools.compile, {"-I.", "-E", "-P", "-x", "c++", unit}, folder);
+  for (const std::string& flag : tools.link | std::views::drop(1)) {
+    if (std::error_code error; fs::is_regular_file(folder.path() / flag, error))
+      code += read_file(folder.path() / flag);
+  }
+  return code;
+}
+
 // Names everything that the program depends on. The compiler's macros tell its version and the CPU.
-std::string fingerprint(const Files& sources, const Toolchain& tools,
-                        const TemporaryFolder& folder) {
+std::string cache_key(const Interface& model, const Files& sources, const Toolchain& tools,
+                      const TemporaryFolder& folder) {
   const std::hash<std::string_view> hash;
-  std::string digest = fmt::format(
-      "{}{}", tools.link, run_tool(tools.compile, {"-E", "-dM", "-x", "c++", "/dev/null"}, folder));
+  std::string digest =
+      fmt::format("{}{}{}", tools.link,
+                  run_tool(tools.compile, {"-E", "-dM", "-x", "c++", "/dev/null"}, folder),
+                  hash(users_code(model, sources, tools, folder)));
   for (const auto& [name, contents] : sources) {
     for (const std::string_view piece : contents.pieces())
       digest += fmt::format("{} {} {}\n", name, piece.size(), hash(piece));
@@ -42,10 +70,7 @@ std::string fingerprint(const Files& sources, const Toolchain& tools,
 // Writes the sources to `folder`, and gives the names of the objects that it makes there.
 std::vector<std::string> compile(Files sources, const std::vector<std::string>& units,
                                  const Toolchain& tools, const TemporaryFolder& folder) {
-  for (const auto& [name, contents] : sources) {
-    fs::create_directories((folder.path() / name).parent_path());
-    write_file(folder.path() / name, contents);
-  }
+  write_all(sources, folder);
   sources.clear();
   std::vector<std::string> objects;
   for (const std::string& unit : units) {
@@ -93,7 +118,7 @@ etch_weights:
   for (const std::string& unit : harness_units) units.push_back("harness/" + unit);
 
   const fs::path program = folder.path() / "program";
-  const std::string key = fingerprint(sources, tools, folder);
+  const std::string key = cache_key(model, sources, tools, folder);
   if (recall_program(key, program)) return program;
   std::vector<std::string> arguments = compile(std::move(sources), units, tools, folder);
   arguments.insert(arguments.end(), {"-o", "program"});

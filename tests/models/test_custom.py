@@ -1,7 +1,8 @@
 """--custom: operators that the user's own functions compute."""
 
 import numpy as np
-from support import assert_same, failure, model_from, noise, refusal, run
+import pytest
+from support import assert_same, failure, inspect, model_from, noise, refusal, run
 
 HEADER = """#include <cstring>
 template <class Y, class X, class Attributes>
@@ -43,3 +44,59 @@ def test_an_unknown_and_a_standard_operator_are_supplied(tmp_path):
 def test_the_refusal_shows_the_function_to_write(tmp_path):
     message = refusal(model(), tmp_path, "--dim=n=2")
     assert "acme.Scale=FILE.hpp" in message and "etch::status custom_acme_scale(Y0 y0" in message
+
+
+NEGATION = "g (float[3] x) => (float[] y) { y = Neg(x) }"
+ADDS_AMOUNT = """
+template <class Y, class X, class Attributes>
+etch::status custom_neg(Y y, X x, const Attributes&, void* scratch) {
+  auto* const kept = static_cast<volatile float*>(scratch);
+  kept[15] = amount();
+  for (int at = 0; at < 3; ++at) y(at) = x(at) + kept[15];
+  return etch::status::ok;
+}
+"""
+
+
+def supplying(folder, text):
+    (folder / "mine.hpp").write_text(text + ADDS_AMOUNT)
+    return [f"--custom=Neg={folder}/mine.hpp", "--target=portable"]
+
+
+def test_a_change_to_an_included_header_is_built_again(tmp_path):
+    options = supplying(tmp_path, '#include "outer.hpp"\nconstexpr int custom_neg_scratch{64};')
+    options += [f"--flag=-I{tmp_path}", "--flag=-O0"]
+    (tmp_path / "outer.hpp").write_text('#include "inner.hpp"')
+    for amount in (1, 2):
+        (tmp_path / "inner.hpp").write_text(f"inline float amount() {{ return {amount}; }}")
+        [y] = run(model_from(NEGATION), tmp_path, {"x": noise(3)}, *options)
+        assert_same(y, noise(3) + amount)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "constexpr int custom_neg_scratch{640};",
+        "constexpr int custom_neg_scratch = {640u};",
+        "constexpr int custom_neg_scratch(6'40);",
+        "constexpr int custom_neg_scratch =\n    640 /* bytes */, other = 1;",
+        "// was: custom_neg_scratch = 8 * 1000;\nconstexpr int custom_neg_scratch = 640;",
+        "#if A\nconst int custom_neg_scratch = 8;\n#else\nconst int custom_neg_scratch = 640;\n#endif",
+    ],
+)
+def test_scratch_is_reserved_however_its_constant_is_initialised(tmp_path, statement):
+    report = inspect(model_from(NEGATION), tmp_path, *supplying(tmp_path, statement))
+    assert report["arena_bytes"] == 640
+
+
+def test_scratch_that_was_not_reserved_stops_the_build(tmp_path):
+    (tmp_path / "sizes.hpp").write_text("constexpr int custom_neg_scratch = 64;")
+    options = supplying(tmp_path, '#include "sizes.hpp"\ninline float amount() { return 1; }')
+    options += [f"--flag=-I{tmp_path}", "--flag=-O0"]
+    message = failure(model_from(NEGATION), tmp_path, {"x": noise(3)}, *options)
+    assert "etch reserved 0 bytes of scratch for custom_neg" in message
+
+
+def test_scratch_that_has_to_be_worked_out_is_refused(tmp_path):
+    options = supplying(tmp_path, "constexpr auto custom_neg_scratch{16 * sizeof(float)};")
+    assert "has to be a plain number" in refusal(model_from(NEGATION), tmp_path, *options)
