@@ -1,9 +1,11 @@
 #include "load/npz.hpp"
 
-#include <google/protobuf/io/gzip_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#define MINIZ_NO_ZLIB_COMPATIBLE_NAMES
+#include <miniz.h>
 
 #include <algorithm>
+#include <charconv>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
@@ -13,59 +15,57 @@ namespace etch::importer {
 
 namespace {
 
-using namespace std::string_view_literals;
+// Deflate cannot do better, so a member that claims more is refused before its memory is taken.
+constexpr std::uint64_t best_compression = 1032;
 
-constexpr std::uint64_t in_zip64 = 0xFFFFFFFF;
+class Archive {
+ public:
+  explicit Archive(std::string_view bytes) {
+    require(mz_zip_reader_init_mem(&zip_, bytes.data(), bytes.size(), 0));
+  }
+  Archive(const Archive&) = delete;
+  Archive& operator=(const Archive&) = delete;
+  ~Archive() { mz_zip_reader_end(&zip_); }
 
-std::string_view part(std::string_view bytes, std::uint64_t offset, std::uint64_t count) {
-  if (offset > bytes.size() || count > bytes.size() - offset) refuse("it is truncated or damaged");
-  return bytes.substr(offset, count);
-}
+  std::vector<mz_zip_archive_file_stat> members() {
+    std::vector<mz_zip_archive_file_stat> all(mz_zip_reader_get_num_files(&zip_));
+    for (mz_uint index = 0; index < all.size(); ++index)
+      require(mz_zip_reader_file_stat(&zip_, index, &all[index]));
+    return all;
+  }
 
-std::uint64_t number(std::string_view bytes, std::uint64_t offset, std::uint64_t width) {
-  std::uint64_t value = 0;
-  part(bytes, offset, width).copy(reinterpret_cast<char*>(&value), width);
-  return value;
-}
+  // The member's two headers have to agree, and its contents to match their checksum.
+  std::string contents_of(const mz_zip_archive_file_stat& member) {
+    if (member.m_is_supported == MZ_FALSE)
+      refuse("it is encrypted, or compressed in a way that NumPy does not use");
+    if (member.m_uncomp_size > limits::elements)
+      refuse("it is past 2 GiB; save it by itself with numpy.save");
+    if (member.m_uncomp_size / best_compression > member.m_comp_size) refuse("it is damaged");
+    require(mz_zip_validate_file(&zip_, member.m_file_index, MZ_ZIP_FLAG_VALIDATE_HEADERS_ONLY));
+    std::string bytes(member.m_uncomp_size, '\0');
+    require(
+        mz_zip_reader_extract_to_mem(&zip_, member.m_file_index, bytes.data(), bytes.size(), 0));
+    return bytes;
+  }
 
-// Protobuf's zlib reads only gzip, which is the same stream and checksum in another wrapper.
-std::string inflate(std::string_view deflated, std::string_view crc, std::uint64_t size) {
-  std::string wrapped = fmt::format("{}{}{}", "\x1f\x8b\x08\0\0\0\0\0\0\x03"sv, deflated, crc);
-  wrapped.append(reinterpret_cast<const char*>(&size), 4);
-  google::protobuf::io::ArrayInputStream source(wrapped.data(), static_cast<int>(wrapped.size()));
-  google::protobuf::io::GzipInputStream stream(&source);
-  std::string bytes;
-  const void* piece = nullptr;
-  for (int count = 0; bytes.size() <= size && stream.Next(&piece, &count);)
-    bytes.append(static_cast<const char*>(piece), count);
-  if (stream.ZlibErrorCode() < 0 || bytes.size() != size) refuse("it is damaged");
-  return bytes;
-}
+ private:
+  void require(mz_bool succeeded) {
+    if (succeeded == MZ_FALSE)
+      refuse("it is truncated or damaged: {}",
+             mz_zip_get_error_string(mz_zip_get_last_error(&zip_)));
+  }
 
-// `entry` is its record in the archive's directory.
-Constant read_member(std::string_view archive, std::string_view entry) {
-  const std::uint64_t method = number(entry, 10, 2);
-  const std::uint64_t stored = number(entry, 20, 4);
-  const std::uint64_t size = number(entry, 24, 4);
-  const std::uint64_t header = number(entry, 42, 4);
-  if (std::max(stored, size) > limits::elements - 64 || header == in_zip64)
-    refuse("it is past 2 GiB; save it by itself with numpy.save");
-  if ((number(entry, 8, 2) & 1U) != 0 || (method != 0 && method != 8))
-    refuse("it is encrypted, or compressed in a way that NumPy does not use");
-  const std::string_view data =
-      part(archive, header + 30 + number(archive, header + 26, 2) + number(archive, header + 28, 2),
-           stored);
-  const std::string inflated = method == 0 ? "" : inflate(data, part(entry, 16, 4), size);
-  const std::string_view bytes = method == 0 ? data : inflated;
-  if (!is_npy(bytes)) refuse("it is not a .npy file");
-  return parse_npy(bytes);
-}
+  mz_zip_archive zip_{};
+};
 
-std::string array_name(std::string_view file) {
-  if (file.ends_with(".npy")) file.remove_suffix(4);
-  const bool is_numbered =
-      file.starts_with("arr_") && file.find_first_not_of("0123456789", 4) == std::string_view::npos;
-  return std::string(is_numbered ? "" : file);
+// NumPy calls the arrays that it is given without names arr_0, arr_1 and so on.
+std::optional<std::uint64_t> position_in(std::string_view name) {
+  constexpr std::string_view prefix = "arr_";
+  if (!name.starts_with(prefix)) return std::nullopt;
+  std::uint64_t position = 0;
+  const char* const last = name.data() + name.size();
+  const auto [end, error] = std::from_chars(name.data() + prefix.size(), last, position);
+  return error == std::errc{} && end == last ? std::optional(position) : std::nullopt;
 }
 
 }  // namespace
@@ -75,23 +75,29 @@ bool is_npz(std::string_view bytes) {
 }
 
 std::vector<NamedTensor> parse_npz(std::string_view bytes) {
-  const std::size_t end = bytes.rfind("PK\x05\x06");
-  if (end == std::string_view::npos) refuse("it is truncated");
-  std::uint64_t next = number(bytes, end + 16, 4);
-  if (next == in_zip64) refuse("it is past 2 GiB; save each array with numpy.save");
+  Archive archive(bytes);
   std::vector<NamedTensor> arrays;
-  for (std::uint64_t left = number(bytes, end + 10, 2); left > 0; --left) {
-    const std::string_view entry = part(bytes, next, 46);
-    if (!entry.starts_with("PK\x01\x02")) refuse("it is damaged");
-    const std::string_view name = part(bytes, next + entry.size(), number(entry, 28, 2));
+  std::set<std::string> names;
+  for (const mz_zip_archive_file_stat& member : archive.members()) {
+    const std::string_view file = std::data(member.m_filename);
+    // Archivers add entries for folders, and that of macOS adds a folder of its own.
+    if (file.ends_with('/') || file.starts_with("__MACOSX/")) continue;
+    const std::string name(file.substr(0, file.size() - (file.ends_with(".npy") ? 4 : 0)));
+    if (!names.insert(name).second) refuse("it holds two arrays called {:?}", name);
     try {
-      arrays.push_back({array_name(name), read_member(bytes, entry)});
+      const std::string contents = archive.contents_of(member);
+      if (!is_npy(contents)) refuse("it is not a .npy file");
+      arrays.push_back({name, parse_npy(contents)});
     } catch (const Refusal& refusal) {
-      refuse("its member {:?}: {}", name, refusal.what());
+      refuse("its member {:?}: {}", file, refusal.what());
     }
-    next += entry.size() + name.size() + number(entry, 30, 2) + number(entry, 32, 2);
   }
   if (arrays.empty()) refuse("it holds no arrays");
+  std::ranges::stable_sort(arrays, {},
+                           [](const NamedTensor& each) { return position_in(each.name); });
+  for (NamedTensor& array : arrays) {
+    if (position_in(array.name)) array.name.clear();
+  }
   return arrays;
 }
 

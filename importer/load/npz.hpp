@@ -6,7 +6,8 @@
 namespace etch::importer {
 
 bool is_npz(std::string_view bytes);
-// In the archive's order. The arrays that were saved without names have none.
+// The arrays that were saved without names have none. They come last, in the order in which NumPy
+// was given them, wherever the archive has them.
 std::vector<NamedTensor> parse_npz(std::string_view bytes);
 
 }  // namespace etch::importer

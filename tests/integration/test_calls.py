@@ -1,6 +1,8 @@
 """.npz files, successive calls in one start, and the cores that nothing else runs a model on."""
 
+import io
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -39,6 +41,34 @@ def test_npz_arrays_go_by_name_or_else_in_order(tmp_path, command, save):
     save(tmp_path / "unnamed.npz", X, GAIN)
     assert_same(command("run", tmp_path / "named.npz"), X[0] * GAIN)
     assert_same(command("run", tmp_path / "unnamed.npz"), X.cumsum(0) * GAIN)
+
+
+def zipped(file, members):
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in members:
+            np.save(contents := io.BytesIO(), array)
+            archive.writestr(name, contents.getvalue())
+    return file
+
+
+def test_unnamed_arrays_go_by_their_numbers_wherever_they_are_stored(tmp_path):
+    names = [f"x{at}" for at in range(12)]
+    inputs = ", ".join(f"float[1] {name}" for name in names)
+    model = model_from(f"g ({inputs}) => (float[] y) {{ y = Concat<axis=0>({', '.join(names)}) }}")
+    members = sorted((f"arr_{at}.npy", np.float32([at])) for at in range(12))[::-1]
+    file = zipped(tmp_path / "data.npz", [*members, ("__MACOSX/._arr_0.npy", X)])
+    etch("run", saved(model, tmp_path), file, "-o", tmp_path / "out", QUICK, "--language=c")
+    assert_same(np.load(tmp_path / "out/output_0.npy"), np.arange(12, dtype=np.float32))
+
+
+def test_damage_to_an_uncompressed_archive_is_found(tmp_path, command):
+    np.savez(file := tmp_path / "data.npz", x=X, gain=GAIN)
+    whole = file.read_bytes()
+    for at in (whole.index(X.tobytes()), whole.index(b"'<f4'") + 1, whole.rindex(b"gain")):
+        file.write_bytes(whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :])
+        assert "damaged" in command("run", file, status=1)
+    twice = zipped(file, [("x.npy", X), ("gain.npy", GAIN), ("x", X)])
+    assert 'two arrays called "x"' in command("run", twice, status=1)
 
 
 def test_verify_takes_inputs_and_outputs_from_one_npz(tmp_path, command):
