@@ -12,6 +12,7 @@ g++ -std=c++17 -O2 -march=native -Wall -Wextra -Werror -I "$folder" \
 
 echo "The squeeze-excitation block multiplies 1x32x4x4 by 1x32x1x1. From $folder/digits.cpp:"
 echo
-awk -v RS= '/\/scaled\/Mul/ { print; exit }' "$folder/digits.cpp"
+# Blank lines part the layers, and only this one has the operator *.
+awk -v RS= '/etch::assign.* \* / { print; found = 1 } END { exit !found }' "$folder/digits.cpp"
 echo
 "$folder/classify" <"$example/held_out.txt"

@@ -63,6 +63,15 @@ def test_firmware_by_rows(prefix, examples, tmp_path, name, core, said):
     assert said in shell(CMAKE, "--build", tmp_path, "--target", "emulate")
 
 
+@needs_gcc
+def test_the_demo_shows_the_statement_that_it_announces(prefix, examples, tmp_path):
+    output = shell("bash", examples / "digits/demo.sh", "etch", tmp_path, prefix=prefix)
+    announcement, layer, results = output.split("\n\n", 2)
+    assert "multiplies 1x32x4x4 by 1x32x1x1" in announcement
+    assert re.search(r"etch::assign<backend>\(\w+, \w+ \* \w+\);$", layer)
+    assert layer in (tmp_path / "digits.cpp").read_text() and "etch::" not in results
+
+
 def test_a_custom_operator(prefix, examples, tmp_path):
     build_project(examples / "custom", tmp_path, *NINJA, prefix=prefix)
     assert shell(tmp_path / "filter").split() == "2 2 4 4 4 4 6 6".split()
