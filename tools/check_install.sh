@@ -11,10 +11,10 @@ cd "$scratch"
 
 check() {
   python -m venv "$1"
-  "$1/bin/pip" install --quiet --cache-dir cache "etch[quantise] @ $2"
+  "$1/bin/pip" install --quiet --cache-dir cache "etch-onnx[quantise] @ $2"
   env PATH=/usr/bin:/bin "$1/bin/python" accuracy.py
 }
 
 # pip keeps the wheel that it builds from a URL with a commit in it.
 check from_git "git+file://localhost$root@$(git -C "$root" rev-parse HEAD)"
-check from_wheel "file://$(find "$scratch/cache" -name 'etch-*.whl')"
+check from_wheel "file://$(find "$scratch/cache" -name 'etch_onnx-*.whl')"

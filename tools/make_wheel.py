@@ -20,7 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 METADATA = """\
 Metadata-Version: 2.4
-Name: etch
+Name: etch-onnx
 Version: {version}
 Summary: Compiles ONNX models to C++ that needs no runtime and no heap
 License-File: README.md
@@ -40,6 +40,11 @@ Tag: py3-none-{platform}
 
 def version() -> str:
     return str(re.findall(r"project\(etch VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[0])
+
+
+def stem() -> str:
+    """How the distribution's files are named. On PyPI, plain `etch` is another project."""
+    return f"etch_onnx-{version()}"
 
 
 def binaries(prefix: Path) -> list[Path]:
@@ -84,12 +89,12 @@ def make_wheel(build: Path, output: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         caches = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / "python/etch", Path(folder, "etch"), ignore=caches)
-        prefix = Path(folder, f"etch-{version()}.data", "data")
+        prefix = Path(folder, f"{stem()}.data", "data")
         install = ["cmake", "--install", str(build), "--strip", "--prefix", str(prefix)]
         subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
         rename_cxx_library(prefix)
         drop_isa_level(prefix / "bin/etch")
-        information = Path(folder, f"etch-{version()}.dist-info")
+        information = Path(folder, f"{stem()}.dist-info")
         shutil.copytree(prefix / "share/etch/licences", information / "licenses")
         (information / "METADATA").write_text(METADATA.format(version=version()))
         (information / "WHEEL").write_text(WHEEL.format(platform=manylinux_tag(prefix)))
@@ -112,24 +117,23 @@ def prepare_metadata_for_build_wheel(
     metadata_directory: str, config_settings: object = None
 ) -> str:
     """So that pip can resolve the dependencies before the long build."""
-    information = Path(metadata_directory, f"etch-{version()}.dist-info")
+    information = Path(metadata_directory, f"{stem()}.dist-info")
     information.mkdir()
     (information / "METADATA").write_text(METADATA.format(version=version()))
     return information.name
 
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
-    stem = f"etch-{version()}"
     listed = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True)
     with (
         tempfile.TemporaryDirectory() as folder,
-        tarfile.open(Path(sdist_directory, f"{stem}.tar.gz"), "w:gz") as archive,
+        tarfile.open(Path(sdist_directory, f"{stem()}.tar.gz"), "w:gz") as archive,
     ):
         for name in filter(None, listed.split("\0")):
-            archive.add(ROOT / name, f"{stem}/{name}")
+            archive.add(ROOT / name, f"{stem()}/{name}")
         information = Path(folder, prepare_metadata_for_build_wheel(folder))
-        archive.add(information / "METADATA", f"{stem}/PKG-INFO")
-    return f"{stem}.tar.gz"
+        archive.add(information / "METADATA", f"{stem()}/PKG-INFO")
+    return f"{stem()}.tar.gz"
 
 
 if __name__ == "__main__":

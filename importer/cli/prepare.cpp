@@ -8,8 +8,10 @@
 namespace etch::importer {
 
 int prepare_command(const Options& options) {
+  source::Model loaded = load_model(options.model);
+  const std::set<std::string> external = loaded.external_files;
   Compilation compilation;
-  compilation.run(load_model(options.model), options.request, options);
+  compilation.run(std::move(loaded), options.request, options);
   const Interface& model = *compilation.interface;
   const Toolchain tools = find_toolchain(options.settings, options.tools);
   const TemporaryFolder folder;
@@ -28,6 +30,8 @@ int prepare_command(const Options& options) {
     statuses.push_back(describe(static_cast<status>(code)));
   print_json({{"file", file},
               {"emulator", tools.emulator},
+              {"external_data", external},
+              {"has_state", model.has_state()},
               {"statuses", statuses},
               {"sizes", sizes},
               {"inputs", ports_json(model.graph.inputs)},

@@ -1,14 +1,17 @@
 """Calls a model in an emulator that stays running, so that it starts once and keeps its state."""
 
 import contextlib
+import os
 import struct
 import subprocess
-import weakref
+import tempfile
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from ._command import Error
+from ._forks import cleanup
 from ._ports import Array, Signature
 
 CALL, RESET = 0, 2
@@ -18,9 +21,9 @@ def _numbers(*values: int) -> bytes:
     return struct.pack(f"<{len(values)}q", *values)
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
+def _stop(process: subprocess.Popen[bytes], log: IO[bytes]) -> None:
     process.kill()
-    with contextlib.suppress(BrokenPipeError), process:
+    with contextlib.suppress(BrokenPipeError), log, process:
         pass  # leaving closes the pipes and waits
 
 
@@ -36,23 +39,33 @@ class Emulated:
         self._start()
 
     def _start(self) -> None:
-        with (self._folder / "emulator.log").open("wb") as log:
-            # In a session of its own, or an interrupt between two calls would end it.
-            process = subprocess.Popen(
-                self._command,
-                cwd=self._folder,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                start_new_session=True,
-            )
+        if not self._folder.exists():
+            raise Error("the process that compiled the model has closed it: compile it in this one")
+        log = self._log = tempfile.TemporaryFile()
+        # In a session of its own, or an interrupt between two calls would end it.
+        process = subprocess.Popen(
+            self._command,
+            cwd=self._folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,
+        )
         assert process.stdin is not None and process.stdout is not None
         self._process, self._requests, self._responses = process, process.stdin, process.stdout
-        self.close = weakref.finalize(self, _stop, process)
+        self.close = cleanup(self, lambda: _stop(process, log))
+        self._starter = os.getpid()
+        self._state_has_moved = False
 
     def run(self, inputs: list[Array], sizes: list[int]) -> list[Array]:
         if not self.close.alive:
             raise Error("a call was cut short and the model's state is lost: call reset()")
+        if self._starter != os.getpid():
+            # This is the child of a fork. It needs an emulator of its own, which starts afresh.
+            if self._state_has_moved:
+                raise Error("the model's state stayed in the process that forked: call reset()")
+            self._start()
+        self._state_has_moved = self._signature.has_state
         try:
             tensors = (_numbers(array.nbytes) + array.tobytes() for array in inputs)
             self._send(_numbers(CALL, *sizes) + b"".join(tensors))
@@ -66,8 +79,9 @@ class Emulated:
         raise self._signature.fault(code, where)
 
     def reset(self) -> None:
-        if self.close.alive:
+        if self.close.alive and self._starter == os.getpid():
             self._send(_numbers(RESET))
+            self._state_has_moved = False
         else:
             self._start()
 
@@ -97,6 +111,7 @@ class Emulated:
 
     def _failure(self) -> Error:
         status = self._process.wait()
+        self._log.seek(0)
+        log = self._log.read().decode(errors="replace")
         self.close()
-        log = (self._folder / "emulator.log").read_text(errors="replace")
         return Error(f"the model's program failed (exit status {status})\n{log}".strip())

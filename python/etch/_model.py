@@ -5,21 +5,23 @@ import json
 import os
 import shutil
 import tempfile
-import threading
 import warnings
-import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ._command import call, keywords_of, words_for
+from ._command import call
+from ._dtypes import saved
 from ._emulated import Emulated
+from ._forks import call_lock, cleanup
 from ._native import Native
+from ._options import Words, keywords_of, words_for
 from ._ports import Array, Feed, Signature
 from ._progress import counted, progress
+from ._sources import Sources
 
 VERBS = ("prepare", "inspect", "bench", "compile")
-Words = dict[str, list[str]]  # by keyword
 
 
 class Inspection(dict[str, Any]):
@@ -35,19 +37,35 @@ class Inspection(dict[str, Any]):
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.page)}"></iframe>'
 
 
+def _words(options: Mapping[str, Any], folder: Path, *verbs: str) -> Words:
+    for keyword in options:
+        if not any(keyword in keywords_of(verb) for verb in verbs):
+            known = sorted(frozenset().union(*map(keywords_of, verbs)))
+            raise TypeError(f"there is no option {keyword!r}; there are {', '.join(known)}")
+    return {key: list(words_for(key, value, folder)) for key, value in options.items()}
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    """A folder for the files of one call, which other threads and forked processes do not share."""
+    with tempfile.TemporaryDirectory(prefix="etch-") as folder:
+        yield Path(folder)
+
+
 class Model:
     """What `etch.compile` gives. Calls from several threads take turns."""
 
     def __init__(self, path: str | os.PathLike[str], **options: Any) -> None:
-        self._path = os.path.abspath(path)
-        self._folder = Path(tempfile.mkdtemp(prefix="etch-"))
-        self._remove_folder = weakref.finalize(self, shutil.rmtree, self._folder, True)
-        self._options = self._words(options, *VERBS)
+        folder = Path(tempfile.mkdtemp(prefix="etch-"))
+        self._remove_folder = cleanup(self, lambda: shutil.rmtree(folder, ignore_errors=True))
+        self._folder = folder
+        self._sources = Sources(os.path.abspath(path), _words(options, folder, *VERBS))
         self._notes: set[str] = set()
-        self._lock = threading.Lock()
+        self._lock = call_lock()
 
-        built = self._folder / "built"
+        built = folder / "built"
         description = json.loads(self._call("prepare", "building the model", {}, f"-o{built}"))
+        self._sources.keep(folder / "sources", description["external_data"])
         self._signature = Signature(description)
         self.inputs, self.outputs = self._signature.inputs, self._signature.outputs
         file, emulator = built / description["file"], description["emulator"]
@@ -72,26 +90,28 @@ class Model:
             self._open().reset()
 
     def inspect(self) -> Inspection:
-        page = self._folder / "page.html"
-        fields = self._call("inspect", "inspecting the model", {}, "--json", f"--html={page}")
-        return Inspection(json.loads(fields), page.read_text(encoding="utf-8", errors="replace"))
+        with _scratch() as scratch:
+            page = scratch / "page.html"
+            fields = self._call("inspect", "inspecting the model", {}, "--json", f"--html={page}")
+            return Inspection(json.loads(fields), page.read_text("utf-8", errors="replace"))
 
     def bench(self, inputs: Feed | None = None, **options: Any) -> dict[str, Any]:
         """The fields of `etch bench --json`, on these inputs or on made-up ones."""
-        files = []
-        if inputs is not None:
-            arrays, _ = self._signature.checked(inputs)
+        arrays = [] if inputs is None else self._signature.checked(inputs)[0]
+        with _scratch() as scratch:
             # Files that have no names are taken in the inputs' order.
-            files = [word.partition("=")[2] for word in words_for("in", arrays, self._folder)]
-        more = self._words(options, "bench")
-        return dict(json.loads(self._call("bench", "measuring the model", more, "--json", *files)))
+            files = [str(saved(array, scratch)) for array in arrays]
+            more = _words(options, scratch, "bench")
+            figures = self._call("bench", "measuring the model", more, "--json", *files)
+        return dict(json.loads(figures))
 
     def save(self, folder: str | os.PathLike[str], **options: Any) -> None:
         """Writes the source, or a package, as `etch compile` does."""
-        more = self._words(options, "compile")
-        if (self._options | more).get("package") != ["--package=library"]:
-            more = {"compiler": [], "flag": [], "float_abi": []} | more
-        self._call("compile", "saving the model", more, f"--output={os.path.abspath(folder)}")
+        with _scratch() as scratch:
+            more = _words(options, scratch, "compile")
+            if (self._sources.options | more).get("package") != ["--package=library"]:
+                more = {"compiler": [], "flag": [], "float_abi": []} | more
+            self._call("compile", "saving the model", more, f"--output={os.path.abspath(folder)}")
 
     def close(self) -> None:
         """Frees the built code and stops its emulator, without waiting to be collected."""
@@ -112,27 +132,22 @@ class Model:
             ", ".join(f"{port.name}: {port}" for port in ports)
             for ports in (self.inputs, self.outputs)
         )
-        return f"<etch.Model {Path(self._path).name} ({inputs}) -> ({outputs})>"
+        return f"<etch.Model {Path(self._sources.model).name} ({inputs}) -> ({outputs})>"
 
     def _open(self) -> Emulated | Native:
         if self._program is None:
             raise ValueError("the model is closed")
         return self._program
 
-    def _words(self, options: Mapping[str, Any], *verbs: str) -> Words:
-        for keyword in options:
-            if not any(keyword in keywords_of(verb) for verb in verbs):
-                known = sorted(frozenset().union(*map(keywords_of, verbs)))
-                raise TypeError(f"there is no option {keyword!r}; there are {', '.join(known)}")
-        return {key: list(words_for(key, value, self._folder)) for key, value in options.items()}
-
     def _call(self, verb: str, work: str, more: Words, *words: str) -> str:
         if not self._remove_folder.alive:
             raise ValueError("the model is closed")
-        options = self._options | more
+        if not self._folder.exists():
+            raise ValueError("the process that compiled the model has closed it")
+        options = self._sources.options | more
         given = [word for key in options if key in keywords_of(verb) for word in options[key]]
         with progress(work):
-            output, notes = call(verb, self._path, *given, *words)
+            output, notes = call(verb, self._sources.model, *given, *words)
         for note in notes:
             if note not in self._notes:
                 warnings.warn(note, stacklevel=3)

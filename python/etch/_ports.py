@@ -1,6 +1,5 @@
 """A model's inputs and outputs, and the check of arrays against them."""
 
-import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._command import Error
+from ._dtypes import dtype_called
 
 Array = NDArray[Any]
 Feed = Mapping[str, Array]
@@ -32,10 +32,7 @@ class Port:
 
 
 def _port(name: str, dtype: str, shape: list[int | str], bounds: list[int], **scale: Any) -> Port:
-    if dtype == "bfloat16":
-        importlib.import_module("ml_dtypes")  # which adds that type to NumPy
-    element = np.dtype("float32" if dtype == "float" else dtype)
-    return Port(name, element, tuple(shape), tuple(bounds), **scale)
+    return Port(name, dtype_called(dtype), tuple(shape), tuple(bounds), **scale)
 
 
 class Signature:
@@ -45,6 +42,7 @@ class Signature:
         self.inputs = [_port(**each) for each in description["inputs"]]
         self.outputs = [_port(**each) for each in description["outputs"]]
         self.sizes: list[str] = description["sizes"]
+        self.has_state: bool = description["has_state"]
         self._statuses: list[str] = description["statuses"]
         self.extent_count = sum(len(p.shape) for p in self.outputs if p.shape != p.bounds)
 

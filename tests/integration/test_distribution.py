@@ -69,7 +69,7 @@ def test_the_archive_works_wherever_it_is_unpacked(tmp_path):
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     subprocess.run([sys.executable, ROOT / "tools/make_wheel.py", BUILD, folder], check=True)
-    (made,) = folder.glob("etch-*.whl")
+    (made,) = folder.glob("etch_onnx-*.whl")
     return made
 
 
@@ -118,12 +118,21 @@ def test_the_script_that_opens_getting_started(wheel, tmp_path):
 def test_the_wheel_gives_the_command_and_the_cmake_package(wheel, tmp_path):
     pip = install(wheel, prefix := tmp_path / "venv")
     assert_stands_alone(prefix, tmp_path)
+    assert shell(*pip, "list", "--format=freeze").startswith("etch-onnx==")
 
     shell(CMAKE, "-S", ROOT / "examples/host", "-B", tmp_path / "build", *NINJA, prefix=prefix)
     assert f"={prefix}/bin/etch\n" in (tmp_path / "build/CMakeCache.txt").read_text()
 
-    shell(*pip, "uninstall", "--yes", "etch")
+    shell(*pip, "uninstall", "--yes", "etch-onnx")
     assert [path for path in prefix.rglob("*etch*") if path.is_file()] == []
+
+
+def test_nobody_is_told_to_install_another_project():
+    """On PyPI, `etch` is somebody else's."""
+    texts = [*ROOT.glob("*.md"), *ROOT.glob("python/**/*.py"), *ROOT.glob("tools/*.sh")]
+    texts += [*ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]
+    advice = re.compile(r"""\betch\[\w+\]|pip install ["']?etch(?![\w-])""")
+    assert [path.name for path in texts if advice.search(path.read_text())] == []
 
 
 @needs_gcc

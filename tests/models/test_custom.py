@@ -81,7 +81,7 @@ def test_a_change_to_an_included_header_is_built_again(tmp_path):
         "constexpr int custom_neg_scratch(6'40);",
         "constexpr int custom_neg_scratch =\n    640 /* bytes */, other = 1;",
         "// was: custom_neg_scratch = 8 * 1000;\nconstexpr int custom_neg_scratch = 640;",
-        "#if A\nconst int custom_neg_scratch = 8;\n#else\nconst int custom_neg_scratch = 640;\n#endif",
+        "#if A\nint custom_neg_scratch = 8;\n#else\nint custom_neg_scratch = 640;\n#endif",
     ],
 )
 def test_scratch_is_reserved_however_its_constant_is_initialised(tmp_path, statement):

@@ -2,9 +2,12 @@
 
 import os
 import re
+import sys
 
 import etch
+import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from support import CORTEX_M, ETCH, assert_same, model_from, noise, saved
 
@@ -119,3 +122,66 @@ def test_refusals_carry_the_commands_message(path):
         etch.compile(path, target="z80")
     with pytest.raises(TypeError, match="no option 'targte'; there are .* target,"):
         etch.compile(path, targte="host")
+
+
+def test_later_calls_are_about_the_model_that_was_built(tmp_path, monkeypatch):
+    def write(seed):
+        text = "g (float[1,300] x, float[3] b) => (float[] y) { t = MatMul(x, w) y = Add(t, b) }"
+        (tmp_path / "net.data").unlink(missing_ok=True)
+        layers = model_from(text.replace("Add", ["Add", "Sub"][seed]), w=noise(300, 3, seed=seed))
+        onnx.save(layers, "net.onnx", save_as_external_data=True, location="net.data")
+        np.save("b.npy", noise(3, seed=seed))
+
+    def generated(folder):
+        model.save(folder)
+        return {path.name: path.read_text() for path in (tmp_path / folder).glob("net*pp")}
+
+    monkeypatch.chdir(tmp_path)
+    write(0)
+    model = etch.compile("net.onnx", const={"b": "b.npy"}, flag=["-O0"])
+    before, layers = generated("before"), model.inspect()["layers"]
+    write(1)
+    assert len(before) == 3 and generated("after") == before
+    for file in ("net.onnx", "net.data", "b.npy"):
+        (tmp_path / file).unlink()
+    assert model.inspect()["layers"] == layers
+
+
+def test_a_file_that_changes_during_the_build_is_an_error(tmp_path):
+    file = saved(model_from("g (float[2] x) => (float[] y) { y = Neg(x) }"), tmp_path)
+    compiler = tmp_path / "compiler"
+    compiler.write_text(f'#!/bin/sh\ntouch "{file}"\nexec g++ "$@"\n')
+    compiler.chmod(0o755)
+    with pytest.raises(etch.Error, match="model.onnx changed while the model was being built"):
+        etch.compile(file, compiler=compiler, language="c", flag=["-O0"])
+
+
+def test_types_that_numpy_lacks_are_those_of_ml_dtypes(tmp_path, monkeypatch):
+    codes = [onnx.TensorProto.BFLOAT16, *range(onnx.TensorProto.FLOAT8E4M3FN, 27)]
+    types = [onnx.helper.tensor_dtype_to_np_dtype(code) for code in codes]
+    feed = {}
+    for at, dtype in enumerate(types):
+        is_integer = "int" in dtype.name
+        values = [ml_dtypes.iinfo(dtype).min, 1] if is_integer else [0.5, 4]
+        feed[f"x{at}"] = np.array(values).astype(dtype)
+    names = [onnx.TensorProto.DataType.Name(code).lower() for code in codes]
+    ports = (f"{name}[2] x{at}" for at, name in enumerate(names))
+    nodes = (
+        f"f{at} = Cast<to=1>(x{at}) y{at} = Cast<to={code}>(f{at})" for at, code in enumerate(codes)
+    )
+    outputs = (f"float[2] f{at}, {name}[2] y{at}" for at, name in enumerate(names))
+    text = f"g ({', '.join(ports)}) => ({', '.join(outputs)}) {{ {' '.join(nodes)} }}"
+    file = saved(model_from(text, opset=25), tmp_path)
+
+    pinned = dict([feed.popitem()])
+    model = etch.compile(file, const=pinned, target="portable", flag=["-O0"])
+    results = model.run(feed)
+    for array, real, same in zip(
+        (feed | pinned).values(), results[::2], results[1::2], strict=True
+    ):
+        assert_same(real, array.astype(np.float32))
+        assert (same.dtype, same.tolist()) == (array.dtype, array.tolist())
+
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    with pytest.raises(etch.Error, match="bfloat16 needs ml_dtypes: pip install ml_dtypes"):
+        etch.compile(file, const=pinned, target="portable", flag=["-O0"])
