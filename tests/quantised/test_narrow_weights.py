@@ -100,6 +100,30 @@ def test_inputs_keep_twenty_bits(tmp_path):
     assert np.abs(got - x).max() <= 2.0**-25 * np.abs(x).max()
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_huge_input_costs_the_others_no_digits(tmp_path, target):
+    """Each row has one outlier. Even filters ignore it, and odd ones do not."""
+    m = Model()
+    places = [0, 37, 599, 520, 100, 101]
+    x = noise(6, 600)
+    x[range(6), places] = [3e2, -1e4, 1e7, 1e12, -1e25, 1]
+    x[5, np.arange(600) != 101] *= np.float32(1e-9)
+    rows, exact = m.input(x), []
+    for dtype, zero, block in [(i8, 0, 0), (u8, 200, 0), (ml_dtypes.int4, 0, 40)]:
+        limits = ml_dtypes.iinfo(dtype)
+        stored = m.random.integers(limits.min, limits.max + 1, (600, 10))
+        stored[places, ::2] = zero
+        scales = np.float32(m.random.uniform(-1, 1, (15, 10)) if block else np.full(10, 0.01))
+        operands = [stored.astype(dtype), scales, np.full(scales.shape, zero).astype(dtype)]
+        real = m.node("DequantizeLinear", *operands, axis=0 if block else 1, block_size=block)
+        m.outputs.append(m.node("MatMul", rows, real))
+        exact.append((stored - zero) * np.float64(scales.repeat(block, 0) if block else scales))
+    for got, weights in zip(
+        run(m.proto(), tmp_path, m.feed, "--target", target), exact, strict=True
+    ):
+        assert np.all(np.abs(got - x @ weights) <= 2.0**-17 * (np.abs(x) @ np.abs(weights)))
+
+
 def test_a_table_that_is_also_the_projection_is_stored_once(tmp_path):
     m = Model()
     ids = m.input(np.int64([[3, -1, 0]]))

@@ -1,5 +1,6 @@
 """Layers whose weights are narrower than their float inputs, and the 8-bit floats."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from onnx import TensorProto, helper
 
 from random_graphs import layers, quantised
 from random_graphs.draft import SIZES, Draft, require
+from random_graphs.graph import MOST_ELEMENTS
 
 SMALL_FLOATS = [
     TensorProto.FLOAT8E4M3FN,
@@ -16,13 +18,16 @@ SMALL_FLOATS = [
 ]
 
 
-def byte_weights(d: Draft, shape: list[int], axis: int) -> str:
+def byte_weights(d: Draft, shape: list[int], axis: int, ignored: Any = False) -> str:
+    """The weights are exactly 0 wherever `ignored`, which broadcasts, is true."""
     dtype = d.pick(np.int8, np.int8, np.uint8)
     middle = np.iinfo(dtype).min + 128
     stored = d.numbers.integers(-128, 128, shape) + middle
     scales = d.numbers.uniform(0.5, 1, d.pick([], [shape[axis]], [shape[axis]]))
     scales /= 64 * np.sqrt(stored.size / shape[axis])
     zeros = middle + d.numbers.integers(-20, 20, scales.shape) * d.pick(0, 1)
+    spread = np.reshape(zeros, [-1] + [1] * (len(shape) - axis - 1))
+    stored = np.where(ignored, spread, stored)
     terms = [d.floats(scales), d.constant(zeros, dtype)]
     return d.add("DequantizeLinear", d.constant(stored, dtype), *terms, axis=axis)
 
@@ -44,6 +49,28 @@ def conv(d: Draft, x: str, source: Any = weights) -> str:
 def dense(d: Draft, x: str, source: Any = weights) -> str:
     require(d.shape(x))
     return d.add("MatMul", x, source(d, [d.shape(x)[-1], d.pick(*SIZES, 70)], 1))
+
+
+def beside_outliers(d: Draft, x: str) -> str:
+    """A new input has channels of any size up to 1e30, which the weights ignore."""
+    shape = d.shape(x)
+    require(shape)
+    is_conv = len(shape) in (3, 4) and d.chance(0.5)
+    axis = 1 if is_conv else len(shape) - 1
+    # Enough weights that a convolution does not widen them, and perhaps several blocks.
+    shape[axis] = d.pick(2, 9, 64, 150, 600)
+    require(np.prod(shape) <= MOST_ELEMENTS)
+    huge = np.zeros(shape[axis], bool)
+    huge[d.numbers.integers(0, huge.size, d.pick(1, 1, 3))] = True
+    require(not huge.all())
+    huge = huge.reshape([-1] + [1] * (len(shape) - axis - 1))
+    factor = 10 ** d.random.uniform(1, d.pick(8, 8, 30))
+    given = d.new_input(np.float32(d.noise(shape) * np.where(huge, factor, 1)))
+    if not is_conv:
+        return dense(d, given, partial(byte_weights, ignored=huge[:, None]))
+    options = layers.window(d, given)
+    filters = [d.pick(*SIZES), shape[1], *options["kernel_shape"]]
+    return d.add("Conv", given, byte_weights(d, filters, 0, huge), **options)
 
 
 def blocks(d: Draft, x: str) -> str:
@@ -108,4 +135,15 @@ def small_float(d: Draft, x: str) -> str:
     return d.add("Add", x, name)
 
 
-STEPS = [conv, conv, dense, blocks, embedding, dynamic, recurrent, integer_recurrent, small_float]
+STEPS = [
+    conv,
+    conv,
+    dense,
+    beside_outliers,
+    blocks,
+    embedding,
+    dynamic,
+    recurrent,
+    integer_recurrent,
+    small_float,
+]

@@ -4,6 +4,11 @@
 // converted instead, once for all the matrix's rows: each block of them is put in fixed point, as
 // two 13-bit parts, and summed exactly. No value moves by more than 2^-25 of its block's largest.
 // Inputs that are infinite, NaN or near the ends of float's range take a slow path in float.
+//
+// An input far below its block's largest keeps few of its bits: beside 1e7, a step is 0.25. That
+// does no harm while the large input dominates the result, but it does if a filter's weight for it
+// is 0. So the *coarse* inputs, those left with under 14 bits, are counted. A result that they
+// could move by more than 2^-14 of itself is computed again, in float.
 #pragma once
 
 #include "etch/kernels/narrow/plan.hpp"
@@ -58,6 +63,17 @@ struct integer_rows {
     return row.has(option::zero_points) ? *zeros : row.raised();
   }
 
+  // In magnitude, along the first row.
+  [[nodiscard]] ETCH_INLINE float largest_scale() const {
+    integer_rows block = *this;
+    float largest = simd::abs(scale());
+    for (index_t left = shares_terms ? 0 : row.blocks() - 1; left > 0; --left) {
+      block.skip_blocks(1);
+      largest = simd::at_least(largest, simd::abs(block.scale()));
+    }
+    return largest;
+  }
+
   // Calls `take(k, weight)` along the first row.
   template <class Take>
   ETCH_INLINE void read(Take take) const {
@@ -96,6 +112,7 @@ class multiplier {
   static constexpr matrix_layout row = Format::layout(1, Depth);
   static constexpr int parts = row.has(option::byte_inputs) ? 1 : 2;
   static constexpr int part_bits = 13;
+  static constexpr int trusted_bits = 14;
   static constexpr index_t block_size = parts * row.padded_block();
   static constexpr bool centres = row.bits < 8 || row.has(option::zero_points);
 
@@ -107,12 +124,15 @@ class multiplier {
 
   // `inputs` has to outlive this.
   ETCH_INLINE multiplier(const float* inputs, memory* room)
-      : inputs_(inputs), fixed_(fix(inputs, *room) ? room : nullptr) {}
+      : inputs_(inputs), fixed_(fix(inputs, *room, coarse_error_) ? room : nullptr) {}
 
   ETCH_INLINE void multiply(float* sums, const integer_rows<Format, Depth>& weights,
                             index_t count) const {
-    if (fixed_ != nullptr) return in_integers(sums, *fixed_, weights, count);
-    in_floats(sums, inputs_, weights, count);
+    if (fixed_ == nullptr) return in_floats(sums, inputs_, weights, count);
+    in_integers(sums, *fixed_, weights, count);
+    if constexpr (parts == 2) {
+      if (coarse_error_ > 0) redo_doubtful(sums, inputs_, weights, count, coarse_error_);
+    }
   }
 
  private:
@@ -163,8 +183,9 @@ class multiplier {
     }
   }
 
-  // False if the inputs have no fixed-point form.
-  ETCH_NOINLINE static bool fix(const float* inputs, memory& to) {
+  // False if the inputs have no fixed-point form. Adds to `coarse_error` the most by which the
+  // coarse ones move, all together.
+  ETCH_NOINLINE static bool fix(const float* inputs, memory& to, float& coarse_error) {
     if constexpr (parts == 1) return round_to_bytes(inputs, to);
     for (index_t block = 0; block < row.blocks(); ++block, inputs += row.block) {
       const index_t count = min_of(row.block, Depth - block * row.block);
@@ -173,9 +194,14 @@ class multiplier {
       const std::uint32_t unit = top + 1 - 2 * part_bits;
       to.summaries[block].unit = bit_cast<float>(unit << 23U);
       const auto per_unit = bit_cast<float>((254 - unit) << 23U);
+      // Doubling drops the sign. Zero is exact, and the subtraction wraps it past the limit.
+      const std::uint32_t coarse_limit = ((unit + trusted_bits) << 24U) - 1;
+      std::int32_t coarse = 0;
       fill(to, block, inputs, count, [&](float x) ETCH_LAMBDA {
+        coarse += (bit_cast<std::uint32_t>(x) << 1U) - 1 < coarse_limit ? 1 : 0;
         return etch::detail::truncated<std::int32_t>(x * per_unit);
       });
+      if (coarse > 0) coarse_error += convert<float>(coarse) * to.summaries[block].unit;
     }
     return true;
   }
@@ -247,7 +273,20 @@ class multiplier {
     }
   }
 
+  // Replaces the results in which the error of the coarse inputs could show.
+  ETCH_NOINLINE static void redo_doubtful(float* to, const float* inputs,
+                                          const integer_rows<Format, Depth>& weights, index_t count,
+                                          float coarse_error) {
+    constexpr int largest_weight = 1 << (row.has(option::zero_points) ? row.bits : row.bits - 1);
+    const float least_trusted = coarse_error * float{largest_weight << trusted_bits};
+    for (index_t at = 0; at < count; ++at) {
+      if (simd::abs(to[at]) < least_trusted * weights.from(at).largest_scale())
+        in_floats(to + at, inputs, weights.from(at), 1);
+    }
+  }
+
   const float* inputs_;
+  float coarse_error_ = 0;
   const memory* fixed_;
 };
 
