@@ -33,6 +33,19 @@ function(etch_add_levels library stem)
   endforeach()
 endfunction()
 
+# For Hexagon, LLVM 19 can make wrong code without these flags: see etch's docs/other-cores.md. A
+# Clang with no back end for Hexagon, such as Apple's, does not know them.
+function(etch_add_hexagon_flags library)
+  include(CheckCXXSourceCompiles)
+  set(CMAKE_REQUIRED_QUIET ON)
+  set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+  set(CMAKE_REQUIRED_FLAGS "-mllvm -mno-pairing -mllvm -rdf-opt=false")
+  check_cxx_source_compiles("int main() {}" ETCH_CAN_PASS_HEXAGON_FLAGS)
+  if(ETCH_CAN_PASS_HEXAGON_FLAGS)
+    target_compile_options(${library} PRIVATE "SHELL:${CMAKE_REQUIRED_FLAGS}")
+  endif()
+endfunction()
+
 # Makes `library` from the model NAME in FOLDER, which was compiled for TARGET. LEVELS says that its
 # source can be built for several CPUs.
 function(etch_model_library library)
@@ -66,6 +79,13 @@ function(etch_model_library library)
   target_compile_options(${library} PRIVATE -O2 -fno-fast-math -fno-math-errno
     -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
   get_directory_property(options COMPILE_OPTIONS)
+  # Code for any target may be built for Hexagon, and a project can name that in many places.
+  get_filename_component(compiler "${CMAKE_CXX_COMPILER}" NAME)
+  set(clues ${model_TARGET} ${CMAKE_SYSTEM_PROCESSOR} ${compiler} ${CMAKE_CXX_COMPILER_TARGET}
+            ${CMAKE_CXX_FLAGS} ${options})
+  if(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND clues MATCHES "[Hh]exagon")
+    etch_add_hexagon_flags(${library})
+  endif()
   if(ETCH_MARCH)
     target_compile_options(${library} PRIVATE "-march=${ETCH_MARCH}")
   elseif(model_TARGET STREQUAL "host" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64"

@@ -82,6 +82,31 @@ def test_one_program_runs_on_old_cpus_and_uses_new_ones(tmp_path):
         assert any(name[6] in "67" for name in builds) == is_new, "the digit of AVX, AVX2 and FMA"
 
 
+@needs("clang++-19", "clang-19")
+@pytest.mark.parametrize(
+    ("target", "triple", "is_hexagon"),
+    [
+        ("hexagon", "hexagon", True),
+        ("portable", "hexagon", True),
+        ("portable", "arm-none-eabi", False),
+    ],
+)
+def test_a_build_for_hexagon_avoids_the_faults_of_llvm(tmp_path, target, triple, is_hexagon):
+    model = saved(dense()[0], tmp_path, "net.onnx")
+    etch("compile", model, "-o", tmp_path / "generated", "--target", target)
+    write_project(tmp_path, "add_subdirectory(generated)\n", "")
+    toolchain = {
+        "SYSTEM_NAME": "Generic",
+        "CXX_COMPILER": "clang++-19",
+        "CXX_COMPILER_TARGET": triple,
+        "TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY",
+    }
+    options = [f"-DCMAKE_{name}={value}" for name, value in toolchain.items()]
+    shell(CMAKE, "-S", tmp_path, "-B", tmp_path / "build", *NINJA, *options)
+    rules = (tmp_path / "build/build.ninja").read_text()
+    assert ("-mllvm -mno-pairing -mllvm -rdf-opt=false" in rules) == is_hexagon
+
+
 def test_a_missing_command_is_explained(tmp_path):
     package = etch("--cmake-dir").stdout.strip()
     write_project(tmp_path, "find_package(etch)\netch_add_model(net MODEL net.onnx)\n", "")
