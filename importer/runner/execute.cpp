@@ -116,9 +116,11 @@ Execution execute(const Interface& model, std::span<const Inputs> calls, const T
   const bool traces = image && !tools.timings.empty() && result.why_no_cycles.empty();
   std::vector<std::string> command = tools.emulator;
   command.push_back(program.string());
-  if (traces)
-    std::ranges::move(prepare_trace(*image, options.wait_states, folder),
+  if (traces || tools.forgives_misalignment) {
+    std::ranges::move(traces ? prepare_trace(*image, options.wait_states, folder)
+                             : prepare_alignment_check(tools, folder),
                       std::back_inserter(command));
+  }
   const Progress progress("running the model");
   const Finished finished = run_process(command, folder);
   if (!finished.succeeded)

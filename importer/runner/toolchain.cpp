@@ -179,6 +179,7 @@ Toolchain find_toolchain(const Settings& settings, const ToolOptions& options) {
     }
     tools.emulator.front() = program->string();
     set_vector_bits(tools.emulator);
+    tools.forgives_misalignment = entry.at("emulator").value("forgives_misalignment", false);
     if (settings.language == Language::c) {
       for (const std::string& flag : entry.at("emulator").value("flags_for_c", Words{}))
         tools.compile.push_back(flag);

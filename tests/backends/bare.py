@@ -1,6 +1,7 @@
 """Builds and runs a program on one of the cores in the runner's toolchains.json."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 HARNESS = ROOT / "importer/runner/harness"
 TOOLCHAINS = json.loads((HARNESS / "toolchains.json").read_text())
+TRACER = Path(os.environ.get("ETCH_BUILD_DIR", ROOT / "build")) / "lib/etch/tracer.so"
 FLAGS = ["-std=c++17", "-fno-exceptions", "-fno-rtti", "-Wall", "-Wextra", "-Werror"]
 
 
@@ -42,6 +44,9 @@ class Program:
         require(compiler["command"], compiler["package"])
         if self.emulator:
             require(self.emulator[0], toolchain["emulator"]["package"])
+        if toolchain.get("emulator", {}).get("forgives_misalignment"):
+            (folder / "tracer.so").symlink_to(TRACER)
+            self.emulator = [self.emulator[0], "-plugin", "./tracer.so", *self.emulator[1:]]
         command = [compiler["command"], *FLAGS, *compiler["compile"], *flags]
         if "borrows" in compiler:
             command += borrowed(compiler["borrows"])

@@ -31,6 +31,12 @@ BUILDS = {
     "cortex-m0": (TOOLCHAINS["cortex-m0"], 0, ["-O1"], "portable"),
     "cortex-m4": (TOOLCHAINS["cortex-m4"], 0, [], "arm_dsp"),
     "cortex-m4-other-flags": (TOOLCHAINS["cortex-m4"], 1, SMALL_AND_ALIGNED, "arm_dsp"),
+    "cortex-m4-trapv": (
+        TOOLCHAINS["cortex-m4"],
+        0,
+        ["-ftrapv", "-mno-unaligned-access"],
+        "arm_dsp",
+    ),
     "cortex-m55": (TOOLCHAINS["cortex-m55"], 0, [], "helium"),
     "cortex-m55-other-compiler": (TOOLCHAINS["cortex-m55"], 1, [], "helium"),
     "hexagon": (TOOLCHAINS["hexagon"], 0, [], "hvx"),

@@ -16,6 +16,14 @@ constexpr std::string_view preamble = R"(
 #include <math.h>
 #include <string.h>
 
+/* Under -mno-unaligned-access, newlib's memcpy still makes unaligned accesses, and its memmove
+   makes none. A compiler may turn any loop that copies into a call of memcpy. */
+#if defined(__GNUC__) && defined(__thumb2__) && defined(__ELF__) && \
+    !defined(__ARM_FEATURE_UNALIGNED)
+__asm__(".set memcpy, memmove; .set __aeabi_memcpy, memmove");
+__asm__(".set __aeabi_memcpy4, memmove; .set __aeabi_memcpy8, memmove");
+#endif
+
 #ifndef ETCH_RESTRICT
 #ifdef __cplusplus
 #define ETCH_RESTRICT

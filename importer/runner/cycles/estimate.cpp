@@ -88,6 +88,20 @@ fs::path tracer() {
   return resource_folder().parent_path().parent_path() / "lib" / "etch" / "tracer.so";
 }
 
+std::string obstacle_to_loading(const Toolchain& tools) {
+  if (!fs::exists(tracer())) return fmt::format("{} is missing", tracer().string());
+  const Finished help = run_process({tools.emulator.front(), "-help"}, TemporaryFolder());
+  if (help.output.find("\n-plugin ") == std::string::npos)
+    return fmt::format("{} was built without plug-ins", tools.emulator.front());
+  return {};
+}
+
+// Through a link, since QEMU would take a comma in the path for the next argument.
+std::string tracer_in(const TemporaryFolder& folder) {
+  fs::create_symlink(tracer(), folder.path() / "tracer.so");
+  return "./tracer.so";
+}
+
 }  // namespace
 
 std::string obstacle_to_tracing(const Toolchain& tools, const Image& image) {
@@ -96,18 +110,12 @@ std::string obstacle_to_tracing(const Toolchain& tools, const Image& image) {
                        disassembler);
   }
   if (!image.symbols.contains("etch_marks")) return "the flags strip the program of its symbols";
-  if (!fs::exists(tracer())) return fmt::format("{} is missing", tracer().string());
-  const Finished help = run_process({tools.emulator.front(), "-help"}, TemporaryFolder());
-  if (help.output.find("\n-plugin ") == std::string::npos)
-    return fmt::format("{} was built without plug-ins", tools.emulator.front());
-  return {};
+  return obstacle_to_loading(tools);
 }
 
 std::vector<std::string> prepare_trace(const Image& image, int wait_states,
                                        const TemporaryFolder& folder) {
-  // Through a link, since QEMU would take a comma in the path for the next argument.
-  fs::create_symlink(tracer(), folder.path() / "tracer.so");
-  std::string plugin = "./tracer.so";
+  std::string plugin = tracer_in(folder);
   const auto add = [&](std::string_view name, const Span& span) {
     plugin += fmt::format(",{}={}+{}", name, span.address, span.bytes);
   };
@@ -115,6 +123,12 @@ std::vector<std::string> prepare_trace(const Image& image, int wait_states,
   add("marks", image.symbols.at("etch_marks"));
   if (wait_states > 0) add("flash", image.sections.at(".text"));
   return {"-plugin", plugin};
+}
+
+std::vector<std::string> prepare_alignment_check(const Toolchain& tools,
+                                                 const TemporaryFolder& folder) {
+  if (!obstacle_to_loading(tools).empty()) return {};
+  return {"-plugin", tracer_in(folder)};
 }
 
 Cycles estimate_cycles(const fs::path& program, const Image& image, const Toolchain& tools,

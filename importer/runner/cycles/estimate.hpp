@@ -18,7 +18,11 @@ std::string obstacle_to_tracing(const Toolchain& tools, const Image& image);
 std::vector<std::string> prepare_trace(const Image& image, int wait_states,
                                        const TemporaryFolder& folder);
 
-// Once that program has run.
+// The same for a run that only checks alignment. There are none if QEMU cannot load the tracer.
+std::vector<std::string> prepare_alignment_check(const Toolchain& tools,
+                                                 const TemporaryFolder& folder);
+
+// Once a traced program has run.
 Cycles estimate_cycles(const fs::path& program, const Image& image, const Toolchain& tools,
                        int wait_states, const TemporaryFolder& folder);
 

@@ -82,9 +82,16 @@ std::size_t stack_used() {
 }  // namespace platform
 
 void reset() {
-#if defined(__ARM_FP)
+  // Helium's integer instructions need the coprocessor too, even on a core with no floats.
+#if defined(__ARM_FP) || defined(__ARM_FEATURE_MVE)
   volatile std::uint32_t& coprocessor_access = device(0xE000ED88);
   coprocessor_access = coprocessor_access | 0xF00000;
+  asm volatile("dsb\n isb" ::: "memory");
+#endif
+  // A build with -mno-unaligned-access is held to its word, by CCR.UNALIGN_TRP.
+#if __ARM_ARCH_ISA_THUMB >= 2 && !defined(__ARM_FEATURE_UNALIGNED)
+  volatile std::uint32_t& configuration = device(0xE000ED14);
+  configuration = configuration | 8U;
   asm volatile("dsb\n isb" ::: "memory");
 #endif
   for (volatile std::uint32_t* word = bss_begin; word < bss_end; ++word) *word = 0;

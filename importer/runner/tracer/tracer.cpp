@@ -5,27 +5,18 @@
 // harness/protocol.hpp), and optionally `flash`. It writes trace.txt, whose lines are
 //   edge MARK COUNT FROM INSTRUCTIONS TO INSTRUCTIONS
 //   reads MARK COUNT        for loads from another line of flash than the one before
+//
+// It also checks the alignment of Helium's loads and stores. With no arguments, it does only that.
 #include <cinttypes>
 #include <cstdio>
 #include <map>
 #include <utility>
 #include <vector>
 
-// Debian ships no header for QEMU's interface. These are the parts that every version has.
-extern "C" {
-struct qemu_plugin_tb;
-struct qemu_plugin_insn;
-void qemu_plugin_register_vcpu_tb_trans_cb(std::uint64_t, void (*)(std::uint64_t, qemu_plugin_tb*));
-void qemu_plugin_register_vcpu_tb_exec_cb(qemu_plugin_tb*, void (*)(unsigned, void*), int, void*);
-void qemu_plugin_register_vcpu_mem_cb(qemu_plugin_insn*,
-                                      void (*)(unsigned, std::uint32_t, std::uint64_t, void*), int,
-                                      int, void*);
-void qemu_plugin_register_atexit_cb(std::uint64_t, void (*)(std::uint64_t, void*), void*);
-std::uint64_t qemu_plugin_tb_vaddr(const qemu_plugin_tb*);
-std::size_t qemu_plugin_tb_n_insns(const qemu_plugin_tb*);
-qemu_plugin_insn* qemu_plugin_tb_get_insn(const qemu_plugin_tb*, std::size_t);
-[[gnu::weak]] void* qemu_plugin_scoreboard_new(std::size_t);
+#include "alignment.hpp"
+#include "qemu_plugin.hpp"
 
+extern "C" {
 // QEMU 9, which brought scoreboards, takes no less than 2. Earlier ones take no more than 1.
 [[gnu::visibility("default")]] int qemu_plugin_version =
     qemu_plugin_scoreboard_new != nullptr ? 2 : 1;
@@ -33,8 +24,6 @@ qemu_plugin_insn* qemu_plugin_tb_get_insn(const qemu_plugin_tb*, std::size_t);
 
 namespace {
 
-constexpr int no_registers = 0;
-constexpr int reads_and_writes = 3;
 constexpr std::uint64_t flash_line_bytes = 16;
 
 struct Span {
@@ -96,6 +85,10 @@ void on_access(unsigned /*core*/, std::uint32_t /*kind*/, std::uint64_t address,
 
 void on_translation(std::uint64_t /*id*/, qemu_plugin_tb* code) {
   const Place place{qemu_plugin_tb_vaddr(code), qemu_plugin_tb_n_insns(code)};
+  for (std::size_t index = 0; index < place.second; ++index)
+    alignment::watch(qemu_plugin_tb_get_insn(code, index));
+  if (trace.mark.bytes == 0) return;
+
   Block& block = trace.blocks[place];
   block.place = place;
   qemu_plugin_register_vcpu_tb_exec_cb(code, on_block, no_registers, &block);
@@ -139,6 +132,6 @@ extern "C" [[gnu::visibility("default")]] int qemu_plugin_install(std::uint64_t 
     }
   }
   qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
-  qemu_plugin_register_atexit_cb(id, on_finish, nullptr);
+  if (trace.mark.bytes > 0) qemu_plugin_register_atexit_cb(id, on_finish, nullptr);
   return 0;
 }

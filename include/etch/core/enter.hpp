@@ -5,6 +5,8 @@
 #error "etch needs C++17 or later: compile with -std=c++17"
 #endif
 
+#include "etch/core/aligned_copies.hpp"
+
 // Arduino's headers and Windows' define these.
 #pragma push_macro("min")
 #pragma push_macro("max")

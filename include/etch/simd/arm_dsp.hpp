@@ -194,11 +194,12 @@ struct arm_dsp_integers : portable_integers {
   ETCH_NOINLINE static void add_bytes(std::int8_t* to, const std::int8_t* a, const std::int8_t* b,
                                       index_t count, const Addition& terms) {
     const word five[] = {terms.left, terms.right, terms.offset, terms.multiplier, terms.stage.zero};
+    const word* const parameters = five;
     register void* r0 asm("r0") = to;
     register const void* r1 asm("r1") = a;
     register const void* r2 asm("r2") = b;
     register index_t r3 asm("r3") = count;
-    register const void* r12 asm("r12") = five;
+    register const void* r12 asm("r12") = parameters;
     asm volatile(R"(
       push {r4-r8, lr}
       ldm r12, {r6-r8, r12, lr}

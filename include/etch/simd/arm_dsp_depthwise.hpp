@@ -22,12 +22,14 @@ ETCH_NOINLINE void slide_3x3(const std::int8_t* inputs, std::int8_t* result,
   constexpr index_t body = 6 / Row::stride;
   constexpr index_t trips = Row::width < 2 * body ? 0 : Row::width / body;
   constexpr index_t weights_row = 12;
-  const index_t first = top == 0 ? 0 : (3 - top) * weights_row;
+  const std::int8_t* const first_weights = weights + (top == 0 ? 0 : (3 - top) * weights_row);
+  const index_t to_second = top == 1 ? -2 * weights_row : weights_row;
+  const index_t to_third = top == 0 ? 2 * weights_row : -weights_row;
   register const void* r0 asm("r0") = inputs;
   register void* r1 asm("r1") = result;
-  register const void* r2 asm("r2") = weights + first;
-  register index_t r3 asm("r3") = top == 1 ? -2 * weights_row : weights_row;
-  register index_t r4 asm("r4") = top == 0 ? 2 * weights_row : -weights_row;
+  register const void* r2 asm("r2") = first_weights;
+  register index_t r3 asm("r3") = to_second;
+  register index_t r4 asm("r4") = to_third;
   register const void* r5 asm("r5") = biases;
   register std::int32_t r12 asm("r12") = zero;
   // r6 to r8 hold the weights of rows 0 and 1, a column in each, and r9 and r10 those of row 2. r11

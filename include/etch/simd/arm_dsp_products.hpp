@@ -249,13 +249,16 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
   // A short row is too little of any model's time to earn a long body, and sums have more to come.
   constexpr index_t body = min_of(Steps, Steps < 32 ? 4 : Requantises ? 16 : 8);
   constexpr index_t trips = Steps / body;
-  register const void* r0 asm("r0") = inputs + 4 * body * (trips - 1);
+  const std::int8_t* const last_trip = inputs + 4 * body * (trips - 1);
+  const index_t to_multipliers = 4 * parameter_stride - 16;
+  const std::int32_t* const biases_end = biases + 4 * panels;
+  register const void* r0 asm("r0") = last_trip;
   register const void* r1 asm("r1") = weights;
   register const void* r2 asm("r2") = biases;
   register void* r3 asm("r3") = result;
   register std::int32_t r4 asm("r4") = zero;
-  register index_t r5 asm("r5") = 4 * parameter_stride - 16;
-  register const void* r12 asm("r12") = biases + 4 * panels;
+  register index_t r5 asm("r5") = to_multipliers;
+  register const void* r12 asm("r12") = biases_end;
   // The stack keeps the inputs of the last trip. A step from the first half of the body is paired
   // with one from the second: its weights come in one `ldm`, and its inputs wait in r12, so that
   // they take one cycle among the other step's loads.

@@ -1,4 +1,8 @@
 // What the assembly routines of the Cortex-M back ends share.
+//
+// They take their arguments in variables that are bound to registers. Such a variable holds its
+// register only until the next call, and under -ftrapv or a sanitiser any arithmetic may be a call.
+// So every argument is worked out first, and the bound variables only copy plain names.
 #pragma once
 
 // Defines `etch_add to, from, amount`, for any constant under 2^28. It leaves the flags alone.
