@@ -71,9 +71,13 @@ void refuse_strings(const OnnxNode& node, std::string_view name) {
 void one_hot_encoder(OnnxNode& node) {
   Builder& b = node.builder;
   refuse_strings(node, "cats_strings");
-  Value* x = b.unsqueeze(b.cast(node.input(0), DType::int64), {-1});
+  Value* x = b.unsqueeze(node.input(0), {-1});
   Value* hot =
-      b.cast(b.map(Fn::equal, {x, b.integers(node.integers("cats_int64s"))}), DType::float32);
+      b.map(Fn::equal, {b.cast(x, DType::int64), b.integers(node.integers("cats_int64s"))});
+  // A missing value belongs to no category, though the cast makes 0 of it.
+  if (is_floating(x->type))
+    hot = b.map(Fn::logical_and, {hot, b.map(Fn::logical_not, {b.map(Fn::is_nan, {x})})});
+  hot = b.cast(hot, DType::float32);
   if (node.flag("zeros")) return node.set_output(hot);
   // An unknown category is an error, which a position past the end of a list reports.
   Value* is_unknown = b.map(Fn::equal, {b.reduce(Reduction::sum, hot, {-1}), 0});

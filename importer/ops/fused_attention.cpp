@@ -80,9 +80,12 @@ Value* attend(OnnxNode& node, const Heads& heads, Value* mask, Value* bias) {
   if (mask != nullptr)
     scores = with_score_bias(b, scores, b.where(kept_by(b, mask, shape), 0, penalty));
   if (node.flag("unidirectional") && shape[2] != 1) {
-    // A lone query sees every key.
-    Value* reach = b.sizes({heads.earlier + is_equal(shape[2], 1) * shape[3]}, {}, DType::int32);
-    Value* last = b.add(b.unsqueeze(b.iota(DType::int32, shape[2]), {1}), reach);
+    const auto number = [&](const Extent& size) { return b.sizes({size}, {}, DType::int32); };
+    Value* query = b.unsqueeze(b.iota(DType::int32, shape[2]), {1});
+    Value* last = b.add(query, number(heads.earlier));
+    // ONNX Runtime masks every query but the last, which so sees any keys past the diagonal.
+    if (!provably_at_most(shape[3], heads.earlier + shape[2]))
+      last = b.where(b.map(Fn::equal, {query, number(shape[2] - 1)}), number(shape[3]), last);
     scores = b.where(b.map(Fn::less_equal, {b.iota(DType::int32, shape[3]), last}), scores,
                      hidden_score);
   }

@@ -43,8 +43,12 @@ void rotary_embedding(OnnxNode& node) {
   Value* x = b.widened(node.input(0));
   const std::int64_t cached = 2 * of_rank(node.input(2), 2, "cos_cache")->shape[1].constant();
   const std::int64_t turned = node.integer("rotary_embedding_dim", 0);
-  if (cached == 0 || turned < 0 || turned > cached || turned % 2 != 0)
-    refuse("rotary_embedding_dim is {}, but cos_cache serves {} features", turned, cached);
+  if (cached == 0) refuse("cos_cache has no columns");
+  // Given a wider cache, ONNX Runtime reads it as if its rows had the narrower length. So it takes
+  // the angles of other positions, which no model can mean.
+  if (turned != 0 && turned != cached)
+    refuse("rotary_embedding_dim is {}, so cos_cache needs half as many columns, but has {}",
+           turned, cached / 2);
   const std::int64_t count = node.integer("num_heads", 0);
   Value* heads = x;
   if (x->rank() != 4) {
@@ -56,13 +60,8 @@ void rotary_embedding(OnnxNode& node) {
     Value* steps = b.unsqueeze(b.iota(positions->type, heads->shape[2]), {0});
     positions = b.add(b.reshape(positions, {}), steps);
   }
-  const auto table = [&](int index) {
-    require_shape(b, node.input(index), node.input(2)->shape, "sin_cache");
-    return b.slice(node.input(index), 1, 0, (turned != 0 ? turned : cached) / 2);
-  };
-  Value* cosines = table(2);
-  Value* result = rotated(b, heads, of_rank(positions, 2, "position_ids"), cosines, table(3),
-                          node.flag("interleaved"));
+  Value* result = rotated(b, heads, of_rank(positions, 2, "position_ids"), node.input(2),
+                          node.input(3), node.flag("interleaved"));
   node.set_output(b.cast(x->rank() == 4 ? result : merge_heads(b, result), node.input(0)->type));
 }
 
@@ -188,13 +187,13 @@ void group_query_attention(OnnxNode& node) {
   GroupQuery(node).lower();
 }
 
-const Family family("Attention",
-                    {
-                        {"com.microsoft.GroupQueryAttention", group_query_attention,
-                         "causal; without a quantised or sliding cache, or norms of Q and K"},
-                        {"com.microsoft.RotaryEmbedding", rotary_embedding,
-                         "without packed batches"},
-                    });
+const Family family(
+    "Attention", {
+                     {"com.microsoft.GroupQueryAttention", group_query_attention,
+                      "causal; without a quantised or sliding cache, or norms of Q and K"},
+                     {"com.microsoft.RotaryEmbedding", rotary_embedding,
+                      "without packed batches, or caches wider than half of rotary_embedding_dim"},
+                 });
 
 }  // namespace
 }  // namespace etch::importer

@@ -1,4 +1,6 @@
 // Operators whose result follows from each element's position.
+#include <cmath>
+
 #include "ops/indexing.hpp"
 
 namespace etch::importer {
@@ -41,7 +43,11 @@ void one_hot(OnnxNode& node) {
   Value* values = node.input(2);
   require_shape(b, values, {2}, "values");
   const int axis = checked_axis(node.integer("axis"), node.input(0)->rank() + 1);
-  Value* indices = b.unsqueeze(b.cast(node.input(0), DType::int64), {axis});
+  Value* indices = b.unsqueeze(node.input(0), {axis});
+  // A cast would make 0 of NaN, which is no index. An infinity becomes one past every depth.
+  if (is_floating(indices->type))
+    indices = b.where(b.map(Fn::is_nan, {indices}), HUGE_VAL, indices);
+  indices = b.cast(indices, DType::int64);
   if (node.opset() >= 11)
     indices = b.where(b.map(Fn::less, {indices, 0}), b.add(indices, b.sizes(depths, {})), indices);
   Shape shape = indices->shape;

@@ -135,8 +135,8 @@ StatedQuantisation quantisation_of_range(Builder& b, Value* x) {
   };
   Value* low = extreme(Fn::min, Reduction::min);
   Value* width = b.subtract(extreme(Fn::max, Reduction::max), low);
-  // A tensor of zeros has no range; ONNX's reference takes it as 1.
-  Value* scale = b.divide(b.where(b.map(Fn::equal, {width, 0}), 1, width), 255);
+  // A tensor of zeros has no range. ONNX Runtime gives it a scale of 1.
+  Value* scale = b.where(b.map(Fn::equal, {width, 0}), 1, b.divide(width, 255));
   Value* zero = b.cast(b.map(Fn::round, {b.divide(b.map(Fn::negate, {low}), scale)}), DType::uint8);
   return {scale, zero};
 }

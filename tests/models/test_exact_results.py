@@ -1,5 +1,9 @@
 """Models whose right answer a shortcut in the importer or a kernel would change."""
 
+import itertools
+import math
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from support import check, inspect, model_from, noise, refusal, run
@@ -73,6 +77,37 @@ def test_a_pruned_filter_rounds_its_half_to_even(tmp_path):
     )
     (y,) = run(model, tmp_path, {"x": np.ones((1, 1, 1, 1), np.int8)}, *QUICK)
     assert y.ravel().tolist() == [0, 2, 2, -2]
+
+
+def test_symmetric_nearest_resize_lands_on_its_ties_when_it_keeps_the_aspect_ratio(tmp_path):
+    """ONNX Runtime works in float and misses these, so fractions give the answers."""
+    half = Fraction(1, 2)
+    roundings = {
+        "floor": math.floor,
+        "ceil": math.ceil,
+        "round_prefer_floor": lambda position: math.ceil(position - half),
+        "round_prefer_ceil": lambda position: math.floor(position + half),
+    }
+    shapes = [((8, 7), (2, 10), min), ((9, 5), (3, 3), min), ((7, 12), (12, 12), max)]
+    nodes, inputs, sizes, wanted = [], {}, {}, []
+    for at, ((shape, size, pick), mode) in enumerate(itertools.product(shapes, roundings)):
+        x = inputs[f"x{at}"] = np.arange(math.prod(shape), dtype=np.float32).reshape(shape)
+        sizes[f"s{at}"] = np.int64(size)
+        nodes.append(f"""y{at} = Resize<coordinate_transformation_mode = "half_pixel_symmetric",
+            keep_aspect_ratio_policy = "{"not_larger" if pick is min else "not_smaller"}",
+            nearest_mode = "{mode}">(x{at}, "", "", s{at})""")
+        scale = pick(map(Fraction, size, shape))
+        for axis, length in enumerate(shape):
+            count = math.floor(length * scale + half)
+            positions = (
+                (k - (count - 1) * half) / scale + (length - 1) * half for k in range(count)
+            )
+            x = x.take([*map(roundings[mode], positions)], axis, mode="clip")
+        wanted.append(x.tolist())
+    declared = ", ".join(f"float{list(x.shape)} {name}" for name, x in inputs.items())
+    outputs = ", ".join(f"y{at}" for at in range(len(nodes)))
+    model = model_from(f"g ({declared}) => ({outputs}) {{ {' '.join(nodes)} }}", opset=19, **sizes)
+    assert [got.tolist() for got in run(model, tmp_path, inputs, *QUICK)] == wanted
 
 
 def test_symmetric_nearest_resize_lands_on_its_ties(tmp_path):

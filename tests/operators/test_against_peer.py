@@ -150,6 +150,7 @@ def indexing():
     yield case("sum_constant", "CumSum", Fixed(MATRIX), Fixed(1), reverse=1)
     yield case("triangle_bounded", "Trilu", VARYING_MATRIX, np.int64(-1), upper=0)
     yield case("eye_bounded", "EyeLike", VARYING_MATRIX, k=1)
+    yield case("one_hot_of_nan", "OneHot", np.float32([np.nan, np.inf, 1]), floats(2), floats(0, 1))
     yield case(
         "one_hot_bounded",
         "OneHot",

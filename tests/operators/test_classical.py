@@ -182,6 +182,8 @@ def features():
     yield ml_case("impute", "Imputer", holed, **terms)
     yield ml_case("impute_ints", "Imputer", whole, imputed_value_int64s=[9], replaced_value_int64=1)
     yield ml_case("one_hot", "OneHotEncoder", ROWS * 2, cats_int64s=[1, -1, 0])
+    missing = np.float32([np.nan, np.inf, -np.inf, 1e30, -0.5, 1])
+    yield ml_case("one_hot_missing", "OneHotEncoder", missing, cats_int64s=[1, 0])
     yield ml_case("one_hot_all", "OneHotEncoder", whole % 2, cats_int64s=[1, 0], zeros=0)
     terms = {"keys_int64s": [2, -1], "values_floats": [0.5, 4.0], "default_float": 7.0}
     yield ml_case("encode", "LabelEncoder", whole, **terms)

@@ -108,6 +108,14 @@ def attention():
     yield multi("cross_split", noise(2, 2, 5, 4), noise(2, 2, 5, 4, seed=1), fixed(24))
     operands = noise(2, 3, 8, seed=1), noise(2, 3, 8, seed=2), None, None, None, *past
     yield multi("decoder", *operands, outputs=3, unidirectional=1)
+    for keys in (2, 5):
+        operands = noise(2, keys, 8, seed=1), noise(2, keys, 8, seed=2)
+        yield multi(f"causal_{keys}_keys", *operands, unidirectional=1)
+    yield multi("causal_past", *operands, None, None, None, *past, outputs=3, unidirectional=1)
+    for queries in (1, 3):
+        operands = Bounded(noise(1, queries, 8), {1: "steps"}), noise(1, 5, 8), noise(1, 5, 4)
+        more = {"num_heads": 2, "unidirectional": 1}
+        yield runtime_case(f"causal_{queries}_queries", "MultiHeadAttention", *operands, **more)
 
 
 def angles(pairs):
@@ -158,6 +166,8 @@ def quantised():
     operands = whole(np.uint8, 2, 3, 8), Fixed(whole(np.uint8, 8, 5)), np.float32(0.1), scales(5)
     operands += np.uint8(9), Fixed(whole(np.uint8, 5)), fixed(5)
     yield runtime_case("to_float", "MatMulIntegerToFloat", *operands)
+    for name, x in {"zeros": np.zeros(5, np.float32), "ones": np.ones(5, np.float32)}.items():
+        yield case(f"range_of_{name}", "DynamicQuantizeLinear", x, outputs=3)
     for bits, zero in ((2, None), (4, whole(np.uint8, 5, 2)), (4, noise(5, 3)), (8, None)):
         operands = noise(2, 40), Fixed(whole(np.uint8, 5, 3, 2 * bits)), scales(5, 3)
         operands += None if zero is None else Fixed(zero), None, fixed(5)
@@ -170,15 +180,19 @@ def quantised():
     yield runtime_case("channels_last", "QLinearConv", *operands, channels_last=1)
 
 
+def dynamic_lstm(name, x, way, lengths=None, state=None, cell=None, **more):
+    """Weights have 7 bits, past which ONNX Runtime's x86 kernels may saturate."""
+    ways = 2 if way == "bidirectional" else 1
+    stored = [Fixed(whole(np.int8, ways, size, 12) // 2) for size in (8, 3)]
+    by_row = scales(ways, 12), Fixed(np.zeros((ways, 12), np.int8))
+    by_direction = scales(ways), Fixed(np.zeros(ways, np.int8))
+    rest = fixed(ways, 24), lengths, state, cell, None, *by_row, *by_direction
+    more |= {"hidden_size": 3, "direction": way, "outputs": 3}
+    return runtime_case(name, "DynamicQuantizeLSTM", x, *stored, *rest, **more)
+
+
 def recurrent():
-    """Weights have 7 bits, past which ONNX Runtime's x86 kernels may saturate. It rounds the states
-    of a batch by one range, and etch each by its own, so the batch is 1."""
-    stored = [Fixed(whole(np.int8, 2, size, 12) // 2) for size in (8, 3)]
-    by_row = scales(2, 12), Fixed(np.zeros((2, 12), np.int8))
-    by_direction = scales(2), Fixed(np.zeros(2, np.int8))
-    rest = fixed(2, 24), *[None] * 4, *by_row, *by_direction
-    more = {"hidden_size": 3, "direction": "bidirectional", "outputs": 3}
-    yield runtime_case("lstm", "DynamicQuantizeLSTM", noise(4, 1, 8), *stored, *rest, **more)
+    yield dynamic_lstm("lstm_alone", noise(4, 1, 8), "bidirectional")
 
 
 def equivalents():
@@ -223,6 +237,15 @@ REFUSED = [
     runtime_case("this form", "Attention", *PROJECTION, whole(np.int32, 8), num_heads=2),
     runtime_case("packed", "MultiHeadAttention", noise(1, 2, 2, 3, 4), num_heads=2),
     runtime_case("g_idx", "MatMulNBits", *PROJECTION, None, int32(0)),
+    runtime_case(
+        "cos_cache needs half as many columns, but has 4",
+        "RotaryEmbedding",
+        TOKENS,
+        np.array([0]),
+        *angles(4),
+        rotary_embedding_dim=4,
+        num_heads=1,
+    ),
     grouped("k_scale", 1, 4, (5, 5), *[None] * 5, fixed(1)),
     grouped("k_quant_type", 1, 4, (5, 5), k_quant_type="PER_TENSOR"),
 ]

@@ -81,6 +81,18 @@ def trees(d: Draft, x: str) -> str:
     return d.add("TreeEnsembleRegressor", x, domain=ML, n_targets=targets, **terms)
 
 
+def categories(d: Draft, x: str) -> str:
+    """Its input is a new one, with missing values, since the cast to a category jumps."""
+    values = d.noise([*d.shape(x)[:2]]) * np.float32(2)
+    gaps = d.numbers.choice([np.nan, np.inf, -np.inf], values.shape)
+    given = d.new_input(
+        np.where(d.numbers.random(values.shape) < 0.3, gaps, values).astype(np.float32)
+    )
+    if d.chance(0.5):
+        return d.add("OneHot", given, d.floats([d.pick(1, 3)]), d.floats([0, 1]))
+    return d.add("OneHotEncoder", given, domain=ML, cats_int64s=d.random.sample(range(-2, 3), 3))
+
+
 def gelu(d: Draft, x: str) -> str:
     if d.chance(0.5):
         return d.add(d.pick("Gelu", "FastGelu", "QuickGelu"), x, domain=RUNTIME)
@@ -114,6 +126,42 @@ def attention(d: Draft, x: str) -> str:
     return d.add("Attention", x, *terms, domain=RUNTIME, num_heads=heads, unidirectional=causal)
 
 
+def cross_attention(d: Draft, x: str) -> str:
+    """There may be fewer keys than queries, or more, and some of them may be from the past."""
+    size = width(d, x)
+    require(len(d.shape(x)) == 3)
+    heads, batch = d.pick(*(each for each in (1, 2, 3) if size % each == 0)), d.shape(x)[0]
+    keys = [batch, d.pick(1, 2, d.shape(x)[1], d.shape(x)[1] + 3), size]
+    operands = [d.add("Tanh", x), d.weight(keys), d.weight(keys)]
+    if d.chance(0.3):
+        past = [batch, heads, d.pick(1, 4), size // heads]
+        operands += ["", "", "", d.weight(past), d.weight(past)]
+    terms = {"domain": RUNTIME, "num_heads": heads, "unidirectional": d.pick(0, 1, 1)}
+    return d.graph.add_many("MultiHeadAttention", operands, 3 if operands[3:] else 1, **terms)[0]
+
+
+def rotary(d: Draft, x: str) -> str:
+    """Turns all of each head, or only its first features."""
+    size = width(d, x)
+    require(len(d.shape(x)) == 3 and size >= 2)
+    heads = d.pick(1, 2) if size % 4 == 0 else 1
+    pairs = d.random.randint(1, size // heads // 2)
+    angles = d.noise([d.shape(x)[1] + 5, pairs])
+    positions = d.given(d.numbers.integers(0, len(angles), d.shape(x)[:2]))
+    terms = {"num_heads": heads, "rotary_embedding_dim": 2 * pairs, "interleaved": d.pick(0, 1)}
+    caches = d.floats(np.cos(angles)), d.floats(np.sin(angles))
+    return d.add("RotaryEmbedding", x, positions, *caches, domain=RUNTIME, **terms)
+
+
+def dynamic_range(d: Draft, x: str) -> str:
+    """The scale and the bytes of a tensor that may be all zeros, or all of one sign."""
+    noise = d.noise(d.shape(x))
+    given = d.new_input(np.asarray(d.pick(noise, 0 * noise, np.abs(noise), -np.abs(noise))))
+    stored, scale, zero = d.graph.add_many("DynamicQuantizeLinear", [given], 3)
+    d.graph.outputs.append(scale)
+    return d.add("Add", x, d.add("DequantizeLinear", stored, scale, zero))
+
+
 def narrow_product(d: Draft, x: str) -> str:
     depth, columns = width(d, x), d.pick(1, 5)
     blocks = -(-depth // 16)
@@ -129,9 +177,13 @@ STEPS: list[Step] = [
     linear,
     machine,
     trees,
+    categories,
     gelu,
     fused_product,
     skip_norm,
     attention,
+    cross_attention,
+    rotary,
+    dynamic_range,
     narrow_product,
 ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from random_graphs import control, domains, elementwise, movement, narrow, planes, quantised
+from random_graphs import control, domains, elementwise, layers, movement, narrow, planes, quantised
 from random_graphs.draft import SIZES, Draft
 from random_graphs.graph import Graph, names_read
 
@@ -17,6 +17,7 @@ STEPS = [
     *[quantised.stretch] * 5,
     *[quantised.wide] * 3,
     quantised.halves,
+    layers.resize_to_fit,
 ]
 FEWEST_NODES, MOST_NODES = 5, 40
 

@@ -1,11 +1,15 @@
 """Steps that combine many elements into each result."""
 
+import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from onnx import helper
 
 from random_graphs.draft import SIZES, Draft, Step, require
 from random_graphs.elementwise import unary
+from random_graphs.graph import MOST_ELEMENTS
 
 
 def reduce(d: Draft, x: str) -> str:
@@ -137,6 +141,36 @@ def resize(d: Draft, x: str) -> str:
     # ONNX Runtime leaves a tensor alone whose size a scale does not change.
     factors = [d.pick(1, 2, 3, *([0.5, 1.5] if extent > 1 else [])) for extent in d.shape(x)[2:]]
     return d.add("Resize", x, "", d.floats([1, 1, *factors]), mode=mode)
+
+
+def resize_to_fit(d: Draft, x: str) -> str:
+    """Nearest sampling that keeps the aspect ratio. ONNX Runtime works in float and misses some of
+    its ties, so fractions give the answer."""
+    require(len(d.shape(x)) >= 2 and not d.graph.bounds)
+    half, sizes = Fraction(1, 2), [d.random.randint(1, 20) for _ in range(2)]
+    policy, choose = d.pick(("not_larger", min), ("not_smaller", max))
+    scale = choose(map(Fraction, sizes, d.shape(x)[-2:]))
+    mapping = d.pick("half_pixel_symmetric", "half_pixel_symmetric", "half_pixel")
+    mode, shift, rounded = d.pick(
+        ("floor", 0 * half, math.floor),
+        ("ceil", 0 * half, math.ceil),
+        ("round_prefer_floor", -half, math.ceil),
+        ("round_prefer_ceil", half, math.floor),
+    )
+    y = d.value(x)
+    for axis in (-2, -1):
+        length = y.shape[axis]
+        count = math.floor(length * scale + half)
+        require(0 < count * y.size // length <= MOST_ELEMENTS)
+        first = half / scale - half
+        if mapping == "half_pixel_symmetric":
+            first = (length - 1 - (count - 1) / scale) * half
+        y = y.take([rounded(first + at / scale + shift) for at in range(count)], axis, mode="clip")
+    operands, result = [x, "", "", d.constant(sizes)], d.graph.name(y)
+    ways: dict[str, Any] = {"keep_aspect_ratio_policy": policy, "nearest_mode": mode}
+    ways |= {"coordinate_transformation_mode": mapping, "axes": [y.ndim - 2, y.ndim - 1]}
+    d.graph.nodes.append(helper.make_node("Resize", operands, [result], **ways))
+    return result
 
 
 SMOOTH: list[Step] = [
