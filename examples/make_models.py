@@ -1,4 +1,4 @@
-"""Writes the small models of camera/, sound/ and custom/. Their weights are set, not trained."""
+"""Writes the small models of camera/, sound/, custom/ and quantised/, with weights that are set."""
 
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,16 @@ def main() -> None:
         """despike (float[1,8] readings) => (float[1,8] smooth) <float[1,8] median> {
             median = acme.Median<reach=1>(readings)  smooth = Mul(median, gain) }""",
         gain=2.0,
+    )
+    # A row of 32 photodiodes finds the middle of a broad spot, whatever the ambient light.
+    distance = np.subtract.outer(np.arange(32), np.arange(32))
+    save(
+        "quantised/spot.onnx",
+        """spot (float[1,32] light) => (float[1,32] place) {
+            contrast = Gemm(light, less_mean)  bright = Relu(contrast)
+            place = Gemm(bright, blur) }""",
+        less_mean=np.eye(32) - 1 / 32,
+        blur=np.exp(-(distance**2) * 2.0),
     )
 
 

@@ -65,4 +65,20 @@ ATTENTION = model(
     wq=weights(16, 16), wk=weights(16, 16), wv=weights(16, 16), shift=weights(16, fan_in=9),
     quarter=np.float32(0.25), gain=np.ones(16, "f4"),
 )  # fmt: skip
+# Boxes in pixels and scores up to 1 share one output.
+DETECTOR = model(
+    "(float[1, 4, 6, 6] x) => (float[1, 7, 6, 6] y)",
+    """a = Conv(x, w1) b = Relu(a) c = Conv(b, w2) boxes = Mul(c, side)
+       d = Conv(b, w3, rare) scores = Sigmoid(d) y = Concat<axis = 1>(boxes, scores)""",
+    w1=weights(12, 4, 1, 1), w2=weights(4, 12, 1, 1), w3=weights(3, 12, 1, 1),
+    side=np.float32(320), rare=np.float32([0, -1, -14]),
+)  # fmt: skip
+# The squares of samples that differ by 60 dB go through filters and a logarithm.
+LOG_POWER = model(
+    "(float[1, 32] x) => (float[1, 4] y)",
+    """power = Mul(x, x) bands = MatMul(power, filters) raised = Add(bands, least)
+       logs = Log(raised) a = Gemm<transB = 1>(logs, w1) b = Relu(a) y = Gemm<transB = 1>(b, w2)""",
+    filters=np.repeat(np.eye(8, dtype="f4"), 4, 0), least=np.float32(1e-6),
+    w1=weights(16, 8), w2=weights(4, 16),
+)  # fmt: skip
 GRU, LSTM = recurrent("GRU", 3), recurrent("LSTM", 4)

@@ -1,9 +1,13 @@
-"""Loads a float model in the plain form that is quantised, and evaluates models."""
+"""Loads a float model in the plain form that is quantised, and evaluates and saves models."""
 
+import errno
 import os
+import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -14,6 +18,7 @@ from .._command import Error
 from .._ports import Array, Feed
 
 PROVIDERS = ["CPUExecutionProvider"]
+RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial"}
 LEVELS = onnxruntime.GraphOptimizationLevel
 
 
@@ -24,6 +29,21 @@ def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
         for attribute in node.attribute:
             if attribute.type == onnx.AttributeProto.GRAPH:
                 yield from all_nodes(attribute.g)
+
+
+def attribute(node: onnx.NodeProto, name: str, default: Any) -> Any:
+    found = (onnx.helper.get_attribute_value(each) for each in node.attribute if each.name == name)
+    return next(found, default)
+
+
+def operator(node: onnx.NodeProto) -> str:
+    """Empty for an operator that is not ONNX's own, whose name says nothing of what it does."""
+    return node.op_type if node.domain in ("", "ai.onnx") else ""
+
+
+def result_of(node: onnx.NodeProto) -> str:
+    """Identifies a node in every copy of the model."""
+    return next(filter(None, node.output), "")
 
 
 def _options(level: object) -> onnxruntime.SessionOptions:
@@ -40,6 +60,11 @@ class Evaluator:
     def __init__(self, model: onnx.ModelProto, also: Iterable[str] = ()) -> None:
         exposed = onnx.ModelProto()
         exposed.CopyFrom(model)
+        # Two copies of a model have to draw the same numbers, or the difference would be noise.
+        for node in all_nodes(exposed.graph):
+            if operator(node) in RANDOM and attribute(node, "seed", None) is None:
+                seed = float(zlib.crc32(node.name.encode()) % 2**20)
+                node.attribute.append(onnx.helper.make_attribute("seed", seed))
         self.names = list(dict.fromkeys([*(each.name for each in model.graph.output), *also]))
         known = {each.name for each in model.graph.output}
         exposed.graph.output.extend(
@@ -72,58 +97,52 @@ def load(path: str | os.PathLike[str]) -> onnx.ModelProto:
     del model.graph.input[:]
     model.graph.input.extend(inputs)
     model.ir_version = max(model.ir_version, 4)
+    # The report and `layers=` know a node by its name, so one that has none takes its result's.
+    taken = {node.name for node in all_nodes(model.graph)}
+    for node in model.graph.node:
+        if not node.name:
+            node.name = result_of(node)
+            while node.name in taken:
+                node.name += "_"
+            taken.add(node.name)
     return model
 
 
-def _initial_state(value: onnx.ValueInfoProto) -> Array:
-    tensor = value.type.tensor_type
-    shape = [each.dim_value if each.HasField("dim_value") else 1 for each in tensor.shape.dim]
-    return np.zeros(shape, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+def check_destination(model: str | os.PathLike[str], output: str | os.PathLike[str]) -> None:
+    """Says before the long work what would go wrong after it."""
+    path = Path(output)
+    if not path.resolve().parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "there is no such folder", str(path.parent))
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "the output has to be a file", str(path))
+    if not path.exists():
+        return
+    if not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, "the output is read-only", str(path))
+    stored = onnx.load(model, load_external_data=False).graph.initializer
+    beside = {e.value for tensor in stored for e in tensor.external_data if e.key == "location"}
+    if any(map(path.samefile, [model, *(Path(model).parent / name for name in beside)])):
+        raise ValueError(f"the output {path} holds the float model, which would be lost")
 
 
-def complete_samples(
-    model: onnx.ModelProto, samples: Iterable[Feed], states: Mapping[str, str]
-) -> list[Feed]:
-    """Checks each, and gives a state that it leaves out the value from the sample before."""
-    inputs = {each.name: each for each in model.graph.input}
-    outputs = [each.name for each in model.graph.output]
-    for name, source in states.items():
-        if name not in inputs or source not in outputs:
-            raise ValueError(
-                f"state has {name!r}: {source!r}, but the inputs are {list(inputs)} "
-                f"and the outputs {outputs}"
-            )
-    evaluate = Evaluator(model)
-    carried = {name: _initial_state(inputs[name]) for name in states}
-    feeds: list[Feed] = []
-    for index, sample in enumerate(samples):
-        if not isinstance(sample, Mapping):
-            kind = type(sample).__name__
-            raise TypeError(f"sample {index} has to be a dictionary of {list(inputs)}, not {kind}")
-        # Copies, since a generator may fill the same array again.
-        feed = carried | {name: np.array(array) for name, array in sample.items()}
-        if feed.keys() != inputs.keys():
-            raise ValueError(f"sample {index} has {list(sample)}; the inputs are {list(inputs)}")
-        for name, array in feed.items():
-            wanted = onnx.helper.tensor_dtype_to_np_dtype(inputs[name].type.tensor_type.elem_type)
-            if array.dtype != wanted:
-                raise ValueError(
-                    f"sample {index}: the input {name!r} is {wanted}, not {array.dtype}"
-                )
-            if array.dtype.kind == "f" and not np.isfinite(array).all():
-                raise ValueError(f"sample {index}: the input {name!r} is not finite")
-        try:
-            results = evaluate(feed)
-        except Exception as error:
-            raise ValueError(f"sample {index} does not suit the model: {error}") from error
-        carried = {name: results[source] for name, source in states.items()}
-        feeds.append(feed)
-    if not feeds:
-        raise ValueError("there are no samples")
-    return feeds
+def save(model: onnx.ModelProto, output: str | os.PathLike[str]) -> None:
+    """The file is replaced in one step, so a write that fails leaves it as it was."""
+    if os.path.exists(output) and not os.path.isfile(output):
+        Path(output).write_bytes(model.SerializeToString())  # a pipe or a device
+        return
+    path = Path(output).resolve()
+    with tempfile.TemporaryDirectory(prefix=".etch-", dir=path.parent) as folder:
+        with open(draft := Path(folder, path.name), "wb") as file:
+            file.write(model.SerializeToString())
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
 
 
-def _at_opset(model: onnx.ModelProto, opset: int, feed: Feed) -> onnx.ModelProto:
+def at_opset(model: onnx.ModelProto, opset: int, feed: Feed) -> onnx.ModelProto:
+    """The model at that opset or a later one."""
     now = max((e.version for e in model.opset_import if e.domain in ("", "ai.onnx")), default=opset)
     if now >= opset:
         return model
@@ -137,7 +156,9 @@ def _at_opset(model: onnx.ModelProto, opset: int, feed: Feed) -> onnx.ModelProto
         raise Error(f"{advice}, since ONNX cannot convert it: {error}") from error
     # The converter changes the meaning of some old nodes, such as Upsample.
     for name, before in Evaluator(model)(feed).items():
-        margin = 1e-4 * float(np.abs(before.astype(float)).max(initial=0))
+        if not isinstance(before, np.ndarray) or before.dtype.kind not in "fiub":
+            continue
+        margin = 1e-4 * float(np.abs(before[np.isfinite(before)].astype(float)).max(initial=0))
         if before.shape != after[name].shape or not np.allclose(before, after[name], 1e-4, margin):
             raise Error(f"{advice}, since ONNX's converter changes the output {name!r}")
     return converted
@@ -145,11 +166,14 @@ def _at_opset(model: onnx.ModelProto, opset: int, feed: Feed) -> onnx.ModelProto
 
 def simplified(model: onnx.ModelProto, opset: int, feed: Feed) -> onnx.ModelProto:
     """With constants and batch normalisation folded, in standard operators, and with types."""
-    model = _at_opset(model, opset, feed)
+    model = at_opset(model, opset, feed)
     with tempfile.TemporaryDirectory() as folder:
         options = _options(LEVELS.ORT_ENABLE_BASIC)
         options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
-        onnxruntime.InferenceSession(model.SerializeToString(), options, PROVIDERS)
+        # That fusion would rename the user's nodes, and etch takes the Add as a bias anyway.
+        onnxruntime.InferenceSession(
+            model.SerializeToString(), options, PROVIDERS, disabled_optimizers=["MatMulAddFusion"]
+        )
         folded = onnx.load(options.optimized_model_filepath)
     # ONNX Runtime lists every domain that it knows.
     del folded.opset_import[:]

@@ -1,100 +1,116 @@
-"""Measures what quantisation costs, and widens what costs most."""
+"""Measures the noise that rounding adds to a model's results."""
 
-import bisect
-import heapq
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import onnx
 
-from .._command import Error
-from .._ports import Feed
-from .._progress import counted, progress
+from .._ports import Array
 from .graphs import Evaluator
-from .scheme import Scheme
-from .writer import Widths, write
+from .parts import Part
+from .samples import Samples
+from .scheme import FLOAT, Widths
+from .writer import Calibrated
 
-# Ranking runs the model once for each tensor, so it makes do with a few of the samples.
+# Ranking runs the model once for each layer, so it makes do with a few of the samples.
 RANKING_SAMPLES = 32
-DECIBELS_PER_BIT = 20 * math.log10(2)
-Step = tuple[bool, str, int]  # whether it is a weight, its name, and its new width
 
 
-def ratios(reference: Evaluator, tested: Evaluator, feeds: Iterable[Feed]) -> dict[str, float]:
-    """The signal-to-noise ratio of each float tensor that they give, in decibels."""
-    signal: dict[str, float] = defaultdict(float)
-    noise: dict[str, float] = defaultdict(float)
-    for feed in feeds:
-        got = tested(feed)
-        for name, wanted in reference(feed).items():
-            if not isinstance(wanted, np.ndarray) or wanted.dtype.kind != "f":
-                continue
-            finite = np.isfinite(wanted)
-            signal[name] += float(np.square(wanted[finite], dtype=np.float64).sum())
-            # A result of another size, as after a threshold, counts as wholly lost.
-            near = got[name][finite] if got[name].shape == wanted.shape else 0
-            noise[name] += float(np.square(wanted[finite] - near, dtype=np.float64).sum())
-    return {name: _decibels(signal[name], noise[name]) for name in signal}
+def decibels(share: float) -> float:
+    """The signal-to-noise ratio, from the noise's power as a share of the signal's."""
+    return math.inf if share == 0 else -10 * math.log10(share)
 
 
-def _decibels(signal: float, noise: float) -> float:
-    if noise == 0:
-        return math.inf
-    return 10 * math.log10(signal / noise) if signal / noise > 0 else -math.inf
+@dataclass(frozen=True)
+class Noise:
+    shares: dict[Part, float]  # the noise's power over the signal's
+    is_finite: bool  # wherever the float model is
+    worst_sample: int
+
+    def worst(self, parts: Collection[Part]) -> float:
+        return max((self.shares[part] for part in parts), default=0) if self.is_finite else math.inf
 
 
-def _widened(widths: Widths, steps: Iterable[Step]) -> Widths:
-    result = Widths(dict(widths.activations), dict(widths.weights))
-    for is_weight, name, bits in steps:
-        (result.weights if is_weight else result.activations)[name] = bits
-    return result
+def _not_finite(array: Array) -> int:
+    return int(np.count_nonzero(~np.isfinite(array)))
 
 
-def widen_until(
-    least: float,
-    model: onnx.ModelProto,
-    scheme: Scheme,
-    widths: Widths,
-    fixed_groups: Collection[str],
-    feeds: Sequence[Feed],
-) -> Widths:
-    """Doubles the width of the noisiest tensors, as few as give every output the ratio `least`."""
-    reference = Evaluator(model)
+def _powers(part: Part, wanted: Array, got: Array) -> tuple[float, float]:
+    """Of the signal and of the noise."""
+    if wanted.size == 0:
+        return 0, 0
+    # A result of another size, as after a threshold, counts as wholly lost.
+    got = part.of(got) if got.shape == wanted.shape else np.zeros_like(part.of(wanted))
+    wanted = part.of(wanted)
+    finite = np.isfinite(wanted)
+    signal = wanted[finite].astype(float)
+    noise = float(np.square(signal - got[finite]).sum())
+    return float(np.square(signal - part.centre).sum()), math.inf if math.isnan(noise) else noise
 
-    def worst(trial: Widths, samples: Sequence[Feed] = feeds) -> tuple[float, str]:
-        found = ratios(reference, Evaluator(write(model, scheme, trial)), samples)
-        return min(((ratio, name) for name, ratio in found.items()), default=(math.inf, ""))
 
-    if worst(widths)[0] >= least:
-        return widths
-    narrow: list[Step] = [(True, name, bits) for name, bits in widths.weights.items() if bits < 16]
-    narrow += [
-        (False, name, bits)
-        for name, bits in widths.activations.items()
-        if bits < 16 and name not in fixed_groups
-    ]
-    best, output = worst(_widened(widths, ((kind, name, 16) for kind, name, _ in narrow)))
-    if best < least:
-        why = " that is not an integer input or output" if fixed_groups else ""
-        raise Error(
-            f"least_snr={least} cannot be met: with 16 bits for every tensor{why}, "
-            f"the output {output!r} has {best:.1f} dB"
-        )
+class Meter:
+    """Compares quantised models with the float one, on `parts` and on each float output."""
 
-    few = feeds[:: math.ceil(len(feeds) / RANKING_SAMPLES)]
-    with progress("finding the noisiest layers") as work:
-        queue = [(worst(_widened(Widths(), [s]), few)[0], s) for s in counted(narrow, work)]
-    heapq.heapify(queue)
-    steps: list[Step] = []
-    while queue:
-        ratio, (is_weight, name, bits) = heapq.heappop(queue)
-        steps.append((is_weight, name, 2 * bits))
-        if 2 * bits < 16:
-            heapq.heappush(queue, (ratio + bits * DECIBELS_PER_BIT, steps[-1]))
-    with progress("widening layers"):
-        count = bisect.bisect_left(
-            range(len(steps)), True, key=lambda n: worst(_widened(widths, steps[:n]))[0] >= least
-        )
-    return _widened(widths, steps[:count])
+    def __init__(
+        self, calibrated: Calibrated, samples: Samples, parts: Sequence[Part], floats: Iterable[str]
+    ) -> None:
+        self.calibrated, self.samples, self.parts = calibrated, samples, parts
+        self.floats = set(floats)  # the names of all float32 activations
+        self.outputs = [Part(name) for name in calibrated.scheme.outputs if name in self.floats]
+        self._measured: dict[frozenset[tuple[str, int]], Noise] = {}
+        self.rank_on(None)
+
+    def rank_on(self, sample: int | None) -> None:
+        """Chooses the few samples that `harm` uses, with this one among them."""
+        self._few = self.samples.few(RANKING_SAMPLES, sample)
+        self._wanted: list[dict[str, Array]] = []
+        self._harms: dict[frozenset[tuple[str, int]], float] = {}
+
+    def noise(self, widths: Widths, also: Sequence[Part] = ()) -> Noise:
+        """On all of the samples."""
+        key = frozenset(widths.items())
+        if key not in self._measured or also:
+            parts = [*self.parts, *self.outputs, *also]
+            reference = Evaluator(self.calibrated.model, (part.tensor for part in parts))
+            self._measured[key] = self._compare(widths, parts, self.samples, reference)
+        return self._measured[key]
+
+    def harm(self, widths: Widths) -> float:
+        """The share of noise in the worst part, on a few samples, if only these are rounded."""
+        key = frozenset((name, bits) for name, bits in widths.items() if bits != FLOAT)
+        if key and key not in self._harms:
+            if not self._wanted:
+                reference = Evaluator(self.calibrated.model, (part.tensor for part in self.parts))
+                self._wanted = list(self._few.results(reference))
+            found = self._compare(widths, self.parts, self._few, self._wanted)
+            self._harms[key] = found.worst(self.parts)
+        return self._harms.get(key, 0)
+
+    def _compare(
+        self,
+        widths: Widths,
+        parts: Sequence[Part],
+        samples: Samples,
+        reference: Evaluator | Sequence[Mapping[str, Array]],
+    ) -> Noise:
+        tested = Evaluator(self.calibrated.write(widths), (part.tensor for part in parts))
+        references = samples.results(reference) if isinstance(reference, Evaluator) else reference
+        totals, is_finite = np.zeros((len(parts), 2)), True
+        peaks, noisiest = np.zeros(len(parts)), np.zeros(len(parts), int)
+        results = zip(references, samples.results(tested), strict=True)
+        for index, (wanted, got) in enumerate(results):
+            powers = np.reshape(
+                [_powers(p, wanted[p.tensor], got[p.tensor]) for p in parts], (-1, 2)
+            )
+            totals += powers
+            noisiest[powers[:, 1] > peaks] = index
+            peaks = np.maximum(peaks, powers[:, 1])
+            for name in (part.tensor for part in self.outputs):
+                # The float model may give infinities of its own, as masks.
+                is_finite &= _not_finite(got[name]) <= _not_finite(wanted[name])
+        shares = [
+            noise / signal if signal else math.inf if noise else 0 for signal, noise in totals
+        ]
+        worst = int(noisiest[np.argmax(shares)]) if parts else 0
+        return Noise(dict(zip(parts, map(float, shares), strict=True)), is_finite, worst)
