@@ -78,6 +78,8 @@ struct Recurrent final : Call {
   using Call::Call;
   std::int64_t gates = 1;
   bool rounds_state = false;  // to bytes, before its weights read it
+  bool has_usual_activations = true;
+  std::optional<float> cell_limit;  // an LSTM's cells are clamped to this magnitude at each step
 };
 
 // Inputs: a tensor, and indices along its `axis`.

@@ -52,7 +52,7 @@ struct Cell {
   [[nodiscard]] bool is_gru() const { return gates == 3; }
 };
 
-// For each direction, its activations as parameters of the call; none if they are the usual ones.
+// For each direction, its activations as parameters of the call.
 std::vector<Attributes> read_activations(OnnxNode& node, const Cell& cell, int directions) {
   const std::size_t each = cell.activations.size();
   std::vector<std::string> names = node.texts("activations", std::vector<std::string>{});
@@ -78,11 +78,13 @@ std::vector<Attributes> read_activations(OnnxNode& node, const Cell& cell, int d
     if (node.has("clip") && index % each < 2) gate.clip = checked_finite(node.real("clip"));
     arguments[index / each].push_back({"activation", gate});
   }
-  const bool usual =
-      !node.has("clip") && std::ranges::all_of(sequence(0, each * directions), [&](auto index) {
-        return names[index] == cell.activations[index % each];
-      });
-  return usual ? std::vector<Attributes>(directions) : arguments;
+  return arguments;
+}
+
+bool are_usual(const Attributes& activations, const Cell& cell) {
+  return std::ranges::equal(activations, cell.activations, [](const auto& given, const auto& name) {
+    return std::get<Gate>(given.value) == Gate{activation_named(name).function, {}, {}};
+  });
 }
 
 class RecurrentLayer {
@@ -133,7 +135,13 @@ class RecurrentLayer {
       results.push_back(state);
     }
 
-    Recurrent call(cell_.function, {{"direction", Enumerator{"direction", way}}}, activations);
+    Recurrent call(cell_.function, {{"direction", Enumerator{"direction", way}}});
+    call.has_usual_activations = are_usual(activations, cell_);
+    // ONNX has no such attribute. It comes from TensorFlow Lite's LSTM.
+    if (cell_.is_lstm() && node_.has("cell_clip"))
+      call.cell_limit = checked_finite(node_.real("cell_clip"));
+    if (!call.has_usual_activations || call.cell_limit) call.parameters = activations;
+    if (call.cell_limit) call.parameters.push_back({"cell_limit", *call.cell_limit});
     if (!cell_.option.empty() && node_.flag(cell_.option)) call.options.push_back({"option", true});
     CallAxis time{Integers(operands.size() - std::ranges::count(operands, nullptr), -1),
                   Integers(results.size(), -1)};

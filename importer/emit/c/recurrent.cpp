@@ -5,10 +5,11 @@
 namespace etch::importer::c {
 namespace {
 
-std::string state_as_byte(const std::string& state, const Attributes& by) {
-  return fmt::format("(int8_t)etch_clamp(etch_half_up((int64_t){} * {}, 40) + {}, -128, 127)",
-                     state, attribute<std::int64_t>(by, "factor"),
-                     attribute<std::int64_t>(by, "zero"));
+std::string quantised_state(const std::string& state, const Attributes& by, DType type) {
+  const int half = 1 << (bits_of(type) - 1);
+  return fmt::format("({})etch_clamp(etch_half_up((int64_t){} * {}, 40) + {}, {}, {})",
+                     c_type(type), state, attribute<std::int64_t>(by, "factor"),
+                     attribute<std::int64_t>(by, "zero"), -half, half - 1);
 }
 
 // The steps and the cells. What derives from it supplies the arithmetic.
@@ -66,7 +67,8 @@ class Recurrence {
   virtual std::string tanh(Text x) = 0;
   virtual std::string times(Text a, Text b) = 0;
   virtual std::string one() = 0;
-  virtual std::string as_cell(Text value) { return value; }
+  // The magnitude to which the cells are clamped; empty if there is none.
+  virtual std::string cell_limit() = 0;
   virtual std::string as_output(Text state) { return state; }
 
   void each_unit(const Extent& count, const std::function<void(const Index&)>& body) {
@@ -127,8 +129,12 @@ class Recurrence {
     const std::string cell = out_.array_of(node_.outputs[2]).element(at);
     const std::string admitted = gate(0, at);
     const std::string kept = option_ ? one() + " - " + admitted : gate(2, at);
-    out_.line("{} = {};", cell,
-              as_cell(times(kept, cell) + " + " + times(admitted, tanh(argument(3, at)))));
+    std::string next = times(kept, cell) + " + " + times(admitted, tanh(argument(3, at)));
+    if (!cell_limit().empty()) {
+      next = fmt::format("{0} < -{1} ? -{1} : {0} > {1} ? {1} : {0}", out_.let(type_, next),
+                         cell_limit());
+    }
+    out_.line("{} = {};", cell, next);
     return times(gate(1, at), tanh(cell));
   }
 };
@@ -138,8 +144,8 @@ class FloatRecurrence final : public Recurrence {
   FloatRecurrence(StepWriter& out, const Node& node, const Call& call)
       : Recurrence(out, node, call, "float", node.outputs[1]->shape[2].constant()),
         narrow_(NarrowMatrix::of(out, node.inputs[1])) {
-    if (!call.parameters.empty() || !call.absent[2] || (gates_ == 4 && !call.absent[5]) ||
-        hidden_.type != DType::float32)
+    if (!node.as<Recurrent>()->has_usual_activations || !call.absent[2] ||
+        (gates_ == 4 && !call.absent[5]) || hidden_.type != DType::float32)
       StepWriter::cannot_print(node);
   }
 
@@ -187,6 +193,10 @@ class FloatRecurrence final : public Recurrence {
   std::string tanh(Text x) override { return fmt::format("etch_tanh({})", x); }
   std::string times(Text a, Text b) override { return fmt::format("({}) * ({})", a, b); }
   std::string one() override { return "1"; }
+  std::string cell_limit() override {
+    const std::optional<float> limit = node_.as<Recurrent>()->cell_limit;
+    return limit ? fmt::format("{:.9e}f", *limit) : "";
+  }
 
   std::optional<NarrowMatrix> narrow_;
 };
@@ -243,12 +253,11 @@ class IntegerRecurrence final : public Recurrence {
   std::string tanh(Text x) override { return fmt::format("etch_fixed_tanh({})", x); }
   std::string times(Text a, Text b) override { return fmt::format("etch_times({}, {})", a, b); }
   std::string one() override { return "0x1000000"; }
-  std::string as_cell(Text value) override {
-    return fmt::format("{0} < -{1} ? -{1} : {0} > {1} ? {1} : {0}", out_.let(type_, value),
-                       std::int64_t{4096} << 24);
+  std::string cell_limit() override {
+    return std::to_string(attribute<std::int64_t>(scaling_, "cell_limit"));
   }
   std::string as_output(Text state) override {
-    return state_as_byte(state, attribute<Attributes>(scaling_, "scaling"));
+    return quantised_state(state, attribute<Attributes>(scaling_, "scaling"), node_.output()->type);
   }
 
   const Attributes& scaling_;
@@ -259,8 +268,8 @@ void convert_state(StepWriter& out, const Node& node, const Attributes& by) {
   const std::string value = out.value_at(node.inputs[0], at);
   out.give(
       node, at,
-      node.output()->type == DType::int8
-          ? state_as_byte(value, by)
+      size_of(node.output()->type) <= 2
+          ? quantised_state(value, by, node.output()->type)
           : fmt::format("({})etch_half_up((int64_t)({} - {}) * {}, 16)",
                         c_type(node.output()->type), value, attribute<std::int64_t>(by, "zero"),
                         attribute<std::int64_t>(by, "factor")));

@@ -27,7 +27,7 @@ struct QuantisingCall final : ScaledCall {
 
 // The one scaling under which all of `real` is quantised, whatever moves it first. One that nothing
 // reads takes `found` as it is.
-bool is_only_quantised(const Value* real, std::optional<scaling>& found, int depth = 0) {
+bool is_only_quantised(const Value* real, std::optional<Destination>& found, int depth = 0) {
   return depth < longest_search &&
          std::ranges::all_of(
              real->users,
@@ -36,12 +36,11 @@ bool is_only_quantised(const Value* real, std::optional<scaling>& found, int dep
                  return (user->as<View>() != nullptr || user->as<Concat>() != nullptr) &&
                         is_only_quantised(user->output(), found, depth + 1);
                }
-               if (user->output()->type != DType::int8 ||
-                   !user->output()->quantisation->is_per_tensor())
-                 return false;
-               const scaling own = scaling_of(user->output());
+               if (!user->output()->quantisation->is_per_tensor()) return false;
+               const Destination own{user->output()->type, scaling_of(user->output())};
                if (!found) found = own;
-               return found->scale == own.scale && found->zero == own.zero;
+               return found->stored == own.stored && found->by.scale == own.by.scale &&
+                      found->by.zero == own.by.zero;
              });
 }
 
@@ -50,8 +49,8 @@ Attribute fixed_scaling(double factor, std::int32_t zero) {
           Attributes{{"factor", std::int64_t{std::llround(factor)}}, {"zero", std::int64_t{zero}}}};
 }
 
-double largest_real(scaling by) {
-  return double{by.scale} * std::max(127 - by.zero, by.zero + 128);
+double largest_real(const Destination& of) {
+  return double{of.by.scale} * std::max(of.limits.high - of.by.zero, of.by.zero - of.limits.low);
 }
 
 // Factors as integers of 26 bits with a common shift, which is 0 if they are too large.
@@ -80,7 +79,7 @@ class IntegerRecurrence {
   Values build() {
     const bool is_lstm = call_.gates == 4;
     // It has neither sequence lengths nor peepholes, and its activations are the usual ones.
-    if (!call_.parameters.empty() || !call_.absent[2] || (is_lstm && !call_.absent[5]) ||
+    if (!call_.has_usual_activations || !call_.absent[2] || (is_lstm && !call_.absent[5]) ||
         node_.output()->type != DType::float32 || node_.output()->count().bound() == 0 ||
         !read_projection() || !read_recurrence() || (!is_lstm && !is_constant(node_.inputs[3])))
       return {};
@@ -89,30 +88,40 @@ class IntegerRecurrence {
     const auto [stored, terms] = pack(by_input, by_state, is_lstm ? nullptr : node_.inputs[3]);
     if (by_input.shift == 0 || by_state.shift == 0 || terms == nullptr) return {};
 
-    std::vector<scaling> scalings;
+    const float cell_limit = std::min(call_.cell_limit.value_or(4096), 4096.0F);
+    std::vector<Destination> destinations;
     for (const Value* real : node_.outputs) {
-      std::optional<scaling> found;
+      std::optional<Destination> found;
       if (!is_only_quantised(real, found)) return {};
-      const scaling by = scalings.emplace_back(found.value_or(scaling{1, 0}));
-      // Finer steps would show the rounding of the state.
-      if (by.scale < 0x1p-10 || by.scale > 16) return {};
+      const Destination to =
+          destinations.emplace_back(found.value_or(Destination{DType::int8, {1, 0}}));
+      // Finer steps would show the rounding of the state. TensorFlow Lite's cells are int16, and
+      // are fine as long as their conversion does not overflow.
+      const bool is_wide_cell = destinations.size() == 3 && to.stored == DType::int16;
+      const bool fits = is_wide_cell ? cell_limit / to.by.scale < 0x1p22
+                                     : to.stored == DType::int8 && to.by.scale >= 0x1p-10;
+      if (!fits || to.by.scale > 16) return {};
     }
-    const auto steps = static_cast<double>(node_.output()->shape[0].bound());
+    // A cell grows by less than 1 in a step, and must not reach a limit that the model lacks.
+    const double growth =
+        cell_limit < 4096 ? 0 : static_cast<double>(node_.output()->shape[0].bound());
     Values inputs{nullptr, stored, terms, state_of(node_.inputs[2], DType::int32, 1.999)};
-    if (is_lstm) inputs.push_back(state_of(node_.inputs[3], DType::int64, 4096 - steps));
+    if (is_lstm) inputs.push_back(state_of(node_.inputs[3], DType::int64, 4096 - growth));
     if (inputs[3] == nullptr || inputs.back() == nullptr) return {};
     Value* sums = b_.matmul(whole_numbers(b_, x_, {scaling_of(x_).zero}, 0),
                             whole_numbers(b_, input_.constant(b_, true), input_.zeros, 1));
     inputs.front() = b_.reshape(sums, node_.inputs[0]->shape);
 
     const auto bytes = [&](std::size_t index) {
-      return TensorType{DType::int8, node_.outputs[index]->shape, per_tensor(scalings[index])};
+      return destinations[index].type(node_.outputs[index]->shape);
     };
     const auto to_bytes = [&](std::size_t index) {
-      return fixed_scaling(0x1p16 / scalings[index].scale, scalings[index].zero);
+      return fixed_scaling(0x1p16 / destinations[index].by.scale, destinations[index].by.zero);
     };
-    const Attributes rescaling{
-        {"input_shift", by_input.shift}, {"recurrent_shift", by_state.shift}, to_bytes(0)};
+    const Attributes rescaling{{"input_shift", by_input.shift},
+                               {"recurrent_shift", by_state.shift},
+                               to_bytes(0),
+                               {"cell_limit", std::int64_t{std::llround(cell_limit * 0x1p24)}}};
     auto call = std::make_shared<QuantisingCall>(call_.routine, call_.options,
                                                  Attribute{"scaling", rescaling});
     call->is_vectorised = call->takes_scratch = true;
@@ -206,9 +215,9 @@ class IntegerRecurrence {
     }
     if (padded_ > units_ && made_by<Concat>(real) == nullptr) return nullptr;
     Value* bytes = forms_.find(padded_ > units_ ? real->producer->inputs[0] : real);
-    if (bytes == nullptr || bytes->type != DType::int8) return nullptr;
+    if (bytes == nullptr) return nullptr;
     const scaling by = scaling_of(bytes);
-    if (largest_real(by) >= limit) return nullptr;
+    if (largest_real({bytes->type, by}) >= limit) return nullptr;
     return b_.add_node(
         ScaledCall("state_from_bytes", {}, fixed_scaling(by.scale * 0x1p40, by.zero)),
         {b_.pad(bytes, 2, 0, padded_ - units_, by.zero)}, {type, real->shape});

@@ -8,7 +8,7 @@
 //   terms       is int32 (directions, gates, units, 5), with the fields of `gate_terms`
 //   states      are int32 in units of 2^-24, and an LSTM's cells are int64
 // The hidden state has to start within (-2, 2), and its product with a row of weights has to stay
-// within 2^14. Cells saturate at 4096.
+// within 2^14. Cells saturate at `cell_limit`, which is at most 4096.
 #pragma once
 
 #include "etch/kernels/narrow/fixed_point.hpp"
@@ -25,8 +25,8 @@ enum gate_terms : index_t {
   gate_term_count,
 };
 
-// Between a state and its bytes. An input's factor is its scale in units of 2^-40, and an output's
-// is the reciprocal of its scale in units of 2^-16.
+// Between a state and its int8 or int16 values. An input's factor is its scale in units of 2^-40,
+// and an output's is the reciprocal of its scale in units of 2^-16.
 struct state_scaling {
   std::int64_t factor;
   std::int32_t zero;
@@ -36,6 +36,7 @@ struct recurrent_scaling {
   int input_shift;
   int recurrent_shift;
   state_scaling outputs;
+  std::int64_t cell_limit = std::int64_t{4096} << 24;
 };
 
 }  // namespace etch::ETCH_BUILD::quantised
@@ -128,7 +129,7 @@ struct integer_cell {
         number& cell = cells[unit];
         cell = times(Option ? one - admitted : gate(2, unit), cell) +
                times(admitted, tanh(sum(3, unit)));
-        cell = kernels::fixed_point::clamped(cell, -4096 * one, 4096 * one);
+        cell = kernels::fixed_point::clamped(cell, -scaling.cell_limit, scaling.cell_limit);
         next = times(gate(1, unit), tanh(cell));
       }
       hidden[unit] = static_cast<std::int32_t>(next);
@@ -136,12 +137,13 @@ struct integer_cell {
   }
 };
 
-template <class T>
-ETCH_NOINLINE void write_state(std::int8_t* to, const T* from, index_t count,
+template <class Stored, class T>
+ETCH_NOINLINE void write_state(Stored* to, const T* from, index_t count,
                                const quantised::state_scaling& by) {
+  constexpr int half = 1 << (8 * sizeof(Stored) - 1);
   for (index_t at = 0; at < count; ++at) {
     const auto steps = kernels::fixed_point::shifted(from[at] * by.factor, 40);
-    to[at] = static_cast<std::int8_t>(kernels::fixed_point::clamped(steps + by.zero, -128, 127));
+    to[at] = static_cast<Stored>(kernels::fixed_point::clamped(steps + by.zero, -half, half - 1));
   }
 }
 
@@ -198,7 +200,7 @@ namespace etch::ETCH_BUILD::quantised {
 template <class State, class Bytes>
 ETCH_INLINE void state_from_bytes(State&& state, const Bytes& bytes, const state_scaling& by) {
   const auto to = detail::dense_output(state);
-  const std::int8_t* const from = detail::dense_input(bytes).data;
+  const auto* const from = detail::dense_input(bytes).data;
   for (index_t at = 0; at < element_count(to.extents); ++at) {
     to.data[at] = static_cast<dtype_of<State>>(
         kernels::fixed_point::shifted((from[at] - by.zero) * by.factor, 16));

@@ -249,11 +249,12 @@ struct gru_cell {
   }
 };
 
-template <class T, bool Coupled, class Gate, class Candidate, class Output>
+template <class T, bool Coupled, class Gate, class Candidate, class Output, class Limit>
 struct lstm_cell {
   Gate f;
   Candidate g;
   Output h;
+  Limit limit;
   const T* peepholes;
   T* cells;
 
@@ -270,7 +271,8 @@ struct lstm_cell {
       const V old = Step::load(cells + step.state + unit);
       const V admitted = gate(0, old);
       const V kept = Coupled ? V(1.0F) - admitted : gate(2, old);
-      const V cell = simd::fma(kept, old, admitted * g(sums[3] + step.input(3, unit)));
+      V cell = simd::fma(kept, old, admitted * g(sums[3] + step.input(3, unit)));
+      if constexpr (!std::is_same_v<Limit, absent>) cell = simd::clamp(cell, -limit, limit);
       simd::store(cells + step.state + unit, cell);
       simd::store(step.next + unit, gate(1, cell) * h(cell));
     });
@@ -326,22 +328,22 @@ template <class Backend, direction Way, bool LinearBeforeReset = false, class Ou
 }
 
 // `peepholes` is (directions, 3, padded units), or `absent`. If Coupled, the forget gate is one
-// minus the input gate.
+// minus the input gate. With a float `cell_limit`, each step clamps the cells to that magnitude.
 template <class Backend, direction Way, bool Coupled = false, class Outputs, class Last,
           class LastCells, class Projected, class Weights, class Lengths, class Initial,
           class InitialCells, class Peepholes, class F = gate<fn::sigmoid>,
-          class G = gate<fn::tanh>, class H = gate<fn::tanh>>
+          class G = gate<fn::tanh>, class H = gate<fn::tanh>, class Limit = absent>
 [[nodiscard]] ETCH_INLINE status lstm(Outputs&& outputs, Last&& last, LastCells&& last_cells,
                                       const Projected& projected, const Weights& weights,
                                       const Lengths& lengths, const Initial& initial,
                                       const InitialCells& initial_cells, const Peepholes& peepholes,
-                                      F f = {}, G g = {}, H h = {}) {
+                                      F f = {}, G g = {}, H h = {}, Limit cell_limit = {}) {
   using T = dtype_of<Weights>;
   const auto cells = detail::dense_output(last_cells);
   detail::copy_elements(cells.data, detail::dense_input(initial_cells).data,
                         element_count(cells.extents));
-  const detail::lstm_cell<T, Coupled, F, G, H> cell{f, g, h, detail::optional_data<T>(peepholes),
-                                                    cells.data};
+  const detail::lstm_cell<T, Coupled, F, G, H, Limit> cell{
+      f, g, h, cell_limit, detail::optional_data<T>(peepholes), cells.data};
   return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths, cell);
 }
 
