@@ -1,5 +1,6 @@
 find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(flatbuffers REQUIRED)
 find_package(miniz REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(xsimd 13 REQUIRED)
@@ -16,7 +17,7 @@ target_compile_options(etch_importer PUBLIC -O1 -ffp-contract=off)
 target_compile_definitions(etch_importer PUBLIC ETCH_NO_XSIMD _GLIBCXX_ASSERTIONS)
 target_link_libraries(etch_importer
   PUBLIC etch::etch etch_warnings fmt::fmt Threads::Threads
-  PRIVATE miniz::miniz ONNX::onnx protobuf::libprotobuf nlohmann_json::nlohmann_json)
+  PRIVATE flatbuffers::flatbuffers miniz::miniz ONNX::onnx protobuf::libprotobuf nlohmann_json::nlohmann_json)
 
 # Parsing these takes most of each file's build time.
 target_precompile_headers(etch_importer PRIVATE

@@ -30,7 +30,7 @@ install_environment() {
 activate() {
   if ! cmp -s environment.yml "$environment/installed.yml"; then
     echo "Installing the compiler and libraries into build/env ..." >&2
-    rm -rf build/peer build/checkers build/fuzz build/CMakeCache.txt
+    rm -rf build/peer build/tflite build/checkers build/fuzz build/CMakeCache.txt
     install_environment environment.yml build/env
   fi
   [[ $PATH == "$environment/bin:"* ]] || export PATH=$environment/bin:$PATH
@@ -76,6 +76,9 @@ install_peer() {
   install_python build/peer numpy onnx onnxruntime scikit-learn skl2onnx onnxmltools xgboost-cpu lightgbm \
     huggingface_hub onnx_ir sympy
 }
+
+# TensorFlow Lite Micro and LiteRT, the oracles for .tflite files.
+install_tflite() { install_python build/tflite tflite-micro ai-edge-litert; }
 
 # Other ecosystems' own tools, which judge the wheel and the packages.
 install_checkers() { install_python build/checkers auditwheel idf-component-manager kconfiglib; }

@@ -8,6 +8,7 @@
 #include "graph/print.hpp"
 #include "graph/verify.hpp"
 #include "load/tensor_file.hpp"
+#include "lower/own_states.hpp"
 #include "rewrite/rewrite.hpp"
 #include "schedule/schedule.hpp"
 
@@ -39,7 +40,7 @@ void undo_shell_order(std::vector<Request::Sample>& samples) {
 
 void Compilation::run(source::Model model, const Request& request, const Options& options) {
   std::optional<Progress> progress(std::in_place, "importing the model");
-  import_model(model, request, imported);
+  import_model(model, with_own_states(request, model), imported);
   model = {};
   progress.reset();
   std::ranges::for_each(imported.notes, note);
@@ -92,7 +93,7 @@ Request request_with_files(const Options& options, const source::Model& model) {
     }
   }
   undo_shell_order(request.samples);
-  return request;
+  return with_own_states(std::move(request), model);
 }
 
 }  // namespace etch::importer

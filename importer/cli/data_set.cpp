@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "load/port_scales.hpp"
 #include "lower/import.hpp"
+#include "lower/own_states.hpp"
 
 namespace etch::importer {
 namespace {
@@ -79,7 +80,7 @@ std::vector<fs::path> data_sets_in(const fs::path& folder) {
 }
 
 DataSet::DataSet(fs::path folder, const source::Model& model, Request request)
-    : folder_(std::move(folder)), request_(std::move(request)) {
+    : folder_(std::move(folder)), request_(with_own_states(std::move(request), model)) {
   const source::Graph& graph = model.graph;
   Names inputs;
   Names outputs;

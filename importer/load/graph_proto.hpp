@@ -16,11 +16,11 @@ class GraphReader {
 
   [[nodiscard]] source::Graph read(const onnx::GraphProto& proto) const;
   [[nodiscard]] source::Function read(const onnx::FunctionProto& proto) const;
+  [[nodiscard]] const source::Signature& signature_of(const onnx::OpSchema& schema) const;
 
  private:
   [[nodiscard]] source::Node read(const onnx::NodeProto& proto) const;
   [[nodiscard]] source::Attribute read(const onnx::AttributeProto& proto) const;
-  [[nodiscard]] const source::Signature& signature_of(const onnx::OpSchema& schema) const;
   template <class Proto>
   [[nodiscard]] source::Tensor read_tensor(const Proto& proto, const std::string& name) const;
 

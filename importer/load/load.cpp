@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "load/graph_proto.hpp"
+#include "load/tflite/tflite.hpp"
 
 namespace etch::importer {
 
@@ -16,10 +17,6 @@ constexpr std::uintmax_t protobuf_limit = std::numeric_limits<int>::max();
 std::string diagnose(std::string_view bytes) {
   if (bytes.empty()) return "the file is empty";
   refuse_lfs_pointer(bytes);
-  if (bytes.size() >= 8 && bytes.substr(4, 4) == "TFL3") {
-    return "this is a TensorFlow Lite model; convert it with `python -m tf2onnx.convert --tflite "
-           "FILE --output model.onnx`";
-  }
   if (bytes.size() >= 8 && bytes.substr(4, 4) == "ORTM") {
     return "this is in ONNX Runtime's own format; use the .onnx file that it was made from";
   }
@@ -39,7 +36,7 @@ std::string diagnose(std::string_view bytes) {
         "nested far past the limit of {} deep",
         limits::nesting);
   }
-  return "this is not an ONNX model";
+  return "this is not an ONNX model, nor a TensorFlow Lite one";
 }
 
 source::Model read_model(const onnx::ModelProto& proto, TensorDecoder tensors) {
@@ -68,9 +65,15 @@ source::Model read_model(const onnx::ModelProto& proto, TensorDecoder tensors) {
   return model;
 }
 
+const source::Signature* find_signature(const std::string& op, int opset) {
+  TensorDecoder tensors({});
+  return &GraphReader({}, tensors).signature_of(*onnx::OpSchemaRegistry::Schema(op, opset));
+}
+
 }  // namespace
 
 source::Model parse_model(std::string_view bytes, const fs::path& folder, const fs::path& store) {
+  if (tflite::is_model(bytes)) return tflite::read_model(bytes, find_signature);
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
                                                 static_cast<int>(bytes.size()));
   // Each subgraph is three messages deep, and protobuf's own limit would fall short of etch's.
@@ -84,8 +87,10 @@ source::Model parse_model(std::string_view bytes, const fs::path& folder, const 
 source::Model load_model(const fs::path& path) {
   std::error_code error;
   if (fs::file_size(path, error) > protobuf_limit && !error) {
-    refuse("{}: an ONNX file holds at most 2 GiB; save the weights as external data",
-           path.string());
+    refuse(
+        "{}: a model's file holds at most 2 GiB; save it as ONNX, with the weights as external "
+        "data",
+        path.string());
   }
   const std::string bytes = read_file(path);
   try {

@@ -1,4 +1,4 @@
-// Reads a model from its file.
+// Reads a model from its file, which is ONNX or TensorFlow Lite.
 #pragma once
 
 #include "base/files.hpp"

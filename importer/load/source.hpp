@@ -86,6 +86,8 @@ struct Function {
 struct Model {
   Graph graph;
   std::map<std::string, Function> functions;  // by `function_key`
+  // Inputs that the file itself keeps from one call to the next, each with its output.
+  std::map<std::string, std::string> states;
   std::int64_t stored_elements = 0;
   std::set<std::string> external_files;  // as the model names them, relative to its folder
 

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
+#include "load/packed_elements.hpp"
 
 namespace etch::importer {
 
@@ -37,14 +38,6 @@ const auto& typed_field(const onnx::TensorProto& proto) {
 
 std::int64_t bytes_in_file(DType type, const Integers& shape) {
   return ceil_div(checked_count(shape) * bits_of(type), 8);
-}
-
-// Values of under 8 bits share bytes in a file, low bits first. This gives each a byte of its own.
-void spread_fields(Constant& tensor) {
-  const auto bits = static_cast<std::size_t>(bits_of(tensor.type()));
-  const std::span<std::uint8_t> bytes = tensor.writable<std::uint8_t>();
-  for (std::size_t at = bits < 8 ? bytes.size() : 0; at-- > 0;)
-    bytes[at] = (unsigned{bytes[at * bits / 8]} >> (at * bits % 8)) & ((1U << bits) - 1);
 }
 
 Constant decode_inline(const onnx::TensorProto& proto, DType type, const Integers& shape) {
@@ -151,10 +144,7 @@ Constant TensorDecoder::decode(const onnx::TensorProto& proto) {
                         ? read_external(proto, type, shape)
                         : decode_inline(proto, type, shape);
   if (charged == unstored_elements_) stored_elements_ += result.count();
-  spread_fields(result);
-  if (result.type() == DType::boolean) {
-    for (char& flag : result.writable<char>()) flag = flag != 0 ? 1 : 0;
-  }
+  unpack_elements(result);
   return result;
 }
 

@@ -118,7 +118,7 @@ def test_files_that_are_not_whole_models(tmp_path):
         b"": "empty",
         whole.SerializeToString()[:40]: "truncated",
         b"version https://git-lfs.github.com/spec/v1\n": "git lfs pull",
-        b"\x1c\0\0\0TFL3\0\0": "tf2onnx",
+        b"\x1c\0\0\0TFL3\0\0": "TensorFlow Lite file is truncated",
     }
     for contents, word in cases.items():
         (tmp_path / "broken.onnx").write_bytes(contents)
