@@ -22,7 +22,7 @@ constexpr std::pair<std::string_view, std::uint32_t> formats[] = {
     {"etch::lstm<", 0x97a2eee3},
     {"etch::narrow::", 0x1a54d03e},
     {"etch::packed<", 0xc72b5b7f},
-    {"etch::quantised::", 0x31a88e9e},
+    {"etch::quantised::", 0xfa8aa41d},
     {"etch::quantised::wide::filters<", 0x2ea1316b},
     {"etch::resample", 0xcc32b7de},
     {"etch::stft", 0xccfd85a1},
