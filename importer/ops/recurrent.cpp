@@ -6,6 +6,7 @@
 #include "graph/elementwise.hpp"
 #include "ops/dynamic_quantisation.hpp"
 #include "ops/indexing.hpp"
+#include "ops/repeat.hpp"
 
 namespace etch::importer {
 namespace {
@@ -113,10 +114,7 @@ class RecurrentLayer {
     Value* weights = b_.reshape(gated(1, "W", cell_.gates, {x_->shape[2]}),
                                 {count * cell_.gates * padded_, x_->shape[2]});
     Value* rows = b_.reshape(x_, {steps * batch, x_->shape[2]});
-    if (cell_.quantised) {
-      const StatedQuantisation by = quantisation_of_range(b_, rows);
-      rows = dequantise(b_, quantise(b_, rows, by, DType::uint8), by);
-    }
+    if (cell_.quantised) rows = rounded_to_bytes(rows, steps_in_use());
     Value* projected = b_.matmul(rows, b_.transpose(weights, {1, 0}));
     if (bias != nullptr) projected = b_.add(projected, b_.reshape(bias, {bias->count()}));
     Value* panels = b_.reshape(gated(2, "R", cell_.gates, {units_}),
@@ -156,9 +154,13 @@ class RecurrentLayer {
     call.is_vectorised = call.returns_status = true;
     call.macs_per_element = cell_.gates * units_;
     call.gates = cell_.gates;
+    if (rounds_batch()) return step_by_step(call, operands, way == "reverse");
     call.rounds_state = cell_.quantised;
     return b_.add_node(std::make_shared<Recurrent>(call), operands, results);
   }
+
+  // Whether the states of several sequences are rounded to bytes by the range of them all.
+  [[nodiscard]] bool rounds_batch() const { return cell_.quantised && x_->shape[1].bound() > 1; }
 
   void set_output(int index, Value* value) {
     value = b_.slice(value, -1, 0, units_);
@@ -169,6 +171,46 @@ class RecurrentLayer {
  private:
   Value* from_layout(Value* value) const {
     return batch_first_ ? b_.transpose(value, {1, 0, 2}) : value;
+  }
+
+  // As DynamicQuantizeLinear and DequantizeLinear would leave it, given the range of `measured`.
+  Value* rounded_to_bytes(Value* value, Value* measured) {
+    const StatedQuantisation by = quantisation_of_range(b_, measured);
+    return dequantise(b_, quantise(b_, value, by, DType::uint8), by);
+  }
+
+  // The input, with zeros past the sequence's length.
+  Value* steps_in_use() {
+    Value* lengths = node_.optional_input(4);
+    if (lengths == nullptr) return x_;
+    // ONNX Runtime's range then depends on which outputs are asked for.
+    if (rounds_batch())
+      refuse(
+          "sequence_lens needs a batch of 1, since a batch's states are rounded together, but X is "
+          "{}",
+          x_->text());
+    require_shape(b_, lengths, {x_->shape[1]}, "sequence_lens");
+    Value* step = b_.unsqueeze(b_.iota(lengths->type, x_->shape[0]), {1, 2});
+    return b_.where(b_.map(Fn::less, {step, b_.unsqueeze(lengths, {1})}), x_, 0);
+  }
+
+  // The library's LSTM can round only one sequence's state at a time. So for a batch it is called
+  // for one step of one direction, in a loop that rounds all the states in between.
+  Values step_by_step(Recurrent call, Values operands, bool is_backward) {
+    Value* projected = operands[0];
+    const Extent steps = projected->shape[0];
+    const TensorType state{x_->type, operands[2]->shape};
+    const std::vector<TensorType> results{{x_->type, joined({{1}, state.shape})}, state, state};
+    call.row_axes.clear();
+    const Repetition loop{steps, 1, steps.bound(), {operands[2], operands[3]}};
+    const Values ends = repeat(node_, loop, [&](const Extent& done, const Values& carried) {
+      operands[0] = b_.slice(projected, 0, is_backward ? steps - 1 - done : done, 1);
+      operands[2] = rounded_to_bytes(carried[0], b_.slice(carried[0], -1, 0, units_));
+      operands[3] = carried[1];
+      const Values next = b_.add_node(std::make_shared<Recurrent>(call), operands, results);
+      return Round{{next[1], next[2], next[1]}};
+    });
+    return {is_backward ? b_.slice(ends[2], 0, steps - 1, steps, -1) : ends[2], ends[0], ends[1]};
   }
 
   // A quantised W or R is transposed, and has a scale for each direction or for each row.
@@ -238,7 +280,7 @@ auto recurrent(Cell cell) {
     const std::vector<Attributes> activations = read_activations(node, cell, directions);
     RecurrentLayer layer(node, cell, directions);
     Values results;
-    if (activations.front() == activations.back()) {
+    if (directions == 1 || (activations.front() == activations.back() && !layer.rounds_batch())) {
       results = layer.run(0, directions, way, activations.front());
     } else {
       results = layer.run(0, 1, "forward", activations.front());
@@ -260,7 +302,7 @@ const Family family("Recurrent",
                         {"RNN", recurrent({"rnn", 1, {"Tanh"}, ""})},
                         {"com.microsoft.DynamicQuantizeLSTM",
                          recurrent({"lstm", 4, {"Sigmoid", "Tanh", "Tanh"}, "input_forget", true}),
-                         "the gates are floats"},
+                         "the gates are floats; sequence_lens needs a batch of 1"},
                     });
 
 }  // namespace

@@ -193,6 +193,23 @@ def dynamic_lstm(name, x, way, lengths=None, state=None, cell=None, **more):
 
 def recurrent():
     yield dynamic_lstm("lstm_alone", noise(4, 1, 8), "bidirectional")
+    # Its range is that of the steps that count.
+    yield dynamic_lstm(
+        "lstm_cut_short",
+        noise(4, 1, 8) * np.float32([[[1]], [[1]], [[9]], [[9]]]),
+        "reverse",
+        int32(2),
+    )
+    # The sequences' states have different ranges, and are all rounded by the widest.
+    batch = noise(4, 3, 8) * np.float32([[3], [0.3], [0.03]])
+    yield dynamic_lstm("lstm_batch", batch, "bidirectional")
+    yield dynamic_lstm(
+        "lstm_batch_from_state", batch, "forward", None, noise(1, 3, 3), noise(1, 3, 3, seed=1)
+    )
+    yield dynamic_lstm("lstm_batch_bounded", Bounded(batch, {0: "steps", 1: "batch"}), "reverse")
+    yield dynamic_lstm(
+        "lstm_batch_shifted", batch, "forward", activations=["Sigmoid", "Tanh", "Sigmoid"]
+    )
 
 
 def equivalents():
@@ -246,6 +263,7 @@ REFUSED = [
         rotary_embedding_dim=4,
         num_heads=1,
     ),
+    dynamic_lstm("sequence_lens needs a batch of 1", noise(4, 2, 8), "forward", int32(4, 2)),
     grouped("k_scale", 1, 4, (5, 5), *[None] * 5, fixed(1)),
     grouped("k_quant_type", 1, 4, (5, 5), k_quant_type="PER_TENSOR"),
 ]

@@ -162,6 +162,24 @@ def dynamic_range(d: Draft, x: str) -> str:
     return d.add("Add", x, d.add("DequantizeLinear", stored, scale, zero))
 
 
+def dynamic_lstm(d: Draft, _: str) -> str:
+    """Small, and on a new input, since a float that rounded otherwise would move a byte. Weights
+    have 7 bits, past which ONNX Runtime's x86 kernels may saturate."""
+    steps, batch, depth, units = d.pick(1, 2, 4), d.pick(1, 2, 3), d.pick(1, 5), d.pick(1, 3, 5)
+    way = d.pick("forward", "reverse", "bidirectional")
+    ways = 2 if way == "bidirectional" else 1
+    x = d.new_input(d.noise([steps, batch, depth]) * d.noise([batch, 1]))
+    shapes = ([ways, rows, 4 * units] for rows in (depth, units))
+    matrices = [d.constant(d.numbers.integers(-64, 64, shape), np.int8) for shape in shapes]
+    lengths = ""
+    # A batch takes no lengths, and nor does C, for which static graphs are made.
+    if d.graph.inputs[x][1] == 1 and not d.is_static and d.chance(0.5):
+        lengths = d.constant([d.random.randint(1, steps)], np.int32)
+    terms = [d.floats([0.01] * ways), d.constant([0] * ways, np.int8)] * 2
+    operands = [x, *matrices, d.weight([ways, 8 * units], 0.3), lengths, "", "", "", *terms]
+    return d.add("DynamicQuantizeLSTM", *operands, domain=RUNTIME, direction=way, hidden_size=units)
+
+
 def narrow_product(d: Draft, x: str) -> str:
     depth, columns = width(d, x), d.pick(1, 5)
     blocks = -(-depth // 16)
@@ -185,5 +203,6 @@ STEPS: list[Step] = [
     cross_attention,
     rotary,
     dynamic_range,
+    dynamic_lstm,
     narrow_product,
 ]
