@@ -47,6 +47,7 @@
 #include "etch/ops/softmax.hpp"
 #include "etch/ops/spectrum.hpp"
 #include "etch/ops/suppression.hpp"
+#include "etch/ops/swap.hpp"
 #include "etch/ops/top_k.hpp"
 #include "etch/ops/trees.hpp"
 #include "etch/ops/unfold.hpp"

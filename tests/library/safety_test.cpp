@@ -82,15 +82,50 @@ TEST_CASE("a bounded tensor may change size under its own expression") {
   CHECK(values_of(a) == std::vector{1, 4, 2, 4, 16, 8, 2, 8, 4});
 }
 
-TEST_CASE("where no temporary can be had, the handler is told and nothing is written") {
-  const auto a = std::make_unique<tensor<float, 600, 600>>();
+TEST_CASE(
+    "where a bounded shape can have no temporary, the handler is told and nothing is written") {
+  const auto a = std::make_unique<tensor<float, upto(600), 600>>();
   (*a)(0, 1) = 5;
-  CHECK(fault_of([&] { *a = etch::transpose(*a); }) == status::no_temporary);
+  CHECK(fault_of([&] { *a = etch::softmax(etch::transpose(*a)); }) == status::no_temporary);
   CHECK((*a)(1, 0) == 0);
   *a = *a * 2 - etch::reduce_max(*a);
   CHECK((*a)(0, 1) == 5);
-  *a = etch::slice<0, 0, 1>(*a);
-  CHECK((*a)(599, 1) == 5);
+}
+
+TEST_CASE("swapping views exchanges their elements") {
+  tensor<int, 3, 2> a{{1, 2}, {3, 4}, {5, 6}};
+  etch::view<int, 2> top(a.data());
+  etch::view<int, 2> bottom(a.data() + 4);
+  std::swap(top, bottom);
+  CHECK(values_of(a) == std::vector{5, 6, 3, 4, 1, 2});
+
+  auto first = etch::subrange<0, 1>(a, 0);
+  auto second = etch::subrange<0, 1>(a, 1);
+  std::swap(first, second);
+  CHECK(values_of(a) == std::vector{3, 4, 5, 6, 1, 2});
+  using std::swap;
+  swap(first, second);
+  swap(first, first);
+  CHECK(values_of(a) == std::vector{5, 6, 3, 4, 1, 2});
+  swap(etch::slice<1, 0, 1>(a), etch::slice<1, 1>(a));
+  CHECK(values_of(a) == std::vector{6, 5, 4, 3, 2, 1});
+
+  tensor<int, upto(2)> owned{7, 8};
+  swap(owned, top);
+  CHECK((values_of(owned) == std::vector{6, 5} && values_of(top) == std::vector{7, 8}));
+  owned.resize(1);
+  CHECK(fault_of([&] { swap(owned, top); }) == status::size_mismatch);
+}
+
+TEST_CASE("a list of one zero gives all zeros, as it does for an array") {
+  constexpr tensor<float, 64> line = {0};
+  const tensor<std::int8_t, 2, 3> flat = {0};
+  const tensor<etch::float16, 2, 3> nested = {{0}};
+  CHECK(values_of(line) == std::vector<float>(64));
+  CHECK(values_of(flat) == std::vector<std::int8_t>(6));
+  CHECK(values_of(etch::cast<int>(nested)) == std::vector<int>(6));
+  CHECK(tensor<int, upto(4)>{0}.size() == 1);
+  CHECK(fault_of([] { tensor<int, 4>{1}; }) == status::size_mismatch);
 }
 
 TEST_CASE("an expression owns its temporaries, and follows its named tensors") {

@@ -107,6 +107,13 @@ CASES = {
         "3",
         ["blocks of one shape", "2, 3"],
     ),
+    "short destination": (
+        "cumulative<fn::add, 0>({}, c);",
+        "a",
+        "c",
+        ["do not fit together", "<2, 3>", "<3, 4>"],
+    ),
+    "swap": ("swap(transpose({}), transpose(a));", "c", "b", ["do not fit", "<4, 3>", "<3, 2>"]),
     "short array": ("a = view<float, 2, 3>({});", "five", "six", ["fewer elements", "5"]),
 }
 FLAGS = ["-std=c++17", "-fsyntax-only", "-DETCH_NO_XSIMD", "-fno-diagnostics-color"]

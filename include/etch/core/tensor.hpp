@@ -34,8 +34,10 @@ class tensor : public common::dense<tensor<T, Extents...>, T, shape<Extents...>,
   // All zeros, with each bounded extent at its bound.
   ETCH_PER_BUILD constexpr tensor() = default;
 
-  // One level of braces per axis. Bounded extents take the lengths of the lists.
+  // One level of braces per axis. Bounded extents take the lengths of the lists. As for an array,
+  // `{0}` is all zeros.
   ETCH_PER_BUILD constexpr tensor(rows values) {
+    if (shape<Extents...>::is_static && capacity > 1 && is_lone_zero(values)) return;
     dims actual{rank, {}};
     measure(values, actual, 0);
     const status outcome = detail::check_extents(actual, shape<Extents...>::extents);
@@ -48,6 +50,7 @@ class tensor : public common::dense<tensor<T, Extents...>, T, shape<Extents...>,
   // Every element in one flat list.
   template <int Rank = rank, std::enable_if_t<(Rank > 1), int> = 0>
   ETCH_PER_BUILD constexpr tensor(std::initializer_list<T> values) {
+    if (capacity > 1 && is_lone_zero(values)) return;
     fill(values, dims{1, {capacity}}, 0, elements_);
   }
 
@@ -69,6 +72,15 @@ class tensor : public common::dense<tensor<T, Extents...>, T, shape<Extents...>,
   static constexpr bool owns_elements = true;
 
  private:
+  template <class Item>
+  ETCH_PER_BUILD static constexpr bool is_lone_zero(std::initializer_list<Item> values) {
+    if constexpr (is_element<Item>) {
+      return values.size() == 1 && !convert<bool>(*values.begin());
+    } else {
+      return values.size() == 1 && is_lone_zero(*values.begin());
+    }
+  }
+
   template <class Item>
   ETCH_PER_BUILD static constexpr void measure(std::initializer_list<Item> values, dims& actual,
                                                int axis) {

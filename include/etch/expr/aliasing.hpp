@@ -41,11 +41,14 @@ struct footprints {
   [[nodiscard]] ETCH_INLINE bool clash(const addresses<Slots>& start) const {
     bool found = false;
     ETCH_UNROLL
-    for (int slot = 1; slot < Slots; ++slot) {
-      found = found || (slot != Skipped && written(start).overlaps(of[slot].at(start.of[slot])) &&
-                        !(of[slot].in_step && start.of[slot] == start.of[0]));
-    }
+    for (int slot = 1; slot < Slots; ++slot)
+      found = found || (slot != Skipped && clashes(slot, start));
     return found;
+  }
+
+  [[nodiscard]] ETCH_INLINE bool clashes(int slot, const addresses<Slots>& start) const {
+    return written(start).overlaps(of[slot].at(start.of[slot])) &&
+           !(of[slot].in_step && start.of[slot] == start.of[0]);
   }
 
   [[nodiscard]] ETCH_INLINE address_range written(const addresses<Slots>& start) const {

@@ -173,6 +173,16 @@ struct temporary_for<stored<basic_view<T, Shape, Order>>, Source, true> {
   using type = basic_view<T, Shape, Order>;
 };
 
+// Touches a large block of the stack from its top down. If the stack is too small, the first access
+// past its end then meets the guard page or the MPU's guard, and not whatever lies beyond that.
+ETCH_INLINE void probe_stack(volatile unsigned char* block, index_t bytes) {
+  constexpr index_t smallest_guard = ETCH_HOSTED ? 4096 : 32;
+  for (index_t at = bytes - 1; at >= 0; at -= smallest_guard) block[at] = 0;
+}
+
+// The last resort for an overlap. A statement with static shapes has compiled and has to work, so
+// it takes the stack that it needs, even past the limit. Whether it would overlap, and so whether
+// to refuse it, is not known when it compiles.
 template <class Destination, class Source>
 ETCH_NOINLINE void assign_through_temporary([[maybe_unused]] const Destination destination,
                                             [[maybe_unused]] const Source source) {
@@ -181,10 +191,11 @@ ETCH_NOINLINE void assign_through_temporary([[maybe_unused]] const Destination d
   constexpr index_t capacity = shape_of<storage>::capacity;
   constexpr index_t bytes =
       scratch_for<T>(capacity) + scratch_to_evaluate<stored<storage>, Source>(1);
-  if constexpr (bytes > stack_scratch_limit) {
+  if constexpr (bytes > stack_scratch_limit && !shape_of<storage>::is_static) {
     fault(status::no_temporary);
   } else if constexpr (capacity > 0) {
     alignas(scratch_alignment) unsigned char memory[static_cast<std::size_t>(bytes)];
+    if constexpr (bytes > stack_scratch_limit) probe_stack(memory, bytes);
     context<simd::native> state{memory, bytes};
     storage elements(state.take<T>(capacity));
     if constexpr (!shape_of<storage>::is_static) {
@@ -232,13 +243,6 @@ struct planned_assignment {
     evaluate(state, destination, source);
   }
 };
-
-template <class Node>
-ETCH_INLINE void check_or_fault([[maybe_unused]] const Node& node) {
-  // A static slice can still have a run-time start, so every node is checked.
-  const status outcome = node.check();
-  if (outcome != status::ok) fault(outcome);
-}
 
 template <class Destination>
 inline constexpr bool resizes = false;

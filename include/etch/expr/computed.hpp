@@ -11,6 +11,9 @@ struct operator_defaults {
   static constexpr int column_axis = -1;
   // Whether the destination may be the very memory of the first operand.
   static constexpr bool works_in_place = false;
+  // Whether it only evaluates its operands into parts of the destination. It then has
+  // `compute_guarded`, for a destination that they overlap, which may give up as `evaluate` does.
+  static constexpr bool places_operands = false;
   // Whether the destination may start where the first operand does, whatever their shapes.
   template <class Destination>
   static constexpr bool keeps_ahead_of_writes = false;

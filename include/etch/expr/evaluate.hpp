@@ -1,8 +1,7 @@
 // Evaluates an expression into a destination that is known not to clash with it.
 #pragma once
 
-#include "etch/expr/aliasing.hpp"
-#include "etch/expr/elementwise.hpp"
+#include "etch/expr/in_place.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
@@ -124,23 +123,28 @@ constexpr index_t scratch_to_evaluate(int workers) {
   }
 }
 
+template <class Context, class Destination>
+ETCH_INLINE address_range range_written(Context& context, const Destination& destination) {
+  binding<shape_of<Destination>, Destination> bound;
+  bound.bind(context, destination);
+  return footprints_of(bound, extents_of(destination)).written(bound.start());
+}
+
 // Whether an operator that writes straight to `destination` would overwrite its own operands.
 template <class Context, class Destination, class Source>
 ETCH_INLINE bool overwrites_operands(Context& context, const Destination& destination,
                                      const Source& source) {
-  const dims& extents = extents_of(destination);
   using first = std::decay_t<decltype(get<0>(source.operands))>;
   if constexpr (Source::operator_type::works_in_place && first::scratch(1) == 0) {
     binding<shape_of<Destination>, Destination, first> bound;
     bound.bind(context, destination, get<0>(source.operands));
+    const dims& extents = extents_of(destination);
     const auto& touched = footprints_of(bound, extents);
     return source.operands.apply([&](const auto& /*first*/, const auto&... rest) ETCH_LAMBDA {
       return (touched.clash(bound.start()) || ... || rest.reads(touched.written(bound.start())));
     });
   } else {
-    binding<shape_of<Destination>, Destination> bound;
-    bound.bind(context, destination);
-    return source.reads(footprints_of(bound, extents).written(bound.start()));
+    return source.reads(range_written(context, destination));
   }
 }
 
@@ -157,7 +161,16 @@ template <bool Guarded = false, class Context, class Destination, class Source>
 ETCH_INLINE bool evaluate(Context& context, const Destination& destination, const Source& source) {
   if constexpr (runs_directly<Destination, Source>) {
     if constexpr (Guarded) {
-      if (overwrites_operands(context, destination, source)) return false;
+      if (overwrites_operands(context, destination, source)) {
+        using its = typename Source::operator_type;
+        if constexpr (its::places_operands && Source::scratch(1) > stack_scratch_limit) {
+          return source.operands.apply([&](const auto&... each) ETCH_LAMBDA {
+            return its::compute_guarded(context, destination, each...);
+          });
+        } else {
+          return false;
+        }
+      }
     }
     source.compute(context, destination);
   } else {
@@ -168,10 +181,15 @@ ETCH_INLINE bool evaluate(Context& context, const Destination& destination, cons
     if constexpr (Guarded) {
       const auto& touched = footprints_of(bound, extents);
       if (touched.template clash<(fused ? Source::producer + 1 : no_slot)>(bound.start())) {
+        using backend = typename Context::backend;
         if constexpr (buffers_itself<Destination, Source>) {
-          elementwise<typename Context::backend, Destination, Source>::run_buffered(bound, extents);
+          elementwise<backend, Destination, Source>::run_buffered(bound, extents);
+          return true;
+        } else if constexpr (fused) {
+          return false;
+        } else {
+          return elementwise_in_place<backend, Destination, Source>::run(bound, extents);
         }
-        return buffers_itself<Destination, Source>;
       }
       if constexpr (fused) {
         if (source.producing_node().reads(touched.written(bound.start()))) return false;

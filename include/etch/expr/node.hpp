@@ -103,6 +103,13 @@ constexpr status require(bool holds, status otherwise = status::size_mismatch) {
   return holds ? status::ok : otherwise;
 }
 
+template <class Node>
+ETCH_INLINE void check_or_fault([[maybe_unused]] const Node& node) {
+  // A static slice can still have a run-time start, so every node is checked.
+  const status outcome = node.check();
+  if (outcome != status::ok) fault(outcome);
+}
+
 // A node's actual extents, as a constant wherever they are one.
 template <class Node>
 ETCH_INLINE constexpr decltype(auto) extents_of([[maybe_unused]] const Node& node) {

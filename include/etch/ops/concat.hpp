@@ -23,6 +23,7 @@ struct concat_operator : operator_defaults {
   using value_type = dtype_of<First>;
   using shape_type = shape_from<declared>;
   using order = order_in_memory<First>;
+  static constexpr bool places_operands = true;
 
   static constexpr index_t scratch(int workers) {
     return (scratch_to_place<First>(workers) + ... + scratch_to_place<Rest>(workers));
@@ -42,6 +43,27 @@ struct concat_operator : operator_defaults {
     ((evaluate(context, box<shape_of<Parts>>(destination, corner, extents_of(parts)), parts),
       corner[Axis] += extents_of(parts)[Axis]),
      ...);
+  }
+
+  // As in a delay line, one part may read the destination. It goes first.
+  template <class Context, class Destination, class... Parts>
+  ETCH_INLINE static bool compute_guarded(Context& context, const Destination& destination,
+                                          const Parts&... parts) {
+    const address_range written = range_written(context, destination);
+    bool done = (int{parts.reads(written)} + ...) <= 1;
+    for (const bool is_first_round : {true, false}) {
+      dims corner{declared.rank, {}};
+      const auto place = [&](const auto& part) ETCH_LAMBDA {
+        const dims& extents = extents_of(part);
+        if (done && part.reads(written) == is_first_round) {
+          done = evaluate<true>(context,
+                                box<shape_of<decltype(part)>>(destination, corner, extents), part);
+        }
+        corner[Axis] += extents[Axis];
+      };
+      (place(parts), ...);
+    }
+    return done;
   }
 };
 

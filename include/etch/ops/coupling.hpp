@@ -75,6 +75,12 @@ void couple(T* estimate, const coupling_form<T>& form) {
 //                   probability of the first, strictly between 0 and 1
 template <class Probabilities, class Pairs>
 void couple_pairs(Probabilities&& probabilities, const Pairs& pairs) {
+  const auto fit = [](const dims& classes, const dims& contests) {
+    return classes.rank == 2 &&
+           contests == dims{2, {classes[0], classes[1] * (classes[1] - 1) / 2}};
+  };
+  detail::require_shapes(fit, probabilities, pairs);
+  detail::require_apart(probabilities, pairs);
   const auto to = detail::dense_output(probabilities);
   const auto from = detail::dense_input(pairs);
   for (index_t row = 0; row < to.extents[0]; ++row) {

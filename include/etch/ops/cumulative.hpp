@@ -28,10 +28,14 @@ ETCH_NOINLINE void accumulate_lines(T* to, const T* from, const axis_split& spli
 // Axis, or from there on if Reversed. The output has the input's extents, and may be its memory.
 template <class Combine, index_t Axis, bool Reversed = false, class Output, class Input>
 ETCH_INLINE void cumulative(Output&& output, const Input& input) {
+  static_assert(rules::is_axis(Axis, rank_of<Input>), "etch: an axis is out of range");
+  detail::require_shapes(detail::same_extents, output, input);
+  const auto to = detail::dense_output(output);
   const auto from = detail::dense_input(input);
+  if (detail::overlaps_in_part(to, from)) fault(status::invalid_value);
   detail::accumulate_lines<Combine>(
-      detail::dense_output(output).data, from.data,
-      detail::split_at(from.extents, rules::from_front(Axis, rank_of<Input>)), Reversed);
+      to.data, from.data, detail::split_at(from.extents, rules::from_front(Axis, rank_of<Input>)),
+      Reversed);
 }
 
 }  // namespace etch::ETCH_BUILD

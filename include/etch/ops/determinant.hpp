@@ -37,6 +37,12 @@ ETCH_INLINE void determinant(Output&& output, const Matrices& matrices, scratch<
   using T = dtype_of<Matrices>;
   constexpr index_t most = bound_of(shape_of<Matrices>::extents[rank_of<Matrices> - 1]);
   static_assert(Bytes >= scratch_for<T>(most * most), "etch: the scratch is too small");
+  const auto fit = [](const dims& results, const dims& all) {
+    return all.rank >= 2 && all[all.rank - 2] == all[all.rank - 1] &&
+           element_count(results) == detail::split_at(all, all.rank - 2).outer;
+  };
+  detail::require_shapes(fit, output, matrices);
+  detail::require_apart(output, matrices);
   const auto to = detail::dense_output(output);
   const auto from = detail::dense_input(matrices);
   const index_t size = from.extents[from.extents.rank - 1];

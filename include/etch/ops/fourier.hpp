@@ -143,6 +143,8 @@ template <class Backend, class Spectra, class Signals, class Roots, class Window
   constexpr index_t components = shape_of<Signals>::extents[2];
   static_assert(Bytes >= stft_scratch<T>(declared, components, 1),
                 "etch: the scratch is too small");
+  static_assert(rank_of<Spectra> == 4 && shape_of<Spectra>::extents[3] == 2,
+                "etch: stft writes (batch, frames, bins, 2)");
   const auto to = detail::dense_output(spectra);
   const auto from = detail::dense_input(signals);
   const auto table = detail::dense_input(roots);
@@ -153,6 +155,11 @@ template <class Backend, class Spectra, class Signals, class Roots, class Window
   if (hop < 0 || to.extents[0] != from.extents[0] || bins > length || bins <= length / 2 ||
       (frames - 1) * hop + length > from.extents[1])
     return status::size_mismatch;
+  if constexpr (!std::is_same_v<Window, absent>) {
+    if (window.size() != length) return status::size_mismatch;
+    if (detail::overlaps(to, detail::dense_input(window))) return status::invalid_value;
+  }
+  if (detail::overlaps(to, from, table)) return status::invalid_value;
   const detail::frame_batch<T> batch{to.data,
                                      from.data,
                                      to.extents[0] * frames,

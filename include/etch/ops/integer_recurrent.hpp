@@ -147,11 +147,15 @@ ETCH_NOINLINE void write_state(Stored* to, const T* from, index_t count,
   }
 }
 
-// Copies an initial state to the final one, where the steps then work.
-template <class Last, class Initial>
-ETCH_INLINE auto* started(Last& last, const Initial& initial) {
+// Checks the tensors, and copies an initial state to the final one, where the steps then work.
+template <direction Way, index_t Gates, class Outputs, class Last, class Projected, class Initial>
+ETCH_INLINE auto* started(Outputs& outputs, Last& last, const Projected& projected,
+                          const Initial& initial) {
+  const status outcome = check_recurrence<Way, Gates>(outputs, last, projected, initial);
+  if (outcome != status::ok) fault(outcome);
   const auto state = dense_output(last);
-  copy_elements(state.data, dense_input(initial).data, element_count(state.extents));
+  const auto* const earlier = dense_input(initial).data;
+  if (state.data != earlier) copy_elements(state.data, earlier, element_count(state.extents));
   return state.data;
 }
 
@@ -165,6 +169,7 @@ ETCH_INLINE void recur_on_bytes(Outputs& outputs, std::int32_t* hidden, std::int
   constexpr index_t gates = shape_of<Weights>::extents[1];
   constexpr index_t units = shape_of<Weights>::extents[2];
   constexpr index_t padded = shape_of<Outputs>::extents[3];
+  static_assert(padded >= units, "etch: the weights are for more units than the outputs");
   using cell_type = integer_cell<Backend, gates, units, Option>;
   static_assert(sizeof(typename cell_type::memory) <= Bytes,
                 "etch: an integer recurrent layer takes 4 bytes of scratch a unit, and 40 more");
@@ -199,6 +204,8 @@ namespace etch::ETCH_BUILD::quantised {
 
 template <class State, class Bytes>
 ETCH_INLINE void state_from_bytes(State&& state, const Bytes& bytes, const state_scaling& by) {
+  detail::require_shapes(detail::same_count, state, bytes);
+  detail::require_apart(state, bytes);
   const auto to = detail::dense_output(state);
   const auto* const from = detail::dense_input(bytes).data;
   for (index_t at = 0; at < element_count(to.extents); ++at) {
@@ -209,6 +216,8 @@ ETCH_INLINE void state_from_bytes(State&& state, const Bytes& bytes, const state
 
 template <class Bytes, class State>
 ETCH_INLINE void bytes_from_state(Bytes&& bytes, const State& state, const state_scaling& by) {
+  detail::require_shapes(detail::same_count, bytes, state);
+  detail::require_apart(bytes, state);
   const auto to = detail::dense_output(bytes);
   detail::write_state(to.data, detail::dense_input(state).data, element_count(to.extents), by);
 }
@@ -220,7 +229,8 @@ ETCH_INLINE void gru(Outputs&& outputs, Last&& last, const Projected& projected,
                      const recurrent_scaling& scaling, scratch<Bytes> room) {
   static_assert(shape_of<Weights>::extents[1] == 3, "etch: a GRU has three gates");
   detail::recur_on_bytes<Backend, Way, LinearBeforeReset>(
-      outputs, detail::started(last, initial), nullptr, projected, weights, terms, scaling, room);
+      outputs, detail::started<Way, 3>(outputs, last, projected, initial), nullptr, projected,
+      weights, terms, scaling, room);
 }
 
 template <class Backend, direction Way, bool Coupled = false, class Outputs, class Last,
@@ -231,9 +241,10 @@ ETCH_INLINE void lstm(Outputs&& outputs, Last&& last, LastCells&& last_cells,
                       const Initial& initial, const InitialCells& initial_cells,
                       const recurrent_scaling& scaling, scratch<Bytes> room) {
   static_assert(shape_of<Weights>::extents[1] == 4, "etch: an LSTM has four gates");
-  detail::recur_on_bytes<Backend, Way, Coupled>(outputs, detail::started(last, initial),
-                                                detail::started(last_cells, initial_cells),
-                                                projected, weights, terms, scaling, room);
+  detail::recur_on_bytes<Backend, Way, Coupled>(
+      outputs, detail::started<Way, 4>(outputs, last, projected, initial),
+      detail::started<Way, 4>(outputs, last_cells, projected, initial_cells), projected, weights,
+      terms, scaling, room);
 }
 
 }  // namespace etch::ETCH_BUILD::quantised

@@ -93,6 +93,7 @@ template <class Result, class Format, index_t Rows, index_t Width, class Indices
   const auto wanted = detail::dense_input(indices);
   const index_t count = element_count(wanted.extents);
   if (element_count(to.extents) != count * Width) return status::size_mismatch;
+  if (detail::overlaps(to, wanted)) return status::invalid_value;
   for (index_t at = 0; at < count; ++at) {
     const index_t row = detail::resolve_index(wanted.data[at], Rows);
     if (row < 0) return status::index_out_of_range;

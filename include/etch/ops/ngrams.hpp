@@ -34,6 +34,11 @@ index_t find_gram(const dense_span<const std::int64_t>& grams, const Token* toke
 //   grams    (grams, n) of int64, in lexicographic order
 template <class Counts, class Tokens, class Grams>
 void count_ngrams(Counts&& counts, const Tokens& tokens, const Grams& grams, index_t most_skipped) {
+  const auto fit = [](const dims& totals, const dims& rows, const dims& known) {
+    return rows.rank == 2 && known.rank == 2 && totals == dims{2, {rows[0], known[0]}};
+  };
+  detail::require_shapes(fit, counts, tokens, grams);
+  detail::require_apart(counts, tokens, grams);
   const auto to = detail::dense_output(counts);
   const auto from = detail::dense_input(tokens);
   const auto dictionary = detail::dense_input(grams);

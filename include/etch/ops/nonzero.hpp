@@ -38,6 +38,7 @@ template <class Coordinates, class Input>
                                          const Input& input) {
   const auto from = detail::dense_input(input);
   const auto to = detail::dense_output(coordinates);
+  if (detail::overlaps(to, from)) return status::invalid_value;
   const index_t found = detail::count_nonzero(from.data, element_count(from.extents));
   if (found * rank_of<Input> > element_count(to.extents)) return status::size_past_bound;
   detail::list_nonzero(to.data, found, from.data, from.extents);

@@ -92,6 +92,7 @@ struct pad_operator : operator_defaults {
   using value_type = dtype_of<Source>;
   using shape_type = shape_from<declared>;
   using order = order_in_memory<Source>;
+  static constexpr bool places_operands = true;
   using middle = std::conditional_t<crops, remapped<Source, box_map<shape_from<kept>>>, Source>;
 
   static constexpr index_t scratch(int workers) {
@@ -107,13 +108,26 @@ struct pad_operator : operator_defaults {
   template <class Context, class Destination>
   ETCH_INLINE static void compute(Context& context, const Destination& destination,
                                   const Source& source, const Value& value) {
-    const value_type filler = *locate<const value_type>(context, value).data;
-    const middle inside = cropped(source);
-    evaluate(context, box<shape_of<middle>>(destination, added.before, extents_of(inside)), inside);
-    fill_border(locate<value_type>(context, destination), added, Mode, filler);
+    place<false>(context, destination, source, value);
+  }
+  template <class Context, class Destination>
+  ETCH_INLINE static bool compute_guarded(Context& context, const Destination& destination,
+                                          const Source& source, const Value& value) {
+    return place<true>(context, destination, source, value);
   }
 
  private:
+  template <bool Guarded, class Context, class Destination>
+  ETCH_INLINE static bool place(Context& context, const Destination& destination,
+                                const Source& source, const Value& value) {
+    const value_type filler = *locate<const value_type>(context, value).data;
+    const middle inside = cropped(source);
+    const auto block = box<shape_of<middle>>(destination, added.before, extents_of(inside));
+    if (!evaluate<Guarded>(context, block, inside)) return false;
+    fill_border(locate<value_type>(context, destination), added, Mode, filler);
+    return true;
+  }
+
   ETCH_INLINE static middle cropped(const Source& source) {
     if constexpr (crops) {
       dims corner = removed.before;

@@ -89,6 +89,8 @@ template <class Classes, class Probabilities, class Draws>
   const auto to = detail::dense_output(classes);
   if (to.extents != from.extents || shares.extents[0] != from.extents[0])
     return status::size_mismatch;
+  if (detail::overlaps(to, shares) || detail::overlaps_in_part(to, from))
+    return status::invalid_value;
   const index_t choices = shares.extents[1];
   for (index_t at = 0; at < element_count(from.extents); ++at) {
     const auto* const row = shares.data + at / from.extents[1] * choices;

@@ -279,13 +279,40 @@ struct lstm_cell {
   }
 };
 
-template <class Backend, direction Way, class Outputs, class Last, class Projected, class Weights,
-          class Initial, class Lengths, class Cell>
+// Checks the tensors of a layer with one of its states. A final state may be the initial one's
+// memory.
+template <direction Way, index_t Gates, class Outputs, class Last, class Projected, class Initial>
+ETCH_INLINE status check_recurrence(Outputs& outputs, Last& last, const Projected& projected,
+                                    const Initial& initial) {
+  const auto fit = [](const dims& steps, const dims& after, const dims& sums, const dims& before) {
+    const index_t state = split_at(steps, 0).inner;
+    return steps.rank == 4 && steps[1] == (Way == direction::bidirectional ? 2 : 1) &&
+           element_count(after) == state && element_count(before) == state &&
+           element_count(sums) == Gates * element_count(steps);
+  };
+  if (!shapes_fit(fit, outputs, last, projected, initial)) return status::size_mismatch;
+  const auto state = dense_output(last);
+  return require(
+      !overlaps(dense_output(outputs), state, dense_input(projected), dense_input(initial)) &&
+          !overlaps(state, dense_input(projected)) &&
+          !overlaps_in_part(state, dense_input(initial)),
+      status::invalid_value);
+}
+
+template <class Backend, direction Way, index_t Gates, class Outputs, class Last, class Projected,
+          class Weights, class Initial, class Lengths, class Cell>
 ETCH_INLINE status recur(Outputs& outputs, Last& last, const Projected& projected,
                          const Weights& weights, const Initial& initial, const Lengths& lengths,
                          const Cell& cell) {
+  const status outcome = check_recurrence<Way, Gates>(outputs, last, projected, initial);
+  if (outcome != status::ok) return outcome;
+  if constexpr (!std::is_same_v<Lengths, absent>) {
+    if (lengths.size() != outputs.extent(2)) return status::size_mismatch;
+  }
   const auto run = [&](auto panels, auto stored) ETCH_LAMBDA {
     using step = recurrent_step<Backend, dtype_of<Weights>, decltype(panels), decltype(stored)>;
+    static_assert(step::gates == Gates && step::padded == shape_of<Outputs>::extents[3],
+                  "etch: the weights are for other gates or units than the outputs");
     return run_sequences<step, Way>(dense_output(outputs), dense_output(last).data,
                                     dense_input(projected).data, stored, dense_input(initial).data,
                                     optional_data<std::int32_t>(lengths), cell);
@@ -309,8 +336,8 @@ template <class Backend, direction Way, class Outputs, class Last, class Project
 [[nodiscard]] ETCH_INLINE status rnn(Outputs&& outputs, Last&& last, const Projected& projected,
                                      const Weights& weights, const Lengths& lengths,
                                      const Initial& initial, F f = {}) {
-  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths,
-                                     detail::rnn_cell<F>{f});
+  return detail::recur<Backend, Way, 1>(outputs, last, projected, weights, initial, lengths,
+                                        detail::rnn_cell<F>{f});
 }
 
 // `candidate_bias` (directions, padded units) is the recurrent bias of the third gate, which
@@ -324,7 +351,11 @@ template <class Backend, direction Way, bool LinearBeforeReset = false, class Ou
                                      G g = {}) {
   const detail::gru_cell<dtype_of<Weights>, LinearBeforeReset, F, G> cell{
       f, g, detail::dense_input(candidate_bias).data, detail::dense_output(last).data};
-  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths, cell);
+  // This form works in the final state while it still reads the initial one.
+  if (!LinearBeforeReset &&
+      detail::overlaps(detail::dense_output(last), detail::dense_input(initial)))
+    return status::invalid_value;
+  return detail::recur<Backend, Way, 3>(outputs, last, projected, weights, initial, lengths, cell);
 }
 
 // `peepholes` is (directions, 3, padded units), or `absent`. If Coupled, the forget gate is one
@@ -340,11 +371,17 @@ template <class Backend, direction Way, bool Coupled = false, class Outputs, cla
                                       F f = {}, G g = {}, H h = {}, Limit cell_limit = {}) {
   using T = dtype_of<Weights>;
   const auto cells = detail::dense_output(last_cells);
-  detail::copy_elements(cells.data, detail::dense_input(initial_cells).data,
-                        element_count(cells.extents));
+  const status outcome =
+      detail::check_recurrence<Way, 4>(outputs, last_cells, projected, initial_cells);
+  if (outcome != status::ok) return outcome;
+  if (detail::overlaps(cells, detail::dense_output(last), detail::dense_input(initial)))
+    return status::invalid_value;
+  const T* const earlier = detail::dense_input(initial_cells).data;
+  if (cells.data != earlier)
+    detail::copy_elements(cells.data, earlier, element_count(cells.extents));
   const detail::lstm_cell<T, Coupled, F, G, H, Limit> cell{
       f, g, h, cell_limit, detail::optional_data<T>(peepholes), cells.data};
-  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths, cell);
+  return detail::recur<Backend, Way, 4>(outputs, last, projected, weights, initial, lengths, cell);
 }
 
 }  // namespace etch::ETCH_BUILD

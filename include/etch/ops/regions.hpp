@@ -130,6 +130,19 @@ ETCH_NOINLINE status pool_regions(const dense_span<T>& to, const dense_span<cons
   return for_each_bin(to, image, boxes, items, pool);
 }
 
+template <class Pooled, class Image, class Boxes, class Items>
+ETCH_INLINE status check_regions(Pooled& pooled, const Image& image, const Boxes& boxes,
+                                 const Items& items) {
+  const auto fit = [](const dims& bins, const dims& pixels, const dims& edges, const dims& owners) {
+    return bins.rank == 4 && pixels.rank == 4 && bins[3] == pixels[3] &&
+           edges == dims{2, {bins[0], 4}} && element_count(owners) == bins[0];
+  };
+  if (!shapes_fit(fit, pooled, image, boxes, items)) return status::size_mismatch;
+  return require(
+      !overlaps(dense_output(pooled), dense_input(image), dense_input(boxes), dense_input(items)),
+      status::invalid_value);
+}
+
 }  // namespace detail
 
 // Each bin takes `ratio` samples along each axis, or about one per pixel if that is 0. If
@@ -138,6 +151,9 @@ ETCH_NOINLINE status pool_regions(const dense_span<T>& to, const dense_span<cons
 template <bool Max, class Pooled, class Image, class Boxes, class Items>
 [[nodiscard]] ETCH_INLINE status roi_align(Pooled&& pooled, const Image& image, const Boxes& boxes,
                                            const Items& items, index_t ratio, bool centred) {
+  if (const status outcome = detail::check_regions(pooled, image, boxes, items);
+      outcome != status::ok)
+    return outcome;
   return detail::align_regions<Max>(detail::dense_output(pooled), detail::dense_input(image),
                                     detail::dense_input(boxes).data,
                                     detail::dense_input(items).data, ratio, centred);
@@ -147,6 +163,9 @@ template <bool Max, class Pooled, class Image, class Boxes, class Items>
 template <class Pooled, class Image, class Boxes, class Items>
 [[nodiscard]] ETCH_INLINE status max_roi_pool(Pooled&& pooled, const Image& image,
                                               const Boxes& boxes, const Items& items) {
+  if (const status outcome = detail::check_regions(pooled, image, boxes, items);
+      outcome != status::ok)
+    return outcome;
   return detail::pool_regions(detail::dense_output(pooled), detail::dense_input(image),
                               detail::dense_input(boxes).data, detail::dense_input(items).data);
 }

@@ -85,7 +85,11 @@ template <class Positions, class Weights, class Outside>
 void resize_taps(Positions&& positions, Weights&& weights, Outside&& outside, index_t inputs,
                  const rules::resize_axis& rule) {
   const auto flags = detail::dense_output(outside);
-  rules::tabulate_taps(rule, inputs, flags.extents[0], detail::dense_output(positions).data,
+  if (min_of(positions.size(), weights.size()) < outside.size() * rule.taps())
+    fault(status::size_mismatch);
+  detail::require_apart(positions, weights, outside);
+  detail::require_apart(weights, outside);
+  rules::tabulate_taps(rule, inputs, outside.size(), detail::dense_output(positions).data,
                        detail::dense_output(weights).data, flags.data);
 }
 
@@ -96,9 +100,19 @@ template <class Backend, index_t Axis, class Output, class Input, class Position
 ETCH_INLINE void resample(Output&& output, const Input& input, const Positions& positions,
                           const Weights& weights = {}) {
   using T = dtype_of<Input>;
+  const auto fit = [](const dims& resized, dims source, const dims& taps) {
+    source[rules::from_front(Axis, rank_of<Input>)] = taps[0];
+    return taps.rank == 2 && resized == source;
+  };
+  detail::require_shapes(fit, output, input, positions);
+  if constexpr (shape_of<Positions>::extents[1] > 1)
+    detail::require_shapes(detail::same_count, weights, positions);
+  const auto to = detail::strided_span_of<T>(output);
+  const auto from = detail::strided_span_of<const T>(input);
+  if (detail::overlaps(detail::first_element(to), detail::first_element(from)))
+    fault(status::invalid_value);
   detail::resample_lines<simd::vector_of<Backend, T>, shape_of<Positions>::extents[1]>(
-      detail::strided_span_of<T>(output), detail::strided_span_of<const T>(input),
-      rules::from_front(Axis, rank_of<Input>), detail::dense_input(positions).data,
+      to, from, rules::from_front(Axis, rank_of<Input>), detail::dense_input(positions).data,
       detail::optional_data<T>(weights));
 }
 

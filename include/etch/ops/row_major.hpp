@@ -1,6 +1,9 @@
 // For operators that take row-major tensors and write to destinations. Their loops see only a
 // pointer and run-time extents, so each is compiled once per element type rather than once per
 // shape.
+//
+// Each checks its destinations' shapes, and that they lie apart from what it reads. One that
+// returns a status reports a failure by that, and any other by a fault.
 #pragma once
 
 #include "etch/expr/views.hpp"
@@ -19,6 +22,7 @@ template <class T>
 struct dense_span {
   T* data;
   dims extents;
+  index_t count = element_count(extents);  // a constant where a static shape gives it
 };
 
 template <class T, class Operand>
@@ -30,9 +34,10 @@ ETCH_INLINE dense_span<T> dense_span_of(Operand& operand) {
                 "tensor first");
   context<simd::portable> no_scratch;
   if constexpr (std::is_base_of_v<node_tag, Operand>) {
-    return {locate<T>(no_scratch, operand).data, extents_of(operand)};
+    check_or_fault(operand);
+    return {locate<T>(no_scratch, operand).data, extents_of(operand), operand.size()};
   } else {
-    return {operand.data(), operand.extents()};
+    return {operand.data(), operand.extents(), operand.size()};
   }
 }
 
@@ -63,18 +68,70 @@ ETCH_INLINE strided<T> strided_span_of(Operand& operand) {
                 "etch: this operator takes tensors or views; assign the expression to a tensor "
                 "first");
   context<simd::portable> no_scratch;
+  check_or_fault(as_node(operand));
   return locate<T>(no_scratch, as_node(operand));
 }
 
 // Whether `written` shares memory with any of `others`.
 template <class T, class... Others>
 ETCH_INLINE bool overlaps(const dense_span<T>& written, const dense_span<Others>&... others) {
-  const auto bytes = [](const auto& span) {
-    return range_of(span.data, element_count(span.extents));
+  // By distances, which are constants between the parts of one arena, so the test compiles away.
+  const auto starts_within = [](const auto& inner, const auto& outer) ETCH_LAMBDA {
+    return inner.count > 0 &&
+           bit_cast<std::uintptr_t>(inner.data) - bit_cast<std::uintptr_t>(outer.data) <
+               static_cast<std::uintptr_t>(outer.count) * sizeof *outer.data;
   };
-  return element_count(written.extents) > 0 &&
-         ((element_count(others.extents) > 0 && bytes(written).overlaps(bytes(others))) || ...);
+  return ((starts_within(written, others) || starts_within(others, written)) || ...);
 }
+
+// The same for an operator that can work in place, where the very same elements do not count.
+template <class T, class U>
+ETCH_INLINE bool overlaps_in_part(const dense_span<T>& written, const dense_span<U>& read) {
+  const bool same = sizeof(T) == sizeof(U) && untyped(written.data) == untyped(read.data);
+  return !same && overlaps(written, read);
+}
+
+// Faults if a dense destination overlaps one of these dense operands.
+template <class Output, class... Inputs>
+ETCH_INLINE void require_apart(Output& output, const Inputs&... inputs) {
+  if (overlaps(dense_output(output), dense_input(inputs)...)) fault(status::invalid_value);
+}
+
+// The first element of a strided operand. Its gaps may belong to another tensor, so the range that
+// it spans would prove no overlap.
+template <class T>
+ETCH_INLINE dense_span<T> first_element(const strided<T>& operand) {
+  return {operand.data, {}, min_of(element_count(operand.extents), 1)};
+}
+
+template <class... Shapes>
+constexpr void shapes_do_not_fit() {
+  static_assert(
+      never<Shapes...>,
+      "etch: the shapes of this function's destinations and operands do not fit together");
+}
+
+// Whether `rule` holds of the operands' extents. It is a lambda with no captures, so that static
+// shapes which break it do not compile, and those which keep it cost nothing.
+template <class Rule, class... Operands>
+ETCH_INLINE bool shapes_fit(Rule rule, [[maybe_unused]] const Operands&... operands) {
+  if constexpr ((shape_of<Operands>::is_static && ...)) {
+    if constexpr (!rule(shape_of<Operands>::extents...)) shapes_do_not_fit<shape_of<Operands>...>();
+    return true;
+  } else {
+    return rule(extents_of(operands)...);
+  }
+}
+
+template <class Rule, class... Operands>
+ETCH_INLINE void require_shapes(Rule rule, const Operands&... operands) {
+  if (!shapes_fit(rule, operands...)) fault(status::size_mismatch);
+}
+
+inline constexpr auto same_extents = [](const dims& a, const dims& b) { return a == b; };
+inline constexpr auto same_count = [](const dims& a, const dims& b) {
+  return element_count(a) == element_count(b);
+};
 
 // Counts `position` up along `axes`, the last of them fastest. False once it is back at the start.
 constexpr bool advance(dims& position, const dims& extents, const dims& axes) {

@@ -96,6 +96,12 @@ ETCH_NOINLINE void sample_points(const dense_span<T>& to, const dense_span<const
 template <class Backend, interpolation Mode, outside Rule, class Samples, class Image, class Points>
 ETCH_INLINE void sample(Samples&& samples, const Image& image, const Points& points) {
   using V = simd::vector_of<Backend, dtype_of<Image>>;
+  const auto fit = [](const dims& read, const dims& pixels, const dims& places) {
+    return places == dims{3, {pixels[0], places[1], pixels.rank - 2}} &&
+           read == dims{3, {pixels[0], places[1], pixels[pixels.rank - 1]}};
+  };
+  detail::require_shapes(fit, samples, image, points);
+  detail::require_apart(samples, image, points);
   detail::sample_points<V, static_cast<int>(Mode), rank_of<Image> - 2>(
       detail::dense_output(samples), detail::dense_input(image), detail::dense_input(points).data,
       Rule);

@@ -23,7 +23,6 @@ struct sample_block {
 
 template <class T, class Operand>
 ETCH_INLINE sample_block<T> sample_block_of(Operand& operand) {
-  check_or_fault(as_node(operand));
   const strided<T> where = strided_span_of<T>(operand);
   const bool has_channels = rank_of<Operand> == 2 && where.extents[1] > 1;
   return {where.data, where.extents[0], where.strides[0], has_channels ? where.strides[1] : 1};

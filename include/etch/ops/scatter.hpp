@@ -35,6 +35,8 @@ ETCH_NOINLINE status scatter_walk(const dense_span<T>& to, const dense_span<cons
   const index_t block = walk.block();
   if (to.extents != data.extents || element_count(updates.extents) != walk.count() * block)
     return status::size_mismatch;
+  if (overlaps_in_part(to, data) || overlaps(to, updates, walk.indices))
+    return status::invalid_value;
   if (to.data != data.data) copy_elements(to.data, data.data, element_count(data.extents));
   return walk([&](index_t at, index_t target) {
     combine_elements<Combine>(to.data + target * block, updates.data + at * block, block);

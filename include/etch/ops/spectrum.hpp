@@ -62,8 +62,8 @@ struct tabled_transform {
     } else {
       for (index_t at = 0; at < batch.total; ++at) {
         const auto [first, second] = arrays<how>(work, batch.spectrum(at));
-        kernel<how>::forward(batch.spectrum(at), bins, batch.frame(at), batch.window, tables<how>,
-                             first, second);
+        kernel<how>::forward(batch.spectrum(at), bins, apart_from(first, batch.frame(at), second),
+                             batch.window, tables<how>, first, second);
       }
     }
   }
@@ -72,7 +72,8 @@ struct tabled_transform {
   ETCH_INLINE static void inverse(T* frame, const T* spectrum, T* work) {
     using how = plan_for<Context>;
     const auto [first, second] = arrays<how>(work, frame);
-    kernel<how>::inverse(frame, spectrum, static_cast<T>(1.0 / Length), tables<how>, first, second);
+    kernel<how>::inverse(frame, apart_from(first, spectrum, second), static_cast<T>(1.0 / Length),
+                         tables<how>, first, second);
   }
 
  private:
@@ -92,6 +93,14 @@ struct tabled_transform {
   template <class How>
   static constexpr kernels::fourier_tables<T> tables =
       How::tables(Length, roots_table<T, Length>.data(), turns<How>());
+
+  // A transform starts by loading its input into `first`. In place, that may be the input itself,
+  // which then moves to the other array.
+  ETCH_INLINE static const T* apart_from(const T* first, const T* input, T* second) {
+    if (!works_in_result || Components != 2 || input != first) return input;
+    copy_elements(second, input, 2 * points);
+    return second;
+  }
 
   // In the order that makes the transform end in `work`.
   template <class How>
@@ -125,6 +134,7 @@ template <index_t Length, index_t Components, bool Inverse, class Source>
 struct fourier_operator : writes_rows {
   using value_type = dtype_of<Source>;
   using transform = tabled_transform<value_type, Length, Components>;
+  static constexpr bool works_in_place = Components == 2;
 
   static constexpr dims result_of(const dims& source) {
     if (Components == 2) return source;

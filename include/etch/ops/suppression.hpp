@@ -94,6 +94,7 @@ template <class Selected, class Boxes, class Scores, index_t Bytes>
   if (!(rule.overlap_limit >= 0 && rule.overlap_limit <= 1)) return status::invalid_value;
   if (3 * batches * classes * min_of(rule.most_per_class, box_count) > element_count(to.extents))
     return status::size_past_bound;
+  if (detail::overlaps(to, corners, ranks)) return status::invalid_value;
   count = 0;
   for (index_t list = 0; list < batches * classes && min_of(rule.most_per_class, box_count) > 0;
        ++list) {

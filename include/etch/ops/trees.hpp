@@ -86,6 +86,7 @@ void combine_trees(const dense_span<Score>& scores, const dense_span<const Featu
   // A tree stays in the cache while all the rows walk it.
   for (index_t index = 0; index < trees.extents[0]; ++index) {
     const std::int32_t* tree = trees.data + 3 * index;
+    if (tree[1] + tree[2] > scores.extents[1]) fault(status::size_mismatch);
     for (index_t row = 0; row < scores.extents[0]; ++row) {
       const Score* leaf = values + find_leaf<FeatureBits>(
                                        nodes + tree[0], features.data + row * features.extents[1]);
@@ -94,6 +95,15 @@ void combine_trees(const dense_span<Score>& scores, const dense_span<const Featu
         to[at] = Sums ? to[at] + leaf[at] : leaf[at] > to[at] ? leaf[at] : to[at];
     }
   }
+}
+
+template <class Scores, class Features>
+ETCH_INLINE void check_scores(Scores& scores, const Features& features) {
+  const auto fit = [](const dims& targets, const dims& rows) {
+    return targets.rank == 2 && rows.rank == 2 && targets[0] == rows[0];
+  };
+  require_shapes(fit, scores, features);
+  require_apart(scores, features);
 }
 
 }  // namespace detail
@@ -108,6 +118,7 @@ void combine_trees(const dense_span<Score>& scores, const dense_span<const Featu
 template <int FeatureBits, class Scores, class Features, class Trees, class Nodes, class Values>
 void sum_trees(Scores&& scores, const Features& features, const Trees& trees, const Nodes& nodes,
                const Values& values) {
+  detail::check_scores(scores, features);
   detail::combine_trees<FeatureBits, true>(
       detail::dense_output(scores), detail::dense_input(features), detail::dense_input(trees),
       detail::dense_input(nodes).data, detail::dense_input(values).data);
@@ -118,6 +129,7 @@ void sum_trees(Scores&& scores, const Features& features, const Trees& trees, co
 template <int FeatureBits, class Scores, class Features, class Trees, class Nodes, class Values>
 void max_trees(Scores&& scores, const Features& features, const Trees& trees, const Nodes& nodes,
                const Values& values) {
+  detail::check_scores(scores, features);
   detail::combine_trees<FeatureBits, false>(
       detail::dense_output(scores), detail::dense_input(features), detail::dense_input(trees),
       detail::dense_input(nodes).data, detail::dense_input(values).data);

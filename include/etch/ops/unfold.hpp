@@ -10,6 +10,13 @@ namespace etch::ETCH_BUILD {
 
 namespace detail {
 
+// The image's extents, with the window's places along each spatial axis.
+constexpr dims places_over(dims image, const rules::window& window) {
+  for (int axis = 0; axis < window.rank; ++axis)
+    image[axis + 2] = max_of(rules::window_count(image[axis + 2], window, axis), 0);
+  return image;
+}
+
 // Calls `visit(place, tap, element)`, all three counted row-major over the spatial axes, for each
 // tap that is not in the padding.
 template <class Visit>
@@ -87,6 +94,12 @@ template <bool ColumnMajor, class... Options, class Indices, class Input>
 ETCH_INLINE void max_pool_indices(Indices&& indices, const Input& input) {
   constexpr auto options = detail::options_for<Options...>(rank_of<Input>);
   static_assert(options.valid, "etch: the options do not suit the input's rank");
+  const auto fit = [](const dims& found, const dims& image) {
+    return found ==
+           detail::places_over(image, detail::options_for<Options...>(rank_of<Input>).window);
+  };
+  detail::require_shapes(fit, indices, input);
+  detail::require_apart(indices, input);
   detail::find_maxima(detail::dense_output(indices), detail::dense_input(input), options.window,
                       ColumnMajor);
 }
@@ -96,6 +109,15 @@ template <class... Options, class Image, class Columns>
 ETCH_INLINE void col2im(Image&& image, const Columns& columns) {
   constexpr auto options = detail::options_for<Options...>(rank_of<Image>);
   static_assert(options.valid, "etch: the options do not suit the image's rank");
+  const auto fit = [](const dims& whole, const dims& cut) {
+    const rules::window window = detail::options_for<Options...>(rank_of<Image>).window;
+    index_t rows = whole[1];
+    for (int axis = 0; axis < window.rank; ++axis) rows *= window.axis[axis].size;
+    const index_t places = detail::split_at(detail::places_over(whole, window), 1).inner;
+    return cut == dims{3, {whole[0], rows, places}};
+  };
+  detail::require_shapes(fit, image, columns);
+  detail::require_apart(image, columns);
   detail::add_columns(detail::dense_output(image), detail::dense_input(columns), options.window);
 }
 

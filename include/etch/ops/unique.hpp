@@ -60,9 +60,13 @@ template <listed Order = listed::ascending, class Firsts, class Inverse, class R
   const detail::axis_split split = detail::split_at(from.extents, 0);
   if (min_of(firsts.size(), min_of(inverse.size(), repeats.size())) < split.extent)
     return status::size_past_bound;
-  count =
-      detail::unique_slices(detail::dense_output(firsts).data, detail::dense_output(inverse).data,
-                            detail::dense_output(repeats).data, from.data, split, Order);
+  const auto places = detail::dense_output(firsts);
+  const auto lookup = detail::dense_output(inverse);
+  const auto tallies = detail::dense_output(repeats);
+  if (detail::overlaps(places, lookup, tallies, from) || detail::overlaps(lookup, tallies, from) ||
+      detail::overlaps(tallies, from))
+    return status::invalid_value;
+  count = detail::unique_slices(places.data, lookup.data, tallies.data, from.data, split, Order);
   return status::ok;
 }
 

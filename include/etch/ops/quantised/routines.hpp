@@ -33,9 +33,14 @@ void matmul(Output&& output, const Left& left, const Right& right, const matrix_
   auto result = detail::dense_output(output);
   const auto a = detail::strided_span_of<const std::int8_t>(left);
   const auto b = detail::strided_span_of<const std::int8_t>(right);
-  const rules::outcome expected = rules::matmul(a.extents, b.extents);
-  if (!expected.ok || !(expected.extents == result.extents)) fault(status::size_mismatch);
+  const auto fit = [](const dims& product, const dims& first, const dims& second) {
+    const rules::outcome expected = rules::matmul(first, second);
+    return expected.ok && expected.extents == product;
+  };
+  detail::require_shapes(fit, output, left, right);
   if (!terms.result.is_fine()) fault(status::invalid_value);
+  if (detail::overlaps(result, detail::first_element(a), detail::first_element(b)))
+    fault(status::invalid_value);
   if (element_count(result.extents) == 0) return;
   const kernels::int8::matmul_sizes sizes{a.extents[down], a.extents[across], b.extents[across]};
   dims position{across + 1};
@@ -64,10 +69,10 @@ void layer_norm(Output&& output, const Input& input, const Gains& gains, const O
   static_assert(shape_of<Input>::extents[rank_of<Input> - 1] == length && length > 0 &&
                     shape_of<Offsets>::capacity == length,
                 "etch: quantised::layer_norm takes a gain and an offset for each position");
+  detail::require_shapes(detail::same_extents, output, input);
   const auto to = detail::dense_output(output);
   const auto from = detail::dense_input(input);
-  if (!(to.extents == from.extents)) fault(status::size_mismatch);
-  if (!terms.result.is_fine()) fault(status::invalid_value);
+  if (!terms.result.is_fine() || detail::overlaps_in_part(to, from)) fault(status::invalid_value);
   for (index_t at = 0, count = element_count(from.extents); at < count; at += length) {
     kernels::fixed::normalise_row<simd::fixed_point<typename Backend::integers>>(
         to.data + at, from.data + at, length, detail::dense_input(gains).data,
@@ -78,9 +83,10 @@ void layer_norm(Output&& output, const Input& input, const Gains& gains, const O
 // The int8 averages, as `average_pool` gives them, of Count values whose sums are in `sums`.
 template <index_t Count, class Output, class Sums>
 void mean_of_sums(Output&& output, const Sums& sums, const averaging& terms) {
+  detail::require_shapes(detail::same_extents, output, sums);
+  detail::require_apart(output, sums);
   const auto to = detail::dense_output(output);
   const auto from = detail::dense_input(sums);
-  if (!(to.extents == from.extents)) fault(status::size_mismatch);
   constexpr auto count = static_cast<std::int32_t>(Count);
   for (index_t at = 0, end = element_count(from.extents); at < end; ++at) {
     to.data[at] = static_cast<std::int8_t>(
@@ -115,8 +121,13 @@ void resize(Output&& output, const Input& input, const Rows& rows, const RowWeig
   const auto across = taps_of(columns, column_weights);
   const auto to = detail::dense_output(output);
   const auto from = detail::dense_input(input);
-  if (!(to.extents == dims{4, {from.extents[0], down.outputs, across.outputs, declared[3]}}))
-    fault(status::size_mismatch);
+  const auto fit = [](const dims& resized, const dims& image, const dims& high, const dims& wide) {
+    return resized == dims{4, {image[0], high[0], wide[0], image[3]}};
+  };
+  detail::require_shapes(fit, output, input, rows, columns);
+  detail::require_shapes(detail::same_count, rows, row_weights);
+  detail::require_shapes(detail::same_count, columns, column_weights);
+  detail::require_apart(output, input);
   if (!terms.result.is_fine()) fault(status::invalid_value);
   for (index_t image = 0; image < from.extents[0]; ++image) {
     kernels::fixed::resize_image<simd::fixed_point<typename Backend::integers>>(
