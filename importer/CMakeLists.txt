@@ -19,6 +19,9 @@ target_link_libraries(etch_importer
   PUBLIC etch::etch etch_warnings fmt::fmt Threads::Threads
   PRIVATE flatbuffers::flatbuffers miniz::miniz ONNX::onnx protobuf::libprotobuf nlohmann_json::nlohmann_json)
 
+set_source_files_properties(base/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS ETCH_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
+
 # Parsing these takes most of each file's build time.
 target_precompile_headers(etch_importer PRIVATE
   <algorithm> <deque> <filesystem> <functional> <list> <map> <memory> <optional> <ranges> <set>
@@ -26,7 +29,6 @@ target_precompile_headers(etch_importer PRIVATE
 
 add_executable(etch_command cli/main.cpp)
 target_link_libraries(etch_command PRIVATE etch_importer CLI11::CLI11)
-target_compile_definitions(etch_command PRIVATE ETCH_VERSION="${PROJECT_VERSION}")
 set_target_properties(etch_command PROPERTIES
   OUTPUT_NAME etch
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")

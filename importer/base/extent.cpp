@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <limits>
-#include <optional>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "etch/core/dims.hpp"
@@ -16,6 +16,7 @@ struct Extent::Atom {
   Extent right;
   Interval interval;
   std::string key;
+  mutable std::optional<std::optional<Regularity>> regularity = {};  // once it has been asked for
 };
 
 namespace {
@@ -49,8 +50,60 @@ Interval corners(Interval a, Interval b, std::int64_t (*f)(std::int64_t, std::in
   return {low, high};
 }
 
-// Calls `visit(value)` for every valuation until it returns false. Does nothing if they are too
-// many.
+bool grows(const Extent& extent, Regularity regular) {
+  for (std::int64_t value = regular.from; value < regular.from + regular.period; ++value) {
+    if (extent.at(value + regular.period) != extent.at(value)) return true;
+  }
+  return false;
+}
+
+std::optional<Regularity> both(std::optional<Regularity> a, std::optional<Regularity> b) {
+  if (!a || !b || std::lcm(a->period, b->period) > most_trials) return {};
+  return Regularity{std::max(a->from, b->from), std::lcm(a->period, b->period)};
+}
+
+std::optional<Regularity> regularity_of(const Atom& atom) {
+  if (atom.variable) return Regularity{};
+  std::optional<Regularity> result = both(atom.left.regularity(), atom.right.regularity());
+  if (!result || (atom.kind == Atom::quotient && !atom.right.is_constant())) return {};
+  const auto [from, period] = *result;
+  if (atom.kind == Atom::quotient) {
+    // The remainder repeats once the dividend has grown by a multiple of the divisor.
+    std::int64_t common = atom.right.constant();
+    for (std::int64_t value = from; value < from + period; ++value)
+      common = std::gcd(common, atom.left.at(value + period) - atom.left.at(value));
+    return both(result, Regularity{0, times(period, atom.right.constant() / common)});
+  }
+  // The other kinds choose one of two sides, which is settled once `gap` moves away from 0.
+  const Extent gap = atom.left - (atom.kind == Atom::broadcast ? 1 : atom.right);
+  for (std::int64_t value = from; value < from + period; ++value) {
+    const std::int64_t now = gap.at(value);
+    const std::int64_t growth = gap.at(value + period) - now;
+    if (growth == 0 || (now != 0 && (now > 0) == (growth > 0))) continue;
+    result->from = std::max(result->from, plus(value, times(std::abs(now / growth) + 1, period)));
+  }
+  return result;
+}
+
+// Where an extent is regular it lies on straight lines, whose extremes are at their ends. So it is
+// enough to try the values up to there, one period more, and the last period.
+template <class Visit>
+bool try_ends(const Extent& extent, const Symbol& symbol, std::int64_t affordable, Visit visit) {
+  const std::optional<Regularity> regular = extent.regularity();
+  if (!regular) return false;
+  const std::int64_t end = std::max(regular->from, symbol.lowest) + regular->period;
+  if (end - symbol.lowest + regular->period > affordable) return false;
+  for (std::int64_t back = 0; back < regular->period; ++back) {
+    if (!visit(extent.at(symbol.highest - back))) return false;
+  }
+  for (std::int64_t value = symbol.lowest; value < end; ++value) {
+    if (!visit(extent.at(value))) return false;
+  }
+  return true;
+}
+
+// Calls `visit(value)` for the valuations that decide the extent's range, until it returns false.
+// Does nothing if they are too many.
 template <class Visit>
 bool try_all(const Extent& extent, Visit visit) {
   const std::vector<Symbol*> symbols = extent.symbols();
@@ -59,7 +112,8 @@ bool try_all(const Extent& extent, Visit visit) {
   std::int64_t trials = 1;
   for (const Symbol* symbol : symbols) {
     trials *= std::min(symbol->highest - symbol->lowest, most_trials) + 1;
-    if (trials > affordable) return false;
+    if (trials > affordable)
+      return symbols.size() == 1 && try_ends(extent, *symbol, affordable, visit);
   }
   std::int64_t trial = 0;
   const Extent::Valuation value_of = [&](const Symbol& wanted) {
@@ -184,6 +238,45 @@ std::vector<Symbol*> Extent::symbols() const {
   return all;
 }
 
+bool Extent::is_endless() const { return std::ranges::any_of(symbols(), &Symbol::is_endless); }
+
+std::int64_t Extent::at(std::int64_t value) const {
+  return evaluate([value](const Symbol& /*only*/) { return value; });
+}
+
+Extent Extent::with_symbol_as(const Extent& value) const {
+  const auto replaced = [&](const Atom& atom) {
+    if (atom.variable) return value;
+    const Extent a = atom.left.with_symbol_as(value);
+    const Extent b = atom.right.with_symbol_as(value);
+    if (atom.kind == Atom::quotient) return floor_div(a, b);
+    if (atom.kind == Atom::broadcast) return broadcast_extent(a, b);
+    return atom.kind == Atom::minimum ? min_of(a, b) : max_of(a, b);
+  };
+  Extent sum;
+  for (const Term& term : terms_) {
+    Extent product = term.coefficient;
+    for (const auto& atom : term.factors) product = product * replaced(*atom);
+    sum = sum + product;
+  }
+  return sum;
+}
+
+std::optional<Regularity> Extent::regularity() const {
+  std::optional<Regularity> all = Regularity{};
+  for (const Term& term : terms_) {
+    int growing = 0;
+    for (const auto& atom : term.factors) {
+      if (!atom->regularity) atom->regularity = regularity_of(*atom);
+      all = both(all, *atom->regularity);
+      if (!all) return {};
+      if (term.factors.size() > 1 && grows(from_terms({{1, {atom}}}), *all)) ++growing;
+    }
+    if (growing > 1) return {};
+  }
+  return all;
+}
+
 std::int64_t Extent::evaluate(const Valuation& value_of) const {
   const auto atom_value = [&](const Atom& atom) {
     if (atom.variable) return value_of(*atom.variable);
@@ -204,8 +297,13 @@ std::int64_t Extent::evaluate(const Valuation& value_of) const {
 
 std::string Extent::print(const Naming& name_of, const Notation& functions) const {
   if (is_constant()) return std::to_string(constant());
+  // People write `slot - call + 3`, not `-call + slot + 3`.
+  std::vector<Term> terms = terms_;
+  const auto first =
+      std::ranges::find_if(terms, [](const Term& term) { return term.coefficient > 0; });
+  if (first != terms.end()) std::rotate(terms.begin(), first, first + 1);
   std::string text;
-  for (const Term& term : terms_) {
+  for (const Term& term : terms) {
     std::vector<std::string> factors;
     const std::string magnitude =
         std::to_string(term.coefficient).substr(term.coefficient < 0 ? 1 : 0);

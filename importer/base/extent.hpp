@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,11 +25,21 @@ struct Symbol {
   bool narrowable = false;
   // Says where a chain or a stream has got to, and is set before anything that it places.
   bool is_position = false;
+  // The length of a stream, which nobody knows. `highest` only keeps the arithmetic finite.
+  bool is_endless = false;
 };
 
 struct Interval {
   std::int64_t lowest;
   std::int64_t highest;
+};
+
+// From the value `from` of its one symbol on, an extent is regular: whenever the symbol grows by
+// `period`, the extent grows by as much as it did the time before. So max(n - 10, 0) / 4 is regular
+// from 10 on, with a period of 4.
+struct Regularity {
+  std::int64_t from = 0;
+  std::int64_t period = 1;
 };
 
 class Extent {
@@ -41,9 +52,16 @@ class Extent {
   [[nodiscard]] Interval range() const;
   [[nodiscard]] std::int64_t bound() const;  // the highest value, or 0 if that is negative
   [[nodiscard]] std::vector<Symbol*> symbols() const;
+  [[nodiscard]] bool is_endless() const;  // it depends on the length of a stream
 
   using Valuation = std::function<std::int64_t(const Symbol&)>;
   [[nodiscard]] std::int64_t evaluate(const Valuation& value_of) const;
+
+  // These three are for an extent with at most one symbol.
+  [[nodiscard]] std::int64_t at(std::int64_t value) const;
+  [[nodiscard]] Extent with_symbol_as(const Extent& value) const;
+  // None if it is not linear in the end, as n * n is not, or if its period is very long.
+  [[nodiscard]] std::optional<Regularity> regularity() const;
 
   using Naming = std::function<std::string(const Symbol&)>;
   [[nodiscard]] std::string text() const;  // for people

@@ -26,5 +26,7 @@ inline constexpr std::int64_t memories = 16;  // regions of RAM, or sections of 
 
 // The steps that one call of a stream takes.
 inline constexpr std::int64_t chunk = 1 << 20;
+// A stream is compiled to be right for every length up to this, and to go on in the same way.
+inline constexpr std::int64_t proved_length = 1 << 24;
 
 }  // namespace etch::importer::limits

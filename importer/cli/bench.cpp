@@ -3,6 +3,7 @@
 
 #include "cli/footprint.hpp"
 #include "cli/json.hpp"
+#include "cli/sequences.hpp"
 #include "emit/weights.hpp"
 #include "load/load.hpp"
 #include "runner/execute.hpp"
@@ -22,6 +23,25 @@ Constant made_up(const TensorType& type) {
     }
   });
   return data;
+}
+
+// The last is measured. A stream's come after its warm-up, and go round its files if they are
+// short.
+std::vector<Inputs> calls_for(const Imported& model) {
+  const Graph& graph = model.graph;
+  std::int64_t chunks = 1;
+  Inputs inputs = model.samples;
+  for (const Port& input : graph.inputs) {
+    if (graph.stream && input.row_axis >= 0 && inputs.contains(input.name))
+      chunks =
+          std::max(chunks, inputs.at(input.name).shape()[input.row_axis] / graph.stream->chunk);
+    if (!inputs.contains(input.name)) inputs.emplace(input.name, made_up(*input.value));
+  }
+  if (!graph.stream) return {inputs};
+  std::vector<Inputs> calls;
+  while (std::ssize(calls) <= graph.stream->warm_up_calls)
+    calls.push_back(chunk_of(graph, inputs, std::ssize(calls) % chunks));
+  return calls;
 }
 
 void check_has_cycles(const Options& options) {
@@ -61,12 +81,7 @@ int bench_command(const Options& given) {
   Compilation compilation;
   compilation.run(std::move(model), request, options);
   const std::optional<Stream>& stream = compilation.imported.graph.stream;
-  Inputs inputs = compilation.imported.samples;
-  for (const Port& input : compilation.imported.graph.inputs) {
-    if (!inputs.contains(input.name) || (stream && input.row_axis >= 0))
-      inputs.insert_or_assign(input.name, made_up(*input.value));
-  }
-  const std::vector<Inputs> calls(1 + (stream ? stream->warm_up_calls : 0), inputs);
+  const std::vector<Inputs> calls = calls_for(compilation.imported);
   const Execution execution = execute(*compilation.interface, calls, options.tools);
   if (execution.counts_instructions) {
     check_budgets(compilation, options,

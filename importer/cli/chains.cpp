@@ -36,7 +36,7 @@ std::vector<ChainSummary> summarise_chains(const Graph& graph, const Plan& plan)
     chain.weight_bytes += own.weight_bytes;
     const Buffer& written = plan.buffers[step.writes.front()];
     const Variable* variable = made_by<Variable>(written.value);
-    const bool is_ring = variable != nullptr && variable->kind == Variable::Kind::ring;
+    const bool is_ring = variable != nullptr && variable->is_ring();
     if (is_ring && rings.insert(step.writes.front()).second) chain.ring_bytes += written.bytes;
     if (is_ring || variable == nullptr)
       chain.spared_bytes = std::max(chain.spared_bytes, step.result()->bytes() * step.repeats);

@@ -21,9 +21,10 @@ struct Options {
 
   std::vector<std::string> tensors;  // inspect
   fs::path html;
-  std::string graph;     // the stage after which to print it
-  bool depfile = false;  // compile
-  std::string title;     // what the name was made from, unless --name gave that very name
+  std::string graph;               // the stage after which to print it
+  bool depfile = false;            // compile
+  bool only_used_headers = false;  // compile
+  std::string title;               // what the name was made from, unless --name gave that very name
   std::string package;
   fs::path data;  // verify
   double tolerance = 1e-3;

@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "cli/compilation.hpp"
 #include "emit/folder.hpp"
+#include "emit/library.hpp"
 #include "load/load.hpp"
 #include "package/package.hpp"
 
@@ -56,8 +57,9 @@ int compile_command(const Options& given) {
   Compilation compilation;
   compilation.run(std::move(model), options.request, options);
   Files files = emit(*compilation.interface);
-  if (options.settings.language == Language::cpp)
-    files.merge(library_files(options.settings.target));
+  if (const Target& target = options.settings.target; options.settings.language == Language::cpp)
+    files.merge(options.only_used_headers ? used_library_files(target, files)
+                                          : library_files(target));
   if (package != nullptr)
     files = make_package(*package, *compilation.interface, std::move(files), tools);
 

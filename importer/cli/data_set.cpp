@@ -109,8 +109,8 @@ DataSet::DataSet(fs::path folder, const source::Model& model, Request request)
   for (const auto& [name, sample] : given) {
     if (!has(left, name) || request_.constants.contains(name)) continue;
     if (request_.states.contains(name)) {
-      const auto initial =
-          static_cast<double>(scales.contains(name) ? scales.at(name).zero_point : 0);
+      const auto initial = static_cast<double>(
+          scales.contains(name) && scales.at(name) ? scales.at(name)->zero_point : 0);
       if (std::ranges::count(sample.data.doubles(), initial) == sample.data.count()) {
         request_.shapes.try_emplace(name, sample.data.shape());
         continue;

@@ -170,6 +170,8 @@ int inspect_command(const Options& options) {
   std::string fault;
   try {
     compilation.run(std::move(model), request, options);
+    // What a language cannot express is known only to its printer.
+    emit(*compilation.interface);
   } catch (const Refusal& refusal) {
     fault = refusal.what();
   }

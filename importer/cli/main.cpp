@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
+#include "base/version.hpp"
 #include "cli/compilation.hpp"
 #include "package/package.hpp"
 
@@ -274,7 +275,7 @@ struct CommandLine {
   }
 
   CommandLine() {
-    app.set_version_flag("--version", "etch " ETCH_VERSION);
+    app.set_version_flag("--version", fmt::format("etch {}", version()));
     add_queries(app);
     app.require_subcommand(1);
     app.footer("Example: etch inspect model.onnx\n`etch VERB --help` lists a verb's options.");
@@ -304,6 +305,9 @@ struct CommandLine {
                 "The linker section for an arena that is declared with <NAME>_ARENA_ATTRIBUTES");
     compile.add_flag("--depfile", options.depfile,
                      "For build systems: write DIR/<name>.d, and always the same source files");
+    compile.add_flag(
+        "--only-used-headers", options.only_used_headers,
+        "Leave out of the folder the library's headers that the model does not include");
     std::vector<std::string> kinds;
     for (const Package& each : packages()) kinds.emplace_back(each.name);
     compile

@@ -36,18 +36,24 @@ std::int64_t length_of(const Graph& graph, const Inputs& sequences) {
 
 }  // namespace
 
+Inputs chunk_of(const Graph& graph, const Inputs& sequences, std::int64_t call) {
+  Inputs inputs = sequences;
+  for (const Port& port : graph.inputs) {
+    if (port.row_axis < 0) continue;
+    Constant chunk(port.value->type, port.value->static_shape());
+    copy_steps(chunk, sequences.at(port.name), port.row_axis, call * graph.stream->chunk);
+    inputs.insert_or_assign(port.name, chunk);
+  }
+  return inputs;
+}
+
 Outputs execute_stream(const Interface& model, const Inputs& sequences,
                        const ToolOptions& options) {
   const Stream& stream = *model.graph.stream;
   const std::int64_t length = length_of(model.graph, sequences);
-  std::vector<Inputs> calls(length / stream.chunk + stream.flush_calls, sequences);
-  for (const Port& port : model.graph.inputs) {
-    for (std::int64_t call = 0; port.row_axis >= 0 && call < std::ssize(calls); ++call) {
-      Constant chunk(port.value->type, port.value->static_shape());
-      copy_steps(chunk, sequences.at(port.name), port.row_axis, call * stream.chunk);
-      calls[call].insert_or_assign(port.name, chunk);
-    }
-  }
+  std::vector<Inputs> calls;
+  while (std::ssize(calls) < length / stream.chunk + stream.flush_calls)
+    calls.push_back(chunk_of(model.graph, sequences, std::ssize(calls)));
   if (calls.empty()) refuse("{} steps are too few for this model to give a result", length);
   const Execution execution = execute(model, calls, options, length);
   Outputs outputs = execution.calls.back();
@@ -56,8 +62,7 @@ Outputs execute_stream(const Interface& model, const Inputs& sequences,
     if (port.row_axis < 0) continue;
     Integers shape = port.value->static_shape();
     const std::int64_t rows = shape[port.row_axis];
-    shape[port.row_axis] =
-        std::max<std::int64_t>(port.length.evaluate([&](const Symbol&) { return length; }), 0);
+    shape[port.row_axis] = std::max<std::int64_t>(port.length.at(length), 0);
     outputs[index] = Constant(port.value->type, shape);
     for (std::int64_t call = 0; call < std::ssize(calls); ++call)
       copy_steps(outputs[index], execution.calls[call][index], port.row_axis,

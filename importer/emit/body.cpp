@@ -3,11 +3,9 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "emit/boundary.hpp"
 #include "emit/levels.hpp"
 #include "emit/operations.hpp"
-#include "emit/stream_functions.hpp"
-#include "emit/weights_file.hpp"
-#include "emit/yields.hpp"
 #include "graph/layers.hpp"
 #include "graph/statements.hpp"
 #include "graph/views.hpp"
@@ -19,35 +17,25 @@ namespace {
 // Optimisers slow down steeply on long functions.
 constexpr int steps_per_part = 16;
 
-class Body {
+class Body final : public Dialect {
  public:
   Body(const Interface& model, Weights& weights)
-      : model_(model), plan_(model.plan), weights_(weights), identifiers_(model.identifiers) {
+      : Dialect(model), plan_(model.plan), weights_(weights), identifiers_(model.identifiers) {
     for (const Interface::Tensor& tensor : model.tensors) names_[tensor.value] = tensor.identifier;
-    const bool is_short = std::ssize(plan_.steps) <= steps_per_part && model.graph.symbols.empty();
+    const bool is_short = plan_.own_steps() <= steps_per_part && model.graph.symbols.empty() &&
+                          plan_.steps.back().root().as<Undo>() == nullptr;
     frame_ = is_short ? "" : "frame.";
+    for (const Step& step : plan_.steps) {
+      for (const int buffer : step.writes) ++writers_[plan_.buffers[buffer].value];
+    }
   }
 
   std::string text() {
-    std::string steps;
-    int depth = 0;
-    for (int index = 0; index < std::ssize(plan_.steps); ++index) {
-      const Step& step = plan_.steps[index];
-      if (const Control* control = step.root().as<Control>()) {
-        steps += close_part(depth);
-        if (control->closes()) --depth;
-        steps += lay_out(spell(step.root(), operands_of(step.root())), 2 * depth);
-        if (control->opens()) ++depth;
-        continue;
-      }
-      add_step(index);
-      if (!frame_.empty() && (++part_length_ == steps_per_part || outdates_views(step)))
-        steps += close_part(depth);
-    }
-    steps += frame_.empty() ? part_ : close_part(depth);
+    for (int index = 0; index < std::ssize(plan_.steps); ++index) add_step(index);
+    close_part();
 
     std::vector<std::string> parameters;
-    for (const auto& [type, name] : model_.parameters(model_.graph.stream.has_value())) {
+    for (const auto& [type, name] : model_.parameters(Interface::Counts::all)) {
       const bool may_be_unused =
           frame_.empty() && (name == "arena" ? plan_.arena_bytes == 0 : name == "yield");
       parameters.push_back(
@@ -60,11 +48,11 @@ class Body {
                        backend, functions_, frame_definition(), parts_,
                        lay_out(fmt::format("{}({}) {{",
                                            has_levels(model_)    ? "static etch::result run_layers"
-                                           : model_.graph.stream ? "etch::result flush"
+                                           : model_.graph.stream ? "static etch::result advance"
                                                                  : "etch::result run",
                                            comma_separated(parameters)),
                                0),
-                       lay_out(entry() + steps + exit() + "return {};", 2));
+                       lay_out(frame_declaration() + entry_ + "return {};", 2));
   }
 
  private:
@@ -82,11 +70,28 @@ class Body {
   [[nodiscard]] Extent::Naming naming() const {
     return [this](const Symbol& symbol) { return "frame." + model_.symbols.at(&symbol); };
   }
-  [[nodiscard]] std::string byte_count(const Value& value) const {
-    const Extent bytes = value.count() * size_of(value.type);
-    return bytes.is_constant()
-               ? bytes.text()
-               : fmt::format("static_cast<std::size_t>({})", size_code(bytes, naming()));
+
+  [[nodiscard]] std::string argument(std::string_view name) const override {
+    return frame_ + std::string(name);
+  }
+  [[nodiscard]] std::string size(const Extent& extent) const override {
+    return size_code(extent, naming());
+  }
+  [[nodiscard]] std::string byte_count(const Extent& bytes) const override {
+    return bytes.is_constant() ? bytes.text()
+                               : fmt::format("static_cast<std::size_t>({})", size(bytes));
+  }
+  [[nodiscard]] std::string address(const Buffer& buffer) const override {
+    if (buffer.space == Buffer::Space::caller)
+      return argument(model_.tensor_of(buffer.value).identifier + "_data");
+    return fmt::format("etch::at<{}>({})", cpp_type(buffer.value->type),
+                       argument(buffer.space == Buffer::Space::state
+                                    ? fmt::format("memory.bytes, {}", buffer.offset)
+                                    : model_.place_of(buffer)));
+  }
+  [[nodiscard]] std::string stop_if(std::string_view condition, status code,
+                                    std::string_view where) const override {
+    return fail_if(condition, code, where);
   }
 
   [[nodiscard]] std::string frame_definition() const {
@@ -99,130 +104,67 @@ class Body {
     return fmt::format("\n// What the parts of one call share.\nstruct Frame {{\n{}}};\n", members);
   }
 
-  [[nodiscard]] std::string entry() const {
-    std::string text;
+  [[nodiscard]] std::string frame_declaration() const {
+    if (frame_.empty()) return {};
     std::vector<std::string> arguments;
     for (const auto& [type, name] : model_.parameters()) arguments.push_back(name);
-    if (!frame_.empty())
-      text += fmt::format(
-          "{}Frame frame{{{}}};\n",
-          plan_.arena_bytes == 0 || model_.settings.io_in_arena ? "[[maybe_unused]] " : "",
-          comma_separated(arguments));
-    for (const auto& symbol : model_.graph.given_sizes) {
-      const std::string& name = model_.symbols.at(symbol.get());
-      text += fail_if(fmt::format("!etch::set_size(frame.{0}, actual.{0}, {1}, {2})", name,
-                                  symbol->lowest, symbol->highest),
-                      status::size_past_bound, range_rule(*symbol)) +
-              '\n';
-    }
-    if (const auto& stream = model_.graph.stream) {
-      text += fail_if(fmt::format("!etch::set_size({}, steps, 0, {})", naming()(*stream->steps),
-                                  stream->chunk),
-                      status::size_past_bound, range_rule(*stream->steps)) +
-              '\n';
-    }
-    if (model_.graph.weights_vary) {
-      text +=
-          "if (const auto outcome = etch::glance_at_weights(weights, weights::format); "
-          "!outcome.ok()) return outcome;\n";
-    }
-    return text + overlap_check() + (model_.settings.io_in_arena ? moves_in() : "");
+    return fmt::format("Frame frame{{{}}};\n", comma_separated(arguments));
   }
 
-  // An output's size is not known yet, so it counts at its bound.
-  [[nodiscard]] std::string bytes_at_entry(const Interface::Tensor& tensor) const {
-    return tensor.is_input ? byte_count(*tensor.value) : std::to_string(tensor.value->bytes());
-  }
+  void add_to_entry(const std::string& lines) { entry_ += lay_out(lines, 2 * depth_); }
 
-  [[nodiscard]] std::string overlap_check() const {
-    const auto [all, written] = model_.ranges(
-        "&memory, sizeof memory", [&](const auto& tensor) { return bytes_at_entry(tensor); });
-    if (written == 0) return {};
-    return fail_if(
-               fmt::format("etch::any_overlap({{{{{}}}}}, {})", fmt::join(all, "}, {"), written),
-               status::invalid_value, Interface::Ranges::rule) +
-           '\n';
-  }
-
-  [[nodiscard]] std::string moves_in() const {
-    std::string checks;
-    std::string copies;
-    for (const bool inputs : {true, false}) {
-      std::vector<std::string> moves;
-      for (const Interface::Tensor& tensor : model_.tensors) {
-        if (tensor.is_input != inputs) continue;
-        const std::string move =
-            inputs ? fmt::format("{}, {}_data, {}", address(tensor.value, ""), tensor.identifier,
-                                 bytes_at_entry(tensor))
-                   : fmt::format("{}_data, {}, {}", tensor.identifier, address(tensor.value, ""),
-                                 bytes_at_entry(tensor));
-        moves.push_back('{' + move + '}');
-        if (inputs) copies += fmt::format("etch::move_bytes({});\n", move);
-      }
-      if (moves.size() < 2) continue;
-      checks += fail_if(fmt::format("etch::any_clash({{{}}})", comma_separated(moves)),
-                        status::invalid_value, "a tensor is given in the place of another") +
-                '\n';
+  // A function is named after the layers that it runs or, if it has none, after its first step.
+  std::string name_of_part() {
+    std::vector<std::string> layers;
+    for (const Step* step : part_steps_) {
+      if (!step->name.empty()) layers.push_back(step->name);
     }
-    return checks + copies;
+    if (layers.size() > 1)
+      return identifiers_.fresh(fmt::format("run_{}_to_{}", layers.front(), layers.back()));
+    if (layers.size() == 1) return identifiers_.fresh("run_" + layers.front());
+    const Node& first = part_steps_.front()->root();
+    return identifiers_.fresh(first.as<LoadCounter>() != nullptr    ? "load_counters"
+                              : first.as<StoreCounter>() != nullptr ? "store_counters"
+                                                                    : "find_sizes");
   }
 
-  [[nodiscard]] std::string exit() const {
-    std::string text = "\n";
-    for (const Interface::Tensor& tensor : model_.tensors) {
-      if (tensor.is_input) continue;
-      if (model_.settings.io_in_arena) {
-        text += fmt::format("etch::move_bytes({}_data, {}, {});\n", tensor.identifier,
-                            address(tensor.value, ""), byte_count(*tensor.value));
-      }
-      for (int axis = 0; !tensor.value->is_static() && axis < tensor.value->rank(); ++axis) {
-        text += fmt::format("actual.{}_shape[{}] = {};\n", tensor.identifier, axis,
-                            size_code(tensor.value->shape[axis], naming()));
-      }
-    }
-    return text;
-  }
-
-  // Ends the function that is being written, and gives the line that calls it.
-  std::string close_part(int depth) {
-    if (part_.empty()) return {};
-    const std::string name = fmt::format("part{}", ++part_count_);
+  // Ends the function that is being written, and adds the line that calls it.
+  void close_part() {
+    if (part_.empty()) return;
+    const std::string lines = std::exchange(part_, {});
+    if (frame_.empty()) return void(entry_ += lines + '\n');
+    const bool can_fail = std::ranges::any_of(
+        part_steps_, [](const Step* step) { return step->root().operation->can_fail(); });
+    const std::string name = name_of_part();
     parts_ += fmt::format(
-        "\nETCH_NOINLINE {} {}({}Frame& frame) {{{}}}\n", part_can_fail_ ? "etch::result" : "void",
-        name, declared_.empty() ? "[[maybe_unused]] " : "",
-        lay_out(part_.substr(0, part_.size() - 1) + (part_can_fail_ ? "\nreturn {};" : ""), 2));
-    const std::string call =
-        part_can_fail_
-            ? fmt::format("if (const auto outcome = {}(frame); !outcome.ok()) return outcome;",
-                          name)
-            : name + "(frame);";
-    part_.clear();
+        "\nETCH_NOINLINE {} {}({}Frame& frame) {{{}}}\n", can_fail ? "etch::result" : "void", name,
+        declared_.empty() ? "[[maybe_unused]] " : "",
+        lay_out(lines.substr(0, lines.size() - 1) + (can_fail ? "\nreturn {};" : ""), 2));
+    add_to_entry(can_fail
+                     ? fmt::format("if (const auto outcome = {}(frame); !outcome.ok()) return {};",
+                                   name, has_saved_ ? "undo(frame, outcome)" : "outcome")
+                     : name + "(frame);");
     declared_.clear();
-    part_length_ = 0;
-    part_can_fail_ = false;
-    return lay_out(call, 2 * depth);
-  }
-
-  [[nodiscard]] std::string address(const Value* value, const std::string& frame) const {
-    const Buffer& buffer = plan_.buffers[plan_[value].buffer];
-    if (buffer.space == Buffer::Space::caller)
-      return fmt::format("{}{}_data", frame, names_.at(value));
-    return fmt::format("etch::at<{}>({}{})", cpp_type(value->type), frame,
-                       buffer.space == Buffer::Space::state
-                           ? fmt::format("memory.bytes, {}", buffer.offset)
-                           : model_.place_of(buffer));
+    part_steps_.clear();
   }
 
   // A result has its step's name. A variable that several steps write is named after what it is.
-  [[nodiscard]] std::string name_for(const Value* value) const {
+  [[nodiscard]] std::string name_for(const Value* value) {
     const Variable* variable = made_by<Variable>(value);
     if (variable == nullptr) return step_->name;
-    if (variable->kind == Variable::Kind::ring || variable->kind == Variable::Kind::kept_ring)
-      return step_->name + "_rows";
-    if (variable->kind == Variable::Kind::state)
-      return "kept_" + (model_.graph.weights_vary ? step_->name : shortened(value->name, 16));
+    if (variable->is_ring()) return step_->name + "_rows";
+    if (value == model_.graph.counters) return "counters";
+    // With a file of weights the code is the same for every export, whatever that calls its
+    // tensors.
+    if (variable->is_kept())
+      return "kept_" + (model_.has_weights_file() ? step_->name : shortened(value->name, 16));
+    if (writers_[value] == 1) return step_->name;
     const std::string number = step_->name.substr(step_->name.find_last_not_of("0123456789") + 1);
-    return (variable->kind == Variable::Kind::assembled ? "concat" : "variable") + number;
+    const bool is_padding = value->origin != nullptr && value->origin->op == "Pad";
+    return (variable->kind != Variable::Kind::assembled ? "variable"
+            : is_padding                                ? "padded"
+                                                        : "joined") +
+           number;
   }
 
   // The name of a value that has a buffer, declared if this is its first use in the function.
@@ -234,7 +176,8 @@ class Body {
       const bool read_only = variable != nullptr && variable->kind == Variable::Kind::input;
       const std::string type = view_type((read_only ? "const " : "") + cpp_type(value->type),
                                          *value, plan_[value].order);
-      declarations_ += fmt::format("{} {}({}{});\n", type, entry->second, address(value, frame_),
+      declarations_ += fmt::format("{} {}({}{});\n", type, entry->second,
+                                   address(plan_.buffers[plan_[value].buffer]),
                                    bounded_sizes(value->shape, naming()));
     }
     return entry->second;
@@ -245,7 +188,7 @@ class Body {
     if (plan_[value].destination != nullptr) return text_of(plan_[value].destination);
     if (value->producer == nullptr) {
       const std::string name = constant_name(value, *reader);
-      return model_.graph.weights_vary ? fmt::format("{}({}weights)", name, frame_) : name;
+      return model_.has_weights_file() ? fmt::format("{}({}weights)", name, frame_) : name;
     }
     if (plan_[value].fused) return expression_of(*value->producer);
     if (made_by<View>(value) != nullptr) return expression_of(*value->producer, reader);
@@ -270,22 +213,22 @@ class Body {
     return fmt::format("{}weights, {}", frame_, weights_.offset_of(number, reader));
   }
 
-  std::string number_of(const Constant& number, const Node& reader) {
-    const DType type = number.type();
-    if (!model_.graph.weights_vary || !is_stored_number(type)) return literal(number);
-    return library_call("value_at", {cpp_type(type)}, {place_of(number, reader)});
+  std::string number_of(const Value* number, const Node& reader) {
+    if (!number->varies) return literal(*number->constant);
+    return library_call("value_at", {cpp_type(number->type)},
+                        {place_of(*number->constant, reader)});
   }
 
   Operands operands_of(const Node& node, const Node* reader = nullptr) {
     Operands operands{{}, {}, {}, {}, naming()};
-    if (model_.graph.weights_vary)
+    if (model_.has_weights_file())
       operands.place_of_number = [this, &node](const Constant& number) {
         return place_of(number, node);
       };
     for (const Value* input : node.inputs) {
       const bool is_number = input->producer == nullptr && input->rank() == 0;
       operands.inputs.push_back(is_number && takes_literals(node)
-                                    ? number_of(*input->constant, node)
+                                    ? number_of(input, node)
                                     : text_of(input, reader != nullptr ? reader : &node));
     }
     if (const Composite* function = node.as<Composite>()) {
@@ -330,9 +273,8 @@ class Body {
     const bool in_place = root.as<Conv>() != nullptr &&
                           plan_.buffers[step.writes[0]].overwrites >= 0 &&
                           plan_[root.output()].destination == nullptr;
-    const bool is_scalar = std::ranges::any_of(step.nodes, [&](const Node* node) {
-      return needs_scalar_unit(*node, model_.graph, model_.settings);
-    });
+    const bool is_scalar = std::ranges::any_of(
+        step.nodes, [&](const Node* node) { return needs_scalar_unit(*node, model_.settings); });
     return fmt::format("etch::assign{}<{}>({}, {}{});", in_place ? "_in_place" : "",
                        is_scalar ? "etch::simd::portable" : "backend", text_of(step.result()),
                        expression, needs_scratch ? ", " + scratch_of(step) : "");
@@ -360,39 +302,66 @@ class Body {
 
   void add_step(int index) {
     const Step& step = plan_.steps[index];
-    if (does_nothing(step)) return;
-    step_ = &step;
-    const std::string statement = statement_of(step);
-    part_ +=
-        fmt::format("\n{}{}{}\n", comment_on(step), std::exchange(declarations_, {}), statement);
-    if (model_.options.probes) part_ += fmt::format("etch_probe({});\n", index);
-    has_changed_state_ = has_changed_state_ || changes_state(plan_, step);
-    if (model_.settings.yields && !step.name.empty() && !has_changed_state_) {
-      part_ += fail_if(fmt::format("{0}yield.call({0}yield.self) != 0", frame_), status::cancelled,
-                       step.name) +
-               '\n';
-      part_can_fail_ = true;
+    const Node& root = step.root();
+    if (root.as<Yield>() != nullptr) {
+      part_ += (part_.empty() ? "\n" : "") + spell_boundary(step) + '\n';
+      part_steps_.push_back(&step);
+    } else if (root.as<Undo>() != nullptr) {
+      close_part();
+      parts_ += fmt::format(
+          "\n// Puts back what a call that has failed had changed.\netch::result undo(Frame& "
+          "frame, "
+          "etch::result outcome) {{\n{}}}\n",
+          lay_out(spell_boundary(step) + "\nreturn outcome;", 2));
+    } else if (root.as<Boundary>() != nullptr) {
+      close_part();
+      add_to_entry(spell_boundary(step));
+      has_saved_ = has_saved_ || root.as<Save>() != nullptr;
+    } else if (const Control* control = root.as<Control>()) {
+      close_part();
+      if (control->closes()) --depth_;
+      add_to_entry(spell(root, operands_of(root)));
+      if (control->opens()) ++depth_;
+    } else if (!does_nothing(step)) {
+      add_statement(index);
     }
-    part_can_fail_ = part_can_fail_ || step.root().operation->can_fail();
   }
 
-  const Interface& model_;
+  void add_statement(int index) {
+    const Step& step = plan_.steps[index];
+    const auto is_statement = [](const Step* each) { return each->root().as<Yield>() == nullptr; };
+    if (!frame_.empty() && std::ranges::count_if(part_steps_, is_statement) == steps_per_part)
+      close_part();
+    step_ = &step;
+    const std::string statement = statement_of(step);
+    // A run of sizes and counters is one paragraph.
+    const bool continues =
+        step.name.empty() && !part_steps_.empty() && part_steps_.back()->name.empty();
+    part_ += fmt::format("{}{}{}{}\n", continues ? "" : "\n", comment_on(step),
+                         std::exchange(declarations_, {}), statement);
+    if (model_.options.probes && !step.name.empty())
+      part_ += fmt::format("etch_probe({});\n", index);
+    part_steps_.push_back(&step);
+    if (!frame_.empty() && outdates_views(step)) close_part();
+  }
+
   const Plan& plan_;
   Weights& weights_;
   Identifiers identifiers_;
   std::unordered_map<const Value*, std::string> names_;
+  std::unordered_map<const Value*, int> writers_;  // how many steps write each buffer's value
   std::string frame_;  // what comes before the name of one of `run`'s parameters
 
   const Step* step_ = nullptr;                  // that is being written
   std::map<std::string, std::string> defined_;  // the names of functions, by their definitions
   std::string functions_;
   std::string parts_;
-  int part_count_ = 0;
+  std::string entry_;  // the body of the function that the caller calls
+  int depth_ = 0;      // of the blocks that are open in it
+  bool has_saved_ = false;
 
   std::string part_;
-  int part_length_ = 0;
-  bool part_can_fail_ = false;
-  bool has_changed_state_ = false;
+  std::vector<const Step*> part_steps_;
   std::set<const Value*> declared_;
   std::string declarations_;  // those that the statement at hand needs
 };
@@ -400,7 +369,8 @@ class Body {
 }  // namespace
 
 std::string emit_body(const Interface& model, Weights& weights) {
-  return Body(model, weights).text() + emit_choice_of_level(model, emit_stream_functions(model));
+  Body body(model, weights);
+  return body.text() + emit_choice_of_level(model, body.stream_functions());
 }
 
 }  // namespace etch::importer

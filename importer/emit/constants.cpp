@@ -52,7 +52,7 @@ std::string c_constants(const Interface& model, const Interface::Tensor& tensor)
   if (value.rank() > 0) define("shape", extents_of(value));
   define("elements", value.count().bound());
   define("bytes", value.bytes());
-  if (const auto& port = tensor.scale; port && !model.graph.weights_vary) {
+  if (const auto& port = tensor.scale; port && !model.has_weights_file()) {
     define("scale", literal(port->scale) + " /* real = scale * (stored - zero point) */");
     define("zero_point", fmt::format("({})", port->zero_point));
   }
@@ -86,7 +86,7 @@ std::string c_constants(const Interface& model, const Interface::Tensor& tensor)
 std::string cpp_constants(const Interface& model, const Interface::Tensor& tensor) {
   const Value& value = *tensor.value;
   std::string quantisation;
-  if (const auto& port = tensor.scale; port && !model.graph.weights_vary) {
+  if (const auto& port = tensor.scale; port && !model.has_weights_file()) {
     quantisation = fmt::format(
         "  static constexpr float scale = {};  // real = scale * (stored - zero_point)\n"
         "  static constexpr std::int32_t zero_point = {};\n",

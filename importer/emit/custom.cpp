@@ -54,7 +54,7 @@ std::string spell_custom(const Custom& custom, const Node& node, const Operands&
   for (std::size_t index = 0; index < node.outputs.size(); ++index)
     arguments.push_back(view_of(node.outputs[index], operands.outputs[index], ""));
   std::size_t next = 0;
-  for (const bool is_absent : custom.absent) {
+  for (const bool is_absent : custom.convention.absent) {
     arguments.push_back(is_absent ? "etch::absent{}"
                                   : view_of(node.inputs[next], operands.inputs[next], "const "));
     next += is_absent ? 0 : 1;

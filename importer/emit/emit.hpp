@@ -9,8 +9,6 @@ namespace etch::importer {
 
 // The model's own files, which refer to the graph's constants.
 Files emit(const Interface& model);
-// The headers, their licences and the CMake function that make the folder self-contained.
-Files library_files(const Target& target);
 // The CMakeLists.txt of a folder with these models in it.
 std::string emit_cmake_lists(const std::set<std::string>& models);
 std::string emit_make_rule(const fs::path& target, const std::set<fs::path>& prerequisites);

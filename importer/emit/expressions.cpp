@@ -127,9 +127,12 @@ class Expression {
   }
   [[nodiscard]] std::string of(const Slice& view) const {
     const Extent& count = node_.output()->shape[view.axis];
-    if (view.wraps)
+    if (view.wraps) {
+      // A whole turn of the ring changes nothing.
+      const Extent& turn = node_.inputs[0]->shape[view.axis];
       return fmt::format("etch::ring_slice<{}, {}>({}, {})", view.axis, count, in_[0],
-                         size(view.start));
+                         size(view.start - (provably_at_most(turn, view.start) ? turn : 0)));
+    }
     const std::string stride = view.step == 1 ? "" : fmt::format(", {}", view.step);
     if (view.step > 0 && view.start.is_constant() && count.is_constant() &&
         node_.inputs[0]->shape[view.axis].is_constant()) {
@@ -152,8 +155,8 @@ class Expression {
     // Quantised filters know their groups.
     if (conv.groups != 1 && !is_integer_layer(node_))
       options.push_back(fmt::format("etch::groups<{}>", conv.groups));
-    return library_call(conv.window.rank == 0 ? "matmul" : "conv", options,
-                        {image_of(conv), in_[1]});
+    const char* const dense = is_integer_layer(node_) ? "quantised::dense" : "matmul";
+    return library_call(conv.window.rank > 0 ? "conv" : dense, options, {image_of(conv), in_[1]});
   }
   [[nodiscard]] std::string of(const Pool& pool) const {
     std::vector<std::string> options = window_options(pool.window, true);

@@ -3,7 +3,7 @@
 #include "base/error.hpp"
 #include "emit/custom.hpp"
 #include "emit/operations.hpp"
-#include "emit/weights_file.hpp"
+#include "plan/boundary.hpp"
 
 namespace etch::importer {
 namespace {
@@ -22,7 +22,7 @@ constexpr std::pair<std::string_view, std::uint32_t> formats[] = {
     {"etch::lstm<", 0x97a2eee3},
     {"etch::narrow::", 0x1a54d03e},
     {"etch::packed<", 0xc72b5b7f},
-    {"etch::quantised::", 0xfa8aa41d},
+    {"etch::quantised::", 0x31a88e9e},
     {"etch::quantised::wide::filters<", 0x2ea1316b},
     {"etch::resample", 0xcc32b7de},
     {"etch::stft", 0xccfd85a1},
@@ -54,7 +54,9 @@ class Description {
     std::string lines;
     if (model_.by_rows) lines += port(*model_.by_rows);
     for (const Interface::Tensor& tensor : model_.tensors) lines += port(tensor);
-    for (const Node& node : model_.graph.nodes) lines += line(node);
+    for (const Node& node : model_.graph.nodes) {
+      if (node.as<Boundary>() == nullptr) lines += line(node);
+    }
     return lines;
   }
 
@@ -81,7 +83,7 @@ class Description {
   std::string operand(const Value* input, const Node& reader) {
     if (input->producer != nullptr || input->rank() > 0 || !takes_literals(reader))
       return reference(input);
-    return is_stored_number(input->type) ? type_of(input) : literal(*input->constant);
+    return input->varies ? type_of(input) : literal(*input->constant);
   }
 
   std::string line(const Node& node) {

@@ -1,5 +1,7 @@
 #include "emit/interface.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 
 namespace etch::importer {
@@ -17,7 +19,8 @@ Interface::Interface(const Graph& model, const Plan& memory, const Settings& cho
     identifiers.fresh(name);
     members.fresh(name);
   }
-  if (graph.weights_vary) identifiers.fresh("check_weights");
+  if (has_weights_file()) identifiers.fresh("check_weights");
+  identifiers.fresh("call_stack");
   for (const Port& port : graph.inputs) {
     const Tensor tensor{port.name, identifiers.fresh(port.name), port.value, true, port.scale,
                         &port};
@@ -48,48 +51,47 @@ std::string Interface::place_of(const Buffer& buffer, std::string_view arena) co
   return fmt::format("{}.{}, {}", arena, region.memory.name, buffer.offset - region.start);
 }
 
-std::vector<std::string> Interface::arena_ranges() const {
-  std::vector<std::string> parts;
-  if (plan.regions.empty()) parts.push_back(fmt::format("arena, {}", plan.arena_bytes));
-  for (const Region& region : plan.regions)
-    parts.push_back(fmt::format("arena.{}, {}", region.memory.name, region.bytes));
-  return parts;
-}
-
-Interface::Ranges Interface::ranges(
-    std::string_view state, const std::function<std::string(const Tensor&)>& bytes_of) const {
-  Ranges given{arena_ranges(), 0};
-  if (has_state()) given.all.emplace(given.all.begin(), state);
-  // Tensors with places in the arena are copied to and from those, so they may lie in it.
-  given.written = settings.io_in_arena ? static_cast<std::size_t>(has_state())
-                                       : given.all.size() + graph.outputs.size();
-  for (const bool inputs : {false, true}) {
-    for (const Tensor& tensor : tensors) {
-      if (tensor.is_input == inputs)
-        given.all.push_back(fmt::format("{}_data, {}", tensor.identifier, bytes_of(tensor)));
-    }
-  }
-  return given;
+const Interface::Tensor& Interface::tensor_of(const Value* port) const {
+  return *std::ranges::find(tensors, port, &Tensor::value);
 }
 
 Interface::Parameters Interface::further_parameters() const {
   Parameters all;
-  if (graph.weights_vary) all.emplace_back("const void*", "weights");
+  if (has_weights_file()) all.emplace_back("const void*", "weights");
   if (!settings.by_rows.empty()) all.emplace_back("etch_row_source", "source");
   if (settings.yields) all.emplace_back("etch_yield", "yield");
   return all;
 }
 
-Interface::Parameters Interface::parameters(bool with_steps) const {
+Interface::Parameters Interface::parameters(Counts counts) const {
+  const bool is_c = settings.language == Language::c;
+  const std::string count = is_c ? "ptrdiff_t" : "std::ptrdiff_t";
   Parameters all{{arena_type(), "arena"}};
-  if (has_state()) all.emplace_back("state&", "memory");
+  if (has_state()) all.emplace_back(is_c ? options.name + "_state*" : "state&", "memory");
   if (has_sizes()) all.emplace_back("sizes&", "actual");
-  if (with_steps) all.emplace_back("std::ptrdiff_t", "steps");
+  if (graph.stream && counts != Counts::none) all.emplace_back(count, "steps");
+  if (settings.max_chunk > 0 && counts == Counts::all) all.emplace_back(count, "chunks");
   std::ranges::copy(further_parameters(), std::back_inserter(all));
-  for (const Tensor& tensor : tensors)
-    all.emplace_back(tensor.element() + '*', tensor.identifier + "_data");
+  for (const Tensor& tensor : tensors) {
+    const DType type = tensor.value->type;
+    all.emplace_back(
+        fmt::format("{}{}*", tensor.is_input ? "const " : "", is_c ? c_type(type) : cpp_type(type)),
+        tensor.identifier + "_data");
+  }
   if (has_workers()) all.emplace_back("etch::executor*", "workers");
   return all;
+}
+
+std::string Interface::parameter_list(Counts counts) const {
+  std::vector<std::string> list;
+  for (const auto& [type, name] : parameters(counts)) list.push_back(type + ' ' + name);
+  return comma_separated(list);
+}
+
+std::string Interface::signature(std::string_view function, Counts counts) const {
+  if (settings.language == Language::c)
+    return fmt::format("etch_result {}_{}({})", options.name, function, parameter_list(counts));
+  return fmt::format("etch::result {}({})", function, parameter_list(counts));
 }
 
 }  // namespace etch::importer

@@ -1,8 +1,6 @@
 // What a generated model's caller passes, and under which names.
 #pragma once
 
-#include <functional>
-
 #include "emit/names.hpp"
 #include "emit/spelling.hpp"
 #include "plan/plan.hpp"
@@ -46,6 +44,7 @@ struct Interface {
   std::map<const Symbol*, std::string> symbols;
 
   [[nodiscard]] bool has_state() const { return !graph.states.empty(); }
+  [[nodiscard]] bool has_weights_file() const { return graph.has_weights_file; }
   // Whether the caller passes a struct of sizes.
   [[nodiscard]] bool has_sizes() const;
   [[nodiscard]] bool has_workers() const { return settings.workers > 1; }
@@ -55,23 +54,18 @@ struct Interface {
   }
   // "arena, 64" or "arena.sram, 64", where `arena` is what the code at hand calls it.
   [[nodiscard]] std::string place_of(const Buffer& buffer, std::string_view arena = "arena") const;
-  // Each part of the arena as "start, bytes".
-  [[nodiscard]] std::vector<std::string> arena_ranges() const;
-  // Likewise all that a call is given. The first `written` may overlap no other.
-  struct Ranges {
-    static constexpr std::string_view rule =
-        "the arena, the state or an output overlaps another tensor";
-    std::vector<std::string> all;
-    std::size_t written;
-  };
-  [[nodiscard]] Ranges ranges(std::string_view state,
-                              const std::function<std::string(const Tensor&)>& bytes_of) const;
+  [[nodiscard]] const Tensor& tensor_of(const Value* port) const;
   // The C header's name for one of the model's constants.
   [[nodiscard]] std::string macro(std::string_view what) const;
-  // The parameters of the `run` that takes pointers, each with its type and without. A stream's
-  // other functions take the number of steps too.
+  // The parameters of the functions that take pointers, in the model's language, each as its type
+  // and its name. A stream's `flush` and `run_steps` take a count of steps. The function that they
+  // all call takes, with --max-chunk, one of chunks too.
+  enum class Counts { none, steps, all };
   using Parameters = std::vector<std::pair<std::string, std::string>>;
-  [[nodiscard]] Parameters parameters(bool with_steps = false) const;
+  [[nodiscard]] Parameters parameters(Counts counts = Counts::none) const;
+  [[nodiscard]] std::string parameter_list(Counts counts) const;
+  // Of one of the model's public functions, where it is defined.
+  [[nodiscard]] std::string signature(std::string_view function, Counts counts) const;
   // Those that are the same in C: the weights, and the caller's functions.
   [[nodiscard]] Parameters further_parameters() const;
 };

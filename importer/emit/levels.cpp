@@ -18,18 +18,15 @@ bool has_levels(const Interface& model) {
 
 std::string emit_choice_of_level(const Interface& model, const std::string& others) {
   if (!has_levels(model)) return others;
-  std::vector<std::string> parameters;
   std::vector<std::string> arguments;
-  for (const auto& [type, name] : model.parameters(model.graph.stream.has_value())) {
-    parameters.push_back(fmt::format("{} {}", type, name));
+  for (const auto& [type, name] : model.parameters(Interface::Counts::all))
     arguments.push_back(name);
-  }
   return fmt::format(
       "\n#if defined(ETCH_LEVEL)  // a copy for a newer CPU\n"
       "extern decltype(&run_layers) const ETCH_LEVEL = run_layers;\n#else\n{}{}#endif\n",
-      lay_out(fmt::format("etch::result {}({}) {{\n  ETCH_RUN_BEST(run_layers, {});\n}}",
-                          model.graph.stream ? "flush" : "run", comma_separated(parameters),
-                          comma_separated(arguments)),
+      lay_out(fmt::format("{}({}) {{\n  ETCH_RUN_BEST(run_layers, {});\n}}",
+                          model.graph.stream ? "static etch::result advance" : "etch::result run",
+                          model.parameter_list(Interface::Counts::all), comma_separated(arguments)),
               0),
       others);
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "emit/names.hpp"
 
 namespace etch::importer {
 namespace {
@@ -121,12 +122,13 @@ std::string library_call(std::string_view function, const std::vector<std::strin
   return fmt::format("etch::{}{}({})", function, angled, fmt::join(arguments, ", "));
 }
 
+std::string c_status(status code) {
+  return upper_case(fmt::format("etch_{}", status_names[static_cast<int>(code)]));
+}
+
 std::string fail_if(std::string_view condition, status code, std::string_view where) {
-  constexpr const char* names[] = {
-      "ok",           "size_mismatch", "size_past_bound", "index_out_of_range", "invalid_value",
-      "no_temporary", "cancelled",     "damaged_weights", "foreign_weights"};
   return fmt::format("if ({}) return {{etch::status::{}, {}}};", condition,
-                     names[static_cast<int>(code)], string_literal(where));
+                     status_names[static_cast<int>(code)], string_literal(where));
 }
 
 }  // namespace etch::importer

@@ -30,6 +30,11 @@ std::string comma_separated(const std::vector<std::string>& items);
 // etch::function<options>(arguments)
 std::string library_call(std::string_view function, const std::vector<std::string>& options,
                          const std::vector<std::string>& arguments);
+// By code.
+inline constexpr std::string_view status_names[] = {
+    "ok",           "size_mismatch", "size_past_bound", "index_out_of_range", "invalid_value",
+    "no_temporary", "cancelled",     "damaged_weights", "foreign_weights"};
+std::string c_status(status code);
 // A line that returns `code` from the model, naming `where`, if `condition` is true.
 std::string fail_if(std::string_view condition, status code, std::string_view where);
 

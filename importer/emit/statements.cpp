@@ -1,12 +1,11 @@
 // The operations that are whole lines of code.
-#include "graph/statements.hpp"
-
 #include <ranges>
 #include <set>
 
 #include "emit/custom.hpp"
 #include "emit/operations.hpp"
 #include "emit/spelling.hpp"
+#include "graph/call.hpp"
 
 namespace etch::importer {
 namespace {
@@ -48,8 +47,12 @@ class Arguments {
   std::string operator()(const rules::window& window) const {
     return comma_separated(window_options(window, true));
   }
+  // C++17 has no designated initialisers, so each field is named in a comment.
   std::string operator()(const Attributes& fields) {
-    return '{' + comma_separated(of(fields)) + '}';
+    std::vector<std::string> list = of(fields);
+    for (std::size_t index = 0; index < list.size(); ++index)
+      list[index] = fmt::format("/*{}=*/{}", fields[index].name, list[index]);
+    return '{' + comma_separated(list) + '}';
   }
   std::string operator()(ElementOf element) {
     read_.insert(element.input);
@@ -84,25 +87,27 @@ class Arguments {
 std::string spell_call(const Call& call, const Node& node, const Operands& operands) {
   Arguments spelt(operands);
   std::vector<std::string> options = spelt.of(call.options);
-  if (call.is_vectorised) options.insert(options.begin(), "backend");
-  if (call.depends_on_weights) spelt.take_weights();
+  const Convention& convention = call.convention;
+  if (convention.takes_backend) options.insert(options.begin(), "backend");
+  if (convention.has_stored_parameters) spelt.take_weights();
   const std::vector<std::string> parameters = spelt.of(call.parameters);
 
   std::vector<std::string> arguments = operands.outputs;
-  for (const auto& count : call.counts) arguments.push_back(operands.symbol(*count));
-  for (std::size_t place = 0, input = 0; place < call.absent.size() || input < node.inputs.size();
-       ++place) {
-    if (place < call.absent.size() && call.absent[place]) {
+  for (const Symbol* count : call.defines()) arguments.push_back(operands.symbol(*count));
+  for (std::size_t place = 0, input = 0;
+       place < convention.absent.size() || input < node.inputs.size(); ++place) {
+    if (place < convention.absent.size() && convention.absent[place]) {
       arguments.emplace_back("etch::absent{}");
     } else if (!spelt.reads(input++)) {
       arguments.push_back(operands.inputs[input - 1]);
     }
   }
   arguments.insert(arguments.end(), parameters.begin(), parameters.end());
-  if (call.takes_scratch) arguments.push_back(operands.scratch);
+  if (convention.takes_scratch) arguments.push_back(operands.scratch);
 
   const std::string text = library_call(call.routine, options, arguments);
-  if (!call.returns_status) return text + ';';
+  if (convention.status == Convention::Status::none) return text + ';';
+  if (!call.can_fail()) return fmt::format("static_cast<void>({});", text);
   return fmt::format(
       "if (const etch::status code = {}; code != etch::status::ok) {{\n  return {{code, {}}};\n}}",
       text, string_literal(node.origins.empty() ? "" : node.origins.front()->name));
@@ -132,6 +137,14 @@ std::optional<std::string> spell_statement(const Node& node, const Operands& ope
   if (const Custom* custom = node.as<Custom>()) return spell_custom(*custom, node, operands);
   if (const Call* call = node.as<Call>()) return spell_call(*call, node, operands);
   if (const SetSize* set = node.as<SetSize>()) return spell_size(*set, operands);
+  if (const auto* load = node.as<LoadCounter>()) {
+    return fmt::format("etch::set_size({}, {}({}), 0, {});", operands.symbol(*load->symbol),
+                       operands.inputs[0], load->index, load->symbol->highest);
+  }
+  if (const auto* store = node.as<StoreCounter>()) {
+    return fmt::format("{}({}) = static_cast<std::int32_t>({});", operands.inputs[0], store->index,
+                       store->spelt(size(store->value)));
+  }
   if (node.as<WriteSizes>() != nullptr) {
     return fmt::format("etch::write_sizes({}, {{{}}});", operands.outputs[0],
                        fmt::join(*node.output()->sizes | std::views::transform(size), ", "));
@@ -150,7 +163,7 @@ std::optional<std::string> spell_statement(const Node& node, const Operands& ope
   }
   if (const Control* control = node.as<Control>()) {
     if (control->closes()) return control->opens() ? "} else {" : "}";
-    if (control->kind == Control::Kind::begin_chain) {
+    if (control->counts_ticks()) {
       return fmt::format("for ({0} = 0; {0} < {1}; ++{0}) {{", operands.symbol(*control->tick),
                          size(control->condition));
     }

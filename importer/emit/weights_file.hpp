@@ -10,9 +10,6 @@ inline std::string weights_file_name(const Interface& model) {
   return model.options.name + ".weights";
 }
 
-// Whether a constant with no axes goes in the file. Indices and flags belong to the architecture.
-inline bool is_stored_number(DType type) { return type != DType::int64 && type != DType::boolean; }
-
 // The offset of the single numbers, which follow the header and the scales of inputs and outputs.
 std::int64_t first_number(const Interface& model);
 

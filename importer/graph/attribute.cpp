@@ -50,6 +50,20 @@ std::string to_text(const Attributes& attributes) {
   return fmt::to_string(fmt::join(words, " "));
 }
 
+std::vector<Symbol*> symbols_in(const Attributes& attributes) {
+  std::vector<Symbol*> all;
+  const auto add = [&](const std::vector<Symbol*>& more) {
+    all.insert(all.end(), more.begin(), more.end());
+  };
+  for (const auto& [name, value] : attributes) {
+    if (const auto* size = std::get_if<Extent>(&value)) add(size->symbols());
+    if (const auto* inner = std::get_if<Attributes>(&value)) add(symbols_in(*inner));
+    if (const auto* real = std::get_if<RealSize>(&value))
+      add(symbols_in({{"size", real->size}, {"divisor", real->divisor.value_or(1)}}));
+  }
+  return all;
+}
+
 std::size_t hash_of(const Attributes& attributes) {
   std::size_t hash = 0;
   const auto add = [&](auto number) { hash = hash * 31 + std::hash<decltype(number)>{}(number); };

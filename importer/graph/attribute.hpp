@@ -54,6 +54,8 @@ Integers listed(axis_set axes);
 
 // As "name=value", between spaces. A window's fields are each named, but for their defaults.
 std::string to_text(const Attributes& attributes);
+// Those of every size among them.
+std::vector<Symbol*> symbols_in(const Attributes& attributes);
 // Equal attributes have equal hashes.
 std::size_t hash_of(const Attributes& attributes);
 

@@ -1,7 +1,7 @@
 // An operator that a function of the user's computes.
 #pragma once
 
-#include "graph/statements.hpp"
+#include "graph/call.hpp"
 #include "load/source.hpp"
 
 namespace etch::importer {
@@ -11,11 +11,15 @@ struct Custom final : Call {
   std::string header;  // its text
   std::string code;    // the same without comments or line breaks
   bool states_scratch = false;
+  std::int64_t scratch = 0;
   source::Attributes given;
 
-  explicit Custom(std::string function) : Call(std::move(function)) {
-    // Nothing is known of what it does, so two alike are not one.
-    effects = returns_status = true;
+  explicit Custom(std::string function) : Call(std::move(function), {}, {}, returns_status) {}
+  // Nothing is known of what it does, so two alike are not one.
+  [[nodiscard]] bool has_effects() const override { return true; }
+  [[nodiscard]] std::int64_t scratch_bytes(const Node& /*node*/, const Surroundings& /*around*/,
+                                           const Settings& /*settings*/) const override {
+    return scratch;
   }
 };
 

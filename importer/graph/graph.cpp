@@ -41,8 +41,9 @@ dims TensorType::declared() const {
 std::string TensorType::text() const {
   std::vector<std::string> extents;
   for (const Extent& extent : shape) {
-    extents.push_back(extent.is_constant() ? extent.text()
-                                           : fmt::format("{} <= {}", extent, extent.bound()));
+    extents.push_back(extent.is_constant() || extent.is_endless()
+                          ? extent.text()
+                          : fmt::format("{} <= {}", extent, extent.bound()));
   }
   return fmt::format("{}[{}]", type, fmt::join(extents, ", "));
 }
@@ -107,7 +108,8 @@ void Graph::copy_to(Graph& copy) const {
   copy.symbols = symbols;
   copy.given_sizes = given_sizes;
   copy.stream = stream;
-  copy.weights_vary = weights_vary;
+  copy.has_weights_file = has_weights_file;
+  if (counters != nullptr) copy.counters = twin(counters);
   copy.stored_elements = stored_elements;
   copy.made_elements = made_elements;
 }

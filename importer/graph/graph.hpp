@@ -76,7 +76,12 @@ struct Value : TensorType {
   // The elements of a short tensor of whole numbers that depend only on shapes.
   std::optional<std::vector<Extent>> sizes;
   std::shared_ptr<const Packing> packing;  // of a constant in a kernel's own format
+  // With --weights-at-run-time, a constant's elements and a tensor's scales may be replaced after
+  // the code is generated. A rewrite may compute new constants from them, but not new code.
+  bool varies = false;
 
+  // The constant, if the generated code may depend on its elements.
+  [[nodiscard]] const Constant* fixed() const { return constant && !varies ? &*constant : nullptr; }
   [[nodiscard]] Node* sole_user() const { return users.size() == 1 ? users.front() : nullptr; }
 };
 
@@ -111,8 +116,7 @@ struct Port {
   std::string name;
   Value* value;
   std::optional<PortScale> scale = {};
-  int row_axis = -1;             // along which it comes a part at a time, in a stream or by rows
-  std::string open_length = {};  // the dimension of that axis, if nothing has given it a size
+  int row_axis = -1;  // along which it comes a part at a time, in a stream or by rows
   // Of a streamed output: the steps that come before its first true one, and how many true ones
   // there are for `Stream::length` steps of input.
   std::int64_t delay = 0;
@@ -122,11 +126,12 @@ struct Port {
 // What a model that takes its inputs a chunk at a time tells its caller.
 struct Stream {
   std::int64_t chunk;
-  std::int64_t delay;              // in input steps
-  std::int64_t warm_up_calls;      // after which no layer sees the start of the stream
-  std::int64_t flush_calls;        // that bring out the tail
-  std::shared_ptr<Symbol> steps;   // that a call is given: a chunk, but in a flush fewer
-  std::shared_ptr<Symbol> length;  // of the stream so far
+  std::int64_t delay;             // in input steps
+  std::int64_t warm_up_calls;     // after which no layer sees the start of the stream
+  std::int64_t flush_calls;       // that bring out the tail
+  std::shared_ptr<Symbol> steps;  // that a call is given: a chunk, but in a flush fewer
+  // With --max-chunk: the chunks that `run_steps` is given, and 0 in `run` and `flush`.
+  std::shared_ptr<Symbol> chunks;
 };
 
 struct Graph {
@@ -143,6 +148,7 @@ struct Graph {
   std::vector<Port> outputs;
   std::vector<Port> states;       // kept from one call to the next; their bytes start as zeros
   Value* random_state = nullptr;  // among the states: a seed, then a counter
+  Value* counters = nullptr;      // among the states: see lower/ring.hpp
   std::vector<std::shared_ptr<Symbol>> given_sizes;  // the symbols of the inputs' shapes
   // What a classifier's indices stand for, by the ONNX name of the tensor that holds them.
   std::map<std::string, std::vector<std::string>> labels;
@@ -150,9 +156,8 @@ struct Graph {
   std::map<const Origin*, std::string> through_float;
 
   std::optional<Stream> stream;
-  // Whether the code has to serve any weights of this architecture, and so may not use their
-  // values.
-  bool weights_vary = false;
+  // With --weights-at-run-time. Rewrites do not ask this, but `Value::varies`.
+  bool has_weights_file = false;
   std::vector<std::string> notes;  // what the passes have to tell the user
 
   // The elements of the constants that the model stores, and of those that were made from them.

@@ -2,9 +2,9 @@
 // zero points are in their tensors' types.
 #pragma once
 
+#include "graph/call.hpp"
 #include "graph/elementwise.hpp"
 #include "graph/layers.hpp"
-#include "graph/statements.hpp"
 
 namespace etch::importer {
 
@@ -82,16 +82,57 @@ struct Lookup final : Layer {
   [[nodiscard]] bool may_overwrite(int index) const override { return index == 0; }
 };
 
-// An integer layer that is a routine of `etch::quantised`.
-struct QuantisedCall final : Call {
-  std::string layer;
-
-  QuantisedCall(const std::string& called, Attributes terms)
-      : Call("quantised::" + called, {}, {{"terms", std::move(terms)}}), layer(called) {
-    depends_on_weights = true;
+// An integer layer that is a routine of `etch::quantised`. Its one parameter is `terms`, the
+// requantisation parameters.
+struct QuantisedCall : Call {
+  QuantisedCall(const std::string& layer, Attributes terms)
+      : Call("quantised::" + layer, {}, {{"terms", std::move(terms)}},
+             {.takes_backend = true, .has_stored_parameters = true}) {}
+  [[nodiscard]] const Attributes& terms() const {
+    return std::get<Attributes>(parameters.front().value);
   }
-  [[nodiscard]] std::string name(const Node& /*node*/) const override { return layer; }
-  [[nodiscard]] Quantises quantises() const override { return Quantises::as_stated; }
+  [[nodiscard]] std::string name(const Node& /*node*/) const final {
+    return routine.substr(routine.rfind(':') + 1);
+  }
+  [[nodiscard]] Quantises quantises() const final { return Quantises::as_stated; }
+};
+
+// Of two int8 activations with equally many axes, in any layout.
+struct QuantisedMatMul final : QuantisedCall {
+  explicit QuantisedMatMul(Attributes terms) : QuantisedCall("matmul", std::move(terms)) {
+    convention.takes_scratch = true;
+  }
+  [[nodiscard]] std::optional<CallAxis> along(const Node& node, int result) const override;
+  [[nodiscard]] std::int64_t multiply_accumulates(const Node& node) const override {
+    return node.output()->count().bound() * node.inputs[0]->shape.back().bound();
+  }
+  [[nodiscard]] std::optional<dims> input_order(const Node& /*node*/,
+                                                int /*index*/) const override {
+    return std::nullopt;
+  }
+  [[nodiscard]] std::int64_t scratch_bytes(const Node& node, const Surroundings& around,
+                                           const Settings& settings) const override;
+};
+
+// Over the last axis. Inputs: the values, and a gain and an offset for each position.
+struct QuantisedLayerNorm final : QuantisedCall {
+  explicit QuantisedLayerNorm(Attributes terms) : QuantisedCall("layer_norm", std::move(terms)) {}
+  [[nodiscard]] std::optional<CallAxis> along(const Node& node, int result) const override {
+    return result + 1 < node.output()->rank() ? std::optional(rows_of_first(node, result))
+                                              : std::nullopt;
+  }
+  [[nodiscard]] bool may_overwrite(int index) const override { return index == 0; }
+};
+
+// The end of an average pooling, from int32 sums of `count` values each.
+struct MeanOfSums final : QuantisedCall {
+  std::int64_t count;
+
+  MeanOfSums(std::int64_t summed, Attributes terms)
+      : QuantisedCall("mean_of_sums", std::move(terms)), count(summed) {
+    options = {{"count", count}};
+    convention.takes_backend = false;
+  }
 };
 
 }  // namespace etch::importer

@@ -7,14 +7,6 @@
 
 namespace etch::importer {
 
-Attributes Call::attributes() const {
-  Attributes all = options;
-  all.insert(all.end(), parameters.begin(), parameters.end());
-  if (std::ranges::count(absent, true) > 0)
-    all.push_back({"absent", Integers(absent.begin(), absent.end())});
-  return all;
-}
-
 std::string_view Store::fault(const Node& node) const {
   if (made_by<Variable>(beneath_views(node.inputs[0])) == nullptr)
     return "it writes to something that is no variable";
@@ -28,36 +20,13 @@ Attributes Check::attributes() const {
   return all;
 }
 
-std::vector<Symbol*> Call::defines() const {
-  std::vector<Symbol*> symbols;
-  for (const auto& count : counts) symbols.push_back(count.get());
-  return symbols;
-}
-
-std::optional<dims> Call::input_order(const Node& node, int index) const {
-  if (index < std::ssize(input_orders)) return input_orders[index];
-  return row_major_order::of(node.inputs[index]->rank());
-}
-
-std::optional<dims> Call::output_order(const Node& node, int index) const {
-  if (index < std::ssize(output_orders)) return output_orders[index];
-  return row_major_order::of(node.outputs[index]->rank());
-}
-
-bool Call::may_overwrite(int index) const { return std::ranges::count(overwritable, index) > 0; }
-
-ReadRows::ReadRows(int along, RingRows range)
-    : Call("read_rows", {{"axis", std::int64_t{along}}}, range.attributes()),
-      axis(along),
-      rows(std::move(range)) {
-  parameters.push_back({"fill", ElementOf{1}});
-  input_orders = {std::nullopt, std::nullopt};
-  is_vectorised = true;
+std::string StoreCounter::spelt(const std::string& value_text) const {
+  return period == 0 ? value_text : fmt::format("({}) % {}", value_text, period);
 }
 
 Attributes Control::attributes() const {
   if (closes()) return {};
-  if (kind == Kind::begin_chain) return {{"ticks", condition}};
+  if (counts_ticks()) return {{"ticks", condition}};
   if (kind != Kind::begin_stage) return {{"condition", condition}};
   return {{"offset", offset}, {"period", period}, {"blocks", condition}};
 }

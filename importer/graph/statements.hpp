@@ -1,4 +1,4 @@
-// Operations that are lines of code: library calls, memory, run-time sizes and control flow.
+// Operations that are lines of code: memory, counters, run-time sizes and control flow.
 #pragma once
 
 #include "etch/core/status.hpp"
@@ -8,103 +8,6 @@ namespace etch::importer {
 
 struct Statement : Operation {
   [[nodiscard]] Role role() const override { return Role::statement; }
-};
-
-// An axis along which a routine can be called on some rows at a time.
-struct CallAxis {
-  Integers inputs;  // which axis it is of each; -1 for an input that is needed whole
-  Integers outputs;
-  rules::window_axis window = {};                 // the input rows that an output row reads
-  std::vector<std::pair<int, int>> carried = {};  // inputs that are an earlier call's outputs
-  bool accumulates = false;                       // each row is a sum of all so far
-  std::string obstacle = {};                      // why, after all, it cannot
-  // Inputs with an entry for each output row. The first lists the rows of input 0 that it reads.
-  std::vector<int> tables = {};
-};
-
-// The rows that a call reads of its first input, which may be a ring.
-struct RowsRead {
-  int axis;
-  RingRows rows;
-  Extent count;
-};
-
-// One of the library's routines that write to destinations. They all take, in this order: the
-// outputs, the counts, the inputs that no parameter reads, the parameters, and scratch.
-struct Call : Statement {
-  std::string routine;
-  Attributes options;          // known when it is compiled
-  Attributes parameters;       // passed when it runs
-  std::vector<bool> absent;    // for each operand in turn, whether it is an optional one left out
-  bool is_vectorised = false;  // it is compiled for the back end
-  bool returns_status = false;
-  bool effects = false;
-  bool picks = false;  // its result is elements of its first input, chosen by the others
-  // Tensors are dense and row-major, unless an entry here says otherwise.
-  std::vector<std::optional<dims>> input_orders;  // none: any strides
-  std::vector<dims> output_orders;
-  std::vector<int> overwritable;
-  bool takes_scratch = false;
-  std::int64_t scratch = 0;
-  std::int64_t macs_per_element = 0;  // of the first output
-  // Symbols that the call sets, through an `index_t&`. Outputs whose shapes have them are passed at
-  // their bounds, and are to be written densely for the final counts.
-  std::vector<std::shared_ptr<Symbol>> counts;
-  std::vector<CallAxis> row_axes;
-  std::optional<RowsRead> rows_read;  // of one that goes by `CallAxis::tables`
-  bool depends_on_weights = false;    // its parameters are made from them, or from their scales
-
-  explicit Call(std::string called, Attributes compiled = {}, Attributes passed = {})
-      : routine(std::move(called)), options(std::move(compiled)), parameters(std::move(passed)) {}
-  [[nodiscard]] std::string name(const Node& /*node*/) const override { return routine; }
-  [[nodiscard]] Attributes attributes() const override;
-  [[nodiscard]] bool has_effects() const override { return effects; }
-  [[nodiscard]] bool can_fail() const override { return returns_status; }
-  [[nodiscard]] std::vector<Symbol*> defines() const override;
-  [[nodiscard]] std::int64_t multiply_accumulates(const Node& node) const override {
-    return macs_per_element == 0 ? 0 : macs_per_element * node.output()->count().bound();
-  }
-  [[nodiscard]] std::optional<dims> input_order(const Node& node, int index) const override;
-  [[nodiscard]] std::optional<dims> output_order(const Node& node, int index) const override;
-  [[nodiscard]] bool may_overwrite(int index) const override;
-  [[nodiscard]] std::int64_t scratch_bytes(const Node& /*node*/, const Surroundings& /*around*/,
-                                           const Settings& /*settings*/) const override {
-    return scratch;
-  }
-};
-
-// An RNN, a GRU or an LSTM on floats, after the product of its inputs.
-struct Recurrent final : Call {
-  using Call::Call;
-  std::int64_t gates = 1;
-  bool rounds_state = false;  // to bytes, before its weights read it
-  bool has_usual_activations = true;
-  std::optional<float> cell_limit;  // an LSTM's cells are clamped to this magnitude at each step
-};
-
-// Inputs: a tensor, and indices along its `axis`.
-struct Gather final : Call {
-  int axis;
-
-  explicit Gather(int along) : Call("gather", {{"axis", std::int64_t{along}}}), axis(along) {}
-};
-
-// 0, 1, 2 and so on.
-struct Iota final : Call {
-  Iota() : Call("iota") {}
-};
-
-// Inputs: a ring, and the element that stands for whatever lies outside the tensor.
-struct ReadRows final : Call {
-  int axis;
-  RingRows rows;
-
-  ReadRows(int along, RingRows range);
-  [[nodiscard]] Quantises quantises() const override { return Quantises::as_stated; }
-  [[nodiscard]] std::optional<dims> output_order(const Node& /*node*/,
-                                                 int /*index*/) const override {
-    return std::nullopt;
-  }
 };
 
 // Asks the caller for a row of the input that comes by rows.
@@ -141,6 +44,7 @@ struct Variable final : Operation {
 
   explicit Variable(Kind use, std::optional<dims> axes = {}) : kind(use), order(axes) {}
   [[nodiscard]] bool is_kept() const { return kind == Kind::state || kind == Kind::kept_ring; }
+  [[nodiscard]] bool is_ring() const { return kind == Kind::ring || kind == Kind::kept_ring; }
   [[nodiscard]] Role role() const override { return Role::variable; }
   [[nodiscard]] std::string name(const Node& /*node*/) const override {
     constexpr const char* names[] = {"input",   "output",  "state", "assembled",
@@ -156,6 +60,13 @@ struct Variable final : Operation {
 
 // Inputs: a variable or a view of one, then a value of the same shape.
 struct Store final : Statement {
+  // What a store into the state means to the next call. A provisional one writes only what that
+  // call would write again before it reads it, so a call that stops after it has still changed
+  // nothing.
+  enum class Effect { lasting, provisional };
+  Effect effect;
+
+  explicit Store(Effect on_state = Effect::lasting) : effect(on_state) {}
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "copy"; }
   [[nodiscard]] std::string_view fault(const Node& node) const override;
   [[nodiscard]] bool has_effects() const override { return true; }
@@ -166,6 +77,37 @@ struct Store final : Statement {
 struct Load final : Operation {
   [[nodiscard]] Role role() const override { return Role::standalone; }
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "copy"; }
+  [[nodiscard]] bool has_effects() const override { return true; }
+};
+
+// Gives a symbol the value of one of the state's counters, which are its input.
+struct LoadCounter final : Statement {
+  std::int64_t index;
+  std::shared_ptr<Symbol> symbol;
+
+  LoadCounter(std::int64_t counter, std::shared_ptr<Symbol> target)
+      : index(counter), symbol(std::move(target)) {}
+  [[nodiscard]] std::string name(const Node& /*node*/) const override { return "load_counter"; }
+  [[nodiscard]] Attributes attributes() const override {
+    return {{"index", index}, {"to", Extent(symbol)}};
+  }
+  [[nodiscard]] bool has_effects() const override { return true; }
+  [[nodiscard]] std::vector<Symbol*> defines() const override { return {symbol.get()}; }
+};
+
+// Sets one of those counters.
+struct StoreCounter final : Statement {
+  std::int64_t index;
+  Extent value;
+  std::int64_t period = 0;  // if not 0, the counter wraps around there
+
+  StoreCounter(std::int64_t counter, Extent next) : index(counter), value(std::move(next)) {}
+  // What is stored, given the code for `value`. It is the same in C and C++.
+  [[nodiscard]] std::string spelt(const std::string& value_text) const;
+  [[nodiscard]] std::string name(const Node& /*node*/) const override { return "store_counter"; }
+  [[nodiscard]] Attributes attributes() const override {
+    return {{"index", index}, {"value", value}, {"period", period}};
+  }
   [[nodiscard]] bool has_effects() const override { return true; }
 };
 
@@ -219,24 +161,34 @@ struct Check final : Statement {
 // Blocks are marked in the flat list of nodes, and depend only on run-time sizes.
 struct Control final : Operation {
   // A chain is a loop over ticks. Each stage in it makes a block of rows at some of them.
-  enum class Kind { begin_if, begin_else, begin_while, begin_chain, begin_stage, end };
+  // A stream's call is a loop over the chunks that it is given.
+  enum class Kind {
+    begin_if,
+    begin_else,
+    begin_while,
+    begin_chunks,
+    begin_chain,
+    begin_stage,
+    end
+  };
   Kind kind;
-  Extent condition;  // true unless 0; for a chain its ticks, and for a stage its blocks
+  Extent condition;  // true unless 0; for chunks or a chain the ticks, and for a stage its blocks
   std::shared_ptr<Symbol> tick;
   std::shared_ptr<Symbol> block;  // a stage's block k is due at the tick offset + k * period
   std::int64_t offset = 0;
   std::int64_t period = 1;
 
   explicit Control(Kind marker, Extent flag = 0) : kind(marker), condition(std::move(flag)) {}
-  [[nodiscard]] bool repeats() const {
-    return kind == Kind::begin_while || kind == Kind::begin_chain;
+  [[nodiscard]] bool counts_ticks() const {
+    return kind == Kind::begin_chunks || kind == Kind::begin_chain;
   }
+  [[nodiscard]] bool repeats() const { return kind == Kind::begin_while || counts_ticks(); }
   [[nodiscard]] bool opens() const { return kind != Kind::end; }
   [[nodiscard]] bool closes() const { return kind == Kind::begin_else || kind == Kind::end; }
   [[nodiscard]] int depth_change() const { return (opens() ? 1 : 0) - (closes() ? 1 : 0); }
   [[nodiscard]] Role role() const override { return Role::control; }
   [[nodiscard]] std::string name(const Node& /*node*/) const override {
-    constexpr const char* names[] = {"if", "else", "while", "chain", "stage", "end"};
+    constexpr const char* names[] = {"if", "else", "while", "chunks", "chain", "stage", "end"};
     return names[static_cast<int>(kind)];
   }
   [[nodiscard]] Attributes attributes() const override;

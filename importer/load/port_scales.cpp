@@ -3,6 +3,7 @@
 #include <cmath>
 #include <ranges>
 #include <set>
+#include <span>
 
 #include "load/source.hpp"
 
@@ -31,11 +32,68 @@ std::vector<std::size_t> quantised_operands(const source::Node& node) {
   return operands;
 }
 
-bool keeps_scale(const source::Node& node) {
-  static const std::set<std::string> movers = {"Flatten", "Gather",    "Identity",
-                                               "MaxPool", "Reshape",   "Slice",
-                                               "Squeeze", "Transpose", "Unsqueeze"};
-  return movers.contains(node.op) && !node.inputs.empty() && !node.outputs.empty();
+// The inputs whose elements the node only moves or selects, so that their scale is its results'.
+std::span<const std::string> moved_inputs(const source::Node& node) {
+  static const std::set<std::string> of_first = {"CenterCropPad",
+                                                 "Clip",
+                                                 "Compress",
+                                                 "DepthToSpace",
+                                                 "Expand",
+                                                 "Flatten",
+                                                 "Gather",
+                                                 "GatherElements",
+                                                 "GatherND",
+                                                 "Identity",
+                                                 "MaxPool",
+                                                 "Pad",
+                                                 "ReduceMax",
+                                                 "ReduceMin",
+                                                 "Reshape",
+                                                 "Resize",
+                                                 "ReverseSequence",
+                                                 "ScatterElements",
+                                                 "ScatterND",
+                                                 "Slice",
+                                                 "SpaceToDepth",
+                                                 "Split",
+                                                 "Squeeze",
+                                                 "TensorScatter",
+                                                 "Tile",
+                                                 "Transpose",
+                                                 "Trilu",
+                                                 "Unsqueeze"};
+  const std::span inputs(node.inputs);
+  if (inputs.empty() || node.outputs.empty()) return {};
+  if (node.op == "Concat" || node.op == "Max" || node.op == "Min") return inputs;
+  if (node.op == "Where") return inputs.subspan(1);
+  return inputs.first(of_first.contains(node.op) ? 1 : 0);
+}
+
+// MaxPool's second output holds indices.
+std::span<const std::string> moved_outputs(const source::Node& node) {
+  return std::span(node.outputs).first(node.op == "Split" ? node.outputs.size() : 1);
+}
+
+// Gives each tensor that has no scale of its own that of its neighbours: first of those that it is
+// made from, and then of those that are made from it.
+void spread(const source::Graph& graph, PortScales& scales) {
+  PortScales settled = scales;
+  const auto carry = [&](std::span<const std::string> from, std::span<const std::string> to) {
+    for (const std::string& target : to) {
+      for (const std::string& source : from) {
+        if (settled.contains(target) || !scales.contains(source)) continue;
+        std::optional<PortScale>& own = scales.try_emplace(target, scales[source]).first->second;
+        if (own != scales[source]) own.reset();
+      }
+    }
+  };
+  for (const source::Node& node : graph.nodes) {
+    if (!moved_inputs(node).empty()) carry(moved_inputs(node), moved_outputs(node));
+  }
+  settled = scales;
+  for (const source::Node& node : std::views::reverse(graph.nodes)) {
+    if (!moved_inputs(node).empty()) carry(moved_outputs(node), moved_inputs(node));
+  }
 }
 
 std::map<std::string, double> stored_scalars(const source::Graph& graph) {
@@ -69,22 +127,15 @@ PortScales find_port_scales(const source::Graph& graph) {
       const auto zero = scalars.find(input(position + 1));
       if (scale == scalars.end() || !std::isfinite(static_cast<float>(scale->second))) return;
       if (zero == scalars.end() && !input(position + 1).empty()) return;
-      scales.try_emplace(tensor, static_cast<float>(scale->second),
-                         zero == scalars.end() ? 0 : convert<std::int64_t>(zero->second));
+      scales.try_emplace(
+          tensor, PortScale{static_cast<float>(scale->second),
+                            zero == scalars.end() ? 0 : convert<std::int64_t>(zero->second)});
     };
     for (const std::size_t operand : quantised_operands(node)) add(input(operand), operand + 1);
     if (const auto position = result_scale(node.op); position && !node.outputs.empty())
       add(node.outputs.front(), *position);
   }
-  const auto carry = [&](const std::string& from, const std::string& to) {
-    if (scales.contains(from)) scales.try_emplace(to, scales.at(from));
-  };
-  for (const source::Node& node : graph.nodes) {
-    if (keeps_scale(node)) carry(node.inputs.front(), node.outputs.front());
-  }
-  for (const source::Node& node : std::views::reverse(graph.nodes)) {
-    if (keeps_scale(node)) carry(node.outputs.front(), node.inputs.front());
-  }
+  spread(graph, scales);
   return scales;
 }
 

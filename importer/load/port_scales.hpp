@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 namespace etch::importer {
@@ -18,9 +19,10 @@ struct PortScale {
 
   bool operator==(const PortScale&) const = default;
 };
-using PortScales = std::map<std::string, PortScale>;
+// An entry is empty for a tensor whose parts have different scales.
+using PortScales = std::map<std::string, std::optional<PortScale>>;
 
-// By name, every tensor to which the graph's operators give one stored scale and zero point.
+// By name, every tensor to which the graph's operators give stored scales and zero points.
 PortScales find_port_scales(const source::Graph& graph);
 
 }  // namespace etch::importer

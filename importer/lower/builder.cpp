@@ -40,13 +40,20 @@ void Builder::set_origin(const Origin* origin, std::string name) {
 
 Value* Builder::new_value(const TensorType& type) {
   Integers bounds;
-  for (const Extent& extent : type.shape)
-    bounds.push_back(extent.is_constant() ? extent.constant() : extent.bound());
+  for (const Extent& extent : type.shape) {
+    // A tensor with the length of a stream never exists whole.
+    bounds.push_back(extent.is_constant()  ? extent.constant()
+                     : extent.is_endless() ? 1
+                                           : extent.bound());
+  }
   checked_count(bounds);
   Value& value = graph_.values.emplace_back();
   static_cast<TensorType&>(value) = type;
   value.id = static_cast<int>(graph_.values.size()) - 1;
   value.name = name_;
+  // Single indices and flags belong to the architecture.
+  value.varies = graph_.has_weights_file &&
+                 (type.rank() > 0 || (type.type != DType::int64 && type.type != DType::boolean));
   value.origin = origins_.empty() ? nullptr : origins_.back();
   return &value;
 }
@@ -113,19 +120,15 @@ Values Builder::add_node(std::shared_ptr<const Operation> operation, Values inpu
   return position->outputs;
 }
 
-Values Builder::call(Call function, Values inputs, const std::vector<TensorType>& outputs) {
-  return add_node(std::make_shared<Call>(std::move(function)), std::move(inputs), outputs);
-}
-
 Value* Builder::variable(Variable::Kind kind, const TensorType& type, std::optional<dims> order) {
   return add_node(Variable(kind, order), {}, type);
 }
 
-void Builder::store(Value* destination, Value* value) {
+void Builder::store(Value* destination, Value* value, Store::Effect effect) {
   if (destination->type != value->type)
     refuse("{} cannot be stored as {}", value->text(), destination->text());
   if (destination->count() == 0) return;
-  add_node(std::make_shared<Store>(), {destination, expand(value, destination->shape)},
+  add_node(std::make_shared<Store>(effect), {destination, expand(value, destination->shape)},
            std::vector<TensorType>{});
 }
 

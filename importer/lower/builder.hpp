@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "base/error.hpp"
+#include "graph/call.hpp"
 #include "graph/layers.hpp"
-#include "graph/statements.hpp"
 #include "lower/equal_nodes.hpp"
 
 namespace etch::importer {
@@ -124,9 +124,12 @@ class Builder {
   Shape slide(const Value* image, const rules::window& window);
 
   // --- Statements, memory and control flow (builder.cpp)
-  Values call(Call function, Values inputs, const std::vector<TensorType>& outputs);
+  template <class Routine>
+  Values call(Routine routine, Values inputs, const std::vector<TensorType>& outputs) {
+    return add_node(std::make_shared<Routine>(std::move(routine)), std::move(inputs), outputs);
+  }
   Value* variable(Variable::Kind kind, const TensorType& type, std::optional<dims> order = {});
-  void store(Value* destination, Value* value);
+  void store(Value* destination, Value* value, Store::Effect effect = Store::Effect::lasting);
   Value* load(Value* variable);
   void set_size(const std::shared_ptr<Symbol>& symbol, const Extent& value);
   // Values made inside a block are not to be used after it: pass them out through variables.
@@ -174,5 +177,7 @@ Integers sequence(std::int64_t first, std::int64_t end);
 Shape part_of(const Shape& shape, int first, int end);
 Extent product_of(const Shape& shape, int first, int end);
 Shape joined(std::initializer_list<Shape> parts);
+// `type` is that of the result.
+Constant concatenated(const std::vector<Constant>& parts, int axis, const TensorType& type);
 
 }  // namespace etch::importer

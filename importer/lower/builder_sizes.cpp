@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/routines.hpp"
 #include "lower/builder.hpp"
 
 namespace etch::importer {
@@ -91,7 +92,8 @@ Value* Builder::checked_sizes(const std::vector<Extent>& elements, const TensorT
   const Interval exact = exact_range(type.type);
   for (const Extent& element : elements) {
     const Interval range = element.range();
-    const bool fits = element.is_constant() && type.type == DType::int64;
+    const bool fits = element.is_constant() ? type.type == DType::int64
+                                            : element.is_endless() && size_of(type.type) >= 4;
     if (!fits && (range.lowest < exact.lowest || range.highest > exact.highest)) return nullptr;
   }
   return sizes(elements, type.static_shape(), type.type);
@@ -118,7 +120,7 @@ Value* Builder::fold_sizes(std::optional<Fn> function, const Values& operands,
   for (const std::vector<Extent>& each : elements) {
     // Left to run time, arithmetic on a number as large as INT64_MAX wraps as it should.
     const auto huge = [](const Extent& x) {
-      return x.range().highest > INT32_MAX || x.range().lowest < INT32_MIN;
+      return !x.is_endless() && (x.range().highest > INT32_MAX || x.range().lowest < INT32_MIN);
     };
     if (!function) {
       results.push_back(each[0]);
@@ -157,8 +159,9 @@ Value* Builder::iota(DType type, const Extent& count) {
 }
 
 std::shared_ptr<Symbol> Builder::new_symbol(const std::string& name, Interval range) {
-  return graph_.symbols.emplace_back(std::make_shared<Symbol>(
-      Symbol{static_cast<int>(graph_.symbols.size()), name, range.lowest, range.highest}));
+  const int id = graph_.symbols.empty() ? 0 : graph_.symbols.back()->id + 1;
+  return graph_.symbols.emplace_back(
+      std::make_shared<Symbol>(Symbol{id, name, range.lowest, range.highest}));
 }
 
 std::shared_ptr<Symbol> Builder::new_position(const std::string& name, Interval range) {
@@ -241,6 +244,11 @@ Shape Builder::broadcast_shape(const Shape& a, const Shape& b) {
     Extent& extent = result[result.size() - back];
     if (left == 1 || right == 1 || left == right) {
       extent = left == 1 ? right : left;
+      continue;
+    }
+    // Two sequences of a stream have one length, at each length that the model can take.
+    if (left.is_endless() && right.is_endless()) {
+      extent = left;
       continue;
     }
     extent = right.is_constant()                                 ? right

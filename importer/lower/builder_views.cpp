@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "graph/elementwise.hpp"
+#include "graph/routines.hpp"
 #include "graph/views.hpp"
 #include "lower/builder.hpp"
 
@@ -14,6 +15,8 @@ namespace {
 constexpr std::int64_t most_expanded = 1 << 20;
 // A gather by up to this many evenly spaced rows of indices becomes that many slices.
 constexpr std::int64_t most_sliced_rows = 8;
+
+}  // namespace
 
 Constant concatenated(const std::vector<Constant>& parts, int axis, const TensorType& type) {
   Constant result(type.type, type.static_shape());
@@ -27,8 +30,6 @@ Constant concatenated(const std::vector<Constant>& parts, int axis, const Tensor
   }
   return result;
 }
-
-}  // namespace
 
 Value* Builder::rearrange(Value* value, const dims& sources) {
   if (sources == row_major_order::of(value->rank())) return value;
@@ -348,17 +349,7 @@ Value* Builder::gather(Value* data, Value* indices, std::int64_t along) {
     require_at_most(extent * -1, index, rule, status::index_out_of_range);
     return reshape(slice(data, axis, index + is_less(index, 0) * extent, 1), result.shape);
   }
-  Gather lookup(static_cast<int>(axis));
-  lookup.returns_status = true;
-  for (int each = 0; each < result.rank(); ++each) {
-    const int after = each - axis - indices->rank();
-    const bool is_index = each >= axis && after < 0;
-    lookup.row_axes.push_back(
-        {is_index ? Integers{-1, each - axis} : Integers{each < axis ? each : axis + 1 + after, -1},
-         {each}});
-  }
-  lookup.picks = true;
-  return add_node(lookup, {data, indices}, result);
+  return add_node(Gather(axis), {data, indices}, result);
 }
 
 }  // namespace etch::importer

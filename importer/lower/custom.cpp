@@ -157,7 +157,7 @@ Values lower_custom(Walker& walker, const Scope& scope, const source::Node& node
   }
   Values present;
   for (Value* input : inputs) {
-    custom->absent.push_back(input == nullptr);
+    custom->convention.absent.push_back(input == nullptr);
     if (input != nullptr && is_container(input)) refuse("a custom operator takes only tensors");
     if (input != nullptr) present.push_back(input);
   }

@@ -150,13 +150,13 @@ void import_model(const source::Model& model, const Request& request, Imported& 
 
   Graph& graph = result.graph;
   graph.stored_elements = model.stored_elements;
-  graph.weights_vary = request.weights_at_run_time;
+  graph.has_weights_file = request.weights_at_run_time;
   Walker walker(model, request, result);
   Builder& builder = walker.builder();
   const Scope scope{&model.graph, nullptr, nullptr, nullptr, 0, {}};
   const PortScales scales = find_port_scales(model.graph);
   const auto port = [&](const std::string& name, Value* value) {
-    return Port{name, value, scales.contains(name) ? std::optional(scales.at(name)) : std::nullopt};
+    return Port{name, value, scales.contains(name) ? scales.at(name) : std::nullopt};
   };
   States states(builder);
   Values results;
@@ -180,13 +180,12 @@ void import_model(const source::Model& model, const Request& request, Imported& 
       Port added = port(name, nullptr);
       if (is_state) {
         // A state that is only passed on has the scale of what it becomes.
-        if (!added.scale) added.scale = port(request.states.at(name), nullptr).scale;
+        if (!scales.contains(name)) added.scale = port(request.states.at(name), nullptr).scale;
         walker.bind(scope, name, states.read(added, types[index]), nullptr);
         continue;
       }
       added.value = builder.variable(Variable::Kind::input, types[index]);
       added.row_axis = time_axis(inputs[index], request);
-      added.open_length = result.open_length;
       walker.bind(scope, name, graph.inputs.emplace_back(added).value, nullptr);
     }
     states.settle_lengths();
@@ -225,6 +224,10 @@ void import_model(const source::Model& model, const Request& request, Imported& 
   for (const auto& [input, output] : request.states)
     states.write(input,
                  port(output, results[std::ranges::find(outputs, output) - outputs.begin()]));
+  for (const auto& [name, scale] : scales) {
+    if (const auto found = scope.bindings.find(name); scale && found != scope.bindings.end())
+      states.note_zero_point(found->second.value, scale->zero_point);
+  }
   states.commit();
 }
 

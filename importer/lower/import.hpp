@@ -20,8 +20,7 @@ struct Imported {
   Graph graph;
   std::vector<TensorRecord> tensors;
   std::map<std::string, Constant> samples;  // by input
-  std::string open_length;         // the time dimension of a stream, if nothing has given it a size
-  std::vector<std::string> notes;  // what was assumed, for the user
+  std::vector<std::string> notes;           // what was assumed, for the user
 };
 
 // The inputs that are left once the model is cut, in order, with states and pinned ones among them.

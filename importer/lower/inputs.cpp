@@ -119,14 +119,19 @@ class Dimensions {
     }
   }
 
-  // A stream needs no length, but lowering does. This one suits most strides.
-  void assume_length(const source::Declaration& input, int axis, Imported& result) {
+  // Unless an option fixes it, a stream's length stays a symbol, which all its inputs share. The
+  // length of some sample says nothing about the lengths that the firmware will meet.
+  void leave_length_open(const source::Declaration& input, int axis) {
     if (axis < 0 || !std::holds_alternative<std::string>((*input.shape)[axis])) return;
     const std::string name = symbol_name(input, axis);
     if (request_.bounds.contains(name))
       refuse("--max {}: a stream has no bound. --max-chunk bounds the steps of one call", name);
-    if (!request_.dimensions.contains(name) && learnt_.try_emplace(name, 15360).second)
-      result.open_length = name;
+    if (request_.dimensions.contains(name) || learnt_.contains(name)) return;
+    if (length_ == nullptr) {
+      length_ = builder_.new_symbol(name, {1, limits::proved_length});
+      length_->narrowable = length_->is_endless = true;
+    }
+    settled_[name] = Extent(length_);
   }
 
   Extent extent(const source::Declaration& input, std::size_t axis, bool may_be_batch,
@@ -175,6 +180,7 @@ class Dimensions {
   std::map<std::string, std::int64_t> learnt_;
   std::map<std::string, Extent> settled_;
   std::vector<std::string> unknown_;
+  std::shared_ptr<Symbol> length_;
 };
 
 // A symbol that leads an input of several axes, or that says what it is.
@@ -291,11 +297,10 @@ std::vector<TensorType> settle_inputs(const std::vector<source::Declaration>& in
     }
     dimensions.learn(input, given->second);
   }
+  for (const auto& input : inputs) dimensions.leave_length_open(input, time_axis(input, request));
   for (const auto& input : inputs) {
     if (samples.contains(input.name)) dimensions.learn(input, samples.at(input.name)->data.shape());
   }
-  for (const auto& input : inputs)
-    dimensions.assume_length(input, time_axis(input, request), result);
   // Leading symbols come first, so that a batch is known by the time it turns up on another axis.
   for (const auto& input : inputs) {
     if (input.shape && !input.shape->empty() && is_batch(input, 0))
@@ -307,6 +312,10 @@ std::vector<TensorType> settle_inputs(const std::vector<source::Declaration>& in
     TensorType& type = types.emplace_back(declared_type(input));
     for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
       type.shape.push_back(dimensions.extent(input, axis, false, result));
+      if (type.shape.back().is_endless() && static_cast<int>(axis) != time_axis(input, request) &&
+          !request.shapes.contains(input.name))
+        refuse("the input {0:?} has the stream's length on axis {1}: add --stream {0}={1}",
+               input.name, axis);
     }
     // Exporters reuse one name for dimensions that differ, so a whole shape speaks for itself.
     const Integers* whole =

@@ -33,10 +33,39 @@ Value* requantised(Builder& b, Value* value, const PortScale& from, const PortSc
   return flips ? b.flip_sign(bytes) : bytes;
 }
 
+// For each element of `tensor`, which element of `state` it is, or -1. None if no element is one.
+std::optional<Constant> elements_of_state(const Value* tensor, const Value* state, int depth = 0) {
+  if (!tensor->is_static() || tensor->producer == nullptr || depth > most_nested_views) return {};
+  const Integers shape = tensor->static_shape();
+  if (tensor == state)
+    return Constant::from(DType::int32, shape, sequence(0, checked_count(shape)));
+  const Node& node = *tensor->producer;
+  if (const auto* view = node.as<View>()) {
+    const auto whole = elements_of_state(node.inputs[0], state, depth + 1);
+    const Slice* slice = node.as<Slice>();
+    if (!whole || (slice != nullptr && !slice->start.is_constant())) return {};
+    return whole->strided(
+        shape, view->apply(node, {whole->strides()}).value().strides,
+        slice != nullptr ? slice->start.constant() * whole->strides()[slice->axis] : 0);
+  }
+  if (node.as<Concat>() == nullptr) return {};
+  std::vector<Constant> parts;
+  bool has_any = false;
+  for (const Value* part : node.inputs) {
+    if (!part->is_static()) return {};
+    const auto own = elements_of_state(part, state, depth + 1);
+    has_any = has_any || own;
+    parts.push_back(own.value_or(Constant::from(DType::int32, {}, Integers{-1})
+                                     .strided(part->static_shape(), {part->rank()})));
+  }
+  if (!has_any) return {};
+  return concatenated(parts, node.as<Concat>()->axis, {DType::int32, tensor->shape});
+}
+
 }  // namespace
 
 Value* about_zero_point(Builder& b, Value* stored, std::int64_t zero_point) {
-  if (zero_point == 0 && !b.graph().weights_vary) return stored;
+  if (zero_point == 0 && !stored->varies) return stored;
   return b.map(Fn::bitwise_xor, {stored, static_cast<double>(zero_point)});
 }
 
@@ -68,7 +97,10 @@ Value* States::read(Port state, const TensorType& type) {
     growing_[state.name] = {axis, length - lengths_.begin()};
     held = part_of_state(held, axis, type.shape[axis]);
   }
-  return as_held(b_, state, b_.load(held));
+  Value* loaded = b_.load(held);
+  if (is_integral(type.type) && size_of(type.type) <= 2 && !state.scale)
+    mixed_.push_back({state.value, loaded});
+  return as_held(b_, state, loaded);
 }
 
 void States::settle_lengths() {
@@ -121,7 +153,43 @@ void States::write(const std::string& name, const Port& next) {
   stores_.emplace_back(destination, as_held(b_, *state, value));
 }
 
+void States::note_zero_point(const Value* tensor, std::int64_t zero_point) {
+  for (Mixed& state : mixed_) {
+    if (tensor == nullptr || tensor->type != state.loaded->type || zero_point == 0) continue;
+    if (!state.loaded->is_static() && beneath_views(tensor) == state.loaded)
+      refuse("--state {}: its parts have different scales, so it needs a fixed shape",
+             state.variable->name);
+    const auto elements = elements_of_state(tensor, state.loaded);
+    if (!elements) continue;
+    state.zero_points.resize(state.loaded->count().constant());
+    for (const std::int64_t element : elements->integers()) {
+      if (element >= 0) state.zero_points[element] = zero_point;
+    }
+  }
+}
+
+void States::start_at_zero_points(const Mixed& state) {
+  Value* loaded = state.loaded;
+  Builder first(b_.graph(), *std::next(loaded->producer->position));
+  const bool is_uniform = std::ranges::count(state.zero_points, state.zero_points.front()) ==
+                          std::ssize(state.zero_points);
+  Value* zeros = first.constant(Constant::from(
+      loaded->type, is_uniform ? Integers{} : loaded->static_shape(), state.zero_points));
+  const std::vector<Node*> readers = loaded->users;
+  Value* held = first.map(Fn::bitwise_xor, {loaded, zeros});
+  held->quantisation = std::exchange(loaded->quantisation, nullptr);
+  for (Node* reader : readers)
+    reader->set_input(std::ranges::find(reader->inputs, loaded) - reader->inputs.begin(), held);
+  for (auto& [destination, value] : stores_) {
+    if (value == loaded) value = held;
+    if (destination == state.variable) value = b_.map(Fn::bitwise_xor, {value, zeros});
+  }
+}
+
 void States::commit() {
+  for (const Mixed& state : mixed_) {
+    if (!state.zero_points.empty()) start_at_zero_points(state);
+  }
   for (const Length& length : lengths_)
     stores_.emplace_back(length.kept, b_.sizes({length.next.value()}, {}, DType::int32));
   for (const auto& [destination, value] : stores_) b_.store(destination, value);

@@ -1,4 +1,5 @@
 // Running sums and products.
+#include "graph/routines.hpp"
 #include "lower/registry.hpp"
 
 namespace etch::importer {
@@ -30,14 +31,7 @@ auto cumulative(Fn function, double identity) {
       };
       x = turned(fold_cumulative(b, function, turned(x), axis));
     } else {
-      Call call("cumulative",
-                {{"function", function}, {"axis", std::int64_t{axis}}, {"reverse", reversed}});
-      call.overwritable = {0};
-      for (int each = 0; each < x->rank(); ++each) call.row_axes.push_back({{each}, {each}});
-      call.row_axes[axis].accumulates = true;
-      if (function != Fn::add) call.row_axes[axis].obstacle = "of running totals only sums stream";
-      if (reversed) call.row_axes[axis].obstacle = "it runs backward in time";
-      x = b.call(call, {x}, {*x}).front();
+      x = b.add_node(Cumulative(function, axis, reversed), {x}, *x);
     }
     node.set_output(b.cast(x, node.input(0)->type));
   };

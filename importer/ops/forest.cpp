@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "etch/ops/trees.hpp"
+#include "graph/routines.hpp"
 
 namespace etch::importer {
 
@@ -84,8 +85,7 @@ class Packer {
                           table("trees", DType::int32, {std::ssize(trees_) / 3, 3}, trees_),
                           table("nodes", DType::uint32, {std::ssize(words_)}, words_),
                           table("leaves", type_, {std::ssize(values_)}, values_)};
-    const Call call(sums() ? "sum_trees" : "max_trees",
-                    {{"feature_bits", std::int64_t{feature_bits_}}});
+    const Trees call(sums(), feature_bits_);
     Value* result =
         b_.call(call, operands, {{type_, {features->shape[0], forest_.targets}}}).front();
     if (sums()) return result;

@@ -1,5 +1,6 @@
 #include "ops/index_grid.hpp"
 
+#include "graph/routines.hpp"
 #include "graph/views.hpp"
 
 namespace etch::importer {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "etch/ops/gather.hpp"
+#include "graph/routines.hpp"
 #include "ops/index_grid.hpp"
 
 namespace etch::importer {
@@ -42,15 +43,6 @@ Value* replace_known(Builder& b, Value* data, int leading, const Integers& targe
   Value* both = b.concat(
       {b.reshape(data, {rows, width}), b.reshape(updates, {std::ssize(targets), width})}, 0);
   return pick(b, both, 1, sources, data->shape);
-}
-
-Value* checked_call(Builder& b, const std::string& function, const Attributes& options,
-                    const Values& inputs, const TensorType& result) {
-  const bool scatters = inputs.size() == 3;
-  Call call(function, options);
-  call.returns_status = true;
-  if (scatters) call.overwritable = {0};
-  return b.call(call, inputs, {result}).front();
 }
 
 void check_element_indices(Builder& b, const Value* data, const Value* indices, int axis) {
@@ -161,8 +153,7 @@ void scatter_nd(OnnxNode& node) {
   }
   if (const auto runs = strided_block(data, indices, width))
     return node.set_output(assign_block(b, data, *runs, updates, combine));
-  node.set_output(
-      checked_call(b, "scatter_nd", {{"function", combine}}, {data, indices, updates}, *data));
+  node.set_output(b.add_node(IndexedAccess::scatter_nd(combine), {data, indices, updates}, *data));
 }
 
 int read_axis(OnnxNode& node) { return checked_axis(node.integer("axis"), node.input(0)->rank()); }
@@ -205,8 +196,8 @@ Value* gather_nd(Builder& b, Value* data, Value* indices, std::int64_t batch_dim
     const Integers targets = targets_of<detail::index_tuples>(b, data, indices, batch_axes);
     return pick(b, data, batch_axes + width, targets, shape);
   }
-  return checked_call(b, "gather_nd", {{"batch_axes", std::int64_t{batch_axes}}}, {data, indices},
-                      {data->type, shape});
+  return b.add_node(IndexedAccess::gather_nd(static_cast<int>(batch_axes)), {data, indices},
+                    {data->type, shape});
 }
 
 Value* gather_elements(Builder& b, Value* data, Value* indices, int axis) {
@@ -215,8 +206,8 @@ Value* gather_elements(Builder& b, Value* data, Value* indices, int axis) {
     const Integers targets = targets_of<detail::index_elements>(b, data, indices, axis);
     if (has_known_elements(data)) return pick(b, data, data->rank(), targets, indices->shape);
   }
-  return checked_call(b, "gather_elements", {{"axis", std::int64_t{axis}}}, {data, indices},
-                      {data->type, indices->shape});
+  return b.add_node(IndexedAccess::gather_elements(axis), {data, indices},
+                    {data->type, indices->shape});
 }
 
 Value* scatter_elements(Builder& b, Value* data, Value* indices, Value* updates, int axis,
@@ -229,8 +220,8 @@ Value* scatter_elements(Builder& b, Value* data, Value* indices, Value* updates,
     if (combine == Fn::replace && has_known_elements(data) && has_known_elements(updates))
       return replace_known(b, data, data->rank(), targets, updates);
   }
-  return checked_call(b, "scatter_elements", {{"axis", std::int64_t{axis}}, {"function", combine}},
-                      {data, indices, updates}, *data);
+  return b.add_node(IndexedAccess::scatter_elements(axis, combine), {data, indices, updates},
+                    *data);
 }
 
 Value* positions_along(Builder& b, const Shape& shape, int axis, DType type) {

@@ -43,9 +43,16 @@ void determinant(OnnxNode& node) {
   const Extent size = x->shape.back();
   b.require_equal(x->shape[x->rank() - 2], size,
                   fmt::format("the matrices of {} must be square", x->shape));
-  Call call("determinant");
-  call.takes_scratch = true;
-  call.scratch = scratch_for<char>(checked_count({size.bound(), size.bound()}) * size_of(x->type));
+  // It works on a copy of each matrix.
+  struct Determinant final : Call {
+    Determinant() : Call("determinant", {}, {}, {.takes_scratch = true}) {}
+    [[nodiscard]] std::int64_t scratch_bytes(const Node& call, const Surroundings& /*around*/,
+                                             const Settings& /*settings*/) const override {
+      const std::int64_t rows = call.inputs[0]->shape.back().bound();
+      return scratch_for<char>(checked_count({rows, rows}) * size_of(call.output()->type));
+    }
+  };
+  const Determinant call;
   Value* result = b.call(call, {x}, {{x->type, part_of(x->shape, 0, x->rank() - 2)}}).front();
   node.set_output(b.cast(result, node.input(0)->type));
 }

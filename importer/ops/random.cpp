@@ -21,8 +21,12 @@ Value* generator_of(Graph& graph, Builder& builder) {
 // Numbers in [0, 1) for a result of `type`: doubles for double, and otherwise floats.
 Value* uniform_draws(OnnxNode& node, DType type, const Shape& shape, std::uint32_t stream) {
   Builder& b = node.builder;
-  Call call("random_uniform", {}, {{"stream", std::int64_t{stream}}});
-  call.effects = true;
+  // Each call moves the generator on.
+  struct Draw final : Call {
+    using Call::Call;
+    [[nodiscard]] bool has_effects() const override { return true; }
+  };
+  const Draw call("random_uniform", {}, {{"stream", std::int64_t{stream}}});
   const TensorType result{type == DType::float64 ? type : DType::float32, shape};
   return b.call(call, {generator_of(b.graph(), b)}, {result}).front();
 }
@@ -85,8 +89,7 @@ void multinomial(OnnxNode& node) {
                           {logits->shape[0], node.integer("sample_size")}};
   if (result.type != DType::int32 && result.type != DType::int64)
     refuse("the result has to be int32 or int64, not {}", result.type);
-  Call call("pick_classes");
-  call.returns_status = true;
+  const Call call("pick_classes", {}, {}, returns_status);
   Value* probabilities = b.softmax(logits, {1});
   Value* draws = uniform_draws(node, logits->type, result.shape, stream_of(node));
   node.set_output(b.call(call, {probabilities, draws}, {result}).front());

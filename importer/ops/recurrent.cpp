@@ -1,4 +1,6 @@
 // LSTM, GRU and RNN. The library's recurrent.hpp describes the layouts that are made here.
+#include "graph/recurrent.hpp"
+
 #include <algorithm>
 #include <cctype>
 #include <cmath>
@@ -10,6 +12,8 @@
 
 namespace etch::importer {
 namespace {
+
+using Direction = CellForm::Direction;
 
 struct Activation {
   std::string_view name;
@@ -43,7 +47,6 @@ float checked_finite(float value) {
 }
 
 struct Cell {
-  std::string function;
   std::int64_t gates;
   std::vector<std::string> activations;
   std::string option;  // the attribute that is its last template argument
@@ -105,7 +108,7 @@ class RecurrentLayer {
   }
 
   // The outputs of `count` directions from `first` on, still padded and with the steps first.
-  Values run(int first, int count, const std::string& way, const Attributes& activations) {
+  Values run(int first, int count, Direction way, const Attributes& activations) {
     first_ = first;
     count_ = count;
     const Extent steps = x_->shape[0];
@@ -133,28 +136,18 @@ class RecurrentLayer {
       results.push_back(state);
     }
 
-    Recurrent call(cell_.function, {{"direction", Enumerator{"direction", way}}});
+    std::vector<bool> absent;
+    for (const Value* operand : operands) absent.push_back(operand == nullptr);
+    std::erase(operands, nullptr);
+    Recurrent call({cell_.gates, units_, way, !cell_.option.empty() && node_.flag(cell_.option)},
+                   absent);
     call.has_usual_activations = are_usual(activations, cell_);
     // ONNX has no such attribute. It comes from TensorFlow Lite's LSTM.
     if (cell_.is_lstm() && node_.has("cell_clip"))
       call.cell_limit = checked_finite(node_.real("cell_clip"));
     if (!call.has_usual_activations || call.cell_limit) call.parameters = activations;
     if (call.cell_limit) call.parameters.push_back({"cell_limit", *call.cell_limit});
-    if (!cell_.option.empty() && node_.flag(cell_.option)) call.options.push_back({"option", true});
-    CallAxis time{Integers(operands.size() - std::ranges::count(operands, nullptr), -1),
-                  Integers(results.size(), -1)};
-    time.inputs[0] = time.outputs[0] = 0;
-    for (int state = 1; state < std::ssize(results); ++state)
-      time.carried.emplace_back(state + 1, state);
-    if (way != "forward") time.obstacle = "it runs backward in time";
-    if (operands[2] != nullptr) time.obstacle = "it is given the lengths of its sequences";
-    call.row_axes = {time};
-    for (const Value* operand : operands) call.absent.push_back(operand == nullptr);
-    std::erase(operands, nullptr);
-    call.is_vectorised = call.returns_status = true;
-    call.macs_per_element = cell_.gates * units_;
-    call.gates = cell_.gates;
-    if (rounds_batch()) return step_by_step(call, operands, way == "reverse");
+    if (rounds_batch()) return step_by_step(call, operands, way == Direction::reverse);
     call.rounds_state = cell_.quantised;
     return b_.add_node(std::make_shared<Recurrent>(call), operands, results);
   }
@@ -201,7 +194,6 @@ class RecurrentLayer {
     const Extent steps = projected->shape[0];
     const TensorType state{x_->type, operands[2]->shape};
     const std::vector<TensorType> results{{x_->type, joined({{1}, state.shape})}, state, state};
-    call.row_axes.clear();
     const Repetition loop{steps, 1, steps.bound(), {operands[2], operands[3]}};
     const Values ends = repeat(node_, loop, [&](const Extent& done, const Values& carried) {
       operands[0] = b_.slice(projected, 0, is_backward ? steps - 1 - done : done, 1);
@@ -275,16 +267,19 @@ class RecurrentLayer {
 
 auto recurrent(Cell cell) {
   return [cell = std::move(cell)](OnnxNode& node) {
-    const std::string way = node.choice("direction", {"forward", "reverse", "bidirectional"});
-    const int directions = way == "bidirectional" ? 2 : 1;
+    const std::string named = node.choice("direction", {"forward", "reverse", "bidirectional"});
+    const Direction way = named == "forward"   ? Direction::forward
+                          : named == "reverse" ? Direction::reverse
+                                               : Direction::bidirectional;
+    const int directions = way == Direction::bidirectional ? 2 : 1;
     const std::vector<Attributes> activations = read_activations(node, cell, directions);
     RecurrentLayer layer(node, cell, directions);
     Values results;
     if (directions == 1 || (activations.front() == activations.back() && !layer.rounds_batch())) {
       results = layer.run(0, directions, way, activations.front());
     } else {
-      results = layer.run(0, 1, "forward", activations.front());
-      const Values backward = layer.run(1, 1, "reverse", activations.back());
+      results = layer.run(0, 1, Direction::forward, activations.front());
+      const Values backward = layer.run(1, 1, Direction::reverse, activations.back());
       for (std::size_t index = 0; index < results.size(); ++index)
         results[index] = node.builder.concat({results[index], backward[index]}, -3);
     }
@@ -295,13 +290,12 @@ auto recurrent(Cell cell) {
 
 const Family family("Recurrent",
                     {
-                        {"GRU", recurrent({"gru", 3, {"Sigmoid", "Tanh"}, "linear_before_reset"})},
-                        {"LSTM",
-                         recurrent({"lstm", 4, {"Sigmoid", "Tanh", "Tanh"}, "input_forget"}),
+                        {"GRU", recurrent({3, {"Sigmoid", "Tanh"}, "linear_before_reset"})},
+                        {"LSTM", recurrent({4, {"Sigmoid", "Tanh", "Tanh"}, "input_forget"}),
                          "clip applies to the four gates"},
-                        {"RNN", recurrent({"rnn", 1, {"Tanh"}, ""})},
+                        {"RNN", recurrent({1, {"Tanh"}, ""})},
                         {"com.microsoft.DynamicQuantizeLSTM",
-                         recurrent({"lstm", 4, {"Sigmoid", "Tanh", "Tanh"}, "input_forget", true}),
+                         recurrent({4, {"Sigmoid", "Tanh", "Tanh"}, "input_forget", true}),
                          "the gates are floats; sequence_lens needs a batch of 1"},
                     });
 

@@ -43,7 +43,8 @@ bool trace(const Value* value, std::vector<Scale>& scales, int depth = 0) {
 }
 
 Extent times_fixed(OnnxNode& node, const Extent& length, double scale) {
-  if (!(scale > 0) || static_cast<double>(length.bound() + 1) * scale > limits::elements)
+  const std::int64_t longest = length.is_endless() ? 1 : length.bound();
+  if (!(scale > 0) || static_cast<double>(longest + 1) * scale > limits::elements)
     refuse("a scale is {}, but must be positive and leave a size that fits in 32 bits", scale);
   constexpr std::int64_t exact_steps = 256;
   if (const double steps = scale * exact_steps; steps == std::floor(steps))

@@ -129,13 +129,7 @@ Value* resample(Builder& b, Value* x, int axis, Value* positions, Value* weights
   TensorType result = *x;
   result.shape[axis] = positions->shape[0];
   const Values inputs = copies ? Values{x, positions} : Values{x, positions, weights};
-  Resample pass(axis, copies);
-  for (int other = 0; other < x->rank(); ++other) {
-    pass.row_axes.push_back({Integers(inputs.size(), -1), {other}});
-    pass.row_axes.back().inputs[0] = other;
-  }
-  pass.row_axes[axis].tables = copies ? std::vector{1} : std::vector{1, 2};
-  return b.add_node(pass, inputs, result);
+  return b.add_node(Resample(axis, copies), inputs, result);
 }
 
 // Nearest sampling by whole factors is a broadcast.

@@ -13,9 +13,10 @@ Value* sample(Builder& b, Value* image, Value* points, std::string_view mode,
               std::string_view outside) {
   const Shape places = part_of(points->shape, 0, points->rank() - 1);
   const Extent count = product_of(places, 1, points->rank() - 1);
-  Call call("sample", {{"mode", Enumerator{"interpolation", std::string(mode)}},
-                       {"outside", Enumerator{"outside", std::string(outside)}}});
-  call.is_vectorised = true;
+  const Call call("sample",
+                  {{"mode", Enumerator{"interpolation", std::string(mode)}},
+                   {"outside", Enumerator{"outside", std::string(outside)}}},
+                  {}, {.takes_backend = true});
   const Values operands{image, b.reshape(points, {places[0], count, points->shape.back()})};
   const TensorType result{image->type, {places[0], count, image->shape.back()}};
   return b.reshape(b.call(call, operands, {result}).front(),
@@ -143,7 +144,7 @@ void pool_regions(OnnxNode& node, Call call, Value* boxes, Value* items, const I
   if (bins.size() != 2 || std::ranges::min(bins) < 1 || std::ranges::max(bins) > most_bins)
     refuse("the pooled shape is {}, but needs a height and a width from 1 to {}", bins, most_bins);
   Value* image = b.widened(b.move_axis(x, 1, -1));
-  call.returns_status = true;
+  call.convention = returns_status;
   const Values operands{image, b.multiply(b.widened(boxes), node.real("spatial_scale")), items};
   const TensorType result{image->type, {boxes->shape[0], bins[0], bins[1], x->shape[1]}};
   node.set_output(b.move_axis(b.cast(b.call(call, operands, {result}).front(), x->type), -1, 1));

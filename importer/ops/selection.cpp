@@ -1,17 +1,27 @@
 // Operators whose data decides which elements they give, and so how many.
 #include "etch/ops/nonzero.hpp"
 #include "etch/ops/suppression.hpp"
+#include "graph/routines.hpp"
 #include "lower/registry.hpp"
 
 namespace etch::importer {
 namespace {
 
 // Makes `call` report a status and count up to `most`, and gives that count.
-Extent counted(OnnxNode& node, Call& call, std::int64_t most) {
-  call.returns_status = true;
-  call.counts = {node.builder.new_symbol(node.source().label() + " count", {0, most})};
-  return Extent(call.counts.front());
+std::shared_ptr<Symbol> count_up_to(OnnxNode& node, std::int64_t most) {
+  return node.builder.new_symbol(node.source().label() + " count", {0, most});
 }
+
+struct Suppression final : Counting {
+  Suppression(std::shared_ptr<Symbol> chosen, Attributes rule)
+      : Counting(std::move(chosen), "non_max_suppression", {}, {{"rule", std::move(rule)}}) {
+    convention.takes_scratch = true;
+  }
+  [[nodiscard]] std::int64_t scratch_bytes(const Node& node, const Surroundings& /*around*/,
+                                           const Settings& /*settings*/) const override {
+    return suppression_scratch(node.inputs[1]->shape[2].bound());
+  }
+};
 
 Value* nothing(Builder& b, const Integers& shape) {
   return b.constant(Constant(DType::int64, shape));
@@ -32,9 +42,8 @@ Value* nonzero(OnnxNode& node, Value* x) {
   if (x->constant && b.may_fold({DType::int64, {x->rank(), x->count()}}))
     return b.constant(folded_nonzero(*x->constant));
   if (x->count().bound() == 0) return nothing(b, {x->rank(), 0});
-  Call call("nonzero");
-  const Extent count = counted(node, call, x->count().bound());
-  return b.call(call, {x}, {{DType::int64, {x->rank(), count}}}).front();
+  const Counting call(count_up_to(node, x->count().bound()), "nonzero");
+  return b.add_node(call, {x}, {DType::int64, {x->rank(), Extent(call.count)}});
 }
 
 // The input and its axis; without the attribute, all its elements in a row.
@@ -55,10 +64,10 @@ void unique(OnnxNode& node) {
   Builder& b = node.builder;
   const auto [x, axis] = along_axis_or_flat(node);
   const Enumerator order{"listed", node.flag("sorted", true) ? "ascending" : "as_found"};
-  Call call("unique", {{"order", order}});
   Values lists(3, nothing(b, {0}));
   if (const Extent slices = x->shape[axis]; slices.bound() > 0) {
-    const TensorType distinct{DType::int64, {counted(node, call, slices.bound())}};
+    const Counting call(count_up_to(node, slices.bound()), "unique", {{"order", order}});
+    const TensorType distinct{DType::int64, {Extent(call.count)}};
     lists = b.call(call, {b.move_axis(x, axis, 0)}, {distinct, {DType::int64, {slices}}, distinct});
   }
   if (node.wants(0)) node.set_output(b.gather(x, lists[0], axis));
@@ -79,9 +88,7 @@ void top_k(OnnxNode& node) {
   b.require_at_most(k, length, rule);
   node.ignore("sorted");  // if it is 0, any order will do
 
-  const Enumerator wanted{"extreme", node.flag("largest", true) ? "largest" : "smallest"};
-  Call call("top_k", {{"wanted", wanted}});
-  call.returns_status = true;
+  const TopK call(node.flag("largest", true));
   const Shape shape = joined({part_of(x->shape, 0, x->rank() - 1), {k}});
   const Values results = b.call(call, {x}, {{x->type, shape}, {DType::int64, shape}});
   for (int index = 0; index < 2; ++index)
@@ -117,11 +124,8 @@ void non_max_suppression(OnnxNode& node) {
                       {"overlap_limit", ElementOf{2}}};
   if (inputs.size() > 3)
     settings.insert(settings.end(), {{"has_floor", true}, {"floor", ElementOf{3}}});
-  Call call("non_max_suppression", {}, {{"rule", settings}});
-  call.takes_scratch = true;
-  call.scratch = suppression_scratch(box_count);
-  const Extent count = counted(node, call, most);
-  node.set_output(b.call(call, inputs, {{DType::int64, {count, 3}}}).front());
+  const Suppression call(count_up_to(node, most), settings);
+  node.set_output(b.add_node(call, inputs, {DType::int64, {Extent(call.count), 3}}));
 }
 
 const Family family(

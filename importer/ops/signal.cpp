@@ -2,28 +2,11 @@
 #include <cmath>
 #include <numbers>
 
-#include "etch/ops/fourier.hpp"
+#include "graph/routines.hpp"
 #include "ops/indexing.hpp"
 
 namespace etch::importer {
 namespace {
-
-// Inputs: the signals, the roots of unity, and perhaps a window.
-struct Fourier final : Call {
-  Fourier(const Extent& hop, bool has_window) : Call("stft", {}, {{"hop", hop}}) {
-    absent = {false, false, !has_window};
-    is_vectorised = returns_status = takes_scratch = true;
-  }
-  [[nodiscard]] std::int64_t scratch_bytes(const Node& node, const Surroundings& /*around*/,
-                                           const Settings& settings) const override {
-    const Value& result = *node.output();
-    const bool wide = settings.target.backend->has_caches && result.type == DType::float32 &&
-                      product_of(result.shape, 0, 2).bound() > 1;
-    const auto scratch = result.type == DType::float32 ? stft_scratch<float> : stft_scratch<double>;
-    return scratch(node.inputs[1]->declared()[0], node.inputs[0]->shape[2].constant(),
-                   wide ? stft_lanes : 1);
-  }
-};
 
 // The cosine and the sine of -2 pi k / length. Whole quarter turns are exact.
 Value* roots_of_unity(Builder& b, const Extent& length, DType type) {
@@ -50,12 +33,8 @@ Value* transform(Builder& b, Value* signals, const Extent& length, const Extent&
   if (window != nullptr) inputs.push_back(window);
   const Extent frames = floor_div(signals->shape[1] - length, hop) + 1;
   const Extent bins = onesided ? floor_div(length, 2) + 1 : length;
-  Fourier transform(hop, window != nullptr);
-  if (hop.is_constant() && length.is_constant()) {
-    transform.row_axes = {{{1, -1, -1}, {1}, {length.constant(), hop.constant()}}};
-    transform.row_axes[0].inputs.resize(inputs.size());
-  }
-  return b.add_node(transform, inputs, {signals->type, {signals->shape[0], frames, bins, 2}});
+  return b.add_node(Fourier(hop, window != nullptr), inputs,
+                    {signals->type, {signals->shape[0], frames, bins, 2}});
 }
 
 bool is_complex(const Value* signal) {

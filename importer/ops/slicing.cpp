@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/limits.hpp"
 #include "lower/registry.hpp"
 
 namespace etch::importer {
@@ -16,6 +17,8 @@ std::int64_t longest_axis(const Value* x) {
 
 Extent from_front(const Extent& position, const Extent& extent) {
   if (!position.is_constant()) return position + is_less(position, 0) * extent;
+  // Exporters write "to the end" as some very large number, which an endless axis could pass.
+  if (extent.is_endless() && position.constant() > limits::proved_length) return extent;
   const std::int64_t near = rules::saturate(position.constant(), extent.bound());
   return near < 0 ? extent + near : near;
 }
@@ -42,8 +45,14 @@ void slice(OnnxNode& node) {
     if (steps[index] == 0) refuse("a step is 0");
     const Extent extent = x->shape[checked_axis(axes[index], x->rank())];
     const std::int64_t step = rules::saturate(steps[index], extent.bound());
-    const auto [start, count] = rules::clamp_slice(extent, from_front(starts[index], extent),
-                                                   from_front(ends[index], extent), step);
+    const Extent first = from_front(starts[index], extent);
+    const Extent end = from_front(ends[index], extent);
+    // The latest steps of a stream are a window of a fixed length, even before it has filled.
+    const bool takes_latest = extent.is_endless() && step > 0 && (extent - first).is_constant() &&
+                              (extent - end).is_constant();
+    const auto [start, count] =
+        takes_latest ? rules::slice_range<Extent>{first, ceil_div(max_of(end - first, 0), step)}
+                     : rules::clamp_slice(extent, first, end, step);
     x = node.builder.slice(x, axes[index], start, count, step);
   }
   node.set_output(x);

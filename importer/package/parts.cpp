@@ -58,7 +58,7 @@ std::string example_call(const Interface& model) {
     before +=
         fmt::format("  actual.{} = {};\n", model.symbols.at(symbol.get()), Extent(symbol).bound());
   }
-  if (model.graph.weights_vary)
+  if (model.has_weights_file())
     storage +=
         fmt::format("static const void* weights; /* point this at a copy of {}.weights */\n", name);
   if (model.by_rows) {

@@ -9,6 +9,7 @@
 #include "etch/expr/function.hpp"
 #include "graph/packing.hpp"
 #include "graph/quantised.hpp"
+#include "graph/recurrent.hpp"
 
 namespace etch::importer {
 namespace {
@@ -56,8 +57,8 @@ const Kernel* kernel_of(const Node& node) {
   }
   if (node.as<MatMul>() != nullptr) return &float_product;
   if (const Call* call = node.as<Call>()) {
-    if (!call->row_axes.empty() && !call->row_axes[0].carried.empty()) return &recurrence;
-    return call->takes_scratch ? &large_routine : &routine;
+    if (node.as<Recurrent>() != nullptr) return &recurrence;
+    return call->convention.takes_scratch ? &large_routine : &routine;
   }
   if (node.as<Pool>() != nullptr) return &pooling;
   if (is_integer_layer(node)) return &integer_work;
@@ -120,7 +121,7 @@ Estimates estimates_for(const Plan& plan, const Settings& settings) {
   if (computed.contains(DType::float64)) code += double_code;
   if (computed.contains(DType::float32)) code += settings.target.overheads.float_code;
   stack += spare_stack + settings.target.overheads.further_stack +
-           (plan.steps.size() > 16 ? frame_stack : 0);
+           (plan.own_steps() > 16 ? frame_stack : 0);
   return {
       round_up(stack, 50),
       round_up(std::llround(static_cast<double>(code) * settings.target.overheads.code_size), 100)};

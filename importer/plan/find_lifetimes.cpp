@@ -24,7 +24,7 @@ class Lifetimes {
     if (role == Role::variable) return;
 
     Step step;
-    step.repeats = repeats_;
+    step.repeats = blocks_.empty() ? 1 : blocks_.back().runs;
     const bool stores = node.as<Store>() != nullptr;
     const Values written = stores ? Values{node.inputs[0]} : node.outputs;
     gather(step, node, written.empty() ? nullptr : written.front());
@@ -56,6 +56,7 @@ class Lifetimes {
   struct Block {
     bool repeats;
     int begin;
+    std::int64_t runs;  // in the stage of a chain, the most times that its steps do
     std::vector<int> outer_buffers;
   };
 
@@ -98,9 +99,11 @@ class Lifetimes {
   }
 
   void track(const Control& control) {
-    if (!control.closes()) blocks_.push_back({control.repeats(), now(), {}});
+    const std::int64_t runs = control.kind == Control::Kind::begin_stage ? control.condition.bound()
+                              : blocks_.empty()                          ? 1
+                                                                         : blocks_.back().runs;
+    if (!control.closes()) blocks_.push_back({control.repeats(), now(), runs, {}});
     if (control.kind == Control::Kind::begin_chain) chain_ = now();
-    repeats_ = control.kind == Control::Kind::begin_stage ? control.condition.bound() : 1;
     if (control.opens()) return;
     for (const int index : blocks_.back().outer_buffers) plan_.buffers[index].last = now();
     if (blocks_.back().begin == chain_) chains_.emplace_back(std::exchange(chain_, -1), now());
@@ -198,7 +201,6 @@ class Lifetimes {
   int chain_ = -1;  // the first step of the one that is open
   std::vector<std::pair<int, int>> chains_;
   std::set<const Value*> declared_in_chain_;
-  std::int64_t repeats_ = 1;
 };
 
 }  // namespace

@@ -30,16 +30,14 @@ bool is_denormal(float number) { return std::fpclassify(number) == FP_SUBNORMAL;
 
 bool holds_denormal(const Value* value) {
   if (!value->constant) value = beneath_views(value);
-  return value->constant && value->type == DType::float32 &&
-         std::ranges::any_of(value->constant->elements<float>(), is_denormal);
+  return value->fixed() != nullptr && value->type == DType::float32 &&
+         std::ranges::any_of(value->fixed()->elements<float>(), is_denormal);
 }
 
 }  // namespace
 
-bool needs_scalar_unit(const Node& node, const Graph& graph, const Settings& settings) {
-  // The code cannot depend on weights that vary.
-  if (!settings.target.backend->flushes_denormals || graph.weights_vary ||
-      node.operation->role() != Role::elementwise)
+bool needs_scalar_unit(const Node& node, const Settings& settings) {
+  if (!settings.target.backend->flushes_denormals || node.operation->role() != Role::elementwise)
     return false;
   if (const auto* function = node.as<Composite>()) {
     for (const Composite::Step& step : function->steps) {
@@ -78,14 +76,17 @@ void fuse(const Graph& graph, const Settings& settings, Plan& plan) {
     // sooner.
     int latest = -1;
     Expression whole{static_cast<int>(node.inputs.size()), 1, -1,
-                     needs_scalar_unit(node, graph, settings)};
+                     needs_scalar_unit(node, settings)};
     for (const Value* input : node.inputs) {
       if (!may_join(input)) continue;
       latest = std::max(latest, expressions[input->id].producer);
       whole.is_scalar = whole.is_scalar || expressions[input->id].is_scalar;
     }
     // Scalar work takes none, so that the products stay on the vector unit.
-    if (reduces || whole.is_scalar) latest = -1;
+    // Nor does a commit that has to be short, since it cannot yield.
+    const Variable* target = stores ? made_by<Variable>(beneath_views(node.inputs[0])) : nullptr;
+    const bool commits = target != nullptr && target->kind == Variable::Kind::state;
+    if (reduces || whole.is_scalar || (commits && settings.yields)) latest = -1;
     for (const Value* input : node.inputs) {
       const Expression& part = expressions[input->id];
       if (!may_join(input) || (part.producer >= 0 && part.producer != latest) ||

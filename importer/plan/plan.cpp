@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "graph/statements.hpp"
 #include "graph/verify.hpp"
 #include "graph/views.hpp"
+#include "plan/boundary.hpp"
 
 namespace etch::importer {
 
@@ -13,6 +13,11 @@ std::int64_t Plan::ram_bytes() const {
   for (const Buffer& buffer : buffers)
     bytes += buffer.space == Buffer::Space::caller ? buffer.bytes : 0;
   return bytes;
+}
+
+std::int64_t Plan::own_steps() const {
+  return std::ranges::count(steps, nullptr,
+                            [](const Step& step) { return step.root().as<Boundary>(); });
 }
 
 Integers Plan::live_bytes() const {
@@ -78,6 +83,7 @@ Plan make_plan(Graph& graph, const Settings& settings) {
   plan.placements.resize(graph.values.size());
   if (settings.verifies_passes) verify(graph, "choose_layouts");
   fuse(graph, settings, plan);
+  add_boundary(graph, settings, plan);
   find_lifetimes(graph, settings, plan);
   allocate(settings, plan);
   name_steps(plan);

@@ -70,6 +70,8 @@ struct Plan {
 
   // The arena, the state and the caller's tensors.
   [[nodiscard]] std::int64_t ram_bytes() const;
+  // How many steps are the model's own, and do not deal with the caller.
+  [[nodiscard]] std::int64_t own_steps() const;
   // What the arena holds during each step. A result counts once with what it overwrites.
   [[nodiscard]] Integers live_bytes() const;
   [[nodiscard]] bool fits_regions() const {
@@ -98,7 +100,7 @@ dims order_like(const layout& strides, int rank);
 void choose_layouts(Graph& graph, Plan& plan);
 void place_results(Graph& graph, Plan& plan);  // part of choosing layouts
 // Whether the node reads a denormal constant, other than as a bias, that vectors would take for 0.
-bool needs_scalar_unit(const Node& node, const Graph& graph, const Settings& settings);
+bool needs_scalar_unit(const Node& node, const Settings& settings);
 void fuse(const Graph& graph, const Settings& settings, Plan& plan);
 void find_lifetimes(const Graph& graph, const Settings& settings, Plan& plan);
 void allocate(const Settings& settings, Plan& plan);
@@ -107,7 +109,8 @@ void name_steps(Plan& plan);
 // For `etch inspect --graph plan` and for tests.
 std::string to_text(const Graph& graph, const Plan& plan);
 
-// Replays the plan, and throws if any step would read memory that has been written over.
+// Replays the plan. It throws if any step would read memory that has been written over, or if a
+// call that fails would leave the state changed.
 void verify(const Plan& plan);
 
 }  // namespace etch::importer

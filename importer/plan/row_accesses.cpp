@@ -1,7 +1,8 @@
 #include "plan/row_accesses.hpp"
 
 #include "graph/layers.hpp"
-#include "graph/statements.hpp"
+#include "graph/resample.hpp"
+#include "graph/routines.hpp"
 #include "graph/views.hpp"
 
 namespace etch::importer {
@@ -23,8 +24,7 @@ struct Stage {
 };
 
 bool is_ring(const Value* owner) {
-  return made_by<Variable>(owner) != nullptr &&
-         made_by<Variable>(owner)->kind == Variable::Kind::ring;
+  return made_by<Variable>(owner) != nullptr && made_by<Variable>(owner)->is_ring();
 }
 
 // A part of a block that lies in a ring is not what chooses the ring's rows.
@@ -65,7 +65,7 @@ void add_reaches(const Plan& plan, const Step& step, std::vector<Reach>& reaches
       Reach reach = reach_of(plan, input, false);
       const auto* layer = node->as<WindowLayer>();
       const auto* copy = node->as<ReadRows>();
-      const auto* call = node->as<Call>();
+      const auto* call = node->as<ReadsByTable>();
       if (index == 0 && reach.axis < 0 && layer != nullptr && layer->rows) {
         const rules::window_axis& down = layer->window.axis[0];
         reach = {input, false, 2, *layer->rows,
@@ -122,7 +122,8 @@ void play_chain(const Plan& plan, int begin, const std::function<void(const RowA
     const Step& step = plan.steps[index];
     if (const auto* control = step.root().as<Control>()) {
       depth += control->depth_change();
-      if (control->opens()) stages.push_back({control, control->condition.bound(), {}});
+      if (control->kind == Control::Kind::begin_stage)
+        stages.push_back({control, control->condition.bound(), {}});
     } else {
       add_reaches(plan, step, stages.back().reaches);
     }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "graph/elementwise.hpp"
 #include "graph/print.hpp"
 #include "graph/statements.hpp"
 #include "graph/views.hpp"
@@ -14,7 +15,12 @@ const Node& Step::leader() const {
     return node->operation->role() != Role::elementwise && node->as<Store>() == nullptr;
   };
   if (const auto found = std::ranges::find_if(nodes, works); found != nodes.end()) return **found;
-  return *nodes[nodes.size() - (nodes.size() > 1 && root().as<Store>() != nullptr ? 2 : 1)];
+  // Otherwise it is the last function, whose result may then be stored or put in another order.
+  const auto computes = [](const Node* node) {
+    return node->as<Store>() == nullptr && node->as<Copy>() == nullptr;
+  };
+  const auto last = std::find_if(nodes.rbegin(), nodes.rend(), computes);
+  return last != nodes.rend() ? **last : root();
 }
 
 const Value* Step::result() const {

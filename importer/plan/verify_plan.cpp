@@ -1,10 +1,11 @@
 // A second opinion on the memory plan. It knows nothing of lifetimes: it plays the steps, loops
-// twice over, and tracks whose contents each part of the arena holds.
+// twice over, and tracks whose contents each part of the arena holds. It also tracks which parts of
+// the state have changed, since a call that fails has to leave them as they were.
 #include <map>
 #include <set>
 
 #include "base/error.hpp"
-#include "graph/statements.hpp"
+#include "plan/boundary.hpp"
 #include "plan/overlap.hpp"
 #include "plan/row_accesses.hpp"
 
@@ -21,6 +22,7 @@ class Replay {
     std::vector<std::pair<std::size_t, bool>> open;  // each block's start, and whether to replay it
     for (std::size_t index = 0; index < plan_.steps.size(); ++index) {
       play(index);
+      play_boundary(plan_.steps[index]);
       const Control* control = plan_.steps[index].root().as<Control>();
       if (control == nullptr || control->kind == Control::Kind::begin_else) continue;
       if (control->kind == Control::Kind::begin_chain) play_rows(index);
@@ -35,6 +37,7 @@ class Replay {
     }
     each_variable(Variable::Kind::output, [&](int buffer) {
       if (first_writer_.contains(buffer)) expect(buffer);
+      if (is_tracked(buffer) && !copied_.contains(buffer)) fail(buffer, "is not copied out");
     });
   }
 
@@ -73,14 +76,23 @@ class Replay {
   void play_rows(std::size_t chain) {
     chain_ = chain;
     std::map<std::pair<int, std::int64_t>, std::int64_t> positions;  // by ring and slot
+    std::map<int, std::int64_t> first_written;                       // by ring
     std::int64_t reached = 0;
     play_chain(plan_, static_cast<int>(chain), [&](const RowAccess& access) {
       const Buffer& buffer = plan_.buffers[access.buffer];
       if (access.ring_rows > 0) {
         const auto slot =
             positions.try_emplace({access.buffer, access.position % access.ring_rows}, -1).first;
+        if (access.writes) first_written.try_emplace(access.buffer, access.position);
         if (access.writes) slot->second = access.position;
-        if (slot->second != access.position) fail(access.buffer, "lacks a row that is read");
+        // A ring in the state starts the call with the rows before those that the call adds.
+        const std::int64_t age = first_written.contains(access.buffer)
+                                     ? first_written[access.buffer] - access.position
+                                     : 0;
+        const bool is_kept = buffer.space == Buffer::Space::state && slot->second < 0 && age > 0 &&
+                             age <= access.ring_rows;
+        if (slot->second != access.position && !is_kept)
+          fail(access.buffer, "lacks a row that is read");
       } else if (access.writes && buffer.overwrites >= 0 &&
                  buffer.first == static_cast<int>(chain)) {
         follower_ = access.buffer;
@@ -134,10 +146,39 @@ class Replay {
     for (const int buffer : written) expect(buffer);
   }
 
+  void play_boundary(const Step& step) {
+    const Node& node = step.root();
+    const bool copies = node.as<CopyPort>() != nullptr;
+    for (const Access& read : step.reads) {
+      if (copies) copied_.insert(read.buffer);
+      if (is_tracked(read.buffer) && is_variable(read.buffer, Variable::Kind::input) &&
+          !copied_.contains(read.buffer))
+        fail(read.buffer, "is read before it is copied in");
+    }
+    for (const int buffer : step.writes) copied_.erase(buffer);
+    if (node.as<EntryCheck>() != nullptr && (!copied_.empty() || !first_writer_.empty()))
+      throw std::logic_error("the plan is wrong: it checks its arguments after it has used them");
+
+    if (const auto* save = node.as<Save>();
+        save != nullptr && !changed_.contains(save->original.tensor))
+      saved_.insert(save->original.tensor);
+    for (const Value* variable : changed_) {
+      if (node.operation->can_fail() && !saved_.contains(variable))
+        fail(plan_[variable].buffer, "has changed by the time that the call may fail");
+    }
+    for (const auto& [variable, is_provisional] : writes_to_state(plan_, node)) {
+      if (!is_provisional || !provisional_.insert(&step).second) changed_.insert(variable);
+    }
+  }
+
   const Plan& plan_;
   std::map<std::int64_t, int> holders_;  // by offset; they never overlap
   std::map<int, std::size_t> first_writer_;
   std::set<std::size_t> replayed_;
+  std::set<int> copied_;               // inputs that are in, and outputs that are out
+  std::set<const Step*> provisional_;  // those that have made such a write once
+  std::set<const Value*> changed_;
+  std::set<const Value*> saved_;
   std::size_t chain_ = 0;
   int follower_ = -1;  // the result that lies over an input of the open chain
 };

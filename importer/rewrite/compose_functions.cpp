@@ -56,15 +56,15 @@ bool repeats_a_result(const Group& group) {
 }
 
 // Fills `operands` in the order of the function's inputs.
-Composite composed(const Group& group, bool holds_numbers, Values& operands) {
+Composite composed(const Group& group, Values& operands) {
   using Argument = Composite::Argument;
   std::unordered_map<const Value*, Argument> known;
   std::vector<Composite::Step> steps;
   for (const Node* node : std::views::reverse(group)) {
     Composite::Step step{node->as<Map>()->function, {}};
     for (Value* input : node->inputs) {
-      if (holds_numbers && is_number(input) && input->rank() == 0)
-        known[input] = {Argument::Kind::number, 0, input->constant->elements<float>().front()};
+      if (const auto number = number_in(input); number && input->rank() == 0)
+        known[input] = {Argument::Kind::number, 0, static_cast<float>(*number)};
       if (known.try_emplace(input, Argument::Kind::input, static_cast<int>(operands.size())).second)
         operands.push_back(input);
       step.arguments.push_back(known[input]);
@@ -84,7 +84,7 @@ void compose_functions(Graph& graph) {
     if (node.as<Map>() == nullptr || group == groups.end() || !repeats_a_result(group->second))
       return nullptr;
     Values operands;
-    Composite function = composed(group->second, !graph.weights_vary, operands);
+    Composite function = composed(group->second, operands);
     return Builder(graph, node).add_node(std::move(function), operands, *node.output());
   });
 }

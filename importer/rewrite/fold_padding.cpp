@@ -8,7 +8,7 @@ namespace etch::importer {
 namespace {
 
 bool is_filled(const Value* value, double zero) {
-  return made_by<Expand>(value) != nullptr && number_in(value->producer->inputs[0]) == zero;
+  return made_by<Expand>(value) != nullptr && current_number_in(value->producer->inputs[0]) == zero;
 }
 
 // What `image` is without its zero border along one spatial axis, which is added to `window`.

@@ -13,8 +13,9 @@ bool is_sigmoid_of(const Value* gate, const Value* x) {
 
 bool is_hard_gate_of(const Value* gate, const Value* x) {
   const Node* node = mapped_by(gate, Fn::hard_sigmoid);
-  return node != nullptr && node->inputs[0] == x && number_in(node->inputs[1]) == 1.0F / 6 &&
-         number_in(node->inputs[2]) == 0.5;
+  return node != nullptr && node->inputs[0] == x &&
+         current_number_in(node->inputs[1]) == 1.0F / 6 &&
+         current_number_in(node->inputs[2]) == 0.5;
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ Value* recognise(Builder& b, const Node& quotient) {
       !is_square_of(squares, quotient.inputs[0]))
     return nullptr;
   const Values inputs{x, b.scalar(x->type, 1), b.scalar(x->type, 0)};
-  return b.add_node(LayerNorm(axes, static_cast<float>(*number_in(epsilon))), inputs,
+  return b.add_node(LayerNorm(axes, static_cast<float>(*current_number_in(epsilon))), inputs,
                     *quotient.output());
 }
 
@@ -47,7 +47,8 @@ Value* absorb(Builder& b, const Node& node, std::size_t position) {
     return nullptr;
   }
   Values inputs = normalised->producer->inputs;
-  if (number_in(inputs[2]) != 0.0 || (position == 1 && number_in(inputs[1]) != 1.0)) return nullptr;
+  if (current_number_in(inputs[2]) != 0.0 || (position == 1 && current_number_in(inputs[1]) != 1.0))
+    return nullptr;
   inputs[position] = constant;
   return b.add_node(*norm, inputs, *node.output());
 }

@@ -23,37 +23,55 @@ void for_library(Graph& graph, const Settings& settings) {
 
 std::span<const Rewrite> early_rewrites() {
   static constexpr Rewrite all[] = {
+      // First, since many patterns ask that a tensor have only one user.
       {"remove_dead_nodes", everywhere<remove_dead_nodes>},
+      // Before the integer layers, so that a Pad between a DequantizeLinear and a Conv is no
+      // obstacle.
       {"fold_padding", everywhere<fold_padding>},
       {"sum_dynamic_products", everywhere<sum_dynamic_products>},
+      // Before the integer layers, which know only signed types.
       {"cancel_sign_flips", everywhere<cancel_sign_flips>},
+      // Before the other integer layers, which would take the product of a cell's inputs for their
+      // own.
       {"fuse_integer_recurrences", everywhere<fuse_integer_recurrences>},
       {"fuse_integer_layers", everywhere<fuse_integer_layers>},
+      // Straight after, while it can still be seen why a layer was left in float.
       {"note_float_layers", everywhere<note_float_layers>},
+      // Again, for a Pad that had quantisers of its own, and now moves integers.
       {"fold_padding", everywhere<fold_padding>},
+      // Integer layers have had the first pick of quantised weights, and what is left after this
+      // becomes floats.
       {"keep_weights_narrow", keep_weights_narrow},
       {"fold_dequantised_constants", everywhere<fold_dequantised_constants>},
+      // Before a stream is built, whose rings are sized by the channels.
       {"drop_dead_channels", everywhere<drop_dead_channels>},
   };
   return all;
 }
 
+// These come after a stream is built, since a layer's best form depends on the rows of its block.
 std::span<const Rewrite> late_rewrites() {
   static constexpr Rewrite all[] = {
+      // Before any choice of kernel, since a layer that reads a ring cannot be a Winograd one.
       {"shrink_states", everywhere<shrink_states>},
       {"pack_integer_layers", pack_integer_layers},
+      // These two change float weights, so they come before those are transformed or packed.
       {"scale_channels", scale_channels},
       {"fold_scaling", everywhere<fold_scaling>},
+      // These three look for single element-wise nodes, which `compose_functions` merges.
       {"fuse_layer_norm", everywhere<fuse_layer_norm>},
       {"fuse_activations", everywhere<fuse_activations>},
       {"fuse_quantising", for_library<fuse_quantising>},
       {"compose_functions", everywhere<compose_functions>},
+      // These two need plain weights. `pack_weights` then takes whichever they have left.
       {"use_winograd", use_winograd},
       {"shuffle_planes", for_library<shuffle_planes>},
       {"pack_weights", for_library<pack_weights>},
       {"transpose_at_ends", for_library<transpose_at_ends>},
+      // After everything that reads a constant's elements, since it drops those of broadcasts.
       {"keep_broadcasts_small", everywhere<keep_broadcasts_small>},
       {"remove_dead_nodes", everywhere<remove_dead_nodes>},
+      // Last, since it has to know which nodes will read a state, and when.
       {"read_states_in_place", everywhere<read_states_in_place>},
   };
   return all;
@@ -87,6 +105,10 @@ bool is_ordinary(const Value* constant, double limit) {
 }
 
 std::optional<double> number_in(const Value* value) {
+  return value->fixed() != nullptr ? current_number_in(value) : std::nullopt;
+}
+
+std::optional<double> current_number_in(const Value* value) {
   if (!value->constant || value->constant->count() != 1) return std::nullopt;
   return value->constant->doubles().front();
 }

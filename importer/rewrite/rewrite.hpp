@@ -50,7 +50,11 @@ inline bool is_constant(const Value* value) { return value->constant.has_value()
 inline bool is_number(const Value* value) { return is_constant(value) && value->count() == 1; }
 // Whether a constant is finite, and so far from overflow that arithmetic on it may be regrouped.
 bool is_ordinary(const Value* constant, double limit = 1e15);
-// The value of a constant with one element.
+// The value of a constant with one element, if the generated code may depend on it.
 std::optional<double> number_in(const Value* value);
+// The same even if the constant `varies`. It is for a number that goes into the weights, or that
+// training leaves alone, such as the 0 that an image is padded with. If other weights do have
+// another, their code differs and old firmware refuses their file.
+std::optional<double> current_number_in(const Value* value);
 
 }  // namespace etch::importer

@@ -5,6 +5,7 @@
 
 #include "graph/quantised.hpp"
 #include "graph/views.hpp"
+#include "lower/ring.hpp"
 #include "lower/state.hpp"
 #include "rewrite/rewrite.hpp"
 
@@ -75,7 +76,7 @@ void keep_as_integers(Graph& graph, const Update& update) {
 std::pair<Value*, std::optional<double>> undo_zero_point(Value* value) {
   const auto [constant, rest] = split_operands(mapped_by(value, Fn::bitwise_xor), is_number);
   if (constant == nullptr) return {value, {}};
-  return {rest, number_in(constant)};
+  return {rest, current_number_in(constant)};
 }
 
 // The node that appends new rows to the state's value, if that is all that reads it.
@@ -122,7 +123,7 @@ bool append_in_place(Graph& graph, const Update& update) {
   const int axis = grown->axis;
   Value* added = concat->inputs[1];
   b.store(b.slice(update.variable(), axis, concat->inputs[0]->shape[axis], added->shape[axis]),
-          added);
+          added, Store::Effect::provisional);
   graph.replace(concat->output(),
                 b.typed(b.add_node(*grown, {update.variable()}, *concat->output()),
                         concat->output()->quantisation));
@@ -131,8 +132,7 @@ bool append_in_place(Graph& graph, const Update& update) {
   return true;
 }
 
-// A cache that drops as many rows as it gains becomes a ring. A count says where it is, and is 0
-// only before the first call.
+// A cache that drops as many rows as it gains becomes a ring.
 bool turn_into_ring(Graph& graph, const Update& update) {
   const auto [stored, zero_point] = undo_zero_point(update.store->inputs[1]);
   Node* concat = appender_of(update, zero_point);
@@ -154,37 +154,32 @@ bool turn_into_ring(Graph& graph, const Update& update) {
   };
 
   Builder b(graph, *concat);
-  const std::int64_t blocks = ceil_div(height, added);
-  TensorType type = *whole;
-  type.shape[axis] = blocks * added;
+  b.set_origins(concat->origins, update.variable()->name);
   const bool is_image = std::ranges::any_of(whole->users, reads_rings);
-  Value* ring =
-      b.variable(Variable::Kind::kept_ring, type,
-                 is_image ? std::optional(channels_last_order::of(type.rank())) : std::nullopt);
-  Value* count = b.variable(Variable::Kind::state, {DType::int32, {}});
-  ring->name = count->name = update.variable()->name;
-  std::ranges::find(graph.states, update.variable(), &Port::value)->value = ring;
-  graph.states.push_back({ring->name, count});
-  const Extent calls = b.read_size(count, "slot", {0, blocks}, true);
-  calls.symbols().front()->is_position = true;
+  const Ring::Form form{
+      with_rows(*whole, axis, round_up(height, added)), axis,
+      is_image ? std::optional(channels_last_order::of(whole->rank())) : std::nullopt};
+  std::erase_if(graph.states, [&](const Port& state) { return state.value == update.variable(); });
+  Counters counters;
+  const Ring ring(b, form, height - added, added, counters);
   if (zero_point) {
-    b.control(Control::Kind::begin_if, 1 - min_of(calls, 1));
-    b.store(ring, b.scalar(type.type, *zero_point));
+    b.control(Control::Kind::begin_if, 1 - counters.calls_up_to(b, 1));
+    b.store(ring.memory(), b.scalar(whole->type, *zero_point));
     b.control(Control::Kind::end);
   }
-  b.store(b.ring_slice(ring, axis, calls * added, added), concat->inputs[1]);
-  const RingRows rows{0, height, (calls + blocks + 1) * added - height};
+  ring.write(b, height - added, concat->inputs[1]);
+  const RingRows rows = ring.rows(0, height);
   for (Node* user : std::vector(whole->users)) {
     if (!reads_rings(user)) continue;
     const auto conv = std::make_shared<Conv>(*user->as<Conv>());
     conv->rows = rows;
     user->operation = conv;
-    user->set_input(0, ring);
+    user->set_input(0, ring.memory());
   }
-  graph.replace(whole, b.add_node(ReadRows(axis, rows), {ring, b.scalar(type.type, 0)}, *whole));
+  graph.replace(whole, read_rows(b, ring.memory(), axis, rows, height, {whole->type, {}}));
   prune(graph, whole);
   Builder last(graph, *update.store);
-  last.store(count, last.sizes({calls * min_of(blocks - calls, 1) + 1}, {}, DType::int32));
+  counters.commit(last);
   Node& declaration = *update.variable()->producer;
   retire(graph, update);
   graph.erase(declaration);

@@ -1,6 +1,7 @@
 #include "runner/binding.hpp"
 
 #include "base/error.hpp"
+#include "graph/statements.hpp"
 
 namespace etch::importer {
 
@@ -23,6 +24,18 @@ std::string row_server(const Interface::Tensor& image) {
 )",
                      cpp_type(image.value->type), planes, shape[axis],
                      checked_count(shape) / planes / shape[axis]);
+}
+
+// For tests. The watchdog has to be fed after each layer that multiplies and is sure to run.
+std::int64_t least_yields(const Interface& model) {
+  std::int64_t layers = 0;
+  int depth = 0;
+  for (const Step& step : model.plan.steps) {
+    const Node& leader = step.leader();
+    if (const auto* control = leader.as<Control>()) depth += control->depth_change();
+    if (depth == 0 && leader.operation->multiply_accumulates(leader) > 0) ++layers;
+  }
+  return model.settings.yields ? layers : 0;
 }
 
 }  // namespace
@@ -55,7 +68,7 @@ std::string binding_of(const Interface& model) {
   if (const auto& stream = model.graph.stream)
     arguments.push_back(
         fmt::format("{} - static_cast<std::ptrdiff_t>(missing_steps)", stream->chunk));
-  if (model.graph.weights_vary) {
+  if (model.has_weights_file()) {
     storage += "extern \"C\" const unsigned char etch_weights[];\n";
     arguments.emplace_back("etch_weights");
   }
@@ -66,7 +79,9 @@ std::string binding_of(const Interface& model) {
     storage += row_server(*image);
     arguments.push_back(fmt::format("{{serve_row, address({})}}", index));
   }
-  if (model.settings.yields) arguments.emplace_back("{[](void*) { return 0; }, nullptr}");
+  if (model.settings.yields)
+    arguments.emplace_back(
+        "{[](void*) { return ++yields == cancels_at && cancels_at != 0 ? 1 : 0; }, nullptr}");
   int extents = 0;
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     const Interface::Tensor& tensor = tensors[index];
@@ -98,6 +113,8 @@ std::string binding_of(const Interface& model) {
 namespace binding {{
 constexpr int given_count = {2}, extent_count = {3}, step_count = {4}, input_count = {5}, tensor_count = {6};
 constexpr bool reuses_inputs = {13};
+constexpr unsigned least_yields = {18};
+inline unsigned yields, cancels_at;  // so far in this call, and the one that stops it, or 0
 alignas(64) inline unsigned char arena[{7}];
 {8}constexpr struct {{ unsigned char* data; std::size_t bytes; }} tensors[] = {{{9}{{}}}};
 inline std::int64_t missing_steps;  // of a stream, in a call that flushes it
@@ -114,7 +131,8 @@ etch::result call([[maybe_unused]] const std::int64_t* given, [[maybe_unused]] s
                      tensors.size(), std::max<std::int64_t>(model.plan.arena_bytes, 1), storage,
                      table, before, comma_separated(arguments), after, model.settings.reuse_inputs,
                      model.has_state() ? fmt::format("::{}_reset(&memory);", name) : "",
-                     model.graph.stream ? "flush" : "run", is_c ? "h" : "hpp", is_c ? "_" : "::");
+                     model.graph.stream ? "flush" : "run", is_c ? "h" : "hpp",
+                     is_c ? "_" : "::", least_yields(model));
 }
 
 }  // namespace etch::importer

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/progress.hpp"
 #include "emit/custom.hpp"
+#include "emit/library.hpp"
 #include "emit/weights_file.hpp"
 #include "runner/binding.hpp"
 #include "runner/cache.hpp"
@@ -95,7 +96,7 @@ std::vector<std::string> compile(Files sources, const std::vector<std::string>& 
 fs::path link_with(const std::vector<std::string>& harness_units, const Interface& model,
                    const Toolchain& tools, const TemporaryFolder& folder) {
   Files sources = emit(model);
-  if (model.graph.weights_vary) {
+  if (model.has_weights_file()) {
     sources["weights.S"] = fmt::format(R"(#if defined(__unix__)
 .section .note.GNU-stack, "", %progbits
 #endif

@@ -2,7 +2,6 @@
 
 #include <ranges>
 
-#include "graph/quantised.hpp"
 #include "graph/resample.hpp"
 #include "graph/views.hpp"
 
@@ -16,28 +15,50 @@ std::vector<Node*> numbered(Graph& graph) {
   return nodes;
 }
 
-TensorType with_rows(const TensorType& whole, int axis, const Extent& rows) {
-  TensorType part = whole;
-  part.shape[axis] = rows;
-  return part;
-}
-
 BlockBuilder::BlockBuilder(Graph& graph, Node& end, const std::vector<Node*>& nodes,
-                           const Timetable& members, Extent block)
-    : builder_(std::in_place, graph, end),
-      nodes_(nodes),
-      members_(members),
-      block_(std::move(block)),
-      made_(members.size()) {}
+                           const Timetable& members)
+    : builder_(graph, end), nodes_(nodes), members_(members), made_(members.size()) {}
+
+void BlockBuilder::loop(
+    const std::function<Extent(std::size_t member)>& blocks_of,
+    const std::function<void(std::size_t member, const Extent& blocks)>& make_block) {
+  const auto opens_stage = [&](std::size_t index) {
+    return index == 0 || members_[index].stage != members_[index - 1].stage;
+  };
+  const auto add = [&](const Control& marker) {
+    builder_.set_origin(nullptr, "");
+    builder_.add_node(std::make_shared<Control>(marker), {}, std::vector<TensorType>{});
+  };
+  Extent ticks = 0;
+  for (std::size_t index = 0; index < members_.size(); ++index) {
+    const Member& member = members_[index];
+    if (opens_stage(index))
+      ticks = max_of(ticks, (blocks_of(index) - 1) * member.period + member.offset + 1);
+  }
+  Control marker(Control::Kind::begin_chain, ticks);
+  marker.block = builder_.new_position(
+      "block", {0, std::ranges::max(members_, {}, &Member::blocks).blocks - 1});
+  marker.tick = builder_.new_position("tick", {0, ticks.bound()});
+  block_ = Extent(marker.block);
+  add(marker);
+  marker.kind = Control::Kind::begin_stage;
+  for (std::size_t index = 0; index < members_.size(); ++index) {
+    if (opens_stage(index)) {
+      if (index > 0) builder_.control(Control::Kind::end);
+      marker.condition = blocks_of(index);
+      marker.offset = members_[index].offset;
+      marker.period = members_[index].period;
+      add(marker);
+    }
+    make_block(index, marker.condition);
+  }
+  builder_.control(Control::Kind::end);
+  builder_.control(Control::Kind::end);
+  block_ = 0;
+}
 
 void BlockBuilder::stand_for(const Node& node) {
-  builder_->set_origins(node.origins, node.outputs.empty() ? "" : node.output()->name);
-}
-
-Value* BlockBuilder::read_rows(Value* ring, int axis, const RingRows& rows, std::int64_t count,
-                               const Constant& fill) {
-  return builder_->add_node(ReadRows(axis, rows), {ring, builder_->constant(fill)},
-                            with_rows(*ring, axis, count));
+  builder_.set_origins(node.origins, node.outputs.empty() ? "" : node.output()->name);
 }
 
 BlockBuilder::TrueRows BlockBuilder::true_rows(std::size_t index) const {
@@ -50,30 +71,30 @@ BlockBuilder::TrueRows BlockBuilder::true_rows(std::size_t index) const {
 Value* BlockBuilder::without_overhang(std::size_t index, Value* block, const Constant& fill) {
   const Member& member = members_[index];
   const Extent first = first_row(member);
-  return read_rows(block, member.rule->axis, {first, made_[index].height, 0 - first}, member.rows,
-                   fill);
+  return read_rows(builder_, block, member.rule->axis, {first, made_[index].height, 0 - first},
+                   member.rows, fill);
 }
 
 BlockBuilder::Place BlockBuilder::find(const Member& reader, std::size_t input) {
   const Reading reading(reader);
   const int axis = static_cast<int>(reader.rule->input_axes[input]);
-  const Extent first = block_ * reading.advance + reading.first;
+  const Extent first = block_of(reader) * reading.advance + reading.first;
   const bool pads = reader.rule->pads() || reader.rule->has_tables();
-  // A stage runs its first member's blocks. A stream's have no end, and all its rows are defined.
+  // A stage runs its first member's blocks.
   const Member& leader = *std::ranges::find(members_, reader.stage, &Member::stage);
-  const std::int64_t end = (leader.blocks() - 1) * reading.advance + reading.first + reading.count;
+  const std::int64_t end = (leader.blocks - 1) * reading.advance + reading.first + reading.count;
 
   const int index = reader.sources[input];
   if (index < 0) {
     Value* whole = nodes_[reader.node]->inputs[input];
     Place place{whole, {first, whole->shape[axis], 0}};
     if (const auto same = uniform_element(whole); same && !pads) {
-      place.view = builder_->typed(
-          builder_->expand(builder_->constant(*same), with_rows(*whole, axis, reading.count).shape),
+      place.view = builder_.typed(
+          builder_.expand(builder_.constant(*same), with_rows(*whole, axis, reading.count).shape),
           whole->quantisation);
     } else if (leader.is_static && reading.first >= 0 && !reader.rule->has_tables() &&
                provably_at_most(end, whole->shape[axis])) {
-      place.view = builder_->slice(whole, axis, first, reading.count);
+      place.view = builder_.slice(whole, axis, first, reading.count);
     }
     return place;
   }
@@ -82,16 +103,16 @@ BlockBuilder::Place BlockBuilder::find(const Member& reader, std::size_t input) 
   if (reading.lies_in_block(reader, source)) {
     Place place{made.block, {first, made.height, 0 - first_row(source)}};
     if (!pads)
-      place.view = builder_->slice(made.block, axis, reading.first + source.lag, reading.count);
+      place.view = builder_.slice(made.block, axis, reading.first + source.lag, reading.count);
     return place;
   }
-  Place place{made.ring, {first, made.height, made.origin}};
+  const Ring& ring = made.ring.value();
+  Place place{ring.memory(), ring.rows(first, made.height)};
   if (pads || !reading.lies_unbroken(source)) return place;
-  const bool is_kept = made_by<Variable>(made.ring)->is_kept();
+  // Every row of a ring in the state is defined, if only as zeros.
   const bool is_written = reading.first + source.lag >= 0 && leader.is_static && source.is_static &&
-                          end + source.lag <= source.blocks() * source.rows;
-  if (is_kept || is_written)
-    place.view = builder_->ring_slice(made.ring, axis, first + made.origin, reading.count);
+                          end + source.lag <= source.blocks * source.rows;
+  if (ring.is_kept() || is_written) place.view = ring.view(builder_, first, reading.count);
   return place;
 }
 
@@ -102,11 +123,11 @@ Values BlockBuilder::operands(std::size_t index) {
   for (std::size_t input = 0; input < inputs.size(); ++input) {
     if (rule.input_axes[input] < 0) continue;
     const Place place = find(member, input);
-    inputs[input] =
-        place.view != nullptr
-            ? place.view
-            : read_rows(place.holder, static_cast<int>(rule.input_axes[input]), place.rows,
-                        Reading(member).count, rule.fill.value_or(zero_of(*place.holder)));
+    inputs[input] = place.view != nullptr ? place.view
+                                          : read_rows(builder_, place.holder,
+                                                      static_cast<int>(rule.input_axes[input]),
+                                                      place.rows, Reading(member).count,
+                                                      rule.fill.value_or(zero_of(*place.holder)));
   }
   return inputs;
 }
@@ -119,25 +140,25 @@ Value* BlockBuilder::compute_by_tables(const Member& member, const TensorType& r
   const auto axis = static_cast<int>(member.rule->input_axes[0]);
   const std::int64_t lag = member.sources[0] < 0 ? 0 : members_[member.sources[0]].lag;
   // A stage makes as many blocks as its first member, which has as many as this one.
-  Integers rows = sequence(0, member.blocks() * member.rows);
+  Integers rows = sequence(0, member.blocks * member.rows);
   for (std::int64_t& row : rows) row = std::min(row, member.height - 1);
 
   Values inputs = node.inputs;
   inputs[0] = place.holder;
   Integers slots = inputs[tables.front()]->constant->integers();
   for (std::int64_t& slot : slots) slot = (slot + lag) % place.holder->shape[axis].constant();
-  inputs[tables.front()] = builder_->constant(
+  inputs[tables.front()] = builder_.constant(
       Constant::from(DType::int32, inputs[tables.front()]->static_shape(), slots));
   for (const int table : tables) {
-    Value* whole_blocks = builder_->gather(inputs[table], builder_->integers(rows), 0);
-    inputs[table] = builder_->slice(whole_blocks, 0, first_row(member), member.rows);
+    Value* whole_blocks = builder_.gather(inputs[table], builder_.integers(rows), 0);
+    inputs[table] = builder_.slice(whole_blocks, 0, first_row(member), member.rows);
   }
   const auto reading_ring = [&](auto call) {
-    call.rows_read = RowsRead{axis, place.rows, Reading(member).count};
-    return builder_->add_node(call, inputs, result);
+    call.rows_read = ReadsByTable::Rows{axis, place.rows, Reading(member).count};
+    return builder_.add_node(call, inputs, result);
   };
   return node.as<Resample>() != nullptr ? reading_ring(*node.as<Resample>())
-                                        : reading_ring(*node.as<QuantisedCall>());
+                                        : reading_ring(*node.as<QuantisedResize>());
 }
 
 Value* BlockBuilder::compute(std::size_t index) {
@@ -150,10 +171,10 @@ Value* BlockBuilder::compute(std::size_t index) {
     const Place place = find(member, 0);
     Values inputs = node.inputs;
     inputs[0] = place.view != nullptr ? place.view : place.holder;
-    if (place.view != nullptr) return builder_->add_node(rule.operation, inputs, result).front();
+    if (place.view != nullptr) return builder_.add_node(rule.operation, inputs, result).front();
     const auto reading_ring = [&](auto layer) {
       layer.rows = RingRows{first_row(member), place.rows.height, place.rows.origin};
-      return builder_->add_node(layer, inputs, result.front());
+      return builder_.add_node(layer, inputs, result.front());
     };
     return node.as<Conv>() != nullptr ? reading_ring(*node.as<Conv>())
                                       : reading_ring(*node.as<Pool>());
@@ -161,7 +182,7 @@ Value* BlockBuilder::compute(std::size_t index) {
   const Values inputs = operands(index);
   if (rule.kind == Kind::crop || rule.kind == Kind::pad)
     return inputs[std::ranges::max_element(rule.input_axes) - rule.input_axes.begin()];
-  return builder_->add_node(rule.operation, inputs, result).front();
+  return builder_.add_node(rule.operation, inputs, result).front();
 }
 
 void BlockBuilder::keep(std::size_t index, Value* block) {
@@ -169,12 +190,9 @@ void BlockBuilder::keep(std::size_t index, Value* block) {
   Made& made = made_[index];
   // A tensor may have been given its quantisation by a reader, rather than by its operation.
   if (const auto& by = nodes_[member.node]->output()->quantisation)
-    block = builder_->typed(block, by);
+    block = builder_.typed(block, by);
   made.block = block;
-  if (made.ring != nullptr)
-    builder_->store(builder_->ring_slice(made.ring, member.rule->axis,
-                                         first_row(member) + made.origin, member.rows),
-                    block);
+  if (made.ring) made.ring->write(builder_, first_row(member), block);
 }
 
 void erase_members(Graph& graph, const std::vector<Node*>& nodes, const Timetable& members) {

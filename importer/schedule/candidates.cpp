@@ -283,7 +283,7 @@ Candidate Candidates::estimate(const Timetable& members, Candidate chain,
   for (const Member& member : members) {
     const Site& site = sites_[member.node];
     const Node& node = *nodes_[member.node];
-    const auto blocks = static_cast<double>(member.blocks());
+    const auto blocks = static_cast<double>(member.blocks);
     const Reading reading(member);
     std::int64_t own = block_bytes(member) + site.scratch;
     for (std::size_t input = 0; input < member.sources.size(); ++input) {
@@ -307,7 +307,7 @@ Candidate Candidates::estimate(const Timetable& members, Candidate chain,
     }
     passing = std::max(passing, own);
     chain.bytes += member.ring * row_bytes(member);
-    ticks = std::max(ticks, member.offset + member.blocks() * member.period);
+    ticks = std::max(ticks, member.offset + member.blocks * member.period);
     if (site.work > 0 && !site.is_fused) chain.added_work += blocks * statement_work;
     chain.added_work +=
         site.work *

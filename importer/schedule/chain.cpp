@@ -13,38 +13,17 @@ class ChainBuilder {
         nodes_(nodes),
         chain_(chain),
         members_(chain.members),
-        block_(Builder(graph).new_position(
-            "block", {0, std::ranges::max(members_, {}, &Member::blocks).blocks() - 1})),
-        blocks_(graph, *nodes[chain.end], nodes, members_, Extent(block_)),
+        blocks_(graph, *nodes[chain.end], nodes, members_),
         b_(blocks_.builder()),
         wholes_(members_.size()) {}
 
   void build() {
-    Extent ticks = 0;
-    for (std::size_t index = 0; index < members_.size(); ++index) {
-      declare(index);
-      const Member& member = members_[index];
-      if (opens_stage(index))
-        ticks = max_of(ticks, (block_count(index) - 1) * member.period + member.offset + 1);
-    }
-    b_.set_origin(nullptr, "");
-    Control marker(Control::Kind::begin_chain, ticks);
-    marker.tick = b_.new_position("tick", {0, ticks.bound()});
-    marker.block = block_;
-    add(marker);
-    marker.kind = Control::Kind::begin_stage;
-    for (std::size_t index = 0; index < members_.size(); ++index) {
-      if (opens_stage(index)) {
-        if (index > 0) b_.control(Control::Kind::end);
-        marker.condition = block_count(index);
-        marker.offset = members_[index].offset;
-        marker.period = members_[index].period;
-        add(marker);
-      }
-      make_block(index, marker.condition);
-    }
-    b_.control(Control::Kind::end);
-    b_.control(Control::Kind::end);
+    for (std::size_t index = 0; index < members_.size(); ++index) declare(index);
+    blocks_.loop(
+        [&](std::size_t index) {
+          return ceil_div(blocks_[index].height + members_[index].lag, members_[index].rows);
+        },
+        [&](std::size_t index, const Extent& blocks) { make_block(index, blocks); });
     for (std::size_t index = 0; index < members_.size(); ++index) {
       if (const std::optional<Total> total = total_of(index)) {
         blocks_.stand_for(*nodes_[members_[index].node]);
@@ -56,9 +35,6 @@ class ChainBuilder {
   }
 
  private:
-  void add(const Control& marker) {
-    b_.add_node(std::make_shared<Control>(marker), {}, std::vector<TensorType>{});
-  }
   [[nodiscard]] Value* result_of(std::size_t index) const {
     return nodes_[members_[index].node]->output();
   }
@@ -66,12 +42,6 @@ class ChainBuilder {
     const Member& member = members_[index];
     if (member.rule->kind != RowRule::Kind::total) return {};
     return Total::of(*nodes_[member.node], member.rule->axis);
-  }
-  [[nodiscard]] bool opens_stage(std::size_t index) const {
-    return index == 0 || members_[index].stage != members_[index - 1].stage;
-  }
-  [[nodiscard]] Extent block_count(std::size_t index) {
-    return ceil_div(blocks_[index].height + members_[index].lag, members_[index].rows);
   }
 
   void declare(std::size_t index) {
@@ -84,11 +54,11 @@ class ChainBuilder {
       return;
     }
     blocks_[index].height = whole.shape[member.rule->axis];
-    blocks_[index].origin = member.lag;
+    const int axis = member.rule->axis;
     if (member.ring > 0)
-      blocks_[index].ring =
-          b_.variable(Variable::Kind::ring, with_rows(whole, member.rule->axis, member.ring),
-                      chain_.orders[index]);
+      blocks_[index].ring.emplace(
+          b_, Ring::Form{with_rows(whole, axis, member.ring), axis, chain_.orders[index]},
+          -member.lag);
     if (member.is_exit)
       wholes_[index] = b_.variable(Variable::Kind::assembled, whole, chain_.orders[index]);
   }
@@ -121,7 +91,6 @@ class ChainBuilder {
   const std::vector<Node*>& nodes_;
   const Chain& chain_;
   const Timetable& members_;
-  std::shared_ptr<Symbol> block_;
   BlockBuilder blocks_;
   Builder& b_;
   Values wholes_;

@@ -18,6 +18,21 @@ Constant element(DType type, double number) {
   return Constant::from(type, {}, std::vector{number});
 }
 
+// Sequences of a stream may be spelt differently, as n and 2 * (n / 2) are, and still go together.
+bool are_same_rows(const Extent& a, const Extent& b) {
+  return (a.is_endless() && b.is_endless()) || provably_equal(a, b);
+}
+
+// What a position or an amount is in a long stream. None if a shorter stream would have another,
+// and still have some of `rows`. So x[32:] starts at 32, though ONNX makes that min(32, length).
+std::optional<std::int64_t> whatever_the_length(const Extent& size, const Extent& rows) {
+  if (size.is_constant()) return size.constant();
+  if (!size.is_endless() || size.symbols().size() > 1) return {};
+  const std::int64_t settled = size.at(size.symbols().front()->highest);
+  if (!provably_equal((size - settled) * min_of(max_of(rows, 0), 1), 0)) return {};
+  return settled;
+}
+
 RowRule aligned(const Node& node, int axis, Integers input_axes) {
   input_axes.resize(node.inputs.size(), -1);
   return {.axis = axis, .input_axes = std::move(input_axes), .operation = node.operation};
@@ -39,8 +54,7 @@ Rule broadcasting(const Node& node, int axis, std::size_t first, std::size_t end
     const Value& input = *node.inputs[index];
     const int own = axis - (result.rank() - input.rank());
     if (own < 0 || input.shape[own] == 1) continue;
-    if (input.packing != nullptr || !provably_equal(input.shape[own], result.shape[axis]))
-      return {};
+    if (input.packing != nullptr || !are_same_rows(input.shape[own], result.shape[axis])) return {};
     axes[index] = own;
   }
   return aligned(node, axis, axes);
@@ -52,9 +66,10 @@ Rule of_reshape(const Node& node, int axis) {
   for (int own = 0; own < std::ssize(from); ++own) {
     if (from[own] == 1 || !provably_equal(product_of(from, 0, own), product_of(to, 0, axis)))
       continue;
-    if (provably_equal(from[own], to[axis])) return aligned(node, axis, {own});
     const Extent before = product_of(from, own + 1, node.inputs[0]->rank());
     const Extent after = product_of(to, axis + 1, node.output()->rank());
+    if (provably_equal(from[own], to[axis]) || (from[own].is_endless() && before == after))
+      return aligned(node, axis, {own});
     if (!before.is_constant() || !after.is_constant() || before == 0 || after == 0) return {};
     if (const std::int64_t rows = after.constant() / before.constant(); before * rows == after)
       return sliding(node, axis, {own}, {rows, rows});
@@ -70,14 +85,15 @@ Rule of_slice(const Node& node, const Slice& slice, int axis) {
   if (slice.axis != axis) return aligned(node, axis, {axis});
   const Extent& rows = node.inputs[0]->shape[axis];
   const Extent& count = node.output()->shape[axis];
-  if (slice.step < 1 || !slice.start.is_constant()) return {};
-  // Whole steps that are left out at the end.
-  const Extent spare = ceil_div(rows - slice.start, slice.step) - count;
-  const std::int64_t dropped = spare.evaluate([](const Symbol& symbol) { return symbol.highest; });
-  if (!provably_equal(max_of(ceil_div(rows - slice.start, slice.step) - dropped, 0), count))
-    return {};
-  RowRule rule = sliding(node, axis, {axis},
-                         {1, slice.step, 1, -slice.start.constant(), -dropped * slice.step});
+  const std::optional<std::int64_t> start = whatever_the_length(slice.start, count);
+  if (slice.step < 1 || !start || (rows.is_endless() && !count.is_endless())) return {};
+  // Whole steps that are left out at the end. A stream goes by `count` itself, however many they
+  // are.
+  const Extent available = ceil_div(rows - *start, slice.step);
+  const std::int64_t dropped =
+      (available - count).evaluate([](const Symbol& symbol) { return symbol.highest; });
+  if (!rows.is_endless() && !provably_equal(max_of(available - dropped, 0), count)) return {};
+  RowRule rule = sliding(node, axis, {axis}, {1, slice.step, 1, -*start, -dropped * slice.step});
   rule.operation = std::make_shared<Slice>(axis, 0, slice.step);
   if (slice.step == 1) rule.kind = Kind::crop;
   return rule;
@@ -89,6 +105,10 @@ Rule of_concat(const Node& node, const Concat& concat, int axis) {
   RowRule rule = aligned(node, axis, {});
   rule.kind = Kind::pad;
   std::int64_t rules::window_axis::* side = &rules::window_axis::before;
+  const auto padded =
+      std::ranges::find_if(node.inputs, [](const Value* input) { return !uniform_element(input); });
+  if (padded == node.inputs.end()) return {};
+  const Extent& padded_rows = (*padded)->shape[axis];
   for (std::size_t index = 0; index < node.inputs.size(); ++index) {
     const Extent& rows = node.inputs[index]->shape[axis];
     const std::optional<Constant> filler = uniform_element(node.inputs[index]);
@@ -97,13 +117,15 @@ Rule of_concat(const Node& node, const Concat& concat, int axis) {
       rule.input_axes[index] = axis;
       continue;
     }
-    if (!rows.is_constant() ||
-        (rule.fill && !std::ranges::equal(rule.fill->bytes(), filler->bytes())))
-      return {};
+    if (rule.fill && !std::ranges::equal(rule.fill->bytes(), filler->bytes())) return {};
     rule.fill = filler;
-    rule.window.axis[0].*side += rows.constant();
+    // The end of a stream may be padded by an amount that depends on where it falls.
+    const bool ends_stream = rows.is_endless() && side == &rules::window_axis::after;
+    const auto amount = ends_stream ? rows.bound() : whatever_the_length(rows, padded_rows);
+    if (!amount) return {};
+    rule.window.axis[0].*side += *amount;
   }
-  return rule.fill && side == &rules::window_axis::after ? Rule(rule) : Rule();
+  return rule.fill ? Rule(rule) : Rule();
 }
 
 template <class Layer>
@@ -148,21 +170,20 @@ Rule of_tables(const Node& node, const CallAxis& along, int axis) {
   RowRule rule = sliding(node, axis, along.inputs, {before + last + 1, stride, 1, before});
   rule.copies = copies;
   rule.reads_rings = true;
-  rule.call = &along;
+  rule.call = along;
   return rule;
 }
 
 Rule of_call(const Node& node, const Call& call, int axis) {
-  const auto found =
-      std::ranges::find(call.row_axes, axis, [](const CallAxis& each) { return each.outputs[0]; });
-  if (found == call.row_axes.end() || !found->obstacle.empty()) return {};
+  const std::optional<CallAxis> found = call.along(node, axis);
+  if (!found || !found->obstacle.empty()) return {};
   if (!found->tables.empty()) return of_tables(node, *found, axis);
   const bool slides = found->window.span() > 1 || found->window.stride > 1;
   RowRule rule = slides ? sliding(node, axis, found->inputs, found->window)
                         : aligned(node, axis, found->inputs);
   if (!found->carried.empty()) rule.kind = Kind::recurrence;
   if (found->accumulates) rule.kind = Kind::running_sum;
-  rule.call = &*found;
+  rule.call = found;
   return rule;
 }
 

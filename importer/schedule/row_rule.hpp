@@ -2,7 +2,7 @@
 // stand on this.
 #pragma once
 
-#include "graph/statements.hpp"
+#include "graph/call.hpp"
 
 namespace etch::importer {
 
@@ -27,13 +27,13 @@ struct RowRule {
   std::shared_ptr<const Operation> operation = {};
   std::optional<Constant> fill = {};  // none: the operation has to see that there is padding
   bool reads_rings = false;           // it is a layer that does that for itself
-  const CallAxis* call = nullptr;
+  std::optional<CallAxis> call = {};
 
   [[nodiscard]] const rules::window_axis& along() const { return window.axis[0]; }
   [[nodiscard]] bool pads() const {
     return along().before > 0 || along().after > 0 || window.ceil_mode;
   }
-  [[nodiscard]] bool has_tables() const { return call != nullptr && !call->tables.empty(); }
+  [[nodiscard]] bool has_tables() const { return call && !call->tables.empty(); }
   [[nodiscard]] bool has_memory() const {
     return kind == Kind::recurrence || kind == Kind::running_sum;
   }

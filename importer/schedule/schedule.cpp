@@ -9,15 +9,12 @@
 #include "base/error.hpp"
 #include "graph/layers.hpp"
 #include "graph/verify.hpp"
-#include "plan/estimates.hpp"
+#include "schedule/budget.hpp"
 #include "schedule/candidates.hpp"
 
 namespace etch::importer {
 namespace {
 
-// What the default may spend of the time, and what it has to save of the RAM to be worth more code.
-constexpr double time_allowance = 0.05;
-constexpr double least_saving = 0.1;
 // What the cache in front of a microcontroller's flash commonly holds.
 constexpr double cached_weights = 16 << 10;
 // On a desktop, tensors within this much are served by the caches as they are.
@@ -30,12 +27,8 @@ struct Route {
   [[nodiscard]] bool exists() const { return std::isfinite(added_work); }
 };
 
-struct Trial {
+struct Trial : Fit {
   Route route;
-  std::int64_t ram = 0;
-  std::int64_t arena = 0;
-  std::int64_t spare = 0;  // of --max-ram
-  bool fits = true;        // what the user has allowed
 };
 
 class Search {
@@ -109,18 +102,11 @@ class Search {
   }
 
   [[nodiscard]] Trial planned(const Route& route) const {
-    const auto trial_of = [&](const Plan& plan) {
-      const std::int64_t spare = settings_.max_ram ? *settings_.max_ram - plan.ram_bytes() -
-                                                         estimates_for(plan, settings_).stack_bytes
-                                                   : 0;
-      return Trial{route, plan.ram_bytes(), plan.arena_bytes, spare,
-                   plan.fits_regions() && spare >= 0};
-    };
-    if (route.chains.empty()) return trial_of(candidates_.plain_plan());
+    if (route.chains.empty()) return {fit_of(candidates_.plain_plan(), settings_), route};
     Graph copy;
     graph_.copy_to(copy);
     build_chains(copy, chains_of(route));
-    return trial_of(make_plan(copy, settings_));
+    return {fit_of(make_plan(copy, settings_), settings_), route};
   }
 
   void try_limit(std::int64_t limit, double saving) {
@@ -212,7 +198,7 @@ void mark_row_input(Graph& graph, const std::string& name) {
 }
 
 bool may_gain(const Graph& graph, const Settings& settings) {
-  if (!settings.by_rows.empty() || settings.max_ram || !settings.memories.empty()) return true;
+  if (!settings.by_rows.empty() || has_ram_budget(settings)) return true;
   if (settings.schedule != Schedule::balanced) return settings.schedule != Schedule::fastest;
   return !settings.target.backend->has_caches ||
          std::ranges::any_of(graph.nodes, [](const Node& node) {

@@ -1,37 +1,44 @@
 #include "schedule/time_axis.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.hpp"
 #include "graph/layers.hpp"
 #include "graph/views.hpp"
+#include "schedule/block_builder.hpp"
 
 namespace etch::importer {
 namespace {
 
-[[noreturn]] void cannot_stream(const Node& node, std::string_view reason) {
-  if (node.origins.empty()) refuse("--stream: {}", reason);
-  // A conversion that has been fused into a layer is not what the user knows it by.
-  const Origin* origin = std::ranges::min(node.origins, {}, &Origin::converts);
-  refuse("node {:?} ({}) cannot be streamed: {}", origin->name, origin->op, reason);
-}
-
 bool is_timed(int source) { return source >= 0; }
+
+std::string how_to_fix(const Extent& length) {
+  if (length.is_constant()) return {};
+  return fmt::format("If it is to work as for one length, give that with --dim {}=N",
+                     length.symbols().front()->name);
+}
 
 bool ends_time(const Node& node, int axis) {
   if (node.as<WindowLayer>() != nullptr) return axis == 1 || node.output()->shape[axis] == 1;
   if (const auto* slice = node.as<Slice>())
-    return node.output()->shape[axis] == 1 && slice->start.is_constant();
+    return slice->step > 0 && node.output()->shape[axis].is_constant() &&
+           (slice->start.is_constant() || slice->start.is_endless());
   return node.as<Reduce>() != nullptr || node.as<Reshape>() != nullptr ||
          node.as<MatMul>() != nullptr;
 }
 
 std::string obstacle_in(const Node& node, int input, int axis) {
   if (const auto* call = node.as<Call>()) {
-    for (const CallAxis& each : call->row_axes) {
-      if (each.inputs[input] == axis && !each.obstacle.empty()) return each.obstacle;
+    for (int result = 0; result < node.output()->rank(); ++result) {
+      const std::optional<CallAxis> each = call->along(node, result);
+      if (each && each->inputs[input] == axis && !each->obstacle.empty()) return each->obstacle;
     }
   }
+  if (const auto* layer = node.as<WindowLayer>();
+      layer != nullptr && layer->window.padding != rules::auto_pad::none)
+    return "with auto_pad and a stride, the padding at its start depends on the length. " +
+           how_to_fix(node.inputs[0]->shape[axis]);
   if (node.as<Softmax>() != nullptr || node.as<LayerNorm>() != nullptr)
     return "it normalises over all of time";
   if (node.as<Concat>() != nullptr) return "along time it may only pad one tensor with a constant";
@@ -44,17 +51,35 @@ std::string obstacle_in(const Node& node, int input, int axis) {
 
 }  // namespace
 
-TimeAxis::TimeAxis(const Graph& graph, const std::vector<Node*>& nodes)
-    : member_of_(graph.values.size(), -1), head_of_(graph.values.size()) {
+void cannot_stream(const Node& node, std::string_view reason) {
+  if (node.origins.empty()) refuse("--stream: {}", reason);
+  // A conversion that has been fused into a layer is not what the user knows it by.
+  const Origin* origin = std::ranges::min(node.origins, {}, &Origin::converts);
+  refuse("node {:?} ({}) cannot be streamed: {}", origin->name, origin->op, reason);
+}
+
+std::vector<Symbol*> symbols_of(const Node& node) {
+  Attributes all = node.operation->attributes();
+  for (const Value* output : node.outputs) {
+    for (const Extent& size : joined({output->shape, output->sizes.value_or(Shape{})}))
+      all.push_back({"size", size});
+  }
+  return symbols_in(all);
+}
+
+TimeAxis::TimeAxis(Graph& graph)
+    : nodes(numbered(graph)), member_of_(graph.values.size(), -1), head_of_(graph.values.size()) {
   int depth = 0;
+  int first = 0;  // of the statement at hand, which is one node or a whole branch or loop
+  const Node* head = nullptr;
   for (int index = 0; index < std::ssize(nodes); ++index) {
     const Node& node = *nodes[index];
+    if (depth == 0) std::tie(first, head) = std::pair(index, nullptr);
     if (const auto* control = node.as<Control>()) depth += control->depth_change();
     const auto port = node.outputs.empty()
                           ? graph.inputs.end()
                           : std::ranges::find(graph.inputs, node.output(), &Port::value);
     if (port != graph.inputs.end() && port->row_axis >= 0) {
-      open_length_ = port->open_length;
       add_member(index, node, {RowRule::Kind::source, port->row_axis, {}}, {});
       if (members.back().height != members.front().height || members.back().height < 2)
         refuse("--stream: the input {:?} is {}, but streamed inputs need one length, of at least 2",
@@ -62,19 +87,43 @@ TimeAxis::TimeAxis(const Graph& graph, const std::vector<Node*>& nodes)
       continue;
     }
     std::vector<int> sources;
-    const Node* head = nullptr;
-    for (const Value* input : node.inputs) {
-      sources.push_back(member_of_[input->id]);
-      if (head_of_[input->id] != nullptr) head = head_of_[input->id];
-    }
+    for (const Value* input : node.inputs) sources.push_back(member_of_[input->id]);
+    if (head == nullptr) head = head_behind(node);
     if (std::ranges::none_of(sources, is_timed)) {
-      for (const Value* output : node.outputs) head_of_[output->id] = head;
+      if (head != nullptr && depth == 0)
+        put_afterward(std::span(nodes).subspan(first, index + 1 - first), *head);
       continue;
     }
+    if (depth > 0) cannot_stream(node, "it is inside a branch or a loop");
     if (head != nullptr)
       cannot_stream(*head, "it needs the whole sequence, and its result feeds every step");
-    if (depth > 0) cannot_stream(node, "it is inside a branch or a loop");
     follow(index, node, std::move(sources));
+  }
+}
+
+bool TimeAxis::has_final_state(const Member& member) const {
+  return std::ranges::any_of(node_of(member).outputs | std::views::drop(1),
+                             [](const Value* output) { return !output->users.empty(); });
+}
+
+const Node* TimeAxis::head_behind(const Node& node) const {
+  for (const Value* input : node.inputs) {
+    for (const Value* each : {input, beneath_views(input)}) {
+      if (head_of_[each->id] != nullptr) return head_of_[each->id];
+    }
+  }
+  for (const Symbol* symbol : symbols_of(node)) {
+    if (head_of_size_.contains(symbol)) return head_of_size_.at(symbol);
+  }
+  return nullptr;
+}
+
+void TimeAxis::put_afterward(std::span<Node* const> statement, const Node& head) {
+  for (Node* node : statement) {
+    afterward.push_back(node);
+    for (const Value* output : node->outputs) head_of_[output->id] = &head;
+    for (const Symbol* symbol : node->operation->defines()) head_of_size_[symbol] = &head;
+    if (node->as<Store>() != nullptr) head_of_[beneath_views(node->inputs[0])->id] = &head;
   }
 }
 
@@ -99,10 +148,12 @@ void TimeAxis::follow(int index, const Node& node, std::vector<int> sources) {
 }
 
 void TimeAxis::add_member(int index, const Node& node, RowRule rule, std::vector<int> sources) {
-  if (!node.output()->is_static())
+  const Extent& rows = node.output()->shape[rule.axis];
+  if (!with_rows(*node.output(), rule.axis, 1).is_static() ||
+      !std::ranges::all_of(rows.symbols(), &Symbol::is_endless))
     cannot_stream(node, fmt::format("a stream's other axes need fixed sizes, but {:?} is {}",
                                     node.output()->name, node.output()->text()));
-  const std::int64_t height = node.output()->shape[rule.axis].constant();
+  const std::int64_t height = rows.bound();
   for (const Value* output : node.outputs) head_of_[output->id] = &node;
   head_of_[node.output()->id] = nullptr;
   member_of_[node.output()->id] = static_cast<int>(members.size());
@@ -113,15 +164,13 @@ void TimeAxis::add_heads(int index, const Node& node, const std::vector<int>& so
   for (int input = 0; input < std::ssize(sources); ++input) {
     if (!is_timed(sources[input])) continue;
     const auto* slice = node.as<Slice>();
-    const std::int64_t window =
-        members[sources[input]].height - (slice != nullptr ? slice->start.constant() : 0);
-    if (!open_length_.empty() && window * 2 > members[sources[input]].height)
-      cannot_stream(node, fmt::format("it needs all the steps of a window. If that is what you "
-                                      "want, give its length with --dim {}=N",
-                                      open_length_));
-    heads.push_back({index, input, sources[input], window});
+    const Extent& height = node.inputs[input]->shape[members[sources[input]].rule->axis];
+    const Extent window = height - (slice != nullptr ? slice->start : 0);
+    if (!window.is_constant())
+      cannot_stream(node, "it needs all the steps of a window. " + how_to_fix(height));
+    heads.push_back({index, input, sources[input], window.constant()});
   }
-  head_of_[node.output()->id] = &node;
+  put_afterward(std::span(nodes).subspan(index, 1), node);
 }
 
 }  // namespace etch::importer

@@ -5,6 +5,11 @@
 
 namespace etch::importer {
 
+[[noreturn]] void cannot_stream(const Node& node, std::string_view reason);
+
+// Those in its shapes and its attributes.
+std::vector<Symbol*> symbols_of(const Node& node);
+
 // A node that makes one result of many steps, as the pooling at the end of a classifier does.
 struct Head {
   int node;
@@ -14,21 +19,31 @@ struct Head {
 };
 
 struct TimeAxis {
+  std::vector<Node*> nodes;
   std::deque<RowRule> rules;
   Timetable members;
   std::vector<Head> heads;
   std::vector<std::pair<int, int>> outputs;  // each Store to one, and the member that it stores
+  // The other nodes that depend on the members. They run once in a call, after its last block.
+  std::vector<Node*> afterward;
 
-  TimeAxis(const Graph& graph, const std::vector<Node*>& nodes);
+  explicit TimeAxis(Graph& graph);
+
+  [[nodiscard]] Node& node_of(const Member& member) const { return *nodes[member.node]; }
+  // Whether a recurrent layer's last state is used.
+  [[nodiscard]] bool has_final_state(const Member& member) const;
 
  private:
+  // The head that the node depends on, through a tensor, a variable or a size; null if none.
+  [[nodiscard]] const Node* head_behind(const Node& node) const;
+  void put_afterward(std::span<Node* const> statement, const Node& head);
   void follow(int index, const Node& node, std::vector<int> sources);
   void add_member(int index, const Node& node, RowRule rule, std::vector<int> sources);
   void add_heads(int index, const Node& node, const std::vector<int>& sources);
 
-  std::string open_length_;
   std::vector<int> member_of_;        // by value id
   std::vector<const Node*> head_of_;  // the head that a value depends on
+  std::map<const Symbol*, const Node*> head_of_size_;
 };
 
 }  // namespace etch::importer

@@ -73,9 +73,7 @@ Value* Total::finish(Builder& b, Value* running) const {
   if (kind_ != Reduction::mean) return b.typed(all, result.quantisation);
   const std::int64_t count = node_->inputs[0]->count().bound() / result.count().bound();
   if (result.type == DType::float32) return b.divide(all, static_cast<double>(count));
-  QuantisedCall mean("mean_of_sums", averaging_terms(*node_));
-  mean.options = {{"count", count}};
-  return b.add_node(mean, {all}, result);
+  return b.add_node(MeanOfSums(count, averaging_terms(*node_)), {all}, result);
 }
 
 }  // namespace etch::importer

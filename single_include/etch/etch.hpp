@@ -6,12 +6,33 @@
 #define ETCH_ETCH_HPP
 // The whole library, but for the opt-in headers in interop/.
 
+#ifndef ETCH_CORE_ENTER_HPP
+#define ETCH_CORE_ENTER_HPP
 // Shields the library from what the including file has set up. Each header that users include
 // starts with this and ends with leave.hpp, so neither has an include guard.
 
 #if __cplusplus < 201703L
 #error "etch needs C++17 or later: compile with -std=c++17"
 #endif
+
+#ifndef ETCH_CORE_ALIGNED_COPIES_HPP
+#define ETCH_CORE_ALIGNED_COPIES_HPP
+// Keeps copies aligned in a Cortex-M build with -mno-unaligned-access.
+//
+// Such firmware may have set CCR.UNALIGN_TRP. The flag binds only the compiler: newlib's memcpy is
+// built beforehand, and makes unaligned accesses unless it is given whole words. Its memmove makes
+// none. The library cannot simply avoid memcpy, since compilers also turn plain loops and copies of
+// structs into calls of it. So the assembler is told to send those calls to memmove. That holds
+// within the object file alone, and the rest of the firmware keeps its memcpy.
+
+#if defined(__thumb2__) && defined(__ELF__) && !defined(__ARM_FEATURE_UNALIGNED)
+__asm__(
+    ".set memcpy, memmove\n"
+    ".set __aeabi_memcpy, memmove\n"
+    ".set __aeabi_memcpy4, memmove\n"
+    ".set __aeabi_memcpy8, memmove\n");
+#endif
+#endif  // ETCH_CORE_ALIGNED_COPIES_HPP
 
 // Arduino's headers and Windows' define these.
 #pragma push_macro("min")
@@ -39,6 +60,8 @@
 #pragma clang fp reciprocal(off)
 #endif
 #endif
+#endif  // ETCH_CORE_ENTER_HPP
+
 // The library.
 
 #ifndef ETCH_CORE_BROKEN_RULES_HPP
@@ -1668,8 +1691,10 @@ class tensor : public common::dense<tensor<T, Extents...>, T, shape<Extents...>,
   // All zeros, with each bounded extent at its bound.
   ETCH_PER_BUILD constexpr tensor() = default;
 
-  // One level of braces per axis. Bounded extents take the lengths of the lists.
+  // One level of braces per axis. Bounded extents take the lengths of the lists. As for an array,
+  // `{0}` is all zeros.
   ETCH_PER_BUILD constexpr tensor(rows values) {
+    if (shape<Extents...>::is_static && capacity > 1 && is_lone_zero(values)) return;
     dims actual{rank, {}};
     measure(values, actual, 0);
     const status outcome = detail::check_extents(actual, shape<Extents...>::extents);
@@ -1682,6 +1707,7 @@ class tensor : public common::dense<tensor<T, Extents...>, T, shape<Extents...>,
   // Every element in one flat list.
   template <int Rank = rank, std::enable_if_t<(Rank > 1), int> = 0>
   ETCH_PER_BUILD constexpr tensor(std::initializer_list<T> values) {
+    if (capacity > 1 && is_lone_zero(values)) return;
     fill(values, dims{1, {capacity}}, 0, elements_);
   }
 
@@ -1703,6 +1729,15 @@ class tensor : public common::dense<tensor<T, Extents...>, T, shape<Extents...>,
   static constexpr bool owns_elements = true;
 
  private:
+  template <class Item>
+  ETCH_PER_BUILD static constexpr bool is_lone_zero(std::initializer_list<Item> values) {
+    if constexpr (is_element<Item>) {
+      return values.size() == 1 && !convert<bool>(*values.begin());
+    } else {
+      return values.size() == 1 && is_lone_zero(*values.begin());
+    }
+  }
+
   template <class Item>
   ETCH_PER_BUILD static constexpr void measure(std::initializer_list<Item> values, dims& actual,
                                                int axis) {
@@ -1771,6 +1806,16 @@ using tensor_for = typename detail::tensor_with<dtype_of<Expression>, shape_of<E
 #ifndef ETCH_EXPR_EVALUATE_HPP
 #define ETCH_EXPR_EVALUATE_HPP
 // Evaluates an expression into a destination that is known not to clash with it.
+
+#ifndef ETCH_EXPR_IN_PLACE_HPP
+#define ETCH_EXPR_IN_PLACE_HPP
+// Element-wise statements whose destination overlaps an operand, and is too large for a temporary.
+// Most can do without one, if their elements are visited in the right order:
+//
+// - If each element reads only memory at or after its own, they go by rising addresses, and in the
+//   opposite case by falling ones. That covers a shift, a decimation, and `a - first_row_of(a)`.
+// - If an operand is a permutation of the destination, such as its transpose or its reverse, they
+//   go around each cycle of that permutation.
 
 #ifndef ETCH_EXPR_ALIASING_HPP
 #define ETCH_EXPR_ALIASING_HPP
@@ -2753,6 +2798,13 @@ constexpr status require(bool holds, status otherwise = status::size_mismatch) {
   return holds ? status::ok : otherwise;
 }
 
+template <class Node>
+ETCH_INLINE void check_or_fault([[maybe_unused]] const Node& node) {
+  // A static slice can still have a run-time start, so every node is checked.
+  const status outcome = node.check();
+  if (outcome != status::ok) fault(outcome);
+}
+
 // A node's actual extents, as a constant wherever they are one.
 template <class Node>
 ETCH_INLINE constexpr decltype(auto) extents_of([[maybe_unused]] const Node& node) {
@@ -3449,11 +3501,14 @@ struct footprints {
   [[nodiscard]] ETCH_INLINE bool clash(const addresses<Slots>& start) const {
     bool found = false;
     ETCH_UNROLL
-    for (int slot = 1; slot < Slots; ++slot) {
-      found = found || (slot != Skipped && written(start).overlaps(of[slot].at(start.of[slot])) &&
-                        !(of[slot].in_step && start.of[slot] == start.of[0]));
-    }
+    for (int slot = 1; slot < Slots; ++slot)
+      found = found || (slot != Skipped && clashes(slot, start));
     return found;
+  }
+
+  [[nodiscard]] ETCH_INLINE bool clashes(int slot, const addresses<Slots>& start) const {
+    return written(start).overlaps(of[slot].at(start.of[slot])) &&
+           !(of[slot].in_step && start.of[slot] == start.of[0]);
   }
 
   [[nodiscard]] ETCH_INLINE address_range written(const addresses<Slots>& start) const {
@@ -4547,6 +4602,199 @@ struct elementwise {
 
 namespace etch::ETCH_BUILD::detail {
 
+// Slot 0 is the destination, and the loops are in its memory order.
+template <class T, int Slots, int Rank>
+class in_place_walk {
+ public:
+  in_place_walk(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
+                loop_kernel<Slots, Rank>* kernel)
+      : nest_(nest), start_(start), kernel_(kernel) {}
+
+  // False, with nothing written, if neither order serves.
+  template <bool MayPermute>
+  [[nodiscard]] ETCH_NOINLINE bool run(const footprints<Slots>& touched,
+                                       const unsigned char* element_bytes) const {
+    bool reads_behind = false;
+    bool reads_ahead = false;
+    int clashing = no_slot;
+    bool clash_alike = true;
+    for (int slot = 1; slot < Slots; ++slot) {
+      if (!touched.clashes(slot, start_)) continue;
+      const auto [least, most] = distances_to(slot);
+      reads_behind = reads_behind || least < 0;
+      reads_ahead = reads_ahead || most + element_bytes[slot] > bytes;
+      if (clashing == no_slot) clashing = slot;
+      clash_alike = clash_alike && element_bytes[slot] == bytes && are_alike(slot, clashing);
+    }
+    if (!reads_behind || !reads_ahead) {
+      run_by_address(reads_behind);
+      return true;
+    }
+    if (!MayPermute || !clash_alike || !is_permutation(clashing)) return false;
+    run_cycles(clashing);
+    return true;
+  }
+
+ private:
+  static constexpr index_t bytes = sizeof(T);
+  static constexpr int inner = Rank - 1;
+  static constexpr index_t piece = max_of(min_of(stack_scratch_limit / 16, 4096) / bytes, 1);
+
+  static index_t distance(const char* from, const char* to) {
+    return static_cast<index_t>(bit_cast<std::uintptr_t>(to) - bit_cast<std::uintptr_t>(from));
+  }
+
+  // The least and the most bytes from an element of the destination to what it reads in `slot`.
+  [[nodiscard]] std::pair<index_t, index_t> distances_to(int slot) const {
+    index_t least = distance(start_.of[0], start_.of[slot]);
+    index_t most = least;
+    for (int loop = 0; loop < Rank; ++loop) {
+      const index_t* const strides = nest_.byte_stride[loop];
+      const index_t drift = (strides[slot] - strides[0]) * (nest_.extent[loop] - 1);
+      (drift < 0 ? least : most) += drift;
+    }
+    return {least, most};
+  }
+
+  [[nodiscard]] bool are_alike(int slot, int other) const {
+    bool alike = start_.of[slot] == start_.of[other];
+    for (const auto& strides : nest_.byte_stride) alike = alike && strides[slot] == strides[other];
+    return alike;
+  }
+
+  // Computes `count` elements of one row into `values`.
+  void compute(T* values, addresses<Slots> at, index_t count) const {
+    loop_nest<Slots, Rank> part = nest_;
+    for (index_t& extent : part.extent) extent = 1;
+    part.extent[inner] = count;
+    part.byte_stride[inner][0] = bytes;
+    at.of[0] = untyped(values);
+    kernel_(part, at);
+  }
+
+  // The slots of the element that comes `number`th by its address.
+  [[nodiscard]] addresses<Slots> element(index_t number) const {
+    addresses<Slots> at = start_;
+    for (int loop = inner; loop >= 0; number /= nest_.extent[loop--])
+      at = step(at, loop, number % nest_.extent[loop]);
+    return at;
+  }
+
+  // Goes along a loop to the position with the `rank`th lowest address.
+  [[nodiscard]] addresses<Slots> step(const addresses<Slots>& at, int loop, index_t rank) const {
+    const bool falls = nest_.byte_stride[loop][0] < 0;
+    return at.advanced(nest_.byte_stride[loop], falls ? nest_.extent[loop] - 1 - rank : rank);
+  }
+
+  // A piece of a row at a time, all of which is read before any of it is written.
+  void run_by_address(bool falling) const {
+    const index_t length = nest_.extent[inner];
+    const index_t stride = nest_.byte_stride[inner][0] / bytes;
+    const index_t total = nest_.size();
+    T values[piece];
+    for (index_t done = 0; done < total;) {
+      const index_t count = min_of(piece, length - done % length);
+      const index_t lowest = falling ? total - done - count : done;
+      const addresses<Slots> at = element(stride < 0 ? lowest + count - 1 : lowest);
+      compute(values, at, count);
+      T* const to = at.template as<T>(0);
+      if (stride == 1) {
+        __builtin_memcpy(static_cast<void*>(to), values, static_cast<std::size_t>(count * bytes));
+      } else {
+        for (index_t column = 0; column < count; ++column) to[column * stride] = values[column];
+      }
+      done += count;
+    }
+  }
+
+  // Sets `at` to the slots of the element at `address`. False if the destination has none there.
+  bool find(addresses<Slots>& at, const char* address) const {
+    index_t rest = distance(lowest_, address);
+    at = start_;
+    for (int loop = 0; loop < Rank && rest >= 0; ++loop) {
+      if (nest_.extent[loop] == 1) continue;
+      const index_t stride = max_of(nest_.byte_stride[loop][0], -nest_.byte_stride[loop][0]);
+      if (rest / stride >= nest_.extent[loop]) return false;
+      at = step(at, loop, rest / stride);
+      rest %= stride;
+    }
+    return rest == 0;
+  }
+
+  // A view reads no element twice unless it is a broadcast.
+  [[nodiscard]] bool is_permutation(int slot) const {
+    for (int loop = 0; loop < Rank; ++loop) {
+      if (nest_.extent[loop] > 1 && nest_.byte_stride[loop][slot] == 0) return false;
+    }
+    addresses<Slots> read{};
+    for (index_t number = nest_.size(); number-- > 0;) {
+      if (!find(read, element(number).of[slot])) return false;
+    }
+    return true;
+  }
+
+  // Each cycle starts at its lowest address. Every element is written just after the one that reads
+  // it has been computed, and the first waits until the last has read it.
+  void run_cycles(int slot) const {
+    for (index_t number = nest_.size(); number-- > 0;) {
+      const addresses<Slots> first = element(number);
+      addresses<Slots> at = first;
+      while (at.of[slot] > first.of[0]) find(at, at.of[slot]);
+      if (at.of[slot] != first.of[0]) continue;
+      T values[2];
+      compute(values, first, 1);
+      for (at = first; at.of[slot] != first.of[0]; *at.template as<T>(0) = values[1]) {
+        find(at, at.of[slot]);
+        compute(values + 1, at, 1);
+      }
+      *first.template as<T>(0) = values[0];
+    }
+  }
+
+  const loop_nest<Slots, Rank>& nest_;
+  addresses<Slots> start_;
+  loop_kernel<Slots, Rank>* kernel_;
+  const char* lowest_ = element(0).of[0];
+};
+
+template <class Backend, class Destination, class Source>
+struct elementwise_in_place {
+  using usual = elementwise<Backend, Destination, Source>;
+  using bound_type = typename usual::bound_type;
+  static constexpr int slots = bound_type::slots;
+  // With no tiles, which would leave the destination's order.
+  static constexpr elementwise_plan<slots> plan{bound_type::layouts, shape_of<Destination>::extents,
+                                                false};
+  static constexpr index_t length = Backend::has_caches ? any_length_unrolled : any_length;
+  using modes = modes_along<plan, plan.rank - 1>;
+  using V = typename elementwise_kernel<Backend, typename usual::program, modes, length, plan.rank,
+                                        0, traversal::rows>::V;
+
+  // Most statements walk every operand as they do the destination, and need no code for cycles.
+  static constexpr bool may_permute = [] {
+    bool differs = bound_type::dynamic;
+    for (int slot = 1; slot < slots; ++slot) {
+      bool repeats = false;
+      for (int loop = 0; loop < plan.rank; ++loop)
+        repeats = repeats || plan.mode(slot, loop) == access::broadcast;
+      differs = differs || (!repeats && plan.layout_of(slot).strides != plan.layout_of(0).strides);
+    }
+    return differs;
+  }();
+
+  ETCH_INLINE static bool run(const bound_type& bound, const dims& extents) {
+    return in_place_walk<dtype_of<Source>, slots, plan.rank>(
+               bound.template nest<plan>(extents), bound.start(),
+               run_shared_rows<V, typename usual::program, modes, length, slots, plan.rank>)
+        .template run<may_permute>(footprints_of(bound, extents), element_sizes_of<bound_type>.of);
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_EXPR_IN_PLACE_HPP
+
+namespace etch::ETCH_BUILD::detail {
+
 // An operator that is not element-wise. Assigned as it is, it writes straight to the destination;
 // inside a larger expression it is computed once, into scratch. Operator supplies:
 //   value_type, shape_type, order (of that scratch copy)
@@ -4665,23 +4913,28 @@ constexpr index_t scratch_to_evaluate(int workers) {
   }
 }
 
+template <class Context, class Destination>
+ETCH_INLINE address_range range_written(Context& context, const Destination& destination) {
+  binding<shape_of<Destination>, Destination> bound;
+  bound.bind(context, destination);
+  return footprints_of(bound, extents_of(destination)).written(bound.start());
+}
+
 // Whether an operator that writes straight to `destination` would overwrite its own operands.
 template <class Context, class Destination, class Source>
 ETCH_INLINE bool overwrites_operands(Context& context, const Destination& destination,
                                      const Source& source) {
-  const dims& extents = extents_of(destination);
   using first = std::decay_t<decltype(get<0>(source.operands))>;
   if constexpr (Source::operator_type::works_in_place && first::scratch(1) == 0) {
     binding<shape_of<Destination>, Destination, first> bound;
     bound.bind(context, destination, get<0>(source.operands));
+    const dims& extents = extents_of(destination);
     const auto& touched = footprints_of(bound, extents);
     return source.operands.apply([&](const auto& /*first*/, const auto&... rest) ETCH_LAMBDA {
       return (touched.clash(bound.start()) || ... || rest.reads(touched.written(bound.start())));
     });
   } else {
-    binding<shape_of<Destination>, Destination> bound;
-    bound.bind(context, destination);
-    return source.reads(footprints_of(bound, extents).written(bound.start()));
+    return source.reads(range_written(context, destination));
   }
 }
 
@@ -4698,7 +4951,16 @@ template <bool Guarded = false, class Context, class Destination, class Source>
 ETCH_INLINE bool evaluate(Context& context, const Destination& destination, const Source& source) {
   if constexpr (runs_directly<Destination, Source>) {
     if constexpr (Guarded) {
-      if (overwrites_operands(context, destination, source)) return false;
+      if (overwrites_operands(context, destination, source)) {
+        using its = typename Source::operator_type;
+        if constexpr (its::places_operands && Source::scratch(1) > stack_scratch_limit) {
+          return source.operands.apply([&](const auto&... each) ETCH_LAMBDA {
+            return its::compute_guarded(context, destination, each...);
+          });
+        } else {
+          return false;
+        }
+      }
     }
     source.compute(context, destination);
   } else {
@@ -4709,10 +4971,15 @@ ETCH_INLINE bool evaluate(Context& context, const Destination& destination, cons
     if constexpr (Guarded) {
       const auto& touched = footprints_of(bound, extents);
       if (touched.template clash<(fused ? Source::producer + 1 : no_slot)>(bound.start())) {
+        using backend = typename Context::backend;
         if constexpr (buffers_itself<Destination, Source>) {
-          elementwise<typename Context::backend, Destination, Source>::run_buffered(bound, extents);
+          elementwise<backend, Destination, Source>::run_buffered(bound, extents);
+          return true;
+        } else if constexpr (fused) {
+          return false;
+        } else {
+          return elementwise_in_place<backend, Destination, Source>::run(bound, extents);
         }
-        return buffers_itself<Destination, Source>;
       }
       if constexpr (fused) {
         if (source.producing_node().reads(touched.written(bound.start()))) return false;
@@ -4738,6 +5005,9 @@ struct operator_defaults {
   static constexpr int column_axis = -1;
   // Whether the destination may be the very memory of the first operand.
   static constexpr bool works_in_place = false;
+  // Whether it only evaluates its operands into parts of the destination. It then has
+  // `compute_guarded`, for a destination that they overlap, which may give up as `evaluate` does.
+  static constexpr bool places_operands = false;
   // Whether the destination may start where the first operand does, whatever their shapes.
   template <class Destination>
   static constexpr bool keeps_ahead_of_writes = false;
@@ -5549,6 +5819,10 @@ inline constexpr description arm_dsp_description{
 #ifndef ETCH_SIMD_THUMB_HPP
 #define ETCH_SIMD_THUMB_HPP
 // What the assembly routines of the Cortex-M back ends share.
+//
+// They take their arguments in variables that are bound to registers. Such a variable holds its
+// register only until the next call, and under -ftrapv or a sanitiser any arithmetic may be a call.
+// So every argument is worked out first, and the bound variables only copy plain names.
 
 // Defines `etch_add to, from, amount`, for any constant under 2^28. It leaves the flags alone.
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
@@ -5585,12 +5859,14 @@ ETCH_NOINLINE void slide_3x3(const std::int8_t* inputs, std::int8_t* result,
   constexpr index_t body = 6 / Row::stride;
   constexpr index_t trips = Row::width < 2 * body ? 0 : Row::width / body;
   constexpr index_t weights_row = 12;
-  const index_t first = top == 0 ? 0 : (3 - top) * weights_row;
+  const std::int8_t* const first_weights = weights + (top == 0 ? 0 : (3 - top) * weights_row);
+  const index_t to_second = top == 1 ? -2 * weights_row : weights_row;
+  const index_t to_third = top == 0 ? 2 * weights_row : -weights_row;
   register const void* r0 asm("r0") = inputs;
   register void* r1 asm("r1") = result;
-  register const void* r2 asm("r2") = weights + first;
-  register index_t r3 asm("r3") = top == 1 ? -2 * weights_row : weights_row;
-  register index_t r4 asm("r4") = top == 0 ? 2 * weights_row : -weights_row;
+  register const void* r2 asm("r2") = first_weights;
+  register index_t r3 asm("r3") = to_second;
+  register index_t r4 asm("r4") = to_third;
   register const void* r5 asm("r5") = biases;
   register std::int32_t r12 asm("r12") = zero;
   // r6 to r8 hold the weights of rows 0 and 1, a column in each, and r9 and r10 those of row 2. r11
@@ -5742,6 +6018,10 @@ inline constexpr bool can_slide =
 #ifndef ETCH_SIMD_THUMB_HPP
 #define ETCH_SIMD_THUMB_HPP
 // What the assembly routines of the Cortex-M back ends share.
+//
+// They take their arguments in variables that are bound to registers. Such a variable holds its
+// register only until the next call, and under -ftrapv or a sanitiser any arithmetic may be a call.
+// So every argument is worked out first, and the bound variables only copy plain names.
 
 // Defines `etch_add to, from, amount`, for any constant under 2^28. It leaves the flags alone.
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
@@ -6004,13 +6284,16 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
   // A short row is too little of any model's time to earn a long body, and sums have more to come.
   constexpr index_t body = min_of(Steps, Steps < 32 ? 4 : Requantises ? 16 : 8);
   constexpr index_t trips = Steps / body;
-  register const void* r0 asm("r0") = inputs + 4 * body * (trips - 1);
+  const std::int8_t* const last_trip = inputs + 4 * body * (trips - 1);
+  const index_t to_multipliers = 4 * parameter_stride - 16;
+  const std::int32_t* const biases_end = biases + 4 * panels;
+  register const void* r0 asm("r0") = last_trip;
   register const void* r1 asm("r1") = weights;
   register const void* r2 asm("r2") = biases;
   register void* r3 asm("r3") = result;
   register std::int32_t r4 asm("r4") = zero;
-  register index_t r5 asm("r5") = 4 * parameter_stride - 16;
-  register const void* r12 asm("r12") = biases + 4 * panels;
+  register index_t r5 asm("r5") = to_multipliers;
+  register const void* r12 asm("r12") = biases_end;
   // The stack keeps the inputs of the last trip. A step from the first half of the body is paired
   // with one from the second: its weights come in one `ldm`, and its inputs wait in r12, so that
   // they take one cycle among the other step's loads.
@@ -6303,11 +6586,12 @@ struct arm_dsp_integers : portable_integers {
   ETCH_NOINLINE static void add_bytes(std::int8_t* to, const std::int8_t* a, const std::int8_t* b,
                                       index_t count, const Addition& terms) {
     const word five[] = {terms.left, terms.right, terms.offset, terms.multiplier, terms.stage.zero};
+    const word* const parameters = five;
     register void* r0 asm("r0") = to;
     register const void* r1 asm("r1") = a;
     register const void* r2 asm("r2") = b;
     register index_t r3 asm("r3") = count;
-    register const void* r12 asm("r12") = five;
+    register const void* r12 asm("r12") = parameters;
     asm volatile(R"(
       push {r4-r8, lr}
       ldm r12, {r6-r8, r12, lr}
@@ -7741,6 +8025,10 @@ struct helium_floats : vector_tag {
 #ifndef ETCH_SIMD_THUMB_HPP
 #define ETCH_SIMD_THUMB_HPP
 // What the assembly routines of the Cortex-M back ends share.
+//
+// They take their arguments in variables that are bound to registers. Such a variable holds its
+// register only until the next call, and under -ftrapv or a sanitiser any arithmetic may be a call.
+// So every argument is worked out first, and the bound variables only copy plain names.
 
 // Defines `etch_add to, from, amount`, for any constant under 2^28. It leaves the flags alone.
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
@@ -9022,6 +9310,16 @@ struct temporary_for<stored<basic_view<T, Shape, Order>>, Source, true> {
   using type = basic_view<T, Shape, Order>;
 };
 
+// Touches a large block of the stack from its top down. If the stack is too small, the first access
+// past its end then meets the guard page or the MPU's guard, and not whatever lies beyond that.
+ETCH_INLINE void probe_stack(volatile unsigned char* block, index_t bytes) {
+  constexpr index_t smallest_guard = ETCH_HOSTED ? 4096 : 32;
+  for (index_t at = bytes - 1; at >= 0; at -= smallest_guard) block[at] = 0;
+}
+
+// The last resort for an overlap. A statement with static shapes has compiled and has to work, so
+// it takes the stack that it needs, even past the limit. Whether it would overlap, and so whether
+// to refuse it, is not known when it compiles.
 template <class Destination, class Source>
 ETCH_NOINLINE void assign_through_temporary([[maybe_unused]] const Destination destination,
                                             [[maybe_unused]] const Source source) {
@@ -9030,10 +9328,11 @@ ETCH_NOINLINE void assign_through_temporary([[maybe_unused]] const Destination d
   constexpr index_t capacity = shape_of<storage>::capacity;
   constexpr index_t bytes =
       scratch_for<T>(capacity) + scratch_to_evaluate<stored<storage>, Source>(1);
-  if constexpr (bytes > stack_scratch_limit) {
+  if constexpr (bytes > stack_scratch_limit && !shape_of<storage>::is_static) {
     fault(status::no_temporary);
   } else if constexpr (capacity > 0) {
     alignas(scratch_alignment) unsigned char memory[static_cast<std::size_t>(bytes)];
+    if constexpr (bytes > stack_scratch_limit) probe_stack(memory, bytes);
     context<simd::native> state{memory, bytes};
     storage elements(state.take<T>(capacity));
     if constexpr (!shape_of<storage>::is_static) {
@@ -9081,13 +9380,6 @@ struct planned_assignment {
     evaluate(state, destination, source);
   }
 };
-
-template <class Node>
-ETCH_INLINE void check_or_fault([[maybe_unused]] const Node& node) {
-  // A static slice can still have a run-time start, so every node is checked.
-  const status outcome = node.check();
-  if (outcome != status::ok) fault(outcome);
-}
 
 template <class Destination>
 inline constexpr bool resizes = false;
@@ -9204,9 +9496,9 @@ ETCH_INLINE void assign_in_place(Destination&& destination, const Source& source
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_EXPR_ASSIGN_HPP
 
-#ifndef ETCH_EXPR_OPERATORS_HPP
-#define ETCH_EXPR_OPERATORS_HPP
-// The element-wise operators and functions, by the names that users write.
+#ifndef ETCH_EXPR_FUNCTIONS_HPP
+#define ETCH_EXPR_FUNCTIONS_HPP
+// The element-wise functions, by the names that users write.
 
 #ifndef ETCH_EXPR_ACTIVATION_HPP
 #define ETCH_EXPR_ACTIVATION_HPP
@@ -10277,6 +10569,10 @@ struct pow : exact_literals<on_numbers> {
 }  // namespace etch::ETCH_BUILD::fn
 #endif  // ETCH_EXPR_ELEMENTARY_HPP
 
+#ifndef ETCH_EXPR_OPERATORS_HPP
+#define ETCH_EXPR_OPERATORS_HPP
+// The element-wise operators, `where` and `cast`.
+
 #ifndef ETCH_EXPR_LOGIC_HPP
 #define ETCH_EXPR_LOGIC_HPP
 // Comparison, logic, selection and operations on bits.
@@ -10430,12 +10726,6 @@ struct shift_right : exact_literals<on_integers> {
 namespace etch::ETCH_BUILD {
 
 // NOLINTBEGIN(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
-#define ETCH_FUNCTION(name)                                                  \
-  template <class... Operands, detail::if_operands<Operands...> = 0>         \
-  ETCH_INLINE auto name(Operands&&... operands) {                            \
-    return detail::make_map<fn::name>(static_cast<Operands&&>(operands)...); \
-  }
-
 #define ETCH_UNARY(symbol, function)                            \
   template <class A, detail::if_operands<A> = 0>                \
   ETCH_INLINE auto operator symbol(A&& a) {                     \
@@ -10492,6 +10782,38 @@ ETCH_BINARY(>=, greater_equal)
 ETCH_BINARY(&&, logical_and)
 ETCH_BINARY(||, logical_or)
 
+#undef ETCH_UNARY
+#undef ETCH_BINARY
+#undef ETCH_COMPOUND
+
+template <class Condition, class Yes, class No, detail::if_operands<Condition, Yes, No> = 0>
+ETCH_INLINE auto where(Condition&& condition, Yes&& yes, No&& no) {
+  return detail::make_map<fn::where>(
+      detail::typed_node<std::decay_t<Condition>>(static_cast<Condition&&>(condition)),
+      static_cast<Yes&&>(yes), static_cast<No&&>(no));
+}
+
+template <class To, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto cast(Operand&& operand) {
+  if constexpr (std::is_same_v<To, dtype_of<Operand>>) {
+    return detail::as_node(static_cast<Operand&&>(operand));
+  } else {
+    return detail::make_map<fn::cast<To>>(static_cast<Operand&&>(operand));
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_EXPR_OPERATORS_HPP
+
+namespace etch::ETCH_BUILD {
+
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
+#define ETCH_FUNCTION(name)                                                  \
+  template <class... Operands, detail::if_operands<Operands...> = 0>         \
+  ETCH_INLINE auto name(Operands&&... operands) {                            \
+    return detail::make_map<fn::name>(static_cast<Operands&&>(operands)...); \
+  }
+
 ETCH_FUNCTION(fmod)
 ETCH_FUNCTION(mod)
 ETCH_FUNCTION(square)
@@ -10545,28 +10867,9 @@ ETCH_FUNCTION(gelu)
 ETCH_FUNCTION(gelu_tanh)
 
 #undef ETCH_FUNCTION
-#undef ETCH_UNARY
-#undef ETCH_BINARY
-#undef ETCH_COMPOUND
-
-template <class Condition, class Yes, class No, detail::if_operands<Condition, Yes, No> = 0>
-ETCH_INLINE auto where(Condition&& condition, Yes&& yes, No&& no) {
-  return detail::make_map<fn::where>(
-      detail::typed_node<std::decay_t<Condition>>(static_cast<Condition&&>(condition)),
-      static_cast<Yes&&>(yes), static_cast<No&&>(no));
-}
-
-template <class To, class Operand, detail::if_operands<Operand> = 0>
-ETCH_INLINE auto cast(Operand&& operand) {
-  if constexpr (std::is_same_v<To, dtype_of<Operand>>) {
-    return detail::as_node(static_cast<Operand&&>(operand));
-  } else {
-    return detail::make_map<fn::cast<To>>(static_cast<Operand&&>(operand));
-  }
-}
 
 }  // namespace etch::ETCH_BUILD
-#endif  // ETCH_EXPR_OPERATORS_HPP
+#endif  // ETCH_EXPR_FUNCTIONS_HPP
 
 #ifndef ETCH_EXPR_REDUCTIONS_HPP
 #define ETCH_EXPR_REDUCTIONS_HPP
@@ -10589,6 +10892,21 @@ ETCH_INLINE auto cast(Operand&& operand) {
 // that. So a long sum is taken in blocks, and the blocks' sums in groups.
 
 namespace etch::ETCH_BUILD::detail {
+
+// What a reduction starts from.
+template <class F, class T>
+constexpr T identity_of() {
+  using limits = std::numeric_limits<T>;
+  if constexpr (is_float<T> && (std::is_same_v<F, fn::max> || std::is_same_v<F, fn::min>)) {
+    return special_float(std::is_same_v<F, fn::max> ? 0xFF800000 : 0x7F800000);
+  } else if constexpr (std::is_same_v<F, fn::max>) {
+    return limits::lowest();
+  } else if constexpr (std::is_same_v<F, fn::min>) {
+    return limits::max();
+  } else {
+    return static_cast<T>(std::is_same_v<F, fn::multiply> ? 1 : 0);
+  }
+}
 
 // The most terms that one accumulator takes, give or take a row.
 inline constexpr index_t cascade_block = 1024;
@@ -11110,20 +11428,6 @@ struct short_lines {
 namespace etch::ETCH_BUILD {
 
 namespace detail {
-
-template <class F, class T>
-constexpr T identity_of() {
-  using limits = std::numeric_limits<T>;
-  if constexpr (is_float<T> && (std::is_same_v<F, fn::max> || std::is_same_v<F, fn::min>)) {
-    return special_float(std::is_same_v<F, fn::max> ? 0xFF800000 : 0x7F800000);
-  } else if constexpr (std::is_same_v<F, fn::max>) {
-    return limits::lowest();
-  } else if constexpr (std::is_same_v<F, fn::min>) {
-    return limits::max();
-  } else {
-    return static_cast<T>(std::is_same_v<F, fn::multiply> ? 1 : 0);
-  }
-}
 
 template <class F, bool Mean, class Program>
 struct reduction_pass {
@@ -11746,6 +12050,9 @@ ETCH_INLINE auto product_in_registers(const T* left, index_t row_stride, index_t
 // For operators that take row-major tensors and write to destinations. Their loops see only a
 // pointer and run-time extents, so each is compiled once per element type rather than once per
 // shape.
+//
+// Each checks its destinations' shapes, and that they lie apart from what it reads. One that
+// returns a status reports a failure by that, and any other by a fault.
 
 namespace etch::ETCH_BUILD {
 
@@ -11760,6 +12067,7 @@ template <class T>
 struct dense_span {
   T* data;
   dims extents;
+  index_t count = element_count(extents);  // a constant where a static shape gives it
 };
 
 template <class T, class Operand>
@@ -11771,9 +12079,10 @@ ETCH_INLINE dense_span<T> dense_span_of(Operand& operand) {
                 "tensor first");
   context<simd::portable> no_scratch;
   if constexpr (std::is_base_of_v<node_tag, Operand>) {
-    return {locate<T>(no_scratch, operand).data, extents_of(operand)};
+    check_or_fault(operand);
+    return {locate<T>(no_scratch, operand).data, extents_of(operand), operand.size()};
   } else {
-    return {operand.data(), operand.extents()};
+    return {operand.data(), operand.extents(), operand.size()};
   }
 }
 
@@ -11804,18 +12113,70 @@ ETCH_INLINE strided<T> strided_span_of(Operand& operand) {
                 "etch: this operator takes tensors or views; assign the expression to a tensor "
                 "first");
   context<simd::portable> no_scratch;
+  check_or_fault(as_node(operand));
   return locate<T>(no_scratch, as_node(operand));
 }
 
 // Whether `written` shares memory with any of `others`.
 template <class T, class... Others>
 ETCH_INLINE bool overlaps(const dense_span<T>& written, const dense_span<Others>&... others) {
-  const auto bytes = [](const auto& span) {
-    return range_of(span.data, element_count(span.extents));
+  // By distances, which are constants between the parts of one arena, so the test compiles away.
+  const auto starts_within = [](const auto& inner, const auto& outer) ETCH_LAMBDA {
+    return inner.count > 0 &&
+           bit_cast<std::uintptr_t>(inner.data) - bit_cast<std::uintptr_t>(outer.data) <
+               static_cast<std::uintptr_t>(outer.count) * sizeof *outer.data;
   };
-  return element_count(written.extents) > 0 &&
-         ((element_count(others.extents) > 0 && bytes(written).overlaps(bytes(others))) || ...);
+  return ((starts_within(written, others) || starts_within(others, written)) || ...);
 }
+
+// The same for an operator that can work in place, where the very same elements do not count.
+template <class T, class U>
+ETCH_INLINE bool overlaps_in_part(const dense_span<T>& written, const dense_span<U>& read) {
+  const bool same = sizeof(T) == sizeof(U) && untyped(written.data) == untyped(read.data);
+  return !same && overlaps(written, read);
+}
+
+// Faults if a dense destination overlaps one of these dense operands.
+template <class Output, class... Inputs>
+ETCH_INLINE void require_apart(Output& output, const Inputs&... inputs) {
+  if (overlaps(dense_output(output), dense_input(inputs)...)) fault(status::invalid_value);
+}
+
+// The first element of a strided operand. Its gaps may belong to another tensor, so the range that
+// it spans would prove no overlap.
+template <class T>
+ETCH_INLINE dense_span<T> first_element(const strided<T>& operand) {
+  return {operand.data, {}, min_of(element_count(operand.extents), 1)};
+}
+
+template <class... Shapes>
+constexpr void shapes_do_not_fit() {
+  static_assert(
+      never<Shapes...>,
+      "etch: the shapes of this function's destinations and operands do not fit together");
+}
+
+// Whether `rule` holds of the operands' extents. It is a lambda with no captures, so that static
+// shapes which break it do not compile, and those which keep it cost nothing.
+template <class Rule, class... Operands>
+ETCH_INLINE bool shapes_fit(Rule rule, [[maybe_unused]] const Operands&... operands) {
+  if constexpr ((shape_of<Operands>::is_static && ...)) {
+    if constexpr (!rule(shape_of<Operands>::extents...)) shapes_do_not_fit<shape_of<Operands>...>();
+    return true;
+  } else {
+    return rule(extents_of(operands)...);
+  }
+}
+
+template <class Rule, class... Operands>
+ETCH_INLINE void require_shapes(Rule rule, const Operands&... operands) {
+  if (!shapes_fit(rule, operands...)) fault(status::size_mismatch);
+}
+
+inline constexpr auto same_extents = [](const dims& a, const dims& b) { return a == b; };
+inline constexpr auto same_count = [](const dims& a, const dims& b) {
+  return element_count(a) == element_count(b);
+};
 
 // Counts `position` up along `axes`, the last of them fastest. False once it is back at the start.
 constexpr bool advance(dims& position, const dims& extents, const dims& axes) {
@@ -11878,7 +12239,6 @@ struct sample_block {
 
 template <class T, class Operand>
 ETCH_INLINE sample_block<T> sample_block_of(Operand& operand) {
-  check_or_fault(as_node(operand));
   const strided<T> where = strided_span_of<T>(operand);
   const bool has_channels = rank_of<Operand> == 2 && where.extents[1] > 1;
   return {where.data, where.extents[0], where.strides[0], has_channels ? where.strides[1] : 1};
@@ -12053,6 +12413,11 @@ ETCH_INLINE decltype(auto) widened(Operand&& operand) {
     return static_cast<Operand&&>(operand);
   }
 }
+
+template <class Node>
+inline constexpr bool has_contiguous_channels =
+    (shape_of<Node>::extents[1] == 1 || Node::layouts[0].strides[1] == 1) &&
+    !contains(Node::layouts[0].dynamic, 1);
 
 template <class Input>
 inline constexpr axis_set spatial_axes = all_axes(rank_of<Input>) & ~all_axes(2);
@@ -12493,6 +12858,7 @@ struct concat_operator : operator_defaults {
   using value_type = dtype_of<First>;
   using shape_type = shape_from<declared>;
   using order = order_in_memory<First>;
+  static constexpr bool places_operands = true;
 
   static constexpr index_t scratch(int workers) {
     return (scratch_to_place<First>(workers) + ... + scratch_to_place<Rest>(workers));
@@ -12512,6 +12878,27 @@ struct concat_operator : operator_defaults {
     ((evaluate(context, box<shape_of<Parts>>(destination, corner, extents_of(parts)), parts),
       corner[Axis] += extents_of(parts)[Axis]),
      ...);
+  }
+
+  // As in a delay line, one part may read the destination. It goes first.
+  template <class Context, class Destination, class... Parts>
+  ETCH_INLINE static bool compute_guarded(Context& context, const Destination& destination,
+                                          const Parts&... parts) {
+    const address_range written = range_written(context, destination);
+    bool done = (int{parts.reads(written)} + ...) <= 1;
+    for (const bool is_first_round : {true, false}) {
+      dims corner{declared.rank, {}};
+      const auto place = [&](const auto& part) ETCH_LAMBDA {
+        const dims& extents = extents_of(part);
+        if (done && part.reads(written) == is_first_round) {
+          done = evaluate<true>(context,
+                                box<shape_of<decltype(part)>>(destination, corner, extents), part);
+        }
+        corner[Axis] += extents[Axis];
+      };
+      (place(parts), ...);
+    }
+    return done;
   }
 };
 
@@ -12553,76 +12940,13 @@ ETCH_INLINE auto concat(First&& first, Rest&&... rest) {
 // Conv over one, two or three spatial axes. Shapes are ONNX's, (batch, channels, spatial...), in
 // any layout; channels_last is the fastest. Element-wise work on the result runs as its epilogue.
 
-#ifndef ETCH_OPS_PRODUCTS_DIRECT_HPP
-#define ETCH_OPS_PRODUCTS_DIRECT_HPP
-// A convolution's *product* is all that varies with its numbers: the types of input, weight and
-// sum, a packing, and an inner tile. This is the one for floats, and states what the others supply.
+#ifndef ETCH_OPS_QUANTISED_OPERANDS_HPP
+#define ETCH_OPS_QUANTISED_OPERANDS_HPP
+// What the integer operators ask of their operands.
 
-#ifndef ETCH_KERNELS_DEPTHWISE_HPP
-#define ETCH_KERNELS_DEPTHWISE_HPP
-// Depthwise convolution. Vectors lie along the channels, and a tile of neighbouring pixels shares
-// each input and each weight that it loads. Taps off the edge are skipped, so it needs no scratch.
-
-#ifndef ETCH_KERNELS_TILE_HPP
-#define ETCH_KERNELS_TILE_HPP
-// The register tile under every float matrix product.
-//
-// The left operand is never packed: a tile holds one pointer per row and broadcasts from it, so a
-// convolution reads its windows where they lie. A tile sums the whole depth.
-
-#ifndef ETCH_KERNELS_EPILOGUE_HPP
-#define ETCH_KERNELS_EPILOGUE_HPP
-// An epilogue is the element-wise work on a layer's result. A kernel either applies it to sums that
-// are still in registers, or leaves a block of sums in a buffer for it to drain.
-
-namespace etch::ETCH_BUILD::kernels {
-
-// Rows and columns of a result.
-struct result_block {
-  index_t first_row;
-  index_t rows;
-  index_t row_step;
-  index_t first_column;
-  index_t columns;
-};
-
-template <class V, class T, class Epilogue>
-ETCH_NOINLINE void drain_into(const void* epilogue, const T* buffer, index_t buffer_stride,
-                              const result_block& where) {
-  // Copies, which the stores cannot be taken to change.
-  const Epilogue local = *static_cast<const Epilogue*>(epilogue);
-  const result_block block = where;
-  for (index_t row = 0; row < block.rows; ++row, buffer += buffer_stride) {
-    const auto writer = local.row(block.first_row + row * block.row_step);
-    simd::for_each_vector<V>(block.columns, [&](index_t column, auto count) ETCH_LAMBDA {
-      if constexpr (std::is_same_v<T, float>) {
-        writer.put(block.first_column + column, simd::load<V>(buffer + column), count);
-      } else {
-        writer.template write<V>(block.first_column + column, count, buffer - block.first_column);
-      }
-    });
-  }
-}
-
-// An epilogue without its type, so that the loops around it are compiled once for all epilogues.
-template <class T>
-struct any_epilogue {
-  const void* epilogue;
-  void (*take)(const void*, const T*, index_t, const result_block&);
-
-  // The buffer is readable up to a whole number of vectors.
-  ETCH_INLINE void drain(const T* buffer, index_t buffer_stride, const result_block& where) const {
-    take(epilogue, buffer, buffer_stride, where);
-  }
-};
-
-template <class V, class T, class Epilogue>
-ETCH_INLINE any_epilogue<T> erased(const Epilogue& epilogue) {
-  return {&epilogue, drain_into<V, T, Epilogue>};
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_EPILOGUE_HPP
+#ifndef ETCH_OPS_WEIGHTS_HPP
+#define ETCH_OPS_WEIGHTS_HPP
+// Lets an operator take its weights either packed beforehand or as any expression.
 
 #ifndef ETCH_KERNELS_PACK_HPP
 #define ETCH_KERNELS_PACK_HPP
@@ -12716,215 +13040,93 @@ void pack_filters(T* to, const T* from, const dims& filters, const dims& strides
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_KERNELS_PACK_HPP
 
-#ifndef ETCH_SIMD_SCALAR_FPU_HPP
-#define ETCH_SIMD_SCALAR_FPU_HPP
-// On the FPU of a Cortex-M4 or M33 a fused multiply-add takes three cycles. A multiplication and an
-// addition take one each, as long as the very next instruction does not need the result.
+namespace etch::ETCH_BUILD::detail {
 
-namespace etch::ETCH_BUILD::simd {
-
-// An M7 is of the M4's architecture, and is told from it by its later FPU.
-#if defined(__ARM_FP) && !defined(__ARM_FEATURE_MVE) &&                       \
-    ((defined(__ARM_ARCH_7EM__) && !defined(__ARM_FEATURE_NUMERIC_MAXMIN)) || \
-     defined(__ARM_ARCH_8M_MAIN__))
-inline constexpr bool has_slow_fma = true;
-
-// The loads lie together, so that all but the first take one cycle.
-template <int Line>
-ETCH_INLINE void add_line_apart(float (&sums)[4][4], const float* const (&rows)[4],
-                                const float* weights) {
-  float x[4];
-  float w[4];
-  asm volatile(
-      "vldr %0, [%8, #%c13]\n vldr %1, [%9, #%c13]\n vldr %2, [%10, #%c13]\n"
-      "vldr %3, [%11, #%c13]\n vldr %4, [%12, #(4 * %c13)]\n vldr %5, [%12, #(4 * %c13 + 4)]\n"
-      "vldr %6, [%12, #(4 * %c13 + 8)]\n vldr %7, [%12, #(4 * %c13 + 12)]"
-      : "=t"(x[0]), "=t"(x[1]), "=t"(x[2]), "=t"(x[3]), "=t"(w[0]), "=t"(w[1]), "=t"(w[2]),
-        "=t"(w[3])
-      : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(weights), "n"(4 * Line)
-      : "memory");
-  ETCH_UNROLL
-  for (int row = 0; row < 4; ++row) {
-    float first;
-    float second;
-    asm volatile(
-        "vmul.f32 %4, %6, %7\n vmul.f32 %5, %6, %8\n vadd.f32 %0, %0, %4\n vadd.f32 %1, %1, %5\n"
-        "vmul.f32 %4, %6, %9\n vmul.f32 %5, %6, %10\n vadd.f32 %2, %2, %4\n vadd.f32 %3, %3, %5"
-        : "+t"(sums[row][0]), "+t"(sums[row][1]), "+t"(sums[row][2]), "+t"(sums[row][3]),
-          "=&t"(first), "=&t"(second)
-        : "t"(x[row]), "t"(w[0]), "t"(w[1]), "t"(w[2]), "t"(w[3]));
-  }
-}
-
-// Adds the products of `length` elements of four rows, from `start` on, with as many lines of four
-// weights, and leaves `weights` past those.
-ETCH_INLINE void add_run_apart(float (&sums)[4][4], const float* const (&rows)[4], index_t start,
-                               const float*& weights, index_t length) {
-  const float* at[4] = {rows[0] + start, rows[1] + start, rows[2] + start, rows[3] + start};
-  const float* const end = weights + 4 * length;
-  const auto advance = [&](index_t lines) ETCH_LAMBDA {
-    ETCH_UNROLL
-    for (const float*& row : at) row += lines;
-    weights += 4 * lines;
-  };
-  if (length % 2 != 0) {
-    add_line_apart<0>(sums, at, weights);
-    advance(1);
-  }
-  while (weights != end) {
-    add_line_apart<0>(sums, at, weights);
-    add_line_apart<1>(sums, at, weights);
-    advance(2);
-  }
-}
-#else
-inline constexpr bool has_slow_fma = false;
-template <class T>
-void add_run_apart(T (&sums)[4][4], const T* const (&rows)[4], index_t start, const T*& weights,
-                   index_t length) = delete;
-#endif
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif  // ETCH_SIMD_SCALAR_FPU_HPP
-
-namespace etch::ETCH_BUILD::kernels {
-
-// The elements of one left row, in depth order: runs of `length`, in three nested loops.
-struct depth_runs {
-  index_t count[3] = {1, 1, 1};
-  index_t stride[3] = {0, 0, 0};
-  index_t length = 0;
-  index_t step = 1;
-
-  [[nodiscard]] constexpr index_t depth() const { return count[0] * count[1] * count[2] * length; }
+// Packed weights as the operand of a node. They have no layout, so they are never bound.
+template <class Packed>
+struct packed_operand : Packed, expression {
+  static constexpr bool dynamic = false;
+  static constexpr index_t scratch(int /*workers*/) { return 0; }
+  [[nodiscard]] static constexpr status check() { return status::ok; }
+  [[nodiscard]] static constexpr bool reads(const address_range& /*range*/) { return false; }
 };
 
-// What the compiler may assume about the runs. A single one may have any step. Several are
-// contiguous and go with packed weights, and a Length other than 0 is theirs.
-struct single_run {
-  static constexpr bool several = false;
-  static constexpr index_t length = 0;
-  using general = single_run;
-};
-template <index_t Length>
-struct several_runs {
-  static constexpr bool several = true;
-  static constexpr index_t length = Length;
-  using general = several_runs<0>;
-};
+template <class Node>
+inline constexpr bool is_packed_operand = false;
+template <class Packed>
+inline constexpr bool is_packed_operand<packed_operand<Packed>> = true;
 
-template <class T>
-struct right_panels {
-  const T* data;
-  index_t depth_stride;
-  index_t panel_stride;
-  index_t readable_columns;
-};
+template <class Weights, class = void>
+inline constexpr bool is_quantised = false;
+template <class Weights>
+inline constexpr bool is_quantised<Weights, std::void_t<decltype(Weights::bank)>> = true;
 
-// Weights that are needed later, fetched a little with each step of the depth. Otherwise the first
-// rows would wait for memory while the later ones leave it idle.
-struct lookahead {
-  std::uintptr_t address = 0;
-  std::uintptr_t step = 0;
-};
+template <class Weights, class = void>
+inline constexpr bool is_narrow = false;
+template <class Weights>
+inline constexpr bool is_narrow<Weights, std::void_t<typename Weights::narrow_format>> = true;
 
-// The back end whose vectors fit in a panel.
-template <class Backend, class T, int Panel>
-using tiling_for = std::conditional_t<simd::is_vector<simd::vector_of<Backend, T>> &&
-                                          Panel % simd::lanes<simd::vector_of<Backend, T>> == 0,
-                                      Backend, simd::portable>;
+// The header of each product makes its own true.
+template <class Weights>
+inline constexpr bool is_planar = false;
+template <class Weights>
+inline constexpr bool takes_int16 = false;
+template <class Weights>
+inline constexpr bool takes_int16<packed_operand<Weights>> = takes_int16<Weights>;
 
-template <class V, int Panel, int Rows, int Vectors, class T>
-ETCH_INLINE void add_outer_product(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
-                                   index_t offset, const T* right, index_t panel_stride) {
-  constexpr int lanes = simd::lanes<V>;
-  V weights[Vectors];
-  ETCH_UNROLL
-  for (int vector = 0; vector < Vectors; ++vector) {
-    weights[vector] =
-        simd::load<V>(right + vector * lanes % Panel + vector * lanes / Panel * panel_stride);
-  }
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    const V input(rows[row][offset]);
-    ETCH_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
-    }
-  }
-}
-
-template <class V, class Form, int Panel, int Rows, int Vectors, class T>
-ETCH_INLINE void sum_tile(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
-                          const depth_runs& runs, const right_panels<T>& panels, index_t column,
-                          lookahead& later) {
-  constexpr bool fetches = Panel == wide_panel && Rows > 1 && Form::length == 0;
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    ETCH_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) sums[row][vector] = V(T{});
-  }
-  const auto first = static_cast<std::size_t>(column);
-  const index_t panel_stride = panels.panel_stride;
-  const T* right = panels.data + static_cast<index_t>(first / Panel) * panel_stride + first % Panel;
-  lookahead ahead = later;
-  const auto add = [&](index_t offset) ETCH_LAMBDA {
-    if constexpr (fetches) {
-      __builtin_prefetch(bit_cast<const void*>(ahead.address), 0, 2);
-      ahead.address += ahead.step;
-    }
-    add_outer_product<V, Panel>(sums, rows, offset, right, panel_stride);
-  };
-
-  if constexpr (!Form::several) {
-    const index_t step = runs.step;
-    const index_t depth_stride = panels.depth_stride;
-    index_t offset = 0;
-    for (index_t left = runs.length; left > 0; offset += step) {
-      add(offset);
-      if (--left == 0) break;
-      right += depth_stride;
-    }
+template <class Weights>
+ETCH_INLINE auto weights_node(Weights&& weights) {
+  if constexpr (is_packed<std::decay_t<Weights>>) {
+    return packed_operand<std::decay_t<Weights>>{weights, {}};
   } else {
-    for (index_t plane = 0; plane < runs.count[0]; ++plane) {
-      for (index_t line = 0; line < runs.count[1]; ++line) {
-        index_t start = plane * runs.stride[0] + line * runs.stride[1];
-        for (index_t run = runs.count[2]; run > 0; --run, start += runs.stride[2]) {
-          if constexpr (Form::length > 0) {
-            ETCH_UNROLL
-            for (index_t at = 0; at < Form::length; ++at, right += Panel) add(start + at);
-          } else if constexpr (simd::has_slow_fma && std::is_same_v<V, float> && Rows == 4 &&
-                               Vectors == 4 && Panel == 4) {
-            simd::add_run_apart(sums, rows, start, right, runs.length);
-          } else {
-            const index_t end = start + runs.length;
-            for (index_t offset = start; offset < end; ++offset, right += Panel) add(offset);
-          }
-        }
-      }
-    }
-  }
-  later = ahead;
-}
-
-template <class V, int Rows, int Vectors, class T>
-ETCH_INLINE void store_tile(T* to, index_t row_stride, const V (&sums)[Rows][Vectors]) {
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    ETCH_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      simd::store(to + row * row_stride + vector * simd::lanes<V>, sums[row][vector]);
-    }
+    return in_memory(static_cast<Weights&&>(weights));
   }
 }
 
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_TILE_HPP
+template <class Input, class Weights>
+constexpr bool keeps_product_dtypes() {
+  return keeps_dtype_rules<fn::multiply, dtype_of<Input>, Input,
+                           decltype(weights_node(std::declval<Weights>()))>();
+}
 
-#ifndef ETCH_KERNELS_WALK_HPP
-#define ETCH_KERNELS_WALK_HPP
-// The walk over a layer's output rows, and their split between workers. Every convolution and
-// pooling goes through it, whatever its numbers.
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_OPS_WEIGHTS_HPP
+
+namespace etch::ETCH_BUILD::detail {
+
+template <class Context>
+using integers_of = typename Context::backend::integers;
+template <class Context>
+using fixed_point_of = simd::fixed_point<integers_of<Context>>;
+
+template <class T>
+inline constexpr bool is_stored = std::is_same_v<T, std::int8_t> || std::is_same_v<T, std::int16_t>;
+
+template <class... Types>
+constexpr void not_int8() {
+  static_assert(sizeof...(Types) == 0,
+                "etch: quantised operators take int8; convert uint8 with quantised::to_signed()");
+}
+
+template <class... Operands>
+constexpr bool are_bytes() {
+  if constexpr (any_ill_formed<Operands...>) {
+    return false;
+  } else if constexpr (!(std::is_same_v<dtype_of<Operands>, std::int8_t> && ...)) {
+    not_int8<dtype_of<Operands>...>();
+    return false;
+  } else {
+    return true;
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_OPS_QUANTISED_OPERANDS_HPP
+
+#ifndef ETCH_OPS_WINDOW_HPP
+#define ETCH_OPS_WINDOW_HPP
+// The options of convolution and pooling, named as ONNX names them. They are template arguments and
+// may come in any order.
 
 #ifndef ETCH_KERNELS_WINDOW_GEOMETRY_HPP
 #define ETCH_KERNELS_WINDOW_GEOMETRY_HPP
@@ -13155,294 +13357,1763 @@ ETCH_INLINE clipped_taps clip_taps(const window_geometry& geometry, int along, i
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_WINDOW_GEOMETRY_HPP
 
-namespace etch::ETCH_BUILD::kernels {
+namespace etch::ETCH_BUILD {
 
-// Some lines of output, all in one plane of one image.
-struct line_block {
-  index_t image;
-  index_t plane;
+namespace detail {
+
+struct window_options {
+  rules::window window;
+  index_t groups = 1;
+  bool count_include_pad = false;
+  bool valid = true;
+
+  // Sets one field of every axis from `values`, beginning at `first`.
+  constexpr void set(index_t rules::window_axis::* field, const dims& values, int first,
+                     int count) {
+    valid = valid && values.rank == count;
+    for (int axis = 0; valid && axis < window.rank; ++axis)
+      window.axis[axis].*field = values[first + axis];
+  }
+};
+
+template <index_t rules::window_axis::* Field, index_t... Values>
+struct per_axis_option {
+  static constexpr void apply(window_options& options) {
+    options.set(Field, dims_of<Values...>, 0, options.window.rank);
+  }
+};
+
+template <rules::auto_pad Padding>
+struct auto_pad_option {
+  static constexpr void apply(window_options& options) { options.window.padding = Padding; }
+};
+
+template <class... Options>
+constexpr window_options options_for(int input_rank) {
+  window_options options;
+  options.valid = input_rank >= 2 && input_rank - 2 <= rules::max_window_rank;
+  options.window.rank = options.valid ? input_rank - 2 : 0;
+  (Options::apply(options), ...);
+  return options;
+}
+
+// Whether the window finds room on every static axis that has any elements.
+constexpr bool window_fits(const dims& input, const dims& output) {
+  for (int axis = 2; axis < input.rank; ++axis) {
+    if (input[axis] > 0 && output[axis] == 0) return false;
+  }
+  return true;
+}
+
+// An operand of a convolution or a pooling, as `etch::rows` makes it.
+template <class Node, index_t Count>
+struct row_range : Node {
   index_t first;
-  index_t count;
-  index_t first_line;  // counted through all the planes and images
+  index_t height;
+  index_t origin;
 };
 
-// A worker's part of a layer.
-struct worker_share {
-  unsigned char* scratch;
-  index_t first_column_share;
-  index_t end_column_share;
-};
+template <class Node>
+inline constexpr index_t rows_asked = 0;
+template <class Node, index_t Count>
+inline constexpr index_t rows_asked<row_range<Node, Count>> = Count;
 
-// How a layer may be cut up.
-struct layer_cuts {
-  index_t multiplications_per_pixel;
-  index_t tallest;            // the most lines in a block
-  index_t column_shares = 1;  // if there are several, workers take these instead of lines
-};
-
-// Each worker has an equal part of the scratch that is left.
-template <class Context>
-ETCH_INLINE index_t scratch_per_worker(const Context& context) {
-  return context.scratch_left / Context::backend::workers / scratch_alignment * scratch_alignment;
+// `rules::slide`, for just the rows that are asked for if any are.
+constexpr rules::outcome slide_over(dims input, rules::window window, index_t rows) {
+  if (rows == 0) return rules::slide(input, window);
+  rules::window_axis& down = window.axis[0];
+  const bool fits =
+      bound_of(input[2]) > 0 && window.rank <= 2 && window.padding == rules::auto_pad::none;
+  input[2] = (rows - 1) * down.stride + down.span();
+  down.before = down.after = 0;
+  const rules::outcome result = rules::slide(input, window);
+  return {result.ok && fits, result.extents};
 }
 
-// Calls `compute(block, share)` so that the blocks cover the output.
-template <class Context, class Compute>
-ETCH_INLINE void walk(const Context& context, const window_geometry& geometry,
-                      const layer_cuts& cuts, Compute compute) {
-  const index_t height = geometry.output[1];
-  const bool by_columns = cuts.column_shares > 1;
-  const auto work = [&]() ETCH_LAMBDA {
-    if constexpr (Context::backend::workers == 1) return 0.0F;
-    return static_cast<float>(geometry.lines() * geometry.output[2]) *
-           static_cast<float>(cuts.multiplications_per_pixel);
+// The geometry of a bound input, as a constant wherever it is one.
+template <class Node, const rules::window& Window>
+inline constexpr kernels::window_geometry geometry_at_bounds = kernels::geometry_of(
+    bounds_of(shape_of<Node>::extents), Node::layouts[0].strides, Window, rows_asked<Node>);
+
+template <class T>
+ETCH_NOINLINE kernels::window_geometry geometry_at_run_time(const strided<T>& input,
+                                                            const rules::window& window,
+                                                            bool on_end) {
+  return kernels::geometry_of(input.extents, input.strides, window, on_end);
+}
+
+// A function of its own, since GCC would copy a result that is declared in a branch.
+template <const rules::window& Window, class Node, class T>
+ETCH_INLINE kernels::window_geometry geometry_of_rows(const Node& node,
+                                                      [[maybe_unused]] const strided<T>& input) {
+  constexpr const kernels::window_geometry& largest = geometry_at_bounds<Node, Window>;
+  kernels::window_geometry part = largest;
+  if constexpr (Node::dynamic) part = geometry_at_run_time(input, Window, largest.stood_on_end);
+  part.output[1] = rows_asked<Node>;
+  part.padded = true;
+  part.ring_rows = largest.ring_rows;
+  part.ring_origin = node.origin;
+  part.input[1] = node.height;
+  part.axis[1].before -= node.first * part.axis[1].stride;
+  return part;
+}
+
+template <const rules::window& Window, class Node, class T>
+ETCH_INLINE decltype(auto) geometry_of([[maybe_unused]] const Node& node,
+                                       [[maybe_unused]] const strided<T>& input) {
+  [[maybe_unused]] constexpr const kernels::window_geometry& largest =
+      geometry_at_bounds<Node, Window>;
+  if constexpr (rows_asked<Node> > 0) {
+    return geometry_of_rows<Window>(node, input);
+  } else if constexpr (Node::dynamic) {
+    return geometry_at_run_time(input, Window, largest.stood_on_end);
+  } else {
+    return (geometry_at_bounds<Node, Window>);
+  }
+}
+
+}  // namespace detail
+
+// Makes a convolution or a pooling of `ring` give just Count rows of its output, from row `first`
+// on. Rows lie along the first spatial axis. The whole input has `height` of them, and row r lies
+// in `ring` at (r + origin) modulo the rows that it has; only those under the window have to be
+// there.
+template <index_t Count, class Ring, detail::if_operands<Ring> = 0>
+ETCH_INLINE auto rows(Ring&& ring, index_t first, index_t height, index_t origin = 0) {
+  using node = detail::node_of<Ring>;
+  static_assert(Count > 0 && detail::is_in_memory<node>,
+                "etch: rows takes a positive count, and a tensor or a view");
+  return detail::row_range<node, Count>{detail::as_node(static_cast<Ring&&>(ring)), first, height,
+                                        origin};
+}
+
+template <index_t... Sizes>
+struct window : detail::per_axis_option<&rules::window_axis::size, Sizes...> {};
+template <index_t... Steps>
+struct strides : detail::per_axis_option<&rules::window_axis::stride, Steps...> {};
+template <index_t... Steps>
+struct dilations : detail::per_axis_option<&rules::window_axis::dilation, Steps...> {};
+
+// The padding before each spatial axis, then the padding after each.
+template <index_t... Amounts>
+struct pads {
+  static constexpr void apply(detail::window_options& options) {
+    const int rank = options.window.rank;
+    options.set(&rules::window_axis::before, dims_of<Amounts...>, 0, 2 * rank);
+    options.set(&rules::window_axis::after, dims_of<Amounts...>, rank, 2 * rank);
+  }
+};
+
+struct same_upper : detail::auto_pad_option<rules::auto_pad::same_upper> {};
+struct same_lower : detail::auto_pad_option<rules::auto_pad::same_lower> {};
+
+template <index_t Count>
+struct groups {
+  static constexpr void apply(detail::window_options& options) { options.groups = Count; }
+};
+
+struct ceil_mode {
+  static constexpr void apply(detail::window_options& options) { options.window.ceil_mode = true; }
+};
+
+struct count_include_pad {
+  static constexpr void apply(detail::window_options& options) { options.count_include_pad = true; }
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_WINDOW_HPP
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+template <class Input, index_t Rows, class Weights, class... Options>
+struct conv_sizes {
+  static constexpr dims filters = shape_of<Weights>::extents;
+  static constexpr window_options options = [] {
+    window_options all = options_for<Options...>(Input::rank);
+    for (int axis = 0; axis < all.window.rank; ++axis)
+      all.window.axis[axis].size = filters[axis + 2];
+    if constexpr (is_quantised<Weights>) all.groups = Weights::bank.groups;
+    return all;
+  }();
+  static constexpr rules::window window = options.window;
+
+  static constexpr rules::outcome result_for(const dims& input) {
+    rules::outcome result = slide_over(input, window, Rows);
+    result.ok = result.ok && rules::conv(input, filters, window, options.groups).ok;
+    result.extents[1] = filters[0];
+    return result;
+  }
+  static constexpr dims declared = result_for(Input::extents).extents;
+  // With no spatial axis, it is the dense layer of quantised or narrow filters.
+  static constexpr bool valid = options.valid && result_for(Input::extents).ok &&
+                                shape_of<Weights>::is_static &&
+                                window_fits(Input::extents, declared) &&
+                                (Input::rank > 2 || is_quantised<Weights> || is_narrow<Weights>);
+};
+
+// A convolution's *product* is all that varies with its numbers: the types of input, weight and
+// sum, a packing, and an inner tile. The weights choose it. Each has a header in products/, and
+// direct.hpp shows what one supplies.
+template <class Sizes, class Input, class Weights, class = void>
+struct conv_product;
+
+struct product_defaults {
+  // Whether it has a `write`, for a destination with no epilogue.
+  template <class Destination>
+  static constexpr bool writes_directly = false;
+  template <class Destination>
+  static constexpr bool works_in_place = false;
+};
+
+template <class Sizes, class Input, class Weights>
+struct conv_operator : operator_defaults {
+  using product = conv_product<Sizes, Input, Weights>;
+  using value_type = typename product::value_type;
+  using shape_type = shape_from<Sizes::declared>;
+  using order = channels_last_order;
+  static constexpr int column_axis = 1;
+  template <class Destination, class Backend>
+  static constexpr bool takes_last_axis =
+      is_planar<Weights> && (Sizes::filters[0] == 1 || !has_contiguous_channels<Destination>);
+  template <class Destination>
+  static constexpr bool writes_directly = product::template writes_directly<Destination>;
+  template <class Destination>
+  static constexpr bool keeps_ahead_of_writes = product::template works_in_place<Destination>;
+
+  static constexpr index_t scratch(int workers) {
+    return Input::scratch(workers) + Weights::scratch(workers) + product::scratch(workers, false);
+  }
+  static constexpr index_t epilogue_scratch(int workers) {
+    return product::scratch(workers, true) - product::scratch(workers, false);
+  }
+  static dims extents(const Input& input, const Weights& /*weights*/) {
+    return Sizes::result_for(extents_of(input)).extents;
+  }
+
+  template <class Context, class Epilogue>
+  ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Input& input,
+                                  const Weights& weights) {
+    const auto image = locate<const dtype_of<Input>>(context, input);
+    product::run(context, image.data, geometry_of<Sizes::window>(input, image), weights, epilogue);
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Input& input, const Weights& weights) {
+    const auto image = locate<const dtype_of<Input>>(context, input);
+    const auto result = locate<value_type>(context, destination);
+    if (shape_type::capacity == 0 || (!shape_type::is_static && element_count(result.extents) == 0))
+      return;
+    product::template write<Destination>(context, image.data,
+                                         geometry_of<Sizes::window>(input, image), weights, result);
+  }
+};
+
+// Layers whose weights differ only in how they are held have one `conv_sizes`.
+template <class Shape>
+struct loose_weights {
+  using shape_type = Shape;
+};
+template <class Weights>
+using sizes_of_weights =
+    std::conditional_t<is_quantised<std::decay_t<Weights>> || is_narrow<std::decay_t<Weights>>,
+                       std::decay_t<Weights>, loose_weights<shape_of<Weights>>>;
+
+template <class Weights>
+inline constexpr bool has_integer_product =
+    takes_int16<std::decay_t<Weights>> || is_quantised<std::decay_t<Weights>>;
+
+template <class Input, class Weights>
+constexpr bool suits_integer_weights() {
+  if constexpr (takes_int16<std::decay_t<Weights>>) {
+    static_assert(any_ill_formed<Input> || std::is_same_v<dtype_of<Input>, std::int16_t>,
+                  "etch: quantised::wide filters take int16");
+    return !any_ill_formed<Input>;
+  } else if constexpr (is_quantised<std::decay_t<Weights>>) {
+    return are_bytes<Input>();
+  } else {
+    return true;
+  }
+}
+
+template <class Input, class Weights>
+constexpr void cannot_convolve() {
+  static_assert(never<Input>,
+                "etch: conv takes input (batch, channels, 1 to 3 spatial axes), static weights "
+                "(filters, channels / groups, window) whose window fits in the padded input, and "
+                "options with one value per spatial axis");
+}
+
+}  // namespace detail
+
+// Options: strides, pads, dilations, groups, same_upper, same_lower.
+template <class... Options, class Input, class Weights, detail::if_operands<Input> = 0>
+ETCH_INLINE auto conv(Input&& input, Weights&& weights) {
+  using sizes = detail::conv_sizes<shape_of<Input>, detail::rows_asked<std::decay_t<Input>>,
+                                   detail::sizes_of_weights<Weights>, Options...>;
+  using real_weights = std::conditional_t<detail::has_integer_product<Weights>, Input, Weights>;
+  if constexpr (!detail::suits_integer_weights<Input, Weights>() ||
+                !detail::keeps_product_dtypes<Input, real_weights>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!sizes::valid) {
+    detail::cannot_convolve<shape_of<Input>, shape_of<Weights>>();
+    return detail::ill_formed{};
+  } else if constexpr (is_half<dtype_of<Input>>) {
+    static_assert(detail::rows_asked<std::decay_t<Input>> == 0, "etch: a ring cannot hold halves");
+    return cast<dtype_of<Input>>(conv<Options...>(cast<float>(static_cast<Input&&>(input)),
+                                                  cast<float>(static_cast<Weights&&>(weights))));
+  } else {
+    auto image = detail::in_memory<channels_last_order>(static_cast<Input&&>(input));
+    auto filters = detail::weights_node(static_cast<Weights&&>(weights));
+    using conv_operator = detail::conv_operator<sizes, decltype(image), decltype(filters)>;
+    return detail::computed<conv_operator, decltype(image), decltype(filters)>(image, filters);
+  }
+}
+
+// With one bias per filter.
+template <class... Options, class Input, class Weights, class Bias>
+ETCH_INLINE auto conv(Input&& input, Weights&& weights, Bias&& bias) {
+  if constexpr (is_half<dtype_of<Input>>) {
+    return cast<dtype_of<Input>>(conv<Options...>(detail::widened(static_cast<Input&&>(input)),
+                                                  detail::widened(static_cast<Weights&&>(weights)),
+                                                  detail::widened(static_cast<Bias&&>(bias))));
+  } else {
+    auto sums = conv<Options...>(static_cast<Input&&>(input), static_cast<Weights&&>(weights));
+    auto result = sums + detail::per_channel<rank_of<Input>>(static_cast<Bias&&>(bias));
+    static_assert(detail::any_ill_formed<decltype(result)> ||
+                      std::is_same_v<shape_of<decltype(result)>, shape_of<decltype(sums)>>,
+                  "etch: conv takes one bias for each filter");
+    return result;
+  }
+}
+
+namespace quantised {
+
+// With packed `filters`, padding is the input's zero point, and the filters know their groups.
+using etch::conv;
+
+// (rows, inputs) by `filters` or `wide::filters` of (outputs, inputs).
+template <class Input, class Filters,
+          std::enable_if_t<detail::is_quantised<Filters> && shape_of<Filters>::rank == 2, int> = 0>
+ETCH_INLINE auto dense(Input&& input, const Filters& weights) {
+  return conv(static_cast<Input&&>(input), weights);
+}
+
+}  // namespace quantised
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_CONV_HPP
+
+#ifndef ETCH_OPS_COPY_BITS_HPP
+#define ETCH_OPS_COPY_BITS_HPP
+// ONNX's BitCast.
+
+namespace etch::ETCH_BUILD {
+
+// Copies the input's bytes to an output of the same shape and element width.
+template <class Output, class Input>
+ETCH_INLINE void copy_bits(Output&& output, const Input& input) {
+  static_assert(sizeof(dtype_of<Output>) == sizeof(dtype_of<Input>),
+                "etch: the element types differ in width");
+  detail::require_shapes(detail::same_extents, output, input);
+  const auto to = detail::dense_output(output);
+  const auto from = detail::dense_input(input);
+  if (detail::overlaps_in_part(to, from)) fault(status::invalid_value);
+  if (detail::untyped(to.data) == detail::untyped(from.data)) return;
+  detail::copy_elements(reinterpret_cast<unsigned char*>(to.data),
+                        reinterpret_cast<const unsigned char*>(from.data),
+                        element_count(from.extents) * index_t{sizeof(dtype_of<Input>)});
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_COPY_BITS_HPP
+
+#ifndef ETCH_OPS_COUPLING_HPP
+#define ETCH_OPS_COUPLING_HPP
+// The probabilities of classes from those of their pairs, for one-against-one classifiers.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// The quadratic form that Wu, Lin and Weng's second method minimises. Its matrix is worked out
+// whenever it is needed, so there is no scratch.
+template <class T>
+struct coupling_form {
+  const T* pairs;
+  index_t classes;
+
+  // The probability of `winner`, given that the class is that or `loser`.
+  [[nodiscard]] T beats(index_t winner, index_t loser) const {
+    const index_t low = min_of(winner, loser);
+    const T first = pairs[low * (2 * classes - low - 1) / 2 + max_of(winner, loser) - low - 1];
+    return winner == low ? first : 1 - first;
+  }
+
+  struct row {
+    T diagonal;
+    T product;  // with the estimate
   };
-  context.split(
-      by_columns ? cuts.column_shares : geometry.lines(), work(),
-      [&](int worker, index_t begin, index_t end) ETCH_LAMBDA {
-        const worker_share share{context.scratch + worker * scratch_per_worker(context),
-                                 by_columns ? begin : 0, by_columns ? end : 1};
-        if (by_columns) {
-          begin = 0;
-          end = geometry.lines();
-        }
-        for (index_t plane = begin < end ? begin / height : 0; plane * height < end; ++plane) {
-          const index_t last = min_of(end - plane * height, height);
-          for (index_t line = max_of(begin - plane * height, 0); line < last;
-               line += cuts.tallest) {
-            compute(line_block{plane / geometry.output[0], plane % geometry.output[0], line,
-                               min_of(cuts.tallest, last - line), plane * height + line},
-                    share);
-          }
-        }
-      });
+
+  [[nodiscard]] row row_of(index_t own, const T* estimate) const {
+    row result{0, 0};
+    for (index_t other = 0; other < classes; ++other) {
+      if (other == own) continue;
+      const T loses = beats(other, own);
+      result.diagonal += loses * loses;
+      result.product -= loses * beats(own, other) * estimate[other];
+    }
+    result.product += result.diagonal * estimate[own];
+    return result;
+  }
+};
+
+// Coordinate descent, until the gradient is level. It stops where LIBSVM does, since what is left
+// of the error is large enough to show.
+template <class T>
+void couple(T* estimate, const coupling_form<T>& form) {
+  const auto count = static_cast<T>(form.classes);
+  const T tolerance = static_cast<T>(0.005) / count;
+  fill_elements(estimate, 1 / count, form.classes);
+  for (int sweep = 0; sweep < 100; ++sweep) {
+    T level = 0;
+    T lowest = std::numeric_limits<T>::max();
+    T highest = std::numeric_limits<T>::lowest();
+    for (index_t own = 0; own < form.classes; ++own) {
+      const T slope = form.row_of(own, estimate).product;
+      level += estimate[own] * slope;
+      lowest = slope < lowest ? slope : lowest;
+      highest = slope > highest ? slope : highest;
+    }
+    if (highest - level < tolerance && level - lowest < tolerance) return;
+    for (index_t own = 0; own < form.classes; ++own) {
+      const auto [diagonal, slope] = form.row_of(own, estimate);
+      const T step = (level - slope) / diagonal;
+      const T shrink = 1 / (1 + step);
+      level = (level + step * (step * diagonal + 2 * slope)) * shrink * shrink;
+      estimate[own] += step;
+      for (index_t each = 0; each < form.classes; ++each) estimate[each] *= shrink;
+    }
+  }
 }
 
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_WALK_HPP
+}  // namespace detail
+
+//   probabilities   (rows, classes), with at least two classes
+//   pairs           (rows, classes * (classes - 1) / 2): for (0, 1), (0, 2) ... (1, 2) ..., the
+//                   probability of the first, strictly between 0 and 1
+template <class Probabilities, class Pairs>
+void couple_pairs(Probabilities&& probabilities, const Pairs& pairs) {
+  const auto fit = [](const dims& classes, const dims& contests) {
+    return classes.rank == 2 &&
+           contests == dims{2, {classes[0], classes[1] * (classes[1] - 1) / 2}};
+  };
+  detail::require_shapes(fit, probabilities, pairs);
+  detail::require_apart(probabilities, pairs);
+  const auto to = detail::dense_output(probabilities);
+  const auto from = detail::dense_input(pairs);
+  for (index_t row = 0; row < to.extents[0]; ++row) {
+    detail::couple(to.data + row * to.extents[1],
+                   {from.data + row * from.extents[1], to.extents[1]});
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_COUPLING_HPP
+
+#ifndef ETCH_OPS_CUMULATIVE_HPP
+#define ETCH_OPS_CUMULATIVE_HPP
+// Running sums and products.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+template <class Combine, class T>
+ETCH_NOINLINE void accumulate_lines(T* to, const T* from, const axis_split& split, bool reversed) {
+  if (split.extent == 0) return;
+  const index_t step = reversed ? -split.inner : split.inner;
+  for (index_t outer = 0; outer < split.outer; ++outer) {
+    index_t line = (outer * split.extent + (reversed ? split.extent - 1 : 0)) * split.inner;
+    for (index_t at = line; at < line + split.inner; ++at) to[at] = from[at];
+    for (index_t done = 1; done < split.extent; ++done) {
+      line += step;
+      for (index_t at = line; at < line + split.inner; ++at)
+        to[at] = fn::invoke<Combine, T>(to[at - step], from[at]);
+    }
+  }
+}
+
+}  // namespace detail
+
+// Each output is Combine, such as `fn::add`, over the inputs up to and including its own place on
+// Axis, or from there on if Reversed. The output has the input's extents, and may be its memory.
+template <class Combine, index_t Axis, bool Reversed = false, class Output, class Input>
+ETCH_INLINE void cumulative(Output&& output, const Input& input) {
+  static_assert(rules::is_axis(Axis, rank_of<Input>), "etch: an axis is out of range");
+  detail::require_shapes(detail::same_extents, output, input);
+  const auto to = detail::dense_output(output);
+  const auto from = detail::dense_input(input);
+  if (detail::overlaps_in_part(to, from)) fault(status::invalid_value);
+  detail::accumulate_lines<Combine>(
+      to.data, from.data, detail::split_at(from.extents, rules::from_front(Axis, rank_of<Input>)),
+      Reversed);
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_CUMULATIVE_HPP
+
+#ifndef ETCH_OPS_DETERMINANT_HPP
+#define ETCH_OPS_DETERMINANT_HPP
+// Determinants, by Gaussian elimination with partial pivoting.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// Destroys the matrix.
+template <class T>
+ETCH_NOINLINE T eliminate(T* matrix, index_t size) {
+  T product = 1;
+  for (index_t column = 0; column < size; ++column) {
+    T* const top = matrix + column * size;
+    T* const end = matrix + size * size;
+    T* pivot = top;
+    for (T* row = top + size; row != end; row += size) {
+      if (simd::abs(row[column]) > simd::abs(pivot[column]) || simd::is_nan(row[column]))
+        pivot = row;
+    }
+    for (index_t at = column; at < size; ++at) top[at] = std::exchange(pivot[at], T{top[at]});
+    product *= pivot == top ? top[column] : -top[column];
+    for (T* row = top + size; row != end; row += size) {
+      const T factor = top[column] == 0 ? 0 : row[column] / top[column];  // 0 still spreads a NaN
+      for (index_t at = column + 1; at < size; ++at) row[at] -= factor * top[at];
+    }
+  }
+  return product;
+}
+
+}  // namespace detail
+
+// One result for each square matrix in the last two axes. The scratch holds one of them.
+template <class Output, class Matrices, index_t Bytes>
+ETCH_INLINE void determinant(Output&& output, const Matrices& matrices, scratch<Bytes> space) {
+  using T = dtype_of<Matrices>;
+  constexpr index_t most = bound_of(shape_of<Matrices>::extents[rank_of<Matrices> - 1]);
+  static_assert(Bytes >= scratch_for<T>(most * most), "etch: the scratch is too small");
+  const auto fit = [](const dims& results, const dims& all) {
+    return all.rank >= 2 && all[all.rank - 2] == all[all.rank - 1] &&
+           element_count(results) == detail::split_at(all, all.rank - 2).outer;
+  };
+  detail::require_shapes(fit, output, matrices);
+  detail::require_apart(output, matrices);
+  const auto to = detail::dense_output(output);
+  const auto from = detail::dense_input(matrices);
+  const index_t size = from.extents[from.extents.rank - 1];
+  T* const work = static_cast<T*>(space.memory);
+  for (index_t at = 0; at < element_count(to.extents); ++at) {
+    detail::copy_elements(work, from.data + at * size * size, size * size);
+    to.data[at] = detail::eliminate(work, size);
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_DETERMINANT_HPP
+
+#ifndef ETCH_OPS_FIR_HPP
+#define ETCH_OPS_FIR_HPP
+// A FIR filter with state, as SciPy's lfilter(taps, 1, x) with the same taps for each channel.
+
+namespace etch::ETCH_BUILD {
+
+template <class T, index_t Taps, index_t Channels = 1>
+class fir {
+ public:
+  static_assert(Taps > 0 && Channels > 0 && std::is_floating_point_v<T>,
+                "etch: a filter is of float or double, and its sizes are static and positive");
+
+  // The first tap weighs the newest sample.
+  constexpr explicit fir(const tensor<T, Taps>& taps) : taps_(taps) {}
+
+  template <class Output, class Input, detail::if_operands<Output, Input> = 0>
+  ETCH_INLINE void process(Output&& output, const Input& input) {
+    detail::filter_block<T, Channels>(
+        output, input, [this](const auto& to, const auto& from) { filter(to, from); });
+  }
+  template <class Block, detail::if_operands<Block> = 0>
+  ETCH_INLINE void process(Block&& block) {
+    process(block, block);
+  }
+
+  // Back to silence.
+  void reset() { line_ = T{}; }
+
+ private:
+  using kernel = kernels::fir_kernel<simd::native, T, Taps, Channels>;
+  using V = typename kernel::V;
+  static constexpr index_t history = (Taps - 1) * Channels;
+  static constexpr index_t chunk = ETCH_HOSTED ? 256 : 32;
+  static constexpr index_t widest_vector = 16;
+
+  ETCH_NOINLINE void filter(const detail::sample_block<T>& to,
+                            const detail::sample_block<const T>& from) {
+    for (index_t done = 0; done < to.length; done += chunk) {
+      const index_t count = min_of(chunk, to.length - done);
+      if (used_ + count > chunk) {
+        kernels::move_back<V>(line_.data(), line_.data() + used_ * Channels, history);
+        used_ = 0;
+      }
+      T* const newest = line_.data() + history + used_ * Channels;
+      const T* const source = from.data + done * from.step;
+      if (from.step == Channels && from.channel_step == 1) {
+        detail::copy_elements(newest, source, count * Channels);
+      } else {
+        simd::copy_matrix<V>(newest, Channels, source, from.step, from.channel_step, count,
+                             Channels);
+      }
+      T* const target = to.data + done * to.step;
+      if (to.step == Channels && to.channel_step == 1) {
+        kernel::run(target, newest, count * Channels, taps_.data());
+      } else {
+        run_strided({target, count, to.step, to.channel_step}, newest);
+      }
+      used_ += count;
+    }
+  }
+
+  ETCH_NOINLINE void run_strided(const detail::sample_block<T>& to, const T* newest) const {
+    T sums[chunk * Channels];
+    kernel::run(sums, newest, to.length * Channels, taps_.data());
+    if (to.step == 1)
+      return simd::copy_matrix<V>(to.data, to.channel_step, sums, 1, Channels, Channels, to.length);
+    for (index_t at = 0; at < to.length * Channels; ++at) {
+      to.data[at / Channels * to.step + at % Channels * to.channel_step] = sums[at];
+    }
+  }
+
+  tensor<T, Taps> taps_;
+  // Samples are added at the end, and the history moves back only once there is no more room.
+  tensor<T, history + chunk * Channels + widest_vector> line_;
+  index_t used_ = 0;
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_FIR_HPP
+
+#ifndef ETCH_OPS_FOURIER_HPP
+#define ETCH_OPS_FOURIER_HPP
+// The short-time Fourier transform, of which the plain one is the case of a single frame. This is
+// the form that generated code calls; ops/spectrum.hpp has those that bring their own tables.
+
+#ifndef ETCH_KERNELS_FOURIER_FRAMES_HPP
+#define ETCH_KERNELS_FOURIER_FRAMES_HPP
+// Takes frames of samples to and from the Fourier transform. A real frame of even length is
+// *halved*: it is transformed as half as many complex numbers, whose bins are then unmixed.
+
+#ifndef ETCH_KERNELS_FOURIER_HPP
+#define ETCH_KERNELS_FOURIER_HPP
+// A Stockham fast Fourier transform of any length. It works on several interleaved signals, and
+// each lane of a vector holds a different one, so the butterflies need no shuffles. Factors up to 7
+// have butterflies of their own; any other prime p costs p multiplications per element.
+//
+// A single signal fills the lanes when it is laid out as a matrix: its columns are transformed, it
+// is turned, and its columns are transformed again.
+
+#ifndef ETCH_CORE_CONSTANT_MATH_HPP
+#define ETCH_CORE_CONSTANT_MATH_HPP
+// Functions of doubles that the compiler can evaluate, for tables that go to flash.
+
+namespace etch::ETCH_BUILD::constant {
+
+struct point {
+  double cosine;
+  double sine;
+};
+
+// The point that is `part / whole` of a turn round the unit circle. Quarter turns are exact.
+constexpr point on_circle(index_t part, index_t whole) {
+  const index_t quarters = (8 * part + whole) / (2 * whole);
+  const double x = 1.5707963267948966 * static_cast<double>(4 * part - quarters * whole) /
+                   static_cast<double>(whole);
+  const double s = x * x;
+  // Taylor's series. One statement each, since Clang limits the statements that it evaluates.
+  const double sine =
+      x *
+      (1 -
+       s / 6 *
+           (1 -
+            s / 20 *
+                (1 - s / 42 *
+                         (1 - s / 72 *
+                                  (1 - s / 110 * (1 - s / 156 * (1 - s / 210 * (1 - s / 272))))))));
+  const double cosine =
+      1 -
+      s / 2 *
+          (1 -
+           s / 12 *
+               (1 -
+                s / 30 *
+                    (1 - s / 56 * (1 - s / 90 * (1 - s / 132 * (1 - s / 182 * (1 - s / 240)))))));
+  const double sign = quarters % 4 < 2 ? 1 : -1;
+  return quarters % 2 == 0 ? point{sign * cosine, sign * sine} : point{-sign * sine, sign * cosine};
+}
+
+inline constexpr double ln2 = 0.6931471805599453;
+
+// Of a positive, finite number.
+constexpr double log(double x) {
+  double twos = 0;
+  for (; x > 1.5; ++twos) x /= 2;
+  for (; x < 0.75; --twos) x *= 2;
+  const double ratio = (x - 1) / (x + 1);
+  double series = 0;
+  for (int odd = 25; odd > 0; odd -= 2) series = series * ratio * ratio + 2.0 / odd;
+  return twos * ln2 + series * ratio;
+}
+
+// Of a number of moderate size that is not negative.
+constexpr double exp(double x) {
+  const int twos = static_cast<int>(x / ln2);
+  double series = 1;
+  for (int term = 18; term > 0; --term) series = 1 + series * (x - twos * ln2) / term;
+  for (int done = 0; done < twos; ++done) series *= 2;
+  return series;
+}
+
+}  // namespace etch::ETCH_BUILD::constant
+#endif  // ETCH_CORE_CONSTANT_MATH_HPP
 
 namespace etch::ETCH_BUILD::kernels {
 
-// What is fixed at compile time: the pixels of a tile, the stride between them, how many taps of a
-// line are summed together, whether the channels are contiguous, and whether the rows are a ring.
-// The pixels of a tile are Spacing apart: at the dilation, their windows share inputs again.
-template <int Pixels, int Stride, int Taps, bool Contiguous, bool Ring, index_t Spacing>
-struct depthwise_form {
-  static constexpr index_t spacing = Spacing;
-  static constexpr bool ring = Ring;
-  static constexpr int pixels = Pixels;
-  static constexpr int stride = Stride;
-  static constexpr int taps = Taps;
-  static constexpr bool contiguous = Contiguous;
-  static constexpr int span = (Pixels - 1) * Stride + Taps;
+template <class V>
+struct complex {
+  V real;
+  V imaginary;
+
+  // From and to pairs of a real and an imaginary part, one pair for each lane.
+  template <class T>
+  ETCH_INLINE static complex load_pairs(const T* from) {
+    const V low = simd::load<V>(from);
+    const V high = simd::load<V>(from + simd::lanes<V>);
+    return {simd::every_other<0>(low, high), simd::every_other<1>(low, high)};
+  }
+  template <class T>
+  ETCH_INLINE void store_pairs(T* to) const {
+    simd::store(to, simd::interleaved<0>(real, imaginary));
+    simd::store(to + simd::lanes<V>, simd::interleaved<1>(real, imaginary));
+  }
+
+  ETCH_INLINE friend complex operator+(complex a, complex b) {
+    return {a.real + b.real, a.imaginary + b.imaginary};
+  }
+  ETCH_INLINE friend complex operator-(complex a, complex b) {
+    return {a.real - b.real, a.imaginary - b.imaginary};
+  }
+  ETCH_INLINE friend complex operator*(complex a, complex b) {
+    return {a.real * b.real - a.imaginary * b.imaginary,
+            simd::fma(a.real, b.imaginary, a.imaginary * b.real)};
+  }
+  [[nodiscard]] ETCH_INLINE complex scaled(V by) const { return {real * by, imaginary * by}; }
+  [[nodiscard]] ETCH_INLINE complex plus_scaled(complex other, V by) const {
+    return {simd::fma(other.real, by, real), simd::fma(other.imaginary, by, imaginary)};
+  }
+  [[nodiscard]] ETCH_INLINE complex plus_i_times(complex other) const {
+    return {real - other.imaginary, imaginary + other.real};
+  }
+  [[nodiscard]] ETCH_INLINE complex minus_i_times(complex other) const {
+    return {real + other.imaginary, imaginary - other.real};
+  }
+  [[nodiscard]] ETCH_INLINE complex conjugate() const { return {real, -imaginary}; }
+  [[nodiscard]] ETCH_INLINE complex reversed() const {
+    return {simd::reversed(real), simd::reversed(imaginary)};
+  }
 };
 
-// The tile that wastes least on a line of this width.
-constexpr int depthwise_pixels(index_t width) {
-  if (width <= 8) return static_cast<int>(max_of(width, 1));
-  int best = 8;
-  for (int pixels = 7; pixels >= 6; --pixels) {
-    if (ceil_div(width, pixels) * (pixels + 1) < ceil_div(width, best) * (best + 1)) best = pixels;
+// `size` complex numbers in memory. For vectors, all the real parts come first; for scalars, the
+// numbers are pairs.
+template <class V, class T>
+struct complex_array {
+  T* data;
+  index_t size;
+
+  template <class U = V>
+  [[nodiscard]] ETCH_INLINE complex<U> get(index_t at) const {
+    if constexpr (!simd::is_vector<V>) return complex<U>::load_pairs(data + 2 * at);
+    return {simd::load<U>(data + at), simd::load<U>(data + size + at)};
   }
-  return best;
-}
-
-constexpr index_t depthwise_spacing(const rules::window_axis& across, index_t width) {
-  return across.stride == 1 && across.size <= 7 && width >= 4 * across.dilation ? across.dilation
-                                                                                : 1;
-}
-
-constexpr int depthwise_taps(const rules::window_axis& across, index_t spacing) {
-  return across.dilation == spacing && across.size <= 7 ? static_cast<int>(across.size) : 1;
-}
-
-// Adds the input at one position of the line to each pixel whose window covers it.
-template <class Form, int Position, class V>
-ETCH_INLINE void add_to_windows(V (&sums)[Form::pixels], const V (&weights)[Form::taps], V input) {
-  ETCH_UNROLL
-  for (int pixel = 0; pixel < Form::pixels; ++pixel) {
-    const int tap = Position - pixel * Form::stride;
-    if (tap >= 0 && tap < Form::taps) sums[pixel] = simd::fma(input, weights[tap], sums[pixel]);
+  template <class U>
+  ETCH_INLINE void set(index_t at, complex<U> value) const {
+    if constexpr (!simd::is_vector<V>) return value.store_pairs(data + 2 * at);
+    simd::store(data + at, value.real);
+    simd::store(data + size + at, value.imaginary);
   }
-}
+};
 
-// `read(position)` is called only for the positions whose bits are set in `present`.
-template <class Form, class V, class Read, int... Position>
-ETCH_INLINE void add_line(V (&sums)[Form::pixels], const V (&weights)[Form::taps], Read read,
-                          std::uint64_t present, std::integer_sequence<int, Position...> /*span*/) {
-  const auto add = [&](auto position) ETCH_LAMBDA {
-    if constexpr (position % Form::stride < Form::taps) {
-      add_to_windows<Form, position>(sums, weights, read(position));
-    }
-  };
-  if (present == (std::uint64_t{1} << Form::span) - 1) {
-    (add(std::integral_constant<int, Position>{}), ...);
+// Every `step`th entry of a table of exp(-2 pi i k / n), as pairs.
+template <class V, class T>
+struct unit_roots {
+  const T* table;
+  index_t step;
+
+  ETCH_INLINE complex<V> operator[](index_t at) const {
+    return {V(table[2 * at * step]), V(table[2 * at * step + 1])};
+  }
+};
+
+// Calls `body(at)` for vectors that cover `length`, which is at least one. The last may overlap.
+template <class V, class Body>
+ETCH_INLINE void cover(index_t length, Body body) {
+  if constexpr (simd::is_vector<V>) {
+    simd::detail::for_each_block<V>(length, body);
   } else {
-    (((present >> Position & 1U) != 0 ? add(std::integral_constant<int, Position>{}) : void()),
-     ...);
+    for (index_t at = 0; at < length; ++at) body(at);
   }
 }
 
-// One tile's windows, clipped to the input.
-template <class T>
-struct depthwise_tile {
-  const T* image;
-  clipped_taps planes;
-  clipped_taps lines;
-  index_t left;  // the input column of the first pixel's first tap
+template <class T, int Radix>
+struct odd_radix_table {
+  T cosines[Radix] = {};
+  T sines[Radix] = {};
+
+  constexpr odd_radix_table() {
+    for (int at = 0; at < Radix; ++at) {
+      cosines[at] = static_cast<T>(constant::on_circle(at, Radix).cosine);
+      sines[at] = static_cast<T>(constant::on_circle(at, Radix).sine);
+    }
+  }
 };
 
-// The positions of a span from `start` that lie on a line of `width`, as bits.
-template <int Span, index_t Spacing>
-ETCH_INLINE std::uint64_t positions_inside(index_t start, index_t width) {
-  const auto below = [](index_t limit) {
-    return (std::uint64_t{1} << min_of(ceil_div(max_of(limit, 0), Spacing), Span)) - 1;
-  };
-  return below(width - start) & ~below(-start);
+// A whole transform of Radix points, in place.
+template <class T, class V, int Radix>
+ETCH_INLINE void butterfly(complex<V> (&x)[Radix]) {
+  if constexpr (Radix == 2) {
+    x[1] = std::exchange(x[0], x[0] + x[1]) - x[1];
+  } else if constexpr (Radix == 4) {
+    const complex<V> even[] = {x[0] + x[2], x[0] - x[2]};
+    const complex<V> odd[] = {x[1] + x[3], x[1] - x[3]};
+    x[0] = even[0] + odd[0];
+    x[1] = even[1].minus_i_times(odd[1]);
+    x[2] = even[0] - odd[0];
+    x[3] = even[1].plus_i_times(odd[1]);
+  } else {
+    // Opposite terms share their cosines and sines, and so do opposite bins.
+    constexpr odd_radix_table<T, Radix> table;
+    constexpr int half = Radix / 2;
+    const complex<V> first = x[0];
+    complex<V> sums[half];
+    complex<V> differences[half];
+    ETCH_UNROLL
+    for (int term = 1; term <= half; ++term) {
+      sums[term - 1] = x[term] + x[Radix - term];
+      differences[term - 1] = x[term] - x[Radix - term];
+      x[0] = x[0] + sums[term - 1];
+    }
+    ETCH_UNROLL
+    for (int bin = 1; bin <= half; ++bin) {
+      complex<V> even = first;
+      complex<V> odd = differences[0].scaled(V(table.sines[bin]));
+      ETCH_UNROLL
+      for (int term = 1; term <= half; ++term) {
+        const int angle = bin * term % Radix;
+        even = even.plus_scaled(sums[term - 1], V(table.cosines[angle]));
+        if (term > 1) odd = odd.plus_scaled(differences[term - 1], V(table.sines[angle]));
+      }
+      x[bin] = even.minus_i_times(odd);
+      x[Radix - bin] = even.plus_i_times(odd);
+    }
+  }
 }
 
-template <class Form, int Panel, class V, class T, class Count>
-ETCH_INLINE void sum_windows(V (&sums)[Form::pixels], const depthwise_tile<T>& tile,
-                             const window_geometry& geometry, const T* filters, index_t channel,
-                             Count count) {
-  ETCH_UNROLL
-  for (V& sum : sums) sum = V(T{});
-  const rules::window_axis& across = geometry.axis[2];
-  const index_t channel_stride = Form::contiguous ? 1 : geometry.channel_stride;
-  const index_t pixel_stride = geometry.stride[2];
-  const index_t line_step = geometry.stride[1] * geometry.axis[1].dilation;
-  const index_t groups = Form::taps > 1 ? 1 : across.size;
-  const auto own = static_cast<std::size_t>(channel);
-  filters += static_cast<index_t>(own / Panel) * geometry.taps() * Panel + own % Panel;
-
-  for (index_t group = 0; group < groups; ++group) {
-    const index_t left = tile.left + group * across.dilation;
-    const std::uint64_t present =
-        positions_inside<Form::span, Form::spacing>(left, geometry.input[2]);
-    for (index_t plane = 0; plane < tile.planes.count; ++plane) {
-      const index_t corner =
-          (tile.planes.position + plane * geometry.axis[0].dilation) * geometry.stride[0] +
-          left * pixel_stride + channel * channel_stride;
-      index_t row = tile.lines.position;
-      index_t offset = corner + row * geometry.stride[1];
-      index_t tap =
-          ((tile.planes.first + plane) * geometry.axis[1].size + tile.lines.first) * across.size +
-          group;
-      for (index_t line = tile.lines.count; line > 0;
-           --line, offset += line_step, tap += across.size) {
-        if constexpr (Form::ring) {
-          offset = corner + geometry.row_offset(row);
-          row += geometry.axis[1].dilation;
-        }
-        V weights[Form::taps];
+// A pass turns `count` interleaved transforms of `radix * rest` points into `radix * count` of
+// `rest` points. The roots are those of `radix * rest` points.
+template <int Radix, class V, class T>
+ETCH_NOINLINE void radix_pass(T* target, T* source, index_t rest, index_t count,
+                              unit_roots<V, T> roots) {
+  const index_t gap = rest * count;
+  const complex_array<V, T> to{target, gap * Radix};
+  const complex_array<V, T> from{source, gap * Radix};
+  for (index_t group = 0; group < rest; ++group) {
+    complex<V> turns[Radix - 1];
+    ETCH_UNROLL
+    for (int bin = 1; bin < Radix; ++bin) turns[bin - 1] = roots[bin * group];
+    cover<V>(count, [&](index_t at) ETCH_LAMBDA {
+      complex<V> x[Radix];
+      ETCH_UNROLL
+      for (int term = 0; term < Radix; ++term) x[term] = from.get(group * count + at + term * gap);
+      butterfly<T>(x);
+      if (group > 0) {
         ETCH_UNROLL
-        for (int each = 0; each < Form::taps; ++each)
-          weights[each] = simd::load<V>(filters + (tap + each) * Panel);
-        const auto read = [&](int position) ETCH_LAMBDA {
-          return simd::gather<V>(tile.image + (offset + position * Form::spacing * pixel_stride),
-                                 channel_stride, count);
-        };
-        add_line<Form>(sums, weights, read, present, std::make_integer_sequence<int, Form::span>{});
+        for (int bin = 1; bin < Radix; ++bin) x[bin] = x[bin] * turns[bin - 1];
       }
+      ETCH_UNROLL
+      for (int bin = 0; bin < Radix; ++bin) to.set((Radix * group + bin) * count + at, x[bin]);
+    });
+  }
+}
+
+template <class V, class T>
+ETCH_NOINLINE void any_radix_pass(T* target, T* source, index_t radix, index_t rest, index_t count,
+                                  unit_roots<V, T> roots) {
+  const index_t gap = rest * count;
+  const complex_array<V, T> to{target, gap * radix};
+  const complex_array<V, T> from{source, gap * radix};
+  for (index_t group = 0; group < rest; ++group) {
+    for (index_t bin = 0; bin < radix; ++bin) {
+      const complex<V> turn = roots[bin * group];
+      cover<V>(count, [&](index_t at) ETCH_LAMBDA {
+        complex<V> sum = from.get(group * count + at);
+        for (index_t term = 1, angle = 0; term < radix; ++term) {
+          angle += angle + bin < radix ? bin : bin - radix;
+          sum = sum + from.get(group * count + at + term * gap) * roots[angle * rest];
+        }
+        to.set((radix * group + bin) * count + at, sum * turn);
+      });
     }
   }
 }
 
-// Calls `each(tile, first_pixel, pixels)` for the tiles of some lines.
-template <class Form, class T, class Each>
-ETCH_INLINE void for_each_tile(const T* input, const window_geometry& geometry,
-                               const line_block& lines, Each each) {
-  const index_t width = geometry.output[2];
-  for (index_t line = 0; line < lines.count; ++line) {
-    depthwise_tile<T> tile{input + lines.image * geometry.batch_stride,
-                           clip_taps(geometry, 0, lines.plane),
-                           clip_taps(geometry, 1, lines.first + line), 0};
-    for (index_t phase = 0; phase < Form::spacing; ++phase) {
-      for (index_t x = phase; x < width; x += Form::pixels * Form::spacing) {
-        tile.left = x * geometry.axis[2].stride - geometry.axis[2].before;
-        each(tile, (lines.first_line + line) * width + x,
-             min_of(Form::pixels, ceil_div(width - x, Form::spacing)));
+// The passes that a transform takes, so that no others reach the program: one bit for each radix
+// up to 7, and bit 0 for all the others.
+using radix_set = unsigned;
+inline constexpr radix_set for_any_length = only(0) | only(4);
+
+constexpr index_t first_radix(index_t points) {
+  index_t radix = points % 4 == 0 ? 4 : 2;
+  while (points % radix != 0 && radix * radix < points) ++radix;
+  return points % radix == 0 ? radix : points;
+}
+
+// Transforms `count` interleaved signals of `points` numbers, which pass back and forth between the
+// two arrays. They end in `values`.
+template <radix_set Radices, class V, class T>
+ETCH_INLINE void transform_interleaved(T*& values, T*& spare, index_t points, index_t count,
+                                       unit_roots<V, T> roots) {
+  const auto step = [&](index_t radix) ETCH_LAMBDA {
+    count *= radix;
+    roots.step *= radix;
+    std::swap(values, spare);
+  };
+  const auto passes_of = [&](auto radix) ETCH_LAMBDA {
+    if constexpr (contains(Radices, decltype(radix)::value)) {
+      for (; points % radix == 0; step(radix)) {
+        points /= radix;
+        radix_pass<decltype(radix)::value>(spare, values, points, count, roots);
       }
+    }
+  };
+  passes_of(std::integral_constant<int, 4>{});
+  passes_of(std::integral_constant<int, 2>{});
+  passes_of(std::integral_constant<int, 3>{});
+  passes_of(std::integral_constant<int, 5>{});
+  passes_of(std::integral_constant<int, 7>{});
+  if constexpr (contains(Radices, 0)) {
+    while (points > 1) {
+      const index_t radix = first_radix(points);
+      points /= radix;
+      any_radix_pass(spare, values, radix, points, count, roots);
+      step(radix);
     }
   }
 }
 
-// For contiguous channels and a short epilogue. Rest of them are left over from whole vectors. The
-// arguments are copies, which stores cannot be taken to change.
-template <class V, class Form, int Panel, int Rest, class T, class Epilogue>
-ETCH_NOINLINE void depthwise_in_registers(const T* input, const window_geometry geometry,
-                                          const T* filters, const line_block lines,
-                                          const Epilogue epilogue) {
-  for_each_tile<Form>(
-      input, geometry, lines, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
-        const auto sum = [&](auto vector, index_t channel, auto count) ETCH_LAMBDA {
-          decltype(vector) sums[Form::pixels];
-          sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, count);
-          ETCH_UNROLL
-          for (int pixel = 0; pixel < Form::pixels; ++pixel) {
-            if (pixel < pixels)
-              epilogue.row(row + pixel * Form::spacing).put(channel, sums[pixel], count);
-          }
-        };
-        const index_t whole = geometry.channels - Rest;
-        for (index_t channel = 0; channel < whole; channel += simd::lanes<V>)
-          sum(V{}, channel, simd::whole{});
-        using narrow = simd::fitted<V, Rest>;
-        if constexpr (Rest == simd::lanes<narrow>) {
-          sum(narrow{}, whole, simd::whole{});
-        } else if constexpr (Rest > 0) {
-          sum(narrow{}, whole, Rest);
-        }
-      });
+// How one signal is transformed. With a single column, it is not laid out as a matrix.
+struct fourier_plan {
+  index_t columns = 1;
+  radix_set radices = 0;
+  int swaps = 0;          // of the two arrays
+  std::int64_t cost = 0;  // in about the time of an instruction
+
+  constexpr void add_passes(index_t points, index_t count, index_t lanes) {
+    for (; points > 1; ++swaps) {
+      const index_t radix = first_radix(points);
+      points /= radix;
+      radices |= only(radix <= 7 ? radix : 0);
+      const std::int64_t each = radix <= 7 ? 6 + radix : 8 * radix;
+      cost += 40 + points * radix * (2 + ceil_div(count, lanes) * each);
+      count *= radix;
+    }
+  }
+};
+
+// The cheapest plan with vectors of `lanes`, or the one for scalars if no matrix fills them.
+constexpr fourier_plan plan_fourier(index_t points, index_t lanes) {
+  fourier_plan best;
+  best.add_passes(points, 1, 1);
+  const index_t most_columns = lanes > 1 ? min_of(points / lanes, 512) : 0;
+  for (index_t columns = lanes; columns <= most_columns; ++columns) {
+    if (points % columns != 0) continue;
+    const index_t rows = points / columns;
+    fourier_plan next{columns, 0, 1, 24 * lanes * ceil_div(rows, lanes) * ceil_div(columns, lanes)};
+    next.add_passes(rows, columns, lanes);
+    next.add_passes(columns, rows, lanes);
+    if (best.columns == 1 || next.cost < best.cost) best = next;
+  }
+  return {best.columns, best.radices, best.swaps, best.cost};  // to GCC 9, `best` is no constant
 }
 
-template <class V, class Form, int Panel, bool WholeVectors, class T>
-ETCH_NOINLINE void depthwise_through_buffer(const T* input, const window_geometry geometry,
-                                            const T* filters, const line_block lines,
-                                            const any_epilogue<T> epilogue) {
-  constexpr index_t lanes = simd::lanes<V>;
-  constexpr index_t columns = lanes >= 8 ? 128 : 8 * lanes;
-  for_each_tile<Form>(
-      input, geometry, lines, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
-        for (index_t first = 0; first < geometry.channels; first += columns) {
-          const index_t channels = min_of(columns, geometry.channels - first);
-          alignas(V) T buffer[Form::pixels * columns];
-          for (index_t channel = 0; channel < channels; channel += lanes) {
-            V sums[Form::pixels];
-            std::conditional_t<WholeVectors, simd::whole, int> count{};
-            if constexpr (!WholeVectors)
-              count = static_cast<int>(min_of(channels - channel, lanes));
-            sum_windows<Form, Panel>(sums, tile, geometry, filters, first + channel, count);
-            ETCH_UNROLL
-            for (int pixel = 0; pixel < Form::pixels; ++pixel)
-              simd::store(buffer + pixel * columns + channel, sums[pixel]);
-          }
-          epilogue.drain(buffer, columns, {row, pixels, Form::spacing, first, channels});
-        }
-      });
-}
+// What moves numbers between lanes. A back end with no shuffles does better one by one.
+template <class V, class T>
+using mover = std::conditional_t<simd::has_shuffle<V>, V, T>;
 
-template <int Panel, class Form, index_t Channels, class Context, class T, class Epilogue>
-ETCH_INLINE void convolve_depthwise(const Context& context, const T* input,
-                                    const window_geometry& geometry, const T* filters,
-                                    const Epilogue& epilogue) {
-  using V =
-      simd::fitted<simd::vector_of<tiling_for<typename Context::backend, T, Panel>, T>, Channels>;
-  constexpr bool whole_vectors = Channels % simd::lanes<V> == 0;
-  const layer_cuts cuts{Channels * geometry.taps(), geometry.output[1]};
-  walk(context, geometry, cuts, [&](const line_block& lines, const worker_share& /*share*/) {
-    if constexpr (Epilogue::cost < fn::costly && Context::backend::has_caches && Form::contiguous) {
-      depthwise_in_registers<V, Form, Panel, Channels % simd::lanes<V>>(input, geometry, filters,
-                                                                        lines, epilogue);
+// A transform of one length. `roots` are those of `root_step * points` points. `turns`, if there
+// are any, are the roots at each row times each column of the matrix, as a `complex_array`.
+template <class T>
+struct fourier_tables {
+  const T* roots;
+  index_t root_step;
+  const T* turns;
+  index_t points;
+  index_t columns;
+};
+
+// Multiplies each number by the root at its row times its column, and transposes the matrix.
+template <class V, bool HasTurns, class T>
+ETCH_NOINLINE void turn_matrix(T* target, T* source, const fourier_tables<T>& given) {
+  using M = mover<V, T>;
+  constexpr int lanes = simd::lanes<M>;
+  const fourier_tables<T> tables = given;
+  const index_t rows = tables.points / tables.columns;
+  const complex_array<V, T> to{target, tables.points};
+  const complex_array<V, T> from{source, tables.points};
+  const auto turn_at = [&](index_t row, index_t column) ETCH_LAMBDA {
+    if constexpr (HasTurns) {
+      return complex_array<V, const T>{tables.turns, tables.points}.get(row * tables.columns +
+                                                                        column);
     } else {
-      depthwise_through_buffer<V, Form, Panel, whole_vectors>(input, geometry, filters, lines,
-                                                              erased<V, T>(epilogue));
+      const index_t stride = 2 * row * tables.root_step;
+      const T* const first = tables.roots + column * stride;
+      return complex<M>{simd::gather<M>(first, stride, simd::whole{}),
+                        simd::gather<M>(first + 1, stride, simd::whole{})};
     }
+  };
+  cover<M>(rows, [&](index_t row) ETCH_LAMBDA {
+    cover<M>(tables.columns, [&](index_t column) ETCH_LAMBDA {
+      M reals[lanes];
+      M imaginaries[lanes];
+      ETCH_UNROLL
+      for (int line = 0; line < lanes; ++line) {
+        const complex<M> turned = from.template get<M>((row + line) * tables.columns + column) *
+                                  turn_at(row + line, column);
+        reals[line] = turned.real;
+        imaginaries[line] = turned.imaginary;
+      }
+      if constexpr (lanes > 1) {
+        simd::detail::transpose_square<2>(reals);
+        simd::detail::transpose_square<2>(imaginaries);
+      }
+      ETCH_UNROLL
+      for (int line = 0; line < lanes; ++line) {
+        to.set((column + line) * rows + row, complex<M>{reals[line], imaginaries[line]});
+      }
+    });
   });
 }
 
+// Transforms one signal, and gives the array in which it ends.
+template <class V, radix_set Radices, bool HasTurns, class T>
+ETCH_INLINE complex_array<V, T> fourier_transform(T* values, T* spare,
+                                                  const fourier_tables<T>& tables) {
+  const index_t columns = simd::is_vector<V> ? tables.columns : 1;
+  const index_t rows = tables.points / columns;
+  transform_interleaved<Radices>(values, spare, rows, columns,
+                                 unit_roots<V, T>{tables.roots, tables.root_step * columns});
+  if constexpr (simd::is_vector<V>) {
+    turn_matrix<V, HasTurns>(spare, values, tables);
+    std::swap(values, spare);
+    transform_interleaved<Radices>(values, spare, columns, rows,
+                                   unit_roots<V, T>{tables.roots, tables.root_step * rows});
+  }
+  return {values, tables.points};
+}
+
 }  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_DEPTHWISE_HPP
+#endif  // ETCH_KERNELS_FOURIER_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+enum class frame_kind : unsigned char { halved, real, complex };
+
+// Twice the bins k and n - k of a real frame, from those of its halved transform and the root at k.
+template <class V>
+ETCH_INLINE void unmix(complex<V>& own, complex<V>& opposite, complex<V> root) {
+  const complex<V> even = own + opposite.conjugate();
+  const complex<V> odd = (own - opposite.conjugate()) * root;
+  own = even.minus_i_times(odd);
+  opposite = even.plus_i_times(odd).conjugate();
+}
+
+// Each function takes two arrays of `points` complex numbers to work in. The one in which the
+// transform does not end may be the result's own memory.
+template <class V, class T, frame_kind Kind, radix_set Radices, bool HasTurns>
+struct frame_transform {
+  using M = mover<V, T>;
+  static constexpr int lanes = simd::lanes<M>;
+
+  // Gives `bins` bins, which are at least the first half. The window may be null.
+  ETCH_NOINLINE static void forward(T* spectrum, index_t bins, const T* frame, const T* window,
+                                    const fourier_tables<T>& tables, T* first, T* second) {
+    const index_t points = tables.points;
+    const complex_array<V, T> start{first, points};
+    cover<M>(points, [&](index_t at) ETCH_LAMBDA {
+      if constexpr (Kind == frame_kind::halved) {
+        M low = simd::load<M>(frame + 2 * at);
+        M high = simd::load<M>(frame + 2 * at + lanes);
+        if (window != nullptr) {
+          low = low * simd::load<M>(window + 2 * at);
+          high = high * simd::load<M>(window + 2 * at + lanes);
+        }
+        start.set(at, complex<M>{simd::every_other<0>(low, high), simd::every_other<1>(low, high)});
+      } else {
+        const complex<M> value = Kind == frame_kind::real
+                                     ? complex<M>{simd::load<M>(frame + at), M(T{})}
+                                     : complex<M>::load_pairs(frame + 2 * at);
+        start.set(at, window != nullptr ? value.scaled(simd::load<M>(window + at)) : value);
+      }
+    });
+    const auto result = fourier_transform<V, Radices, HasTurns>(first, second, tables);
+    if constexpr (Kind == frame_kind::halved) {
+      const T* const roots = tables.roots;
+      cover<M>(points / 2, [&](index_t before) ETCH_LAMBDA {
+        const index_t bin = before + 1;
+        const index_t far = points - before - lanes;
+        complex<M> own = result.template get<M>(bin);
+        complex<M> opposite = result.template get<M>(far).reversed();
+        unmix(own, opposite, complex<M>::load_pairs(roots + 2 * bin));
+        own.scaled(M(0.5F)).store_pairs(spectrum + 2 * bin);
+        opposite.scaled(M(0.5F)).reversed().store_pairs(spectrum + 2 * far);
+      });
+      const complex<T> ends = result.template get<T>(0);
+      complex<T>{ends.real + ends.imaginary, 0}.store_pairs(spectrum);
+      complex<T>{ends.real - ends.imaginary, 0}.store_pairs(spectrum + 2 * points);
+      for (index_t bin = points + 1; bin < bins; ++bin) {
+        complex<T>::load_pairs(spectrum + 2 * (2 * points - bin))
+            .conjugate()
+            .store_pairs(spectrum + 2 * bin);
+      }
+    } else {
+      cover<M>(bins, [&](index_t bin) ETCH_LAMBDA {
+        result.template get<M>(bin).store_pairs(spectrum + 2 * bin);
+      });
+    }
+  }
+
+  // The inverse is the conjugate of the transform of the conjugate. A real frame comes from the
+  // first half of its bins, and the imaginary parts that have to be 0 are not used.
+  ETCH_NOINLINE static void inverse(T* frame, const T* spectrum, T scale,
+                                    const fourier_tables<T>& tables, T* first, T* second) {
+    const index_t points = tables.points;
+    const complex_array<V, T> start{first, points};
+    const auto conjugate_at = [&](index_t bin) ETCH_LAMBDA {
+      return complex<M>::load_pairs(spectrum + 2 * bin).conjugate().scaled(M(scale));
+    };
+    if constexpr (Kind == frame_kind::complex) {
+      cover<M>(points, [&](index_t bin) ETCH_LAMBDA { start.set(bin, conjugate_at(bin)); });
+    } else {
+      const T* const roots = tables.roots;
+      cover<M>(points / 2, [&](index_t before) ETCH_LAMBDA {
+        const index_t bin = before + 1;
+        const index_t far = points - before - lanes;
+        complex<M> own = conjugate_at(bin);
+        complex<M> opposite = own.conjugate();
+        if constexpr (Kind == frame_kind::halved) {
+          opposite = conjugate_at(far).reversed();
+          unmix(own, opposite, complex<M>::load_pairs(roots + 2 * bin));
+        }
+        start.set(bin, own);
+        start.set(far, opposite.reversed());
+      });
+      const T lowest = spectrum[0] * scale;
+      const T highest = Kind == frame_kind::halved ? spectrum[2 * points] * scale : 0;
+      start.set(0, complex<T>{lowest + highest, Kind == frame_kind::halved ? highest - lowest : 0});
+    }
+    const auto result = fourier_transform<V, Radices, HasTurns>(first, second, tables);
+    cover<M>(points, [&](index_t at) ETCH_LAMBDA {
+      if constexpr (Kind == frame_kind::real) {
+        simd::store(frame + at, result.template get<M>(at).real);
+      } else {
+        result.template get<M>(at).conjugate().store_pairs(frame + 2 * at);
+      }
+    });
+  }
+};
+
+// One frame in each lane, for lengths that cannot fill the lanes by themselves. `work` has room for
+// two arrays of that many frames.
+template <class V, frame_kind Kind, radix_set Radices, class T>
+ETCH_NOINLINE void transform_side_by_side(T* const* spectra, index_t bins, const T* const* frames,
+                                          const T* window, const fourier_tables<T>& tables,
+                                          T* work) {
+  constexpr int lanes = simd::lanes<V>;
+  const index_t points = tables.points;
+  const auto sample = [&](index_t at) ETCH_LAMBDA {
+    T samples[lanes];
+    ETCH_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) samples[lane] = frames[lane][at];
+    const V weight(window != nullptr ? window[Kind == frame_kind::complex ? at / 2 : at] : T{1});
+    return simd::load<V>(samples) * weight;
+  };
+  for (index_t at = 0; at < points; ++at) {
+    complex_array<V, T>{work, points * lanes}.set(
+        at * lanes, Kind == frame_kind::real ? complex<V>{sample(at), V(T{})}
+                                             : complex<V>{sample(2 * at), sample(2 * at + 1)});
+  }
+  T* spare = work + 2 * points * lanes;
+  transform_interleaved<Radices>(work, spare, points, lanes,
+                                 unit_roots<V, T>{tables.roots, tables.root_step});
+  const complex_array<V, T> result{work, points * lanes};
+  for (index_t bin = 0; bin < bins; ++bin) {
+    const index_t at = bin < points ? bin : bin - points;
+    complex<V> value = result.get(at * lanes);
+    if constexpr (Kind == frame_kind::halved) {
+      complex<V> opposite = result.get((at == 0 ? 0 : points - at) * lanes);
+      unmix(value, opposite, unit_roots<V, T>{tables.roots, 1}[bin]);
+      value = value.scaled(V(0.5F));
+    }
+    T pairs[2 * lanes];
+    value.store_pairs(pairs);
+    ETCH_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) {
+      __builtin_memcpy(spectra[lane] + 2 * bin, pairs + 2 * lane, 2 * sizeof(T));
+    }
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_FOURIER_FRAMES_HPP
+
+namespace etch::ETCH_BUILD {
+
+// More frames at once than this would push the usual lengths out of the first-level cache.
+inline constexpr int stft_lanes = 8;
+
+namespace detail {
+
+constexpr kernels::frame_kind frame_kind_of(index_t declared_length, index_t components) {
+  if (components == 2) return kernels::frame_kind::complex;
+  return !is_bounded(declared_length) && declared_length % 2 == 0 ? kernels::frame_kind::halved
+                                                                  : kernels::frame_kind::real;
+}
+
+constexpr index_t fourier_points(index_t length, kernels::frame_kind kind) {
+  return kind == kernels::frame_kind::halved ? length / 2 : length;
+}
+
+}  // namespace detail
+
+// The scratch to transform `lanes` frames at once: 1, or `stft_lanes` for a back end with vectors.
+template <class T>
+constexpr index_t stft_scratch(index_t declared_length, index_t components, index_t lanes) {
+  const auto kind = detail::frame_kind_of(declared_length, components);
+  return scratch_for<T>(4 * detail::fourier_points(bound_of(declared_length), kind) * lanes);
+}
+
+namespace detail {
+
+// The kind of V in which Points are transformed fastest, which is T if they fill no vector.
+template <class V, class T, index_t Points>
+constexpr auto fastest_for() {
+  constexpr auto own = kernels::plan_fourier(Points, simd::lanes<V>);
+  using narrower = simd::fitted<V, simd::lanes<V> / 2>;
+  if constexpr (std::is_same_v<narrower, V>) {
+    return static_cast<std::conditional_t<(own.columns > 1), V, T>*>(nullptr);
+  } else {
+    using other = std::remove_pointer_t<decltype(fastest_for<narrower, T, Points>())>;
+    constexpr auto rival = kernels::plan_fourier(Points, simd::lanes<other>).cost;
+    return static_cast<std::conditional_t<(own.columns > 1 && own.cost < rival), V, other>*>(
+        nullptr);
+  }
+}
+
+// How Backend transforms frames of one Length, which may be bounded.
+template <class Backend, class T, index_t Length, kernels::frame_kind Kind>
+struct frame_plan {
+  static constexpr index_t points = is_bounded(Length) ? 1 : fourier_points(Length, Kind);
+  using V = std::remove_pointer_t<decltype(fastest_for<simd::vector_of<Backend, T>, T, points>())>;
+  static constexpr kernels::fourier_plan plan = kernels::plan_fourier(points, simd::lanes<V>);
+
+  template <bool HasTurns>
+  using alone = kernels::frame_transform<
+      V, T, Kind, is_bounded(Length) ? kernels::for_any_length : plan.radices, HasTurns>;
+
+  using Wide = simd::fitted<simd::vector_of<Backend, T>, stft_lanes>;
+  static constexpr kernels::radix_set wide_radices =
+      is_bounded(Length) ? kernels::for_any_length : kernels::plan_fourier(points, 1).radices;
+
+  static constexpr kernels::fourier_tables<T> tables(index_t length, const T* roots,
+                                                     const T* turns) {
+    return {roots, Kind == kernels::frame_kind::halved ? 2 : 1, turns, fourier_points(length, Kind),
+            plan.columns};
+  }
+};
+
+// Frames of signals, and where their spectra go.
+template <class T>
+struct frame_batch {
+  T* spectra;
+  const T* signals;
+  index_t total;   // frames, of all the signals
+  index_t frames;  // of each
+  index_t bins;
+  index_t signal_step;  // in elements, as is the next
+  index_t frame_step;
+  const T* window;  // or null
+
+  [[nodiscard]] ETCH_INLINE T* spectrum(index_t at) const { return spectra + at * bins * 2; }
+  [[nodiscard]] ETCH_INLINE const T* frame(index_t at) const {
+    return signals + at / frames * signal_step + at % frames * frame_step;
+  }
+};
+
+template <class V, kernels::frame_kind Kind, kernels::radix_set Radices, class T>
+ETCH_NOINLINE void transform_in_lanes(const frame_batch<T>& batch,
+                                      const kernels::fourier_tables<T>& tables, T* work) {
+  constexpr int lanes = simd::lanes<V>;
+  for (index_t first = 0; first < batch.total; first += lanes) {
+    // Lanes past the last frame repeat it, and write the same results to the same place.
+    const T* frames[lanes];
+    T* spectra[lanes];
+    for (int lane = 0; lane < lanes; ++lane) {
+      frames[lane] = batch.frame(min_of(first + lane, batch.total - 1));
+      spectra[lane] = batch.spectrum(min_of(first + lane, batch.total - 1));
+    }
+    kernels::transform_side_by_side<V, Kind, Radices>(spectra, batch.bins, frames, batch.window,
+                                                      tables, work);
+  }
+}
+
+template <class Backend, index_t Length, kernels::frame_kind Kind, index_t MostFrames,
+          index_t Bytes, class T>
+ETCH_INLINE void transform_frames(const frame_batch<T>& batch, index_t length, const T* roots,
+                                  T* work) {
+  using how = frame_plan<Backend, T, Length, Kind>;
+  using Wide = typename how::Wide;
+  const auto tables = how::tables(length, roots, nullptr);
+  constexpr index_t components = Kind == kernels::frame_kind::complex ? 2 : 1;
+  // Frames side by side need no table of turns, so they win once they nearly fill the lanes.
+  constexpr bool side_by_side =
+      !simd::is_vector<typename how::V> || 4 * MostFrames >= 3 * simd::lanes<Wide>;
+  if constexpr (simd::is_vector<Wide> && side_by_side &&
+                Bytes >= stft_scratch<T>(Length, components, simd::lanes<Wide>)) {
+    transform_in_lanes<Wide, Kind, how::wide_radices>(batch, tables, work);
+  } else {
+    for (index_t at = 0; at < batch.total; ++at) {
+      how::template alone<false>::forward(batch.spectrum(at), batch.bins, batch.frame(at),
+                                          batch.window, tables, work, work + 2 * tables.points);
+    }
+  }
+}
+
+}  // namespace detail
+
+// Transforms frames that start `hop` samples apart. Of a real frame, it may keep only the first
+// half of the bins.
+//   spectra   (batch, frames, bins, 2)
+//   signals   (batch, samples, 1 or 2), real or complex
+//   roots     (frame length, 2): the cosine and the sine of -2 pi k / frame length
+//   window    (frame length), or `absent`
+template <class Backend, class Spectra, class Signals, class Roots, class Window, index_t Bytes>
+[[nodiscard]] ETCH_INLINE status stft(Spectra&& spectra, const Signals& signals, const Roots& roots,
+                                      const Window& window, index_t hop, scratch<Bytes> space) {
+  using T = dtype_of<Signals>;
+  constexpr index_t declared = shape_of<Roots>::extents[0];
+  constexpr index_t components = shape_of<Signals>::extents[2];
+  static_assert(Bytes >= stft_scratch<T>(declared, components, 1),
+                "etch: the scratch is too small");
+  static_assert(rank_of<Spectra> == 4 && shape_of<Spectra>::extents[3] == 2,
+                "etch: stft writes (batch, frames, bins, 2)");
+  const auto to = detail::dense_output(spectra);
+  const auto from = detail::dense_input(signals);
+  const auto table = detail::dense_input(roots);
+  const index_t length = table.extents[0];
+  const index_t frames = to.extents[1];
+  const index_t bins = to.extents[2];
+  if (element_count(to.extents) == 0) return status::ok;
+  if (hop < 0 || to.extents[0] != from.extents[0] || bins > length || bins <= length / 2 ||
+      (frames - 1) * hop + length > from.extents[1])
+    return status::size_mismatch;
+  if constexpr (!std::is_same_v<Window, absent>) {
+    if (window.size() != length) return status::size_mismatch;
+    if (detail::overlaps(to, detail::dense_input(window))) return status::invalid_value;
+  }
+  if (detail::overlaps(to, from, table)) return status::invalid_value;
+  const detail::frame_batch<T> batch{to.data,
+                                     from.data,
+                                     to.extents[0] * frames,
+                                     frames,
+                                     bins,
+                                     from.extents[1] * components,
+                                     hop * components,
+                                     detail::optional_data<T>(window)};
+  T* const work = static_cast<T*>(space.memory);
+  constexpr index_t most_frames =
+      element_count(rules::reduce(shape_of<Spectra>::extents, only(2) | only(3)));
+  if constexpr (is_bounded(declared) && components == 1) {
+    if (length % 2 == 0) {
+      detail::transform_frames<Backend, declared, kernels::frame_kind::halved, most_frames, Bytes>(
+          batch, length, table.data, work);
+      return status::ok;
+    }
+  }
+  detail::transform_frames<Backend, declared, detail::frame_kind_of(declared, components),
+                           most_frames, Bytes>(batch, length, table.data, work);
+  return status::ok;
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_FOURIER_HPP
+
+#ifndef ETCH_OPS_FRAMER_HPP
+#define ETCH_OPS_FRAMER_HPP
+// Cuts a stream that comes in blocks of any length into the frames that `stft` would take from it.
+
+namespace etch::ETCH_BUILD {
+
+template <class T, index_t Length, index_t Hop>
+class framer {
+ public:
+  static_assert(Length > 0 && Hop > 0, "etch: the length and the hop are static and positive");
+
+  // Calls `take(view<const T, Length>)` for each frame that these samples complete.
+  template <class Samples, class Take, detail::if_operands<Samples> = 0>
+  void process(const Samples& samples, Take&& take) {
+    static_assert(rank_of<Samples> == 1, "etch: a framer takes samples along one axis");
+    detail::check_or_fault(detail::as_node(samples));
+    for (index_t done = 0, total = samples.size(); done < total;) {
+      const index_t count = min_of(total - done, held_ < 0 ? -held_ : Length - held_);
+      if (held_ >= 0) {
+        view<T, upto(Length)> room(frame_.data() + held_, count);
+        detail::checked_assign<false>(room, subrange<0, upto(Length)>(samples, done, count));
+      }
+      done += count;
+      held_ += count;
+      if (held_ < Length) continue;
+      take(view<const T, Length>(frame_.data()));
+      held_ -= Hop;
+      if constexpr (Hop < Length) {
+        kernels::move_back<simd::vector_of<simd::native, T>>(frame_.data(), frame_.data() + Hop,
+                                                             Length - Hop);
+      }
+    }
+  }
+
+  void reset() { held_ = 0; }
+
+ private:
+  tensor<T, Length> frame_;
+  index_t held_ = 0;  // negative in a gap between frames
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_FRAMER_HPP
+
+#ifndef ETCH_OPS_GATHER_HPP
+#define ETCH_OPS_GATHER_HPP
+// The gathers. Like every operator that can meet a bad value, each writes to a destination and
+// returns a status, and touches no memory outside its tensors whatever the indices are.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// ONNX's indices may count from the end. Gives -1 for one that is out of range.
+template <class Index>
+ETCH_INLINE constexpr index_t resolve_index(Index index, index_t extent) {
+  const auto wide = static_cast<std::int64_t>(index);
+  if (wide < -extent || wide >= extent) return -1;
+  return static_cast<index_t>(wide < 0 ? wide + extent : wide);
+}
+
+template <class T, class Index>
+ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split,
+                                   const Index* indices, index_t count) {
+  for (index_t at = 0; at < count; ++at) {
+    if (resolve_index(indices[at], split.extent) < 0) return status::index_out_of_range;
+  }
+  for (index_t outer = 0; outer < split.outer; ++outer, from += split.extent * split.inner) {
+    for (index_t at = 0; at < count; ++at, to += split.inner) {
+      copy_elements(to, from + resolve_index(indices[at], split.extent) * split.inner, split.inner);
+    }
+  }
+  return status::ok;
+}
+
+// The two walks below call `visit(at, target)` for each of `count()` indices, where `target`
+// numbers the blocks of `block()` elements in a row-major tensor of `extents`.
+
+// The last axis of `indices` holds positions on the axes that follow the batch axes.
+template <class Index>
+struct index_tuples {
+  dims extents;
+  dense_span<const Index> indices;
+  int batch_axes;
+
+  [[nodiscard]] int width() const {
+    return static_cast<int>(indices.extents[indices.extents.rank - 1]);
+  }
+  [[nodiscard]] index_t count() const {
+    return split_at(indices.extents, indices.extents.rank - 1).outer;
+  }
+  [[nodiscard]] index_t block() const { return split_at(extents, batch_axes + width() - 1).inner; }
+
+  template <class Visit>
+  ETCH_INLINE status operator()(Visit visit) const {
+    const int end = batch_axes + width();
+    const index_t batches = split_at(indices.extents, batch_axes).outer;
+    if (end > extents.rank || batches != split_at(extents, batch_axes).outer)
+      return status::size_mismatch;
+    const index_t per_batch = batches == 0 ? 0 : count() / batches;
+    const Index* next = indices.data;
+    for (index_t batch = 0, at = 0; batch < batches; ++batch) {
+      for (; at < (batch + 1) * per_batch; ++at) {
+        index_t target = batch;
+        for (int axis = batch_axes; axis < end; ++axis) {
+          const index_t position = resolve_index(*next++, extents[axis]);
+          if (position < 0) return status::index_out_of_range;
+          target = target * extents[axis] + position;
+        }
+        visit(at, target);
+      }
+    }
+    return status::ok;
+  }
+};
+
+// Each index is a position on `axis`, and its own place gives the positions on the other axes.
+template <class Index>
+struct index_elements {
+  dims extents;
+  dense_span<const Index> indices;
+  int axis;
+
+  [[nodiscard]] index_t count() const { return element_count(indices.extents); }
+  [[nodiscard]] static index_t block() { return 1; }
+
+  template <class Visit>
+  ETCH_INLINE status operator()(Visit visit) const {
+    if (count() == 0) return status::ok;
+    for (int other = 0; other < extents.rank; ++other) {
+      if (other != axis && indices.extents[other] > extents[other]) return status::size_mismatch;
+    }
+    dims strides = rules::dense_layout(extents).strides;
+    const index_t step = std::exchange(strides[axis], 0);
+    const int last = extents.rank - 1;
+    const dims outer = row_major_order::of(last);
+    dims position{extents.rank};
+    index_t at = 0;
+    do {
+      index_t start = 0;
+      for (const index_t other : outer) start += position[other] * strides[other];
+      for (index_t column = 0; column < indices.extents[last]; ++column, ++at) {
+        const index_t along = resolve_index(indices.data[at], extents[axis]);
+        if (along < 0) return status::index_out_of_range;
+        visit(at, start + column * strides[last] + along * step);
+      }
+    } while (advance(position, indices.extents, outer));
+    return status::ok;
+  }
+};
+
+template <class T, class Walk>
+ETCH_NOINLINE status gather_walk(const dense_span<T>& to, const T* from, const Walk& walk) {
+  const index_t block = walk.block();
+  if (element_count(to.extents) != walk.count() * block) return status::size_mismatch;
+  return walk([&](index_t at, index_t source) {
+    copy_elements(to.data + at * block, from + source * block, block);
+  });
+}
+
+}  // namespace detail
+
+template <index_t Axis, class Output, class Data, class Indices>
+[[nodiscard]] ETCH_INLINE status gather(Output&& output, const Data& data, const Indices& indices) {
+  const auto from = detail::dense_input(data);
+  const auto positions = detail::dense_input(indices);
+  const auto to = detail::dense_output(output);
+  const detail::axis_split split =
+      detail::split_at(from.extents, rules::from_front(Axis, rank_of<Data>));
+  const index_t count = element_count(positions.extents);
+  if (element_count(to.extents) != split.outer * count * split.inner) return status::size_mismatch;
+  if (detail::overlaps(to, from, positions)) return status::invalid_value;
+  return detail::gather_blocks(to.data, from.data, split, positions.data, count);
+}
+
+template <int BatchAxes = 0, class Output, class Data, class Indices>
+[[nodiscard]] ETCH_INLINE status gather_nd(Output&& output, const Data& data,
+                                           const Indices& indices) {
+  const auto from = detail::dense_input(data);
+  if (detail::overlaps(detail::dense_output(output), from, detail::dense_input(indices)))
+    return status::invalid_value;
+  return detail::gather_walk(detail::dense_output(output), from.data,
+                             detail::index_tuples<dtype_of<Indices>>{
+                                 from.extents, detail::dense_input(indices), BatchAxes});
+}
+
+template <index_t Axis, class Output, class Data, class Indices>
+[[nodiscard]] ETCH_INLINE status gather_elements(Output&& output, const Data& data,
+                                                 const Indices& indices) {
+  const auto from = detail::dense_input(data);
+  if (detail::overlaps(detail::dense_output(output), from, detail::dense_input(indices)))
+    return status::invalid_value;
+  return detail::gather_walk(
+      detail::dense_output(output), from.data,
+      detail::index_elements<dtype_of<Indices>>{from.extents, detail::dense_input(indices),
+                                                rules::from_front(Axis, rank_of<Data>)});
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_GATHER_HPP
+
+#ifndef ETCH_OPS_GLOBAL_POOL_HPP
+#define ETCH_OPS_GLOBAL_POOL_HPP
+// GlobalAveragePool and GlobalMaxPool.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+template <class F, bool Mean, class Input>
+ETCH_INLINE auto global_pool(Input&& input) {
+  if constexpr (has_rank_from<Input, 3>()) {
+    return reduce_over<F, Mean, spatial_axes<Input>>(static_cast<Input&&>(input));
+  } else {
+    return ill_formed{};
+  }
+}
+
+}  // namespace detail
+
+// Over all the spatial axes, which stay with extent 1.
+template <class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto global_average_pool(Input&& input) {
+  return detail::global_pool<fn::add, true>(static_cast<Input&&>(input));
+}
+
+template <class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto global_max_pool(Input&& input) {
+  return detail::global_pool<fn::max, false>(static_cast<Input&&>(input));
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_GLOBAL_POOL_HPP
+
+#ifndef ETCH_OPS_INTEGER_RECURRENT_HPP
+#define ETCH_OPS_INTEGER_RECURRENT_HPP
+// GRU and LSTM from int8 to int8 with no floats, and with ONNX's usual activations. ONNX does
+// not round a state between steps, so it is kept in units of 2^-24, and the weights read it in
+// units of 2^-14.
+//
+// Layouts are those of recurrent.hpp, but that
+//   projected   holds the int32 sums of the inputs and their weights, without a bias
+//   weights     is int8 (directions, gates, units, units rounded up to 8), aligned to 4 bytes
+//   terms       is int32 (directions, gates, units, 5), with the fields of `gate_terms`
+//   states      are int32 in units of 2^-24, and an LSTM's cells are int64
+// The hidden state has to start within (-2, 2), and its product with a row of weights has to stay
+// within 2^14.
+
+#ifndef ETCH_KERNELS_NARROW_FIXED_POINT_HPP
+#define ETCH_KERNELS_NARROW_FIXED_POINT_HPP
+// The arithmetic of recurrent cells that use no floats. Numbers are in units of 2^-24.
+
+#include <array>
+#include <cstdint>
+
+namespace etch::ETCH_BUILD::kernels::fixed_point {
+
+using number = std::int64_t;
+inline constexpr int fraction_bits = 24;
+inline constexpr number one = number{1} << fraction_bits;
+
+// Rounds halves up. `bits` is at least 1.
+constexpr number shifted(number value, int bits) {
+  return (value + (number{1} << (bits - 1))) >> bits;
+}
+constexpr number times(number a, number b) { return shifted(a * b, fraction_bits); }
+// The same as `times`, for a gate from 0 to 1 and a cell so large that their product would
+// overflow.
+constexpr number gated(number gate, number cell) {
+  return gate * (cell >> fraction_bits) + times(gate, cell & (one - 1));
+}
+constexpr number clamped(number value, number low, number high) {
+  return value < low ? low : value > high ? high : value;
+}
+
+// The sigmoid at each eighth from 0 to 18, where it rounds to 1.
+inline constexpr auto sigmoid_table = [] {
+  constexpr double ratio = 0.88249690258459540286;  // e^(-1/8)
+  std::array<std::int32_t, 18 * 8 + 1> table{};
+  double power = 1;
+  for (std::int32_t& entry : table) {
+    entry = static_cast<std::int32_t>(shifted(static_cast<number>(2 * one / (1 + power)), 1));
+    power *= ratio;
+  }
+  return table;
+}();
+
+// Within 2^-22, by three terms of the series about the nearest entry. The derivatives are
+// polynomials in the sigmoid itself.
+template <class = void>
+ETCH_NOINLINE std::int32_t sigmoid(number x) {
+  constexpr int spacing = fraction_bits - 3;
+  constexpr auto unit = static_cast<std::int32_t>(one);
+  const auto product = [](std::int32_t a, std::int32_t b) {
+    return static_cast<std::int32_t>(times(a, b));
+  };
+  const auto size = static_cast<std::int32_t>(clamped(x < 0 ? -x : x, 0, 18 * one));
+  const std::int32_t entry = (size + (1 << (spacing - 1))) >> spacing;
+  const std::int32_t step = size - (entry << spacing);
+  const std::int32_t s = sigmoid_table[static_cast<std::size_t>(entry)];
+  const std::int32_t slope = product(s, unit - s);
+  const std::int32_t bend = unit / 2 - s + product(step, unit / 6 - slope);
+  const std::int32_t result = s + product(product(slope, step), unit + product(step, bend));
+  return x < 0 ? unit - result : result;
+}
+
+ETCH_INLINE std::int32_t tanh(number x) {
+  return 2 * sigmoid(2 * x) - static_cast<std::int32_t>(one);
+}
+
+}  // namespace etch::ETCH_BUILD::kernels::fixed_point
+#endif  // ETCH_KERNELS_NARROW_FIXED_POINT_HPP
+
+#ifndef ETCH_OPS_RECURRENT_HPP
+#define ETCH_OPS_RECURRENT_HPP
+// The part of LSTM, GRU and RNN that has to go step by step. The product of the inputs and their
+// weights does not, so the caller computes it for all steps at once.
+//
+// The hidden units are padded to whole panels, so that no vector is partial:
+//   projected   (steps, batch, directions, gates, padded units), with the biases added
+//   weights     (directions, panels, units, gates, panel), so that a panel is read straight through
+//   outputs     (steps, directions, batch, padded units)
+//   states      (directions, batch, padded units)
+//   lengths     (batch) of int32, or `absent`
+// The weights may instead be `narrow::weights` of (directions * gates * padded units, units).
+// Gates are in ONNX's order. A step reads the step before it from `outputs`, so there is no
+// scratch.
+
+#ifndef ETCH_OPS_NARROW_HPP
+#define ETCH_OPS_NARROW_HPP
+// Weights that stay narrow under float activations. `conv`, `matmul`, `rnn`, `gru` and `lstm` take
+// them in place of floats. kernels/narrow/layout.hpp has their layout.
+
+#ifndef ETCH_KERNELS_NARROW_PRODUCT_HPP
+#define ETCH_KERNELS_NARROW_PRODUCT_HPP
+// One row of floats times a matrix of narrow weights.
+//
+// Converting each integer weight to float would cost more than its product. So the inputs are
+// converted instead, once for all the matrix's rows: each block of them is put in fixed point, as
+// two 13-bit parts, and summed exactly. No value moves by more than 2^-25 of its block's largest.
+// Inputs that are infinite, NaN or near the ends of float's range take a slow path in float.
+//
+// An input far below its block's largest keeps few of its bits: beside 1e7, a step is 0.25. That
+// does no harm while the large input dominates the result, but it does if a filter's weight for it
+// is 0. So the *coarse* inputs, those left with under 14 bits, are counted. A result that they
+// could move by more than 2^-14 of itself is computed again, in float.
+
+#ifndef ETCH_KERNELS_NARROW_PLAN_HPP
+#define ETCH_KERNELS_NARROW_PLAN_HPP
+// How a convolution with narrow weights runs, and the scratch that it takes.
 
 #ifndef ETCH_KERNELS_FLOAT_CONVOLUTION_HPP
 #define ETCH_KERNELS_FLOAT_CONVOLUTION_HPP
@@ -13453,6 +15124,272 @@ ETCH_INLINE void convolve_depthwise(const Context& context, const T* input,
 #define ETCH_KERNELS_GEMM_HPP
 // The matrix product under both matmul and convolution: blocks for the cache, strips of rows, and
 // tiles whose sums go through the epilogue straight from the registers.
+
+#ifndef ETCH_KERNELS_TILE_HPP
+#define ETCH_KERNELS_TILE_HPP
+// The register tile under every float matrix product.
+//
+// The left operand is never packed: a tile holds one pointer per row and broadcasts from it, so a
+// convolution reads its windows where they lie. A tile sums the whole depth.
+
+#ifndef ETCH_KERNELS_EPILOGUE_HPP
+#define ETCH_KERNELS_EPILOGUE_HPP
+// An epilogue is the element-wise work on a layer's result. A kernel either applies it to sums that
+// are still in registers, or leaves a block of sums in a buffer for it to drain.
+
+namespace etch::ETCH_BUILD::kernels {
+
+// Rows and columns of a result.
+struct result_block {
+  index_t first_row;
+  index_t rows;
+  index_t row_step;
+  index_t first_column;
+  index_t columns;
+};
+
+template <class V, class T, class Epilogue>
+ETCH_NOINLINE void drain_into(const void* epilogue, const T* buffer, index_t buffer_stride,
+                              const result_block& where) {
+  // Copies, which the stores cannot be taken to change.
+  const Epilogue local = *static_cast<const Epilogue*>(epilogue);
+  const result_block block = where;
+  for (index_t row = 0; row < block.rows; ++row, buffer += buffer_stride) {
+    const auto writer = local.row(block.first_row + row * block.row_step);
+    simd::for_each_vector<V>(block.columns, [&](index_t column, auto count) ETCH_LAMBDA {
+      if constexpr (std::is_same_v<T, float>) {
+        writer.put(block.first_column + column, simd::load<V>(buffer + column), count);
+      } else {
+        writer.template write<V>(block.first_column + column, count, buffer - block.first_column);
+      }
+    });
+  }
+}
+
+// An epilogue without its type, so that the loops around it are compiled once for all epilogues.
+template <class T>
+struct any_epilogue {
+  const void* epilogue;
+  void (*take)(const void*, const T*, index_t, const result_block&);
+
+  // The buffer is readable up to a whole number of vectors.
+  ETCH_INLINE void drain(const T* buffer, index_t buffer_stride, const result_block& where) const {
+    take(epilogue, buffer, buffer_stride, where);
+  }
+};
+
+template <class V, class T, class Epilogue>
+ETCH_INLINE any_epilogue<T> erased(const Epilogue& epilogue) {
+  return {&epilogue, drain_into<V, T, Epilogue>};
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_EPILOGUE_HPP
+
+#ifndef ETCH_SIMD_SCALAR_FPU_HPP
+#define ETCH_SIMD_SCALAR_FPU_HPP
+// On the FPU of a Cortex-M4 or M33 a fused multiply-add takes three cycles. A multiplication and an
+// addition take one each, as long as the very next instruction does not need the result.
+
+namespace etch::ETCH_BUILD::simd {
+
+// An M7 is of the M4's architecture, and is told from it by its later FPU.
+#if defined(__ARM_FP) && !defined(__ARM_FEATURE_MVE) &&                       \
+    ((defined(__ARM_ARCH_7EM__) && !defined(__ARM_FEATURE_NUMERIC_MAXMIN)) || \
+     defined(__ARM_ARCH_8M_MAIN__))
+inline constexpr bool has_slow_fma = true;
+
+// The loads lie together, so that all but the first take one cycle.
+template <int Line>
+ETCH_INLINE void add_line_apart(float (&sums)[4][4], const float* const (&rows)[4],
+                                const float* weights) {
+  float x[4];
+  float w[4];
+  asm volatile(
+      "vldr %0, [%8, #%c13]\n vldr %1, [%9, #%c13]\n vldr %2, [%10, #%c13]\n"
+      "vldr %3, [%11, #%c13]\n vldr %4, [%12, #(4 * %c13)]\n vldr %5, [%12, #(4 * %c13 + 4)]\n"
+      "vldr %6, [%12, #(4 * %c13 + 8)]\n vldr %7, [%12, #(4 * %c13 + 12)]"
+      : "=t"(x[0]), "=t"(x[1]), "=t"(x[2]), "=t"(x[3]), "=t"(w[0]), "=t"(w[1]), "=t"(w[2]),
+        "=t"(w[3])
+      : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(weights), "n"(4 * Line)
+      : "memory");
+  ETCH_UNROLL
+  for (int row = 0; row < 4; ++row) {
+    float first;
+    float second;
+    asm volatile(
+        "vmul.f32 %4, %6, %7\n vmul.f32 %5, %6, %8\n vadd.f32 %0, %0, %4\n vadd.f32 %1, %1, %5\n"
+        "vmul.f32 %4, %6, %9\n vmul.f32 %5, %6, %10\n vadd.f32 %2, %2, %4\n vadd.f32 %3, %3, %5"
+        : "+t"(sums[row][0]), "+t"(sums[row][1]), "+t"(sums[row][2]), "+t"(sums[row][3]),
+          "=&t"(first), "=&t"(second)
+        : "t"(x[row]), "t"(w[0]), "t"(w[1]), "t"(w[2]), "t"(w[3]));
+  }
+}
+
+// Adds the products of `length` elements of four rows, from `start` on, with as many lines of four
+// weights, and leaves `weights` past those.
+ETCH_INLINE void add_run_apart(float (&sums)[4][4], const float* const (&rows)[4], index_t start,
+                               const float*& weights, index_t length) {
+  const float* at[4] = {rows[0] + start, rows[1] + start, rows[2] + start, rows[3] + start};
+  const float* const end = weights + 4 * length;
+  const auto advance = [&](index_t lines) ETCH_LAMBDA {
+    ETCH_UNROLL
+    for (const float*& row : at) row += lines;
+    weights += 4 * lines;
+  };
+  if (length % 2 != 0) {
+    add_line_apart<0>(sums, at, weights);
+    advance(1);
+  }
+  while (weights != end) {
+    add_line_apart<0>(sums, at, weights);
+    add_line_apart<1>(sums, at, weights);
+    advance(2);
+  }
+}
+#else
+inline constexpr bool has_slow_fma = false;
+template <class T>
+void add_run_apart(T (&sums)[4][4], const T* const (&rows)[4], index_t start, const T*& weights,
+                   index_t length) = delete;
+#endif
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_SCALAR_FPU_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+// The elements of one left row, in depth order: runs of `length`, in three nested loops.
+struct depth_runs {
+  index_t count[3] = {1, 1, 1};
+  index_t stride[3] = {0, 0, 0};
+  index_t length = 0;
+  index_t step = 1;
+
+  [[nodiscard]] constexpr index_t depth() const { return count[0] * count[1] * count[2] * length; }
+};
+
+// What the compiler may assume about the runs. A single one may have any step. Several are
+// contiguous and go with packed weights, and a Length other than 0 is theirs.
+struct single_run {
+  static constexpr bool several = false;
+  static constexpr index_t length = 0;
+  using general = single_run;
+};
+template <index_t Length>
+struct several_runs {
+  static constexpr bool several = true;
+  static constexpr index_t length = Length;
+  using general = several_runs<0>;
+};
+
+template <class T>
+struct right_panels {
+  const T* data;
+  index_t depth_stride;
+  index_t panel_stride;
+  index_t readable_columns;
+};
+
+// Weights that are needed later, fetched a little with each step of the depth. Otherwise the first
+// rows would wait for memory while the later ones leave it idle.
+struct lookahead {
+  std::uintptr_t address = 0;
+  std::uintptr_t step = 0;
+};
+
+// The back end whose vectors fit in a panel.
+template <class Backend, class T, int Panel>
+using tiling_for = std::conditional_t<simd::is_vector<simd::vector_of<Backend, T>> &&
+                                          Panel % simd::lanes<simd::vector_of<Backend, T>> == 0,
+                                      Backend, simd::portable>;
+
+template <class V, int Panel, int Rows, int Vectors, class T>
+ETCH_INLINE void add_outer_product(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
+                                   index_t offset, const T* right, index_t panel_stride) {
+  constexpr int lanes = simd::lanes<V>;
+  V weights[Vectors];
+  ETCH_UNROLL
+  for (int vector = 0; vector < Vectors; ++vector) {
+    weights[vector] =
+        simd::load<V>(right + vector * lanes % Panel + vector * lanes / Panel * panel_stride);
+  }
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    const V input(rows[row][offset]);
+    ETCH_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
+    }
+  }
+}
+
+template <class V, class Form, int Panel, int Rows, int Vectors, class T>
+ETCH_INLINE void sum_tile(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
+                          const depth_runs& runs, const right_panels<T>& panels, index_t column,
+                          lookahead& later) {
+  constexpr bool fetches = Panel == wide_panel && Rows > 1 && Form::length == 0;
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    ETCH_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) sums[row][vector] = V(T{});
+  }
+  const auto first = static_cast<std::size_t>(column);
+  const index_t panel_stride = panels.panel_stride;
+  const T* right = panels.data + static_cast<index_t>(first / Panel) * panel_stride + first % Panel;
+  lookahead ahead = later;
+  const auto add = [&](index_t offset) ETCH_LAMBDA {
+    if constexpr (fetches) {
+      __builtin_prefetch(bit_cast<const void*>(ahead.address), 0, 2);
+      ahead.address += ahead.step;
+    }
+    add_outer_product<V, Panel>(sums, rows, offset, right, panel_stride);
+  };
+
+  if constexpr (!Form::several) {
+    const index_t step = runs.step;
+    const index_t depth_stride = panels.depth_stride;
+    index_t offset = 0;
+    for (index_t left = runs.length; left > 0; offset += step) {
+      add(offset);
+      if (--left == 0) break;
+      right += depth_stride;
+    }
+  } else {
+    for (index_t plane = 0; plane < runs.count[0]; ++plane) {
+      for (index_t line = 0; line < runs.count[1]; ++line) {
+        index_t start = plane * runs.stride[0] + line * runs.stride[1];
+        for (index_t run = runs.count[2]; run > 0; --run, start += runs.stride[2]) {
+          if constexpr (Form::length > 0) {
+            ETCH_UNROLL
+            for (index_t at = 0; at < Form::length; ++at, right += Panel) add(start + at);
+          } else if constexpr (simd::has_slow_fma && std::is_same_v<V, float> && Rows == 4 &&
+                               Vectors == 4 && Panel == 4) {
+            simd::add_run_apart(sums, rows, start, right, runs.length);
+          } else {
+            const index_t end = start + runs.length;
+            for (index_t offset = start; offset < end; ++offset, right += Panel) add(offset);
+          }
+        }
+      }
+    }
+  }
+  later = ahead;
+}
+
+template <class V, int Rows, int Vectors, class T>
+ETCH_INLINE void store_tile(T* to, index_t row_stride, const V (&sums)[Rows][Vectors]) {
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    ETCH_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      simd::store(to + row * row_stride + vector * simd::lanes<V>, sums[row][vector]);
+    }
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_TILE_HPP
 
 namespace etch::ETCH_BUILD::kernels {
 
@@ -13850,6 +15787,77 @@ ETCH_INLINE void load_row(T* row, const T* from, const window_geometry& geometry
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_LINE_BUFFER_HPP
 
+#ifndef ETCH_KERNELS_WALK_HPP
+#define ETCH_KERNELS_WALK_HPP
+// The walk over a layer's output rows, and their split between workers. Every convolution and
+// pooling goes through it, whatever its numbers.
+
+namespace etch::ETCH_BUILD::kernels {
+
+// Some lines of output, all in one plane of one image.
+struct line_block {
+  index_t image;
+  index_t plane;
+  index_t first;
+  index_t count;
+  index_t first_line;  // counted through all the planes and images
+};
+
+// A worker's part of a layer.
+struct worker_share {
+  unsigned char* scratch;
+  index_t first_column_share;
+  index_t end_column_share;
+};
+
+// How a layer may be cut up.
+struct layer_cuts {
+  index_t multiplications_per_pixel;
+  index_t tallest;            // the most lines in a block
+  index_t column_shares = 1;  // if there are several, workers take these instead of lines
+};
+
+// Each worker has an equal part of the scratch that is left.
+template <class Context>
+ETCH_INLINE index_t scratch_per_worker(const Context& context) {
+  return context.scratch_left / Context::backend::workers / scratch_alignment * scratch_alignment;
+}
+
+// Calls `compute(block, share)` so that the blocks cover the output.
+template <class Context, class Compute>
+ETCH_INLINE void walk(const Context& context, const window_geometry& geometry,
+                      const layer_cuts& cuts, Compute compute) {
+  const index_t height = geometry.output[1];
+  const bool by_columns = cuts.column_shares > 1;
+  const auto work = [&]() ETCH_LAMBDA {
+    if constexpr (Context::backend::workers == 1) return 0.0F;
+    return static_cast<float>(geometry.lines() * geometry.output[2]) *
+           static_cast<float>(cuts.multiplications_per_pixel);
+  };
+  context.split(
+      by_columns ? cuts.column_shares : geometry.lines(), work(),
+      [&](int worker, index_t begin, index_t end) ETCH_LAMBDA {
+        const worker_share share{context.scratch + worker * scratch_per_worker(context),
+                                 by_columns ? begin : 0, by_columns ? end : 1};
+        if (by_columns) {
+          begin = 0;
+          end = geometry.lines();
+        }
+        for (index_t plane = begin < end ? begin / height : 0; plane * height < end; ++plane) {
+          const index_t last = min_of(end - plane * height, height);
+          for (index_t line = max_of(begin - plane * height, 0); line < last;
+               line += cuts.tallest) {
+            compute(line_block{plane / geometry.output[0], plane % geometry.output[0], line,
+                               min_of(cuts.tallest, last - line), plane * height + line},
+                    share);
+          }
+        }
+      });
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_WALK_HPP
+
 namespace etch::ETCH_BUILD::kernels {
 
 constexpr bool needs_line_buffer(const window_geometry& geometry) {
@@ -14030,392 +16038,3407 @@ ETCH_NOINLINE void convolve(const Context& context, const T* input, const window
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_FLOAT_CONVOLUTION_HPP
 
-#ifndef ETCH_KERNELS_ONE_POSITION_HPP
-#define ETCH_KERNELS_ONE_POSITION_HPP
-// A float convolution that has one output position, as each layer of a stream does. No input is
-// used twice, so a line buffer and tiles would be all overhead.
-
-namespace etch::ETCH_BUILD::kernels {
-
-constexpr bool has_one_position(const window_geometry& geometry) {
-  const auto is_trivial = [&](int along) {
-    return geometry.input[along] == 1 && geometry.axis[along].size == 1 &&
-           geometry.axis[along].before == 0;
-  };
-  return geometry.lines() * geometry.output[2] == 1 && is_trivial(0) && is_trivial(2);
-}
-
-// `taps` has each tap's channels, or null for padding.
-template <class V, int Panel, int Vectors, index_t Channels, index_t Taps, class T>
-ETCH_NOINLINE void sum_one_position(T* results, const T* const* taps, const T* weights) {
-  constexpr index_t run = Channels % 8 == 0 ? 8 : Channels % 4 == 0 ? 4 : 1;
-  V sums[1][Vectors];
-  ETCH_UNROLL
-  for (V& sum : sums[0]) sum = V(T{});
-  for (index_t tap = 0; tap < Taps; ++tap) {
-    if (taps[tap] == nullptr) continue;
-    const T* right = weights + tap * Channels * Panel;
-    for (index_t first = 0; first < Channels; first += run, right += run * Panel) {
-      const T* const inputs[] = {taps[tap] + first};
-      ETCH_UNROLL
-      for (index_t at = 0; at < run; ++at)
-        add_outer_product<V, Panel>(sums, inputs, at, right + at * Panel, Taps * Channels * Panel);
-    }
-  }
-  store_tile(results, 0, sums);
-}
-
-template <class Backend, int Panel, index_t Channels, index_t Taps, index_t Filters, class T,
-          class Epilogue>
-ETCH_INLINE void convolve_one_position(const T* image, const window_geometry& geometry,
-                                       const T* weights, const Epilogue& epilogue) {
-  using V = simd::vector_of<tiling_for<Backend, T, Panel>, T>;
-  constexpr index_t lanes = simd::lanes<V>;
-  constexpr index_t columns = round_up(Filters, Panel);
-  constexpr index_t tile = 2 * Panel <= 8 * lanes && columns % (2 * Panel) == 0 ? 2 * Panel : Panel;
-  constexpr index_t held = min_of(columns, round_up(32, tile));
-  const T* taps[Taps];
-  for (index_t tap = 0; tap < Taps; ++tap) {
-    const rules::window_axis& down = geometry.axis[1];
-    taps[tap] = input_row(image, geometry, 0, tap * down.dilation - down.before);
-  }
-  const any_epilogue<T> finish = erased<V, T>(epilogue);
-  for (index_t first = 0; first < Filters; first += held) {
-    alignas(V) T results[held];
-    const index_t count = min_of(held, Filters - first);
-    for (index_t at = 0; at < count; at += tile) {
-      sum_one_position<V, Panel, tile / lanes, Channels, Taps>(
-          results + at, taps, weights + (first + at) * Taps * Channels);
-    }
-    finish.drain(results, held, {0, 1, 1, first, count});
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_ONE_POSITION_HPP
-
-#ifndef ETCH_OPS_WEIGHTS_HPP
-#define ETCH_OPS_WEIGHTS_HPP
-// Lets an operator take its weights either packed beforehand or as any expression.
-
-namespace etch::ETCH_BUILD::detail {
-
-// Packed weights as the operand of a node. They have no layout, so they are never bound.
-template <class Packed>
-struct packed_operand : Packed, expression {
-  static constexpr bool dynamic = false;
-  static constexpr index_t scratch(int /*workers*/) { return 0; }
-  [[nodiscard]] static constexpr status check() { return status::ok; }
-  [[nodiscard]] static constexpr bool reads(const address_range& /*range*/) { return false; }
-};
-
-template <class Node>
-inline constexpr bool is_packed_operand = false;
-template <class Packed>
-inline constexpr bool is_packed_operand<packed_operand<Packed>> = true;
-
-template <class Weights>
-ETCH_INLINE auto weights_node(Weights&& weights) {
-  if constexpr (is_packed<std::decay_t<Weights>>) {
-    return packed_operand<std::decay_t<Weights>>{weights, {}};
-  } else {
-    return in_memory(static_cast<Weights&&>(weights));
-  }
-}
-
-template <class Input, class Weights>
-constexpr bool keeps_product_dtypes() {
-  return keeps_dtype_rules<fn::multiply, dtype_of<Input>, Input,
-                           decltype(weights_node(std::declval<Weights>()))>();
-}
-
-}  // namespace etch::ETCH_BUILD::detail
-#endif  // ETCH_OPS_WEIGHTS_HPP
-
-#ifndef ETCH_OPS_WINDOW_HPP
-#define ETCH_OPS_WINDOW_HPP
-// The options of convolution and pooling, named as ONNX names them. They are template arguments and
-// may come in any order.
+#ifndef ETCH_KERNELS_NARROW_LAYOUT_HPP
+#define ETCH_KERNELS_NARROW_LAYOUT_HPP
+// Weights that are narrower than the floats they multiply. They lie as a matrix with one row for
+// each filter, on every target, so that the same bytes can also be an embedding table. A row runs
+// over the window's taps, and within a tap over the channels.
+//
+// Rows of floats are dense. Rows of integers are cut into blocks, each with a scale and a zero
+// point. First come all the blocks, each padded to 8 bytes, then the scales, then the zero points.
+// Values of under 8 bits share bytes, low bits first, and are raised so that none is negative.
 
 namespace etch::ETCH_BUILD {
 
+namespace narrow {
+
+enum class option {
+  zero_points,  // they are not all 0
+  half_scales,  // scales are stored as float16
+  per_tensor,   // all blocks share one scale and zero point
+  byte_inputs,  // each row of inputs is first rounded as by DynamicQuantizeLinear
+};
+
+// real = scale * (value - zero)
+struct terms {
+  float scale;
+  std::int32_t zero;
+  constexpr bool operator==(const terms& other) const {
+    return bit_cast<std::uint32_t>(scale) == bit_cast<std::uint32_t>(other.scale) &&
+           zero == other.zero;
+  }
+};
+
+}  // namespace narrow
+
+namespace kernels::narrow {
+
+using etch::narrow::option;
+using etch::narrow::terms;
+
+// The sums of a longer block could overflow.
+inline constexpr index_t longest_block = 512;
+
+struct matrix_layout {
+  index_t rows = 0;
+  index_t depth = 0;
+  int bits = 0;  // 0 for floats
+  index_t block = 0;
+  unsigned options = 0;
+
+  [[nodiscard]] constexpr bool has(option which) const {
+    return ((options >> static_cast<unsigned>(which)) & 1U) != 0;
+  }
+  constexpr void set(option which) { options |= 1U << static_cast<unsigned>(which); }
+
+  [[nodiscard]] constexpr index_t blocks() const { return ceil_div(depth, block); }
+  [[nodiscard]] constexpr index_t padded_block() const { return round_up(block, 64 / bits); }
+  [[nodiscard]] constexpr index_t block_bytes() const { return padded_block() * bits / 8; }
+  [[nodiscard]] constexpr index_t term_count() const {
+    return has(option::per_tensor) ? 1 : rows * blocks();
+  }
+  [[nodiscard]] constexpr index_t scale_bytes() const { return has(option::half_scales) ? 2 : 4; }
+  [[nodiscard]] constexpr index_t scales_at() const { return rows * blocks() * block_bytes(); }
+  [[nodiscard]] constexpr index_t zeros_at() const {
+    return scales_at() + term_count() * scale_bytes();
+  }
+  [[nodiscard]] constexpr index_t bytes() const {
+    return zeros_at() + (has(option::zero_points) ? term_count() : 0);
+  }
+  // What is added to each value and zero point.
+  [[nodiscard]] constexpr std::int32_t raised() const { return bits == 8 ? 0 : 1 << (bits - 1); }
+};
+
+// Packs signed integers `value(row, k)` and their `terms_of(row, block)` into bytes that are all 0.
+template <class Value, class Terms>
+constexpr void pack(const matrix_layout& layout, std::int8_t* to, Value value, Terms terms_of) {
+  const auto merge = [&](index_t at, std::uint32_t field) {
+    to[at] = static_cast<std::int8_t>(static_cast<std::uint8_t>(to[at]) | field);
+  };
+  for (index_t row = 0; row < layout.rows; ++row) {
+    for (index_t k = 0; k < layout.depth; ++k) {
+      const index_t bit = k % layout.block * layout.bits;
+      merge((row * layout.blocks() + k / layout.block) * layout.block_bytes() + bit / 8,
+            static_cast<std::uint32_t>(value(row, k) + layout.raised()) << (bit % 8));
+    }
+  }
+  for (index_t at = 0; at < layout.term_count(); ++at) {
+    const terms own = terms_of(at / layout.blocks(), at % layout.blocks());
+    const std::uint32_t scale = layout.has(option::half_scales)
+                                    ? std::uint32_t{float16(own.scale).bits}
+                                    : bit_cast<std::uint32_t>(own.scale);
+    for (index_t byte = 0; byte < layout.scale_bytes(); ++byte)
+      merge(layout.scales_at() + at * layout.scale_bytes() + byte, scale >> (8 * byte));
+    if (layout.has(option::zero_points))
+      merge(layout.zeros_at() + at, static_cast<std::uint32_t>(own.zero + layout.raised()));
+  }
+}
+
+}  // namespace kernels::narrow
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_KERNELS_NARROW_LAYOUT_HPP
+
+namespace etch::ETCH_BUILD::kernels::narrow {
+
+// What is known of a block of inputs once they are in fixed point.
+struct block_summary {
+  float unit;
+  std::int32_t sums[2];
+};
+
+struct convolution_plan {
+  window_geometry geometry;
+  filter_matrices filters;
+  matrix_layout layout;
+
+  // Few weights that many pixels share are widened into scratch, for the float kernels.
+  [[nodiscard]] constexpr bool widens() const {
+    constexpr index_t most_widened = 2048;
+    const bool has_window = geometry.taps() > 1 || geometry.output[2] > 1 || geometry.stood_on_end;
+    return filters.depthwise || (has_window && filters.packed_size(wide_panel) <= most_widened);
+  }
+  // Whether a pixel's inputs have to be copied together.
+  [[nodiscard]] constexpr bool gathers() const {
+    return geometry.taps() > 1 || geometry.padded || geometry.channel_stride != 1;
+  }
+
+  // A worker's scratch holds these in turn.
+  [[nodiscard]] constexpr index_t sums_bytes() const { return scratch_for<float>(layout.rows); }
+  [[nodiscard]] constexpr index_t patch_bytes() const {
+    return scratch_for<float>(gathers() ? layout.depth : 0);
+  }
+  [[nodiscard]] constexpr index_t fixed_point_bytes() const {
+    if (layout.bits == 0) return 0;
+    return scratch_for<char>(layout.blocks() *
+                             (4 * layout.padded_block() + index_t{sizeof(block_summary)}));
+  }
+
+  [[nodiscard]] constexpr index_t scratch(int workers) const {
+    if (widens())
+      return float_convolution_scratch<float>(geometry, filters, false, workers, room::least);
+    return (sums_bytes() + patch_bytes() + fixed_point_bytes()) * workers;
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::kernels::narrow
+#endif  // ETCH_KERNELS_NARROW_PLAN_HPP
+
+#ifndef ETCH_SIMD_NARROW_HPP
+#define ETCH_SIMD_NARROW_HPP
+// The inner steps of products with narrow weights, in plain C++. A back end specialises
+// `narrow_steps` for its `integers`.
+
+namespace etch::ETCH_BUILD::simd {
+
+// Value `at` of a run of weights, as stored: 8 bits are signed, and fewer are not.
+template <int Bits>
+ETCH_INLINE constexpr std::int32_t field_at(const std::int8_t* weights, index_t at) {
+  if constexpr (Bits == 8) {
+    return weights[at];
+  } else {
+    const auto bit = static_cast<std::size_t>(at) * Bits;
+    return (static_cast<std::uint8_t>(weights[bit / 8]) >> (bit % 8)) & ((1 << Bits) - 1);
+  }
+}
+
+struct portable_narrow_steps {
+  // Weights are loaded into `lanes` lanes of `lane_bits` each, from which one field at a time is
+  // taken. So inputs lie as (loads, fields, parts, lanes).
+  static constexpr index_t lanes = 8;
+  static constexpr index_t lane_bits = 8;
+
+  // Adds to each sum the products of Count weights, a multiple of 8 bytes, and that part of the
+  // inputs. Both are aligned to 4 bytes.
+  template <int Bits, index_t Count, int Parts>
+  ETCH_INLINE static void add_dots(std::int32_t (&sums)[Parts], const std::int8_t* weights,
+                                   const std::int16_t* inputs) {
+    constexpr index_t fields = lane_bits / Bits;
+    for (index_t done = 0; done < Count; done += fields * lanes, weights += lanes) {
+      ETCH_UNROLL
+      for (index_t field = 0; field < fields; ++field, inputs += Parts * lanes) {
+        ETCH_UNROLL
+        for (index_t lane = 0; lane < lanes; ++lane) {
+          const std::int32_t weight = field_at<Bits>(weights + lane, field);
+          ETCH_UNROLL
+          for (int part = 0; part < Parts; ++part)
+            sums[part] += weight * inputs[part * lanes + lane];
+        }
+      }
+    }
+  }
+
+  // Two vectors of floats from a narrower kind, at an address that may be aligned to 4 bytes.
+  template <bool IsAligned, class V, class T>
+  ETCH_INLINE static void widen(V (&wide)[2], const T* from) {
+    float values[2 * simd::lanes<V>];
+    for (int at = 0; at < 2 * simd::lanes<V>; ++at) values[at] = from[at];
+    wide[0] = load<V>(values);
+    wide[1] = load<V>(values + simd::lanes<V>);
+  }
+};
+
+// Where Steps reads the first part of input `k`. The next part is `Steps::lanes` further on.
+template <class Steps, int Bits, int Parts>
+ETCH_INLINE constexpr std::size_t input_position(index_t k) {
+  constexpr std::size_t fields = Steps::lane_bits / Bits;
+  constexpr std::size_t width = Steps::lanes;
+  const auto at = static_cast<std::size_t>(k);
+  return (at / (fields * width) * fields + at % fields) * Parts * width + at / fields % width;
+}
+
+template <class Integers>
+struct narrow_steps : portable_narrow_steps {};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_NARROW_HPP
+
+// A generated folder has only the back ends of its models.
+#if 1
+
+#ifndef ETCH_SIMD_ARM_DSP_NARROW_HPP
+#define ETCH_SIMD_ARM_DSP_NARROW_HPP
+// Narrow weights on the Arm DSP extension: one instruction takes two weights out of a word, and
+// one multiplies them by a part of two inputs.
+
+#if defined(ETCH_HAS_ARM_DSP)
+
+namespace etch::ETCH_BUILD::simd {
+
+template <>
+struct narrow_steps<arm_dsp_integers> {
+  static constexpr index_t lanes = 2;
+  static constexpr index_t lane_bits = 16;
+
+  template <int Bits, index_t Count, int Parts>
+  ETCH_INLINE static void add_dots(std::int32_t (&sums)[Parts], const std::int8_t* weights,
+                                   const std::int16_t* inputs) {
+    const auto add = [&](dsp::word packed) ETCH_LAMBDA {
+      ETCH_UNROLL
+      for (int field = 0; field < lane_bits / Bits; field += 2 / Parts) {
+        dsp::word first;
+        dsp::word second;
+        pairs::load_two(inputs, first, second);
+        const dsp::word pair = fields<Bits>(packed, field);
+        pairs::add_dot(sums[0], first, pair);
+        pairs::add_dot(sums[Parts - 1], second,
+                       Parts == 2 ? pair : fields<Bits>(packed, field + 1));
+      }
+    };
+    const auto step = [&]() ETCH_LAMBDA {
+      dsp::word first;
+      dsp::word second;
+      pairs::load_two(weights, first, second);
+      add(first);
+      add(second);
+    };
+    // The loop watches the pointer, since a counter would need a register.
+    constexpr index_t count = Count * Bits / 64;
+    constexpr index_t trips = ceil_div(count, Bits);
+    constexpr index_t body = count / trips;
+    const std::int8_t* const end = weights + trips * body * 8;
+    do {
+      ETCH_UNROLL
+      for (index_t at = 0; at < body; ++at) step();
+    } while (trips > 1 && weights != end);
+    ETCH_UNROLL
+    for (index_t at = trips * body; at < count; ++at) step();
+  }
+
+  template <bool IsAligned, class T>
+  ETCH_INLINE static void widen(float (&wide)[2], const T* from) {
+    // Every FPU that has fused multiplication also converts halves.
+#if defined(__ARM_FP) && defined(__ARM_FEATURE_FMA)
+    if constexpr (std::is_same_v<T, float16>) {
+      float pair;
+      if constexpr (IsAligned) {
+        asm("vldr %0, %1" : "=t"(pair) : "Uv"(*reinterpret_cast<const halves*>(from)));
+      } else {
+        __builtin_memcpy(&pair, from, sizeof pair);
+      }
+      asm("vcvtb.f32.f16 %0, %1" : "=t"(wide[0]) : "t"(pair));
+      asm("vcvtt.f32.f16 %0, %1" : "=t"(wide[1]) : "t"(pair));
+      return;
+    }
+#endif
+    portable_narrow_steps::widen<IsAligned>(wide, from);
+  }
+
+ private:
+  using halves __attribute__((may_alias)) = float;
+
+  // The same field of each half of a word.
+  template <int Bits>
+  ETCH_INLINE static dsp::word fields(dsp::word packed, int field) {
+    if constexpr (Bits == 8) {
+      dsp::word pair;
+      if (field == 0) {
+        asm volatile("sxtb16 %0, %1" : "=r"(pair) : "r"(packed));
+      } else {
+        asm volatile("sxtb16 %0, %1, ror #8" : "=r"(pair) : "r"(packed));
+      }
+      return pair;
+    } else {
+      // With the mask in a register, the shift is part of the same instruction.
+      const std::uint32_t mask = opaque(((1U << Bits) - 1) * 0x10001U);
+      return static_cast<dsp::word>(mask & (static_cast<std::uint32_t>(packed) >> (field * Bits)));
+    }
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+
+#endif
+#endif  // ETCH_SIMD_ARM_DSP_NARROW_HPP
+
+#endif
+#if 1
+
+#ifndef ETCH_SIMD_HELIUM_NARROW_HPP
+#define ETCH_SIMD_HELIUM_NARROW_HPP
+// Narrow weights on Helium, whose loads widen eight bytes or four halves. The steps are in assembly
+// because compilers otherwise hoist the inputs' loads and then spill them.
+
+#if defined(ETCH_HAS_HELIUM)
+
+namespace etch::ETCH_BUILD::simd {
+
+template <>
+struct narrow_steps<helium_integers> : portable_narrow_steps {
+  template <int Bits, index_t Count, int Parts>
+  ETCH_INLINE static void add_dots(std::int32_t (&sums)[Parts], const std::int8_t* weights,
+                                   const std::int16_t* inputs) {
+    constexpr int fields = 8 / Bits;
+    const int16x8_t mask = vdupq_n_s16((1 << Bits) - 1);
+    _Pragma("GCC unroll 8") for (index_t done = 0; done < Count; done += fields * lanes) {
+      int16x8_t packed;
+      asm volatile("vldrb.s16 %q0, [%1], #8" : "=w"(packed), "+l"(weights) : : "memory");
+      ETCH_UNROLL
+      for (int field = 0; field < fields; ++field) {
+        if (field > 0) packed = vshrq_n_s16(packed, Bits);
+        const int16x8_t values = Bits == 8 ? packed : vandq_s16(packed, mask);
+        ETCH_UNROLL
+        for (std::int32_t& sum : sums) {
+          int16x8_t part;
+          asm volatile("vldrh.16 %q1, [%2], #16\n\tvmlava.s16 %0, %q1, %q3"
+                       : "+Te"(sum), "=&w"(part), "+r"(inputs)
+                       : "w"(values)
+                       : "memory");
+        }
+      }
+    }
+  }
+
+#if __ARM_FEATURE_MVE & 2
+  template <bool IsAligned, class T>
+  ETCH_INLINE static void widen(helium_floats (&wide)[2], const T* from) {
+    ETCH_UNROLL
+    for (helium_floats& each : wide) {
+      if constexpr (std::is_same_v<T, float16>) {
+#if defined(__clang__)
+        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvcvtb.f32.f16 %q0, %q0"
+                     : "=w"(each.raw), "+l"(from)
+                     :
+                     : "memory");
+#else
+        // GNU as 2.40 doubles the numbers of this conversion's registers, so only q0 is right.
+        asm volatile("vldrh.u32 q0, [%1], #8\n\tvcvtb.f32.f16 q0, q0\n\tvmov %q0, q0"
+                     : "=w"(each.raw), "+l"(from)
+                     :
+                     : "d0", "d1", "memory");
+#endif
+      } else if constexpr (std::is_same_v<T, bfloat16>) {
+        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvshl.i32 %q0, %q0, #16"
+                     : "=w"(each.raw), "+l"(from)
+                     :
+                     : "memory");
+      } else {
+        each = helium_floats::load(from);
+        from += helium_floats::lanes;
+      }
+    }
+  }
+#endif
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+
+#endif
+#endif  // ETCH_SIMD_HELIUM_NARROW_HPP
+
+#endif
+
+namespace etch::ETCH_BUILD::kernels::narrow {
+
+template <class Backend>
+using steps_of = simd::narrow_steps<typename Backend::integers>;
+
+// The parts of a matrix of integers. The number of its rows is left out of the type, so that layers
+// of one depth share their code.
+template <class Format, index_t Depth>
+struct integer_rows {
+  static constexpr matrix_layout row = Format::layout(1, Depth);
+  static constexpr bool shares_terms = row.has(option::per_tensor);
+
+  const std::int8_t* values;
+  const std::int8_t* scales;
+  const std::int8_t* zeros;
+
+  ETCH_INLINE static integer_rows of(const std::int8_t* data, index_t rows) {
+    const matrix_layout all = Format::layout(rows, Depth);
+    return {data, data + all.scales_at(), data + all.zeros_at()};
+  }
+  ETCH_INLINE void skip_blocks(index_t count) {
+    values += count * row.block_bytes();
+    scales += shares_terms ? 0 : count * row.scale_bytes();
+    zeros += shares_terms || !row.has(option::zero_points) ? 0 : count;
+  }
+  [[nodiscard]] ETCH_INLINE integer_rows from(index_t first) const {
+    integer_rows later = *this;
+    later.skip_blocks(first * row.blocks());
+    return later;
+  }
+
+  // Of the first block.
+  [[nodiscard]] ETCH_INLINE float scale() const {
+    std::conditional_t<row.has(option::half_scales), float16, float> stored;
+    __builtin_memcpy(&stored, __builtin_assume_aligned(scales, sizeof stored), sizeof stored);
+    return stored;
+  }
+  [[nodiscard]] ETCH_INLINE std::int32_t zero() const {
+    return row.has(option::zero_points) ? *zeros : row.raised();
+  }
+
+  // In magnitude, along the first row.
+  [[nodiscard]] ETCH_INLINE float largest_scale() const {
+    integer_rows block = *this;
+    float largest = simd::abs(scale());
+    for (index_t left = shares_terms ? 0 : row.blocks() - 1; left > 0; --left) {
+      block.skip_blocks(1);
+      largest = simd::at_least(largest, simd::abs(block.scale()));
+    }
+    return largest;
+  }
+
+  // Calls `take(k, weight)` along the first row.
+  template <class Take>
+  ETCH_INLINE void read(Take take) const {
+    integer_rows block = *this;
+    for (index_t first = 0; first < Depth; first += row.block, block.skip_blocks(1)) {
+      const float unit = block.scale();
+      const std::int32_t origin = block.zero();
+      for (index_t k = 0; k < min_of(row.block, Depth - first); ++k)
+        take(first + k, convert<float>(simd::field_at<row.bits>(block.values, k) - origin) * unit);
+    }
+  }
+};
+
+template <class T, index_t Depth>
+struct float_rows {
+  const T* values;
+
+  ETCH_INLINE static float_rows of(const T* data, index_t /*rows*/) { return {data}; }
+  [[nodiscard]] ETCH_INLINE float_rows from(index_t first) const {
+    return {values + first * Depth};
+  }
+  template <class Take>
+  ETCH_INLINE void read(Take take) const {
+    for (index_t k = 0; k < Depth; ++k) take(k, static_cast<float>(values[k]));
+  }
+};
+
+template <class Format, index_t Depth>
+using rows_of =
+    std::conditional_t<is_float<Format>, float_rows<Format, Depth>, integer_rows<Format, Depth>>;
+
+// A row of inputs, ready for integer weights.
+template <class Backend, class Format, index_t Depth, bool = is_float<Format>>
+class multiplier {
+  using steps = steps_of<Backend>;
+  static constexpr matrix_layout row = Format::layout(1, Depth);
+  static constexpr int parts = row.has(option::byte_inputs) ? 1 : 2;
+  static constexpr int part_bits = 13;
+  static constexpr int trusted_bits = 14;
+  static constexpr index_t block_size = parts * row.padded_block();
+  static constexpr bool centres = row.bits < 8 || row.has(option::zero_points);
+
+ public:
+  struct memory {
+    block_summary summaries[row.blocks()];
+    std::int16_t values[row.blocks()][block_size];
+  };
+
+  // `inputs` has to outlive this.
+  ETCH_INLINE multiplier(const float* inputs, memory* room)
+      : inputs_(inputs), fixed_(fix(inputs, *room, coarse_error_) ? room : nullptr) {}
+
+  ETCH_INLINE void multiply(float* sums, const integer_rows<Format, Depth>& weights,
+                            index_t count) const {
+    if (fixed_ == nullptr) return in_floats(sums, inputs_, weights, count);
+    in_integers(sums, *fixed_, weights, count);
+    if constexpr (parts == 2) {
+      if (coarse_error_ > 0) redo_doubtful(sums, inputs_, weights, count, coarse_error_);
+    }
+  }
+
+ private:
+  // The biased exponent of the largest magnitude, or 127 if all are zero.
+  ETCH_INLINE static std::uint32_t top_exponent(const float* inputs, index_t count) {
+    std::uint32_t top = 0;
+    ETCH_UNROLL_BY_FOUR
+    for (index_t at = 0; at < count; ++at) {
+      const std::uint32_t doubled = bit_cast<std::uint32_t>(inputs[at]) << 1U;
+      top = doubled > top ? doubled : top;
+    }
+    return top == 0 ? 127 : top >> 24U;
+  }
+  static constexpr bool is_ordinary(std::uint32_t exponent) {
+    return exponent >= 127 - 90 && exponent <= 127 + 90;
+  }
+
+  // Stores `whole(input)` of each, in the order in which the back end reads them.
+  template <class Whole>
+  ETCH_INLINE static void fill(memory& to, index_t block, const float* inputs, index_t count,
+                               Whole whole) {
+    // Within a short load's worth of inputs, the positions are constants.
+    constexpr index_t loaded = steps::lanes * steps::lane_bits / row.bits;
+    constexpr bool unrolls = loaded <= 8 && row.block % loaded == 0 && Depth % loaded == 0;
+    constexpr index_t group = unrolls ? loaded : 1;
+    std::int16_t* const values = to.values[block];
+    if (count < row.padded_block()) __builtin_memset(values, 0, sizeof to.values[block]);
+    std::int32_t high = 0;
+    std::int32_t low = 0;
+    for (index_t first = 0; first < count; first += group) {
+      ETCH_UNROLL
+      for (index_t k = 0; k < group; ++k) {
+        std::int16_t* const place =
+            unrolls ? values + first * parts + simd::input_position<steps, row.bits, parts>(k)
+                    : values + simd::input_position<steps, row.bits, parts>(first);
+        const std::int32_t value = whole(inputs[first + k]);
+        const std::int32_t upper = value >> (parts - 1) * part_bits;
+        const std::int32_t lower = value & ((1 << part_bits) - 1);
+        place[0] = static_cast<std::int16_t>(upper);
+        if constexpr (parts == 2) place[steps::lanes] = static_cast<std::int16_t>(lower);
+        high += upper;
+        low += lower;
+      }
+    }
+    if constexpr (centres) {
+      to.summaries[block].sums[0] = high;
+      to.summaries[block].sums[1] = low;
+    }
+  }
+
+  // False if the inputs have no fixed-point form. Adds to `coarse_error` the most by which the
+  // coarse ones move, all together.
+  ETCH_NOINLINE static bool fix(const float* inputs, memory& to, float& coarse_error) {
+    if constexpr (parts == 1) return round_to_bytes(inputs, to);
+    for (index_t block = 0; block < row.blocks(); ++block, inputs += row.block) {
+      const index_t count = min_of(row.block, Depth - block * row.block);
+      const std::uint32_t top = top_exponent(inputs, count);
+      if (!is_ordinary(top)) return false;
+      const std::uint32_t unit = top + 1 - 2 * part_bits;
+      to.summaries[block].unit = bit_cast<float>(unit << 23U);
+      const auto per_unit = bit_cast<float>((254 - unit) << 23U);
+      // Doubling drops the sign. Zero is exact, and the subtraction wraps it past the limit.
+      const std::uint32_t coarse_limit = ((unit + trusted_bits) << 24U) - 1;
+      std::int32_t coarse = 0;
+      fill(to, block, inputs, count, [&](float x) ETCH_LAMBDA {
+        coarse += (bit_cast<std::uint32_t>(x) << 1U) - 1 < coarse_limit ? 1 : 0;
+        return etch::detail::truncated<std::int32_t>(x * per_unit);
+      });
+      if (coarse > 0) coarse_error += convert<float>(coarse) * to.summaries[block].unit;
+    }
+    return true;
+  }
+
+  ETCH_INLINE static bool round_to_bytes(const float* inputs, memory& to) {
+    // As signed integers the positive floats are the largest, and as unsigned ones the negative.
+    std::int32_t positive = 0;
+    std::uint32_t negative = 0x80000000U;
+    ETCH_UNROLL_BY_FOUR
+    for (index_t k = 0; k < Depth; ++k) {
+      const auto bits = bit_cast<std::uint32_t>(inputs[k]);
+      positive = bit_cast<std::int32_t>(bits) > positive ? bit_cast<std::int32_t>(bits) : positive;
+      negative = bits > negative ? bits : negative;
+    }
+    const float extremes[] = {bit_cast<float>(negative), bit_cast<float>(positive)};
+    if (!is_ordinary(top_exponent(extremes, 2))) return false;
+    const float least = extremes[0];
+    const float most = extremes[1];
+    const float scale = most > least ? simd::quotient(most - least, 255.0F) : 1;
+    // Where a float's step is 1, the addition rounds to even.
+    const auto steps_of = [&](float x) ETCH_LAMBDA {
+      return bit_cast<std::int32_t>(simd::quotient(x, scale) + 0x1.8p23F) - 0x4B400000;
+    };
+    const std::int32_t highest = 255 + steps_of(least);
+    for (index_t block = 0; block < row.blocks(); ++block, inputs += row.block) {
+      to.summaries[block].unit = scale;
+      fill(to, block, inputs, min_of(row.block, Depth - block * row.block),
+           [&](float x) ETCH_LAMBDA {
+             const std::int32_t whole = steps_of(x);
+             return whole < highest ? whole : highest;
+           });
+    }
+    return true;
+  }
+
+  ETCH_NOINLINE static void in_integers(float* to, const memory& inputs,
+                                        const integer_rows<Format, Depth>& rows, index_t count) {
+    // Copies, which the stores cannot be taken to change.
+    integer_rows<Format, Depth> weights = rows;
+    const block_summary only = inputs.summaries[0];
+    const float shared_scale = rows.scale();
+    for (const float* const end = to + count; to != end; ++to) {
+      float total = 0;
+      for (index_t block = 0; block < row.blocks(); ++block, weights.skip_blocks(1)) {
+        const block_summary& summary = row.blocks() == 1 ? only : inputs.summaries[block];
+        std::int32_t sums[parts] = {};
+        for (int part = 0; centres && part < parts; ++part)
+          sums[part] = -weights.zero() * summary.sums[part];
+        steps::template add_dots<row.bits, row.padded_block()>(sums, weights.values,
+                                                               inputs.values[block]);
+        float sum = convert<float>(sums[0]);
+        if constexpr (parts == 2)
+          sum = simd::fma(sum, float{1 << part_bits}, convert<float>(sums[1]));
+        sum = simd::as_written(sum * summary.unit);
+        const float scale = row.has(option::per_tensor) ? shared_scale : weights.scale();
+        total = row.blocks() == 1 ? sum * scale : simd::fma(sum, scale, total);
+      }
+      *to = total;
+    }
+  }
+
+  ETCH_NOINLINE static void in_floats(float* to, const float* inputs,
+                                      const integer_rows<Format, Depth>& weights, index_t count) {
+    for (index_t at = 0; at < count; ++at) {
+      float total = 0;
+      weights.from(at).read([&](index_t k, float weight)
+                                ETCH_LAMBDA { total = simd::fma(inputs[k], weight, total); });
+      to[at] = total;
+    }
+  }
+
+  // Replaces the results in which the error of the coarse inputs could show.
+  ETCH_NOINLINE static void redo_doubtful(float* to, const float* inputs,
+                                          const integer_rows<Format, Depth>& weights, index_t count,
+                                          float coarse_error) {
+    constexpr int largest_weight = 1 << (row.has(option::zero_points) ? row.bits : row.bits - 1);
+    const float least_trusted = coarse_error * float{largest_weight << trusted_bits};
+    for (index_t at = 0; at < count; ++at) {
+      if (simd::abs(to[at]) < least_trusted * weights.from(at).largest_scale())
+        in_floats(to + at, inputs, weights.from(at), 1);
+    }
+  }
+
+  const float* inputs_;
+  float coarse_error_ = 0;
+  const memory* fixed_;
+};
+
+// For weights that are floats, the inputs stay as they are.
+template <class Backend, class T, index_t Depth>
+class multiplier<Backend, T, Depth, true> {
+ public:
+  struct memory {};
+
+  ETCH_INLINE multiplier(const float* inputs, memory* /*room*/) : inputs_(inputs) {}
+
+  ETCH_INLINE void multiply(float* sums, const float_rows<T, Depth>& weights, index_t count) const {
+    constexpr int together = 4;
+    index_t at = 0;
+    // Pairs of halves load faster from whole words.
+    const bool is_aligned = Depth % 2 != 0 || bit_cast<std::uintptr_t>(weights.values) % 4 == 0;
+    for (; is_aligned && at + together <= count; at += together)
+      sum_rows<together, Depth % 2 == 0>(sums + at, inputs_, weights.from(at).values);
+    for (; at < count; ++at) sum_rows<1, false>(sums + at, inputs_, weights.from(at).values);
+  }
+
+ private:
+  template <int Rows, bool IsAligned>
+  ETCH_NOINLINE static void sum_rows(float* to, const float* inputs, const T* weights) {
+    using V = typename Backend::floats;
+    constexpr index_t lanes = simd::lanes<V>;
+    constexpr index_t whole = Depth / (2 * lanes) * (2 * lanes);
+    V sums[Rows];
+    ETCH_UNROLL
+    for (V& sum : sums) sum = V(0.0F);
+    ETCH_UNROLL_BY_FOUR
+    for (index_t k = 0; k < whole; k += 2 * lanes) {
+      const V x[] = {simd::load<V>(inputs + k), simd::load<V>(inputs + k + lanes)};
+      ETCH_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        V wide[2];
+        steps_of<Backend>::template widen<IsAligned>(wide, weights + row * Depth + k);
+        sums[row] = simd::fma(x[1], wide[1], simd::fma(x[0], wide[0], sums[row]));
+      }
+    }
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      float total = simd::fold(sums[row], [](auto a, auto b) { return a + b; });
+      for (index_t k = whole; k < Depth; ++k)
+        total = simd::fma(inputs[k], static_cast<float>(weights[row * Depth + k]), total);
+      to[row] = total;
+    }
+  }
+
+  const float* inputs_;
+};
+
+}  // namespace etch::ETCH_BUILD::kernels::narrow
+#endif  // ETCH_KERNELS_NARROW_PRODUCT_HPP
+
+namespace etch::ETCH_BUILD {
+
+namespace narrow {
+
+// Signed integers of 8, 4 or 2 bits, with a scale for each Block of them along a filter.
+template <int Bits, index_t Block, option... Options>
+struct integers {
+  static_assert(Bits == 8 || Bits == 4 || Bits == 2, "etch: narrow integers have 8, 4 or 2 bits");
+  static_assert(Block >= 1 && Block <= kernels::narrow::longest_block,
+                "etch: a block has from 1 to 512 weights");
+
+  static constexpr kernels::narrow::matrix_layout layout(index_t rows, index_t depth) {
+    kernels::narrow::matrix_layout result{rows, depth, Bits, Block};
+    (result.set(Options), ...);
+    return result;
+  }
+};
+
+// Filters of (count, channels / groups, window...); those of a dense layer are (outputs, inputs).
+// Format is `integers`, whose data is aligned to 4 bytes, or float16, bfloat16 or float.
+template <class Format, index_t... Extents>
+struct weights {
+  using value_type = float;
+  using shape_type = shape<Extents...>;
+  using narrow_format = Format;
+  using widened = packed<float, wide_panel, Extents...>;
+  static constexpr index_t count = shape_type::extents[0];
+  static constexpr index_t depth = shape_type::capacity / count;
+  static constexpr kernels::narrow::matrix_layout layout = [] {
+    if constexpr (is_float<Format>) {
+      return kernels::narrow::matrix_layout{count, depth};
+    } else {
+      return Format::layout(count, depth);
+    }
+  }();
+
+  const std::conditional_t<is_float<Format>, Format, std::int8_t>* data;
+
+  [[nodiscard]] ETCH_INLINE auto rows() const {
+    return kernels::narrow::rows_of<Format, depth>::of(data, count);
+  }
+};
+
+// Packs integers and owns the result. A `constexpr` one is packed by the compiler and stays in
+// flash.
+template <class Format, index_t... Extents>
+class packed_weights {
+ public:
+  using view_type = weights<Format, Extents...>;
+
+  // `block_terms` has one entry for each block of each filter, or just one if `per_tensor`. Faults
+  // if a value or a zero point is one that the format does not hold.
+  constexpr packed_weights(const tensor<std::int8_t, Extents...>& values,
+                           const terms* block_terms) {
+    constexpr kernels::narrow::matrix_layout layout = view_type::layout;
+    constexpr index_t channels = view_type::shape_type::extents[1];
+    const auto checked = [](std::int32_t value) {
+      constexpr std::int32_t limit = 1 << (view_type::layout.bits - 1);
+      if (value < -limit || value >= limit) fault(status::invalid_value);
+      return value;
+    };
+    const auto value = [&](index_t row, index_t k) {
+      return checked(values.data()[(row * channels + k % channels) * (layout.depth / channels) +
+                                   k / channels]);
+    };
+    kernels::narrow::pack(layout, bytes_, value, [&](index_t row, index_t block) {
+      const terms own = block_terms[row * layout.blocks() + block];
+      if (checked(own.zero) != 0 && !layout.has(option::zero_points)) fault(status::invalid_value);
+      return own;
+    });
+  }
+
+  [[nodiscard]] constexpr view_type view() const& { return {bytes_}; }
+  void view() const&& = delete;
+
+ private:
+  alignas(4) std::int8_t bytes_[view_type::layout.bytes()] = {};
+};
+
+// Looks up rows of a table of (rows, width), as floats. Indices may count from the end.
+template <class Result, class Format, index_t Rows, index_t Width, class Indices>
+[[nodiscard]] ETCH_INLINE status gather(Result&& result, const weights<Format, Rows, Width>& table,
+                                        const Indices& indices) {
+  const auto to = detail::dense_output(result);
+  const auto wanted = detail::dense_input(indices);
+  const index_t count = element_count(wanted.extents);
+  if (element_count(to.extents) != count * Width) return status::size_mismatch;
+  if (detail::overlaps(to, wanted)) return status::invalid_value;
+  for (index_t at = 0; at < count; ++at) {
+    const index_t row = detail::resolve_index(wanted.data[at], Rows);
+    if (row < 0) return status::index_out_of_range;
+    table.rows().from(row).read([&](index_t k, float value)
+                                    ETCH_LAMBDA { to.data[at * Width + k] = value; });
+  }
+  return status::ok;
+}
+
+}  // namespace narrow
+
+template <class Format, index_t... Extents>
+inline constexpr bool is_packed<narrow::weights<Format, Extents...>> = true;
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_NARROW_HPP
+
+namespace etch::ETCH_BUILD {
+
+enum class direction { forward, reverse, bidirectional };
+
+namespace fn {
+
+struct affine : on_floats {
+  template <class V>
+  ETCH_INLINE static V apply(V a, V slope, V offset) {
+    return simd::fma(a, slope, offset);
+  }
+};
+
+struct scaled_tanh : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a, V height, V slope) {
+    return height * simd::tanh(slope * a);
+  }
+};
+
+struct zero_below : on_floats {
+  template <class V>
+  ETCH_INLINE static V apply(V a, V threshold) {
+    return simd::select(a < threshold, V(0.0F), a);
+  }
+};
+
+}  // namespace fn
+
+// A gate's activation: a function of etch::fn with its first Parameters of `alpha` and `beta`.
+template <class Function, int Parameters = 0>
+struct gate {
+  float alpha = 0;
+  float beta = 0;
+
+  template <class V>
+  ETCH_INLINE V operator()(V x) const {
+    if constexpr (Parameters == 0) {
+      return Function::apply(x);
+    } else if constexpr (Parameters == 1) {
+      return Function::apply(x, V(alpha));
+    } else {
+      return Function::apply(x, V(alpha), V(beta));
+    }
+  }
+};
+
+template <class Gate>
+struct clipped_gate {
+  Gate inner;
+  float limit;
+
+  template <class V>
+  ETCH_INLINE V operator()(V x) const {
+    return inner(simd::clamp(x, -limit, limit));
+  }
+};
+template <class Gate>
+clipped_gate(Gate, float) -> clipped_gate<Gate>;
+
 namespace detail {
 
-struct window_options {
-  rules::window window;
-  index_t groups = 1;
-  bool count_include_pad = false;
-  bool valid = true;
+// One step of one sequence in one direction. Each pointer is to the first of the padded units.
+template <class Backend, class T, class WeightShape, class Weights = const T*>
+struct recurrent_step {
+  using weights_type = Weights;
+  static constexpr index_t units = WeightShape::extents[2];
+  static constexpr index_t gates = WeightShape::extents[3];
+  static constexpr index_t panel = WeightShape::extents[4];
+  static constexpr index_t padded = WeightShape::extents[1] * panel;
+  using narrowest = simd::fitted<simd::vector_of<Backend, T>, panel>;
+  using V = std::conditional_t<panel % simd::lanes<narrowest> == 0, narrowest, T>;
+  static constexpr int lanes = simd::lanes<V>;
 
-  // Sets one field of every axis from `values`, beginning at `first`.
-  constexpr void set(index_t rules::window_axis::* field, const dims& values, int first,
-                     int count) {
-    valid = valid && values.rank == count;
-    for (int axis = 0; valid && axis < window.rank; ++axis)
-      window.axis[axis].*field = values[first + axis];
+  Weights weights;
+  const T* projected;
+  const T* previous;
+  T* next;
+  index_t state;  // the offset of this sequence in a state
+  index_t way;
+
+  ETCH_INLINE static V load(const T* from) { return simd::load<V>(from); }
+  [[nodiscard]] ETCH_INLINE V input(int gate, index_t unit) const {
+    return load(projected + gate * padded + unit);
+  }
+
+  // Calls `finish(unit, sums)` for each vector of units, with the products of `hidden` and the
+  // weights of Count gates from First on.
+  template <int First, int Count, class Finish>
+  ETCH_INLINE void multiply(const T* hidden, Finish finish) const {
+    if constexpr (is_narrow<Weights>) {
+      multiply_rows<First, Count>(hidden, finish);
+    } else {
+      multiply_panels<First, Count>(hidden, finish);
+    }
+  }
+
+  template <int First, int Count, class Finish>
+  ETCH_INLINE void multiply_rows(const T* hidden, Finish finish) const {
+    using product = kernels::narrow::multiplier<Backend, typename Weights::narrow_format, units>;
+    typename product::memory room;
+    const product by_hidden(hidden, &room);
+    for (index_t first = 0; first < padded; first += panel) {
+      T products[Count][panel];
+      for (int gate = 0; gate < Count; ++gate) {
+        by_hidden.multiply(products[gate],
+                           weights.rows().from((way * gates + First + gate) * padded + first),
+                           panel);
+      }
+      for (index_t unit = 0; unit < panel; unit += lanes) {
+        V sums[Count];
+        ETCH_UNROLL
+        for (int gate = 0; gate < Count; ++gate) sums[gate] = load(products[gate] + unit);
+        finish(first + unit, sums);
+      }
+    }
+  }
+
+  template <int First, int Count, class Finish>
+  ETCH_INLINE void multiply_panels(const T* hidden, Finish finish) const {
+    const T* const own = weights + way * units * gates * padded;
+    constexpr int vectors = static_cast<int>(min_of(panel / lanes, 2));
+    for (index_t unit = 0; unit < padded; unit += vectors * lanes) {
+      const T* row = own + (unit / panel * units * gates + First) * panel + unit % panel;
+      V sums[vectors][Count];
+      const auto each_sum = [&](auto body) ETCH_LAMBDA {
+        ETCH_UNROLL
+        for (int at = 0; at < vectors * Count; ++at) {
+          body(sums[at % vectors][at / vectors], row + at / vectors * panel + at % vectors * lanes);
+        }
+      };
+      each_sum([&](V& sum, const T* weight) ETCH_LAMBDA { sum = V(hidden[0]) * load(weight); });
+      ETCH_UNROLL_BY_FOUR
+      for (index_t k = 1; k < units; ++k) {
+        row += gates * panel;
+        const V factor(hidden[k]);
+        each_sum([&](V& sum, const T* weight)
+                     ETCH_LAMBDA { sum = simd::fma(factor, load(weight), sum); });
+      }
+      ETCH_UNROLL
+      for (int vector = 0; vector < vectors; ++vector) finish(unit + vector * lanes, sums[vector]);
+    }
   }
 };
 
-template <index_t rules::window_axis::* Field, index_t... Values>
-struct per_axis_option {
-  static constexpr void apply(window_options& options) {
-    options.set(Field, dims_of<Values...>, 0, options.window.rank);
+// Sequences and directions take their steps in turn, so that a core can overlap their latencies.
+template <class Step, direction Way, class T, class Cell>
+ETCH_NOINLINE status run_sequences(const dense_span<T>& outputs, T* last, const T* projected,
+                                   typename Step::weights_type weights, const T* initial,
+                                   const std::int32_t* lengths, const Cell& cell) {
+  constexpr index_t ways = Way == direction::bidirectional ? 2 : 1;
+  constexpr index_t padded = Step::padded;
+  const index_t steps = outputs.extents[0];
+  const index_t batch = outputs.extents[2];
+  for (index_t item = 0; lengths != nullptr && item < batch; ++item) {
+    if (lengths[item] < 0 || lengths[item] > steps) return status::invalid_value;
+  }
+  const index_t pitch = ways * batch * padded;
+  // One round more than there are steps, in which the longest sequences hand over their states.
+  for (index_t done = 0; done <= steps; ++done) {
+    for (index_t item = 0; item < batch; ++item) {
+      const index_t length = lengths != nullptr ? lengths[item] : steps;
+      for (index_t way = 0; way < ways; ++way) {
+        const bool backward = Way == direction::reverse || way == 1;
+        const index_t time = backward ? length - 1 - done : done;
+        const index_t state = (way * batch + item) * padded;
+        T* const line = outputs.data + state;
+        if (done >= length && done < steps) fill_elements(line + done * pitch, T{}, padded);
+        if (done > length) continue;
+        const T* previous =
+            done == 0 ? initial + state : line + (time + (backward ? 1 : -1)) * pitch;
+        if (done == length) {
+          copy_elements(last + state, previous, padded);
+        } else {
+          cell(Step{weights,
+                    projected + ((time * batch + item) * ways + way) * Step::gates * padded,
+                    previous, line + time * pitch, state, way});
+        }
+      }
+    }
+  }
+  return status::ok;
+}
+
+template <class Activation>
+struct rnn_cell {
+  Activation f;
+
+  template <class Step>
+  ETCH_INLINE void operator()(const Step& step) const {
+    step.template multiply<0, 1>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+      simd::store(step.next + unit, f(sums[0] + step.input(0, unit)));
+    });
   }
 };
 
-template <rules::auto_pad Padding>
-struct auto_pad_option {
-  static constexpr void apply(window_options& options) { options.window.padding = Padding; }
-};
+template <class T, bool LinearBeforeReset, class Gate, class Candidate>
+struct gru_cell {
+  Gate f;
+  Candidate g;
+  const T* candidate_bias;
+  T* spare;  // the final state, which is free until the sequence ends
 
-template <class... Options>
-constexpr window_options options_for(int input_rank) {
-  window_options options;
-  options.valid = input_rank >= 2 && input_rank - 2 <= rules::max_window_rank;
-  options.window.rank = options.valid ? input_rank - 2 : 0;
-  (Options::apply(options), ...);
-  return options;
-}
-
-// Whether the window finds room on every static axis that has any elements.
-constexpr bool window_fits(const dims& input, const dims& output) {
-  for (int axis = 2; axis < input.rank; ++axis) {
-    if (input[axis] > 0 && output[axis] == 0) return false;
+  template <class Step>
+  ETCH_INLINE void operator()(const Step& step) const {
+    const auto finish = [&](index_t unit, auto update, auto recurrent) ETCH_LAMBDA {
+      const auto candidate = g(recurrent + step.input(2, unit));
+      simd::store(step.next + unit,
+                  simd::fma(update, Step::load(step.previous + unit) - candidate, candidate));
+    };
+    const auto bias = [&](index_t unit) ETCH_LAMBDA {
+      return Step::load(candidate_bias + step.way * Step::padded + unit);
+    };
+    const auto gate = [&](int which, index_t unit, const auto* sums)
+                          ETCH_LAMBDA { return f(sums[which] + step.input(which, unit)); };
+    if constexpr (LinearBeforeReset) {
+      step.template multiply<0, 3>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+        finish(unit, gate(0, unit, sums), gate(1, unit, sums) * (sums[2] + bias(unit)));
+      });
+    } else {
+      T* const reset = spare + step.state;
+      step.template multiply<0, 2>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+        simd::store(step.next + unit, gate(0, unit, sums));
+        simd::store(reset + unit, gate(1, unit, sums) * Step::load(step.previous + unit));
+      });
+      step.template multiply<2, 1>(reset, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
+        finish(unit, Step::load(step.next + unit), sums[0] + bias(unit));
+      });
+    }
   }
-  return true;
-}
-
-// An operand of a convolution or a pooling, as `etch::rows` makes it.
-template <class Node, index_t Count>
-struct row_range : Node {
-  index_t first;
-  index_t height;
-  index_t origin;
 };
 
-template <class Node>
-inline constexpr index_t rows_asked = 0;
-template <class Node, index_t Count>
-inline constexpr index_t rows_asked<row_range<Node, Count>> = Count;
+template <class T, bool Coupled, class Gate, class Candidate, class Output, class Limit>
+struct lstm_cell {
+  Gate f;
+  Candidate g;
+  Output h;
+  Limit limit;
+  const T* peepholes;
+  T* cells;
 
-// `rules::slide`, for just the rows that are asked for if any are.
-constexpr rules::outcome slide_over(dims input, rules::window window, index_t rows) {
-  if (rows == 0) return rules::slide(input, window);
-  rules::window_axis& down = window.axis[0];
-  const bool fits =
-      bound_of(input[2]) > 0 && window.rank <= 2 && window.padding == rules::auto_pad::none;
-  input[2] = (rows - 1) * down.stride + down.span();
-  down.before = down.after = 0;
-  const rules::outcome result = rules::slide(input, window);
-  return {result.ok && fits, result.extents};
+  template <class Step>
+  ETCH_INLINE void operator()(const Step& step) const {
+    using V = typename Step::V;
+    step.template multiply<0, 4>(step.previous, [&](index_t unit, const V* sums) ETCH_LAMBDA {
+      const auto gate = [&](int which, V cell) ETCH_LAMBDA {
+        const V sum = sums[which] + step.input(which, unit);
+        const index_t peephole = (step.way * 3 + which) * Step::padded + unit;
+        return f(peepholes == nullptr ? sum
+                                      : simd::fma(Step::load(peepholes + peephole), cell, sum));
+      };
+      const V old = Step::load(cells + step.state + unit);
+      const V admitted = gate(0, old);
+      const V kept = Coupled ? V(1.0F) - admitted : gate(2, old);
+      V cell = simd::fma(kept, old, admitted * g(sums[3] + step.input(3, unit)));
+      if constexpr (!std::is_same_v<Limit, absent>) cell = simd::clamp(cell, -limit, limit);
+      simd::store(cells + step.state + unit, cell);
+      simd::store(step.next + unit, gate(1, cell) * h(cell));
+    });
+  }
+};
+
+// Checks the tensors of a layer with one of its states. A final state may be the initial one's
+// memory.
+template <direction Way, index_t Gates, class Outputs, class Last, class Projected, class Initial>
+ETCH_INLINE status check_recurrence(Outputs& outputs, Last& last, const Projected& projected,
+                                    const Initial& initial) {
+  const auto fit = [](const dims& steps, const dims& after, const dims& sums, const dims& before) {
+    const index_t state = split_at(steps, 0).inner;
+    return steps.rank == 4 && steps[1] == (Way == direction::bidirectional ? 2 : 1) &&
+           element_count(after) == state && element_count(before) == state &&
+           element_count(sums) == Gates * element_count(steps);
+  };
+  if (!shapes_fit(fit, outputs, last, projected, initial)) return status::size_mismatch;
+  const auto state = dense_output(last);
+  return require(
+      !overlaps(dense_output(outputs), state, dense_input(projected), dense_input(initial)) &&
+          !overlaps(state, dense_input(projected)) &&
+          !overlaps_in_part(state, dense_input(initial)),
+      status::invalid_value);
 }
 
-// The geometry of a bound input, as a constant wherever it is one.
-template <class Node, const rules::window& Window>
-inline constexpr kernels::window_geometry geometry_at_bounds = kernels::geometry_of(
-    bounds_of(shape_of<Node>::extents), Node::layouts[0].strides, Window, rows_asked<Node>);
-
-template <class T>
-ETCH_NOINLINE kernels::window_geometry geometry_at_run_time(const strided<T>& input,
-                                                            const rules::window& window,
-                                                            bool on_end) {
-  return kernels::geometry_of(input.extents, input.strides, window, on_end);
-}
-
-// A function of its own, since GCC would copy a result that is declared in a branch.
-template <const rules::window& Window, class Node, class T>
-ETCH_INLINE kernels::window_geometry geometry_of_rows(const Node& node,
-                                                      [[maybe_unused]] const strided<T>& input) {
-  constexpr const kernels::window_geometry& largest = geometry_at_bounds<Node, Window>;
-  kernels::window_geometry part = largest;
-  if constexpr (Node::dynamic) part = geometry_at_run_time(input, Window, largest.stood_on_end);
-  part.output[1] = rows_asked<Node>;
-  part.padded = true;
-  part.ring_rows = largest.ring_rows;
-  part.ring_origin = node.origin;
-  part.input[1] = node.height;
-  part.axis[1].before -= node.first * part.axis[1].stride;
-  return part;
-}
-
-template <const rules::window& Window, class Node, class T>
-ETCH_INLINE decltype(auto) geometry_of([[maybe_unused]] const Node& node,
-                                       [[maybe_unused]] const strided<T>& input) {
-  [[maybe_unused]] constexpr const kernels::window_geometry& largest =
-      geometry_at_bounds<Node, Window>;
-  if constexpr (rows_asked<Node> > 0) {
-    return geometry_of_rows<Window>(node, input);
-  } else if constexpr (Node::dynamic) {
-    return geometry_at_run_time(input, Window, largest.stood_on_end);
+template <class Backend, direction Way, index_t Gates, class Outputs, class Last, class Projected,
+          class Weights, class Initial, class Lengths, class Cell>
+ETCH_INLINE status recur(Outputs& outputs, Last& last, const Projected& projected,
+                         const Weights& weights, const Initial& initial, const Lengths& lengths,
+                         const Cell& cell) {
+  const status outcome = check_recurrence<Way, Gates>(outputs, last, projected, initial);
+  if (outcome != status::ok) return outcome;
+  if constexpr (!std::is_same_v<Lengths, absent>) {
+    if (lengths.size() != outputs.extent(2)) return status::size_mismatch;
+  }
+  const auto run = [&](auto panels, auto stored) ETCH_LAMBDA {
+    using step = recurrent_step<Backend, dtype_of<Weights>, decltype(panels), decltype(stored)>;
+    static_assert(step::gates == Gates && step::padded == shape_of<Outputs>::extents[3],
+                  "etch: the weights are for other gates or units than the outputs");
+    return run_sequences<step, Way>(dense_output(outputs), dense_output(last).data,
+                                    dense_input(projected).data, stored, dense_input(initial).data,
+                                    optional_data<std::int32_t>(lengths), cell);
+  };
+  if constexpr (is_narrow<Weights>) {
+    constexpr index_t ways = Way == direction::bidirectional ? 2 : 1;
+    constexpr index_t padded = shape_of<Last>::extents[2];
+    constexpr index_t panel = min_of(padded & -padded, wide_panel);
+    return run(shape<ways, padded / panel, Weights::depth, Weights::count / ways / padded, panel>{},
+               weights);
   } else {
-    return (geometry_at_bounds<Node, Window>);
+    return run(shape_of<Weights>{}, dense_input(weights).data);
   }
 }
 
 }  // namespace detail
 
-// Makes a convolution or a pooling of `ring` give just Count rows of its output, from row `first`
-// on. Rows lie along the first spatial axis. The whole input has `height` of them, and row r lies
-// in `ring` at (r + origin) modulo the rows that it has; only those under the window have to be
-// there.
-template <index_t Count, class Ring, detail::if_operands<Ring> = 0>
-ETCH_INLINE auto rows(Ring&& ring, index_t first, index_t height, index_t origin = 0) {
-  using node = detail::node_of<Ring>;
-  static_assert(Count > 0 && detail::is_in_memory<node>,
-                "etch: rows takes a positive count, and a tensor or a view");
-  return detail::row_range<node, Count>{detail::as_node(static_cast<Ring&&>(ring)), first, height,
-                                        origin};
+// Each of these returns `invalid_value` for a length that is negative or past the steps.
+template <class Backend, direction Way, class Outputs, class Last, class Projected, class Weights,
+          class Lengths, class Initial, class F = gate<fn::tanh>>
+[[nodiscard]] ETCH_INLINE status rnn(Outputs&& outputs, Last&& last, const Projected& projected,
+                                     const Weights& weights, const Lengths& lengths,
+                                     const Initial& initial, F f = {}) {
+  return detail::recur<Backend, Way, 1>(outputs, last, projected, weights, initial, lengths,
+                                        detail::rnn_cell<F>{f});
 }
 
-template <index_t... Sizes>
-struct window : detail::per_axis_option<&rules::window_axis::size, Sizes...> {};
-template <index_t... Steps>
-struct strides : detail::per_axis_option<&rules::window_axis::stride, Steps...> {};
-template <index_t... Steps>
-struct dilations : detail::per_axis_option<&rules::window_axis::dilation, Steps...> {};
+// `candidate_bias` (directions, padded units) is the recurrent bias of the third gate, which
+// `projected` leaves out.
+template <class Backend, direction Way, bool LinearBeforeReset = false, class Outputs, class Last,
+          class Projected, class Weights, class Lengths, class Initial, class Bias,
+          class F = gate<fn::sigmoid>, class G = gate<fn::tanh>>
+[[nodiscard]] ETCH_INLINE status gru(Outputs&& outputs, Last&& last, const Projected& projected,
+                                     const Weights& weights, const Lengths& lengths,
+                                     const Initial& initial, const Bias& candidate_bias, F f = {},
+                                     G g = {}) {
+  const detail::gru_cell<dtype_of<Weights>, LinearBeforeReset, F, G> cell{
+      f, g, detail::dense_input(candidate_bias).data, detail::dense_output(last).data};
+  // This form works in the final state while it still reads the initial one.
+  if (!LinearBeforeReset &&
+      detail::overlaps(detail::dense_output(last), detail::dense_input(initial)))
+    return status::invalid_value;
+  return detail::recur<Backend, Way, 3>(outputs, last, projected, weights, initial, lengths, cell);
+}
 
-// The padding before each spatial axis, then the padding after each.
-template <index_t... Amounts>
-struct pads {
-  static constexpr void apply(detail::window_options& options) {
-    const int rank = options.window.rank;
-    options.set(&rules::window_axis::before, dims_of<Amounts...>, 0, 2 * rank);
-    options.set(&rules::window_axis::after, dims_of<Amounts...>, rank, 2 * rank);
-  }
-};
-
-struct same_upper : detail::auto_pad_option<rules::auto_pad::same_upper> {};
-struct same_lower : detail::auto_pad_option<rules::auto_pad::same_lower> {};
-
-template <index_t Count>
-struct groups {
-  static constexpr void apply(detail::window_options& options) { options.groups = Count; }
-};
-
-struct ceil_mode {
-  static constexpr void apply(detail::window_options& options) { options.window.ceil_mode = true; }
-};
-
-struct count_include_pad {
-  static constexpr void apply(detail::window_options& options) { options.count_include_pad = true; }
-};
+// `peepholes` is (directions, 3, padded units), or `absent`. If Coupled, the forget gate is one
+// minus the input gate. With a float `cell_limit`, each step clamps the cells to that magnitude.
+template <class Backend, direction Way, bool Coupled = false, class Outputs, class Last,
+          class LastCells, class Projected, class Weights, class Lengths, class Initial,
+          class InitialCells, class Peepholes, class F = gate<fn::sigmoid>,
+          class G = gate<fn::tanh>, class H = gate<fn::tanh>, class Limit = absent>
+[[nodiscard]] ETCH_INLINE status lstm(Outputs&& outputs, Last&& last, LastCells&& last_cells,
+                                      const Projected& projected, const Weights& weights,
+                                      const Lengths& lengths, const Initial& initial,
+                                      const InitialCells& initial_cells, const Peepholes& peepholes,
+                                      F f = {}, G g = {}, H h = {}, Limit cell_limit = {}) {
+  using T = dtype_of<Weights>;
+  const auto cells = detail::dense_output(last_cells);
+  const status outcome =
+      detail::check_recurrence<Way, 4>(outputs, last_cells, projected, initial_cells);
+  if (outcome != status::ok) return outcome;
+  if (detail::overlaps(cells, detail::dense_output(last), detail::dense_input(initial)))
+    return status::invalid_value;
+  const T* const earlier = detail::dense_input(initial_cells).data;
+  if (cells.data != earlier)
+    detail::copy_elements(cells.data, earlier, element_count(cells.extents));
+  const detail::lstm_cell<T, Coupled, F, G, H, Limit> cell{
+      f, g, h, cell_limit, detail::optional_data<T>(peepholes), cells.data};
+  return detail::recur<Backend, Way, 4>(outputs, last, projected, weights, initial, lengths, cell);
+}
 
 }  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_WINDOW_HPP
+#endif  // ETCH_OPS_RECURRENT_HPP
+
+namespace etch::ETCH_BUILD::quantised {
+
+enum gate_terms : index_t {
+  input_multiplier,      // takes a projected sum to units of 2^-(24 + input_shift)
+  recurrent_multiplier,  // likewise
+  input_bias,            // in units of 2^-24
+  recurrent_bias,
+  weight_zero,
+  gate_term_count,
+};
+
+// Between a state and its int8 or int16 values. An input's factor is its scale in units of 2^-40,
+// and an output's is the reciprocal of its scale in units of 2^-16.
+struct state_scaling {
+  std::int64_t factor;
+  std::int32_t zero;
+
+  // Of an output: a state past this saturates the result, and would overflow its product.
+  [[nodiscard]] constexpr std::int64_t reach() const { return (std::int64_t{1} << 62) / factor; }
+};
+
+// A cell grows by less than 1 in a step, so this is 2^37 steps away. A float stops growing at 2^24.
+inline constexpr std::int64_t largest_cell = std::int64_t{1} << 61;
+
+struct recurrent_scaling {
+  int input_shift;
+  int recurrent_shift;
+  state_scaling outputs;
+  std::int64_t cell_limit = largest_cell;
+};
+
+}  // namespace etch::ETCH_BUILD::quantised
 
 namespace etch::ETCH_BUILD::detail {
 
-struct product_defaults {
-  // Whether it has a `write`, for a destination with no epilogue.
-  template <class Destination>
-  static constexpr bool writes_directly = false;
-  template <class Destination>
-  static constexpr bool works_in_place = false;
+// Option is a GRU's linear_before_reset, or an LSTM's input_forget.
+template <class Backend, index_t Gates, index_t Units, bool Option>
+struct integer_cell {
+  using number = kernels::fixed_point::number;
+  using steps = kernels::narrow::steps_of<Backend>;
+  static constexpr index_t pitch = round_up(Units, 8);
+  static constexpr number one = kernels::fixed_point::one;
+
+  struct operand {
+    std::int32_t sum;
+    std::int16_t values[pitch];
+  };
+  struct memory {
+    operand previous, reset;
+  };
+
+  const std::int8_t* weights;
+  const std::int32_t* terms;
+  const quantised::recurrent_scaling& scaling;
+  index_t padded;
+  memory& state;
+  std::int32_t* hidden;
+  number* cells;
+
+  template <class Source>
+  ETCH_INLINE static void fill(operand& to, Source source) {
+    to.sum = 0;
+    for (index_t unit = 0; unit < pitch; ++unit) {
+      const number value = unit < Units ? kernels::fixed_point::shifted(source(unit), 10) : 0;
+      to.sum += to.values[simd::input_position<steps, 8, 1>(unit)] =
+          static_cast<std::int16_t>(value);
+    }
+  }
+
+  [[nodiscard]] ETCH_NOINLINE number recurrent(const operand& x, index_t gate, index_t unit) const {
+    constexpr index_t run = 256;  // whose sum fits in 32 bits
+    const std::int8_t* const row = weights + (gate * Units + unit) * pitch;
+    const std::int32_t* const own = terms + (gate * Units + unit) * quantised::gate_term_count;
+    number total = -number{own[quantised::weight_zero]} * x.sum;
+    const auto add = [&](index_t first, auto count) ETCH_LAMBDA {
+      std::int32_t sum[1] = {};
+      steps::template add_dots<8, decltype(count)::value>(sum, row + first, x.values + first);
+      total += sum[0];
+    };
+    for (index_t first = 0; first + run <= pitch; first += run)
+      add(first, std::integral_constant<index_t, run>{});
+    if constexpr (pitch % run != 0)
+      add(pitch - pitch % run, std::integral_constant<index_t, pitch % run>{});
+    return own[quantised::recurrent_bias] +
+           kernels::fixed_point::shifted(total * own[quantised::recurrent_multiplier],
+                                         scaling.recurrent_shift);
+  }
+
+  [[nodiscard]] ETCH_NOINLINE number input(const std::int32_t* projected, index_t gate,
+                                           index_t unit) const {
+    const std::int32_t* const own = terms + (gate * Units + unit) * quantised::gate_term_count;
+    return own[quantised::input_bias] +
+           kernels::fixed_point::shifted(
+               number{projected[gate * padded + unit]} * own[quantised::input_multiplier],
+               scaling.input_shift);
+  }
+
+  ETCH_INLINE void step(const std::int32_t* projected) const {
+    using kernels::fixed_point::tanh;
+    using kernels::fixed_point::times;
+    const auto sum = [&](index_t gate, index_t unit) ETCH_LAMBDA {
+      return input(projected, gate, unit) + recurrent(state.previous, gate, unit);
+    };
+    const auto gate = [&](index_t which, index_t unit)
+                          ETCH_LAMBDA { return kernels::fixed_point::sigmoid(sum(which, unit)); };
+    fill(state.previous, [&](index_t unit) { return hidden[unit]; });
+    if constexpr (Gates == 3 && !Option)
+      fill(state.reset, [&](index_t unit) { return times(gate(1, unit), hidden[unit]); });
+    for (index_t unit = 0; unit < Units; ++unit) {
+      number next = 0;
+      if constexpr (Gates == 3) {
+        const number candidate =
+            tanh(input(projected, 2, unit) +
+                 (Option ? times(gate(1, unit), recurrent(state.previous, 2, unit))
+                         : recurrent(state.reset, 2, unit)));
+        next = candidate + times(gate(0, unit), hidden[unit] - candidate);
+      } else {
+        const number admitted = gate(0, unit);
+        number& cell = cells[unit];
+        cell = kernels::fixed_point::gated(Option ? one - admitted : gate(2, unit), cell) +
+               times(admitted, tanh(sum(3, unit)));
+        cell = kernels::fixed_point::clamped(cell, -scaling.cell_limit, scaling.cell_limit);
+        next = times(gate(1, unit), tanh(cell));
+      }
+      hidden[unit] = static_cast<std::int32_t>(next);
+    }
+  }
 };
 
-template <class Node>
-inline constexpr bool has_contiguous_channels =
-    (shape_of<Node>::extents[1] == 1 || Node::layouts[0].strides[1] == 1) &&
-    !contains(Node::layouts[0].dynamic, 1);
+template <class Stored, class T>
+ETCH_NOINLINE void write_state(Stored* to, const T* from, index_t count,
+                               const quantised::state_scaling& by) {
+  constexpr int half = 1 << (8 * sizeof(Stored) - 1);
+  for (index_t at = 0; at < count; ++at) {
+    const auto steps = kernels::fixed_point::shifted(from[at] * by.factor, 40);
+    to[at] = static_cast<Stored>(kernels::fixed_point::clamped(steps + by.zero, -half, half - 1));
+  }
+}
 
-template <class Sizes, class Input, class Weights, class = void>
-struct conv_product : product_defaults {
-  using value_type = dtype_of<Input>;
-  static constexpr index_t groups = Sizes::options.groups;
-  static constexpr kernels::filter_matrices matrices = kernels::matrices_of(Sizes::filters, groups);
-  static constexpr const kernels::window_geometry& largest =
-      geometry_at_bounds<Input, Sizes::window>;
+// Checks the tensors, and copies an initial state to the final one, where the steps then work.
+template <direction Way, index_t Gates, class Outputs, class Last, class Projected, class Initial>
+ETCH_INLINE auto* started(Outputs& outputs, Last& last, const Projected& projected,
+                          const Initial& initial) {
+  const status outcome = check_recurrence<Way, Gates>(outputs, last, projected, initial);
+  if (outcome != status::ok) fault(outcome);
+  const auto state = dense_output(last);
+  const auto* const earlier = dense_input(initial).data;
+  if (state.data != earlier) copy_elements(state.data, earlier, element_count(state.extents));
+  return state.data;
+}
 
-  static constexpr index_t scratch(int workers, bool /*has_epilogue*/) {
-    return kernels::float_convolution_scratch<value_type>(
-        largest, matrices, is_packed_operand<Weights>, workers, kernels::room::least);
+template <class Backend, direction Way, bool Option, class Outputs, class Projected, class Weights,
+          class Terms, index_t Bytes>
+ETCH_INLINE void recur_on_bytes(Outputs& outputs, std::int32_t* hidden, std::int64_t* cells,
+                                const Projected& projected, const Weights& weights,
+                                const Terms& terms, const quantised::recurrent_scaling& scaling,
+                                scratch<Bytes> room) {
+  constexpr index_t ways = Way == direction::bidirectional ? 2 : 1;
+  constexpr index_t gates = shape_of<Weights>::extents[1];
+  constexpr index_t units = shape_of<Weights>::extents[2];
+  constexpr index_t padded = shape_of<Outputs>::extents[3];
+  static_assert(padded >= units, "etch: the weights are for more units than the outputs");
+  using cell_type = integer_cell<Backend, gates, units, Option>;
+  static_assert(sizeof(typename cell_type::memory) <= Bytes,
+                "etch: an integer recurrent layer takes 4 bytes of scratch a unit, and 40 more");
+  const auto to = dense_output(outputs);
+  const index_t steps = to.extents[0];
+  const index_t batch = to.extents[2];
+  for (index_t way = 0; way < ways; ++way) {
+    for (index_t item = 0; item < batch; ++item) {
+      const index_t at = (way * batch + item) * padded;
+      const cell_type cell{
+          dense_input(weights).data + way * gates * units * cell_type::pitch,
+          dense_input(terms).data + way * gates * units * quantised::gate_term_count,
+          scaling,
+          padded,
+          *static_cast<typename cell_type::memory*>(room.memory),
+          hidden + at,
+          gates == 4 ? cells + at : nullptr};
+      for (index_t done = 0; done < steps; ++done) {
+        const index_t time = Way == direction::reverse || way == 1 ? steps - 1 - done : done;
+        cell.step(dense_input(projected).data +
+                  ((time * batch + item) * ways + way) * gates * padded);
+        write_state(to.data + time * ways * batch * padded + at, hidden + at, padded,
+                    scaling.outputs);
+      }
+    }
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::detail
+
+namespace etch::ETCH_BUILD::quantised {
+
+template <class State, class Bytes>
+ETCH_INLINE void state_from_bytes(State&& state, const Bytes& bytes, const state_scaling& by) {
+  detail::require_shapes(detail::same_count, state, bytes);
+  detail::require_apart(state, bytes);
+  const auto to = detail::dense_output(state);
+  const auto* const from = detail::dense_input(bytes).data;
+  for (index_t at = 0; at < element_count(to.extents); ++at) {
+    to.data[at] = static_cast<dtype_of<State>>(
+        kernels::fixed_point::shifted((from[at] - by.zero) * by.factor, 16));
+  }
+}
+
+template <class Bytes, class State>
+ETCH_INLINE void bytes_from_state(Bytes&& bytes, const State& state, const state_scaling& by) {
+  detail::require_shapes(detail::same_count, bytes, state);
+  detail::require_apart(bytes, state);
+  const auto to = detail::dense_output(bytes);
+  const auto* const from = detail::dense_input(state).data;
+  for (index_t at = 0; at < element_count(to.extents); ++at) {
+    const std::int64_t within = kernels::fixed_point::clamped(from[at], -by.reach(), by.reach());
+    detail::write_state(to.data + at, &within, 1, by);
+  }
+}
+
+template <class Backend, direction Way, bool LinearBeforeReset = false, class Outputs, class Last,
+          class Projected, class Weights, class Terms, class Initial, index_t Bytes>
+ETCH_INLINE void gru(Outputs&& outputs, Last&& last, const Projected& projected,
+                     const Weights& weights, const Terms& terms, const Initial& initial,
+                     const recurrent_scaling& scaling, scratch<Bytes> room) {
+  static_assert(shape_of<Weights>::extents[1] == 3, "etch: a GRU has three gates");
+  detail::recur_on_bytes<Backend, Way, LinearBeforeReset>(
+      outputs, detail::started<Way, 3>(outputs, last, projected, initial), nullptr, projected,
+      weights, terms, scaling, room);
+}
+
+template <class Backend, direction Way, bool Coupled = false, class Outputs, class Last,
+          class LastCells, class Projected, class Weights, class Terms, class Initial,
+          class InitialCells, index_t Bytes>
+ETCH_INLINE void lstm(Outputs&& outputs, Last&& last, LastCells&& last_cells,
+                      const Projected& projected, const Weights& weights, const Terms& terms,
+                      const Initial& initial, const InitialCells& initial_cells,
+                      const recurrent_scaling& scaling, scratch<Bytes> room) {
+  static_assert(shape_of<Weights>::extents[1] == 4, "etch: an LSTM has four gates");
+  detail::recur_on_bytes<Backend, Way, Coupled>(
+      outputs, detail::started<Way, 4>(outputs, last, projected, initial),
+      detail::started<Way, 4>(outputs, last_cells, projected, initial_cells), projected, weights,
+      terms, scaling, room);
+}
+
+}  // namespace etch::ETCH_BUILD::quantised
+#endif  // ETCH_OPS_INTEGER_RECURRENT_HPP
+
+#ifndef ETCH_OPS_IOTA_HPP
+#define ETCH_OPS_IOTA_HPP
+// Tensors that follow from their shape: counting numbers, and the identity matrix.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// The operand lends only its shape.
+template <class Like>
+struct iota_operator : operator_defaults {
+  using value_type = dtype_of<Like>;
+  using shape_type = shape_of<Like>;
+  template <class Destination>
+  static constexpr bool writes_to = is_row_major<Destination>;
+  static constexpr index_t scratch(int /*workers*/) { return 0; }
+  static dims extents(const Like& like) { return extents_of(like); }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Like& like) {
+    value_type* const to = locate<value_type>(context, destination).data;
+    // A 32-bit counter converts to floats a vector at a time.
+    using counter = std::conditional_t<(shape_type::capacity <= INT32_MAX), std::int32_t, index_t>;
+    const auto count = static_cast<counter>(like.size());
+    for (counter at = 0; at < count; ++at) to[at] = convert<value_type>(at);
+  }
+};
+
+template <class T, index_t Size>
+inline constexpr tensor<T, Size, Size> identity_table = [] {
+  tensor<T, Size, Size> table;
+  for (index_t at = 0; at < Size; ++at) table.data()[at * Size + at] = T{1};
+  return table;
+}();
+
+}  // namespace detail
+
+// 0, 1, 2 and so on, in row-major order. It takes one size per bounded extent.
+template <class T, index_t... Extents, class... Sizes>
+ETCH_INLINE auto iota(Sizes... sizes) {
+  const auto like = broadcast<Extents...>(T{}, sizes...);
+  using Like = std::remove_const_t<decltype(like)>;
+  return detail::computed<detail::iota_operator<Like>, Like>(like);
+}
+
+template <class T, index_t Size>
+ETCH_INLINE auto identity() {
+  static_assert(!is_bounded(Size), "etch: an identity matrix has a static size");
+  if constexpr (Size <= 8 && std::is_arithmetic_v<T>) {
+    return detail::as_node(detail::identity_table<T, Size>);
+  } else {
+    return cast<T>(iota<std::int32_t, Size, 1>() == iota<std::int32_t, Size>());
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_IOTA_HPP
+
+#ifndef ETCH_OPS_LINEAR_SYSTEMS_HPP
+#define ETCH_OPS_LINEAR_SYSTEMS_HPP
+// `solve`, `inverse` and `cholesky` for small static matrices. Each works on copies on the stack,
+// and writes its destination only if it succeeds.
+
+#ifndef ETCH_OPS_MATMUL_HPP
+#define ETCH_OPS_MATMUL_HPP
+// MatMul as ONNX and NumPy define it. Element-wise work on the result runs as its epilogue.
+
+#ifndef ETCH_KERNELS_MATMUL_HPP
+#define ETCH_KERNELS_MATMUL_HPP
+// Batched matrix products: walks the broadcast batch axes, and packs a right operand that needs it.
+
+namespace etch::ETCH_BUILD::kernels {
+
+// The scratch for a right operand that is not packed: one panel per worker. With room for four, the
+// left operand is read less often.
+template <class T>
+constexpr index_t matmul_scratch(index_t depth, int workers, room given) {
+  return scratch_for<T>(depth * wide_panel * (given == room::ample_with_caches ? 4 : 1) * workers);
+}
+
+// Rows of the left operand that share one right matrix and can be summed as one product.
+struct matrix_batches {
+  dims extents;
+  dims left_strides;
+  dims right_strides;
+  index_t rows;
+  index_t row_stride;
+};
+
+template <class T>
+matrix_batches batches_of(const detail::strided<const T>& left, dims right_extents,
+                          const dims& right_strides) {
+  const int last = left.extents.rank - 1;
+  dims left_extents = left.extents;
+  left_extents.rank -= 2;
+  right_extents.rank -= 2;
+  matrix_batches batches{rules::broadcast(left_extents, right_extents).extents,
+                         {},
+                         {},
+                         left.extents[last - 1],
+                         left.strides[last - 1]};
+  batches.left_strides =
+      rules::stretched_layout({left.strides}, left_extents, batches.extents, 0).strides;
+  batches.right_strides =
+      rules::stretched_layout({right_strides}, right_extents, batches.extents, 0).strides;
+  for (int axis = batches.extents.rank - 1; axis >= 0; --axis, --batches.extents.rank) {
+    if (batches.extents[axis] == 1) continue;
+    if (batches.right_strides[axis] != 0) break;
+    if (batches.rows == 1) batches.row_stride = batches.left_strides[axis];
+    if (batches.left_strides[axis] != batches.row_stride * batches.rows) break;
+    batches.rows *= batches.extents[axis];
+  }
+  return batches;
+}
+
+// Calls `each(job, right_offset, worker)` for shares of the work that together make the product.
+template <class Context, class T, class Each>
+ETCH_INLINE void for_each_product(const Context& context, const detail::strided<const T>& left,
+                                  const dims& right_extents, const dims& right_strides, Each each) {
+  const matrix_batches batches = batches_of(left, right_extents, right_strides);
+  const index_t depth = left.extents[left.extents.rank - 1];
+  const index_t columns = right_extents[right_extents.rank - 1];
+  const index_t count = element_count(batches.extents);
+  const bool by_columns = count == 1 && columns > column_share && columns >= batches.rows;
+  const index_t units = by_columns ? ceil_div(columns, column_share) : count * batches.rows;
+  const float work = static_cast<float>(count * batches.rows) * static_cast<float>(depth * columns);
+
+  context.split(units, work, [&](int worker, index_t begin, index_t end) {
+    product<T> job{};
+    job.runs.length = depth;
+    job.runs.step = left.strides[left.extents.rank - 1];
+    job.column_begin = by_columns ? begin * column_share : 0;
+    job.column_end = by_columns ? min_of(end * column_share, columns) : columns;
+    const index_t last_row = by_columns ? batches.rows : end;
+    for (index_t row = by_columns ? 0 : begin; row < last_row; row += job.rows) {
+      index_t left_offset = row % batches.rows * batches.row_stride;
+      index_t right_offset = 0;
+      index_t batch = row / batches.rows;
+      for (int axis = batches.extents.rank - 1; axis >= 0; batch /= batches.extents[axis--]) {
+        left_offset += batch % batches.extents[axis] * batches.left_strides[axis];
+        right_offset += batch % batches.extents[axis] * batches.right_strides[axis];
+      }
+      job.rows = min_of(batches.rows - row % batches.rows, last_row - row);
+      job.left = {left.data + left_offset, job.rows, batches.row_stride, 0};
+      job.result_row = row;
+      each(job, right_offset, worker);
+    }
+  });
+}
+
+template <int Panel, class Context, class T>
+ETCH_NOINLINE void matmul_packed(const Context& context, const detail::strided<const T>& left,
+                                 const T* right, index_t columns,
+                                 const product_epilogue<T>& epilogue) {
+  const index_t depth = left.extents[left.extents.rank - 1];
+  for_each_product(context, left, dims{2, {depth, columns}}, dims{2, {}},
+                   [&](product<T> job, index_t /*right_offset*/, int /*worker*/) {
+                     job.right = {right, Panel, depth * Panel, round_up(columns, Panel)};
+                     multiply<typename Context::backend, Panel>(job, epilogue);
+                   });
+}
+
+template <class V, class T>
+ETCH_NOINLINE void pack_matrix(T* to, const T* from, index_t depth, index_t columns,
+                               index_t depth_stride, index_t column_stride) {
+  for (index_t first = 0; first < columns; first += wide_panel, to += depth * wide_panel) {
+    const index_t width = min_of(wide_panel, columns - first);
+    const T* const panel = from + first * column_stride;
+    if (width < wide_panel)
+      __builtin_memset(to, 0, static_cast<std::size_t>(depth * wide_panel) * sizeof(T));
+    if (width == wide_panel && column_stride == 1) {
+      for (index_t k = 0; k < depth; ++k)
+        __builtin_memcpy(to + k * wide_panel, panel + k * depth_stride, wide_panel * sizeof(T));
+    } else {
+      simd::copy_matrix<V>(to, wide_panel, panel, depth_stride, column_stride, depth, width);
+    }
+  }
+}
+
+template <class Context, class T>
+ETCH_NOINLINE void matmul(Context context, const detail::strided<const T>& left,
+                          const detail::strided<const T>& right,
+                          const product_epilogue<T>& epilogue) {
+  using backend = typename Context::backend;
+  constexpr index_t lanes = simd::lanes<simd::vector_of<backend, T>>;
+  constexpr index_t first_level_cache = 16 * 1024;
+  const int last = right.extents.rank - 1;
+  const index_t depth = right.extents[last - 1];
+  const index_t columns = right.extents[last];
+  const index_t depth_stride = right.strides[last - 1];
+  const index_t column_stride = right.strides[last];
+  const index_t panels =
+      context.scratch_left >= matmul_scratch<T>(depth, backend::workers, room::ample_with_caches)
+          ? 4
+          : 1;
+  T* const space = context.template take<T>(depth * wide_panel * panels * backend::workers);
+
+  for_each_product(
+      context, left, right.extents, right.strides,
+      [&](product<T> job, index_t right_offset, int worker) {
+        const T* const matrix = right.data + right_offset;
+        const index_t end = job.column_end;
+        const bool little_reuse = job.rows <= 2 * backend::tile_rows ||
+                                  depth * depth_stride * index_t{sizeof(T)} <= first_level_cache;
+        if (column_stride == 1 && little_reuse) {
+          job.right = {matrix, depth_stride, wide_panel, columns};
+          job.column_end = end / lanes * lanes;
+          multiply<backend, wide_panel>(job, epilogue);
+          job.column_begin = job.column_end;
+        }
+        T* const block = space + worker * depth * wide_panel * panels;
+        for (index_t first = job.column_begin; first < end; first += panels * wide_panel) {
+          const index_t width = min_of(panels * wide_panel, end - first);
+          pack_matrix<simd::vector_of<backend, T>>(block, matrix + first * column_stride, depth,
+                                                   width, depth_stride, column_stride);
+          job.right = {block, wide_panel, depth * wide_panel, round_up(width, wide_panel)};
+          job.column_begin = 0;
+          job.column_end = width;
+          job.result_column = first;
+          multiply<backend, wide_panel>(job, epilogue);
+        }
+      });
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_MATMUL_HPP
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+template <class Left, class Right>
+struct matmul_operator : operator_defaults {
+  static constexpr dims declared =
+      rules::matmul(shape_of<Left>::extents, shape_of<Right>::extents).extents;
+  static constexpr index_t depth = bound_of(shape_of<Right>::extents[rank_of<Right> - 2]);
+
+  using value_type = dtype_of<Left>;
+  using shape_type = shape_from<declared>;
+  static constexpr int column_axis = declared.rank - 1;
+
+  static constexpr index_t scratch(int workers) {
+    const bool packs = !is_packed_operand<Right> && !is_small(workers);
+    return Left::scratch(workers) + Right::scratch(workers) +
+           (packs ? kernels::matmul_scratch<value_type>(depth, workers, kernels::room::least) : 0);
+  }
+  static dims extents(const Left& left, const Right& right) {
+    return rules::matmul(extents_of(left), extents_of(right)).extents;
+  }
+  static status check(const Left& left, const Right& right) {
+    constexpr bool settled = shape_of<Left>::is_static && shape_of<Right>::is_static;
+    return require(settled || rules::matmul(extents_of(left), extents_of(right)).ok);
   }
 
   template <class Context, class Epilogue>
-  ETCH_INLINE static void run(Context& context, const value_type* image,
-                              const kernels::window_geometry& geometry, const Weights& weights,
-                              const Epilogue& epilogue) {
-    if constexpr (is_packed_operand<Weights>) {
-      run_packed<Weights::panel>(context, image, geometry, weights.data, epilogue);
+  ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Left& left,
+                                  const Right& right) {
+    const auto rows = locate<const value_type>(context, left);
+    if constexpr (is_packed_operand<Right>) {
+      kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis],
+                                           sums_for<Context, Right::panel>(epilogue));
+    } else if constexpr (is_small(Context::backend::workers)) {
+      multiply_small<typename Context::backend>(
+          rows.data, locate<const value_type>(context, right).data, epilogue);
     } else {
-      const auto loose = locate<const value_type>(context, weights);
-      auto* const panels = context.template take<value_type>(matrices.packed_size(wide_panel));
-      kernels::pack_filters(panels, loose.data, loose.extents, loose.strides, groups, wide_panel);
-      run_packed<wide_panel>(context, image, geometry, panels, epilogue);
+      const auto columns = locate<const value_type>(context, right);
+      kernels::matmul(context, rows, columns, sums_for<Context, wide_panel>(epilogue));
     }
   }
 
+  static constexpr bool unrolls = !is_packed_operand<Right>;
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute_unrolled(Context& context, const Destination& destination,
+                                           const Left& left, const Right& right) {
+    const value_type* const rows = locate<const value_type>(context, left).data;
+    const value_type* const columns = locate<const value_type>(context, right).data;
+    constexpr dims to = Destination::layouts[0].strides;
+    constexpr dims a = Left::layouts[0].strides;
+    constexpr dims b = Right::layouts[0].strides;
+    using V = row_vector<typename Context::backend, value_type, declared[1]>;
+    kernels::product_in_registers<V, declared[0], depth, declared[1]>(rows, a[0], a[1], columns,
+                                                                      b[0], b[1])
+        .store(locate<value_type>(context, destination).data, to[0], to[1]);
+  }
+
  private:
-  template <int Panel, class Context, class Epilogue>
-  ETCH_INLINE static void run_packed(const Context& context, const value_type* image,
-                                     const kernels::window_geometry& geometry,
-                                     const value_type* panels, const Epilogue& epilogue) {
-    // Variants for particular sizes pay on large cores, and only cost flash elsewhere.
-    constexpr bool specialises = Context::backend::has_caches;
-    if constexpr (matrices.depthwise) {
-      constexpr kernels::window_geometry flat = kernels::laid_flat(largest);
-      constexpr bool tiles = flat.axis[2].stride <= 4 && flat.output[2] > 1;
-      constexpr index_t spacing =
-          specialises ? kernels::depthwise_spacing(flat.axis[2], flat.output[2]) : 1;
-      constexpr int pixels = !tiles ? 1
-                             : specialises
-                                 ? kernels::depthwise_pixels(ceil_div(flat.output[2], spacing))
-                                 : 4;
-      using form =
-          kernels::depthwise_form<pixels, tiles ? flat.axis[2].stride : 1,
-                                  kernels::depthwise_taps(flat.axis[2], spacing),
-                                  has_contiguous_channels<Input>, (flat.ring_rows > 0), spacing>;
-      kernels::convolve_depthwise<Panel, form, groups>(context, image, kernels::laid_flat(geometry),
-                                                       panels, epilogue);
-    } else if constexpr (kernels::has_one_position(largest) && !Input::dynamic && groups == 1 &&
-                         has_contiguous_channels<Input> && matrices.channels > 0 &&
-                         matrices.taps <= 16 && Context::backend::workers == 1) {
-      kernels::convolve_one_position<typename Context::backend, Panel, matrices.channels,
-                                     matrices.taps, matrices.columns>(image, geometry, panels,
-                                                                      epilogue);
+  template <class Context, int Panel, class Epilogue>
+  ETCH_INLINE static auto sums_for(const Epilogue& epilogue) {
+    constexpr index_t rows = element_count(rules::reduce(declared, only(column_axis)));
+    return kernels::epilogue_for<typename Context::backend, Panel, kernels::single_run, rows,
+                                 bound_of(declared[column_axis]), value_type>(epilogue);
+  }
+
+  static constexpr int batch_rank = declared.rank - 2;
+  static constexpr index_t batches = element_count(rules::reduce(declared, ~all_axes(batch_rank)));
+
+  static constexpr bool is_small([[maybe_unused]] int workers) {
+    if constexpr (is_packed_operand<Right> || Left::dynamic || Right::dynamic) {
+      return false;
     } else {
-      constexpr index_t length =
-          specialises && !Input::dynamic ? kernels::short_run_length(largest, groups) : 0;
-      using form = std::conditional_t<matrices.taps == 1 && length == 0 && specialises,
-                                      kernels::single_run, kernels::several_runs<length>>;
-      constexpr index_t pixels = largest.lines() * largest.output[2];
-      const auto sums = kernels::epilogue_for<typename Context::backend, Panel, form, pixels,
-                                              matrices.columns, value_type>(epilogue);
-      kernels::convolve<Panel, typename form::general>(context, image, geometry, panels, matrices,
-                                                       sums);
+      const index_t columns = declared[column_axis];
+      const bool worth_splitting = workers > 1 && batches > 8;
+      const index_t longest = max_of(max_of(declared[batch_rank], depth), columns);
+      // Beyond a few products, gathering the right operand's rows costs more than packing them.
+      const bool gathers = columns > 1 && Right::layouts[0].strides[rank_of<Right> - 1] != 1;
+      return !worth_splitting && (gathers ? batches == 1 && longest <= most_unrolled
+                                          : longest <= kernels::small_matrix_extent);
+    }
+  }
+
+  template <class Node>
+  static constexpr dims strides_of =
+      rules::with_inserted(Node::layouts[0].strides, all_axes(declared.rank - rank_of<Node>), 0);
+
+  template <class Backend, class Epilogue>
+  ETCH_INLINE static void multiply_small(const value_type* left, const value_type* right,
+                                         const Epilogue& epilogue) {
+    for (index_t batch = 0; batch < batches; ++batch) {
+      index_t left_offset = 0;
+      index_t right_offset = 0;
+      index_t rest = batch;
+      ETCH_UNROLL
+      for (int axis = batch_rank - 1; axis >= 0; --axis) {
+        left_offset += rest % declared[axis] * strides_of<Left>[axis];
+        right_offset += rest % declared[axis] * strides_of<Right>[axis];
+        rest /= declared[axis];
+      }
+      kernels::small_product<Backend, declared[batch_rank], depth, declared[column_axis],
+                             declared[column_axis] == 1 ? 1 : strides_of<Right>[column_axis]>(
+          left + left_offset, strides_of<Left>[batch_rank], strides_of<Left>[column_axis],
+          right + right_offset, strides_of<Right>[batch_rank], epilogue,
+          batch * declared[batch_rank]);
     }
   }
 };
 
-}  // namespace etch::ETCH_BUILD::detail
-#endif  // ETCH_OPS_PRODUCTS_DIRECT_HPP
+constexpr bool can_multiply(dims left, dims right) {
+  if (left.rank == 0 || right.rank == 0) return false;
+  if (left.rank == 1) left = {2, {1, left[0]}};
+  if (right.rank == 1) right = {2, {right[0], 1}};
+  return rules::matmul(left, right).ok;
+}
 
-#ifndef ETCH_OPS_PRODUCTS_INT8_HPP
-#define ETCH_OPS_PRODUCTS_INT8_HPP
-// The product of a convolution whose weights are `quantised::filters`.
+template <class Left, class Right>
+constexpr void cannot_multiply() {
+  static_assert(never<Left>,
+                "etch: matmul needs the left operand's last extent to equal the right one's last "
+                "but one, and the axes before the matrices to broadcast");
+}
 
-#ifndef ETCH_KERNELS_QUANTISED_CONVOLUTION_HPP
-#define ETCH_KERNELS_QUANTISED_CONVOLUTION_HPP
-// The product of int8 convolutions. Input is copied once into scratch, which is what lets the inner
-// loops ignore padding, layout and the ends of buffers, and the output overwrite the input. Unlike
-// the float product it is compiled for each layer's sizes, as far as those are known.
+}  // namespace detail
 
-#ifndef ETCH_KERNELS_QUANTISED_PLAN_HPP
-#define ETCH_KERNELS_QUANTISED_PLAN_HPP
-// An int8 convolution as plain numbers: its scratch, and whether it can work in place. The
-// templates and the importer both read these.
+// The right operand may also be the `quantised::filters` or `narrow::weights` of a dense layer.
+template <class Left, class Right, detail::if_operands<Left> = 0>
+ETCH_INLINE auto matmul(Left&& left, Right&& right) {
+  if constexpr (detail::is_quantised<std::decay_t<Right>> ||
+                detail::is_narrow<std::decay_t<Right>>) {
+    return conv(static_cast<Left&&>(left), right);
+  } else if constexpr (!detail::keeps_product_dtypes<Left, Right>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!detail::can_multiply(shape_of<Left>::extents, shape_of<Right>::extents)) {
+    detail::cannot_multiply<shape_of<Left>, shape_of<Right>>();
+    return detail::ill_formed{};
+  } else if constexpr (is_half<dtype_of<Left>>) {
+    return cast<dtype_of<Left>>(
+        matmul(cast<float>(static_cast<Left&&>(left)), cast<float>(static_cast<Right&&>(right))));
+  } else if constexpr (rank_of<Right> == 1) {
+    return squeeze<-1>(
+        matmul(static_cast<Left&&>(left), unsqueeze<1>(static_cast<Right&&>(right))));
+  } else if constexpr (rank_of<Left> == 1) {
+    return squeeze<-2>(
+        matmul(unsqueeze<0>(static_cast<Left&&>(left)), static_cast<Right&&>(right)));
+  } else {
+    auto rows = detail::in_memory(static_cast<Left&&>(left));
+    auto columns = detail::weights_node(static_cast<Right&&>(right));
+    using matmul_operator = detail::matmul_operator<decltype(rows), decltype(columns)>;
+    return detail::computed<matmul_operator, decltype(rows), decltype(columns)>(rows, columns);
+  }
+}
 
-#ifndef ETCH_KERNELS_QUANTISED_PACKING_HPP
-#define ETCH_KERNELS_QUANTISED_PACKING_HPP
-// How an int8 layer's constants are stored: two arrays, each in the order in which it is read.
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_MATMUL_HPP
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// Whether `value` is in [+0, limit). It compares bits, so that fast maths cannot let a NaN through.
+template <class T>
+ETCH_INLINE bool is_below(T value, T limit) {
+  using bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  return bit_cast<bits>(as_written(value)) < bit_cast<bits>(limit);
+}
+
+// Solves for the columns of `sides`, in place, by Gaussian elimination with scaled partial
+// pivoting. The first Size of them are the identity, and so become the inverse.
 //
-// `values` holds panels of `panel` filters. Within a panel, depth (taps, then channels) advances in
-// runs of `run` bytes, filter by filter. A depthwise layer has panels of `lanes` channels, tap by
-// tap. Padding is zero.
-//
-// `parameters` holds a header and then, for every filter, its bias with the input's zero point
-// folded in; then every multiplier; then, unless the layer is plain, every weight zero point,
-// negated; then, if the packing `may_raise`, every bias for inputs that are 128 higher.
+// Rounding makes this the exact answer for a matrix that differs from the given one by about
+// epsilon times `bulk`, the magnitudes of all that was added into each element. The matrix counts
+// as singular if such a difference could bring its determinant to 0. Unlike a limit on the pivots
+// or on the usual condition number, that does not depend on the units of rows and columns.
+template <class T, index_t Size, index_t Columns>
+ETCH_NOINLINE bool eliminate_checked(const T* matrix, T (&sides)[Size][Columns]) {
+  T upper[Size][Size];
+  T bulk[Size][Size];
+  T scales[Size];
+  index_t origin[Size];  // of each row
+  for (index_t row = 0; row < Size; ++row) {
+    T largest = 0;
+    for (index_t at = 0; at < Size; ++at) {
+      upper[row][at] = matrix[row * Size + at];
+      bulk[row][at] = simd::abs(upper[row][at]);
+      largest = simd::at_least(largest, bulk[row][at]);
+    }
+    if (largest == 0) return false;
+    scales[row] = quotient(T{1}, largest);
+    origin[row] = row;
+  }
+  for (index_t column = 0; column < Size; ++column) {
+    const auto merit = [&](index_t row) {
+      return simd::abs(upper[row][column]) * scales[origin[row]];
+    };
+    index_t best = column;
+    for (index_t row = column + 1; row < Size; ++row) best = merit(row) > merit(best) ? row : best;
+    if (best != column) {
+      std::swap(upper[column], upper[best]);
+      std::swap(sides[column], sides[best]);
+      std::swap(origin[column], origin[best]);
+    }
+    if (upper[column][column] == 0) return false;
+    for (index_t row = column + 1; row < Size; ++row) {
+      const T factor = quotient(upper[row][column], upper[column][column]);
+      upper[row][column] = 0;
+      for (index_t at = 0; at < Size; ++at) {
+        const T term = factor * upper[column][at];
+        upper[row][at] -= at > column ? term : 0;
+        bulk[origin[row]][at] += simd::abs(term);
+      }
+      for (index_t at = 0; at < Columns; ++at) sides[row][at] -= factor * sides[column][at];
+    }
+  }
+  T sensitivity = 0;
+  for (index_t row = Size - 1; row >= 0; --row) {
+    for (index_t known = row + 1; known < Size; ++known) {
+      for (index_t at = 0; at < Columns; ++at)
+        sides[row][at] -= upper[row][known] * sides[known][at];
+    }
+    for (T& each : sides[row]) each = quotient(each, upper[row][row]);
+    for (index_t at = 0; at < Size; ++at) sensitivity += simd::abs(sides[row][at]) * bulk[at][row];
+  }
+  return is_below(sensitivity, 1 / (2 * std::numeric_limits<T>::epsilon()));
+}
+
+// Up to 3 by 3, cofactors need no branch and one division. This declines a matrix whose
+// determinant loses more than a few bits, or whose products could leave the range of floats.
+template <class T, index_t Size>
+ETCH_INLINE bool invert_by_cofactors(tensor<T, Size, Size>& result,
+                                     const tensor<T, Size, Size>& a) {
+  if constexpr (Size > 3) return false;
+  T determinant = 0;
+  T bulk = 0;
+  T total = 0;
+  ETCH_UNROLL
+  for (int at = 0; at < Size * Size; ++at) {
+    const int row = at / Size;
+    const int column = at % Size;
+    [[maybe_unused]] const auto next = [&](int down, int across) ETCH_LAMBDA {
+      return a((row + down) % Size, (column + across) % Size);
+    };
+    T plus = 1;
+    T minus = 0;
+    if constexpr (Size == 2) plus = row == column ? next(1, 1) : -next(1, 1);
+    if constexpr (Size == 3) {
+      plus = next(1, 1) * next(2, 2);
+      minus = next(1, 2) * next(2, 1);
+    }
+    result(column, row) = plus - minus;
+    total += simd::abs(a(row, column));
+    if (row > 0) continue;
+    determinant += a(0, column) * result(column, 0);
+    bulk += simd::abs(a(0, column)) * (simd::abs(plus) + simd::abs(minus));
+  }
+  const T size = simd::abs(determinant);
+  if (!is_below(total, T{0x1p30F}) || size < T{0x1p-60F} || size * 32 < bulk) return false;
+  const T scale = quotient(T{1}, determinant);
+  ETCH_UNROLL
+  for (int at = 0; at < Size * Size; ++at) result.data()[at] *= scale;
+  return true;
+}
+
+// In place on the columns of `result`. If there are no Sides, that becomes the inverse.
+template <index_t Sides, class T, index_t Size>
+ETCH_NOINLINE bool solve_by_elimination(T* result, const tensor<T, Size, Size>& matrix) {
+  T work[Size][Size + Sides] = {};
+  for (index_t row = 0; row < Size; ++row) {
+    work[row][row] = 1;
+    for (index_t at = 0; at < Sides; ++at) work[row][Size + at] = result[row * Sides + at];
+  }
+  if (!eliminate_checked(matrix.data(), work)) return false;
+  constexpr index_t columns = Sides > 0 ? Sides : Size;
+  for (index_t row = 0; row < Size; ++row) {
+    for (index_t at = 0; at < columns; ++at) *result++ = work[row][Size + Sides - columns + at];
+  }
+  return true;
+}
+
+// In place. A pivot that is all rounding error counts as not positive.
+template <class T, index_t Size>
+ETCH_NOINLINE bool factor_cholesky(tensor<T, Size, Size>& a) {
+  using limits = std::numeric_limits<T>;
+  for (index_t row = 0; row < Size; ++row) {
+    for (index_t column = 0; column <= row; ++column) {
+      T rest = a(row, column);
+      for (index_t at = 0; at < column; ++at) rest -= a(row, at) * a(column, at);
+      if (column < row) {
+        a(row, column) = quotient(rest, a(column, column));
+        a(column, row) = 0;
+      } else if (is_below(rest, limits::max()) && rest > Size * limits::epsilon() * a(row, row)) {
+        a(row, row) = simd::sqrt(rest);
+      } else {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+template <class Matrix, class Destination, class Result>
+constexpr bool is_system() {
+  using from = shape_of<Matrix>;
+  using T = dtype_of<Matrix>;
+  if constexpr (any_ill_formed<Matrix, Destination, Result>) {
+    return false;
+  } else if constexpr (!keeps_dtype_rules<fn::on_floats, T, Matrix, Destination, Result>()) {
+    return false;
+  } else {
+    constexpr bool square = from::is_static && from::rank == 2 && from::extents[0] > 0 &&
+                            from::extents[0] == from::extents[1] && std::is_floating_point_v<T>;
+    constexpr bool fitting = std::is_same_v<shape_of<Destination>, shape_of<Result>> &&
+                             shape_of<Result>::is_static && shape_of<Result>::capacity > 0 &&
+                             rank_of<Result> <= 2 &&
+                             shape_of<Result>::extents[0] == from::extents[0];
+    static_assert(square && fitting,
+                  "etch: this takes a static square matrix of float or double; a right-hand side "
+                  "has as many rows, and the destination has the shape of the result");
+    return square && fitting;
+  }
+}
+
+// A copy for a function that is out of line, so that the original can stay in registers.
+template <class T, index_t Size>
+ETCH_INLINE tensor<T, Size, Size> copy_apart(const tensor<T, Size, Size>& original) {
+  tensor<T, Size, Size> copy;
+  ETCH_UNROLL
+  for (index_t at = 0; at < Size * Size; ++at) copy.data()[at] = original.data()[at];
+  return copy;
+}
+
+template <class Destination, class Source>
+ETCH_INLINE status deliver(Destination& destination, const Source& result) {
+  checked_assign<false>(destination, result);
+  return status::ok;
+}
+
+}  // namespace detail
+
+// `invalid_value` if the matrix is not finite, or is singular to within rounding.
+template <class Destination, class Matrix, detail::if_operands<Destination, Matrix> = 0>
+[[nodiscard]] ETCH_INLINE status inverse(Destination&& destination, const Matrix& matrix) {
+  if constexpr (detail::is_system<Matrix, std::decay_t<Destination>, Matrix>()) {
+    const tensor_for<Matrix> given(matrix);
+    tensor_for<Matrix> result;
+    if (!detail::invert_by_cofactors(result, given)) {
+      auto work = detail::copy_apart(given);
+      if (!detail::solve_by_elimination<0>(work.data(), work)) return status::invalid_value;
+      result = detail::copy_apart(work);
+    }
+    return detail::deliver(destination, result);
+  }
+  return status::invalid_value;
+}
+
+// The x for which `matmul(matrix, x)` is `sides`, a vector or a matrix. It fails as `inverse` does.
+template <class Destination, class Matrix, class Sides,
+          detail::if_operands<Destination, Matrix, Sides> = 0>
+[[nodiscard]] ETCH_INLINE status solve(Destination&& destination, const Matrix& matrix,
+                                       const Sides& sides) {
+  if constexpr (detail::is_system<Matrix, std::decay_t<Destination>, Sides>()) {
+    constexpr index_t size = shape_of<Matrix>::extents[0];
+    const tensor_for<Matrix> given(matrix);
+    if constexpr (size <= 3) {
+      tensor_for<Matrix> inverted;
+      if (detail::invert_by_cofactors(inverted, given)) {
+        destination = matmul(inverted, sides);
+        return status::ok;
+      }
+    }
+    tensor_for<Sides> result(sides);
+    if (detail::solve_by_elimination<shape_of<Sides>::capacity / size>(result.data(),
+                                                                       detail::copy_apart(given))) {
+      return detail::deliver(destination, result);
+    }
+  }
+  return status::invalid_value;
+}
+
+// The lower triangular L for which `matmul(L, transpose(L))` is the matrix, of which only the lower
+// triangle is read. `invalid_value` if that is not finite, or not positive definite.
+template <class Destination, class Matrix, detail::if_operands<Destination, Matrix> = 0>
+[[nodiscard]] ETCH_INLINE status cholesky(Destination&& destination, const Matrix& matrix) {
+  if constexpr (detail::is_system<Matrix, std::decay_t<Destination>, Matrix>()) {
+    tensor_for<Matrix> result(matrix);
+    if (detail::factor_cholesky(result)) return detail::deliver(destination, result);
+  }
+  return status::invalid_value;
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_LINEAR_SYSTEMS_HPP
+
+#ifndef ETCH_OPS_MEL_HPP
+#define ETCH_OPS_MEL_HPP
+// Triangular filters that are evenly spaced in mel. A bin feeds at most two of them, so only the
+// weights that are not 0 are kept.
+
+#ifndef ETCH_OPS_SPECTRUM_HPP
+#define ETCH_OPS_SPECTRUM_HPP
+// Fourier transforms as expressions, with NumPy's conventions. A complex number is a last axis of
+// 2. The tables are constants that the compiler works out, one set for each length.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+template <class T, index_t Length>
+inline constexpr tensor<T, Length, 2> roots_table = [] {
+  tensor<T, Length, 2> table;
+  T* const pairs = table.data();
+  for (index_t at = 0; 2 * at <= Length; ++at) {
+    const constant::point root = constant::on_circle(at, Length);
+    const index_t opposite = (Length - at) % Length;
+    pairs[2 * opposite] = pairs[2 * at] = static_cast<T>(root.cosine);
+    pairs[2 * at + 1] = -(pairs[2 * opposite + 1] = static_cast<T>(root.sine));
+  }
+  return table;
+}();
+
+template <class T, index_t Length, index_t Points, index_t Columns>
+inline constexpr tensor<T, 2, Points> turns_table = [] {
+  tensor<T, 2, Points> table;
+  T* const parts = table.data();
+  const T* const roots = roots_table<T, Length>.data();
+  for (index_t at = 0; at < Points; ++at) {
+    const T* const root = roots + 2 * (Length / Points) * (at / Columns) * (at % Columns);
+    parts[at] = root[0];
+    parts[Points + at] = root[1];
+  }
+  return table;
+}();
+
+// Transforms of one length, with their tables and their scratch.
+template <class T, index_t Length, index_t Components>
+struct tabled_transform {
+  static constexpr kernels::frame_kind kind = frame_kind_of(Length, Components);
+  static constexpr index_t points = fourier_points(Length, kind);
+  static constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
+  // Where RAM is scarce, the result's own memory is one of the two arrays to work in.
+  static constexpr bool works_in_result = !ETCH_HOSTED && kind != kernels::frame_kind::real;
+  static constexpr index_t array_bytes = scratch_for<T>(2 * points);
+  static constexpr index_t bytes = (works_in_result ? 1 : 2) * array_bytes;
+
+  // Many frames that are too short to fill vectors go side by side.
+  static constexpr bool in_lanes(index_t frames) {
+    return ETCH_HOSTED && std::is_same_v<T, float> && frames >= 4 && points < 64;
+  }
+  static constexpr index_t forward_bytes(index_t frames) {
+    return in_lanes(frames) ? stft_scratch<T>(Length, Components, stft_lanes) : bytes;
+  }
+
+  template <index_t MostFrames, class Context>
+  ETCH_INLINE static void forward(Context& context, const frame_batch<T>& batch) {
+    using how = plan_for<Context>;
+    T* const work = context.template take<T>(forward_bytes(MostFrames) / index_t{sizeof(T)});
+    if constexpr (in_lanes(MostFrames) && simd::is_vector<typename how::Wide>) {
+      transform_in_lanes<typename how::Wide, kind, how::wide_radices>(batch, tables<how>, work);
+    } else {
+      for (index_t at = 0; at < batch.total; ++at) {
+        const auto [first, second] = arrays<how>(work, batch.spectrum(at));
+        kernel<how>::forward(batch.spectrum(at), bins, apart_from(first, batch.frame(at), second),
+                             batch.window, tables<how>, first, second);
+      }
+    }
+  }
+
+  template <class Context>
+  ETCH_INLINE static void inverse(T* frame, const T* spectrum, T* work) {
+    using how = plan_for<Context>;
+    const auto [first, second] = arrays<how>(work, frame);
+    kernel<how>::inverse(frame, apart_from(first, spectrum, second), static_cast<T>(1.0 / Length),
+                         tables<how>, first, second);
+  }
+
+ private:
+  template <class Context>
+  using plan_for = frame_plan<typename Context::backend, T, Length, kind>;
+  template <class How>
+  using kernel = typename How::template alone<simd::has_shuffle<typename How::V>>;
+
+  template <class How>
+  static constexpr const T* turns() {
+    if constexpr (simd::has_shuffle<typename How::V>) {
+      return turns_table<T, Length, points, How::plan.columns>.data();
+    } else {
+      return nullptr;
+    }
+  }
+  template <class How>
+  static constexpr kernels::fourier_tables<T> tables =
+      How::tables(Length, roots_table<T, Length>.data(), turns<How>());
+
+  // A transform starts by loading its input into `first`. In place, that may be the input itself,
+  // which then moves to the other array.
+  ETCH_INLINE static const T* apart_from(const T* first, const T* input, T* second) {
+    if (!works_in_result || Components != 2 || input != first) return input;
+    copy_elements(second, input, 2 * points);
+    return second;
+  }
+
+  // In the order that makes the transform end in `work`.
+  template <class How>
+  ETCH_INLINE static std::pair<T*, T*> arrays(T* work, T* result) {
+    T* const other = works_in_result ? result : work + array_bytes / index_t{sizeof(T)};
+    return How::plan.swaps % 2 == 0 ? std::pair(work, other) : std::pair(other, work);
+  }
+};
+
+// `extents` with its last `dropped` axes replaced.
+constexpr dims with_last_axes(dims extents, int dropped, const dims& last) {
+  dims result;
+  for (int axis = 0; axis < extents.rank - dropped; ++axis) result.push_back(extents[axis]);
+  for (const index_t extent : last) result.push_back(extent);
+  return result;
+}
+
+// The extent of an axis that is counted from the last, which is 1. It is 0 if there is none.
+template <class Operand, int FromLast>
+inline constexpr index_t extent_from_last =
+    rank_of<Operand> < FromLast
+        ? 0
+        : shape_of<Operand>::extents[max_of(rank_of<Operand> - FromLast, 0)];
+
+struct writes_rows : operator_defaults {
+  template <class Destination>
+  static constexpr bool writes_to = is_row_major<Destination>;
+};
+
+template <index_t Length, index_t Components, bool Inverse, class Source>
+struct fourier_operator : writes_rows {
+  using value_type = dtype_of<Source>;
+  using transform = tabled_transform<value_type, Length, Components>;
+  static constexpr bool works_in_place = Components == 2;
+
+  static constexpr dims result_of(const dims& source) {
+    if (Components == 2) return source;
+    return Inverse ? with_last_axes(source, 2, {1, {Length}})
+                   : with_last_axes(source, 1, {2, {transform::bins, 2}});
+  }
+  static constexpr dims declared = result_of(shape_of<Source>::extents);
+  using shape_type = shape_from<declared>;
+  static constexpr index_t given = Inverse ? 2 * transform::bins : Length * Components;
+  static constexpr index_t most_frames = shape_of<Source>::capacity / given;
+
+  static constexpr index_t scratch(int workers) {
+    return Source::scratch(workers) +
+           (Inverse ? transform::bytes : transform::forward_bytes(most_frames));
+  }
+  static dims extents(const Source& source) { return result_of(extents_of(source)); }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source) {
+    const value_type* const from = locate<const value_type>(context, source).data;
+    value_type* const to = locate<value_type>(context, destination).data;
+    const index_t frames = source.size() / given;
+    if constexpr (Inverse) {
+      value_type* const work =
+          context.template take<value_type>(transform::bytes / index_t{sizeof(value_type)});
+      for (index_t at = 0; at < frames; ++at) {
+        transform::template inverse<Context>(to + at * Length * Components, from + at * given,
+                                             work);
+      }
+    } else {
+      transform::template forward<most_frames>(
+          context, {to, from, frames, 1, transform::bins, given, 0, nullptr});
+    }
+  }
+};
+
+template <index_t Hop, class Signals, class Window>
+struct stft_operator : writes_rows {
+  using value_type = dtype_of<Signals>;
+  static constexpr index_t length = shape_of<Window>::capacity;
+  using transform = tabled_transform<value_type, length, 1>;
+
+  static constexpr index_t frames_in(index_t samples) {
+    const index_t frames = max_of(floor_div(bound_of(samples) - length, Hop) + 1, 0);
+    return is_bounded(samples) ? upto(frames) : frames;
+  }
+  static constexpr dims result_of(const dims& signals) {
+    return with_last_axes(signals, 1,
+                          {3, {frames_in(signals[signals.rank - 1]), transform::bins, 2}});
+  }
+  static constexpr dims declared = result_of(shape_of<Signals>::extents);
+  using shape_type = shape_from<declared>;
+  static constexpr index_t most_frames = shape_type::capacity / (2 * transform::bins);
+
+  static constexpr index_t scratch(int workers) {
+    return Signals::scratch(workers) + Window::scratch(workers) +
+           transform::forward_bytes(most_frames);
+  }
+  static dims extents(const Signals& signals, const Window& /*window*/) {
+    return result_of(extents_of(signals));
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Signals& signals, const Window& window) {
+    const index_t samples = signals.extent(-1);
+    transform::template forward<most_frames>(
+        context, {locate<value_type>(context, destination).data,
+                  locate<const value_type>(context, signals).data,
+                  destination.size() / (2 * transform::bins), max_of(frames_in(samples), 1),
+                  transform::bins, samples, Hop, locate<const value_type>(context, window).data});
+  }
+};
+
+// Divides each sample by the sum of the squares of the windows that cover it, unless that is 0.
+template <class T>
+ETCH_NOINLINE void undo_windows(T* signal, index_t frames, const T* window, index_t length,
+                                index_t hop) {
+  const index_t samples = (frames - 1) * hop + length;
+  for (index_t phase = 0; phase < hop; ++phase) {
+    T weight = 0;
+    for (index_t at = phase; at < samples; at += hop) {
+      // Only near the ends does it differ from the one before.
+      if (at < length || at >= frames * hop) {
+        weight = 0;
+        for (index_t place = max_of(phase, at - (frames - 1) * hop);
+             place <= min_of(at, length - 1); place += hop) {
+          weight += window[place] * window[place];
+        }
+      }
+      if (weight > std::numeric_limits<T>::min()) signal[at] = quotient(signal[at], weight);
+    }
+  }
+}
+
+template <index_t Hop, class Spectra, class Window>
+struct istft_operator : writes_rows {
+  using value_type = dtype_of<Spectra>;
+  static constexpr index_t length = shape_of<Window>::capacity;
+  using transform = tabled_transform<value_type, length, 1>;
+
+  static constexpr index_t samples_in(index_t frames) {
+    const index_t samples = bound_of(frames) == 0 ? 0 : (bound_of(frames) - 1) * Hop + length;
+    return is_bounded(frames) ? upto(samples) : samples;
+  }
+  static constexpr dims result_of(const dims& spectra) {
+    return with_last_axes(spectra, 3, {1, {samples_in(spectra[spectra.rank - 3])}});
+  }
+  static constexpr dims declared = result_of(shape_of<Spectra>::extents);
+  using shape_type = shape_from<declared>;
+
+  static constexpr index_t scratch(int workers) {
+    return Spectra::scratch(workers) + Window::scratch(workers) + transform::bytes +
+           scratch_for<value_type>(length);
+  }
+  static dims extents(const Spectra& spectra, const Window& /*window*/) {
+    return result_of(extents_of(spectra));
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Spectra& spectra, const Window& window) {
+    using T = value_type;
+    using V = simd::vector_of<typename Context::backend, T>;
+    const T* spectrum = locate<const T>(context, spectra).data;
+    const T* const weights = locate<const T>(context, window).data;
+    T* const signals = locate<T>(context, destination).data;
+    T* const work = context.template take<T>(transform::bytes / index_t{sizeof(T)});
+    T* const frame = context.template take<T>(length);
+    const index_t frames = spectra.extent(-3);
+    const index_t total = destination.size();
+    fill_elements(signals, T{}, total);
+    for (T* signal = signals; signal != signals + total; signal += samples_in(frames)) {
+      for (index_t done = 0; done < frames; ++done, spectrum += 2 * transform::bins) {
+        transform::template inverse<Context>(frame, spectrum, work);
+        T* const sums = signal + done * Hop;
+        simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
+          const auto load = [&](const T* from)
+                                ETCH_LAMBDA { return simd::load<V>(from + at, count); };
+          simd::store(sums + at, simd::fma(load(frame), load(weights), load(sums)), count);
+        });
+      }
+      undo_windows(signal, frames, weights, length, Hop);
+    }
+  }
+};
+
+template <bool Fitting, class First, class... Rest>
+constexpr bool can_transform() {
+  using T = dtype_of<First>;
+  if constexpr (!keeps_dtype_rules<fn::on_floats, T, First, Rest...>()) {
+    return false;
+  } else {
+    static_assert(Fitting && std::is_floating_point_v<T>,
+                  "etch: a Fourier transform takes float or double, and a static length: samples "
+                  "are (..., n), "
+                  "complex numbers (..., n, 2), the bins of n real samples (..., n / 2 + 1, 2), "
+                  "and a window (n)");
+    return Fitting && std::is_floating_point_v<T>;
+  }
+}
+
+template <index_t Length, index_t Components, bool Inverse, class Operand>
+ETCH_INLINE auto transformed(Operand&& operand) {
+  constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
+  constexpr bool takes_pairs = Components == 2 || Inverse;
+  constexpr bool fitting =
+      Length > 0 &&
+      (!takes_pairs || (extent_from_last<Operand, 1> == 2 && extent_from_last<Operand, 2> == bins));
+  if constexpr (can_transform<fitting, Operand>()) {
+    auto source = in_rows(static_cast<Operand&&>(operand));
+    return computed<fourier_operator<Length, Components, Inverse, decltype(source)>,
+                    decltype(source)>(source);
+  } else {
+    return ill_formed{};
+  }
+}
+
+template <template <index_t, class, class> class Operator, index_t Hop, bool Fitting, class Operand,
+          class Window>
+ETCH_INLINE auto windowed(Operand&& operand, Window&& window) {
+  static_assert(Hop > 0, "etch: the hop has to be positive");
+  constexpr bool fitting = Fitting && rank_of<Window> == 1 && extent_from_last<Window, 1> > 0;
+  if constexpr (can_transform<fitting, Operand, Window>()) {
+    auto source = in_rows(static_cast<Operand&&>(operand));
+    auto weights = in_rows(static_cast<Window&&>(window));
+    return computed<Operator<Hop, decltype(source), decltype(weights)>, decltype(source),
+                    decltype(weights)>(source, weights);
+  } else {
+    return ill_formed{};
+  }
+}
+
+}  // namespace detail
+
+// From (..., n) to (..., n / 2 + 1, 2).
+template <class Samples, detail::if_operands<Samples> = 0>
+ETCH_INLINE auto rfft(Samples&& samples) {
+  return detail::transformed<detail::extent_from_last<Samples, 1>, 1, false>(
+      static_cast<Samples&&>(samples));
+}
+
+// From (..., Length / 2 + 1, 2) to (..., Length). Unless it is given, the length is even.
+template <index_t Length = 0, class Bins, detail::if_operands<Bins> = 0>
+ETCH_INLINE auto irfft(Bins&& bins) {
+  constexpr index_t length = Length != 0 ? Length : 2 * (detail::extent_from_last<Bins, 2> - 1);
+  return detail::transformed<length, 1, true>(static_cast<Bins&&>(bins));
+}
+
+// From (..., n, 2) to the same.
+template <class Samples, detail::if_operands<Samples> = 0>
+ETCH_INLINE auto fft(Samples&& samples) {
+  return detail::transformed<detail::extent_from_last<Samples, 2>, 2, false>(
+      static_cast<Samples&&>(samples));
+}
+
+template <class Bins, detail::if_operands<Bins> = 0>
+ETCH_INLINE auto ifft(Bins&& bins) {
+  return detail::transformed<detail::extent_from_last<Bins, 2>, 2, true>(static_cast<Bins&&>(bins));
+}
+
+// From (..., samples) to (..., frames, n / 2 + 1, 2), for a window of n. Nothing is padded.
+template <index_t Hop, class Signals, class Window, detail::if_operands<Signals, Window> = 0>
+ETCH_INLINE auto stft(Signals&& signals, Window&& window) {
+  return detail::windowed<detail::stft_operator, Hop, (rank_of<Signals> > 0)>(
+      static_cast<Signals&&>(signals), static_cast<Window&&>(window));
+}
+
+// The signals whose `stft` is nearest to these spectra, by weighted overlap-add.
+template <index_t Hop, class Spectra, class Window, detail::if_operands<Spectra, Window> = 0>
+ETCH_INLINE auto istft(Spectra&& spectra, Window&& window) {
+  constexpr bool fitting =
+      rank_of<Spectra> >= 3 && detail::extent_from_last<Spectra, 1> == 2 &&
+      detail::extent_from_last<Spectra, 2> == shape_of<Window>::capacity / 2 + 1;
+  return detail::windowed<detail::istft_operator, Hop, fitting>(static_cast<Spectra&&>(spectra),
+                                                                static_cast<Window&&>(window));
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_SPECTRUM_HPP
+
+namespace etch::ETCH_BUILD {
+
+// HTK's is logarithmic throughout, and Slaney's is linear below 1 kHz.
+enum class mel_scale : unsigned char { htk, slaney };
+// Triangles with a height of 1, or with an area of 1 over hertz.
+enum class mel_norm : unsigned char { none, slaney };
+
+namespace detail {
+
+inline constexpr double slaney_step = constant::log(6.4) / 27;
+
+// Only the spacing matters, so HTK's factor is left out.
+constexpr double to_mel(double hertz, mel_scale scale) {
+  if (scale == mel_scale::htk) return constant::log(1 + hertz / 700);
+  return hertz < 1000 ? hertz * 0.015 : 15 + constant::log(hertz / 1000) / slaney_step;
+}
+
+constexpr double from_mel(double mel, mel_scale scale) {
+  if (scale == mel_scale::htk) return 700 * (constant::exp(mel) - 1);
+  return mel < 15 ? mel / 0.015 : 1000 * constant::exp((mel - 15) * slaney_step);
+}
+
+// Each of `spans` is a filter's first bin and its number of bins.
+template <class V, class T>
+ETCH_NOINLINE void apply_filters(T* to, const T* from, index_t frames, index_t bins,
+                                 const T* all_weights, const std::uint16_t* spans,
+                                 index_t filters) {
+  for (index_t frame = 0; frame < frames; ++frame, from += bins) {
+    const T* weights = all_weights;
+    for (index_t filter = 0; filter < filters; ++filter) {
+      const T* const first = from + spans[2 * filter];
+      V sum(T{});
+      simd::for_each_vector<V>(spans[2 * filter + 1], [&](index_t at, auto count) ETCH_LAMBDA {
+        sum = simd::fma(simd::load<V>(first + at, count), simd::load<V>(weights + at, count), sum);
+      });
+      weights += spans[2 * filter + 1];
+      *to++ = simd::fold(sum, [](auto a, auto b) ETCH_LAMBDA { return a + b; });
+    }
+  }
+}
+
+template <class Source, class Weights, class Spans>
+struct filterbank_operator : writes_rows {
+  using value_type = dtype_of<Source>;
+  static constexpr index_t filters = shape_of<Spans>::extents[0];
+  static constexpr index_t bins = extent_from_last<Source, 1>;
+  static constexpr dims declared = with_last_axes(shape_of<Source>::extents, 1, {1, {filters}});
+  using shape_type = shape_from<declared>;
+
+  static constexpr index_t scratch(int workers) { return Source::scratch(workers); }
+  static dims extents(const Source& source, const Weights& /*weights*/, const Spans& /*spans*/) {
+    return with_last_axes(extents_of(source), 1, {1, {filters}});
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source, const Weights& weights,
+                                  const Spans& spans) {
+    using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, 8>;
+    apply_filters<V>(locate<value_type>(context, destination).data,
+                     locate<const value_type>(context, source).data, source.size() / bins, bins,
+                     weights.storage.data(), spans.storage.data(), filters);
+  }
+};
+
+}  // namespace detail
+
+// Filters over the bins of a real transform of Length samples. A `static constexpr` one is in
+// flash.
+template <index_t Filters, index_t Length, class T = float>
+class mel_filterbank {
+ public:
+  static constexpr index_t bins = Length / 2 + 1;
+  static_assert(
+      Filters > 0 && Length > 0 && bins <= UINT16_MAX && std::is_floating_point_v<T>,
+      "etch: a filterbank is of float or double, and has static sizes and at most 65535 bins");
+
+  constexpr explicit mel_filterbank(double sample_rate)
+      : mel_filterbank(sample_rate, 0, sample_rate / 2) {}
+
+  // The edges are in hertz, and have to rise from 0 or above to at most half the sample rate.
+  constexpr mel_filterbank(double sample_rate, double lowest, double highest,
+                           mel_scale scale = mel_scale::htk, mel_norm norm = mel_norm::none) {
+    if (!(lowest >= 0 && lowest < highest && 2 * highest <= sample_rate && sample_rate < 1e15)) {
+      fault(status::invalid_value);
+    }
+    const double start = detail::to_mel(lowest, scale);
+    const double step = (detail::to_mel(highest, scale) - start) / (Filters + 1);
+    const auto hertz = [&](index_t bin) { return static_cast<double>(bin) * sample_rate / Length; };
+    double left = lowest;
+    double peak = detail::from_mel(start + step, scale);
+    T* weight = weights_.data();
+    for (index_t filter = 0, first = 0; filter < Filters; ++filter) {
+      const double edge =
+          filter + 1 == Filters
+              ? highest
+              : detail::from_mel(start + step * static_cast<double>(filter + 2), scale);
+      const double right = edge > peak ? edge : peak;  // in order despite rounding
+      const double height = norm == mel_norm::slaney ? 2 / (right - left) : 1;
+      while (first < bins && hertz(first) <= left) ++first;
+      index_t bin = first;
+      for (; bin < bins && hertz(bin) < right; ++bin) {
+        const double foot = hertz(bin) < peak ? left : right;
+        *weight++ = static_cast<T>(height * (hertz(bin) - foot) / (peak - foot));
+      }
+      spans_.data()[2 * filter] = static_cast<std::uint16_t>(first);
+      spans_.data()[2 * filter + 1] = static_cast<std::uint16_t>(bin - first);
+      left = peak;
+      peak = right;
+    }
+  }
+
+  // From (..., bins) to (..., Filters). The expression refers to this filterbank.
+  template <class Spectra, detail::if_operands<Spectra> = 0>
+  ETCH_INLINE auto operator()(Spectra&& spectra) const& {
+    if constexpr (!detail::keeps_dtype_rules<fn::on_floats, T, Spectra, tensor<T>>()) {
+      return detail::ill_formed{};
+    } else if constexpr (detail::extent_from_last<Spectra, 1> != bins) {
+      static_assert(detail::never<Spectra>,
+                    "etch: a filterbank takes one number for each bin, along the last axis");
+      return detail::ill_formed{};
+    } else {
+      return filtered(detail::in_rows(static_cast<Spectra&&>(spectra)), detail::as_node(weights_),
+                      detail::as_node(spans_));
+    }
+  }
+  template <class Spectra>
+  void operator()(Spectra&& would_dangle) const&& = delete;
+
+ private:
+  template <class... Nodes>
+  ETCH_INLINE static auto filtered(const Nodes&... nodes) {
+    return detail::computed<detail::filterbank_operator<Nodes...>, Nodes...>(nodes...);
+  }
+
+  tensor<T, 2 * bins> weights_;
+  tensor<std::uint16_t, Filters, 2> spans_;
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_MEL_HPP
+
+#ifndef ETCH_OPS_NGRAMS_HPP
+#define ETCH_OPS_NGRAMS_HPP
+// Counts the n-grams of a dictionary in rows of tokens.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// The row of `grams` that equals the tokens lying `step` apart, or -1.
+template <class Token>
+index_t find_gram(const dense_span<const std::int64_t>& grams, const Token* tokens, index_t step) {
+  const index_t length = grams.extents[1];
+  for (index_t low = 0, high = grams.extents[0]; low < high;) {
+    const index_t middle = low + (high - low) / 2;
+    const std::int64_t* gram = grams.data + middle * length;
+    index_t same = 0;
+    while (same < length && gram[same] == tokens[same * step]) ++same;
+    if (same == length) return middle;
+    if (gram[same] < tokens[same * step]) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return -1;
+}
+
+}  // namespace detail
+
+// The tokens of an n-gram are evenly spaced, with up to `most_skipped` others between them.
+//   counts   (rows, grams)
+//   tokens   (rows, length)
+//   grams    (grams, n) of int64, in lexicographic order
+template <class Counts, class Tokens, class Grams>
+void count_ngrams(Counts&& counts, const Tokens& tokens, const Grams& grams, index_t most_skipped) {
+  const auto fit = [](const dims& totals, const dims& rows, const dims& known) {
+    return rows.rank == 2 && known.rank == 2 && totals == dims{2, {rows[0], known[0]}};
+  };
+  detail::require_shapes(fit, counts, tokens, grams);
+  detail::require_apart(counts, tokens, grams);
+  const auto to = detail::dense_output(counts);
+  const auto from = detail::dense_input(tokens);
+  const auto dictionary = detail::dense_input(grams);
+  const index_t length = from.extents[1];
+  const index_t gaps = dictionary.extents[1] - 1;
+  const index_t widest = gaps == 0 ? 1 : min_of(most_skipped + 1, length / gaps);
+  detail::fill_elements(to.data, dtype_of<Counts>{}, element_count(to.extents));
+  for (index_t row = 0; row < from.extents[0]; ++row) {
+    for (index_t step = 1; step <= widest; ++step) {
+      for (index_t start = 0; start + gaps * step < length; ++start) {
+        const index_t found = detail::find_gram(dictionary, from.data + row * length + start, step);
+        if (found >= 0) to.data[row * to.extents[1] + found] += 1;
+      }
+    }
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_NGRAMS_HPP
+
+#ifndef ETCH_OPS_NONZERO_HPP
+#define ETCH_OPS_NONZERO_HPP
+// The coordinates of the elements that are not zero.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+template <class T>
+ETCH_NOINLINE index_t count_nonzero(const T* elements, index_t length) {
+  index_t count = 0;
+  for (index_t at = 0; at < length; ++at) count += convert<bool>(elements[at]) ? 1 : 0;
+  return count;
+}
+
+// Writes one row of `count` coordinates for each axis.
+template <class T>
+ETCH_NOINLINE void list_nonzero(std::int64_t* to, index_t count, const T* elements,
+                                const dims& extents) {
+  dims position;
+  for (index_t found = 0; found < count;) {
+    if (convert<bool>(*elements++)) {
+      for (int axis = 0; axis < extents.rank; ++axis) to[axis * count + found] = position[axis];
+      ++found;
+    }
+    for (int axis = extents.rank - 1; axis >= 0 && ++position[axis] == extents[axis]; --axis)
+      position[axis] = 0;
+  }
+}
+
+}  // namespace detail
+
+// Sets `count`, and fills the front of `coordinates` with a dense (rank, count) matrix. NaN is not
+// zero.
+template <class Coordinates, class Input>
+[[nodiscard]] ETCH_INLINE status nonzero(Coordinates&& coordinates, index_t& count,
+                                         const Input& input) {
+  const auto from = detail::dense_input(input);
+  const auto to = detail::dense_output(coordinates);
+  if (detail::overlaps(to, from)) return status::invalid_value;
+  const index_t found = detail::count_nonzero(from.data, element_count(from.extents));
+  if (found * rank_of<Input> > element_count(to.extents)) return status::size_past_bound;
+  detail::list_nonzero(to.data, found, from.data, from.extents);
+  count = found;
+  return status::ok;
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_NONZERO_HPP
+
+#ifndef ETCH_OPS_PAD_HPP
+#define ETCH_OPS_PAD_HPP
+// Pad. The operand is evaluated into the middle of the destination, and the border is then filled
+// from there, so that no element is computed twice.
+
+#ifndef ETCH_CORE_PAD_RULES_HPP
+#define ETCH_CORE_PAD_RULES_HPP
+// The rule of Pad. A negative amount cuts elements off, and what is left is then padded.
+
+namespace etch::ETCH_BUILD::rules {
+
+enum class pad_mode { constant, reflect, edge, wrap };
+
+struct pad_amounts {
+  dims before;
+  dims after;
+
+  // The amounts with those of one sign set to 0.
+  [[nodiscard]] constexpr pad_amounts only_with_sign(int sign) const {
+    pad_amounts kept = *this;
+    for (int axis = 0; axis < before.rank; ++axis) {
+      if (before[axis] * sign < 0) kept.before[axis] = 0;
+      if (after[axis] * sign < 0) kept.after[axis] = 0;
+    }
+    return kept;
+  }
+};
+
+// Every mode but the constant one needs an element to repeat, on each axis that grows.
+constexpr outcome pad(const dims& input, const pad_amounts& amounts, pad_mode mode) {
+  outcome result{input.rank == amounts.before.rank, input};
+  for (int axis = 0; result.ok && axis < input.rank; ++axis) {
+    const index_t before = amounts.before[axis];
+    const index_t after = amounts.after[axis];
+    const index_t kept = bound_of(input[axis]) + min_of(before, 0) + min_of(after, 0);
+    const index_t padded = kept + max_of(before, 0) + max_of(after, 0);
+    result.ok = kept > 0 || (kept == 0 && (mode == pad_mode::constant || padded == 0));
+    if (result.ok) result.extents[axis] = is_bounded(input[axis]) ? upto(padded) : padded;
+  }
+  return result;
+}
+
+// The element, of `extent` in all, that stands at a `position` outside them.
+constexpr index_t padded_from(index_t position, index_t extent, pad_mode mode) {
+  if (mode == pad_mode::edge || extent == 1) return position < 0 ? 0 : extent - 1;
+  const index_t period = mode == pad_mode::wrap ? extent : 2 * (extent - 1);
+  const index_t phase = position - floor_div(position, period) * period;
+  return phase < extent ? phase : period - phase;
+}
+
+}  // namespace etch::ETCH_BUILD::rules
+#endif  // ETCH_CORE_PAD_RULES_HPP
+
+namespace etch::ETCH_BUILD {
+
+using pad_mode = rules::pad_mode;
+
+namespace detail {
+
+// Copies a block within one layout. With `from_strides` of zero, it fills the block instead.
+template <class T>
+void copy_block(T* to, const T* from, const dims& extents, const dims& strides,
+                const dims& from_strides, int axis = 0) {
+  const index_t length = extents[axis];
+  const index_t step = strides[axis];
+  const index_t from_step = from_strides[axis];
+  if (axis + 1 == extents.rank) {
+    for (index_t at = 0; at < length; ++at) to[at * step] = from[at * from_step];
+    return;
+  }
+  for (index_t at = 0; at < length; ++at) {
+    copy_block(to + at * step, from + at * from_step, extents, strides, from_strides, axis + 1);
+  }
+}
+
+// Grows the filled middle of `padded` one axis at a time, from the innermost in memory.
+template <class T>
+ETCH_NOINLINE void fill_border(const strided<T>& padded, const rules::pad_amounts& added,
+                               pad_mode mode, T value) {
+  if (element_count(padded.extents) == 0) return;
+  const dims order = rules::memory_order({padded.strides});
+  const dims strides = rules::permute(padded.strides, order);
+  const dims before = rules::permute(added.before, order);
+  const dims full = rules::permute(padded.extents, order);
+  dims filled = full;
+  index_t corner = 0;
+  for (int axis = 0; axis < order.rank; ++axis) {
+    filled[axis] -= before[axis] + added.after[order[axis]];
+    corner += before[axis] * strides[axis];
+  }
+  for (int axis = order.rank - 1; axis >= 0; --axis) {
+    // One slice across the axis, without the unit axes that would leave the inner loop idle.
+    const dims slice = rules::reduce(filled, only(axis));
+    const axis_set idle = rules::unit_axes(slice) & ~only(0);
+    const dims extents = rules::without(slice, idle);
+    const dims steps = rules::without(strides, idle);
+    const index_t end = element_count(slice) == 0 ? -before[axis] : full[axis] - before[axis];
+    for (index_t position = -before[axis]; position < end; ++position) {
+      if (position == 0) position = filled[axis];
+      if (position == end) break;
+      T* const to = padded.data + (corner + position * strides[axis]);
+      if (mode == pad_mode::constant) {
+        copy_block(to, &value, extents, steps, dims{});
+      } else {
+        const index_t origin = rules::padded_from(position, filled[axis], mode);
+        copy_block(to, padded.data + (corner + origin * strides[axis]), extents, steps, steps);
+      }
+    }
+    corner -= before[axis] * strides[axis];
+    filled[axis] = full[axis];
+  }
+}
+
+template <index_t... Amounts>
+constexpr rules::pad_amounts amounts_of(pads<Amounts...> /*option*/) {
+  constexpr int count = sizeof...(Amounts);
+  const index_t all[] = {Amounts..., 0};
+  rules::pad_amounts amounts;
+  if (count % 2 != 0 || count > 2 * max_rank) return {{-1, {}}, {}};
+  for (int axis = 0; axis < count / 2; ++axis) {
+    amounts.before.push_back(all[axis]);
+    amounts.after.push_back(all[count / 2 + axis]);
+  }
+  return amounts;
+}
+
+template <class Pads, pad_mode Mode, class Source, class Value>
+struct pad_operator : operator_defaults {
+  static constexpr rules::pad_amounts amounts = amounts_of(Pads{});
+  static constexpr rules::pad_amounts added = amounts.only_with_sign(1);
+  static constexpr rules::pad_amounts removed = amounts.only_with_sign(-1);
+  static constexpr dims declared = rules::pad(shape_of<Source>::extents, amounts, Mode).extents;
+  static constexpr dims kept = rules::pad(shape_of<Source>::extents, removed, Mode).extents;
+  static constexpr bool crops = kept != shape_of<Source>::extents;
+
+  using value_type = dtype_of<Source>;
+  using shape_type = shape_from<declared>;
+  using order = order_in_memory<Source>;
+  static constexpr bool places_operands = true;
+  using middle = std::conditional_t<crops, remapped<Source, box_map<shape_from<kept>>>, Source>;
+
+  static constexpr index_t scratch(int workers) {
+    return scratch_to_place<middle>(workers) + Value::scratch(workers);
+  }
+  static dims extents(const Source& source, const Value& /*value*/) {
+    return rules::pad(extents_of(source), amounts, Mode).extents;
+  }
+  static status check(const Source& source, const Value& /*value*/) {
+    return require(shape_type::is_static || rules::pad(extents_of(source), amounts, Mode).ok);
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source, const Value& value) {
+    place<false>(context, destination, source, value);
+  }
+  template <class Context, class Destination>
+  ETCH_INLINE static bool compute_guarded(Context& context, const Destination& destination,
+                                          const Source& source, const Value& value) {
+    return place<true>(context, destination, source, value);
+  }
+
+ private:
+  template <bool Guarded, class Context, class Destination>
+  ETCH_INLINE static bool place(Context& context, const Destination& destination,
+                                const Source& source, const Value& value) {
+    const value_type filler = *locate<const value_type>(context, value).data;
+    const middle inside = cropped(source);
+    const auto block = box<shape_of<middle>>(destination, added.before, extents_of(inside));
+    if (!evaluate<Guarded>(context, block, inside)) return false;
+    fill_border(locate<value_type>(context, destination), added, Mode, filler);
+    return true;
+  }
+
+  ETCH_INLINE static middle cropped(const Source& source) {
+    if constexpr (crops) {
+      dims corner = removed.before;
+      for (int axis = 0; axis < corner.rank; ++axis) corner[axis] = -corner[axis];
+      return box<shape_from<kept>>(source, corner,
+                                   rules::pad(extents_of(source), removed, Mode).extents);
+    } else {
+      return source;
+    }
+  }
+};
+
+template <class Shape, class Pads>
+constexpr void cannot_pad() {
+  static_assert(never<Shape>,
+                "etch: pad takes two amounts for each axis and one value, cuts off no more than "
+                "there is, and cannot repeat an empty axis");
+}
+
+}  // namespace detail
+
+// Pads is `etch::pads<before..., after...>` over every axis. `value` fills the constant mode.
+template <class Pads, pad_mode Mode = pad_mode::constant, class Operand, class Value = int,
+          std::enable_if_t<is_expression<Operand> && detail::is_operand<Value>, int> = 0>
+ETCH_INLINE auto pad(Operand&& operand, Value&& value = 0) {
+  using T = dtype_of<Operand>;
+  constexpr dims value_extents = shape_of<detail::described<Value>>::extents;
+  if constexpr (!detail::keeps_dtype_rules<fn::on_anything, T, Operand, Value>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!rules::pad(shape_of<Operand>::extents, detail::amounts_of(Pads{}), Mode)
+                            .ok ||
+                       rules::unit_axes(value_extents) != all_axes(value_extents.rank)) {
+    detail::cannot_pad<shape_of<Operand>, Pads>();
+    return detail::ill_formed{};
+  } else {
+    using source = detail::node_of<Operand>;
+    auto filler = detail::in_memory(detail::typed_node<T>(static_cast<Value&&>(value)));
+    return detail::computed<detail::pad_operator<Pads, Mode, source, decltype(filler)>, source,
+                            decltype(filler)>(detail::as_node(static_cast<Operand&&>(operand)),
+                                              filler);
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_PAD_HPP
+
+#ifndef ETCH_OPS_PLANNED_HPP
+#define ETCH_OPS_PLANNED_HPP
+// What generated code needs beside the operators: its arena, and its run-time sizes.
+
+namespace etch::ETCH_BUILD {
+
+// The elements that a plan has put at `offset` bytes into an arena.
+template <class T>
+ETCH_INLINE T* at(void* arena, std::size_t offset) {
+  return static_cast<T*>(static_cast<void*>(static_cast<unsigned char*>(arena) + offset));
+}
+
+template <index_t Bytes>
+ETCH_INLINE scratch<Bytes> scratch_at(void* arena, std::size_t offset,
+                                      executor* workers = nullptr) {
+  return {at<unsigned char>(arena, offset), workers};
+}
+
+// Applies a function of the caller's, written like those in etch::fn, element by element.
+template <class Function, class... Operands, detail::if_operands<Operands...> = 0>
+ETCH_INLINE auto apply(Operands&&... operands) {
+  return detail::make_map<Function>(static_cast<Operands&&>(operands)...);
+}
+
+// The infinity or NaN with these bits. Under fast maths, Clang drops what it can see to use one.
+template <class T, class Bits>
+ETCH_INLINE T non_finite(Bits bits) {
+  return bit_cast<T>(ETCH_FAST_MATH != 0 ? detail::opaque(bits) : bits);
+}
+
+constexpr index_t size_quotient(index_t a, index_t b) { return b == 0 ? 0 : floor_div(a, b); }
+constexpr index_t broadcast_extent(index_t a, index_t b) { return a == 1 ? b : a; }
+
+// Sets `size` to the nearest value in range, and says whether that is `value` itself.
+template <class T>
+constexpr bool set_size(index_t& size, T value, index_t lowest, index_t highest) {
+  auto wide = convert<std::int64_t>(value);
+  if (std::is_unsigned_v<T> && wide < 0) wide = std::numeric_limits<std::int64_t>::max();
+  size = wide < lowest ? lowest : wide > highest ? highest : static_cast<index_t>(wide);
+  return size == wide;
+}
+
+template <class Destination>
+void write_sizes(Destination&& destination, std::initializer_list<std::int64_t> sizes) {
+  auto* next = destination.data();
+  for (const std::int64_t size : sizes) *next++ = convert<dtype_of<Destination>>(size);
+}
+
+// Fills a dense destination with 0, 1, 2 ...
+template <class Destination>
+void iota(Destination&& destination) {
+  index_t next = 0;
+  for (auto& element : destination) element = convert<dtype_of<Destination>>(next++);
+}
+
+// The executor behind a C struct of `run` and `self`.
+template <class Callbacks>
+class c_executor final : public executor {
+ public:
+  explicit c_executor(const Callbacks* callbacks) : callbacks_(callbacks) {}
+  void run(int count, void (*task)(void*, int), void* closure) override {
+    callbacks_->run(callbacks_->self, count, task, closure);
+  }
+
+ private:
+  const Callbacks* callbacks_;
+};
+
+struct byte_range {
+  const void* start;
+  std::size_t bytes;
+};
+
+// Whether one of the first `written` ranges overlaps any other.
+inline bool any_overlap(std::initializer_list<byte_range> ranges, std::size_t written) {
+  const auto span = [](const byte_range& range) {
+    return detail::range_of(static_cast<const char*>(range.start),
+                            static_cast<index_t>(range.bytes));
+  };
+  for (const byte_range* first = ranges.begin(); first != ranges.begin() + written; ++first) {
+    for (const byte_range* second = first + 1; second != ranges.end(); ++second) {
+      if (first->bytes > 0 && second->bytes > 0 && span(*first).overlaps(span(*second)))
+        return true;
+    }
+  }
+  return false;
+}
+
+// Whether two tensors of one size overlap, other than by being the very same bytes.
+inline bool overlap_partly(const void* first, const void* second, std::size_t bytes) {
+  return first != second && any_overlap({{first, bytes}, {second, bytes}}, 1);
+}
+
+struct byte_move {
+  const void* to;
+  const void* from;
+  std::size_t bytes;
+};
+
+// Whether one of these moves, made in order, would spoil another.
+inline bool any_clash(std::initializer_list<byte_move> moves) {
+  for (const byte_move* first = moves.begin(); first != moves.end(); ++first) {
+    for (const byte_move* later = first + 1; later != moves.end(); ++later) {
+      const byte_range written{first->to, first->bytes};
+      if (any_overlap({written, {later->to, later->bytes}}, 1)) return true;
+      if (first->to != first->from && any_overlap({written, {later->from, later->bytes}}, 1))
+        return true;
+    }
+  }
+  return false;
+}
+
+// Copies an input into its place in the arena, or an output out of it, unless it is already there.
+inline void move_bytes(void* to, const void* from, std::size_t bytes) {
+  if (to != from && bytes > 0) __builtin_memmove(to, from, bytes);
+}
+
+// These copy one chunk of a stream, which has `bytes`, from or to a dense tensor that is `chunks`
+// chunks long. The axes in front of time make `lines` lines, and each has a part of every chunk. A
+// single chunk is moved in one piece, since it may overlap its place.
+inline void take_chunk(void* chunk, const void* whole, std::size_t bytes, std::size_t lines,
+                       std::size_t chunks, std::size_t index) {
+  const std::size_t length = chunks == 1 ? bytes : bytes / lines;
+  for (std::size_t offset = 0; offset < bytes; offset += length)
+    move_bytes(at<char>(chunk, offset),
+               static_cast<const char*>(whole) + offset * chunks + index * length, length);
+}
+
+inline void give_chunk(void* whole, const void* chunk, std::size_t bytes, std::size_t lines,
+                       std::size_t chunks, std::size_t index) {
+  const std::size_t length = chunks == 1 ? bytes : bytes / lines;
+  for (std::size_t offset = 0; offset < bytes; offset += length)
+    move_bytes(at<char>(whole, offset * chunks + index * length),
+               static_cast<const char*>(chunk) + offset, length);
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_PLANNED_HPP
+
+#ifndef ETCH_OPS_POOL_HPP
+#define ETCH_OPS_POOL_HPP
+// MaxPool and AveragePool over one, two or three spatial axes.
+
+#ifndef ETCH_KERNELS_PLANAR_POOLING_HPP
+#define ETCH_KERNELS_PLANAR_POOLING_HPP
+// Pooling of planar floats, with vectors along the lines. The input lines under a line of output
+// are combined into one, which is padded, and then the taps along that.
+
+#ifndef ETCH_KERNELS_POOLING_HPP
+#define ETCH_KERNELS_POOLING_HPP
+// Pooling over windows that are clipped to the input, with vectors along the channels. What varies
+// with the type is a *combiner*: `real_combiner` here, and `int8::combiner`.
+
+namespace etch::ETCH_BUILD::kernels {
+
+enum class pooling { max, sum, average, average_with_padding };
+
+// Stands for a geometry that is a constant, so that a kernel is compiled for its numbers.
+template <const window_geometry& Geometry>
+struct fixed_geometry {
+  constexpr operator const window_geometry&() const { return Geometry; }
+};
+
+template <pooling Kind, class V, class T, bool LongWindow>
+struct real_combiner {
+  using vector = V;
+  using function = std::conditional_t<Kind == pooling::max, fn::max, fn::add>;
+  static constexpr pooling kind = Kind;
+  static constexpr int lanes = simd::lanes<V>;
+  static constexpr bool cascades = LongWindow && detail::needs_cascade<function, V>;
+
+  ETCH_INLINE static V identity() { return V(detail::identity_of<function, T>()); }
+  template <class Count>
+  ETCH_INLINE static V add(V total, const T* from, index_t stride, Count count) {
+    return function::apply(total, simd::gather<V>(from, stride, count));
+  }
+  template <class Epilogue, class Writer, class Count>
+  ETCH_INLINE static void put(const Writer& writer, index_t channel, V total, Count count,
+                              index_t /*inside*/, [[maybe_unused]] index_t divisor) {
+    if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding)
+      total = fn::divide::apply(total, V(static_cast<T>(divisor)));
+    writer.put(channel, total, count);
+  }
+};
+
+// Vectors of contiguous channels are taken several at a time, which shares the loops over the taps.
+template <int Vectors, class Epilogue, class Combiner, class T, class Writer>
+ETCH_INLINE void pool_pixel(const Combiner& combiner, const T* image,
+                            const window_geometry& geometry, const clipped_taps (&taps)[3],
+                            const Writer& writer) {
+  using V = typename Combiner::vector;
+  constexpr int lanes = Combiner::lanes;
+  const index_t inside = taps[0].count * taps[1].count * taps[2].count;
+  const index_t divisor =
+      Combiner::kind == pooling::average
+          ? inside
+          : taps[0].count_with_padding * taps[1].count_with_padding * taps[2].count_with_padding;
+  const index_t channel_stride = Vectors > 1 ? 1 : geometry.channel_stride;
+  const index_t step = geometry.stride[2] * geometry.axis[2].dilation;
+
+  const auto pool_channels = [&](index_t channel, auto count) ETCH_LAMBDA {
+    V totals[Vectors];
+    [[maybe_unused]] V earlier[Combiner::cascades ? Vectors : 1] = {};
+    [[maybe_unused]] detail::cascade_count counted;
+    ETCH_UNROLL
+    for (V& total : totals) total = combiner.identity();
+    for (index_t plane = 0; plane < taps[0].count; ++plane) {
+      const index_t corner =
+          (taps[0].position + plane * geometry.axis[0].dilation) * geometry.stride[0] +
+          taps[2].position * geometry.stride[2] + channel * channel_stride;
+      for (index_t line = 0; line < taps[1].count; ++line) {
+        index_t offset =
+            corner + geometry.row_offset(taps[1].position + line * geometry.axis[1].dilation);
+        for (index_t tap = 0; tap < taps[2].count; ++tap, offset += step) {
+          ETCH_UNROLL
+          for (int each = 0; each < Vectors; ++each) {
+            totals[each] =
+                combiner.add(totals[each], image + offset + each * lanes, channel_stride, count);
+          }
+        }
+        if constexpr (Combiner::cascades) {
+          if (!counted.fills_block(taps[2].count)) continue;
+          for (int each = 0; each < Vectors; ++each)
+            earlier[each] = earlier[each] + std::exchange(totals[each], combiner.identity());
+        }
+      }
+    }
+    ETCH_UNROLL
+    for (int each = 0; each < Vectors; ++each) {
+      if constexpr (Combiner::cascades) totals[each] = totals[each] + earlier[each];
+      combiner.template put<Epilogue>(writer, channel + each * lanes, totals[each], count, inside,
+                                      max_of(divisor, 1));
+    }
+  };
+  index_t channel = 0;
+  for (; channel + Vectors * lanes <= geometry.channels; channel += Vectors * lanes)
+    pool_channels(channel, simd::whole{});
+  if constexpr (Vectors == 1 && lanes > 1) {
+    if (channel < geometry.channels)
+      pool_channels(channel, static_cast<int>(geometry.channels - channel));
+  }
+}
+
+// How many vectors to take at a time, given the count of contiguous channels, or else 0.
+constexpr int pooled_vectors(index_t channels, index_t lanes) {
+  int vectors = channels > 0 ? 4 : 1;
+  while (vectors > 1 && channels % (vectors * lanes) != 0) --vectors;
+  return vectors;
+}
+
+// Geometry is a `window_geometry`, of which this takes a copy that stores cannot be taken to
+// change, or a `fixed_geometry`.
+template <int Vectors, class Context, class Combiner, class T, class Geometry, class Epilogue>
+ETCH_NOINLINE void pool(const Context& context, const Combiner combiner, const T* input,
+                        const Geometry sizes, const Epilogue& epilogue) {
+  const window_geometry& geometry = sizes;
+  const layer_cuts cuts{geometry.channels * geometry.taps(), geometry.output[1]};
+  walk(context, geometry, cuts, [&](const line_block& lines, const worker_share&) ETCH_LAMBDA {
+    const T* const image = input + lines.image * geometry.batch_stride;
+    for (index_t line = 0; line < lines.count; ++line) {
+      clipped_taps taps[3] = {
+          clip_taps(geometry, 0, lines.plane), clip_taps(geometry, 1, lines.first + line), {}};
+      for (index_t pixel = 0; pixel < geometry.output[2]; ++pixel) {
+        taps[2] = clip_taps(geometry, 2, pixel);
+        pool_pixel<Vectors, Epilogue>(
+            combiner, image, geometry, taps,
+            epilogue.row((lines.first_line + line) * geometry.output[2] + pixel));
+      }
+    }
+  });
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_POOLING_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+// The most inputs of a line that are combined at a time.
+inline constexpr index_t pooled_piece = 1024;
+
+// On a flat geometry.
+constexpr bool pools_along_lines(const window_geometry& geometry) {
+  return geometry.stride[2] == 1 && geometry.ring_rows == 0 && geometry.output[2] > 1 &&
+         geometry.input[2] >= 8 && geometry.taps() <= detail::cascade_block &&
+         geometry.axis[2].span() + 16 * geometry.axis[2].stride <= pooled_piece / 2;
+}
+
+// The epilogue's columns are the last axis.
+template <pooling Kind, class V, const window_geometry& Largest>
+class line_pooling {
+  using function = std::conditional_t<Kind == pooling::max, fn::max, fn::add>;
+  static constexpr bool divides = Kind == pooling::average || Kind == pooling::average_with_padding;
+  static constexpr index_t lanes = simd::lanes<V>;
+  static constexpr rules::window_axis across = laid_flat(Largest).axis[2];
+  static constexpr index_t down_taps = laid_flat(Largest).axis[1].size;
+  static constexpr index_t piece =
+      min_of((pooled_piece - lanes - across.span()) / across.stride / lanes * lanes,
+             round_up(laid_flat(Largest).output[2], lanes));
+  static constexpr index_t pitch = round_up(piece * across.stride + across.span(), lanes);
+  // Short lines go several at a time, so that none is read again just as it has been written.
+  static constexpr index_t batch = pooled_piece / pitch;
+
+ public:
+  template <class Context>
+  ETCH_NOINLINE static void run(const Context& context, const float* input,
+                                const window_geometry& sizes, const any_epilogue<float>& epilogue) {
+    const window_geometry geometry = sizes;
+    const index_t planes = geometry.batch * geometry.channels * geometry.output[0];
+    const float work = static_cast<float>(planes * geometry.output[1] * geometry.output[2]) *
+                       static_cast<float>(geometry.taps());
+    context.split(planes, work, [&](int /*worker*/, index_t begin, index_t end) {
+      for (index_t first = 0; first < geometry.output[2]; first += piece) {
+        line_pooling part(geometry, first);
+        for (index_t plane = begin; plane < end; ++plane) part.pool_plane(input, plane, epilogue);
+      }
+    });
+  }
+
+ private:
+  ETCH_INLINE line_pooling(const window_geometry& geometry, index_t first)
+      : geometry_(geometry), first_(first), count_(min_of(piece, geometry.output[2] - first)) {
+    for (index_t at = 0; at < batch * pitch + lanes; at += lanes)
+      simd::store(combined_ + at, identity());
+    for (index_t at = 0; divides && at < piece; ++at)
+      divisors_[at] = static_cast<float>(counted(clip_taps(geometry, 2, first + at)));
+  }
+
+  ETCH_INLINE static V identity() { return V(detail::identity_of<function, float>()); }
+  ETCH_INLINE static index_t counted(const clipped_taps& taps) {
+    return Kind == pooling::average ? taps.count : taps.count_with_padding;
+  }
+
+  ETCH_INLINE void pool_plane(const float* input, index_t plane,
+                              const any_epilogue<float>& epilogue) {
+    const window_geometry g = geometry_;
+    const index_t channel = plane / g.output[0];
+    const clipped_taps deep = clip_taps(g, 0, plane % g.output[0]);
+    const index_t left = first_ * across.stride - g.axis[2].before;
+    const index_t begin = max_of(left, 0);
+    const index_t length =
+        min_of(left + (count_ - 1) * across.stride + across.span(), g.input[2]) - begin;
+    const index_t corner = channel / g.channels * g.batch_stride +
+                           channel % g.channels * g.channel_stride + deep.position * g.stride[0] +
+                           begin;
+    const index_t plane_step = g.axis[0].dilation * g.stride[0];
+    const index_t line_step = g.axis[1].dilation * g.stride[1];
+    for (index_t top = 0; top < g.output[1]; top += batch) {
+      const index_t lines = min_of(batch, g.output[1] - top);
+      float shares[batch];
+      for (index_t line = 0; line < lines; ++line) {
+        const clipped_taps down = clip_taps(g, 1, top + line);
+        shares[line] = static_cast<float>(counted(deep) * counted(down));
+        if (length <= 0) continue;
+        float* const to = combined_ + line * pitch + (begin - left);
+        const index_t start = corner + down.position * g.stride[1];
+        const auto combine = [&](auto rows) ETCH_LAMBDA {
+          simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
+            V total = identity();
+            for (index_t z = 0;
+                 z < (Largest.axis[0].size == 1 ? min_of(deep.count, 1) : deep.count); ++z) {
+              ETCH_UNROLL_BY_FOUR
+              for (index_t y = 0; y < rows; ++y) {
+                const float* const from = input + (start + z * plane_step + y * line_step + at);
+                total = function::apply(total, simd::load<V>(from, count));
+              }
+            }
+            simd::store(to + at, simd::keep_first(total, count, identity()));
+          });
+        };
+        if (down.count == down_taps) {
+          combine(std::integral_constant<index_t, down_taps>{});
+        } else {
+          combine(down.count);
+        }
+      }
+      alignas(V) float results[batch * piece];
+      for (index_t line = 0; line < lines; ++line)
+        combine_taps(results + line * piece, combined_ + line * pitch, shares[line]);
+      epilogue.drain(results, piece, {plane * g.output[1] + top, lines, 1, first_, count_});
+    }
+  }
+
+  // `share` is what the other axes give each divisor.
+  ETCH_INLINE void combine_taps(float* to, const float* from, [[maybe_unused]] float share) const {
+    const auto read = [&](index_t at) ETCH_LAMBDA {
+      if constexpr (across.stride == 2) {
+        return simd::load_every_other<V>(from + at, std::make_integer_sequence<int, lanes>{});
+      } else {
+        return simd::gather<V>(from + at, across.stride, simd::whole{});
+      }
+    };
+    for (index_t at = 0; at < count_; at += lanes) {
+      V total = read(at * across.stride);
+      ETCH_UNROLL_BY_FOUR
+      for (index_t tap = 1; tap < across.size; ++tap)
+        total = function::apply(total, read(at * across.stride + tap * across.dilation));
+      if constexpr (divides)
+        total = total / simd::at_least(simd::load<V>(divisors_ + at) * V(share), V(1.0F));
+      simd::store(to + at, total);
+    }
+  }
+
+  const window_geometry& geometry_;
+  index_t first_;
+  index_t count_;
+  // What lies in the padding stays the identity.
+  alignas(V) float combined_[batch * pitch + lanes];
+  alignas(V) float divisors_[divides ? piece : 1];
+};
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_PLANAR_POOLING_HPP
+
+#ifndef ETCH_KERNELS_QUANTISED_POOLING_HPP
+#define ETCH_KERNELS_QUANTISED_POOLING_HPP
+// How pooling combines bytes.
+
+#include <type_traits>
+
+#ifndef ETCH_KERNELS_QUANTISED_BYTES_HPP
+#define ETCH_KERNELS_QUANTISED_BYTES_HPP
+// Moves bytes between memory and vectors without leaving the buffer that they are in.
+
+namespace etch::ETCH_BUILD::kernels::int8 {
+
+// Reads and writes up to a chunk past `count`, so both sides must have slack.
+template <class Integers>
+ETCH_INLINE void copy_loosely(std::int8_t* to, const std::int8_t* from, index_t count) {
+  if constexpr (Integers::chunk == 1) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
+  } else {
+    constexpr index_t stretch = 8 * Integers::chunk;
+    const auto move = [&](index_t bytes) ETCH_LAMBDA {
+      // GCC 12 would give each address of the unrolled loop a register, and spill them.
+      to = detail::opaque(to);
+      from = detail::opaque(from);
+      ETCH_UNROLL
+      for (index_t at = 0; at < bytes; at += Integers::chunk) Integers::move(to + at, from + at);
+      to += bytes;
+      from += bytes;
+    };
+    for (index_t trip = count / stretch; trip > 0; --trip) move(stretch);
+    move(count % stretch);
+  }
+}
+
+template <class Integers>
+ETCH_INLINE void copy(std::int8_t* to, const std::int8_t* from, index_t count) {
+  constexpr index_t chunk = Integers::chunk;
+  if (chunk == 1 || count < chunk) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
+  } else {
+    copy_loosely<Integers>(to, from, count - count % chunk);
+    if (count % chunk != 0) Integers::move(to + count - chunk, from + count - chunk);
+  }
+}
+
+// How many lanes of the vector that starts at `first` lie within `length`.
+template <class W>
+ETCH_INLINE constexpr int lanes_in_use(index_t first, index_t length) {
+  return static_cast<int>(length % W::lanes == 0 ? W::lanes : min_of(W::lanes, length - first));
+}
+
+// `count` bytes of a buffer that stops at `end`. The other lanes hold any byte.
+template <class W>
+ETCH_INLINE W widen(const std::int8_t* from, int count, const std::int8_t* end) {
+  std::int8_t last[W::loaded_bytes];
+  if (count < W::loaded_bytes && end - from < W::loaded_bytes) {
+    // Takes the bytes as set. A call of memset would have a vector core spill its registers.
+    __asm__("" : "=m"(last));
+    // The remainder changes nothing, but shows GCC's overflow warning that the count is small.
+    __builtin_memcpy(last, from, static_cast<std::size_t>(count) % W::loaded_bytes);
+    from = last;
+  }
+  return W::widen(from);
+}
+
+// Stores `count` lanes, `stride` elements apart. Bytes saturate.
+template <class W, class T>
+ETCH_INLINE void put(T* to, index_t stride, W values, int count) {
+  if constexpr (sizeof(T) == 1) {
+    if (stride == 1 || W::lanes == 1) return values.narrow(to, count);
+    std::int8_t each[W::lanes];
+    values.narrow(each, W::lanes);
+    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
+  } else {
+    std::int32_t each[W::lanes];
+    values.store(each);
+    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_BYTES_HPP
 
 #ifndef ETCH_KERNELS_QUANTISED_REQUANTISATION_HPP
 #define ETCH_KERNELS_QUANTISED_REQUANTISATION_HPP
@@ -14542,6 +19565,637 @@ constexpr bool often_ties(std::int64_t multiplier, int bits) {
 
 }  // namespace etch::ETCH_BUILD::kernels::int8
 #endif  // ETCH_KERNELS_QUANTISED_REQUANTISATION_HPP
+
+namespace etch::ETCH_BUILD::quantised {
+
+struct averaging {
+  std::int32_t input_zero, multiplier;
+  output_stage stage;
+};
+
+// The most values that one average takes.
+inline constexpr index_t widest_average = index_t{1} << 20;
+
+constexpr averaging averaging_for(scaling input, scaling output, range limits = {}) {
+  // A mean has a fraction, so its factor is not capped as a whole sum's is.
+  using namespace kernels::int8;
+  const double factor = double{input.scale} / output.scale;
+  const std::int32_t bits = fraction_bits(factor, power_of_two(31) - 1, 32);
+  return {input.zero,
+          static_cast<std::int32_t>(nearest_integer(factor * power_of_two(bits))),
+          {output.zero, limits, bits, true}};
+}
+
+}  // namespace etch::ETCH_BUILD::quantised
+
+namespace etch::ETCH_BUILD::kernels::int8 {
+
+constexpr int mean_fraction_bits(index_t taps) {
+  int bits = 22;
+  while (taps > index_t{1} << (30 - bits)) --bits;
+  return bits;
+}
+
+// The division is exact wherever the mean ends in a half, so halves go to even.
+template <index_t MostTaps>
+ETCH_INLINE std::int32_t average(std::int32_t sum, std::int32_t count,
+                                 const quantised::averaging& parameters) {
+  static_assert(MostTaps <= quantised::widest_average, "etch: the window is too large for int8");
+  constexpr int fraction = mean_fraction_bits(MostTaps);
+  constexpr std::int32_t one = std::int32_t{1} << fraction;
+  const std::int32_t mean = sum / count * one + sum % count * one / count;
+  output_stage stage = parameters.stage;
+  stage.bits += fraction;
+  return requantise(mean, parameters.multiplier, stage);
+}
+
+template <pooling Kind, class W, index_t MostTaps>
+struct combiner {
+  using vector = W;
+  static constexpr pooling kind = Kind;
+  static constexpr int lanes = W::lanes;
+  static constexpr bool cascades = false;
+
+  const std::int8_t* end;  // of the input
+  quantised::averaging parameters;
+
+  ETCH_INLINE static W identity() { return W::splat(Kind == pooling::max ? simd::lowest_byte : 0); }
+  template <class Count>
+  [[nodiscard]] ETCH_INLINE W add(W total, const std::int8_t* from, index_t /*stride*/,
+                                  Count count) const {
+    const W next = widen<W>(from, used(count), end);
+    return Kind == pooling::max ? W::max(total, next) : total + next;
+  }
+  template <class Epilogue, class Writer, class Count>
+  ETCH_INLINE void put(const Writer& writer, index_t channel, W total, Count count,
+                       [[maybe_unused]] index_t inside, [[maybe_unused]] index_t divisor) const {
+    if constexpr (Kind == pooling::max && Epilogue::is_plain) {
+      int8::put(writer.data + channel * writer.stride, writer.stride, total, used(count));
+    } else {
+      std::int32_t each[lanes];
+      total.store(each);
+      for (int lane = 0; lane < used(count); ++lane) {
+        if constexpr (Kind != pooling::max) {
+          each[lane] = average<MostTaps>(
+              each[lane] - static_cast<std::int32_t>(inside) * parameters.input_zero,
+              static_cast<std::int32_t>(divisor), parameters);
+        }
+        writer.put(channel + lane, static_cast<std::int8_t>(each[lane]));
+      }
+    }
+  }
+
+ private:
+  static constexpr int used(simd::whole /*all*/) { return lanes; }
+  static constexpr int used(int count) { return count; }
+};
+
+}  // namespace etch::ETCH_BUILD::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_POOLING_HPP
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// Parameters is a `quantised::averaging` for the average of bytes, and otherwise empty.
+struct no_parameters {};
+
+template <kernels::pooling Kind, class Input, class Parameters, class... Options>
+struct pool_operator : operator_defaults {
+  static constexpr rules::window window = options_for<Options...>(rank_of<Input>).window;
+  static constexpr dims declared =
+      slide_over(shape_of<Input>::extents, window, rows_asked<Input>).extents;
+  static constexpr const kernels::window_geometry& largest = geometry_at_bounds<Input, window>;
+
+  using value_type = dtype_of<Input>;
+  using shape_type = shape_from<declared>;
+  using order = channels_last_order;
+  static constexpr int column_axis = 1;
+  template <class Destination, class Backend>
+  static constexpr bool takes_last_axis =
+      Backend::has_caches && simd::is_vector<simd::vector_of<Backend, value_type>> &&
+      !contains(Input::layouts[0].dynamic, rank_of<Input> - 1) &&
+      kernels::pools_along_lines(kernels::laid_flat(largest));
+
+  static constexpr index_t scratch(int workers) { return Input::scratch(workers); }
+  static dims extents(const Input& input, const Parameters& /*parameters*/) {
+    return slide_over(extents_of(input), window, rows_asked<Input>).extents;
+  }
+
+  template <class Context, class Epilogue>
+  ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Input& input,
+                                  [[maybe_unused]] const Parameters& parameters) {
+    const auto image = locate<const value_type>(context, input);
+    const kernels::window_geometry& geometry = geometry_of<window>(input, image);
+    if constexpr (is_along_last_axis<Epilogue>) {
+      using V = typename Context::backend::floats;
+      kernels::line_pooling<Kind, V, geometry_at_bounds<Input, window>>::run(
+          context, image.data, kernels::laid_flat(geometry), kernels::erased<V, float>(epilogue));
+    } else if constexpr (std::is_same_v<value_type, std::int8_t>) {
+      using W =
+          std::conditional_t<has_contiguous_channels<Input>, typename integers_of<Context>::int32s,
+                             simd::portable_integers::int32s>;
+      constexpr index_t taps = Kind == kernels::pooling::max ? 1 : largest.taps();
+      kernels::int8::combiner<Kind, W, taps> bytes{image.data + geometry.reach(), {}};
+      if constexpr (Kind != kernels::pooling::max) bytes.parameters = parameters;
+      // With constant sizes, an average divides by multiplying.
+      if constexpr (Input::dynamic || rows_asked<Input> > 0) {
+        kernels::pool<1>(context, bytes, image.data, geometry, epilogue);
+      } else {
+        kernels::pool<1>(context, bytes, image.data,
+                         kernels::fixed_geometry<geometry_at_bounds<Input, window>>{}, epilogue);
+      }
+    } else {
+      using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, declared[1]>;
+      constexpr int vectors =
+          kernels::pooled_vectors(has_contiguous_channels<Input> ? declared[1] : 0, simd::lanes<V>);
+      kernels::pool<vectors>(
+          context, kernels::real_combiner<Kind, V, value_type, (largest.taps() > cascade_block)>{},
+          image.data, geometry, epilogue);
+    }
+  }
+};
+
+template <class Input, class... Options>
+constexpr void cannot_pool() {
+  static_assert(never<Input>,
+                "etch: pooling takes input (batch, channels, 1 to 3 spatial axes), a window that "
+                "fits in the padded input, and options with one value per spatial axis");
+}
+
+template <kernels::pooling Kind, class... Options, class Input, class Parameters = no_parameters>
+ETCH_INLINE auto pool(Input&& input, const Parameters& parameters = {}) {
+  using T = dtype_of<Input>;
+  constexpr bool takes_integers =
+      Kind == kernels::pooling::max || !std::is_same_v<Parameters, no_parameters>;
+  using domain = std::conditional_t<takes_integers, fn::on_numbers, fn::on_floats>;
+  constexpr window_options options = options_for<Options...>(rank_of<Input>);
+  constexpr rules::outcome result =
+      slide_over(shape_of<Input>::extents, options.window, rows_asked<std::decay_t<Input>>);
+  if constexpr (!keeps_dtype_rules<domain, T, Input>()) {
+    return ill_formed{};
+  } else if constexpr (!options.valid || rank_of<Input> < 3 || !result.ok ||
+                       !window_fits(shape_of<Input>::extents, result.extents)) {
+    cannot_pool<shape_of<Input>, Options...>();
+    return ill_formed{};
+  } else if constexpr (is_half<T>) {
+    static_assert(rows_asked<std::decay_t<Input>> == 0, "etch: a ring cannot hold halves");
+    return cast<T>(pool<Kind, Options...>(cast<float>(static_cast<Input&&>(input))));
+  } else {
+    auto image = in_memory<channels_last_order>(static_cast<Input&&>(input));
+    using held = packed_operand<Parameters>;
+    return computed<pool_operator<Kind, decltype(image), held, Options...>, decltype(image), held>(
+        image, {parameters, {}});
+  }
+}
+
+template <class... Options>
+constexpr kernels::pooling average_kind(int rank) {
+  return options_for<Options...>(rank).count_include_pad ? kernels::pooling::average_with_padding
+                                                         : kernels::pooling::average;
+}
+
+}  // namespace detail
+
+// Options: window, strides, pads, dilations, ceil_mode, same_upper, same_lower.
+template <class... Options, class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto max_pool(Input&& input) {
+  return detail::pool<kernels::pooling::max, Options...>(static_cast<Input&&>(input));
+}
+
+template <class... Options, class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto sum_pool(Input&& input) {
+  return detail::pool<kernels::pooling::sum, Options...>(static_cast<Input&&>(input));
+}
+
+// Also takes count_include_pad.
+template <class... Options, class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto average_pool(Input&& input) {
+  constexpr auto kind = detail::average_kind<Options...>(rank_of<Input>);
+  return detail::pool<kind, Options...>(static_cast<Input&&>(input));
+}
+
+// The same of int8.
+template <class... Options, class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto average_pool(Input&& input, const quantised::averaging& parameters) {
+  if constexpr (detail::are_bytes<Input>()) {
+    constexpr auto kind = detail::average_kind<Options...>(rank_of<Input>);
+    return detail::pool<kind, Options...>(static_cast<Input&&>(input), parameters);
+  } else {
+    return detail::ill_formed{};
+  }
+}
+
+namespace quantised {
+using etch::average_pool;
+using etch::max_pool;
+}  // namespace quantised
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_POOL_HPP
+
+#ifndef ETCH_OPS_PRODUCTS_DIRECT_HPP
+#define ETCH_OPS_PRODUCTS_DIRECT_HPP
+// The product of a convolution whose weights are floats, loose or in panels.
+
+#ifndef ETCH_KERNELS_DEPTHWISE_HPP
+#define ETCH_KERNELS_DEPTHWISE_HPP
+// Depthwise convolution. Vectors lie along the channels, and a tile of neighbouring pixels shares
+// each input and each weight that it loads. Taps off the edge are skipped, so it needs no scratch.
+
+namespace etch::ETCH_BUILD::kernels {
+
+// What is fixed at compile time: the pixels of a tile, the stride between them, how many taps of a
+// line are summed together, whether the channels are contiguous, and whether the rows are a ring.
+// The pixels of a tile are Spacing apart: at the dilation, their windows share inputs again.
+template <int Pixels, int Stride, int Taps, bool Contiguous, bool Ring, index_t Spacing>
+struct depthwise_form {
+  static constexpr index_t spacing = Spacing;
+  static constexpr bool ring = Ring;
+  static constexpr int pixels = Pixels;
+  static constexpr int stride = Stride;
+  static constexpr int taps = Taps;
+  static constexpr bool contiguous = Contiguous;
+  static constexpr int span = (Pixels - 1) * Stride + Taps;
+};
+
+// The tile that wastes least on a line of this width.
+constexpr int depthwise_pixels(index_t width) {
+  if (width <= 8) return static_cast<int>(max_of(width, 1));
+  int best = 8;
+  for (int pixels = 7; pixels >= 6; --pixels) {
+    if (ceil_div(width, pixels) * (pixels + 1) < ceil_div(width, best) * (best + 1)) best = pixels;
+  }
+  return best;
+}
+
+constexpr index_t depthwise_spacing(const rules::window_axis& across, index_t width) {
+  return across.stride == 1 && across.size <= 7 && width >= 4 * across.dilation ? across.dilation
+                                                                                : 1;
+}
+
+constexpr int depthwise_taps(const rules::window_axis& across, index_t spacing) {
+  return across.dilation == spacing && across.size <= 7 ? static_cast<int>(across.size) : 1;
+}
+
+// Adds the input at one position of the line to each pixel whose window covers it.
+template <class Form, int Position, class V>
+ETCH_INLINE void add_to_windows(V (&sums)[Form::pixels], const V (&weights)[Form::taps], V input) {
+  ETCH_UNROLL
+  for (int pixel = 0; pixel < Form::pixels; ++pixel) {
+    const int tap = Position - pixel * Form::stride;
+    if (tap >= 0 && tap < Form::taps) sums[pixel] = simd::fma(input, weights[tap], sums[pixel]);
+  }
+}
+
+// `read(position)` is called only for the positions whose bits are set in `present`.
+template <class Form, class V, class Read, int... Position>
+ETCH_INLINE void add_line(V (&sums)[Form::pixels], const V (&weights)[Form::taps], Read read,
+                          std::uint64_t present, std::integer_sequence<int, Position...> /*span*/) {
+  const auto add = [&](auto position) ETCH_LAMBDA {
+    if constexpr (position % Form::stride < Form::taps) {
+      add_to_windows<Form, position>(sums, weights, read(position));
+    }
+  };
+  if (present == (std::uint64_t{1} << Form::span) - 1) {
+    (add(std::integral_constant<int, Position>{}), ...);
+  } else {
+    (((present >> Position & 1U) != 0 ? add(std::integral_constant<int, Position>{}) : void()),
+     ...);
+  }
+}
+
+// One tile's windows, clipped to the input.
+template <class T>
+struct depthwise_tile {
+  const T* image;
+  clipped_taps planes;
+  clipped_taps lines;
+  index_t left;  // the input column of the first pixel's first tap
+};
+
+// The positions of a span from `start` that lie on a line of `width`, as bits.
+template <int Span, index_t Spacing>
+ETCH_INLINE std::uint64_t positions_inside(index_t start, index_t width) {
+  const auto below = [](index_t limit) {
+    return (std::uint64_t{1} << min_of(ceil_div(max_of(limit, 0), Spacing), Span)) - 1;
+  };
+  return below(width - start) & ~below(-start);
+}
+
+template <class Form, int Panel, class V, class T, class Count>
+ETCH_INLINE void sum_windows(V (&sums)[Form::pixels], const depthwise_tile<T>& tile,
+                             const window_geometry& geometry, const T* filters, index_t channel,
+                             Count count) {
+  ETCH_UNROLL
+  for (V& sum : sums) sum = V(T{});
+  const rules::window_axis& across = geometry.axis[2];
+  const index_t channel_stride = Form::contiguous ? 1 : geometry.channel_stride;
+  const index_t pixel_stride = geometry.stride[2];
+  const index_t line_step = geometry.stride[1] * geometry.axis[1].dilation;
+  const index_t groups = Form::taps > 1 ? 1 : across.size;
+  const auto own = static_cast<std::size_t>(channel);
+  filters += static_cast<index_t>(own / Panel) * geometry.taps() * Panel + own % Panel;
+
+  for (index_t group = 0; group < groups; ++group) {
+    const index_t left = tile.left + group * across.dilation;
+    const std::uint64_t present =
+        positions_inside<Form::span, Form::spacing>(left, geometry.input[2]);
+    for (index_t plane = 0; plane < tile.planes.count; ++plane) {
+      const index_t corner =
+          (tile.planes.position + plane * geometry.axis[0].dilation) * geometry.stride[0] +
+          left * pixel_stride + channel * channel_stride;
+      index_t row = tile.lines.position;
+      index_t offset = corner + row * geometry.stride[1];
+      index_t tap =
+          ((tile.planes.first + plane) * geometry.axis[1].size + tile.lines.first) * across.size +
+          group;
+      for (index_t line = tile.lines.count; line > 0;
+           --line, offset += line_step, tap += across.size) {
+        if constexpr (Form::ring) {
+          offset = corner + geometry.row_offset(row);
+          row += geometry.axis[1].dilation;
+        }
+        V weights[Form::taps];
+        ETCH_UNROLL
+        for (int each = 0; each < Form::taps; ++each)
+          weights[each] = simd::load<V>(filters + (tap + each) * Panel);
+        const auto read = [&](int position) ETCH_LAMBDA {
+          return simd::gather<V>(tile.image + (offset + position * Form::spacing * pixel_stride),
+                                 channel_stride, count);
+        };
+        add_line<Form>(sums, weights, read, present, std::make_integer_sequence<int, Form::span>{});
+      }
+    }
+  }
+}
+
+// Calls `each(tile, first_pixel, pixels)` for the tiles of some lines.
+template <class Form, class T, class Each>
+ETCH_INLINE void for_each_tile(const T* input, const window_geometry& geometry,
+                               const line_block& lines, Each each) {
+  const index_t width = geometry.output[2];
+  for (index_t line = 0; line < lines.count; ++line) {
+    depthwise_tile<T> tile{input + lines.image * geometry.batch_stride,
+                           clip_taps(geometry, 0, lines.plane),
+                           clip_taps(geometry, 1, lines.first + line), 0};
+    for (index_t phase = 0; phase < Form::spacing; ++phase) {
+      for (index_t x = phase; x < width; x += Form::pixels * Form::spacing) {
+        tile.left = x * geometry.axis[2].stride - geometry.axis[2].before;
+        each(tile, (lines.first_line + line) * width + x,
+             min_of(Form::pixels, ceil_div(width - x, Form::spacing)));
+      }
+    }
+  }
+}
+
+// For contiguous channels and a short epilogue. Rest of them are left over from whole vectors. The
+// arguments are copies, which stores cannot be taken to change.
+template <class V, class Form, int Panel, int Rest, class T, class Epilogue>
+ETCH_NOINLINE void depthwise_in_registers(const T* input, const window_geometry geometry,
+                                          const T* filters, const line_block lines,
+                                          const Epilogue epilogue) {
+  for_each_tile<Form>(
+      input, geometry, lines, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
+        const auto sum = [&](auto vector, index_t channel, auto count) ETCH_LAMBDA {
+          decltype(vector) sums[Form::pixels];
+          sum_windows<Form, Panel>(sums, tile, geometry, filters, channel, count);
+          ETCH_UNROLL
+          for (int pixel = 0; pixel < Form::pixels; ++pixel) {
+            if (pixel < pixels)
+              epilogue.row(row + pixel * Form::spacing).put(channel, sums[pixel], count);
+          }
+        };
+        const index_t whole = geometry.channels - Rest;
+        for (index_t channel = 0; channel < whole; channel += simd::lanes<V>)
+          sum(V{}, channel, simd::whole{});
+        using narrow = simd::fitted<V, Rest>;
+        if constexpr (Rest == simd::lanes<narrow>) {
+          sum(narrow{}, whole, simd::whole{});
+        } else if constexpr (Rest > 0) {
+          sum(narrow{}, whole, Rest);
+        }
+      });
+}
+
+template <class V, class Form, int Panel, bool WholeVectors, class T>
+ETCH_NOINLINE void depthwise_through_buffer(const T* input, const window_geometry geometry,
+                                            const T* filters, const line_block lines,
+                                            const any_epilogue<T> epilogue) {
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr index_t columns = lanes >= 8 ? 128 : 8 * lanes;
+  for_each_tile<Form>(
+      input, geometry, lines, [&](const auto& tile, index_t row, index_t pixels) ETCH_LAMBDA {
+        for (index_t first = 0; first < geometry.channels; first += columns) {
+          const index_t channels = min_of(columns, geometry.channels - first);
+          alignas(V) T buffer[Form::pixels * columns];
+          for (index_t channel = 0; channel < channels; channel += lanes) {
+            V sums[Form::pixels];
+            std::conditional_t<WholeVectors, simd::whole, int> count{};
+            if constexpr (!WholeVectors)
+              count = static_cast<int>(min_of(channels - channel, lanes));
+            sum_windows<Form, Panel>(sums, tile, geometry, filters, first + channel, count);
+            ETCH_UNROLL
+            for (int pixel = 0; pixel < Form::pixels; ++pixel)
+              simd::store(buffer + pixel * columns + channel, sums[pixel]);
+          }
+          epilogue.drain(buffer, columns, {row, pixels, Form::spacing, first, channels});
+        }
+      });
+}
+
+template <int Panel, class Form, index_t Channels, class Context, class T, class Epilogue>
+ETCH_INLINE void convolve_depthwise(const Context& context, const T* input,
+                                    const window_geometry& geometry, const T* filters,
+                                    const Epilogue& epilogue) {
+  using V =
+      simd::fitted<simd::vector_of<tiling_for<typename Context::backend, T, Panel>, T>, Channels>;
+  constexpr bool whole_vectors = Channels % simd::lanes<V> == 0;
+  const layer_cuts cuts{Channels * geometry.taps(), geometry.output[1]};
+  walk(context, geometry, cuts, [&](const line_block& lines, const worker_share& /*share*/) {
+    if constexpr (Epilogue::cost < fn::costly && Context::backend::has_caches && Form::contiguous) {
+      depthwise_in_registers<V, Form, Panel, Channels % simd::lanes<V>>(input, geometry, filters,
+                                                                        lines, epilogue);
+    } else {
+      depthwise_through_buffer<V, Form, Panel, whole_vectors>(input, geometry, filters, lines,
+                                                              erased<V, T>(epilogue));
+    }
+  });
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_DEPTHWISE_HPP
+
+#ifndef ETCH_KERNELS_ONE_POSITION_HPP
+#define ETCH_KERNELS_ONE_POSITION_HPP
+// A float convolution that has one output position, as each layer of a stream does. No input is
+// used twice, so a line buffer and tiles would be all overhead.
+
+namespace etch::ETCH_BUILD::kernels {
+
+constexpr bool has_one_position(const window_geometry& geometry) {
+  const auto is_trivial = [&](int along) {
+    return geometry.input[along] == 1 && geometry.axis[along].size == 1 &&
+           geometry.axis[along].before == 0;
+  };
+  return geometry.lines() * geometry.output[2] == 1 && is_trivial(0) && is_trivial(2);
+}
+
+// `taps` has each tap's channels, or null for padding.
+template <class V, int Panel, int Vectors, index_t Channels, index_t Taps, class T>
+ETCH_NOINLINE void sum_one_position(T* results, const T* const* taps, const T* weights) {
+  constexpr index_t run = Channels % 8 == 0 ? 8 : Channels % 4 == 0 ? 4 : 1;
+  V sums[1][Vectors];
+  ETCH_UNROLL
+  for (V& sum : sums[0]) sum = V(T{});
+  for (index_t tap = 0; tap < Taps; ++tap) {
+    if (taps[tap] == nullptr) continue;
+    const T* right = weights + tap * Channels * Panel;
+    for (index_t first = 0; first < Channels; first += run, right += run * Panel) {
+      const T* const inputs[] = {taps[tap] + first};
+      ETCH_UNROLL
+      for (index_t at = 0; at < run; ++at)
+        add_outer_product<V, Panel>(sums, inputs, at, right + at * Panel, Taps * Channels * Panel);
+    }
+  }
+  store_tile(results, 0, sums);
+}
+
+template <class Backend, int Panel, index_t Channels, index_t Taps, index_t Filters, class T,
+          class Epilogue>
+ETCH_INLINE void convolve_one_position(const T* image, const window_geometry& geometry,
+                                       const T* weights, const Epilogue& epilogue) {
+  using V = simd::vector_of<tiling_for<Backend, T, Panel>, T>;
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr index_t columns = round_up(Filters, Panel);
+  constexpr index_t tile = 2 * Panel <= 8 * lanes && columns % (2 * Panel) == 0 ? 2 * Panel : Panel;
+  constexpr index_t held = min_of(columns, round_up(32, tile));
+  const T* taps[Taps];
+  for (index_t tap = 0; tap < Taps; ++tap) {
+    const rules::window_axis& down = geometry.axis[1];
+    taps[tap] = input_row(image, geometry, 0, tap * down.dilation - down.before);
+  }
+  const any_epilogue<T> finish = erased<V, T>(epilogue);
+  for (index_t first = 0; first < Filters; first += held) {
+    alignas(V) T results[held];
+    const index_t count = min_of(held, Filters - first);
+    for (index_t at = 0; at < count; at += tile) {
+      sum_one_position<V, Panel, tile / lanes, Channels, Taps>(
+          results + at, taps, weights + (first + at) * Taps * Channels);
+    }
+    finish.drain(results, held, {0, 1, 1, first, count});
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_ONE_POSITION_HPP
+
+namespace etch::ETCH_BUILD::detail {
+
+template <class Sizes, class Input, class Weights, class>
+struct conv_product : product_defaults {
+  using value_type = dtype_of<Input>;
+  static constexpr index_t groups = Sizes::options.groups;
+  static constexpr kernels::filter_matrices matrices = kernels::matrices_of(Sizes::filters, groups);
+  static constexpr const kernels::window_geometry& largest =
+      geometry_at_bounds<Input, Sizes::window>;
+
+  static constexpr index_t scratch(int workers, bool /*has_epilogue*/) {
+    return kernels::float_convolution_scratch<value_type>(
+        largest, matrices, is_packed_operand<Weights>, workers, kernels::room::least);
+  }
+
+  template <class Context, class Epilogue>
+  ETCH_INLINE static void run(Context& context, const value_type* image,
+                              const kernels::window_geometry& geometry, const Weights& weights,
+                              const Epilogue& epilogue) {
+    if constexpr (is_packed_operand<Weights>) {
+      run_packed<Weights::panel>(context, image, geometry, weights.data, epilogue);
+    } else {
+      const auto loose = locate<const value_type>(context, weights);
+      auto* const panels = context.template take<value_type>(matrices.packed_size(wide_panel));
+      kernels::pack_filters(panels, loose.data, loose.extents, loose.strides, groups, wide_panel);
+      run_packed<wide_panel>(context, image, geometry, panels, epilogue);
+    }
+  }
+
+ private:
+  template <int Panel, class Context, class Epilogue>
+  ETCH_INLINE static void run_packed(const Context& context, const value_type* image,
+                                     const kernels::window_geometry& geometry,
+                                     const value_type* panels, const Epilogue& epilogue) {
+    // Variants for particular sizes pay on large cores, and only cost flash elsewhere.
+    constexpr bool specialises = Context::backend::has_caches;
+    if constexpr (matrices.depthwise) {
+      constexpr kernels::window_geometry flat = kernels::laid_flat(largest);
+      constexpr bool tiles = flat.axis[2].stride <= 4 && flat.output[2] > 1;
+      constexpr index_t spacing =
+          specialises ? kernels::depthwise_spacing(flat.axis[2], flat.output[2]) : 1;
+      constexpr int pixels = !tiles ? 1
+                             : specialises
+                                 ? kernels::depthwise_pixels(ceil_div(flat.output[2], spacing))
+                                 : 4;
+      using form =
+          kernels::depthwise_form<pixels, tiles ? flat.axis[2].stride : 1,
+                                  kernels::depthwise_taps(flat.axis[2], spacing),
+                                  has_contiguous_channels<Input>, (flat.ring_rows > 0), spacing>;
+      kernels::convolve_depthwise<Panel, form, groups>(context, image, kernels::laid_flat(geometry),
+                                                       panels, epilogue);
+    } else if constexpr (kernels::has_one_position(largest) && !Input::dynamic && groups == 1 &&
+                         has_contiguous_channels<Input> && matrices.channels > 0 &&
+                         matrices.taps <= 16 && Context::backend::workers == 1) {
+      kernels::convolve_one_position<typename Context::backend, Panel, matrices.channels,
+                                     matrices.taps, matrices.columns>(image, geometry, panels,
+                                                                      epilogue);
+    } else {
+      constexpr index_t length =
+          specialises && !Input::dynamic ? kernels::short_run_length(largest, groups) : 0;
+      using form = std::conditional_t<matrices.taps == 1 && length == 0 && specialises,
+                                      kernels::single_run, kernels::several_runs<length>>;
+      constexpr index_t pixels = largest.lines() * largest.output[2];
+      const auto sums = kernels::epilogue_for<typename Context::backend, Panel, form, pixels,
+                                              matrices.columns, value_type>(epilogue);
+      kernels::convolve<Panel, typename form::general>(context, image, geometry, panels, matrices,
+                                                       sums);
+    }
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_OPS_PRODUCTS_DIRECT_HPP
+
+#ifndef ETCH_OPS_PRODUCTS_INT16_HPP
+#define ETCH_OPS_PRODUCTS_INT16_HPP
+// The product of a convolution whose weights are `quantised::wide::filters`.
+
+#ifndef ETCH_KERNELS_QUANTISED_INT16_CONVOLUTION_HPP
+#define ETCH_KERNELS_QUANTISED_INT16_CONVOLUTION_HPP
+// The product of int16 inputs by int8 weights, a pixel at a time. The gathering of patches is
+// compiled for each layer's sizes, and the layers share the rest.
+
+#ifndef ETCH_KERNELS_QUANTISED_INT16_PACKING_HPP
+#define ETCH_KERNELS_QUANTISED_INT16_PACKING_HPP
+// How the constants of a layer with int16 inputs and int8 weights are stored, on every back end.
+//
+// `values` holds each group's panels for `simd::fixed_point::dot`, whose depth is taps and then
+// channels. A depthwise layer has its filters as they are. Padding is zero.
+//
+// `parameters` holds a header and then a record for each filter. A result is
+// (sum * multiplier + offset) / 2^bits in 64 bits, where the offset has the bias and the input's
+// zero point. Unless the layer rounds to even, it also has the output's zero point and a half, and
+// `bits` is at least 32, so only the high word is shifted.
+
+#ifndef ETCH_KERNELS_QUANTISED_PACKING_HPP
+#define ETCH_KERNELS_QUANTISED_PACKING_HPP
+// How an int8 layer's constants are stored: two arrays, each in the order in which it is read.
+//
+// `values` holds panels of `panel` filters. Within a panel, depth (taps, then channels) advances in
+// runs of `run` bytes, filter by filter. A depthwise layer has panels of `lanes` channels, tap by
+// tap. Padding is zero.
+//
+// `parameters` holds a header and then, for every filter, its bias with the input's zero point
+// folded in; then every multiplier; then, unless the layer is plain, every weight zero point,
+// negated; then, if the packing `may_raise`, every bias for inputs that are 128 higher.
 
 namespace etch::ETCH_BUILD::quantised {
 
@@ -14737,6 +20391,593 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
 }  // namespace etch::ETCH_BUILD::kernels::int8
 #endif  // ETCH_KERNELS_QUANTISED_PACKING_HPP
 
+#ifndef ETCH_KERNELS_QUANTISED_RESCALING_HPP
+#define ETCH_KERNELS_QUANTISED_RESCALING_HPP
+// Arithmetic in 32-bit fixed point. A value is moved to the top of its word and multiplied, of
+// which the high word is kept. That is in steps of the result, with a fraction, and rounds once.
+
+namespace etch::ETCH_BUILD::quantised {
+
+template <class T>
+inline constexpr range range_of{std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
+
+// From a number of steps with `bits` of fraction to a stored value. Halves go to even.
+struct rounding {
+  std::int32_t bits, zero;
+
+  // With fewer bits, the errors of the terms could add up to a step.
+  [[nodiscard]] constexpr bool is_fine() const { return bits >= 5; }
+  template <class W, class T>
+  ETCH_INLINE void store(T* to, W steps) const {
+    const W nudged = steps + W::splat((1 << (bits - 1)) - 1) + ((steps >> bits) & W::splat(1));
+    ((nudged >> bits) + W::splat(zero)).store_saturated(to);
+  }
+};
+
+// (stored - zero) * unit, where the unit is as large a power of two as the word allows.
+struct centring {
+  std::int32_t unit, offset;
+
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W operator()(W stored) const {
+    return stored * W::splat(unit) + W::splat(offset);
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::quantised
+
+namespace etch::ETCH_BUILD::kernels::fixed {
+
+// Calls `body(W{}, at)` for each vector of a row, and then with a scalar for each element left.
+template <class Backend, bool IsContiguous = true, class Body>
+ETCH_INLINE void along_row(index_t length, Body body) {
+  using W = typename Backend::vector;
+  index_t at = 0;
+  if constexpr (IsContiguous && W::lanes > 1) {
+    for (; at + W::lanes <= length; at += W::lanes) body(W{}, at);
+  }
+  for (; at < length; ++at) body(typename Backend::scalar{}, at);
+}
+
+// How many steps of `dot` go in one trip of its loop.
+constexpr index_t unrolling(index_t steps) { return steps % 4 == 0 ? 4 : steps % 2 == 0 ? 2 : 1; }
+
+// Everything below runs at import or at compile time.
+
+constexpr double magnitude(double value) { return value < 0 ? -value : value; }
+
+constexpr quantised::centring centring_for(std::int32_t zero, index_t element_bytes) {
+  const std::int32_t unit = element_bytes == 1 ? 1 << 23 : 1 << 15;
+  return {unit, -zero * unit};
+}
+
+// For results that are sums of high(value, multiplier), where each value counts 1 / `unit` and the
+// magnitudes of the real factors add up to `width`.
+struct multipliers {
+  double unit;
+  std::int32_t bits;  // of the results' fraction
+
+  constexpr multipliers(double value_unit, double width)
+      : unit(value_unit), bits(int8::fraction_bits(width / unit, 0.499, 28)) {}
+  [[nodiscard]] constexpr std::int32_t operator()(double factor) const {
+    const double exact = factor / unit * int8::power_of_two(bits + 32);
+    return magnitude(exact) < 0x1p31 - 1 ? static_cast<std::int32_t>(int8::nearest_integer(exact))
+                                         : 0;  // `bits` is then not fine
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::kernels::fixed
+#endif  // ETCH_KERNELS_QUANTISED_RESCALING_HPP
+
+namespace etch::ETCH_BUILD::kernels::int16 {
+
+namespace header {
+enum : int { input_zero, output_zero, low, high, to_even, size };
+}
+namespace record {
+enum : int { offset_low, offset_high, multiplier, bits, size };
+}
+
+// So many products always sum within 32 bits. A deeper filter is summed in parts.
+inline constexpr index_t safe_steps = 60;
+inline constexpr index_t safe_depth = safe_steps * simd::dot_step;
+
+struct filter_bank {
+  index_t groups;
+  index_t filters;   // in all groups together
+  index_t channels;  // of one group
+  index_t taps;
+
+  [[nodiscard]] constexpr bool depthwise() const {
+    return groups > 1 && filters == groups && channels == 1 && taps <= safe_depth;
+  }
+  [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
+  [[nodiscard]] constexpr index_t steps() const { return ceil_div(depth(), simd::dot_step); }
+  [[nodiscard]] constexpr index_t group_values() const {
+    return round_up(filters / groups, simd::dot_panel) * steps() * simd::dot_step;
+  }
+  [[nodiscard]] constexpr index_t value_count() const {
+    return depthwise() ? filters * taps : groups * group_values();
+  }
+  [[nodiscard]] constexpr index_t parameter_count() const {
+    return header::size + filters * record::size;
+  }
+  [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
+    if (depthwise()) return filter * taps + k;
+    const index_t own = filter % (filters / groups);
+    const index_t step = own / simd::dot_panel * steps() + k / simd::dot_step;
+    return filter / (filters / groups) * group_values() +
+           (step * simd::dot_panel + own % simd::dot_panel) * simd::dot_step + k % simd::dot_step;
+  }
+
+  // A worker has one patch, and one pixel's results for an epilogue.
+  [[nodiscard]] constexpr index_t patch_bytes() const {
+    return scratch_for<std::int16_t>(depthwise() ? filters * taps : steps() * simd::dot_step);
+  }
+  [[nodiscard]] constexpr index_t scratch(int workers) const {
+    return (patch_bytes() + scratch_for<std::int16_t>(filters)) * workers;
+  }
+};
+
+// For filters of (count, channels / groups, window...).
+constexpr filter_bank bank_of(index_t groups, const dims& filters) {
+  index_t taps = 1;
+  for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
+  return {groups, filters[0], filters[1], taps};
+}
+
+// As `int8::pack`. False if a weight has a zero point, or 64 bits leave a factor too coarse.
+template <class ParametersOf>
+constexpr bool pack(const filter_bank& bank, const std::int8_t* weights, ParametersOf parameters_of,
+                    std::int32_t input_zero, const quantised::output_stage& stage,
+                    std::int8_t* values, std::int32_t* parameters) {
+  const auto set_offset = [](std::int32_t* own, std::int64_t offset) {
+    own[record::offset_low] = static_cast<std::int32_t>(static_cast<std::uint32_t>(offset));
+    own[record::offset_high] = static_cast<std::int32_t>(offset >> 32);
+  };
+  bool to_even = false;
+  // The first pass finds how the layer rounds, which the offsets depend on.
+  for (int pass = 0; pass < 2; ++pass) {
+    for (index_t filter = 0; filter < bank.filters; ++filter) {
+      const int8::filter_parameters given = parameters_of(filter);
+      std::int64_t bias = given.bias;
+      double reach = 1;
+      for (index_t at = 0; at < bank.depth(); ++at) {
+        const std::int8_t weight = weights[filter * bank.depth() + at];
+        values[bank.position(filter, at % bank.taps * bank.channels + at / bank.taps)] = weight;
+        bias -= std::int64_t{input_zero} * weight;
+        reach += 32768 * fixed::magnitude(weight);
+      }
+      reach += fixed::magnitude(static_cast<double>(bias));
+      const double limit = reach < 0x1p30 ? 0x1p31 - 1 : 0x1p61 / reach - 1;
+      const std::int32_t bits = int8::fraction_bits(given.factor, limit, 45);
+      const double exact = given.factor * int8::power_of_two(bits);
+      // The multiplier is off by up to 2^-(bits + 1). Sums past 2^17 steps saturate regardless.
+      const double largest_sum = reach * given.factor < 0x1p17 ? reach : 0x1p17 / given.factor;
+      if (given.zero != 0 || !(exact < limit) || largest_sum > int8::power_of_two(bits) / 4)
+        return false;
+      const std::int64_t multiplier = int8::nearest_integer(exact);
+      to_even = to_even || bits < 32 || int8::often_ties(multiplier, bits);
+
+      std::int32_t* const own = parameters + header::size + filter * record::size;
+      const std::int64_t half = std::int64_t{1} << (bits - 1);
+      set_offset(own, bias * multiplier + (to_even ? 0 : (2 * stage.zero + 1) * half));
+      own[record::multiplier] = static_cast<std::int32_t>(multiplier);
+      own[record::bits] = to_even ? bits : bits - 32;
+    }
+  }
+  parameters[header::input_zero] = input_zero;
+  parameters[header::output_zero] = stage.zero;
+  parameters[header::low] = stage.limits.low;
+  parameters[header::high] = stage.limits.high;
+  parameters[header::to_even] = to_even ? 1 : 0;
+  return true;
+}
+
+}  // namespace etch::ETCH_BUILD::kernels::int16
+#endif  // ETCH_KERNELS_QUANTISED_INT16_PACKING_HPP
+
+namespace etch::ETCH_BUILD::kernels::int16 {
+
+struct layer {
+  const window_geometry& geometry;
+  const std::int16_t* image;
+  const std::int8_t* values;
+  const std::int32_t* parameters;
+  // Results go to the epilogue if there is one.
+  const any_epilogue<std::int16_t>* epilogue;
+  std::int16_t* result;
+  image_strides result_strides;
+};
+
+ETCH_INLINE void copy_run(std::int16_t* to, const std::int16_t* from, index_t stride,
+                          index_t count) {
+  if (stride == 1 && (count >= 16 || __builtin_constant_p(count))) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count) * sizeof(std::int16_t));
+  } else {
+    for (index_t at = 0; at < count; ++at) to[at] = from[at * stride];
+  }
+}
+
+// The first `channels` of `image` under one window, tap by tap.
+ETCH_INLINE void gather_patch(std::int16_t* to, const std::int16_t* image, const window_geometry& g,
+                              const index_t (&corner)[3], index_t channels, std::int16_t padding) {
+  const rules::window_axis across = g.axis[2];
+  const bool is_one_run = corner[2] >= 0 && corner[2] + across.span() <= g.input[2] &&
+                          across.dilation * g.stride[2] == channels * g.channel_stride;
+  for (index_t z = 0; z < g.axis[0].size; ++z) {
+    for (index_t y = 0; y < g.axis[1].size; ++y) {
+      const std::int16_t* const row = input_row(image, g, corner[0] + z * g.axis[0].dilation,
+                                                corner[1] + y * g.axis[1].dilation);
+      if (row != nullptr && is_one_run) {
+        copy_run(to, row + corner[2] * g.stride[2], g.channel_stride, across.size * channels);
+        to += across.size * channels;
+        continue;
+      }
+      for (index_t x = 0; x < across.size; ++x, to += channels) {
+        const index_t column = corner[2] + x * across.dilation;
+        if (row != nullptr && column >= 0 && column < g.input[2]) {
+          copy_run(to, row + column * g.stride[2], g.channel_stride, channels);
+        } else {
+          for (index_t at = 0; at < channels; ++at) to[at] = padding;
+        }
+      }
+    }
+  }
+}
+
+// Where the results of successive filters go.
+struct requantiser {
+  const std::int32_t* header;
+  const std::int32_t* records;
+  std::int16_t* to;
+  index_t stride;
+};
+
+enum class finish { saturated, limited, to_even };
+
+// Sums are of 32 bits, or of 64 for a deep filter. There is at least one.
+template <class Backend, finish Kind, class Sum>
+ETCH_NOINLINE void requantise(const requantiser& output, const Sum* sums, index_t count) {
+  using W = typename Backend::scalar;
+  const quantised::range limits{output.header[header::low], output.header[header::high]};
+  const std::int32_t* own = output.records;
+  std::int16_t* to = output.to;
+  const index_t stride = output.stride;
+  const Sum* const end = sums + count;
+  do {
+    const auto offset = static_cast<std::int64_t>(
+        std::uint64_t{static_cast<std::uint32_t>(own[record::offset_high])} << 32U |
+        static_cast<std::uint32_t>(own[record::offset_low]));
+    const std::int64_t product = std::int64_t{*sums} * own[record::multiplier] + offset;
+    if constexpr (Kind == finish::to_even) {
+      const std::int64_t steps = int8::shift_to_even(product, own[record::bits]);
+      W{limits.clamp(steps + output.header[header::output_zero])}.store(to);
+    } else if (const W steps = W{static_cast<std::int32_t>(product >> 32)} >> own[record::bits];
+               Kind == finish::saturated) {
+      steps.store_saturated(to);
+    } else {
+      W::min(W::max(steps, W{limits.low}), W{limits.high}).store(to);
+    }
+    own += record::size;
+    to += stride;
+  } while (++sums != end);
+}
+
+template <class Backend, class Sum>
+ETCH_INLINE void write_results(requantiser& output, const Sum* sums, index_t count) {
+  if (output.header[header::to_even] != 0) {
+    requantise<Backend, finish::to_even>(output, sums, count);
+  } else if (output.header[header::high] - output.header[header::low] == UINT16_MAX) {
+    requantise<Backend, finish::saturated>(output, sums, count);
+  } else {
+    requantise<Backend, finish::limited>(output, sums, count);
+  }
+  output.records += count * record::size;
+  output.to += count * output.stride;
+}
+
+// The sums of one row with `panels` panels that lie `stride` bytes apart.
+template <class Backend, index_t Unroll>
+ETCH_NOINLINE void multiply_row(std::int32_t* sums, const std::int16_t* row,
+                                const std::int8_t* weights, index_t steps, index_t panels,
+                                index_t stride) {
+  for (; panels > 0; --panels, sums += simd::dot_panel, weights += stride)
+    Backend::template dot<Unroll>(row, weights, steps).store(sums);
+}
+
+// Filters whose sums are on the stack at once.
+inline constexpr index_t held_sums = 32;
+
+// `count` filters of a group, from `first` on.
+template <class Backend, const filter_bank& Bank>
+ETCH_INLINE void apply_filters(requantiser& output, const std::int16_t* patch,
+                               const std::int8_t* values, index_t first, index_t count) {
+  constexpr index_t steps = Bank.steps();
+  constexpr index_t step_bytes = simd::dot_step * simd::dot_panel;
+  std::int32_t sums[held_sums];
+  const auto sum_from = [&](index_t step) ETCH_LAMBDA {
+    multiply_row<Backend, fixed::unrolling(steps)>(
+        sums, patch + step * simd::dot_step,
+        values + first * steps * simd::dot_step + step * step_bytes,
+        min_of(safe_steps, steps - step), ceil_div(count, simd::dot_panel), steps * step_bytes);
+  };
+  if constexpr (Bank.depthwise()) {
+    for (index_t filter = first; filter < first + count; ++filter) {
+      std::int32_t sum = 0;
+      ETCH_UNROLL_BY_FOUR
+      for (index_t tap = 0; tap < Bank.taps; ++tap)
+        sum += std::int32_t{patch[tap * Bank.filters + filter]} * values[filter * Bank.taps + tap];
+      sums[filter - first] = sum;
+    }
+    write_results<Backend>(output, sums, count);
+  } else if constexpr (steps > safe_steps) {
+    std::int64_t totals[held_sums] = {};
+    for (index_t step = 0; step < steps; step += safe_steps) {
+      sum_from(step);
+      for (index_t at = 0; at < count; ++at) totals[at] += sums[at];
+    }
+    write_results<Backend>(output, totals, count);
+  } else {
+    sum_from(0);
+    write_results<Backend>(output, sums, count);
+  }
+}
+
+// `Largest` is the geometry at its bounds, and if IsFixed it is the actual one.
+template <class Backend, const filter_bank& Bank, const window_geometry& Largest, bool IsFixed>
+ETCH_NOINLINE void convolve(const layer& job, const line_block& lines, void* scratch) {
+  constexpr index_t groups = Bank.depthwise() ? 1 : Bank.groups;
+  constexpr index_t channels = Largest.channels / groups;
+  constexpr index_t filters = Bank.filters / groups;
+  constexpr index_t group_values = Bank.group_values();
+  constexpr index_t patch_bytes = Bank.patch_bytes();
+  const window_geometry& g = IsFixed ? Largest : job.geometry;
+  const image_strides& steps = job.result_strides;
+  const auto padding = static_cast<std::int16_t>(job.parameters[header::input_zero]);
+  auto* const patch = static_cast<std::int16_t*>(scratch);
+  std::int16_t* const buffer = patch + patch_bytes / 2;
+  const std::int16_t* const image = job.image + lines.image * g.batch_stride;
+
+  index_t corner[3] = {lines.plane * g.axis[0].stride - g.axis[0].before};
+  for (index_t y = 0; y < lines.count; ++y) {
+    corner[1] = (lines.first + y) * g.axis[1].stride - g.axis[1].before;
+    const index_t line = lines.image * steps.batch + lines.plane * steps.spatial[0] +
+                         (lines.first + y) * steps.spatial[1];
+    for (index_t x = 0; x < g.output[2]; ++x) {
+      corner[2] = x * g.axis[2].stride - g.axis[2].before;
+      requantiser output{
+          job.parameters, job.parameters + header::size,
+          job.epilogue != nullptr ? buffer : job.result + line + x * steps.spatial[2],
+          steps.channel};
+      for (index_t group = 0; group < groups; ++group) {
+        gather_patch(patch, image + group * channels * g.channel_stride, g, corner, channels,
+                     padding);
+        if constexpr (!Bank.depthwise())
+          Backend::arrange(patch, std::integral_constant<index_t, Bank.steps()>::value);
+        for (index_t first = 0; first < filters; first += held_sums) {
+          apply_filters<Backend, Bank>(output, patch, job.values + group * group_values, first,
+                                       min_of(held_sums, filters - first));
+        }
+      }
+      if (job.epilogue == nullptr) continue;
+      job.epilogue->drain(buffer, Bank.filters,
+                          {(lines.first_line + y) * g.output[2] + x, 1, 1, 0, Bank.filters});
+    }
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels::int16
+#endif  // ETCH_KERNELS_QUANTISED_INT16_CONVOLUTION_HPP
+
+#ifndef ETCH_OPS_QUANTISED_FILTERS_HPP
+#define ETCH_OPS_QUANTISED_FILTERS_HPP
+// The weights of int8 convolutions and dense layers, packed together with their scales and bias.
+
+namespace etch::ETCH_BUILD::quantised {
+
+// Filters of (count, channels / groups, window...) that `kernels::int8::pack` has packed. Those of
+// a dense layer are (outputs, inputs). `values` is aligned to 4 bytes.
+template <class Packing, form Kind, index_t Groups, index_t... Extents>
+struct filters {
+  using value_type = std::int8_t;
+  using shape_type = shape<Extents...>;
+  using packing = Packing;
+  static constexpr kernels::int8::filter_bank bank =
+      kernels::int8::bank_of(Packing::tile, Kind, Groups, shape_type::extents);
+
+  const std::int8_t* values;
+  const std::int32_t* parameters;
+};
+
+// What a model states about a layer beside its weights.
+struct layer {
+  scaling input;
+  scaling output;
+  const scaling* weights = nullptr;    // one for each filter, or one for all
+  bool per_filter = false;             // which of the two
+  const std::int32_t* bias = nullptr;  // in units of input scale * weight scale; may be null
+  range limits = {};
+
+  [[nodiscard]] constexpr kernels::int8::filter_parameters of(index_t filter) const {
+    const scaling own = weights[per_filter ? filter : 0];
+    const double factor = double{input.scale} * own.scale / output.scale;
+    if (!(factor > 0)) fault(status::invalid_value);
+    return {factor, bias == nullptr ? 0 : bias[filter], own.zero};
+  }
+
+  constexpr void pack(const kernels::int8::filter_bank& bank, const std::int8_t* loose,
+                      std::int8_t* values, std::int32_t* parameters) const {
+    const auto parameters_of = [this](index_t filter) { return of(filter); };
+    const kernels::int8::packing_outcome outcome = kernels::int8::pack(
+        bank, loose, parameters_of, input.zero, {output.zero, limits}, values, parameters);
+    if (!outcome.fits || bank.kind < outcome.simplest) fault(status::invalid_value);
+  }
+};
+
+// Packs filters and owns the result. A `constexpr` one is packed by the compiler and stays in
+// flash.
+template <class Packing, form Kind, index_t Groups, index_t... Extents>
+class packed_filters {
+ public:
+  using view_type = filters<Packing, Kind, Groups, Extents...>;
+
+  // Faults if the layer cannot be computed in 32 bits, or is not of the stated form.
+  constexpr packed_filters(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+    given.pack(view_type::bank, weights.data(), values_, parameters_);
+  }
+
+  [[nodiscard]] constexpr view_type view() const& { return {values_, parameters_}; }
+  view_type view() const&& = delete;  // it would dangle
+
+ private:
+  alignas(4) std::int8_t values_[view_type::bank.value_count()] = {};
+  std::int32_t parameters_[view_type::bank.parameter_count()] = {};
+};
+
+template <index_t Groups = 1, form Kind = form::general,
+          class Packing = simd::native::integers::packing, index_t... Extents>
+constexpr packed_filters<Packing, Kind, Groups, Extents...> pack(
+    const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+  return {weights, given};
+}
+
+}  // namespace etch::ETCH_BUILD::quantised
+
+namespace etch::ETCH_BUILD {
+
+template <class Packing, quantised::form Kind, index_t Groups, index_t... Extents>
+inline constexpr bool is_packed<quantised::filters<Packing, Kind, Groups, Extents...>> = true;
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_QUANTISED_FILTERS_HPP
+
+namespace etch::ETCH_BUILD {
+
+namespace quantised::wide {
+
+// int8 filters for int16 inputs and results, as `kernels::int16::pack` has packed them.
+template <index_t Groups, index_t... Extents>
+struct filters {
+  using value_type = std::int8_t;
+  using shape_type = shape<Extents...>;
+  static constexpr kernels::int16::filter_bank bank =
+      kernels::int16::bank_of(Groups, shape_type::extents);
+
+  const std::int8_t* values;  // aligned to 4 bytes
+  const std::int32_t* parameters;
+};
+
+// Packs filters and owns the result, as `quantised::packed_filters` does.
+template <index_t Groups, index_t... Extents>
+class packed_filters {
+ public:
+  using view_type = filters<Groups, Extents...>;
+
+  // Limits that are left as they are stand for all of int16. Faults if a weight has a zero point.
+  constexpr packed_filters(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+    const range limits = given.limits.is_full() ? range_of<std::int16_t> : given.limits;
+    if (!kernels::int16::pack(
+            view_type::bank, weights.data(), [&](index_t filter) { return given.of(filter); },
+            given.input.zero, {given.output.zero, limits}, values_, parameters_))
+      fault(status::invalid_value);
+  }
+
+  [[nodiscard]] constexpr view_type view() const& { return {values_, parameters_}; }
+  view_type view() const&& = delete;  // it would dangle
+
+ private:
+  alignas(4) std::int8_t values_[view_type::bank.value_count()] = {};
+  std::int32_t parameters_[view_type::bank.parameter_count()] = {};
+};
+
+template <index_t Groups = 1, index_t... Extents>
+constexpr packed_filters<Groups, Extents...> pack(const tensor<std::int8_t, Extents...>& weights,
+                                                  const layer& given) {
+  return {weights, given};
+}
+
+}  // namespace quantised::wide
+
+template <index_t Groups, index_t... Extents>
+inline constexpr bool is_packed<quantised::wide::filters<Groups, Extents...>> = true;
+
+namespace detail {
+
+template <index_t Groups, index_t... Extents>
+inline constexpr bool takes_int16<quantised::wide::filters<Groups, Extents...>> = true;
+
+template <class Sizes, class Input, class Weights>
+struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>>>
+    : product_defaults {
+  using value_type = std::int16_t;
+  template <class Destination>
+  static constexpr bool writes_directly = true;
+
+  static constexpr index_t scratch(int workers, bool /*has_epilogue*/) {
+    return Weights::bank.scratch(workers);
+  }
+
+  template <class Context, class Epilogue>
+  ETCH_INLINE static void run(Context& context, const std::int16_t* image,
+                              const kernels::window_geometry& geometry, const Weights& weights,
+                              const Epilogue& epilogue) {
+    using V = std::conditional_t<Epilogue::gains_from_vectors, typename Context::backend::floats,
+                                 value_type>;
+    const auto erased = kernels::erased<V, value_type>(epilogue);
+    each_block(context,
+               {geometry, image, weights.values, weights.parameters, &erased, nullptr, {}});
+  }
+
+  template <class Destination, class Context>
+  ETCH_INLINE static void write(Context& context, const std::int16_t* image,
+                                const kernels::window_geometry& geometry, const Weights& weights,
+                                const strided<value_type>& result) {
+    each_block(context, {geometry,
+                         image,
+                         weights.values,
+                         weights.parameters,
+                         nullptr,
+                         result.data,
+                         {result.strides, geometry.stood_on_end}});
+  }
+
+ private:
+  template <class Context>
+  ETCH_INLINE static void each_block(const Context& context, const kernels::int16::layer& job) {
+    constexpr const auto& largest = geometry_at_bounds<Input, Sizes::window>;
+    constexpr bool is_fixed = !Input::dynamic && largest.ring_rows == 0;
+    const kernels::layer_cuts cuts{Weights::bank.filters * Weights::bank.depth(),
+                                   job.geometry.output[1]};
+    kernels::walk(
+        context, job.geometry, cuts,
+        [&](const kernels::line_block& lines, const kernels::worker_share& share) ETCH_LAMBDA {
+          kernels::int16::convolve<fixed_point_of<Context>, Weights::bank,
+                                   geometry_at_bounds<Input, Sizes::window>, is_fixed>(
+              job, lines, share.scratch);
+        });
+  }
+};
+
+}  // namespace detail
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_PRODUCTS_INT16_HPP
+
+#ifndef ETCH_OPS_PRODUCTS_INT8_HPP
+#define ETCH_OPS_PRODUCTS_INT8_HPP
+// The product of a convolution whose weights are `quantised::filters`.
+
+#ifndef ETCH_KERNELS_QUANTISED_CONVOLUTION_HPP
+#define ETCH_KERNELS_QUANTISED_CONVOLUTION_HPP
+// The product of int8 convolutions. Input is copied once into scratch, which is what lets the inner
+// loops ignore padding, layout and the ends of buffers, and the output overwrite the input. Unlike
+// the float product it is compiled for each layer's sizes, as far as those are known.
+
+#ifndef ETCH_KERNELS_QUANTISED_PLAN_HPP
+#define ETCH_KERNELS_QUANTISED_PLAN_HPP
+// An int8 convolution as plain numbers: its scratch, and whether it can work in place. The
+// templates and the importer both read these.
+
 namespace etch::ETCH_BUILD::kernels::int8 {
 
 // Whether a layer can store to a result of this layout with no epilogue's help. It is compiled for
@@ -14858,82 +21099,6 @@ struct convolution_plan {
 // The int8 matrix product: rows of gathered patches by packed filters, finished in registers.
 
 #include <type_traits>
-
-#ifndef ETCH_KERNELS_QUANTISED_BYTES_HPP
-#define ETCH_KERNELS_QUANTISED_BYTES_HPP
-// Moves bytes between memory and vectors without leaving the buffer that they are in.
-
-namespace etch::ETCH_BUILD::kernels::int8 {
-
-// Reads and writes up to a chunk past `count`, so both sides must have slack.
-template <class Integers>
-ETCH_INLINE void copy_loosely(std::int8_t* to, const std::int8_t* from, index_t count) {
-  if constexpr (Integers::chunk == 1) {
-    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
-  } else {
-    constexpr index_t stretch = 8 * Integers::chunk;
-    const auto move = [&](index_t bytes) ETCH_LAMBDA {
-      // GCC 12 would give each address of the unrolled loop a register, and spill them.
-      to = detail::opaque(to);
-      from = detail::opaque(from);
-      ETCH_UNROLL
-      for (index_t at = 0; at < bytes; at += Integers::chunk) Integers::move(to + at, from + at);
-      to += bytes;
-      from += bytes;
-    };
-    for (index_t trip = count / stretch; trip > 0; --trip) move(stretch);
-    move(count % stretch);
-  }
-}
-
-template <class Integers>
-ETCH_INLINE void copy(std::int8_t* to, const std::int8_t* from, index_t count) {
-  constexpr index_t chunk = Integers::chunk;
-  if (chunk == 1 || count < chunk) {
-    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
-  } else {
-    copy_loosely<Integers>(to, from, count - count % chunk);
-    if (count % chunk != 0) Integers::move(to + count - chunk, from + count - chunk);
-  }
-}
-
-// How many lanes of the vector that starts at `first` lie within `length`.
-template <class W>
-ETCH_INLINE constexpr int lanes_in_use(index_t first, index_t length) {
-  return static_cast<int>(length % W::lanes == 0 ? W::lanes : min_of(W::lanes, length - first));
-}
-
-// `count` bytes of a buffer that stops at `end`. The other lanes hold any byte.
-template <class W>
-ETCH_INLINE W widen(const std::int8_t* from, int count, const std::int8_t* end) {
-  std::int8_t last[W::loaded_bytes];
-  if (count < W::loaded_bytes && end - from < W::loaded_bytes) {
-    // Takes the bytes as set. A call of memset would have a vector core spill its registers.
-    __asm__("" : "=m"(last));
-    // The remainder changes nothing, but shows GCC's overflow warning that the count is small.
-    __builtin_memcpy(last, from, static_cast<std::size_t>(count) % W::loaded_bytes);
-    from = last;
-  }
-  return W::widen(from);
-}
-
-// Stores `count` lanes, `stride` elements apart. Bytes saturate.
-template <class W, class T>
-ETCH_INLINE void put(T* to, index_t stride, W values, int count) {
-  if constexpr (sizeof(T) == 1) {
-    if (stride == 1 || W::lanes == 1) return values.narrow(to, count);
-    std::int8_t each[W::lanes];
-    values.narrow(each, W::lanes);
-    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
-  } else {
-    std::int32_t each[W::lanes];
-    values.store(each);
-    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::kernels::int8
-#endif  // ETCH_KERNELS_QUANTISED_BYTES_HPP
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
@@ -15550,644 +21715,7 @@ class convolution {
 }  // namespace etch::ETCH_BUILD::kernels::int8
 #endif  // ETCH_KERNELS_QUANTISED_CONVOLUTION_HPP
 
-#ifndef ETCH_OPS_PRODUCTS_INT16_HPP
-#define ETCH_OPS_PRODUCTS_INT16_HPP
-// The product of a convolution whose weights are `quantised::wide::filters`.
-
-#ifndef ETCH_KERNELS_QUANTISED_INT16_CONVOLUTION_HPP
-#define ETCH_KERNELS_QUANTISED_INT16_CONVOLUTION_HPP
-// The product of int16 inputs by int8 weights, a pixel at a time. The gathering of patches is
-// compiled for each layer's sizes, and the layers share the rest.
-
-#ifndef ETCH_KERNELS_QUANTISED_INT16_PACKING_HPP
-#define ETCH_KERNELS_QUANTISED_INT16_PACKING_HPP
-// How the constants of a layer with int16 inputs and int8 weights are stored, on every back end.
-//
-// `values` holds each group's panels for `simd::fixed_point::dot`, whose depth is taps and then
-// channels. A depthwise layer has its filters as they are. Padding is zero.
-//
-// `parameters` holds a header and then a record for each filter. A result is
-// (sum * multiplier + offset) / 2^bits in 64 bits, where the offset has the bias and the input's
-// zero point. Unless the layer rounds to even, it also has the output's zero point and a half, and
-// `bits` is at least 32, so only the high word is shifted.
-
-#ifndef ETCH_KERNELS_QUANTISED_RESCALING_HPP
-#define ETCH_KERNELS_QUANTISED_RESCALING_HPP
-// Arithmetic in 32-bit fixed point. A value is moved to the top of its word and multiplied, of
-// which the high word is kept. That is in steps of the result, with a fraction, and rounds once.
-
-namespace etch::ETCH_BUILD::quantised {
-
-template <class T>
-inline constexpr range range_of{std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
-
-// From a number of steps with `bits` of fraction to a stored value. Halves go to even.
-struct rounding {
-  std::int32_t bits, zero;
-
-  // With fewer bits, the errors of the terms could add up to a step.
-  [[nodiscard]] constexpr bool is_fine() const { return bits >= 5; }
-  template <class W, class T>
-  ETCH_INLINE void store(T* to, W steps) const {
-    const W nudged = steps + W::splat((1 << (bits - 1)) - 1) + ((steps >> bits) & W::splat(1));
-    ((nudged >> bits) + W::splat(zero)).store_saturated(to);
-  }
-};
-
-// (stored - zero) * unit, where the unit is as large a power of two as the word allows.
-struct centring {
-  std::int32_t unit, offset;
-
-  template <class W>
-  [[nodiscard]] ETCH_INLINE W operator()(W stored) const {
-    return stored * W::splat(unit) + W::splat(offset);
-  }
-};
-
-}  // namespace etch::ETCH_BUILD::quantised
-
-namespace etch::ETCH_BUILD::kernels::fixed {
-
-// Calls `body(W{}, at)` for each vector of a row, and then with a scalar for each element left.
-template <class Backend, bool IsContiguous = true, class Body>
-ETCH_INLINE void along_row(index_t length, Body body) {
-  using W = typename Backend::vector;
-  index_t at = 0;
-  if constexpr (IsContiguous && W::lanes > 1) {
-    for (; at + W::lanes <= length; at += W::lanes) body(W{}, at);
-  }
-  for (; at < length; ++at) body(typename Backend::scalar{}, at);
-}
-
-// How many steps of `dot` go in one trip of its loop.
-constexpr index_t unrolling(index_t steps) { return steps % 4 == 0 ? 4 : steps % 2 == 0 ? 2 : 1; }
-
-// Everything below runs at import or at compile time.
-
-constexpr double magnitude(double value) { return value < 0 ? -value : value; }
-
-constexpr quantised::centring centring_for(std::int32_t zero, index_t element_bytes) {
-  const std::int32_t unit = element_bytes == 1 ? 1 << 23 : 1 << 15;
-  return {unit, -zero * unit};
-}
-
-// For results that are sums of high(value, multiplier), where each value counts 1 / `unit` and the
-// magnitudes of the real factors add up to `width`.
-struct multipliers {
-  double unit;
-  std::int32_t bits;  // of the results' fraction
-
-  constexpr multipliers(double value_unit, double width)
-      : unit(value_unit), bits(int8::fraction_bits(width / unit, 0.499, 28)) {}
-  [[nodiscard]] constexpr std::int32_t operator()(double factor) const {
-    const double exact = factor / unit * int8::power_of_two(bits + 32);
-    return magnitude(exact) < 0x1p31 - 1 ? static_cast<std::int32_t>(int8::nearest_integer(exact))
-                                         : 0;  // `bits` is then not fine
-  }
-};
-
-}  // namespace etch::ETCH_BUILD::kernels::fixed
-#endif  // ETCH_KERNELS_QUANTISED_RESCALING_HPP
-
-namespace etch::ETCH_BUILD::kernels::int16 {
-
-namespace header {
-enum : int { input_zero, output_zero, low, high, to_even, size };
-}
-namespace record {
-enum : int { offset_low, offset_high, multiplier, bits, size };
-}
-
-// So many products always sum within 32 bits. A deeper filter is summed in parts.
-inline constexpr index_t safe_steps = 60;
-inline constexpr index_t safe_depth = safe_steps * simd::dot_step;
-
-struct filter_bank {
-  index_t groups;
-  index_t filters;   // in all groups together
-  index_t channels;  // of one group
-  index_t taps;
-
-  [[nodiscard]] constexpr bool depthwise() const {
-    return groups > 1 && filters == groups && channels == 1 && taps <= safe_depth;
-  }
-  [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
-  [[nodiscard]] constexpr index_t steps() const { return ceil_div(depth(), simd::dot_step); }
-  [[nodiscard]] constexpr index_t group_values() const {
-    return round_up(filters / groups, simd::dot_panel) * steps() * simd::dot_step;
-  }
-  [[nodiscard]] constexpr index_t value_count() const {
-    return depthwise() ? filters * taps : groups * group_values();
-  }
-  [[nodiscard]] constexpr index_t parameter_count() const {
-    return header::size + filters * record::size;
-  }
-  [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
-    if (depthwise()) return filter * taps + k;
-    const index_t own = filter % (filters / groups);
-    const index_t step = own / simd::dot_panel * steps() + k / simd::dot_step;
-    return filter / (filters / groups) * group_values() +
-           (step * simd::dot_panel + own % simd::dot_panel) * simd::dot_step + k % simd::dot_step;
-  }
-
-  // A worker has one patch, and one pixel's results for an epilogue.
-  [[nodiscard]] constexpr index_t patch_bytes() const {
-    return scratch_for<std::int16_t>(depthwise() ? filters * taps : steps() * simd::dot_step);
-  }
-  [[nodiscard]] constexpr index_t scratch(int workers) const {
-    return (patch_bytes() + scratch_for<std::int16_t>(filters)) * workers;
-  }
-};
-
-// For filters of (count, channels / groups, window...).
-constexpr filter_bank bank_of(index_t groups, const dims& filters) {
-  index_t taps = 1;
-  for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
-  return {groups, filters[0], filters[1], taps};
-}
-
-// As `int8::pack`. False if a weight has a zero point, or 64 bits leave a factor too coarse.
-template <class ParametersOf>
-constexpr bool pack(const filter_bank& bank, const std::int8_t* weights, ParametersOf parameters_of,
-                    std::int32_t input_zero, const quantised::output_stage& stage,
-                    std::int8_t* values, std::int32_t* parameters) {
-  const auto set_offset = [](std::int32_t* own, std::int64_t offset) {
-    own[record::offset_low] = static_cast<std::int32_t>(static_cast<std::uint32_t>(offset));
-    own[record::offset_high] = static_cast<std::int32_t>(offset >> 32);
-  };
-  bool to_even = false;
-  // The first pass finds how the layer rounds, which the offsets depend on.
-  for (int pass = 0; pass < 2; ++pass) {
-    for (index_t filter = 0; filter < bank.filters; ++filter) {
-      const int8::filter_parameters given = parameters_of(filter);
-      std::int64_t bias = given.bias;
-      double reach = 1;
-      for (index_t at = 0; at < bank.depth(); ++at) {
-        const std::int8_t weight = weights[filter * bank.depth() + at];
-        values[bank.position(filter, at % bank.taps * bank.channels + at / bank.taps)] = weight;
-        bias -= std::int64_t{input_zero} * weight;
-        reach += 32768 * fixed::magnitude(weight);
-      }
-      reach += fixed::magnitude(static_cast<double>(bias));
-      const double limit = reach < 0x1p30 ? 0x1p31 - 1 : 0x1p61 / reach - 1;
-      const std::int32_t bits = int8::fraction_bits(given.factor, limit, 45);
-      const double exact = given.factor * int8::power_of_two(bits);
-      // The multiplier is off by up to 2^-(bits + 1). Sums past 2^17 steps saturate regardless.
-      const double largest_sum = reach * given.factor < 0x1p17 ? reach : 0x1p17 / given.factor;
-      if (given.zero != 0 || !(exact < limit) || largest_sum > int8::power_of_two(bits) / 4)
-        return false;
-      const std::int64_t multiplier = int8::nearest_integer(exact);
-      to_even = to_even || bits < 32 || int8::often_ties(multiplier, bits);
-
-      std::int32_t* const own = parameters + header::size + filter * record::size;
-      const std::int64_t half = std::int64_t{1} << (bits - 1);
-      set_offset(own, bias * multiplier + (to_even ? 0 : (2 * stage.zero + 1) * half));
-      own[record::multiplier] = static_cast<std::int32_t>(multiplier);
-      own[record::bits] = to_even ? bits : bits - 32;
-    }
-  }
-  parameters[header::input_zero] = input_zero;
-  parameters[header::output_zero] = stage.zero;
-  parameters[header::low] = stage.limits.low;
-  parameters[header::high] = stage.limits.high;
-  parameters[header::to_even] = to_even ? 1 : 0;
-  return true;
-}
-
-}  // namespace etch::ETCH_BUILD::kernels::int16
-#endif  // ETCH_KERNELS_QUANTISED_INT16_PACKING_HPP
-
-namespace etch::ETCH_BUILD::kernels::int16 {
-
-struct layer {
-  const window_geometry& geometry;
-  const std::int16_t* image;
-  const std::int8_t* values;
-  const std::int32_t* parameters;
-  // Results go to the epilogue if there is one.
-  const any_epilogue<std::int16_t>* epilogue;
-  std::int16_t* result;
-  image_strides result_strides;
-};
-
-ETCH_INLINE void copy_run(std::int16_t* to, const std::int16_t* from, index_t stride,
-                          index_t count) {
-  if (stride == 1 && (count >= 16 || __builtin_constant_p(count))) {
-    __builtin_memcpy(to, from, static_cast<std::size_t>(count) * sizeof(std::int16_t));
-  } else {
-    for (index_t at = 0; at < count; ++at) to[at] = from[at * stride];
-  }
-}
-
-// The first `channels` of `image` under one window, tap by tap.
-ETCH_INLINE void gather_patch(std::int16_t* to, const std::int16_t* image, const window_geometry& g,
-                              const index_t (&corner)[3], index_t channels, std::int16_t padding) {
-  const rules::window_axis across = g.axis[2];
-  const bool is_one_run = corner[2] >= 0 && corner[2] + across.span() <= g.input[2] &&
-                          across.dilation * g.stride[2] == channels * g.channel_stride;
-  for (index_t z = 0; z < g.axis[0].size; ++z) {
-    for (index_t y = 0; y < g.axis[1].size; ++y) {
-      const std::int16_t* const row = input_row(image, g, corner[0] + z * g.axis[0].dilation,
-                                                corner[1] + y * g.axis[1].dilation);
-      if (row != nullptr && is_one_run) {
-        copy_run(to, row + corner[2] * g.stride[2], g.channel_stride, across.size * channels);
-        to += across.size * channels;
-        continue;
-      }
-      for (index_t x = 0; x < across.size; ++x, to += channels) {
-        const index_t column = corner[2] + x * across.dilation;
-        if (row != nullptr && column >= 0 && column < g.input[2]) {
-          copy_run(to, row + column * g.stride[2], g.channel_stride, channels);
-        } else {
-          for (index_t at = 0; at < channels; ++at) to[at] = padding;
-        }
-      }
-    }
-  }
-}
-
-// Where the results of successive filters go.
-struct requantiser {
-  const std::int32_t* header;
-  const std::int32_t* records;
-  std::int16_t* to;
-  index_t stride;
-};
-
-enum class finish { saturated, limited, to_even };
-
-// Sums are of 32 bits, or of 64 for a deep filter. There is at least one.
-template <class Backend, finish Kind, class Sum>
-ETCH_NOINLINE void requantise(const requantiser& output, const Sum* sums, index_t count) {
-  using W = typename Backend::scalar;
-  const quantised::range limits{output.header[header::low], output.header[header::high]};
-  const std::int32_t* own = output.records;
-  std::int16_t* to = output.to;
-  const index_t stride = output.stride;
-  const Sum* const end = sums + count;
-  do {
-    const auto offset = static_cast<std::int64_t>(
-        std::uint64_t{static_cast<std::uint32_t>(own[record::offset_high])} << 32U |
-        static_cast<std::uint32_t>(own[record::offset_low]));
-    const std::int64_t product = std::int64_t{*sums} * own[record::multiplier] + offset;
-    if constexpr (Kind == finish::to_even) {
-      const std::int64_t steps = int8::shift_to_even(product, own[record::bits]);
-      W{limits.clamp(steps + output.header[header::output_zero])}.store(to);
-    } else if (const W steps = W{static_cast<std::int32_t>(product >> 32)} >> own[record::bits];
-               Kind == finish::saturated) {
-      steps.store_saturated(to);
-    } else {
-      W::min(W::max(steps, W{limits.low}), W{limits.high}).store(to);
-    }
-    own += record::size;
-    to += stride;
-  } while (++sums != end);
-}
-
-template <class Backend, class Sum>
-ETCH_INLINE void write_results(requantiser& output, const Sum* sums, index_t count) {
-  if (output.header[header::to_even] != 0) {
-    requantise<Backend, finish::to_even>(output, sums, count);
-  } else if (output.header[header::high] - output.header[header::low] == UINT16_MAX) {
-    requantise<Backend, finish::saturated>(output, sums, count);
-  } else {
-    requantise<Backend, finish::limited>(output, sums, count);
-  }
-  output.records += count * record::size;
-  output.to += count * output.stride;
-}
-
-// The sums of one row with `panels` panels that lie `stride` bytes apart.
-template <class Backend, index_t Unroll>
-ETCH_NOINLINE void multiply_row(std::int32_t* sums, const std::int16_t* row,
-                                const std::int8_t* weights, index_t steps, index_t panels,
-                                index_t stride) {
-  for (; panels > 0; --panels, sums += simd::dot_panel, weights += stride)
-    Backend::template dot<Unroll>(row, weights, steps).store(sums);
-}
-
-// Filters whose sums are on the stack at once.
-inline constexpr index_t held_sums = 32;
-
-// `count` filters of a group, from `first` on.
-template <class Backend, const filter_bank& Bank>
-ETCH_INLINE void apply_filters(requantiser& output, const std::int16_t* patch,
-                               const std::int8_t* values, index_t first, index_t count) {
-  constexpr index_t steps = Bank.steps();
-  constexpr index_t step_bytes = simd::dot_step * simd::dot_panel;
-  std::int32_t sums[held_sums];
-  const auto sum_from = [&](index_t step) ETCH_LAMBDA {
-    multiply_row<Backend, fixed::unrolling(steps)>(
-        sums, patch + step * simd::dot_step,
-        values + first * steps * simd::dot_step + step * step_bytes,
-        min_of(safe_steps, steps - step), ceil_div(count, simd::dot_panel), steps * step_bytes);
-  };
-  if constexpr (Bank.depthwise()) {
-    for (index_t filter = first; filter < first + count; ++filter) {
-      std::int32_t sum = 0;
-      ETCH_UNROLL_BY_FOUR
-      for (index_t tap = 0; tap < Bank.taps; ++tap)
-        sum += std::int32_t{patch[tap * Bank.filters + filter]} * values[filter * Bank.taps + tap];
-      sums[filter - first] = sum;
-    }
-    write_results<Backend>(output, sums, count);
-  } else if constexpr (steps > safe_steps) {
-    std::int64_t totals[held_sums] = {};
-    for (index_t step = 0; step < steps; step += safe_steps) {
-      sum_from(step);
-      for (index_t at = 0; at < count; ++at) totals[at] += sums[at];
-    }
-    write_results<Backend>(output, totals, count);
-  } else {
-    sum_from(0);
-    write_results<Backend>(output, sums, count);
-  }
-}
-
-// `Largest` is the geometry at its bounds, and if IsFixed it is the actual one.
-template <class Backend, const filter_bank& Bank, const window_geometry& Largest, bool IsFixed>
-ETCH_NOINLINE void convolve(const layer& job, const line_block& lines, void* scratch) {
-  constexpr index_t groups = Bank.depthwise() ? 1 : Bank.groups;
-  constexpr index_t channels = Largest.channels / groups;
-  constexpr index_t filters = Bank.filters / groups;
-  constexpr index_t group_values = Bank.group_values();
-  constexpr index_t patch_bytes = Bank.patch_bytes();
-  const window_geometry& g = IsFixed ? Largest : job.geometry;
-  const image_strides& steps = job.result_strides;
-  const auto padding = static_cast<std::int16_t>(job.parameters[header::input_zero]);
-  auto* const patch = static_cast<std::int16_t*>(scratch);
-  std::int16_t* const buffer = patch + patch_bytes / 2;
-  const std::int16_t* const image = job.image + lines.image * g.batch_stride;
-
-  index_t corner[3] = {lines.plane * g.axis[0].stride - g.axis[0].before};
-  for (index_t y = 0; y < lines.count; ++y) {
-    corner[1] = (lines.first + y) * g.axis[1].stride - g.axis[1].before;
-    const index_t line = lines.image * steps.batch + lines.plane * steps.spatial[0] +
-                         (lines.first + y) * steps.spatial[1];
-    for (index_t x = 0; x < g.output[2]; ++x) {
-      corner[2] = x * g.axis[2].stride - g.axis[2].before;
-      requantiser output{
-          job.parameters, job.parameters + header::size,
-          job.epilogue != nullptr ? buffer : job.result + line + x * steps.spatial[2],
-          steps.channel};
-      for (index_t group = 0; group < groups; ++group) {
-        gather_patch(patch, image + group * channels * g.channel_stride, g, corner, channels,
-                     padding);
-        if constexpr (!Bank.depthwise())
-          Backend::arrange(patch, std::integral_constant<index_t, Bank.steps()>::value);
-        for (index_t first = 0; first < filters; first += held_sums) {
-          apply_filters<Backend, Bank>(output, patch, job.values + group * group_values, first,
-                                       min_of(held_sums, filters - first));
-        }
-      }
-      if (job.epilogue == nullptr) continue;
-      job.epilogue->drain(buffer, Bank.filters,
-                          {(lines.first_line + y) * g.output[2] + x, 1, 1, 0, Bank.filters});
-    }
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::kernels::int16
-#endif  // ETCH_KERNELS_QUANTISED_INT16_CONVOLUTION_HPP
-
-#ifndef ETCH_OPS_QUANTISED_FILTERS_HPP
-#define ETCH_OPS_QUANTISED_FILTERS_HPP
-// The weights of int8 convolutions and dense layers, packed together with their scales and bias.
-
-namespace etch::ETCH_BUILD::quantised {
-
-// Filters of (count, channels / groups, window...) that `kernels::int8::pack` has packed. Those of
-// a dense layer are (outputs, inputs). `values` is aligned to 4 bytes.
-template <class Packing, form Kind, index_t Groups, index_t... Extents>
-struct filters {
-  using value_type = std::int8_t;
-  using shape_type = shape<Extents...>;
-  using packing = Packing;
-  static constexpr kernels::int8::filter_bank bank =
-      kernels::int8::bank_of(Packing::tile, Kind, Groups, shape_type::extents);
-
-  const std::int8_t* values;
-  const std::int32_t* parameters;
-};
-
-// What a model states about a layer beside its weights.
-struct layer {
-  scaling input;
-  scaling output;
-  const scaling* weights = nullptr;    // one for each filter, or one for all
-  bool per_filter = false;             // which of the two
-  const std::int32_t* bias = nullptr;  // in units of input scale * weight scale; may be null
-  range limits = {};
-
-  [[nodiscard]] constexpr kernels::int8::filter_parameters of(index_t filter) const {
-    const scaling own = weights[per_filter ? filter : 0];
-    const double factor = double{input.scale} * own.scale / output.scale;
-    if (!(factor > 0)) fault(status::invalid_value);
-    return {factor, bias == nullptr ? 0 : bias[filter], own.zero};
-  }
-
-  constexpr void pack(const kernels::int8::filter_bank& bank, const std::int8_t* loose,
-                      std::int8_t* values, std::int32_t* parameters) const {
-    const auto parameters_of = [this](index_t filter) { return of(filter); };
-    const kernels::int8::packing_outcome outcome = kernels::int8::pack(
-        bank, loose, parameters_of, input.zero, {output.zero, limits}, values, parameters);
-    if (!outcome.fits || bank.kind < outcome.simplest) fault(status::invalid_value);
-  }
-};
-
-// Packs filters and owns the result. A `constexpr` one is packed by the compiler and stays in
-// flash.
-template <class Packing, form Kind, index_t Groups, index_t... Extents>
-class packed_filters {
- public:
-  using view_type = filters<Packing, Kind, Groups, Extents...>;
-
-  // Faults if the layer cannot be computed in 32 bits, or is not of the stated form.
-  constexpr packed_filters(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
-    given.pack(view_type::bank, weights.data(), values_, parameters_);
-  }
-
-  [[nodiscard]] constexpr view_type view() const& { return {values_, parameters_}; }
-  view_type view() const&& = delete;  // it would dangle
-
- private:
-  alignas(4) std::int8_t values_[view_type::bank.value_count()] = {};
-  std::int32_t parameters_[view_type::bank.parameter_count()] = {};
-};
-
-template <index_t Groups = 1, form Kind = form::general,
-          class Packing = simd::native::integers::packing, index_t... Extents>
-constexpr packed_filters<Packing, Kind, Groups, Extents...> pack(
-    const tensor<std::int8_t, Extents...>& weights, const layer& given) {
-  return {weights, given};
-}
-
-}  // namespace etch::ETCH_BUILD::quantised
-
-namespace etch::ETCH_BUILD {
-
-template <class Packing, quantised::form Kind, index_t Groups, index_t... Extents>
-inline constexpr bool is_packed<quantised::filters<Packing, Kind, Groups, Extents...>> = true;
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_QUANTISED_FILTERS_HPP
-
-#ifndef ETCH_OPS_QUANTISED_OPERANDS_HPP
-#define ETCH_OPS_QUANTISED_OPERANDS_HPP
-// What the integer operators ask of their operands.
-
 namespace etch::ETCH_BUILD::detail {
-
-template <class Context>
-using integers_of = typename Context::backend::integers;
-template <class Context>
-using fixed_point_of = simd::fixed_point<integers_of<Context>>;
-
-template <class T>
-inline constexpr bool is_stored = std::is_same_v<T, std::int8_t> || std::is_same_v<T, std::int16_t>;
-
-template <class... Types>
-constexpr void not_int8() {
-  static_assert(sizeof...(Types) == 0,
-                "etch: quantised operators take int8; convert uint8 with quantised::to_signed()");
-}
-
-template <class... Operands>
-constexpr bool are_bytes() {
-  if constexpr (any_ill_formed<Operands...>) {
-    return false;
-  } else if constexpr (!(std::is_same_v<dtype_of<Operands>, std::int8_t> && ...)) {
-    not_int8<dtype_of<Operands>...>();
-    return false;
-  } else {
-    return true;
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::detail
-#endif  // ETCH_OPS_QUANTISED_OPERANDS_HPP
-
-namespace etch::ETCH_BUILD {
-
-namespace quantised::wide {
-
-// int8 filters for int16 inputs and results, as `kernels::int16::pack` has packed them.
-template <index_t Groups, index_t... Extents>
-struct filters {
-  using value_type = std::int8_t;
-  using shape_type = shape<Extents...>;
-  static constexpr kernels::int16::filter_bank bank =
-      kernels::int16::bank_of(Groups, shape_type::extents);
-
-  const std::int8_t* values;  // aligned to 4 bytes
-  const std::int32_t* parameters;
-};
-
-// Packs filters and owns the result, as `quantised::packed_filters` does.
-template <index_t Groups, index_t... Extents>
-class packed_filters {
- public:
-  using view_type = filters<Groups, Extents...>;
-
-  // Limits that are left as they are stand for all of int16. Faults if a weight has a zero point.
-  constexpr packed_filters(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
-    const range limits = given.limits.is_full() ? range_of<std::int16_t> : given.limits;
-    if (!kernels::int16::pack(
-            view_type::bank, weights.data(), [&](index_t filter) { return given.of(filter); },
-            given.input.zero, {given.output.zero, limits}, values_, parameters_))
-      fault(status::invalid_value);
-  }
-
-  [[nodiscard]] constexpr view_type view() const& { return {values_, parameters_}; }
-  view_type view() const&& = delete;  // it would dangle
-
- private:
-  alignas(4) std::int8_t values_[view_type::bank.value_count()] = {};
-  std::int32_t parameters_[view_type::bank.parameter_count()] = {};
-};
-
-template <index_t Groups = 1, index_t... Extents>
-constexpr packed_filters<Groups, Extents...> pack(const tensor<std::int8_t, Extents...>& weights,
-                                                  const layer& given) {
-  return {weights, given};
-}
-
-}  // namespace quantised::wide
-
-template <index_t Groups, index_t... Extents>
-inline constexpr bool is_packed<quantised::wide::filters<Groups, Extents...>> = true;
-
-namespace detail {
-
-template <class Weights>
-inline constexpr bool takes_int16 = false;
-template <index_t Groups, index_t... Extents>
-inline constexpr bool takes_int16<quantised::wide::filters<Groups, Extents...>> = true;
-template <class Weights>
-inline constexpr bool takes_int16<packed_operand<Weights>> = takes_int16<Weights>;
-
-template <class Sizes, class Input, class Weights>
-struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>>>
-    : product_defaults {
-  using value_type = std::int16_t;
-  template <class Destination>
-  static constexpr bool writes_directly = true;
-
-  static constexpr index_t scratch(int workers, bool /*has_epilogue*/) {
-    return Weights::bank.scratch(workers);
-  }
-
-  template <class Context, class Epilogue>
-  ETCH_INLINE static void run(Context& context, const std::int16_t* image,
-                              const kernels::window_geometry& geometry, const Weights& weights,
-                              const Epilogue& epilogue) {
-    using V = std::conditional_t<Epilogue::gains_from_vectors, typename Context::backend::floats,
-                                 value_type>;
-    const auto erased = kernels::erased<V, value_type>(epilogue);
-    each_block(context,
-               {geometry, image, weights.values, weights.parameters, &erased, nullptr, {}});
-  }
-
-  template <class Destination, class Context>
-  ETCH_INLINE static void write(Context& context, const std::int16_t* image,
-                                const kernels::window_geometry& geometry, const Weights& weights,
-                                const strided<value_type>& result) {
-    each_block(context, {geometry,
-                         image,
-                         weights.values,
-                         weights.parameters,
-                         nullptr,
-                         result.data,
-                         {result.strides, geometry.stood_on_end}});
-  }
-
- private:
-  template <class Context>
-  ETCH_INLINE static void each_block(const Context& context, const kernels::int16::layer& job) {
-    constexpr const auto& largest = geometry_at_bounds<Input, Sizes::window>;
-    constexpr bool is_fixed = !Input::dynamic && largest.ring_rows == 0;
-    const kernels::layer_cuts cuts{Weights::bank.filters * Weights::bank.depth(),
-                                   job.geometry.output[1]};
-    kernels::walk(
-        context, job.geometry, cuts,
-        [&](const kernels::line_block& lines, const kernels::worker_share& share) ETCH_LAMBDA {
-          kernels::int16::convolve<fixed_point_of<Context>, Weights::bank,
-                                   geometry_at_bounds<Input, Sizes::window>, is_fixed>(
-              job, lines, share.scratch);
-        });
-  }
-};
-
-}  // namespace detail
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_PRODUCTS_INT16_HPP
-
-namespace etch::ETCH_BUILD::detail {
-
-template <class Weights, class = void>
-inline constexpr bool is_quantised = false;
-template <class Weights>
-inline constexpr bool is_quantised<Weights, std::void_t<decltype(Weights::bank)>> = true;
 
 template <class Sizes, class Input, class Weights>
 struct conv_product<Sizes, Input, Weights,
@@ -16292,694 +21820,6 @@ struct conv_product<Sizes, Input, Weights,
 #define ETCH_KERNELS_NARROW_CONVOLUTION_HPP
 // A convolution or dense layer with narrow weights, one pixel at a time.
 
-#ifndef ETCH_KERNELS_NARROW_PRODUCT_HPP
-#define ETCH_KERNELS_NARROW_PRODUCT_HPP
-// One row of floats times a matrix of narrow weights.
-//
-// Converting each integer weight to float would cost more than its product. So the inputs are
-// converted instead, once for all the matrix's rows: each block of them is put in fixed point, as
-// two 13-bit parts, and summed exactly. No value moves by more than 2^-25 of its block's largest.
-// Inputs that are infinite, NaN or near the ends of float's range take a slow path in float.
-
-#ifndef ETCH_KERNELS_NARROW_PLAN_HPP
-#define ETCH_KERNELS_NARROW_PLAN_HPP
-// How a convolution with narrow weights runs, and the scratch that it takes.
-
-#ifndef ETCH_KERNELS_NARROW_LAYOUT_HPP
-#define ETCH_KERNELS_NARROW_LAYOUT_HPP
-// Weights that are narrower than the floats they multiply. They lie as a matrix with one row for
-// each filter, on every target, so that the same bytes can also be an embedding table. A row runs
-// over the window's taps, and within a tap over the channels.
-//
-// Rows of floats are dense. Rows of integers are cut into blocks, each with a scale and a zero
-// point. First come all the blocks, each padded to 8 bytes, then the scales, then the zero points.
-// Values of under 8 bits share bytes, low bits first, and are raised so that none is negative.
-
-namespace etch::ETCH_BUILD {
-
-namespace narrow {
-
-enum class option {
-  zero_points,  // they are not all 0
-  half_scales,  // scales are stored as float16
-  per_tensor,   // all blocks share one scale and zero point
-  byte_inputs,  // each row of inputs is first rounded as by DynamicQuantizeLinear
-};
-
-// real = scale * (value - zero)
-struct terms {
-  float scale;
-  std::int32_t zero;
-  constexpr bool operator==(const terms& other) const {
-    return bit_cast<std::uint32_t>(scale) == bit_cast<std::uint32_t>(other.scale) &&
-           zero == other.zero;
-  }
-};
-
-}  // namespace narrow
-
-namespace kernels::narrow {
-
-using etch::narrow::option;
-using etch::narrow::terms;
-
-// The sums of a longer block could overflow.
-inline constexpr index_t longest_block = 512;
-
-struct matrix_layout {
-  index_t rows = 0;
-  index_t depth = 0;
-  int bits = 0;  // 0 for floats
-  index_t block = 0;
-  unsigned options = 0;
-
-  [[nodiscard]] constexpr bool has(option which) const {
-    return ((options >> static_cast<unsigned>(which)) & 1U) != 0;
-  }
-  constexpr void set(option which) { options |= 1U << static_cast<unsigned>(which); }
-
-  [[nodiscard]] constexpr index_t blocks() const { return ceil_div(depth, block); }
-  [[nodiscard]] constexpr index_t padded_block() const { return round_up(block, 64 / bits); }
-  [[nodiscard]] constexpr index_t block_bytes() const { return padded_block() * bits / 8; }
-  [[nodiscard]] constexpr index_t term_count() const {
-    return has(option::per_tensor) ? 1 : rows * blocks();
-  }
-  [[nodiscard]] constexpr index_t scale_bytes() const { return has(option::half_scales) ? 2 : 4; }
-  [[nodiscard]] constexpr index_t scales_at() const { return rows * blocks() * block_bytes(); }
-  [[nodiscard]] constexpr index_t zeros_at() const {
-    return scales_at() + term_count() * scale_bytes();
-  }
-  [[nodiscard]] constexpr index_t bytes() const {
-    return zeros_at() + (has(option::zero_points) ? term_count() : 0);
-  }
-  // What is added to each value and zero point.
-  [[nodiscard]] constexpr std::int32_t raised() const { return bits == 8 ? 0 : 1 << (bits - 1); }
-};
-
-// Packs signed integers `value(row, k)` and their `terms_of(row, block)` into bytes that are all 0.
-template <class Value, class Terms>
-constexpr void pack(const matrix_layout& layout, std::int8_t* to, Value value, Terms terms_of) {
-  const auto merge = [&](index_t at, std::uint32_t field) {
-    to[at] = static_cast<std::int8_t>(static_cast<std::uint8_t>(to[at]) | field);
-  };
-  for (index_t row = 0; row < layout.rows; ++row) {
-    for (index_t k = 0; k < layout.depth; ++k) {
-      const index_t bit = k % layout.block * layout.bits;
-      merge((row * layout.blocks() + k / layout.block) * layout.block_bytes() + bit / 8,
-            static_cast<std::uint32_t>(value(row, k) + layout.raised()) << (bit % 8));
-    }
-  }
-  for (index_t at = 0; at < layout.term_count(); ++at) {
-    const terms own = terms_of(at / layout.blocks(), at % layout.blocks());
-    const std::uint32_t scale = layout.has(option::half_scales)
-                                    ? std::uint32_t{float16(own.scale).bits}
-                                    : bit_cast<std::uint32_t>(own.scale);
-    for (index_t byte = 0; byte < layout.scale_bytes(); ++byte)
-      merge(layout.scales_at() + at * layout.scale_bytes() + byte, scale >> (8 * byte));
-    if (layout.has(option::zero_points))
-      merge(layout.zeros_at() + at, static_cast<std::uint32_t>(own.zero + layout.raised()));
-  }
-}
-
-}  // namespace kernels::narrow
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_KERNELS_NARROW_LAYOUT_HPP
-
-namespace etch::ETCH_BUILD::kernels::narrow {
-
-// What is known of a block of inputs once they are in fixed point.
-struct block_summary {
-  float unit;
-  std::int32_t sums[2];
-};
-
-struct convolution_plan {
-  window_geometry geometry;
-  filter_matrices filters;
-  matrix_layout layout;
-
-  // Few weights that many pixels share are widened into scratch, for the float kernels.
-  [[nodiscard]] constexpr bool widens() const {
-    constexpr index_t most_widened = 2048;
-    const bool has_window = geometry.taps() > 1 || geometry.output[2] > 1 || geometry.stood_on_end;
-    return filters.depthwise || (has_window && filters.packed_size(wide_panel) <= most_widened);
-  }
-  // Whether a pixel's inputs have to be copied together.
-  [[nodiscard]] constexpr bool gathers() const {
-    return geometry.taps() > 1 || geometry.padded || geometry.channel_stride != 1;
-  }
-
-  // A worker's scratch holds these in turn.
-  [[nodiscard]] constexpr index_t sums_bytes() const { return scratch_for<float>(layout.rows); }
-  [[nodiscard]] constexpr index_t patch_bytes() const {
-    return scratch_for<float>(gathers() ? layout.depth : 0);
-  }
-  [[nodiscard]] constexpr index_t fixed_point_bytes() const {
-    if (layout.bits == 0) return 0;
-    return scratch_for<char>(layout.blocks() *
-                             (4 * layout.padded_block() + index_t{sizeof(block_summary)}));
-  }
-
-  [[nodiscard]] constexpr index_t scratch(int workers) const {
-    if (widens())
-      return float_convolution_scratch<float>(geometry, filters, false, workers, room::least);
-    return (sums_bytes() + patch_bytes() + fixed_point_bytes()) * workers;
-  }
-};
-
-}  // namespace etch::ETCH_BUILD::kernels::narrow
-#endif  // ETCH_KERNELS_NARROW_PLAN_HPP
-
-#ifndef ETCH_SIMD_NARROW_HPP
-#define ETCH_SIMD_NARROW_HPP
-// The inner steps of products with narrow weights, in plain C++. A back end specialises
-// `narrow_steps` for its `integers`.
-
-namespace etch::ETCH_BUILD::simd {
-
-// Value `at` of a run of weights, as stored: 8 bits are signed, and fewer are not.
-template <int Bits>
-ETCH_INLINE constexpr std::int32_t field_at(const std::int8_t* weights, index_t at) {
-  if constexpr (Bits == 8) {
-    return weights[at];
-  } else {
-    const auto bit = static_cast<std::size_t>(at) * Bits;
-    return (static_cast<std::uint8_t>(weights[bit / 8]) >> (bit % 8)) & ((1 << Bits) - 1);
-  }
-}
-
-struct portable_narrow_steps {
-  // Weights are loaded into `lanes` lanes of `lane_bits` each, from which one field at a time is
-  // taken. So inputs lie as (loads, fields, parts, lanes).
-  static constexpr index_t lanes = 8;
-  static constexpr index_t lane_bits = 8;
-
-  // Adds to each sum the products of Count weights, a multiple of 8 bytes, and that part of the
-  // inputs. Both are aligned to 4 bytes.
-  template <int Bits, index_t Count, int Parts>
-  ETCH_INLINE static void add_dots(std::int32_t (&sums)[Parts], const std::int8_t* weights,
-                                   const std::int16_t* inputs) {
-    constexpr index_t fields = lane_bits / Bits;
-    for (index_t done = 0; done < Count; done += fields * lanes, weights += lanes) {
-      ETCH_UNROLL
-      for (index_t field = 0; field < fields; ++field, inputs += Parts * lanes) {
-        ETCH_UNROLL
-        for (index_t lane = 0; lane < lanes; ++lane) {
-          const std::int32_t weight = field_at<Bits>(weights + lane, field);
-          ETCH_UNROLL
-          for (int part = 0; part < Parts; ++part)
-            sums[part] += weight * inputs[part * lanes + lane];
-        }
-      }
-    }
-  }
-
-  // Two vectors of floats from a narrower kind, at an address that may be aligned to 4 bytes.
-  template <bool IsAligned, class V, class T>
-  ETCH_INLINE static void widen(V (&wide)[2], const T* from) {
-    float values[2 * simd::lanes<V>];
-    for (int at = 0; at < 2 * simd::lanes<V>; ++at) values[at] = from[at];
-    wide[0] = load<V>(values);
-    wide[1] = load<V>(values + simd::lanes<V>);
-  }
-};
-
-// Where Steps reads the first part of input `k`. The next part is `Steps::lanes` further on.
-template <class Steps, int Bits, int Parts>
-ETCH_INLINE constexpr std::size_t input_position(index_t k) {
-  constexpr std::size_t fields = Steps::lane_bits / Bits;
-  constexpr std::size_t width = Steps::lanes;
-  const auto at = static_cast<std::size_t>(k);
-  return (at / (fields * width) * fields + at % fields) * Parts * width + at / fields % width;
-}
-
-template <class Integers>
-struct narrow_steps : portable_narrow_steps {};
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif  // ETCH_SIMD_NARROW_HPP
-
-// A generated folder has only the back ends of its models.
-#if 1
-
-#ifndef ETCH_SIMD_ARM_DSP_NARROW_HPP
-#define ETCH_SIMD_ARM_DSP_NARROW_HPP
-// Narrow weights on the Arm DSP extension: one instruction takes two weights out of a word, and
-// one multiplies them by a part of two inputs.
-
-#if defined(ETCH_HAS_ARM_DSP)
-
-namespace etch::ETCH_BUILD::simd {
-
-template <>
-struct narrow_steps<arm_dsp_integers> {
-  static constexpr index_t lanes = 2;
-  static constexpr index_t lane_bits = 16;
-
-  template <int Bits, index_t Count, int Parts>
-  ETCH_INLINE static void add_dots(std::int32_t (&sums)[Parts], const std::int8_t* weights,
-                                   const std::int16_t* inputs) {
-    const auto add = [&](dsp::word packed) ETCH_LAMBDA {
-      ETCH_UNROLL
-      for (int field = 0; field < lane_bits / Bits; field += 2 / Parts) {
-        dsp::word first;
-        dsp::word second;
-        pairs::load_two(inputs, first, second);
-        const dsp::word pair = fields<Bits>(packed, field);
-        pairs::add_dot(sums[0], first, pair);
-        pairs::add_dot(sums[Parts - 1], second,
-                       Parts == 2 ? pair : fields<Bits>(packed, field + 1));
-      }
-    };
-    const auto step = [&]() ETCH_LAMBDA {
-      dsp::word first;
-      dsp::word second;
-      pairs::load_two(weights, first, second);
-      add(first);
-      add(second);
-    };
-    // The loop watches the pointer, since a counter would need a register.
-    constexpr index_t count = Count * Bits / 64;
-    constexpr index_t trips = ceil_div(count, Bits);
-    constexpr index_t body = count / trips;
-    const std::int8_t* const end = weights + trips * body * 8;
-    do {
-      ETCH_UNROLL
-      for (index_t at = 0; at < body; ++at) step();
-    } while (trips > 1 && weights != end);
-    ETCH_UNROLL
-    for (index_t at = trips * body; at < count; ++at) step();
-  }
-
-  template <bool IsAligned, class T>
-  ETCH_INLINE static void widen(float (&wide)[2], const T* from) {
-    // Every FPU that has fused multiplication also converts halves.
-#if defined(__ARM_FP) && defined(__ARM_FEATURE_FMA)
-    if constexpr (std::is_same_v<T, float16>) {
-      float pair;
-      if constexpr (IsAligned) {
-        asm("vldr %0, %1" : "=t"(pair) : "Uv"(*reinterpret_cast<const halves*>(from)));
-      } else {
-        __builtin_memcpy(&pair, from, sizeof pair);
-      }
-      asm("vcvtb.f32.f16 %0, %1" : "=t"(wide[0]) : "t"(pair));
-      asm("vcvtt.f32.f16 %0, %1" : "=t"(wide[1]) : "t"(pair));
-      return;
-    }
-#endif
-    portable_narrow_steps::widen<IsAligned>(wide, from);
-  }
-
- private:
-  using halves __attribute__((may_alias)) = float;
-
-  // The same field of each half of a word.
-  template <int Bits>
-  ETCH_INLINE static dsp::word fields(dsp::word packed, int field) {
-    if constexpr (Bits == 8) {
-      dsp::word pair;
-      if (field == 0) {
-        asm volatile("sxtb16 %0, %1" : "=r"(pair) : "r"(packed));
-      } else {
-        asm volatile("sxtb16 %0, %1, ror #8" : "=r"(pair) : "r"(packed));
-      }
-      return pair;
-    } else {
-      // With the mask in a register, the shift is part of the same instruction.
-      const std::uint32_t mask = opaque(((1U << Bits) - 1) * 0x10001U);
-      return static_cast<dsp::word>(mask & (static_cast<std::uint32_t>(packed) >> (field * Bits)));
-    }
-  }
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-
-#endif
-#endif  // ETCH_SIMD_ARM_DSP_NARROW_HPP
-
-#endif
-#if 1
-
-#ifndef ETCH_SIMD_HELIUM_NARROW_HPP
-#define ETCH_SIMD_HELIUM_NARROW_HPP
-// Narrow weights on Helium, whose loads widen eight bytes or four halves. The steps are in assembly
-// because compilers otherwise hoist the inputs' loads and then spill them.
-
-#if defined(ETCH_HAS_HELIUM)
-
-namespace etch::ETCH_BUILD::simd {
-
-template <>
-struct narrow_steps<helium_integers> : portable_narrow_steps {
-  template <int Bits, index_t Count, int Parts>
-  ETCH_INLINE static void add_dots(std::int32_t (&sums)[Parts], const std::int8_t* weights,
-                                   const std::int16_t* inputs) {
-    constexpr int fields = 8 / Bits;
-    const int16x8_t mask = vdupq_n_s16((1 << Bits) - 1);
-    _Pragma("GCC unroll 8") for (index_t done = 0; done < Count; done += fields * lanes) {
-      int16x8_t packed;
-      asm volatile("vldrb.s16 %q0, [%1], #8" : "=w"(packed), "+l"(weights) : : "memory");
-      ETCH_UNROLL
-      for (int field = 0; field < fields; ++field) {
-        if (field > 0) packed = vshrq_n_s16(packed, Bits);
-        const int16x8_t values = Bits == 8 ? packed : vandq_s16(packed, mask);
-        ETCH_UNROLL
-        for (std::int32_t& sum : sums) {
-          int16x8_t part;
-          asm volatile("vldrh.16 %q1, [%2], #16\n\tvmlava.s16 %0, %q1, %q3"
-                       : "+Te"(sum), "=&w"(part), "+r"(inputs)
-                       : "w"(values)
-                       : "memory");
-        }
-      }
-    }
-  }
-
-#if __ARM_FEATURE_MVE & 2
-  template <bool IsAligned, class T>
-  ETCH_INLINE static void widen(helium_floats (&wide)[2], const T* from) {
-    ETCH_UNROLL
-    for (helium_floats& each : wide) {
-      if constexpr (std::is_same_v<T, float16>) {
-#if defined(__clang__)
-        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvcvtb.f32.f16 %q0, %q0"
-                     : "=w"(each.raw), "+l"(from)
-                     :
-                     : "memory");
-#else
-        // GNU as 2.40 doubles the numbers of this conversion's registers, so only q0 is right.
-        asm volatile("vldrh.u32 q0, [%1], #8\n\tvcvtb.f32.f16 q0, q0\n\tvmov %q0, q0"
-                     : "=w"(each.raw), "+l"(from)
-                     :
-                     : "d0", "d1", "memory");
-#endif
-      } else if constexpr (std::is_same_v<T, bfloat16>) {
-        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvshl.i32 %q0, %q0, #16"
-                     : "=w"(each.raw), "+l"(from)
-                     :
-                     : "memory");
-      } else {
-        each = helium_floats::load(from);
-        from += helium_floats::lanes;
-      }
-    }
-  }
-#endif
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-
-#endif
-#endif  // ETCH_SIMD_HELIUM_NARROW_HPP
-
-#endif
-
-namespace etch::ETCH_BUILD::kernels::narrow {
-
-template <class Backend>
-using steps_of = simd::narrow_steps<typename Backend::integers>;
-
-// The parts of a matrix of integers. The number of its rows is left out of the type, so that layers
-// of one depth share their code.
-template <class Format, index_t Depth>
-struct integer_rows {
-  static constexpr matrix_layout row = Format::layout(1, Depth);
-  static constexpr bool shares_terms = row.has(option::per_tensor);
-
-  const std::int8_t* values;
-  const std::int8_t* scales;
-  const std::int8_t* zeros;
-
-  ETCH_INLINE static integer_rows of(const std::int8_t* data, index_t rows) {
-    const matrix_layout all = Format::layout(rows, Depth);
-    return {data, data + all.scales_at(), data + all.zeros_at()};
-  }
-  ETCH_INLINE void skip_blocks(index_t count) {
-    values += count * row.block_bytes();
-    scales += shares_terms ? 0 : count * row.scale_bytes();
-    zeros += shares_terms || !row.has(option::zero_points) ? 0 : count;
-  }
-  [[nodiscard]] ETCH_INLINE integer_rows from(index_t first) const {
-    integer_rows later = *this;
-    later.skip_blocks(first * row.blocks());
-    return later;
-  }
-
-  // Of the first block.
-  [[nodiscard]] ETCH_INLINE float scale() const {
-    std::conditional_t<row.has(option::half_scales), float16, float> stored;
-    __builtin_memcpy(&stored, __builtin_assume_aligned(scales, sizeof stored), sizeof stored);
-    return stored;
-  }
-  [[nodiscard]] ETCH_INLINE std::int32_t zero() const {
-    return row.has(option::zero_points) ? *zeros : row.raised();
-  }
-
-  // Calls `take(k, weight)` along the first row.
-  template <class Take>
-  ETCH_INLINE void read(Take take) const {
-    integer_rows block = *this;
-    for (index_t first = 0; first < Depth; first += row.block, block.skip_blocks(1)) {
-      const float unit = block.scale();
-      const std::int32_t origin = block.zero();
-      for (index_t k = 0; k < min_of(row.block, Depth - first); ++k)
-        take(first + k, convert<float>(simd::field_at<row.bits>(block.values, k) - origin) * unit);
-    }
-  }
-};
-
-template <class T, index_t Depth>
-struct float_rows {
-  const T* values;
-
-  ETCH_INLINE static float_rows of(const T* data, index_t /*rows*/) { return {data}; }
-  [[nodiscard]] ETCH_INLINE float_rows from(index_t first) const {
-    return {values + first * Depth};
-  }
-  template <class Take>
-  ETCH_INLINE void read(Take take) const {
-    for (index_t k = 0; k < Depth; ++k) take(k, static_cast<float>(values[k]));
-  }
-};
-
-template <class Format, index_t Depth>
-using rows_of =
-    std::conditional_t<is_float<Format>, float_rows<Format, Depth>, integer_rows<Format, Depth>>;
-
-// A row of inputs, ready for integer weights.
-template <class Backend, class Format, index_t Depth, bool = is_float<Format>>
-class multiplier {
-  using steps = steps_of<Backend>;
-  static constexpr matrix_layout row = Format::layout(1, Depth);
-  static constexpr int parts = row.has(option::byte_inputs) ? 1 : 2;
-  static constexpr int part_bits = 13;
-  static constexpr index_t block_size = parts * row.padded_block();
-  static constexpr bool centres = row.bits < 8 || row.has(option::zero_points);
-
- public:
-  struct memory {
-    block_summary summaries[row.blocks()];
-    std::int16_t values[row.blocks()][block_size];
-  };
-
-  // `inputs` has to outlive this.
-  ETCH_INLINE multiplier(const float* inputs, memory* room)
-      : inputs_(inputs), fixed_(fix(inputs, *room) ? room : nullptr) {}
-
-  ETCH_INLINE void multiply(float* sums, const integer_rows<Format, Depth>& weights,
-                            index_t count) const {
-    if (fixed_ != nullptr) return in_integers(sums, *fixed_, weights, count);
-    in_floats(sums, inputs_, weights, count);
-  }
-
- private:
-  // The biased exponent of the largest magnitude, or 127 if all are zero.
-  ETCH_INLINE static std::uint32_t top_exponent(const float* inputs, index_t count) {
-    std::uint32_t top = 0;
-    ETCH_UNROLL_BY_FOUR
-    for (index_t at = 0; at < count; ++at) {
-      const std::uint32_t doubled = bit_cast<std::uint32_t>(inputs[at]) << 1U;
-      top = doubled > top ? doubled : top;
-    }
-    return top == 0 ? 127 : top >> 24U;
-  }
-  static constexpr bool is_ordinary(std::uint32_t exponent) {
-    return exponent >= 127 - 90 && exponent <= 127 + 90;
-  }
-
-  // Stores `whole(input)` of each, in the order in which the back end reads them.
-  template <class Whole>
-  ETCH_INLINE static void fill(memory& to, index_t block, const float* inputs, index_t count,
-                               Whole whole) {
-    // Within a short load's worth of inputs, the positions are constants.
-    constexpr index_t loaded = steps::lanes * steps::lane_bits / row.bits;
-    constexpr bool unrolls = loaded <= 8 && row.block % loaded == 0 && Depth % loaded == 0;
-    constexpr index_t group = unrolls ? loaded : 1;
-    std::int16_t* const values = to.values[block];
-    if (count < row.padded_block()) __builtin_memset(values, 0, sizeof to.values[block]);
-    std::int32_t high = 0;
-    std::int32_t low = 0;
-    for (index_t first = 0; first < count; first += group) {
-      ETCH_UNROLL
-      for (index_t k = 0; k < group; ++k) {
-        std::int16_t* const place =
-            unrolls ? values + first * parts + simd::input_position<steps, row.bits, parts>(k)
-                    : values + simd::input_position<steps, row.bits, parts>(first);
-        const std::int32_t value = whole(inputs[first + k]);
-        const std::int32_t upper = value >> (parts - 1) * part_bits;
-        const std::int32_t lower = value & ((1 << part_bits) - 1);
-        place[0] = static_cast<std::int16_t>(upper);
-        if constexpr (parts == 2) place[steps::lanes] = static_cast<std::int16_t>(lower);
-        high += upper;
-        low += lower;
-      }
-    }
-    if constexpr (centres) {
-      to.summaries[block].sums[0] = high;
-      to.summaries[block].sums[1] = low;
-    }
-  }
-
-  // False if the inputs have no fixed-point form.
-  ETCH_NOINLINE static bool fix(const float* inputs, memory& to) {
-    if constexpr (parts == 1) return round_to_bytes(inputs, to);
-    for (index_t block = 0; block < row.blocks(); ++block, inputs += row.block) {
-      const index_t count = min_of(row.block, Depth - block * row.block);
-      const std::uint32_t top = top_exponent(inputs, count);
-      if (!is_ordinary(top)) return false;
-      const std::uint32_t unit = top + 1 - 2 * part_bits;
-      to.summaries[block].unit = bit_cast<float>(unit << 23U);
-      const auto per_unit = bit_cast<float>((254 - unit) << 23U);
-      fill(to, block, inputs, count, [&](float x) ETCH_LAMBDA {
-        return etch::detail::truncated<std::int32_t>(x * per_unit);
-      });
-    }
-    return true;
-  }
-
-  ETCH_INLINE static bool round_to_bytes(const float* inputs, memory& to) {
-    // As signed integers the positive floats are the largest, and as unsigned ones the negative.
-    std::int32_t positive = 0;
-    std::uint32_t negative = 0x80000000U;
-    ETCH_UNROLL_BY_FOUR
-    for (index_t k = 0; k < Depth; ++k) {
-      const auto bits = bit_cast<std::uint32_t>(inputs[k]);
-      positive = bit_cast<std::int32_t>(bits) > positive ? bit_cast<std::int32_t>(bits) : positive;
-      negative = bits > negative ? bits : negative;
-    }
-    const float extremes[] = {bit_cast<float>(negative), bit_cast<float>(positive)};
-    if (!is_ordinary(top_exponent(extremes, 2))) return false;
-    const float least = extremes[0];
-    const float most = extremes[1];
-    const float scale = most > least ? simd::quotient(most - least, 255.0F) : 1;
-    // Where a float's step is 1, the addition rounds to even.
-    const auto steps_of = [&](float x) ETCH_LAMBDA {
-      return bit_cast<std::int32_t>(simd::quotient(x, scale) + 0x1.8p23F) - 0x4B400000;
-    };
-    const std::int32_t highest = 255 + steps_of(least);
-    for (index_t block = 0; block < row.blocks(); ++block, inputs += row.block) {
-      to.summaries[block].unit = scale;
-      fill(to, block, inputs, min_of(row.block, Depth - block * row.block),
-           [&](float x) ETCH_LAMBDA {
-             const std::int32_t whole = steps_of(x);
-             return whole < highest ? whole : highest;
-           });
-    }
-    return true;
-  }
-
-  ETCH_NOINLINE static void in_integers(float* to, const memory& inputs,
-                                        const integer_rows<Format, Depth>& rows, index_t count) {
-    // Copies, which the stores cannot be taken to change.
-    integer_rows<Format, Depth> weights = rows;
-    const block_summary only = inputs.summaries[0];
-    const float shared_scale = rows.scale();
-    for (const float* const end = to + count; to != end; ++to) {
-      float total = 0;
-      for (index_t block = 0; block < row.blocks(); ++block, weights.skip_blocks(1)) {
-        const block_summary& summary = row.blocks() == 1 ? only : inputs.summaries[block];
-        std::int32_t sums[parts] = {};
-        for (int part = 0; centres && part < parts; ++part)
-          sums[part] = -weights.zero() * summary.sums[part];
-        steps::template add_dots<row.bits, row.padded_block()>(sums, weights.values,
-                                                               inputs.values[block]);
-        float sum = convert<float>(sums[0]);
-        if constexpr (parts == 2)
-          sum = simd::fma(sum, float{1 << part_bits}, convert<float>(sums[1]));
-        sum = simd::as_written(sum * summary.unit);
-        const float scale = row.has(option::per_tensor) ? shared_scale : weights.scale();
-        total = row.blocks() == 1 ? sum * scale : simd::fma(sum, scale, total);
-      }
-      *to = total;
-    }
-  }
-
-  ETCH_NOINLINE static void in_floats(float* to, const float* inputs,
-                                      const integer_rows<Format, Depth>& weights, index_t count) {
-    for (index_t at = 0; at < count; ++at) {
-      float total = 0;
-      weights.from(at).read([&](index_t k, float weight)
-                                ETCH_LAMBDA { total = simd::fma(inputs[k], weight, total); });
-      to[at] = total;
-    }
-  }
-
-  const float* inputs_;
-  const memory* fixed_;
-};
-
-// For weights that are floats, the inputs stay as they are.
-template <class Backend, class T, index_t Depth>
-class multiplier<Backend, T, Depth, true> {
- public:
-  struct memory {};
-
-  ETCH_INLINE multiplier(const float* inputs, memory* /*room*/) : inputs_(inputs) {}
-
-  ETCH_INLINE void multiply(float* sums, const float_rows<T, Depth>& weights, index_t count) const {
-    constexpr int together = 4;
-    index_t at = 0;
-    // Pairs of halves load faster from whole words.
-    const bool is_aligned = Depth % 2 != 0 || bit_cast<std::uintptr_t>(weights.values) % 4 == 0;
-    for (; is_aligned && at + together <= count; at += together)
-      sum_rows<together, Depth % 2 == 0>(sums + at, inputs_, weights.from(at).values);
-    for (; at < count; ++at) sum_rows<1, false>(sums + at, inputs_, weights.from(at).values);
-  }
-
- private:
-  template <int Rows, bool IsAligned>
-  ETCH_NOINLINE static void sum_rows(float* to, const float* inputs, const T* weights) {
-    using V = typename Backend::floats;
-    constexpr index_t lanes = simd::lanes<V>;
-    constexpr index_t whole = Depth / (2 * lanes) * (2 * lanes);
-    V sums[Rows];
-    ETCH_UNROLL
-    for (V& sum : sums) sum = V(0.0F);
-    ETCH_UNROLL_BY_FOUR
-    for (index_t k = 0; k < whole; k += 2 * lanes) {
-      const V x[] = {simd::load<V>(inputs + k), simd::load<V>(inputs + k + lanes)};
-      ETCH_UNROLL
-      for (int row = 0; row < Rows; ++row) {
-        V wide[2];
-        steps_of<Backend>::template widen<IsAligned>(wide, weights + row * Depth + k);
-        sums[row] = simd::fma(x[1], wide[1], simd::fma(x[0], wide[0], sums[row]));
-      }
-    }
-    ETCH_UNROLL
-    for (int row = 0; row < Rows; ++row) {
-      float total = simd::fold(sums[row], [](auto a, auto b) { return a + b; });
-      for (index_t k = whole; k < Depth; ++k)
-        total = simd::fma(inputs[k], static_cast<float>(weights[row * Depth + k]), total);
-      to[row] = total;
-    }
-  }
-
-  const float* inputs_;
-};
-
-}  // namespace etch::ETCH_BUILD::kernels::narrow
-#endif  // ETCH_KERNELS_NARROW_PRODUCT_HPP
-
 namespace etch::ETCH_BUILD::kernels::narrow {
 
 // Copies `channels` inputs from under each tap of one window. Padding is 0.
@@ -17065,280 +21905,6 @@ ETCH_NOINLINE void widen_filters(float* to, const Rows& weights, const filter_ma
 
 }  // namespace etch::ETCH_BUILD::kernels::narrow
 #endif  // ETCH_KERNELS_NARROW_CONVOLUTION_HPP
-
-#ifndef ETCH_OPS_NARROW_HPP
-#define ETCH_OPS_NARROW_HPP
-// Weights that stay narrow under float activations. `conv`, `matmul`, `rnn`, `gru` and `lstm` take
-// them in place of floats. kernels/narrow/layout.hpp has their layout.
-
-#ifndef ETCH_OPS_GATHER_HPP
-#define ETCH_OPS_GATHER_HPP
-// The gathers. Like every operator that can meet a bad value, each writes to a destination and
-// returns a status, and touches no memory outside its tensors whatever the indices are.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-// ONNX's indices may count from the end. Gives -1 for one that is out of range.
-template <class Index>
-ETCH_INLINE constexpr index_t resolve_index(Index index, index_t extent) {
-  const auto wide = static_cast<std::int64_t>(index);
-  if (wide < -extent || wide >= extent) return -1;
-  return static_cast<index_t>(wide < 0 ? wide + extent : wide);
-}
-
-template <class T, class Index>
-ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split,
-                                   const Index* indices, index_t count) {
-  for (index_t at = 0; at < count; ++at) {
-    if (resolve_index(indices[at], split.extent) < 0) return status::index_out_of_range;
-  }
-  for (index_t outer = 0; outer < split.outer; ++outer, from += split.extent * split.inner) {
-    for (index_t at = 0; at < count; ++at, to += split.inner) {
-      copy_elements(to, from + resolve_index(indices[at], split.extent) * split.inner, split.inner);
-    }
-  }
-  return status::ok;
-}
-
-// The two walks below call `visit(at, target)` for each of `count()` indices, where `target`
-// numbers the blocks of `block()` elements in a row-major tensor of `extents`.
-
-// The last axis of `indices` holds positions on the axes that follow the batch axes.
-template <class Index>
-struct index_tuples {
-  dims extents;
-  dense_span<const Index> indices;
-  int batch_axes;
-
-  [[nodiscard]] int width() const {
-    return static_cast<int>(indices.extents[indices.extents.rank - 1]);
-  }
-  [[nodiscard]] index_t count() const {
-    return split_at(indices.extents, indices.extents.rank - 1).outer;
-  }
-  [[nodiscard]] index_t block() const { return split_at(extents, batch_axes + width() - 1).inner; }
-
-  template <class Visit>
-  ETCH_INLINE status operator()(Visit visit) const {
-    const int end = batch_axes + width();
-    const index_t batches = split_at(indices.extents, batch_axes).outer;
-    if (end > extents.rank || batches != split_at(extents, batch_axes).outer)
-      return status::size_mismatch;
-    const index_t per_batch = batches == 0 ? 0 : count() / batches;
-    const Index* next = indices.data;
-    for (index_t batch = 0, at = 0; batch < batches; ++batch) {
-      for (; at < (batch + 1) * per_batch; ++at) {
-        index_t target = batch;
-        for (int axis = batch_axes; axis < end; ++axis) {
-          const index_t position = resolve_index(*next++, extents[axis]);
-          if (position < 0) return status::index_out_of_range;
-          target = target * extents[axis] + position;
-        }
-        visit(at, target);
-      }
-    }
-    return status::ok;
-  }
-};
-
-// Each index is a position on `axis`, and its own place gives the positions on the other axes.
-template <class Index>
-struct index_elements {
-  dims extents;
-  dense_span<const Index> indices;
-  int axis;
-
-  [[nodiscard]] index_t count() const { return element_count(indices.extents); }
-  [[nodiscard]] static index_t block() { return 1; }
-
-  template <class Visit>
-  ETCH_INLINE status operator()(Visit visit) const {
-    if (count() == 0) return status::ok;
-    for (int other = 0; other < extents.rank; ++other) {
-      if (other != axis && indices.extents[other] > extents[other]) return status::size_mismatch;
-    }
-    dims strides = rules::dense_layout(extents).strides;
-    const index_t step = std::exchange(strides[axis], 0);
-    const int last = extents.rank - 1;
-    const dims outer = row_major_order::of(last);
-    dims position{extents.rank};
-    index_t at = 0;
-    do {
-      index_t start = 0;
-      for (const index_t other : outer) start += position[other] * strides[other];
-      for (index_t column = 0; column < indices.extents[last]; ++column, ++at) {
-        const index_t along = resolve_index(indices.data[at], extents[axis]);
-        if (along < 0) return status::index_out_of_range;
-        visit(at, start + column * strides[last] + along * step);
-      }
-    } while (advance(position, indices.extents, outer));
-    return status::ok;
-  }
-};
-
-template <class T, class Walk>
-ETCH_NOINLINE status gather_walk(const dense_span<T>& to, const T* from, const Walk& walk) {
-  const index_t block = walk.block();
-  if (element_count(to.extents) != walk.count() * block) return status::size_mismatch;
-  return walk([&](index_t at, index_t source) {
-    copy_elements(to.data + at * block, from + source * block, block);
-  });
-}
-
-}  // namespace detail
-
-template <index_t Axis, class Output, class Data, class Indices>
-[[nodiscard]] ETCH_INLINE status gather(Output&& output, const Data& data, const Indices& indices) {
-  const auto from = detail::dense_input(data);
-  const auto positions = detail::dense_input(indices);
-  const auto to = detail::dense_output(output);
-  const detail::axis_split split =
-      detail::split_at(from.extents, rules::from_front(Axis, rank_of<Data>));
-  const index_t count = element_count(positions.extents);
-  if (element_count(to.extents) != split.outer * count * split.inner) return status::size_mismatch;
-  if (detail::overlaps(to, from, positions)) return status::invalid_value;
-  return detail::gather_blocks(to.data, from.data, split, positions.data, count);
-}
-
-template <int BatchAxes = 0, class Output, class Data, class Indices>
-[[nodiscard]] ETCH_INLINE status gather_nd(Output&& output, const Data& data,
-                                           const Indices& indices) {
-  const auto from = detail::dense_input(data);
-  if (detail::overlaps(detail::dense_output(output), from, detail::dense_input(indices)))
-    return status::invalid_value;
-  return detail::gather_walk(detail::dense_output(output), from.data,
-                             detail::index_tuples<dtype_of<Indices>>{
-                                 from.extents, detail::dense_input(indices), BatchAxes});
-}
-
-template <index_t Axis, class Output, class Data, class Indices>
-[[nodiscard]] ETCH_INLINE status gather_elements(Output&& output, const Data& data,
-                                                 const Indices& indices) {
-  const auto from = detail::dense_input(data);
-  if (detail::overlaps(detail::dense_output(output), from, detail::dense_input(indices)))
-    return status::invalid_value;
-  return detail::gather_walk(
-      detail::dense_output(output), from.data,
-      detail::index_elements<dtype_of<Indices>>{from.extents, detail::dense_input(indices),
-                                                rules::from_front(Axis, rank_of<Data>)});
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_GATHER_HPP
-
-namespace etch::ETCH_BUILD {
-
-namespace narrow {
-
-// Signed integers of 8, 4 or 2 bits, with a scale for each Block of them along a filter.
-template <int Bits, index_t Block, option... Options>
-struct integers {
-  static_assert(Bits == 8 || Bits == 4 || Bits == 2, "etch: narrow integers have 8, 4 or 2 bits");
-  static_assert(Block >= 1 && Block <= kernels::narrow::longest_block,
-                "etch: a block has from 1 to 512 weights");
-
-  static constexpr kernels::narrow::matrix_layout layout(index_t rows, index_t depth) {
-    kernels::narrow::matrix_layout result{rows, depth, Bits, Block};
-    (result.set(Options), ...);
-    return result;
-  }
-};
-
-// Filters of (count, channels / groups, window...); those of a dense layer are (outputs, inputs).
-// Format is `integers`, whose data is aligned to 4 bytes, or float16, bfloat16 or float.
-template <class Format, index_t... Extents>
-struct weights {
-  using value_type = float;
-  using shape_type = shape<Extents...>;
-  using narrow_format = Format;
-  using widened = packed<float, wide_panel, Extents...>;
-  static constexpr index_t count = shape_type::extents[0];
-  static constexpr index_t depth = shape_type::capacity / count;
-  static constexpr kernels::narrow::matrix_layout layout = [] {
-    if constexpr (is_float<Format>) {
-      return kernels::narrow::matrix_layout{count, depth};
-    } else {
-      return Format::layout(count, depth);
-    }
-  }();
-
-  const std::conditional_t<is_float<Format>, Format, std::int8_t>* data;
-
-  [[nodiscard]] ETCH_INLINE auto rows() const {
-    return kernels::narrow::rows_of<Format, depth>::of(data, count);
-  }
-};
-
-// Packs integers and owns the result. A `constexpr` one is packed by the compiler and stays in
-// flash.
-template <class Format, index_t... Extents>
-class packed_weights {
- public:
-  using view_type = weights<Format, Extents...>;
-
-  // `block_terms` has one entry for each block of each filter, or just one if `per_tensor`. Faults
-  // if a value or a zero point is one that the format does not hold.
-  constexpr packed_weights(const tensor<std::int8_t, Extents...>& values,
-                           const terms* block_terms) {
-    constexpr kernels::narrow::matrix_layout layout = view_type::layout;
-    constexpr index_t channels = view_type::shape_type::extents[1];
-    const auto checked = [](std::int32_t value) {
-      constexpr std::int32_t limit = 1 << (view_type::layout.bits - 1);
-      if (value < -limit || value >= limit) fault(status::invalid_value);
-      return value;
-    };
-    const auto value = [&](index_t row, index_t k) {
-      return checked(values.data()[(row * channels + k % channels) * (layout.depth / channels) +
-                                   k / channels]);
-    };
-    kernels::narrow::pack(layout, bytes_, value, [&](index_t row, index_t block) {
-      const terms own = block_terms[row * layout.blocks() + block];
-      if (checked(own.zero) != 0 && !layout.has(option::zero_points)) fault(status::invalid_value);
-      return own;
-    });
-  }
-
-  [[nodiscard]] constexpr view_type view() const& { return {bytes_}; }
-  void view() const&& = delete;
-
- private:
-  alignas(4) std::int8_t bytes_[view_type::layout.bytes()] = {};
-};
-
-// Looks up rows of a table of (rows, width), as floats. Indices may count from the end.
-template <class Result, class Format, index_t Rows, index_t Width, class Indices>
-[[nodiscard]] ETCH_INLINE status gather(Result&& result, const weights<Format, Rows, Width>& table,
-                                        const Indices& indices) {
-  const auto to = detail::dense_output(result);
-  const auto wanted = detail::dense_input(indices);
-  const index_t count = element_count(wanted.extents);
-  if (element_count(to.extents) != count * Width) return status::size_mismatch;
-  for (index_t at = 0; at < count; ++at) {
-    const index_t row = detail::resolve_index(wanted.data[at], Rows);
-    if (row < 0) return status::index_out_of_range;
-    table.rows().from(row).read([&](index_t k, float value)
-                                    ETCH_LAMBDA { to.data[at * Width + k] = value; });
-  }
-  return status::ok;
-}
-
-}  // namespace narrow
-
-template <class Format, index_t... Extents>
-inline constexpr bool is_packed<narrow::weights<Format, Extents...>> = true;
-
-namespace detail {
-
-template <class Weights, class = void>
-inline constexpr bool is_narrow = false;
-template <class Weights>
-inline constexpr bool is_narrow<Weights, std::void_t<typename Weights::narrow_format>> = true;
-
-}  // namespace detail
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_NARROW_HPP
 
 namespace etch::ETCH_BUILD::detail {
 
@@ -17741,8 +22307,6 @@ ETCH_NOINLINE void convolve_planar(const Context& context, const float* input,
 
 namespace etch::ETCH_BUILD::detail {
 
-template <class Weights>
-inline constexpr bool is_planar = false;
 template <index_t... Extents>
 inline constexpr bool is_planar<packed_operand<packed<float, planar_panel, Extents...>>> = true;
 
@@ -18588,3988 +23152,6 @@ struct conv_product<Sizes, Input, Weights, std::void_t<decltype(Weights::points)
 
 }  // namespace etch::ETCH_BUILD::detail
 #endif  // ETCH_OPS_PRODUCTS_WINOGRAD_HPP
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-template <class Input, index_t Rows, class Weights, class... Options>
-struct conv_sizes {
-  static constexpr dims filters = shape_of<Weights>::extents;
-  static constexpr window_options options = [] {
-    window_options all = options_for<Options...>(Input::rank);
-    for (int axis = 0; axis < all.window.rank; ++axis)
-      all.window.axis[axis].size = filters[axis + 2];
-    if constexpr (is_quantised<Weights>) all.groups = Weights::bank.groups;
-    return all;
-  }();
-  static constexpr rules::window window = options.window;
-
-  static constexpr rules::outcome result_for(const dims& input) {
-    rules::outcome result = slide_over(input, window, Rows);
-    result.ok = result.ok && rules::conv(input, filters, window, options.groups).ok;
-    result.extents[1] = filters[0];
-    return result;
-  }
-  static constexpr dims declared = result_for(Input::extents).extents;
-  // With no spatial axis, it is the dense layer of quantised or narrow filters.
-  static constexpr bool valid = options.valid && result_for(Input::extents).ok &&
-                                shape_of<Weights>::is_static &&
-                                window_fits(Input::extents, declared) &&
-                                (Input::rank > 2 || is_quantised<Weights> || is_narrow<Weights>);
-};
-
-// What varies with the numbers is the product, which the weights choose: see products/direct.hpp.
-template <class Sizes, class Input, class Weights>
-struct conv_operator : operator_defaults {
-  using product = conv_product<Sizes, Input, Weights>;
-  using value_type = typename product::value_type;
-  using shape_type = shape_from<Sizes::declared>;
-  using order = channels_last_order;
-  static constexpr int column_axis = 1;
-  template <class Destination, class Backend>
-  static constexpr bool takes_last_axis =
-      is_planar<Weights> && (Sizes::filters[0] == 1 || !has_contiguous_channels<Destination>);
-  template <class Destination>
-  static constexpr bool writes_directly = product::template writes_directly<Destination>;
-  template <class Destination>
-  static constexpr bool keeps_ahead_of_writes = product::template works_in_place<Destination>;
-
-  static constexpr index_t scratch(int workers) {
-    return Input::scratch(workers) + Weights::scratch(workers) + product::scratch(workers, false);
-  }
-  static constexpr index_t epilogue_scratch(int workers) {
-    return product::scratch(workers, true) - product::scratch(workers, false);
-  }
-  static dims extents(const Input& input, const Weights& /*weights*/) {
-    return Sizes::result_for(extents_of(input)).extents;
-  }
-
-  template <class Context, class Epilogue>
-  ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Input& input,
-                                  const Weights& weights) {
-    const auto image = locate<const dtype_of<Input>>(context, input);
-    product::run(context, image.data, geometry_of<Sizes::window>(input, image), weights, epilogue);
-  }
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination,
-                                  const Input& input, const Weights& weights) {
-    const auto image = locate<const dtype_of<Input>>(context, input);
-    const auto result = locate<value_type>(context, destination);
-    if (shape_type::capacity == 0 || (!shape_type::is_static && element_count(result.extents) == 0))
-      return;
-    product::template write<Destination>(context, image.data,
-                                         geometry_of<Sizes::window>(input, image), weights, result);
-  }
-};
-
-// Layers whose weights differ only in how they are held have one `conv_sizes`.
-template <class Shape>
-struct loose_weights {
-  using shape_type = Shape;
-};
-template <class Weights>
-using sizes_of_weights =
-    std::conditional_t<is_quantised<std::decay_t<Weights>> || is_narrow<std::decay_t<Weights>>,
-                       std::decay_t<Weights>, loose_weights<shape_of<Weights>>>;
-
-template <class Weights>
-inline constexpr bool has_integer_product =
-    takes_int16<std::decay_t<Weights>> || is_quantised<std::decay_t<Weights>>;
-
-template <class Input, class Weights>
-constexpr bool suits_integer_weights() {
-  if constexpr (takes_int16<std::decay_t<Weights>>) {
-    static_assert(any_ill_formed<Input> || std::is_same_v<dtype_of<Input>, std::int16_t>,
-                  "etch: quantised::wide filters take int16");
-    return !any_ill_formed<Input>;
-  } else if constexpr (is_quantised<std::decay_t<Weights>>) {
-    return are_bytes<Input>();
-  } else {
-    return true;
-  }
-}
-
-template <class Input, class Weights>
-constexpr void cannot_convolve() {
-  static_assert(never<Input>,
-                "etch: conv takes input (batch, channels, 1 to 3 spatial axes), static weights "
-                "(filters, channels / groups, window) whose window fits in the padded input, and "
-                "options with one value per spatial axis");
-}
-
-}  // namespace detail
-
-// Options: strides, pads, dilations, groups, same_upper, same_lower.
-template <class... Options, class Input, class Weights, detail::if_operands<Input> = 0>
-ETCH_INLINE auto conv(Input&& input, Weights&& weights) {
-  using sizes = detail::conv_sizes<shape_of<Input>, detail::rows_asked<std::decay_t<Input>>,
-                                   detail::sizes_of_weights<Weights>, Options...>;
-  using real_weights = std::conditional_t<detail::has_integer_product<Weights>, Input, Weights>;
-  if constexpr (!detail::suits_integer_weights<Input, Weights>() ||
-                !detail::keeps_product_dtypes<Input, real_weights>()) {
-    return detail::ill_formed{};
-  } else if constexpr (!sizes::valid) {
-    detail::cannot_convolve<shape_of<Input>, shape_of<Weights>>();
-    return detail::ill_formed{};
-  } else if constexpr (is_half<dtype_of<Input>>) {
-    static_assert(detail::rows_asked<std::decay_t<Input>> == 0, "etch: a ring cannot hold halves");
-    return cast<dtype_of<Input>>(conv<Options...>(cast<float>(static_cast<Input&&>(input)),
-                                                  cast<float>(static_cast<Weights&&>(weights))));
-  } else {
-    auto image = detail::in_memory<channels_last_order>(static_cast<Input&&>(input));
-    auto filters = detail::weights_node(static_cast<Weights&&>(weights));
-    using conv_operator = detail::conv_operator<sizes, decltype(image), decltype(filters)>;
-    return detail::computed<conv_operator, decltype(image), decltype(filters)>(image, filters);
-  }
-}
-
-// With one bias per filter.
-template <class... Options, class Input, class Weights, class Bias>
-ETCH_INLINE auto conv(Input&& input, Weights&& weights, Bias&& bias) {
-  if constexpr (is_half<dtype_of<Input>>) {
-    return cast<dtype_of<Input>>(conv<Options...>(detail::widened(static_cast<Input&&>(input)),
-                                                  detail::widened(static_cast<Weights&&>(weights)),
-                                                  detail::widened(static_cast<Bias&&>(bias))));
-  } else {
-    auto sums = conv<Options...>(static_cast<Input&&>(input), static_cast<Weights&&>(weights));
-    auto result = sums + detail::per_channel<rank_of<Input>>(static_cast<Bias&&>(bias));
-    static_assert(detail::any_ill_formed<decltype(result)> ||
-                      std::is_same_v<shape_of<decltype(result)>, shape_of<decltype(sums)>>,
-                  "etch: conv takes one bias for each filter");
-    return result;
-  }
-}
-
-namespace quantised {
-
-// With packed `filters`, padding is the input's zero point, and the filters know their groups.
-using etch::conv;
-
-// (rows, inputs) by filters of (outputs, inputs).
-template <class Input, class Packing, form Kind, index_t Outputs, index_t Inputs>
-ETCH_INLINE auto dense(Input&& input, const filters<Packing, Kind, 1, Outputs, Inputs>& weights) {
-  return conv(static_cast<Input&&>(input), weights);
-}
-
-template <class Input, index_t Outputs, index_t Inputs>
-ETCH_INLINE auto dense(Input&& input, const wide::filters<1, Outputs, Inputs>& weights) {
-  return conv(static_cast<Input&&>(input), weights);
-}
-
-}  // namespace quantised
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_CONV_HPP
-
-#ifndef ETCH_OPS_COPY_BITS_HPP
-#define ETCH_OPS_COPY_BITS_HPP
-// ONNX's BitCast.
-
-namespace etch::ETCH_BUILD {
-
-// Copies the input's bytes to an output of the same shape and element width.
-template <class Output, class Input>
-ETCH_INLINE void copy_bits(Output&& output, const Input& input) {
-  static_assert(sizeof(dtype_of<Output>) == sizeof(dtype_of<Input>),
-                "etch: the element types differ in width");
-  const auto from = detail::dense_input(input);
-  detail::copy_elements(reinterpret_cast<unsigned char*>(detail::dense_output(output).data),
-                        reinterpret_cast<const unsigned char*>(from.data),
-                        element_count(from.extents) * index_t{sizeof(dtype_of<Input>)});
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_COPY_BITS_HPP
-
-#ifndef ETCH_OPS_COUPLING_HPP
-#define ETCH_OPS_COUPLING_HPP
-// The probabilities of classes from those of their pairs, for one-against-one classifiers.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-// The quadratic form that Wu, Lin and Weng's second method minimises. Its matrix is worked out
-// whenever it is needed, so there is no scratch.
-template <class T>
-struct coupling_form {
-  const T* pairs;
-  index_t classes;
-
-  // The probability of `winner`, given that the class is that or `loser`.
-  [[nodiscard]] T beats(index_t winner, index_t loser) const {
-    const index_t low = min_of(winner, loser);
-    const T first = pairs[low * (2 * classes - low - 1) / 2 + max_of(winner, loser) - low - 1];
-    return winner == low ? first : 1 - first;
-  }
-
-  struct row {
-    T diagonal;
-    T product;  // with the estimate
-  };
-
-  [[nodiscard]] row row_of(index_t own, const T* estimate) const {
-    row result{0, 0};
-    for (index_t other = 0; other < classes; ++other) {
-      if (other == own) continue;
-      const T loses = beats(other, own);
-      result.diagonal += loses * loses;
-      result.product -= loses * beats(own, other) * estimate[other];
-    }
-    result.product += result.diagonal * estimate[own];
-    return result;
-  }
-};
-
-// Coordinate descent, until the gradient is level. It stops where LIBSVM does, since what is left
-// of the error is large enough to show.
-template <class T>
-void couple(T* estimate, const coupling_form<T>& form) {
-  const auto count = static_cast<T>(form.classes);
-  const T tolerance = static_cast<T>(0.005) / count;
-  fill_elements(estimate, 1 / count, form.classes);
-  for (int sweep = 0; sweep < 100; ++sweep) {
-    T level = 0;
-    T lowest = std::numeric_limits<T>::max();
-    T highest = std::numeric_limits<T>::lowest();
-    for (index_t own = 0; own < form.classes; ++own) {
-      const T slope = form.row_of(own, estimate).product;
-      level += estimate[own] * slope;
-      lowest = slope < lowest ? slope : lowest;
-      highest = slope > highest ? slope : highest;
-    }
-    if (highest - level < tolerance && level - lowest < tolerance) return;
-    for (index_t own = 0; own < form.classes; ++own) {
-      const auto [diagonal, slope] = form.row_of(own, estimate);
-      const T step = (level - slope) / diagonal;
-      const T shrink = 1 / (1 + step);
-      level = (level + step * (step * diagonal + 2 * slope)) * shrink * shrink;
-      estimate[own] += step;
-      for (index_t each = 0; each < form.classes; ++each) estimate[each] *= shrink;
-    }
-  }
-}
-
-}  // namespace detail
-
-//   probabilities   (rows, classes), with at least two classes
-//   pairs           (rows, classes * (classes - 1) / 2): for (0, 1), (0, 2) ... (1, 2) ..., the
-//                   probability of the first, strictly between 0 and 1
-template <class Probabilities, class Pairs>
-void couple_pairs(Probabilities&& probabilities, const Pairs& pairs) {
-  const auto to = detail::dense_output(probabilities);
-  const auto from = detail::dense_input(pairs);
-  for (index_t row = 0; row < to.extents[0]; ++row) {
-    detail::couple(to.data + row * to.extents[1],
-                   {from.data + row * from.extents[1], to.extents[1]});
-  }
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_COUPLING_HPP
-
-#ifndef ETCH_OPS_CUMULATIVE_HPP
-#define ETCH_OPS_CUMULATIVE_HPP
-// Running sums and products.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-template <class Combine, class T>
-ETCH_NOINLINE void accumulate_lines(T* to, const T* from, const axis_split& split, bool reversed) {
-  if (split.extent == 0) return;
-  const index_t step = reversed ? -split.inner : split.inner;
-  for (index_t outer = 0; outer < split.outer; ++outer) {
-    index_t line = (outer * split.extent + (reversed ? split.extent - 1 : 0)) * split.inner;
-    for (index_t at = line; at < line + split.inner; ++at) to[at] = from[at];
-    for (index_t done = 1; done < split.extent; ++done) {
-      line += step;
-      for (index_t at = line; at < line + split.inner; ++at)
-        to[at] = fn::invoke<Combine, T>(to[at - step], from[at]);
-    }
-  }
-}
-
-}  // namespace detail
-
-// Each output is Combine, such as `fn::add`, over the inputs up to and including its own place on
-// Axis, or from there on if Reversed. The output has the input's extents, and may be its memory.
-template <class Combine, index_t Axis, bool Reversed = false, class Output, class Input>
-ETCH_INLINE void cumulative(Output&& output, const Input& input) {
-  const auto from = detail::dense_input(input);
-  detail::accumulate_lines<Combine>(
-      detail::dense_output(output).data, from.data,
-      detail::split_at(from.extents, rules::from_front(Axis, rank_of<Input>)), Reversed);
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_CUMULATIVE_HPP
-
-#ifndef ETCH_OPS_DETERMINANT_HPP
-#define ETCH_OPS_DETERMINANT_HPP
-// Determinants, by Gaussian elimination with partial pivoting.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-// Destroys the matrix.
-template <class T>
-ETCH_NOINLINE T eliminate(T* matrix, index_t size) {
-  T product = 1;
-  for (index_t column = 0; column < size; ++column) {
-    T* const top = matrix + column * size;
-    T* const end = matrix + size * size;
-    T* pivot = top;
-    for (T* row = top + size; row != end; row += size) {
-      if (simd::abs(row[column]) > simd::abs(pivot[column]) || simd::is_nan(row[column]))
-        pivot = row;
-    }
-    for (index_t at = column; at < size; ++at) top[at] = std::exchange(pivot[at], T{top[at]});
-    product *= pivot == top ? top[column] : -top[column];
-    for (T* row = top + size; row != end; row += size) {
-      const T factor = top[column] == 0 ? 0 : row[column] / top[column];  // 0 still spreads a NaN
-      for (index_t at = column + 1; at < size; ++at) row[at] -= factor * top[at];
-    }
-  }
-  return product;
-}
-
-}  // namespace detail
-
-// One result for each square matrix in the last two axes. The scratch holds one of them.
-template <class Output, class Matrices, index_t Bytes>
-ETCH_INLINE void determinant(Output&& output, const Matrices& matrices, scratch<Bytes> space) {
-  using T = dtype_of<Matrices>;
-  constexpr index_t most = bound_of(shape_of<Matrices>::extents[rank_of<Matrices> - 1]);
-  static_assert(Bytes >= scratch_for<T>(most * most), "etch: the scratch is too small");
-  const auto to = detail::dense_output(output);
-  const auto from = detail::dense_input(matrices);
-  const index_t size = from.extents[from.extents.rank - 1];
-  T* const work = static_cast<T*>(space.memory);
-  for (index_t at = 0; at < element_count(to.extents); ++at) {
-    detail::copy_elements(work, from.data + at * size * size, size * size);
-    to.data[at] = detail::eliminate(work, size);
-  }
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_DETERMINANT_HPP
-
-#ifndef ETCH_OPS_FIR_HPP
-#define ETCH_OPS_FIR_HPP
-// A FIR filter with state, as SciPy's lfilter(taps, 1, x) with the same taps for each channel.
-
-namespace etch::ETCH_BUILD {
-
-template <class T, index_t Taps, index_t Channels = 1>
-class fir {
- public:
-  static_assert(Taps > 0 && Channels > 0 && std::is_floating_point_v<T>,
-                "etch: a filter is of float or double, and its sizes are static and positive");
-
-  // The first tap weighs the newest sample.
-  constexpr explicit fir(const tensor<T, Taps>& taps) : taps_(taps) {}
-
-  template <class Output, class Input, detail::if_operands<Output, Input> = 0>
-  ETCH_INLINE void process(Output&& output, const Input& input) {
-    detail::filter_block<T, Channels>(
-        output, input, [this](const auto& to, const auto& from) { filter(to, from); });
-  }
-  template <class Block, detail::if_operands<Block> = 0>
-  ETCH_INLINE void process(Block&& block) {
-    process(block, block);
-  }
-
-  // Back to silence.
-  void reset() { line_ = T{}; }
-
- private:
-  using kernel = kernels::fir_kernel<simd::native, T, Taps, Channels>;
-  using V = typename kernel::V;
-  static constexpr index_t history = (Taps - 1) * Channels;
-  static constexpr index_t chunk = ETCH_HOSTED ? 256 : 32;
-  static constexpr index_t widest_vector = 16;
-
-  ETCH_NOINLINE void filter(const detail::sample_block<T>& to,
-                            const detail::sample_block<const T>& from) {
-    for (index_t done = 0; done < to.length; done += chunk) {
-      const index_t count = min_of(chunk, to.length - done);
-      if (used_ + count > chunk) {
-        kernels::move_back<V>(line_.data(), line_.data() + used_ * Channels, history);
-        used_ = 0;
-      }
-      T* const newest = line_.data() + history + used_ * Channels;
-      const T* const source = from.data + done * from.step;
-      if (from.step == Channels && from.channel_step == 1) {
-        detail::copy_elements(newest, source, count * Channels);
-      } else {
-        simd::copy_matrix<V>(newest, Channels, source, from.step, from.channel_step, count,
-                             Channels);
-      }
-      T* const target = to.data + done * to.step;
-      if (to.step == Channels && to.channel_step == 1) {
-        kernel::run(target, newest, count * Channels, taps_.data());
-      } else {
-        run_strided({target, count, to.step, to.channel_step}, newest);
-      }
-      used_ += count;
-    }
-  }
-
-  ETCH_NOINLINE void run_strided(const detail::sample_block<T>& to, const T* newest) const {
-    T sums[chunk * Channels];
-    kernel::run(sums, newest, to.length * Channels, taps_.data());
-    if (to.step == 1)
-      return simd::copy_matrix<V>(to.data, to.channel_step, sums, 1, Channels, Channels, to.length);
-    for (index_t at = 0; at < to.length * Channels; ++at) {
-      to.data[at / Channels * to.step + at % Channels * to.channel_step] = sums[at];
-    }
-  }
-
-  tensor<T, Taps> taps_;
-  // Samples are added at the end, and the history moves back only once there is no more room.
-  tensor<T, history + chunk * Channels + widest_vector> line_;
-  index_t used_ = 0;
-};
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_FIR_HPP
-
-#ifndef ETCH_OPS_FOURIER_HPP
-#define ETCH_OPS_FOURIER_HPP
-// The short-time Fourier transform, of which the plain one is the case of a single frame. This is
-// the form that generated code calls; ops/spectrum.hpp has those that bring their own tables.
-
-#ifndef ETCH_KERNELS_FOURIER_FRAMES_HPP
-#define ETCH_KERNELS_FOURIER_FRAMES_HPP
-// Takes frames of samples to and from the Fourier transform. A real frame of even length is
-// *halved*: it is transformed as half as many complex numbers, whose bins are then unmixed.
-
-#ifndef ETCH_KERNELS_FOURIER_HPP
-#define ETCH_KERNELS_FOURIER_HPP
-// A Stockham fast Fourier transform of any length. It works on several interleaved signals, and
-// each lane of a vector holds a different one, so the butterflies need no shuffles. Factors up to 7
-// have butterflies of their own; any other prime p costs p multiplications per element.
-//
-// A single signal fills the lanes when it is laid out as a matrix: its columns are transformed, it
-// is turned, and its columns are transformed again.
-
-#ifndef ETCH_CORE_CONSTANT_MATH_HPP
-#define ETCH_CORE_CONSTANT_MATH_HPP
-// Functions of doubles that the compiler can evaluate, for tables that go to flash.
-
-namespace etch::ETCH_BUILD::constant {
-
-struct point {
-  double cosine;
-  double sine;
-};
-
-// The point that is `part / whole` of a turn round the unit circle. Quarter turns are exact.
-constexpr point on_circle(index_t part, index_t whole) {
-  const index_t quarters = (8 * part + whole) / (2 * whole);
-  const double x = 1.5707963267948966 * static_cast<double>(4 * part - quarters * whole) /
-                   static_cast<double>(whole);
-  const double s = x * x;
-  // Taylor's series. One statement each, since Clang limits the statements that it evaluates.
-  const double sine =
-      x *
-      (1 -
-       s / 6 *
-           (1 -
-            s / 20 *
-                (1 - s / 42 *
-                         (1 - s / 72 *
-                                  (1 - s / 110 * (1 - s / 156 * (1 - s / 210 * (1 - s / 272))))))));
-  const double cosine =
-      1 -
-      s / 2 *
-          (1 -
-           s / 12 *
-               (1 -
-                s / 30 *
-                    (1 - s / 56 * (1 - s / 90 * (1 - s / 132 * (1 - s / 182 * (1 - s / 240)))))));
-  const double sign = quarters % 4 < 2 ? 1 : -1;
-  return quarters % 2 == 0 ? point{sign * cosine, sign * sine} : point{-sign * sine, sign * cosine};
-}
-
-inline constexpr double ln2 = 0.6931471805599453;
-
-// Of a positive, finite number.
-constexpr double log(double x) {
-  double twos = 0;
-  for (; x > 1.5; ++twos) x /= 2;
-  for (; x < 0.75; --twos) x *= 2;
-  const double ratio = (x - 1) / (x + 1);
-  double series = 0;
-  for (int odd = 25; odd > 0; odd -= 2) series = series * ratio * ratio + 2.0 / odd;
-  return twos * ln2 + series * ratio;
-}
-
-// Of a number of moderate size that is not negative.
-constexpr double exp(double x) {
-  const int twos = static_cast<int>(x / ln2);
-  double series = 1;
-  for (int term = 18; term > 0; --term) series = 1 + series * (x - twos * ln2) / term;
-  for (int done = 0; done < twos; ++done) series *= 2;
-  return series;
-}
-
-}  // namespace etch::ETCH_BUILD::constant
-#endif  // ETCH_CORE_CONSTANT_MATH_HPP
-
-namespace etch::ETCH_BUILD::kernels {
-
-template <class V>
-struct complex {
-  V real;
-  V imaginary;
-
-  // From and to pairs of a real and an imaginary part, one pair for each lane.
-  template <class T>
-  ETCH_INLINE static complex load_pairs(const T* from) {
-    const V low = simd::load<V>(from);
-    const V high = simd::load<V>(from + simd::lanes<V>);
-    return {simd::every_other<0>(low, high), simd::every_other<1>(low, high)};
-  }
-  template <class T>
-  ETCH_INLINE void store_pairs(T* to) const {
-    simd::store(to, simd::interleaved<0>(real, imaginary));
-    simd::store(to + simd::lanes<V>, simd::interleaved<1>(real, imaginary));
-  }
-
-  ETCH_INLINE friend complex operator+(complex a, complex b) {
-    return {a.real + b.real, a.imaginary + b.imaginary};
-  }
-  ETCH_INLINE friend complex operator-(complex a, complex b) {
-    return {a.real - b.real, a.imaginary - b.imaginary};
-  }
-  ETCH_INLINE friend complex operator*(complex a, complex b) {
-    return {a.real * b.real - a.imaginary * b.imaginary,
-            simd::fma(a.real, b.imaginary, a.imaginary * b.real)};
-  }
-  [[nodiscard]] ETCH_INLINE complex scaled(V by) const { return {real * by, imaginary * by}; }
-  [[nodiscard]] ETCH_INLINE complex plus_scaled(complex other, V by) const {
-    return {simd::fma(other.real, by, real), simd::fma(other.imaginary, by, imaginary)};
-  }
-  [[nodiscard]] ETCH_INLINE complex plus_i_times(complex other) const {
-    return {real - other.imaginary, imaginary + other.real};
-  }
-  [[nodiscard]] ETCH_INLINE complex minus_i_times(complex other) const {
-    return {real + other.imaginary, imaginary - other.real};
-  }
-  [[nodiscard]] ETCH_INLINE complex conjugate() const { return {real, -imaginary}; }
-  [[nodiscard]] ETCH_INLINE complex reversed() const {
-    return {simd::reversed(real), simd::reversed(imaginary)};
-  }
-};
-
-// `size` complex numbers in memory. For vectors, all the real parts come first; for scalars, the
-// numbers are pairs.
-template <class V, class T>
-struct complex_array {
-  T* data;
-  index_t size;
-
-  template <class U = V>
-  [[nodiscard]] ETCH_INLINE complex<U> get(index_t at) const {
-    if constexpr (!simd::is_vector<V>) return complex<U>::load_pairs(data + 2 * at);
-    return {simd::load<U>(data + at), simd::load<U>(data + size + at)};
-  }
-  template <class U>
-  ETCH_INLINE void set(index_t at, complex<U> value) const {
-    if constexpr (!simd::is_vector<V>) return value.store_pairs(data + 2 * at);
-    simd::store(data + at, value.real);
-    simd::store(data + size + at, value.imaginary);
-  }
-};
-
-// Every `step`th entry of a table of exp(-2 pi i k / n), as pairs.
-template <class V, class T>
-struct unit_roots {
-  const T* table;
-  index_t step;
-
-  ETCH_INLINE complex<V> operator[](index_t at) const {
-    return {V(table[2 * at * step]), V(table[2 * at * step + 1])};
-  }
-};
-
-// Calls `body(at)` for vectors that cover `length`, which is at least one. The last may overlap.
-template <class V, class Body>
-ETCH_INLINE void cover(index_t length, Body body) {
-  if constexpr (simd::is_vector<V>) {
-    simd::detail::for_each_block<V>(length, body);
-  } else {
-    for (index_t at = 0; at < length; ++at) body(at);
-  }
-}
-
-template <class T, int Radix>
-struct odd_radix_table {
-  T cosines[Radix] = {};
-  T sines[Radix] = {};
-
-  constexpr odd_radix_table() {
-    for (int at = 0; at < Radix; ++at) {
-      cosines[at] = static_cast<T>(constant::on_circle(at, Radix).cosine);
-      sines[at] = static_cast<T>(constant::on_circle(at, Radix).sine);
-    }
-  }
-};
-
-// A whole transform of Radix points, in place.
-template <class T, class V, int Radix>
-ETCH_INLINE void butterfly(complex<V> (&x)[Radix]) {
-  if constexpr (Radix == 2) {
-    x[1] = std::exchange(x[0], x[0] + x[1]) - x[1];
-  } else if constexpr (Radix == 4) {
-    const complex<V> even[] = {x[0] + x[2], x[0] - x[2]};
-    const complex<V> odd[] = {x[1] + x[3], x[1] - x[3]};
-    x[0] = even[0] + odd[0];
-    x[1] = even[1].minus_i_times(odd[1]);
-    x[2] = even[0] - odd[0];
-    x[3] = even[1].plus_i_times(odd[1]);
-  } else {
-    // Opposite terms share their cosines and sines, and so do opposite bins.
-    constexpr odd_radix_table<T, Radix> table;
-    constexpr int half = Radix / 2;
-    const complex<V> first = x[0];
-    complex<V> sums[half];
-    complex<V> differences[half];
-    ETCH_UNROLL
-    for (int term = 1; term <= half; ++term) {
-      sums[term - 1] = x[term] + x[Radix - term];
-      differences[term - 1] = x[term] - x[Radix - term];
-      x[0] = x[0] + sums[term - 1];
-    }
-    ETCH_UNROLL
-    for (int bin = 1; bin <= half; ++bin) {
-      complex<V> even = first;
-      complex<V> odd = differences[0].scaled(V(table.sines[bin]));
-      ETCH_UNROLL
-      for (int term = 1; term <= half; ++term) {
-        const int angle = bin * term % Radix;
-        even = even.plus_scaled(sums[term - 1], V(table.cosines[angle]));
-        if (term > 1) odd = odd.plus_scaled(differences[term - 1], V(table.sines[angle]));
-      }
-      x[bin] = even.minus_i_times(odd);
-      x[Radix - bin] = even.plus_i_times(odd);
-    }
-  }
-}
-
-// A pass turns `count` interleaved transforms of `radix * rest` points into `radix * count` of
-// `rest` points. The roots are those of `radix * rest` points.
-template <int Radix, class V, class T>
-ETCH_NOINLINE void radix_pass(T* target, T* source, index_t rest, index_t count,
-                              unit_roots<V, T> roots) {
-  const index_t gap = rest * count;
-  const complex_array<V, T> to{target, gap * Radix};
-  const complex_array<V, T> from{source, gap * Radix};
-  for (index_t group = 0; group < rest; ++group) {
-    complex<V> turns[Radix - 1];
-    ETCH_UNROLL
-    for (int bin = 1; bin < Radix; ++bin) turns[bin - 1] = roots[bin * group];
-    cover<V>(count, [&](index_t at) ETCH_LAMBDA {
-      complex<V> x[Radix];
-      ETCH_UNROLL
-      for (int term = 0; term < Radix; ++term) x[term] = from.get(group * count + at + term * gap);
-      butterfly<T>(x);
-      if (group > 0) {
-        ETCH_UNROLL
-        for (int bin = 1; bin < Radix; ++bin) x[bin] = x[bin] * turns[bin - 1];
-      }
-      ETCH_UNROLL
-      for (int bin = 0; bin < Radix; ++bin) to.set((Radix * group + bin) * count + at, x[bin]);
-    });
-  }
-}
-
-template <class V, class T>
-ETCH_NOINLINE void any_radix_pass(T* target, T* source, index_t radix, index_t rest, index_t count,
-                                  unit_roots<V, T> roots) {
-  const index_t gap = rest * count;
-  const complex_array<V, T> to{target, gap * radix};
-  const complex_array<V, T> from{source, gap * radix};
-  for (index_t group = 0; group < rest; ++group) {
-    for (index_t bin = 0; bin < radix; ++bin) {
-      const complex<V> turn = roots[bin * group];
-      cover<V>(count, [&](index_t at) ETCH_LAMBDA {
-        complex<V> sum = from.get(group * count + at);
-        for (index_t term = 1, angle = 0; term < radix; ++term) {
-          angle += angle + bin < radix ? bin : bin - radix;
-          sum = sum + from.get(group * count + at + term * gap) * roots[angle * rest];
-        }
-        to.set((radix * group + bin) * count + at, sum * turn);
-      });
-    }
-  }
-}
-
-// The passes that a transform takes, so that no others reach the program: one bit for each radix
-// up to 7, and bit 0 for all the others.
-using radix_set = unsigned;
-inline constexpr radix_set for_any_length = only(0) | only(4);
-
-constexpr index_t first_radix(index_t points) {
-  index_t radix = points % 4 == 0 ? 4 : 2;
-  while (points % radix != 0 && radix * radix < points) ++radix;
-  return points % radix == 0 ? radix : points;
-}
-
-// Transforms `count` interleaved signals of `points` numbers, which pass back and forth between the
-// two arrays. They end in `values`.
-template <radix_set Radices, class V, class T>
-ETCH_INLINE void transform_interleaved(T*& values, T*& spare, index_t points, index_t count,
-                                       unit_roots<V, T> roots) {
-  const auto step = [&](index_t radix) ETCH_LAMBDA {
-    count *= radix;
-    roots.step *= radix;
-    std::swap(values, spare);
-  };
-  const auto passes_of = [&](auto radix) ETCH_LAMBDA {
-    if constexpr (contains(Radices, decltype(radix)::value)) {
-      for (; points % radix == 0; step(radix)) {
-        points /= radix;
-        radix_pass<decltype(radix)::value>(spare, values, points, count, roots);
-      }
-    }
-  };
-  passes_of(std::integral_constant<int, 4>{});
-  passes_of(std::integral_constant<int, 2>{});
-  passes_of(std::integral_constant<int, 3>{});
-  passes_of(std::integral_constant<int, 5>{});
-  passes_of(std::integral_constant<int, 7>{});
-  if constexpr (contains(Radices, 0)) {
-    while (points > 1) {
-      const index_t radix = first_radix(points);
-      points /= radix;
-      any_radix_pass(spare, values, radix, points, count, roots);
-      step(radix);
-    }
-  }
-}
-
-// How one signal is transformed. With a single column, it is not laid out as a matrix.
-struct fourier_plan {
-  index_t columns = 1;
-  radix_set radices = 0;
-  int swaps = 0;          // of the two arrays
-  std::int64_t cost = 0;  // in about the time of an instruction
-
-  constexpr void add_passes(index_t points, index_t count, index_t lanes) {
-    for (; points > 1; ++swaps) {
-      const index_t radix = first_radix(points);
-      points /= radix;
-      radices |= only(radix <= 7 ? radix : 0);
-      const std::int64_t each = radix <= 7 ? 6 + radix : 8 * radix;
-      cost += 40 + points * radix * (2 + ceil_div(count, lanes) * each);
-      count *= radix;
-    }
-  }
-};
-
-// The cheapest plan with vectors of `lanes`, or the one for scalars if no matrix fills them.
-constexpr fourier_plan plan_fourier(index_t points, index_t lanes) {
-  fourier_plan best;
-  best.add_passes(points, 1, 1);
-  const index_t most_columns = lanes > 1 ? min_of(points / lanes, 512) : 0;
-  for (index_t columns = lanes; columns <= most_columns; ++columns) {
-    if (points % columns != 0) continue;
-    const index_t rows = points / columns;
-    fourier_plan next{columns, 0, 1, 24 * lanes * ceil_div(rows, lanes) * ceil_div(columns, lanes)};
-    next.add_passes(rows, columns, lanes);
-    next.add_passes(columns, rows, lanes);
-    if (best.columns == 1 || next.cost < best.cost) best = next;
-  }
-  return {best.columns, best.radices, best.swaps, best.cost};  // to GCC 9, `best` is no constant
-}
-
-// What moves numbers between lanes. A back end with no shuffles does better one by one.
-template <class V, class T>
-using mover = std::conditional_t<simd::has_shuffle<V>, V, T>;
-
-// A transform of one length. `roots` are those of `root_step * points` points. `turns`, if there
-// are any, are the roots at each row times each column of the matrix, as a `complex_array`.
-template <class T>
-struct fourier_tables {
-  const T* roots;
-  index_t root_step;
-  const T* turns;
-  index_t points;
-  index_t columns;
-};
-
-// Multiplies each number by the root at its row times its column, and transposes the matrix.
-template <class V, bool HasTurns, class T>
-ETCH_NOINLINE void turn_matrix(T* target, T* source, const fourier_tables<T>& given) {
-  using M = mover<V, T>;
-  constexpr int lanes = simd::lanes<M>;
-  const fourier_tables<T> tables = given;
-  const index_t rows = tables.points / tables.columns;
-  const complex_array<V, T> to{target, tables.points};
-  const complex_array<V, T> from{source, tables.points};
-  const auto turn_at = [&](index_t row, index_t column) ETCH_LAMBDA {
-    if constexpr (HasTurns) {
-      return complex_array<V, const T>{tables.turns, tables.points}.get(row * tables.columns +
-                                                                        column);
-    } else {
-      const index_t stride = 2 * row * tables.root_step;
-      const T* const first = tables.roots + column * stride;
-      return complex<M>{simd::gather<M>(first, stride, simd::whole{}),
-                        simd::gather<M>(first + 1, stride, simd::whole{})};
-    }
-  };
-  cover<M>(rows, [&](index_t row) ETCH_LAMBDA {
-    cover<M>(tables.columns, [&](index_t column) ETCH_LAMBDA {
-      M reals[lanes];
-      M imaginaries[lanes];
-      ETCH_UNROLL
-      for (int line = 0; line < lanes; ++line) {
-        const complex<M> turned = from.template get<M>((row + line) * tables.columns + column) *
-                                  turn_at(row + line, column);
-        reals[line] = turned.real;
-        imaginaries[line] = turned.imaginary;
-      }
-      if constexpr (lanes > 1) {
-        simd::detail::transpose_square<2>(reals);
-        simd::detail::transpose_square<2>(imaginaries);
-      }
-      ETCH_UNROLL
-      for (int line = 0; line < lanes; ++line) {
-        to.set((column + line) * rows + row, complex<M>{reals[line], imaginaries[line]});
-      }
-    });
-  });
-}
-
-// Transforms one signal, and gives the array in which it ends.
-template <class V, radix_set Radices, bool HasTurns, class T>
-ETCH_INLINE complex_array<V, T> fourier_transform(T* values, T* spare,
-                                                  const fourier_tables<T>& tables) {
-  const index_t columns = simd::is_vector<V> ? tables.columns : 1;
-  const index_t rows = tables.points / columns;
-  transform_interleaved<Radices>(values, spare, rows, columns,
-                                 unit_roots<V, T>{tables.roots, tables.root_step * columns});
-  if constexpr (simd::is_vector<V>) {
-    turn_matrix<V, HasTurns>(spare, values, tables);
-    std::swap(values, spare);
-    transform_interleaved<Radices>(values, spare, columns, rows,
-                                   unit_roots<V, T>{tables.roots, tables.root_step * rows});
-  }
-  return {values, tables.points};
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_FOURIER_HPP
-
-namespace etch::ETCH_BUILD::kernels {
-
-enum class frame_kind : unsigned char { halved, real, complex };
-
-// Twice the bins k and n - k of a real frame, from those of its halved transform and the root at k.
-template <class V>
-ETCH_INLINE void unmix(complex<V>& own, complex<V>& opposite, complex<V> root) {
-  const complex<V> even = own + opposite.conjugate();
-  const complex<V> odd = (own - opposite.conjugate()) * root;
-  own = even.minus_i_times(odd);
-  opposite = even.plus_i_times(odd).conjugate();
-}
-
-// Each function takes two arrays of `points` complex numbers to work in. The one in which the
-// transform does not end may be the result's own memory.
-template <class V, class T, frame_kind Kind, radix_set Radices, bool HasTurns>
-struct frame_transform {
-  using M = mover<V, T>;
-  static constexpr int lanes = simd::lanes<M>;
-
-  // Gives `bins` bins, which are at least the first half. The window may be null.
-  ETCH_NOINLINE static void forward(T* spectrum, index_t bins, const T* frame, const T* window,
-                                    const fourier_tables<T>& tables, T* first, T* second) {
-    const index_t points = tables.points;
-    const complex_array<V, T> start{first, points};
-    cover<M>(points, [&](index_t at) ETCH_LAMBDA {
-      if constexpr (Kind == frame_kind::halved) {
-        M low = simd::load<M>(frame + 2 * at);
-        M high = simd::load<M>(frame + 2 * at + lanes);
-        if (window != nullptr) {
-          low = low * simd::load<M>(window + 2 * at);
-          high = high * simd::load<M>(window + 2 * at + lanes);
-        }
-        start.set(at, complex<M>{simd::every_other<0>(low, high), simd::every_other<1>(low, high)});
-      } else {
-        const complex<M> value = Kind == frame_kind::real
-                                     ? complex<M>{simd::load<M>(frame + at), M(T{})}
-                                     : complex<M>::load_pairs(frame + 2 * at);
-        start.set(at, window != nullptr ? value.scaled(simd::load<M>(window + at)) : value);
-      }
-    });
-    const auto result = fourier_transform<V, Radices, HasTurns>(first, second, tables);
-    if constexpr (Kind == frame_kind::halved) {
-      const T* const roots = tables.roots;
-      cover<M>(points / 2, [&](index_t before) ETCH_LAMBDA {
-        const index_t bin = before + 1;
-        const index_t far = points - before - lanes;
-        complex<M> own = result.template get<M>(bin);
-        complex<M> opposite = result.template get<M>(far).reversed();
-        unmix(own, opposite, complex<M>::load_pairs(roots + 2 * bin));
-        own.scaled(M(0.5F)).store_pairs(spectrum + 2 * bin);
-        opposite.scaled(M(0.5F)).reversed().store_pairs(spectrum + 2 * far);
-      });
-      const complex<T> ends = result.template get<T>(0);
-      complex<T>{ends.real + ends.imaginary, 0}.store_pairs(spectrum);
-      complex<T>{ends.real - ends.imaginary, 0}.store_pairs(spectrum + 2 * points);
-      for (index_t bin = points + 1; bin < bins; ++bin) {
-        complex<T>::load_pairs(spectrum + 2 * (2 * points - bin))
-            .conjugate()
-            .store_pairs(spectrum + 2 * bin);
-      }
-    } else {
-      cover<M>(bins, [&](index_t bin) ETCH_LAMBDA {
-        result.template get<M>(bin).store_pairs(spectrum + 2 * bin);
-      });
-    }
-  }
-
-  // The inverse is the conjugate of the transform of the conjugate. A real frame comes from the
-  // first half of its bins, and the imaginary parts that have to be 0 are not used.
-  ETCH_NOINLINE static void inverse(T* frame, const T* spectrum, T scale,
-                                    const fourier_tables<T>& tables, T* first, T* second) {
-    const index_t points = tables.points;
-    const complex_array<V, T> start{first, points};
-    const auto conjugate_at = [&](index_t bin) ETCH_LAMBDA {
-      return complex<M>::load_pairs(spectrum + 2 * bin).conjugate().scaled(M(scale));
-    };
-    if constexpr (Kind == frame_kind::complex) {
-      cover<M>(points, [&](index_t bin) ETCH_LAMBDA { start.set(bin, conjugate_at(bin)); });
-    } else {
-      const T* const roots = tables.roots;
-      cover<M>(points / 2, [&](index_t before) ETCH_LAMBDA {
-        const index_t bin = before + 1;
-        const index_t far = points - before - lanes;
-        complex<M> own = conjugate_at(bin);
-        complex<M> opposite = own.conjugate();
-        if constexpr (Kind == frame_kind::halved) {
-          opposite = conjugate_at(far).reversed();
-          unmix(own, opposite, complex<M>::load_pairs(roots + 2 * bin));
-        }
-        start.set(bin, own);
-        start.set(far, opposite.reversed());
-      });
-      const T lowest = spectrum[0] * scale;
-      const T highest = Kind == frame_kind::halved ? spectrum[2 * points] * scale : 0;
-      start.set(0, complex<T>{lowest + highest, Kind == frame_kind::halved ? highest - lowest : 0});
-    }
-    const auto result = fourier_transform<V, Radices, HasTurns>(first, second, tables);
-    cover<M>(points, [&](index_t at) ETCH_LAMBDA {
-      if constexpr (Kind == frame_kind::real) {
-        simd::store(frame + at, result.template get<M>(at).real);
-      } else {
-        result.template get<M>(at).conjugate().store_pairs(frame + 2 * at);
-      }
-    });
-  }
-};
-
-// One frame in each lane, for lengths that cannot fill the lanes by themselves. `work` has room for
-// two arrays of that many frames.
-template <class V, frame_kind Kind, radix_set Radices, class T>
-ETCH_NOINLINE void transform_side_by_side(T* const* spectra, index_t bins, const T* const* frames,
-                                          const T* window, const fourier_tables<T>& tables,
-                                          T* work) {
-  constexpr int lanes = simd::lanes<V>;
-  const index_t points = tables.points;
-  const auto sample = [&](index_t at) ETCH_LAMBDA {
-    T samples[lanes];
-    ETCH_UNROLL
-    for (int lane = 0; lane < lanes; ++lane) samples[lane] = frames[lane][at];
-    const V weight(window != nullptr ? window[Kind == frame_kind::complex ? at / 2 : at] : T{1});
-    return simd::load<V>(samples) * weight;
-  };
-  for (index_t at = 0; at < points; ++at) {
-    complex_array<V, T>{work, points * lanes}.set(
-        at * lanes, Kind == frame_kind::real ? complex<V>{sample(at), V(T{})}
-                                             : complex<V>{sample(2 * at), sample(2 * at + 1)});
-  }
-  T* spare = work + 2 * points * lanes;
-  transform_interleaved<Radices>(work, spare, points, lanes,
-                                 unit_roots<V, T>{tables.roots, tables.root_step});
-  const complex_array<V, T> result{work, points * lanes};
-  for (index_t bin = 0; bin < bins; ++bin) {
-    const index_t at = bin < points ? bin : bin - points;
-    complex<V> value = result.get(at * lanes);
-    if constexpr (Kind == frame_kind::halved) {
-      complex<V> opposite = result.get((at == 0 ? 0 : points - at) * lanes);
-      unmix(value, opposite, unit_roots<V, T>{tables.roots, 1}[bin]);
-      value = value.scaled(V(0.5F));
-    }
-    T pairs[2 * lanes];
-    value.store_pairs(pairs);
-    ETCH_UNROLL
-    for (int lane = 0; lane < lanes; ++lane) {
-      __builtin_memcpy(spectra[lane] + 2 * bin, pairs + 2 * lane, 2 * sizeof(T));
-    }
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_FOURIER_FRAMES_HPP
-
-namespace etch::ETCH_BUILD {
-
-// More frames at once than this would push the usual lengths out of the first-level cache.
-inline constexpr int stft_lanes = 8;
-
-namespace detail {
-
-constexpr kernels::frame_kind frame_kind_of(index_t declared_length, index_t components) {
-  if (components == 2) return kernels::frame_kind::complex;
-  return !is_bounded(declared_length) && declared_length % 2 == 0 ? kernels::frame_kind::halved
-                                                                  : kernels::frame_kind::real;
-}
-
-constexpr index_t fourier_points(index_t length, kernels::frame_kind kind) {
-  return kind == kernels::frame_kind::halved ? length / 2 : length;
-}
-
-}  // namespace detail
-
-// The scratch to transform `lanes` frames at once: 1, or `stft_lanes` for a back end with vectors.
-template <class T>
-constexpr index_t stft_scratch(index_t declared_length, index_t components, index_t lanes) {
-  const auto kind = detail::frame_kind_of(declared_length, components);
-  return scratch_for<T>(4 * detail::fourier_points(bound_of(declared_length), kind) * lanes);
-}
-
-namespace detail {
-
-// The kind of V in which Points are transformed fastest, which is T if they fill no vector.
-template <class V, class T, index_t Points>
-constexpr auto fastest_for() {
-  constexpr auto own = kernels::plan_fourier(Points, simd::lanes<V>);
-  using narrower = simd::fitted<V, simd::lanes<V> / 2>;
-  if constexpr (std::is_same_v<narrower, V>) {
-    return static_cast<std::conditional_t<(own.columns > 1), V, T>*>(nullptr);
-  } else {
-    using other = std::remove_pointer_t<decltype(fastest_for<narrower, T, Points>())>;
-    constexpr auto rival = kernels::plan_fourier(Points, simd::lanes<other>).cost;
-    return static_cast<std::conditional_t<(own.columns > 1 && own.cost < rival), V, other>*>(
-        nullptr);
-  }
-}
-
-// How Backend transforms frames of one Length, which may be bounded.
-template <class Backend, class T, index_t Length, kernels::frame_kind Kind>
-struct frame_plan {
-  static constexpr index_t points = is_bounded(Length) ? 1 : fourier_points(Length, Kind);
-  using V = std::remove_pointer_t<decltype(fastest_for<simd::vector_of<Backend, T>, T, points>())>;
-  static constexpr kernels::fourier_plan plan = kernels::plan_fourier(points, simd::lanes<V>);
-
-  template <bool HasTurns>
-  using alone = kernels::frame_transform<
-      V, T, Kind, is_bounded(Length) ? kernels::for_any_length : plan.radices, HasTurns>;
-
-  using Wide = simd::fitted<simd::vector_of<Backend, T>, stft_lanes>;
-  static constexpr kernels::radix_set wide_radices =
-      is_bounded(Length) ? kernels::for_any_length : kernels::plan_fourier(points, 1).radices;
-
-  static constexpr kernels::fourier_tables<T> tables(index_t length, const T* roots,
-                                                     const T* turns) {
-    return {roots, Kind == kernels::frame_kind::halved ? 2 : 1, turns, fourier_points(length, Kind),
-            plan.columns};
-  }
-};
-
-// Frames of signals, and where their spectra go.
-template <class T>
-struct frame_batch {
-  T* spectra;
-  const T* signals;
-  index_t total;   // frames, of all the signals
-  index_t frames;  // of each
-  index_t bins;
-  index_t signal_step;  // in elements, as is the next
-  index_t frame_step;
-  const T* window;  // or null
-
-  [[nodiscard]] ETCH_INLINE T* spectrum(index_t at) const { return spectra + at * bins * 2; }
-  [[nodiscard]] ETCH_INLINE const T* frame(index_t at) const {
-    return signals + at / frames * signal_step + at % frames * frame_step;
-  }
-};
-
-template <class V, kernels::frame_kind Kind, kernels::radix_set Radices, class T>
-ETCH_NOINLINE void transform_in_lanes(const frame_batch<T>& batch,
-                                      const kernels::fourier_tables<T>& tables, T* work) {
-  constexpr int lanes = simd::lanes<V>;
-  for (index_t first = 0; first < batch.total; first += lanes) {
-    // Lanes past the last frame repeat it, and write the same results to the same place.
-    const T* frames[lanes];
-    T* spectra[lanes];
-    for (int lane = 0; lane < lanes; ++lane) {
-      frames[lane] = batch.frame(min_of(first + lane, batch.total - 1));
-      spectra[lane] = batch.spectrum(min_of(first + lane, batch.total - 1));
-    }
-    kernels::transform_side_by_side<V, Kind, Radices>(spectra, batch.bins, frames, batch.window,
-                                                      tables, work);
-  }
-}
-
-template <class Backend, index_t Length, kernels::frame_kind Kind, index_t MostFrames,
-          index_t Bytes, class T>
-ETCH_INLINE void transform_frames(const frame_batch<T>& batch, index_t length, const T* roots,
-                                  T* work) {
-  using how = frame_plan<Backend, T, Length, Kind>;
-  using Wide = typename how::Wide;
-  const auto tables = how::tables(length, roots, nullptr);
-  constexpr index_t components = Kind == kernels::frame_kind::complex ? 2 : 1;
-  // Frames side by side need no table of turns, so they win once they nearly fill the lanes.
-  constexpr bool side_by_side =
-      !simd::is_vector<typename how::V> || 4 * MostFrames >= 3 * simd::lanes<Wide>;
-  if constexpr (simd::is_vector<Wide> && side_by_side &&
-                Bytes >= stft_scratch<T>(Length, components, simd::lanes<Wide>)) {
-    transform_in_lanes<Wide, Kind, how::wide_radices>(batch, tables, work);
-  } else {
-    for (index_t at = 0; at < batch.total; ++at) {
-      how::template alone<false>::forward(batch.spectrum(at), batch.bins, batch.frame(at),
-                                          batch.window, tables, work, work + 2 * tables.points);
-    }
-  }
-}
-
-}  // namespace detail
-
-// Transforms frames that start `hop` samples apart. Of a real frame, it may keep only the first
-// half of the bins.
-//   spectra   (batch, frames, bins, 2)
-//   signals   (batch, samples, 1 or 2), real or complex
-//   roots     (frame length, 2): the cosine and the sine of -2 pi k / frame length
-//   window    (frame length), or `absent`
-template <class Backend, class Spectra, class Signals, class Roots, class Window, index_t Bytes>
-[[nodiscard]] ETCH_INLINE status stft(Spectra&& spectra, const Signals& signals, const Roots& roots,
-                                      const Window& window, index_t hop, scratch<Bytes> space) {
-  using T = dtype_of<Signals>;
-  constexpr index_t declared = shape_of<Roots>::extents[0];
-  constexpr index_t components = shape_of<Signals>::extents[2];
-  static_assert(Bytes >= stft_scratch<T>(declared, components, 1),
-                "etch: the scratch is too small");
-  const auto to = detail::dense_output(spectra);
-  const auto from = detail::dense_input(signals);
-  const auto table = detail::dense_input(roots);
-  const index_t length = table.extents[0];
-  const index_t frames = to.extents[1];
-  const index_t bins = to.extents[2];
-  if (element_count(to.extents) == 0) return status::ok;
-  if (hop < 0 || to.extents[0] != from.extents[0] || bins > length || bins <= length / 2 ||
-      (frames - 1) * hop + length > from.extents[1])
-    return status::size_mismatch;
-  const detail::frame_batch<T> batch{to.data,
-                                     from.data,
-                                     to.extents[0] * frames,
-                                     frames,
-                                     bins,
-                                     from.extents[1] * components,
-                                     hop * components,
-                                     detail::optional_data<T>(window)};
-  T* const work = static_cast<T*>(space.memory);
-  constexpr index_t most_frames =
-      element_count(rules::reduce(shape_of<Spectra>::extents, only(2) | only(3)));
-  if constexpr (is_bounded(declared) && components == 1) {
-    if (length % 2 == 0) {
-      detail::transform_frames<Backend, declared, kernels::frame_kind::halved, most_frames, Bytes>(
-          batch, length, table.data, work);
-      return status::ok;
-    }
-  }
-  detail::transform_frames<Backend, declared, detail::frame_kind_of(declared, components),
-                           most_frames, Bytes>(batch, length, table.data, work);
-  return status::ok;
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_FOURIER_HPP
-
-#ifndef ETCH_OPS_FRAMER_HPP
-#define ETCH_OPS_FRAMER_HPP
-// Cuts a stream that comes in blocks of any length into the frames that `stft` would take from it.
-
-namespace etch::ETCH_BUILD {
-
-template <class T, index_t Length, index_t Hop>
-class framer {
- public:
-  static_assert(Length > 0 && Hop > 0, "etch: the length and the hop are static and positive");
-
-  // Calls `take(view<const T, Length>)` for each frame that these samples complete.
-  template <class Samples, class Take, detail::if_operands<Samples> = 0>
-  void process(const Samples& samples, Take&& take) {
-    static_assert(rank_of<Samples> == 1, "etch: a framer takes samples along one axis");
-    detail::check_or_fault(detail::as_node(samples));
-    for (index_t done = 0, total = samples.size(); done < total;) {
-      const index_t count = min_of(total - done, held_ < 0 ? -held_ : Length - held_);
-      if (held_ >= 0) {
-        view<T, upto(Length)> room(frame_.data() + held_, count);
-        detail::checked_assign<false>(room, subrange<0, upto(Length)>(samples, done, count));
-      }
-      done += count;
-      held_ += count;
-      if (held_ < Length) continue;
-      take(view<const T, Length>(frame_.data()));
-      held_ -= Hop;
-      if constexpr (Hop < Length) {
-        kernels::move_back<simd::vector_of<simd::native, T>>(frame_.data(), frame_.data() + Hop,
-                                                             Length - Hop);
-      }
-    }
-  }
-
-  void reset() { held_ = 0; }
-
- private:
-  tensor<T, Length> frame_;
-  index_t held_ = 0;  // negative in a gap between frames
-};
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_FRAMER_HPP
-
-#ifndef ETCH_OPS_INTEGER_RECURRENT_HPP
-#define ETCH_OPS_INTEGER_RECURRENT_HPP
-// GRU and LSTM from int8 to int8 with no floats, and with ONNX's usual activations. ONNX does
-// not round a state between steps, so it is kept in units of 2^-24, and the weights read it in
-// units of 2^-14.
-//
-// Layouts are those of recurrent.hpp, but that
-//   projected   holds the int32 sums of the inputs and their weights, without a bias
-//   weights     is int8 (directions, gates, units, units rounded up to 8), aligned to 4 bytes
-//   terms       is int32 (directions, gates, units, 5), with the fields of `gate_terms`
-//   states      are int32 in units of 2^-24, and an LSTM's cells are int64
-// The hidden state has to start within (-2, 2), and its product with a row of weights has to stay
-// within 2^14. Cells saturate at 4096.
-
-#ifndef ETCH_KERNELS_NARROW_FIXED_POINT_HPP
-#define ETCH_KERNELS_NARROW_FIXED_POINT_HPP
-// The arithmetic of recurrent cells that use no floats. Numbers are in units of 2^-24.
-
-#include <array>
-
-namespace etch::ETCH_BUILD::kernels::fixed_point {
-
-using number = std::int64_t;
-inline constexpr int fraction_bits = 24;
-inline constexpr number one = number{1} << fraction_bits;
-
-// Rounds halves up. `bits` is at least 1.
-constexpr number shifted(number value, int bits) {
-  return (value + (number{1} << (bits - 1))) >> bits;
-}
-constexpr number times(number a, number b) { return shifted(a * b, fraction_bits); }
-constexpr number clamped(number value, number low, number high) {
-  return value < low ? low : value > high ? high : value;
-}
-
-// The sigmoid at each eighth from 0 to 17, where it rounds to 1.
-inline constexpr auto sigmoid_table = [] {
-  constexpr double ratio = 0.88249690258459540286;  // e^(-1/8)
-  std::array<std::int32_t, 17 * 8 + 1> table{};
-  double power = 1;
-  for (std::int32_t& entry : table) {
-    entry = static_cast<std::int32_t>(shifted(static_cast<number>(2 * one / (1 + power)), 1));
-    power *= ratio;
-  }
-  return table;
-}();
-
-// Within 2^-22, by three terms of the series about the nearest entry. The derivatives are
-// polynomials in the sigmoid itself.
-template <class = void>
-ETCH_NOINLINE std::int32_t sigmoid(number x) {
-  constexpr int spacing = fraction_bits - 3;
-  constexpr auto unit = static_cast<std::int32_t>(one);
-  const auto product = [](std::int32_t a, std::int32_t b) {
-    return static_cast<std::int32_t>(times(a, b));
-  };
-  const auto size = static_cast<std::int32_t>(clamped(x < 0 ? -x : x, 0, 17 * one));
-  const std::int32_t entry = (size + (1 << (spacing - 1))) >> spacing;
-  const std::int32_t step = size - (entry << spacing);
-  const std::int32_t s = sigmoid_table[static_cast<std::size_t>(entry)];
-  const std::int32_t slope = product(s, unit - s);
-  const std::int32_t bend = unit / 2 - s + product(step, unit / 6 - slope);
-  const std::int32_t result = s + product(product(slope, step), unit + product(step, bend));
-  return x < 0 ? unit - result : result;
-}
-
-ETCH_INLINE std::int32_t tanh(number x) {
-  return 2 * sigmoid(2 * x) - static_cast<std::int32_t>(one);
-}
-
-}  // namespace etch::ETCH_BUILD::kernels::fixed_point
-#endif  // ETCH_KERNELS_NARROW_FIXED_POINT_HPP
-
-#ifndef ETCH_OPS_RECURRENT_HPP
-#define ETCH_OPS_RECURRENT_HPP
-// The part of LSTM, GRU and RNN that has to go step by step. The product of the inputs and their
-// weights does not, so the caller computes it for all steps at once.
-//
-// The hidden units are padded to whole panels, so that no vector is partial:
-//   projected   (steps, batch, directions, gates, padded units), with the biases added
-//   weights     (directions, panels, units, gates, panel), so that a panel is read straight through
-//   outputs     (steps, directions, batch, padded units)
-//   states      (directions, batch, padded units)
-//   lengths     (batch) of int32, or `absent`
-// The weights may instead be `narrow::weights` of (directions * gates * padded units, units).
-// Gates are in ONNX's order. A step reads the step before it from `outputs`, so there is no
-// scratch.
-
-namespace etch::ETCH_BUILD {
-
-enum class direction { forward, reverse, bidirectional };
-
-namespace fn {
-
-struct affine : on_floats {
-  template <class V>
-  ETCH_INLINE static V apply(V a, V slope, V offset) {
-    return simd::fma(a, slope, offset);
-  }
-};
-
-struct scaled_tanh : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a, V height, V slope) {
-    return height * simd::tanh(slope * a);
-  }
-};
-
-struct zero_below : on_floats {
-  template <class V>
-  ETCH_INLINE static V apply(V a, V threshold) {
-    return simd::select(a < threshold, V(0.0F), a);
-  }
-};
-
-}  // namespace fn
-
-// A gate's activation: a function of etch::fn with its first Parameters of `alpha` and `beta`.
-template <class Function, int Parameters = 0>
-struct gate {
-  float alpha = 0;
-  float beta = 0;
-
-  template <class V>
-  ETCH_INLINE V operator()(V x) const {
-    if constexpr (Parameters == 0) {
-      return Function::apply(x);
-    } else if constexpr (Parameters == 1) {
-      return Function::apply(x, V(alpha));
-    } else {
-      return Function::apply(x, V(alpha), V(beta));
-    }
-  }
-};
-
-template <class Gate>
-struct clipped_gate {
-  Gate inner;
-  float limit;
-
-  template <class V>
-  ETCH_INLINE V operator()(V x) const {
-    return inner(simd::clamp(x, -limit, limit));
-  }
-};
-template <class Gate>
-clipped_gate(Gate, float) -> clipped_gate<Gate>;
-
-namespace detail {
-
-// One step of one sequence in one direction. Each pointer is to the first of the padded units.
-template <class Backend, class T, class WeightShape, class Weights = const T*>
-struct recurrent_step {
-  using weights_type = Weights;
-  static constexpr index_t units = WeightShape::extents[2];
-  static constexpr index_t gates = WeightShape::extents[3];
-  static constexpr index_t panel = WeightShape::extents[4];
-  static constexpr index_t padded = WeightShape::extents[1] * panel;
-  using narrowest = simd::fitted<simd::vector_of<Backend, T>, panel>;
-  using V = std::conditional_t<panel % simd::lanes<narrowest> == 0, narrowest, T>;
-  static constexpr int lanes = simd::lanes<V>;
-
-  Weights weights;
-  const T* projected;
-  const T* previous;
-  T* next;
-  index_t state;  // the offset of this sequence in a state
-  index_t way;
-
-  ETCH_INLINE static V load(const T* from) { return simd::load<V>(from); }
-  [[nodiscard]] ETCH_INLINE V input(int gate, index_t unit) const {
-    return load(projected + gate * padded + unit);
-  }
-
-  // Calls `finish(unit, sums)` for each vector of units, with the products of `hidden` and the
-  // weights of Count gates from First on.
-  template <int First, int Count, class Finish>
-  ETCH_INLINE void multiply(const T* hidden, Finish finish) const {
-    if constexpr (is_narrow<Weights>) {
-      multiply_rows<First, Count>(hidden, finish);
-    } else {
-      multiply_panels<First, Count>(hidden, finish);
-    }
-  }
-
-  template <int First, int Count, class Finish>
-  ETCH_INLINE void multiply_rows(const T* hidden, Finish finish) const {
-    using product = kernels::narrow::multiplier<Backend, typename Weights::narrow_format, units>;
-    typename product::memory room;
-    const product by_hidden(hidden, &room);
-    for (index_t first = 0; first < padded; first += panel) {
-      T products[Count][panel];
-      for (int gate = 0; gate < Count; ++gate) {
-        by_hidden.multiply(products[gate],
-                           weights.rows().from((way * gates + First + gate) * padded + first),
-                           panel);
-      }
-      for (index_t unit = 0; unit < panel; unit += lanes) {
-        V sums[Count];
-        ETCH_UNROLL
-        for (int gate = 0; gate < Count; ++gate) sums[gate] = load(products[gate] + unit);
-        finish(first + unit, sums);
-      }
-    }
-  }
-
-  template <int First, int Count, class Finish>
-  ETCH_INLINE void multiply_panels(const T* hidden, Finish finish) const {
-    const T* const own = weights + way * units * gates * padded;
-    constexpr int vectors = static_cast<int>(min_of(panel / lanes, 2));
-    for (index_t unit = 0; unit < padded; unit += vectors * lanes) {
-      const T* row = own + (unit / panel * units * gates + First) * panel + unit % panel;
-      V sums[vectors][Count];
-      const auto each_sum = [&](auto body) ETCH_LAMBDA {
-        ETCH_UNROLL
-        for (int at = 0; at < vectors * Count; ++at) {
-          body(sums[at % vectors][at / vectors], row + at / vectors * panel + at % vectors * lanes);
-        }
-      };
-      each_sum([&](V& sum, const T* weight) ETCH_LAMBDA { sum = V(hidden[0]) * load(weight); });
-      ETCH_UNROLL_BY_FOUR
-      for (index_t k = 1; k < units; ++k) {
-        row += gates * panel;
-        const V factor(hidden[k]);
-        each_sum([&](V& sum, const T* weight)
-                     ETCH_LAMBDA { sum = simd::fma(factor, load(weight), sum); });
-      }
-      ETCH_UNROLL
-      for (int vector = 0; vector < vectors; ++vector) finish(unit + vector * lanes, sums[vector]);
-    }
-  }
-};
-
-// Sequences and directions take their steps in turn, so that a core can overlap their latencies.
-template <class Step, direction Way, class T, class Cell>
-ETCH_NOINLINE status run_sequences(const dense_span<T>& outputs, T* last, const T* projected,
-                                   typename Step::weights_type weights, const T* initial,
-                                   const std::int32_t* lengths, const Cell& cell) {
-  constexpr index_t ways = Way == direction::bidirectional ? 2 : 1;
-  constexpr index_t padded = Step::padded;
-  const index_t steps = outputs.extents[0];
-  const index_t batch = outputs.extents[2];
-  for (index_t item = 0; lengths != nullptr && item < batch; ++item) {
-    if (lengths[item] < 0 || lengths[item] > steps) return status::invalid_value;
-  }
-  const index_t pitch = ways * batch * padded;
-  // One round more than there are steps, in which the longest sequences hand over their states.
-  for (index_t done = 0; done <= steps; ++done) {
-    for (index_t item = 0; item < batch; ++item) {
-      const index_t length = lengths != nullptr ? lengths[item] : steps;
-      for (index_t way = 0; way < ways; ++way) {
-        const bool backward = Way == direction::reverse || way == 1;
-        const index_t time = backward ? length - 1 - done : done;
-        const index_t state = (way * batch + item) * padded;
-        T* const line = outputs.data + state;
-        if (done >= length && done < steps) fill_elements(line + done * pitch, T{}, padded);
-        if (done > length) continue;
-        const T* previous =
-            done == 0 ? initial + state : line + (time + (backward ? 1 : -1)) * pitch;
-        if (done == length) {
-          copy_elements(last + state, previous, padded);
-        } else {
-          cell(Step{weights,
-                    projected + ((time * batch + item) * ways + way) * Step::gates * padded,
-                    previous, line + time * pitch, state, way});
-        }
-      }
-    }
-  }
-  return status::ok;
-}
-
-template <class Activation>
-struct rnn_cell {
-  Activation f;
-
-  template <class Step>
-  ETCH_INLINE void operator()(const Step& step) const {
-    step.template multiply<0, 1>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
-      simd::store(step.next + unit, f(sums[0] + step.input(0, unit)));
-    });
-  }
-};
-
-template <class T, bool LinearBeforeReset, class Gate, class Candidate>
-struct gru_cell {
-  Gate f;
-  Candidate g;
-  const T* candidate_bias;
-  T* spare;  // the final state, which is free until the sequence ends
-
-  template <class Step>
-  ETCH_INLINE void operator()(const Step& step) const {
-    const auto finish = [&](index_t unit, auto update, auto recurrent) ETCH_LAMBDA {
-      const auto candidate = g(recurrent + step.input(2, unit));
-      simd::store(step.next + unit,
-                  simd::fma(update, Step::load(step.previous + unit) - candidate, candidate));
-    };
-    const auto bias = [&](index_t unit) ETCH_LAMBDA {
-      return Step::load(candidate_bias + step.way * Step::padded + unit);
-    };
-    const auto gate = [&](int which, index_t unit, const auto* sums)
-                          ETCH_LAMBDA { return f(sums[which] + step.input(which, unit)); };
-    if constexpr (LinearBeforeReset) {
-      step.template multiply<0, 3>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
-        finish(unit, gate(0, unit, sums), gate(1, unit, sums) * (sums[2] + bias(unit)));
-      });
-    } else {
-      T* const reset = spare + step.state;
-      step.template multiply<0, 2>(step.previous, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
-        simd::store(step.next + unit, gate(0, unit, sums));
-        simd::store(reset + unit, gate(1, unit, sums) * Step::load(step.previous + unit));
-      });
-      step.template multiply<2, 1>(reset, [&](index_t unit, const auto* sums) ETCH_LAMBDA {
-        finish(unit, Step::load(step.next + unit), sums[0] + bias(unit));
-      });
-    }
-  }
-};
-
-template <class T, bool Coupled, class Gate, class Candidate, class Output>
-struct lstm_cell {
-  Gate f;
-  Candidate g;
-  Output h;
-  const T* peepholes;
-  T* cells;
-
-  template <class Step>
-  ETCH_INLINE void operator()(const Step& step) const {
-    using V = typename Step::V;
-    step.template multiply<0, 4>(step.previous, [&](index_t unit, const V* sums) ETCH_LAMBDA {
-      const auto gate = [&](int which, V cell) ETCH_LAMBDA {
-        const V sum = sums[which] + step.input(which, unit);
-        const index_t peephole = (step.way * 3 + which) * Step::padded + unit;
-        return f(peepholes == nullptr ? sum
-                                      : simd::fma(Step::load(peepholes + peephole), cell, sum));
-      };
-      const V old = Step::load(cells + step.state + unit);
-      const V admitted = gate(0, old);
-      const V kept = Coupled ? V(1.0F) - admitted : gate(2, old);
-      const V cell = simd::fma(kept, old, admitted * g(sums[3] + step.input(3, unit)));
-      simd::store(cells + step.state + unit, cell);
-      simd::store(step.next + unit, gate(1, cell) * h(cell));
-    });
-  }
-};
-
-template <class Backend, direction Way, class Outputs, class Last, class Projected, class Weights,
-          class Initial, class Lengths, class Cell>
-ETCH_INLINE status recur(Outputs& outputs, Last& last, const Projected& projected,
-                         const Weights& weights, const Initial& initial, const Lengths& lengths,
-                         const Cell& cell) {
-  const auto run = [&](auto panels, auto stored) ETCH_LAMBDA {
-    using step = recurrent_step<Backend, dtype_of<Weights>, decltype(panels), decltype(stored)>;
-    return run_sequences<step, Way>(dense_output(outputs), dense_output(last).data,
-                                    dense_input(projected).data, stored, dense_input(initial).data,
-                                    optional_data<std::int32_t>(lengths), cell);
-  };
-  if constexpr (is_narrow<Weights>) {
-    constexpr index_t ways = Way == direction::bidirectional ? 2 : 1;
-    constexpr index_t padded = shape_of<Last>::extents[2];
-    constexpr index_t panel = min_of(padded & -padded, wide_panel);
-    return run(shape<ways, padded / panel, Weights::depth, Weights::count / ways / padded, panel>{},
-               weights);
-  } else {
-    return run(shape_of<Weights>{}, dense_input(weights).data);
-  }
-}
-
-}  // namespace detail
-
-// Each of these returns `invalid_value` for a length that is negative or past the steps.
-template <class Backend, direction Way, class Outputs, class Last, class Projected, class Weights,
-          class Lengths, class Initial, class F = gate<fn::tanh>>
-[[nodiscard]] ETCH_INLINE status rnn(Outputs&& outputs, Last&& last, const Projected& projected,
-                                     const Weights& weights, const Lengths& lengths,
-                                     const Initial& initial, F f = {}) {
-  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths,
-                                     detail::rnn_cell<F>{f});
-}
-
-// `candidate_bias` (directions, padded units) is the recurrent bias of the third gate, which
-// `projected` leaves out.
-template <class Backend, direction Way, bool LinearBeforeReset = false, class Outputs, class Last,
-          class Projected, class Weights, class Lengths, class Initial, class Bias,
-          class F = gate<fn::sigmoid>, class G = gate<fn::tanh>>
-[[nodiscard]] ETCH_INLINE status gru(Outputs&& outputs, Last&& last, const Projected& projected,
-                                     const Weights& weights, const Lengths& lengths,
-                                     const Initial& initial, const Bias& candidate_bias, F f = {},
-                                     G g = {}) {
-  const detail::gru_cell<dtype_of<Weights>, LinearBeforeReset, F, G> cell{
-      f, g, detail::dense_input(candidate_bias).data, detail::dense_output(last).data};
-  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths, cell);
-}
-
-// `peepholes` is (directions, 3, padded units), or `absent`. If Coupled, the forget gate is one
-// minus the input gate.
-template <class Backend, direction Way, bool Coupled = false, class Outputs, class Last,
-          class LastCells, class Projected, class Weights, class Lengths, class Initial,
-          class InitialCells, class Peepholes, class F = gate<fn::sigmoid>,
-          class G = gate<fn::tanh>, class H = gate<fn::tanh>>
-[[nodiscard]] ETCH_INLINE status lstm(Outputs&& outputs, Last&& last, LastCells&& last_cells,
-                                      const Projected& projected, const Weights& weights,
-                                      const Lengths& lengths, const Initial& initial,
-                                      const InitialCells& initial_cells, const Peepholes& peepholes,
-                                      F f = {}, G g = {}, H h = {}) {
-  using T = dtype_of<Weights>;
-  const auto cells = detail::dense_output(last_cells);
-  detail::copy_elements(cells.data, detail::dense_input(initial_cells).data,
-                        element_count(cells.extents));
-  const detail::lstm_cell<T, Coupled, F, G, H> cell{f, g, h, detail::optional_data<T>(peepholes),
-                                                    cells.data};
-  return detail::recur<Backend, Way>(outputs, last, projected, weights, initial, lengths, cell);
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_RECURRENT_HPP
-
-namespace etch::ETCH_BUILD::quantised {
-
-enum gate_terms : index_t {
-  input_multiplier,      // takes a projected sum to units of 2^-(24 + input_shift)
-  recurrent_multiplier,  // likewise
-  input_bias,            // in units of 2^-24
-  recurrent_bias,
-  weight_zero,
-  gate_term_count,
-};
-
-// Between a state and its bytes. An input's factor is its scale in units of 2^-40, and an output's
-// is the reciprocal of its scale in units of 2^-16.
-struct state_scaling {
-  std::int64_t factor;
-  std::int32_t zero;
-};
-
-struct recurrent_scaling {
-  int input_shift;
-  int recurrent_shift;
-  state_scaling outputs;
-};
-
-}  // namespace etch::ETCH_BUILD::quantised
-
-namespace etch::ETCH_BUILD::detail {
-
-// Option is a GRU's linear_before_reset, or an LSTM's input_forget.
-template <class Backend, index_t Gates, index_t Units, bool Option>
-struct integer_cell {
-  using number = kernels::fixed_point::number;
-  using steps = kernels::narrow::steps_of<Backend>;
-  static constexpr index_t pitch = round_up(Units, 8);
-  static constexpr number one = kernels::fixed_point::one;
-
-  struct operand {
-    std::int32_t sum;
-    std::int16_t values[pitch];
-  };
-  struct memory {
-    operand previous, reset;
-  };
-
-  const std::int8_t* weights;
-  const std::int32_t* terms;
-  const quantised::recurrent_scaling& scaling;
-  index_t padded;
-  memory& state;
-  std::int32_t* hidden;
-  number* cells;
-
-  template <class Source>
-  ETCH_INLINE static void fill(operand& to, Source source) {
-    to.sum = 0;
-    for (index_t unit = 0; unit < pitch; ++unit) {
-      const number value = unit < Units ? kernels::fixed_point::shifted(source(unit), 10) : 0;
-      to.sum += to.values[simd::input_position<steps, 8, 1>(unit)] =
-          static_cast<std::int16_t>(value);
-    }
-  }
-
-  [[nodiscard]] ETCH_NOINLINE number recurrent(const operand& x, index_t gate, index_t unit) const {
-    constexpr index_t run = 256;  // whose sum fits in 32 bits
-    const std::int8_t* const row = weights + (gate * Units + unit) * pitch;
-    const std::int32_t* const own = terms + (gate * Units + unit) * quantised::gate_term_count;
-    number total = -number{own[quantised::weight_zero]} * x.sum;
-    const auto add = [&](index_t first, auto count) ETCH_LAMBDA {
-      std::int32_t sum[1] = {};
-      steps::template add_dots<8, decltype(count)::value>(sum, row + first, x.values + first);
-      total += sum[0];
-    };
-    for (index_t first = 0; first + run <= pitch; first += run)
-      add(first, std::integral_constant<index_t, run>{});
-    if constexpr (pitch % run != 0)
-      add(pitch - pitch % run, std::integral_constant<index_t, pitch % run>{});
-    return own[quantised::recurrent_bias] +
-           kernels::fixed_point::shifted(total * own[quantised::recurrent_multiplier],
-                                         scaling.recurrent_shift);
-  }
-
-  [[nodiscard]] ETCH_NOINLINE number input(const std::int32_t* projected, index_t gate,
-                                           index_t unit) const {
-    const std::int32_t* const own = terms + (gate * Units + unit) * quantised::gate_term_count;
-    return own[quantised::input_bias] +
-           kernels::fixed_point::shifted(
-               number{projected[gate * padded + unit]} * own[quantised::input_multiplier],
-               scaling.input_shift);
-  }
-
-  ETCH_INLINE void step(const std::int32_t* projected) const {
-    using kernels::fixed_point::tanh;
-    using kernels::fixed_point::times;
-    const auto sum = [&](index_t gate, index_t unit) ETCH_LAMBDA {
-      return input(projected, gate, unit) + recurrent(state.previous, gate, unit);
-    };
-    const auto gate = [&](index_t which, index_t unit)
-                          ETCH_LAMBDA { return kernels::fixed_point::sigmoid(sum(which, unit)); };
-    fill(state.previous, [&](index_t unit) { return hidden[unit]; });
-    if constexpr (Gates == 3 && !Option)
-      fill(state.reset, [&](index_t unit) { return times(gate(1, unit), hidden[unit]); });
-    for (index_t unit = 0; unit < Units; ++unit) {
-      number next = 0;
-      if constexpr (Gates == 3) {
-        const number candidate =
-            tanh(input(projected, 2, unit) +
-                 (Option ? times(gate(1, unit), recurrent(state.previous, 2, unit))
-                         : recurrent(state.reset, 2, unit)));
-        next = candidate + times(gate(0, unit), hidden[unit] - candidate);
-      } else {
-        const number admitted = gate(0, unit);
-        number& cell = cells[unit];
-        cell = times(Option ? one - admitted : gate(2, unit), cell) +
-               times(admitted, tanh(sum(3, unit)));
-        cell = kernels::fixed_point::clamped(cell, -4096 * one, 4096 * one);
-        next = times(gate(1, unit), tanh(cell));
-      }
-      hidden[unit] = static_cast<std::int32_t>(next);
-    }
-  }
-};
-
-template <class T>
-ETCH_NOINLINE void write_state(std::int8_t* to, const T* from, index_t count,
-                               const quantised::state_scaling& by) {
-  for (index_t at = 0; at < count; ++at) {
-    const auto steps = kernels::fixed_point::shifted(from[at] * by.factor, 40);
-    to[at] = static_cast<std::int8_t>(kernels::fixed_point::clamped(steps + by.zero, -128, 127));
-  }
-}
-
-// Copies an initial state to the final one, where the steps then work.
-template <class Last, class Initial>
-ETCH_INLINE auto* started(Last& last, const Initial& initial) {
-  const auto state = dense_output(last);
-  copy_elements(state.data, dense_input(initial).data, element_count(state.extents));
-  return state.data;
-}
-
-template <class Backend, direction Way, bool Option, class Outputs, class Projected, class Weights,
-          class Terms, index_t Bytes>
-ETCH_INLINE void recur_on_bytes(Outputs& outputs, std::int32_t* hidden, std::int64_t* cells,
-                                const Projected& projected, const Weights& weights,
-                                const Terms& terms, const quantised::recurrent_scaling& scaling,
-                                scratch<Bytes> room) {
-  constexpr index_t ways = Way == direction::bidirectional ? 2 : 1;
-  constexpr index_t gates = shape_of<Weights>::extents[1];
-  constexpr index_t units = shape_of<Weights>::extents[2];
-  constexpr index_t padded = shape_of<Outputs>::extents[3];
-  using cell_type = integer_cell<Backend, gates, units, Option>;
-  static_assert(sizeof(typename cell_type::memory) <= Bytes,
-                "etch: an integer recurrent layer takes 4 bytes of scratch a unit, and 40 more");
-  const auto to = dense_output(outputs);
-  const index_t steps = to.extents[0];
-  const index_t batch = to.extents[2];
-  for (index_t way = 0; way < ways; ++way) {
-    for (index_t item = 0; item < batch; ++item) {
-      const index_t at = (way * batch + item) * padded;
-      const cell_type cell{
-          dense_input(weights).data + way * gates * units * cell_type::pitch,
-          dense_input(terms).data + way * gates * units * quantised::gate_term_count,
-          scaling,
-          padded,
-          *static_cast<typename cell_type::memory*>(room.memory),
-          hidden + at,
-          gates == 4 ? cells + at : nullptr};
-      for (index_t done = 0; done < steps; ++done) {
-        const index_t time = Way == direction::reverse || way == 1 ? steps - 1 - done : done;
-        cell.step(dense_input(projected).data +
-                  ((time * batch + item) * ways + way) * gates * padded);
-        write_state(to.data + time * ways * batch * padded + at, hidden + at, padded,
-                    scaling.outputs);
-      }
-    }
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::detail
-
-namespace etch::ETCH_BUILD::quantised {
-
-template <class State, class Bytes>
-ETCH_INLINE void state_from_bytes(State&& state, const Bytes& bytes, const state_scaling& by) {
-  const auto to = detail::dense_output(state);
-  const std::int8_t* const from = detail::dense_input(bytes).data;
-  for (index_t at = 0; at < element_count(to.extents); ++at) {
-    to.data[at] = static_cast<dtype_of<State>>(
-        kernels::fixed_point::shifted((from[at] - by.zero) * by.factor, 16));
-  }
-}
-
-template <class Bytes, class State>
-ETCH_INLINE void bytes_from_state(Bytes&& bytes, const State& state, const state_scaling& by) {
-  const auto to = detail::dense_output(bytes);
-  detail::write_state(to.data, detail::dense_input(state).data, element_count(to.extents), by);
-}
-
-template <class Backend, direction Way, bool LinearBeforeReset = false, class Outputs, class Last,
-          class Projected, class Weights, class Terms, class Initial, index_t Bytes>
-ETCH_INLINE void gru(Outputs&& outputs, Last&& last, const Projected& projected,
-                     const Weights& weights, const Terms& terms, const Initial& initial,
-                     const recurrent_scaling& scaling, scratch<Bytes> room) {
-  static_assert(shape_of<Weights>::extents[1] == 3, "etch: a GRU has three gates");
-  detail::recur_on_bytes<Backend, Way, LinearBeforeReset>(
-      outputs, detail::started(last, initial), nullptr, projected, weights, terms, scaling, room);
-}
-
-template <class Backend, direction Way, bool Coupled = false, class Outputs, class Last,
-          class LastCells, class Projected, class Weights, class Terms, class Initial,
-          class InitialCells, index_t Bytes>
-ETCH_INLINE void lstm(Outputs&& outputs, Last&& last, LastCells&& last_cells,
-                      const Projected& projected, const Weights& weights, const Terms& terms,
-                      const Initial& initial, const InitialCells& initial_cells,
-                      const recurrent_scaling& scaling, scratch<Bytes> room) {
-  static_assert(shape_of<Weights>::extents[1] == 4, "etch: an LSTM has four gates");
-  detail::recur_on_bytes<Backend, Way, Coupled>(outputs, detail::started(last, initial),
-                                                detail::started(last_cells, initial_cells),
-                                                projected, weights, terms, scaling, room);
-}
-
-}  // namespace etch::ETCH_BUILD::quantised
-#endif  // ETCH_OPS_INTEGER_RECURRENT_HPP
-
-#ifndef ETCH_OPS_IOTA_HPP
-#define ETCH_OPS_IOTA_HPP
-// Tensors that follow from their shape: counting numbers, and the identity matrix.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-// The operand lends only its shape.
-template <class Like>
-struct iota_operator : operator_defaults {
-  using value_type = dtype_of<Like>;
-  using shape_type = shape_of<Like>;
-  template <class Destination>
-  static constexpr bool writes_to = is_row_major<Destination>;
-  static constexpr index_t scratch(int /*workers*/) { return 0; }
-  static dims extents(const Like& like) { return extents_of(like); }
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination,
-                                  const Like& like) {
-    value_type* const to = locate<value_type>(context, destination).data;
-    // A 32-bit counter converts to floats a vector at a time.
-    using counter = std::conditional_t<(shape_type::capacity <= INT32_MAX), std::int32_t, index_t>;
-    const auto count = static_cast<counter>(like.size());
-    for (counter at = 0; at < count; ++at) to[at] = convert<value_type>(at);
-  }
-};
-
-template <class T, index_t Size>
-inline constexpr tensor<T, Size, Size> identity_table = [] {
-  tensor<T, Size, Size> table;
-  for (index_t at = 0; at < Size; ++at) table.data()[at * Size + at] = T{1};
-  return table;
-}();
-
-}  // namespace detail
-
-// 0, 1, 2 and so on, in row-major order. It takes one size per bounded extent.
-template <class T, index_t... Extents, class... Sizes>
-ETCH_INLINE auto iota(Sizes... sizes) {
-  const auto like = broadcast<Extents...>(T{}, sizes...);
-  using Like = std::remove_const_t<decltype(like)>;
-  return detail::computed<detail::iota_operator<Like>, Like>(like);
-}
-
-template <class T, index_t Size>
-ETCH_INLINE auto identity() {
-  static_assert(!is_bounded(Size), "etch: an identity matrix has a static size");
-  if constexpr (Size <= 8 && std::is_arithmetic_v<T>) {
-    return detail::as_node(detail::identity_table<T, Size>);
-  } else {
-    return cast<T>(iota<std::int32_t, Size, 1>() == iota<std::int32_t, Size>());
-  }
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_IOTA_HPP
-
-#ifndef ETCH_OPS_LINEAR_SYSTEMS_HPP
-#define ETCH_OPS_LINEAR_SYSTEMS_HPP
-// `solve`, `inverse` and `cholesky` for small static matrices. Each works on copies on the stack,
-// and writes its destination only if it succeeds.
-
-#ifndef ETCH_OPS_MATMUL_HPP
-#define ETCH_OPS_MATMUL_HPP
-// MatMul as ONNX and NumPy define it. Element-wise work on the result runs as its epilogue.
-
-#ifndef ETCH_KERNELS_MATMUL_HPP
-#define ETCH_KERNELS_MATMUL_HPP
-// Batched matrix products: walks the broadcast batch axes, and packs a right operand that needs it.
-
-namespace etch::ETCH_BUILD::kernels {
-
-// The scratch for a right operand that is not packed: one panel per worker. With room for four, the
-// left operand is read less often.
-template <class T>
-constexpr index_t matmul_scratch(index_t depth, int workers, room given) {
-  return scratch_for<T>(depth * wide_panel * (given == room::ample_with_caches ? 4 : 1) * workers);
-}
-
-// Rows of the left operand that share one right matrix and can be summed as one product.
-struct matrix_batches {
-  dims extents;
-  dims left_strides;
-  dims right_strides;
-  index_t rows;
-  index_t row_stride;
-};
-
-template <class T>
-matrix_batches batches_of(const detail::strided<const T>& left, dims right_extents,
-                          const dims& right_strides) {
-  const int last = left.extents.rank - 1;
-  dims left_extents = left.extents;
-  left_extents.rank -= 2;
-  right_extents.rank -= 2;
-  matrix_batches batches{rules::broadcast(left_extents, right_extents).extents,
-                         {},
-                         {},
-                         left.extents[last - 1],
-                         left.strides[last - 1]};
-  batches.left_strides =
-      rules::stretched_layout({left.strides}, left_extents, batches.extents, 0).strides;
-  batches.right_strides =
-      rules::stretched_layout({right_strides}, right_extents, batches.extents, 0).strides;
-  for (int axis = batches.extents.rank - 1; axis >= 0; --axis, --batches.extents.rank) {
-    if (batches.extents[axis] == 1) continue;
-    if (batches.right_strides[axis] != 0) break;
-    if (batches.rows == 1) batches.row_stride = batches.left_strides[axis];
-    if (batches.left_strides[axis] != batches.row_stride * batches.rows) break;
-    batches.rows *= batches.extents[axis];
-  }
-  return batches;
-}
-
-// Calls `each(job, right_offset, worker)` for shares of the work that together make the product.
-template <class Context, class T, class Each>
-ETCH_INLINE void for_each_product(const Context& context, const detail::strided<const T>& left,
-                                  const dims& right_extents, const dims& right_strides, Each each) {
-  const matrix_batches batches = batches_of(left, right_extents, right_strides);
-  const index_t depth = left.extents[left.extents.rank - 1];
-  const index_t columns = right_extents[right_extents.rank - 1];
-  const index_t count = element_count(batches.extents);
-  const bool by_columns = count == 1 && columns > column_share && columns >= batches.rows;
-  const index_t units = by_columns ? ceil_div(columns, column_share) : count * batches.rows;
-  const float work = static_cast<float>(count * batches.rows) * static_cast<float>(depth * columns);
-
-  context.split(units, work, [&](int worker, index_t begin, index_t end) {
-    product<T> job{};
-    job.runs.length = depth;
-    job.runs.step = left.strides[left.extents.rank - 1];
-    job.column_begin = by_columns ? begin * column_share : 0;
-    job.column_end = by_columns ? min_of(end * column_share, columns) : columns;
-    const index_t last_row = by_columns ? batches.rows : end;
-    for (index_t row = by_columns ? 0 : begin; row < last_row; row += job.rows) {
-      index_t left_offset = row % batches.rows * batches.row_stride;
-      index_t right_offset = 0;
-      index_t batch = row / batches.rows;
-      for (int axis = batches.extents.rank - 1; axis >= 0; batch /= batches.extents[axis--]) {
-        left_offset += batch % batches.extents[axis] * batches.left_strides[axis];
-        right_offset += batch % batches.extents[axis] * batches.right_strides[axis];
-      }
-      job.rows = min_of(batches.rows - row % batches.rows, last_row - row);
-      job.left = {left.data + left_offset, job.rows, batches.row_stride, 0};
-      job.result_row = row;
-      each(job, right_offset, worker);
-    }
-  });
-}
-
-template <int Panel, class Context, class T>
-ETCH_NOINLINE void matmul_packed(const Context& context, const detail::strided<const T>& left,
-                                 const T* right, index_t columns,
-                                 const product_epilogue<T>& epilogue) {
-  const index_t depth = left.extents[left.extents.rank - 1];
-  for_each_product(context, left, dims{2, {depth, columns}}, dims{2, {}},
-                   [&](product<T> job, index_t /*right_offset*/, int /*worker*/) {
-                     job.right = {right, Panel, depth * Panel, round_up(columns, Panel)};
-                     multiply<typename Context::backend, Panel>(job, epilogue);
-                   });
-}
-
-template <class V, class T>
-ETCH_NOINLINE void pack_matrix(T* to, const T* from, index_t depth, index_t columns,
-                               index_t depth_stride, index_t column_stride) {
-  for (index_t first = 0; first < columns; first += wide_panel, to += depth * wide_panel) {
-    const index_t width = min_of(wide_panel, columns - first);
-    const T* const panel = from + first * column_stride;
-    if (width < wide_panel)
-      __builtin_memset(to, 0, static_cast<std::size_t>(depth * wide_panel) * sizeof(T));
-    if (width == wide_panel && column_stride == 1) {
-      for (index_t k = 0; k < depth; ++k)
-        __builtin_memcpy(to + k * wide_panel, panel + k * depth_stride, wide_panel * sizeof(T));
-    } else {
-      simd::copy_matrix<V>(to, wide_panel, panel, depth_stride, column_stride, depth, width);
-    }
-  }
-}
-
-template <class Context, class T>
-ETCH_NOINLINE void matmul(Context context, const detail::strided<const T>& left,
-                          const detail::strided<const T>& right,
-                          const product_epilogue<T>& epilogue) {
-  using backend = typename Context::backend;
-  constexpr index_t lanes = simd::lanes<simd::vector_of<backend, T>>;
-  constexpr index_t first_level_cache = 16 * 1024;
-  const int last = right.extents.rank - 1;
-  const index_t depth = right.extents[last - 1];
-  const index_t columns = right.extents[last];
-  const index_t depth_stride = right.strides[last - 1];
-  const index_t column_stride = right.strides[last];
-  const index_t panels =
-      context.scratch_left >= matmul_scratch<T>(depth, backend::workers, room::ample_with_caches)
-          ? 4
-          : 1;
-  T* const space = context.template take<T>(depth * wide_panel * panels * backend::workers);
-
-  for_each_product(
-      context, left, right.extents, right.strides,
-      [&](product<T> job, index_t right_offset, int worker) {
-        const T* const matrix = right.data + right_offset;
-        const index_t end = job.column_end;
-        const bool little_reuse = job.rows <= 2 * backend::tile_rows ||
-                                  depth * depth_stride * index_t{sizeof(T)} <= first_level_cache;
-        if (column_stride == 1 && little_reuse) {
-          job.right = {matrix, depth_stride, wide_panel, columns};
-          job.column_end = end / lanes * lanes;
-          multiply<backend, wide_panel>(job, epilogue);
-          job.column_begin = job.column_end;
-        }
-        T* const block = space + worker * depth * wide_panel * panels;
-        for (index_t first = job.column_begin; first < end; first += panels * wide_panel) {
-          const index_t width = min_of(panels * wide_panel, end - first);
-          pack_matrix<simd::vector_of<backend, T>>(block, matrix + first * column_stride, depth,
-                                                   width, depth_stride, column_stride);
-          job.right = {block, wide_panel, depth * wide_panel, round_up(width, wide_panel)};
-          job.column_begin = 0;
-          job.column_end = width;
-          job.result_column = first;
-          multiply<backend, wide_panel>(job, epilogue);
-        }
-      });
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_MATMUL_HPP
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-template <class Left, class Right>
-struct matmul_operator : operator_defaults {
-  static constexpr dims declared =
-      rules::matmul(shape_of<Left>::extents, shape_of<Right>::extents).extents;
-  static constexpr index_t depth = bound_of(shape_of<Right>::extents[rank_of<Right> - 2]);
-
-  using value_type = dtype_of<Left>;
-  using shape_type = shape_from<declared>;
-  static constexpr int column_axis = declared.rank - 1;
-
-  static constexpr index_t scratch(int workers) {
-    const bool packs = !is_packed_operand<Right> && !is_small(workers);
-    return Left::scratch(workers) + Right::scratch(workers) +
-           (packs ? kernels::matmul_scratch<value_type>(depth, workers, kernels::room::least) : 0);
-  }
-  static dims extents(const Left& left, const Right& right) {
-    return rules::matmul(extents_of(left), extents_of(right)).extents;
-  }
-  static status check(const Left& left, const Right& right) {
-    constexpr bool settled = shape_of<Left>::is_static && shape_of<Right>::is_static;
-    return require(settled || rules::matmul(extents_of(left), extents_of(right)).ok);
-  }
-
-  template <class Context, class Epilogue>
-  ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Left& left,
-                                  const Right& right) {
-    const auto rows = locate<const value_type>(context, left);
-    if constexpr (is_packed_operand<Right>) {
-      kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis],
-                                           sums_for<Context, Right::panel>(epilogue));
-    } else if constexpr (is_small(Context::backend::workers)) {
-      multiply_small<typename Context::backend>(
-          rows.data, locate<const value_type>(context, right).data, epilogue);
-    } else {
-      const auto columns = locate<const value_type>(context, right);
-      kernels::matmul(context, rows, columns, sums_for<Context, wide_panel>(epilogue));
-    }
-  }
-
-  static constexpr bool unrolls = !is_packed_operand<Right>;
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute_unrolled(Context& context, const Destination& destination,
-                                           const Left& left, const Right& right) {
-    const value_type* const rows = locate<const value_type>(context, left).data;
-    const value_type* const columns = locate<const value_type>(context, right).data;
-    constexpr dims to = Destination::layouts[0].strides;
-    constexpr dims a = Left::layouts[0].strides;
-    constexpr dims b = Right::layouts[0].strides;
-    using V = row_vector<typename Context::backend, value_type, declared[1]>;
-    kernels::product_in_registers<V, declared[0], depth, declared[1]>(rows, a[0], a[1], columns,
-                                                                      b[0], b[1])
-        .store(locate<value_type>(context, destination).data, to[0], to[1]);
-  }
-
- private:
-  template <class Context, int Panel, class Epilogue>
-  ETCH_INLINE static auto sums_for(const Epilogue& epilogue) {
-    constexpr index_t rows = element_count(rules::reduce(declared, only(column_axis)));
-    return kernels::epilogue_for<typename Context::backend, Panel, kernels::single_run, rows,
-                                 bound_of(declared[column_axis]), value_type>(epilogue);
-  }
-
-  static constexpr int batch_rank = declared.rank - 2;
-  static constexpr index_t batches = element_count(rules::reduce(declared, ~all_axes(batch_rank)));
-
-  static constexpr bool is_small([[maybe_unused]] int workers) {
-    if constexpr (is_packed_operand<Right> || Left::dynamic || Right::dynamic) {
-      return false;
-    } else {
-      const index_t columns = declared[column_axis];
-      const bool worth_splitting = workers > 1 && batches > 8;
-      const index_t longest = max_of(max_of(declared[batch_rank], depth), columns);
-      // Beyond a few products, gathering the right operand's rows costs more than packing them.
-      const bool gathers = columns > 1 && Right::layouts[0].strides[rank_of<Right> - 1] != 1;
-      return !worth_splitting && (gathers ? batches == 1 && longest <= most_unrolled
-                                          : longest <= kernels::small_matrix_extent);
-    }
-  }
-
-  template <class Node>
-  static constexpr dims strides_of =
-      rules::with_inserted(Node::layouts[0].strides, all_axes(declared.rank - rank_of<Node>), 0);
-
-  template <class Backend, class Epilogue>
-  ETCH_INLINE static void multiply_small(const value_type* left, const value_type* right,
-                                         const Epilogue& epilogue) {
-    for (index_t batch = 0; batch < batches; ++batch) {
-      index_t left_offset = 0;
-      index_t right_offset = 0;
-      index_t rest = batch;
-      ETCH_UNROLL
-      for (int axis = batch_rank - 1; axis >= 0; --axis) {
-        left_offset += rest % declared[axis] * strides_of<Left>[axis];
-        right_offset += rest % declared[axis] * strides_of<Right>[axis];
-        rest /= declared[axis];
-      }
-      kernels::small_product<Backend, declared[batch_rank], depth, declared[column_axis],
-                             declared[column_axis] == 1 ? 1 : strides_of<Right>[column_axis]>(
-          left + left_offset, strides_of<Left>[batch_rank], strides_of<Left>[column_axis],
-          right + right_offset, strides_of<Right>[batch_rank], epilogue,
-          batch * declared[batch_rank]);
-    }
-  }
-};
-
-constexpr bool can_multiply(dims left, dims right) {
-  if (left.rank == 0 || right.rank == 0) return false;
-  if (left.rank == 1) left = {2, {1, left[0]}};
-  if (right.rank == 1) right = {2, {right[0], 1}};
-  return rules::matmul(left, right).ok;
-}
-
-template <class Left, class Right>
-constexpr void cannot_multiply() {
-  static_assert(never<Left>,
-                "etch: matmul needs the left operand's last extent to equal the right one's last "
-                "but one, and the axes before the matrices to broadcast");
-}
-
-}  // namespace detail
-
-// The right operand may also be the `quantised::filters` or `narrow::weights` of a dense layer.
-template <class Left, class Right, detail::if_operands<Left> = 0>
-ETCH_INLINE auto matmul(Left&& left, Right&& right) {
-  if constexpr (detail::is_quantised<std::decay_t<Right>>) {
-    return quantised::dense(static_cast<Left&&>(left), right);
-  } else if constexpr (detail::is_narrow<std::decay_t<Right>>) {
-    return conv(static_cast<Left&&>(left), right);
-  } else if constexpr (!detail::keeps_product_dtypes<Left, Right>()) {
-    return detail::ill_formed{};
-  } else if constexpr (!detail::can_multiply(shape_of<Left>::extents, shape_of<Right>::extents)) {
-    detail::cannot_multiply<shape_of<Left>, shape_of<Right>>();
-    return detail::ill_formed{};
-  } else if constexpr (is_half<dtype_of<Left>>) {
-    return cast<dtype_of<Left>>(
-        matmul(cast<float>(static_cast<Left&&>(left)), cast<float>(static_cast<Right&&>(right))));
-  } else if constexpr (rank_of<Right> == 1) {
-    return squeeze<-1>(
-        matmul(static_cast<Left&&>(left), unsqueeze<1>(static_cast<Right&&>(right))));
-  } else if constexpr (rank_of<Left> == 1) {
-    return squeeze<-2>(
-        matmul(unsqueeze<0>(static_cast<Left&&>(left)), static_cast<Right&&>(right)));
-  } else {
-    auto rows = detail::in_memory(static_cast<Left&&>(left));
-    auto columns = detail::weights_node(static_cast<Right&&>(right));
-    using matmul_operator = detail::matmul_operator<decltype(rows), decltype(columns)>;
-    return detail::computed<matmul_operator, decltype(rows), decltype(columns)>(rows, columns);
-  }
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_MATMUL_HPP
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-// Whether `value` is in [+0, limit). It compares bits, so that fast maths cannot let a NaN through.
-template <class T>
-ETCH_INLINE bool is_below(T value, T limit) {
-  using bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
-  return bit_cast<bits>(as_written(value)) < bit_cast<bits>(limit);
-}
-
-// Solves for the columns of `sides`, in place, by Gaussian elimination with scaled partial
-// pivoting. The first Size of them are the identity, and so become the inverse.
-//
-// Rounding makes this the exact answer for a matrix that differs from the given one by about
-// epsilon times `bulk`, the magnitudes of all that was added into each element. The matrix counts
-// as singular if such a difference could bring its determinant to 0. Unlike a limit on the pivots
-// or on the usual condition number, that does not depend on the units of rows and columns.
-template <class T, index_t Size, index_t Columns>
-ETCH_NOINLINE bool eliminate_checked(const T* matrix, T (&sides)[Size][Columns]) {
-  T upper[Size][Size];
-  T bulk[Size][Size];
-  T scales[Size];
-  index_t origin[Size];  // of each row
-  for (index_t row = 0; row < Size; ++row) {
-    T largest = 0;
-    for (index_t at = 0; at < Size; ++at) {
-      upper[row][at] = matrix[row * Size + at];
-      bulk[row][at] = simd::abs(upper[row][at]);
-      largest = simd::at_least(largest, bulk[row][at]);
-    }
-    if (largest == 0) return false;
-    scales[row] = quotient(T{1}, largest);
-    origin[row] = row;
-  }
-  for (index_t column = 0; column < Size; ++column) {
-    const auto merit = [&](index_t row) {
-      return simd::abs(upper[row][column]) * scales[origin[row]];
-    };
-    index_t best = column;
-    for (index_t row = column + 1; row < Size; ++row) best = merit(row) > merit(best) ? row : best;
-    if (best != column) {
-      std::swap(upper[column], upper[best]);
-      std::swap(sides[column], sides[best]);
-      std::swap(origin[column], origin[best]);
-    }
-    if (upper[column][column] == 0) return false;
-    for (index_t row = column + 1; row < Size; ++row) {
-      const T factor = quotient(upper[row][column], upper[column][column]);
-      upper[row][column] = 0;
-      for (index_t at = 0; at < Size; ++at) {
-        const T term = factor * upper[column][at];
-        upper[row][at] -= at > column ? term : 0;
-        bulk[origin[row]][at] += simd::abs(term);
-      }
-      for (index_t at = 0; at < Columns; ++at) sides[row][at] -= factor * sides[column][at];
-    }
-  }
-  T sensitivity = 0;
-  for (index_t row = Size - 1; row >= 0; --row) {
-    for (index_t known = row + 1; known < Size; ++known) {
-      for (index_t at = 0; at < Columns; ++at)
-        sides[row][at] -= upper[row][known] * sides[known][at];
-    }
-    for (T& each : sides[row]) each = quotient(each, upper[row][row]);
-    for (index_t at = 0; at < Size; ++at) sensitivity += simd::abs(sides[row][at]) * bulk[at][row];
-  }
-  return is_below(sensitivity, 1 / (2 * std::numeric_limits<T>::epsilon()));
-}
-
-// Up to 3 by 3, cofactors need no branch and one division. This declines a matrix whose
-// determinant loses more than a few bits, or whose products could leave the range of floats.
-template <class T, index_t Size>
-ETCH_INLINE bool invert_by_cofactors(tensor<T, Size, Size>& result,
-                                     const tensor<T, Size, Size>& a) {
-  if constexpr (Size > 3) return false;
-  T determinant = 0;
-  T bulk = 0;
-  T total = 0;
-  ETCH_UNROLL
-  for (int at = 0; at < Size * Size; ++at) {
-    const int row = at / Size;
-    const int column = at % Size;
-    [[maybe_unused]] const auto next = [&](int down, int across) ETCH_LAMBDA {
-      return a((row + down) % Size, (column + across) % Size);
-    };
-    T plus = 1;
-    T minus = 0;
-    if constexpr (Size == 2) plus = row == column ? next(1, 1) : -next(1, 1);
-    if constexpr (Size == 3) {
-      plus = next(1, 1) * next(2, 2);
-      minus = next(1, 2) * next(2, 1);
-    }
-    result(column, row) = plus - minus;
-    total += simd::abs(a(row, column));
-    if (row > 0) continue;
-    determinant += a(0, column) * result(column, 0);
-    bulk += simd::abs(a(0, column)) * (simd::abs(plus) + simd::abs(minus));
-  }
-  const T size = simd::abs(determinant);
-  if (!is_below(total, T{0x1p30F}) || size < T{0x1p-60F} || size * 32 < bulk) return false;
-  const T scale = quotient(T{1}, determinant);
-  ETCH_UNROLL
-  for (int at = 0; at < Size * Size; ++at) result.data()[at] *= scale;
-  return true;
-}
-
-// In place on the columns of `result`. If there are no Sides, that becomes the inverse.
-template <index_t Sides, class T, index_t Size>
-ETCH_NOINLINE bool solve_by_elimination(T* result, const tensor<T, Size, Size>& matrix) {
-  T work[Size][Size + Sides] = {};
-  for (index_t row = 0; row < Size; ++row) {
-    work[row][row] = 1;
-    for (index_t at = 0; at < Sides; ++at) work[row][Size + at] = result[row * Sides + at];
-  }
-  if (!eliminate_checked(matrix.data(), work)) return false;
-  constexpr index_t columns = Sides > 0 ? Sides : Size;
-  for (index_t row = 0; row < Size; ++row) {
-    for (index_t at = 0; at < columns; ++at) *result++ = work[row][Size + Sides - columns + at];
-  }
-  return true;
-}
-
-// In place. A pivot that is all rounding error counts as not positive.
-template <class T, index_t Size>
-ETCH_NOINLINE bool factor_cholesky(tensor<T, Size, Size>& a) {
-  using limits = std::numeric_limits<T>;
-  for (index_t row = 0; row < Size; ++row) {
-    for (index_t column = 0; column <= row; ++column) {
-      T rest = a(row, column);
-      for (index_t at = 0; at < column; ++at) rest -= a(row, at) * a(column, at);
-      if (column < row) {
-        a(row, column) = quotient(rest, a(column, column));
-        a(column, row) = 0;
-      } else if (is_below(rest, limits::max()) && rest > Size * limits::epsilon() * a(row, row)) {
-        a(row, row) = simd::sqrt(rest);
-      } else {
-        return false;
-      }
-    }
-  }
-  return true;
-}
-
-template <class Matrix, class Destination, class Result>
-constexpr bool is_system() {
-  using from = shape_of<Matrix>;
-  using T = dtype_of<Matrix>;
-  if constexpr (any_ill_formed<Matrix, Destination, Result>) {
-    return false;
-  } else if constexpr (!keeps_dtype_rules<fn::on_floats, T, Matrix, Destination, Result>()) {
-    return false;
-  } else {
-    constexpr bool square = from::is_static && from::rank == 2 && from::extents[0] > 0 &&
-                            from::extents[0] == from::extents[1] && std::is_floating_point_v<T>;
-    constexpr bool fitting = std::is_same_v<shape_of<Destination>, shape_of<Result>> &&
-                             shape_of<Result>::is_static && shape_of<Result>::capacity > 0 &&
-                             rank_of<Result> <= 2 &&
-                             shape_of<Result>::extents[0] == from::extents[0];
-    static_assert(square && fitting,
-                  "etch: this takes a static square matrix of float or double; a right-hand side "
-                  "has as many rows, and the destination has the shape of the result");
-    return square && fitting;
-  }
-}
-
-// A copy for a function that is out of line, so that the original can stay in registers.
-template <class T, index_t Size>
-ETCH_INLINE tensor<T, Size, Size> copy_apart(const tensor<T, Size, Size>& original) {
-  tensor<T, Size, Size> copy;
-  ETCH_UNROLL
-  for (index_t at = 0; at < Size * Size; ++at) copy.data()[at] = original.data()[at];
-  return copy;
-}
-
-template <class Destination, class Source>
-ETCH_INLINE status deliver(Destination& destination, const Source& result) {
-  checked_assign<false>(destination, result);
-  return status::ok;
-}
-
-}  // namespace detail
-
-// `invalid_value` if the matrix is not finite, or is singular to within rounding.
-template <class Destination, class Matrix, detail::if_operands<Destination, Matrix> = 0>
-[[nodiscard]] ETCH_INLINE status inverse(Destination&& destination, const Matrix& matrix) {
-  if constexpr (detail::is_system<Matrix, std::decay_t<Destination>, Matrix>()) {
-    const tensor_for<Matrix> given(matrix);
-    tensor_for<Matrix> result;
-    if (!detail::invert_by_cofactors(result, given)) {
-      auto work = detail::copy_apart(given);
-      if (!detail::solve_by_elimination<0>(work.data(), work)) return status::invalid_value;
-      result = detail::copy_apart(work);
-    }
-    return detail::deliver(destination, result);
-  }
-  return status::invalid_value;
-}
-
-// The x for which `matmul(matrix, x)` is `sides`, a vector or a matrix. It fails as `inverse` does.
-template <class Destination, class Matrix, class Sides,
-          detail::if_operands<Destination, Matrix, Sides> = 0>
-[[nodiscard]] ETCH_INLINE status solve(Destination&& destination, const Matrix& matrix,
-                                       const Sides& sides) {
-  if constexpr (detail::is_system<Matrix, std::decay_t<Destination>, Sides>()) {
-    constexpr index_t size = shape_of<Matrix>::extents[0];
-    const tensor_for<Matrix> given(matrix);
-    if constexpr (size <= 3) {
-      tensor_for<Matrix> inverted;
-      if (detail::invert_by_cofactors(inverted, given)) {
-        destination = matmul(inverted, sides);
-        return status::ok;
-      }
-    }
-    tensor_for<Sides> result(sides);
-    if (detail::solve_by_elimination<shape_of<Sides>::capacity / size>(result.data(),
-                                                                       detail::copy_apart(given))) {
-      return detail::deliver(destination, result);
-    }
-  }
-  return status::invalid_value;
-}
-
-// The lower triangular L for which `matmul(L, transpose(L))` is the matrix, of which only the lower
-// triangle is read. `invalid_value` if that is not finite, or not positive definite.
-template <class Destination, class Matrix, detail::if_operands<Destination, Matrix> = 0>
-[[nodiscard]] ETCH_INLINE status cholesky(Destination&& destination, const Matrix& matrix) {
-  if constexpr (detail::is_system<Matrix, std::decay_t<Destination>, Matrix>()) {
-    tensor_for<Matrix> result(matrix);
-    if (detail::factor_cholesky(result)) return detail::deliver(destination, result);
-  }
-  return status::invalid_value;
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_LINEAR_SYSTEMS_HPP
-
-#ifndef ETCH_OPS_MEL_HPP
-#define ETCH_OPS_MEL_HPP
-// Triangular filters that are evenly spaced in mel. A bin feeds at most two of them, so only the
-// weights that are not 0 are kept.
-
-#ifndef ETCH_OPS_SPECTRUM_HPP
-#define ETCH_OPS_SPECTRUM_HPP
-// Fourier transforms as expressions, with NumPy's conventions. A complex number is a last axis of
-// 2. The tables are constants that the compiler works out, one set for each length.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-template <class T, index_t Length>
-inline constexpr tensor<T, Length, 2> roots_table = [] {
-  tensor<T, Length, 2> table;
-  T* const pairs = table.data();
-  for (index_t at = 0; 2 * at <= Length; ++at) {
-    const constant::point root = constant::on_circle(at, Length);
-    const index_t opposite = (Length - at) % Length;
-    pairs[2 * opposite] = pairs[2 * at] = static_cast<T>(root.cosine);
-    pairs[2 * at + 1] = -(pairs[2 * opposite + 1] = static_cast<T>(root.sine));
-  }
-  return table;
-}();
-
-template <class T, index_t Length, index_t Points, index_t Columns>
-inline constexpr tensor<T, 2, Points> turns_table = [] {
-  tensor<T, 2, Points> table;
-  T* const parts = table.data();
-  const T* const roots = roots_table<T, Length>.data();
-  for (index_t at = 0; at < Points; ++at) {
-    const T* const root = roots + 2 * (Length / Points) * (at / Columns) * (at % Columns);
-    parts[at] = root[0];
-    parts[Points + at] = root[1];
-  }
-  return table;
-}();
-
-// Transforms of one length, with their tables and their scratch.
-template <class T, index_t Length, index_t Components>
-struct tabled_transform {
-  static constexpr kernels::frame_kind kind = frame_kind_of(Length, Components);
-  static constexpr index_t points = fourier_points(Length, kind);
-  static constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
-  // Where RAM is scarce, the result's own memory is one of the two arrays to work in.
-  static constexpr bool works_in_result = !ETCH_HOSTED && kind != kernels::frame_kind::real;
-  static constexpr index_t array_bytes = scratch_for<T>(2 * points);
-  static constexpr index_t bytes = (works_in_result ? 1 : 2) * array_bytes;
-
-  // Many frames that are too short to fill vectors go side by side.
-  static constexpr bool in_lanes(index_t frames) {
-    return ETCH_HOSTED && std::is_same_v<T, float> && frames >= 4 && points < 64;
-  }
-  static constexpr index_t forward_bytes(index_t frames) {
-    return in_lanes(frames) ? stft_scratch<T>(Length, Components, stft_lanes) : bytes;
-  }
-
-  template <index_t MostFrames, class Context>
-  ETCH_INLINE static void forward(Context& context, const frame_batch<T>& batch) {
-    using how = plan_for<Context>;
-    T* const work = context.template take<T>(forward_bytes(MostFrames) / index_t{sizeof(T)});
-    if constexpr (in_lanes(MostFrames) && simd::is_vector<typename how::Wide>) {
-      transform_in_lanes<typename how::Wide, kind, how::wide_radices>(batch, tables<how>, work);
-    } else {
-      for (index_t at = 0; at < batch.total; ++at) {
-        const auto [first, second] = arrays<how>(work, batch.spectrum(at));
-        kernel<how>::forward(batch.spectrum(at), bins, batch.frame(at), batch.window, tables<how>,
-                             first, second);
-      }
-    }
-  }
-
-  template <class Context>
-  ETCH_INLINE static void inverse(T* frame, const T* spectrum, T* work) {
-    using how = plan_for<Context>;
-    const auto [first, second] = arrays<how>(work, frame);
-    kernel<how>::inverse(frame, spectrum, static_cast<T>(1.0 / Length), tables<how>, first, second);
-  }
-
- private:
-  template <class Context>
-  using plan_for = frame_plan<typename Context::backend, T, Length, kind>;
-  template <class How>
-  using kernel = typename How::template alone<simd::has_shuffle<typename How::V>>;
-
-  template <class How>
-  static constexpr const T* turns() {
-    if constexpr (simd::has_shuffle<typename How::V>) {
-      return turns_table<T, Length, points, How::plan.columns>.data();
-    } else {
-      return nullptr;
-    }
-  }
-  template <class How>
-  static constexpr kernels::fourier_tables<T> tables =
-      How::tables(Length, roots_table<T, Length>.data(), turns<How>());
-
-  // In the order that makes the transform end in `work`.
-  template <class How>
-  ETCH_INLINE static std::pair<T*, T*> arrays(T* work, T* result) {
-    T* const other = works_in_result ? result : work + array_bytes / index_t{sizeof(T)};
-    return How::plan.swaps % 2 == 0 ? std::pair(work, other) : std::pair(other, work);
-  }
-};
-
-// `extents` with its last `dropped` axes replaced.
-constexpr dims with_last_axes(dims extents, int dropped, const dims& last) {
-  dims result;
-  for (int axis = 0; axis < extents.rank - dropped; ++axis) result.push_back(extents[axis]);
-  for (const index_t extent : last) result.push_back(extent);
-  return result;
-}
-
-// The extent of an axis that is counted from the last, which is 1. It is 0 if there is none.
-template <class Operand, int FromLast>
-inline constexpr index_t extent_from_last =
-    rank_of<Operand> < FromLast
-        ? 0
-        : shape_of<Operand>::extents[max_of(rank_of<Operand> - FromLast, 0)];
-
-struct writes_rows : operator_defaults {
-  template <class Destination>
-  static constexpr bool writes_to = is_row_major<Destination>;
-};
-
-template <index_t Length, index_t Components, bool Inverse, class Source>
-struct fourier_operator : writes_rows {
-  using value_type = dtype_of<Source>;
-  using transform = tabled_transform<value_type, Length, Components>;
-
-  static constexpr dims result_of(const dims& source) {
-    if (Components == 2) return source;
-    return Inverse ? with_last_axes(source, 2, {1, {Length}})
-                   : with_last_axes(source, 1, {2, {transform::bins, 2}});
-  }
-  static constexpr dims declared = result_of(shape_of<Source>::extents);
-  using shape_type = shape_from<declared>;
-  static constexpr index_t given = Inverse ? 2 * transform::bins : Length * Components;
-  static constexpr index_t most_frames = shape_of<Source>::capacity / given;
-
-  static constexpr index_t scratch(int workers) {
-    return Source::scratch(workers) +
-           (Inverse ? transform::bytes : transform::forward_bytes(most_frames));
-  }
-  static dims extents(const Source& source) { return result_of(extents_of(source)); }
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination,
-                                  const Source& source) {
-    const value_type* const from = locate<const value_type>(context, source).data;
-    value_type* const to = locate<value_type>(context, destination).data;
-    const index_t frames = source.size() / given;
-    if constexpr (Inverse) {
-      value_type* const work =
-          context.template take<value_type>(transform::bytes / index_t{sizeof(value_type)});
-      for (index_t at = 0; at < frames; ++at) {
-        transform::template inverse<Context>(to + at * Length * Components, from + at * given,
-                                             work);
-      }
-    } else {
-      transform::template forward<most_frames>(
-          context, {to, from, frames, 1, transform::bins, given, 0, nullptr});
-    }
-  }
-};
-
-template <index_t Hop, class Signals, class Window>
-struct stft_operator : writes_rows {
-  using value_type = dtype_of<Signals>;
-  static constexpr index_t length = shape_of<Window>::capacity;
-  using transform = tabled_transform<value_type, length, 1>;
-
-  static constexpr index_t frames_in(index_t samples) {
-    const index_t frames = max_of(floor_div(bound_of(samples) - length, Hop) + 1, 0);
-    return is_bounded(samples) ? upto(frames) : frames;
-  }
-  static constexpr dims result_of(const dims& signals) {
-    return with_last_axes(signals, 1,
-                          {3, {frames_in(signals[signals.rank - 1]), transform::bins, 2}});
-  }
-  static constexpr dims declared = result_of(shape_of<Signals>::extents);
-  using shape_type = shape_from<declared>;
-  static constexpr index_t most_frames = shape_type::capacity / (2 * transform::bins);
-
-  static constexpr index_t scratch(int workers) {
-    return Signals::scratch(workers) + Window::scratch(workers) +
-           transform::forward_bytes(most_frames);
-  }
-  static dims extents(const Signals& signals, const Window& /*window*/) {
-    return result_of(extents_of(signals));
-  }
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination,
-                                  const Signals& signals, const Window& window) {
-    const index_t samples = signals.extent(-1);
-    transform::template forward<most_frames>(
-        context, {locate<value_type>(context, destination).data,
-                  locate<const value_type>(context, signals).data,
-                  destination.size() / (2 * transform::bins), max_of(frames_in(samples), 1),
-                  transform::bins, samples, Hop, locate<const value_type>(context, window).data});
-  }
-};
-
-// Divides each sample by the sum of the squares of the windows that cover it, unless that is 0.
-template <class T>
-ETCH_NOINLINE void undo_windows(T* signal, index_t frames, const T* window, index_t length,
-                                index_t hop) {
-  const index_t samples = (frames - 1) * hop + length;
-  for (index_t phase = 0; phase < hop; ++phase) {
-    T weight = 0;
-    for (index_t at = phase; at < samples; at += hop) {
-      // Only near the ends does it differ from the one before.
-      if (at < length || at >= frames * hop) {
-        weight = 0;
-        for (index_t place = max_of(phase, at - (frames - 1) * hop);
-             place <= min_of(at, length - 1); place += hop) {
-          weight += window[place] * window[place];
-        }
-      }
-      if (weight > std::numeric_limits<T>::min()) signal[at] = quotient(signal[at], weight);
-    }
-  }
-}
-
-template <index_t Hop, class Spectra, class Window>
-struct istft_operator : writes_rows {
-  using value_type = dtype_of<Spectra>;
-  static constexpr index_t length = shape_of<Window>::capacity;
-  using transform = tabled_transform<value_type, length, 1>;
-
-  static constexpr index_t samples_in(index_t frames) {
-    const index_t samples = bound_of(frames) == 0 ? 0 : (bound_of(frames) - 1) * Hop + length;
-    return is_bounded(frames) ? upto(samples) : samples;
-  }
-  static constexpr dims result_of(const dims& spectra) {
-    return with_last_axes(spectra, 3, {1, {samples_in(spectra[spectra.rank - 3])}});
-  }
-  static constexpr dims declared = result_of(shape_of<Spectra>::extents);
-  using shape_type = shape_from<declared>;
-
-  static constexpr index_t scratch(int workers) {
-    return Spectra::scratch(workers) + Window::scratch(workers) + transform::bytes +
-           scratch_for<value_type>(length);
-  }
-  static dims extents(const Spectra& spectra, const Window& /*window*/) {
-    return result_of(extents_of(spectra));
-  }
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination,
-                                  const Spectra& spectra, const Window& window) {
-    using T = value_type;
-    using V = simd::vector_of<typename Context::backend, T>;
-    const T* spectrum = locate<const T>(context, spectra).data;
-    const T* const weights = locate<const T>(context, window).data;
-    T* const signals = locate<T>(context, destination).data;
-    T* const work = context.template take<T>(transform::bytes / index_t{sizeof(T)});
-    T* const frame = context.template take<T>(length);
-    const index_t frames = spectra.extent(-3);
-    const index_t total = destination.size();
-    fill_elements(signals, T{}, total);
-    for (T* signal = signals; signal != signals + total; signal += samples_in(frames)) {
-      for (index_t done = 0; done < frames; ++done, spectrum += 2 * transform::bins) {
-        transform::template inverse<Context>(frame, spectrum, work);
-        T* const sums = signal + done * Hop;
-        simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
-          const auto load = [&](const T* from)
-                                ETCH_LAMBDA { return simd::load<V>(from + at, count); };
-          simd::store(sums + at, simd::fma(load(frame), load(weights), load(sums)), count);
-        });
-      }
-      undo_windows(signal, frames, weights, length, Hop);
-    }
-  }
-};
-
-template <bool Fitting, class First, class... Rest>
-constexpr bool can_transform() {
-  using T = dtype_of<First>;
-  if constexpr (!keeps_dtype_rules<fn::on_floats, T, First, Rest...>()) {
-    return false;
-  } else {
-    static_assert(Fitting && std::is_floating_point_v<T>,
-                  "etch: a Fourier transform takes float or double, and a static length: samples "
-                  "are (..., n), "
-                  "complex numbers (..., n, 2), the bins of n real samples (..., n / 2 + 1, 2), "
-                  "and a window (n)");
-    return Fitting && std::is_floating_point_v<T>;
-  }
-}
-
-template <index_t Length, index_t Components, bool Inverse, class Operand>
-ETCH_INLINE auto transformed(Operand&& operand) {
-  constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
-  constexpr bool takes_pairs = Components == 2 || Inverse;
-  constexpr bool fitting =
-      Length > 0 &&
-      (!takes_pairs || (extent_from_last<Operand, 1> == 2 && extent_from_last<Operand, 2> == bins));
-  if constexpr (can_transform<fitting, Operand>()) {
-    auto source = in_rows(static_cast<Operand&&>(operand));
-    return computed<fourier_operator<Length, Components, Inverse, decltype(source)>,
-                    decltype(source)>(source);
-  } else {
-    return ill_formed{};
-  }
-}
-
-template <template <index_t, class, class> class Operator, index_t Hop, bool Fitting, class Operand,
-          class Window>
-ETCH_INLINE auto windowed(Operand&& operand, Window&& window) {
-  static_assert(Hop > 0, "etch: the hop has to be positive");
-  constexpr bool fitting = Fitting && rank_of<Window> == 1 && extent_from_last<Window, 1> > 0;
-  if constexpr (can_transform<fitting, Operand, Window>()) {
-    auto source = in_rows(static_cast<Operand&&>(operand));
-    auto weights = in_rows(static_cast<Window&&>(window));
-    return computed<Operator<Hop, decltype(source), decltype(weights)>, decltype(source),
-                    decltype(weights)>(source, weights);
-  } else {
-    return ill_formed{};
-  }
-}
-
-}  // namespace detail
-
-// From (..., n) to (..., n / 2 + 1, 2).
-template <class Samples, detail::if_operands<Samples> = 0>
-ETCH_INLINE auto rfft(Samples&& samples) {
-  return detail::transformed<detail::extent_from_last<Samples, 1>, 1, false>(
-      static_cast<Samples&&>(samples));
-}
-
-// From (..., Length / 2 + 1, 2) to (..., Length). Unless it is given, the length is even.
-template <index_t Length = 0, class Bins, detail::if_operands<Bins> = 0>
-ETCH_INLINE auto irfft(Bins&& bins) {
-  constexpr index_t length = Length != 0 ? Length : 2 * (detail::extent_from_last<Bins, 2> - 1);
-  return detail::transformed<length, 1, true>(static_cast<Bins&&>(bins));
-}
-
-// From (..., n, 2) to the same.
-template <class Samples, detail::if_operands<Samples> = 0>
-ETCH_INLINE auto fft(Samples&& samples) {
-  return detail::transformed<detail::extent_from_last<Samples, 2>, 2, false>(
-      static_cast<Samples&&>(samples));
-}
-
-template <class Bins, detail::if_operands<Bins> = 0>
-ETCH_INLINE auto ifft(Bins&& bins) {
-  return detail::transformed<detail::extent_from_last<Bins, 2>, 2, true>(static_cast<Bins&&>(bins));
-}
-
-// From (..., samples) to (..., frames, n / 2 + 1, 2), for a window of n. Nothing is padded.
-template <index_t Hop, class Signals, class Window, detail::if_operands<Signals, Window> = 0>
-ETCH_INLINE auto stft(Signals&& signals, Window&& window) {
-  return detail::windowed<detail::stft_operator, Hop, (rank_of<Signals> > 0)>(
-      static_cast<Signals&&>(signals), static_cast<Window&&>(window));
-}
-
-// The signals whose `stft` is nearest to these spectra, by weighted overlap-add.
-template <index_t Hop, class Spectra, class Window, detail::if_operands<Spectra, Window> = 0>
-ETCH_INLINE auto istft(Spectra&& spectra, Window&& window) {
-  constexpr bool fitting =
-      rank_of<Spectra> >= 3 && detail::extent_from_last<Spectra, 1> == 2 &&
-      detail::extent_from_last<Spectra, 2> == shape_of<Window>::capacity / 2 + 1;
-  return detail::windowed<detail::istft_operator, Hop, fitting>(static_cast<Spectra&&>(spectra),
-                                                                static_cast<Window&&>(window));
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_SPECTRUM_HPP
-
-namespace etch::ETCH_BUILD {
-
-// HTK's is logarithmic throughout, and Slaney's is linear below 1 kHz.
-enum class mel_scale : unsigned char { htk, slaney };
-// Triangles with a height of 1, or with an area of 1 over hertz.
-enum class mel_norm : unsigned char { none, slaney };
-
-namespace detail {
-
-inline constexpr double slaney_step = constant::log(6.4) / 27;
-
-// Only the spacing matters, so HTK's factor is left out.
-constexpr double to_mel(double hertz, mel_scale scale) {
-  if (scale == mel_scale::htk) return constant::log(1 + hertz / 700);
-  return hertz < 1000 ? hertz * 0.015 : 15 + constant::log(hertz / 1000) / slaney_step;
-}
-
-constexpr double from_mel(double mel, mel_scale scale) {
-  if (scale == mel_scale::htk) return 700 * (constant::exp(mel) - 1);
-  return mel < 15 ? mel / 0.015 : 1000 * constant::exp((mel - 15) * slaney_step);
-}
-
-// Each of `spans` is a filter's first bin and its number of bins.
-template <class V, class T>
-ETCH_NOINLINE void apply_filters(T* to, const T* from, index_t frames, index_t bins,
-                                 const T* all_weights, const std::uint16_t* spans,
-                                 index_t filters) {
-  for (index_t frame = 0; frame < frames; ++frame, from += bins) {
-    const T* weights = all_weights;
-    for (index_t filter = 0; filter < filters; ++filter) {
-      const T* const first = from + spans[2 * filter];
-      V sum(T{});
-      simd::for_each_vector<V>(spans[2 * filter + 1], [&](index_t at, auto count) ETCH_LAMBDA {
-        sum = simd::fma(simd::load<V>(first + at, count), simd::load<V>(weights + at, count), sum);
-      });
-      weights += spans[2 * filter + 1];
-      *to++ = simd::fold(sum, [](auto a, auto b) ETCH_LAMBDA { return a + b; });
-    }
-  }
-}
-
-template <class Source, class Weights, class Spans>
-struct filterbank_operator : writes_rows {
-  using value_type = dtype_of<Source>;
-  static constexpr index_t filters = shape_of<Spans>::extents[0];
-  static constexpr index_t bins = extent_from_last<Source, 1>;
-  static constexpr dims declared = with_last_axes(shape_of<Source>::extents, 1, {1, {filters}});
-  using shape_type = shape_from<declared>;
-
-  static constexpr index_t scratch(int workers) { return Source::scratch(workers); }
-  static dims extents(const Source& source, const Weights& /*weights*/, const Spans& /*spans*/) {
-    return with_last_axes(extents_of(source), 1, {1, {filters}});
-  }
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination,
-                                  const Source& source, const Weights& weights,
-                                  const Spans& spans) {
-    using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, 8>;
-    apply_filters<V>(locate<value_type>(context, destination).data,
-                     locate<const value_type>(context, source).data, source.size() / bins, bins,
-                     weights.storage.data(), spans.storage.data(), filters);
-  }
-};
-
-}  // namespace detail
-
-// Filters over the bins of a real transform of Length samples. A `static constexpr` one is in
-// flash.
-template <index_t Filters, index_t Length, class T = float>
-class mel_filterbank {
- public:
-  static constexpr index_t bins = Length / 2 + 1;
-  static_assert(
-      Filters > 0 && Length > 0 && bins <= UINT16_MAX && std::is_floating_point_v<T>,
-      "etch: a filterbank is of float or double, and has static sizes and at most 65535 bins");
-
-  constexpr explicit mel_filterbank(double sample_rate)
-      : mel_filterbank(sample_rate, 0, sample_rate / 2) {}
-
-  // The edges are in hertz, and have to rise from 0 or above to at most half the sample rate.
-  constexpr mel_filterbank(double sample_rate, double lowest, double highest,
-                           mel_scale scale = mel_scale::htk, mel_norm norm = mel_norm::none) {
-    if (!(lowest >= 0 && lowest < highest && 2 * highest <= sample_rate && sample_rate < 1e15)) {
-      fault(status::invalid_value);
-    }
-    const double start = detail::to_mel(lowest, scale);
-    const double step = (detail::to_mel(highest, scale) - start) / (Filters + 1);
-    const auto hertz = [&](index_t bin) { return static_cast<double>(bin) * sample_rate / Length; };
-    double left = lowest;
-    double peak = detail::from_mel(start + step, scale);
-    T* weight = weights_.data();
-    for (index_t filter = 0, first = 0; filter < Filters; ++filter) {
-      const double edge =
-          filter + 1 == Filters
-              ? highest
-              : detail::from_mel(start + step * static_cast<double>(filter + 2), scale);
-      const double right = edge > peak ? edge : peak;  // in order despite rounding
-      const double height = norm == mel_norm::slaney ? 2 / (right - left) : 1;
-      while (first < bins && hertz(first) <= left) ++first;
-      index_t bin = first;
-      for (; bin < bins && hertz(bin) < right; ++bin) {
-        const double foot = hertz(bin) < peak ? left : right;
-        *weight++ = static_cast<T>(height * (hertz(bin) - foot) / (peak - foot));
-      }
-      spans_.data()[2 * filter] = static_cast<std::uint16_t>(first);
-      spans_.data()[2 * filter + 1] = static_cast<std::uint16_t>(bin - first);
-      left = peak;
-      peak = right;
-    }
-  }
-
-  // From (..., bins) to (..., Filters). The expression refers to this filterbank.
-  template <class Spectra, detail::if_operands<Spectra> = 0>
-  ETCH_INLINE auto operator()(Spectra&& spectra) const& {
-    if constexpr (!detail::keeps_dtype_rules<fn::on_floats, T, Spectra, tensor<T>>()) {
-      return detail::ill_formed{};
-    } else if constexpr (detail::extent_from_last<Spectra, 1> != bins) {
-      static_assert(detail::never<Spectra>,
-                    "etch: a filterbank takes one number for each bin, along the last axis");
-      return detail::ill_formed{};
-    } else {
-      return filtered(detail::in_rows(static_cast<Spectra&&>(spectra)), detail::as_node(weights_),
-                      detail::as_node(spans_));
-    }
-  }
-  template <class Spectra>
-  void operator()(Spectra&& would_dangle) const&& = delete;
-
- private:
-  template <class... Nodes>
-  ETCH_INLINE static auto filtered(const Nodes&... nodes) {
-    return detail::computed<detail::filterbank_operator<Nodes...>, Nodes...>(nodes...);
-  }
-
-  tensor<T, 2 * bins> weights_;
-  tensor<std::uint16_t, Filters, 2> spans_;
-};
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_MEL_HPP
-
-#ifndef ETCH_OPS_NGRAMS_HPP
-#define ETCH_OPS_NGRAMS_HPP
-// Counts the n-grams of a dictionary in rows of tokens.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-// The row of `grams` that equals the tokens lying `step` apart, or -1.
-template <class Token>
-index_t find_gram(const dense_span<const std::int64_t>& grams, const Token* tokens, index_t step) {
-  const index_t length = grams.extents[1];
-  for (index_t low = 0, high = grams.extents[0]; low < high;) {
-    const index_t middle = low + (high - low) / 2;
-    const std::int64_t* gram = grams.data + middle * length;
-    index_t same = 0;
-    while (same < length && gram[same] == tokens[same * step]) ++same;
-    if (same == length) return middle;
-    if (gram[same] < tokens[same * step]) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return -1;
-}
-
-}  // namespace detail
-
-// The tokens of an n-gram are evenly spaced, with up to `most_skipped` others between them.
-//   counts   (rows, grams)
-//   tokens   (rows, length)
-//   grams    (grams, n) of int64, in lexicographic order
-template <class Counts, class Tokens, class Grams>
-void count_ngrams(Counts&& counts, const Tokens& tokens, const Grams& grams, index_t most_skipped) {
-  const auto to = detail::dense_output(counts);
-  const auto from = detail::dense_input(tokens);
-  const auto dictionary = detail::dense_input(grams);
-  const index_t length = from.extents[1];
-  const index_t gaps = dictionary.extents[1] - 1;
-  const index_t widest = gaps == 0 ? 1 : min_of(most_skipped + 1, length / gaps);
-  detail::fill_elements(to.data, dtype_of<Counts>{}, element_count(to.extents));
-  for (index_t row = 0; row < from.extents[0]; ++row) {
-    for (index_t step = 1; step <= widest; ++step) {
-      for (index_t start = 0; start + gaps * step < length; ++start) {
-        const index_t found = detail::find_gram(dictionary, from.data + row * length + start, step);
-        if (found >= 0) to.data[row * to.extents[1] + found] += 1;
-      }
-    }
-  }
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_NGRAMS_HPP
-
-#ifndef ETCH_OPS_NONZERO_HPP
-#define ETCH_OPS_NONZERO_HPP
-// The coordinates of the elements that are not zero.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-template <class T>
-ETCH_NOINLINE index_t count_nonzero(const T* elements, index_t length) {
-  index_t count = 0;
-  for (index_t at = 0; at < length; ++at) count += convert<bool>(elements[at]) ? 1 : 0;
-  return count;
-}
-
-// Writes one row of `count` coordinates for each axis.
-template <class T>
-ETCH_NOINLINE void list_nonzero(std::int64_t* to, index_t count, const T* elements,
-                                const dims& extents) {
-  dims position;
-  for (index_t found = 0; found < count;) {
-    if (convert<bool>(*elements++)) {
-      for (int axis = 0; axis < extents.rank; ++axis) to[axis * count + found] = position[axis];
-      ++found;
-    }
-    for (int axis = extents.rank - 1; axis >= 0 && ++position[axis] == extents[axis]; --axis)
-      position[axis] = 0;
-  }
-}
-
-}  // namespace detail
-
-// Sets `count`, and fills the front of `coordinates` with a dense (rank, count) matrix. NaN is not
-// zero.
-template <class Coordinates, class Input>
-[[nodiscard]] ETCH_INLINE status nonzero(Coordinates&& coordinates, index_t& count,
-                                         const Input& input) {
-  const auto from = detail::dense_input(input);
-  const auto to = detail::dense_output(coordinates);
-  const index_t found = detail::count_nonzero(from.data, element_count(from.extents));
-  if (found * rank_of<Input> > element_count(to.extents)) return status::size_past_bound;
-  detail::list_nonzero(to.data, found, from.data, from.extents);
-  count = found;
-  return status::ok;
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_NONZERO_HPP
-
-#ifndef ETCH_OPS_PAD_HPP
-#define ETCH_OPS_PAD_HPP
-// Pad. The operand is evaluated into the middle of the destination, and the border is then filled
-// from there, so that no element is computed twice.
-
-#ifndef ETCH_CORE_PAD_RULES_HPP
-#define ETCH_CORE_PAD_RULES_HPP
-// The rule of Pad. A negative amount cuts elements off, and what is left is then padded.
-
-namespace etch::ETCH_BUILD::rules {
-
-enum class pad_mode { constant, reflect, edge, wrap };
-
-struct pad_amounts {
-  dims before;
-  dims after;
-
-  // The amounts with those of one sign set to 0.
-  [[nodiscard]] constexpr pad_amounts only_with_sign(int sign) const {
-    pad_amounts kept = *this;
-    for (int axis = 0; axis < before.rank; ++axis) {
-      if (before[axis] * sign < 0) kept.before[axis] = 0;
-      if (after[axis] * sign < 0) kept.after[axis] = 0;
-    }
-    return kept;
-  }
-};
-
-// Every mode but the constant one needs an element to repeat, on each axis that grows.
-constexpr outcome pad(const dims& input, const pad_amounts& amounts, pad_mode mode) {
-  outcome result{input.rank == amounts.before.rank, input};
-  for (int axis = 0; result.ok && axis < input.rank; ++axis) {
-    const index_t before = amounts.before[axis];
-    const index_t after = amounts.after[axis];
-    const index_t kept = bound_of(input[axis]) + min_of(before, 0) + min_of(after, 0);
-    const index_t padded = kept + max_of(before, 0) + max_of(after, 0);
-    result.ok = kept > 0 || (kept == 0 && (mode == pad_mode::constant || padded == 0));
-    if (result.ok) result.extents[axis] = is_bounded(input[axis]) ? upto(padded) : padded;
-  }
-  return result;
-}
-
-// The element, of `extent` in all, that stands at a `position` outside them.
-constexpr index_t padded_from(index_t position, index_t extent, pad_mode mode) {
-  if (mode == pad_mode::edge || extent == 1) return position < 0 ? 0 : extent - 1;
-  const index_t period = mode == pad_mode::wrap ? extent : 2 * (extent - 1);
-  const index_t phase = position - floor_div(position, period) * period;
-  return phase < extent ? phase : period - phase;
-}
-
-}  // namespace etch::ETCH_BUILD::rules
-#endif  // ETCH_CORE_PAD_RULES_HPP
-
-namespace etch::ETCH_BUILD {
-
-using pad_mode = rules::pad_mode;
-
-namespace detail {
-
-// Copies a block within one layout. With `from_strides` of zero, it fills the block instead.
-template <class T>
-void copy_block(T* to, const T* from, const dims& extents, const dims& strides,
-                const dims& from_strides, int axis = 0) {
-  const index_t length = extents[axis];
-  const index_t step = strides[axis];
-  const index_t from_step = from_strides[axis];
-  if (axis + 1 == extents.rank) {
-    for (index_t at = 0; at < length; ++at) to[at * step] = from[at * from_step];
-    return;
-  }
-  for (index_t at = 0; at < length; ++at) {
-    copy_block(to + at * step, from + at * from_step, extents, strides, from_strides, axis + 1);
-  }
-}
-
-// Grows the filled middle of `padded` one axis at a time, from the innermost in memory.
-template <class T>
-ETCH_NOINLINE void fill_border(const strided<T>& padded, const rules::pad_amounts& added,
-                               pad_mode mode, T value) {
-  if (element_count(padded.extents) == 0) return;
-  const dims order = rules::memory_order({padded.strides});
-  const dims strides = rules::permute(padded.strides, order);
-  const dims before = rules::permute(added.before, order);
-  const dims full = rules::permute(padded.extents, order);
-  dims filled = full;
-  index_t corner = 0;
-  for (int axis = 0; axis < order.rank; ++axis) {
-    filled[axis] -= before[axis] + added.after[order[axis]];
-    corner += before[axis] * strides[axis];
-  }
-  for (int axis = order.rank - 1; axis >= 0; --axis) {
-    // One slice across the axis, without the unit axes that would leave the inner loop idle.
-    const dims slice = rules::reduce(filled, only(axis));
-    const axis_set idle = rules::unit_axes(slice) & ~only(0);
-    const dims extents = rules::without(slice, idle);
-    const dims steps = rules::without(strides, idle);
-    const index_t end = element_count(slice) == 0 ? -before[axis] : full[axis] - before[axis];
-    for (index_t position = -before[axis]; position < end; ++position) {
-      if (position == 0) position = filled[axis];
-      if (position == end) break;
-      T* const to = padded.data + (corner + position * strides[axis]);
-      if (mode == pad_mode::constant) {
-        copy_block(to, &value, extents, steps, dims{});
-      } else {
-        const index_t origin = rules::padded_from(position, filled[axis], mode);
-        copy_block(to, padded.data + (corner + origin * strides[axis]), extents, steps, steps);
-      }
-    }
-    corner -= before[axis] * strides[axis];
-    filled[axis] = full[axis];
-  }
-}
-
-template <index_t... Amounts>
-constexpr rules::pad_amounts amounts_of(pads<Amounts...> /*option*/) {
-  constexpr int count = sizeof...(Amounts);
-  const index_t all[] = {Amounts..., 0};
-  rules::pad_amounts amounts;
-  if (count % 2 != 0 || count > 2 * max_rank) return {{-1, {}}, {}};
-  for (int axis = 0; axis < count / 2; ++axis) {
-    amounts.before.push_back(all[axis]);
-    amounts.after.push_back(all[count / 2 + axis]);
-  }
-  return amounts;
-}
-
-template <class Pads, pad_mode Mode, class Source, class Value>
-struct pad_operator : operator_defaults {
-  static constexpr rules::pad_amounts amounts = amounts_of(Pads{});
-  static constexpr rules::pad_amounts added = amounts.only_with_sign(1);
-  static constexpr rules::pad_amounts removed = amounts.only_with_sign(-1);
-  static constexpr dims declared = rules::pad(shape_of<Source>::extents, amounts, Mode).extents;
-  static constexpr dims kept = rules::pad(shape_of<Source>::extents, removed, Mode).extents;
-  static constexpr bool crops = kept != shape_of<Source>::extents;
-
-  using value_type = dtype_of<Source>;
-  using shape_type = shape_from<declared>;
-  using order = order_in_memory<Source>;
-  using middle = std::conditional_t<crops, remapped<Source, box_map<shape_from<kept>>>, Source>;
-
-  static constexpr index_t scratch(int workers) {
-    return scratch_to_place<middle>(workers) + Value::scratch(workers);
-  }
-  static dims extents(const Source& source, const Value& /*value*/) {
-    return rules::pad(extents_of(source), amounts, Mode).extents;
-  }
-  static status check(const Source& source, const Value& /*value*/) {
-    return require(shape_type::is_static || rules::pad(extents_of(source), amounts, Mode).ok);
-  }
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination,
-                                  const Source& source, const Value& value) {
-    const value_type filler = *locate<const value_type>(context, value).data;
-    const middle inside = cropped(source);
-    evaluate(context, box<shape_of<middle>>(destination, added.before, extents_of(inside)), inside);
-    fill_border(locate<value_type>(context, destination), added, Mode, filler);
-  }
-
- private:
-  ETCH_INLINE static middle cropped(const Source& source) {
-    if constexpr (crops) {
-      dims corner = removed.before;
-      for (int axis = 0; axis < corner.rank; ++axis) corner[axis] = -corner[axis];
-      return box<shape_from<kept>>(source, corner,
-                                   rules::pad(extents_of(source), removed, Mode).extents);
-    } else {
-      return source;
-    }
-  }
-};
-
-template <class Shape, class Pads>
-constexpr void cannot_pad() {
-  static_assert(never<Shape>,
-                "etch: pad takes two amounts for each axis and one value, cuts off no more than "
-                "there is, and cannot repeat an empty axis");
-}
-
-}  // namespace detail
-
-// Pads is `etch::pads<before..., after...>` over every axis. `value` fills the constant mode.
-template <class Pads, pad_mode Mode = pad_mode::constant, class Operand, class Value = int,
-          std::enable_if_t<is_expression<Operand> && detail::is_operand<Value>, int> = 0>
-ETCH_INLINE auto pad(Operand&& operand, Value&& value = 0) {
-  using T = dtype_of<Operand>;
-  constexpr dims value_extents = shape_of<detail::described<Value>>::extents;
-  if constexpr (!detail::keeps_dtype_rules<fn::on_anything, T, Operand, Value>()) {
-    return detail::ill_formed{};
-  } else if constexpr (!rules::pad(shape_of<Operand>::extents, detail::amounts_of(Pads{}), Mode)
-                            .ok ||
-                       rules::unit_axes(value_extents) != all_axes(value_extents.rank)) {
-    detail::cannot_pad<shape_of<Operand>, Pads>();
-    return detail::ill_formed{};
-  } else {
-    using source = detail::node_of<Operand>;
-    auto filler = detail::in_memory(detail::typed_node<T>(static_cast<Value&&>(value)));
-    return detail::computed<detail::pad_operator<Pads, Mode, source, decltype(filler)>, source,
-                            decltype(filler)>(detail::as_node(static_cast<Operand&&>(operand)),
-                                              filler);
-  }
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_PAD_HPP
-
-#ifndef ETCH_OPS_PLANNED_HPP
-#define ETCH_OPS_PLANNED_HPP
-// What generated code needs beside the operators: its arena, and its run-time sizes.
-
-namespace etch::ETCH_BUILD {
-
-// The elements that a plan has put at `offset` bytes into an arena.
-template <class T>
-ETCH_INLINE T* at(void* arena, std::size_t offset) {
-  return static_cast<T*>(static_cast<void*>(static_cast<unsigned char*>(arena) + offset));
-}
-
-template <index_t Bytes>
-ETCH_INLINE scratch<Bytes> scratch_at(void* arena, std::size_t offset,
-                                      executor* workers = nullptr) {
-  return {at<unsigned char>(arena, offset), workers};
-}
-
-// Applies a function of the caller's, written like those in etch::fn, element by element.
-template <class Function, class... Operands, detail::if_operands<Operands...> = 0>
-ETCH_INLINE auto apply(Operands&&... operands) {
-  return detail::make_map<Function>(static_cast<Operands&&>(operands)...);
-}
-
-// The infinity or NaN with these bits. Under fast maths, Clang drops what it can see to use one.
-template <class T, class Bits>
-ETCH_INLINE T non_finite(Bits bits) {
-  return bit_cast<T>(ETCH_FAST_MATH != 0 ? detail::opaque(bits) : bits);
-}
-
-constexpr index_t size_quotient(index_t a, index_t b) { return b == 0 ? 0 : floor_div(a, b); }
-constexpr index_t broadcast_extent(index_t a, index_t b) { return a == 1 ? b : a; }
-
-// Sets `size` to the nearest value in range, and says whether that is `value` itself.
-template <class T>
-constexpr bool set_size(index_t& size, T value, index_t lowest, index_t highest) {
-  auto wide = convert<std::int64_t>(value);
-  if (std::is_unsigned_v<T> && wide < 0) wide = std::numeric_limits<std::int64_t>::max();
-  size = wide < lowest ? lowest : wide > highest ? highest : static_cast<index_t>(wide);
-  return size == wide;
-}
-
-template <class Destination>
-void write_sizes(Destination&& destination, std::initializer_list<std::int64_t> sizes) {
-  auto* next = destination.data();
-  for (const std::int64_t size : sizes) *next++ = convert<dtype_of<Destination>>(size);
-}
-
-// Fills a dense destination with 0, 1, 2 ...
-template <class Destination>
-void iota(Destination&& destination) {
-  index_t next = 0;
-  for (auto& element : destination) element = convert<dtype_of<Destination>>(next++);
-}
-
-// The executor behind a C struct of `run` and `self`.
-template <class Callbacks>
-class c_executor final : public executor {
- public:
-  explicit c_executor(const Callbacks* callbacks) : callbacks_(callbacks) {}
-  void run(int count, void (*task)(void*, int), void* closure) override {
-    callbacks_->run(callbacks_->self, count, task, closure);
-  }
-
- private:
-  const Callbacks* callbacks_;
-};
-
-struct byte_range {
-  const void* start;
-  std::size_t bytes;
-};
-
-// Whether one of the first `written` ranges overlaps any other.
-inline bool any_overlap(std::initializer_list<byte_range> ranges, std::size_t written) {
-  const auto span = [](const byte_range& range) {
-    return detail::range_of(static_cast<const char*>(range.start),
-                            static_cast<index_t>(range.bytes));
-  };
-  for (const byte_range* first = ranges.begin(); first != ranges.begin() + written; ++first) {
-    for (const byte_range* second = first + 1; second != ranges.end(); ++second) {
-      if (first->bytes > 0 && second->bytes > 0 && span(*first).overlaps(span(*second)))
-        return true;
-    }
-  }
-  return false;
-}
-
-struct byte_move {
-  const void* to;
-  const void* from;
-  std::size_t bytes;
-};
-
-// Whether one of these moves, made in order, would spoil another.
-inline bool any_clash(std::initializer_list<byte_move> moves) {
-  for (const byte_move* first = moves.begin(); first != moves.end(); ++first) {
-    for (const byte_move* later = first + 1; later != moves.end(); ++later) {
-      const byte_range written{first->to, first->bytes};
-      if (any_overlap({written, {later->to, later->bytes}}, 1)) return true;
-      if (first->to != first->from && any_overlap({written, {later->from, later->bytes}}, 1))
-        return true;
-    }
-  }
-  return false;
-}
-
-// Copies an input into its place in the arena, or an output out of it, unless it is already there.
-inline void move_bytes(void* to, const void* from, std::size_t bytes) {
-  if (to != from && bytes > 0) __builtin_memmove(to, from, bytes);
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_PLANNED_HPP
-
-#ifndef ETCH_OPS_POOL_HPP
-#define ETCH_OPS_POOL_HPP
-// MaxPool and AveragePool over one, two or three spatial axes, and their global forms.
-
-#ifndef ETCH_KERNELS_PLANAR_POOLING_HPP
-#define ETCH_KERNELS_PLANAR_POOLING_HPP
-// Pooling of planar floats, with vectors along the lines. The input lines under a line of output
-// are combined into one, which is padded, and then the taps along that.
-
-#ifndef ETCH_KERNELS_POOLING_HPP
-#define ETCH_KERNELS_POOLING_HPP
-// Pooling over windows that are clipped to the input, with vectors along the channels. What varies
-// with the type is a *combiner*: `real_combiner` here, and `int8::combiner`.
-
-namespace etch::ETCH_BUILD::kernels {
-
-enum class pooling { max, sum, average, average_with_padding };
-
-// Stands for a geometry that is a constant, so that a kernel is compiled for its numbers.
-template <const window_geometry& Geometry>
-struct fixed_geometry {
-  constexpr operator const window_geometry&() const { return Geometry; }
-};
-
-template <pooling Kind, class V, class T, bool LongWindow>
-struct real_combiner {
-  using vector = V;
-  using function = std::conditional_t<Kind == pooling::max, fn::max, fn::add>;
-  static constexpr pooling kind = Kind;
-  static constexpr int lanes = simd::lanes<V>;
-  static constexpr bool cascades = LongWindow && detail::needs_cascade<function, V>;
-
-  ETCH_INLINE static V identity() { return V(detail::identity_of<function, T>()); }
-  template <class Count>
-  ETCH_INLINE static V add(V total, const T* from, index_t stride, Count count) {
-    return function::apply(total, simd::gather<V>(from, stride, count));
-  }
-  template <class Epilogue, class Writer, class Count>
-  ETCH_INLINE static void put(const Writer& writer, index_t channel, V total, Count count,
-                              index_t /*inside*/, [[maybe_unused]] index_t divisor) {
-    if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding)
-      total = fn::divide::apply(total, V(static_cast<T>(divisor)));
-    writer.put(channel, total, count);
-  }
-};
-
-// Vectors of contiguous channels are taken several at a time, which shares the loops over the taps.
-template <int Vectors, class Epilogue, class Combiner, class T, class Writer>
-ETCH_INLINE void pool_pixel(const Combiner& combiner, const T* image,
-                            const window_geometry& geometry, const clipped_taps (&taps)[3],
-                            const Writer& writer) {
-  using V = typename Combiner::vector;
-  constexpr int lanes = Combiner::lanes;
-  const index_t inside = taps[0].count * taps[1].count * taps[2].count;
-  const index_t divisor =
-      Combiner::kind == pooling::average
-          ? inside
-          : taps[0].count_with_padding * taps[1].count_with_padding * taps[2].count_with_padding;
-  const index_t channel_stride = Vectors > 1 ? 1 : geometry.channel_stride;
-  const index_t step = geometry.stride[2] * geometry.axis[2].dilation;
-
-  const auto pool_channels = [&](index_t channel, auto count) ETCH_LAMBDA {
-    V totals[Vectors];
-    [[maybe_unused]] V earlier[Combiner::cascades ? Vectors : 1] = {};
-    [[maybe_unused]] detail::cascade_count counted;
-    ETCH_UNROLL
-    for (V& total : totals) total = combiner.identity();
-    for (index_t plane = 0; plane < taps[0].count; ++plane) {
-      const index_t corner =
-          (taps[0].position + plane * geometry.axis[0].dilation) * geometry.stride[0] +
-          taps[2].position * geometry.stride[2] + channel * channel_stride;
-      for (index_t line = 0; line < taps[1].count; ++line) {
-        index_t offset =
-            corner + geometry.row_offset(taps[1].position + line * geometry.axis[1].dilation);
-        for (index_t tap = 0; tap < taps[2].count; ++tap, offset += step) {
-          ETCH_UNROLL
-          for (int each = 0; each < Vectors; ++each) {
-            totals[each] =
-                combiner.add(totals[each], image + offset + each * lanes, channel_stride, count);
-          }
-        }
-        if constexpr (Combiner::cascades) {
-          if (!counted.fills_block(taps[2].count)) continue;
-          for (int each = 0; each < Vectors; ++each)
-            earlier[each] = earlier[each] + std::exchange(totals[each], combiner.identity());
-        }
-      }
-    }
-    ETCH_UNROLL
-    for (int each = 0; each < Vectors; ++each) {
-      if constexpr (Combiner::cascades) totals[each] = totals[each] + earlier[each];
-      combiner.template put<Epilogue>(writer, channel + each * lanes, totals[each], count, inside,
-                                      max_of(divisor, 1));
-    }
-  };
-  index_t channel = 0;
-  for (; channel + Vectors * lanes <= geometry.channels; channel += Vectors * lanes)
-    pool_channels(channel, simd::whole{});
-  if constexpr (Vectors == 1 && lanes > 1) {
-    if (channel < geometry.channels)
-      pool_channels(channel, static_cast<int>(geometry.channels - channel));
-  }
-}
-
-// How many vectors to take at a time, given the count of contiguous channels, or else 0.
-constexpr int pooled_vectors(index_t channels, index_t lanes) {
-  int vectors = channels > 0 ? 4 : 1;
-  while (vectors > 1 && channels % (vectors * lanes) != 0) --vectors;
-  return vectors;
-}
-
-// Geometry is a `window_geometry`, of which this takes a copy that stores cannot be taken to
-// change, or a `fixed_geometry`.
-template <int Vectors, class Context, class Combiner, class T, class Geometry, class Epilogue>
-ETCH_NOINLINE void pool(const Context& context, const Combiner combiner, const T* input,
-                        const Geometry sizes, const Epilogue& epilogue) {
-  const window_geometry& geometry = sizes;
-  const layer_cuts cuts{geometry.channels * geometry.taps(), geometry.output[1]};
-  walk(context, geometry, cuts, [&](const line_block& lines, const worker_share&) ETCH_LAMBDA {
-    const T* const image = input + lines.image * geometry.batch_stride;
-    for (index_t line = 0; line < lines.count; ++line) {
-      clipped_taps taps[3] = {
-          clip_taps(geometry, 0, lines.plane), clip_taps(geometry, 1, lines.first + line), {}};
-      for (index_t pixel = 0; pixel < geometry.output[2]; ++pixel) {
-        taps[2] = clip_taps(geometry, 2, pixel);
-        pool_pixel<Vectors, Epilogue>(
-            combiner, image, geometry, taps,
-            epilogue.row((lines.first_line + line) * geometry.output[2] + pixel));
-      }
-    }
-  });
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_POOLING_HPP
-
-namespace etch::ETCH_BUILD::kernels {
-
-// The most inputs of a line that are combined at a time.
-inline constexpr index_t pooled_piece = 1024;
-
-// On a flat geometry.
-constexpr bool pools_along_lines(const window_geometry& geometry) {
-  return geometry.stride[2] == 1 && geometry.ring_rows == 0 && geometry.output[2] > 1 &&
-         geometry.input[2] >= 8 && geometry.taps() <= detail::cascade_block &&
-         geometry.axis[2].span() + 16 * geometry.axis[2].stride <= pooled_piece / 2;
-}
-
-// The epilogue's columns are the last axis.
-template <pooling Kind, class V, const window_geometry& Largest>
-class line_pooling {
-  using function = std::conditional_t<Kind == pooling::max, fn::max, fn::add>;
-  static constexpr bool divides = Kind == pooling::average || Kind == pooling::average_with_padding;
-  static constexpr index_t lanes = simd::lanes<V>;
-  static constexpr rules::window_axis across = laid_flat(Largest).axis[2];
-  static constexpr index_t down_taps = laid_flat(Largest).axis[1].size;
-  static constexpr index_t piece =
-      min_of((pooled_piece - lanes - across.span()) / across.stride / lanes * lanes,
-             round_up(laid_flat(Largest).output[2], lanes));
-  static constexpr index_t pitch = round_up(piece * across.stride + across.span(), lanes);
-  // Short lines go several at a time, so that none is read again just as it has been written.
-  static constexpr index_t batch = pooled_piece / pitch;
-
- public:
-  template <class Context>
-  ETCH_NOINLINE static void run(const Context& context, const float* input,
-                                const window_geometry& sizes, const any_epilogue<float>& epilogue) {
-    const window_geometry geometry = sizes;
-    const index_t planes = geometry.batch * geometry.channels * geometry.output[0];
-    const float work = static_cast<float>(planes * geometry.output[1] * geometry.output[2]) *
-                       static_cast<float>(geometry.taps());
-    context.split(planes, work, [&](int /*worker*/, index_t begin, index_t end) {
-      for (index_t first = 0; first < geometry.output[2]; first += piece) {
-        line_pooling part(geometry, first);
-        for (index_t plane = begin; plane < end; ++plane) part.pool_plane(input, plane, epilogue);
-      }
-    });
-  }
-
- private:
-  ETCH_INLINE line_pooling(const window_geometry& geometry, index_t first)
-      : geometry_(geometry), first_(first), count_(min_of(piece, geometry.output[2] - first)) {
-    for (index_t at = 0; at < batch * pitch + lanes; at += lanes)
-      simd::store(combined_ + at, identity());
-    for (index_t at = 0; divides && at < piece; ++at)
-      divisors_[at] = static_cast<float>(counted(clip_taps(geometry, 2, first + at)));
-  }
-
-  ETCH_INLINE static V identity() { return V(detail::identity_of<function, float>()); }
-  ETCH_INLINE static index_t counted(const clipped_taps& taps) {
-    return Kind == pooling::average ? taps.count : taps.count_with_padding;
-  }
-
-  ETCH_INLINE void pool_plane(const float* input, index_t plane,
-                              const any_epilogue<float>& epilogue) {
-    const window_geometry g = geometry_;
-    const index_t channel = plane / g.output[0];
-    const clipped_taps deep = clip_taps(g, 0, plane % g.output[0]);
-    const index_t left = first_ * across.stride - g.axis[2].before;
-    const index_t begin = max_of(left, 0);
-    const index_t length =
-        min_of(left + (count_ - 1) * across.stride + across.span(), g.input[2]) - begin;
-    const index_t corner = channel / g.channels * g.batch_stride +
-                           channel % g.channels * g.channel_stride + deep.position * g.stride[0] +
-                           begin;
-    const index_t plane_step = g.axis[0].dilation * g.stride[0];
-    const index_t line_step = g.axis[1].dilation * g.stride[1];
-    for (index_t top = 0; top < g.output[1]; top += batch) {
-      const index_t lines = min_of(batch, g.output[1] - top);
-      float shares[batch];
-      for (index_t line = 0; line < lines; ++line) {
-        const clipped_taps down = clip_taps(g, 1, top + line);
-        shares[line] = static_cast<float>(counted(deep) * counted(down));
-        if (length <= 0) continue;
-        float* const to = combined_ + line * pitch + (begin - left);
-        const index_t start = corner + down.position * g.stride[1];
-        const auto combine = [&](auto rows) ETCH_LAMBDA {
-          simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
-            V total = identity();
-            for (index_t z = 0;
-                 z < (Largest.axis[0].size == 1 ? min_of(deep.count, 1) : deep.count); ++z) {
-              ETCH_UNROLL_BY_FOUR
-              for (index_t y = 0; y < rows; ++y) {
-                const float* const from = input + (start + z * plane_step + y * line_step + at);
-                total = function::apply(total, simd::load<V>(from, count));
-              }
-            }
-            simd::store(to + at, simd::keep_first(total, count, identity()));
-          });
-        };
-        if (down.count == down_taps) {
-          combine(std::integral_constant<index_t, down_taps>{});
-        } else {
-          combine(down.count);
-        }
-      }
-      alignas(V) float results[batch * piece];
-      for (index_t line = 0; line < lines; ++line)
-        combine_taps(results + line * piece, combined_ + line * pitch, shares[line]);
-      epilogue.drain(results, piece, {plane * g.output[1] + top, lines, 1, first_, count_});
-    }
-  }
-
-  // `share` is what the other axes give each divisor.
-  ETCH_INLINE void combine_taps(float* to, const float* from, [[maybe_unused]] float share) const {
-    const auto read = [&](index_t at) ETCH_LAMBDA {
-      if constexpr (across.stride == 2) {
-        return simd::load_every_other<V>(from + at, std::make_integer_sequence<int, lanes>{});
-      } else {
-        return simd::gather<V>(from + at, across.stride, simd::whole{});
-      }
-    };
-    for (index_t at = 0; at < count_; at += lanes) {
-      V total = read(at * across.stride);
-      ETCH_UNROLL_BY_FOUR
-      for (index_t tap = 1; tap < across.size; ++tap)
-        total = function::apply(total, read(at * across.stride + tap * across.dilation));
-      if constexpr (divides)
-        total = total / simd::at_least(simd::load<V>(divisors_ + at) * V(share), V(1.0F));
-      simd::store(to + at, total);
-    }
-  }
-
-  const window_geometry& geometry_;
-  index_t first_;
-  index_t count_;
-  // What lies in the padding stays the identity.
-  alignas(V) float combined_[batch * pitch + lanes];
-  alignas(V) float divisors_[divides ? piece : 1];
-};
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_PLANAR_POOLING_HPP
-
-#ifndef ETCH_KERNELS_QUANTISED_POOLING_HPP
-#define ETCH_KERNELS_QUANTISED_POOLING_HPP
-// How pooling combines bytes.
-
-#include <type_traits>
-
-namespace etch::ETCH_BUILD::quantised {
-
-struct averaging {
-  std::int32_t input_zero, multiplier;
-  output_stage stage;
-};
-
-// The most values that one average takes.
-inline constexpr index_t widest_average = index_t{1} << 20;
-
-constexpr averaging averaging_for(scaling input, scaling output, range limits = {}) {
-  // A mean has a fraction, so its factor is not capped as a whole sum's is.
-  using namespace kernels::int8;
-  const double factor = double{input.scale} / output.scale;
-  const std::int32_t bits = fraction_bits(factor, power_of_two(31) - 1, 32);
-  return {input.zero,
-          static_cast<std::int32_t>(nearest_integer(factor * power_of_two(bits))),
-          {output.zero, limits, bits, true}};
-}
-
-}  // namespace etch::ETCH_BUILD::quantised
-
-namespace etch::ETCH_BUILD::kernels::int8 {
-
-constexpr int mean_fraction_bits(index_t taps) {
-  int bits = 22;
-  while (taps > index_t{1} << (30 - bits)) --bits;
-  return bits;
-}
-
-// The division is exact wherever the mean ends in a half, so halves go to even.
-template <index_t MostTaps>
-ETCH_INLINE std::int32_t average(std::int32_t sum, std::int32_t count,
-                                 const quantised::averaging& parameters) {
-  static_assert(MostTaps <= quantised::widest_average, "etch: the window is too large for int8");
-  constexpr int fraction = mean_fraction_bits(MostTaps);
-  constexpr std::int32_t one = std::int32_t{1} << fraction;
-  const std::int32_t mean = sum / count * one + sum % count * one / count;
-  output_stage stage = parameters.stage;
-  stage.bits += fraction;
-  return requantise(mean, parameters.multiplier, stage);
-}
-
-template <pooling Kind, class W, index_t MostTaps>
-struct combiner {
-  using vector = W;
-  static constexpr pooling kind = Kind;
-  static constexpr int lanes = W::lanes;
-  static constexpr bool cascades = false;
-
-  const std::int8_t* end;  // of the input
-  quantised::averaging parameters;
-
-  ETCH_INLINE static W identity() { return W::splat(Kind == pooling::max ? simd::lowest_byte : 0); }
-  template <class Count>
-  [[nodiscard]] ETCH_INLINE W add(W total, const std::int8_t* from, index_t /*stride*/,
-                                  Count count) const {
-    const W next = widen<W>(from, used(count), end);
-    return Kind == pooling::max ? W::max(total, next) : total + next;
-  }
-  template <class Epilogue, class Writer, class Count>
-  ETCH_INLINE void put(const Writer& writer, index_t channel, W total, Count count,
-                       [[maybe_unused]] index_t inside, [[maybe_unused]] index_t divisor) const {
-    if constexpr (Kind == pooling::max && Epilogue::is_plain) {
-      int8::put(writer.data + channel * writer.stride, writer.stride, total, used(count));
-    } else {
-      std::int32_t each[lanes];
-      total.store(each);
-      for (int lane = 0; lane < used(count); ++lane) {
-        if constexpr (Kind != pooling::max) {
-          each[lane] = average<MostTaps>(
-              each[lane] - static_cast<std::int32_t>(inside) * parameters.input_zero,
-              static_cast<std::int32_t>(divisor), parameters);
-        }
-        writer.put(channel + lane, static_cast<std::int8_t>(each[lane]));
-      }
-    }
-  }
-
- private:
-  static constexpr int used(simd::whole /*all*/) { return lanes; }
-  static constexpr int used(int count) { return count; }
-};
-
-}  // namespace etch::ETCH_BUILD::kernels::int8
-#endif  // ETCH_KERNELS_QUANTISED_POOLING_HPP
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-// Parameters is a `quantised::averaging` for the average of bytes, and otherwise empty.
-struct no_parameters {};
-
-template <kernels::pooling Kind, class Input, class Parameters, class... Options>
-struct pool_operator : operator_defaults {
-  static constexpr rules::window window = options_for<Options...>(rank_of<Input>).window;
-  static constexpr dims declared =
-      slide_over(shape_of<Input>::extents, window, rows_asked<Input>).extents;
-  static constexpr const kernels::window_geometry& largest = geometry_at_bounds<Input, window>;
-
-  using value_type = dtype_of<Input>;
-  using shape_type = shape_from<declared>;
-  using order = channels_last_order;
-  static constexpr int column_axis = 1;
-  template <class Destination, class Backend>
-  static constexpr bool takes_last_axis =
-      Backend::has_caches && simd::is_vector<simd::vector_of<Backend, value_type>> &&
-      !contains(Input::layouts[0].dynamic, rank_of<Input> - 1) &&
-      kernels::pools_along_lines(kernels::laid_flat(largest));
-
-  static constexpr index_t scratch(int workers) { return Input::scratch(workers); }
-  static dims extents(const Input& input, const Parameters& /*parameters*/) {
-    return slide_over(extents_of(input), window, rows_asked<Input>).extents;
-  }
-
-  template <class Context, class Epilogue>
-  ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Input& input,
-                                  [[maybe_unused]] const Parameters& parameters) {
-    const auto image = locate<const value_type>(context, input);
-    const kernels::window_geometry& geometry = geometry_of<window>(input, image);
-    if constexpr (is_along_last_axis<Epilogue>) {
-      using V = typename Context::backend::floats;
-      kernels::line_pooling<Kind, V, geometry_at_bounds<Input, window>>::run(
-          context, image.data, kernels::laid_flat(geometry), kernels::erased<V, float>(epilogue));
-    } else if constexpr (std::is_same_v<value_type, std::int8_t>) {
-      using W =
-          std::conditional_t<has_contiguous_channels<Input>, typename integers_of<Context>::int32s,
-                             simd::portable_integers::int32s>;
-      constexpr index_t taps = Kind == kernels::pooling::max ? 1 : largest.taps();
-      kernels::int8::combiner<Kind, W, taps> bytes{image.data + geometry.reach(), {}};
-      if constexpr (Kind != kernels::pooling::max) bytes.parameters = parameters;
-      // With constant sizes, an average divides by multiplying.
-      if constexpr (Input::dynamic || rows_asked<Input> > 0) {
-        kernels::pool<1>(context, bytes, image.data, geometry, epilogue);
-      } else {
-        kernels::pool<1>(context, bytes, image.data,
-                         kernels::fixed_geometry<geometry_at_bounds<Input, window>>{}, epilogue);
-      }
-    } else {
-      using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, declared[1]>;
-      constexpr int vectors =
-          kernels::pooled_vectors(has_contiguous_channels<Input> ? declared[1] : 0, simd::lanes<V>);
-      kernels::pool<vectors>(
-          context, kernels::real_combiner<Kind, V, value_type, (largest.taps() > cascade_block)>{},
-          image.data, geometry, epilogue);
-    }
-  }
-};
-
-template <class Input, class... Options>
-constexpr void cannot_pool() {
-  static_assert(never<Input>,
-                "etch: pooling takes input (batch, channels, 1 to 3 spatial axes), a window that "
-                "fits in the padded input, and options with one value per spatial axis");
-}
-
-template <kernels::pooling Kind, class... Options, class Input, class Parameters = no_parameters>
-ETCH_INLINE auto pool(Input&& input, const Parameters& parameters = {}) {
-  using T = dtype_of<Input>;
-  constexpr bool takes_integers =
-      Kind == kernels::pooling::max || !std::is_same_v<Parameters, no_parameters>;
-  using domain = std::conditional_t<takes_integers, fn::on_numbers, fn::on_floats>;
-  constexpr window_options options = options_for<Options...>(rank_of<Input>);
-  constexpr rules::outcome result =
-      slide_over(shape_of<Input>::extents, options.window, rows_asked<std::decay_t<Input>>);
-  if constexpr (!keeps_dtype_rules<domain, T, Input>()) {
-    return ill_formed{};
-  } else if constexpr (!options.valid || rank_of<Input> < 3 || !result.ok ||
-                       !window_fits(shape_of<Input>::extents, result.extents)) {
-    cannot_pool<shape_of<Input>, Options...>();
-    return ill_formed{};
-  } else if constexpr (is_half<T>) {
-    static_assert(rows_asked<std::decay_t<Input>> == 0, "etch: a ring cannot hold halves");
-    return cast<T>(pool<Kind, Options...>(cast<float>(static_cast<Input&&>(input))));
-  } else {
-    auto image = in_memory<channels_last_order>(static_cast<Input&&>(input));
-    using held = packed_operand<Parameters>;
-    return computed<pool_operator<Kind, decltype(image), held, Options...>, decltype(image), held>(
-        image, {parameters, {}});
-  }
-}
-
-template <class... Options>
-constexpr kernels::pooling average_kind(int rank) {
-  return options_for<Options...>(rank).count_include_pad ? kernels::pooling::average_with_padding
-                                                         : kernels::pooling::average;
-}
-
-template <class F, bool Mean, class Input>
-ETCH_INLINE auto global_pool(Input&& input) {
-  if constexpr (has_rank_from<Input, 3>()) {
-    return reduce_over<F, Mean, spatial_axes<Input>>(static_cast<Input&&>(input));
-  } else {
-    return ill_formed{};
-  }
-}
-
-}  // namespace detail
-
-// Options: window, strides, pads, dilations, ceil_mode, same_upper, same_lower.
-template <class... Options, class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto max_pool(Input&& input) {
-  return detail::pool<kernels::pooling::max, Options...>(static_cast<Input&&>(input));
-}
-
-template <class... Options, class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto sum_pool(Input&& input) {
-  return detail::pool<kernels::pooling::sum, Options...>(static_cast<Input&&>(input));
-}
-
-// Also takes count_include_pad.
-template <class... Options, class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto average_pool(Input&& input) {
-  constexpr auto kind = detail::average_kind<Options...>(rank_of<Input>);
-  return detail::pool<kind, Options...>(static_cast<Input&&>(input));
-}
-
-// The same of int8.
-template <class... Options, class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto average_pool(Input&& input, const quantised::averaging& parameters) {
-  if constexpr (detail::are_bytes<Input>()) {
-    constexpr auto kind = detail::average_kind<Options...>(rank_of<Input>);
-    return detail::pool<kind, Options...>(static_cast<Input&&>(input), parameters);
-  } else {
-    return detail::ill_formed{};
-  }
-}
-
-// Over all the spatial axes, which stay with extent 1.
-template <class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto global_average_pool(Input&& input) {
-  return detail::global_pool<fn::add, true>(static_cast<Input&&>(input));
-}
-
-template <class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto global_max_pool(Input&& input) {
-  return detail::global_pool<fn::max, false>(static_cast<Input&&>(input));
-}
-
-namespace quantised {
-using etch::average_pool;
-using etch::max_pool;
-}  // namespace quantised
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_POOL_HPP
 
 #ifndef ETCH_OPS_QUANTISED_CONVERT_HPP
 #define ETCH_OPS_QUANTISED_CONVERT_HPP
@@ -23528,9 +24110,14 @@ void matmul(Output&& output, const Left& left, const Right& right, const matrix_
   auto result = detail::dense_output(output);
   const auto a = detail::strided_span_of<const std::int8_t>(left);
   const auto b = detail::strided_span_of<const std::int8_t>(right);
-  const rules::outcome expected = rules::matmul(a.extents, b.extents);
-  if (!expected.ok || !(expected.extents == result.extents)) fault(status::size_mismatch);
+  const auto fit = [](const dims& product, const dims& first, const dims& second) {
+    const rules::outcome expected = rules::matmul(first, second);
+    return expected.ok && expected.extents == product;
+  };
+  detail::require_shapes(fit, output, left, right);
   if (!terms.result.is_fine()) fault(status::invalid_value);
+  if (detail::overlaps(result, detail::first_element(a), detail::first_element(b)))
+    fault(status::invalid_value);
   if (element_count(result.extents) == 0) return;
   const kernels::int8::matmul_sizes sizes{a.extents[down], a.extents[across], b.extents[across]};
   dims position{across + 1};
@@ -23559,10 +24146,10 @@ void layer_norm(Output&& output, const Input& input, const Gains& gains, const O
   static_assert(shape_of<Input>::extents[rank_of<Input> - 1] == length && length > 0 &&
                     shape_of<Offsets>::capacity == length,
                 "etch: quantised::layer_norm takes a gain and an offset for each position");
+  detail::require_shapes(detail::same_extents, output, input);
   const auto to = detail::dense_output(output);
   const auto from = detail::dense_input(input);
-  if (!(to.extents == from.extents)) fault(status::size_mismatch);
-  if (!terms.result.is_fine()) fault(status::invalid_value);
+  if (!terms.result.is_fine() || detail::overlaps_in_part(to, from)) fault(status::invalid_value);
   for (index_t at = 0, count = element_count(from.extents); at < count; at += length) {
     kernels::fixed::normalise_row<simd::fixed_point<typename Backend::integers>>(
         to.data + at, from.data + at, length, detail::dense_input(gains).data,
@@ -23573,9 +24160,10 @@ void layer_norm(Output&& output, const Input& input, const Gains& gains, const O
 // The int8 averages, as `average_pool` gives them, of Count values whose sums are in `sums`.
 template <index_t Count, class Output, class Sums>
 void mean_of_sums(Output&& output, const Sums& sums, const averaging& terms) {
+  detail::require_shapes(detail::same_extents, output, sums);
+  detail::require_apart(output, sums);
   const auto to = detail::dense_output(output);
   const auto from = detail::dense_input(sums);
-  if (!(to.extents == from.extents)) fault(status::size_mismatch);
   constexpr auto count = static_cast<std::int32_t>(Count);
   for (index_t at = 0, end = element_count(from.extents); at < end; ++at) {
     to.data[at] = static_cast<std::int8_t>(
@@ -23610,8 +24198,13 @@ void resize(Output&& output, const Input& input, const Rows& rows, const RowWeig
   const auto across = taps_of(columns, column_weights);
   const auto to = detail::dense_output(output);
   const auto from = detail::dense_input(input);
-  if (!(to.extents == dims{4, {from.extents[0], down.outputs, across.outputs, declared[3]}}))
-    fault(status::size_mismatch);
+  const auto fit = [](const dims& resized, const dims& image, const dims& high, const dims& wide) {
+    return resized == dims{4, {image[0], high[0], wide[0], image[3]}};
+  };
+  detail::require_shapes(fit, output, input, rows, columns);
+  detail::require_shapes(detail::same_count, rows, row_weights);
+  detail::require_shapes(detail::same_count, columns, column_weights);
+  detail::require_apart(output, input);
   if (!terms.result.is_fine()) fault(status::invalid_value);
   for (index_t image = 0; image < from.extents[0]; ++image) {
     kernels::fixed::resize_image<simd::fixed_point<typename Backend::integers>>(
@@ -23953,6 +24546,8 @@ template <class Classes, class Probabilities, class Draws>
   const auto to = detail::dense_output(classes);
   if (to.extents != from.extents || shares.extents[0] != from.extents[0])
     return status::size_mismatch;
+  if (detail::overlaps(to, shares) || detail::overlaps_in_part(to, from))
+    return status::invalid_value;
   const index_t choices = shares.extents[1];
   for (index_t at = 0; at < element_count(from.extents); ++at) {
     const auto* const row = shares.data + at / from.extents[1] * choices;
@@ -24070,6 +24665,12 @@ ETCH_NOINLINE void sample_points(const dense_span<T>& to, const dense_span<const
 template <class Backend, interpolation Mode, outside Rule, class Samples, class Image, class Points>
 ETCH_INLINE void sample(Samples&& samples, const Image& image, const Points& points) {
   using V = simd::vector_of<Backend, dtype_of<Image>>;
+  const auto fit = [](const dims& read, const dims& pixels, const dims& places) {
+    return places == dims{3, {pixels[0], places[1], pixels.rank - 2}} &&
+           read == dims{3, {pixels[0], places[1], pixels[pixels.rank - 1]}};
+  };
+  detail::require_shapes(fit, samples, image, points);
+  detail::require_apart(samples, image, points);
   detail::sample_points<V, static_cast<int>(Mode), rank_of<Image> - 2>(
       detail::dense_output(samples), detail::dense_input(image), detail::dense_input(points).data,
       Rule);
@@ -24201,6 +24802,19 @@ ETCH_NOINLINE status pool_regions(const dense_span<T>& to, const dense_span<cons
   return for_each_bin(to, image, boxes, items, pool);
 }
 
+template <class Pooled, class Image, class Boxes, class Items>
+ETCH_INLINE status check_regions(Pooled& pooled, const Image& image, const Boxes& boxes,
+                                 const Items& items) {
+  const auto fit = [](const dims& bins, const dims& pixels, const dims& edges, const dims& owners) {
+    return bins.rank == 4 && pixels.rank == 4 && bins[3] == pixels[3] &&
+           edges == dims{2, {bins[0], 4}} && element_count(owners) == bins[0];
+  };
+  if (!shapes_fit(fit, pooled, image, boxes, items)) return status::size_mismatch;
+  return require(
+      !overlaps(dense_output(pooled), dense_input(image), dense_input(boxes), dense_input(items)),
+      status::invalid_value);
+}
+
 }  // namespace detail
 
 // Each bin takes `ratio` samples along each axis, or about one per pixel if that is 0. If
@@ -24209,6 +24823,9 @@ ETCH_NOINLINE status pool_regions(const dense_span<T>& to, const dense_span<cons
 template <bool Max, class Pooled, class Image, class Boxes, class Items>
 [[nodiscard]] ETCH_INLINE status roi_align(Pooled&& pooled, const Image& image, const Boxes& boxes,
                                            const Items& items, index_t ratio, bool centred) {
+  if (const status outcome = detail::check_regions(pooled, image, boxes, items);
+      outcome != status::ok)
+    return outcome;
   return detail::align_regions<Max>(detail::dense_output(pooled), detail::dense_input(image),
                                     detail::dense_input(boxes).data,
                                     detail::dense_input(items).data, ratio, centred);
@@ -24218,6 +24835,9 @@ template <bool Max, class Pooled, class Image, class Boxes, class Items>
 template <class Pooled, class Image, class Boxes, class Items>
 [[nodiscard]] ETCH_INLINE status max_roi_pool(Pooled&& pooled, const Image& image,
                                               const Boxes& boxes, const Items& items) {
+  if (const status outcome = detail::check_regions(pooled, image, boxes, items);
+      outcome != status::ok)
+    return outcome;
   return detail::pool_regions(detail::dense_output(pooled), detail::dense_input(image),
                               detail::dense_input(boxes).data, detail::dense_input(items).data);
 }
@@ -24440,7 +25060,11 @@ template <class Positions, class Weights, class Outside>
 void resize_taps(Positions&& positions, Weights&& weights, Outside&& outside, index_t inputs,
                  const rules::resize_axis& rule) {
   const auto flags = detail::dense_output(outside);
-  rules::tabulate_taps(rule, inputs, flags.extents[0], detail::dense_output(positions).data,
+  if (min_of(positions.size(), weights.size()) < outside.size() * rule.taps())
+    fault(status::size_mismatch);
+  detail::require_apart(positions, weights, outside);
+  detail::require_apart(weights, outside);
+  rules::tabulate_taps(rule, inputs, outside.size(), detail::dense_output(positions).data,
                        detail::dense_output(weights).data, flags.data);
 }
 
@@ -24451,9 +25075,19 @@ template <class Backend, index_t Axis, class Output, class Input, class Position
 ETCH_INLINE void resample(Output&& output, const Input& input, const Positions& positions,
                           const Weights& weights = {}) {
   using T = dtype_of<Input>;
+  const auto fit = [](const dims& resized, dims source, const dims& taps) {
+    source[rules::from_front(Axis, rank_of<Input>)] = taps[0];
+    return taps.rank == 2 && resized == source;
+  };
+  detail::require_shapes(fit, output, input, positions);
+  if constexpr (shape_of<Positions>::extents[1] > 1)
+    detail::require_shapes(detail::same_count, weights, positions);
+  const auto to = detail::strided_span_of<T>(output);
+  const auto from = detail::strided_span_of<const T>(input);
+  if (detail::overlaps(detail::first_element(to), detail::first_element(from)))
+    fault(status::invalid_value);
   detail::resample_lines<simd::vector_of<Backend, T>, shape_of<Positions>::extents[1]>(
-      detail::strided_span_of<T>(output), detail::strided_span_of<const T>(input),
-      rules::from_front(Axis, rank_of<Input>), detail::dense_input(positions).data,
+      to, from, rules::from_front(Axis, rank_of<Input>), detail::dense_input(positions).data,
       detail::optional_data<T>(weights));
 }
 
@@ -24507,29 +25141,6 @@ ETCH_INLINE auto* address_of(Operand&& operand) {
   return detail::locate<typename node::value_type>(no_context,
                                                    detail::as_node(static_cast<Operand&&>(operand)))
       .data;
-}
-
-// One of the chunks into which a dense tensor is cut along an axis.
-struct chunk_cut {
-  index_t lines;   // the product of the extents before that axis
-  index_t length;  // the elements of one chunk in one line
-  index_t chunks;
-  index_t index;
-};
-
-template <class T>
-void take_chunk(T* chunk, const T* whole, const chunk_cut& cut) {
-  for (index_t line = 0; line < cut.lines; ++line)
-    __builtin_memcpy(chunk + line * cut.length,
-                     whole + (line * cut.chunks + cut.index) * cut.length,
-                     static_cast<std::size_t>(cut.length) * sizeof(T));
-}
-
-template <class T>
-void give_chunk(T* whole, const T* chunk, const chunk_cut& cut) {
-  for (index_t line = 0; line < cut.lines; ++line)
-    __builtin_memcpy(whole + (line * cut.chunks + cut.index) * cut.length,
-                     chunk + line * cut.length, static_cast<std::size_t>(cut.length) * sizeof(T));
 }
 
 // When a stage of a chain makes its blocks of rows: block k at the tick offset + k * period.
@@ -24587,6 +25198,8 @@ ETCH_NOINLINE status scatter_walk(const dense_span<T>& to, const dense_span<cons
   const index_t block = walk.block();
   if (to.extents != data.extents || element_count(updates.extents) != walk.count() * block)
     return status::size_mismatch;
+  if (overlaps_in_part(to, data) || overlaps(to, updates, walk.indices))
+    return status::invalid_value;
   if (to.data != data.data) copy_elements(to.data, data.data, element_count(data.extents));
   return walk([&](index_t at, index_t target) {
     combine_elements<Combine>(to.data + target * block, updates.data + at * block, block);
@@ -24775,6 +25388,7 @@ template <class Selected, class Boxes, class Scores, index_t Bytes>
   if (!(rule.overlap_limit >= 0 && rule.overlap_limit <= 1)) return status::invalid_value;
   if (3 * batches * classes * min_of(rule.most_per_class, box_count) > element_count(to.extents))
     return status::size_past_bound;
+  if (detail::overlaps(to, corners, ranks)) return status::invalid_value;
   count = 0;
   for (index_t list = 0; list < batches * classes && min_of(rule.most_per_class, box_count) > 0;
        ++list) {
@@ -24792,6 +25406,80 @@ template <class Selected, class Boxes, class Scores, index_t Bytes>
 
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_OPS_SUPPRESSION_HPP
+
+#ifndef ETCH_OPS_SWAP_HPP
+#define ETCH_OPS_SWAP_HPP
+// Swapping views. Copying a view shares its elements and assigning to one writes them, so the usual
+// swap, by one copy and two assignments, would leave both with the second's elements.
+
+#include <utility>
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_view = false;
+template <class T, class Shape, class Order>
+inline constexpr bool is_view<basic_view<T, Shape, Order>> = true;
+template <class Source, class Map>
+inline constexpr bool is_view<remapped<Source, Map>> = true;
+
+template <class T>
+ETCH_NOINLINE void swap_strided(const strided<T>& a, const strided<T>& b) {
+  if (element_count(a.extents) == 0) return;
+  if (a.extents.rank == 0) return std::swap(*a.data, *b.data);
+  const int last = a.extents.rank - 1;
+  const dims outer = row_major_order::of(last);
+  dims position{last};
+  do {
+    T* left = a.data;
+    T* right = b.data;
+    for (const index_t axis : outer) {
+      left += position[axis] * a.strides[axis];
+      right += position[axis] * b.strides[axis];
+    }
+    for (index_t at = 0; at < a.extents[last]; ++at)
+      std::swap(left[at * a.strides[last]], right[at * b.strides[last]]);
+  } while (advance(position, a.extents, outer));
+}
+
+template <class A, class B>
+ETCH_INLINE void swap_elements(A& a, B& b) {
+  static_assert(
+      node_of<A&>::writable && node_of<B&>::writable && std::is_same_v<dtype_of<A>, dtype_of<B>>,
+      "etch: swap takes views that can be written to, of one element type");
+  require_shapes(same_extents, a, b);
+  swap_strided(strided_span_of<dtype_of<A>>(a), strided_span_of<dtype_of<B>>(b));
+}
+
+}  // namespace detail
+
+// Exchanges the elements of two views of one shape, or of a view and a tensor.
+template <
+    class A, class B,
+    std::enable_if_t<detail::is_view<std::decay_t<A>> || detail::is_view<std::decay_t<B>>, int> = 0>
+ETCH_INLINE void swap(A&& a, B&& b) {
+  detail::swap_elements(a, b);
+}
+
+// For two variables of one type, only these are a better match than the standard library's swap.
+template <class T, class Shape, class Order>
+ETCH_INLINE void swap(basic_view<T, Shape, Order>& a, basic_view<T, Shape, Order>& b) {
+  detail::swap_elements(a, b);
+}
+template <class Source, class Map>
+ETCH_INLINE void swap(detail::remapped<Source, Map>& a, detail::remapped<Source, Map>& b) {
+  detail::swap_elements(a, b);
+}
+
+}  // namespace etch::ETCH_BUILD
+
+// A call that is spelt `std::swap` looks nowhere else, and would silently lose elements.
+namespace std {
+using etch::swap;  // NOLINT(bugprone-std-namespace-modification,misc-unused-using-decls)
+}
+#endif  // ETCH_OPS_SWAP_HPP
 
 #ifndef ETCH_OPS_TOP_K_HPP
 #define ETCH_OPS_TOP_K_HPP
@@ -24932,6 +25620,7 @@ void combine_trees(const dense_span<Score>& scores, const dense_span<const Featu
   // A tree stays in the cache while all the rows walk it.
   for (index_t index = 0; index < trees.extents[0]; ++index) {
     const std::int32_t* tree = trees.data + 3 * index;
+    if (tree[1] + tree[2] > scores.extents[1]) fault(status::size_mismatch);
     for (index_t row = 0; row < scores.extents[0]; ++row) {
       const Score* leaf = values + find_leaf<FeatureBits>(
                                        nodes + tree[0], features.data + row * features.extents[1]);
@@ -24940,6 +25629,15 @@ void combine_trees(const dense_span<Score>& scores, const dense_span<const Featu
         to[at] = Sums ? to[at] + leaf[at] : leaf[at] > to[at] ? leaf[at] : to[at];
     }
   }
+}
+
+template <class Scores, class Features>
+ETCH_INLINE void check_scores(Scores& scores, const Features& features) {
+  const auto fit = [](const dims& targets, const dims& rows) {
+    return targets.rank == 2 && rows.rank == 2 && targets[0] == rows[0];
+  };
+  require_shapes(fit, scores, features);
+  require_apart(scores, features);
 }
 
 }  // namespace detail
@@ -24954,6 +25652,7 @@ void combine_trees(const dense_span<Score>& scores, const dense_span<const Featu
 template <int FeatureBits, class Scores, class Features, class Trees, class Nodes, class Values>
 void sum_trees(Scores&& scores, const Features& features, const Trees& trees, const Nodes& nodes,
                const Values& values) {
+  detail::check_scores(scores, features);
   detail::combine_trees<FeatureBits, true>(
       detail::dense_output(scores), detail::dense_input(features), detail::dense_input(trees),
       detail::dense_input(nodes).data, detail::dense_input(values).data);
@@ -24964,6 +25663,7 @@ void sum_trees(Scores&& scores, const Features& features, const Trees& trees, co
 template <int FeatureBits, class Scores, class Features, class Trees, class Nodes, class Values>
 void max_trees(Scores&& scores, const Features& features, const Trees& trees, const Nodes& nodes,
                const Values& values) {
+  detail::check_scores(scores, features);
   detail::combine_trees<FeatureBits, false>(
       detail::dense_output(scores), detail::dense_input(features), detail::dense_input(trees),
       detail::dense_input(nodes).data, detail::dense_input(values).data);
@@ -24980,6 +25680,13 @@ void max_trees(Scores&& scores, const Features& features, const Trees& trees, co
 namespace etch::ETCH_BUILD {
 
 namespace detail {
+
+// The image's extents, with the window's places along each spatial axis.
+constexpr dims places_over(dims image, const rules::window& window) {
+  for (int axis = 0; axis < window.rank; ++axis)
+    image[axis + 2] = max_of(rules::window_count(image[axis + 2], window, axis), 0);
+  return image;
+}
 
 // Calls `visit(place, tap, element)`, all three counted row-major over the spatial axes, for each
 // tap that is not in the padding.
@@ -25058,6 +25765,12 @@ template <bool ColumnMajor, class... Options, class Indices, class Input>
 ETCH_INLINE void max_pool_indices(Indices&& indices, const Input& input) {
   constexpr auto options = detail::options_for<Options...>(rank_of<Input>);
   static_assert(options.valid, "etch: the options do not suit the input's rank");
+  const auto fit = [](const dims& found, const dims& image) {
+    return found ==
+           detail::places_over(image, detail::options_for<Options...>(rank_of<Input>).window);
+  };
+  detail::require_shapes(fit, indices, input);
+  detail::require_apart(indices, input);
   detail::find_maxima(detail::dense_output(indices), detail::dense_input(input), options.window,
                       ColumnMajor);
 }
@@ -25067,6 +25780,15 @@ template <class... Options, class Image, class Columns>
 ETCH_INLINE void col2im(Image&& image, const Columns& columns) {
   constexpr auto options = detail::options_for<Options...>(rank_of<Image>);
   static_assert(options.valid, "etch: the options do not suit the image's rank");
+  const auto fit = [](const dims& whole, const dims& cut) {
+    const rules::window window = detail::options_for<Options...>(rank_of<Image>).window;
+    index_t rows = whole[1];
+    for (int axis = 0; axis < window.rank; ++axis) rows *= window.axis[axis].size;
+    const index_t places = detail::split_at(detail::places_over(whole, window), 1).inner;
+    return cut == dims{3, {whole[0], rows, places}};
+  };
+  detail::require_shapes(fit, image, columns);
+  detail::require_apart(image, columns);
   detail::add_columns(detail::dense_output(image), detail::dense_input(columns), options.window);
 }
 
@@ -25134,9 +25856,13 @@ template <listed Order = listed::ascending, class Firsts, class Inverse, class R
   const detail::axis_split split = detail::split_at(from.extents, 0);
   if (min_of(firsts.size(), min_of(inverse.size(), repeats.size())) < split.extent)
     return status::size_past_bound;
-  count =
-      detail::unique_slices(detail::dense_output(firsts).data, detail::dense_output(inverse).data,
-                            detail::dense_output(repeats).data, from.data, split, Order);
+  const auto places = detail::dense_output(firsts);
+  const auto lookup = detail::dense_output(inverse);
+  const auto tallies = detail::dense_output(repeats);
+  if (detail::overlaps(places, lookup, tallies, from) || detail::overlaps(lookup, tallies, from) ||
+      detail::overlaps(tallies, from))
+    return status::invalid_value;
+  count = detail::unique_slices(places.data, lookup.data, tallies.data, from.data, split, Order);
   return status::ok;
 }
 

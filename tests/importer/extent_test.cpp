@@ -74,5 +74,18 @@ TEST_CASE("a factor that both sides of a quotient share does not loosen its boun
   CHECK(floor_div(n * m * 4, n * 8).bound() == 5);
 }
 
+TEST_CASE("an extent grows evenly from where it is said to be regular") {
+  const Extent n = symbol(0, 1, 1 << 20);
+  for (const Extent& height : {floor_div(max_of(n - 10, 0), 4), floor_div(n + 3, 4) * 4 - n,
+                               min_of(n, 100) + floor_div(floor_div(n, 2) - 7, 3)}) {
+    const std::optional<Regularity> regular = height.regularity();
+    REQUIRE(regular);
+    const auto [from, period] = regular.value_or(Regularity{});
+    for (std::int64_t at = from; at < from + 50; ++at)
+      CHECK(height.at(at + period) - height.at(at) == height.at(from + period) - height.at(from));
+  }
+  CHECK(!(n * n).regularity());
+}
+
 }  // namespace
 }  // namespace etch::importer

@@ -21,7 +21,7 @@ TEST_CASE("a broadcast operand is never expanded") {
 TEST_CASE("the parts of a concatenation are computed in place, through views") {
   const Planned model(R"(g (float[4,8] x) => (float[] y) {
     a = Relu(x)  b = Tanh(x)  both = Concat<axis=1>(a, b)  y = Flatten<axis=0>(both) })");
-  CHECK(model.plan.steps.size() == 2);
+  CHECK(model.plan.own_steps() == 2);
   CHECK(model.plan.arena_bytes == 0);
 }
 

@@ -1,10 +1,13 @@
 """The generated headers and source, as a program that calls them sees them."""
 
+import json
+import subprocess
+
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 from projects import DIGITS, WARNINGS, needs_gcc, shell
-from support import ROOT, etch, model_from, noise, saved
+from support import ETCH, ROOT, etch, model_from, noise, saved
 
 pytestmark = needs_gcc
 GCC = ["g++", "-std=c++17", "-O1", *WARNINGS, "-I."]
@@ -162,3 +165,39 @@ def test_inputs_in_each_others_places_are_refused(tmp_path):
     (tmp_path / "main.cpp").write_text(SWAPPED)
     shell(*GCC, "main.cpp", "pair.cpp", "-o", "swapped", cwd=tmp_path)
     shell(tmp_path / "swapped")
+
+
+@pytest.mark.parametrize("language", ["c", "c++"])
+def test_the_c_header_names_statuses_the_version_and_the_stack(tmp_path, language):
+    model = ROOT / "examples/quantised/digits_int8.onnx"
+    options = ["--name=net", "--target=cortex-m4", f"--language={language}"]
+    etch("compile", model, "-o", tmp_path, *options)
+    (tmp_path / "main.c").write_text(
+        """#include <stdio.h>
+        #include "net.h"
+        int main(void) {
+          printf("%d %d %d etch %s", ETCH_OK, ETCH_CANCELLED, NET_CALL_STACK_BYTES, NET_ETCH_VERSION);
+        }"""
+    )
+    subprocess.run(["gcc", "-std=c99", "-Wpedantic", "-Werror", "main.c"], cwd=tmp_path, check=True)
+    stack = json.loads(etch("inspect", model, "--json", *options).stdout)["stack_bytes"]
+    printed = subprocess.check_output(tmp_path / "a.out", text=True)
+    assert stack > 0 and printed == f"0 6 {stack} {etch('--version').stdout.strip()}"
+
+
+@pytest.mark.parametrize(
+    "nodes, options",
+    [
+        ("y = Det(x)", ["--language=c"]),
+        ("y = Relu(x)", ["--language=c", "--threads=2"]),
+        ("y = Softmax(x)", ["--max-ram=8", "--target=cortex-m4"]),
+    ],
+)
+def test_inspect_refuses_what_compile_refuses(tmp_path, nodes, options):
+    model = saved(model_from(f"g (float[3,3] x) => (float[] y) {{ {nodes} }}"), tmp_path)
+    compiled, inspected = (
+        subprocess.run([ETCH, *verb, model, *options], capture_output=True, text=True, check=False)
+        for verb in (["compile", "-o", tmp_path / "out"], ["inspect"])
+    )
+    assert compiled.returncode != 0
+    assert (inspected.returncode, inspected.stderr) == (compiled.returncode, compiled.stderr)

@@ -79,3 +79,30 @@ def test_a_growing_cache_is_appended_to_up_to_its_bound(tmp_path):
         model, tmp_path, {"x": noise(7, 2, 1, 4)}, "--state=c=next_c", "--max=past=5", "--flag=-O0"
     )
     assert "call 7" in message and "past must be" in message
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        "a, b = Split<axis=0, num_outputs=2>(h)  seen = Concat<axis=0>(b, a)",
+        "wider = Pad(h, pads, z)  seen = Slice(wider, one, end)",
+        "rows = Expand(h, shape)  both = Reshape(rows, flat)  seen = Slice(both, four, end)",
+    ],
+    ids=["Split", "Pad", "Expand"],
+)
+def test_a_quantised_state_behind_views_starts_at_its_zero_point(tmp_path, view):
+    model = model_from(
+        f"""g (float[4] x, int8[4] h) => (float[] y, int8[] next_h) {{
+        {view}  real = DequantizeLinear(seen, s, z)
+        y = Add(real, x)  next_h = QuantizeLinear(y, s, z) }}""",
+        opset=19,
+        s=np.float32(0.25),
+        z=np.int8(-100),
+        pads=np.array([1, 0]),
+        one=np.array([1]),
+        end=np.array([9]),
+        four=np.array([4]),
+        flat=np.array([8]),
+        shape=np.array([2, 4]),
+    )
+    check_calls(model, tmp_path, noise(3, 4), {"h": np.full(4, -100, np.int8)}, "--language=c")

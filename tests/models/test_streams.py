@@ -1,11 +1,23 @@
 """--stream: a chunk at a time gives what the whole sequence does."""
 
+import json
 import subprocess
 
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
-from support import assert_outputs, check, etch, inspect, model_from, noise, refusal, run, saved
+from support import (
+    assert_outputs,
+    check,
+    etch,
+    inspect,
+    model_from,
+    needs_cortex_m,
+    noise,
+    refusal,
+    run,
+    saved,
+)
 
 STREAM = ["--stream=x=2", "--flag=-O0"]
 
@@ -123,14 +135,21 @@ int main(void) {
 """
 
 
-def test_an_audio_host_works_in_place_in_blocks_of_any_length(tmp_path):
+@pytest.mark.parametrize("language, source", [("c++", "net.cpp"), ("c", "net.c")])
+def test_an_audio_host_works_in_place_in_blocks_of_any_length(tmp_path, language, source):
     model = look_ahead("t")
-    options = ["--name=net", "--target=portable", STREAM[0], "--max-chunk=8"]
+    options = [
+        "--name=net",
+        "--target=portable",
+        STREAM[0],
+        "--max-chunk=8",
+        f"--language={language}",
+    ]
     etch("compile", saved(model, tmp_path), "-o", tmp_path, *options)
     (tmp_path / "main.c").write_text(HOST)
     strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I."]
     subprocess.run(["gcc", *strict, "-c", "main.c"], cwd=tmp_path, check=True)
-    subprocess.run(["g++", "-std=c++17", *strict, "main.o", "net.cpp"], cwd=tmp_path, check=True)
+    subprocess.run(["g++", "-std=c++17", *strict, "main.o", source], cwd=tmp_path, check=True)
     printed = subprocess.run(tmp_path / "a.out", capture_output=True, text=True, check=True).stdout
     *steps, (delay, length) = np.loadtxt(printed.splitlines(), np.float32)
     x = (np.arange(length) % 7 - np.arange(2)[:, None]).astype(np.float32)[None]
@@ -155,3 +174,101 @@ def test_a_stream_along_the_width_starts_with_each_layers_own_padding(tmp_path):
     peaks, sums = run(model, tmp_path, {"x": x}, "--stream=x=3", "--flag=-O0", "--target=portable")
     assert peaks.ravel().tolist() == [-1, -1, *range(-1, -11, -1)]
     assert np.array_equal(sums.ravel(), np.convolve(x.sum((0, 1, 2)), np.ones(3))[:12])
+
+
+def integers(**values):
+    return {name: np.array(value, ndmin=1) for name, value in values.items()}
+
+
+@pytest.mark.parametrize("length", [60, "t"])
+def test_crops_of_any_size(tmp_path, length):
+    model = model_from(
+        f"""g (float[1,2,{length}] x) => (float[] late, float[] last, float[] cut, float[] early) {{
+        a = Conv<pads=[2,0]>(x, w)  late = Slice(a, far, end, two)  last = Slice(a, back, end, two)
+        cut = Pad(a, crops)  early = Slice(a, start, short, two) }}""",
+        w=noise(2, 2, 3),
+        **integers(far=32, back=-5, end=2**62, two=2, start=0, short=-17),
+        crops=np.array([0, 0, -40, 0, 0, -3]),
+    )
+    inputs = {"x": noise(1, 2, 60)}
+    whole = model_from(
+        "g (float[1,2,60] x) => (float[] a) { a = Conv<pads=[2,0]>(x, w) }", w=noise(2, 2, 3)
+    )
+    [a] = ReferenceEvaluator(whole).run(None, inputs)
+    wanted = [a[..., 32:], a[..., -5:], a[..., 40:-3], a[..., :-17]]
+    assert_outputs(model, run(model, tmp_path, inputs, *STREAM, "--language=c"), wanted)
+
+
+OPEN_LENGTHS = {
+    "a long delay": "y = Pad(x, delay)",
+    "padding to a multiple": """n = Shape<start=2>(x)  less = Neg(n)  extra = Mod(less, four)
+        pads = Concat<axis=0>(zeros, extra)  p = Pad(x, pads)  y = Conv<strides=[4]>(p, w)""",
+}
+
+
+@pytest.mark.parametrize("nodes", OPEN_LENGTHS.values(), ids=OPEN_LENGTHS)
+def test_an_open_length_is_compiled_once_for_every_length(tmp_path, nodes):
+    model = model_from(
+        f"g (float[1,1,t] x) => (float[] y) {{ {nodes} }}",
+        w=noise(2, 1, 4),
+        **integers(four=4, zeros=[0] * 5, delay=[0, 0, 15355, 0, 0, 0]),
+    )
+    for length in (5, 8, 31):
+        check(model, tmp_path, {"x": noise(1, 1, length)}, *STREAM, "--language=c")
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        '[needy] y = Conv<strides=[2], auto_pad="SAME_UPPER">(x, w)',
+        "n = Shape<start=2>(x)  real = Cast<to=1>(n)  [needy] y = Div(x, real)",
+    ],
+)
+def test_what_depends_on_an_open_length_is_refused(tmp_path, nodes):
+    model = model_from(f"g (float[1,1,t] x) => (float[] y) {{ {nodes} }}", w=noise(2, 1, 4))
+    message = refusal(model, tmp_path, STREAM[0])
+    assert 'node "needy"' in message and "--dim t=N" in message
+
+
+def dilated_stack(length=256):
+    weights = {f"w{at}": noise(16, 16, 2, seed=at) / 5 for at in range(4)}
+    layers = " ".join(
+        f"c{at} = Conv<dilations=[{2**at}], pads=[{2**at},0]>(h{at}, w{at})  h{at + 1} = Tanh(c{at})"
+        for at in range(4)
+    )
+    return model_from(
+        f"""g (float[1,1,{length}] x) => (float[] y) {{
+        h0 = Conv(x, first)  {layers}  y = Conv(h4, last) }}""",
+        first=noise(16, 1, 1),
+        last=noise(1, 16, 1),
+        **weights,
+    )
+
+
+def test_schedules_and_budgets_divide_a_chunk_into_blocks(tmp_path):
+    def ram(*options):
+        report = inspect(dilated_stack(), tmp_path, "--target=cortex-m4", *options)
+        return report["arena_bytes"] + report["state_bytes"]
+
+    chunk = [STREAM[0], "--chunk=256"]
+    fastest, balanced, smallest = (
+        ram(*chunk, f"--schedule={name}") for name in ("fastest", "balanced", "smallest")
+    )
+    assert smallest < balanced < fastest and balanced < ram("--schedule=fastest") / 2
+    budget = (smallest + balanced) // 2 + 5000
+    assert ram(*chunk, "--schedule=fastest", f"--max-ram={budget}") < budget < fastest
+    inputs = {"x": noise(1, 1, 700)}
+    wanted = ReferenceEvaluator(dilated_stack(700)).run(None, inputs)
+    options = [*STREAM, "--chunk=256", "--target=portable", "--yield"]
+    assert_outputs(dilated_stack(), run(dilated_stack(), tmp_path, inputs, *options), wanted)
+
+
+@needs_cortex_m
+def test_bench_streams_the_file_that_it_is_given(tmp_path):
+    model = model_from("g (int64[1,8] x) => (float[] y) { y = Gather(table, x) }", table=noise(5))
+    words = ["bench", saved(model, tmp_path), tmp_path / "x.npy", "--stream=x=1", "--json"]
+    words += ["--target=cortex-m4", "--language=c"]
+    np.save(tmp_path / "x.npy", np.full((1, 8), 4))
+    assert json.loads(etch(*words).stdout)["instructions"] > 0
+    np.save(tmp_path / "x.npy", np.full((1, 8), 5))
+    assert "index" in etch(*words, status=1).stderr

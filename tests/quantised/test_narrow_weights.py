@@ -204,6 +204,24 @@ def test_recurrent_layers_stream(tmp_path, scale):
     np.testing.assert_allclose(got, wanted, atol=1 if scale else 1e-5)
 
 
+@pytest.mark.parametrize("language", ["c++", "c"])
+def test_a_streamed_cell_grows_as_far_as_its_inputs_take_it(tmp_path, language):
+    """With its gates wide open, the cell counts up for 6,000 steps and then down for 5,000."""
+    m = Model()
+    counts = np.repeat(i8([127, -127]), [6000, 5000]).reshape(-1, 1, 1)
+    x = m.real(m.input(counts, (0.5, i8(0))))
+    matrices = [
+        m.node("DequantizeLinear", i8(values).reshape(1, 4, 1), np.float32(0.01))
+        for values in ([0, 0, 0, 100], [0] * 4)
+    ]
+    bias = np.float32([[40, 40, 40, 0, 0, 0, 0, 0]])
+    m.outputs = [m.quantise(m.node("LSTM", x, *matrices, bias, hidden_size=1), 0.01, i8(0))]
+    options = ["--target=portable", "--stream=input0=0", "--chunk=50", f"--language={language}"]
+    assert through_float(inspect(m.proto(), tmp_path, *options)) == []
+    [got] = run(m.proto(), tmp_path, m.feed, *options, "--flag=-O0")
+    assert (got.ravel()[5:] == 100).all()
+
+
 @needs_cortex_m
 def test_the_gnu_assembler_widens_halves_on_helium(tmp_path):
     m = Model()

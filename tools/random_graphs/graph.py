@@ -68,6 +68,7 @@ class Graph:
     is_compared_with_plain: bool = False
     # Results of float layers among those. Their last bits depend on the order of sums.
     unrounded: set[str] = field(default_factory=set)
+    has_results: bool = True  # `values` holds those of its outputs
 
     def name(self, value: Array) -> str:
         name = f"{self.prefix}t{len(self.values)}"
@@ -97,6 +98,18 @@ class Graph:
 
     def add(self, op: str, *inputs: str, **attributes: Any) -> str:
         return self.add_many(op, list(inputs), 1, **attributes)[0]
+
+    def with_inputs(self, inputs: dict[str, Array]) -> "Graph":
+        """The same graph on other data. If it cannot take them, it has no known results."""
+        values = self.values | inputs
+        try:
+            for node in self.nodes:
+                values |= zip(node.output, evaluate(node, values), strict=True)
+                if not all(values[name].size for name in node.output):
+                    raise Unsuitable
+        except Unsuitable:
+            return replace(self, values=self.values | inputs, has_results=False)
+        return replace(self, values=values)
 
     def reduced(self, outputs: list[str], cut: str | None = None) -> "Graph":
         """Only what `outputs` need, with the tensor `cut` made an input."""

@@ -7,7 +7,7 @@ from functools import partial
 
 from random_graphs.generate import generate
 from random_graphs.graph import Graph
-from random_graphs.ports import with_cut, with_state
+from random_graphs.ports import with_cut, with_quantised_state, with_state
 from random_graphs.rows import generate_rows
 from random_graphs.runner import Runner
 
@@ -18,7 +18,7 @@ PLACINGS = [
     ["--max-flash=1G", "--memory=fast=4K", "--memory=slow=1G"],
     ["--io-in-arena"],
 ]
-SCHEDULES = ["chained", "chained", "chained", "balanced", "smallest"]
+SCHEDULES = ["chained", "chained", "chained", "balanced", "balanced", "smallest"]
 LEVELS = ["-O0", "-O0", "-O0", "-Og", "-O1", "-O2", "-Os", "-O3"]
 # None is the target's usual one.
 COMPILERS: dict[str, list[str | None]] = {
@@ -74,8 +74,14 @@ def draw_trial(runner: Runner, seed: int, rows: str | None, everything: bool) ->
 
     along_rows = partial(generate_rows, family=seed)
     if rows == "streams":
-        streamer = replace(runner, chunks=draw.choice([1, 1, 1, 2, 3, 5]))
-        return Trial(streamer, partial(along_rows, streams=True), False)
+        is_open = draw.random() < 0.5
+        streamer = replace(
+            runner,
+            chunks=draw.choice([1, 1, 2, 3, 4, 5, 12]),
+            has_max_chunk=draw.random() < 0.25,
+            other_lengths=(draw.randint(8, 23), draw.randint(61, 200)) if is_open else (),
+        )
+        return Trial(streamer, partial(along_rows, streams=True, is_open=is_open), False)
     if rows and draw.random() < 0.3:
         return Trial(replace(runner, by_rows=True), along_rows, False)
     make = (
@@ -83,5 +89,5 @@ def draw_trial(runner: Runner, seed: int, rows: str | None, everything: bool) ->
     )
     if draw.random() < 0.6:
         return Trial(runner, make, True)
-    change = draw.choice([with_state, with_cut])
+    change = draw.choice([with_state, with_quantised_state, with_cut])
     return Trial(runner, lambda own: change(make(own), random.Random(own)), False)

@@ -31,6 +31,35 @@ def with_state(graph: Graph, draw: random.Random) -> Graph:
     return graph
 
 
+def with_quantised_state(graph: Graph, draw: random.Random) -> Graph:
+    """An int8 state of two parts, read through views. One is replaced, and one keeps its start."""
+    size = draw.randint(1, 6)
+    zeros = [draw.randint(-128, 127) for _ in range(2)]
+    zeros[1] = draw.choice(zeros)
+    fresh = np.int8([draw.randint(-128, 127) for _ in range(size)])
+    state = graph.input(np.stack([fresh, np.full(size, zeros[1], np.int8)]))
+    if draw.random() < 0.5:
+        parts = graph.add_many("Split", [state], 2, num_outputs=2)
+    else:
+        parts = [graph.add("Gather", state, graph.constant([index])) for index in range(2)]
+    for part, zero in zip(parts, zeros, strict=True):
+        zero_point = graph.constant(zero, np.int8)
+        op, *operands = draw.choice(
+            [
+                ("Identity",),
+                ("Transpose",),
+                ("Pad", graph.constant([0, 1, 1, 2]), zero_point),
+                ("Expand", graph.constant([3, size])),
+                ("Tile", graph.constant([2, 2])),
+            ]
+        )
+        moved = graph.add(op, part, *operands)
+        scale = graph.constant(0.25, np.float32)
+        graph.outputs.append(graph.add("DequantizeLinear", moved, scale, zero_point))
+    graph.states[state] = graph.add("Concat", graph.constant([fresh], np.int8), parts[1], axis=0)
+    return graph
+
+
 def with_cut(graph: Graph, draw: random.Random) -> Graph:
     """The file holds the whole graph, and the options name the part that is wanted."""
     read = {name for node in graph.nodes for name in names_read(node)}

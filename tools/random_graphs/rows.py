@@ -10,12 +10,14 @@ from random_graphs.draft import Draft, require
 from random_graphs.graph import Graph, Unsuitable
 
 LENGTHS = [24, 37, 48, 29, 60]
+OPEN_LENGTH = "T"
 STRIDES = [(1,), (1, 1, 2), (1, 1, 3), (1, 2, 2, 3)]
 
 
 class Rows:
-    def __init__(self, d: Draft, strides: tuple[int, ...], streams: bool) -> None:
+    def __init__(self, d: Draft, strides: tuple[int, ...], streams: bool, is_open: bool) -> None:
         self.d = d
+        self.is_open = is_open  # the file does not say the length
         self.streams = streams
         self.strides = strides
         self.is_quantised = d.chance(0.4)
@@ -106,13 +108,32 @@ class Rows:
         filters = self.filters([shape[1], d.pick(1, 4), size, *rest])
         return self.stored(d.add("ConvTranspose", x, filters, strides=[stride, *rest], pads=pads))
 
+    def amount(self, x: str) -> int:
+        """Of steps to pad or crop: mostly a few, and at times most of the sequence."""
+        d = self.d
+        return d.pick(0, 1, 2, 3) if d.chance(0.6) else d.random.randrange(d.shape(x)[2])
+
     def shift(self, x: str) -> str:
         d = self.d
         if d.chance(0.5):
-            pads = d.constant([d.pick(0, 1, 3), d.pick(0, 2)])
+            pads = d.constant([self.amount(x) * d.pick(1, 1, 2, -1) for _ in range(2)])
             return self.stored(d.add("Pad", x, pads, d.floats(d.pick(0, 0.5)), d.constant([2])))
-        ends = [d.pick(0, 1, 2)], [d.pick(-1, -2, 9999)], [2], [d.pick(*self.strides)]
+        start = self.amount(x) * (1 if self.is_open else d.pick(1, 1, -1))
+        end = -self.amount(x) or d.pick(2**31 - 1, 2**63 - 1)
+        ends = [start], [end], [2], [d.pick(*self.strides)]
         return self.stored(d.add("Slice", x, *map(d.constant, ends)))
+
+    def to_multiple(self, x: str) -> str:
+        """Pads the end by an amount that depends on the length, and crops it off after a layer."""
+        d = self.d
+        require(self.is_open)
+        length = d.add("Shape", x, start=2, end=3)
+        extra = d.add("Mod", d.add("Neg", length), d.constant([d.pick(2, 3, 4)]))
+        pads = d.add("Concat", d.constant([0]), extra, axis=0)
+        y = self.conv(self.stored(d.add("Pad", x, pads, "", d.constant([2]))), True)
+        if d.chance(0.3):
+            return y
+        return d.add("Slice", y, d.constant([0]), length, d.constant([2]))
 
     def within_steps(self, x: str) -> str:
         d = self.d
@@ -148,7 +169,10 @@ class Rows:
 
     def head(self, x: str) -> str:
         d = self.d
-        kind = d.pick(0, 0, 1, 2, 3)
+        if self.is_open and d.chance(0.5):
+            latest = [-d.random.randint(2, 4)], [2**63 - 1], [2]
+            return d.add("Slice", x, *map(d.constant, latest))
+        kind = 1 if self.is_open else d.pick(0, 0, 1, 2, 3)
         if kind == 0 and d.chance(0.3):
             return d.add(d.pick("AveragePool", "MaxPool"), x, kernel_shape=d.shape(x)[2:])
         if kind == 0:
@@ -163,17 +187,24 @@ class Rows:
     def steps(self) -> list[Callable[[str], str]]:
         windows: list[Callable[[str], str]] = [self.conv, self.conv, self.pool]
         others = [self.activation, self.upsample, self.shift, self.within_steps, self.time_last]
-        return [*windows, self.branches, self.branches, *others, self.recurrent]
+        ends = [self.shift, self.to_multiple] if self.streams else []
+        return [*windows, self.branches, self.branches, *others, self.recurrent, *ends]
 
 
 def generate_rows(
-    seed: int, family: int, may_be_bounded: bool = False, streams: bool = False
+    seed: int,
+    family: int,
+    may_be_bounded: bool = False,
+    streams: bool = False,
+    is_open: bool = False,
 ) -> Graph:
     """The graphs of a family have one length and one set of strides, so they can share a stream."""
     d = Draft(f"g{seed}", seed)
-    rows = Rows(d, STRIDES[family % len(STRIDES)], streams)
+    rows = Rows(d, STRIDES[family % len(STRIDES)], streams, is_open)
     shape = [1, d.pick(1, 3, 4), LENGTHS[family % len(LENGTHS)], *d.pick([], [d.pick(1, 4, 7)])]
     x = d.new_input(d.noise(shape), 0.25 if may_be_bounded else 0)
+    if is_open:
+        d.graph.inputs[x][2] = OPEN_LENGTH
     x = rows.conv(rows.stored(x), True)
     for _ in range(d.random.randint(2, 7)):
         with contextlib.suppress(Unsuitable):
@@ -187,3 +218,12 @@ def generate_rows(
     graph = d.graph.reduced(list(dict.fromkeys([*d.graph.outputs, x])))
     graph.is_compared_with_plain = rows.is_quantised
     return graph
+
+
+def at_length(graph: Graph, length: int) -> Graph:
+    """A graph whose length is open, on a sequence of that many steps."""
+    [name] = graph.inputs
+    shape = list(graph.values[name].shape)
+    shape[2] = length
+    data = np.random.default_rng(length).standard_normal(shape).astype(np.float32)
+    return graph.with_inputs({name: data})

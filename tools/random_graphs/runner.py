@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from random_graphs.graph import Array, Graph, model_of
+from random_graphs.rows import at_length
 
 CAPACITY = 4  # of the extents that depend on data: the rounds of a loop
 PLAIN = "--schedule=fastest"
@@ -58,10 +59,13 @@ class Runner:
     compiler: str | None = None
     by_rows: bool = False  # the first graph's input
     chunks: int = 0  # to stream, in this many times the least chunk
+    has_max_chunk: bool = False
+    other_lengths: tuple[int, ...] = ()  # at which a stream whose length is open is run too
     is_tight: bool = False  # give --max-ram, between the least and the usual
 
     def __str__(self) -> str:
         rows = {"by rows": self.by_rows, f"in {self.chunks} chunks": self.chunks}
+        rows |= {"max-chunk": self.has_max_chunk, "open": bool(self.other_lengths)}
         ways = [name for name, holds in (rows | {"tight": self.is_tight}).items() if holds]
         return " ".join([*self.options, *self.flags, self.compiler or "", *ways])
 
@@ -70,9 +74,11 @@ class Runner:
         if self.by_rows:
             return [f"--by-rows={names[0]}"]
         streams = [f"--stream={name}=2" for name in names if self.chunks]
-        if self.chunks < 2:
-            return streams
-        return [*streams, f"--chunk={inspected([*command, *streams], 'chunk') * self.chunks}"]
+        if not self.chunks:
+            return []
+        chunk = inspected([*command, *streams], "chunk") * self.chunks
+        most = [f"--max-chunk={3 * chunk}"] if self.has_max_chunk else []
+        return [*streams, f"--chunk={chunk}", *most]
 
     def budget(self, command: list[str]) -> list[str]:
         if not self.is_tight:
@@ -99,12 +105,7 @@ class Runner:
 
     def import_fault(self, graph: Graph) -> Fault | None:
         with tempfile.TemporaryDirectory() as scratch:
-            return self.call(
-                "compile" if "--language=c" in self.options else "inspect",
-                [graph],
-                Path(scratch),
-                ["-o", scratch] if "--language=c" in self.options else [],
-            )
+            return self.call("inspect", [graph], Path(scratch), [])
 
     def results(self, graphs: list[Graph]) -> dict[str, Array] | Fault:
         with tempfile.TemporaryDirectory() as scratch:
@@ -130,7 +131,7 @@ class Runner:
             half = len(graphs) // 2
             parts = self.run_faults(graphs[:half]) + self.run_faults(graphs[half:])
             return parts if any(parts) else [results] * len(graphs)
-        exact = [graph for graph in graphs if graph.is_compared_with_plain]
+        exact = [graph for graph in graphs if graph.is_compared_with_plain and graph.has_results]
         varied = ("--schedule", "--language", "--threads")
         options = [word for word in self.options if not word.startswith(varied)]
         plain = replace(self, options=[*options, PLAIN], by_rows=False, chunks=0, is_tight=False)
@@ -139,6 +140,8 @@ class Runner:
             return [same] * len(graphs)
 
         def is_wrong(graph: Graph, name: str) -> bool:
+            if not graph.has_results:
+                return False
             if name in same and name in graph.unrounded:
                 last_bits = 1e-6 * np.abs(same[name]).max()
                 return not np.allclose(results[name], same[name], rtol=0, atol=last_bits)
@@ -152,5 +155,12 @@ class Runner:
     def faults(self, graphs: list[Graph]) -> list[Fault | None]:
         refusals = [self.import_fault(graph) for graph in graphs]
         imported = [graph for graph, fault in zip(graphs, refusals, strict=True) if not fault]
-        rest = iter(self.run_faults(imported) if imported else [])
+        faults = self.run_faults(imported) if imported else []
+        for length in self.other_lengths if imported else ():
+            more = self.run_faults([at_length(graph, length) for graph in imported])
+            faults = [
+                fault or (other and replace(other, message=f"at {length} steps: {other.message}"))
+                for fault, other in zip(faults, more, strict=True)
+            ]
+        rest = iter(faults)
         return [fault or next(rest) for fault in refusals]

@@ -43,6 +43,43 @@ static int etch_any_overlap(const etch_range* ranges, int count, int written) {
   return 0;
 }
 
+static int etch_overlap_partly(const void* a, const void* b, size_t bytes) {
+  return a != b && etch_overlap(a, bytes, b, bytes);
+}
+
+typedef struct {
+  const void* to;
+  const void* from;
+  size_t bytes;
+} etch_move;
+/* Whether one of these moves, made in order, would spoil another. */
+static int etch_any_clash(const etch_move* moves, int count) {
+  for (const etch_move* a = moves; a < moves + count; ++a) {
+    for (const etch_move* b = a + 1; b < moves + count; ++b) {
+      if (etch_overlap(a->to, a->bytes, b->to, b->bytes)) return 1;
+      if (a->to != a->from && etch_overlap(a->to, a->bytes, b->from, b->bytes)) return 1;
+    }
+  }
+  return 0;
+}
+
+static void etch_move_bytes(void* to, const void* from, size_t bytes) {
+  if (to != from && bytes > 0) memmove(to, from, bytes);
+}
+
+/* Each line of the whole tensor has a part of every chunk. */
+static void etch_take_chunk(void* chunk, const void* whole, size_t bytes, size_t lines, size_t chunks, size_t index) {
+  const size_t length = chunks == 1 ? bytes : bytes / lines;
+  for (size_t at = 0; at < bytes; at += length)
+    etch_move_bytes((char*)chunk + at, (const char*)whole + at * chunks + index * length, length);
+}
+
+static void etch_give_chunk(void* whole, const void* chunk, size_t bytes, size_t lines, size_t chunks, size_t index) {
+  const size_t length = chunks == 1 ? bytes : bytes / lines;
+  for (size_t at = 0; at < bytes; at += length)
+    etch_move_bytes((char*)whole + at * chunks + index * length, (const char*)chunk + at, length);
+}
+
 static etch_result etch_outcome(int code, const char* where) {
   etch_result result;
   result.code = code;
@@ -96,10 +133,16 @@ static int32_t etch_reciprocal_root(uint64_t value, int* shift) {
 /* In units of 2^-24. */
 static int64_t etch_times(int64_t a, int64_t b) { return etch_half_up(a * b, 24); }
 
+/* The same, for a gate from 0 to 1 and a cell so large that their product would overflow. */
+static int64_t etch_gated_cell(int64_t gate, int64_t cell) {
+  const int64_t fraction = (int64_t)((uint64_t)cell & 0xffffffu);
+  return gate * ((cell - fraction) / 0x1000000) + etch_times(gate, fraction);
+}
+
 /* In those units, by the series about the nearest entry. */
 static int64_t etch_fixed_sigmoid(int64_t x) {
   static const int32_t eighths[] = {SIGMOID_TABLE};
-  const int32_t one = 0x1000000, size = etch_clamp(x < 0 ? -x : x, 0, 17 * one);
+  const int32_t one = 0x1000000, size = etch_clamp(x < 0 ? -x : x, 0, 18 * one);
   const int32_t entry = (size + 0x100000) >> 21, step = size - (entry << 21), s = eighths[entry];
   const int64_t slope = etch_times(s, one - s);
   const int64_t bend = one / 2 - s + etch_times(step, one / 6 - slope);

@@ -43,11 +43,11 @@ void write_narrow_gather(StepWriter& out, const Node& node) {
 }
 
 // Where in the data the element `at` of a gather's result, or of a scatter's updates, is.
-Index place_in_data(StepWriter& out, const Node& node, const Call& call, Index at) {
+Index place_in_data(StepWriter& out, const Node& node, const IndexedAccess& call, Index at) {
   const Shape& data = node.inputs[0]->shape;
   const Array indices = out.array_of(node.inputs[1]);
-  if (call.routine.ends_with("_elements")) {
-    const std::int64_t axis = attribute<std::int64_t>(call.options, "axis");
+  if (call.axis) {
+    const int axis = *call.axis;
     at[axis] = checked(out, node, indices.load(at), data[axis]);
     return at;
   }
@@ -64,7 +64,7 @@ Index place_in_data(StepWriter& out, const Node& node, const Call& call, Index a
   return place;
 }
 
-void write_scatter(StepWriter& out, const Node& node, const Call& call) {
+void write_scatter(StepWriter& out, const Node& node, const IndexedAccess& call) {
   const Array result = out.array_of(node.output());
   const Array data = out.array_of(node.inputs[0]);
   const int depth = out.depth();
@@ -75,7 +75,7 @@ void write_scatter(StepWriter& out, const Node& node, const Call& call) {
   for (const Extent& extent : node.inputs[2]->shape) at.push_back(out.loop(extent));
   const Index place = place_in_data(out, node, call, at);
   std::optional<std::string> value = out.value_at(node.inputs[2], at);
-  if (const Fn combine = attribute<Fn>(call.options, "function"); combine != Fn::replace)
+  if (const Fn combine = call.scatters.value(); combine != Fn::replace)
     value = applied(combine, result.type,
                     {out.let(value_type(result.type), result.load(place)), *value});
   if (!value) StepWriter::cannot_print(node);
@@ -83,7 +83,7 @@ void write_scatter(StepWriter& out, const Node& node, const Call& call) {
 }
 
 // By insertion. Of equal elements the earlier comes first, and a NaN counts as the largest.
-void write_top(StepWriter& out, const Node& node, const Call& call) {
+void write_top(StepWriter& out, const Node& node, bool wants_largest) {
   const Array input = out.array_of(node.inputs[0]);
   const Array values = out.array_of(node.outputs[0]);
   const Array indices = out.array_of(node.outputs[1]);
@@ -100,7 +100,6 @@ void write_top(StepWriter& out, const Node& node, const Call& call) {
   const int depth = out.depth();
   out.open("for (; place > 0; --place)");
   const std::string held = out.let(value_type(values.type), values.load(at("place - 1")));
-  const bool wants_largest = attribute<Enumerator>(call.options, "wanted").name == "largest";
   out.line(fmt::runtime(is_floating(values.type) ? "if ({0} != {0} || {1} <= {0}) break;"
                                                  : "if ({1} <= {0}) break;"),
            wants_largest ? held : value, wants_largest ? value : held);
@@ -115,18 +114,19 @@ void write_top(StepWriter& out, const Node& node, const Call& call) {
 
 }  // namespace
 
-bool write_indexing(StepWriter& out, const Node& node, const Call& call) {
-  if (node.as<Gather>() != nullptr) {
-    write_gather(out, node, attribute<std::int64_t>(call.options, "axis"));
-  } else if (call.routine == "narrow::gather") {
+bool write_indexing(StepWriter& out, const Node& node) {
+  const auto* access = node.as<IndexedAccess>();
+  if (const auto* gather = node.as<Gather>()) {
+    write_gather(out, node, gather->axis);
+  } else if (node.as<NarrowGather>() != nullptr) {
     write_narrow_gather(out, node);
-  } else if (call.routine == "gather_nd" || call.routine == "gather_elements") {
+  } else if (access != nullptr && access->scatters) {
+    write_scatter(out, node, *access);
+  } else if (access != nullptr) {
     const Index at = out.every_element(node.output());
-    out.give(node, at, out.array_of(node.inputs[0]).load(place_in_data(out, node, call, at)));
-  } else if (call.routine == "scatter_nd" || call.routine == "scatter_elements") {
-    write_scatter(out, node, call);
-  } else if (call.routine == "top_k") {
-    write_top(out, node, call);
+    out.give(node, at, out.array_of(node.inputs[0]).load(place_in_data(out, node, *access, at)));
+  } else if (const auto* top = node.as<TopK>()) {
+    write_top(out, node, top->wants_largest);
   } else {
     return false;
   }

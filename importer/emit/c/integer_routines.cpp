@@ -1,6 +1,7 @@
 // The routines of `etch/ops/quantised/routines.hpp` in C, bit for bit.
 #include "emit/c/rescaling.hpp"
 #include "emit/c/windows.hpp"
+#include "graph/resample.hpp"
 
 namespace etch::importer::c {
 namespace {
@@ -82,18 +83,15 @@ void write_mean(StepWriter& out, const Node& node, std::int64_t count, const Att
 
 }  // namespace
 
-bool write_integer_routine(StepWriter& out, const Node& node, const Call& call) {
-  const auto* routine = node.as<QuantisedCall>();
-  if (routine == nullptr) return false;
-  const auto& terms = attribute<Attributes>(call.parameters, "terms");
-  if (routine->layer == "matmul") {
-    write_matmul(out, node, terms);
-  } else if (routine->layer == "layer_norm") {
-    write_layer_norm(out, node, terms);
-  } else if (routine->layer == "resize") {
-    write_resize(out, node, terms);
-  } else if (routine->layer == "mean_of_sums") {
-    write_mean(out, node, number(call.options, "count"), terms);
+bool write_integer_routine(StepWriter& out, const Node& node) {
+  if (const auto* product = node.as<QuantisedMatMul>()) {
+    write_matmul(out, node, product->terms());
+  } else if (const auto* norm = node.as<QuantisedLayerNorm>()) {
+    write_layer_norm(out, node, norm->terms());
+  } else if (const auto* resize = node.as<QuantisedResize>()) {
+    write_resize(out, node, resize->terms());
+  } else if (const auto* mean = node.as<MeanOfSums>()) {
+    write_mean(out, node, mean->count, mean->terms());
   } else {
     return false;
   }

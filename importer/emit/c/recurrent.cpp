@@ -1,15 +1,17 @@
 // RNN, GRU and LSTM in C. The layouts are those of the library's recurrent.hpp and
 // integer_recurrent.hpp, and the integer form gives the same bits.
+#include "graph/recurrent.hpp"
+
 #include "emit/c/narrow.hpp"
+#include "etch/ops/integer_recurrent.hpp"
 
 namespace etch::importer::c {
 namespace {
 
-std::string quantised_state(const std::string& state, const Attributes& by, DType type) {
+std::string quantised_state(const std::string& state, const StateScaling& by, DType type) {
   const int half = 1 << (bits_of(type) - 1);
   return fmt::format("({})etch_clamp(etch_half_up((int64_t){} * {}, 40) + {}, {}, {})",
-                     c_type(type), state, attribute<std::int64_t>(by, "factor"),
-                     attribute<std::int64_t>(by, "zero"), -half, half - 1);
+                     c_type(type), state, by.factor, by.zero, -half, half - 1);
 }
 
 // The steps and the cells. What derives from it supplies the arithmetic.
@@ -17,7 +19,7 @@ class Recurrence {
  public:
   using Text = const std::string&;
 
-  Recurrence(StepWriter& out, const Node& node, const Call& call, std::string type,
+  Recurrence(StepWriter& out, const Node& node, const RecurrentCall& call, std::string type,
              std::int64_t units)
       : out_(out),
         node_(node),
@@ -26,26 +28,25 @@ class Recurrence {
         hidden_(out.array_of(node.outputs[1])),
         type_(std::move(type)),
         units_(units),
-        gates_(static_cast<int>(projected_.shape[3].constant())),
-        option_(std::ranges::count(call.options, "option", &Attribute::name) > 0) {}
+        gates_(static_cast<int>(call.cell.gates)),
+        option_(call.cell.option) {}
   Recurrence(const Recurrence&) = delete;
   Recurrence& operator=(const Recurrence&) = delete;
   virtual ~Recurrence() = default;
 
-  // The initial states are the inputs from this one on.
-  void write(std::size_t first_state) {
+  void write() {
     way_ = out_.loop(hidden_.shape[0]);
     item_ = out_.loop(hidden_.shape[1]);
     each_unit(hidden_.shape[2], [&](const Index& at) {
       for (std::size_t state = 1; state < node_.outputs.size(); ++state)
         out_.line("{} = {};", out_.array_of(node_.outputs[state]).element(at),
-                  out_.array_of(node_.inputs[first_state + state - 1]).load(at));
+                  out_.array_of(node_.inputs[call_.first_state + state - 1]).load(at));
     });
     const std::string step = out_.loop(projected_.shape[0]);
-    const std::string& direction = attribute<Enumerator>(call_.options, "direction").name;
+    const CellForm::Direction direction = call_.cell.direction;
     const std::string backward = fmt::format("{} - 1 - {}", out_.size(projected_.shape[0]), step);
-    time_ = out_.let("ptrdiff_t", direction == "forward" ? step
-                                  : direction == "reverse"
+    time_ = out_.let("ptrdiff_t", direction == CellForm::Direction::forward ? step
+                                  : direction == CellForm::Direction::reverse
                                       ? backward
                                       : fmt::format("{} == 1 ? {} : {}", way_, backward, step));
     write_step();
@@ -66,6 +67,7 @@ class Recurrence {
   virtual std::string sigmoid(Text x) = 0;
   virtual std::string tanh(Text x) = 0;
   virtual std::string times(Text a, Text b) = 0;
+  virtual std::string gated_cell(Text gate, Text cell) { return times(gate, cell); }
   virtual std::string one() = 0;
   // The magnitude to which the cells are clamped; empty if there is none.
   virtual std::string cell_limit() = 0;
@@ -82,7 +84,7 @@ class Recurrence {
 
   StepWriter& out_;
   const Node& node_;
-  const Call& call_;
+  const RecurrentCall& call_;
   Array projected_;
   Array hidden_;
   std::string type_;
@@ -129,7 +131,7 @@ class Recurrence {
     const std::string cell = out_.array_of(node_.outputs[2]).element(at);
     const std::string admitted = gate(0, at);
     const std::string kept = option_ ? one() + " - " + admitted : gate(2, at);
-    std::string next = times(kept, cell) + " + " + times(admitted, tanh(argument(3, at)));
+    std::string next = gated_cell(kept, cell) + " + " + times(admitted, tanh(argument(3, at)));
     if (!cell_limit().empty()) {
       next = fmt::format("{0} < -{1} ? -{1} : {0} > {1} ? {1} : {0}", out_.let(type_, next),
                          cell_limit());
@@ -141,12 +143,10 @@ class Recurrence {
 
 class FloatRecurrence final : public Recurrence {
  public:
-  FloatRecurrence(StepWriter& out, const Node& node, const Call& call)
+  FloatRecurrence(StepWriter& out, const Node& node, const Recurrent& call)
       : Recurrence(out, node, call, "float", node.outputs[1]->shape[2].constant()),
         narrow_(NarrowMatrix::of(out, node.inputs[1])) {
-    if (!node.as<Recurrent>()->has_usual_activations || !call.absent[2] ||
-        (gates_ == 4 && !call.absent[5]) || hidden_.type != DType::float32)
-      StepWriter::cannot_print(node);
+    if (!call.is_plain() || hidden_.type != DType::float32) StepWriter::cannot_print(node);
   }
 
  private:
@@ -203,9 +203,9 @@ class FloatRecurrence final : public Recurrence {
 
 class IntegerRecurrence final : public Recurrence {
  public:
-  IntegerRecurrence(StepWriter& out, const Node& node, const Call& call)
+  IntegerRecurrence(StepWriter& out, const Node& node, const IntegerRecurrent& call)
       : Recurrence(out, node, call, "int64_t", node.inputs[1]->shape[2].constant()),
-        scaling_(attribute<Attributes>(call.parameters, "scaling")) {}
+        scaling_(call.scaling) {}
 
  private:
   // As in `quantised::gate_terms`.
@@ -237,54 +237,61 @@ class IntegerRecurrence final : public Recurrence {
     });
   }
 
-  std::string scaled(Text sum, Text multiplier, Text bias, std::string_view shift) const {
-    return fmt::format("{} + etch_half_up((int64_t){} * {}, {})", bias, sum, multiplier,
-                       attribute<std::int64_t>(scaling_, shift));
+  static std::string scaled(Text sum, Text multiplier, Text bias, std::int64_t shift) {
+    return fmt::format("{} + etch_half_up((int64_t){} * {}, {})", bias, sum, multiplier, shift);
   }
   std::string given(int gate, Text unit) override {
     return scaled(projected(gate, unit), term(input_multiplier, gate, unit),
-                  term(input_bias, gate, unit), "input_shift");
+                  term(input_bias, gate, unit), scaling_.input_shift);
   }
   std::string recurrent(int gate, Text unit) override {
     return scaled(fmt::format("sums[{}][{}]", gate, unit), term(recurrent_multiplier, gate, unit),
-                  term(recurrent_bias, gate, unit), "recurrent_shift");
+                  term(recurrent_bias, gate, unit), scaling_.recurrent_shift);
   }
   std::string sigmoid(Text x) override { return fmt::format("etch_fixed_sigmoid({})", x); }
   std::string tanh(Text x) override { return fmt::format("etch_fixed_tanh({})", x); }
   std::string times(Text a, Text b) override { return fmt::format("etch_times({}, {})", a, b); }
+  std::string gated_cell(Text gate, Text cell) override {
+    return fmt::format("etch_gated_cell({}, {})", gate, cell);
+  }
   std::string one() override { return "0x1000000"; }
   std::string cell_limit() override {
-    return std::to_string(attribute<std::int64_t>(scaling_, "cell_limit"));
+    return std::to_string(scaling_.cell_limit.value_or(quantised::largest_cell));
   }
   std::string as_output(Text state) override {
-    return quantised_state(state, attribute<Attributes>(scaling_, "scaling"), node_.output()->type);
+    return quantised_state(state, scaling_.outputs, node_.output()->type);
   }
 
-  const Attributes& scaling_;
+  const RecurrentScaling& scaling_;
 };
 
-void convert_state(StepWriter& out, const Node& node, const Attributes& by) {
+void convert_state(StepWriter& out, const Node& node, const ConvertState& call) {
+  const StateScaling& by = call.scaling;
+  const DType type = node.output()->type;
   const Index at = out.every_element(node.output());
-  const std::string value = out.value_at(node.inputs[0], at);
-  out.give(
-      node, at,
-      size_of(node.output()->type) <= 2
-          ? quantised_state(value, by, node.output()->type)
-          : fmt::format("({})etch_half_up((int64_t)({} - {}) * {}, 16)",
-                        c_type(node.output()->type), value, attribute<std::int64_t>(by, "zero"),
-                        attribute<std::int64_t>(by, "factor")));
+  std::string value = out.value_at(node.inputs[0], at);
+  if (call.form == ConvertState::To::fixed_point) {
+    return out.give(node, at,
+                    fmt::format("({})etch_half_up((int64_t)({} - {}) * {}, 16)", c_type(type),
+                                value, by.zero, by.factor));
+  }
+  if (node.inputs[0]->type == DType::int64) {
+    value = out.let("int64_t", fmt::format("{0} < -{1} ? -{1} : {0} > {1} ? {1} : {0}",
+                                           out.let("int64_t", value),
+                                           quantised::state_scaling{by.factor, 0}.reach()));
+  }
+  out.give(node, at, quantised_state(value, by, type));
 }
 
 }  // namespace
 
-bool write_recurrence(StepWriter& out, const Node& node, const Call& call) {
-  const std::string& name = call.routine;
-  if (name == "lstm" || name == "gru" || name == "rnn") {
-    FloatRecurrence(out, node, call).write(2);
-  } else if (name == "quantised::lstm" || name == "quantised::gru") {
-    IntegerRecurrence(out, node, call).write(3);
-  } else if (name == "quantised::state_from_bytes" || name == "quantised::bytes_from_state") {
-    convert_state(out, node, attribute<Attributes>(call.parameters, "scaling"));
+bool write_recurrence(StepWriter& out, const Node& node) {
+  if (const auto* floats = node.as<Recurrent>()) {
+    FloatRecurrence(out, node, *floats).write();
+  } else if (const auto* integers = node.as<IntegerRecurrent>()) {
+    IntegerRecurrence(out, node, *integers).write();
+  } else if (const auto* conversion = node.as<ConvertState>()) {
+    convert_state(out, node, *conversion);
   } else {
     return false;
   }

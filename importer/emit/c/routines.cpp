@@ -38,15 +38,15 @@ void write_resample(StepWriter& out, const Node& node, int axis) {
   out.give(node, at, "sum");
 }
 
-void write_cumulative(StepWriter& out, const Node& node, const Call& call) {
-  const auto axis = static_cast<int>(attribute<std::int64_t>(call.options, "axis"));
-  const Fn function = attribute<Fn>(call.options, "function");
+void write_cumulative(StepWriter& out, const Node& node, const Cumulative& call) {
+  const int axis = call.axis;
+  const Fn function = call.function;
   const Value* result = node.output();
   Index at;
   out.loops(at, result, out.array_of(result), all_axes(result->rank()) & ~only(axis));
   out.line("{} total = {};", value_type(result->type), function == Fn::add ? 0 : 1);
   at[axis] = out.loop(result->shape[axis]);
-  if (attribute<bool>(call.options, "reverse"))
+  if (call.is_reversed)
     at[axis] = fmt::format("{} - 1 - {}", out.size(result->shape[axis]), at[axis]);
   out.line("total = {};",
            applied(function, result->type, {"total", out.value_at(node.inputs[0], at)}).value());
@@ -54,7 +54,7 @@ void write_cumulative(StepWriter& out, const Node& node, const Call& call) {
 }
 
 // Each bin is its own sum, which takes time in the square of a frame's length.
-void write_fourier(StepWriter& out, const Node& node, const Call& call) {
+void write_fourier(StepWriter& out, const Node& node, const Fourier& call) {
   const Array signal = out.array_of(node.inputs[0]);
   const Array roots = out.array_of(node.inputs[1]);
   const Array result = out.array_of(node.output());
@@ -65,8 +65,7 @@ void write_fourier(StepWriter& out, const Node& node, const Call& call) {
   out.line("ptrdiff_t turn = 0;");
   const int depth = out.depth();
   const std::string tap = out.loop(roots.shape[0]);
-  const std::string time = fmt::format(
-      "{} * ({}) + {}", at[1], out.size(std::get<Extent>(call.parameters.front().value)), tap);
+  const std::string time = fmt::format("{} * ({}) + {}", at[1], out.size(call.hop), tap);
   const std::string window =
       node.inputs.size() > 2 ? " * " + out.array_of(node.inputs[2]).load({tap}) : "";
   for (int part = 0; part < signal.shape[2].constant(); ++part) {
@@ -82,12 +81,12 @@ void write_fourier(StepWriter& out, const Node& node, const Call& call) {
   out.give(node, {at[0], at[1], at[2], "1"}, "imaginary");
 }
 
-void write_trees(StepWriter& out, const Node& node, const Call& call) {
+void write_trees(StepWriter& out, const Node& node, const Trees& call) {
   const Array features = out.array_of(node.inputs[0]);
   if (features.type != DType::float32) StepWriter::cannot_print(node);
   const Array trees = out.array_of(node.inputs[1]);
   const Array scores = out.array_of(node.output());
-  const bool sums = call.routine == "sum_trees";
+  const bool sums = call.sums;
   const double lowest = scores.type == DType::float64 ? std::numeric_limits<double>::lowest()
                                                       : std::numeric_limits<float>::lowest();
   const int depth = out.depth();
@@ -95,12 +94,11 @@ void write_trees(StepWriter& out, const Node& node, const Call& call) {
   out.close_to(depth);
   const std::string tree = out.loop(trees.shape[0]);
   const std::string row = out.loop(scores.shape[0]);
-  const std::string leaf = out.let(
-      "uint32_t",
-      fmt::format(
-          "etch_find_leaf(&{}, &{}, {})",
-          fmt::format("{}[{}]", out.array_of(node.inputs[2]).pointer, trees.load({tree, "0"})),
-          features.element({row, "0"}), attribute<std::int64_t>(call.options, "feature_bits")));
+  const std::string leaf =
+      out.let("uint32_t", fmt::format("etch_find_leaf(&{}, &{}, {})",
+                                      fmt::format("{}[{}]", out.array_of(node.inputs[2]).pointer,
+                                                  trees.load({tree, "0"})),
+                                      features.element({row, "0"}), call.feature_bits));
   out.open(fmt::format("for (int32_t at = 0; at < {}; ++at)", trees.load({tree, "2"})));
   const std::string vote =
       out.let(value_type(scores.type), out.array_of(node.inputs[3]).load({leaf + " + at"}));
@@ -122,19 +120,18 @@ void write_size(StepWriter& out, const Node& node, const SetSize& set) {
            out.size(Extent(set.symbol)), value, symbol.lowest, symbol.highest);
 }
 
-void write_call(StepWriter& out, const Node& node, const Call& call) {
+void write_call(StepWriter& out, const Node& node) {
   if (const auto* rows = node.as<ReadRows>()) return write_rows(out, node, *rows);
   if (const auto* pass = node.as<Resample>()) return write_resample(out, node, pass->axis);
   if (node.as<Iota>() != nullptr) {
     const Index at = out.every_element(node.output());
     return out.give(node, at, fmt::format("({}){}", value_type(node.output()->type), at[0]));
   }
-  if (call.routine == "stft") return write_fourier(out, node, call);
-  if (call.routine == "cumulative") return write_cumulative(out, node, call);
-  if (call.routine == "sum_trees" || call.routine == "max_trees")
-    return write_trees(out, node, call);
-  if (!write_indexing(out, node, call) && !write_recurrence(out, node, call) &&
-      !write_integer_routine(out, node, call))
+  if (const auto* call = node.as<Fourier>()) return write_fourier(out, node, *call);
+  if (const auto* call = node.as<Cumulative>()) return write_cumulative(out, node, *call);
+  if (const auto* call = node.as<Trees>()) return write_trees(out, node, *call);
+  if (!write_indexing(out, node) && !write_recurrence(out, node) &&
+      !write_integer_routine(out, node))
     StepWriter::cannot_print(node);
 }
 
@@ -142,8 +139,8 @@ void write_call(StepWriter& out, const Node& node, const Call& call) {
 
 bool write_routine(StepWriter& out) {
   const Node& node = out.step.root();
-  if (const auto* call = node.as<Call>()) {
-    write_call(out, node, *call);
+  if (node.as<Call>() != nullptr) {
+    write_call(out, node);
   } else if (const auto* set = node.as<SetSize>()) {
     write_size(out, node, *set);
   } else if (const auto* check = node.as<Check>()) {

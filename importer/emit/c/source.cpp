@@ -1,15 +1,13 @@
 #include "emit/c/source.hpp"
 
+#include "emit/boundary.hpp"
 #include "emit/c/helpers.hpp"
 #include "emit/c/step_writer.hpp"
 #include "emit/emit.hpp"
 #include "emit/lay_out.hpp"
-#include "emit/yields.hpp"
 
 namespace etch::importer {
 namespace {
-
-using Tensor = Interface::Tensor;
 
 // A step that was inlined could be moved past one that uses the same bytes for another type.
 constexpr std::string_view preamble = R"(
@@ -59,56 +57,30 @@ __asm__(".set __aeabi_memcpy4, memmove; .set __aeabi_memcpy8, memmove");
 #define ETCH_AT(type, memory, offset) ((type*)(void*)((unsigned char*)(memory) + (offset)))
 )";
 
-std::string fail_if(const std::string& condition, status code, std::string_view where) {
-  return fmt::format("  if ({})\n    return etch_outcome({}, {});\n", condition,
-                     static_cast<int>(code), string_literal(where));
-}
-
-std::string range_of(const Tensor& tensor) {
-  return fmt::format("{}_data, {}", tensor.identifier, tensor.value->bytes());
-}
-
-std::string fail_if_any_overlap(std::string_view table, const Interface::Ranges& ranges) {
-  if (ranges.written == 0 || ranges.all.size() < 2) return {};
-  return fmt::format("  const etch_range {}[] = {{\n      {{{}}}}};\n", table,
-                     fmt::join(ranges.all, "},\n      {")) +
-         fail_if(
-             fmt::format("etch_any_overlap({}, {}, {})", table, ranges.all.size(), ranges.written),
-             status::invalid_value, Interface::Ranges::rule);
-}
-
-class Source {
+class Source final : public Dialect {
  public:
-  explicit Source(const Interface& model) : model_(model), tables_(model) {
-    const std::string& name = model.options.name;
-    parameters_.emplace_back(model.arena_type(), "arena");
-    if (model.has_state()) parameters_.emplace_back(name + "_state*", "memory");
-    std::ranges::copy(model.further_parameters(), std::back_inserter(parameters_));
-    for (const Tensor& tensor : model.tensors)
-      parameters_.emplace_back(
-          fmt::format("{}{}*", tensor.is_input ? "const " : "", c_type(tensor.value->type)),
-          tensor.identifier + "_data");
+  explicit Source(const Interface& model) : Dialect(model), tables_(model) {
     for (std::size_t index = 0; index < model.plan.steps.size(); ++index) add(index);
   }
 
   [[nodiscard]] std::string text() const {
     const std::string& name = model_.options.name;
     std::string members;
-    for (const auto& [type, parameter] : parameters_)
+    std::string entry = "  memset(frame, 0, sizeof own);\n";
+    for (const auto& [type, parameter] : model_.parameters()) {
       members += fmt::format("  {} {};\n", type, parameter);
+      entry += fmt::format("  frame->{0} = {0};\n", parameter);
+    }
     for (const auto& symbol : model_.graph.symbols)
       members += fmt::format("  ptrdiff_t {};\n", model_.symbols.at(symbol.get()));
+    const std::string head = model_.graph.stream
+                                 ? fmt::format("static etch_result advance({})",
+                                               model_.parameter_list(Interface::Counts::all))
+                                 : model_.signature("run", Interface::Counts::none);
     std::string code = fmt::format(
-        "{}\n{} {{\n  Frame own;\n  Frame* const frame = &own;\n  etch_result outcome = "
-        "etch_outcome(0, \"\");\n{}{}{}  return outcome;\n}}\n",
-        functions_, signature(model_.graph.stream ? "flush" : "run"), entry(), calls_, exit());
-    if (const auto& stream = model_.graph.stream) {
-      std::vector<std::string> arguments;
-      for (const auto& [type, parameter] : parameters_) arguments.push_back(parameter);
-      arguments.insert(arguments.begin() + 2, std::to_string(stream->chunk));
-      code += fmt::format("\n{} {{\n  return {}_flush({});\n}}\n", signature("run"), name,
-                          comma_separated(arguments));
-    }
+        "{}\n{}  Frame own;\n  Frame* const frame = &own;\n  etch_result outcome = "
+        "etch_outcome(ETCH_OK, \"\");\n{}{}  return outcome;\n}}\n{}",
+        functions_, lay_out(head + " {", 0), entry, calls_, stream_functions());
     if (model_.has_state())
       code += fmt::format(
           "\nvoid {0}_reset({0}_state* memory) {{ memset(memory, 0, sizeof *memory); }}\n", name);
@@ -123,76 +95,37 @@ class Source {
   }
 
  private:
-  [[nodiscard]] std::string signature(std::string_view function) const {
-    std::vector<std::string> list;
-    for (const auto& [type, parameter] : parameters_) list.push_back(type + ' ' + parameter);
-    if (function == "flush") list.insert(list.begin() + 2, "ptrdiff_t steps");
-    const std::string text = lay_out(
-        fmt::format("etch_result {}_{}({})", model_.options.name, function, comma_separated(list)),
-        0);
-    return text.substr(0, text.size() - 1);
+  [[nodiscard]] std::string argument(std::string_view name) const override {
+    return fmt::format("frame->{}", name);
   }
-  [[nodiscard]] std::string place_of(const Tensor& tensor) const {
-    return c::address_in_c(model_, model_.plan.buffers[model_.plan[tensor.value].buffer]);
+  [[nodiscard]] std::string size(const Extent& extent) const override {
+    return c::size_in_c(model_, extent);
   }
-
-  [[nodiscard]] std::string entry() const {
-    std::string text = "  memset(frame, 0, sizeof own);\n";
-    for (const auto& [type, parameter] : parameters_)
-      text += fmt::format("  frame->{0} = {0};\n", parameter);
-    if (const auto& stream = model_.graph.stream) {
-      text += fail_if(fmt::format("steps < 0 || steps > {}", stream->chunk),
-                      status::size_past_bound, range_rule(*stream->steps));
-      text += fmt::format("  {} = steps;\n", c::size_in_c(model_, Extent(stream->steps)));
-    }
-    const auto bytes_of = [](const Tensor& tensor) {
-      return std::to_string(tensor.value->bytes());
-    };
-    text += fail_if_any_overlap("ranges", model_.ranges("memory, sizeof *memory", bytes_of));
-    return text + (model_.settings.io_in_arena ? moves_in() : "") + '\n';
+  [[nodiscard]] std::string byte_count(const Extent& bytes) const override {
+    return bytes.is_constant() ? bytes.text() : fmt::format("(size_t)({})", size(bytes));
+  }
+  [[nodiscard]] std::string address(const Buffer& buffer) const override {
+    return c::address_in_c(model_, buffer);
+  }
+  [[nodiscard]] std::string stop_if(std::string_view condition, status code,
+                                    std::string_view where) const override {
+    return stop_with(condition,
+                     fmt::format("etch_outcome({}, {})", c_status(code), string_literal(where)));
+  }
+  [[nodiscard]] std::string stop_with(std::string_view condition,
+                                      const std::string& outcome) const {
+    return fmt::format("if ({}) return {};", condition,
+                       has_saved_ ? fmt::format("undo(frame, {})", outcome) : outcome);
   }
 
-  // A tensor may be at its own place in the arena, and an output may lie over an input.
-  [[nodiscard]] std::string moves_in() const {
-    std::string checks;
-    std::string moves;
-    std::vector<std::string> outputs;
-    const std::vector<std::string> arena = model_.arena_ranges();
-    for (const Tensor& tensor : model_.tensors) {
-      std::vector<std::string> overlaps;
-      for (const std::string& part : arena)
-        overlaps.push_back(fmt::format("etch_overlap({}, {})", range_of(tensor), part));
-      checks += fail_if(fmt::format("{}_data != {} &&\n      ({})", tensor.identifier,
-                                    place_of(tensor), fmt::join(overlaps, " ||\n      ")),
-                        status::invalid_value, Interface::Ranges::rule);
-      if (tensor.is_input) {
-        moves += fmt::format("  memmove({}, {});\n", place_of(tensor), range_of(tensor));
-      } else {
-        outputs.push_back(range_of(tensor));
-      }
-    }
-    return checks + fail_if_any_overlap("outputs", {outputs, outputs.size()}) + moves;
-  }
-
-  [[nodiscard]] std::string exit() const {
-    std::string text;
-    for (const Tensor& tensor : model_.tensors) {
-      if (model_.settings.io_in_arena && !tensor.is_input)
-        text += fmt::format("  memmove({}_data, {}, {});\n", tensor.identifier, place_of(tensor),
-                            tensor.value->bytes());
-    }
-    return text;
-  }
-
-  void call(const std::string& line) { calls_ += std::string(2 * depth_, ' ') + line + '\n'; }
+  void call(const std::string& lines) { calls_ += lay_out(lines, 2 * depth_); }
 
   void add_marker(const Control& control) {
-    const auto size = [&](const Extent& extent) { return c::size_in_c(model_, extent); };
     const std::string count = size(control.condition);
     if (control.closes()) --depth_;
     if (control.closes()) {
       call(control.opens() ? "} else {" : "}");
-    } else if (control.kind == Control::Kind::begin_chain) {
+    } else if (control.counts_ticks()) {
       call(fmt::format("for ({0} = 0; {0} < {1}; ++{0}) {{", size(Extent(control.tick)), count));
     } else if (control.kind == Control::Kind::begin_stage) {
       const std::string since = size(Extent(control.tick) - control.offset);
@@ -208,6 +141,31 @@ class Source {
   void add(std::size_t index) {
     const Step& step = model_.plan.steps[index];
     if (const auto* control = step.root().as<Control>()) return add_marker(*control);
+    if (step.root().as<Undo>() != nullptr) {
+      functions_ += fmt::format(
+          "\n/* Puts back what a call that has failed had changed. */\nstatic etch_result "
+          "undo(Frame* frame, etch_result outcome) {{\n{}}}\n",
+          lay_out(spell_boundary(step) + "\nreturn outcome;", 2));
+      return;
+    }
+    has_saved_ = has_saved_ || step.root().as<Save>() != nullptr;
+    if (step.root().as<Boundary>() != nullptr) return call(spell_boundary(step));
+    if (const auto* load = step.root().as<LoadCounter>())
+      return call(fmt::format("{} = etch_min(etch_max({}, 0), {});", size(Extent(load->symbol)),
+                              counter(load->index), load->symbol->highest));
+    if (const auto* store = step.root().as<StoreCounter>())
+      return call(fmt::format("{} = (int32_t)({});", counter(store->index),
+                              store->spelt(size(store->value))));
+    add_function(index);
+  }
+
+  [[nodiscard]] std::string counter(std::int64_t index) const {
+    const Plan& plan = model_.plan;
+    return fmt::format("{}[{}]", address(plan.buffers[plan[model_.graph.counters].buffer]), index);
+  }
+
+  void add_function(std::size_t index) {
+    const Step& step = model_.plan.steps[index];
     c::StepWriter out(model_, step, tables_);
     if (!c::write_routine(out) && !c::write_product(out) && !c::write_layer(out))
       out.finish(out.every_element(step.result()));
@@ -218,25 +176,18 @@ class Source {
         step.root().operation->can_fail() && body.find("return etch_outcome(") != std::string::npos;
     functions_ += fmt::format("\n/* {} */\nETCH_STEP {} step_{}(Frame* frame) {{\n{}{}}}\n",
                               step.operations(), can_fail ? "etch_result" : "void", name, body,
-                              can_fail ? "  return etch_outcome(0, \"\");\n" : "");
-    call(fmt::format(
-        fmt::runtime(can_fail ? "if ((outcome = step_{}(frame)).code != 0) return outcome;"
-                              : "step_{}(frame);"),
-        name));
+                              can_fail ? "  return etch_outcome(ETCH_OK, \"\");\n" : "");
+    call(can_fail
+             ? stop_with(fmt::format("(outcome = step_{}(frame)).code != ETCH_OK", name), "outcome")
+             : fmt::format("step_{}(frame);", name));
     if (model_.options.probes) call(fmt::format("etch_probe_in_c({});", index));
-    has_changed_state_ = has_changed_state_ || changes_state(model_.plan, step);
-    if (model_.settings.yields && !step.name.empty() && !has_changed_state_)
-      call(fmt::format("if (yield.call(yield.self) != 0) return etch_outcome({}, \"{}\");",
-                       static_cast<int>(status::cancelled), name));
   }
 
-  const Interface& model_;
   c::Tables tables_;
-  Interface::Parameters parameters_;
   std::string functions_;
   std::string calls_;
   int depth_ = 1;
-  bool has_changed_state_ = false;
+  bool has_saved_ = false;
 };
 
 }  // namespace
@@ -245,11 +196,10 @@ Files emit_c(const Interface& model) {
   const std::string& name = model.options.name;
   if (model.has_sizes())
     refuse("--language c needs fixed shapes for the inputs and the outputs; fix them with --dim");
-  if (model.has_workers() || model.settings.max_chunk > 0 || !model.options.flashes.empty())
-    refuse("--language c has no --threads, --max-chunk or --flash");
+  if (model.has_workers() || !model.options.flashes.empty())
+    refuse("--language c has no --threads or --flash");
   const Source source(model);
   Files files = emit_headers(model);
-  files.erase(name + ".hpp");
   files[name + ".c"] = source.text();
   files[name + "_weights.h"] = source.tables();
   files[name + ".cmake"] =

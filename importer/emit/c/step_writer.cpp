@@ -60,9 +60,7 @@ std::string size_in_c(const Interface& model, const Extent& extent) {
 
 std::string address_in_c(const Interface& model, const Buffer& buffer) {
   if (buffer.space == Buffer::Space::caller)
-    return fmt::format(
-        "frame->{}_data",
-        std::ranges::find(model.tensors, buffer.value, &Interface::Tensor::value)->identifier);
+    return fmt::format("frame->{}_data", model.tensor_of(buffer.value).identifier);
   return fmt::format("ETCH_AT({}, {})", c_type(buffer.value->type),
                      buffer.space == Buffer::Space::state
                          ? fmt::format("frame->memory, {}", buffer.offset)
@@ -179,8 +177,7 @@ Index StepWriter::every_element(const Value* tensor) {
 }
 
 void StepWriter::fail_if(const std::string& condition, status code, std::string_view where) {
-  line("if ({}) return etch_outcome({}, {});", condition, static_cast<int>(code),
-       string_literal(where));
+  line("if ({}) return etch_outcome({}, {});", condition, c_status(code), string_literal(where));
 }
 
 void StepWriter::cannot_print(const Node& node) {

@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "emit/c/scalars.hpp"
 #include "emit/interface.hpp"
-#include "graph/statements.hpp"
+#include "graph/routines.hpp"
 
 namespace etch::importer::c {
 
@@ -108,9 +108,9 @@ std::string element_of(StepWriter& out, const Node& node, const Index& index);
 bool write_product(StepWriter& out);
 bool write_layer(StepWriter& out);
 bool write_routine(StepWriter& out);
-bool write_indexing(StepWriter& out, const Node& node, const Call& call);
-bool write_recurrence(StepWriter& out, const Node& node, const Call& call);
-bool write_integer_routine(StepWriter& out, const Node& node, const Call& call);
+bool write_indexing(StepWriter& out, const Node& node);
+bool write_recurrence(StepWriter& out, const Node& node);
+bool write_integer_routine(StepWriter& out, const Node& node);
 
 // The first attribute with this name, which has to be there.
 template <class T>

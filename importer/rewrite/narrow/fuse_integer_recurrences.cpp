@@ -4,26 +4,13 @@
 #include <cmath>
 #include <ranges>
 
-#include "etch/expr/context.hpp"
+#include "graph/recurrent.hpp"
 #include "graph/views.hpp"
 #include "rewrite/narrow/narrow.hpp"
 #include "rewrite/quantised/quantised.hpp"
 
 namespace etch::importer {
 namespace {
-
-// Its one parameter is made of scales.
-struct ScaledCall : Call {
-  ScaledCall(const std::string& called, Attributes compiled, Attribute scales)
-      : Call("quantised::" + called, std::move(compiled), {std::move(scales)}) {
-    depends_on_weights = true;
-  }
-};
-
-struct QuantisingCall final : ScaledCall {
-  using ScaledCall::ScaledCall;
-  [[nodiscard]] Quantises quantises() const override { return Quantises::as_stated; }
-};
 
 // The one scaling under which all of `real` is quantised, whatever moves it first. One that nothing
 // reads takes `found` as it is.
@@ -42,11 +29,6 @@ bool is_only_quantised(const Value* real, std::optional<Destination>& found, int
                return found->stored == own.stored && found->by.scale == own.by.scale &&
                       found->by.zero == own.by.zero;
              });
-}
-
-Attribute fixed_scaling(double factor, std::int32_t zero) {
-  return {"scaling",
-          Attributes{{"factor", std::int64_t{std::llround(factor)}}, {"zero", std::int64_t{zero}}}};
 }
 
 double largest_real(const Destination& of) {
@@ -77,36 +59,30 @@ class IntegerRecurrence {
 
   // The layer's results as bytes; none if it has no integer form.
   Values build() {
-    const bool is_lstm = call_.gates == 4;
-    // It has neither sequence lengths nor peepholes, and its activations are the usual ones.
-    if (!call_.has_usual_activations || !call_.absent[2] || (is_lstm && !call_.absent[5]) ||
-        node_.output()->type != DType::float32 || node_.output()->count().bound() == 0 ||
-        !read_projection() || !read_recurrence() || (!is_lstm && !is_constant(node_.inputs[3])))
+    const bool is_lstm = call_.cell.is_lstm();
+    if (!call_.is_plain() || node_.output()->type != DType::float32 ||
+        node_.output()->count().bound() == 0 || !read_projection() || !read_recurrence() ||
+        (!is_lstm && !is_constant(node_.inputs[3])))
       return {};
     const Multipliers by_input(input_.scales, scaling_of(x_).scale * 0x1p24);
     const Multipliers by_state(recurrent_.scales, 0x1p10);
     const auto [stored, terms] = pack(by_input, by_state, is_lstm ? nullptr : node_.inputs[3]);
     if (by_input.shift == 0 || by_state.shift == 0 || terms == nullptr) return {};
 
-    const float cell_limit = std::min(call_.cell_limit.value_or(4096), 4096.0F);
     std::vector<Destination> destinations;
     for (const Value* real : node_.outputs) {
       std::optional<Destination> found;
       if (!is_only_quantised(real, found)) return {};
       const Destination to =
           destinations.emplace_back(found.value_or(Destination{DType::int8, {1, 0}}));
-      // Finer steps would show the rounding of the state. TensorFlow Lite's cells are int16, and
-      // are fine as long as their conversion does not overflow.
+      // Finer steps would show the rounding of the state. TensorFlow Lite's cells are int16.
       const bool is_wide_cell = destinations.size() == 3 && to.stored == DType::int16;
-      const bool fits = is_wide_cell ? cell_limit / to.by.scale < 0x1p22
+      const bool fits = is_wide_cell ? to.by.scale >= 0x1p-20
                                      : to.stored == DType::int8 && to.by.scale >= 0x1p-10;
       if (!fits || to.by.scale > 16) return {};
     }
-    // A cell grows by less than 1 in a step, and must not reach a limit that the model lacks.
-    const double growth =
-        cell_limit < 4096 ? 0 : static_cast<double>(node_.output()->shape[0].bound());
     Values inputs{nullptr, stored, terms, state_of(node_.inputs[2], DType::int32, 1.999)};
-    if (is_lstm) inputs.push_back(state_of(node_.inputs[3], DType::int64, 4096 - growth));
+    if (is_lstm) inputs.push_back(state_of(node_.inputs[3], DType::int64, 4096));
     if (inputs[3] == nullptr || inputs.back() == nullptr) return {};
     Value* sums = b_.matmul(whole_numbers(b_, x_, {scaling_of(x_).zero}, 0),
                             whole_numbers(b_, input_.constant(b_, true), input_.zeros, 1));
@@ -116,26 +92,19 @@ class IntegerRecurrence {
       return destinations[index].type(node_.outputs[index]->shape);
     };
     const auto to_bytes = [&](std::size_t index) {
-      return fixed_scaling(0x1p16 / destinations[index].by.scale, destinations[index].by.zero);
+      const scaling by = destinations[index].by;
+      return StateScaling{std::llround(0x1p16 / by.scale), by.zero};
     };
-    const Attributes rescaling{{"input_shift", by_input.shift},
-                               {"recurrent_shift", by_state.shift},
-                               to_bytes(0),
-                               {"cell_limit", std::int64_t{std::llround(cell_limit * 0x1p24)}}};
-    auto call = std::make_shared<QuantisingCall>(call_.routine, call_.options,
-                                                 Attribute{"scaling", rescaling});
-    call->is_vectorised = call->takes_scratch = true;
-    call->scratch = scratch_for<char>(4 * units_ + 40);
-    call->macs_per_element = call_.macs_per_element;
-    call->row_axes = call_.row_axes;
-    call->row_axes.front().inputs.resize(inputs.size(), -1);
-    for (auto& [input, output] : call->row_axes.front().carried) input = output + 2;
+    RecurrentScaling rescaling{by_input.shift, by_state.shift, to_bytes(0), {}};
+    if (call_.cell_limit && *call_.cell_limit < 0x1p37)
+      rescaling.cell_limit = std::llround(*call_.cell_limit * 0x1p24);
     std::vector results{bytes(0)};
     for (const Value* state : inputs | std::views::drop(3)) results.push_back(*state);
 
-    Values outputs = b_.add_node(call, inputs, results);
+    Values outputs =
+        b_.add_node(std::make_shared<IntegerRecurrent>(call_.cell, rescaling), inputs, results);
     for (std::size_t index = 1; index < outputs.size(); ++index) {
-      outputs[index] = b_.add_node(QuantisingCall("bytes_from_state", {}, to_bytes(index)),
+      outputs[index] = b_.add_node(ConvertState(ConvertState::To::quantised, to_bytes(index)),
                                    {outputs[index]}, bytes(index));
     }
     return outputs;
@@ -219,7 +188,7 @@ class IntegerRecurrence {
     const scaling by = scaling_of(bytes);
     if (largest_real({bytes->type, by}) >= limit) return nullptr;
     return b_.add_node(
-        ScaledCall("state_from_bytes", {}, fixed_scaling(by.scale * 0x1p40, by.zero)),
+        ConvertState(ConvertState::To::fixed_point, {std::llround(by.scale * 0x1p40), by.zero}),
         {b_.pad(bytes, 2, 0, padded_ - units_, by.zero)}, {type, real->shape});
   }
 
@@ -241,8 +210,8 @@ class IntegerRecurrence {
 
 void fuse_integer_recurrences(Graph& graph) {
   for (Node& node : graph.nodes) {
-    const auto* cell = node.as<Recurrent>();
-    if (cell == nullptr || cell->gates == 1) continue;
+    const auto* layer = node.as<Recurrent>();
+    if (layer == nullptr || layer->cell.gates == 1) continue;
     const Values results = IntegerRecurrence(graph, node).build();
     // Each Quantise downstream then cancels one of these.
     for (std::size_t index = 0; index < results.size(); ++index) {

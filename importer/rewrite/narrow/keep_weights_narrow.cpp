@@ -6,6 +6,8 @@
 #include "graph/narrow.hpp"
 #include "graph/packing.hpp"
 #include "graph/quantised.hpp"
+#include "graph/recurrent.hpp"
+#include "graph/routines.hpp"
 #include "rewrite/narrow/narrow.hpp"
 
 namespace etch::importer {
@@ -133,9 +135,7 @@ class Narrowing {
         packed(b, table,
                {sequence(0, table->rank()), {shape.front(), checked_count(shape) / shape.front()}});
     if (rows == nullptr) return nullptr;
-    Call call("narrow::gather");
-    call.returns_status = true;
-    return b.call(call, {rows, node.inputs[1]}, {*node.output()}).front();
+    return b.add_node(NarrowGather(), {rows, node.inputs[1]}, *node.output());
   }
 
  private:

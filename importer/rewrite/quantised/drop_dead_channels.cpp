@@ -117,7 +117,8 @@ void rebuild(Builder& b, Node& node, const IntegerLayer& layer) {
 
 bool narrow_from(Graph& graph, Node& maker) {
   const auto mixes_channels = [](const Node* node) {
-    return node != nullptr && is_integer_conv(*node) && node->as<Conv>()->groups == 1;
+    return node != nullptr && is_integer_conv(*node) && node->as<Conv>()->groups == 1 &&
+           node->inputs[1]->fixed() != nullptr;
   };
   if (!mixes_channels(&maker) || maker.output()->type != DType::int8) return false;
   std::vector<Node*> chain{&maker};
@@ -155,7 +156,7 @@ bool narrow_from(Graph& graph, Node& maker) {
 
 void drop_dead_channels(Graph& graph) {
   // Removing a filter can leave an earlier channel unread, and removing an input a filter constant.
-  for (bool changed = !graph.weights_vary; changed;) {
+  for (bool changed = true; changed;) {
     changed = false;
     for (Node& node : graph.nodes) changed = narrow_from(graph, node) || changed;
   }

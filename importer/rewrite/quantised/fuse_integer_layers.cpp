@@ -27,7 +27,7 @@ struct Clamp {
 
 Clamp clamp_of(const Value* value) {
   const auto limit = [](const Value* number) {
-    return static_cast<float>(number_in(number).value_or(NAN));
+    return static_cast<float>(current_number_in(number).value_or(NAN));
   };
   Clamp clamp;
   if (const Node* relu = mapped_by(value, Fn::relu)) {
@@ -139,7 +139,7 @@ class Fusion {
   Value* selected(Builder& b, const Node& node, Destination to) {
     Values inputs = node.inputs;
     // Calibration gives a Concat the scale of its largest part, which other weights may change.
-    to.always_converts = graph_.weights_vary && node.as<Concat>() != nullptr &&
+    to.always_converts = node.output()->varies && node.as<Concat>() != nullptr &&
                          std::ranges::any_of(inputs, [&](const Value* part) {
                            const Value* stored = forms_.find(part);
                            return stored != nullptr && !agrees(stored, to);

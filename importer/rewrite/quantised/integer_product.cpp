@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/routines.hpp"
 #include "graph/views.hpp"
 #include "rewrite/quantised/integer_layer.hpp"
 
@@ -70,7 +71,7 @@ class SelectedFilters {
 
   Value* moved(const Node& node, Values inputs) {
     if (!picks(node)) return replay(b_, node, inputs);
-    const auto axis = std::get<std::int64_t>(node.as<Call>()->options.front().value);
+    const int axis = node.as<Picking>()->axis;
     return b_.reshape(b_.gather(inputs[0], node.inputs[1], axis), node.output()->shape);
   }
 

@@ -15,14 +15,6 @@ namespace etch::importer {
 
 namespace {
 
-QuantisedCall routine(const std::string& name, Attributes terms, std::int64_t scratch = -1) {
-  QuantisedCall call(name, std::move(terms));
-  call.is_vectorised = true;
-  call.takes_scratch = scratch >= 0;
-  call.scratch = std::max<std::int64_t>(scratch, 0);
-  return call;
-}
-
 // A view of `stored` keeps its scaling, even where it folds.
 Value* reshaped(Builder& b, Value* stored, const Shape& shape) {
   return b.typed(b.reshape(stored, shape), stored->quantisation);
@@ -63,7 +55,7 @@ struct Taps {
 std::optional<Taps> taps_of(const Value* value) {
   constexpr std::int64_t most_taps = 16;
   const Resample* pass = made_by<Resample>(value);
-  if (pass == nullptr || pass->picks) return std::nullopt;
+  if (pass == nullptr || pass->has_one_tap) return std::nullopt;
   const Values& inputs = value->producer->inputs;
   if (!is_constant(inputs[1]) || !is_constant(inputs[2])) return std::nullopt;
   const std::int64_t count = inputs[2]->shape[1].constant();
@@ -87,23 +79,12 @@ Value* integer_matmul(Builder& b, StoredForms& forms, const Node& node, const De
     inputs.push_back(reshaped(
         b, stored, joined({Shape(shape.size() - stored->shape.size(), 1), stored->shape})));
   }
-  const Shape& right = inputs[1]->shape;
-  const kernels::int8::matmul_sizes sizes{1, right[right.size() - 2].bound(), right.back().bound()};
   const auto terms = quantised::matrix_product_for(scaling_of(inputs[0]), scaling_of(inputs[1]),
-                                                   to.by, sizes.depth);
+                                                   to.by, inputs[0]->shape.back().bound());
   if (to.stored != DType::int8 || !terms.result.is_fine()) return nullptr;
-  QuantisedCall call =
-      routine("matmul",
-              {term("left_zero", terms.left_zero), term("right_zero", terms.right_zero),
-               term("unit", terms.unit), term("multiplier", terms.multiplier), term(terms.result)},
-              sizes.scratch());
-  call.input_orders = {std::nullopt, std::nullopt};
-  // A few rows at a time would pack the right operand again for each, so only batches are cut.
-  for (int axis = 0; axis < node.output()->rank() - 2; ++axis) {
-    const auto own = [&](const Value* input) { return input->shape[axis] == 1 ? -1 : axis; };
-    call.row_axes.push_back({{own(inputs[0]), own(inputs[1])}, {axis}});
-  }
-  call.macs_per_element = sizes.depth;
+  const QuantisedMatMul call({term("left_zero", terms.left_zero),
+                              term("right_zero", terms.right_zero), term("unit", terms.unit),
+                              term("multiplier", terms.multiplier), term(terms.result)});
   return b.add_node(call, inputs, to.type(shape));
 }
 
@@ -127,11 +108,9 @@ Value* integer_layer_norm(Builder& b, StoredForms& forms, const Node& node, cons
                 largest_magnitude(scales), largest_magnitude(biases));
   if (!terms.result.is_fine()) return nullptr;
 
-  QuantisedCall call =
-      routine("layer_norm", {term("epsilon", terms.epsilon), term("spread_bits", terms.spread_bits),
-                             term("normal_bits", terms.normal_bits), term(terms.result)});
-  if (input->type == to.stored) call.overwritable = {0};
-  for (int axis = 0; axis < first; ++axis) call.row_axes.push_back({{axis, -1, -1}, {axis}});
+  const QuantisedLayerNorm call({term("epsilon", terms.epsilon),
+                                 term("spread_bits", terms.spread_bits),
+                                 term("normal_bits", terms.normal_bits), term(terms.result)});
   const Shape rows = joined({part_of(shape, 0, first), {length}});
   const Values inputs{reshaped(b, input, rows),
                       whole_numbers(b, {length.constant()}, scales,
@@ -144,7 +123,7 @@ Value* integer_layer_norm(Builder& b, StoredForms& forms, const Node& node, cons
 Value* integer_resize(Builder& b, StoredForms& forms, const Node& node, const Destination& to) {
   std::vector<Taps> passes;
   const Value* real = node.output();
-  for (; made_by<Resample>(real) != nullptr && !made_by<Resample>(real)->picks;
+  for (; made_by<Resample>(real) != nullptr && !made_by<Resample>(real)->has_one_tap;
        real = real->producer->inputs[0]) {
     const auto taps = taps_of(real);
     if (!taps || passes.size() == 2) return nullptr;
@@ -170,15 +149,11 @@ Value* integer_resize(Builder& b, StoredForms& forms, const Node& node, const De
   const Extent batch = product_of(ordered->shape, 0, down);
   const Extent width = product_of(ordered->shape, down + 1, inner);
   const Extent channels = product_of(ordered->shape, inner, ordered->rank());
-  if (!channels.is_constant() || !terms.result.is_fine()) return nullptr;
+  if (!(width * channels).is_constant() || !terms.result.is_fine()) return nullptr;
   if (passes.size() == 1) passes.push_back({0, b.constant({DType::int32, {1, 1}}), {1}});
 
-  QuantisedCall call = routine(
-      "resize",
-      {term("input", terms.input), term("multiplier", terms.multiplier), term(terms.result)},
-      scratch_for<std::int32_t>((width * channels).constant()));
-  call.row_axes = {{{0, -1, -1, -1, -1}, {0}},
-                   {.inputs = {1, -1, -1, -1, -1}, .outputs = {1}, .tables = {1, 2}}};
+  const QuantisedResize call(
+      {term("input", terms.input), term("multiplier", terms.multiplier), term(terms.result)});
   const Values inputs{reshaped(b, ordered, {batch, ordered->shape[down], width, channels}),
                       passes[0].positions,
                       whole_numbers(b, passes[0].positions->static_shape(), passes[0].weights,

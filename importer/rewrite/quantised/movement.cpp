@@ -1,6 +1,7 @@
 // Carries conversions across the nodes that only move elements.
 #include <algorithm>
 
+#include "graph/routines.hpp"
 #include "graph/views.hpp"
 #include "rewrite/quantised/quantised.hpp"
 
@@ -38,7 +39,9 @@ bool only_selects(const Node& node) {
          node.as<Concat>() != nullptr;
 }
 
-bool picks(const Node& node) { return node.as<Call>() != nullptr && node.as<Call>()->picks; }
+bool picks(const Node& node) {
+  return node.as<Picking>() != nullptr && node.as<Picking>()->only_copies();
+}
 
 bool changes_precision(const Node& node) {
   const auto is_real = [](const Value* value) {

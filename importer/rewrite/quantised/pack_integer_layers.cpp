@@ -30,8 +30,7 @@ quantised::form form_for_any_weights(const Graph& graph) {
 }  // namespace
 
 void pack_integer_layers(Graph& graph, const Settings& settings) {
-  const quantised::form least_form =
-      graph.weights_vary ? form_for_any_weights(graph) : quantised::form::plain;
+  const quantised::form for_any_weights = form_for_any_weights(graph);
   replace_nodes(graph, [&](Node& node) -> Value* {
     if (!is_integer_conv(node)) return nullptr;
     const IntegerLayer layer = IntegerLayer::of(node);
@@ -46,7 +45,9 @@ void pack_integer_layers(Graph& graph, const Settings& settings) {
     b.require_room(kernels::int8::bank_of(tile, quantised::form::general, layer.conv.groups,
                                           to_dims(layer.weights.shape()))
                        .value_count());
-    const quantised::form kind = std::max(layer.pack().outcome.simplest, least_form);
+    const quantised::form kind =
+        std::max(layer.pack().outcome.simplest,
+                 node.inputs[1]->varies ? for_any_weights : quantised::form::plain);
     IntegerLayer::Packed packed = layer.pack(tile, kind);
     return with_packed(b, node, layer, {std::move(packed.values), std::move(packed.parameters)},
                        {layer.weights.shape(), packed.bank});

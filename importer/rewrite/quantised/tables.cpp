@@ -170,7 +170,7 @@ std::optional<Constant> knots_for(Builder& b, const Chain& chain, Destination to
       table.data(), most_knots,
       [&](std::int32_t stored) { return static_cast<std::int32_t>(all[stored - INT16_MIN]); });
   if (size <= 0) return std::nullopt;
-  return Constant::from(DType::int16, {b.graph().weights_vary ? most_knots : size}, table);
+  return Constant::from(DType::int16, {chain.root()->varies ? most_knots : size}, table);
 }
 
 // A table goes in front of the views that only it reads through. There it can join the table
@@ -212,7 +212,7 @@ Value* through_table(Builder& b, StoredForms& forms, const Value* real, const De
       is_wide ? knots_for(b, chain, to) : results_for(b, chain, input->type, bytes, to);
   if (!entries) return nullptr;
   // Scales that are merely close give such a table too, and the next weights' may not be.
-  const bool may_vanish = !b.graph().weights_vary || input->quantisation == nullptr ||
+  const bool may_vanish = !input->varies || input->quantisation == nullptr ||
                           (scaling_of(input).scale == to.by.scale && !to.always_converts);
   if (!is_wide && may_vanish && input->type == to.stored && entries->integers() == bytes)
     return input;

@@ -29,6 +29,9 @@ std::uint64_t probe_overhead;
 bool write_number(std::uint64_t number) { return platform::write(&number, sizeof number); }
 
 etch::result call() {
+#if defined(HARNESS_REHEARSES)
+  binding::yields = 0;
+#endif
   return binding::call(given_sizes, extents,
                        [](int tensor) { return binding::tensors[tensor].data; });
 }
@@ -72,22 +75,47 @@ void measure_steps(std::uint64_t rounds) {
 }
 
 #if defined(HARNESS_REHEARSES)
-// For tests: what one call leaves behind must not change the next. Only inputs that the plan may
-// overwrite are put back.
-void rehearse() {
+// For tests: makes a call, and then puts back the inputs that the plan may overwrite.
+etch::result call_and_keep_inputs() {
   static unsigned char kept[binding::reuses_inputs ? sizeof binding::arena : 1];
   __builtin_memcpy(kept, binding::arena, sizeof kept);
-  time_calls(1);
-#if !defined(HARNESS_KEEPS_STATE)
-  binding::reset();
-#endif
+  const etch::result outcome = call();
+  // One that ran to its end without being cancelled may have put its outputs there.
+  if (binding::cancels_at != 0 && outcome.ok()) return outcome;
   for (int input = 0; binding::reuses_inputs && input < binding::input_count; ++input) {
     const auto& [data, bytes] = binding::tensors[input];
     const auto offset =
         reinterpret_cast<std::uintptr_t>(data) - reinterpret_cast<std::uintptr_t>(binding::arena);
     if (offset < sizeof kept) __builtin_memcpy(data, kept + offset, bytes);
   }
+  return outcome;
 }
+
+// What one call leaves behind must not change the next.
+void rehearse() {
+  static_cast<void>(call_and_keep_inputs());
+#if !defined(HARNESS_KEEPS_STATE)
+  binding::reset();
+#endif
+}
+
+// Nor must a call that is cancelled. Each is stopped at another of its yields, and then repeated.
+etch::result answered_call() {
+  static unsigned seed = 1;
+  seed = seed * 1103515245U + 12345U;
+  binding::cancels_at = binding::yields == 0 ? 0 : 1 + (seed >> 8) % binding::yields;
+  etch::result outcome = binding::cancels_at == 0 ? call() : call_and_keep_inputs();
+  const bool was_stopped = binding::cancels_at != 0 && binding::yields >= binding::cancels_at;
+  binding::cancels_at = 0;
+  if (was_stopped != (outcome.code == etch::status::cancelled))
+    return {etch::status::invalid_value, "the call did not do as its yield said"};
+  if (was_stopped) outcome = call();
+  if (outcome.ok() && binding::yields + 1 <= binding::least_yields)
+    return {etch::status::invalid_value, "the call yielded too seldom"};
+  return outcome;
+}
+#else
+etch::result answered_call() { return call(); }
 #endif
 
 bool read_inputs() {
@@ -119,7 +147,7 @@ bool answer(bool measures) {
   if (measures) platform::mark_stack();
   const std::uint64_t start = platform::now();
   etch_mark(protocol::unmeasured);
-  const etch::result outcome = call();
+  const etch::result outcome = answered_call();
   etch_mark(measures ? protocol::whole_call : protocol::unmeasured);
   std::uint64_t cost = platform::now() - start;
   const std::size_t stack = measures ? platform::stack_used() : 0;

@@ -7,6 +7,21 @@
 
 namespace etch::ETCH_BUILD::detail {
 
+// What a reduction starts from.
+template <class F, class T>
+constexpr T identity_of() {
+  using limits = std::numeric_limits<T>;
+  if constexpr (is_float<T> && (std::is_same_v<F, fn::max> || std::is_same_v<F, fn::min>)) {
+    return special_float(std::is_same_v<F, fn::max> ? 0xFF800000 : 0x7F800000);
+  } else if constexpr (std::is_same_v<F, fn::max>) {
+    return limits::lowest();
+  } else if constexpr (std::is_same_v<F, fn::min>) {
+    return limits::max();
+  } else {
+    return static_cast<T>(std::is_same_v<F, fn::multiply> ? 1 : 0);
+  }
+}
+
 // The most terms that one accumulator takes, give or take a row.
 inline constexpr index_t cascade_block = 1024;
 

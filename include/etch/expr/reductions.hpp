@@ -8,20 +8,6 @@ namespace etch::ETCH_BUILD {
 
 namespace detail {
 
-template <class F, class T>
-constexpr T identity_of() {
-  using limits = std::numeric_limits<T>;
-  if constexpr (is_float<T> && (std::is_same_v<F, fn::max> || std::is_same_v<F, fn::min>)) {
-    return special_float(std::is_same_v<F, fn::max> ? 0xFF800000 : 0x7F800000);
-  } else if constexpr (std::is_same_v<F, fn::max>) {
-    return limits::lowest();
-  } else if constexpr (std::is_same_v<F, fn::min>) {
-    return limits::max();
-  } else {
-    return static_cast<T>(std::is_same_v<F, fn::multiply> ? 1 : 0);
-  }
-}
-
 template <class F, bool Mean, class Program>
 struct reduction_pass {
   using T = typename Program::value_type;

@@ -2,7 +2,7 @@
 // with the type is a *combiner*: `real_combiner` here, and `int8::combiner`.
 #pragma once
 
-#include "etch/expr/reductions.hpp"
+#include "etch/expr/cascade.hpp"
 #include "etch/kernels/walk.hpp"
 
 namespace etch::ETCH_BUILD::kernels {

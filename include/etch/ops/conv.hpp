@@ -3,11 +3,9 @@
 #pragma once
 
 #include "etch/ops/channels.hpp"
-#include "etch/ops/products/direct.hpp"
-#include "etch/ops/products/int8.hpp"
-#include "etch/ops/products/narrow.hpp"
-#include "etch/ops/products/planar.hpp"
-#include "etch/ops/products/winograd.hpp"
+#include "etch/ops/quantised/operands.hpp"
+#include "etch/ops/weights.hpp"
+#include "etch/ops/window.hpp"
 
 namespace etch::ETCH_BUILD {
 
@@ -39,7 +37,20 @@ struct conv_sizes {
                                 (Input::rank > 2 || is_quantised<Weights> || is_narrow<Weights>);
 };
 
-// What varies with the numbers is the product, which the weights choose: see products/direct.hpp.
+// A convolution's *product* is all that varies with its numbers: the types of input, weight and
+// sum, a packing, and an inner tile. The weights choose it. Each has a header in products/, and
+// direct.hpp shows what one supplies.
+template <class Sizes, class Input, class Weights, class = void>
+struct conv_product;
+
+struct product_defaults {
+  // Whether it has a `write`, for a destination with no epilogue.
+  template <class Destination>
+  static constexpr bool writes_directly = false;
+  template <class Destination>
+  static constexpr bool works_in_place = false;
+};
+
 template <class Sizes, class Input, class Weights>
 struct conv_operator : operator_defaults {
   using product = conv_product<Sizes, Input, Weights>;
@@ -167,14 +178,10 @@ namespace quantised {
 // With packed `filters`, padding is the input's zero point, and the filters know their groups.
 using etch::conv;
 
-// (rows, inputs) by filters of (outputs, inputs).
-template <class Input, class Packing, form Kind, index_t Outputs, index_t Inputs>
-ETCH_INLINE auto dense(Input&& input, const filters<Packing, Kind, 1, Outputs, Inputs>& weights) {
-  return conv(static_cast<Input&&>(input), weights);
-}
-
-template <class Input, index_t Outputs, index_t Inputs>
-ETCH_INLINE auto dense(Input&& input, const wide::filters<1, Outputs, Inputs>& weights) {
+// (rows, inputs) by `filters` or `wide::filters` of (outputs, inputs).
+template <class Input, class Filters,
+          std::enable_if_t<detail::is_quantised<Filters> && shape_of<Filters>::rank == 2, int> = 0>
+ETCH_INLINE auto dense(Input&& input, const Filters& weights) {
   return conv(static_cast<Input&&>(input), weights);
 }
 

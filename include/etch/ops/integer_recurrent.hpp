@@ -8,7 +8,7 @@
 //   terms       is int32 (directions, gates, units, 5), with the fields of `gate_terms`
 //   states      are int32 in units of 2^-24, and an LSTM's cells are int64
 // The hidden state has to start within (-2, 2), and its product with a row of weights has to stay
-// within 2^14. Cells saturate at `cell_limit`, which is at most 4096.
+// within 2^14.
 #pragma once
 
 #include "etch/kernels/narrow/fixed_point.hpp"
@@ -30,13 +30,19 @@ enum gate_terms : index_t {
 struct state_scaling {
   std::int64_t factor;
   std::int32_t zero;
+
+  // Of an output: a state past this saturates the result, and would overflow its product.
+  [[nodiscard]] constexpr std::int64_t reach() const { return (std::int64_t{1} << 62) / factor; }
 };
+
+// A cell grows by less than 1 in a step, so this is 2^37 steps away. A float stops growing at 2^24.
+inline constexpr std::int64_t largest_cell = std::int64_t{1} << 61;
 
 struct recurrent_scaling {
   int input_shift;
   int recurrent_shift;
   state_scaling outputs;
-  std::int64_t cell_limit = std::int64_t{4096} << 24;
+  std::int64_t cell_limit = largest_cell;
 };
 
 }  // namespace etch::ETCH_BUILD::quantised
@@ -127,7 +133,7 @@ struct integer_cell {
       } else {
         const number admitted = gate(0, unit);
         number& cell = cells[unit];
-        cell = times(Option ? one - admitted : gate(2, unit), cell) +
+        cell = kernels::fixed_point::gated(Option ? one - admitted : gate(2, unit), cell) +
                times(admitted, tanh(sum(3, unit)));
         cell = kernels::fixed_point::clamped(cell, -scaling.cell_limit, scaling.cell_limit);
         next = times(gate(1, unit), tanh(cell));
@@ -219,7 +225,11 @@ ETCH_INLINE void bytes_from_state(Bytes&& bytes, const State& state, const state
   detail::require_shapes(detail::same_count, bytes, state);
   detail::require_apart(bytes, state);
   const auto to = detail::dense_output(bytes);
-  detail::write_state(to.data, detail::dense_input(state).data, element_count(to.extents), by);
+  const auto* const from = detail::dense_input(state).data;
+  for (index_t at = 0; at < element_count(to.extents); ++at) {
+    const std::int64_t within = kernels::fixed_point::clamped(from[at], -by.reach(), by.reach());
+    detail::write_state(to.data + at, &within, 1, by);
+  }
 }
 
 template <class Backend, direction Way, bool LinearBeforeReset = false, class Outputs, class Last,

@@ -134,9 +134,8 @@ constexpr void cannot_multiply() {
 // The right operand may also be the `quantised::filters` or `narrow::weights` of a dense layer.
 template <class Left, class Right, detail::if_operands<Left> = 0>
 ETCH_INLINE auto matmul(Left&& left, Right&& right) {
-  if constexpr (detail::is_quantised<std::decay_t<Right>>) {
-    return quantised::dense(static_cast<Left&&>(left), right);
-  } else if constexpr (detail::is_narrow<std::decay_t<Right>>) {
+  if constexpr (detail::is_quantised<std::decay_t<Right>> ||
+                detail::is_narrow<std::decay_t<Right>>) {
     return conv(static_cast<Left&&>(left), right);
   } else if constexpr (!detail::keeps_product_dtypes<Left, Right>()) {
     return detail::ill_formed{};

@@ -5,6 +5,7 @@
 #include "etch/core/tensor.hpp"
 #include "etch/kernels/narrow/product.hpp"
 #include "etch/ops/gather.hpp"
+#include "etch/ops/weights.hpp"
 
 namespace etch::ETCH_BUILD {
 
@@ -108,12 +109,4 @@ template <class Result, class Format, index_t Rows, index_t Width, class Indices
 template <class Format, index_t... Extents>
 inline constexpr bool is_packed<narrow::weights<Format, Extents...>> = true;
 
-namespace detail {
-
-template <class Weights, class = void>
-inline constexpr bool is_narrow = false;
-template <class Weights>
-inline constexpr bool is_narrow<Weights, std::void_t<typename Weights::narrow_format>> = true;
-
-}  // namespace detail
 }  // namespace etch::ETCH_BUILD

@@ -87,6 +87,11 @@ inline bool any_overlap(std::initializer_list<byte_range> ranges, std::size_t wr
   return false;
 }
 
+// Whether two tensors of one size overlap, other than by being the very same bytes.
+inline bool overlap_partly(const void* first, const void* second, std::size_t bytes) {
+  return first != second && any_overlap({{first, bytes}, {second, bytes}}, 1);
+}
+
 struct byte_move {
   const void* to;
   const void* from;
@@ -109,6 +114,25 @@ inline bool any_clash(std::initializer_list<byte_move> moves) {
 // Copies an input into its place in the arena, or an output out of it, unless it is already there.
 inline void move_bytes(void* to, const void* from, std::size_t bytes) {
   if (to != from && bytes > 0) __builtin_memmove(to, from, bytes);
+}
+
+// These copy one chunk of a stream, which has `bytes`, from or to a dense tensor that is `chunks`
+// chunks long. The axes in front of time make `lines` lines, and each has a part of every chunk. A
+// single chunk is moved in one piece, since it may overlap its place.
+inline void take_chunk(void* chunk, const void* whole, std::size_t bytes, std::size_t lines,
+                       std::size_t chunks, std::size_t index) {
+  const std::size_t length = chunks == 1 ? bytes : bytes / lines;
+  for (std::size_t offset = 0; offset < bytes; offset += length)
+    move_bytes(at<char>(chunk, offset),
+               static_cast<const char*>(whole) + offset * chunks + index * length, length);
+}
+
+inline void give_chunk(void* whole, const void* chunk, std::size_t bytes, std::size_t lines,
+                       std::size_t chunks, std::size_t index) {
+  const std::size_t length = chunks == 1 ? bytes : bytes / lines;
+  for (std::size_t offset = 0; offset < bytes; offset += length)
+    move_bytes(at<char>(whole, offset * chunks + index * length),
+               static_cast<const char*>(chunk) + offset, length);
 }
 
 }  // namespace etch::ETCH_BUILD

@@ -1,11 +1,11 @@
-// MaxPool and AveragePool over one, two or three spatial axes, and their global forms.
+// MaxPool and AveragePool over one, two or three spatial axes.
 #pragma once
 
 #include "etch/kernels/planar/pooling.hpp"
 #include "etch/kernels/quantised/pooling.hpp"
 #include "etch/ops/channels.hpp"
-#include "etch/ops/products/direct.hpp"
 #include "etch/ops/quantised/operands.hpp"
+#include "etch/ops/window.hpp"
 
 namespace etch::ETCH_BUILD {
 
@@ -109,15 +109,6 @@ constexpr kernels::pooling average_kind(int rank) {
                                                          : kernels::pooling::average;
 }
 
-template <class F, bool Mean, class Input>
-ETCH_INLINE auto global_pool(Input&& input) {
-  if constexpr (has_rank_from<Input, 3>()) {
-    return reduce_over<F, Mean, spatial_axes<Input>>(static_cast<Input&&>(input));
-  } else {
-    return ill_formed{};
-  }
-}
-
 }  // namespace detail
 
 // Options: window, strides, pads, dilations, ceil_mode, same_upper, same_lower.
@@ -147,17 +138,6 @@ ETCH_INLINE auto average_pool(Input&& input, const quantised::averaging& paramet
   } else {
     return detail::ill_formed{};
   }
-}
-
-// Over all the spatial axes, which stay with extent 1.
-template <class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto global_average_pool(Input&& input) {
-  return detail::global_pool<fn::add, true>(static_cast<Input&&>(input));
-}
-
-template <class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto global_max_pool(Input&& input) {
-  return detail::global_pool<fn::max, false>(static_cast<Input&&>(input));
 }
 
 namespace quantised {

@@ -50,29 +50,6 @@ ETCH_INLINE auto* address_of(Operand&& operand) {
       .data;
 }
 
-// One of the chunks into which a dense tensor is cut along an axis.
-struct chunk_cut {
-  index_t lines;   // the product of the extents before that axis
-  index_t length;  // the elements of one chunk in one line
-  index_t chunks;
-  index_t index;
-};
-
-template <class T>
-void take_chunk(T* chunk, const T* whole, const chunk_cut& cut) {
-  for (index_t line = 0; line < cut.lines; ++line)
-    __builtin_memcpy(chunk + line * cut.length,
-                     whole + (line * cut.chunks + cut.index) * cut.length,
-                     static_cast<std::size_t>(cut.length) * sizeof(T));
-}
-
-template <class T>
-void give_chunk(T* whole, const T* chunk, const chunk_cut& cut) {
-  for (index_t line = 0; line < cut.lines; ++line)
-    __builtin_memcpy(whole + (line * cut.chunks + cut.index) * cut.length,
-                     chunk + line * cut.length, static_cast<std::size_t>(cut.length) * sizeof(T));
-}
-
 // When a stage of a chain makes its blocks of rows: block k at the tick offset + k * period.
 struct pace {
   index_t offset;

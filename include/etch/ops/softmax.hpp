@@ -1,6 +1,7 @@
 // Softmax and LogSoftmax over any axes; over the last when none is named.
 #pragma once
 
+#include "etch/expr/functions.hpp"
 #include "etch/expr/reductions.hpp"
 
 namespace etch::ETCH_BUILD {

@@ -21,6 +21,24 @@ inline constexpr bool is_packed_operand = false;
 template <class Packed>
 inline constexpr bool is_packed_operand<packed_operand<Packed>> = true;
 
+template <class Weights, class = void>
+inline constexpr bool is_quantised = false;
+template <class Weights>
+inline constexpr bool is_quantised<Weights, std::void_t<decltype(Weights::bank)>> = true;
+
+template <class Weights, class = void>
+inline constexpr bool is_narrow = false;
+template <class Weights>
+inline constexpr bool is_narrow<Weights, std::void_t<typename Weights::narrow_format>> = true;
+
+// The header of each product makes its own true.
+template <class Weights>
+inline constexpr bool is_planar = false;
+template <class Weights>
+inline constexpr bool takes_int16 = false;
+template <class Weights>
+inline constexpr bool takes_int16<packed_operand<Weights>> = takes_int16<Weights>;
+
 template <class Weights>
 ETCH_INLINE auto weights_node(Weights&& weights) {
   if constexpr (is_packed<std::decay_t<Weights>>) {

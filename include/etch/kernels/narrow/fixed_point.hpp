@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 
 #include "etch/core/dims.hpp"
 
@@ -16,14 +17,19 @@ constexpr number shifted(number value, int bits) {
   return (value + (number{1} << (bits - 1))) >> bits;
 }
 constexpr number times(number a, number b) { return shifted(a * b, fraction_bits); }
+// The same as `times`, for a gate from 0 to 1 and a cell so large that their product would
+// overflow.
+constexpr number gated(number gate, number cell) {
+  return gate * (cell >> fraction_bits) + times(gate, cell & (one - 1));
+}
 constexpr number clamped(number value, number low, number high) {
   return value < low ? low : value > high ? high : value;
 }
 
-// The sigmoid at each eighth from 0 to 17, where it rounds to 1.
+// The sigmoid at each eighth from 0 to 18, where it rounds to 1.
 inline constexpr auto sigmoid_table = [] {
   constexpr double ratio = 0.88249690258459540286;  // e^(-1/8)
-  std::array<std::int32_t, 17 * 8 + 1> table{};
+  std::array<std::int32_t, 18 * 8 + 1> table{};
   double power = 1;
   for (std::int32_t& entry : table) {
     entry = static_cast<std::int32_t>(shifted(static_cast<number>(2 * one / (1 + power)), 1));
@@ -41,7 +47,7 @@ ETCH_NOINLINE std::int32_t sigmoid(number x) {
   const auto product = [](std::int32_t a, std::int32_t b) {
     return static_cast<std::int32_t>(times(a, b));
   };
-  const auto size = static_cast<std::int32_t>(clamped(x < 0 ? -x : x, 0, 17 * one));
+  const auto size = static_cast<std::int32_t>(clamped(x < 0 ? -x : x, 0, 18 * one));
   const std::int32_t entry = (size + (1 << (spacing - 1))) >> spacing;
   const std::int32_t step = size - (entry << spacing);
   const std::int32_t s = sigmoid_table[static_cast<std::size_t>(entry)];

@@ -2,6 +2,7 @@
 // are combined into one, which is padded, and then the taps along that.
 #pragma once
 
+#include "etch/kernels/epilogue.hpp"
 #include "etch/kernels/pooling.hpp"
 
 namespace etch::ETCH_BUILD::kernels {

@@ -1,29 +1,14 @@
-// A convolution's *product* is all that varies with its numbers: the types of input, weight and
-// sum, a packing, and an inner tile. This is the one for floats, and states what the others supply.
+// The product of a convolution whose weights are floats, loose or in panels.
 #pragma once
 
 #include "etch/kernels/depthwise.hpp"
 #include "etch/kernels/float_convolution.hpp"
 #include "etch/kernels/one_position.hpp"
-#include "etch/ops/weights.hpp"
-#include "etch/ops/window.hpp"
+#include "etch/ops/conv.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
-struct product_defaults {
-  // Whether it has a `write`, for a destination with no epilogue.
-  template <class Destination>
-  static constexpr bool writes_directly = false;
-  template <class Destination>
-  static constexpr bool works_in_place = false;
-};
-
-template <class Node>
-inline constexpr bool has_contiguous_channels =
-    (shape_of<Node>::extents[1] == 1 || Node::layouts[0].strides[1] == 1) &&
-    !contains(Node::layouts[0].dynamic, 1);
-
-template <class Sizes, class Input, class Weights, class = void>
+template <class Sizes, class Input, class Weights, class>
 struct conv_product : product_defaults {
   using value_type = dtype_of<Input>;
   static constexpr index_t groups = Sizes::options.groups;

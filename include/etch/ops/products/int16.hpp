@@ -2,9 +2,8 @@
 #pragma once
 
 #include "etch/kernels/quantised/int16_convolution.hpp"
-#include "etch/ops/products/direct.hpp"
+#include "etch/ops/conv.hpp"
 #include "etch/ops/quantised/filters.hpp"
-#include "etch/ops/quantised/operands.hpp"
 
 namespace etch::ETCH_BUILD {
 
@@ -58,12 +57,8 @@ inline constexpr bool is_packed<quantised::wide::filters<Groups, Extents...>> = 
 
 namespace detail {
 
-template <class Weights>
-inline constexpr bool takes_int16 = false;
 template <index_t Groups, index_t... Extents>
 inline constexpr bool takes_int16<quantised::wide::filters<Groups, Extents...>> = true;
-template <class Weights>
-inline constexpr bool takes_int16<packed_operand<Weights>> = takes_int16<Weights>;
 
 template <class Sizes, class Input, class Weights>
 struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>>>

@@ -2,17 +2,10 @@
 #pragma once
 
 #include "etch/kernels/quantised/convolution.hpp"
-#include "etch/ops/products/direct.hpp"
-#include "etch/ops/products/int16.hpp"
+#include "etch/ops/conv.hpp"
 #include "etch/ops/quantised/filters.hpp"
-#include "etch/ops/quantised/operands.hpp"
 
 namespace etch::ETCH_BUILD::detail {
-
-template <class Weights, class = void>
-inline constexpr bool is_quantised = false;
-template <class Weights>
-inline constexpr bool is_quantised<Weights, std::void_t<decltype(Weights::bank)>> = true;
 
 template <class Sizes, class Input, class Weights>
 struct conv_product<Sizes, Input, Weights,

@@ -2,12 +2,10 @@
 #pragma once
 
 #include "etch/kernels/planar/convolution.hpp"
-#include "etch/ops/products/direct.hpp"
+#include "etch/ops/conv.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
-template <class Weights>
-inline constexpr bool is_planar = false;
 template <index_t... Extents>
 inline constexpr bool is_planar<packed_operand<packed<float, planar_panel, Extents...>>> = true;
 

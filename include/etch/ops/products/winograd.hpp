@@ -2,7 +2,7 @@
 #pragma once
 
 #include "etch/kernels/winograd/convolution.hpp"
-#include "etch/ops/products/direct.hpp"
+#include "etch/ops/conv.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 

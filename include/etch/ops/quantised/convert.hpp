@@ -1,7 +1,7 @@
 // Between real and quantised values. These are element-wise expressions, and fuse as others do.
 #pragma once
 
-#include "etch/expr/operators.hpp"
+#include "etch/expr/functions.hpp"
 #include "etch/kernels/quantised/requantisation.hpp"
 #include "etch/ops/quantised/operands.hpp"
 

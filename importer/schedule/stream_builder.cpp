@@ -1,0 +1,367 @@
+// A call of a stream is, in this order:
+//   1. the work that does not depend on time, and the reading of the counters
+//   2. the members: one block of each or, in a loop like a chain's, several
+//   3. the heads, and whatever is made of their results
+//   4. the commit, which stores what recurrent layers carry and moves the counters on
+// With one block each, nothing before the commit writes over a row that is still needed.
+#include "schedule/stream_builder.hpp"
+
+#include <ranges>
+
+#include "graph/views.hpp"
+#include "rewrite/rewrite.hpp"
+#include "schedule/block_builder.hpp"
+
+namespace etch::importer {
+namespace {
+
+using Kind = RowRule::Kind;
+
+dims ring_order(const Value& value, int axis) {
+  const bool is_image =
+      axis >= 2 && (value.rank() == 3 || made_by<WindowLayer>(&value) != nullptr ||
+                    std::ranges::any_of(value.users, [](const Node* user) {
+                      return user->as<WindowLayer>() != nullptr;
+                    }));
+  return is_image ? channels_last_order::of(value.rank()) : row_major_order::of(value.rank());
+}
+
+// Whether the head gives the same for any order of its steps.
+bool ignores_order(const Node& node, int axis) {
+  if (const auto* reduce = node.as<Reduce>()) return reduce->kind <= Reduction::min;
+  const auto* pool = node.as<Pool>();
+  if (pool == nullptr || axis < 2) return false;
+  const rules::window_axis& along = pool->window.axis[axis - 2];
+  return along.size == node.inputs[0]->shape[axis] && along.dilation == 1 &&
+         along.before + along.after == 0;
+}
+
+bool has_endless(const Node& node) {
+  return std::ranges::any_of(symbols_of(node), &Symbol::is_endless);
+}
+
+// Puts the nodes that depend on the members behind the last of them, and gives the first there.
+Node& make_room(Graph& graph, const TimeAxis& time) {
+  const int last = time.members.back().node;
+  auto end = std::next(time.nodes[last]->position);
+  for (Node* node : std::views::reverse(time.afterward)) {
+    if (std::ranges::count(time.nodes | std::views::take(last), node) == 0) continue;
+    graph.nodes.splice(end, graph.nodes, node->position);
+    end = node->position;
+  }
+  return *end;
+}
+
+class StreamBuilder {
+ public:
+  StreamBuilder(Graph& graph, const TimeAxis& time, const StreamTiming& timing,
+                const Settings& settings)
+      : graph_(graph),
+        time_(time),
+        timing_(timing),
+        settings_(settings),
+        members_(time.members),
+        has_loop_(std::ranges::max(members_, {}, &Member::blocks).blocks > 1),
+        blocks_(graph, make_room(graph, time), time.nodes, members_),
+        b_(blocks_.builder()) {}
+
+  void build() {
+    read_counters();
+    for (std::size_t index = 0; index < members_.size(); ++index) declare(index);
+    for (const Head& head : time_.heads) declare(head);
+    for (const auto& [store, source] : time_.outputs) declare_output(*time_.nodes[store], source);
+    if (has_loop_) {
+      blocks_.loop([&](std::size_t index) { return members_[index].blocks; },
+                   [&](std::size_t index, const Extent& /*blocks*/) { make_block(index); });
+      for (const auto& [final_state, state] : final_states_)
+        graph_.replace(final_state, b_.load(state));
+    } else {
+      for (std::size_t index = 0; index < members_.size(); ++index) make_block(index);
+    }
+    for (std::size_t index = 0; index < time_.heads.size(); ++index) give_window(index);
+    for (const auto& [store, source] : time_.outputs) {
+      Node& declaration = *time_.nodes[store]->inputs[0]->producer;
+      graph_.erase(*time_.nodes[store]);
+      graph_.erase(declaration);
+    }
+    erase_members(graph_, time_.nodes, members_);
+    commit();
+    forget_length();
+    renumber_regions(graph_);
+  }
+
+ private:
+  // The state counts calls, and the steps that flushes have lacked.
+  void read_counters() {
+    const std::int64_t chunk = timing_.chunk;
+    const std::int64_t most_missing = (timing_.flush_calls + 1) * chunk;
+    Builder first(graph_, graph_.nodes.front());
+    first.set_origin(nullptr, "");
+    const auto steps = first.new_position("steps", {0, chunk});
+    const Extent missing =
+        counters_.keep(first, "missing", most_missing,
+                       [&](const Extent& so_far) { return so_far + chunk - Extent(steps); });
+    const std::string ended = "the stream has been flushed, and has to be reset";
+    first.require_at_most(min_of(missing, Extent(steps)), 0, ended, status::invalid_value);
+    first.require_at_most(missing, most_missing - chunk, ended, status::invalid_value);
+    graph_.stream =
+        Stream{chunk, timing_.delay, timing_.warm_up_calls, timing_.flush_calls, steps, nullptr};
+    if (settings_.max_chunk > 0) {
+      graph_.stream->chunks = first.new_position("chunks", {0, settings_.max_chunk / chunk});
+      Control each(Control::Kind::begin_chunks, max_of(Extent(graph_.stream->chunks), 1));
+      each.tick = first.new_position("chunk index", {0, settings_.max_chunk / chunk - 1});
+      first.add_node(std::make_shared<Control>(each), {}, std::vector<TensorType>{});
+    }
+
+    b_.set_origin(nullptr, "");
+    call_ = counters_.calls_up_to(b_, timing_.last_call());
+    blocks_.set_call(call_);
+    const auto length =
+        b_.new_position("length", {-most_missing, (timing_.last_call() + 1) * chunk});
+    b_.set_size(length, call_ * chunk + Extent(steps) - missing);
+    for (std::size_t index = 0; index < members_.size(); ++index)
+      blocks_[index].height = timing_.heights[index].with_symbol_as(Extent(length));
+  }
+
+  Value* keep(const TensorType& type, const std::string& name) {
+    Value* variable = b_.variable(Variable::Kind::state, type);
+    variable->name = name;
+    graph_.states.push_back({name, variable});
+    return variable;
+  }
+
+  Ring ring_for(std::size_t index, std::int64_t rows, bool is_kept) {
+    const Member& member = members_[index];
+    const Value& whole = *time_.node_of(member).output();
+    const int axis = member.rule->axis;
+    const Ring::Form form{with_rows(whole, axis, rows), axis, ring_order(whole, axis)};
+    const Extent first = blocks_.first_row(member);
+    return is_kept ? Ring(b_, form, first, timing_.rows_per_call[index], counters_)
+                   : Ring(b_, form, first);
+  }
+
+  void declare(std::size_t index) {
+    const Member& member = members_[index];
+    const Node& node = time_.node_of(member);
+    const Value& whole = *node.output();
+    const RowRule& rule = *member.rule;
+    blocks_.stand_for(node);
+    if (member.ring > 0) blocks_[index].ring = ring_for(index, member.ring, member.is_read_later);
+    if (rule.kind == Kind::source) {
+      Value* chunk = b_.variable(Variable::Kind::input, with_rows(whole, rule.axis, timing_.chunk));
+      memories_[index] = {chunk};
+      std::ranges::find(graph_.inputs, &whole, &Port::value)->value = chunk;
+    } else if (rule.kind == Kind::running_sum) {
+      memories_[index] = {keep(with_rows(whole, rule.axis, 1), whole.name)};
+    } else if (rule.kind == Kind::recurrence) {
+      for (const auto& [input, output] : rule.call->carried)
+        memories_[index].push_back(carried(node.inputs[input], node.outputs[output]->name));
+    }
+  }
+
+  // A state of the shape of `initial`, which has that value in the first call.
+  Value* carried(Value* initial, const std::string& name) {
+    Value* state = keep(*initial, name);
+    const auto same = uniform_element(initial);
+    if (same && std::ranges::count(same->bytes(), std::byte{}) == std::ssize(same->bytes()))
+      return state;
+    b_.control(Control::Kind::begin_if, 1 - min_of(call_, 1));
+    b_.store(state, initial, Store::Effect::provisional);
+    b_.control(Control::Kind::end);
+    return state;
+  }
+
+  // The last block may hold rows past the end. A call that is cancelled may be followed by a flush
+  // that adds no row, and so needs the whole window of the call before.
+  void declare(const Head& head) {
+    const Member& source = members_[head.source];
+    const std::int64_t spare = source.rows - (settings_.yields ? 0 : 1);
+    blocks_.stand_for(time_.node_of(source));
+    windows_.push_back(ring_for(head.source, round_up(head.window + spare, source.rows), true));
+  }
+
+  void declare_output(const Node& store, int source) {
+    const Member& member = members_[source];
+    Port& port = *std::ranges::find(graph_.outputs, store.inputs[0], &Port::value);
+    b_.set_origin(nullptr, port.name);
+    port.value = b_.variable(Variable::Kind::output, with_rows(*port.value, member.rule->axis,
+                                                               timing_.rows_per_call[source]));
+    port.row_axis = member.rule->axis;
+    port.delay = member.lag;
+    port.length = blocks_[source].height;
+    outputs_.emplace(source, &port);
+  }
+
+  // The part of an input or an output that the member's block at hand is.
+  Value* part_of_chunk(Value* chunk, const Member& member) {
+    return b_.slice(chunk, member.rule->axis, blocks_.row_in_call(member), member.rows);
+  }
+
+  void make_block(std::size_t index) {
+    const Member& member = members_[index];
+    const Node& node = time_.node_of(member);
+    const Kind kind = member.rule->kind;
+    if (node.operation->can_fail() && kind == Kind::aligned && member.lag > 0)
+      cannot_stream(node, "it looks up indices that are delayed");
+    blocks_.stand_for(node);
+    blocks_.keep(index, kind == Kind::source        ? part_of_chunk(memories_[index][0], member)
+                        : kind == Kind::recurrence  ? recur(index)
+                        : kind == Kind::running_sum ? accumulate(index)
+                                                    : blocks_.compute(index));
+    const BlockBuilder::Made& made = blocks_[index];
+    const Extent first = blocks_.first_row(member);
+    for (std::size_t head = 0; head < windows_.size(); ++head) {
+      if (time_.heads[head].source != static_cast<int>(index)) continue;
+      b_.control(Control::Kind::begin_if, max_of(made.height - first, 0));
+      windows_[head].write(b_, first, made.block);
+      b_.control(Control::Kind::end);
+    }
+    for (auto [next, end] = outputs_.equal_range(index); next != end; ++next) {
+      const Port& port = *next->second;
+      const Constant zero =
+          port.scale ? Constant::from(made.block->type, {}, std::vector{port.scale->zero_point})
+                     : zero_of(*made.block);
+      b_.set_origin(nullptr, port.name);
+      b_.store(part_of_chunk(port.value, member),
+               member.lag > 0 ? blocks_.without_overhang(index, made.block, zero) : made.block);
+    }
+  }
+
+  // The next block needs the new value. If that is in the next call, it can wait for the commit.
+  void update(Value* state, Value* value) {
+    if (has_loop_) return b_.store(state, value);
+    updates_.emplace_back(state, value);
+  }
+
+  // Only true steps may reach a recurrent layer's state.
+  Value* recur(std::size_t index) {
+    const Member& member = members_[index];
+    const Node& node = time_.node_of(member);
+    const RowRule& rule = *member.rule;
+    const bool skips = member.lag > 0 || time_.has_final_state(member);
+    const auto [skipped, true_count] = blocks_.true_rows(index);
+    Extent count = member.rows;
+    if (skips) {
+      const auto valid = b_.new_position("true steps", {0, member.rows});
+      b_.set_size(valid, true_count);
+      count = Extent(valid);
+    }
+    Values inputs = blocks_.operands(index);
+    for (std::size_t input = 0; skips && input < inputs.size(); ++input) {
+      if (rule.input_axes[input] >= 0)
+        inputs[input] = b_.slice(inputs[input], rule.input_axes[input], skipped, count);
+    }
+    for (auto state = memories_[index].begin(); const auto& [input, output] : rule.call->carried)
+      inputs[input] = *state++;
+    std::vector<TensorType> types;
+    for (const Value* output : node.outputs) types.push_back(*output);
+    types.front().shape[rule.axis] = count;
+    const Values results = b_.add_node(rule.operation, inputs, types);
+    for (const auto& [input, output] : rule.call->carried) {
+      update(inputs[input], results[output]);
+      if (!has_loop_) graph_.replace(node.outputs[output], results[output]);
+      if (!node.outputs[output]->users.empty())
+        final_states_.emplace_back(node.outputs[output], inputs[input]);
+    }
+    if (!skips) return results.front();
+    Value* block =
+        b_.variable(Variable::Kind::patched, with_rows(types.front(), rule.axis, member.rows));
+    b_.store(block, b_.constant(zero_of(*block)));
+    b_.store(b_.slice(block, rule.axis, skipped, count), results.front());
+    return block;
+  }
+
+  Value* accumulate(std::size_t index) {
+    const Member& member = members_[index];
+    Value* terms = blocks_.operands(index).front();
+    if (member.lag > 0) terms = blocks_.without_overhang(index, terms, zero_of(*terms));
+    Value* total = memories_[index][0];
+    Value* sums = b_.add(
+        b_.add_node(member.rule->operation, {terms}, std::vector<TensorType>{*terms}).front(),
+        b_.load(total));
+    update(total, b_.slice(sums, member.rule->axis, member.rows - 1, 1));
+    return sums;
+  }
+
+  // Gives a head the latest steps, in place of the whole sequence.
+  void give_window(std::size_t index) {
+    const Head& head = time_.heads[index];
+    const Ring& ring = windows_[index];
+    const Member& source = members_[head.source];
+    const int axis = source.rule->axis;
+    Node& node = *time_.nodes[head.node];
+    const Extent end = min_of(blocks_.first_row(source) + timing_.rows_per_call[head.source],
+                              blocks_[head.source].height);
+    const RingRows latest = ring.rows(end - head.window, end);
+    const Constant zero = zero_of(*node.inputs[head.input]);
+    Builder b(graph_, node);
+    if (const auto* slice = node.as<Slice>()) {
+      const std::int64_t count = node.output()->shape[axis].constant();
+      Value* rows = read_rows(b, ring.memory(), axis, latest, (count - 1) * slice->step + 1, zero);
+      graph_.replace(node.output(), b.slice(rows, axis, 0, count, slice->step));
+      return graph_.erase(node);
+    }
+    const bool is_window = ring.memory()->shape[axis] == head.window && ignores_order(node, axis);
+    node.set_input(head.input, is_window
+                                   ? ring.memory()
+                                   : read_rows(b, ring.memory(), axis, latest, head.window, zero));
+  }
+
+  // A stream takes any length, so the rules about that go. Whatever else needs it is refused.
+  void forget_length() {
+    for (Node* node : numbered(graph_)) {
+      if (node->as<Check>() != nullptr && has_endless(*node)) graph_.erase(*node);
+    }
+    remove_dead_nodes(graph_);
+    for (const Node& node : graph_.nodes) {
+      if (!has_endless(node)) continue;
+      // The node that asks for a shape is seldom the one that the user would blame.
+      const Node* user = &node;
+      while (!user->outputs.empty() && user->output()->sizes && !user->output()->users.empty())
+        user = user->output()->users.front();
+      cannot_stream(*user, depends_on_length(
+                               *std::ranges::find_if(graph_.symbols, &Symbol::is_endless)->get()));
+    }
+    std::erase_if(graph_.symbols, [](const auto& symbol) { return symbol->is_endless; });
+  }
+
+  static std::string depends_on_length(const Symbol& length) {
+    return fmt::format(
+        "it depends on the length {0}, which a stream does not know. If it is to work as for one "
+        "length, give that with --dim {0}=N",
+        length.name);
+  }
+
+  void commit() {
+    Builder last(graph_);
+    for (const auto& [state, value] : updates_) last.store(state, value);
+    counters_.commit(last);
+    if (settings_.max_chunk > 0) last.control(Control::Kind::end);
+  }
+
+  Graph& graph_;
+  const TimeAxis& time_;
+  const StreamTiming& timing_;
+  const Settings& settings_;
+  const Timetable& members_;
+  bool has_loop_;
+  BlockBuilder blocks_;
+  Builder& b_;
+
+  Counters counters_;
+  Extent call_;
+  std::map<std::size_t, Values> memories_;  // by member: its chunk of input, or what it carries
+  std::vector<Ring> windows_;               // by head
+  std::multimap<std::size_t, const Port*> outputs_;      // by member
+  std::vector<std::pair<Value*, Value*>> final_states_;  // each with the state that holds it
+  std::vector<std::pair<Value*, Value*>> updates_;
+};
+
+}  // namespace
+
+void build_stream(Graph& graph, const TimeAxis& time, const StreamTiming& timing,
+                  const Settings& settings) {
+  StreamBuilder(graph, time, timing, settings).build();
+}
+
+}  // namespace etch::importer
