@@ -57,7 +57,7 @@ class Search {
     if (divisions_.size() == 1) return 1;
     if (settings_.schedule == Schedule::chained)
       return divisions_[1 + graph_.nodes.size() % (divisions_.size() - 1)].parts;
-    std::size_t best = settings_.schedule == Schedule::fastest ? 0 : first_within_window();
+    std::size_t best = first_within_window();
     const bool saves_ram =
         settings_.schedule == Schedule::smallest ||
         (settings_.schedule == Schedule::balanced && !settings_.target.backend->has_caches);
