@@ -147,3 +147,16 @@ TEST_CASE("recurrent layers check their destinations") {
   check<std::int32_t, 2, 4>(bytes.data(),
                             [&](auto to) { etch::quantised::state_from_bytes(to, bytes, {1, 0}); });
 }
+
+TEST_CASE("the helpers of generated code check their destinations") {
+  tensor<std::int64_t, 2> sizes;
+  CHECK(fault_of([&] { etch::write_sizes(sizes, {1, 2, 3}); }) == status::size_mismatch);
+
+  const tensor<int, 2, 3> ring{{1, 2, 3}, {4, 5, 6}};
+  tensor<int, 1, upto(3)> row;
+  const auto read = [&] { etch::read_rows<portable, 0>(row, ring, 1, 2, 0, 0); };
+  read();
+  CHECK(support::values_of(row) == std::vector{4, 5, 6});
+  row.resize(2);
+  CHECK(fault_of(read) == status::size_mismatch);
+}

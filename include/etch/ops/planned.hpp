@@ -42,7 +42,8 @@ constexpr bool set_size(index_t& size, T value, index_t lowest, index_t highest)
 }
 
 template <class Destination>
-void write_sizes(Destination&& destination, std::initializer_list<std::int64_t> sizes) {
+ETCH_INLINE void write_sizes(Destination&& destination, std::initializer_list<std::int64_t> sizes) {
+  if (destination.size() < static_cast<index_t>(sizes.size())) fault(status::size_mismatch);
   auto* next = destination.data();
   for (const std::int64_t size : sizes) *next++ = convert<dtype_of<Destination>>(size);
 }

@@ -5,6 +5,7 @@
 #include "etch/expr/assign.hpp"
 #include "etch/expr/computed.hpp"
 #include "etch/expr/views.hpp"
+#include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {
 
@@ -25,6 +26,10 @@ template <class Backend, index_t Axis, class Result, class Ring, class T>
 void read_rows(Result&& result, const Ring& ring, index_t first, index_t height, index_t origin,
                T fill) {
   constexpr int axis = rules::from_front(Axis, rank_of<Ring>);
+  const auto fit = [](const dims& rows, const dims& all) {
+    return rules::reduce(rows, only(axis)) == rules::reduce(all, only(axis));
+  };
+  detail::require_shapes(fit, result, ring);
   const index_t held = max_of(ring.extent(axis), 1);
   index_t slot = (first + origin) % held;
   if (slot < 0) slot += held;
