@@ -153,19 +153,22 @@ bool turn_into_ring(Graph& graph, const Update& update) {
            user->inputs[1] != whole;
   };
 
+  // The ring is made ready at the start of the call, since the layer that makes its new rows may be
+  // given their place in it as its destination.
+  Builder first(graph, *update.load);
   Builder b(graph, *concat);
-  b.set_origins(concat->origins, update.variable()->name);
+  for (Builder* each : {&first, &b}) each->set_origins(concat->origins, update.variable()->name);
   const bool is_image = std::ranges::any_of(whole->users, reads_rings);
   const Ring::Form form{
       with_rows(*whole, axis, round_up(height, added)), axis,
       is_image ? std::optional(channels_last_order::of(whole->rank())) : std::nullopt};
   std::erase_if(graph.states, [&](const Port& state) { return state.value == update.variable(); });
   Counters counters;
-  const Ring ring(b, form, height - added, added, counters);
+  const Ring ring(first, form, height - added, added, counters);
   if (zero_point) {
-    b.control(Control::Kind::begin_if, 1 - counters.calls_up_to(b, 1));
-    b.store(ring.memory(), b.scalar(whole->type, *zero_point));
-    b.control(Control::Kind::end);
+    first.control(Control::Kind::begin_if, 1 - counters.calls_up_to(first, 1));
+    first.store(ring.memory(), first.scalar(whole->type, *zero_point));
+    first.control(Control::Kind::end);
   }
   ring.write(b, height - added, concat->inputs[1]);
   const RingRows rows = ring.rows(0, height);
@@ -229,7 +232,10 @@ void read_states_in_place(Graph& graph) {
                   });
     }
     if (is_needed) continue;
-    graph.replace(held, update.load->inputs[0]);
+    Value* in_place = update.load->inputs[0];
+    if (held->quantisation != nullptr)
+      in_place = Builder(graph, *update.load).typed(in_place, held->quantisation);
+    graph.replace(held, in_place);
     graph.erase(*update.load);
   }
 }

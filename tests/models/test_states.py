@@ -42,6 +42,23 @@ def test_a_sliding_cache_becomes_a_ring(tmp_path, added):
     assert "kept_ring" in plan and "assembled" not in plan
 
 
+def test_a_layer_writes_its_result_straight_into_a_ring(tmp_path):
+    model = cached_convolution(1, "latest = Neg(x)  both = Concat<axis=2>(c, latest)")
+    zeros = {"c": np.zeros((1, 4, 8), np.float32)}
+    assert "kept_ring" in check_calls(model, tmp_path, noise(12, 1, 4, 1), zeros)
+
+
+def test_a_quantised_state_that_is_read_in_place_keeps_its_scale(tmp_path):
+    model = model_from(
+        """g (float[5] x, int8[5] c) => (float[] y, int8[] next_c) {
+        old = DequantizeLinear(c, s, z)  y = Add(old, x)  next_c = QuantizeLinear(x, s, z) }""",
+        opset=19,
+        s=np.float32(0.03),
+        z=np.int8(0),
+    )
+    check_calls(model, tmp_path, noise(3, 5), {"c": np.zeros(5, np.int8)}, "--verify-passes")
+
+
 def test_a_float_state_that_is_only_quantised_is_kept_as_bytes(tmp_path):
     model = model_from(
         """g (float[1,4,2] x, float[1,4,64] c) => (float[] y, float[] next_c) {
