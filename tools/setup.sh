@@ -50,13 +50,13 @@ build() {
   cmake --build build --parallel "$(jobs_count)" --target "$@" >&2
 }
 
-# The importer again, by Clang and with sanitisers, in build/fuzz.
-build_fuzzers() {
+# build_fuzzer NAME: that fuzzer and what it needs, by Clang and with sanitisers, in build/fuzz.
+build_fuzzer() {
   activate
   [[ -f build/fuzz/build.ninja ]] ||
     cmake -S . -B build/fuzz -G Ninja --log-level=WARNING -DETCH_FUZZ=ON \
       -DCMAKE_CXX_COMPILER="$environment/bin/clang++-22" -DCMAKE_PREFIX_PATH="$environment" >&2
-  cmake --build build/fuzz --parallel "$(jobs_count)" --target fuzz_{model,tensor,weights} >&2
+  cmake --build build/fuzz --parallel "$(jobs_count)" --target "fuzz_$1" >&2
 }
 
 # install_python FOLDER PACKAGE...: a virtual environment with those in it.

@@ -1,5 +1,5 @@
-"""Fuzzes the importer (model), its reading of input files (tensor) or firmware's check of a file of
-weights (weights), under ASan and UBSan.
+"""Fuzzes the importer (model), its reading of TensorFlow Lite files (tflite) or of input files
+(tensor), or firmware's check of a file of weights (weights), under ASan and UBSan.
 
 The corpus grows in build/fuzz/NAME, and whatever crashes, hangs or passes the memory limit is saved
 in build/fuzz/found. Options that this does not know go to libFuzzer.
@@ -16,6 +16,7 @@ from fuzz import seeds
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "model": seeds.models,
+    "tflite": seeds.tflite_files,
     "tensor": seeds.tensors,
     "weights": lambda: iter([b"etch.wts"]),
 }
@@ -30,7 +31,7 @@ SANITISER_OPTIONS = [
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
-    parser.add_argument("name", choices=["model", "tensor", "weights"])
+    parser.add_argument("name", choices=list(SEEDS))
     parser.add_argument("seconds", type=int, nargs="?", default=900)
     given, options = parser.parse_known_args()
 

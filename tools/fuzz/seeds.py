@@ -1,7 +1,10 @@
 """The files from which the fuzzers start."""
 
 import io
+import subprocess
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -66,6 +69,15 @@ def models() -> Iterator[bytes]:
     for model in (rarities(), *node_tests(), *graphs, *along_rows):
         if model.ByteSize() <= MOST_BYTES:
             yield model.SerializeToString()
+
+
+def tflite_files() -> Iterator[bytes]:
+    """One for each of the tests' cases."""
+    with tempfile.TemporaryDirectory() as folder:
+        script = "tests/tflite/tflite_samples.py"
+        subprocess.run(["build/tflite/bin/python", script, folder, "--seeds"], check=True)
+        for file in sorted(Path(folder).glob("*.tflite")):
+            yield file.read_bytes()
 
 
 def tensors() -> Iterator[bytes]:

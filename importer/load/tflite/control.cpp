@@ -113,10 +113,10 @@ void loop(Operation& op) {
   // with everything else, thus stay constants.
   const Block trial(op, body, initial);
   const auto changed = std::views::keys(trial.assigned);
-  Names inputs{w.fresh(w.label + "/iteration"), w.fresh(w.label + "/condition")};
+  Names inputs{w.fresh(w.label() + "/iteration"), w.fresh(w.label() + "/condition")};
   const auto carry = [&](const Name& first) {
     operands.push_back(first);
-    return inputs.emplace_back(w.fresh(w.label + "/carried"));
+    return inputs.emplace_back(w.fresh(w.label() + "/carried"));
   };
   const auto is_carried = [&](int index) { return body.outputs[index] != body.inputs[index]; };
   Names arguments = initial;

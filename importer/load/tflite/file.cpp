@@ -2,7 +2,6 @@
 #include "load/tflite/file.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
 
 #include "base/error.hpp"
@@ -87,11 +86,6 @@ Quantisation read_quantisation(const Table& table, const Tensor& tensor) {
     return {};
   if (by.zero_points.size() <= 1)
     by.zero_points.assign(by.scales.size(), by.zero_points.empty() ? 0 : +by.zero_points.front());
-  if (by.zero_points.size() != by.scales.size())
-    refuse("it has {} scales and {} zero points", by.scales.size(), by.zero_points.size());
-  for (const float scale : by.scales) {
-    if (!std::isfinite(scale) || scale < 0) refuse("it has the scale {}", scale);
-  }
   // They also gave a depthwise layer's bias the axis of its weights.
   if (by.scales.size() > 1 && tensor.rank() > 1) by.axis = table.integer(quantisation_field::axis);
   return by;

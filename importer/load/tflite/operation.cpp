@@ -12,11 +12,15 @@ Operation::Operation(Translator& translator, Translator::Scope& scope, const Ope
     return std::ranges::any_of(op.inputs, matches) || std::ranges::any_of(op.outputs, matches);
   };
   const auto is_image = [&](int index) { return scope.images.contains(index); };
-  const auto is_larger = [&](int index) {
-    return index >= 0 && scope.graph.tensors[index].rank() > 4;
+  // A tensor with no axes may be one whose shape the file leaves out.
+  const auto may_be_larger = [&](int index) {
+    if (index < 0 || is_image(index)) return false;
+    const Tensor& tensor = scope.graph.tensors[index];
+    return tensor.rank() > 4 || (tensor.rank() == 0 && !tensor.data);
   };
-  is_channels_first_ = layout == Layout::channels_first ||
-                       (layout == Layout::either && any_tensor(is_image) && !any_tensor(is_larger));
+  is_channels_first_ =
+      layout == Layout::channels_first ||
+      (layout == Layout::either && any_tensor(is_image) && !any_tensor(may_be_larger));
 }
 
 int Operation::input_index(int index) const {
@@ -127,9 +131,12 @@ Name Operation::into_file_layout(const Name& x) {
 
 void Operation::alias(const Name& value, int index) {
   const Tensor& tensor = output(index);
-  scope_.values[op_.outputs[index]] = value;
-  if (tensor.is_variable)
-    translator.variables.assign(translator.variable_key(tensor), tensor, value);
+  if (!tensor.is_variable) {
+    scope_.values[op_.outputs[index]] = value;
+    return;
+  }
+  scope_.values.erase(op_.outputs[index]);
+  translator.variables.assign(translator.variable_key(tensor), tensor, value);
 }
 
 void Operation::set_stored(const Name& value, int index) {

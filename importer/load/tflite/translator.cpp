@@ -48,7 +48,7 @@ Name Translator::name_for(const Tensor& tensor) {
 }
 
 const std::string& Translator::variable_key(const Tensor& tensor) {
-  if (!keys_.contains(&tensor)) keys_[&tensor] = name_for(tensor) + "/state";
+  if (!keys_.contains(&tensor)) keys_[&tensor] = writer.fresh(tensor.name + "/variable");
   return keys_.at(&tensor);
 }
 
@@ -81,10 +81,11 @@ Names Translator::call(const Subgraph& graph, const Names& arguments) {
     if (takes_images(op) && image < op.inputs.size() && op.inputs[image] >= 0)
       scope.images.insert(op.inputs[image]);
   }
-  const std::string caller = writer.label;
+  const std::string caller = writer.label();
   for (const Operator& op : graph.operators) {
     const std::string& result = op.outputs.empty() ? "" : graph.tensors[op.outputs.front()].name;
-    const std::string label = writer.label = result.empty() ? op.name : result;
+    const std::string label = result.empty() ? op.name : result;
+    writer.set_label(label);
     const Entry* entry = find_entry(op);
     try {
       Operation operation(*this, scope, op, entry ? entry->layout : Layout::channels_last);
@@ -93,7 +94,7 @@ Names Translator::call(const Subgraph& graph, const Names& arguments) {
       refuse("operator {:?} ({:?}): {}", label, op.name, refusal.what());
     }
   }
-  writer.label = caller;
+  writer.set_label(caller);
   Names results;
   for (const int index : graph.outputs) results.push_back(value_of(scope, index));
   --depth_;
@@ -116,7 +117,7 @@ source::Model Translator::translate() {
 
   const auto declare = [&](const Tensor& port, const Name& name) {
     // Nothing reads this node. It states the port's scale, which the generated header gives.
-    writer.label = name;
+    writer.set_label(name);
     if (port.quantisation.scales.size() == 1)
       writer.dequantise(name, port.type(), port.quantisation);
     return port.declared_as(name);

@@ -46,7 +46,7 @@ void Variables::assign(const std::string& key, const Tensor& tensor, const Name&
 
 Name Variables::add_state(const std::string& key, const Tensor& like, const Name& next) {
   const Integers order = is_image(like) ? Integers{0, 3, 1, 2} : axes_between(0, like.rank());
-  const Name input = w_.fresh(key);
+  const Name input = w_.fresh(key + "/kept");
   const Name output = w_.rename(w_.transpose(next, order), w_.fresh(key + "/next"));
   Tensor held = like;
   held.signature.clear();
@@ -70,7 +70,7 @@ void Variables::finish() {
   Name has_run;
   for (const auto& [key, variable] : all_) {
     if (!variable.is_read) continue;
-    w_.label = key;
+    w_.set_label(key);
     const Tensor& like = variable.like;
     const auto initial = [&] {
       const Name given = variable.initial.empty()

@@ -1,5 +1,6 @@
 #include "load/tflite/writer.hpp"
 
+#include <cmath>
 #include <numeric>
 
 #include "base/error.hpp"
@@ -53,7 +54,7 @@ Name Writer::rename(const Name& value, const Name& name) {
 void Writer::add(source::Node node) {
   charge(1);
   for (const Name& input : node.inputs) charge(input.size() / 256);
-  node.name = label;
+  node.name = label_;
   node.opset = opset;
   if (node.domain.empty()) node.signature = find_signature_(node.op, opset);
   graph->nodes.push_back(std::move(node));
@@ -62,7 +63,7 @@ void Writer::add(source::Node node) {
 Names Writer::add(const std::string& op, Names inputs, source::Attributes attributes,
                   std::size_t count) {
   Names outputs;
-  while (outputs.size() < count) outputs.push_back(latest_ = fresh(label + '/' + op));
+  while (outputs.size() < count) outputs.push_back(latest_ = fresh(label_ + '/' + op));
   add(node_of(op, std::move(inputs), outputs, std::move(attributes)));
   return outputs;
 }
@@ -77,7 +78,7 @@ std::shared_ptr<source::Graph> Writer::subgraph(const std::function<void()>& wri
 
 Name Writer::constant(Constant elements, const std::string& role) {
   charge(elements.bytes().size() / 1024);
-  const Name name = fresh(label + '/' + role);
+  const Name name = fresh(label_ + '/' + role);
   model.graph.initializers[name] = {std::move(elements), {}};
   return name;
 }
@@ -130,6 +131,11 @@ Name Writer::iota(const Name& count) {
 
 Names Writer::with_terms(const Name& x, DType type, const Quantisation& by) {
   if (by.scales.empty()) refuse("a tensor of {} has no scale", type);
+  if (by.zero_points.size() != by.scales.size())
+    refuse("a tensor has {} scales and {} zero points", by.scales.size(), by.zero_points.size());
+  for (const float scale : by.scales) {
+    if (!std::isfinite(scale) || scale < 0) refuse("a tensor has the scale {}", scale);
+  }
   const Integers shape = by.scales.size() > 1 ? Integers{std::ssize(by.scales)} : Integers{};
   const Constant zeros = Constant::from(type, shape, by.zero_points);
   if (zeros.integers() != by.zero_points)

@@ -18,8 +18,13 @@ class Writer {
   source::Model model;
   // The graph that nodes go to. Constants always go to the model's own, where all can see them.
   source::Graph* graph = &model.graph;
+
   // What the next nodes are called. Their results are named after it.
-  std::string label;
+  [[nodiscard]] const std::string& label() const { return label_; }
+  void set_label(std::string label) {
+    label_ = std::move(label);
+    latest_.clear();
+  }
 
   // A name that no tensor has yet: `wanted`, or that with a number.
   Name fresh(const std::string& wanted);
@@ -60,8 +65,9 @@ class Writer {
   Names with_terms(const Name& x, DType type, const Quantisation& by);
 
   SignatureFinder find_signature_;
+  std::string label_;
   std::map<Name, int> names_;  // with the last number that each was given
-  Name latest_;                // the last result that was named here
+  Name latest_;                // the last result that was made under this label
   std::size_t steps_ = 0;
 };
 
