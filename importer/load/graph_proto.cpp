@@ -1,6 +1,7 @@
 #include "load/graph_proto.hpp"
 
 #include "base/error.hpp"
+#include "load/later_opsets.hpp"
 #include "load/string_labels.hpp"
 
 namespace etch::importer {
@@ -27,6 +28,43 @@ source::Declaration declared(const onnx::ValueInfoProto& proto) {
 template <class T, class Field>
 std::vector<T> listed(const Field& field) {
   return {field.begin(), field.end()};
+}
+
+// The element types that an input may have. Exporters often write a type before their opset has it,
+// and that can mean only what it came to mean, so the operator's newest version counts too.
+std::vector<DType> types_of(const onnx::OpSchema& schema,
+                            const onnx::OpSchema::FormalParameter& formal) {
+  std::set<std::string> allowed;
+  for (const auto* version :
+       {&schema, onnx::OpSchemaRegistry::Schema(schema.Name(), schema.domain())}) {
+    for (const auto& input : version->inputs()) {
+      if (input.GetName() != formal.GetName()) continue;
+      for (const onnx::DataType type : input.GetTypes()) allowed.insert(*type);
+    }
+  }
+  const bool is_data = allowed.contains("tensor(float)") || schema.Name() == "BitShift";
+  const std::vector<DType> later = is_data ? later_types(schema.Name()) : std::vector<DType>{};
+  std::vector<DType> types;
+  for (int code = 1; code <= static_cast<int>(DType::int2); ++code) {
+    const std::optional<DType> type = supported_type(code);
+    if (type && (allowed.contains(fmt::format("tensor({})", *type)) ||
+                 std::ranges::count(later, *type) > 0))
+      types.push_back(*type);
+  }
+  return types;
+}
+
+// Throws if the node breaks the schema.
+void verify(const onnx::OpSchema& schema, const onnx::NodeProto& proto, const source::Node& node) {
+  const auto is_later = [&](const auto& attribute) {
+    return is_later_attribute(node, attribute.name());
+  };
+  if (std::ranges::none_of(proto.attribute(), is_later)) return schema.Verify(proto);
+  onnx::NodeProto earlier = proto;
+  auto& attributes = *earlier.mutable_attribute();
+  attributes.erase(std::remove_if(attributes.begin(), attributes.end(), is_later),
+                   attributes.end());
+  schema.Verify(earlier);
 }
 
 }  // namespace
@@ -88,14 +126,7 @@ const source::Signature& GraphReader::signature_of(const onnx::OpSchema& schema)
     if (formal.GetIsHomogeneous()) parameter.type_variable = formal.GetTypeStr();
     parameter.takes_containers = std::ranges::any_of(
         formal.GetTypes(), [](onnx::DataType allowed) { return !allowed->starts_with("tensor"); });
-    for (int code = 1; code <= static_cast<int>(DType::int2); ++code) {
-      if (!supported_type(code)) continue;
-      const DType type = *supported_type(code);
-      const auto is_type = [&](onnx::DataType allowed) {
-        return *allowed == fmt::format("tensor({})", type);
-      };
-      if (std::ranges::any_of(formal.GetTypes(), is_type)) parameter.types.push_back(type);
-    }
+    parameter.types = types_of(schema, formal);
   }
   for (const auto& [name, attribute] : schema.attributes()) {
     if (attribute.default_value.has_type())
@@ -119,17 +150,26 @@ source::Node GraphReader::read(const onnx::NodeProto& proto) const {
   // ONNX Runtime had this operator first, and its optimiser still writes it at earlier opsets.
   if (node.domain.empty() && node.op == "LayerNormalization") node.opset = std::max(node.opset, 17);
 
-  if (const auto* schema = onnx::OpSchemaRegistry::Schema(node.op, node.opset, node.domain)) {
+  if (node.domain.empty() && node.opset > newest_opset) {
+    // An operator may change with nothing in its nodes to show it, as HammingWindow did at 29.
+    node.problem = fmt::format(
+        "the model uses opset {}, and etch knows up to {}, so it cannot tell whether {} has "
+        "changed "
+        "since; export the model at opset {} or earlier",
+        node.opset, newest_opset, node.op, newest_opset);
+  } else if (const auto* schema =
+                 onnx::OpSchemaRegistry::Schema(node.op, node.opset, node.domain)) {
     node.signature = &signature_of(*schema);
     try {
       // Verify rejects a deprecated operator outright, though files that use one still run
       // elsewhere.
-      if (!schema->Deprecated()) schema->Verify(proto);
+      if (!schema->Deprecated()) verify(*schema, proto, node);
     } catch (const std::exception& error) {
-      node.problem = error.what();
+      node.problem = fmt::format("the node breaks ONNX's schema: {}", error.what());
     }
   } else if (node.domain.empty() && onnx::OpSchemaRegistry::Schema(node.op) != nullptr) {
-    node.problem = fmt::format("opset {} has no operator {}", node.opset, node.op);
+    node.problem = fmt::format("the node breaks ONNX's schema: opset {} has no operator {}",
+                               node.opset, node.op);
   }
   return node;
 }

@@ -43,13 +43,6 @@ source::Model read_model(const onnx::ModelProto& proto, TensorDecoder tensors) {
   if (proto.opset_import().empty()) {
     refuse("the model names no opset: it is truncated, or older than IR version 3");
   }
-  const int newest = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
-  for (const auto& opset : proto.opset_import()) {
-    if (plain_domain(opset.domain()).empty() && opset.version() > newest) {
-      refuse("the model uses opset {}, and etch knows up to {}; export it with an earlier one",
-             opset.version(), newest);
-    }
-  }
   if (proto.graph().node_size() > limits::nodes) {
     refuse("the model has {} nodes, and the limit is {}", proto.graph().node_size(), limits::nodes);
   }

@@ -52,7 +52,7 @@ struct Node {
   std::vector<std::string> outputs;
   Attributes attributes;
   const Signature* signature = nullptr;  // if libonnx has a schema for it
-  std::string problem;                   // how it breaks that schema
+  std::string problem;                   // why it cannot be taken at its word
 
   // Its name, or failing that its first output's.
   [[nodiscard]] const std::string& label() const {

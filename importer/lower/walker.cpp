@@ -5,6 +5,7 @@
 #include "base/limits.hpp"
 #include "graph/container.hpp"
 #include "lower/custom.hpp"
+#include "lower/input_types.hpp"
 #include "lower/registry.hpp"
 
 namespace etch::importer {
@@ -28,33 +29,6 @@ std::string describe_input(const std::string& name, const Scope::Binding& bindin
   if (binding.origin != nullptr)
     return fmt::format("{}, from node {:?} ({})", text, binding.origin->name, binding.origin->op);
   return text + (value.constant ? ", a constant" : ", an input");
-}
-
-void check_types(const source::Node& node, const Values& inputs) {
-  if (node.signature == nullptr || node.signature->inputs.empty()) return;
-  std::map<std::string_view, DType> bound;
-  for (std::size_t index = 0; index < inputs.size(); ++index) {
-    if (inputs[index] == nullptr) continue;
-    const auto& parameters = node.signature->inputs;
-    const source::Parameter& parameter = parameters[std::min(index, parameters.size() - 1)];
-    if (is_container(inputs[index]) && !parameter.takes_containers)
-      refuse("input {} ({}) has to be a tensor", index, parameter.name);
-    // An optional that holds a tensor is that tensor.
-    if (is_container(inputs[index]) || (parameter.takes_containers && parameter.types.empty()))
-      continue;
-    const DType type = inputs[index]->type;
-    if (std::ranges::count(parameter.types, type) == 0) {
-      refuse("input {} ({}) is {}, but at opset {} it has to be one of: {}", index, parameter.name,
-             type, node.opset, fmt::join(parameter.types, ", "));
-    }
-    const DType earlier = bound.try_emplace(parameter.type_variable, type).first->second;
-    if (earlier != type && !parameter.type_variable.empty()) {
-      refuse(
-          "the inputs are {} and {}, but need one element type; ONNX never promotes, so the model "
-          "needs a Cast",
-          earlier, type);
-    }
-  }
 }
 
 // The node with each reference to its caller's attributes filled in, or dropped if there is none.
@@ -114,9 +88,8 @@ Values Walker::apply(const Scope& scope, const source::Node& node, const Values&
   if (!is_custom && function != nullptr && (entry == nullptr || !node.domain.empty()))
     return run_function(*function, node, scope, inputs);
   if (entry == nullptr) refuse("etch does not have this operator. {}", how_to_supply(node, inputs));
-  if (!node.problem.empty()) refuse("the node breaks ONNX's schema: {}", node.problem);
-  check_types(node, inputs);
-  OnnxNode context(*this, scope, node, inputs);
+  if (!node.problem.empty()) throw Refusal(node.problem);
+  OnnxNode context(*this, scope, node, checked_inputs(builder_, node, inputs));
   entry->lower(context);
   context.check_attributes_were_read();
   return is_custom ? lower_custom(*this, scope, node, inputs, context.outputs())

@@ -1,5 +1,6 @@
 // Activation functions.
 #include "ops/elementwise.hpp"
+#include "ops/indexing.hpp"
 
 namespace etch::importer {
 namespace {
@@ -53,7 +54,7 @@ Value* continuous_elu(OnnxNode& node, Builder& b, Value* x) {
 }
 
 Value* swish(OnnxNode& node, Builder& b, Value* x) {
-  return b.multiply(x, b.map(Fn::sigmoid, {b.multiply(x, node.real("alpha"))}));
+  return b.multiply(x, b.map(Fn::sigmoid, {b.multiply(x, node.real("alpha", 1))}));
 }
 
 Value* thresholded_relu(OnnxNode& node, Builder& b, Value* x) {
@@ -68,14 +69,31 @@ Value* shrink(OnnxNode& node, Builder& b, Value* x) {
                  b.where(b.map(Fn::greater, {x, threshold}), b.subtract(x, bias), 0));
 }
 
-void gelu(OnnxNode& node) {
-  mapped(node.choice("approximate", {"none", "tanh"}) == "tanh" ? Fn::gelu_tanh : Fn::gelu)(node);
+Fn gelu_form(OnnxNode& node) {
+  return node.choice("approximate", {"none", "tanh"}) == "tanh" ? Fn::gelu_tanh : Fn::gelu;
+}
+
+void gelu(OnnxNode& node) { mapped(gelu_form(node))(node); }
+
+// An activated gate times the second input.
+Value* gated(OnnxNode& node, Builder& b, Value* gate) {
+  require_shape(b, node.input(1), gate->shape, "B");
+  return b.multiply(gate, b.widened(node.input(1)));
+}
+
+Value* gelu_gated(OnnxNode& node, Builder& b, Value* x) {
+  return gated(node, b, b.map(gelu_form(node), {x}));
+}
+
+Value* swish_gated(OnnxNode& node, Builder& b, Value* x) {
+  return gated(node, b, swish(node, b, x));
 }
 
 const Family family("Activation", {
                                       {"Celu", composed(continuous_elu)},
                                       {"Clip", clip},
                                       {"Elu", composed(elu)},
+                                      {"GeGLU", composed(gelu_gated)},
                                       {"Gelu", gelu},
                                       {"HardSigmoid", composed(hard_sigmoid)},
                                       {"HardSwish", mapped(Fn::hard_swish)},
@@ -88,6 +106,7 @@ const Family family("Activation", {
                                       {"Sigmoid", mapped(Fn::sigmoid)},
                                       {"Softplus", mapped(Fn::softplus)},
                                       {"Softsign", mapped(Fn::softsign)},
+                                      {"SwiGLU", composed(swish_gated)},
                                       {"Swish", composed(swish)},
                                       {"Tanh", mapped(Fn::tanh)},
                                       {"ThresholdedRelu", composed(thresholded_relu)},

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/indexing.hpp"
+#include "ops/window.hpp"
 
 namespace etch::importer {
 
@@ -98,10 +99,21 @@ Value* mask_bias(OnnxNode& node, const TensorType& scores) {
     keep_only(b.map(Fn::less, {key, lengths}));
     earlier_keys = b.subtract(lengths, b.sizes({queries}, {}));
   }
-  if (node.flag("is_causal")) {
-    Value* query = b.unsqueeze(b.iota(DType::int64, queries), {1});
-    keep_only(b.map(Fn::less_equal, {key, b.add(query, earlier_keys)}));
-  }
+  // The position among the keys that lies this far after each query.
+  const auto past_query = [&](std::int64_t distance) {
+    Value* own = b.add(b.unsqueeze(b.iota(DType::int64, queries), {1}), earlier_keys);
+    return distance == 0 ? own : b.add(own, static_cast<double>(distance));
+  };
+  const auto window = [&](std::string_view side) {
+    const std::int64_t size = node.integer(side, -1);
+    if (size < -1) refuse("{} is {}, but must be -1 or more", side, size);
+    return std::min<std::int64_t>(size, INT32_MAX);
+  };
+  if (node.flag("is_causal")) keep_only(b.map(Fn::less_equal, {key, past_query(0)}));
+  if (const std::int64_t left = window("left_window_size"); left >= 0)
+    keep_only(b.map(Fn::greater_equal, {key, past_query(-left)}));
+  if (const std::int64_t right = window("right_window_size"); right >= 0)
+    keep_only(b.map(Fn::less_equal, {key, past_query(right)}));
   return bias;
 }
 
@@ -139,14 +151,42 @@ void attention(OnnxNode& node) {
   node.set_output(node.input(0)->rank() == 3 ? merge_heads(b, result) : result);
 }
 
-const Family family("Attention",
-                    {
-                        {"Attention", attention,
-                         "without the sliding windows that ONNX added to opset 25 later"},
-                        {"CausalConvWithState", by_standard_body},
-                        {"LinearAttention", by_standard_body},
-                        {"RotaryEmbedding", by_standard_body},
-                    });
+// A depthwise convolution over the kept steps and the new ones.
+void causal_convolution(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = node.input(0);
+  Value* filters = node.input(1);
+  if (x->rank() != 3 || filters->rank() != 3) refuse("the input and the weights need three axes");
+  rules::window window{1};
+  window.axis[0].dilation = checked_count({node.integer("dilation", 1)});
+  if (window.axis[0].dilation < 1 || filters->shape[2] == 0)
+    refuse("the dilation and the window have to be at least 1");
+  const Extent kept = (filters->shape[2] - 1) * window.axis[0].dilation;
+  Value* past = node.optional_input(3);
+  if (past != nullptr) require_shape(b, past, {x->shape[0], x->shape[1], kept}, "past_state");
+  Value* whole = past != nullptr ? b.concat({past, x}, 2) : b.pad(x, 2, kept, 0, 0);
+  Value* y = x->shape[2] == 0
+                 ? b.widened(x)
+                 : b.conv(b.widened(whole), b.widened(filters), window, x->shape[1].constant());
+  if (Value* bias = node.optional_input(2)) y = b.add(y, per_channel(b, b.widened(bias), y));
+  if (node.choice("activation", {"none", "silu", "swish"}) != "none") y = b.map(Fn::silu, {y});
+  node.set_outputs({b.cast(y, x->type), b.slice(whole, 2, x->shape[2], kept)});
+}
+
+void linear_attention(OnnxNode& node) {
+  if (const std::int64_t heads = node.integer("v_num_heads", 0);
+      heads != 0 && heads != node.integer("kv_num_heads"))
+    refuse("a v_num_heads other than kv_num_heads is not supported");
+  by_standard_body(node);
+}
+
+const Family family("Attention", {
+                                     {"Attention", attention},
+                                     {"CausalConvWithState", causal_convolution},
+                                     {"LinearAttention", linear_attention,
+                                      "without v_num_heads or the states of every step"},
+                                     {"RotaryEmbedding", by_standard_body},
+                                 });
 
 }  // namespace
 }  // namespace etch::importer

@@ -1,4 +1,6 @@
 // Running sums and products.
+#include <cmath>
+
 #include "graph/routines.hpp"
 #include "lower/registry.hpp"
 
@@ -37,9 +39,27 @@ auto cumulative(Fn function, double identity) {
   };
 }
 
+// Each element is combined with those 1, 2, 4 ... places before it. One exponential of the whole
+// axis would lose the early sums wherever a later element is far larger.
+void log_cumulative_sum_exp(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* x = b.widened(node.input(0));
+  const int axis = checked_axis(node.integer("axis", 0), x->rank());
+  for (std::int64_t gap = 1; gap < x->shape[axis].bound(); gap *= 2) {
+    Value* earlier = b.pad(x, axis, gap, -gap, -HUGE_VAL);
+    // Equal infinities are no distance apart.
+    Value* apart =
+        b.where(b.map(Fn::equal, {x, earlier}), 0, b.map(Fn::abs, {b.subtract(x, earlier)}));
+    x = b.add(b.map(Fn::max, {x, earlier}),
+              b.map(Fn::log1p, {b.map(Fn::exp, {b.map(Fn::negate, {apart})})}));
+  }
+  node.set_output(b.cast(x, node.input(0)->type));
+}
+
 const Family family("Reduction", {
                                      {"CumProd", cumulative(Fn::multiply, 1)},
                                      {"CumSum", cumulative(Fn::add, 0)},
+                                     {"LogCumSumExp", log_cumulative_sum_exp},
                                  });
 
 }  // namespace

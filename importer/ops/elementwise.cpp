@@ -123,6 +123,23 @@ void erf(OnnxNode& node) {
       b.cast(b.map(Fn::erf, {is_floating(x->type) ? x : b.cast(x, DType::float32)}), x->type));
 }
 
+// TensorFlow's, which tf2onnx passes on as if ONNX had it. 1 - erf(x) would cancel to 0 from x = 4
+// on. So with t = 2 / (2 + |x|), this is t * exp(p(t) - x * x), where the polynomial p is a
+// least-squares fit to the logarithm of what is left. It is within 1e-6 of that.
+void complementary_erf(OnnxNode& node) {
+  constexpr double fit[] = {-0.190576302,  0.763193522, -1.02093683, 0.367877685,
+                            -0.0489209671, 0.396629832, 0.998185205, -1.26545292};
+  Builder& b = node.builder;
+  Value* x = b.widened(node.input(0));
+  if (x->type != DType::float32) refuse("the input has to be float, float16 or bfloat16");
+  Value* t = b.divide(2, b.add(b.map(Fn::abs, {x}), 2));
+  Value* power = b.scalar(x->type, fit[0]);
+  for (const double term : std::span(fit).subspan(1)) power = b.add(b.multiply(power, t), term);
+  Value* tail = b.multiply(t, b.map(Fn::exp, {b.subtract(power, b.map(Fn::square, {x}))}));
+  node.set_output(
+      b.cast(b.where(b.map(Fn::less, {x, 0}), b.subtract(2, tail), tail), node.input(0)->type));
+}
+
 void cast_to(OnnxNode& node, DType type) {
   Builder& b = node.builder;
   Value* x = node.input(0);
@@ -170,6 +187,7 @@ const Family family(
         {"Div", [](OnnxNode& node) { divided(node, Fn::divide); }},
         {"Equal", mapped(Fn::equal)},
         {"Exp", mapped(Fn::exp)},
+        {"Expm1", mapped(Fn::expm1)},
         {"Floor", mapped(Fn::floor)},
         {"Greater", mapped(Fn::greater)},
         {"GreaterOrEqual", mapped(Fn::greater_equal)},
@@ -177,6 +195,7 @@ const Family family(
         {"Less", mapped(Fn::less)},
         {"LessOrEqual", mapped(Fn::less_equal)},
         {"Log", mapped(Fn::log)},
+        {"Log1p", mapped(Fn::log1p)},
         {"Mul", mapped(Fn::multiply)},
         {"Neg", mapped(Fn::negate)},
         {"Not", mapped(Fn::logical_not)},
@@ -197,6 +216,7 @@ const Family family(
          "floats saturate, and NaN becomes 0"},
         {"CastLike", [](OnnxNode& node) { cast_to(node, node.input(1)->type); }},
         {"Erf", erf},
+        {"Erfc", complementary_erf, "TensorFlow's, which Keras 3 exports in a GELU; not on double"},
         {"IsInf", is_inf},
         {"Max", variadic(Fn::max)},
         {"Mean", mean},

@@ -125,42 +125,60 @@ Value* assign_block(Builder& b, Value* data, const std::vector<Run>& runs, Value
   return result;
 }
 
-Fn read_reduction(OnnxNode& node) {
-  const std::string reduction = node.choice("reduction", {"none", "add", "mul", "max", "min"});
+Fn combining_function(const std::string& reduction, DType type) {
   if (reduction == "none") return Fn::replace;
-  if (node.input(0)->type == DType::boolean)
+  if (type == DType::boolean)
     return reduction == "add" || reduction == "max" ? Fn::logical_or : Fn::logical_and;
   if (reduction == "add" || reduction == "mul") return reduction == "add" ? Fn::add : Fn::multiply;
   return reduction == "max" ? Fn::max : Fn::min;
 }
 
-void scatter_nd(OnnxNode& node) {
+// The entry for a scatter, given the function that does one.
+auto scattering(Value* (*scatter)(OnnxNode&, Value* data, Value* updates, Fn combine)) {
+  return [scatter](OnnxNode& node) {
+    Builder& b = node.builder;
+    Value* data = node.input(0);
+    Value* updates = node.input(2);
+    const std::string reduction =
+        node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+    if (reduction != "mean")
+      return node.set_output(
+          scatter(node, data, updates, combining_function(reduction, data->type)));
+    if (data->type == DType::boolean || data->type == DType::uint64)
+      refuse("a mean of {} is not supported", data->type);
+    // The old value counts as one of those averaged. Integers round down.
+    const DType wide = is_floating(data->type) ? b.widened(data)->type : DType::int64;
+    Value* sums = scatter(node, b.cast(data, wide), b.cast(updates, wide), Fn::add);
+    Value* counts =
+        scatter(node, b.filled(wide, 1, data->shape), b.filled(wide, 1, updates->shape), Fn::add);
+    if (!is_floating(wide)) sums = b.subtract(sums, b.map(Fn::mod, {sums, counts}));
+    node.set_output(b.cast(b.divide(sums, counts), data->type));
+  };
+}
+
+Value* scatter_nd(OnnxNode& node, Value* data, Value* updates, Fn combine) {
   Builder& b = node.builder;
-  Value* data = node.input(0);
   Value* indices = node.input(1);
-  Value* updates = node.input(2);
-  Fn combine = read_reduction(node);
   const int width = tuple_width(data, indices, 0);
   require_shape(b, updates,
                 joined({part_of(indices->shape, 0, indices->rank() - 1),
                         part_of(data->shape, width, data->rank())}),
                 "updates");
-  if (updates->count() == 0) return node.set_output(data);
+  if (updates->count() == 0) return data;
   if (indices->constant && data->is_static()) {
     const Integers targets = targets_of<detail::index_tuples>(b, data, indices, 0);
     if (combine == Fn::replace && has_known_elements(data) && has_known_elements(updates))
-      return node.set_output(replace_known(b, data, width, targets, updates));
+      return replace_known(b, data, width, targets, updates);
   }
   if (const auto runs = strided_block(data, indices, width))
-    return node.set_output(assign_block(b, data, *runs, updates, combine));
-  node.set_output(b.add_node(IndexedAccess::scatter_nd(combine), {data, indices, updates}, *data));
+    return assign_block(b, data, *runs, updates, combine);
+  return b.add_node(IndexedAccess::scatter_nd(combine), {data, indices, updates}, *data);
 }
 
 int read_axis(OnnxNode& node) { return checked_axis(node.integer("axis"), node.input(0)->rank()); }
 
-void scatter_by_element(OnnxNode& node) {
-  node.set_output(scatter_elements(node.builder, node.input(0), node.input(1), node.input(2),
-                                   read_axis(node), read_reduction(node)));
+Value* scatter_by_element(OnnxNode& node, Value* data, Value* updates, Fn combine) {
+  return scatter_elements(node.builder, data, node.input(1), updates, read_axis(node), combine);
 }
 
 void gather_by_element(OnnxNode& node) {
@@ -175,9 +193,9 @@ void gather_by_tuple(OnnxNode& node) {
 const Family family("Indexing", {
                                     {"GatherElements", gather_by_element},
                                     {"GatherND", gather_by_tuple},
-                                    {"Scatter", scatter_by_element},
-                                    {"ScatterElements", scatter_by_element},
-                                    {"ScatterND", scatter_nd},
+                                    {"Scatter", scattering(scatter_by_element)},
+                                    {"ScatterElements", scattering(scatter_by_element)},
+                                    {"ScatterND", scattering(scatter_nd)},
                                 });
 
 }  // namespace

@@ -8,8 +8,11 @@ Value* gemm_of(OnnxNode& node) {
   Builder& b = node.builder;
   const auto matrix = [&](int index, std::string_view transposed) {
     Value* value = node.input(index);
-    if (value->rank() != 2) refuse("input {} needs rank 2, but has {}", index, value->rank());
-    return b.widened(node.flag(transposed) ? b.transpose(value, {1, 0}) : value);
+    // From opset 29, A may be a vector or a stack of matrices.
+    if (index == 0 && node.opset() >= 29 ? value->rank() == 0 : value->rank() != 2)
+      refuse("input {} needs rank 2, but has {}", index, value->rank());
+    return b.widened(node.flag(transposed) && value->rank() > 1 ? b.move_axis(value, -1, -2)
+                                                                : value);
   };
   const float alpha = node.real("alpha", 1);
   const float beta = node.real("beta", 1);
@@ -34,6 +37,22 @@ namespace {
 
 void gemm(OnnxNode& node) {
   node.set_output(node.builder.cast(gemm_of(node), node.input(0)->type));
+}
+
+// Each row is multiplied by the matrices that its indices choose, as in a mixture of experts.
+void grouped_matmul(OnnxNode& node) {
+  Builder& b = node.builder;
+  Value* rows = b.widened(node.input(0));
+  Value* groups = node.input(2);
+  if (rows->rank() != 2 || node.input(1)->rank() != 3 || groups->rank() != 2 ||
+      !is_integral(groups->type))
+    refuse("it needs an input of 2 axes, weights of 3 and indices of 2");
+  Value* chosen = b.widened(b.gather(node.input(1), groups, 0));
+  if (node.flag("transB")) chosen = b.move_axis(chosen, -1, -2);
+  Value* result = b.squeeze(b.matmul(b.unsqueeze(rows, {1, 2}), chosen), {2});
+  if (Value* bias = node.optional_input(3))
+    result = b.add(result, b.expand(b.widened(b.gather(bias, groups, 0)), result->shape));
+  node.set_output(b.cast(result, node.input(0)->type));
 }
 
 void determinant(OnnxNode& node) {
@@ -61,6 +80,7 @@ const Family family("Linear algebra",
                     {
                         {"Det", determinant},
                         {"Gemm", gemm},
+                        {"GroupedMatMul", grouped_matmul, "the chosen matrices are copied"},
                         {"MatMul",
                          [](OnnxNode& node) {
                            node.set_output(node.builder.matmul(node.input(0), node.input(1)));

@@ -95,7 +95,8 @@ void mean_variance_norm(OnnxNode& node) {
   Integers axes = node.integers("axes", Integers{0, 2, 3});
   if (axes.empty()) axes = sequence(0, x->rank());
   Value* mean = b.reduce(Reduction::mean, x, axes);
-  Value* deviation = b.add(b.map(Fn::sqrt, {variance_about(b, x, mean, axes)}), 1e-9);
+  Value* deviation =
+      b.add(b.map(Fn::sqrt, {variance_about(b, x, mean, axes)}), node.real("epsilon", 1e-9F));
   node.set_output(b.cast(b.divide(b.subtract(x, mean), deviation), node.input(0)->type));
 }
 

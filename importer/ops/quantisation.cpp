@@ -144,7 +144,10 @@ StatedQuantisation quantisation_of_range(Builder& b, Value* x) {
 namespace {
 
 StatedQuantisation stated_by(OnnxNode& node) {
-  return {node.input(1), node.optional_input(2), node.integer("axis", 1),
+  // A tensor of one axis can be quantised along no other. Exporters leave the default of 1 on a
+  // bias, and tf2onnx the axis of its layer's weights.
+  const std::int64_t axis = node.integer("axis", 1);
+  return {node.input(1), node.optional_input(2), node.input(0)->rank() == 1 ? 0 : axis,
           node.integer("block_size", 0)};
 }
 

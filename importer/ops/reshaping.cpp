@@ -180,8 +180,10 @@ void space_to_depth(OnnxNode& node) {
   const Extent height = floor_div(in[2], block);
   const Extent width = floor_div(in[3], block);
   Value* blocks = b.reshape(node.input(0), {in[0], in[1], height, block, width, block});
-  node.set_output(b.reshape(b.transpose(blocks, {0, 3, 5, 1, 2, 4}),
-                            {in[0], in[1] * block * block, height, width}));
+  const bool is_depth_last = node.choice("mode", {"DCR", "CRD"}) == "DCR";
+  const Integers order = is_depth_last ? Integers{0, 3, 5, 1, 2, 4} : Integers{0, 1, 3, 5, 2, 4};
+  node.set_output(
+      b.reshape(b.transpose(blocks, order), {in[0], in[1] * block * block, height, width}));
 }
 
 const Family family("Reshaping",

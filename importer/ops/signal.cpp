@@ -162,11 +162,26 @@ void mel_weight_matrix(OnnxNode& node) {
       b.cast(b.constant(std::move(weights)), type_from_onnx(node.integer("output_datatype"))));
 }
 
+// Opset 29 made its two coefficients attributes, whose defaults are not the earlier constants.
+void hamming_window(OnnxNode& node) {
+  if (node.opset() < 29) return by_standard_body(node);
+  Builder& b = node.builder;
+  const Shape sizes = node.sizes_input(0);
+  if (sizes.size() != 1) refuse("size has to be one number");
+  b.require_at_most(0, sizes[0], "size must not be negative");
+  Value* period = b.cast(b.sizes({sizes[0] - (node.flag("periodic") ? 0 : 1)}, {}), DType::float32);
+  Value* angles =
+      b.multiply(b.iota(DType::float32, sizes[0]), b.divide(2 * std::numbers::pi, period));
+  Value* window = b.subtract(node.real("alpha", 0.54F),
+                             b.multiply(b.map(Fn::cos, {angles}), node.real("beta", 0.46F)));
+  node.set_output(b.cast(window, type_from_onnx(node.integer("output_datatype"))));
+}
+
 const Family family("Signal processing",
                     {
                         {"BlackmanWindow", by_standard_body},
                         {"DFT", dft, "any length; a large prime factor is slow"},
-                        {"HammingWindow", by_standard_body},
+                        {"HammingWindow", hamming_window},
                         {"HannWindow", by_standard_body},
                         {"MelWeightMatrix", mel_weight_matrix, "all inputs are constant"},
                         {"STFT", stft},
