@@ -190,6 +190,29 @@ def narrow_product(d: Draft, x: str) -> str:
     )
 
 
+def codebook_product(d: Draft, x: str) -> str:
+    depth, columns, block = width(d, x), d.pick(1, 5), d.pick(16, 64)
+    packed = d.constant(d.numbers.integers(0, 256, (depth * columns + 1) // 2), np.uint8)
+    scales = d.floats(d.noise([-(-depth * columns // block)]) / 2)
+    terms = {"K": depth, "N": columns, "block_size": block, "quant_type": d.pick(0, 1)}
+    return d.add("MatMulBnb4", x, packed, scales, domain=RUNTIME, **terms)
+
+
+def narrow_lookup(d: Draft, _: str) -> str:
+    rows, blocks, bits = d.pick(1, 7), d.pick(1, 3), d.pick(2, 4, 8)
+    table = d.constant(d.numbers.integers(0, 256, [rows, 2 * bits * blocks]), np.uint8)
+    wanted = d.new_input(d.numbers.integers(-rows, rows, d.pick([3], [2, 2])))
+    scales = d.floats(d.noise([rows, blocks]) / 2**bits)
+    terms = {"bits": bits, "block_size": 16}
+    return d.add("GatherBlockQuantized", table, wanted, scales, domain=RUNTIME, **terms)
+
+
+def distances(d: Draft, x: str) -> str:
+    rows = as_rows(d, x)
+    points = d.weight([d.pick(1, 6), width(d, rows)])
+    return d.add("CDist", rows, points, domain=RUNTIME, metric=d.pick("euclidean", "sqeuclidean"))
+
+
 STEPS: list[Step] = [
     scaler,
     linear,
@@ -205,4 +228,7 @@ STEPS: list[Step] = [
     dynamic_range,
     dynamic_lstm,
     narrow_product,
+    codebook_product,
+    narrow_lookup,
+    distances,
 ]
