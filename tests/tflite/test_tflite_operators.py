@@ -67,9 +67,10 @@ def test_recurrent_layers_in_c_and_on_a_core(kind, option, tmp_path):
 
 
 def test_quantised_layers_stay_in_integers(tmp_path):
-    layers = """convolutions grouped_convolution transposed_convolutions fully_connected batch_matmul
-        four_bit_weights average_pool_2d max_pool_2d mean add sub mul prelu softmax_beta logistic
-        hard_swish resize_bilinear concatenation pad lstm lstm_that_clips svdf_of_bytes variables"""
+    layers = """convolutions grouped_convolution transposed_convolutions fully_connected
+        batch_matmul four_bit_weights average_pool_2d max_pool_2d mean add sub mul prelu logistic
+        softmax_beta hard_swish resize_bilinear concatenation pad lstm lstm_that_clips svdf_of_bytes
+        variables"""
     write_files("tflite_oracle.py", tmp_path, "int8", *layers.split())
     assert set(json.loads((tmp_path / "owners.json").read_text())) == set(layers.split())
     graph = etch("inspect", tmp_path / "model.tflite", "--target=cortex-m4", "--graph=rewrite")

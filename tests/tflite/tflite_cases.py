@@ -114,7 +114,7 @@ in_both_layouts(
     "prelu", lambda m, x: m.op("PRELU", x, m.constant(1, 1, 4, low=-0.5, high=0.9)), [F, B]
 )
 case("pow", lambda m: m.op("POW", m.input(9, low=0.1), m.input(9)), [], [F])
-# TensorFlow Lite Micro's ADD_N and CUMSUM start from the stored value 0, so that has to stand for 0.
+# TensorFlow Lite Micro's ADD_N and CUMSUM start from the stored value 0, so that has to mean 0.
 case("add_n", lambda m: m.op("ADD_N", *(m.input(2, 7, high=2.0) for _ in range(3))), [F, B])
 
 
@@ -617,3 +617,38 @@ def loop(m):
         "bodySubgraphIndex": m.subgraph(body, *carried),
     }
     return m.op("WHILE", *carried, to=[m.like(each) for each in carried], **indices)
+
+
+@cases([], [F])
+def loop_that_fills_a_list(m):
+    """As Keras's GRU is converted: each step is put between two slices of sizes that vary."""
+    x = m.input(4, 1, 3)
+    carried = [m.ints(0), m.constant(4, 1, 3), m.constant(1, 3), x]
+
+    def whole(op, shape, *operands, **options):
+        return m.op(op, *operands, to=[m.tensor(shape, "int32")], **options)
+
+    def varying(op, *operands, **options):
+        return m.op(op, *operands, to=[m.like(x, [1, 1, 3], shapeSignature=[-1] * 3)], **options)
+
+    def goes_on(step, *_):
+        return [m.op("LESS", step, m.ints(4), to=[m.tensor([], "bool")])]
+
+    def body(step, results, state, steps):
+        state = stated(m, "ADD", m.op("GATHER", steps, step, to=[m.like(state)]), state)
+        following = stated(m, "ADD", step, m.ints(1))
+        at, after = (whole("RESHAPE", [1], each, m.ints([1])) for each in (step, following))
+        sizes = whole("CONCATENATION", [3], at, m.ints([-1, -1]))
+        starts = whole("CONCATENATION", [3], after, m.ints([0, 0]))
+        parts = [
+            varying("SLICE", results, m.ints([0, 0, 0]), sizes),
+            m.op("EXPAND_DIMS", state, m.ints(0), to=[m.like(x, [1, 1, 3])]),
+            varying("SLICE", results, starts, m.ints([-1] * 3)),
+        ]
+        return [following, varying("CONCATENATION", *parts), state, steps]
+
+    indices = {
+        "condSubgraphIndex": m.subgraph(goes_on, *carried),
+        "bodySubgraphIndex": m.subgraph(body, *carried),
+    }
+    return m.op("WHILE", *carried, to=[m.like(each) for each in carried], **indices)[1:3]

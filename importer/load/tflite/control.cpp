@@ -1,4 +1,5 @@
 // Resource variables, branches and loops.
+#include <algorithm>
 #include <ranges>
 
 #include "load/tflite/translator.hpp"
@@ -91,6 +92,23 @@ void branch(Operation& op) {
   for (const std::string& key : std::views::keys(changed)) variables.assigned[key] = *next++;
 }
 
+// Whether the body replaces one item of the value that it carries at `index`. The converter writes
+// that as the new item between two slices of the old value, and leaves the result's sizes open.
+bool replaces_item(const Subgraph& body, int index) {
+  const auto maker = [&](int tensor, std::string_view name) -> const Operator* {
+    const auto found = std::ranges::find(body.operators, std::vector{tensor}, &Operator::outputs);
+    return found != body.operators.end() && found->name == name && found->inputs.size() == 3
+               ? &*found
+               : nullptr;
+  };
+  const auto is_old_part = [&](int tensor) {
+    const Operator* slice = maker(tensor, "SLICE");
+    return slice != nullptr && slice->inputs.front() == body.inputs[index];
+  };
+  const Operator* join = maker(body.outputs[index], "CONCATENATION");
+  return join != nullptr && is_old_part(join->inputs.front()) && is_old_part(join->inputs.back());
+}
+
 // ONNX's Loop is given its first condition, and its body works out each later one.
 void loop(Operation& op) {
   Writer& w = op.w;
@@ -126,7 +144,13 @@ void loop(Operation& op) {
   for (const std::string& key : changed) variables.assigned[key] = carry(variables.current(key));
 
   const auto graph = w.subgraph([&] {
-    const Names results = translator.call(body, arguments);
+    Names results = translator.call(body, arguments);
+    // Such a value keeps its shape, which then needs no bound. The running model checks that.
+    for (int index = 0; index < op.output_count(); ++index) {
+      w.charge(body.operators.size() / 64);
+      if (replaces_item(body, index))
+        results[index] = w.reshape(results[index], {w.sizes(initial[index], 0)});
+    }
     Names outputs{goes_on(results)};
     for (int index = 0; index < op.output_count(); ++index) {
       if (is_carried(index)) outputs.push_back(results[index]);

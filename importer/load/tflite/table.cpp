@@ -41,7 +41,7 @@ struct Table::File {
 Table::Table(std::string_view file) {
   if (file.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
     refuse("etch reads TensorFlow Lite files of under 2 GiB");
-  *this = Table(std::shared_ptr<File>(new File{file}), file.data());
+  *this = Table(std::shared_ptr<File>(new File{file}), &file.front());
 }
 
 Table::Table(std::shared_ptr<File> file, const char* place)
