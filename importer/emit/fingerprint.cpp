@@ -23,7 +23,7 @@ constexpr std::pair<std::string_view, std::uint32_t> formats[] = {
     {"etch::narrow::", 0x1a54d03e},
     {"etch::packed<", 0xc72b5b7f},
     {"etch::quantised::", 0x31a88e9e},
-    {"etch::quantised::wide::filters<", 0x2ea1316b},
+    {"etch::quantised::wide::filters<", 0x17e6d1bb},
     {"etch::resample", 0xcc32b7de},
     {"etch::stft", 0xccfd85a1},
     {"etch::winograd<", 0x5643e33d},

@@ -108,10 +108,10 @@ bool Conv::works_in_place(const Node& node, const Surroundings& around,
 
 std::int64_t Conv::scratch_bytes(const Node& node, const Surroundings& around,
                                  const Settings& settings) const {
-  if (packed_as<Packing::ForInt16>(node.inputs[1]) != nullptr)
-    return kernels::int16::bank_of(groups, to_dims(filter_shape(node))).scratch(settings.workers);
-  if (is_integer_layer(node)) return plan(node, around).scratch(settings.workers);
   const kernels::window_geometry geometry = geometry_of(*this, node, around);
+  if (packed_as<Packing::ForInt16>(node.inputs[1]) != nullptr)
+    return kernels::int16::bank_of(groups, to_dims(filter_shape(node))).scratch(geometry, settings.workers);
+  if (is_integer_layer(node)) return plan(node, around).scratch(settings.workers);
   if (const auto* sizes = packed_as<kernels::winograd_sizes>(node.inputs[1]))
     return sizes->scratch(settings.workers, sizes->ample_block(kernels::laid_flat(geometry)));
   if (const auto* rows = packed_as<kernels::narrow::matrix_layout>(node.inputs[1])) {

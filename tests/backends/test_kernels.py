@@ -79,3 +79,13 @@ def test_kernels(build, tmp_path):
     if toolchain["platform"] != HOST["platform"]:
         count = int.from_bytes(program.run(b"c")[1], "little")
         assert 1000 <= count < 1250, "1000 instructions and one reading of the counter"
+
+
+@pytest.mark.parametrize("build", [name for name in BUILDS if name not in ("vnni-model", "sdot", "i8mm")])
+def test_lanes(build, tmp_path):
+    toolchain, rank, flags, _ = BUILDS[build]
+    source = Path(__file__).with_name("lanes.cpp")
+    status, response = Program(toolchain, toolchain["compilers"][rank], source, tmp_path, flags).run(b"")
+    lines = response.decode().splitlines()
+    assert [line for line in lines if not line.startswith("ok ")] == ["done"], lines[-1:]
+    assert status == 0

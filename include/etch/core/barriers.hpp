@@ -111,6 +111,14 @@ ETCH_INLINE auto fenced(Access access) {
   return access();
 }
 
+// No later load starts before this. With only eight vector registers, Clang would otherwise load all
+// that an unrolled loop needs at once, and spill it.
+ETCH_INLINE void keep_loads_here() {
+#if defined(__ARM_FEATURE_MVE)
+  __asm__ volatile("" ::: "memory");
+#endif
+}
+
 // A correctly rounded a / b, which fast maths would turn into a product with a reciprocal.
 template <class V>
 ETCH_INLINE constexpr V quotient(V a, V b) {

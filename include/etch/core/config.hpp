@@ -17,6 +17,7 @@
 #define ETCH_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
 #endif
 #define ETCH_UNROLL _Pragma("GCC unroll 16")
+#define ETCH_NO_UNROLL _Pragma("GCC unroll 1")
 #define ETCH_UNROLL_BY_FOUR _Pragma("GCC unroll 4")
 
 // Without an optimiser, or with a sanitiser, forced inlining only inflates frames and build times.
@@ -51,6 +52,13 @@
 namespace etch::ETCH_BUILD {
 
 using index_t = std::ptrdiff_t;
+
+// Under -Os, loops are not unrolled for speed alone.
+#if defined(__OPTIMIZE_SIZE__)
+inline constexpr bool spares_code = true;
+#else
+inline constexpr bool spares_code = false;
+#endif
 
 inline constexpr int max_rank = 8;
 inline constexpr index_t stack_scratch_limit = ETCH_STACK_SCRATCH_BYTES;

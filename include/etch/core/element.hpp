@@ -5,7 +5,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "etch/core/barriers.hpp"
+#include "etch/core/complex.hpp"
 #include "etch/core/storage_types.hpp"
 
 namespace etch {
@@ -118,7 +118,8 @@ inline constexpr bool is_float = std::is_floating_point_v<T> || is_half<T>;
 template <class T>
 inline constexpr bool is_integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
 template <class T>
-inline constexpr bool is_element = std::is_arithmetic_v<T> || is_half<T> || is_storage<T>;
+inline constexpr bool is_element = std::is_arithmetic_v<T> || is_half<T> || is_storage<T> || is_fixed<T> ||
+    (is_complex<T> && (std::is_floating_point_v<real_of<T>> || is_fixed<real_of<T>>));
 
 // The type in which arithmetic on T is carried out.
 template <class T>
@@ -131,7 +132,8 @@ inline constexpr bool same_element =
     std::is_same_v<A, B> || (is_integer<A> && is_integer<B> && sizeof(A) == sizeof(B) &&
                              std::is_signed_v<A> == std::is_signed_v<B>);
 
-// ONNX's Cast. Floats truncate toward zero and saturate, NaN becomes 0, and integers wrap.
+// ONNX's Cast. Floats truncate toward zero and saturate, NaN becomes 0, and integers wrap. A
+// fixed-point number keeps the real value, rounded to nearest and saturated.
 template <class To, class From>
 ETCH_INLINE constexpr To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
@@ -140,6 +142,23 @@ ETCH_INLINE constexpr To convert(From value) {
     return convert<To>(static_cast<float>(value));
   } else if constexpr (is_storage<From>) {
     return convert<To>(From::format::decode(value.bits));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != From{0};
+  } else if constexpr (is_complex<To> && is_complex<From>) {
+    return {convert<real_of<To>>(value.re), convert<real_of<To>>(value.im)};
+  } else if constexpr (is_complex<To>) {
+    return convert<real_of<To>>(value);
+  } else if constexpr (is_fixed<To> && is_fixed<From>) {
+    constexpr int more = To::fraction_bits - From::fraction_bits;
+    if constexpr (more > 0) {
+      return To::from_bits(value.bits * (std::int32_t{1} << more));
+    } else {
+      return To::from_bits(((value.bits >> (-more - 1)) + 1) >> 1);
+    }
+  } else if constexpr (is_fixed<From> && !std::is_same_v<To, float>) {
+    return convert<To>(static_cast<double>(value));
+  } else if constexpr (is_fixed<From>) {
+    return static_cast<float>(value);
   } else if constexpr (is_storage<To>) {
     if constexpr (To::format::is_integer) {
       return To::from_bits(To::format::encode(convert<std::int64_t>(value)));
@@ -148,8 +167,6 @@ ETCH_INLINE constexpr To convert(From value) {
     } else {
       return To::from_bits(To::format::encode(detail::round_to_odd(+value)));
     }
-  } else if constexpr (std::is_same_v<To, bool>) {
-    return value != From{0};
   } else if constexpr (is_integer<To> && is_float<From>) {
     using limits = std::numeric_limits<To>;
     constexpr To half_range = limits::max() / 2 + 1;
@@ -173,6 +190,11 @@ constexpr const char* dtype_name() {
     return names[std::is_signed_v<T> ? 1 : 0][sizeof(T) == 8 ? 3 : sizeof(T) / 2];
   } else if constexpr (is_storage<T>) {
     return T::format::name;
+  } else if constexpr (is_fixed<T>) {
+    return sizeof(T) == 1 ? "q7" : sizeof(T) == 2 ? "q15" : "q31";
+  } else if constexpr (is_complex<T>) {
+    constexpr const char* fixed_names[] = {"complex_q7", "complex_q15", "complex_q31"};
+    return is_fixed<real_of<T>> ? fixed_names[sizeof(T) / 4 % 3] : sizeof(T) == 8 ? "complex64" : "complex128";
   } else if constexpr (is_half<T>) {
     return std::is_same_v<T, float16> ? "float16" : "bfloat16";
   } else if constexpr (is_float<T>) {

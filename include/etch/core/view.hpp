@@ -33,7 +33,7 @@ class dense : public expression, public extent_storage<Shape> {
 
   ETCH_PER_BUILD constexpr dense() = default;
   static_assert(is_element<value_type>,
-                "etch: elements are bool, integers, float16, bfloat16, float or double");
+                "etch: elements are bool, integers, floats, q7, q15, q31 or complex");
 
   [[nodiscard]] ETCH_PER_BUILD constexpr index_t extent(int axis) const {
     return this->extents()[rules::from_front(axis, Shape::rank)];

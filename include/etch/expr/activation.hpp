@@ -10,18 +10,18 @@ ETCH_INLINE constexpr V constant(double value) {
   return V(static_cast<std::conditional_t<simd::is_vector<V>, float, V>>(value));
 }
 
-struct relu : on_numbers {
+struct relu : additive<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
-    return simd::at_least(a, V(0));
+    return simd::at_least(a, V(simd::element_of<V>{}));
   }
 };
 
 // With a tensor of slopes this is PRelu.
-struct leaky_relu : on_numbers {
+struct leaky_relu : general<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V slope) {
-    return simd::select(a > V(0), a, multiply::apply(a, slope));
+    return simd::select(a > V(simd::element_of<V>{}), a, multiply::apply(a, slope));
   }
 };
 

@@ -7,7 +7,7 @@
 
 namespace etch::ETCH_BUILD::fn {
 
-struct add : on_numbers {
+struct add : additive<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     if constexpr (is_integer<V>) {
@@ -18,7 +18,7 @@ struct add : on_numbers {
   }
 };
 
-struct subtract : on_numbers {
+struct subtract : additive<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     if constexpr (is_integer<V>) {
@@ -29,18 +29,20 @@ struct subtract : on_numbers {
   }
 };
 
-struct multiply : on_numbers {
+struct multiply : multiplicative<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     if constexpr (is_integer<V>) {
       return static_cast<V>(simd::wrapping(a) * simd::wrapping(b));
+    } else if constexpr (is_complex<V> && simd::has_quick_parts<real_of<V>>) {
+      return {simd::fma(-a.im, b.im, a.re * b.re), simd::fma(a.im, b.re, a.re * b.im)};
     } else {
       return simd::as_written(a * b);
     }
   }
 };
 
-struct negate : on_numbers {
+struct negate : additive<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
     if constexpr (is_integer<V>) {
@@ -52,13 +54,24 @@ struct negate : on_numbers {
 };
 
 // Integers truncate toward zero; x / 0 is 0, and the lowest value / -1 wraps to itself.
-struct divide : exact_literals<on_numbers> {
+struct divide : exact_literals<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     if constexpr (is_integer<V>) {
       if (b == 0) return 0;
       if (std::is_signed_v<V> && b == static_cast<V>(-1)) return negate::apply(a);
       return static_cast<V>(a / b);
+    } else if constexpr (is_complex<V> && is_fixed<real_of<V>>) {
+      const complex<double> exact = apply(convert<complex<double>>(a), convert<complex<double>>(b));
+      return convert<V>(exact);
+    } else if constexpr (is_complex<V>) {
+      // Scaled first, so that the squares neither overflow nor vanish.
+      using Real = real_of<V>;
+      const Real size = simd::at_least(simd::abs(b.re), simd::abs(b.im));
+      const V unit{simd::quotient(b.re, size), -simd::quotient(b.im, size)};
+      const Real norm = b.re * unit.re - b.im * unit.im;
+      const V product = a * unit;
+      return {simd::quotient(product.re, norm), simd::quotient(product.im, norm)};
     } else {
       return simd::quotient(a, b);
     }
@@ -94,7 +107,7 @@ struct mod : exact_literals<on_numbers> {
   }
 };
 
-struct square : on_numbers {
+struct square : multiplicative<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
     return multiply::apply(a, a);
@@ -115,7 +128,7 @@ struct sqrt : on_floats {
   }
 };
 
-struct abs : on_numbers {
+struct abs : additive<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
     if constexpr (is_integer<V>) {
@@ -126,11 +139,14 @@ struct abs : on_numbers {
   }
 };
 
-struct sign : on_numbers {
+struct sign : general<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
     if constexpr (is_integer<V>) {
       return a == 0 ? a : static_cast<V>(a > 0 ? 1 : -1);
+    } else if constexpr (!is_float<simd::element_of<V>>) {
+      using T = simd::element_of<V>;
+      return simd::select(a == V(T{}), a, simd::select(a > V(T{}), V(T{1}), V(static_cast<T>(-1))));
     } else {
       return simd::select(detail::hidden_from_clang(simd::abs(a)) > V(0.0F),
                           simd::copysign(V(1.0F), a), a);
@@ -138,23 +154,38 @@ struct sign : on_numbers {
   }
 };
 
+struct on_ordered : exact_literals<on_numbers> {
+  template <class T>
+  static constexpr bool accepts = !is_complex<T>;
+  template <class T, class... Rest>
+  static constexpr lane_work integer_work = std::is_same_v<T, bool> ? lane_work::scalar : lane_work::additive;
+};
+
 // A NaN in either operand of max or min is the result.
-struct max : exact_literals<on_anything> {
+struct max : on_ordered {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
-    return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
+    if constexpr (simd::is_int_vector<V>) {
+      return simd::at_least(a, b);
+    } else {
+      return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
+    }
   }
 };
 
-struct min : exact_literals<on_anything> {
+struct min : on_ordered {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
-    return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
+    if constexpr (simd::is_int_vector<V>) {
+      return simd::at_most(a, b);
+    } else {
+      return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
+    }
   }
 };
 
 // Where the limits cross, the upper one wins.
-struct clip : exact_literals<on_numbers> {
+struct clip : exact_literals<additive<on_reals>> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V low, V high) {
     return simd::at_most(simd::at_least(a, low), high);
@@ -187,16 +218,41 @@ struct ceil : on_floats {
 template <class To>
 struct cast : on_anything {
   template <class T>
+  static constexpr bool accepts = is_complex<To> || !is_complex<T>;
+  template <class T>
   using result = To;
   template <class... T>
   static constexpr bool vectorised =
       std::is_same_v<simd::lane_type<To>, float> && (std::is_same_v<T, float> && ...);
+  template <class T>
+  static constexpr lane_work integer_work = is_fixed<T> == is_fixed<To> ? lane_work::general : lane_work::scalar;
+
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a) {
-    if constexpr (simd::is_vector<V>) {
+    if constexpr (simd::is_int_vector<V>) {
+      return a.template to<To>();
+    } else if constexpr (simd::is_vector<V>) {
       return a;  // any result that is float16 is rounded afterward
     } else {
       return convert<To>(a);
+    }
+  }
+};
+
+// Between a fixed-point type and the integer that it is stored as.
+template <class To>
+struct same_bits : additive<on_reals> {
+  template <class T>
+  using result = To;
+
+  template <class V>
+  ETCH_INLINE static constexpr auto apply(V a) {
+    if constexpr (simd::is_int_vector<V>) {
+      return typename V::template with<To>(a.raw);
+    } else if constexpr (is_fixed<To>) {
+      return To::from_bits(a);
+    } else {
+      return a.bits;
     }
   }
 };

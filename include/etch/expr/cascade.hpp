@@ -13,6 +13,8 @@ constexpr T identity_of() {
   using limits = std::numeric_limits<T>;
   if constexpr (is_float<T> && (std::is_same_v<F, fn::max> || std::is_same_v<F, fn::min>)) {
     return special_float(std::is_same_v<F, fn::max> ? 0xFF800000 : 0x7F800000);
+  } else if constexpr (is_fixed<T>) {
+    return T::from_bits(identity_of<F, stored_as<T>>());
   } else if constexpr (std::is_same_v<F, fn::max>) {
     return limits::lowest();
   } else if constexpr (std::is_same_v<F, fn::min>) {
@@ -26,7 +28,7 @@ constexpr T identity_of() {
 inline constexpr index_t cascade_block = 1024;
 
 template <class F, class V>
-inline constexpr bool needs_cascade = std::is_same_v<F, fn::add> && !std::is_integral_v<V>;
+inline constexpr bool needs_cascade = std::is_same_v<F, fn::add> && is_float<real_of<simd::element_of<V>>>;
 
 // Says when a level of the sum is full.
 class cascade_count {
@@ -46,16 +48,27 @@ class cascade_count {
   index_t blocks_ = 0;
 };
 
+template <class V>
+struct factors {
+  V a, b;
+};
+
 // Independent accumulators, which hide the latency of F.
 template <class F, class V>
 class accumulators {
  public:
-  static constexpr int count = 4;
+  // Integers have no latency to hide, and a core with few registers none to spare.
+  static constexpr int count = simd::is_int_vector<V> || simd::accumulators<V> < 8 ? 2 : 4;
 
   ETCH_INLINE explicit accumulators(V identity)
-      : parts_{identity, identity, identity, identity}, group_(identity), earlier_(identity) {}
+      : group_(identity), earlier_(identity) {
+    restart(identity);
+  }
 
   ETCH_INLINE void add(int part, V term) { parts_[part] = F::apply(parts_[part], term); }
+
+  // A sum of products takes a fused multiply-add.
+  ETCH_INLINE void add(int part, factors<V> term) { parts_[part] = simd::fma(term.a, term.b, parts_[part]); }
 
   // Calls `add_terms(begin, end)` for pieces of a row, in which `width` terms lie side by side.
   template <class AddTerms>
@@ -76,14 +89,22 @@ class accumulators {
     return block();
   }
 
- private:
+  // The whole of a sum that has needed no cascade.
   [[nodiscard]] ETCH_INLINE V block() const {
-    return F::apply(F::apply(parts_[0], parts_[1]), F::apply(parts_[2], parts_[3]));
+    const V first = F::apply(parts_[0], parts_[1]);
+    if constexpr (count == 4) return F::apply(first, F::apply(parts_[2], parts_[3]));
+    return first;
+  }
+
+ private:
+  ETCH_INLINE void restart(V identity) {
+    ETCH_UNROLL
+    for (V& part : parts_) part = identity;
   }
 
   ETCH_INLINE void carry() {
     group_ = F::apply(group_, block());
-    parts_[0] = parts_[1] = parts_[2] = parts_[3] = V(0.0F);
+    restart(V(0.0F));
     if (!counted_.fills_group()) return;
     earlier_ = F::apply(earlier_, group_);
     group_ = V(0.0F);

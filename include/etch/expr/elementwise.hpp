@@ -8,39 +8,53 @@
 namespace etch::ETCH_BUILD::detail {
 
 // Stand for a row length that is an argument rather than a constant. The second also spends code on
-// long rows.
+// long rows, as any constant beyond `short_row` does.
 inline constexpr index_t any_length = -1;
 inline constexpr index_t any_length_unrolled = -2;
+
+constexpr bool is_unrolled(index_t length) { return length == any_length_unrolled || length > short_row; }
+
+template <class V, class Program, class Modes, index_t Length>
+ETCH_INLINE void write_row(const row_writer<Program, Modes>& row, index_t length) {
+  const auto write = [&](auto lanes, index_t column, auto count) ETCH_LAMBDA {
+    row.template write<decltype(lanes)>(column, count, no_accumulator{});
+  };
+  index_t done = 0;
+  if constexpr (is_unrolled(Length) && Program::cost < fn::costly && !Modes::any_strided) {
+    // At -O2, GCC vectorises only a loop of known length, and unrolls none.
+    if constexpr (simd::is_vector<V>) {
+      // A vector of complex numbers is two already.
+      constexpr index_t block = (Program::width > 4 ? 1 : simd::unrolling<V>) * V::lanes;
+      ETCH_NO_UNROLL
+      for (; done <= length - block; done += block) {
+        ETCH_UNROLL
+        for (index_t column = 0; column < block; column += V::lanes) write(V{}, done + column, simd::whole{});
+      }
+    } else {
+      for (constexpr index_t block = 32; done + block <= length; done += block) {
+        ETCH_INDEPENDENT_ITERATIONS
+        for (index_t column = 0; column < block; ++column) write(V{}, done + column, simd::whole{});
+      }
+    }
+  }
+  simd::along_row<V, float>(length - done, [&](auto lanes, index_t column, auto count) ETCH_LAMBDA {
+    write(lanes, done + column, count);
+  });
+}
 
 template <class V, class Program, class Modes, index_t Length, int Slots, int Rank>
 ETCH_INLINE void run_rows(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start) {
   const index_t length = Length < 0 ? nest.extent[Rank - 1] : Length;
   nest.template for_each<0, Rank - 1>(start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
-    const row_writer<Program, Modes> row(at.of, nest.byte_stride[Rank - 1]);
-    index_t done = 0;
-    if constexpr (Length == any_length_unrolled && Program::cost < fn::costly &&
-                  !Modes::any_strided) {
-      // At -O2, GCC vectorises only a loop of known length, and unrolls none.
-      if constexpr (simd::is_vector<V>) {
-        for (constexpr index_t block = 4 * V::lanes; done + block <= length; done += block) {
-          ETCH_UNROLL
-          for (index_t column = 0; column < block; column += V::lanes) {
-            row.template write<V>(done + column, simd::whole{}, no_accumulator{});
-          }
-        }
-      } else {
-        for (constexpr index_t block = 32; done + block <= length; done += block) {
-          ETCH_INDEPENDENT_ITERATIONS
-          for (index_t column = 0; column < block; ++column) {
-            row.template write<V>(done + column, simd::whole{}, no_accumulator{});
-          }
-        }
-      }
-    }
-    simd::for_each_vector<V>(length - done, [&](index_t column, auto count) ETCH_LAMBDA {
-      row.template write<V>(done + column, count, no_accumulator{});
-    });
+    write_row<V, Program, Modes, Length>({at.of, nest.byte_stride[Rank - 1]}, length);
   });
+}
+
+// One long row with no gaps, whose addresses travel in registers.
+template <class V, class Program, class Modes, index_t Length, class... Addresses>
+ETCH_NOINLINE void run_one_row(Addresses... slots) {
+  char* const at[] = {slots...};
+  write_row<V, Program, Modes, Length>({at, nullptr}, Length);
 }
 
 template <class V, class Program, class Modes, index_t Length, int Slots, int Rank>
@@ -113,19 +127,41 @@ struct elementwise_plan : loop_plan<Slots> {
 template <const auto& Plan, int... Slot>
 accesses<Plan.staged_mode(Slot)...> staged_modes(std::integer_sequence<int, Slot...>);
 
+// The type that a statement is worked in. `float` stands for scalars of any type.
+template <class Backend, class Program, class Modes, index_t Length, traversal Walk>
+struct statement_vector {
+  using integers = integer_vector_for<Backend, Program>;
+  static constexpr bool is_regular = Walk == traversal::rows && !Modes::any_strided;
+
+  static constexpr bool takes_integers = [] {
+    if constexpr (is_regular && !std::is_void_v<integers>) {
+      return Length < 0 || Length >= (integers::has_quick_parts ? 4 : integers::lanes);
+    } else {
+      return false;
+    }
+  }();
+  // Grouped floats take more code, which pays only on long rows of little work.
+  static constexpr bool groups = is_regular && is_unrolled(Length) &&
+                                 Program::all_vectorised && Program::cost <= 4;
+  using floats = std::conditional_t<groups, simd::row_vector_of<Backend, float>, typename Backend::floats>;
+  using type = std::conditional_t<takes_integers, integers,
+                                  std::conditional_t<Program::gains_from_vectors, simd::fitted<floats, Length>, float>>;
+};
+
 // A statement's loops, with everything that tells one shape from another left as data.
 template <class Backend, class Program, class Modes, index_t Length, int Rank, slot_set Staged,
           traversal Walk>
 struct elementwise_kernel {
   static constexpr int slots = Program::slots + 1;
   static constexpr bool flat = Walk == traversal::flat_tiles || Walk == traversal::strips;
-  using V = std::conditional_t<Program::gains_from_vectors,
-                               simd::fitted<typename Backend::floats, Length>, float>;
+  using V = typename statement_vector<Backend, Program, Modes, Length, Walk>::type;
 
   ETCH_INLINE void operator()(const loop_nest<slots, Rank>& nest,
                               const addresses<slots>& start) const {
     using T = typename Program::value_type;
-    if constexpr (Walk == traversal::rows) {
+    if constexpr (Rank == 1 && Length > short_row) {
+      start.apply([](auto... each) ETCH_LAMBDA { run_one_row<V, Program, Modes, Length>(each...); });
+    } else if constexpr (Walk == traversal::rows) {
       run_shared_rows<V, Program, Modes, Length>(nest, start);
     } else if constexpr (std::is_same_v<Program, load<T>>) {
       run_tiles<simd::vector_of<Backend, T>, T, slots>(nest, start, Staged, flat, nullptr);
@@ -176,7 +212,7 @@ ETCH_NOINLINE void run_through_stack(const loop_nest<Slots, Rank>& nest,
 // Staging spends stack to spare a cache, which a microcontroller has too little of, or none.
 template <class Backend, class Program>
 inline constexpr bool may_tile = Backend::has_caches && simd::is_vector<typename Backend::floats> &&
-                                 ((Program::all_vectorised && !Program::has_halves) ||
+                                 ((Program::all_vectorised && !Program::converts_floats) ||
                                   std::is_same_v<Program, load<typename Program::value_type>>);
 
 template <class Backend, class Destination, class Source>
@@ -187,8 +223,19 @@ struct elementwise {
   static constexpr elementwise_plan<bound_type::slots> plan{
       bound_type::layouts, shape_type::extents, may_tile<Backend, program>};
   using modes = decltype(staged_modes<plan>(std::make_integer_sequence<int, bound_type::slots>{}));
-  static constexpr index_t length =
-      plan.length == any_length && Backend::has_caches ? any_length_unrolled : plan.length;
+  // Without caches flash is scarce, and a row's setting up is dear. There only long rows of vectors
+  // are unrolled, for their own length.
+  static constexpr index_t columns = plan.extent(shape_type::extents, plan.rank - 1);
+  static constexpr bool is_long_row =
+      !spares_code && bound_of(columns) >= 48 && shape_type::capacity >= 128 && program::cost <= 4 &&
+      simd::is_vector<typename statement_vector<Backend, program, modes, any_length_unrolled, plan.walk>::type> &&
+      !modes::any_strided;
+  static constexpr bool has_own_length = !bound_type::dynamic && Backend::workers == 1;
+  static constexpr index_t length = plan.length != any_length ? plan.length
+                                    : Backend::has_caches     ? any_length_unrolled
+                                    : !is_long_row            ? any_length
+                                    : has_own_length          ? columns
+                                                              : any_length_unrolled;
   using kernel =
       elementwise_kernel<Backend, program, modes, length, plan.rank, plan.staged, plan.walk>;
 

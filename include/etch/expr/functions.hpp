@@ -2,7 +2,7 @@
 #pragma once
 
 #include "etch/expr/activation.hpp"
-#include "etch/expr/elementary.hpp"
+#include "etch/expr/complex_functions.hpp"
 #include "etch/expr/operators.hpp"
 
 namespace etch::ETCH_BUILD {
@@ -19,7 +19,6 @@ ETCH_FUNCTION(mod)
 ETCH_FUNCTION(square)
 ETCH_FUNCTION(reciprocal)
 ETCH_FUNCTION(sqrt)
-ETCH_FUNCTION(abs)
 ETCH_FUNCTION(sign)
 ETCH_FUNCTION(max)
 ETCH_FUNCTION(min)
@@ -53,6 +52,12 @@ ETCH_FUNCTION(acosh)
 ETCH_FUNCTION(atanh)
 ETCH_FUNCTION(pow)
 
+ETCH_FUNCTION(conj)
+ETCH_FUNCTION(real)
+ETCH_FUNCTION(imag)
+ETCH_FUNCTION(norm)
+ETCH_FUNCTION(arg)
+
 ETCH_FUNCTION(relu)
 ETCH_FUNCTION(leaky_relu)
 ETCH_FUNCTION(hard_sigmoid)
@@ -67,5 +72,11 @@ ETCH_FUNCTION(gelu)
 ETCH_FUNCTION(gelu_tanh)
 
 #undef ETCH_FUNCTION
+
+template <class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto abs(Operand&& operand) {
+  using F = std::conditional_t<is_complex<dtype_of<Operand>>, fn::magnitude, fn::abs>;
+  return detail::make_map<F>(static_cast<Operand&&>(operand));
+}
 
 }  // namespace etch::ETCH_BUILD

@@ -179,6 +179,13 @@ constexpr bool runs_lengthwise(const dims& extents, const dims& order, axis_set 
   return order.rank == 0 || (contains(axes, order[order.rank - 1]) && !crowded);
 }
 
+// The vector in which a reduction of Program can go.
+template <class Backend, class Program, class Modes, class Integers = integer_vector_for<Backend, Program>>
+using line_vector =
+    std::conditional_t<simd::is_int_vector<Integers> && !Modes::any_strided && !std::is_same_v<typename Program::value_type, bool> &&
+                           Backend::integers::lanes::takes(fn::lane_work::general, 1),
+                       Integers, simd::vector_of<Backend, typename Program::value_type>>;
+
 // Passes along Axes of Source. Slot 0 is the destination, and Source's slots come next.
 template <axis_set Axes, class Destination, class Source, class... Others>
 struct lines {
@@ -194,8 +201,9 @@ struct lines {
   ETCH_INLINE static void run(Context& context, const Pass& pass, const Destination& destination,
                               const Source& source, const Others&... others) {
     using backend = typename Context::backend;
-    using V = simd::vector_of<backend, T>;
     using modes = modes_along<plan, (lengthwise ? plan.rank : plan.outer_rank) - 1>;
+    using V = std::conditional_t<is_float<T> || !simd::has_quick_parts<line_vector<backend, typename Source::program, modes>>,
+                                 simd::vector_of<backend, T>, line_vector<backend, typename Source::program, modes>>;
     const line_kernel<V, Pass, modes, lengthwise, plan.outer_rank, backend::has_caches> kernel{
         pass};
     run_kernel(context, kernel, lengthwise ? 1 : split_granule, destination, source, others...);

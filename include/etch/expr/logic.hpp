@@ -1,7 +1,7 @@
 // Comparison, logic, selection and operations on bits.
 #pragma once
 
-#include "etch/expr/function.hpp"
+#include "etch/expr/arithmetic.hpp"
 #include "etch/simd/math.hpp"
 
 namespace etch::ETCH_BUILD::fn {
@@ -20,28 +20,28 @@ struct not_equal : predicate<on_anything> {
   }
 };
 
-struct less : predicate<on_numbers> {
+struct less : predicate<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
     return detail::hidden_from_clang(a) < detail::hidden_from_clang(b);
   }
 };
 
-struct less_equal : predicate<on_numbers> {
+struct less_equal : predicate<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
     return detail::hidden_from_clang(a) <= detail::hidden_from_clang(b);
   }
 };
 
-struct greater : predicate<on_numbers> {
+struct greater : predicate<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
     return detail::hidden_from_clang(a) > detail::hidden_from_clang(b);
   }
 };
 
-struct greater_equal : predicate<on_numbers> {
+struct greater_equal : predicate<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
     return detail::hidden_from_clang(a) >= detail::hidden_from_clang(b);
@@ -62,35 +62,35 @@ struct is_inf : predicate<on_floats> {
   }
 };
 
-struct logical_and : on_bools {
+struct logical_and : general<on_bools> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return a && b;
   }
 };
 
-struct logical_or : on_bools {
+struct logical_or : general<on_bools> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return a || b;
   }
 };
 
-struct logical_xor : on_bools {
+struct logical_xor : general<on_bools> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return a != b;
   }
 };
 
-struct logical_not : on_bools {
+struct logical_not : general<on_bools> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
     return !a;
   }
 };
 
-struct where : exact_literals<on_anything> {
+struct where : exact_literals<general<on_anything>> {
   static constexpr int conditions = 1;
   template <class Condition, class... T>
   static constexpr bool vectorised = on_anything::vectorised<T...>;
@@ -100,50 +100,82 @@ struct where : exact_literals<on_anything> {
   }
 };
 
-struct bitwise_and : on_integers {
+struct bitwise_and : additive<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
-    return static_cast<V>(simd::wrapping(a) & simd::wrapping(b));
+    return static_cast<V>(a & b);
   }
 };
 
-struct bitwise_or : on_integers {
+struct bitwise_or : additive<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
-    return static_cast<V>(simd::wrapping(a) | simd::wrapping(b));
+    return static_cast<V>(a | b);
   }
 };
 
-struct bitwise_xor : on_integers {
+struct bitwise_xor : additive<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
-    return static_cast<V>(simd::wrapping(a) ^ simd::wrapping(b));
+    return static_cast<V>(a ^ b);
   }
 };
 
-struct bitwise_not : on_integers {
+struct bitwise_not : additive<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
-    return static_cast<V>(~simd::wrapping(a));
+    return static_cast<V>(a ^ V(static_cast<simd::element_of<V>>(-1)));
   }
 };
 
-// A distance that is negative, or the width of the type or more, shifts every bit out.
-struct shift_left : exact_literals<on_integers> {
+// A distance that is negative, or the width of the type or more, shifts every bit out. For fixed-point
+// values it is the integer that they are stored as.
+struct on_shifted : exact_literals<general<on_integers>> {
+ protected:
   template <class V>
-  ETCH_INLINE static constexpr V apply(V a, V distance) {
-    if (simd::wrapping(distance) >= sizeof(V) * 8) return 0;
-    return static_cast<V>(simd::wrapping(a) << simd::wrapping(distance));
+  static constexpr int width = 8 * sizeof(simd::element_of<V>);
+
+  template <class V>
+  ETCH_INLINE static constexpr auto shifts_all_out(V distance) {
+    using T = simd::element_of<V>;
+    return static_cast<V>(distance & V(static_cast<T>(-width<V>))) != V(T{});
+  }
+  template <class V>
+  ETCH_INLINE static constexpr V within_width(V distance) {
+    return static_cast<V>(distance & V(simd::element_of<V>{width<V> - 1}));
   }
 };
 
-// Signed values keep their sign.
-struct shift_right : exact_literals<on_integers> {
-  template <class V>
-  ETCH_INLINE static constexpr V apply(V a, V distance) {
-    if (simd::wrapping(distance) >= sizeof(V) * 8)
-      return static_cast<V>(a >> (sizeof(V) * 8 - 1) >> 1);
-    return static_cast<V>(a >> simd::wrapping(distance));
+// Signed values keep their sign, and round down.
+struct shift_right : on_shifted {
+  template <class V, class Distance>
+  ETCH_INLINE static constexpr V apply(V a, Distance distance) {
+    if constexpr (std::is_same_v<V, Distance>) {
+      return simd::select(shifts_all_out(distance), static_cast<V>(a >> (width<V> - 1) >> 1),
+                          static_cast<V>(a >> within_width(distance)));
+    } else {
+      using integers = same_bits<simd::element_of<Distance>>;
+      return same_bits<simd::element_of<V>>::apply(apply(integers::apply(a), distance));
+    }
+  }
+};
+
+// Integers wrap, and fixed-point values saturate.
+struct shift_left : on_shifted {
+  template <class V, class Distance>
+  ETCH_INLINE static constexpr V apply(V a, Distance distance) {
+    using T = simd::element_of<Distance>;
+    if constexpr (is_integer<V>) {
+      return shifts_all_out(distance) ? V{0} : static_cast<V>(simd::wrapping(a) << within_width(distance));
+    } else if constexpr (std::is_same_v<V, Distance>) {
+      return simd::select(shifts_all_out(distance), V(T{}), a << within_width(distance));
+    } else {
+      const Distance bits = same_bits<T>::apply(a);
+      const Distance moved = apply(bits, distance);
+      const auto limit = static_cast<Distance>((bits >> (width<V> - 1)) ^ Distance(std::numeric_limits<T>::max()));
+      const auto fits = shift_right::apply(moved, distance) == bits;
+      return same_bits<simd::element_of<V>>::apply(simd::select(fits, moved, limit));
+    }
   }
 };
 

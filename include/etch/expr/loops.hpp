@@ -102,7 +102,17 @@ struct addresses {
     return static_cast<T*>(static_cast<void*>(of[slot]));
   }
 
+  // Calls `f` with each address as an argument.
+  template <class F>
+  ETCH_INLINE auto apply(F f) const {
+    return apply(f, std::make_integer_sequence<int, Slots>{});
+  }
+
  private:
+  template <class F, int... Slot>
+  ETCH_INLINE auto apply(F f, std::integer_sequence<int, Slot...> /*all*/) const {
+    return f(of[Slot]...);
+  }
   template <int... Slot>
   [[nodiscard]] ETCH_INLINE addresses advanced(const index_t* byte_strides, index_t steps,
                                                std::integer_sequence<int, Slot...> /*all*/) const {

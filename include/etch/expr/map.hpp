@@ -181,8 +181,11 @@ constexpr bool typed_operands_agree() {
   } else if constexpr (!((Typed::literal || same_element<T, typename Typed::value_type>) && ...)) {
     mixed_element_types<typename Typed::value_type...>();
     return false;
-  } else if constexpr (!is_float<T> && (is_float<typename Typed::value_type> || ...)) {
+  } else if constexpr (std::is_integral_v<T> && ((!std::is_integral_v<typename Typed::value_type>) || ...)) {
     floating_literal_with<T>();
+    return false;
+  } else if constexpr (!is_complex<T> && (is_complex<typename Typed::value_type> || ...)) {
+    mixed_element_types<typename Typed::value_type...>();
     return false;
   } else if constexpr (!F::template accepts<T>) {
     not_defined_for<F, T>();
@@ -233,22 +236,27 @@ ETCH_INLINE constexpr bool is_held_by([[maybe_unused]] const Operand& operand) {
   }
 }
 
+// Of nodes that are known to keep the dtype rules.
+template <class F, class Result, class... Nodes>
+ETCH_INLINE auto map_nodes(const Nodes&... nodes) {
+  if constexpr (broadcast_of<shape_of<Nodes>...>.ok) {
+    return map<F, Result, std::make_integer_sequence<int, sizeof...(Nodes)>, Nodes...>(nodes...);
+  } else {
+    cannot_broadcast<shape_of<Nodes>...>();
+    return ill_formed{};
+  }
+}
+
 template <class F, class... Operands>
 ETCH_INLINE auto make_map(Operands&&... operands) {
   using T = std::remove_pointer_t<decltype(common_element<F, typed_as<Operands>...>())>;
   if constexpr (std::is_same_v<T, ill_formed>) {
     return ill_formed{};
-  } else if constexpr (!broadcast_of<shape_of<described<Operands>>...>.ok) {
-    cannot_broadcast<shape_of<described<Operands>>...>();
-    return ill_formed{};
   } else {
     if constexpr (F::needs_exact_literals && is_integer<T>) {
       if (!(is_held_by<T>(operands) && ...)) fault(status::invalid_value);
     }
-    return map<F, typename F::template result<T>,
-               std::make_integer_sequence<int, sizeof...(Operands)>,
-               decltype(typed_node<T>(std::declval<Operands>()))...>(
-        typed_node<T>(static_cast<Operands&&>(operands))...);
+    return map_nodes<F, typename F::template result<T>>(typed_node<T>(static_cast<Operands&&>(operands))...);
   }
 }
 

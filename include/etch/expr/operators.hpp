@@ -1,11 +1,29 @@
-// The element-wise operators, `where` and `cast`.
+// The element-wise operators, and `where`.
 #pragma once
 
-#include "etch/expr/arithmetic.hpp"
+#include "etch/expr/cast.hpp"
 #include "etch/expr/logic.hpp"
 #include "etch/expr/map.hpp"
 
 namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// The one exception to the dtype rule: a fixed-point number is shifted by a whole number.
+template <class F, class A, class B>
+ETCH_INLINE auto binary(A&& a, B&& b) {
+  using T = dtype_of<described<A>>;
+  if constexpr (!is_fixed<T> || !std::is_base_of_v<fn::on_shifted, F>) {
+    return make_map<F>(static_cast<A&&>(a), static_cast<B&&>(b));
+  } else if constexpr (keeps_dtype_rules<F, stored_as<T>, B>()) {
+    if (!is_held_by<stored_as<T>>(b)) fault(status::invalid_value);
+    return map_nodes<F, T>(typed_node<T>(static_cast<A&&>(a)), typed_node<stored_as<T>>(static_cast<B&&>(b)));
+  } else {
+    return ill_formed{};
+  }
+}
+
+}  // namespace detail
 
 // NOLINTBEGIN(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
 #define ETCH_UNARY(symbol, function)                            \
@@ -17,14 +35,14 @@ namespace etch::ETCH_BUILD {
 #define ETCH_BINARY(symbol, function)                                                \
   template <class A, class B, detail::if_operands<A, B> = 0>                         \
   ETCH_INLINE auto operator symbol(A&& a, B&& b) {                                   \
-    return detail::make_map<fn::function>(static_cast<A&&>(a), static_cast<B&&>(b)); \
+    return detail::binary<fn::function>(static_cast<A&&>(a), static_cast<B&&>(b)); \
   }
 
 #define ETCH_COMPOUND(symbol, function)                                           \
   template <class A, class B,                                                     \
             std::enable_if_t<is_expression<A> && detail::is_operand<B>, int> = 0> \
   ETCH_INLINE A&& operator symbol(A&& a, const B& b) {                            \
-    a = detail::make_map<fn::function>(a, b);                                     \
+    a = detail::binary<fn::function>(a, b);                                     \
     return static_cast<A&&>(a);                                                   \
   }
 // NOLINTEND(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
@@ -73,15 +91,6 @@ ETCH_INLINE auto where(Condition&& condition, Yes&& yes, No&& no) {
   return detail::make_map<fn::where>(
       detail::typed_node<std::decay_t<Condition>>(static_cast<Condition&&>(condition)),
       static_cast<Yes&&>(yes), static_cast<No&&>(no));
-}
-
-template <class To, class Operand, detail::if_operands<Operand> = 0>
-ETCH_INLINE auto cast(Operand&& operand) {
-  if constexpr (std::is_same_v<To, dtype_of<Operand>>) {
-    return detail::as_node(static_cast<Operand&&>(operand));
-  } else {
-    return detail::make_map<fn::cast<To>>(static_cast<Operand&&>(operand));
-  }
 }
 
 }  // namespace etch::ETCH_BUILD

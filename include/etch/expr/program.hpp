@@ -6,6 +6,7 @@
 
 #include "etch/core/dims.hpp"
 #include "etch/expr/function.hpp"
+#include "etch/simd/portable.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
@@ -39,16 +40,33 @@ constexpr int sum_of_first(int count, Values... values) {
   return sum;
 }
 
+// What it takes to hold T in integer lanes.
+template <class T>
+inline constexpr fn::lane_work work_to_hold = std::is_same_v<T, bool>                            ? fn::lane_work::general
+                                              : (is_integer<T> || is_fixed<T>) && sizeof(T) <= 4 ? fn::lane_work::additive
+                                                                                                 : fn::lane_work::scalar;
+
+template <class Value, class... Values>
+constexpr Value greatest(Value first, Values... rest) {
+  ((first = rest > first ? rest : first), ...);
+  return first;
+}
+
+// A program is a tree of these two. Beside its type and its slots, each says whether its own step
+// takes vectors of floats, and whether all below it do; whether one of those vectors is not plain
+// floats in memory; and what the whole asks of integer lanes, and how wide they have to be.
 template <class T>
 struct load {
   using value_type = T;
   static constexpr int slots = 1;
   static constexpr int cost = 0;
-  static constexpr bool vectorised = std::is_same_v<simd::lane_type<T>, float>;
-  static constexpr bool has_halves = simd::is_widened_in_lanes<T>;
+  static constexpr bool vectorised = std::is_same_v<real_of<simd::lane_type<T>>, float>;
+  static constexpr bool converts_floats = simd::is_widened_in_lanes<T> || is_complex<T>;
   // A plain copy of halves keeps every bit, and so stays out of vectors of floats.
   static constexpr bool gains_from_vectors = std::is_same_v<T, float>;
   static constexpr bool all_vectorised = vectorised;
+  static constexpr fn::lane_work integer_work = work_to_hold<T>;
+  static constexpr int width = sizeof(T);
 };
 
 template <class F, class Result, class... Operands>
@@ -58,14 +76,23 @@ struct call {
   static constexpr int cost = (Operands::cost + ... + F::cost);
   static constexpr bool vectorised =
       F::template vectorised<simd::lane_type<typename Operands::value_type>...>;
-  static constexpr bool has_halves =
-      simd::is_widened_in_lanes<Result> || (Operands::has_halves || ...);
+  static constexpr bool converts_floats = load<Result>::converts_floats || (Operands::converts_floats || ...);
   static constexpr bool all_vectorised = vectorised && (Operands::all_vectorised && ...);
   // A mixed tree is otherwise left to a scalar loop, which compilers vectorise well themselves.
   static constexpr bool gains_from_vectors =
       all_vectorised || (vectorised && F::cost >= fn::costly) ||
       ((Operands::gains_from_vectors && Operands::cost >= fn::costly) || ...);
+  static constexpr fn::lane_work integer_work =
+      greatest(F::template integer_work<typename Operands::value_type...>, work_to_hold<Result>,
+               Operands::integer_work...);
+  static constexpr int width = greatest(int{sizeof(Result)}, Operands::width...);
 };
+
+// The vector of integers in which Backend can work a whole program, or void.
+template <class Backend, class Program, class Lanes = typename Backend::integers::lanes>
+using integer_vector_for =
+    std::conditional_t<Lanes::takes(Program::integer_work, Program::width),
+                       simd::int_vector<typename Program::value_type, Lanes, Program::width>, void>;
 
 // How the innermost loop reaches a slot.
 enum class access : unsigned char {
@@ -101,10 +128,19 @@ ETCH_INLINE lane_array<float, V> to_lanes(V vector) {
   return result;
 }
 
+template <class V>
+ETCH_INLINE lane_array<complex<float>, V> to_lanes(complex<V> parts) {
+  lane_array<complex<float>, V> result;
+  simd::interleaving<V>::store(result.value, parts);
+  return result;
+}
+
 template <class V, class T>
 ETCH_INLINE auto to_vector(const lane_array<T, V>& lanes) {
   if constexpr (std::is_same_v<T, float>) {
     return simd::load<V>(lanes.value);
+  } else if constexpr (is_complex<T>) {
+    return simd::interleaving<V>::load(lanes.value);
   } else if constexpr (simd::is_widened_in_lanes<T>) {
     return V::from_halves(lanes.value);
   } else {
@@ -115,7 +151,7 @@ ETCH_INLINE auto to_vector(const lane_array<T, V>& lanes) {
 }
 
 // Reads a program along one row: `at` as a scalar, `vector` as a vector or mask, and `lanes` as an
-// array, which carries the types that the back end has no vectors for.
+// array, which carries any other type through a statement that is worked in vectors of floats.
 template <class Program, int First, class Modes>
 struct cursor;
 
@@ -152,7 +188,16 @@ struct cursor<load<T>, Slot, Modes> {
   [[nodiscard]] ETCH_INLINE auto vector([[maybe_unused]] index_t column,
                                         [[maybe_unused]] Count count,
                                         [[maybe_unused]] Sum sum) const {
-    if constexpr (simd::is_widened_in_lanes<T> && mode == access::contiguous) {
+    if constexpr (simd::is_int_vector<V>) {
+      using own = typename V::template with<T>;
+      if constexpr (mode == access::broadcast) return own(held);
+      if (mode == access::contiguous_or_broadcast && stride == 0) return own(*data);
+      return own::load(data + column, count);
+    } else if constexpr (is_complex<T> && mode == access::contiguous && std::is_same_v<Count, simd::whole>) {
+      return simd::interleaving<V>::load(data + column);
+    } else if constexpr (is_complex<T> && mode == access::broadcast) {
+      return complex<V>{V(held.re), V(held.im)};
+    } else if constexpr (simd::is_widened_in_lanes<T> && mode == access::contiguous) {
       return simd::load_halves<V>(data + column, count);
     } else if constexpr (simd::is_widened_in_lanes<T> && mode == access::broadcast) {
       return V::from_half(held);
@@ -214,7 +259,7 @@ struct call_cursor<call<F, Result, Operands...>, First, Modes,
     if constexpr (vectorised && simd::is_widened_in_lanes<Result>) {
       return V::nearest_half(
           F::apply(get<Index>(operands).template vector<V>(column, count, sum)...));
-    } else if constexpr (vectorised) {
+    } else if constexpr (vectorised || simd::is_int_vector<V>) {
       return F::apply(get<Index>(operands).template vector<V>(column, count, sum)...);
     } else {
       return to_vector(lanes<V>(column, count, sum));
@@ -224,7 +269,7 @@ struct call_cursor<call<F, Result, Operands...>, First, Modes,
   template <class V, class Count, class Sum>
   [[nodiscard]] ETCH_INLINE lane_array<Result, V> lanes(index_t column, Count count,
                                                         Sum sum) const {
-    if constexpr (vectorised && std::is_same_v<Result, float>) {
+    if constexpr (vectorised && std::is_same_v<real_of<Result>, float>) {
       return to_lanes(vector<V>(column, count, sum));
     } else if constexpr (vectorised && simd::is_widened_in_lanes<Result>) {
       lane_array<Result, V> result;
@@ -289,6 +334,10 @@ struct row_writer {
   ETCH_INLINE void write(index_t column, [[maybe_unused]] Count count, Sum sum) const {
     if constexpr (!simd::is_vector<V>) {
       data[column * stride] = source.at(column, sum);
+    } else if constexpr (simd::is_int_vector<V>) {
+      source.template vector<V>(column, count, sum).store(data + column, count);
+    } else if constexpr (std::is_same_v<T, complex<float>> && contiguous && std::is_same_v<Count, simd::whole>) {
+      simd::interleaving<V>::store(data + column, source.template vector<V>(column, count, sum));
     } else if constexpr (std::is_same_v<T, float>) {
       const V value = source.template vector<V>(column, count, sum);
       if constexpr (contiguous) {

@@ -1,8 +1,11 @@
 // Reductions over any axes, or over all when none is named. Reduced axes stay, with extent 1.
 #pragma once
 
+#include "etch/expr/extreme.hpp"
 #include "etch/expr/operators.hpp"
+#include "etch/expr/reinterpret.hpp"
 #include "etch/expr/short_lines.hpp"
+#include "etch/expr/whole_row.hpp"
 
 namespace etch::ETCH_BUILD {
 
@@ -124,7 +127,10 @@ struct reduction : reducing_operator<Axes, Source> {
   ETCH_INLINE static void compute(Context& context, const Destination& destination,
                                   const Source& source) {
     using few = short_lines<typename Context::backend, Axes, Destination, Source>;
-    if constexpr (few::applies) {
+    using one = whole_row<typename Context::backend, Axes, Destination, Source>;
+    if constexpr (one::applies) {
+      one::template reduce<F, Mean>(context, destination, source);
+    } else if constexpr (few::applies) {
       few::template reduce<F, Mean>(context, destination, source);
     } else {
       const reduction_pass<F, Mean, typename Source::program> pass{line_length<Axes>(source)};
@@ -140,11 +146,43 @@ inline constexpr axis_set named_or_all =
                          : rules::as_set(dims_of<Axes...>, rank_of<Operand>);
 
 template <class F, bool Mean, axis_set Axes, class Operand>
+ETCH_INLINE auto reduce_over(Operand&& operand);
+
+// Fixed-point terms are added exactly, as integers, and the result is saturated or rounded once.
+template <bool Mean, axis_set Axes, class Operand>
+ETCH_INLINE auto sum_exactly(Operand&& operand) {
+  using T = dtype_of<Operand>;
+  using stored = stored_as<T>;
+  constexpr index_t most = count_along(shape_of<Operand>::extents, Axes);
+  using sum = std::conditional_t<sizeof(T) < 4 && most <= (1 << 14), std::int32_t, std::int64_t>;
+  constexpr sum lowest = std::numeric_limits<stored>::min();
+  const auto terms = cast<sum>(as_integers(static_cast<Operand&&>(operand)));
+  if constexpr (Mean) {
+    // Twice the height above the lowest value, and one more: the quotient of those rounds down, and
+    // so its half rounds to nearest.
+    const auto raised = terms * 2 + (1 - 2 * lowest);
+    using node = std::remove_const_t<decltype(raised)>;
+    return as_fixed(cast<stored>((computed<reduction<fn::add, true, Axes, node>, node>(raised) >> 1) + lowest));
+  } else {
+    const auto total = reduce_over<fn::add, false, Axes>(terms);
+    return as_fixed(cast<stored>(make_map<fn::clip>(total, lowest, -lowest - 1)));
+  }
+}
+
+template <class F, bool Mean, axis_set Axes, class Operand>
 ETCH_INLINE auto reduce_over(Operand&& operand) {
   using T = dtype_of<Operand>;
   using wide = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
   if constexpr (!keeps_dtype_rules<F, T, Operand>()) {
     return ill_formed{};
+  } else if constexpr (is_fixed<real_of<T>> && std::is_same_v<F, fn::multiply>) {
+    // Its result would depend on the order of the factors, and so on the core.
+    not_defined_for<F, T>();
+    return ill_formed{};
+  } else if constexpr (is_complex<T> && std::is_same_v<F, fn::add>) {
+    return as_complex(reduce_over<F, Mean, Axes>(as_real(static_cast<Operand&&>(operand))));
+  } else if constexpr (is_fixed<T> && std::is_same_v<F, fn::add>) {
+    return sum_exactly<Mean, Axes>(static_cast<Operand&&>(operand));
   } else if constexpr (is_half<T> || (Mean && is_integer<T> && sizeof(T) < sizeof(wide))) {
     using accumulator = std::conditional_t<is_half<T>, float, wide>;
     return cast<T>(reduce_over<F, Mean, Axes>(cast<accumulator>(static_cast<Operand&&>(operand))));
@@ -178,14 +216,22 @@ struct arg_reduction : reducing_operator<Axes, Source> {
       row_major_order::of(rank_of<Source>), Axes);
 
   template <class Context, class Destination>
-  static void compute(Context& context, const Destination& destination, const Source& source) {
+  ETCH_INLINE static void compute(Context& context, const Destination& destination, const Source& source) {
     using T = computed_as<dtype_of<Source>>;
     using reader = cursor<typename Source::program, 1, all_broadcast<Source::program::slots + 1>>;
     constexpr int outer = plan<Destination>.outer_rank;
     binding<shape_of<Source>, Destination, Source> bound;
     bound.bind(context, destination, source);
     const auto& nest = bound.template nest<plan<Destination>>(extents_of(source));
-    nest.template for_each<0, outer>(bound.start(), [&](const auto& line) {
+    constexpr bool is_one_row = is_in_memory<Source> && plan<Destination>.rank == outer + 1 &&
+                                plan<Destination>.mode(1, outer) == access::contiguous && !is_half<dtype_of<Source>> &&
+                                !std::is_same_v<T, bool> && bound_of(plan<Destination>.extent(shape_of<Source>::extents, outer)) >= 8;
+    nest.template for_each<0, outer>(bound.start(), [&](const auto& line) ETCH_LAMBDA {
+      if constexpr (is_one_row) {
+        using V = line_vector<typename Context::backend, typename Source::program, accesses<access::contiguous>>;
+        const index_t quick = find_extreme<Better, Last, V>(line.template as<const T>(1), nest.extent[outer]);
+        if (quick >= 0) return void(*line.template as<dtype_of<Destination>>(0) = quick);
+      }
       T best{};
       value_type found = 0;
       value_type position = 0;
@@ -237,6 +283,28 @@ ETCH_REDUCTION(last_argmax, arg_reduce, fn::greater, true)
 ETCH_REDUCTION(last_argmin, arg_reduce, fn::less, true)
 
 #undef ETCH_REDUCTION
+
+// The mean of the squared distances from the mean, as in NumPy.
+template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto variance(Operand&& operand) {
+  using T = dtype_of<Operand>;
+  const auto values = detail::as_node(static_cast<Operand&&>(operand));
+  if constexpr (is_half<T>) {
+    return cast<T>(variance<Axes...>(cast<float>(values)));
+  } else if constexpr (is_fixed<T>) {
+    // A distance can pass 1. Those of q31 lose a bit, and their squares 28, to fit the sum.
+    constexpr int dropped = sizeof(T) == 4 ? 1 : 0;
+    const auto wide = [](const auto& real) { return cast<std::int64_t>(as_integers(real)); };
+    const auto squares = detail::make_map<fn::square>((wide(values) - wide(mean<Axes...>(values))) >> dropped);
+    const auto steps = ((mean<Axes...>(squares >> 28 * dropped) >> (T::fraction_bits - 1 - 30 * dropped)) + 1) >> 1;
+    using stored = detail::stored_as<T>;
+    return as_fixed(cast<stored>(detail::make_map<fn::min>(steps, std::numeric_limits<stored>::max())));
+  } else if constexpr (detail::keeps_dtype_rules<fn::on_floats, T, Operand>()) {
+    return mean<Axes...>(detail::make_map<fn::square>(values - mean<Axes...>(values)));
+  } else {
+    return detail::ill_formed{};
+  }
+}
 
 template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>
 ETCH_INLINE auto any(Operand&& operand) {

@@ -1,4 +1,4 @@
-// A float convolution that has one output position, as each layer of a stream does. No input is
+// A float layer with packed weights and one output position, as a dense layer or a stream has. No input is
 // used twice, so a line buffer and tiles would be all overhead.
 #pragma once
 
@@ -37,19 +37,15 @@ ETCH_NOINLINE void sum_one_position(T* results, const T* const* taps, const T* w
 
 template <class Backend, int Panel, index_t Channels, index_t Taps, index_t Filters, class T,
           class Epilogue>
-ETCH_INLINE void convolve_one_position(const T* image, const window_geometry& geometry,
-                                       const T* weights, const Epilogue& epilogue) {
-  using V = simd::vector_of<tiling_for<Backend, T, Panel>, T>;
+ETCH_INLINE void multiply_one_position(const T* const (&taps)[Taps], const T* weights,
+                                       const Epilogue& epilogue) {
+  using grouped = simd::row_vector_of<Backend, T>;
+  using V = std::conditional_t<Panel % simd::lanes<grouped> == 0, grouped, T>;
   constexpr index_t lanes = simd::lanes<V>;
   constexpr index_t columns = round_up(Filters, Panel);
   constexpr index_t tile = 2 * Panel <= 8 * lanes && columns % (2 * Panel) == 0 ? 2 * Panel : Panel;
   constexpr index_t held = min_of(columns, round_up(32, tile));
-  const T* taps[Taps];
-  for (index_t tap = 0; tap < Taps; ++tap) {
-    const rules::window_axis& down = geometry.axis[1];
-    taps[tap] = input_row(image, geometry, 0, tap * down.dilation - down.before);
-  }
-  const any_epilogue<T> finish = erased<V, T>(epilogue);
+  const any_epilogue<T> finish = erased<simd::vector_of<tiling_for<Backend, T, Panel>, T>, T>(epilogue);
   for (index_t first = 0; first < Filters; first += held) {
     alignas(V) T results[held];
     const index_t count = min_of(held, Filters - first);
@@ -59,6 +55,18 @@ ETCH_INLINE void convolve_one_position(const T* image, const window_geometry& ge
     }
     finish.drain(results, held, {0, 1, 1, first, count});
   }
+}
+
+template <class Backend, int Panel, index_t Channels, index_t Taps, index_t Filters, class T,
+          class Epilogue>
+ETCH_INLINE void convolve_one_position(const T* image, const window_geometry& geometry,
+                                       const T* weights, const Epilogue& epilogue) {
+  const T* taps[Taps];
+  for (index_t tap = 0; tap < Taps; ++tap) {
+    const rules::window_axis& down = geometry.axis[1];
+    taps[tap] = input_row(image, geometry, 0, tap * down.dilation - down.before);
+  }
+  multiply_one_position<Backend, Panel, Channels, Taps, Filters>(taps, weights, epilogue);
 }
 
 }  // namespace etch::ETCH_BUILD::kernels

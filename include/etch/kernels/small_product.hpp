@@ -50,28 +50,18 @@ ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step
   }
 }
 
-// Calls `body(first, size)` for pieces of Length, where each size is an integral_constant.
-template <index_t Length, index_t Piece, class Body>
-ETCH_INLINE void for_each_piece(Body body) {
-  if constexpr (Length >= Piece) {
-    for (index_t first = 0; first + Piece <= Length; first += Piece) {
-      body(first, std::integral_constant<index_t, Piece>{});
-    }
-  }
-  if constexpr (Length % Piece != 0) {
-    body(Length - Length % Piece, std::integral_constant<index_t, Length % Piece>{});
-  }
-}
-
 // ColumnStride is the right operand's.
 template <class Backend, index_t Rows, index_t Depth, index_t Columns, index_t ColumnStride,
           class T, class Epilogue>
 ETCH_INLINE void small_product(const T* left, index_t row_stride, index_t left_step, const T* right,
                                index_t right_step, const Epilogue& epilogue, index_t first_row) {
-  using V = simd::fitted<simd::vector_of<Backend, T>, Columns>;
-  constexpr index_t vectors = min_of(ceil_div(Columns, simd::lanes<V>), 2);
-  for_each_piece<Rows, 8 / vectors>([&](index_t top, auto height) ETCH_LAMBDA {
-    for_each_piece<Columns, vectors * simd::lanes<V>>([&](index_t first, auto width) ETCH_LAMBDA {
+  using widest = std::conditional_t<Columns % 4 == 0 && ColumnStride == 1 && !spares_code,
+                                    simd::row_vector_of<Backend, T>, simd::vector_of<Backend, T>>;
+  using V = simd::fitted<widest, Columns>;
+  constexpr index_t sums = simd::accumulators<V>;
+  constexpr index_t vectors = min_of(ceil_div(Columns, simd::lanes<V>), Rows == 1 ? sums / 4 * 4 : 2);
+  simd::for_each_piece<Rows, sums / vectors>([&](index_t top, auto height) ETCH_LAMBDA {
+    simd::for_each_piece<Columns, vectors * simd::lanes<V>>([&](index_t first, auto width) ETCH_LAMBDA {
       small_tile<V, decltype(height)::value, decltype(width)::value, Depth, ColumnStride>(
           left + top * row_stride, row_stride, left_step, right + first * ColumnStride, right_step,
           epilogue, first_row + top, first);

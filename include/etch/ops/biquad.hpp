@@ -60,7 +60,7 @@ class biquad_cascade {
       }
       from = {to.data, to.length, to.step, to.channel_step};
     };
-    kernels::for_each_piece<Sections, together>(run);
+    simd::for_each_piece<Sections, together>(run);
   }
 
   template <int Group, class Count>

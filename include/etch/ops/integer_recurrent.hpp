@@ -53,8 +53,9 @@ namespace etch::ETCH_BUILD::detail {
 template <class Backend, index_t Gates, index_t Units, bool Option>
 struct integer_cell {
   using number = kernels::fixed_point::number;
-  using steps = kernels::narrow::steps_of<Backend>;
-  static constexpr index_t pitch = round_up(Units, 8);
+  static constexpr index_t pitch = round_up(Units, simd::row_step);
+  using product = simd::row_product<typename Backend::integers, 8, pitch, 1>;
+  static constexpr index_t held = 8;  // units whose sums are on the stack at once
   static constexpr number one = kernels::fixed_point::one;
 
   struct operand {
@@ -78,28 +79,27 @@ struct integer_cell {
     to.sum = 0;
     for (index_t unit = 0; unit < pitch; ++unit) {
       const number value = unit < Units ? kernels::fixed_point::shifted(source(unit), 10) : 0;
-      to.sum += to.values[simd::input_position<steps, 8, 1>(unit)] =
+      to.sum += to.values[product::position(unit)] =
           static_cast<std::int16_t>(value);
     }
   }
 
-  [[nodiscard]] ETCH_NOINLINE number recurrent(const operand& x, index_t gate, index_t unit) const {
+  // A gate's terms from the state, for the units from `first` on.
+  ETCH_NOINLINE void recurrent(number (&to)[held], const operand& x, index_t gate, index_t first) const {
     constexpr index_t run = 256;  // whose sum fits in 32 bits
-    const std::int8_t* const row = weights + (gate * Units + unit) * pitch;
-    const std::int32_t* const own = terms + (gate * Units + unit) * quantised::gate_term_count;
-    number total = -number{own[quantised::weight_zero]} * x.sum;
-    const auto add = [&](index_t first, auto count) ETCH_LAMBDA {
-      std::int32_t sum[1] = {};
-      steps::template add_dots<8, decltype(count)::value>(sum, row + first, x.values + first);
-      total += sum[0];
-    };
-    for (index_t first = 0; first + run <= pitch; first += run)
-      add(first, std::integral_constant<index_t, run>{});
-    if constexpr (pitch % run != 0)
-      add(pitch - pitch % run, std::integral_constant<index_t, pitch % run>{});
-    return own[quantised::recurrent_bias] +
-           kernels::fixed_point::shifted(total * own[quantised::recurrent_multiplier],
-                                         scaling.recurrent_shift);
+    const index_t count = min_of(held, Units - first);
+    const std::int8_t* const rows = weights + (gate * Units + first) * pitch;
+    std::int32_t sums[simd::most_tile_rows];
+    simd::for_each_piece<pitch, run>([&](index_t k, auto size) ETCH_LAMBDA {
+      product::template multiply<decltype(size)::value>(sums, 0, {rows + k, pitch, count}, x.values + k);
+      for (index_t at = 0; at < count; ++at) to[at] = (k > 0 ? to[at] : 0) + sums[at];
+    });
+    for (index_t at = 0; at < count; ++at) {
+      const std::int32_t* const own = terms + (gate * Units + first + at) * quantised::gate_term_count;
+      const number total = to[at] - number{own[quantised::weight_zero]} * x.sum;
+      to[at] = own[quantised::recurrent_bias] +
+               kernels::fixed_point::shifted(total * own[quantised::recurrent_multiplier], scaling.recurrent_shift);
+    }
   }
 
   [[nodiscard]] ETCH_NOINLINE number input(const std::int32_t* projected, index_t gate,
@@ -114,21 +114,27 @@ struct integer_cell {
   ETCH_INLINE void step(const std::int32_t* projected) const {
     using kernels::fixed_point::tanh;
     using kernels::fixed_point::times;
+    number from_state[Gates][held];
     const auto sum = [&](index_t gate, index_t unit) ETCH_LAMBDA {
-      return input(projected, gate, unit) + recurrent(state.previous, gate, unit);
+      return input(projected, gate, unit) + from_state[gate][unit % held];
     };
     const auto gate = [&](index_t which, index_t unit)
                           ETCH_LAMBDA { return kernels::fixed_point::sigmoid(sum(which, unit)); };
+    constexpr bool resets_first = Gates == 3 && !Option;
     fill(state.previous, [&](index_t unit) { return hidden[unit]; });
-    if constexpr (Gates == 3 && !Option)
-      fill(state.reset, [&](index_t unit) { return times(gate(1, unit), hidden[unit]); });
+    if constexpr (resets_first) {
+      fill(state.reset, [&](index_t unit) {
+        if (unit % held == 0) recurrent(from_state[1], state.previous, 1, unit);
+        return times(gate(1, unit), hidden[unit]);
+      });
+    }
     for (index_t unit = 0; unit < Units; ++unit) {
+      for (index_t each = 0; unit % held == 0 && each < Gates; each += resets_first ? 2 : 1)
+        recurrent(from_state[each], resets_first && each == 2 ? state.reset : state.previous, each, unit);
       number next = 0;
       if constexpr (Gates == 3) {
-        const number candidate =
-            tanh(input(projected, 2, unit) +
-                 (Option ? times(gate(1, unit), recurrent(state.previous, 2, unit))
-                         : recurrent(state.reset, 2, unit)));
+        const number past = from_state[2][unit % held];
+        const number candidate = tanh(input(projected, 2, unit) + (Option ? times(gate(1, unit), past) : past));
         next = candidate + times(gate(0, unit), hidden[unit] - candidate);
       } else {
         const number admitted = gate(0, unit);

@@ -22,7 +22,12 @@ inline constexpr description arm_dsp_description{
     !defined(__ARM_BIG_ENDIAN)
 
 #include "etch/simd/arm_dsp_depthwise.hpp"
+#include "etch/simd/arm_dsp_lanes.hpp"
 #include "etch/simd/arm_dsp_products.hpp"
+#include "etch/simd/arm_dsp_rows.hpp"
+#if defined(__ARM_FP)
+#include "etch/simd/arm_dsp_floats.hpp"
+#endif
 
 namespace etch::ETCH_BUILD::simd {
 
@@ -50,10 +55,16 @@ struct arithmetic {
     asm("smmlar %0, %1, %2, %3" : "=r"(scaled) : "r"(sum), "r"(multiplier), "r"(zero));
     return scaled;
   }
+  ETCH_INLINE static word high(word a, word b) {
+    word product;
+    asm("smmulr %0, %1, %2" : "=r"(product) : "r"(a), "r"(b));
+    return product;
+  }
+  template <class T>
   ETCH_INLINE static word saturate(word value) {
-    word byte;
-    asm("ssat %0, #8, %1" : "=r"(byte) : "r"(value));
-    return byte;
+    word held;
+    asm("ssat %0, %2, %1" : "=r"(held) : "r"(value), "I"(8 * sizeof(T)));
+    return held;
   }
 };
 
@@ -129,6 +140,12 @@ ETCH_NOINLINE inline void clamp(std::int8_t* bytes, index_t count, index_t strid
 struct arm_dsp_integers : portable_integers {
   using word = dsp::word;
   using packing = arm_dsp_packing;
+
+  using lanes = arm_dsp_lanes;
+  using scalar = int32_array<1, dsp::arithmetic>;
+  using vector = scalar;
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = arm_dsp_row_tile<Bits, Depth, Parts>;
 
   using int32s = int32_array<4, dsp::arithmetic>;
   using long_int32s = int32_array<2, dsp::arithmetic>;
@@ -358,6 +375,9 @@ struct arm_dsp_integers : portable_integers {
 struct arm_dsp : portable {
   static constexpr const char* name = "arm_dsp";
   using integers = arm_dsp_integers;
+#if defined(__ARM_FP)
+  using grouped_floats = fpu_floats;
+#endif
 };
 #define ETCH_HAS_ARM_DSP 1  // NOLINT(cppcoreguidelines-macro-usage)
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "etch/simd/desktop_floats.hpp"
+#include "etch/simd/desktop_lanes.hpp"
 #include "etch/simd/desktop_products.hpp"
 #include "etch/simd/portable.hpp"
 
@@ -21,56 +22,20 @@ inline constexpr description desktop_description{
 namespace etch::ETCH_BUILD::simd {
 
 template <class Steps>
-struct desktop_int32s {
-  using W = desktop_int32s;
-  using vector = typename Steps::vector;
-  static constexpr int lanes = sizeof(vector) / sizeof(std::int32_t);
-  static constexpr int loaded_bytes = lanes;
-
-  vector raw;
-
-  ETCH_INLINE static W splat(std::int32_t value) { return {vector{} + value}; }
-  ETCH_INLINE static W load(const std::int32_t* values) {
-    W result;
-    __builtin_memcpy(&result.raw, values, sizeof(vector));
-    return result;
-  }
-  ETCH_INLINE static W widen(const std::int8_t* bytes) { return {Steps::widen(bytes)}; }
-  ETCH_INLINE void store(std::int32_t* to) const { __builtin_memcpy(to, &raw, sizeof raw); }
-  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
-    if constexpr (lanes == 16) {
-      Steps::narrow(to, raw, count);
-    } else {
-      const auto packed = Steps::narrow(raw);
-      if (count == lanes) {
-        __builtin_memcpy(to, &packed, lanes);
-        return;
-      }
-      std::uint64_t bytes = 0;
-      __builtin_memcpy(&bytes, &packed, lanes);
-      for (int at = 0; at < count; ++at, bytes >>= 8U) to[at] = static_cast<std::int8_t>(bytes);
-    }
-  }
-
-  ETCH_INLINE friend W operator+(W a, W b) { return {a.raw + b.raw}; }
-  ETCH_INLINE friend W operator*(W a, W b) { return {a.raw * b.raw}; }
-  ETCH_INLINE static W max(W a, W b) { return {a.raw < b.raw ? b.raw : a.raw}; }
-  ETCH_INLINE static W min(W a, W b) { return {a.raw < b.raw ? a.raw : b.raw}; }
-  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
-    return {Steps::scale(sums.raw, multipliers.raw, zero)};
-  }
-};
-
-template <class Steps>
 struct desktop_integers : portable_integers {
-  using vector = typename Steps::vector;
+  using words = typename Steps::vector;
   using packing = desktop_packing;
 
-  using int32s = desktop_int32s<Steps>;
+  using lanes = desktop_lanes<Steps>;
+  using vector = int_vector<std::int32_t, lanes>;
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = vector_row_tile<lanes, min_of(vector::lanes, 8), Bits, Depth, Parts>;
+
+  using int32s = vector;
   using long_int32s = int32s;
 
   // With its high half cleared, a weight takes no part in the second product of a pair.
-  using factor = vector;
+  using factor = words;
   ETCH_INLINE static factor factor_at(const std::int8_t* weights) {
     return Steps::widen(weights) & 0xFFFF;
   }
@@ -90,22 +55,22 @@ struct desktop_integers : portable_integers {
                                        inputs + (top + 2) % 3 * Row::size};
     for (index_t first = 0; first < Row::channels; first += int32s::lanes) {
       const std::int8_t* const weights = values + first / panel * panel * 9 + first % panel;
-      vector upper[3];
-      vector lower[3];
+      words upper[3];
+      words lower[3];
       ETCH_UNROLL
       for (int tap = 0; tap < 3; ++tap) {
         upper[tap] = paired(weights + tap * panel, weights + (3 + tap) * panel);
         lower[tap] = factor_at(weights + (6 + tap) * panel);
       }
       auto columns = to.template at<int32s>(first, Row::channels);
-      const vector bias = to.template bias<int32s>(first).raw;
-      vector started{};
-      vector continued{};
+      const words bias = to.template bias<int32s>(first).raw;
+      words started{};
+      words continued{};
       const auto take = [&](index_t x, bool starts, bool continues, bool finishes) ETCH_LAMBDA {
         const index_t at = x * Row::channels + first;
-        const vector two = paired(rows[0] + at, rows[1] + at);
-        const vector third = Steps::widen(rows[2] + at);
-        const auto add = [&](vector sums, int tap) ETCH_LAMBDA {
+        const words two = paired(rows[0] + at, rows[1] + at);
+        const words third = Steps::widen(rows[2] + at);
+        const auto add = [&](words sums, int tap) ETCH_LAMBDA {
           return Steps::add_pairs(Steps::add_pairs(sums, two, upper[tap]), third, lower[tap]);
         };
         if (finishes) columns.write(x - 2, {add(continued, 2)});
@@ -153,7 +118,7 @@ struct desktop_integers : portable_integers {
   using tiles = byte_tiles<Steps>;
   using input = typename tiles::input;
 
-  ETCH_INLINE static vector paired(const std::int8_t* low, const std::int8_t* high) {
+  ETCH_INLINE static words paired(const std::int8_t* low, const std::int8_t* high) {
     return factor_at(low) | Steps::widen(high) * 0x10000;
   }
 
@@ -169,14 +134,14 @@ struct desktop_integers : portable_integers {
     const index_t lane = column % panel;
     const std::int8_t* const weights = job.weights + (column - lane) * depth + lane * 4;
     for (index_t first = 0; first < job.rows(); first += rows) {
-      vector biases[Vectors];
+      words biases[Vectors];
       ETCH_UNROLL
       for (int at = 0; at < Vectors; ++at) {
         const index_t own = column + at * int32s::lanes;
         biases[at] = tiles::raises ? job.output.template raised_bias<int32s>(own).raw
                                    : job.template bias<int32s>(own).raw;
       }
-      vector sums[rows][Vectors];
+      words sums[rows][Vectors];
       tiles::template sum<depth>(sums, biases, inputs + first * depth, weights);
       ETCH_UNROLL
       for (int at = 0; at < Vectors; ++at) {

@@ -133,8 +133,9 @@ template <>
 struct xsimd_half<4> {};
 
 template <class Arch>
-struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> {
+struct xsimd_floats : xsimd_half<::xsimd::batch<float, Arch>::size> {
   using V = xsimd_floats;
+  using element = float;
   using batch = ::xsimd::batch<float, Arch>;
   using logic = lane_logic<Arch>;
   using int32s = typename logic::int32s;

@@ -18,47 +18,10 @@ inline constexpr description helium_description{
 
 #include <arm_mve.h>
 
-#include "etch/simd/helium_floats.hpp"
+#include "etch/simd/helium_conversions.hpp"
 #include "etch/simd/helium_products.hpp"
 
 namespace etch::ETCH_BUILD::simd {
-
-struct helium_int32s {
-  using W = helium_int32s;
-  static constexpr int lanes = 4;
-  static constexpr int loaded_bytes = lanes;
-
-  int32x4_t raw;
-
-  ETCH_INLINE static W splat(std::int32_t value) { return {vdupq_n_s32(value)}; }
-  ETCH_INLINE static W load(const std::int32_t* values) {
-    return {fenced([&]() ETCH_LAMBDA { return vldrwq_s32(values); })};
-  }
-  ETCH_INLINE static W widen(const std::int8_t* bytes) {
-    return {fenced([&]() ETCH_LAMBDA { return vldrbq_s32(bytes); })};
-  }
-  ETCH_INLINE void store(std::int32_t* to) const {
-    fenced([&]() ETCH_LAMBDA { vstrwq_s32(to, raw); });
-  }
-
-  // Each saturating narrowing leaves its results in the low part of their lanes. The other bytes
-  // are never stored.
-  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
-    int32x4_t bytes = raw;
-    asm("vqmovnb.s32 %q0, %q0\n\tvqmovnb.s16 %q0, %q0" : "+w"(bytes));
-    if (count == lanes) return fenced([&]() ETCH_LAMBDA { vstrbq_s32(to, bytes); });
-    fenced(
-        [&]() ETCH_LAMBDA { vstrbq_p_s32(to, bytes, vctp32q(static_cast<std::uint32_t>(count))); });
-  }
-
-  ETCH_INLINE friend W operator+(W a, W b) { return {vaddq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE friend W operator*(W a, W b) { return {vmulq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE static W max(W a, W b) { return {vmaxq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE static W min(W a, W b) { return {vminq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
-    return {vaddq_n_s32(vrmulhq_s32(sums.raw, multipliers.raw), zero)};
-  }
-};
 
 // Eight lanes, held as the even ones and the odd ones, which is how the widening multiplications
 // give them and the narrowing moves take them back.
@@ -69,19 +32,20 @@ struct helium_int32_pair {
 
   half even, odd;
 
+  ETCH_INLINE static W of(int32x4_t a, int32x4_t b) { return {half::raw_type(a), half::raw_type(b)}; }
   ETCH_INLINE static W splat(std::int32_t value) {
     return {half::splat(value), half::splat(value)};
   }
   ETCH_INLINE static W load(const std::int32_t* values) {
     const int32x4x2_t both = fenced([&]() ETCH_LAMBDA { return vld2q_s32(values); });
-    return {{both.val[0]}, {both.val[1]}};
+    return of(both.val[0], both.val[1]);
   }
   ETCH_INLINE static int16x8_t halfwords(const std::int8_t* bytes) {
     return fenced([&]() ETCH_LAMBDA { return vldrbq_s16(bytes); });
   }
   ETCH_INLINE static W widen(const std::int8_t* bytes) {
     const int16x8_t all = halfwords(bytes);
-    return {{vmovlbq_s16(all)}, {vmovltq_s16(all)}};
+    return of(vmovlbq_s16(all), vmovltq_s16(all));
   }
   ETCH_INLINE void store(std::int32_t* to) const {
     std::int32_t each[lanes];
@@ -93,7 +57,7 @@ struct helium_int32_pair {
     int16x8_t bytes;
     asm("vqmovnb.s32 %q0, %q1\n\tvqmovnt.s32 %q0, %q2\n\tvqmovnb.s16 %q0, %q0"
         : "=&w"(bytes)
-        : "w"(even.raw), "w"(odd.raw));
+        : "w"(int32x4_t(even.raw)), "w"(int32x4_t(odd.raw)));
     if (count == lanes) return fenced([&]() ETCH_LAMBDA { vstrbq_s16(to, bytes); });
     fenced(
         [&]() ETCH_LAMBDA { vstrbq_p_s16(to, bytes, vctp16q(static_cast<std::uint32_t>(count))); });
@@ -116,7 +80,12 @@ struct helium_int32_pair {
 struct helium_integers : portable_integers {
   using packing = helium_packing;
 
-  using int32s = helium_int32s;
+  using lanes = helium_lanes;
+  using vector = helium_int32s;
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = vector_row_tile<lanes, 4, Bits, Depth, Parts>;
+
+  using int32s = vector;
   using long_int32s = int32s;
 
   // No register is free to hold weights, and a load that widens them costs no more than another.
@@ -127,8 +96,8 @@ struct helium_integers : portable_integers {
     const int16x8_t x = helium_int32_pair::halfwords(inputs);
     const int16x8_t w = helium_int32_pair::halfwords(weights);
     // The barriers keep the compiler from regrouping the sums, for which it would spill products.
-    return {{opaque(vaddq_s32(sums.even.raw, vmullbq_int_s16(x, w)))},
-            {opaque(vaddq_s32(sums.odd.raw, vmulltq_int_s16(x, w)))}};
+    return helium_int32_pair::of(opaque(vaddq_s32(int32x4_t(sums.even.raw), vmullbq_int_s16(x, w))),
+                                 opaque(vaddq_s32(int32x4_t(sums.odd.raw), vmulltq_int_s16(x, w))));
   }
 
   static constexpr index_t chunk = 16;
@@ -205,7 +174,7 @@ struct helium_integers : portable_integers {
     asm("vmov %q0[2], %q0[0], %1, %3\n\tvmov %q0[3], %q0[1], %2, %4"
         : "=w"(sums)
         : "r"(a), "r"(b), "r"(c), "r"(d));
-    return {sums};
+    return int32s::raw_type(sums);
   }
 };
 

@@ -22,10 +22,12 @@ struct helium_mask {
   ETCH_INLINE friend M operator!(M a) { return of(~a.bits); }
 };
 
-struct helium_floats : vector_tag {
+struct helium_floats {
   using V = helium_floats;
+  using element = float;
   using mask = helium_mask;
   static constexpr int lanes = 4;
+  static constexpr int accumulators = 6;
 
   float32x4_t raw;
 
@@ -81,6 +83,7 @@ struct helium_floats : vector_tag {
   }
   ETCH_INLINE static V nearest(V a) { return vrndnq_f32(a.raw); }
 
+  ETCH_INLINE static bool any(mask holds) { return holds.bits != 0; }
   // vmaxnm and vminnm would drop a NaN in `value`.
   ETCH_INLINE static V at_least(V value, V limit) { return select(limit > value, limit, value); }
   ETCH_INLINE static V at_most(V value, V limit) { return select(value > limit, limit, value); }
@@ -98,6 +101,8 @@ struct helium_floats : vector_tag {
                    combine(float{lane[1]}, float{lane[3]}));
   }
 
+  ETCH_INLINE static float fold(V value, larger /*combine*/) { return vmaxnmvq_f32(value.raw[0], value.raw); }
+
  private:
   ETCH_INLINE static uint32x4_t bits(V a) { return vreinterpretq_u32_f32(a.raw); }
   ETCH_INLINE static V from_bits(uint32x4_t a) { return vreinterpretq_f32_u32(a); }
@@ -105,6 +110,11 @@ struct helium_floats : vector_tag {
     return vctp32q(static_cast<std::uint32_t>(count));
   }
 };
+
+template <>
+ETCH_INLINE helium_floats larger::operator()(helium_floats a, helium_floats b) const {
+  return vmaxnmq_f32(a.raw, b.raw);
+}
 
 }  // namespace etch::ETCH_BUILD::simd
 #endif

@@ -1,4 +1,4 @@
-// Hexagon's HVX with 128-byte vectors, from V62. It serves int8; floats stay on the scalar core.
+// Hexagon's HVX with 128-byte vectors, from V62. It serves integers; floats stay on the scalar core.
 #pragma once
 
 #include "etch/simd/portable.hpp"
@@ -16,45 +16,9 @@ inline constexpr description hvx_description{
 #if defined(__HVX__) && __HVX_LENGTH__ == 128 && __HVX_ARCH__ >= 62
 #define ETCH_HAS_HVX 1  // NOLINT(cppcoreguidelines-macro-usage)
 
-#include <hexagon_types.h>
-#include <hvx_hexagon_protos.h>
+#include "etch/simd/hvx_lanes.hpp"
 
 namespace etch::ETCH_BUILD::simd {
-
-namespace hexagon {
-
-using vector = HVX_Vector;
-using pair = HVX_VectorPair;
-// The SDK's HVX_UVector still promises an alignment of 4.
-using unaligned __attribute__((aligned(1), may_alias)) = HVX_Vector;
-inline constexpr int vector_bytes = 128;
-
-// Clang turns a run of unaligned accesses into aligned ones, the last of which may lie wholly past
-// the buffer. Hiding the address keeps it from seeing the run.
-ETCH_INLINE vector load(const void* from) { return *static_cast<const unaligned*>(opaque(from)); }
-ETCH_INLINE void store(void* to, vector value) { *static_cast<unaligned*>(opaque(to)) = value; }
-
-ETCH_INLINE vector low(pair both) { return Q6_V_lo_W(both); }
-ETCH_INLINE vector high(pair both) { return Q6_V_hi_W(both); }
-
-// Masked stores are aligned, so the bytes are rotated into place and may take two.
-ETCH_INLINE void store_first(std::int8_t* to, vector value, int count) {
-  if (count == vector_bytes) return store(to, value);
-  const auto address = bit_cast<std::uintptr_t>(to);
-  const auto offset = static_cast<int>(address % vector_bytes);
-  auto* const line = bit_cast<vector*>(address - address % vector_bytes);
-  const vector rotated = Q6_V_vlalign_VVR(value, value, offset);
-  const HVX_VectorPred before = Q6_Q_vsetq_R(offset);
-  const HVX_VectorPred within = Q6_Q_vsetq2_R(offset + count);
-  if (offset + count <= vector_bytes) {
-    Q6_vmem_QRIV(Q6_Q_and_QQn(within, before), line, rotated);
-  } else {
-    Q6_vmem_QnRIV(before, line, rotated);
-    Q6_vmem_QRIV(within, line + 1, rotated);
-  }
-}
-
-}  // namespace hexagon
 
 // 64 lanes for each of Pairs. Widening instructions deal lanes out and narrowing ones shuffle them
 // back, so each pair is held as its even lanes and then its odd lanes.
@@ -128,19 +92,21 @@ struct hvx_int32s {
     return from([&](int at) ETCH_LAMBDA { return Q6_Vw_vmin_VwVw(a.part[at], b.part[at]); });
   }
 
-  // The product is truncated to halves; averaging it with twice the zero point rounds it.
   ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
+    using words = hvx_lanes::words;
     return from([&](int at) ETCH_LAMBDA {
-      const vector low = Q6_Vw_vmpye_VwVuh(sums.part[at], multipliers.part[at]);
-      const vector halves =
-          Q6_Vw_vmpyoacc_VwVwVh_s1_sat_shift(low, sums.part[at], multipliers.part[at]);
-      return Q6_Vw_vavg_VwVw_rnd(halves, Q6_V_vsplat_R(2 * zero));
+      return vector(hvx_lanes::scale(words(sums.part[at]), words(multipliers.part[at]), zero));
     });
   }
 };
 
 struct hvx_integers : portable_integers {
   using packing = hvx_packing;
+
+  using lanes = hvx_lanes;
+  using vector = int_vector<std::int32_t, lanes>;
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = vector_row_tile<lanes, 16, Bits, Depth, Parts>;
 
   using int32s = hvx_int32s<1>;
   using long_int32s = hvx_int32s<2>;

@@ -1,8 +1,11 @@
-// The integer side of a back end, which the int8 kernels are written in, and its portable form.
+// The integer side of a back end, which every integer kernel is written in, and its portable form.
 //
 // A back end's `integers` inherit from `portable_integers` and replace what they improve:
-//   int32s, long_int32s   vectors with the members of `int32_array`; the second is for element-wise
-//                         work, which has registers to spare
+//   lanes                 the instructions of its `int_vector`, which expressions are worked in
+//   scalar, vector        one int32 and as many as a vector holds, with the members of `int32_array`
+//   row_tile              its microkernel for int16 inputs: see row_products.hpp
+//   int32s, long_int32s   the accumulators of int8 layers; the second is for element-wise work,
+//                         which has registers to spare
 //   factor, factor_at, multiply_add   lane by lane products of bytes, for depthwise layers, whose
 //                         sums have the type that `multiply_add` gives
 //   chunk, move           the unit in which bytes are copied
@@ -18,6 +21,17 @@
 #include "etch/core/barriers.hpp"
 #include "etch/core/dims.hpp"
 #include "etch/simd/description.hpp"
+#include "etch/simd/row_products.hpp"
+
+// For a loop of a few scalar instructions. RISC-V has no addressing that steps a pointer, so there
+// counting would be a tenth of the work or more.
+// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#if defined(__riscv) && !defined(__riscv_v)
+#define ETCH_UNROLL_SHORT_STEPS(steps) _Pragma(ETCH_QUOTE(GCC unroll steps))
+#else
+#define ETCH_UNROLL_SHORT_STEPS(steps)
+#endif
+// NOLINTEND(cppcoreguidelines-macro-usage)
 
 namespace etch::ETCH_BUILD::simd {
 
@@ -29,18 +43,22 @@ inline constexpr std::int32_t lowest_byte = -128;
 inline constexpr std::int32_t highest_byte = 127;
 
 struct plain_arithmetic {
+  ETCH_INLINE static constexpr std::int32_t high(std::int32_t a, std::int32_t b) {
+    return static_cast<std::int32_t>((etch::detail::long_product(a, b) + (std::int64_t{1} << 31)) >> 32);
+  }
   ETCH_INLINE static constexpr std::int32_t scale(std::int32_t sum, std::int32_t multiplier,
                                                   std::int32_t zero) {
-    const std::int64_t product = std::int64_t{sum} * multiplier + (std::int64_t{1} << 31);
-    return static_cast<std::int32_t>(product >> 32) + zero;
+    return high(sum, multiplier) + zero;
   }
+  template <class T>
   ETCH_INLINE static constexpr std::int32_t saturate(std::int32_t value) {
-    const std::int32_t raised = value < lowest_byte ? lowest_byte : value;
-    return raised > highest_byte ? highest_byte : raised;
+    constexpr std::int32_t highest = std::numeric_limits<T>::max();
+    const std::int32_t raised = value < -highest - 1 ? -highest - 1 : value;
+    return raised > highest ? highest : raised;
   }
 };
 
-// Lanes in general registers.
+// Lanes of int32 in general registers. Sums and products wrap.
 template <int Lanes, class Arithmetic = plain_arithmetic>
 struct int32_array {
   using W = int32_array;
@@ -50,48 +68,71 @@ struct int32_array {
   std::int32_t lane[Lanes];
 
   template <class Each>
-  ETCH_INLINE static W from(Each each) {
-    W result;
+  ETCH_INLINE static constexpr W from(Each each) {
+    W result{};
     ETCH_UNROLL
-    for (int at = 0; at < Lanes; ++at) result.lane[at] = each(at);
+    for (int at = 0; at < Lanes; ++at) result.lane[at] = static_cast<std::int32_t>(each(at));
     return result;
   }
 
-  ETCH_INLINE static W splat(std::int32_t value) {
+  ETCH_INLINE static constexpr W splat(std::int32_t value) {
     return from([&](int /*at*/) ETCH_LAMBDA { return value; });
   }
-  ETCH_INLINE static W load(const std::int32_t* values) {
+  template <class T>
+  ETCH_INLINE static constexpr W load(const T* values, whole /*count*/ = {}) {
     return from([&](int at) ETCH_LAMBDA { return values[at]; });
   }
-  ETCH_INLINE static W widen(const std::int8_t* bytes) {
-    return from([&](int at) ETCH_LAMBDA { return bytes[at]; });
+  ETCH_INLINE static W widen(const std::int8_t* bytes) { return load(bytes); }
+  template <class T>
+  ETCH_INLINE static constexpr W gather(const T* table, W index) {
+    return from([&](int at) ETCH_LAMBDA { return table[index.lane[at]]; });
   }
-  ETCH_INLINE void store(std::int32_t* to) const {
+  // The values fit in T.
+  template <class T>
+  ETCH_INLINE void store(T* to, whole /*count*/ = {}) const {
     ETCH_UNROLL
-    for (int at = 0; at < Lanes; ++at) to[at] = lane[at];
+    for (int at = 0; at < Lanes; ++at) to[at] = static_cast<T>(lane[at]);
   }
-  // Saturates the first `count` lanes to bytes. Memory past them is not touched.
-  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
+  template <class T>
+  ETCH_INLINE void store_saturated(T* to, whole /*count*/ = {}) const {
+    narrow(to, Lanes);
+  }
+  // Saturates the first `count` lanes. Memory past them is not touched.
+  template <class T>
+  ETCH_INLINE void narrow(T* to, int count) const {
     ETCH_UNROLL
     for (int at = 0; at < Lanes; ++at) {
-      if (at == 0 || at < count) to[at] = static_cast<std::int8_t>(Arithmetic::saturate(lane[at]));
+      if (at == 0 || at < count) to[at] = static_cast<T>(Arithmetic::template saturate<T>(lane[at]));
     }
   }
 
-  ETCH_INLINE friend W operator+(W a, W b) {
-    return from([&](int at) ETCH_LAMBDA { return a.lane[at] + b.lane[at]; });
+  ETCH_INLINE friend constexpr W operator+(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return wrapping(a.lane[at]) + wrapping(b.lane[at]); });
   }
-  ETCH_INLINE friend W operator*(W a, W b) {
-    return from([&](int at) ETCH_LAMBDA { return a.lane[at] * b.lane[at]; });
+  ETCH_INLINE friend constexpr W operator-(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return wrapping(a.lane[at]) - wrapping(b.lane[at]); });
   }
-  ETCH_INLINE static W max(W a, W b) {
+  ETCH_INLINE friend constexpr W operator*(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return wrapping(a.lane[at]) * wrapping(b.lane[at]); });
+  }
+  ETCH_INLINE friend constexpr W operator&(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] & b.lane[at]; });
+  }
+  ETCH_INLINE friend constexpr W operator>>(W a, int distance) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] >> distance; });
+  }
+  ETCH_INLINE static constexpr W max(W a, W b) {
     return from([&](int at) ETCH_LAMBDA { return (a.lane[at] < b.lane[at] ? b : a).lane[at]; });
   }
-  ETCH_INLINE static W min(W a, W b) {
+  ETCH_INLINE static constexpr W min(W a, W b) {
     return from([&](int at) ETCH_LAMBDA { return (a.lane[at] < b.lane[at] ? a : b).lane[at]; });
   }
 
-  // sums * multipliers / 2^32 + zero, with halves rounded up. Multipliers are not negative.
+  // a * b / 2^32, with halves rounded up. Neither is INT32_MIN.
+  ETCH_INLINE static constexpr W high(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return Arithmetic::high(a.lane[at], b.lane[at]); });
+  }
+  // The same plus `zero`, for multipliers that are not negative.
   ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
     return from([&](int at) ETCH_LAMBDA {
       return Arithmetic::scale(sums.lane[at], multipliers.lane[at], zero);
@@ -102,7 +143,13 @@ struct int32_array {
 struct portable_integers {
   using packing = portable_packing;
 
-  using int32s = int32_array<1>;
+  using lanes = no_lanes;
+  using scalar = int32_array<1>;
+  using vector = scalar;
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = portable_row_tile<Bits, Depth, Parts>;
+
+  using int32s = scalar;
   using long_int32s = int32s;
 
   using factor = std::int32_t;

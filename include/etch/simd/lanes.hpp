@@ -1,9 +1,10 @@
 // The operations that kernels and maths functions are written in. `V` is either a scalar, for which
-// they are defined here, or a back end's vector of floats, which has each as a static member.
+// they are defined here, or one of a back end's vectors, which has each as a static member.
 #pragma once
 
 #include <utility>
 
+#include "etch/core/dims.hpp"
 #include "etch/core/element.hpp"
 
 namespace etch::ETCH_BUILD::simd {
@@ -16,11 +17,14 @@ using etch::detail::opaque;
 using etch::detail::positive_infinity;
 using etch::detail::quotient;
 
-// The base of every back end's vector of floats.
-struct vector_tag {};
-
+// A vector names its `element`. It may also say, if it differs from the traits below:
+//   has_quick_parts   whether part of one is loaded or stored faster than its elements one by one
+//   accumulators      how many a kernel can keep sums in
+//   unrolling         how many a long loop should take in each trip
+template <class V, class = void>
+inline constexpr bool is_vector = false;
 template <class V>
-inline constexpr bool is_vector = std::is_base_of_v<vector_tag, V>;
+inline constexpr bool is_vector<V, std::void_t<typename V::element>> = true;
 
 template <class V>
 inline constexpr int lanes = [] {
@@ -30,6 +34,31 @@ inline constexpr int lanes = [] {
     return 1;
   }
 }();
+
+// What V's lanes hold.
+template <class V, class = void>
+struct element_in {
+  using type = V;
+};
+template <class V>
+struct element_in<V, std::enable_if_t<is_vector<V>>> {
+  using type = typename V::element;
+};
+template <class V>
+using element_of = typename element_in<V>::type;
+
+template <class V, class = void>
+inline constexpr bool has_quick_parts = is_vector<V>;
+template <class V>
+inline constexpr bool has_quick_parts<V, std::enable_if_t<!V::has_quick_parts>> = false;
+template <class V, class = void>
+inline constexpr int accumulators = 8;
+template <class V>
+inline constexpr int accumulators<V, decltype(void(V::accumulators))> = V::accumulators;
+template <class V, class = void>
+inline constexpr int unrolling = 4;
+template <class V>
+inline constexpr int unrolling<V, decltype(void(V::unrolling))> = V::unrolling;
 
 // The narrowest kind of V that holds Length lanes, where V names a `narrower` one.
 template <class V, index_t Length, class = void>
@@ -163,6 +192,34 @@ ETCH_INLINE void for_each_vector(index_t length, Body&& body) {
   }
 }
 
+// The same, but calls `body(V{}, offset, count)`. Where part of a vector would be slow, what is left
+// goes one element at a time, with Scalar in place of V.
+template <class V, class Scalar, class Body>
+ETCH_INLINE void along_row(index_t length, Body&& body) {
+  index_t offset = 0;
+  if constexpr (!std::is_same_v<V, Scalar>) {
+    for (; offset + V::lanes <= length; offset += V::lanes) body(V{}, offset, whole{});
+  }
+  if constexpr (has_quick_parts<V>) {
+    if (offset < length) body(V{}, offset, static_cast<int>(length - offset));
+  } else {
+    for (; offset < length; ++offset) body(Scalar{}, offset, whole{});
+  }
+}
+
+// Calls `body(first, size)` for pieces of Length, where each size is an integral_constant.
+template <index_t Length, index_t Piece, class Body>
+ETCH_INLINE void for_each_piece(Body body) {
+  if constexpr (Length >= Piece) {
+    for (index_t first = 0; first + Piece <= Length; first += Piece) {
+      body(first, std::integral_constant<index_t, Piece>{});
+    }
+  }
+  if constexpr (Length % Piece != 0) {
+    body(Length - Length % Piece, std::integral_constant<index_t, Length % Piece>{});
+  }
+}
+
 // Unsigned and at least as wide as int, so that arithmetic wraps and is never promoted.
 template <class T>
 ETCH_INLINE constexpr auto wrapping(T value) {
@@ -182,7 +239,9 @@ ETCH_INLINE constexpr V fma(V a, V b, V c) {
 
 template <class Mask, class V>
 ETCH_INLINE constexpr V select(Mask condition, V yes, V no) {
-  if constexpr (is_vector<V>) {
+  if constexpr (is_complex<V>) {
+    return {select(condition, yes.re, no.re), select(condition, yes.im, no.im)};
+  } else if constexpr (is_vector<V>) {
     return V::select(condition, yes, no);
   } else if constexpr (is_float<V>) {
     return hidden_from_clang(condition) ? yes : no;
@@ -225,6 +284,8 @@ template <class V>
 ETCH_INLINE constexpr V abs(V value) {
   if constexpr (is_vector<V>) {
     return V::abs(value);
+  } else if constexpr (is_fixed<V>) {
+    return value.bits < 0 ? -value : value;
   } else {
     return copysign(value, V{1});
   }
@@ -327,7 +388,7 @@ ETCH_INLINE auto has_special_bits(V value) {
 
 template <class V>
 ETCH_INLINE constexpr auto is_nan(V value) {
-  if constexpr (ETCH_FAST_MATH != 0 && !std::is_integral_v<V>) {
+  if constexpr (ETCH_FAST_MATH != 0 && is_float<element_of<V>>) {
     return has_special_bits<false>(value);
   } else {
     return hidden_from_clang(value) != value;
@@ -353,6 +414,15 @@ ETCH_INLINE auto fold(V value, [[maybe_unused]] Combine combine) {
   }
 }
 
+// The larger of two numbers, where it does not matter what a NaN gives. A back end may have a quicker
+// way for that, and for a `fold` with it.
+struct larger {
+  template <class V>
+  ETCH_INLINE V operator()(V a, V b) const {
+    return at_least(a, b);
+  }
+};
+
 // Whether a comparison holds in any lane.
 template <class V, class Mask>
 ETCH_INLINE bool any(Mask holds) {
@@ -361,7 +431,8 @@ ETCH_INLINE bool any(Mask holds) {
   } else if constexpr (has_any<V>) {
     return V::any(holds);
   } else {
-    return fold(select(holds, V(1.0F), V(0.0F)), [](auto a, auto b) { return a + b; }) != 0;
+    using T = element_of<V>;
+    return fold(select(holds, V(static_cast<T>(1)), V(T{})), larger{}) != T{};
   }
 }
 
@@ -379,6 +450,8 @@ template <class V, class Count>
 ETCH_INLINE V keep_first(V value, [[maybe_unused]] Count count, [[maybe_unused]] V filler) {
   if constexpr (std::is_same_v<Count, whole>) {
     return value;
+  } else if constexpr (!is_float<element_of<V>>) {
+    return V::keep_first(value, count, filler);
   } else {
     static constexpr float positions[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return select(load<V>(positions) < V(static_cast<float>(count)), value, filler);

@@ -7,20 +7,11 @@
 #if __has_include("etch/simd/arm_dsp.hpp")
 #include "etch/simd/arm_dsp.hpp"
 #endif
-#if __has_include("etch/simd/arm_dsp_fixed_point.hpp")
-#include "etch/simd/arm_dsp_fixed_point.hpp"
-#endif
 #if __has_include("etch/simd/desktop.hpp")
 #include "etch/simd/desktop.hpp"
 #endif
-#if __has_include("etch/simd/desktop_fixed_point.hpp")
-#include "etch/simd/desktop_fixed_point.hpp"
-#endif
 #if __has_include("etch/simd/helium.hpp")
 #include "etch/simd/helium.hpp"
-#endif
-#if __has_include("etch/simd/helium_fixed_point.hpp")
-#include "etch/simd/helium_fixed_point.hpp"
 #endif
 #if __has_include("etch/simd/hvx.hpp")
 #include "etch/simd/hvx.hpp"

@@ -1,8 +1,8 @@
 // Plain C++ for any core. Every other back end inherits from this one, and is tested against it.
 #pragma once
 
+#include "etch/simd/conversions.hpp"
 #include "etch/simd/integers.hpp"
-#include "etch/simd/lanes.hpp"
 
 namespace etch::ETCH_BUILD::simd {
 
@@ -15,6 +15,8 @@ struct portable {
   static constexpr bool has_caches = portable_description.has_caches;
 
   using floats = float;
+  // On a core with no vectors of floats, several in its registers, if it pays to group their work.
+  using grouped_floats = float;
   using integers = portable_integers;
 
   // The register tile of matrix products: rows by vectors of accumulators.
@@ -25,6 +27,12 @@ struct portable {
 // The widest type in which Backend computes on T.
 template <class Backend, class T>
 using vector_of = std::conditional_t<std::is_same_v<T, float>, typename Backend::floats, T>;
+
+// The same for loops that do little with each element.
+template <class Backend, class T>
+using row_vector_of =
+    std::conditional_t<std::is_same_v<vector_of<Backend, T>, float>, typename Backend::grouped_floats,
+                       vector_of<Backend, T>>;
 
 // Backend with its large layers split between several workers of an `etch::executor`.
 template <class Backend, int Workers>

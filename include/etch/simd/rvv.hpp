@@ -18,53 +18,28 @@ inline constexpr description rvv_description{
 #define ETCH_HAS_RVV 1  // NOLINT(cppcoreguidelines-macro-usage)
 
 #include "etch/simd/rvv_floats.hpp"
+#include "etch/simd/rvv_lanes.hpp"
 
 namespace etch::ETCH_BUILD::simd {
-
-struct rvv_int32s {
-  using W = rvv_int32s;
-  static constexpr int lanes = 16;
-  static constexpr int loaded_bytes = lanes;
-  using bytes = rvv_vector<std::int8_t, lanes>;
-  using words = rvv_vector<std::int32_t, lanes>;
-  using products = rvv_vector<std::int64_t, lanes>;
-
-  words raw;
-
-  ETCH_INLINE static W splat(std::int32_t value) { return {words(value)}; }
-  ETCH_INLINE static W load(const std::int32_t* values) { return {rvv_load<lanes>(values)}; }
-  ETCH_INLINE static W widen(const std::int8_t* from) {
-    return {__builtin_convertvector(rvv_load<lanes>(from), words)};
-  }
-  ETCH_INLINE void store(std::int32_t* to) const { rvv_store<lanes>(to, raw, lanes); }
-  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
-    const W held = min(max(*this, splat(lowest_byte)), splat(highest_byte));
-    rvv_store<lanes>(to, __builtin_convertvector(held.raw, bytes), count);
-  }
-
-  ETCH_INLINE friend W operator+(W a, W b) { return {a.raw + b.raw}; }
-  ETCH_INLINE friend W operator*(W a, W b) { return {a.raw * b.raw}; }
-  ETCH_INLINE static W max(W a, W b) { return {__builtin_elementwise_max(a.raw, b.raw)}; }
-  ETCH_INLINE static W min(W a, W b) { return {__builtin_elementwise_min(a.raw, b.raw)}; }
-  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
-    const products whole = __builtin_convertvector(sums.raw, products) *
-                           __builtin_convertvector(multipliers.raw, products);
-    return {__builtin_convertvector((whole + (std::int64_t{1} << 31)) >> 32, words) + zero};
-  }
-};
 
 struct rvv_integers : portable_integers {
   using packing = rvv_packing;
 
-  using int32s = rvv_int32s;
+  using lanes = rvv_lanes<64>;
+  using vector = int_vector<std::int32_t, lanes>;
+  // Sums take twice the registers of their terms.
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = vector_row_tile<rvv_lanes<Depth * Bits % 128 == 0 ? 32 : 16>, 4, Bits, Depth, Parts>;
+
+  using int32s = vector;
   using long_int32s = int32s;
 
-  using factor = int32s::bytes;
+  using factor = lanes::raw<std::int8_t, std::int32_t>;
   ETCH_INLINE static factor factor_at(const std::int8_t* weights) {
     return rvv_load<int32s::lanes>(weights);
   }
   ETCH_INLINE static int32s multiply_add(int32s sums, const std::int8_t* inputs, factor weights) {
-    return sums + int32s::widen(inputs) * int32s{__builtin_convertvector(weights, int32s::words)};
+    return sums + int32s::widen(inputs) * int32s(__builtin_convertvector(weights, lanes::words));
   }
 
   static constexpr index_t chunk = 16;

@@ -36,8 +36,9 @@ struct rvv_mask {
   ETCH_INLINE friend M operator!(M a) { return {~a.bits}; }
 };
 
-struct rvv_floats : vector_tag {
+struct rvv_floats {
   using V = rvv_floats;
+  using element = float;
   using mask = rvv_mask;
   static constexpr int lanes = 8;
   using reals = rvv_vector<float, lanes>;

@@ -2,31 +2,15 @@
 #pragma once
 
 #include "etch/kernels/narrow/product.hpp"
+#include "etch/kernels/patch.hpp"
 
 namespace etch::ETCH_BUILD::kernels::narrow {
 
-// Copies `channels` inputs from under each tap of one window. Padding is 0.
-template <class T>
-ETCH_NOINLINE void gather_patch(T* to, const T* image, const window_geometry& geometry,
-                                const index_t (&pixel)[3], index_t channels) {
-  const auto position = [&](int along, index_t tap) {
-    const rules::window_axis& axis = geometry.axis[along];
-    return pixel[along] * axis.stride - axis.before + tap * axis.dilation;
-  };
-  for (index_t deep = 0; deep < geometry.axis[0].size; ++deep) {
-    for (index_t high = 0; high < geometry.axis[1].size; ++high) {
-      const T* const row = input_row(image, geometry, position(0, deep), position(1, high));
-      for (index_t wide = 0; wide < geometry.axis[2].size; ++wide, to += channels) {
-        const index_t column = position(2, wide);
-        if (row == nullptr || column < 0 || column >= geometry.input[2]) {
-          fill_padding(to, 0, channels);
-          continue;
-        }
-        const T* const from = row + column * geometry.stride[2];
-        for (index_t at = 0; at < channels; ++at) to[at] = from[at * geometry.channel_stride];
-      }
-    }
-  }
+// Out of line, so that all layers share it.
+template <class = void>
+ETCH_NOINLINE void gather_floats(float* to, const float* image, const window_geometry& geometry,
+                                 const line_block& line, index_t column, index_t channels) {
+  gather_patch(to, image, geometry, line, {0, column}, channels, 0.0F);
 }
 
 // Where a worker's scratch is cut.
@@ -53,8 +37,7 @@ ETCH_NOINLINE void convolve(const Context& context, const float* input,
                                    group * filters.channels * geometry.channel_stride;
              if (cuts.patch >= 0) {
                auto* const patch = static_cast<float*>(at(cuts.patch));
-               gather_patch(patch, inputs, geometry, {line.plane, line.first, column},
-                            filters.channels);
+               gather_floats(patch, inputs, geometry, line, column, filters.channels);
                inputs = patch;
              } else {
                inputs += line.plane * geometry.axis[0].stride * geometry.stride[0] +

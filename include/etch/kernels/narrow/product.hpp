@@ -12,20 +12,9 @@
 #pragma once
 
 #include "etch/kernels/narrow/plan.hpp"
-#include "etch/simd/narrow.hpp"
-
-// A generated folder has only the back ends of its models.
-#if __has_include("etch/simd/arm_dsp_narrow.hpp")
-#include "etch/simd/arm_dsp_narrow.hpp"
-#endif
-#if __has_include("etch/simd/helium_narrow.hpp")
-#include "etch/simd/helium_narrow.hpp"
-#endif
+#include "etch/simd/portable.hpp"
 
 namespace etch::ETCH_BUILD::kernels::narrow {
-
-template <class Backend>
-using steps_of = simd::narrow_steps<typename Backend::integers>;
 
 // The parts of a matrix of integers. The number of its rows is left out of the type, so that layers
 // of one depth share their code.
@@ -108,9 +97,9 @@ using rows_of =
 // A row of inputs, ready for integer weights.
 template <class Backend, class Format, index_t Depth, bool = is_float<Format>>
 class multiplier {
-  using steps = steps_of<Backend>;
   static constexpr matrix_layout row = Format::layout(1, Depth);
   static constexpr int parts = row.has(option::byte_inputs) ? 1 : 2;
+  using product = simd::row_product<typename Backend::integers, row.bits, row.padded_block(), parts>;
   static constexpr int part_bits = 13;
   static constexpr int trusted_bits = 14;
   static constexpr index_t block_size = parts * row.padded_block();
@@ -155,7 +144,7 @@ class multiplier {
   ETCH_INLINE static void fill(memory& to, index_t block, const float* inputs, index_t count,
                                Whole whole) {
     // Within a short load's worth of inputs, the positions are constants.
-    constexpr index_t loaded = steps::lanes * steps::lane_bits / row.bits;
+    constexpr index_t loaded = product::loaded;
     constexpr bool unrolls = loaded <= 8 && row.block % loaded == 0 && Depth % loaded == 0;
     constexpr index_t group = unrolls ? loaded : 1;
     std::int16_t* const values = to.values[block];
@@ -166,13 +155,13 @@ class multiplier {
       ETCH_UNROLL
       for (index_t k = 0; k < group; ++k) {
         std::int16_t* const place =
-            unrolls ? values + first * parts + simd::input_position<steps, row.bits, parts>(k)
-                    : values + simd::input_position<steps, row.bits, parts>(first);
+            unrolls ? values + first * parts + product::position(k)
+                    : values + product::position(first);
         const std::int32_t value = whole(inputs[first + k]);
         const std::int32_t upper = value >> (parts - 1) * part_bits;
         const std::int32_t lower = value & ((1 << part_bits) - 1);
         place[0] = static_cast<std::int16_t>(upper);
-        if constexpr (parts == 2) place[steps::lanes] = static_cast<std::int16_t>(lower);
+        if constexpr (parts == 2) place[product::part_step] = static_cast<std::int16_t>(lower);
         high += upper;
         low += lower;
       }
@@ -239,27 +228,30 @@ class multiplier {
 
   ETCH_NOINLINE static void in_integers(float* to, const memory& inputs,
                                         const integer_rows<Format, Depth>& rows, index_t count) {
-    // Copies, which the stores cannot be taken to change.
-    integer_rows<Format, Depth> weights = rows;
-    const block_summary only = inputs.summaries[0];
-    const float shared_scale = rows.scale();
-    for (const float* const end = to + count; to != end; ++to) {
-      float total = 0;
-      for (index_t block = 0; block < row.blocks(); ++block, weights.skip_blocks(1)) {
-        const block_summary& summary = row.blocks() == 1 ? only : inputs.summaries[block];
-        std::int32_t sums[parts] = {};
-        for (int part = 0; centres && part < parts; ++part)
-          sums[part] = -weights.zero() * summary.sums[part];
-        steps::template add_dots<row.bits, row.padded_block()>(sums, weights.values,
-                                                               inputs.values[block]);
-        float sum = convert<float>(sums[0]);
-        if constexpr (parts == 2)
-          sum = simd::fma(sum, float{1 << part_bits}, convert<float>(sums[1]));
-        sum = simd::as_written(sum * summary.unit);
-        const float scale = row.has(option::per_tensor) ? shared_scale : weights.scale();
-        total = row.blocks() == 1 ? sum * scale : simd::fma(sum, scale, total);
+    constexpr index_t held = simd::most_tile_rows;
+    for (index_t first = 0; first < count; first += held, to += held) {
+      const index_t used = min_of(held, count - first);
+      integer_rows<Format, Depth> blocks = rows.from(first);
+      for (index_t block = 0; block < row.blocks(); ++block, blocks.skip_blocks(1)) {
+        std::int32_t sums[parts][held];
+        product::multiply(sums[0], held, {blocks.values, row.blocks() * row.block_bytes(), used},
+                          inputs.values[block]);
+        // Copies, which the stores cannot be taken to change.
+        const block_summary summary = inputs.summaries[block];
+        const float shared_scale = blocks.scale();
+        integer_rows<Format, Depth> own = blocks;
+        ETCH_UNROLL_BY_FOUR
+        for (index_t at = 0; at < used; ++at, own.skip_blocks(row.blocks())) {
+          const auto part = [&](int which) ETCH_LAMBDA {
+            return convert<float>(sums[which][at] - (centres ? own.zero() * summary.sums[which] : 0));
+          };
+          float sum = part(0);
+          if constexpr (parts == 2) sum = simd::fma(sum, float{1 << part_bits}, part(1));
+          sum = simd::as_written(sum * summary.unit);
+          const float scale = row.has(option::per_tensor) ? shared_scale : own.scale();
+          to[at] = block == 0 ? sum * scale : simd::fma(sum, scale, to[at]);
+        }
       }
-      *to = total;
     }
   }
 
@@ -323,7 +315,7 @@ class multiplier<Backend, T, Depth, true> {
       ETCH_UNROLL
       for (int row = 0; row < Rows; ++row) {
         V wide[2];
-        steps_of<Backend>::template widen<IsAligned>(wide, weights + row * Depth + k);
+        simd::float_pairs<V, T>::template load<IsAligned>(wide, weights + row * Depth + k);
         sums[row] = simd::fma(x[1], wide[1], simd::fma(x[0], wide[0], sums[row]));
       }
     }

@@ -130,10 +130,7 @@ ETCH_INLINE void combine_row(std::int8_t* to, index_t stride, byte_row a, byte_r
         .narrow(to + at * stride, count);
   };
   index_t at = 0;
-#if defined(__riscv) && !defined(__riscv_v)
-  // Counting would be a sixth of the work there.
-  ETCH_UNROLL_BY_FOUR
-#endif
+  ETCH_UNROLL_SHORT_STEPS(4)
   for (; at + W::lanes <= length; at += W::lanes) step(at, W::lanes);
   if (W::lanes > 1 && at < length) step(at, static_cast<int>(length - at));
 }
@@ -151,33 +148,44 @@ ETCH_INLINE void add_row(std::int8_t* to, byte_row a, byte_row b, index_t length
 }
 
 // `Stride` is an index, or the constant 1.
-template <class Backend, class Stride>
+template <class Integers, class Stride>
 ETCH_NOINLINE void softmax_row(std::int8_t* to, Stride to_stride, const std::int8_t* from,
                                Stride stride, index_t length, const std::int32_t* parameters) {
+  // Lanes past the end repeat the first element, so that they are within the table.
   const auto each = [&](auto body) ETCH_LAMBDA {
-    fixed::along_row<Backend, !std::is_same_v<Stride, index_t>>(
-        length, [&](auto lanes, index_t at)
-                    ETCH_LAMBDA { body(at, decltype(lanes)::load(from + at * stride)); });
+    fixed::along_row<Integers, !std::is_same_v<Stride, index_t>>(
+        length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+          using W = decltype(lanes);
+          body(at, simd::keep_first(W::load(from + at * stride, count), count, W::splat(*from)), count);
+        });
   };
   std::int32_t peak = simd::lowest_byte;
-  each([&](index_t /*at*/, auto values) ETCH_LAMBDA {
-    const std::int32_t largest = values.largest();
-    peak = largest > peak ? largest : peak;
+  auto peaks = Integers::vector::splat(peak);
+  each([&](index_t /*at*/, auto values, auto /*count*/) ETCH_LAMBDA {
+    if constexpr (decltype(values)::lanes > 1) {
+      peaks = simd::at_least(peaks, values);
+    } else {
+      peak = simd::at_least(peak, values.lane[0]);
+    }
   });
+  if constexpr (Integers::vector::lanes > 1) {
+    peak = simd::at_least(
+        peak, simd::fold(peaks, [](auto a, auto b) ETCH_LAMBDA { return simd::at_least(a, b); }));
+  }
   const auto powers = [&](auto values) ETCH_LAMBDA {
     using W = decltype(values);
     return W::gather(parameters, W::splat(peak) - values);
   };
-  std::int64_t total = 0;
-  each([&](index_t /*at*/, auto values) ETCH_LAMBDA { total += powers(values).total(); });
+  fixed::row_sum<Integers, std::int64_t> sum;
+  each([&](index_t /*at*/, auto values, auto count) ETCH_LAMBDA { sum.add(powers(values), count); });
   // Steps per unit of power, in units of 2^-46. The peak alone makes the total 2^30.
   const auto share = static_cast<std::int32_t>(
       (static_cast<std::uint64_t>(parameters[quantised::table_size]) << 30U) /
-      static_cast<std::uint64_t>(total));
+      static_cast<std::uint64_t>(sum.total()));
   const quantised::rounding result{14, parameters[quantised::table_size + 1]};
-  each([&](index_t at, auto values) ETCH_LAMBDA {
+  each([&](index_t at, auto values, auto count) ETCH_LAMBDA {
     using W = decltype(values);
-    result.store(to + at * to_stride, W::high(powers(values), W::splat(share)));
+    result.store(to + at * to_stride, W::high(powers(values), W::splat(share)), count);
   });
 }
 

@@ -1,7 +1,7 @@
 // How the constants of a layer with int16 inputs and int8 weights are stored, on every back end.
 //
-// `values` holds each group's panels for `simd::fixed_point::dot`, whose depth is taps and then
-// channels. A depthwise layer has its filters as they are. Padding is zero.
+// `values` has a padded row for each filter, which runs over the taps and within a tap over the
+// channels. A depthwise layer has each tap's filters together instead. Padding is zero.
 //
 // `parameters` holds a header and then a record for each filter. A result is
 // (sum * multiplier + offset) / 2^bits in 64 bits, where the offset has the bias and the input's
@@ -12,6 +12,7 @@
 #include "etch/expr/context.hpp"
 #include "etch/kernels/quantised/packing.hpp"
 #include "etch/kernels/quantised/rescaling.hpp"
+#include "etch/kernels/window_geometry.hpp"
 
 namespace etch::ETCH_BUILD::kernels::int16 {
 
@@ -23,8 +24,7 @@ enum : int { offset_low, offset_high, multiplier, bits, size };
 }
 
 // So many products always sum within 32 bits. A deeper filter is summed in parts.
-inline constexpr index_t safe_steps = 60;
-inline constexpr index_t safe_depth = safe_steps * simd::dot_step;
+inline constexpr index_t safe_depth = 480;
 
 struct filter_bank {
   index_t groups;
@@ -36,30 +36,27 @@ struct filter_bank {
     return groups > 1 && filters == groups && channels == 1 && taps <= safe_depth;
   }
   [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
-  [[nodiscard]] constexpr index_t steps() const { return ceil_div(depth(), simd::dot_step); }
-  [[nodiscard]] constexpr index_t group_values() const {
-    return round_up(filters / groups, simd::dot_panel) * steps() * simd::dot_step;
-  }
-  [[nodiscard]] constexpr index_t value_count() const {
-    return depthwise() ? filters * taps : groups * group_values();
-  }
+  [[nodiscard]] constexpr index_t pitch() const { return round_up(depth(), simd::row_step); }
+  [[nodiscard]] constexpr index_t value_count() const { return filters * (depthwise() ? taps : pitch()); }
   [[nodiscard]] constexpr index_t parameter_count() const {
     return header::size + filters * record::size;
   }
   [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
-    if (depthwise()) return filter * taps + k;
-    const index_t own = filter % (filters / groups);
-    const index_t step = own / simd::dot_panel * steps() + k / simd::dot_step;
-    return filter / (filters / groups) * group_values() +
-           (step * simd::dot_panel + own % simd::dot_panel) * simd::dot_step + k % simd::dot_step;
+    return depthwise() ? k * filters + filter : filter * pitch() + k;
   }
 
-  // A worker has one patch, and one pixel's results for an epilogue.
-  [[nodiscard]] constexpr index_t patch_bytes() const {
-    return scratch_for<std::int16_t>(depthwise() ? filters * taps : steps() * simd::dot_step);
+  // Two pixels share the loads of the weights, if the layer has as many.
+  [[nodiscard]] constexpr int pixels_at_once(const window_geometry& largest) const {
+    return depthwise() || largest.output[1] * largest.output[2] == 1 ? 1 : 2;
   }
-  [[nodiscard]] constexpr index_t scratch(int workers) const {
-    return (patch_bytes() + scratch_for<std::int16_t>(filters)) * workers;
+  // A worker has a patch for each of those and, for two, a third in which to gather them. Then come
+  // their results, for an epilogue.
+  [[nodiscard]] constexpr index_t patches_bytes(int pixels) const {
+    return scratch_for<std::int16_t>(depthwise() ? filters * taps : (2 * pixels - 1) * pitch());
+  }
+  [[nodiscard]] constexpr index_t scratch(const window_geometry& largest, int workers) const {
+    const int pixels = pixels_at_once(largest);
+    return (patches_bytes(pixels) + scratch_for<std::int16_t>(pixels * filters)) * workers;
   }
 };
 

@@ -69,19 +69,19 @@ constexpr std::int32_t reciprocal_root(std::uint32_t value) {
   return static_cast<std::int32_t>(root < INT32_MAX ? root : INT32_MAX);
 }
 
-template <class Backend, class T, class Input>
+template <class Integers, class T, class Input>
 ETCH_NOINLINE void normalise_row(T* to, const Input* from, index_t length,
                                  const std::int32_t* gains, const std::int32_t* offsets,
                                  const quantised::normalisation& given) {
-  using sum_type = std::conditional_t<sizeof(Input) == 1, std::int32_t, std::int64_t>;
-  std::int32_t sum = 0;
-  sum_type squares = 0;
-  along_row<Backend>(length, [&](auto lanes, index_t at) ETCH_LAMBDA {
-    const auto values = decltype(lanes)::load(from + at);
-    sum += static_cast<std::int32_t>(values.total());
-    squares += static_cast<sum_type>((values * values).total());
+  row_sum<Integers, std::int32_t> sums;
+  row_sum<Integers, std::conditional_t<sizeof(Input) == 1, std::int32_t, std::int64_t>> squares;
+  along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+    const auto values = decltype(lanes)::load(from + at, count);
+    sums.add(values, simd::whole{});
+    squares.add(values * values, simd::whole{});
   });
-  const std::int64_t exact = std::int64_t{squares} * length - std::int64_t{sum} * sum;
+  const std::int32_t sum = sums.total();
+  const std::int64_t exact = std::int64_t{squares.total()} * length - std::int64_t{sum} * sum;
   const auto spread = static_cast<std::uint64_t>((exact << given.spread_bits) + given.epsilon);
   // The spread is its leading 31 or 32 bits times 4^exponent.
   const int zeros = __builtin_clzll(spread | 1U) / 2 * 2;
@@ -97,10 +97,10 @@ ETCH_NOINLINE void normalise_row(T* to, const Input* from, index_t length,
   };
   const quantised::centring centred{raised(static_cast<std::int32_t>(length)), raised(-sum)};
   const quantised::rounding result = given.result;
-  along_row<Backend>(length, [&](auto lanes, index_t at) ETCH_LAMBDA {
+  along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
     using W = decltype(lanes);
-    const W normal = W::high(centred(W::load(from + at)), W::splat(root));
-    result.store(to + at, W::high(normal, W::load(gains + at)) + W::load(offsets + at));
+    const W normal = W::high(centred(W::load(from + at, count)), W::splat(root));
+    result.store(to + at, W::high(normal, W::load(gains + at, count)) + W::load(offsets + at, count), count);
   });
 }
 

@@ -1,8 +1,9 @@
-// The product of two int8 matrices that are both computed. The right one is packed into scratch,
-// and each row of the left one is centred as int16, so the int16 layers' inner product serves.
+// The product of two int8 matrices that are both computed. The right one's columns are copied into
+// rows, and the left one's rows are centred as int16, two at a time, so that `row_product` serves.
 #pragma once
 
-#include "etch/kernels/quantised/int16_convolution.hpp"
+#include "etch/expr/context.hpp"
+#include "etch/kernels/quantised/rescaling.hpp"
 
 namespace etch::ETCH_BUILD::quantised {
 
@@ -39,85 +40,87 @@ struct matrix {
 struct matmul_sizes {
   index_t rows, depth, columns;
 
-  [[nodiscard]] constexpr index_t steps() const {
-    return max_of(ceil_div(depth, simd::dot_step), 1);
+  // Of a row of inputs or weights. A long one is whole pieces of 32, as a bounded depth is taken.
+  [[nodiscard]] constexpr index_t pitch() const {
+    return round_up(max_of(depth, 1), depth > 32 ? 32 : simd::row_step);
   }
-  [[nodiscard]] constexpr index_t panels() const { return ceil_div(columns, simd::dot_panel); }
-  [[nodiscard]] constexpr index_t panel_bytes() const {
-    return steps() * simd::dot_step * simd::dot_panel;
-  }
-  // The packed matrix, one row, and its sums.
-  [[nodiscard]] constexpr index_t row_offset() const { return panels() * panel_bytes(); }
-  [[nodiscard]] constexpr index_t sums_offset() const {
-    return row_offset() + scratch_for<std::int16_t>(steps() * simd::dot_step);
-  }
+  [[nodiscard]] constexpr index_t sums_pitch() const { return round_up(columns, simd::most_tile_rows); }
+  // Scratch holds three rows of inputs, the copied matrix, and the sums of two rows twice over.
   [[nodiscard]] constexpr index_t scratch() const {
-    return scratch_for<std::int8_t>(sums_offset()) +
-           scratch_for<std::int32_t>(panels() * simd::dot_panel);
+    return scratch_for<std::int8_t>((6 + columns) * pitch() + 16 * sums_pitch());
   }
 };
 
-ETCH_NOINLINE inline void pack_columns(std::int8_t* panels, const matrix from,
+ETCH_NOINLINE inline void copy_columns(std::int8_t* to, index_t pitch, const matrix from,
                                        const matmul_sizes sizes) {
-  for (index_t column = 0; column < sizes.columns; ++column) {
-    std::int8_t* to = panels + column / simd::dot_panel * sizes.panel_bytes() +
-                      column % simd::dot_panel * simd::dot_step;
+  for (index_t column = 0; column < sizes.columns; ++column, to += pitch) {
     const std::int8_t* const own = from.data + column * from.column_stride;
     index_t k = 0;
-    for (; k + simd::dot_step <= sizes.depth; k += simd::dot_step) {
-      if (from.row_stride == 1) {
-        __builtin_memcpy(to, own + k, simd::dot_step);
-      } else {
-        ETCH_UNROLL
-        for (index_t at = 0; at < simd::dot_step; ++at) to[at] = own[(k + at) * from.row_stride];
-      }
-      to += simd::dot_step * simd::dot_panel;
-    }
-    for (; k < sizes.depth; ++k) *to++ = own[k * from.row_stride];
+    for (; from.row_stride == 1 && k + simd::row_step <= sizes.depth; k += simd::row_step)
+      __builtin_memcpy(to + k, own + k, simd::row_step);
+    ETCH_UNROLL_BY_FOUR
+    for (; k < sizes.depth; ++k) to[k] = own[k * from.row_stride];
   }
 }
 
 // Gives the sum of the centred values.
-template <class Backend, bool IsContiguous>
+template <class Integers, bool IsContiguous>
 ETCH_INLINE std::int32_t centre_row(std::int16_t* to, const std::int8_t* from, index_t stride,
                                     index_t length, std::int32_t zero) {
-  std::int32_t sum = 0;
-  fixed::along_row<Backend, IsContiguous>(length, [&](auto lanes, index_t at) ETCH_LAMBDA {
+  fixed::row_sum<Integers, std::int32_t> sum;
+  fixed::along_row<Integers, IsContiguous>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
     using W = decltype(lanes);
-    const W centred = W::load(from + at * stride) - W::splat(zero);
-    centred.store(to + at);
-    sum += static_cast<std::int32_t>(centred.total());
+    const W centred = W::load(from + at * stride, count) - W::splat(zero);
+    centred.store(to + at, count);
+    sum.add(centred, count);
   });
-  return sum;
+  return sum.total();
 }
 
-// The result is row-major.
-template <class Backend, index_t Unroll>
+// The result is row-major. Pitch is that of the greatest depth, which is summed a Piece at a time.
+template <class Integers, index_t Pitch, index_t Piece>
 ETCH_NOINLINE void multiply_matrices(std::int8_t* result, const matrix left, const matrix right,
                                      const matmul_sizes sizes,
                                      const quantised::matrix_product terms, void* scratch) {
-  auto* const panels = static_cast<std::int8_t*>(scratch);
-  auto* const row = static_cast<std::int16_t*>(static_cast<void*>(panels + sizes.row_offset()));
-  auto* const sums = static_cast<std::int32_t*>(static_cast<void*>(panels + sizes.sums_offset()));
-  pack_columns(panels, right, sizes);
-  for (index_t y = 0; y < sizes.rows; ++y, result += sizes.columns) {
-    const std::int8_t* const from = left.data + y * left.row_stride;
-    const std::int32_t row_sum =
-        left.column_stride == 1
-            ? centre_row<Backend, true>(row, from, 1, sizes.depth, terms.left_zero)
-            : centre_row<Backend, false>(row, from, left.column_stride, sizes.depth,
-                                         terms.left_zero);
-    // These zeros cancel whatever lies in the panels' padding.
-    for (index_t k = sizes.depth; k < sizes.steps() * simd::dot_step; ++k) row[k] = 0;
-    Backend::arrange(row, sizes.steps());
-    int16::multiply_row<Backend, Unroll>(sums, row, panels, sizes.steps(), sizes.panels(),
-                                         sizes.panel_bytes());
-    const quantised::centring centred{terms.unit, -row_sum * terms.right_zero * terms.unit};
-    fixed::along_row<Backend>(sizes.columns, [&](auto lanes, index_t at) ETCH_LAMBDA {
-      using W = decltype(lanes);
-      terms.result.store(result + at,
-                         W::high(centred(W::load(sums + at)), W::splat(terms.multiplier)));
-    });
+  using product = simd::row_product<Integers, 8, Pitch, 2>;
+  const index_t sums_pitch = sizes.sums_pitch();
+  auto* const inputs = static_cast<std::int16_t*>(scratch);
+  auto* const sums = static_cast<std::int32_t*>(static_cast<void*>(inputs + 3 * Pitch));
+  std::int32_t* const more = sums + 2 * sums_pitch;
+  auto* const weights = static_cast<std::int8_t*>(static_cast<void*>(more + 2 * sums_pitch));
+  copy_columns(weights, Pitch, right, sizes);
+  // A single row has no second part, which is summed all the same and must not overflow.
+  if (sizes.rows == 1) __builtin_memset(inputs, 0, 2 * Pitch * sizeof *inputs);
+  for (index_t y = 0; y < sizes.rows; y += 2) {
+    const int parts = y + 1 < sizes.rows ? 2 : 1;
+    std::int32_t row_sums[2] = {};
+    for (int part = 0; part < parts; ++part) {
+      const std::int8_t* const from = left.data + (y + part) * left.row_stride;
+      std::int16_t* const row = inputs + (product::keeps_order ? part : 2) * Pitch;
+      row_sums[part] =
+          left.column_stride == 1
+              ? centre_row<Integers, true>(row, from, 1, sizes.depth, terms.left_zero)
+              : centre_row<Integers, false>(row, from, left.column_stride, sizes.depth, terms.left_zero);
+      // These zeros cancel whatever lies in the weights' padding.
+      for (index_t k = sizes.depth; k < round_up(max_of(sizes.depth, 1), Piece); ++k) row[k] = 0;
+      product::arrange(inputs, part, row);
+    }
+    product::template multiply<Piece>(sums, sums_pitch, {weights, Pitch, sizes.columns}, inputs);
+    for (index_t first = Piece; Piece < Pitch && first < sizes.depth; first += Piece) {
+      product::template multiply<Piece>(more, sums_pitch, {weights + first, Pitch, sizes.columns},
+                                        inputs + product::position(first));
+      for (int part = 0; part < parts; ++part) {
+        for (index_t at = part * sums_pitch; at < part * sums_pitch + sizes.columns; ++at) sums[at] += more[at];
+      }
+    }
+    for (int part = 0; part < parts; ++part, result += sizes.columns) {
+      const quantised::centring centred{terms.unit, -row_sums[part] * terms.right_zero * terms.unit};
+      fixed::along_row<Integers>(sizes.columns, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+        using W = decltype(lanes);
+        const W own = W::load(sums + part * sums_pitch + at, count);
+        terms.result.store(result + at, W::high(centred(own), W::splat(terms.multiplier)), count);
+      });
+    }
   }
 }
 

@@ -136,10 +136,7 @@ ETCH_NOINLINE void multiply_portably(const Product& job) {
       const std::int8_t* const patches = job.patches + first * Product::patch_stride;
       W sums[rows];
       for (W& row : sums) row = job.template bias<W>(column);
-#if defined(__riscv)
-      // A step is so short there that counting it would be a tenth of the work.
-#pragma GCC unroll 18
-#endif
+      ETCH_UNROLL_SHORT_STEPS(18)
       for (index_t k = 0; k < Product::depth; ++k) {
         const std::int8_t* const run = panel + Product::tile.offset_in_panel(k);
         const W weights = W::from([&](int at) ETCH_LAMBDA { return run[at * Product::tile.run]; });

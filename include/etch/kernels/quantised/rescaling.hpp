@@ -3,7 +3,7 @@
 #pragma once
 
 #include "etch/kernels/quantised/requantisation.hpp"
-#include "etch/simd/fixed_point.hpp"
+#include "etch/simd/integers.hpp"
 
 namespace etch::ETCH_BUILD::quantised {
 
@@ -16,10 +16,10 @@ struct rounding {
 
   // With fewer bits, the errors of the terms could add up to a step.
   [[nodiscard]] constexpr bool is_fine() const { return bits >= 5; }
-  template <class W, class T>
-  ETCH_INLINE void store(T* to, W steps) const {
+  template <class W, class T, class Count>
+  ETCH_INLINE void store(T* to, W steps, Count count) const {
     const W nudged = steps + W::splat((1 << (bits - 1)) - 1) + ((steps >> bits) & W::splat(1));
-    ((nudged >> bits) + W::splat(zero)).store_saturated(to);
+    ((nudged >> bits) + W::splat(zero)).store_saturated(to, count);
   }
 };
 
@@ -37,19 +37,52 @@ struct centring {
 
 namespace etch::ETCH_BUILD::kernels::fixed {
 
-// Calls `body(W{}, at)` for each vector of a row, and then with a scalar for each element left.
-template <class Backend, bool IsContiguous = true, class Body>
+// Calls `body(W{}, at, count)` along a row, with the back end's vectors of int32 if it is contiguous.
+template <class Integers, bool IsContiguous = true, class Body>
 ETCH_INLINE void along_row(index_t length, Body body) {
-  using W = typename Backend::vector;
-  index_t at = 0;
-  if constexpr (IsContiguous && W::lanes > 1) {
-    for (; at + W::lanes <= length; at += W::lanes) body(W{}, at);
-  }
-  for (; at < length; ++at) body(typename Backend::scalar{}, at);
+  using scalar = typename Integers::scalar;
+  simd::along_row<std::conditional_t<IsContiguous, typename Integers::vector, scalar>, scalar>(length, body);
 }
 
-// How many steps of `dot` go in one trip of its loop.
-constexpr index_t unrolling(index_t steps) { return steps % 4 == 0 ? 4 : steps % 2 == 0 ? 2 : 1; }
+// Combines the vectors and the scalars that `along_row` gives. Sum is int32 if that holds it.
+template <class Integers, class Sum>
+class row_sum {
+  using W = typename Integers::vector;
+  static constexpr bool is_long = sizeof(Sum) > 4 && W::lanes > 1;
+
+ public:
+  template <class Terms, class Count>
+  ETCH_INLINE void add(Terms terms, [[maybe_unused]] Count count) {
+    if constexpr (Terms::lanes == 1) {
+      rest_ += terms.lane[0];
+    } else if constexpr (is_long) {
+      lanes_.add(simd::keep_first(terms, count, W(0)));
+    } else {
+      lanes_ = lanes_ + simd::keep_first(terms, count, W(0));
+    }
+  }
+  [[nodiscard]] ETCH_INLINE Sum total() const {
+    if constexpr (is_long) {
+      return rest_ + lanes_.total();
+    } else if constexpr (W::lanes > 1) {
+      return rest_ + simd::fold(lanes_, [](auto a, auto b) ETCH_LAMBDA { return a + b; });
+    } else {
+      return rest_;
+    }
+  }
+
+ private:
+  ETCH_INLINE static auto zeros() {
+    if constexpr (is_long) {
+      return simd::long_sum<typename Integers::lanes>{};
+    } else {
+      return W::splat(0);
+    }
+  }
+
+  decltype(zeros()) lanes_ = zeros();
+  Sum rest_ = 0;
+};
 
 // Everything below runs at import or at compile time.
 

@@ -44,8 +44,8 @@ struct taps {
   index_t outputs;
 };
 
-// Calls `finish(at, sum)` with the weighted sums of runs that start `step` times a position in.
-template <class Backend, index_t Count, class T, class Read, class Finish>
+// Calls `finish(at, sum, count)` with the weighted sums of runs that start `step` times a position in.
+template <class Integers, index_t Count, class T, class Read, class Finish>
 ETCH_INLINE void blend(const T* from, index_t step, const taps<Count>& along, index_t output,
                        index_t length, Read read, Finish finish) {
   const T* runs[Count];
@@ -55,28 +55,28 @@ ETCH_INLINE void blend(const T* from, index_t step, const taps<Count>& along, in
     runs[tap] = from + along.positions[output * Count + tap] * step;
     weights[tap] = along.weights[output * Count + tap];
   }
-  along_row<Backend>(length, [&](auto lanes, index_t at) ETCH_LAMBDA {
+  along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
     using W = decltype(lanes);
-    W sum = W::high(read(W::load(runs[0] + at)), W::splat(weights[0]));
+    W sum = W::high(read(W::load(runs[0] + at, count)), W::splat(weights[0]));
     ETCH_UNROLL
     for (index_t tap = 1; tap < Count; ++tap)
-      sum = sum + W::high(read(W::load(runs[tap] + at)), W::splat(weights[tap]));
-    finish(at, sum);
+      sum = sum + W::high(read(W::load(runs[tap] + at, count)), W::splat(weights[tap]));
+    finish(at, sum, count);
   });
 }
 
 // One row-major image of (rows, width, channels). `line` has room for one of its rows.
-template <class Backend, class T, class Input, index_t RowTaps, index_t ColumnTaps, class Channels>
+template <class Integers, class T, class Input, index_t RowTaps, index_t ColumnTaps, class Channels>
 ETCH_NOINLINE void resize_image(T* to, const Input* image, index_t width, Channels channels,
                                 const taps<RowTaps> down, const taps<ColumnTaps> across,
                                 const quantised::resizing terms, std::int32_t* line) {
   for (index_t y = 0; y < down.outputs; ++y) {
-    blend<Backend>(image, width * channels, down, y, width * channels, terms.input,
-                   [&](index_t at, auto sum) ETCH_LAMBDA { sum.store(line + at); });
+    blend<Integers>(image, width * channels, down, y, width * channels, terms.input,
+                   [&](index_t at, auto sum, auto count) ETCH_LAMBDA { sum.store(line + at, count); });
     for (index_t x = 0; x < across.outputs; ++x, to += channels) {
-      blend<Backend>(
+      blend<Integers>(
           line, channels, across, x, channels, [](auto blended) ETCH_LAMBDA { return blended; },
-          [&](index_t at, auto sum) ETCH_LAMBDA { terms.result.store(to + at, sum); });
+          [&](index_t at, auto sum, auto count) ETCH_LAMBDA { terms.result.store(to + at, sum, count); });
     }
   }
 }

@@ -107,7 +107,7 @@ ETCH_INLINE constexpr W interpolated(const std::int16_t* table, W stored) {
 // step of that for every input. Gives its size, or 0 if it would pass `capacity`.
 template <class Function>
 constexpr index_t tabulate(std::int16_t* table, index_t capacity, Function result_of) {
-  using W = simd::fixed_scalar<>;
+  using W = simd::int32_array<1>;
   std::int32_t first = 2 * segment_count;
   for (std::int32_t segment = 0; segment < segment_count; ++segment) {
     const std::int32_t start = segment * segment_length - 32768;
@@ -123,7 +123,7 @@ constexpr index_t tabulate(std::int16_t* table, index_t capacity, Function resul
       std::int32_t drift = 0;
       for (std::int32_t offset = 0; is_close && offset < segment_length; ++offset) {
         const std::int32_t error =
-            between_knots(table, W{first}, W{pieces}, W{offset}).raw - result_of(start + offset);
+            between_knots(table, W::splat(first), W::splat(pieces), W::splat(offset)).lane[0] - result_of(start + offset);
         is_close = error >= -1 && error <= 1;
         drift += error;
       }

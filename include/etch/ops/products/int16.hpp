@@ -68,7 +68,7 @@ struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>
   static constexpr bool writes_directly = true;
 
   static constexpr index_t scratch(int workers, bool /*has_epilogue*/) {
-    return Weights::bank.scratch(workers);
+    return Weights::bank.scratch(geometry_at_bounds<Input, Sizes::window>, workers);
   }
 
   template <class Context, class Epilogue>
@@ -105,7 +105,7 @@ struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>
     kernels::walk(
         context, job.geometry, cuts,
         [&](const kernels::line_block& lines, const kernels::worker_share& share) ETCH_LAMBDA {
-          kernels::int16::convolve<fixed_point_of<Context>, Weights::bank,
+          kernels::int16::convolve<integers_of<Context>, Weights::bank,
                                    geometry_at_bounds<Input, Sizes::window>, is_fixed>(
               job, lines, share.scratch);
         });

@@ -27,9 +27,9 @@ struct element_row {
       : data(reinterpret_cast<T*>(row.data)), stride(row.stride / index_t{sizeof(T)}) {}
 
   ETCH_INLINE T& operator[](index_t at) const { return data[at * stride]; }
-  template <class W, access Mode>
-  [[nodiscard]] ETCH_INLINE W load(index_t at) const {
-    return Mode == access::broadcast ? W::splat(*data) : W::load(data + at * stride);
+  template <class W, access Mode, class Count>
+  [[nodiscard]] ETCH_INLINE W load(index_t at, Count count) const {
+    return Mode == access::broadcast ? W::splat(*data) : W::load(data + at * stride, count);
   }
 };
 
@@ -137,15 +137,21 @@ struct looked_up_rows {
 
   template <class Integers, class Modes, class EachRow>
   ETCH_INLINE static void run(table_pointer<T> table, EachRow each_row) {
-    using backend = simd::fixed_point<Integers>;
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
       const element_row<const From> from(row(1));
       const element_row<T> results(to);
-      const T* const entries = opaque(table.entries + origin);
-      if constexpr (backend::vector::lanes > 1 && is_contiguous<Modes>) {
-        kernels::fixed::along_row<backend>(length, [&](auto lanes, index_t at) ETCH_LAMBDA {
-          using W = decltype(lanes);
-          W::gather(entries, W::load(&from[at])).store(&results[at]);
+      [[maybe_unused]] const T* const entries = opaque(table.entries + origin);
+      using lanes = typename Integers::lanes;
+      if constexpr (lanes::looks_up_bytes && sizeof(T) == 1 && is_contiguous<Modes>) {
+        using V = simd::int_vector<std::uint8_t, lanes>;
+        simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
+          const V index = V::load(&from[at], count) ^ V(std::uint8_t{origin});
+          V(lanes::look_up(table.entries, index.raw)).store(&results[at], count);
+        });
+      } else if constexpr (Integers::vector::lanes > 1 && is_contiguous<Modes>) {
+        kernels::fixed::along_row<Integers>(length, [&](auto each, index_t at, auto count) ETCH_LAMBDA {
+          using W = decltype(each);
+          W::gather(entries, W::load(&from[at], count)).store(&results[at], count);
         });
       } else {
         ETCH_UNROLL_BY_FOUR
@@ -173,13 +179,12 @@ struct softmax_rows {
 
   template <class Integers, class Modes, class EachRow>
   ETCH_INLINE static void run(table_pointer<std::int32_t> table, EachRow each_row) {
-    using backend = simd::fixed_point<Integers>;
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
       if constexpr (is_contiguous<Modes>) {
         constexpr std::integral_constant<index_t, 1> one;
-        kernels::int8::softmax_row<backend>(to.data, one, row(1).data, one, length, table.entries);
+        kernels::int8::softmax_row<Integers>(to.data, one, row(1).data, one, length, table.entries);
       } else {
-        kernels::int8::softmax_row<backend>(to.data, to.stride, row(1).data, row(1).stride, length,
+        kernels::int8::softmax_row<Integers>(to.data, to.stride, row(1).data, row(1).stride, length,
                                             table.entries);
       }
     });

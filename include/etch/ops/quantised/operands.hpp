@@ -2,15 +2,12 @@
 #pragma once
 
 #include "etch/ops/weights.hpp"
-#include "etch/simd/fixed_point.hpp"
 #include "etch/simd/native.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
 template <class Context>
 using integers_of = typename Context::backend::integers;
-template <class Context>
-using fixed_point_of = simd::fixed_point<integers_of<Context>>;
 
 template <class T>
 inline constexpr bool is_stored = std::is_same_v<T, std::int8_t> || std::is_same_v<T, std::int16_t>;

@@ -28,7 +28,7 @@ void matmul(Output&& output, const Left& left, const Right& right, const matrix_
   constexpr kernels::int8::matmul_sizes largest{1, bound_of(depth),
                                                 bound_of(shape_of<Right>::extents[across])};
   static_assert(Bytes >= largest.scratch(), "etch: the scratch is too small");
-  constexpr index_t unroll = is_bounded(depth) ? 1 : kernels::fixed::unrolling(largest.steps());
+  constexpr index_t piece = is_bounded(depth) ? min_of(largest.pitch(), 32) : largest.pitch();
 
   auto result = detail::dense_output(output);
   const auto a = detail::strided_span_of<const std::int8_t>(left);
@@ -52,7 +52,7 @@ void matmul(Output&& output, const Left& left, const Right& right, const matrix_
   };
   constexpr dims batch_axes = row_major_order::of(down);
   do {
-    kernels::int8::multiply_matrices<simd::fixed_point<typename Backend::integers>, unroll>(
+    kernels::int8::multiply_matrices<typename Backend::integers, largest.pitch(), piece>(
         result.data, matrix_of(a), matrix_of(b), sizes, terms, space.memory);
     result.data += sizes.rows * sizes.columns;
   } while (detail::advance(position, result.extents, batch_axes));
@@ -74,7 +74,7 @@ void layer_norm(Output&& output, const Input& input, const Gains& gains, const O
   const auto from = detail::dense_input(input);
   if (!terms.result.is_fine() || detail::overlaps_in_part(to, from)) fault(status::invalid_value);
   for (index_t at = 0, count = element_count(from.extents); at < count; at += length) {
-    kernels::fixed::normalise_row<simd::fixed_point<typename Backend::integers>>(
+    kernels::fixed::normalise_row<typename Backend::integers>(
         to.data + at, from.data + at, length, detail::dense_input(gains).data,
         detail::dense_input(offsets).data, terms);
   }
@@ -130,7 +130,7 @@ void resize(Output&& output, const Input& input, const Rows& rows, const RowWeig
   detail::require_apart(output, input);
   if (!terms.result.is_fine()) fault(status::invalid_value);
   for (index_t image = 0; image < from.extents[0]; ++image) {
-    kernels::fixed::resize_image<simd::fixed_point<typename Backend::integers>>(
+    kernels::fixed::resize_image<typename Backend::integers>(
         to.data + image * down.outputs * across.outputs * declared[3],
         from.data + image * from.extents[1] * declared[2] * declared[3], declared[2],
         std::integral_constant<index_t, declared[3]>{}, down, across, terms,

@@ -20,11 +20,11 @@ struct wide_combined_rows {
       const element_row<const A> a(row(1));
       const element_row<const B> b(row(2));
       const element_row<T> results(to);
-      kernels::fixed::along_row<simd::fixed_point<Integers>, regular>(
-          length, [&](auto lanes, index_t at) ETCH_LAMBDA {
+      kernels::fixed::along_row<Integers, regular>(
+          length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
             using W = decltype(lanes);
-            terms.result.store(&results[at], terms.steps(a.template load<W, Modes::of[1]>(at),
-                                                         b.template load<W, Modes::of[2]>(at)));
+            terms.result.store(&results[at], terms.steps(a.template load<W, Modes::of[1]>(at, count),
+                                                         b.template load<W, Modes::of[2]>(at, count)), count);
           });
     });
   }
@@ -39,14 +39,14 @@ struct interpolated_rows {
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
       const element_row<const std::int16_t> from(row(1));
       const element_row<T> results(to);
-      kernels::fixed::along_row<simd::fixed_point<Integers>, is_contiguous<Modes>>(
-          length, [&](auto lanes, index_t at) ETCH_LAMBDA {
+      kernels::fixed::along_row<Integers, is_contiguous<Modes>>(
+          length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
             using W = decltype(lanes);
-            const W found = quantised::wide::interpolated(table.entries, W::load(&from[at]));
+            const W found = quantised::wide::interpolated(table.entries, W::load(&from[at], count));
             if constexpr (sizeof(T) == 1) {
-              quantised::rounding{8, 0}.store(&results[at], found);
+              quantised::rounding{8, 0}.store(&results[at], found, count);
             } else {
-              found.store(&results[at]);
+              found.store(&results[at], count);
             }
           });
     });

@@ -1,0 +1,174 @@
+// A matrix times a vector. No element of the matrix is used twice, so it is read where it lies, in
+// either layout, with no packing and no scratch.
+#pragma once
+
+#include "etch/expr/short_lines.hpp"
+#include "etch/kernels/small_product.hpp"
+
+namespace etch::ETCH_BUILD::kernels {
+
+// Rows of a matrix, or a vector.
+template <class T>
+struct strided_rows {
+  const T* data;
+  index_t step;            // along a row
+  index_t row_stride = 0;  // from one to the next
+};
+
+// A running dot product of floats or integers. It takes vectors and, at the end of a row, scalars.
+template <class T, class V>
+struct running_dot {
+  V lanes = V(T{});
+  T rest{};
+
+  template <class W>
+  ETCH_INLINE void add(W a, W b) {
+    if constexpr (std::is_same_v<W, V>) {
+      lanes = simd::fma(a, b, lanes);
+    } else {
+      rest = simd::fma(a, b, rest);
+    }
+  }
+  template <index_t Depth>
+  [[nodiscard]] ETCH_INLINE T result() const {
+    const T total = simd::fold(lanes, [](auto a, auto b) ETCH_LAMBDA { return fn::add::apply(a, b); });
+    return simd::has_quick_parts<V> || Depth % simd::lanes<V> == 0 ? total : fn::add::apply(total, rest);
+  }
+};
+
+// The same in fixed point, where it is exact. Depth may be a bound.
+template <class Stored, class V>
+struct running_dot<common::fixed<Stored>, V> {
+  using T = common::fixed<Stored>;
+  detail::exact_sum<T> sum;
+
+  ETCH_INLINE void add(T a, T b) { sum.add(a, b); }
+  template <index_t Depth>
+  [[nodiscard]] ETCH_INLINE T result() const {
+    return sum.template rounded<Depth>();
+  }
+};
+template <class Lanes>
+struct running_dot<q15, simd::int_vector<q15, Lanes>> {
+  simd::long_dot<Lanes> lanes;
+  detail::exact_sum<q15> rest;
+
+  ETCH_INLINE void add(q15 a, q15 b) { rest.add(a, b); }
+  ETCH_INLINE void add(simd::int_vector<q15, Lanes> a, simd::int_vector<q15, Lanes> b) { lanes.add(a.raw, b.raw); }
+  template <index_t Depth>
+  [[nodiscard]] ETCH_INLINE q15 result() const {
+    detail::exact_sum<q15> all = rest;
+    all.add(lanes.total());
+    return all.rounded<Depth>();
+  }
+};
+
+// Adds the dot products of Rows rows with a vector. Steps are 1 unless V is a scalar. Rows past `count`
+// repeat the last.
+template <int Rows, class T, class V, class Depth>
+ETCH_INLINE void add_dots(running_dot<T, V>* sums, strided_rows<T> matrix, index_t count, strided_rows<T> x, Depth depth) {
+  const T* rows[Rows];
+  ETCH_UNROLL
+  for (int row = 0; row < Rows; ++row) rows[row] = matrix.data + (row == 0 ? 0 : min_of(row, count - 1) * matrix.row_stride);
+  const auto step = [&](auto kind, index_t k, auto used) ETCH_LAMBDA {
+    using W = decltype(kind);
+    const W factor = simd::load<W>(x.data + k * x.step, used);
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) sums[row].add(simd::load<W>(rows[row] + k * matrix.step, used), factor);
+    detail::keep_loads_here();
+  };
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr index_t block = lanes * (spares_code || Rows > 4 ? 1 : Rows > 1 && !simd::is_vector<V> ? 2 : 4);
+  index_t done = 0;
+  const index_t last_block = depth - block;
+  ETCH_NO_UNROLL
+  for (; done <= last_block; done += block) {
+    ETCH_UNROLL
+    for (index_t k = 0; k < block; k += lanes) step(V{}, done + k, simd::whole{});
+  }
+  simd::along_row<V, T>(depth - done, [&](auto kind, index_t k, auto used) ETCH_LAMBDA { step(kind, done + k, used); });
+}
+
+// For each row, calls `take(row, result)` with its dot product with `x`. Rows is their number or, with a
+// depth that is no constant, any number. Deepest is the bound of the depth.
+template <class Backend, bool IsContiguous, index_t Rows, index_t Deepest, class T, class Depth, class Take>
+ETCH_INLINE void fixed_dots(strided_rows<T> matrix, index_t rows, strided_rows<T> x, Depth depth, Take take) {
+  using lanes = typename Backend::integers::lanes;
+  constexpr bool has_vectors = IsContiguous && sizeof(T) == 2 && lanes::takes(simd::lane_work::multiplicative, 2);
+  using V = std::conditional_t<has_vectors, simd::int_vector<T, lanes>, T>;
+  // A sum takes two general registers, and so does a vector of the Arm DSP extension.
+  constexpr int tile = static_cast<int>(min_of(Rows, !has_vectors ? 1 : simd::lanes<V> == 4 ? 2 : 4));
+  constexpr bool is_whole = Rows % tile == 0 && !std::is_same_v<Depth, index_t>;
+  for (index_t first = 0; first < rows; first += tile, matrix.data += tile * matrix.row_stride) {
+    running_dot<T, V> sums[tile];
+    add_dots<tile>(sums, matrix, is_whole ? tile : rows - first, x, depth);
+    ETCH_UNROLL
+    for (int row = 0; row < tile; ++row) {
+      if (is_whole || first + row < rows) take(first + row, sums[row].template result<Deepest>());
+    }
+  }
+}
+
+// Rows of floats or integers, from `first` on. With shuffles, their sums are gathered into one vector.
+template <class V, int Rows, index_t Depth, class T, class Writer>
+ETCH_INLINE void plain_dots(strided_rows<T> matrix, index_t first, strided_rows<T> x, const Writer& writer) {
+  constexpr int lanes = simd::lanes<V>;
+  running_dot<T, V> sums[max_of(Rows, lanes)];
+  matrix.data += first * matrix.row_stride;
+  add_dots<Rows>(sums, matrix, Rows, x, Depth);
+  if constexpr (simd::has_shuffle<V> && Rows > 2) {
+    V parts[lanes];
+    ETCH_UNROLL
+    for (int row = 0; row < lanes; ++row) parts[row] = sums[row].lanes;
+    const V totals = detail::reduce_packed<fn::add>(parts, std::make_integer_sequence<int, lanes>{});
+    if constexpr (Rows == lanes) {
+      writer.put(first, totals);
+    } else {
+      writer.put(first, totals, Rows);
+    }
+  } else {
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) writer.put(first + row, sums[row].template result<Depth>());
+  }
+}
+
+// `writer.put` takes the results. The strides are the matrix's along its depth and from output to
+// output, and the vector's.
+template <class Backend, index_t Outputs, index_t Depth, index_t DepthStride, index_t OutputStride,
+          index_t VectorStride, class T, class Epilogue>
+ETCH_NOINLINE void multiply_vector(const T* matrix, const T* vector, const Epilogue epilogue) {
+  constexpr bool is_along_depth = DepthStride == 1 && VectorStride == 1;
+  const auto writer = epilogue.row(0);
+  if constexpr (is_fixed<T>) {
+    fixed_dots<Backend, is_along_depth, Outputs, Depth>(
+        strided_rows<T>{matrix, DepthStride, OutputStride}, Outputs, {vector, VectorStride},
+        std::integral_constant<index_t, Depth>{}, [&](index_t at, T result) ETCH_LAMBDA { writer.put(at, result); });
+  } else if constexpr (OutputStride != 1 || is_along_depth) {
+    using V = std::conditional_t<is_along_depth && Depth >= 4, simd::fitted<simd::row_vector_of<Backend, T>, Depth>, T>;
+    simd::for_each_piece<Outputs, max_of(simd::lanes<V>, 4)>([&](index_t first, auto rows) ETCH_LAMBDA {
+      plain_dots<V, decltype(rows)::value, Depth>(strided_rows<T>{matrix, DepthStride, OutputStride}, first, {vector, VectorStride}, writer);
+    });
+  } else {
+    small_product<Backend, 1, Depth, Outputs, 1>(vector, 0, VectorStride, matrix, DepthStride, epilogue, 0);
+  }
+}
+
+// One product of fixed-point matrices. A column of the right one is copied to `column` if it has gaps.
+template <class Backend, bool IsContiguous, index_t Tallest, index_t Deepest, class T, class Depth, class Epilogue>
+ETCH_INLINE void multiply_fixed(strided_rows<T> left, index_t rows, strided_rows<T> right, index_t first_column,
+                                index_t end_column, Depth depth, T* column, const Epilogue& epilogue, index_t first_row) {
+  for (index_t at = first_column; at < end_column; ++at) {
+    const T* x = right.data + at * right.row_stride;
+    if (IsContiguous && right.step != 1) {
+      const index_t length = depth;
+      ETCH_UNROLL_BY_FOUR
+      for (index_t k = 0; k < length; ++k) column[k] = x[k * right.step];
+      x = column;
+    }
+    fixed_dots<Backend, IsContiguous, Tallest, Deepest>(
+        {left.data, IsContiguous ? 1 : left.step, left.row_stride}, rows, strided_rows<T>{x, IsContiguous ? 1 : right.step}, depth,
+        [&](index_t row, T result) ETCH_LAMBDA { epilogue.row(first_row + row).put(at, result); });
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels

@@ -1,0 +1,86 @@
+// The tile of row_products.hpp on the Arm DSP extension: one instruction takes two weights out of a
+// word, and one multiplies them by two inputs. The assembly is volatile because the scheduler
+// otherwise starts loads early, and spills.
+#pragma once
+
+#include "etch/simd/row_products.hpp"
+
+namespace etch::ETCH_BUILD::simd {
+
+template <int Bits, index_t Depth, int Parts>
+struct arm_dsp_row_tile {
+  static constexpr index_t lanes = 2;
+  static constexpr index_t lane_bits = 16;
+  // Fewer than 8 bits need a register for their mask, and leave none for a second row.
+  static constexpr int rows = Bits == 8 || Parts == 1 ? 2 : 1;
+
+  template <index_t Count>
+  ETCH_INLINE static void sum(std::int32_t* sums, index_t pitch, const weight_rows& weights,
+                              const std::int16_t* inputs) {
+    word totals[Parts][rows] = {};
+    const std::int8_t* from[] = {weights[0], weights[rows - 1]};
+    const auto add_word = [&]() ETCH_LAMBDA {
+      word packed[2];
+      if constexpr (rows == 2) {
+        asm volatile("ldr %0, [%2], #4\n ldr %1, [%3], #4"
+                     : "=r"(packed[0]), "=r"(packed[1]), "+r"(from[0]), "+r"(from[1])
+                     :
+                     : "memory");
+      } else {
+        asm volatile("ldr %0, [%1], #4" : "=r"(packed[0]), "+r"(from[0]) : : "memory");
+      }
+      ETCH_UNROLL
+      for (int field = 0; field < lane_bits / Bits; field += 2 / Parts) {
+        word first;
+        word second;
+        asm volatile("ldrd %0, %1, [%2], #8" : "=&r"(first), "=&r"(second), "+r"(inputs) : : "memory");
+        ETCH_UNROLL
+        for (int row = 0; row < rows; ++row) {
+          const word pair = fields(packed[row], field);
+          add_dot(totals[0][row], first, pair);
+          add_dot(totals[Parts - 1][row], second, Parts == 2 ? pair : fields(packed[row], field + 1));
+        }
+      }
+    };
+    // The loop watches a pointer, since a counter would need a register.
+    constexpr index_t words = Count * Bits / 32;
+    constexpr index_t trips = ceil_div(words, Bits);
+    constexpr index_t body = words / trips;
+    const std::int8_t* const end = from[0] + trips * body * 4;
+    do {
+      ETCH_UNROLL
+      for (index_t at = 0; at < body; ++at) add_word();
+    } while (trips > 1 && from[0] != end);
+    ETCH_UNROLL
+    for (index_t at = trips * body; at < words; ++at) add_word();
+    ETCH_UNROLL
+    for (int each = 0; each < rows * Parts; ++each)
+      sums[each / rows * pitch + each % rows] = totals[each / rows][each % rows];
+  }
+
+ private:
+  using word = std::int32_t;
+
+  ETCH_INLINE static void add_dot(word& sum, word a, word b) {
+    asm volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
+  }
+
+  // The same field of each half of a word.
+  ETCH_INLINE static word fields(word packed, int field) {
+    if constexpr (Bits == 8) {
+      word pair;
+      if (field == 0) {
+        asm volatile("sxtb16 %0, %1" : "=r"(pair) : "r"(packed));
+      } else {
+        asm volatile("sxtb16 %0, %1, ror #8" : "=r"(pair) : "r"(packed));
+      }
+      return pair;
+    } else {
+      // With the mask in a register, the shift is part of the same instruction.
+      const std::uint32_t mask = opaque(((1U << Bits) - 1) * 0x10001U);
+      return static_cast<word>(mask & (static_cast<std::uint32_t>(packed) >> (field * Bits)));
+    }
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd

@@ -1,0 +1,156 @@
+// Helium's integer lanes. Its loads widen, its stores narrow, and both can leave lanes out.
+#pragma once
+
+#include <arm_mve.h>
+
+#include "etch/simd/int_vector.hpp"
+
+namespace etch::ETCH_BUILD::simd {
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#define ETCH_BY_WIDTH(name, intrinsic)                                                  \
+  template <class L>                                                                    \
+  ETCH_INLINE static raw<L> name(raw<L> a, raw<L> b) {                                  \
+    if constexpr (sizeof(L) == 1) return raw<L>(intrinsic##_s8(int8x16_t(a), int8x16_t(b)));  \
+    if constexpr (sizeof(L) == 2) return raw<L>(intrinsic##_s16(int16x8_t(a), int16x8_t(b))); \
+    if constexpr (sizeof(L) == 4) return raw<L>(intrinsic##_s32(int32x4_t(a), int32x4_t(b))); \
+  }
+#define ETCH_LOAD(Memory, width, intrinsic, type)                                  \
+  if constexpr (std::is_same_v<From, Memory> && sizeof(L) == (width)) {            \
+    if constexpr (std::is_same_v<Count, whole>) {                                  \
+      return raw<L>(intrinsic##_##type(from));                                     \
+    } else {                                                                       \
+      return raw<L>(intrinsic##_z_##type(from, first<L>(count)));                  \
+    }                                                                              \
+  }
+#define ETCH_STORE(Memory, Vector, width, intrinsic, type)                                     \
+  if constexpr (sizeof(To) == sizeof(Memory) && sizeof(L) == (width)) {                        \
+    if constexpr (std::is_same_v<Count, whole>) {                                              \
+      intrinsic##_##type(reinterpret_cast<std::add_pointer_t<Memory>>(to), Vector(values));    \
+    } else {                                                                                   \
+      intrinsic##_p_##type(reinterpret_cast<std::add_pointer_t<Memory>>(to), Vector(values),   \
+                           first<L>(count));                                                   \
+    }                                                                                          \
+  }
+// NOLINTEND(cppcoreguidelines-macro-usage)
+
+struct helium_lanes : compiler_lanes<16> {
+  static constexpr bool has_quick_parts = true;
+  static constexpr bool looks_up_bytes = true;
+
+  template <class L, class From, class Count>
+  ETCH_INLINE static raw<L> load(const From* from, [[maybe_unused]] Count count) {
+    return fenced([&]() ETCH_LAMBDA {
+      ETCH_LOAD(std::int8_t, 1, vldrbq, s8)
+      ETCH_LOAD(std::int8_t, 2, vldrbq, s16)
+      ETCH_LOAD(std::int8_t, 4, vldrbq, s32)
+      ETCH_LOAD(std::uint8_t, 1, vldrbq, u8)
+      ETCH_LOAD(std::uint8_t, 2, vldrbq, u16)
+      ETCH_LOAD(std::uint8_t, 4, vldrbq, u32)
+      ETCH_LOAD(std::int16_t, 2, vldrhq, s16)
+      ETCH_LOAD(std::int16_t, 4, vldrhq, s32)
+      ETCH_LOAD(std::uint16_t, 2, vldrhq, u16)
+      ETCH_LOAD(std::uint16_t, 4, vldrhq, u32)
+      ETCH_LOAD(std::int32_t, 4, vldrwq, s32)
+      ETCH_LOAD(std::uint32_t, 4, vldrwq, u32)
+    });
+  }
+  template <class L, class To, class Count>
+  ETCH_INLINE static void store(To* to, raw<L> values, [[maybe_unused]] Count count) {
+    fenced([&]() ETCH_LAMBDA {
+      ETCH_STORE(std::int8_t, int8x16_t, 1, vstrbq, s8)
+      ETCH_STORE(std::int8_t, int16x8_t, 2, vstrbq, s16)
+      ETCH_STORE(std::int8_t, int32x4_t, 4, vstrbq, s32)
+      ETCH_STORE(std::int16_t, int16x8_t, 2, vstrhq, s16)
+      ETCH_STORE(std::int16_t, int32x4_t, 4, vstrhq, s32)
+      ETCH_STORE(std::int32_t, int32x4_t, 4, vstrwq, s32)
+    });
+  }
+
+  ETCH_BY_WIDTH(add_saturated, vqaddq)
+  ETCH_BY_WIDTH(subtract_saturated, vqsubq)
+  ETCH_BY_WIDTH(multiply_fixed, vqrdmulhq)
+
+  // Each narrowing leaves its results in the low part of their lanes, which is all that is stored.
+  template <class To, class Count>
+  ETCH_INLINE static void store_saturated(To* to, words values, Count count) {
+    auto held = int32x4_t(values);
+    if constexpr (sizeof(To) == 1) {
+      asm("vqmovnb.s32 %q0, %q0\n\tvqmovnb.s16 %q0, %q0" : "+w"(held));
+    } else {
+      asm("vqmovnb.s32 %q0, %q0" : "+w"(held));
+    }
+    store<std::int32_t>(to, words(held), count);
+  }
+  ETCH_INLINE static words high(words a, words b) { return words(vrmulhq_s32(int32x4_t(a), int32x4_t(b))); }
+  ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
+    return words(vaddq_n_s32(int32x4_t(high(sums, multipliers)), zero));
+  }
+
+  // Addresses wrap, so an index may be negative.
+  template <class T>
+  ETCH_INLINE static words gather(const T* table, words index) {
+    const auto offsets = int32x4_t(index);
+    int32x4_t found;
+    if constexpr (sizeof(T) == 1) {
+      asm("vldrb.s32 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    } else if constexpr (sizeof(T) == 2) {
+      asm("vldrh.s32 %q0, [%1, %q2, uxtw #1]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    } else {
+      asm("vldrw.u32 %q0, [%1, %q2, uxtw #2]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    }
+    return words(found);
+  }
+  // The entries of a table of 256 bytes.
+  ETCH_INLINE static raw<std::uint8_t> look_up(const void* table, raw<std::uint8_t> index) {
+    uint8x16_t found;
+    asm("vldrb.u8 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(uint8x16_t(index)) : "memory");
+    return raw<std::uint8_t>(found);
+  }
+
+  struct pair_sum {
+    std::int32_t sum = 0;
+
+    // Volatile, because compilers otherwise hoist the loads and then spill them.
+    ETCH_INLINE void add(raw<std::int16_t> a, raw<std::int16_t> b) {
+      asm volatile("vmlava.s16 %0, %q1, %q2" : "+Te"(sum) : "w"(int16x8_t(a)), "w"(int16x8_t(b)) : "memory");
+    }
+    [[nodiscard]] ETCH_INLINE std::int32_t total() const { return sum; }
+  };
+
+ private:
+  template <class L>
+  ETCH_INLINE static mve_pred16_t first(int count) {
+    const auto wanted = static_cast<std::uint32_t>(count);
+    return sizeof(L) == 1 ? vctp8q(wanted) : sizeof(L) == 2 ? vctp16q(wanted) : vctp32q(wanted);
+  }
+};
+#undef ETCH_BY_WIDTH
+#undef ETCH_LOAD
+#undef ETCH_STORE
+
+using helium_int32s = int_vector<std::int32_t, helium_lanes>;
+
+template <>
+class long_sum<helium_lanes> {
+ public:
+  ETCH_INLINE void add(helium_int32s terms) { sum_ = vaddlvaq_s32(sum_, int32x4_t(terms.raw)); }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_; }
+
+ private:
+  std::int64_t sum_ = 0;
+};
+
+template <>
+class long_dot<helium_lanes> {
+ public:
+  using raw = helium_lanes::raw<std::int16_t>;
+
+  ETCH_INLINE void add(raw a, raw b) { sum_ = vmlaldavaq_s16(sum_, int16x8_t(a), int16x8_t(b)); }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_; }
+
+ private:
+  std::int64_t sum_ = 0;
+};
+
+}  // namespace etch::ETCH_BUILD::simd

@@ -1,0 +1,10 @@
+// The test of the vector layer, which test_kernels.py builds for every back end.
+#include "product_checks.hpp"
+
+int harness_main() {
+  fenced::raise_fences();
+  checks::check_lanes();
+  checks::check_products();
+  checks::say("done\n");
+  return 0;
+}
