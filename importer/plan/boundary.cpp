@@ -55,7 +55,9 @@ class BoundaryBuilder {
   BoundaryBuilder(Graph& graph, const Settings& settings, const Plan& plan)
       : graph_(graph), settings_(settings), plan_(plan), first_(graph, graph.nodes.front()) {
     for (const Port& port : graph.inputs) {
-      if (port.name != settings.by_rows) inputs_.push_back(&port);
+      // In the scheduler's plan with no chains, an image that will come by rows is still whole.
+      if (port.name != settings.by_rows || port.value->producer != nullptr)
+        inputs_.push_back(&port);
     }
     for (const Port& port : graph.outputs) outputs_.push_back(&port);
     for (Node& node : graph.nodes) {
