@@ -1,6 +1,7 @@
 #include "runner/cycles/thumb.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 #include <sstream>
@@ -46,13 +47,19 @@ std::vector<Registers> read_operands(std::string_view text, Instruction& instruc
   return operands;
 }
 
-Instruction decode(const std::string& mnemonic, std::string_view text) {
+Instruction decode(std::uint64_t address, const std::string& mnemonic, std::string_view text) {
   Instruction result;
   result.name = mnemonic.substr(0, mnemonic.find('.'));
   if (result.name != mnemonic) result.type = mnemonic.substr(mnemonic.rfind('.') + 1);
   // A branch's target is in hexadecimal, where d8 is no register.
-  if (const std::size_t label = text.find(" <"); label != std::string_view::npos)
+  if (const std::size_t label = text.find(" <"); label != std::string_view::npos) {
+    std::uint64_t target = 0;
+    std::from_chars(text.data() + (text.rfind(' ', label - 1) + 1), text.data() + label, target,
+                    16);
+    result.branches_back = target <= address && result.name.size() == 3 && result.name != "blx" &&
+                           result.name.starts_with('b');
     text = text.substr(0, text.rfind(',', label) + 1);
+  }
   std::vector<Registers> operands = read_operands(text, result);
   if (result.is("ldm stm vldm vstm") && !operands.empty()) {
     result.address = operands.front();
@@ -72,6 +79,20 @@ Instruction decode(const std::string& mnemonic, std::string_view text) {
   if (result.is("smlal umlal umaal vfm vfnm vmla vmls vnml movt bfi"))
     result.reads |= result.writes;
   result.reads |= result.address;
+
+  if (operands.empty()) return result;
+  if (result.is("smlal umlal umaal smlsld vfm vfnm vmla vmls vnml")) {
+    result.accumulator = result.writes;
+  } else if (result.is("mla mls smla smls smmla smmls usada")) {
+    result.accumulator = operands.back();
+  }
+  const bool has_shift = std::ranges::any_of(
+      std::array{", lsl", ", lsr", ", asr", ", ror"},
+      [&](const char* shift) { return text.find(shift) != std::string_view::npos; });
+  // A plain extension has its rotation at no cost.
+  if (result.is("sxta uxta") || (has_shift && result.address == 0 && !result.is("sxt uxt mov")))
+    result.shifted = operands.back();
+  if (result.is("sxta uxta") && operands.size() == 3) result.accumulator = operands[1];
   return result;
 }
 
@@ -98,7 +119,8 @@ std::map<std::uint64_t, Instruction> parse_disassembly(const std::string& listin
     for (std::string* field : {&address, &encoding, &mnemonic, &operands})
       std::getline(fields, *field, '\t');
     if (!address.ends_with(':') || encoding.empty() || mnemonic.starts_with('.')) continue;
-    Instruction& instruction = code[std::stoull(address, nullptr, 16)] = decode(mnemonic, operands);
+    const std::uint64_t place = std::stoull(address, nullptr, 16);
+    Instruction& instruction = code[place] = decode(place, mnemonic, operands);
     instruction.bytes = static_cast<int>(encoding.size() - std::ranges::count(encoding, ' ')) / 2;
   }
   return code;

@@ -20,7 +20,10 @@ struct Instruction {
   Registers reads = 0;
   Registers writes = 0;
   Registers address = 0;  // those in brackets
-  int words = 0;          // that a load or a store moves
+  Registers shifted = 0;  // the operand that is shifted or extended on its way in
+  Registers accumulator = 0;
+  bool branches_back = false;
+  int words = 0;  // that a load or a store moves
 
   // Whether its name starts with one of these, which spaces separate.
   [[nodiscard]] bool is(std::string_view stems) const;
