@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "cli/sequences.hpp"
 
 namespace etch::importer {
 
@@ -64,20 +63,36 @@ Calls::Calls(Request& request, const source::Model& model) {
   }
 }
 
-Outputs Calls::execute(const Compilation& compilation, const ToolOptions& options) const {
-  if (compilation.imported.graph.stream)
-    return execute_stream(*compilation.interface, compilation.imported.samples, options);
-  std::vector<Inputs> calls(count_, compilation.imported.samples);
+CallSequence Calls::sequence(const Compilation& compilation) const {
+  const Imported& model = compilation.imported;
+  if (model.graph.stream) return calls_of_stream(model.graph, model.samples);
+  std::vector<Inputs> calls(count_, model.samples);
   for (const auto& [name, stack] : stacked_) {
     for (std::int64_t index = 0; index < count_; ++index)
       calls[index].insert_or_assign(name, item_of(stack, index));
   }
-  Execution execution = importer::execute(*compilation.interface, calls, options);
+  return {calls, std::nullopt};
+}
+
+Outputs Calls::execute(const Compilation& compilation, const ToolOptions& options) const {
+  if (compilation.imported.graph.stream)
+    return execute_stream(*compilation.interface, compilation.imported.samples, options);
+  Execution execution =
+      importer::execute(*compilation.interface, sequence(compilation).calls, options);
   if (stacked_.empty()) return std::move(execution.calls.front());
   Outputs outputs;
   for (const Port& port : compilation.imported.graph.outputs)
     outputs.push_back(stack_of(execution.calls, outputs.size(), port.name));
   return outputs;
+}
+
+void refuse_missing_inputs(const Imported& model) {
+  for (const Port& input : model.graph.inputs) {
+    if (!model.samples.contains(input.name)) {
+      refuse("no file is given for the input {:?}, {}: add {}=FILE", input.name,
+             input.value->text(), input.name);
+    }
+  }
 }
 
 }  // namespace etch::importer

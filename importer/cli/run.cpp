@@ -13,12 +13,7 @@ int run_command(const Options& options) {
   Compilation compilation;
   compilation.run(std::move(model), request, options);
   const Imported& imported = compilation.imported;
-  for (const Port& input : imported.graph.inputs) {
-    if (!imported.samples.contains(input.name)) {
-      refuse("no file is given for the input {:?}, {}: add {}=FILE", input.name,
-             input.value->text(), input.name);
-    }
-  }
+  refuse_missing_inputs(imported);
   const Outputs outputs = calls.execute(compilation, options.tools);
   Files files;
   for (const Constant& output : outputs)

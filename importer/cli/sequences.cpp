@@ -47,14 +47,19 @@ Inputs chunk_of(const Graph& graph, const Inputs& sequences, std::int64_t call) 
   return inputs;
 }
 
-Outputs execute_stream(const Interface& model, const Inputs& sequences,
-                       const ToolOptions& options) {
-  const Stream& stream = *model.graph.stream;
-  const std::int64_t length = length_of(model.graph, sequences);
+CallSequence calls_of_stream(const Graph& graph, const Inputs& sequences) {
+  const Stream& stream = *graph.stream;
+  const std::int64_t length = length_of(graph, sequences);
   std::vector<Inputs> calls;
   while (std::ssize(calls) < length / stream.chunk + stream.flush_calls)
-    calls.push_back(chunk_of(model.graph, sequences, std::ssize(calls)));
+    calls.push_back(chunk_of(graph, sequences, std::ssize(calls)));
   if (calls.empty()) refuse("{} steps are too few for this model to give a result", length);
+  return {calls, length};
+}
+
+Outputs execute_stream(const Interface& model, const Inputs& sequences,
+                       const ToolOptions& options) {
+  const auto [calls, length] = calls_of_stream(model.graph, sequences);
   const Execution execution = execute(model, calls, options, length);
   Outputs outputs = execution.calls.back();
   for (std::size_t index = 0; index < outputs.size(); ++index) {
@@ -62,7 +67,7 @@ Outputs execute_stream(const Interface& model, const Inputs& sequences,
     if (port.row_axis < 0) continue;
     Integers shape = port.value->static_shape();
     const std::int64_t rows = shape[port.row_axis];
-    shape[port.row_axis] = std::max<std::int64_t>(port.length.at(length), 0);
+    shape[port.row_axis] = std::max<std::int64_t>(port.length.at(*length), 0);
     outputs[index] = Constant(port.value->type, shape);
     for (std::int64_t call = 0; call < std::ssize(calls); ++call)
       copy_steps(outputs[index], execution.calls[call][index], port.row_axis,

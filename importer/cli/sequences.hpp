@@ -12,4 +12,13 @@ Inputs chunk_of(const Graph& graph, const Inputs& sequences, std::int64_t call);
 // with no time axis is that of the last call.
 Outputs execute_stream(const Interface& model, const Inputs& sequences, const ToolOptions& options);
 
+// What `execute` takes.
+struct CallSequence {
+  std::vector<Inputs> calls;
+  std::optional<std::int64_t> length;  // of a stream
+};
+
+// The calls that take whole sequences through a stream, and flush it.
+CallSequence calls_of_stream(const Graph& graph, const Inputs& sequences);
+
 }  // namespace etch::importer

@@ -5,10 +5,10 @@
 
 #include "base/error.hpp"
 #include "base/progress.hpp"
+#include "emit/binding.hpp"
 #include "emit/custom.hpp"
 #include "emit/library.hpp"
 #include "emit/weights_file.hpp"
-#include "runner/binding.hpp"
 #include "runner/cache.hpp"
 #include "runner/process.hpp"
 
@@ -111,7 +111,7 @@ etch_weights:
   }
   std::vector<std::string> units = translation_units(sources);
   sources.merge(library_files(model.settings.target));
-  sources["harness/binding.hpp"] = binding_of(model);
+  sources["harness/binding.h"] = binding_for_harness(model);
   for (const auto& file : fs::directory_iterator(resource_folder() / "harness")) {
     if (file.is_regular_file())
       sources["harness/" + file.path().filename().string()] = read_file(file.path());

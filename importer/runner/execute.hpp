@@ -1,24 +1,22 @@
-// Builds a model and calls it, on the host or in an emulator.
+// Builds a model and calls it, on the host or in an emulator, or calls it on the user's board.
 #pragma once
 
+#include "emit/binding.hpp"
 #include "emit/emit.hpp"
 #include "runner/cycles/estimate.hpp"
 
 namespace etch::importer {
 
-// A tensor for each of the model's inputs, by name, that has been checked against it.
-using Inputs = std::map<std::string, Constant>;
-using Outputs = std::vector<Constant>;
-
 struct Execution {
   std::vector<Outputs> calls;
 
-  // The rest is of the last call, and is measured only if the model has probes. Costs are
-  // instructions where the toolchain counts them, and otherwise nanoseconds.
+  // The rest is of the last call, and is measured only if the model has probes. Costs are cycles
+  // on a board, instructions where the toolchain counts them, and otherwise nanoseconds.
   bool counts_instructions = false;
   std::int64_t cost = 0;
   std::vector<std::int64_t> step_costs;
   std::int64_t stack_bytes = 0;
+  bool stack_may_be_more = false;  // the call used all that was watched
   std::int64_t flash_bytes = 0;
   std::optional<Cycles> cycles;
   std::string why_no_cycles;  // if the core has timings and this machine cannot use them
@@ -29,8 +27,8 @@ struct Execution {
 Execution execute(const Interface& model, std::span<const Inputs> calls, const ToolOptions& options,
                   std::optional<std::int64_t> length = {});
 
-inline Execution execute(const Interface& model, const Inputs& inputs, const ToolOptions& options) {
-  return execute(model, std::span(&inputs, 1), options);
-}
+// The steps of its chunk that one of those calls lacks.
+std::int64_t missing_steps(const Graph& graph, std::size_t call,
+                           std::optional<std::int64_t> length);
 
 }  // namespace etch::importer

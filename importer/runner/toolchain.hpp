@@ -1,6 +1,7 @@
 // The compiler and the emulator for a target, as harness/toolchains.json describes them.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "base/files.hpp"
@@ -8,11 +9,14 @@
 
 namespace etch::importer {
 
+class Board;
+
 struct ToolOptions {
   std::string compiler;            // in place of the best one that is installed
   std::vector<std::string> flags;  // added to both compiling and linking
   std::string float_abi;           // in place of the target's usual one
   int wait_states = 0;             // of flash, for the estimate of cycles
+  std::shared_ptr<Board> board;    // that runs the model, in place of a program built here
 };
 
 struct Toolchain {

@@ -7,11 +7,11 @@ import shutil
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from ._command import call
+from ._command import call, program
 from ._dtypes import saved
 from ._emulated import Emulated
 from ._forks import call_lock, cleanup
@@ -68,10 +68,15 @@ class Model:
         self._sources.keep(folder / "sources", description["external_data"])
         self._signature = Signature(description)
         self.inputs, self.outputs = self._signature.inputs, self._signature.outputs
-        file, emulator = built / description["file"], description["emulator"]
-        self._program: Emulated | Native | None = (
-            Emulated(emulator, file, self._signature) if emulator else Native(file, self._signature)
-        )
+        self._is_on_board = "relay" in description
+        self._program: Emulated | Native | None
+        if self._is_on_board:
+            self._program = Emulated([program(), *description["relay"]], built, self._signature)
+        elif emulator := description["emulator"]:
+            command = [*emulator, str(built / description["file"])]
+            self._program = Emulated(command, built, self._signature)
+        else:
+            self._program = Native(built / description["file"], self._signature)
 
     def run(self, inputs: Feed) -> list[Array]:
         """One call, on an array for each input by name. Gives the outputs in order."""
@@ -102,7 +107,10 @@ class Model:
             # Files that have no names are taken in the inputs' order.
             files = [str(saved(array, scratch)) for array in arrays]
             more = _words(options, scratch, "bench")
-            figures = self._call("bench", "measuring the model", more, "--json", *files)
+            if "," in ",".join(more.get("target", [])):
+                raise ValueError("bench takes one target at a time")
+            with self._board_lent():
+                figures = self._call("bench", "measuring the model", more, "--json", *files)
         return dict(json.loads(figures))
 
     def save(self, folder: str | os.PathLike[str], **options: Any) -> None:
@@ -133,6 +141,14 @@ class Model:
             for ports in (self.inputs, self.outputs)
         )
         return f"<etch.Model {Path(self._sources.model).name} ({inputs}) -> ({outputs})>"
+
+    @contextmanager
+    def _board_lent(self) -> Iterator[None]:
+        """Only one program can have a port open."""
+        with self._lock if self._is_on_board else nullcontext():
+            if self._is_on_board and isinstance(self._program, Emulated):
+                self._program.pause()
+            yield
 
     def _open(self) -> Emulated | Native:
         if self._program is None:

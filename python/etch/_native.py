@@ -25,7 +25,7 @@ class Native:
         self.close.atexit = False  # type: ignore[misc]
         self._call = self._library.etch_call
         self._signature = signature
-        self._given = len(signature.inputs) + len(signature.outputs) + len(signature.sizes)
+        self._given = len(signature.inputs) + len(signature.outputs) + 1 + len(signature.sizes)
         self._words: Any = (ctypes.c_int64 * (self._given + signature.extent_count))()
         self._where = ctypes.c_char_p()
         self._where_address = ctypes.byref(self._where)
@@ -33,7 +33,7 @@ class Native:
     def run(self, inputs: list[Array], sizes: list[int]) -> list[Array]:
         outputs = [np.empty(port.bounds, port.dtype) for port in self._signature.outputs]
         addresses = [array.ctypes.data for array in inputs + outputs]
-        self._words[: self._given] = addresses + sizes
+        self._words[: self._given] = [*addresses, 0, *sizes]
         if code := self._call(self._words, self._where_address):
             raise self._signature.fault(code, self._where.value or b"")
         if self._signature.extent_count == 0:

@@ -15,24 +15,24 @@ NEWEST = {
     "avx512": ["-march=icelake-server"],
 }
 # What the runner generates for each model.
-BINDING = """#include <etch/core/status.hpp>
-#include <cstdint>
-void etch_probe(int step);
-namespace binding {
-constexpr int given_count = 1, extent_count = 1, step_count = 1, input_count = 1, tensor_count = 2;
-constexpr bool reuses_inputs = true;
-inline unsigned char arena[3];
-constexpr struct { unsigned char* data; std::size_t bytes; } tensors[] = {{arena, 1}, {}};
-inline std::int64_t missing_steps;
-void reset();
-template <class Address>
-etch::result call(const std::int64_t*, std::int64_t*, Address) { return {}; }
-}
+BINDING = """#include <cstdint>
+#include <cstring>
+#define PROBE_NOINLINE
+enum { ETCH_OK };
+struct etch_result { int code; const char* where; };
+enum { probe_input_count = 1, probe_tensor_count = 2 };
+constexpr int probe_step_count = 1;
+inline std::int64_t probe_arguments[1], probe_extents[1];
+void* probe_tensor(std::uint32_t index, std::size_t* bytes);
+void probe_clear_arena();
+void probe_restart_model();
+std::uint32_t probe_weights_check();
+etch_result probe_call_model(const std::int64_t*, std::int64_t*);
 """
 
 
 def units(folder):
-    (folder / "binding.hpp").write_text(BINDING)
+    (folder / "binding.h").write_text(BINDING)
     back_end = folder / "back_end.cpp"
     back_end.write_text('#include "etch/simd/native.hpp"\n')
     for name in ("main.cpp", "in_process.cpp", "hosted.cpp"):

@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "runner/cycles/timings.hpp"
-#include "runner/harness/protocol.hpp"
+#include "runner/harness/protocol.h"
 #include "runner/process.hpp"
 
 namespace etch::importer {
@@ -138,11 +138,11 @@ Cycles estimate_cycles(const fs::path& program, const Image& image, const Toolch
   const Span harness = image.sections.contains(".harness") ? image.sections.at(".harness") : Span{};
   std::vector<std::int64_t> by_mark(image.symbols.at("etch_marks").bytes);
   for (const Trace::Edge& edge : trace.edges) {
-    if (edge.mark == protocol::unmeasured || harness.contains(edge.to.address)) continue;
+    if (edge.mark == probe_unmeasured_mark || harness.contains(edge.to.address)) continue;
     by_mark.at(edge.mark) += edge.count * cycles_of(edge, code, tools.timings, wait_states);
   }
   for (const auto& [mark, reads] : trace.flash_reads) by_mark.at(mark) += reads * wait_states;
-  return {by_mark[protocol::whole_call], {by_mark.begin() + protocol::first_step, by_mark.end()}};
+  return {by_mark[probe_whole_call_mark], {by_mark.begin() + probe_first_step_mark, by_mark.end()}};
 }
 
 }  // namespace etch::importer

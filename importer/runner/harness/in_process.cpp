@@ -1,5 +1,11 @@
 // What a shared library adds to a model, so that another language can call any model alike.
-#include "binding.hpp"
+
+// The caller's tensors take the place of the harness's. Their addresses come before the arguments.
+#define PROBE_TENSOR(index, place) arguments[(index) - probe_tensor_count]
+#include <cstdint>
+#include <iterator>
+
+#include "binding.h"
 
 #if defined(_OPENMP)
 #include <omp.h>
@@ -12,14 +18,12 @@
 }
 #endif
 
-// `words` holds each tensor's address, the given sizes, and room for the outputs' extents.
+// `words` holds each tensor's address, the arguments of protocol.h, and room for the extents.
 extern "C" [[gnu::visibility("default")]] int etch_call(std::int64_t* words, const char** where) {
-  std::int64_t* const given = words + binding::tensor_count;
-  const etch::result outcome =
-      binding::call(given, given + binding::given_count,
-                    [words](int tensor) { return reinterpret_cast<void*>(words[tensor]); });
+  std::int64_t* const arguments = words + probe_tensor_count;
+  const etch_result outcome = probe_call_model(arguments, arguments + std::size(probe_arguments));
   *where = outcome.where;
-  return static_cast<int>(outcome.code);
+  return outcome.code;
 }
 
-extern "C" [[gnu::visibility("default")]] void etch_reset() { binding::reset(); }
+extern "C" [[gnu::visibility("default")]] void etch_reset() { probe_restart_model(); }

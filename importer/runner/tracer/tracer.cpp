@@ -2,7 +2,7 @@
 // has the same facts, but at a line for every block executed it is many times slower.
 //
 // Its arguments are spans, as NAME=ADDRESS+BYTES: `mark`, the function that writes to `marks` (see
-// harness/protocol.hpp), and optionally `flash`. It writes trace.txt, whose lines are
+// harness/protocol.h), and optionally `flash`. It writes trace.txt, whose lines are
 //   edge MARK COUNT FROM INSTRUCTIONS TO INSTRUCTIONS
 //   reads MARK COUNT        for loads from another line of flash than the one before
 //

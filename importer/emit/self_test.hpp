@@ -1,0 +1,25 @@
+// `compile --self-test`: known inputs and answers in the firmware, and the function that tries
+// them.
+#pragma once
+
+#include "emit/binding.hpp"
+#include "emit/probe.hpp"
+
+namespace etch::importer {
+
+struct KnownCall {
+  // Each element of an output has to lie from the one to the other.
+  struct Range {
+    Constant lowest;
+    Constant highest;
+  };
+
+  bool starts_afresh;  // and not from the state that the last call left
+  std::int64_t missing_steps;
+  Inputs inputs;
+  std::vector<Range> outputs;
+};
+
+Addition self_test_for(const Interface& model, const std::vector<KnownCall>& calls);
+
+}  // namespace etch::importer
