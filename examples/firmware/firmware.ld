@@ -14,9 +14,11 @@ SECTIONS
   .text : { KEEP(*(.vectors)) *(.text*) *(.rodata*) } > FLASH
   .ARM.exidx : { *(.ARM.exidx*) } > FLASH
 
-  /* The two sections that CMakeLists.txt names to etch. The arena needs no initial contents. */
+  /* The two sections that CMakeLists.txt names to etch. startup.c clears the arena. */
   .model_weights : { *(.model_weights) } > FLASH
-  .model_arena (NOLOAD) : { *(.model_arena) } > MODEL_RAM
+  .model_arena (NOLOAD) : ALIGN(8) {
+    arena_begin = .; *(.model_arena) . = ALIGN(8); arena_end = .;
+  } > MODEL_RAM
 
   .data : ALIGN(4) { data_begin = .; *(.data*) . = ALIGN(4); data_end = .; } > RAM AT > FLASH
   data_image = LOADADDR(.data);

@@ -5,6 +5,8 @@
 #include "board.h"
 
 extern uint32_t stack_top[], data_image[], data_begin[], data_end[], bss_begin[], bss_end[];
+/* A linker script with no section for the arena leaves these out. */
+extern uint64_t arena_begin[] __attribute__((weak)), arena_end[] __attribute__((weak));
 
 enum { write_text = 0x04, stop_with_status = 0x20, application_exit = 0x20026 };
 
@@ -34,6 +36,8 @@ void reset(void) {
   const uint32_t* image = data_image;
   for (uint32_t* word = data_begin; word < data_end; ++word) *word = *image++;
   for (uint32_t* word = bss_begin; word < bss_end; ++word) *word = 0;
+  /* RAM with ECC faults if a part of a word is written before the whole of it has been. */
+  for (volatile uint64_t* word = arena_begin; word < arena_end; ++word) *word = 0;
   stop(main());
 }
 

@@ -7,6 +7,14 @@ namespace etch::importer {
 
 namespace {
 
+// An Arm object records the sizes of wchar_t and of enums, and a linker refuses to mix them. Keil's
+// projects have others than GCC's. Neither type is in the interface, and 0 says so.
+constexpr std::string_view no_abi_choices = R"(
+#if defined(__ARM_EABI__)
+__asm__(".eabi_attribute Tag_ABI_PCS_wchar_t, 0\n.eabi_attribute Tag_ABI_enum_size, 0");
+#endif
+)";
+
 // The words that say what the archive runs on, with no path of this machine's.
 std::string core_flags(const Toolchain& tools) {
   std::string text = fs::path(tools.compile.front()).filename().string();
@@ -37,6 +45,9 @@ Files as_library(const Interface& model, Files sources, const ToolOptions& tools
       "program that has the same float ABI.\n",
       summary(model), name, core_flags(compiler),
       compiler.float_abi.empty() ? "the platform's only one" : compiler.float_abi);
+  for (const std::string& unit : translation_units(sources)) {
+    if (!unit.ends_with(".S")) sources.at(unit).text += no_abi_choices;
+  }
   files[fmt::format("lib{}.a", name)] = build_archive(std::move(sources), compiler);
   return files;
 }

@@ -73,9 +73,11 @@ std::string example_call(const Interface& model) {
   if (model.settings.yields) {
     storage +=
         "\nstatic int go_on(void* self) {\n  (void)self;\n  return 0;\n}\nstatic const etch_yield "
-        "yield = {go_on, NULL};\n\n";
+        "on_yield = {go_on, NULL};\n\n";
   }
-  for (const auto& [type, further] : model.further_parameters()) arguments.push_back(further);
+  // Arduino's core has a function called `yield`.
+  for (const auto& [type, further] : model.further_parameters())
+    arguments.push_back(further == "yield" ? "on_yield" : further);
   for (const Interface::Tensor& tensor : model.tensors) {
     arguments.push_back(fmt::format("{}_{}", tensor.is_input ? "in" : "out", tensor.identifier));
     storage += fmt::format(

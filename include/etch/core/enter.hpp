@@ -21,6 +21,10 @@
 #undef word
 #undef small
 
+// Zephyr turns this on. The library's doubles are meant: they work out scales when it is compiled.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdouble-promotion"
+
 // No macro tells when Clang may regroup float arithmetic, unless it may ignore NaN as well. For
 // Hexagon it would also divide wrongly by large numbers. Clang 19 saves the setting only on
 // desktops.

@@ -9,6 +9,8 @@
 #endif
 #endif
 
+#pragma GCC diagnostic pop
+
 #pragma pop_macro("min")
 #pragma pop_macro("max")
 #pragma pop_macro("abs")
