@@ -21,14 +21,30 @@ BUILDS = {
 }
 
 
-@pytest.mark.parametrize("build", BUILDS)
-def test_signal(build, tmp_path):
-    target, rank, flags = BUILDS[build]
+TRANSFORM_BUILDS = {
+    "host": ("host", 0, ["-O0", "-DMORE_LENGTHS", "-fsanitize=undefined", "-fno-sanitize-recover"]),
+    "cortex-m4-other-compiler": ("cortex-m4", 1, ["-Os", "-mno-unaligned-access"]),
+    **{name: build for name, build in BUILDS.items() if name.startswith("cortex")},
+    "riscv64v": ("riscv64v", 0, ["-O1"]),
+}
+
+
+def assert_passes(name, target, rank, flags, folder):
     toolchain = TOOLCHAINS[target]
-    source = Path(__file__).with_name("signal.cpp")
-    program = Program(toolchain, toolchain["compilers"][rank], source, tmp_path, flags)
+    source = Path(__file__).with_name(name)
+    program = Program(toolchain, toolchain["compilers"][rank], source, folder, flags)
 
     status, response = program.run(b"")
     lines = response.decode().splitlines()
     assert [line for line in lines if not line.startswith("ok ")] == ["done"], lines[-1:]
     assert status == 0
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_signal(build, tmp_path):
+    assert_passes("signal.cpp", *BUILDS[build], tmp_path)
+
+
+@pytest.mark.parametrize("build", TRANSFORM_BUILDS)
+def test_transforms(build, tmp_path):
+    assert_passes("transforms.cpp", *TRANSFORM_BUILDS[build], tmp_path)

@@ -6,8 +6,7 @@
 // is turned, and its columns are transformed again.
 #pragma once
 
-#include "etch/core/constant_math.hpp"
-#include "etch/simd/portable.hpp"
+#include "etch/kernels/butterflies.hpp"
 #include "etch/simd/transpose.hpp"
 
 namespace etch::ETCH_BUILD::kernels {
@@ -96,19 +95,6 @@ ETCH_INLINE void cover(index_t length, Body body) {
     for (index_t at = 0; at < length; ++at) body(at);
   }
 }
-
-template <class T, int Radix>
-struct odd_radix_table {
-  T cosines[Radix] = {};
-  T sines[Radix] = {};
-
-  constexpr odd_radix_table() {
-    for (int at = 0; at < Radix; ++at) {
-      cosines[at] = static_cast<T>(constant::on_circle(at, Radix).cosine);
-      sines[at] = static_cast<T>(constant::on_circle(at, Radix).sine);
-    }
-  }
-};
 
 // A whole transform of Radix points, in place.
 template <class T, class V, int Radix>

@@ -17,6 +17,16 @@ ETCH_INLINE void unmix(complex<V>& own, complex<V>& opposite, complex<V> root) {
   opposite = even.plus_i_times(odd).conjugate();
 }
 
+// Fills in the bins of a real frame past the middle one, up to `bins`.
+template <class T>
+ETCH_INLINE void mirror_bins(T* spectrum, index_t length, index_t bins) {
+  for (index_t bin = length / 2 + 1; bin < bins; ++bin) {
+    complex<T>::load_pairs(spectrum + 2 * (length - bin))
+        .conjugate()
+        .store_pairs(spectrum + 2 * bin);
+  }
+}
+
 // Each function takes two arrays of `points` complex numbers to work in. The one in which the
 // transform does not end may be the result's own memory.
 template <class V, class T, frame_kind Kind, radix_set Radices, bool HasTurns>
@@ -60,11 +70,7 @@ struct frame_transform {
       const complex<T> ends = result.template get<T>(0);
       complex<T>{ends.real + ends.imaginary, 0}.store_pairs(spectrum);
       complex<T>{ends.real - ends.imaginary, 0}.store_pairs(spectrum + 2 * points);
-      for (index_t bin = points + 1; bin < bins; ++bin) {
-        complex<T>::load_pairs(spectrum + 2 * (2 * points - bin))
-            .conjugate()
-            .store_pairs(spectrum + 2 * bin);
-      }
+      mirror_bins(spectrum, 2 * points, bins);
     } else {
       cover<M>(bins, [&](index_t bin) ETCH_LAMBDA {
         result.template get<M>(bin).store_pairs(spectrum + 2 * bin);

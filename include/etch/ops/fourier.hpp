@@ -2,6 +2,7 @@
 // the form that generated code calls; ops/spectrum.hpp has those that bring their own tables.
 #pragma once
 
+#include "etch/kernels/cooley_tukey.hpp"
 #include "etch/kernels/fourier_frames.hpp"
 #include "etch/ops/row_major.hpp"
 
@@ -70,6 +71,16 @@ struct frame_plan {
   }
 };
 
+// Whether kernels/cooley_tukey.hpp can take the place of the Stockham transform for floats.
+constexpr bool may_use_cooley_tukey(index_t length, kernels::frame_kind kind) {
+  return !ETCH_HOSTED && !is_bounded(length) && kind != kernels::frame_kind::real &&
+         kernels::suits_cooley_tukey(fourier_points(length, kind));
+}
+// It is then the faster, unless it would leave the back end's vectors unused.
+template <class Backend, class T>
+inline constexpr bool favours_cooley_tukey =
+    !simd::is_vector<simd::vector_of<Backend, T>> || simd::complex_lanes_of<Backend, T>::lanes > 1;
+
 // Frames of signals, and where their spectra go.
 template <class T>
 struct frame_batch {
@@ -105,6 +116,32 @@ ETCH_NOINLINE void transform_in_lanes(const frame_batch<T>& batch,
   }
 }
 
+template <class Backend, index_t Length, kernels::frame_kind Kind, class T>
+ETCH_NOINLINE void cooley_tukey_frames(const frame_batch<T>& batch, T* work) {
+  constexpr bool is_real = Kind == kernels::frame_kind::halved;
+  for (index_t at = 0; at < batch.total; ++at) {
+    const T* const frame = batch.frame(at);
+    if (batch.window != nullptr && is_real) {
+      simd::along_row<simd::row_vector_of<Backend, T>, T>(
+          Length, [&](auto kind, index_t first, auto count) ETCH_LAMBDA {
+            using V = decltype(kind);
+            simd::store(
+                work + first,
+                simd::load<V>(frame + first, count) * simd::load<V>(batch.window + first, count),
+                count);
+          });
+    } else if (batch.window != nullptr) {
+      for (index_t part = 0; part < 2 * Length; ++part)
+        work[part] = frame[part] * batch.window[part / 2];
+    }
+    T* const spectrum = batch.spectrum(at);
+    kernels::cooley_tukey<Backend, T, fourier_points(Length, Kind),
+                          is_real>::template forward<false>(spectrum,
+                                                            batch.window != nullptr ? work : frame);
+    if constexpr (is_real) kernels::mirror_bins(spectrum, Length, batch.bins);
+  }
+}
+
 template <class Backend, index_t Length, kernels::frame_kind Kind, index_t MostFrames,
           index_t Bytes, class T>
 ETCH_INLINE void transform_frames(const frame_batch<T>& batch, index_t length, const T* roots,
@@ -116,8 +153,10 @@ ETCH_INLINE void transform_frames(const frame_batch<T>& batch, index_t length, c
   // Frames side by side need no table of turns, so they win once they nearly fill the lanes.
   constexpr bool side_by_side =
       !simd::is_vector<typename how::V> || 4 * MostFrames >= 3 * simd::lanes<Wide>;
-  if constexpr (simd::is_vector<Wide> && side_by_side &&
-                Bytes >= stft_scratch<T>(Length, components, simd::lanes<Wide>)) {
+  if constexpr (may_use_cooley_tukey(Length, Kind) && favours_cooley_tukey<Backend, T>) {
+    cooley_tukey_frames<Backend, Length, Kind>(batch, work);
+  } else if constexpr (simd::is_vector<Wide> && side_by_side &&
+                       Bytes >= stft_scratch<T>(Length, components, simd::lanes<Wide>)) {
     transform_in_lanes<Wide, Kind, how::wide_radices>(batch, tables, work);
   } else {
     for (index_t at = 0; at < batch.total; ++at) {

@@ -46,6 +46,36 @@ ETCH_NOINLINE void apply_filters(T* to, const T* from, index_t frames, index_t b
   }
 }
 
+// The same in fixed point, where each sum is exact until it is rounded. The weights may be
+// narrower.
+template <class T, class Weight>
+ETCH_NOINLINE void apply_fixed_filters(T* to, const T* from, index_t frames, index_t bins,
+                                       const Weight* all_weights, const std::uint16_t* spans,
+                                       index_t filters) {
+  for (index_t frame = 0; frame < frames; ++frame, from += bins) {
+    const Weight* weight = all_weights;
+    for (index_t filter = 0; filter < filters; ++filter) {
+      const T* value = from + spans[2 * filter];
+      exact_sum<Weight> sum;
+      for (const T* const end = value + spans[2 * filter + 1]; value != end; ++value, ++weight) {
+        if constexpr (std::is_same_v<T, Weight>) {
+          sum.add(*value, *weight);
+        } else if constexpr (simd::has_long_products) {
+          sum.add(std::int64_t{value->bits} * weight->bits);
+        } else {
+          sum.add(std::int64_t{(value->bits >> 16) * weight->bits} * 0x10000 +
+                  (value->bits & 0xFFFF) * weight->bits);
+        }
+      }
+      if constexpr (std::is_same_v<T, Weight>) {
+        *to++ = sum.rounded();
+      } else {
+        *to++ = T::from_bits(sum.low >> Weight::fraction_bits);
+      }
+    }
+  }
+}
+
 template <class Source, class Weights, class Spans>
 struct filterbank_operator : writes_rows {
   using value_type = dtype_of<Source>;
@@ -63,10 +93,16 @@ struct filterbank_operator : writes_rows {
   ETCH_INLINE static void compute(Context& context, const Destination& destination,
                                   const Source& source, const Weights& weights,
                                   const Spans& spans) {
-    using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, 8>;
-    apply_filters<V>(locate<value_type>(context, destination).data,
-                     locate<const value_type>(context, source).data, source.size() / bins, bins,
-                     weights.storage.data(), spans.storage.data(), filters);
+    value_type* const to = locate<value_type>(context, destination).data;
+    const value_type* const from = locate<const value_type>(context, source).data;
+    if constexpr (is_fixed<value_type>) {
+      apply_fixed_filters(to, from, source.size() / bins, bins, weights.storage.data(),
+                          spans.storage.data(), filters);
+    } else {
+      using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, 8>;
+      apply_filters<V>(to, from, source.size() / bins, bins, weights.storage.data(),
+                       spans.storage.data(), filters);
+    }
   }
 };
 
@@ -78,9 +114,10 @@ template <index_t Filters, index_t Length, class T = float>
 class mel_filterbank {
  public:
   static constexpr index_t bins = Length / 2 + 1;
-  static_assert(
-      Filters > 0 && Length > 0 && bins <= UINT16_MAX && std::is_floating_point_v<T>,
-      "etch: a filterbank is of float or double, and has static sizes and at most 65535 bins");
+  static_assert(Filters > 0 && Length > 0 && bins <= UINT16_MAX &&
+                    (std::is_floating_point_v<T> || (is_fixed<T> && sizeof(T) > 1)),
+                "etch: a filterbank is of float, double, q15 or q31, and has static sizes and at "
+                "most 65535 bins");
 
   constexpr explicit mel_filterbank(double sample_rate)
       : mel_filterbank(sample_rate, 0, sample_rate / 2) {}
@@ -117,10 +154,14 @@ class mel_filterbank {
     }
   }
 
-  // From (..., bins) to (..., Filters). The expression refers to this filterbank.
+  // From (..., bins) to (..., Filters). The expression refers to this filterbank. One of q15
+  // also takes and gives q31.
   template <class Spectra, detail::if_operands<Spectra> = 0>
   ETCH_INLINE auto operator()(Spectra&& spectra) const& {
-    if constexpr (!detail::keeps_dtype_rules<fn::on_floats, T, Spectra, tensor<T>>()) {
+    using given =
+        std::conditional_t<std::is_same_v<T, q15> && std::is_same_v<dtype_of<Spectra>, q31>, q31,
+                           T>;
+    if constexpr (!detail::keeps_dtype_rules<fn::on_anything, given, Spectra, tensor<given>>()) {
       return detail::ill_formed{};
     } else if constexpr (detail::extent_from_last<Spectra, 1> != bins) {
       static_assert(detail::never<Spectra>,

@@ -1,114 +1,13 @@
-// Fourier transforms as expressions, with NumPy's conventions. A complex number is a last axis of
-// 2. The tables are constants that the compiler works out, one set for each length.
+// Fourier transforms as expressions, with NumPy's conventions. Complex numbers are elements, or a
+// last axis of 2. In fixed point it is the forward transform that is divided by n.
 #pragma once
 
-#include "etch/ops/fourier.hpp"
+#include "etch/expr/reinterpret.hpp"
+#include "etch/ops/tabled_transform.hpp"
 
 namespace etch::ETCH_BUILD {
 
 namespace detail {
-
-template <class T, index_t Length>
-inline constexpr tensor<T, Length, 2> roots_table = [] {
-  tensor<T, Length, 2> table;
-  T* const pairs = table.data();
-  for (index_t at = 0; 2 * at <= Length; ++at) {
-    const constant::point root = constant::on_circle(at, Length);
-    const index_t opposite = (Length - at) % Length;
-    pairs[2 * opposite] = pairs[2 * at] = static_cast<T>(root.cosine);
-    pairs[2 * at + 1] = -(pairs[2 * opposite + 1] = static_cast<T>(root.sine));
-  }
-  return table;
-}();
-
-template <class T, index_t Length, index_t Points, index_t Columns>
-inline constexpr tensor<T, 2, Points> turns_table = [] {
-  tensor<T, 2, Points> table;
-  T* const parts = table.data();
-  const T* const roots = roots_table<T, Length>.data();
-  for (index_t at = 0; at < Points; ++at) {
-    const T* const root = roots + 2 * (Length / Points) * (at / Columns) * (at % Columns);
-    parts[at] = root[0];
-    parts[Points + at] = root[1];
-  }
-  return table;
-}();
-
-// Transforms of one length, with their tables and their scratch.
-template <class T, index_t Length, index_t Components>
-struct tabled_transform {
-  static constexpr kernels::frame_kind kind = frame_kind_of(Length, Components);
-  static constexpr index_t points = fourier_points(Length, kind);
-  static constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
-  // Where RAM is scarce, the result's own memory is one of the two arrays to work in.
-  static constexpr bool works_in_result = !ETCH_HOSTED && kind != kernels::frame_kind::real;
-  static constexpr index_t array_bytes = scratch_for<T>(2 * points);
-  static constexpr index_t bytes = (works_in_result ? 1 : 2) * array_bytes;
-
-  // Many frames that are too short to fill vectors go side by side.
-  static constexpr bool in_lanes(index_t frames) {
-    return ETCH_HOSTED && std::is_same_v<T, float> && frames >= 4 && points < 64;
-  }
-  static constexpr index_t forward_bytes(index_t frames) {
-    return in_lanes(frames) ? stft_scratch<T>(Length, Components, stft_lanes) : bytes;
-  }
-
-  template <index_t MostFrames, class Context>
-  ETCH_INLINE static void forward(Context& context, const frame_batch<T>& batch) {
-    using how = plan_for<Context>;
-    T* const work = context.template take<T>(forward_bytes(MostFrames) / index_t{sizeof(T)});
-    if constexpr (in_lanes(MostFrames) && simd::is_vector<typename how::Wide>) {
-      transform_in_lanes<typename how::Wide, kind, how::wide_radices>(batch, tables<how>, work);
-    } else {
-      for (index_t at = 0; at < batch.total; ++at) {
-        const auto [first, second] = arrays<how>(work, batch.spectrum(at));
-        kernel<how>::forward(batch.spectrum(at), bins, apart_from(first, batch.frame(at), second),
-                             batch.window, tables<how>, first, second);
-      }
-    }
-  }
-
-  template <class Context>
-  ETCH_INLINE static void inverse(T* frame, const T* spectrum, T* work) {
-    using how = plan_for<Context>;
-    const auto [first, second] = arrays<how>(work, frame);
-    kernel<how>::inverse(frame, apart_from(first, spectrum, second), static_cast<T>(1.0 / Length),
-                         tables<how>, first, second);
-  }
-
- private:
-  template <class Context>
-  using plan_for = frame_plan<typename Context::backend, T, Length, kind>;
-  template <class How>
-  using kernel = typename How::template alone<simd::has_shuffle<typename How::V>>;
-
-  template <class How>
-  static constexpr const T* turns() {
-    if constexpr (simd::has_shuffle<typename How::V>) {
-      return turns_table<T, Length, points, How::plan.columns>.data();
-    } else {
-      return nullptr;
-    }
-  }
-  template <class How>
-  static constexpr kernels::fourier_tables<T> tables =
-      How::tables(Length, roots_table<T, Length>.data(), turns<How>());
-
-  // A transform starts by loading its input into `first`. In place, that may be the input itself,
-  // which then moves to the other array.
-  ETCH_INLINE static const T* apart_from(const T* first, const T* input, T* second) {
-    if (!works_in_result || Components != 2 || input != first) return input;
-    copy_elements(second, input, 2 * points);
-    return second;
-  }
-
-  // In the order that makes the transform end in `work`.
-  template <class How>
-  ETCH_INLINE static std::pair<T*, T*> arrays(T* work, T* result) {
-    T* const other = works_in_result ? result : work + array_bytes / index_t{sizeof(T)};
-    return How::plan.swaps % 2 == 0 ? std::pair(work, other) : std::pair(other, work);
-  }
-};
 
 // `extents` with its last `dropped` axes replaced.
 constexpr dims with_last_axes(dims extents, int dropped, const dims& last) {
@@ -130,43 +29,92 @@ struct writes_rows : operator_defaults {
   static constexpr bool writes_to = is_row_major<Destination>;
 };
 
-template <index_t Length, index_t Components, bool Inverse, class Source>
+// Whether the last axes of an operand hold Count complex numbers, in either form.
+template <class Operand, index_t Count>
+inline constexpr bool ends_in_complex =
+    is_complex<dtype_of<Operand>>
+        ? extent_from_last<Operand, 1> == Count
+        : extent_from_last<Operand, 1> == 2 && extent_from_last<Operand, 2> == Count;
+template <class Operand>
+inline constexpr index_t complex_count = extent_from_last < Operand,
+                         is_complex<dtype_of<Operand>> ? 1 : 2 > ;
+
+// A Source that does not lie in rows is evaluated into the destination, and transformed there.
+template <index_t Length, index_t Components, bool Inverse, class Source, class Element>
 struct fourier_operator : writes_rows {
-  using value_type = dtype_of<Source>;
-  using transform = tabled_transform<value_type, Length, Components>;
-  static constexpr bool works_in_place = Components == 2;
+  using value_type = Element;
+  using T = real_of<Element>;
+  using transform = tabled_transform<T, Length, Components>;
+  static constexpr bool is_staged = !is_row_major<Source>;
+  static constexpr bool works_in_place =
+      Components == 2 && !is_staged && std::is_same_v<Element, dtype_of<Source>>;
 
   static constexpr dims result_of(const dims& source) {
-    if (Components == 2) return source;
-    return Inverse ? with_last_axes(source, 2, {1, {Length}})
-                   : with_last_axes(source, 1, {2, {transform::bins, 2}});
+    dims pairs = regrouping<dtype_of<Source>, T>::extents(source);
+    if (Components == 1) {
+      pairs = Inverse ? with_last_axes(pairs, 2, {1, {Length}})
+                      : with_last_axes(pairs, 1, {2, {transform::bins, 2}});
+    }
+    return regrouping<T, Element>::extents(pairs);
   }
   static constexpr dims declared = result_of(shape_of<Source>::extents);
   using shape_type = shape_from<declared>;
   static constexpr index_t given = Inverse ? 2 * transform::bins : Length * Components;
-  static constexpr index_t most_frames = shape_of<Source>::capacity / given;
+  static constexpr index_t given_elements = is_complex<dtype_of<Source>> ? given / 2 : given;
+  static constexpr index_t most_frames = shape_of<Source>::capacity / given_elements;
+
+  // The bins of a real frame are one more than fit in it, so the last is evaluated by itself.
+  static constexpr bool splits_source = is_staged && Inverse && Components == 1;
 
   static constexpr index_t scratch(int workers) {
+    if constexpr (splits_source) return 2 * Source::scratch(workers);
+    if constexpr (is_staged)
+      return scratch_to_evaluate<
+          node_of<basic_view<dtype_of<Source>, shape_of<Source>, row_major_order>>, Source>(
+          workers);
     return Source::scratch(workers) +
-           (Inverse ? transform::bytes : transform::forward_bytes(most_frames));
+           (Inverse ? transform::bytes : transform::forward_bytes(most_frames, false));
   }
   static dims extents(const Source& source) { return result_of(extents_of(source)); }
 
   template <class Context, class Destination>
   ETCH_INLINE static void compute(Context& context, const Destination& destination,
                                   const Source& source) {
-    const value_type* const from = locate<const value_type>(context, source).data;
-    value_type* const to = locate<value_type>(context, destination).data;
-    const index_t frames = source.size() / given;
+    T* const to = locate<T>(context, destination).data;
+    const index_t frames = source.size() / given_elements;
+    if constexpr (splits_source) {
+      constexpr index_t axis = is_complex<dtype_of<Source>> ? -1 : -2;
+      T last_bin[2];
+      stage(context, last_bin, slice<axis, Length / 2>(source));
+      transform::template inverse_with<Context>(
+          to, stage(context, to, slice<axis, 0, Length / 2>(source)), last_bin[0]);
+    } else if constexpr (is_staged) {
+      run(context, to, stage(context, to, source), frames);
+    } else {
+      run(context, to, locate<const T>(context, source).data, frames);
+    }
+  }
+
+ private:
+  template <class Context, class Node>
+  ETCH_INLINE static const T* stage(Context& context, T* to, const Node& values) {
+    evaluate(context,
+             as_node(view_over<shape_of<Node>>(reinterpret_cast<dtype_of<Node>*>(to),
+                                               extents_of(values))),
+             values);
+    return to;
+  }
+
+  template <class Context>
+  ETCH_INLINE static void run(Context& context, T* to, const T* from, index_t frames) {
     if constexpr (Inverse) {
-      value_type* const work =
-          context.template take<value_type>(transform::bytes / index_t{sizeof(value_type)});
+      T* const work = context.template take<T>(transform::bytes / index_t{sizeof(T)});
       for (index_t at = 0; at < frames; ++at) {
         transform::template inverse<Context>(to + at * Length * Components, from + at * given,
                                              work);
       }
     } else {
-      transform::template forward<most_frames>(
+      transform::template forward<most_frames, false, Components == 2 || is_staged>(
           context, {to, from, frames, 1, transform::bins, given, 0, nullptr});
     }
   }
@@ -192,7 +140,7 @@ struct stft_operator : writes_rows {
 
   static constexpr index_t scratch(int workers) {
     return Signals::scratch(workers) + Window::scratch(workers) +
-           transform::forward_bytes(most_frames);
+           transform::forward_bytes(most_frames, true);
   }
   static dims extents(const Signals& signals, const Window& /*window*/) {
     return result_of(extents_of(signals));
@@ -202,7 +150,7 @@ struct stft_operator : writes_rows {
   ETCH_INLINE static void compute(Context& context, const Destination& destination,
                                   const Signals& signals, const Window& window) {
     const index_t samples = signals.extent(-1);
-    transform::template forward<most_frames>(
+    transform::template forward<most_frames, true, false>(
         context, {locate<value_type>(context, destination).data,
                   locate<const value_type>(context, signals).data,
                   destination.size() / (2 * transform::bins), max_of(frames_in(samples), 1),
@@ -283,32 +231,45 @@ struct istft_operator : writes_rows {
   }
 };
 
-template <bool Fitting, class First, class... Rest>
+// Length is that of the transform, or 0 if the operand's shape does not fit.
+template <index_t Length, index_t Components, class T>
 constexpr bool can_transform() {
-  using T = dtype_of<First>;
-  if constexpr (!keeps_dtype_rules<fn::on_floats, T, First, Rest...>()) {
-    return false;
-  } else {
-    static_assert(Fitting && std::is_floating_point_v<T>,
-                  "etch: a Fourier transform takes float or double, and a static length: samples "
-                  "are (..., n), "
-                  "complex numbers (..., n, 2), the bins of n real samples (..., n / 2 + 1, 2), "
-                  "and a window (n)");
-    return Fitting && std::is_floating_point_v<T>;
-  }
+  constexpr bool is_sound =
+      Length > 0 && (std::is_floating_point_v<T> || (is_fixed<T> && sizeof(T) > 1));
+  static_assert(
+      is_sound,
+      "etch: a Fourier transform takes float, double, q15 or q31, and a static length: samples "
+      "are (..., n), complex numbers (..., n) or (..., n, 2), the bins of n real samples "
+      "n / 2 + 1 of those, and a window (n)");
+  constexpr index_t parts = Length * Components;
+  constexpr bool has_kernel =
+      !is_sound || !is_fixed<T> || (parts % 2 == 0 && kernels::suits_cooley_tukey(parts / 2));
+  static_assert(
+      has_kernel,
+      "etch: a fixed-point transform takes up to 16384 complex numbers, or twice as many real "
+      "ones, of an even count; the length's prime factors are at most 13");
+  return is_sound && has_kernel;
 }
 
 template <index_t Length, index_t Components, bool Inverse, class Operand>
 ETCH_INLINE auto transformed(Operand&& operand) {
-  constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
-  constexpr bool takes_pairs = Components == 2 || Inverse;
-  constexpr bool fitting =
-      Length > 0 &&
-      (!takes_pairs || (extent_from_last<Operand, 1> == 2 && extent_from_last<Operand, 2> == bins));
-  if constexpr (can_transform<fitting, Operand>()) {
-    auto source = in_rows(static_cast<Operand&&>(operand));
-    return computed<fourier_operator<Length, Components, Inverse, decltype(source)>,
-                    decltype(source)>(source);
+  using T = real_of<dtype_of<Operand>>;
+  constexpr bool fitting = Components == 2 || Inverse        ? ends_in_complex < Operand,
+                 Components == 2 ? Length : Length / 2 + 1 > : !is_complex<dtype_of<Operand>>;
+  if constexpr (any_ill_formed<Operand>) {
+    return ill_formed{};
+  } else if constexpr (can_transform<fitting ? Length : 0, Components, T>()) {
+    using copy = decltype(in_rows(static_cast<Operand&&>(operand)));
+    using element = std::conditional_t<Components == 2, dtype_of<Operand>, T>;
+    using plain = fourier_operator<Length, Components, Inverse, copy, element>;
+    if constexpr (copy::scratch(1) > stack_scratch_limit && plain::transform::works_in_input &&
+                  (Components == 2 || (plain::most_frames == 1 && shape_of<copy>::is_static))) {
+      using source = node_of<Operand>;
+      return computed<fourier_operator<Length, Components, Inverse, source, element>, source>(
+          as_node(static_cast<Operand&&>(operand)));
+    } else {
+      return computed<plain, copy>(in_rows(static_cast<Operand&&>(operand)));
+    }
   } else {
     return ill_formed{};
   }
@@ -318,8 +279,11 @@ template <template <index_t, class, class> class Operator, index_t Hop, bool Fit
           class Window>
 ETCH_INLINE auto windowed(Operand&& operand, Window&& window) {
   static_assert(Hop > 0, "etch: the hop has to be positive");
-  constexpr bool fitting = Fitting && rank_of<Window> == 1 && extent_from_last<Window, 1> > 0;
-  if constexpr (can_transform<fitting, Operand, Window>()) {
+  using T = dtype_of<Operand>;
+  constexpr index_t length = Fitting && rank_of<Window> == 1 ? extent_from_last<Window, 1> : 0;
+  if constexpr (!keeps_dtype_rules<fn::on_anything, T, Operand, Window>()) {
+    return ill_formed{};
+  } else if constexpr (can_transform<length, 1, T>()) {
     auto source = in_rows(static_cast<Operand&&>(operand));
     auto weights = in_rows(static_cast<Window&&>(window));
     return computed<Operator<Hop, decltype(source), decltype(weights)>, decltype(source),
@@ -338,23 +302,33 @@ ETCH_INLINE auto rfft(Samples&& samples) {
       static_cast<Samples&&>(samples));
 }
 
-// From (..., Length / 2 + 1, 2) to (..., Length). Unless it is given, the length is even.
+// From Length / 2 + 1 complex numbers to (..., Length). Unless it is given, the length is even.
 template <index_t Length = 0, class Bins, detail::if_operands<Bins> = 0>
 ETCH_INLINE auto irfft(Bins&& bins) {
-  constexpr index_t length = Length != 0 ? Length : 2 * (detail::extent_from_last<Bins, 2> - 1);
+  constexpr index_t length = Length != 0 ? Length : 2 * (detail::complex_count<Bins> - 1);
   return detail::transformed<length, 1, true>(static_cast<Bins&&>(bins));
 }
 
-// From (..., n, 2) to the same.
+// From n complex numbers to as many, in the same form.
 template <class Samples, detail::if_operands<Samples> = 0>
 ETCH_INLINE auto fft(Samples&& samples) {
-  return detail::transformed<detail::extent_from_last<Samples, 2>, 2, false>(
+  return detail::transformed<detail::complex_count<Samples>, 2, false>(
       static_cast<Samples&&>(samples));
 }
 
 template <class Bins, detail::if_operands<Bins> = 0>
 ETCH_INLINE auto ifft(Bins&& bins) {
-  return detail::transformed<detail::extent_from_last<Bins, 2>, 2, true>(static_cast<Bins&&>(bins));
+  return detail::transformed<detail::complex_count<Bins>, 2, true>(static_cast<Bins&&>(bins));
+}
+
+// A transform can write complex elements as well as pairs, and so needs no temporary for this.
+template <index_t Length, index_t Components, class Source, class T,
+          std::enable_if_t<!is_complex<T>, int> = 0>
+ETCH_INLINE auto as_complex(
+    detail::computed<detail::fourier_operator<Length, Components, false, Source, T>, Source>&&
+        pairs) {
+  return detail::computed<detail::fourier_operator<Length, Components, false, Source, complex<T>>,
+                          Source>(detail::get<0>(pairs.operands));
 }
 
 // From (..., samples) to (..., frames, n / 2 + 1, 2), for a window of n. Nothing is padded.
@@ -367,11 +341,16 @@ ETCH_INLINE auto stft(Signals&& signals, Window&& window) {
 // The signals whose `stft` is nearest to these spectra, by weighted overlap-add.
 template <index_t Hop, class Spectra, class Window, detail::if_operands<Spectra, Window> = 0>
 ETCH_INLINE auto istft(Spectra&& spectra, Window&& window) {
-  constexpr bool fitting =
-      rank_of<Spectra> >= 3 && detail::extent_from_last<Spectra, 1> == 2 &&
-      detail::extent_from_last<Spectra, 2> == shape_of<Window>::capacity / 2 + 1;
-  return detail::windowed<detail::istft_operator, Hop, fitting>(static_cast<Spectra&&>(spectra),
-                                                                static_cast<Window&&>(window));
+  static_assert(!is_fixed<real_of<dtype_of<Spectra>>>,
+                "etch: istft takes float or double; in fixed point, add up the frames of irfft");
+  if constexpr (is_complex<dtype_of<Spectra>>) {
+    return istft<Hop>(as_real(static_cast<Spectra&&>(spectra)), static_cast<Window&&>(window));
+  } else {
+    constexpr bool fitting = rank_of<Spectra> >= 3 &&
+                             detail::ends_in_complex<Spectra, shape_of<Window>::capacity / 2 + 1>;
+    return detail::windowed<detail::istft_operator, Hop, fitting>(static_cast<Spectra&&>(spectra),
+                                                                  static_cast<Window&&>(window));
+  }
 }
 
 }  // namespace etch::ETCH_BUILD

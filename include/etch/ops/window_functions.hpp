@@ -14,8 +14,9 @@ namespace detail {
 template <class T, index_t Length>
 constexpr tensor<T, Length> sum_of_cosines(symmetry kind, double level, double first,
                                            double second) {
-  static_assert(Length > 0 && std::is_floating_point_v<T>,
-                "etch: a window has a static, positive length, and is of float or double");
+  static_assert(
+      Length > 0 && (std::is_floating_point_v<T> || is_fixed<T>),
+      "etch: a window has a static, positive length, and is of float, double or fixed point");
   tensor<T, Length> window;
   T* const values = window.data();
   const index_t period = kind == symmetry::periodic ? Length : Length - 1;
