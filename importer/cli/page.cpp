@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "cli/chains.hpp"
 #include "cli/footprint.hpp"
+#include "cli/network_picture.hpp"
 
 namespace etch::importer {
 
@@ -47,16 +48,14 @@ meter { width: 6rem; }
 #arena rect.scratch { fill: var(--scratch); }
 #arena rect.peak { fill: var(--peak); }
 #arena a:hover rect { stroke: var(--ink); stroke-width: 2; }
+section.tall { max-height: 36rem; overflow-y: auto; }
+#network { font-size: 12px; }
+#network text { fill: var(--ink); }
+#network path { fill: none; stroke: var(--faint); }
+#network path.layer { fill: var(--tensor); }
+#network path.port { fill: var(--scratch); }
+#network path.cost { fill: var(--peak); }
 )";
-
-std::string escaped(std::string_view text) {
-  std::string html;
-  for (const char each : printable(text)) {
-    const bool is_markup = std::string_view("&<>\"'").find(each) != std::string_view::npos;
-    html += is_markup ? fmt::format("&#{};", static_cast<int>(each)) : std::string(1, each);
-  }
-  return html;
-}
 
 // Steps run to the right and offsets upward.
 std::string chart(const Footprint& footprint, const Plan& plan) {
@@ -96,14 +95,14 @@ std::string chart(const Footprint& footprint, const Plan& plan) {
         "\n<a href=\"#step{}\"><title>{}\n{}, {} bytes at {}</title>"
         R"(<svg x="{:.2f}" y="{:.2f}" width="{:.2f}" height="{:.2f}">)"
         R"(<rect width="100%" height="100%" class="{}"/>{}</svg></a>)",
-        each.first, escaped(each.name), escaped(each.type), grouped(each.bytes),
+        each.first, escaped_for_html(each.name), escaped_for_html(each.type), grouped(each.bytes),
         grouped(each.offset), x(each.first), y(each.offset + each.bytes), wide, tall,
         each.at_peak ? "peak"
         : is_scratch ? "scratch"
                      : "tensor",
         wide < 45 || tall < 17 ? ""
                                : fmt::format(R"(<text x="4" y="13">{}</text>)",
-                                             is_scratch ? "scratch" : escaped(each.name)));
+                                             is_scratch ? "scratch" : escaped_for_html(each.name)));
   }
   return svg +
          fmt::format(R"(<line class="peak" x1="{0:.1f}" x2="{0:.1f}" y1="{1}" y2="{2}"/>)"
@@ -117,7 +116,8 @@ std::string peak_table(const Footprint& footprint) {
       "<th class=\"number\">Bytes\n";
   for (const Occupant& each : footprint.peak()) {
     html += fmt::format("<tr><td class=\"name\">{}<td>{}<td>{}<td class=\"number\">{}\n",
-                        escaped(each.name), escaped(each.type), each.place, grouped(each.bytes));
+                        escaped_for_html(each.name), escaped_for_html(each.type), each.place,
+                        grouped(each.bytes));
   }
   return html + "</table></section>";
 }
@@ -125,7 +125,7 @@ std::string peak_table(const Footprint& footprint) {
 std::string chain_list(const Compilation& compilation) {
   std::string items;
   for (const ChainSummary& chain : summarise_chains(compilation.imported.graph, compilation.plan))
-    items += fmt::format("<li>{}\n", escaped(chain.text()));
+    items += fmt::format("<li>{}\n", escaped_for_html(chain.text()));
   return items.empty()
              ? ""
              : fmt::format("<p>These layers run row by row, in chains:</p>\n<ul>\n{}</ul>\n",
@@ -134,17 +134,19 @@ std::string chain_list(const Compilation& compilation) {
 
 std::string layer_table(const Footprint& footprint) {
   std::string html =
-      "<section><table id=\"layers\">\n<tr><th class=\"number\">Step<th>Node<th>Layer<th>Result"
+      "<section><table id=\"layers\">\n<tr><th class=\"number\">Step<th>Name<th>ONNX "
+      "nodes<th>Layer<th>Result"
       "<th class=\"number\">Constants<th class=\"number\">MACs<th>Share\n";
   for (const LayerSummary& layer : footprint.layers) {
     html += fmt::format(
-        R"(<tr id="step{0}"{1}><td class="number">{0}<td class="name" title="{2}">{3})"
+        R"(<tr id="step{0}"{1}><td class="number">{0}<td>{3}<td class="name">{2})"
         R"(<td class="name">{4}<td>{5}<td class="number">{6}<td class="number">{7})"
         R"(<td><meter value="{8}" max="{9}"></meter>)"
         "\n",
         layer.step, std::cmp_equal(layer.step, footprint.peak_step) ? " class=\"peak\"" : "",
-        escaped(comma_separated(layer.nodes)), escaped(layer.name), escaped(layer.operation),
-        escaped(layer.result), grouped(layer.weight_bytes), grouped(layer.multiply_accumulates),
+        escaped_for_html(comma_separated(layer.nodes)), escaped_for_html(layer.name),
+        escaped_for_html(layer.operation), escaped_for_html(layer.result),
+        grouped(layer.weight_bytes), grouped(layer.multiply_accumulates),
         layer.multiply_accumulates, std::max<std::int64_t>(footprint.multiply_accumulates, 1));
   }
   return html + "</table></section>";
@@ -156,6 +158,9 @@ void write_page(const Compilation& compilation, const Options& options) {
   if (fs::exists(options.html) && !read_file(options.html).starts_with(opening))
     refuse("{} is not a page that etch wrote; give --html another name", options.html.string());
   const Footprint footprint(compilation);
+  std::vector<double> costs;
+  for (const LayerSummary& layer : footprint.layers)
+    costs.push_back(static_cast<double>(layer.multiply_accumulates));
   const std::string page = fmt::format(
       R"({0}<html lang="en">
 <meta charset="utf-8">
@@ -170,6 +175,8 @@ void write_page(const Compilation& compilation, const Options& options) {
 <div><dt>Flash for constants, bytes<dd>{6}</div>
 <div><dt>Multiply-accumulates<dd>{7}</div>
 </dl>
+<h2>The network</h2>
+{13}
 <h2>The arena over time</h2>
 {8}
 <h2>RAM at the peak</h2>
@@ -179,11 +186,13 @@ void write_page(const Compilation& compilation, const Options& options) {
 {12}
 </html>
 )",
-      opening, escaped(options.model.filename().string()), style, options.settings.target.name,
-      grouped(compilation.ram_bytes()), grouped(compilation.plan.arena_bytes),
-      grouped(footprint.flash_bytes), grouped(footprint.multiply_accumulates),
-      chart(footprint, compilation.plan), footprint.peak_step, escaped(footprint.peak_layer),
-      peak_table(footprint), chain_list(compilation) + layer_table(footprint));
+      opening, escaped_for_html(options.model.filename().string()), style,
+      options.settings.target.name, grouped(compilation.ram_bytes()),
+      grouped(compilation.plan.arena_bytes), grouped(footprint.flash_bytes),
+      grouped(footprint.multiply_accumulates), chart(footprint, compilation.plan),
+      footprint.peak_step, escaped_for_html(footprint.peak_layer), peak_table(footprint),
+      chain_list(compilation) + layer_table(footprint),
+      network_picture(compilation, footprint.layers, costs));
   LockedFolder(fs::absolute(options.html).parent_path())
       .publish({{options.html.filename().string(), page}});
 }
