@@ -6,6 +6,8 @@
 #endif
 
 #include "etch/core/aligned_copies.hpp"
+// It turns off a warning for good, so it has to come before the settings are saved below.
+#include "etch/core/build_flags.hpp"
 
 // Arduino's headers and Windows' define these.
 #pragma push_macro("min")
