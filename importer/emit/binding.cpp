@@ -247,7 +247,7 @@ static void probe_take_memory({}) {{
 {})",
                      preamble, regions_of(model).size(),
                      model.has_weights_file() ? "static const void* probe_weights;\n" : "",
-                     memory_parameters(model), taking, Binding(model, "0", "nullptr").text());
+                     memory_parameters(model), taking, Binding(model, "0", "NULL").text());
 }
 
 std::string memory_parameters(const Interface& model) {

@@ -36,11 +36,14 @@ std::string telling_options(const Interface& model) {
 std::string weights_check(const Interface& model) {
   if (!model.has_weights_file()) return "static uint32_t probe_weights_check(void) { return 0; }\n";
   return fmt::format(R"(static uint32_t probe_weights_check(void) {{
-  if ({}_check_weights(probe_weights, {}).code != ETCH_OK) return 0;
-  return etch::value_at<etch::weights_header_fields>(probe_weights, 0).checksum;
+  uint32_t checksum = 0;
+  if ({}_check_weights(probe_weights, {}).code == ETCH_OK)
+    memmove(&checksum, (const char*)probe_weights + {}, sizeof checksum);
+  return checksum;
 }}
 )",
-                     model.options.name, model.macro("weights_bytes"));
+                     model.options.name, model.macro("weights_bytes"),
+                     offsetof(weights_header_fields, checksum));
 }
 
 std::string harness_file(const std::string& name) {

@@ -4,6 +4,8 @@
    A payload goes straight to its place, so there is no buffer. A damaged one is not acknowledged,
    and is overwritten when the host sends it again. */
 
+/* NOLINTBEGIN(modernize-use-nullptr): this is C too. */
+
 /* Gives how many bytes it has read, or 0 if there are none for now. */
 static size_t probe_read(uint8_t* to, size_t most);
 static void probe_write(const void* from, size_t bytes);
@@ -203,3 +205,5 @@ static void probe_answer(void) {
 static void probe_serve(void) {
   while (probe_receive()) probe_answer();
 }
+
+/* NOLINTEND(modernize-use-nullptr) */
