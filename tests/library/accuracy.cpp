@@ -122,6 +122,7 @@ TEST_CASE("exponentials and logarithms keep their bounds") {
   CHECK_FUNCTION(exp, 2);
   CHECK_FUNCTION(expm1, 6);
   CHECK_FUNCTION(log, 2);
+  CHECK_FUNCTION(log2, 3);
   CHECK_FUNCTION(log10, 3);
   CHECK_FUNCTION(log1p, 3);
   CHECK_FUNCTION(erf, 8);

@@ -16,7 +16,7 @@ tensor<float, 3, 4> c;
 tensor<int, 2, 3> n;
 tensor<float, 1, 4, 6, 6> image;
 const tensor<float, 2, 3> fixed;
-float five[5], six[6];
+float five[5], six[6], wide[2][3], tall[3][2];
 """
 
 # name: (statement with a gap, what breaks the rule, what keeps it, words in the message)
@@ -114,6 +114,15 @@ CASES = {
         ["do not fit together", "<2, 3>", "<3, 4>"],
     ),
     "swap": ("swap(transpose({}), transpose(a));", "c", "b", ["do not fit", "<4, 3>", "<3, 2>"]),
+    "rows of an array": ("a = view<float, 2, 3>({});", "tall", "wide", ["rows of the array"]),
+    "number": ("five[0] = {}(sum(a));", "", "item", ["item(e)"]),
+    "if": ("if ({}) a = 0;", "a == b", "item(all(a == b))", ["item(all(a == b))"]),
+    "fixed and float": (
+        "a = a * {}(as_fixed(n));",
+        "",
+        "cast<float>",
+        ["different element types", "float", "fixed<int>"],
+    ),
     "short array": ("a = view<float, 2, 3>({});", "five", "six", ["fewer elements", "5"]),
 }
 FLAGS = ["-std=c++17", "-fsyntax-only", "-DETCH_NO_XSIMD", "-fno-diagnostics-color"]

@@ -16,22 +16,28 @@ namespace ETCH_BUILD::detail {
 template <class T>
 using product_type = std::conditional_t<sizeof(T) < 4, std::int32_t, std::int64_t>;
 
-template <class T, class Wide>
-ETCH_INLINE constexpr T saturated(Wide value) {
-  constexpr Wide highest = std::numeric_limits<T>::max();
+// The nearest value that a signed integer of so many bits holds.
+template <int Bits, class Wide>
+ETCH_INLINE constexpr Wide saturated_to(Wide value) {
+  constexpr int spare = 8 * static_cast<int>(sizeof(Wide)) - Bits;
+  constexpr Wide highest = std::numeric_limits<Wide>::max() >> spare;
 #if defined(__ARM_FEATURE_SAT)
-  if constexpr (sizeof(Wide) == 4 && sizeof(T) < 4) {
+  if constexpr (sizeof(Wide) == 4 && Bits < 32) {
     // Clang finds the instruction by itself, and vectorises it. GCC 12 does only outside loops.
 #if !defined(__clang__)
-    if (!__builtin_is_constant_evaluated())
-      return static_cast<T>(__builtin_arm_ssat(value, 8 * sizeof(T)));
+    if (!__builtin_is_constant_evaluated()) return static_cast<Wide>(__builtin_arm_ssat(value, Bits));
 #endif
     const Wide raised = value < -highest - 1 ? -highest - 1 : value;
-    return static_cast<T>(raised > highest ? highest : raised);
+    return raised > highest ? highest : raised;
   }
 #endif
-  if (__builtin_expect(value == static_cast<T>(value), 1)) return static_cast<T>(value);
-  return static_cast<T>((value >> (8 * sizeof(Wide) - 1)) ^ highest);
+  const auto cut = static_cast<Wide>(static_cast<std::make_unsigned_t<Wide>>(value) << spare) >> spare;
+  return __builtin_expect(value == cut, 1) ? value : (value >> (8 * sizeof(Wide) - 1)) ^ highest;
+}
+
+template <class T, class Wide>
+ETCH_INLINE constexpr T saturated(Wide value) {
+  return static_cast<T>(saturated_to<8 * sizeof(T)>(value));
 }
 
 // The whole product. A Cortex-M0 has no instruction for it, and the compiler's routine multiplies
@@ -80,7 +86,7 @@ ETCH_INLINE constexpr T nearest_fixed(Real real) {
     const Real rest = scaled - hidden_from_clang(static_cast<Real>(whole));
     const Real size = rest < 0 ? -rest : rest;
     const bool moves = size > Real{0.5} || (size == Real{0.5} && whole % 2 != 0);
-    return saturated<T>(product_type<T>{whole} + (!moves ? 0 : rest < 0 ? -1 : 1));
+    return static_cast<T>(whole + (!moves || whole == limits::max() ? 0 : rest < 0 ? -1 : 1));
   }
 }
 

@@ -59,6 +59,12 @@ class tensor : public common::dense<tensor<T, Extents...>, T, shape<Extents...>,
     detail::checked_assign<false>(*this, source);
   }
 
+  // One expression in braces, which would otherwise be taken for a list of one number.
+  template <class Source, std::enable_if_t<is_expression<Source>, int> = 0>
+  ETCH_PER_BUILD ETCH_INLINE tensor(std::initializer_list<Source> only) : tensor(*only.begin()) {
+    if (only.size() != 1) fault(status::size_mismatch);
+  }
+
   // Bounded extents take the source's sizes.
   template <class Source, std::enable_if_t<detail::is_operand<Source>, int> = 0>
   ETCH_PER_BUILD ETCH_INLINE tensor& operator=(const Source& source) {

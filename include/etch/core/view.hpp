@@ -21,13 +21,16 @@ inline constexpr bool is_operand = is_expression<T> || is_element<std::decay_t<T
 
 }  // namespace ETCH_BUILD::detail
 
+template <class T, class Shape, class Order>
+class basic_view;
+
 namespace common {
 
 // What tensors and views share: extents, and elements that lie densely in Order.
 template <class Derived, class T, class Shape, class Order>
 class dense : public expression, public extent_storage<Shape> {
  public:
-  using value_type = std::remove_const_t<T>;
+  using value_type = std::remove_cv_t<T>;
   using shape_type = Shape;
   using order_type = Order;
 
@@ -60,13 +63,14 @@ class dense : public expression, public extent_storage<Shape> {
     this->store_extents(actual);
   }
 
+  // An element or, with fewer indices than axes, a view of the axes that are left.
   template <class... Indices>
-  ETCH_PER_BUILD constexpr auto& operator()(Indices... indices) {
-    return static_cast<Derived*>(this)->data()[offset(indices...)];
+  ETCH_PER_BUILD constexpr decltype(auto) operator()(Indices... indices) {
+    return part<sizeof...(Indices)>(static_cast<Derived*>(this)->data() + offset(indices...));
   }
   template <class... Indices>
-  ETCH_PER_BUILD constexpr auto& operator()(Indices... indices) const {
-    return static_cast<const Derived*>(this)->data()[offset(indices...)];
+  ETCH_PER_BUILD constexpr decltype(auto) operator()(Indices... indices) const {
+    return part<sizeof...(Indices)>(static_cast<const Derived*>(this)->data() + offset(indices...));
   }
 
   [[nodiscard]] ETCH_PER_BUILD constexpr auto* begin() {
@@ -85,8 +89,10 @@ class dense : public expression, public extent_storage<Shape> {
 
   template <class... Indices>
   [[nodiscard]] ETCH_PER_BUILD ETCH_INLINE constexpr index_t offset(Indices... indices) const {
-    static_assert(sizeof...(Indices) == Shape::rank, "etch: give one index for each axis");
-    const index_t at[] = {static_cast<index_t>(indices)..., 0};
+    constexpr int given = sizeof...(Indices);
+    static_assert(given == Shape::rank || (given > 0 && given < Shape::rank && std::is_same_v<Order, row_major_order>),
+                  "etch: give one index for each axis or, in row-major order, for the first ones");
+    const index_t at[max_of(given, Shape::rank) + 1] = {static_cast<index_t>(indices)...};
     const auto& actual = this->extents();
     index_t position = 0;
     ETCH_UNROLL
@@ -94,6 +100,21 @@ class dense : public expression, public extent_storage<Shape> {
       position = position * actual[storage_order[level]] + at[storage_order[level]];
     }
     return position;
+  }
+
+  template <int Given, class Element>
+  [[nodiscard]] ETCH_PER_BUILD ETCH_INLINE constexpr decltype(auto) part(Element* first) const {
+    if constexpr (Given >= Shape::rank) {
+      return *first;
+    } else {
+      return last_axes<Given>(first, std::make_integer_sequence<int, Shape::rank - Given>{});
+    }
+  }
+  template <int First, class Element, int... Axis>
+  [[nodiscard]] ETCH_PER_BUILD constexpr auto last_axes(Element* first, std::integer_sequence<int, Axis...> /*axes*/) const {
+    basic_view<Element, shape<Shape::extents[First + Axis]...>, row_major_order> rest(first);
+    rest.set_extents({sizeof...(Axis), {this->extents()[First + Axis]...}});
+    return rest;
   }
 };
 
@@ -110,6 +131,11 @@ inline constexpr bool can_view<T, Shape, Order, Source, std::void_t<typename Sou
     std::is_same_v<Order, typename Source::order_type> && Shape::rank == rank_of<Source> &&
     fits(bounds_of(shape_of<Source>::extents), Shape::extents) &&
     (Shape::extents == shape_of<Source>::extents || shape_of<Source>::is_static);
+
+template <class Shape, class Row, std::size_t... Axis>
+constexpr bool has_rows(std::index_sequence<Axis...> /*axes*/) {
+  return Shape::rank == sizeof...(Axis) + 1 && ((Shape::extents[Axis + 1] == index_t{std::extent_v<Row, Axis>}) && ...);
+}
 
 template <class T>
 inline constexpr bool is_std_array = false;
@@ -155,6 +181,13 @@ class basic_view : public common::dense<basic_view<T, Shape, Order>, T, Shape, O
             std::enable_if_t<std::is_convertible_v<U*, T*>, int> = 0>
   ETCH_PER_BUILD constexpr explicit basic_view(U (&elements)[Count], Sizes... sizes)
       : basic_view(long_enough<Count>(elements), sizes...) {}
+  // From an array of arrays, which has the view's own rank and, after the first, its extents.
+  template <class Row, std::size_t Count, std::enable_if_t<std::is_array_v<Row>, int> = 0>
+  ETCH_PER_BUILD explicit basic_view(Row (&rows)[Count])
+      : basic_view(long_enough<sizeof rows / sizeof(T)>(reinterpret_cast<std::remove_all_extents_t<Row>*>(rows))) {
+    static_assert(detail::has_rows<Shape, Row>(std::make_index_sequence<std::rank_v<Row>>{}) && std::is_same_v<Order, row_major_order>,
+                  "etch: the rows of the array are not those of the view");
+  }
   template <std::size_t Count, class... Sizes>
   ETCH_PER_BUILD constexpr explicit basic_view(std::array<std::remove_const_t<T>, Count>& elements,
                                                Sizes... sizes)

@@ -1,7 +1,7 @@
 // The functions of complex numbers. `apply` takes one, or a pair of vectors.
 #pragma once
 
-#include "etch/expr/elementary.hpp"
+#include "etch/expr/fixed_functions.hpp"
 
 namespace etch::ETCH_BUILD::fn {
 
@@ -50,20 +50,6 @@ struct norm : on_complex {
   }
 };
 
-// The whole number nearest to a square root.
-template <class Unsigned>
-constexpr Unsigned nearest_root(Unsigned square) {
-  Unsigned root = 0;
-  for (Unsigned digit = Unsigned{1} << (8 * sizeof(Unsigned) - 2); digit != 0; digit >>= 2U) {
-    const Unsigned trial = root + digit;
-    root >>= 1U;
-    if (square < trial) continue;
-    square -= trial;
-    root += digit;
-  }
-  return square > root ? root + 1 : root;
-}
-
 // What `abs` is of a complex number. In floats its square has to be finite.
 struct magnitude : on_complex {
   template <class V>
@@ -73,7 +59,7 @@ struct magnitude : on_complex {
       const auto square = [](V part) ETCH_LAMBDA {
         return static_cast<std::make_unsigned_t<wide>>(detail::exact_product(part.bits, part.bits));
       };
-      return V::from_bits(static_cast<wide>(nearest_root(square(z.re) + square(z.im))));
+      return V::from_bits(static_cast<wide>(simd::nearest_root(square(z.re) + square(z.im))));
     } else {
       return simd::sqrt(norm::apply(z));
     }
@@ -84,7 +70,7 @@ struct arg : on_complex {
   static constexpr int cost = costly;
   template <class V>
   ETCH_INLINE static V apply(complex<V> z) {
-    return atan2::apply(z.im, z.re);
+    return form_for<atan2, V>::apply(z.im, z.re);
   }
 };
 

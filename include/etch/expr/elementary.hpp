@@ -28,6 +28,19 @@ struct log : elementary {
   }
 };
 
+// It is exact for a power of two.
+struct log2 : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    if constexpr (std::is_same_v<V, double>) {
+      return __builtin_log2(a);
+    } else {
+      const V power = simd::log(a) * V(1.44269504F);
+      return simd::select(simd::significand(a) == V(1.0F), simd::nearest(power), power);
+    }
+  }
+};
+
 struct log10 : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {

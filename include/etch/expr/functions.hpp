@@ -11,7 +11,7 @@ namespace etch::ETCH_BUILD {
 #define ETCH_FUNCTION(name)                                                  \
   template <class... Operands, detail::if_operands<Operands...> = 0>         \
   ETCH_INLINE auto name(Operands&&... operands) {                            \
-    return detail::make_map<fn::name>(static_cast<Operands&&>(operands)...); \
+    return detail::make_map<fn::form_for<fn::name, dtype_of<detail::described<Operands>>...>>(static_cast<Operands&&>(operands)...); \
   }
 
 ETCH_FUNCTION(fmod)
@@ -34,6 +34,7 @@ ETCH_FUNCTION(logical_xor)
 ETCH_FUNCTION(exp)
 ETCH_FUNCTION(expm1)
 ETCH_FUNCTION(log)
+ETCH_FUNCTION(log2)
 ETCH_FUNCTION(log10)
 ETCH_FUNCTION(log1p)
 ETCH_FUNCTION(tanh)

@@ -74,6 +74,21 @@ ETCH_INLINE char* untyped(const void* pointer) {
   return static_cast<char*>(const_cast<void*>(pointer));  // NOLINT(*-const-cast)
 }
 
+// Loops take volatile memory as any other. So that each statement still reads it afresh and writes it
+// before what follows, the compiler is told that any memory may change where one begins and ends.
+ETCH_INLINE char* untyped(const volatile void* pointer) {
+  __asm__ volatile("" : "+r"(pointer) : : "memory");
+  return static_cast<char*>(const_cast<void*>(pointer));  // NOLINT(*-const-cast)
+}
+template <class T>
+struct end_of_use {};
+template <class T>
+struct end_of_use<volatile T*> {  // NOLINT(*-special-member-functions): it holds nothing.
+  end_of_use() = default;
+  end_of_use(const end_of_use&) = default;
+  ETCH_INLINE ~end_of_use() { __asm__ volatile("" ::: "memory"); }
+};
+
 struct address_range {
   std::uintptr_t begin;
   std::uintptr_t end;
@@ -142,13 +157,25 @@ struct node : node_tag {
     return element_at(self(), dims{sizeof...(Indices), {static_cast<index_t>(indices)...}});
   }
 
+  // These only say what to write instead.
+  explicit operator bool() const {
+    static_assert(sizeof(Derived) == 0, "etch: a condition needs one bool, as in item(all(a == b)) or item(any(a < b))");
+    return false;
+  }
+  template <class Number, class Self = Derived,
+            std::enable_if_t<std::is_arithmetic_v<Number> && !std::is_same_v<Number, bool> && shape_of<Self>::capacity == 1, int> = 0>
+  operator Number() const {  // NOLINT(*-explicit-*)
+    static_assert(sizeof(Self) == 0, "etch: item(e) gives the number in an expression of one element");
+    return {};
+  }
+
  private:
   [[nodiscard]] const Derived& self() const { return static_cast<const Derived&>(*this); }
 };
 
 // A view, or a temporary tensor that the expression has taken over.
 template <class Storage>
-struct stored : node<stored<Storage>> {
+struct stored : node<stored<Storage>>, end_of_use<decltype(std::declval<const Storage&>().data())> {
   using value_type = dtype_of<Storage>;
   using shape_type = shape_of<Storage>;
   using program = load<value_type>;
@@ -157,7 +184,7 @@ struct stored : node<stored<Storage>> {
       single_slot<value_type>(rules::dense_layout(shape_type::extents, order));
   static constexpr bool dynamic = !shape_type::is_static;
   static constexpr bool writable =
-      std::is_same_v<decltype(std::declval<const Storage&>().data()), value_type*>;
+      std::is_convertible_v<decltype(std::declval<const Storage&>().data()), volatile value_type*>;
   static constexpr index_t scratch(int /*workers*/) { return 0; }
 
   Storage storage;

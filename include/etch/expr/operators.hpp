@@ -11,9 +11,9 @@ namespace detail {
 
 // The one exception to the dtype rule: a fixed-point number is shifted by a whole number.
 template <class F, class A, class B>
-ETCH_INLINE auto binary(A&& a, B&& b) {
+ETCH_INLINE auto make_shift(A&& a, B&& b) {
   using T = dtype_of<described<A>>;
-  if constexpr (!is_fixed<T> || !std::is_base_of_v<fn::on_shifted, F>) {
+  if constexpr (!is_fixed<T>) {
     return make_map<F>(static_cast<A&&>(a), static_cast<B&&>(b));
   } else if constexpr (keeps_dtype_rules<F, stored_as<T>, B>()) {
     if (!is_held_by<stored_as<T>>(b)) fault(status::invalid_value);
@@ -32,17 +32,17 @@ ETCH_INLINE auto binary(A&& a, B&& b) {
     return detail::make_map<fn::function>(static_cast<A&&>(a)); \
   }
 
-#define ETCH_BINARY(symbol, function)                                                \
+#define ETCH_BINARY(symbol, function, make)                                           \
   template <class A, class B, detail::if_operands<A, B> = 0>                         \
   ETCH_INLINE auto operator symbol(A&& a, B&& b) {                                   \
-    return detail::binary<fn::function>(static_cast<A&&>(a), static_cast<B&&>(b)); \
+    return detail::make<fn::function>(static_cast<A&&>(a), static_cast<B&&>(b)); \
   }
 
-#define ETCH_COMPOUND(symbol, function)                                           \
+#define ETCH_COMPOUND(symbol, function, make)                                     \
   template <class A, class B,                                                     \
             std::enable_if_t<is_expression<A> && detail::is_operand<B>, int> = 0> \
   ETCH_INLINE A&& operator symbol(A&& a, const B& b) {                            \
-    a = detail::binary<fn::function>(a, b);                                     \
+    a = detail::make<fn::function>(a, b);                                     \
     return static_cast<A&&>(a);                                                   \
   }
 // NOLINTEND(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
@@ -51,36 +51,36 @@ ETCH_UNARY(-, negate)
 ETCH_UNARY(!, logical_not)
 ETCH_UNARY(~, bitwise_not)
 
-ETCH_BINARY(+, add)
-ETCH_BINARY(-, subtract)
-ETCH_BINARY(*, multiply)
-ETCH_BINARY(/, divide)
-ETCH_BINARY(%, fmod)
-ETCH_BINARY(&, bitwise_and)
-ETCH_BINARY(|, bitwise_or)
-ETCH_BINARY(^, bitwise_xor)
-ETCH_BINARY(<<, shift_left)
-ETCH_BINARY(>>, shift_right)
+ETCH_BINARY(+, add, make_map)
+ETCH_BINARY(-, subtract, make_map)
+ETCH_BINARY(*, multiply, make_map)
+ETCH_BINARY(/, divide, make_map)
+ETCH_BINARY(%, fmod, make_map)
+ETCH_BINARY(&, bitwise_and, make_map)
+ETCH_BINARY(|, bitwise_or, make_map)
+ETCH_BINARY(^, bitwise_xor, make_map)
+ETCH_BINARY(<<, shift_left, make_shift)
+ETCH_BINARY(>>, shift_right, make_shift)
 
-ETCH_COMPOUND(+=, add)
-ETCH_COMPOUND(-=, subtract)
-ETCH_COMPOUND(*=, multiply)
-ETCH_COMPOUND(/=, divide)
-ETCH_COMPOUND(%=, fmod)
-ETCH_COMPOUND(&=, bitwise_and)
-ETCH_COMPOUND(|=, bitwise_or)
-ETCH_COMPOUND(^=, bitwise_xor)
-ETCH_COMPOUND(<<=, shift_left)
-ETCH_COMPOUND(>>=, shift_right)
+ETCH_COMPOUND(+=, add, make_map)
+ETCH_COMPOUND(-=, subtract, make_map)
+ETCH_COMPOUND(*=, multiply, make_map)
+ETCH_COMPOUND(/=, divide, make_map)
+ETCH_COMPOUND(%=, fmod, make_map)
+ETCH_COMPOUND(&=, bitwise_and, make_map)
+ETCH_COMPOUND(|=, bitwise_or, make_map)
+ETCH_COMPOUND(^=, bitwise_xor, make_map)
+ETCH_COMPOUND(<<=, shift_left, make_shift)
+ETCH_COMPOUND(>>=, shift_right, make_shift)
 
-ETCH_BINARY(==, equal)
-ETCH_BINARY(!=, not_equal)
-ETCH_BINARY(<, less)
-ETCH_BINARY(<=, less_equal)
-ETCH_BINARY(>, greater)
-ETCH_BINARY(>=, greater_equal)
-ETCH_BINARY(&&, logical_and)
-ETCH_BINARY(||, logical_or)
+ETCH_BINARY(==, equal, make_map)
+ETCH_BINARY(!=, not_equal, make_map)
+ETCH_BINARY(<, less, make_map)
+ETCH_BINARY(<=, less_equal, make_map)
+ETCH_BINARY(>, greater, make_map)
+ETCH_BINARY(>=, greater_equal, make_map)
+ETCH_BINARY(&&, logical_and, make_map)
+ETCH_BINARY(||, logical_or, make_map)
 
 #undef ETCH_UNARY
 #undef ETCH_BINARY

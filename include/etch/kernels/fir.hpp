@@ -8,12 +8,14 @@
 
 #include "etch/core/dims.hpp"
 #include "etch/simd/portable.hpp"
+#include "etch/simd/scalar_fpu.hpp"
 
 namespace etch::ETCH_BUILD::kernels {
 
 // Left to itself, GCC fuses the same sum of scalars in one loop and not in another.
 template <class V>
 ETCH_INLINE V repeatable_fma(V a, V b, V c) {
+  if constexpr (simd::has_slow_fma && std::is_same_v<V, float>) return simd::add_unfused(c, a * b);
 #if defined(__FP_FAST_FMAF)
   if constexpr (std::is_same_v<V, float>) return simd::as_written(__builtin_fmaf(a, b, c));
 #endif
@@ -23,11 +25,25 @@ ETCH_INLINE V repeatable_fma(V a, V b, V c) {
   return simd::fma(a, b, c);
 }
 
-// Moves elements to a lower address. A small C library's memmove would take them byte by byte.
+// Moves elements to a lower address, or to another block. The addresses are hidden so that no compiler
+// calls memmove, which in a small C library goes byte by byte.
 template <class V, class T>
 ETCH_INLINE void move_back(T* to, const T* from, index_t elements) {
-  simd::for_each_vector<V>(elements, [&](index_t at, auto count) ETCH_LAMBDA {
-    simd::store(to + at, simd::load<V>(simd::opaque(from + at), count), count);
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr index_t block = 4 * lanes;
+  ETCH_NO_UNROLL
+  for (; elements >= block; elements -= block, to += block) {
+    V held[4];
+    ETCH_UNROLL
+    for (V& each : held) {
+      each = simd::load<V>(from);
+      from = simd::opaque(from + lanes);
+    }
+    ETCH_UNROLL
+    for (int at = 0; at < 4; ++at) simd::store(to + at * lanes, held[at]);
+  }
+  simd::along_row<V, T>(elements % block, [&](auto kind, index_t at, auto count) ETCH_LAMBDA {
+    simd::store(to + at, simd::load<decltype(kind)>(simd::opaque(from + at), count), count);
   });
 }
 
@@ -56,7 +72,7 @@ struct fir_kernel {
   static constexpr index_t span = period * Channels;
   // Helium has only eight vector registers.
   static constexpr int most_rows = simd::is_vector<V> && !Backend::has_caches ? 4 : 8;
-  static constexpr int most_shared = most_rows / 2;
+  static constexpr int most_shared = Backend::has_caches || simd::is_vector<V> ? 4 : 8;
   static constexpr index_t plain_tile = 64;
 
   // For a core with vectors that the back end does not use for T, but the compiler can.
@@ -115,6 +131,7 @@ struct fir_kernel {
           const int row = place + later;
           if (row >= 0 && row < Rows) sums[row] = repeatable_fma(input, weights[later], sums[row]);
         }
+        detail::keep_loads_here();
       }
     }
   }

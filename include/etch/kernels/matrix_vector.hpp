@@ -50,8 +50,8 @@ struct running_dot<common::fixed<Stored>, V> {
 };
 template <class Lanes>
 struct running_dot<q15, simd::int_vector<q15, Lanes>> {
-  simd::long_dot<Lanes> lanes;
-  detail::exact_sum<q15> rest;
+  simd::long_dot<Lanes> lanes{0x4000};  // starts at the half that rounds
+  detail::exact_sum<q15> rest{0, 0};
 
   ETCH_INLINE void add(q15 a, q15 b) { rest.add(a, b); }
   ETCH_INLINE void add(simd::int_vector<q15, Lanes> a, simd::int_vector<q15, Lanes> b) { lanes.add(a.raw, b.raw); }
@@ -63,49 +63,60 @@ struct running_dot<q15, simd::int_vector<q15, Lanes>> {
   }
 };
 
-// Adds the dot products of Rows rows with a vector. Steps are 1 unless V is a scalar. Rows past `count`
-// repeat the last.
+// Adds the dot products of Rows rows with a vector. Steps are 1 unless V is a scalar.
 template <int Rows, class T, class V, class Depth>
-ETCH_INLINE void add_dots(running_dot<T, V>* sums, strided_rows<T> matrix, index_t count, strided_rows<T> x, Depth depth) {
-  const T* rows[Rows];
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) rows[row] = matrix.data + (row == 0 ? 0 : min_of(row, count - 1) * matrix.row_stride);
+ETCH_INLINE void add_dots(running_dot<T, V>* sums, strided_rows<T> matrix, strided_rows<T> x, Depth depth) {
   const auto step = [&](auto kind, index_t k, auto used) ETCH_LAMBDA {
     using W = decltype(kind);
     const W factor = simd::load<W>(x.data + k * x.step, used);
     ETCH_UNROLL
-    for (int row = 0; row < Rows; ++row) sums[row].add(simd::load<W>(rows[row] + k * matrix.step, used), factor);
+    for (int row = 0; row < Rows; ++row)
+      sums[row].add(simd::load<W>(matrix.data + row * matrix.row_stride + k * matrix.step, used), factor);
     detail::keep_loads_here();
   };
   constexpr index_t lanes = simd::lanes<V>;
   constexpr index_t block = lanes * (spares_code || Rows > 4 ? 1 : Rows > 1 && !simd::is_vector<V> ? 2 : 4);
-  index_t done = 0;
-  const index_t last_block = depth - block;
   ETCH_NO_UNROLL
-  for (; done <= last_block; done += block) {
+  for (index_t left = depth / block; left > 0; --left) {
     ETCH_UNROLL
-    for (index_t k = 0; k < block; k += lanes) step(V{}, done + k, simd::whole{});
+    for (index_t k = 0; k < block; k += lanes) step(V{}, k, simd::whole{});
+    // Clang would otherwise keep a pointer for each row, and an index besides.
+    matrix.data = simd::opaque(matrix.data + block * matrix.step);
+    x.data = simd::opaque(x.data + block * x.step);
   }
-  simd::along_row<V, T>(depth - done, [&](auto kind, index_t k, auto used) ETCH_LAMBDA { step(kind, done + k, used); });
+  simd::along_row<V, T>(depth % block, step);
 }
 
-// For each row, calls `take(row, result)` with its dot product with `x`. Rows is their number or, with a
-// depth that is no constant, any number. Deepest is the bound of the depth.
-template <class Backend, bool IsContiguous, index_t Rows, index_t Deepest, class T, class Depth, class Take>
-ETCH_INLINE void fixed_dots(strided_rows<T> matrix, index_t rows, strided_rows<T> x, Depth depth, Take take) {
-  using lanes = typename Backend::integers::lanes;
-  constexpr bool has_vectors = IsContiguous && sizeof(T) == 2 && lanes::takes(simd::lane_work::multiplicative, 2);
-  using V = std::conditional_t<has_vectors, simd::int_vector<T, lanes>, T>;
-  // A sum takes two general registers, and so does a vector of the Arm DSP extension.
-  constexpr int tile = static_cast<int>(min_of(Rows, !has_vectors ? 1 : simd::lanes<V> == 4 ? 2 : 4));
-  constexpr bool is_whole = Rows % tile == 0 && !std::is_same_v<Depth, index_t>;
-  for (index_t first = 0; first < rows; first += tile, matrix.data += tile * matrix.row_stride) {
-    running_dot<T, V> sums[tile];
-    add_dots<tile>(sums, matrix, is_whole ? tile : rows - first, x, depth);
-    ETCH_UNROLL
-    for (int row = 0; row < tile; ++row) {
-      if (is_whole || first + row < rows) take(first + row, sums[row].template result<Deepest>());
-    }
+// The vector in which dot products of T are taken, if both operands are contiguous.
+template <class Backend, class T, class Lanes = typename Backend::integers::lanes>
+using dot_vector = std::conditional_t<std::is_same_v<T, q15> && Lanes::takes(simd::lane_work::multiplicative, 2),
+                                      simd::int_vector<q15, Lanes>, simd::row_vector_of<Backend, T>>;
+
+// The sums are listed one by one, since GCC keeps an array that a loop constructs in memory.
+template <class V, index_t Deepest, class T, class Depth, class Take, int... Row>
+ETCH_INLINE void tile_of_dots(strided_rows<T> matrix, index_t first, strided_rows<T> x, Depth depth, Take take,
+                              std::integer_sequence<int, Row...> /*rows*/) {
+  running_dot<T, V> sums[] = {(static_cast<void>(Row), running_dot<T, V>{})...};
+  add_dots<sizeof...(Row)>(sums, matrix, x, depth);
+  (take(first + Row, sums[Row].template result<Deepest>()), ...);
+}
+
+// For each row, calls `take(row, result)` with its dot product with `x`, which does not depend on the
+// row's place. Tallest and Deepest are the bounds of `rows` and `depth`.
+template <class Backend, bool IsContiguous, index_t Tallest, index_t Deepest, class T, class Depth, class Take>
+ETCH_INLINE void row_dots(strided_rows<T> matrix, index_t rows, strided_rows<T> x, Depth depth, Take take) {
+  using V = std::conditional_t<IsContiguous, dot_vector<Backend, T>, T>;
+  // An exact sum takes two general registers, and so does a vector of the Arm DSP extension.
+  constexpr int tile = static_cast<int>(min_of(Tallest, !is_fixed<T> || simd::lanes<V> > 4 ? 4 : simd::is_vector<V> ? 2 : 1));
+  const index_t in_tiles = rows - rows % tile;
+  index_t first = 0;
+  ETCH_NO_UNROLL
+  for (; first < in_tiles; first += tile, matrix.data += tile * matrix.row_stride)
+    tile_of_dots<V, Deepest>(matrix, first, x, depth, take, std::make_integer_sequence<int, tile>{});
+  if constexpr (tile > 1) {
+    ETCH_NO_UNROLL
+    for (; first < rows; ++first, matrix.data += matrix.row_stride)
+      tile_of_dots<V, Deepest>(matrix, first, x, depth, take, std::make_integer_sequence<int, 1>{});
   }
 }
 
@@ -115,7 +126,7 @@ ETCH_INLINE void plain_dots(strided_rows<T> matrix, index_t first, strided_rows<
   constexpr int lanes = simd::lanes<V>;
   running_dot<T, V> sums[max_of(Rows, lanes)];
   matrix.data += first * matrix.row_stride;
-  add_dots<Rows>(sums, matrix, Rows, x, Depth);
+  add_dots<Rows>(sums, matrix, x, Depth);
   if constexpr (simd::has_shuffle<V> && Rows > 2) {
     V parts[lanes];
     ETCH_UNROLL
@@ -140,7 +151,7 @@ ETCH_NOINLINE void multiply_vector(const T* matrix, const T* vector, const Epilo
   constexpr bool is_along_depth = DepthStride == 1 && VectorStride == 1;
   const auto writer = epilogue.row(0);
   if constexpr (is_fixed<T>) {
-    fixed_dots<Backend, is_along_depth, Outputs, Depth>(
+    row_dots<Backend, is_along_depth, Outputs, Depth>(
         strided_rows<T>{matrix, DepthStride, OutputStride}, Outputs, {vector, VectorStride},
         std::integral_constant<index_t, Depth>{}, [&](index_t at, T result) ETCH_LAMBDA { writer.put(at, result); });
   } else if constexpr (OutputStride != 1 || is_along_depth) {
@@ -165,7 +176,7 @@ ETCH_INLINE void multiply_fixed(strided_rows<T> left, index_t rows, strided_rows
       for (index_t k = 0; k < length; ++k) column[k] = x[k * right.step];
       x = column;
     }
-    fixed_dots<Backend, IsContiguous, Tallest, Deepest>(
+    row_dots<Backend, IsContiguous, Tallest, Deepest>(
         {left.data, IsContiguous ? 1 : left.step, left.row_stride}, rows, strided_rows<T>{x, IsContiguous ? 1 : right.step}, depth,
         [&](index_t row, T result) ETCH_LAMBDA { epilogue.row(first_row + row).put(at, result); });
   }

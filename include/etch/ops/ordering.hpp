@@ -17,23 +17,23 @@ ETCH_INLINE constexpr bool sorts_before(T a, T b) {
   return left < right;
 }
 
-// A heap of positions in the caller's array. Its top is the one that `before` puts last.
+// A heap of positions, or of values, in the caller's array. Its top is the one that `before` puts last.
 template <class Position, class Before>
 class position_heap {
  public:
   position_heap(Position* items, index_t count, Before before)
       : items_(items), count_(count), before_(before) {
-    for (index_t parent = count / 2 - 1; parent >= 0; --parent) epilogue(parent, items[parent]);
+    for (index_t parent = count / 2 - 1; parent >= 0; --parent) sift_down(parent, items[parent]);
   }
 
   [[nodiscard]] bool empty() const { return count_ == 0; }
   [[nodiscard]] Position top() const { return items_[0]; }
-  void replace_top(Position item) { epilogue(0, item); }
+  void replace_top(Position item) { sift_down(0, item); }
 
   // The top moves to just past the heap's new end.
   Position pop() {
     const Position last = top();
-    epilogue(0, items_[--count_]);
+    sift_down(0, items_[--count_]);
     return items_[count_] = last;
   }
 
@@ -43,7 +43,7 @@ class position_heap {
   }
 
  private:
-  void epilogue(index_t hole, Position item) {
+  void sift_down(index_t hole, Position item) {
     for (index_t child = 2 * hole + 1; child < count_; child = 2 * hole + 1) {
       if (child + 1 < count_ && before_(items_[child], items_[child + 1])) ++child;
       if (!before_(item, items_[child])) break;

@@ -55,6 +55,10 @@ struct arithmetic {
     asm("smmlar %0, %1, %2, %3" : "=r"(scaled) : "r"(sum), "r"(multiplier), "r"(zero));
     return scaled;
   }
+  template <bool IsShort>
+  ETCH_INLINE static word add_high(word sum, word a, word b) {
+    return __builtin_constant_p(sum) && sum == 0 ? high(a, b) : scale(a, b, sum);
+  }
   ETCH_INLINE static word high(word a, word b) {
     word product;
     asm("smmulr %0, %1, %2" : "=r"(product) : "r"(a), "r"(b));

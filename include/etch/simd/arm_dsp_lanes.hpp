@@ -136,6 +136,7 @@ struct arm_dsp_lanes : no_lanes {
 template <>
 class long_dot<arm_dsp_lanes> {
  public:
+  ETCH_INLINE explicit long_dot(std::uint32_t start) : low_(start) {}
   ETCH_INLINE void add(word_pair a, word_pair b) {
     asm volatile("smlald %0, %1, %2, %3\n smlald %0, %1, %4, %5"
                  : "+&r"(low_), "+&r"(high_)
@@ -146,7 +147,7 @@ class long_dot<arm_dsp_lanes> {
   }
 
  private:
-  std::uint32_t low_ = 0;
+  std::uint32_t low_;
   std::uint32_t high_ = 0;
 };
 

@@ -34,6 +34,7 @@ struct compiler_vector {
 struct no_lanes {
   static constexpr bool takes(lane_work /*work*/, int /*width*/) { return false; }
   static constexpr bool looks_up_bytes = false;
+  static constexpr bool shifts_lanes = false;
 };
 
 template <int Bytes>
@@ -41,10 +42,11 @@ struct compiler_lanes {
   static constexpr int bytes = Bytes;
   static constexpr bool has_quick_parts = false;
   static constexpr int unrolling = 4;
-  // Whether it has `rotated`, `add_neighbours` and `look_up`.
+  // Whether it has `rotated`, `add_neighbours` and `look_up`, and Helium's `shift_in` and its kin.
   static constexpr bool rotates = false;
   static constexpr bool adds_neighbours = false;
   static constexpr bool looks_up_bytes = false;
+  static constexpr bool shifts_lanes = false;
 
   // Whether such work on lanes of `width` bytes is faster here than in general registers.
   static constexpr bool takes(lane_work work, int /*width*/) { return work != lane_work::scalar; }

@@ -37,6 +37,7 @@ namespace etch::ETCH_BUILD::simd {
 struct helium_lanes : compiler_lanes<16> {
   static constexpr bool has_quick_parts = true;
   static constexpr bool looks_up_bytes = true;
+  static constexpr bool shifts_lanes = true;
 
   template <class L, class From, class Count>
   ETCH_INLINE static raw<L> load(const From* from, [[maybe_unused]] Count count) {
@@ -108,6 +109,31 @@ struct helium_lanes : compiler_lanes<16> {
     return raw<std::uint8_t>(found);
   }
 
+  template <int Distance>
+  ETCH_INLINE static words shift_saturated(words values) {
+    return words(vqshlq_n_s32(int32x4_t(values), Distance));
+  }
+  // The upper half of each lane is that of `values`, rounded and saturated. The lower is that of `rest`.
+  ETCH_INLINE static words round_to_upper_half(words values, words rest) {
+    return words(vqrshrntq_n_s32(int16x8_t(rest), int32x4_t(values), 16));
+  }
+  // For any vector of four lanes. Moves them up by one: `carried` goes in, and the last comes out in it.
+  template <class V, class T>
+  ETCH_INLINE static V shift_in(V values, T& carried) {
+    auto word = bit_cast<std::uint32_t>(carried);
+    auto all = int32x4_t(values.raw);
+    asm("vshlc %q0, %1, #32" : "+w"(all), "+r"(word));
+    carried = bit_cast<T>(word);
+    return V(decltype(values.raw)(all));
+  }
+  // Lanes from `begin` up to `end` are `inside`, and the others `outside`. Either may be out of range.
+  template <class V>
+  ETCH_INLINE static V between(index_t begin, index_t end, V inside, V outside) {
+    const auto below = [](index_t lane) ETCH_LAMBDA { return (1U << 4 * min_of(max_of(lane, 0), 4)) - 1; };
+    const auto which = static_cast<mve_pred16_t>(below(end) & ~below(begin));
+    return V(decltype(inside.raw)(vpselq_s32(int32x4_t(inside.raw), int32x4_t(outside.raw), which)));
+  }
+
   struct pair_sum {
     std::int32_t sum = 0;
 
@@ -146,11 +172,12 @@ class long_dot<helium_lanes> {
  public:
   using raw = helium_lanes::raw<std::int16_t>;
 
+  ETCH_INLINE explicit long_dot(std::uint32_t start) : sum_(start) {}
   ETCH_INLINE void add(raw a, raw b) { sum_ = vmlaldavaq_s16(sum_, int16x8_t(a), int16x8_t(b)); }
   [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_; }
 
  private:
-  std::int64_t sum_ = 0;
+  std::int64_t sum_;
 };
 
 }  // namespace etch::ETCH_BUILD::simd

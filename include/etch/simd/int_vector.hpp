@@ -245,6 +245,7 @@ class long_dot {
  public:
   using raw = typename Lanes::template raw<std::int16_t>;
 
+  ETCH_INLINE explicit long_dot(std::uint32_t start) : start_(start) {}
   // A word holds two lanes. Their products are summed apart, since two of them can reach 2^31.
   ETCH_INLINE void add(raw a, raw b) {
     using W = int_vector<std::int32_t, Lanes>;
@@ -253,9 +254,10 @@ class long_dot {
     sum_.add((x >> 16) * (y >> 16));
     sum_.add(((x << W(16)) >> 16) * ((y << W(16)) >> 16));
   }
-  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_.total(); }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return start_ + sum_.total(); }
 
  private:
+  std::uint32_t start_;
   long_sum<Lanes> sum_;
 };
 

@@ -46,6 +46,12 @@ struct plain_arithmetic {
   ETCH_INLINE static constexpr std::int32_t high(std::int32_t a, std::int32_t b) {
     return static_cast<std::int32_t>((etch::detail::long_product(a, b) + (std::int64_t{1} << 31)) >> 32);
   }
+  // sum + high(a, b), which wraps. If IsShort, the lower half of b is 0, and two short products do.
+  template <bool IsShort>
+  ETCH_INLINE static constexpr std::int32_t add_high(std::int32_t sum, std::int32_t a, std::int32_t b) {
+    const std::int32_t product = IsShort ? (a >> 16) * (b >> 16) + (((a & 0xFFFF) * (b >> 16) + 0x8000) >> 16) : high(a, b);
+    return static_cast<std::int32_t>(wrapping(sum) + wrapping(product));
+  }
   ETCH_INLINE static constexpr std::int32_t scale(std::int32_t sum, std::int32_t multiplier,
                                                   std::int32_t zero) {
     return high(sum, multiplier) + zero;
@@ -62,6 +68,7 @@ struct plain_arithmetic {
 template <int Lanes, class Arithmetic = plain_arithmetic>
 struct int32_array {
   using W = int32_array;
+  using arithmetic = Arithmetic;
   static constexpr int lanes = Lanes;
   static constexpr int loaded_bytes = Lanes;  // how many `widen` reads
 

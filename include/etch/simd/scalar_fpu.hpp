@@ -12,6 +12,13 @@ namespace etch::ETCH_BUILD::simd {
      defined(__ARM_ARCH_8M_MAIN__))
 inline constexpr bool has_slow_fma = true;
 
+template <class Float>
+ETCH_INLINE Float add_unfused(Float sum, Float product) {
+  Float result;
+  asm("vadd.f32 %0, %1, %2" : "=t"(result) : "t"(sum), "t"(product));
+  return result;
+}
+
 // The loads lie together, so that all but the first take one cycle.
 template <int Line>
 ETCH_INLINE void add_line_apart(float (&sums)[4][4], const float* const (&rows)[4],
@@ -62,6 +69,8 @@ ETCH_INLINE void add_run_apart(float (&sums)[4][4], const float* const (&rows)[4
 }
 #else
 inline constexpr bool has_slow_fma = false;
+template <class Float>
+Float add_unfused(Float sum, Float product) = delete;
 template <class T>
 void add_run_apart(T (&sums)[4][4], const T* const (&rows)[4], index_t start, const T*& weights,
                    index_t length) = delete;

@@ -38,7 +38,7 @@ struct conv_product<Sizes, Input, Weights, std::enable_if_t<is_fixed<dtype_of<We
             kernels::gather_patch(patch + channel * taps, image + start, geometry, line, {0, column}, 1, value_type{});
           }
           const index_t first = group * filters;
-          kernels::fixed_dots<typename Context::backend, true, filters, depth>(
+          kernels::row_dots<typename Context::backend, true, filters, depth>(
               {rows + first * depth, 1, depth}, filters, kernels::strided_rows<value_type>{patch, 1},
               std::integral_constant<index_t, depth>{},
               [&](index_t filter, value_type result) ETCH_LAMBDA { writer.put(first + filter, result); });
