@@ -172,7 +172,7 @@ class Model:
 
 
 def compile(model: str | os.PathLike[str], **options: Any) -> Model:
-    """Compiles and builds an ONNX file. Keywords are the command's options, with _ for -.
+    """Builds an ONNX or .tflite file. Keywords are the command's options, with _ for -.
 
     True gives a flag, a list repeats an option, and a dictionary gives NAME=VALUE for each item:
     `compile("net.onnx", target="cortex-m4", reuse_inputs=True, shape={"x": (1, 3, 64, 64)})`.
