@@ -77,6 +77,14 @@ struct butterflies {
     return both;
   }
 
+  ETCH_INLINE static Z add_scaled(Z sum, Z term, T by) {
+    if constexpr (Z::lanes > 1) {
+      return Z::add_scaled(sum, term, by);
+    } else {
+      return Z::template add<early>(sum, Z::scaled(term, by));
+    }
+  }
+
   template <class Out>
   ETCH_INLINE static void straight(Z a, Z b, int plus, int minus, Out out) {
     const Z sum = Z::template add<Last>(a, b);
@@ -130,7 +138,7 @@ struct butterflies {
     halves pairs[half];
     ETCH_UNROLL
     for (int term = 1; term <= half; ++term)
-      pairs[term - 1] = sum_and_difference(in, term, Radix - term);
+      pairs[term - 1] = settled(sum_and_difference(in, term, Radix - term));
     const Z first = in(0);
     Z total = first;
     ETCH_UNROLL
@@ -144,9 +152,8 @@ struct butterflies {
       for (int term = 1; term <= half; ++term) {
         const int angle = bin * term % Radix;
         const halves& pair = pairs[term - 1];
-        even = Z::template add<early>(even, Z::scaled(pair.sum, table.cosines[angle]));
-        if (term > 1)
-          odd = Z::template add<early>(odd, Z::scaled(pair.difference, table.sines[angle]));
+        even = add_scaled(even, pair.sum, table.cosines[angle]);
+        if (term > 1) odd = add_scaled(odd, pair.difference, table.sines[angle]);
       }
       crossed(even, odd, bin, Radix - bin, out);
     }

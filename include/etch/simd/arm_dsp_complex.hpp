@@ -225,9 +225,11 @@ struct fpu_complex : one_complex<float> {
     return plain{real, imaginary};
   }
   ETCH_INLINE static Z scaled(Z a, float by) {
-    float real = a.re * by;
-    float imaginary = a.im * by;
-    asm("" : "+t"(real), "+t"(imaginary));
+    float real;
+    float imaginary;
+    asm("vmul.f32 %0, %2, %4\n vmul.f32 %1, %3, %4"
+        : "=&t"(real), "=t"(imaginary)
+        : "t"(a.re), "t"(a.im), "t"(by));
     return plain{real, imaginary};
   }
   template <bool Small>

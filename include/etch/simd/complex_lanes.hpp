@@ -157,6 +157,7 @@ struct one_complex {
 
 // A back end specialises this. With more than one lane, its type also has:
 //   load_reversed, store_reversed   the same memory, with the last number in the first lane
+//   add_scaled                      a saturated `add` of a `scaled`, in one step
 //   load_places, scatter            store each number at a place of its own, from a table
 template <class Backend, class T, class = void>
 struct complex_lanes {

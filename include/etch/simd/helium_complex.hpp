@@ -180,6 +180,9 @@ struct helium_fixed_complex : helium_complex_memory<helium_fixed_complex<T>, T> 
     }
   }
   ETCH_INLINE static Z scaled(Z a, T by) { return of(ETCH_INTEGER(vqrdmulhq_n, a.raw, by)); }
+  ETCH_INLINE static Z add_scaled(Z sum, Z a, T by) {
+    return of(ETCH_INTEGER(vqrdmlahq_n, sum.raw, a.raw, by));
+  }
   // Each instruction writes every other lane.
   template <bool Small>
   ETCH_INLINE static Z turned(Z a, Z by) {
@@ -239,6 +242,9 @@ struct helium_float_complex : helium_complex_memory<helium_float_complex, float,
     return of(vmulq_f32(a.raw, (float32x4_t{1, -1, 1, -1})));
   }
   ETCH_INLINE static Z scaled(Z a, float by) { return of(vmulq_n_f32(a.raw, by)); }
+  ETCH_INLINE static Z add_scaled(Z sum, Z a, float by) {
+    return of(vfmaq_n_f32(sum.raw, a.raw, by));
+  }
   template <bool Small>
   ETCH_INLINE static Z turned(Z a, Z by) {
     return of(
