@@ -1,4 +1,4 @@
-/* Both of QEMU's boards have memory at these addresses. */
+/* QEMU's boards have memory at these addresses, though the Cortex-M0's has no MODEL_RAM. */
 MEMORY
 {
   FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 256K

@@ -29,9 +29,11 @@ static void fault(void) {
 }
 
 void reset(void) {
+#if defined(__ARM_FP)
   /* The FPU, and Helium with it, is off until CPACR grants access. */
   *(volatile uint32_t*)0xE000ED88 |= 0xF00000;
   __asm__ volatile("dsb\n isb" ::: "memory");
+#endif
 
   const uint32_t* image = data_image;
   for (uint32_t* word = data_begin; word < data_end; ++word) *word = *image++;

@@ -224,6 +224,10 @@ ETCH_NOINLINE void check_block_scaling() {
              gives(etch::scale_block(result, etch::as_fixed(wide)), 19, {-32768, 8216, 0}) &&
              gives(etch::scale_block(result, etch::as_fixed(highest)), 0, {32767, 1, -1}));
 
+  // log2(1027 / 2^31 / 2^-3) is -17.996.
+  etch::scaled_log2(result, etch::as_fixed(wide), -3);
+  report("scaled_log2", "takes off the exponent", gives(0, 0, {-32768, -9214, -32768}));
+
   bool is_precise = true;
   for (int kind = 0; kind < 2 * kinds; ++kind) {
     view<q15, 96> x(fenced_parts<q15, 96>(0, kind));

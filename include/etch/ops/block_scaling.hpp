@@ -1,8 +1,9 @@
-// Functions that keep quiet signals precise in fixed point. Each makes its result as large as fits,
-// and returns the exponent e for which it is 2^e times the true one.
+// Functions that keep quiet signals precise in fixed point. A block has an exponent e, and its
+// values are 2^e times the true ones.
 #pragma once
 
 #include "etch/ops/spectrum.hpp"
+#include "etch/simd/fixed_math.hpp"
 
 namespace etch::ETCH_BUILD {
 
@@ -32,7 +33,8 @@ ETCH_INLINE auto parts_to_scale(Result& result, const Values& values) {
 
 }  // namespace detail
 
-// The result has the shape of the values, and may be of another fixed-point type.
+// Makes the values as large as fits, and gives the exponent. The result has their shape, and may be
+// of another fixed-point type.
 template <class Result, class Values>
 [[nodiscard]] int scale_block(Result&& result, const Values& values) {
   static_assert(
@@ -45,7 +47,7 @@ template <class Result, class Values>
   return shift;
 }
 
-// `rfft` of one frame, scaled again after each pass.
+// `rfft` of one frame, scaled again after each pass. Gives the exponent.
 template <class Bins, class Samples>
 [[nodiscard]] int scaled_rfft(Bins&& bins, const Samples& samples) {
   using T = dtype_of<Samples>;
@@ -62,6 +64,29 @@ template <class Bins, class Samples>
                                  true>::forward_scaled(to, from);
   }
   return 0;
+}
+
+// log2 of the true values of a block, over 64, as q15. One that is not positive gives -1.
+template <class Result, class Values>
+void scaled_log2(Result&& result, const Values& values, int exponent) {
+  using T = dtype_of<Values>;
+  static_assert(
+      std::is_same_v<shape_of<Result>, shape_of<Values>> && std::is_same_v<dtype_of<Result>, q15> &&
+          is_fixed<T>,
+      "etch: scaled_log2 takes real fixed-point numbers, and writes q15 of the same shape");
+  const auto [to, from] = detail::parts_to_scale(result, values);
+  constexpr int fraction_bits = 9;
+  const index_t point =
+      (min_of(max_of(exponent, -128), 128) + T::fraction_bits) * (1 << fraction_bits);
+  for (index_t at = 0; at < detail::part_count<Values>; ++at) {
+    index_t steps = INT16_MIN;
+    if (from[at] > 0) {
+      steps = detail::shifted_to_nearest(simd::fixed_log2(static_cast<std::uint32_t>(from[at])),
+                                         26 - fraction_bits) -
+              point;
+    }
+    to[at] = q15::from_bits(steps).bits;
+  }
 }
 
 }  // namespace etch::ETCH_BUILD

@@ -46,32 +46,45 @@ ETCH_NOINLINE void apply_filters(T* to, const T* from, index_t frames, index_t b
   }
 }
 
-// The same in fixed point, where each sum is exact until it is rounded. The weights may be
+// A sum of products that is exact until it is rounded. No weight is negative, and they may be
 // narrower.
+template <class T, class Weight>
+ETCH_NOINLINE T weighted_sum(const T* values, const Weight* weights, index_t count) {
+  if constexpr (std::is_same_v<T, Weight>) {
+    exact_sum<T> sum;
+    for (index_t at = 0; at < count; ++at) sum.add(values[at], weights[at]);
+    return sum.rounded();
+  } else if constexpr (simd::has_long_products) {
+    std::int64_t sum = 0;
+    for (index_t at = 0; at < count; ++at) sum += std::int64_t{values[at].bits} * weights[at].bits;
+    return T::from_bits(shifted_to_nearest(sum, Weight::fraction_bits));
+  } else {
+    // A product is three digits of 16 bits, and up to 65535 of each can be summed in a word.
+    std::int32_t top = 0;
+    std::uint32_t middle = 0;
+    std::uint32_t bottom = 0;
+    for (const T* const end = values + count; values != end; ++values, ++weights) {
+      const std::int32_t weight = static_cast<std::uint16_t>(weights->bits);
+      const std::int32_t lower = static_cast<std::uint16_t>(values->bits) * weight;
+      const std::int32_t upper = (values->bits >> 16) * weight + (lower >> 16);
+      top += upper >> 16;
+      middle += static_cast<std::uint16_t>(upper);
+      bottom += static_cast<std::uint16_t>(lower);
+    }
+    return T::from_bits(2 * (std::int64_t{top} * 0x10000 + middle) +
+                        shifted_to_nearest(bottom, Weight::fraction_bits));
+  }
+}
+
 template <class T, class Weight>
 ETCH_NOINLINE void apply_fixed_filters(T* to, const T* from, index_t frames, index_t bins,
                                        const Weight* all_weights, const std::uint16_t* spans,
                                        index_t filters) {
   for (index_t frame = 0; frame < frames; ++frame, from += bins) {
-    const Weight* weight = all_weights;
+    const Weight* weights = all_weights;
     for (index_t filter = 0; filter < filters; ++filter) {
-      const T* value = from + spans[2 * filter];
-      exact_sum<Weight> sum;
-      for (const T* const end = value + spans[2 * filter + 1]; value != end; ++value, ++weight) {
-        if constexpr (std::is_same_v<T, Weight>) {
-          sum.add(*value, *weight);
-        } else if constexpr (simd::has_long_products) {
-          sum.add(std::int64_t{value->bits} * weight->bits);
-        } else {
-          sum.add(std::int64_t{(value->bits >> 16) * weight->bits} * 0x10000 +
-                  (value->bits & 0xFFFF) * weight->bits);
-        }
-      }
-      if constexpr (std::is_same_v<T, Weight>) {
-        *to++ = sum.rounded();
-      } else {
-        *to++ = T::from_bits(sum.low >> Weight::fraction_bits);
-      }
+      *to++ = weighted_sum(from + spans[2 * filter], weights, spans[2 * filter + 1]);
+      weights += spans[2 * filter + 1];
     }
   }
 }
