@@ -77,13 +77,34 @@ ETCH_NOINLINE void first_pass(T* to, const T* from, const std::uint16_t* places)
   }
 }
 
-template <class Z, class T>
+// One complex number as bits, for a back end whose own type holds several.
+template <class T>
+struct packed_complex {
+  std::conditional_t<sizeof(T) == 2, std::uint32_t, std::uint64_t> bits;
+
+  ETCH_INLINE static packed_complex load(const T* from) {
+    packed_complex loaded{};
+    __builtin_memcpy(&loaded.bits, from, sizeof bits);
+    return loaded;
+  }
+  ETCH_INLINE void store(T* to) const { __builtin_memcpy(to, &bits, sizeof bits); }
+};
+
+// Takes a list of `reordering_cycles`.
+template <class Z, bool Swaps, class T>
 ETCH_NOINLINE void follow_cycles(T* values, const std::uint16_t* cycles, index_t length) {
   Z carried{};
   ETCH_UNROLL_BY_FOUR
-  for (index_t at = 0; at < length; ++at) {
+  for (index_t at = 0; at < length; at += Swaps ? 2 : 1) {
     T* const place = values + cycles[at];
-    std::exchange(carried, Z::load(place)).store(place);
+    if constexpr (Swaps) {
+      T* const other = values + cycles[at + 1];
+      carried = Z::load(other);
+      Z::load(place).store(other);
+      carried.store(place);
+    } else {
+      std::exchange(carried, Z::load(place)).store(place);
+    }
   }
 }
 
@@ -242,10 +263,8 @@ class cooley_tukey {
     if constexpr (MayBeInPlace) {
       if (to == from) {
         start<first, 0>(to, to, nullptr);
-        constexpr index_t length = cycles_length<Points, prefers_radix_8>;
-        if constexpr (length > 0)
-          follow_cycles<std::conditional_t<Z::lanes == 1, Z, One>>(
-              to, reordering_cycles<Points, prefers_radix_8>.of, length);
+        reorder<true>(to);
+        reorder<false>(to);
       }
     }
     finish<plan<Inverse>, 1>(to, after_pass);
@@ -260,6 +279,15 @@ class cooley_tukey {
       first_pass<One, Pass, gap, gap - whole, PlaceParts>(to, from + 2 * whole,
                                                           places + PlaceParts * whole);
     }
+  }
+
+  template <bool Swaps>
+  ETCH_INLINE static void reorder([[maybe_unused]] T* values) {
+    constexpr index_t length = cycles_length<Points, prefers_radix_8, Swaps>;
+    using moved = std::conditional_t<Z::lanes == 1, Z, packed_complex<T>>;
+    if constexpr (length > 0)
+      follow_cycles<moved, Swaps>(values, reordering_cycles<Points, prefers_radix_8, Swaps>.of,
+                                  length);
   }
 
   template <class Plan, int Number, class After>

@@ -83,6 +83,10 @@ struct pass_of {
     using T = typename Z::part;
     if constexpr (Numerator == Denominator) {
       return value;
+    } else if constexpr (sizeof(T) == 2 && Span > 1 && Denominator == 2 * Numerator) {
+      // A shift would round every other value up, and an inverse would gather that bias from all the
+      // bins into a click at its first sample. Just under a half rounds them toward zero.
+      return Z::scaled(value, 0x3FFF);
     } else if constexpr (std::is_integral_v<T> && (Denominator & (Denominator - 1)) == 0) {
       return Z::template shifted<__builtin_ctzll(Denominator / Numerator)>(value);
     } else {
@@ -197,17 +201,20 @@ inline constexpr auto first_pass_places = [] {
   return table;
 }();
 
-// The same reordering as cycles, for a transform in place. Each number moves to the next offset in
-// the list, and a cycle ends with the offset that it began with. Gives the list's length.
-template <index_t Points, bool PrefersRadix8>
+// The same reordering as cycles, for a transform in place: either those of two numbers, which are
+// swaps, or the longer ones. In those each number moves to the next offset in the list, and a cycle
+// ends with the offset that it began with. Gives the list's length.
+template <index_t Points, bool PrefersRadix8, bool Swaps>
 constexpr index_t list_cycles(std::uint16_t* list) {
   constexpr index_t gap = Points / choose_passes(Points, PrefersRadix8).radices[0];
-  const std::uint16_t* const places = first_pass_places<Points, PrefersRadix8, 1>.of;
+  const auto next = [](index_t at) {
+    return first_pass_places<Points, PrefersRadix8, 1>.of[at % gap] / 2 + at / gap;
+  };
   bool moved[Points] = {};
   index_t length = 0;
   for (index_t start = 0; start < Points; ++start) {
-    if (moved[start] || places[start % gap] / 2 + start / gap == start) continue;
-    for (index_t at = start;; at = places[at % gap] / 2 + at / gap) {
+    if (moved[start] || next(start) == start || (next(next(start)) == start) != Swaps) continue;
+    for (index_t at = start; !(Swaps && moved[at]); at = next(at)) {
       if (list != nullptr) list[length] = static_cast<std::uint16_t>(2 * at);
       ++length;
       if (moved[at]) break;
@@ -217,12 +224,12 @@ constexpr index_t list_cycles(std::uint16_t* list) {
   return length;
 }
 
-template <index_t Points, bool PrefersRadix8>
-inline constexpr index_t cycles_length = list_cycles<Points, PrefersRadix8>(nullptr);
-template <index_t Points, bool PrefersRadix8>
+template <index_t Points, bool PrefersRadix8, bool Swaps>
+inline constexpr index_t cycles_length = list_cycles<Points, PrefersRadix8, Swaps>(nullptr);
+template <index_t Points, bool PrefersRadix8, bool Swaps>
 inline constexpr auto reordering_cycles = [] {
-  constant_array<std::uint16_t, cycles_length<Points, PrefersRadix8>> table;
-  list_cycles<Points, PrefersRadix8>(table.of);
+  constant_array<std::uint16_t, cycles_length<Points, PrefersRadix8, Swaps>> table;
+  list_cycles<Points, PrefersRadix8, Swaps>(table.of);
   return table;
 }();
 
