@@ -29,7 +29,11 @@ class row_pointers {
   ETCH_INLINE T* operator[](int row) const { return bases_[row / share] + row % share * Stride; }
   ETCH_INLINE void advance(index_t parts) {
     ETCH_UNROLL
-    for (T*& base : bases_) base = Z::pinned(base + parts);
+    for (T*& base : bases_) base += parts;
+  }
+  ETCH_INLINE void pin() {
+    ETCH_UNROLL
+    for (T*& base : bases_) base = Z::pinned(base);
   }
 
  private:
@@ -38,6 +42,41 @@ class row_pointers {
   static constexpr int count = (Rows + share - 1) / share;
   T* bases_[count];
 };
+
+template <class Z, class Pointers>
+ETCH_INLINE void pin(Pointers& pointers) {
+  if constexpr (std::is_pointer_v<Pointers>) {
+    pointers = Z::pinned(pointers);
+  } else {
+    pointers.pin();
+  }
+}
+
+// Calls `body` Count times. It steps the `pointers`, which are pinned once in each trip.
+template <class Z, int Radix, index_t Count, class Body, class... Pointers>
+ETCH_INLINE void repeat(Body body, Pointers&... pointers) {
+  constexpr index_t most = Radix > 4 || spares_code ? 1 : Z::unrolling;
+  constexpr index_t each = Count % most == 0 ? most : 1;
+  ETCH_NO_UNROLL
+  for (index_t left = Count / each; left > 0; --left) {
+    ETCH_UNROLL
+    for (index_t at = 0; at < each; ++at) body();
+    (pin<Z>(pointers), ...);
+  }
+}
+
+// Gives a function from a row to its number, which is loaded now if Z gains by loads in a row.
+template <class Z, int Count, class Rows>
+ETCH_INLINE auto loader(const Rows& rows) {
+  if constexpr (Count <= Z::grouped_loads) {
+    Z loaded[Count];
+    ETCH_UNROLL
+    for (int row = 0; row < Count; ++row) loaded[row] = Z::load(rows[row]);
+    return [loaded](int row) ETCH_LAMBDA { return loaded[row]; };
+  } else {
+    return [&rows](int row) ETCH_LAMBDA { return Z::load(rows[row]); };
+  }
+}
 
 template <class Z, class Pass, class In, class Out>
 ETCH_INLINE void run_butterfly(In in, Out out) {
@@ -53,28 +92,31 @@ ETCH_INLINE void run_butterfly(In in, Out out) {
 template <class Z, class Pass, index_t Gap, index_t Count, int PlaceParts, class T>
 ETCH_NOINLINE void first_pass(T* to, const T* from, const std::uint16_t* places) {
   row_pointers<Z, const T, Pass::radix, 2 * Gap> rows(from);
-  const auto in = [&](int term) ETCH_LAMBDA { return Pass::with_gain(Z::load(rows[term])); };
-  ETCH_NO_UNROLL
-  for (index_t left = Count / Z::lanes; left > 0; --left, rows.advance(2 * Z::lanes)) {
-    if constexpr (PlaceParts == 0) {
-      // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): `from` is `to`
-      run_butterfly<Z, Pass>(
-          in, [&](int bin, Z value) ETCH_LAMBDA { value.store(const_cast<T*>(rows[bin])); });
-    } else if constexpr (Z::lanes == 1) {
-      T* results = nullptr;
-      run_butterfly<Z, Pass>(in, [&](int bin, Z value) ETCH_LAMBDA {
-        if (bin == 0) results = to + *places;
-        value.store(results + 2 * bin);
-      });
-    } else {
-      decltype(Z::load_places(to, places)) results{};
-      run_butterfly<Z, Pass>(in, [&](int bin, Z value) ETCH_LAMBDA {
-        if (bin == 0) results = Z::load_places(to, places);
-        value.scatter(to, results, bin);
-      });
-    }
-    places += PlaceParts * Z::lanes;
-  }
+  repeat<Z, Pass::radix, Count / Z::lanes>(
+      [&]() ETCH_LAMBDA {
+        const auto value_of = loader<Z, Pass::radix>(rows);
+        const auto in = [&](int term) ETCH_LAMBDA { return Pass::with_gain(value_of(term)); };
+        if constexpr (PlaceParts == 0) {
+          // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): `from` is `to`
+          run_butterfly<Z, Pass>(
+              in, [&](int bin, Z value) ETCH_LAMBDA { value.store(const_cast<T*>(rows[bin])); });
+        } else if constexpr (Z::lanes == 1) {
+          T* results = nullptr;
+          run_butterfly<Z, Pass>(in, [&](int bin, Z value) ETCH_LAMBDA {
+            if (bin == 0) results = to + *places;
+            value.store(results + 2 * bin);
+          });
+        } else {
+          decltype(Z::load_places(to, places)) results{};
+          run_butterfly<Z, Pass>(in, [&](int bin, Z value) ETCH_LAMBDA {
+            if (bin == 0) results = Z::load_places(to, places);
+            value.scatter(to, results, bin);
+          });
+        }
+        places += PlaceParts * Z::lanes;
+        rows.advance(2 * Z::lanes);
+      },
+      rows);
 }
 
 // One complex number as bits, for a back end whose own type holds several.
@@ -116,15 +158,16 @@ ETCH_NOINLINE void later_pass(T* values) {
   constexpr index_t group_size = 2 * Pass::span * radix;
   using rows_type = row_pointers<Z, T, radix, 2 * Pass::span>;
   const auto join = [](const rows_type& rows, auto twiddle) ETCH_LAMBDA {
+    const auto value_of = loader<Z, radix>(rows);
     const auto in = [&](int term) ETCH_LAMBDA -> Z {
-      const Z value = Z::load(rows[term]);
+      const Z value = value_of(term);
       if (term == 0) return Pass::with_gain(value);
       return Z::template turned<Pass::has_small_twiddles>(value, twiddle(term - 1));
     };
     run_butterfly<Z, Pass>(in, [&](int bin, Z value) ETCH_LAMBDA { value.store(rows[bin]); });
   };
   const T* const table = pass_twiddles<Z, Pass, First, Count>.of;
-  if constexpr (Z::holds_twiddles && radix <= 4 && Groups >= 8) {
+  if constexpr (radix - 1 <= Z::held_twiddles && Groups >= (Z::lanes > 1 ? 8 : 4)) {
     ETCH_NO_UNROLL
     for (index_t at = 0; at < 2 * Count; at += step) {
       Z held[radix - 1];
@@ -132,21 +175,25 @@ ETCH_NOINLINE void later_pass(T* values) {
       for (int term = 0; term < radix - 1; ++term)
         held[term] = Z::load(table + at * (radix - 1) + step * term);
       rows_type rows(values + 2 * First + at);
-      ETCH_NO_UNROLL
-      for (index_t left = Groups; left > 0; --left, rows.advance(group_size)) {
-        join(rows, [&](int term) ETCH_LAMBDA { return held[term]; });
-      }
+      repeat<Z, radix, Groups>(
+          [&]() ETCH_LAMBDA {
+            join(rows, [&](int term) ETCH_LAMBDA { return held[term]; });
+            rows.advance(group_size);
+          },
+          rows);
     }
   } else {
     ETCH_NO_UNROLL
     for (index_t group = 0; group < Groups; ++group) {
       rows_type rows(values + 2 * First + group * group_size);
       const T* twiddles = table;
-      ETCH_NO_UNROLL
-      for (index_t left = Count / Z::lanes; left > 0; --left, rows.advance(step)) {
-        join(rows, [&](int term) ETCH_LAMBDA { return Z::load(twiddles + step * term); });
-        twiddles = Z::pinned(twiddles + step * (radix - 1));
-      }
+      repeat<Z, radix, Count / Z::lanes>(
+          [&]() ETCH_LAMBDA {
+            join(rows, [&](int term) ETCH_LAMBDA { return Z::load(twiddles + step * term); });
+            twiddles += step * (radix - 1);
+            rows.advance(step);
+          },
+          rows, twiddles);
     }
   }
 }
@@ -163,33 +210,34 @@ ETCH_NOINLINE void unmix_bins(T* to, const T* from) {
   T* far = to + 2 * (Points - First + 1) - step;
   const T* near_input = from + (near - to);
   const T* far_input = from + (far - to);
-  ETCH_NO_UNROLL
-  for (index_t left = Count / Z::lanes; left > 0; --left) {
-    const Z own = Z::load(Inverse ? near_input : near);
-    Z opposite;
-    if constexpr (Z::lanes == 1) {
-      opposite = Z::load(Inverse ? far_input : far);
-    } else {
-      opposite = Z::load_reversed(Inverse ? far_input : far);
-    }
-    const Z twiddle = Z::load(twiddles);
-    opposite = Z::template conjugate<mode>(opposite);
-    const Z moved =
-        Z::template turned<true>(Z::template subtract<sum_mode::saturated>(own, opposite), twiddle);
-    const Z near_result = Z::template add<mode>(opposite, moved);
-    const Z far_result = Z::template conjugate<mode>(Z::template subtract<mode>(own, moved));
-    near_result.store(near);
-    if constexpr (Z::lanes == 1) {
-      far_result.store(far);
-    } else {
-      far_result.store_reversed(far);
-    }
-    near = Z::pinned(near + step);
-    far = Z::pinned(far - step);
-    twiddles = Z::pinned(twiddles + step);
-    near_input = Z::pinned(near_input + step);
-    far_input = Z::pinned(far_input - step);
-  }
+  repeat<Z, 2, Count / Z::lanes>(
+      [&]() ETCH_LAMBDA {
+        const Z own = Z::load(Inverse ? near_input : near);
+        Z opposite;
+        if constexpr (Z::lanes == 1) {
+          opposite = Z::load(Inverse ? far_input : far);
+        } else {
+          opposite = Z::load_reversed(Inverse ? far_input : far);
+        }
+        const Z twiddle = Z::load(twiddles);
+        opposite = Z::template conjugate<mode>(opposite);
+        const Z moved = Z::template turned<true>(
+            Z::template subtract<sum_mode::saturated>(own, opposite), twiddle);
+        const Z near_result = Z::template add<mode>(opposite, moved);
+        const Z far_result = Z::template conjugate<mode>(Z::template subtract<mode>(own, moved));
+        near_result.store(near);
+        if constexpr (Z::lanes == 1) {
+          far_result.store(far);
+        } else {
+          far_result.store_reversed(far);
+        }
+        near += step;
+        far -= step;
+        twiddles += step;
+        near_input += step;
+        far_input -= step;
+      },
+      near, far, twiddles, near_input, far_input);
 }
 
 // Transforms of Points complex numbers, or with IsReal of twice as many real ones. T is float,

@@ -26,7 +26,9 @@ struct arm_dsp_complex16 {
   using Z = arm_dsp_complex16;
   using part = std::int16_t;
   static constexpr int lanes = 1;
-  static constexpr bool holds_twiddles = true;
+  static constexpr int held_twiddles = 3;
+  static constexpr int grouped_loads = 8;
+  static constexpr int unrolling = 4;
   static constexpr bool doubles_small_twiddles = true;
   static constexpr index_t reach = 4092;
 
@@ -115,10 +117,11 @@ struct arm_dsp_complex32 : one_complex<std::int32_t> {
   using Z = arm_dsp_complex32;
   using plain = one_complex<std::int32_t>;
 
+  static constexpr int unrolling = 2;
   static constexpr index_t reach = 4088;
 
   arm_dsp_complex32() = default;
-  ETCH_INLINE arm_dsp_complex32(plain value) : plain(value) {}
+  ETCH_INLINE arm_dsp_complex32(plain value) : plain{value.re, value.im} {}
 
   template <class Pointer>
   ETCH_INLINE static Pointer pinned(Pointer pointer) {
@@ -135,7 +138,9 @@ struct arm_dsp_complex32 : one_complex<std::int32_t> {
   }
   // Two `str` take a cycle less than the `strd` that a compiler would make of them.
   ETCH_INLINE void store(part* to) const {
-    asm volatile("str %2, %0\n str %3, %1" : "=m"(to[0]), "=m"(to[1]) : "r"(re), "r"(im));
+    const part real = re;
+    const part imaginary = im;
+    asm volatile("str %2, %0\n str %3, %1" : "=m"(to[0]), "=m"(to[1]) : "r"(real), "r"(imaginary));
   }
 
   template <sum_mode Mode>
@@ -165,13 +170,15 @@ struct arm_dsp_complex32 : one_complex<std::int32_t> {
   template <bool Small>
   ETCH_INLINE static Z turned(Z a, Z by) {
     if constexpr (!Small) return plain::turned<false>(a, by);
+    part real = a.re;
     part imaginary;
     part low;
+    part cosine = by.re;
     asm("smull %1, %0, %2, %5\n smlal %1, %0, %4, %3\n add %0, %0, %1, lsr #31\n"
         "smull %1, %2, %2, %3\n rsb %3, %5, #0\n smlal %1, %2, %4, %3\n add %2, %2, %1, lsr #31"
-        : "=&r"(imaginary), "=&r"(low), "+&r"(a.re), "+&r"(by.re)
+        : "=&r"(imaginary), "=&r"(low), "+&r"(real), "+&r"(cosine)
         : "r"(a.im), "r"(by.im));
-    return plain{a.re, imaginary};
+    return plain{real, imaginary};
   }
 
  private:
@@ -205,11 +212,12 @@ struct complex_lanes<Backend, std::int32_t, if_arm_dsp<Backend>> {
 struct fpu_complex : one_complex<float> {
   using Z = fpu_complex;
   using plain = one_complex<float>;
-  static constexpr bool holds_twiddles = true;
+  static constexpr int held_twiddles = 7;
+  static constexpr int unrolling = 2;
   static constexpr index_t reach = 1016;
 
   fpu_complex() = default;
-  ETCH_INLINE fpu_complex(plain value) : plain(value) {}
+  ETCH_INLINE fpu_complex(plain value) : plain{value.re, value.im} {}
 
   template <class Pointer>
   ETCH_INLINE static Pointer pinned(Pointer pointer) {
@@ -236,11 +244,13 @@ struct fpu_complex : one_complex<float> {
   ETCH_INLINE static Z turned(Z a, Z by) {
     float real;
     float other;
+    float crossed = a.re;
+    float imaginary = a.im;
     asm("vmul.f32 %0, %2, %4\n vmul.f32 %1, %3, %5\n vmul.f32 %2, %2, %5\n vmul.f32 %3, %3, %4\n"
         "vsub.f32 %0, %0, %1\n vadd.f32 %3, %3, %2"
-        : "=&t"(real), "=&t"(other), "+&t"(a.re), "+&t"(a.im)
+        : "=&t"(real), "=&t"(other), "+&t"(crossed), "+&t"(imaginary)
         : "t"(by.re), "t"(by.im));
-    return plain{real, a.im};
+    return plain{real, imaginary};
   }
 };
 

@@ -28,8 +28,11 @@ struct one_complex {
   using part = T;
   using held = std::conditional_t<std::is_integral_v<T>, std::int32_t, T>;
   static constexpr int lanes = 1;
-  // Whether there are registers to keep three twiddle factors in, or the values of radix 8.
-  static constexpr bool holds_twiddles = false;
+  // How many twiddle factors there are registers to keep, and how many numbers to load in a row.
+  static constexpr int held_twiddles = 0;
+  static constexpr int grouped_loads = 1;
+  // How many small butterflies a loop should take in each trip.
+  static constexpr int unrolling = 1;
   static constexpr bool prefers_radix_8 = true;
   // A small twiddle factor has parts under 1/2. If it is stored doubled, a product's upper half is
   // the result, with no shift.

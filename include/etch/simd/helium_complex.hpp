@@ -46,7 +46,9 @@ struct helium_complex_memory {
   using part = T;
   using bits = typename helium_complex_vector<T>::type;
   static constexpr int lanes = 8 / sizeof(T);
-  static constexpr bool holds_twiddles = true;
+  static constexpr int held_twiddles = 3;
+  static constexpr int grouped_loads = 1;
+  static constexpr int unrolling = 1;
   static constexpr bool prefers_radix_8 = false;
   static constexpr bool doubles_small_twiddles = false;
   static constexpr index_t reach = sizeof(T) == 2 ? 254 : 508;
