@@ -11,6 +11,7 @@ inline constexpr int block = 1024;  // samples of each channel that a filter tak
 inline constexpr int taps = 64;
 inline constexpr int lines = 4096;  // of a reduction over a short axis
 inline constexpr int kalman_steps = 10;
+inline constexpr int gru_steps = 32;
 
 // Four stable sections, as b0, b1, b2, a0, a1, a2.
 inline constexpr float sections[4][6] = {{0.2F, 0.4F, 0.2F, 1, -0.4F, 0.2F},

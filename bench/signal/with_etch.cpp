@@ -44,6 +44,48 @@ void kalman(const float* a, const float* b, const float* c, float* result) {
   view<float, N>{result + N* N} = x;
 }
 
+// A row of weights is for one gate's unit if ByRows, as in PyTorch, and otherwise for one input.
+template <int Units, bool ByRows>
+void gru(const float* a, const float* b, const float* c, float* result) {
+  constexpr int rows = ByRows ? 3 * Units : Units;
+  constexpr int columns = ByRows ? Units : 3 * Units;
+  static const tensor<float, rows, columns> weights = view<const float, rows, columns>(a) * 0.1;
+  static const tensor<float, 3, Units> input_weights = view<const float, 3, Units>(b);
+  tensor<float, Units> h;
+  tensor<float, 3, Units> fed;
+  tensor<float, 2, Units> open;
+  tensor<float, Units> next;
+  for (int step = 0; step < gru_steps; ++step) {
+    if constexpr (ByRows) {
+      etch::reshape<3 * Units>(fed) = matmul(weights, h);
+    } else {
+      etch::reshape<3 * Units>(fed) = matmul(h, weights);
+    }
+    open = sigmoid(etch::slice<0, 0, 2>(input_weights) * c[step] + etch::slice<0, 0, 2>(fed));
+    next = tanh(input_weights(2) * c[step] + open(0) * fed(2));
+    h = next + open(1) * (h - next);
+  }
+  view<float, Units>{result} = h;
+}
+
+// The operands are converted once, and one element of the result is compared.
+template <int N, class Body>
+void with_doubles(const float* a, const float* b, float* result, Body body) {
+  static const tensor<double, N, N> x = etch::cast<double>(view<const float, N, N>(a));
+  static const tensor<double, N, N> y = etch::cast<double>(view<const float, N, N>(b));
+  static tensor<double, N, N> z;
+  body(z, x, y);
+  *result = static_cast<float>(z(N - 1, N / 2));
+}
+template <int N>
+void double_product(const float* a, const float* b, const float* /*c*/, float* result) {
+  with_doubles<N>(a, b, result, [](auto& z, const auto& x, const auto& y) { z = matmul(x, y); });
+}
+template <int N>
+void double_chain(const float* a, const float* b, const float* /*c*/, float* result) {
+  with_doubles<N>(a, b, result, [](auto& z, const auto& x, const auto& y) { z = relu(x * y + x); });
+}
+
 template <int Length>
 void rfft(const float* a, const float* /*b*/, const float* /*c*/, float* result) {
   view<float, Length / 2 + 1, 2>{result} = etch::rfft(view<const float, Length>(a));
@@ -66,6 +108,10 @@ entries with_etch() {
   add_sizes<1, 2, 3, 4, 5, 6, 7, 8>(all, "FIR", [](auto size) { return fir<size>; });
   add_sizes<1, 2, 8>(all, "biquads", [](auto size) { return biquads<size>; });
   add_sizes<4, 6>(all, "Kalman", [](auto size) { return kalman<size>; });
+  add_sizes<16, 40>(all, "GRU by rows", [](auto size) { return gru<size, true>; });
+  add_sizes<16, 40>(all, "GRU by columns", [](auto size) { return gru<size, false>; });
+  add_sizes<12, 32, 100>(all, "double matmul", [](auto size) { return double_product<size>; });
+  add_sizes<12, 100>(all, "double chain", [](auto size) { return double_chain<size>; });
   add_sizes<256, 400, 480, 512, 882, 1024, 4096>(all, "rfft", [](auto size) { return rfft<size>; });
   add_sizes<400, 512>(all, "irfft", [](auto size) { return irfft<size>; });
   add_sizes<2, 3, 4, 8>(all, "sum of rows of", [](auto size) { return row_sums<size>; });

@@ -366,7 +366,14 @@ struct row_writer {
   // The interface that kernels see: finishes and stores the sums for `count` columns.
   template <class V, class Count = simd::whole>
   ETCH_INLINE void put(index_t column, V sum, Count count = {}) const {
-    write<V>(column, count, sum);
+    if constexpr (simd::is_vector<V> && std::is_same_v<simd::element_of<V>, double>) {
+      double sums[simd::lanes<V>];
+      sum.store(sums);
+      ETCH_INDEPENDENT_ITERATIONS
+      for (int lane = 0; lane < simd::lane_count<V>(count); ++lane) write<double>(column + lane, simd::whole{}, sums[lane]);
+    } else {
+      write<V>(column, count, sum);
+    }
   }
 };
 

@@ -24,7 +24,7 @@ ETCH_NOINLINE void drain_into(const void* epilogue, const T* buffer, index_t buf
   for (index_t row = 0; row < block.rows; ++row, buffer += buffer_stride) {
     const auto writer = local.row(block.first_row + row * block.row_step);
     simd::for_each_vector<V>(block.columns, [&](index_t column, auto count) ETCH_LAMBDA {
-      if constexpr (std::is_same_v<T, float>) {
+      if constexpr (std::is_floating_point_v<T>) {
         writer.put(block.first_column + column, simd::load<V>(buffer + column), count);
       } else {
         writer.template write<V>(block.first_column + column, count, buffer - block.first_column);

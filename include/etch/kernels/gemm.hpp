@@ -203,7 +203,7 @@ template <class Backend, int Panel, class Form, index_t Rows, index_t Columns, c
           class Epilogue>
 ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
   using tiling = tiling_for<Backend, T, Panel>;
-  using V = simd::vector_of<tiling, T>;
+  using V = simd::sum_vector_of<tiling, T>;
   constexpr index_t lanes = simd::lanes<V>;
   constexpr int tall = tiling::tile_rows;
   constexpr index_t most = tiling::tile_vectors;
@@ -247,7 +247,7 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
 template <class Tiling, class Form, int Panel, class T>
 ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead later,
                            const product_epilogue<T>& epilogue) {
-  using V = simd::vector_of<Tiling, T>;
+  using V = simd::sum_vector_of<Tiling, T>;
   constexpr int tall = Tiling::tile_rows;
   const auto buffered = [&](const product_block& part) {
     if (part.top == part.bottom || part.begin == part.end) return;
@@ -294,7 +294,7 @@ inline constexpr index_t column_share = 128;
 template <class Backend, int Panel, class Form = single_run, class T>
 ETCH_NOINLINE void multiply(const product<T>& job, const product_epilogue<T>& epilogue) {
   using tiling = tiling_for<Backend, T, Panel>;
-  constexpr index_t tile_bytes = tiling::tile_vectors * sizeof(simd::vector_of<tiling, T>);
+  constexpr index_t tile_bytes = tiling::tile_vectors * sizeof(simd::sum_vector_of<tiling, T>);
   constexpr index_t unit = max_of(Panel, tile_bytes / index_t{sizeof(T)});
   const index_t column_bytes = job.runs.depth() * index_t{sizeof(T)};
   const index_t columns = job.column_end - job.column_begin;

@@ -118,7 +118,7 @@ ETCH_NOINLINE void matmul(Context context, const detail::strided<const T>& left,
                           const detail::strided<const T>& right,
                           const product_epilogue<T>& epilogue) {
   using backend = typename Context::backend;
-  constexpr index_t lanes = simd::lanes<simd::vector_of<backend, T>>;
+  constexpr index_t lanes = simd::lanes<simd::sum_vector_of<backend, T>>;
   constexpr index_t first_level_cache = 16 * 1024;
   const int last = right.extents.rank - 1;
   const index_t depth = right.extents[last - 1];

@@ -155,7 +155,7 @@ ETCH_NOINLINE void multiply_vector(const T* matrix, const T* vector, const Epilo
         strided_rows<T>{matrix, DepthStride, OutputStride}, Outputs, {vector, VectorStride},
         std::integral_constant<index_t, Depth>{}, [&](index_t at, T result) ETCH_LAMBDA { writer.put(at, result); });
   } else if constexpr (OutputStride != 1 || is_along_depth) {
-    using V = std::conditional_t<is_along_depth && Depth >= 4, simd::fitted<simd::row_vector_of<Backend, T>, Depth>, T>;
+    using V = std::conditional_t<is_along_depth && Depth >= 4, simd::fitted<simd::sum_vector_of<Backend, T, simd::row_vector_of<Backend, T>>, Depth>, T>;
     simd::for_each_piece<Outputs, max_of(simd::lanes<V>, 4)>([&](index_t first, auto rows) ETCH_LAMBDA {
       plain_dots<V, decltype(rows)::value, Depth>(strided_rows<T>{matrix, DepthStride, OutputStride}, first, {vector, VectorStride}, writer);
     });

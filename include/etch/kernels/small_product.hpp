@@ -9,7 +9,7 @@ namespace etch::ETCH_BUILD::kernels {
 
 inline constexpr index_t small_matrix_extent = 32;
 
-template <class V, index_t Rows, index_t Columns, index_t Depth, index_t ColumnStride, class T,
+template <class V, bool Splits, index_t Rows, index_t Columns, index_t Depth, index_t ColumnStride, class T,
           class Epilogue>
 ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step, const T* right,
                             index_t right_step, const Epilogue& epilogue, index_t first_row,
@@ -21,13 +21,14 @@ ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step
     for (int vector = 0; vector < Columns / lanes; ++vector) body(vector, simd::whole{});
     if constexpr (Columns % lanes != 0) body(vectors - 1, int{Columns % lanes});
   };
-  V sums[Rows][vectors];
+  // A desktop would wait on the few sums of a single row, so there even and odd depths are summed apart.
+  constexpr int chains = Splits && vectors <= 6 && Depth >= 8 && Depth % 2 == 0 ? 2 : 1;
+  V sums[Rows * chains][vectors];
   ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
+  for (int row = 0; row < Rows * chains; ++row) {
     each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA { sums[row][vector] = V(T{}); });
   }
-  ETCH_UNROLL_BY_FOUR
-  for (index_t k = 0; k < Depth; ++k) {
+  const auto add = [&](index_t k, int chain) ETCH_LAMBDA {
     V weights[vectors];
     each_vector([&](int vector, auto count) ETCH_LAMBDA {
       weights[vector] = simd::gather<V>(right + k * right_step + vector * lanes * ColumnStride,
@@ -37,14 +38,20 @@ ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step
     for (int row = 0; row < Rows; ++row) {
       const V input(left[row * row_stride + k * left_step]);
       each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA {
-        sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
+        sums[row + chain][vector] = simd::fma(input, weights[vector], sums[row + chain][vector]);
       });
     }
+  };
+  ETCH_UNROLL_BY_FOUR
+  for (index_t k = 0; k < Depth; k += chains) {
+    add(k, 0);
+    if constexpr (chains == 2) add(k + 1, 1);
   }
   ETCH_UNROLL
   for (int row = 0; row < Rows; ++row) {
     const auto writer = epilogue.row(first_row + row);
     each_vector([&](int vector, auto count) ETCH_LAMBDA {
+      if constexpr (chains == 2) sums[0][vector] = sums[0][vector] + sums[1][vector];
       writer.put(first_column + vector * lanes, sums[row][vector], count);
     });
   }
@@ -57,12 +64,12 @@ ETCH_INLINE void small_product(const T* left, index_t row_stride, index_t left_s
                                index_t right_step, const Epilogue& epilogue, index_t first_row) {
   using widest = std::conditional_t<Columns % 4 == 0 && ColumnStride == 1 && !spares_code,
                                     simd::row_vector_of<Backend, T>, simd::vector_of<Backend, T>>;
-  using V = simd::fitted<widest, Columns>;
+  using V = simd::fitted<simd::sum_vector_of<Backend, T, widest>, Columns>;
   constexpr index_t sums = simd::accumulators<V>;
   constexpr index_t vectors = min_of(ceil_div(Columns, simd::lanes<V>), Rows == 1 ? sums / 4 * 4 : 2);
   simd::for_each_piece<Rows, sums / vectors>([&](index_t top, auto height) ETCH_LAMBDA {
     simd::for_each_piece<Columns, vectors * simd::lanes<V>>([&](index_t first, auto width) ETCH_LAMBDA {
-      small_tile<V, decltype(height)::value, decltype(width)::value, Depth, ColumnStride>(
+      small_tile<V, Backend::has_caches && Rows == 1 && simd::is_vector<V>, decltype(height)::value, decltype(width)::value, Depth, ColumnStride>(
           left + top * row_stride, row_stride, left_step, right + first * ColumnStride, right_step,
           epilogue, first_row + top, first);
     });

@@ -52,8 +52,8 @@ struct lookahead {
 
 // The back end whose vectors fit in a panel.
 template <class Backend, class T, int Panel>
-using tiling_for = std::conditional_t<simd::is_vector<simd::vector_of<Backend, T>> &&
-                                          Panel % simd::lanes<simd::vector_of<Backend, T>> == 0,
+using tiling_for = std::conditional_t<simd::is_vector<simd::sum_vector_of<Backend, T>> &&
+                                          Panel % simd::lanes<simd::sum_vector_of<Backend, T>> == 0,
                                       Backend, simd::portable>;
 
 template <class V, int Panel, int Rows, int Vectors, class T>

@@ -1,6 +1,7 @@
 // SSE, AVX, AVX-512 and NEON through xsimd, at the widest width that the compiler flags allow.
 #pragma once
 
+#include "etch/simd/desktop_doubles.hpp"
 #include "etch/simd/portable.hpp"
 
 // 32-bit NEON is left out: it has no exact division and flushes denormals. So is any version of
@@ -335,6 +336,7 @@ struct xsimd_backend : portable {
   static constexpr const char* name = Arch::name();
 
   using floats = xsimd_floats<Arch>;
+  using doubles = xsimd_doubles<::xsimd::batch<double, Arch>>;
 
   // Six rows keep their pointers in general registers. The vectors fill what 16 or 32 vector
   // registers have left beside one row of weights and one broadcast input.

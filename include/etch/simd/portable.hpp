@@ -17,6 +17,7 @@ struct portable {
   using floats = float;
   // On a core with no vectors of floats, several in its registers, if it pays to group their work.
   using grouped_floats = float;
+  using doubles = double;  // only matrix products take these
   using integers = portable_integers;
 
   // The register tile of matrix products: rows by vectors of accumulators.
@@ -33,6 +34,10 @@ template <class Backend, class T>
 using row_vector_of =
     std::conditional_t<std::is_same_v<vector_of<Backend, T>, float>, typename Backend::grouped_floats,
                        vector_of<Backend, T>>;
+
+// The same for the sums of a matrix product, given what it would be without vectors of doubles.
+template <class Backend, class T, class Otherwise = vector_of<Backend, T>>
+using sum_vector_of = std::conditional_t<std::is_same_v<T, double>, typename Backend::doubles, Otherwise>;
 
 // Backend with its large layers split between several workers of an `etch::executor`.
 template <class Backend, int Workers>
