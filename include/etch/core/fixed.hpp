@@ -41,19 +41,20 @@ ETCH_INLINE constexpr T saturated(Wide value) {
 }
 
 // The whole product. A Cortex-M0 has no instruction for it, and the compiler's routine multiplies
-// 64 bits by 64.
+// 64 bits by 64. Rounds adds 2^31, for a caller that wants the upper word.
+template <bool Rounds = false>
 ETCH_INLINE constexpr std::int64_t long_product(std::int32_t a, std::int32_t b) {
 #if defined(__thumb__) && !defined(__thumb2__)
   const std::int32_t a_low = a & 0xFFFF;
   const std::int32_t b_low = b & 0xFFFF;
   const std::uint32_t lowest = static_cast<std::uint32_t>(a_low) * static_cast<std::uint32_t>(b_low);
-  const std::int32_t first = (a >> 16) * b_low + static_cast<std::int32_t>(lowest >> 16U);
+  const std::int32_t first = (a >> 16) * b_low + static_cast<std::int32_t>(lowest >> 16U) + (Rounds ? 0x8000 : 0);
   const std::int32_t second = a_low * (b >> 16) + (first & 0xFFFF);
   const std::int32_t high = (a >> 16) * (b >> 16) + (first >> 16) + (second >> 16);
   const std::uint32_t low = static_cast<std::uint32_t>(second) << 16U | (lowest & 0xFFFFU);
   return static_cast<std::int64_t>(std::uint64_t{static_cast<std::uint32_t>(high)} << 32U | low);
 #else
-  return std::int64_t{a} * b;
+  return std::int64_t{a} * b + (Rounds ? std::int64_t{1} << 31 : 0);
 #endif
 }
 

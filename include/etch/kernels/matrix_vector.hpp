@@ -63,9 +63,34 @@ struct running_dot<q15, simd::int_vector<q15, Lanes>> {
   }
 };
 
+// For at most 65,536 products of q15, on a core that has no instruction to add one to 64 bits. The sum
+// of their upper halves is exact, and so the sum that wraps tells that of their lower halves.
+struct running_halves {
+  std::uint32_t wrapped = 0;
+  std::int32_t upper = 0;
+
+  ETCH_INLINE void add(q15 a, q15 b) {
+    const std::int32_t product = a.bits * b.bits;
+    wrapped += static_cast<std::uint32_t>(product);
+    upper += product >> 16;
+  }
+  template <index_t Depth>
+  [[nodiscard]] ETCH_INLINE q15 result() const {
+    const std::uint32_t lower = wrapped - (static_cast<std::uint32_t>(upper) << 16U);
+    return q15::from_bits(2 * std::int64_t{upper} + (((lower >> 14U) + 1) >> 1U));
+  }
+};
+#if defined(__thumb2__)
+template <class T, class V, index_t Deepest>
+using dot_sum = running_dot<T, V>;
+#else
+template <class T, class V, index_t Deepest>
+using dot_sum = std::conditional_t<std::is_same_v<V, q15> && Deepest <= 65536, running_halves, running_dot<T, V>>;
+#endif
+
 // Adds the dot products of Rows rows with a vector. Steps are 1 unless V is a scalar.
-template <int Rows, class T, class V, class Depth>
-ETCH_INLINE void add_dots(running_dot<T, V>* sums, strided_rows<T> matrix, strided_rows<T> x, Depth depth) {
+template <int Rows, class V, class Sum, class T, class Depth>
+ETCH_INLINE void add_dots(Sum* sums, strided_rows<T> matrix, strided_rows<T> x, Depth depth) {
   const auto step = [&](auto kind, index_t k, auto used) ETCH_LAMBDA {
     using W = decltype(kind);
     const W factor = simd::load<W>(x.data + k * x.step, used);
@@ -96,8 +121,8 @@ using dot_vector = std::conditional_t<std::is_same_v<T, q15> && Lanes::takes(sim
 template <class V, index_t Deepest, class T, class Depth, class Take, int... Row>
 ETCH_INLINE void tile_of_dots(strided_rows<T> matrix, index_t first, strided_rows<T> x, Depth depth, Take take,
                               std::integer_sequence<int, Row...> /*rows*/) {
-  running_dot<T, V> sums[] = {(static_cast<void>(Row), running_dot<T, V>{})...};
-  add_dots<sizeof...(Row)>(sums, matrix, x, depth);
+  dot_sum<T, V, Deepest> sums[] = {(static_cast<void>(Row), dot_sum<T, V, Deepest>{})...};
+  add_dots<sizeof...(Row), V>(sums, matrix, x, depth);
   (take(first + Row, sums[Row].template result<Deepest>()), ...);
 }
 
@@ -126,7 +151,7 @@ ETCH_INLINE void plain_dots(strided_rows<T> matrix, index_t first, strided_rows<
   constexpr int lanes = simd::lanes<V>;
   running_dot<T, V> sums[max_of(Rows, lanes)];
   matrix.data += first * matrix.row_stride;
-  add_dots<Rows>(sums, matrix, x, Depth);
+  add_dots<Rows, V>(sums, matrix, x, Depth);
   if constexpr (simd::has_shuffle<V> && Rows > 2) {
     V parts[lanes];
     ETCH_UNROLL

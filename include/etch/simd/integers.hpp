@@ -39,12 +39,19 @@ struct portable_packing {
   static constexpr byte_tile tile{"portable_packing", 4, 1, 1, 2, 4, 0, false};
 };
 
+// The instruction set of the Cortex-M0 and M23.
+#if defined(__thumb__) && !defined(__thumb2__)
+inline constexpr bool is_thumb1 = true;
+#else
+inline constexpr bool is_thumb1 = false;
+#endif
+
 inline constexpr std::int32_t lowest_byte = -128;
 inline constexpr std::int32_t highest_byte = 127;
 
 struct plain_arithmetic {
   ETCH_INLINE static constexpr std::int32_t high(std::int32_t a, std::int32_t b) {
-    return static_cast<std::int32_t>((etch::detail::long_product(a, b) + (std::int64_t{1} << 31)) >> 32);
+    return static_cast<std::int32_t>(etch::detail::long_product<true>(a, b) >> 32);
   }
   // sum + high(a, b), which wraps. If IsShort, the lower half of b is 0, and two short products do.
   template <bool IsShort>
@@ -58,6 +65,7 @@ struct plain_arithmetic {
   }
   template <class T>
   ETCH_INLINE static constexpr std::int32_t saturate(std::int32_t value) {
+    if constexpr (is_thumb1) return etch::detail::saturated<T>(value);
     constexpr std::int32_t highest = std::numeric_limits<T>::max();
     const std::int32_t raised = value < -highest - 1 ? -highest - 1 : value;
     return raised > highest ? highest : raised;

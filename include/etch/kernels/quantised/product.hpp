@@ -5,6 +5,7 @@
 
 #include "etch/kernels/quantised/bytes.hpp"
 #include "etch/kernels/quantised/packing.hpp"
+#include "etch/simd/thumb1.hpp"
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
@@ -152,6 +153,20 @@ ETCH_NOINLINE void multiply_portably(const Product& job) {
   }
 }
 
+// Reads the portable packing, one row at a time.
+template <class Product>
+ETCH_NOINLINE void multiply_on_thumb1(const Product& job) {
+  using W = simd::int32_array<4>;
+  for (index_t row = 0; row < job.rows(); ++row) {
+    const std::int8_t* const patch = job.patches + row * Product::patch_stride;
+    const std::int32_t total = simd::portable_integers::sum_of<Product::depth>(patch);
+    for (index_t column = 0; column < Product::filters; column += W::lanes) {
+      const W sums = simd::sum_four_filters<Product::depth>(job.weights + column * Product::depth, patch, total);
+      job.template writer<W>(column)(row, sums + job.template bias<W>(column));
+    }
+  }
+}
+
 template <class Integers, class Product>
 ETCH_INLINE void multiply(Product job) {
   std::int32_t patch_sums[Product::max_rows];
@@ -164,6 +179,8 @@ ETCH_INLINE void multiply(Product job) {
   }
   if constexpr (Integers::template multiplies<typename Product::packing>) {
     Integers::multiply(job);
+  } else if constexpr (simd::is_thumb1 && std::is_same_v<typename Product::packing, simd::portable_packing>) {
+    multiply_on_thumb1(job);
   } else {
     multiply_portably(job);
   }
