@@ -39,7 +39,7 @@ ETCH_INLINE T opaque(T value, [[maybe_unused]] Also also = nullptr) {
     __asm__("" : "+r"(value) : "r"(also));
   } else if constexpr (in_general_register) {
     __asm__("" : "+r"(value));
-#if defined(__arm__)
+#if defined(__arm__) && (defined(__ARM_FP) || defined(__ARM_FEATURE_MVE))
   } else if constexpr (!std::is_scalar_v<T> && std::is_same_v<Also, T>) {
     __asm__("" : "+w"(value) : "w"(also));
   } else if constexpr (!std::is_scalar_v<T>) {
