@@ -1,4 +1,4 @@
-"""Holds examples/mfcc to its figures on the emulated Cortex-M0. It is measured as a custom operator."""
+"""Holds examples/mfcc to its figures on the emulated Cortex-M0, measured as a custom operator."""
 
 import json
 import re

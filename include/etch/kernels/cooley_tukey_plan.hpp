@@ -84,8 +84,8 @@ struct pass_of {
     if constexpr (Numerator == Denominator) {
       return value;
     } else if constexpr (sizeof(T) == 2 && Span > 1 && Denominator == 2 * Numerator) {
-      // A shift would round every other value up, and an inverse would gather that bias from all the
-      // bins into a click at its first sample. Just under a half rounds them toward zero.
+      // A shift would round every other value up, and an inverse would gather that bias from all
+      // the bins into a click at its first sample. Just under a half rounds them toward zero.
       return Z::scaled(value, 0x3FFF);
     } else if constexpr (std::is_integral_v<T> && (Denominator & (Denominator - 1)) == 0) {
       return Z::template shifted<__builtin_ctzll(Denominator / Numerator)>(value);
