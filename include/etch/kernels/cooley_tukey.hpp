@@ -89,17 +89,15 @@ ETCH_INLINE void run_butterfly(In in, Out out) {
 }
 
 // Count transforms of inputs that are Gap apart. With no places, the results replace the inputs.
-template <class Z, class Pass, index_t Gap, index_t Count, int PlaceParts, class T>
-ETCH_NOINLINE void first_pass(T* to, const T* from, const std::uint16_t* places) {
-  row_pointers<Z, const T, Pass::radix, 2 * Gap> rows(from);
+template <class Z, class Pass, index_t Gap, index_t Count, int PlaceParts, class T, class From>
+ETCH_NOINLINE void first_pass(T* to, From* from, const std::uint16_t* places) {
+  row_pointers<Z, From, Pass::radix, 2 * Gap> rows(from);
   repeat<Z, Pass::radix, Count / Z::lanes>(
       [&]() ETCH_LAMBDA {
         const auto value_of = loader<Z, Pass::radix>(rows);
         const auto in = [&](int term) ETCH_LAMBDA { return Pass::with_gain(value_of(term)); };
         if constexpr (PlaceParts == 0) {
-          // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): `from` is `to`
-          run_butterfly<Z, Pass>(
-              in, [&](int bin, Z value) ETCH_LAMBDA { value.store(const_cast<T*>(rows[bin])); });
+          run_butterfly<Z, Pass>(in, [&](int bin, Z value) ETCH_LAMBDA { value.store(rows[bin]); });
         } else if constexpr (Z::lanes == 1) {
           T* results = nullptr;
           run_butterfly<Z, Pass>(in, [&](int bin, Z value) ETCH_LAMBDA {
@@ -318,8 +316,8 @@ class cooley_tukey {
     finish<plan<Inverse>, 1>(to, after_pass);
   }
 
-  template <class Pass, int PlaceParts>
-  ETCH_INLINE static void start(T* to, const T* from, const std::uint16_t* places) {
+  template <class Pass, int PlaceParts, class From>
+  ETCH_INLINE static void start(T* to, From* from, const std::uint16_t* places) {
     constexpr index_t gap = Points / Pass::radix;
     constexpr index_t whole = in_vectors(gap);
     if constexpr (whole > 0) first_pass<Z, Pass, gap, whole, PlaceParts>(to, from, places);
