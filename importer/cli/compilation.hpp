@@ -4,12 +4,14 @@
 #include "cli/commands.hpp"
 #include "cli/layers.hpp"
 #include "cli/text.hpp"
+#include "schedule/streamed_layer.hpp"
 
 namespace etch::importer {
 
 struct Compilation {
   Imported imported;
   Plan plan;
+  std::vector<StreamedLayer> streamed_layers;
   std::optional<Interface> interface;  // there once the model is planned
 
   std::string graph_text;  // at the stage that the options ask for

@@ -16,6 +16,11 @@ struct CellForm {
 
   [[nodiscard]] bool is_gru() const { return gates == 3; }
   [[nodiscard]] bool is_lstm() const { return gates == 4; }
+  // The widest panel of weights that wastes little on padding.
+  static constexpr std::int64_t panel_for(std::int64_t units) {
+    if (units <= 4) return 4;
+    return units % 16 == 0 || units > 64 ? 16 : 8;
+  }
 };
 
 // Outputs: the hidden state at every step, and then the final states. The initial states are the

@@ -102,8 +102,7 @@ class RecurrentLayer {
     units_ = node.integer("hidden_size", columns.constant());
     if (units_ < 1 || units_ != columns)
       refuse("hidden_size is {}, but R has {} columns", units_, columns);
-    // The widest panel that wastes little on padding.
-    panel_ = units_ <= 4 ? 4 : units_ % 16 == 0 || units_ > 64 ? 16 : 8;
+    panel_ = CellForm::panel_for(units_);
     padded_ = round_up(units_, panel_);
   }
 

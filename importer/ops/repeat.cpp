@@ -3,9 +3,11 @@
 #include "ops/repeat.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/limits.hpp"
 #include "graph/container.hpp"
+#include "graph/elementwise.hpp"
 #include "ops/block_variable.hpp"
 
 namespace etch::importer {
@@ -19,9 +21,23 @@ constexpr int most_raises = 4;
 struct Guess {
   bool unchanged = false;  // the body passes it on as it is, so a constant stays one
   bool changes = false;    // on some guess it did not
+  // Each round adds this to it. It is then a size like the iteration, and so is whatever it indexes
+  // or is compared with. TensorFlow's loops keep such a counter of their own.
+  std::optional<std::int64_t> step = {};
+  bool may_count = true;
   BlockVariable::Bounds bounds;
   std::vector<int> raises;  // by axis; past `most_raises` the bound is final
 };
+
+bool holds_until_last(const Extent& condition, const std::shared_ptr<Symbol>& iteration,
+                      const Extent& trips) {
+  const std::vector<Symbol*> symbols = condition.symbols();
+  if (!trips.is_constant() || symbols != std::vector{iteration.get()})
+    return provably_at_most(is_less(Extent(iteration) + 1, trips), condition);
+  const Extent earlier(std::make_shared<Symbol>(
+      Symbol{iteration->id, iteration->name, 0, max_of(trips.constant() - 2, 0)}));
+  return provably_equal(condition.with_symbol_as(earlier), 1);
+}
 
 class LoopLowering {
  public:
@@ -48,7 +64,7 @@ class LoopLowering {
     std::vector<std::optional<BlockVariable>> variables(guesses_.size());
     Builder outside(graph_, graph_.nodes.back());
     for (std::size_t index = 0; index < guesses_.size(); ++index) {
-      if (guesses_[index].unchanged) continue;
+      if (guesses_[index].unchanged || guesses_[index].step) continue;
       variables[index].emplace(outside, Variable::Kind::mutated, name_of_result(index),
                                *loop_.initial[index], guesses_[index].bounds);
       variables[index]->put(outside, loop_.initial[index]);
@@ -61,6 +77,7 @@ class LoopLowering {
     Values carried = loop_.initial;
     for (std::size_t index = 0; index < carried.size(); ++index) {
       if (variables[index]) carried[index] = variables[index]->snapshot(b_);
+      if (guesses_[index].step) carried[index] = counter_at(index, Extent(iteration));
     }
     const Round round = body_(Extent(iteration), carried);
     if (std::ranges::any_of(round.results, is_container))
@@ -81,17 +98,23 @@ class LoopLowering {
         variables[index]->put(b_, round.results[index]);
       }
     }
-    if (round.goes_on != 1) b_.set_size(going, round.goes_on);
+    // A condition that can fail only in the last round changes nothing.
+    const bool goes_on = round.goes_on == 1 ||
+                         (loop_.trips && holds_until_last(round.goes_on, iteration, *loop_.trips));
+    if (!goes_on) b_.set_size(going, round.goes_on);
     b_.set_size(rounds, Extent(iteration) + 1);
     b_.control(Control::Kind::end);
 
-    const bool runs_out = loop_.trips && loop_.starts == 1 && round.goes_on == 1 &&
-                          provably_at_most(*loop_.trips, loop_.most);
+    const bool runs_out =
+        loop_.trips && loop_.starts == 1 && goes_on && provably_at_most(*loop_.trips, loop_.most);
     Values results = loop_.initial;
     for (std::size_t index = 0; index < results.size(); ++index) {
       if (variables[index]) results[index] = variables[index]->result(b_);
     }
     const Extent count = runs_out ? *loop_.trips : Extent(rounds);
+    for (std::size_t index = 0; index < guesses_.size(); ++index) {
+      if (guesses_[index].step) results[index] = counter_at(index, count);
+    }
     for (const auto& [flat, shape] : stacks)
       results.push_back(laid_out(b_, flat, 0, joined({{count}, shape})));
     return results;
@@ -111,6 +134,33 @@ class LoopLowering {
     return named ? node_.source().outputs[index] : label(std::to_string(index));
   }
 
+  Value* counter_at(std::size_t index, const Extent& rounds) {
+    const Value* initial = loop_.initial[index];
+    return b_.sizes({Builder::known_sizes(initial)->front() + rounds * *guesses_[index].step},
+                    initial->static_shape(), initial->type);
+  }
+
+  // What a round adds to a carried integer, if that is fixed and the sum stays within 32 bits.
+  [[nodiscard]] std::optional<std::int64_t> step_of(std::size_t index, const Value& before,
+                                                    const Value& after) const {
+    const Value* initial = loop_.initial[index];
+    if ((before.type != DType::int32 && before.type != DType::int64) || initial->count() != 1 ||
+        initial->fixed() == nullptr || after.shape != before.shape)
+      return {};
+    std::optional<Extent> step;
+    if (const auto next = Builder::known_sizes(&after); next && Builder::known_sizes(&before)) {
+      step = next->front() - Builder::known_sizes(&before)->front();
+    } else if (const Node* sum = mapped_by(&after, Fn::add);
+               sum != nullptr && sum->inputs[0] == &before && sum->inputs[1]->fixed() != nullptr) {
+      step = sum->inputs[1]->constant->integers().front();
+    }
+    if (!step || !step->is_constant()) return {};
+    const double furthest =
+        std::abs(initial->constant->doubles().front()) +
+        std::abs(static_cast<double>(step->constant())) * static_cast<double>(loop_.most);
+    return furthest < most_rounds ? std::optional(step->constant()) : std::nullopt;
+  }
+
   bool guesses_hold(const Values& carried, const Values& results) {
     bool hold = true;
     for (std::size_t index = 0; index < carried.size(); ++index) {
@@ -128,6 +178,12 @@ class LoopLowering {
         hold = false;
       }
       if (guess.unchanged) continue;
+      if (const auto step = guess.may_count ? step_of(index, before, after) : std::nullopt;
+          step != guess.step) {
+        guess.may_count = !guess.step;
+        guess.step = guess.may_count ? step : std::nullopt;
+        hold = false;
+      }
       for (int axis = 0; axis < before.rank(); ++axis) {
         const Extent& next = after.shape[axis];
         const bool fits = guess.bounds[axis]
@@ -172,8 +228,12 @@ class LoopLowering {
                        fmt::format("the scan output {} needs one shape in every round", name));
       b_.set_size(size, extent);
     }
-    const std::int64_t capacity = checked_count({loop_.most, part->bytes() / size_of(part->type)});
-    Value* flat = outside.variable(Variable::Kind::mutated, {part->type, {max_of(capacity, 1)}});
+    // A tensor with the length of a stream never exists whole.
+    const std::int64_t each = part->bytes() / size_of(part->type);
+    const Extent capacity = loop_.trips && loop_.trips->is_endless() && each > 0
+                                ? *loop_.trips * each
+                                : Extent(max_of(checked_count({loop_.most, each}), 1));
+    Value* flat = outside.variable(Variable::Kind::mutated, {part->type, {capacity}});
     flat->name = name;
     b_.store(laid_out(b_, flat, iteration * part->count(), part->shape), part);
     return {flat, shape};

@@ -29,6 +29,8 @@ void scale_channels(Graph& graph, const Settings& settings);
 void shuffle_planes(Graph& graph, const Settings& settings);
 void transpose_at_ends(Graph& graph, const Settings& settings);
 void keep_broadcasts_small(Graph& graph);
+void recognise_cells(Graph& graph);
+void split_states(Graph& graph);
 void shrink_states(Graph& graph);
 void read_states_in_place(Graph& graph);
 

@@ -4,6 +4,8 @@
 
 #include "graph/resample.hpp"
 #include "graph/views.hpp"
+#include "schedule/patch.hpp"
+#include "schedule/recipe.hpp"
 
 namespace etch::importer {
 
@@ -123,13 +125,49 @@ Values BlockBuilder::operands(std::size_t index) {
   for (std::size_t input = 0; input < inputs.size(); ++input) {
     if (rule.input_axes[input] < 0) continue;
     const Place place = find(member, input);
-    inputs[input] = place.view != nullptr ? place.view
-                                          : read_rows(builder_, place.holder,
-                                                      static_cast<int>(rule.input_axes[input]),
-                                                      place.rows, Reading(member).count,
-                                                      rule.fill.value_or(zero_of(*place.holder)));
+    inputs[input] = place.view != nullptr
+                        ? place.view
+                        : with_border(member, place, static_cast<int>(rule.input_axes[input]));
   }
   return inputs;
+}
+
+// A copy of the rows under the reader's windows, with its padding for those outside the tensor.
+Value* BlockBuilder::with_border(const Member& reader, const Place& place, int axis) {
+  const RowRule& rule = *reader.rule;
+  const std::int64_t count = Reading(reader).count - rule.rows_behind() - rule.rows_ahead();
+  const Extent first = place.rows.first + rule.rows_behind();
+  const Extent& height = place.rows.height;
+  const auto read = [&](const Extent& start, std::int64_t rows, const Extent& limit) {
+    return read_rows(builder_, place.holder, axis, {start, limit, place.rows.origin}, rows,
+                     rule.fill.value_or(zero_of(*place.holder)));
+  };
+  Value* rows = read(first, count, height);
+  if (rule.border == RowRule::Border::constant) return rows;
+  // Beyond the row `end`, row r is that row itself, or its mirror image 2 * end - r. No row from
+  // `needed` on is used, and the ring may not hold those.
+  const auto beyond = [&](const Extent& end, const Extent& needed) {
+    const Extent limit = min_of(height, needed);
+    if (rule.border == RowRule::Border::edge)
+      return builder_.expand(read(end, 1, limit), rows->shape);
+    return builder_.slice(read(end * 2 - first - (count - 1), count, limit), axis, count - 1, count,
+                          -1);
+  };
+  const Variable* ring = made_by<Variable>(place.holder);
+  PatchedBlock patched(builder_, rows, axis, ring != nullptr ? ring->order : std::nullopt);
+  if (rule.along().before > 0)
+    patched.replace_before(0 - first, [&] { return beyond(0, 1 - first); });
+  if (rule.along().after > 0)
+    patched.replace_from(height - first, [&] { return beyond(height - 1, first + count); });
+  return patched.result();
+}
+
+Values BlockBuilder::apply(std::size_t index, const Values& inputs,
+                           const std::vector<TensorType>& results) {
+  const Member& member = members_[index];
+  if (const auto* recipe = nodes_[member.node]->as<Recipe>())
+    return recipe->make(builder_, {inputs, results, first_row(member), made_[index].height});
+  return builder_.add_node(member.rule->operation, inputs, results);
 }
 
 // The call reads the ring as it lies, through positions that count its slots.
@@ -182,7 +220,7 @@ Value* BlockBuilder::compute(std::size_t index) {
   const Values inputs = operands(index);
   if (rule.kind == Kind::crop || rule.kind == Kind::pad)
     return inputs[std::ranges::max_element(rule.input_axes) - rule.input_axes.begin()];
-  return builder_.add_node(rule.operation, inputs, result).front();
+  return apply(index, inputs, result).front();
 }
 
 void BlockBuilder::keep(std::size_t index, Value* block) {

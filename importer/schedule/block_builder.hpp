@@ -45,6 +45,8 @@ class BlockBuilder {
 
   // The member's inputs, each cut to the rows that this block reads.
   Values operands(std::size_t index);
+  // Its operation, on those.
+  Values apply(std::size_t index, const Values& inputs, const std::vector<TensorType>& results);
   // Its block.
   Value* compute(std::size_t index);
   // Notes its block, and puts that in its ring if it has one.
@@ -63,6 +65,7 @@ class BlockBuilder {
     return call_ * member.blocks + block_;
   }
   Place find(const Member& reader, std::size_t input);
+  Value* with_border(const Member& reader, const Place& place, int axis);
   Value* compute_by_tables(const Member& member, const TensorType& result);
 
   Builder builder_;

@@ -6,7 +6,7 @@
 #include "graph/packing.hpp"
 #include "graph/quantised.hpp"
 #include "graph/views.hpp"
-#include "lower/builder.hpp"
+#include "schedule/recipe.hpp"
 
 namespace etch::importer {
 namespace {
@@ -200,6 +200,11 @@ Rule find_rule(const Node& node, int axis) {
   const auto across = [&](axis_set axes, std::size_t broadcast_inputs) {
     return (axes & only(axis)) != 0 ? Rule() : broadcasting(node, axis, 0, broadcast_inputs);
   };
+  if (const auto* recipe = node.as<Recipe>()) {
+    RowRule rule = recipe->rule;
+    rule.operation = node.operation;
+    return axis == rule.axis ? Rule(rule) : Rule();
+  }
   if (node.operation->role() == Role::view) return of_view(node, axis);
   if (node.operation->role() == Role::elementwise || node.as<QuantisedArithmetic>() != nullptr)
     return broadcasting(node, axis, 0, inputs);

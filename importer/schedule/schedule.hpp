@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/operation.hpp"
+#include "schedule/streamed_layer.hpp"
 
 namespace etch::importer {
 
@@ -11,7 +12,8 @@ void schedule(Graph& graph, const Settings& settings);
 // first.
 void order_branches(Graph& graph, const Settings& settings);
 
-// Turns a graph over whole sequences into one that takes a chunk at a time.
-void stream(Graph& graph, const Settings& settings);
+// Turns a graph over whole sequences into one that takes a chunk at a time. Gives the layers
+// that look ahead or keep anything.
+std::vector<StreamedLayer> stream(Graph& graph, const Settings& settings);
 
 }  // namespace etch::importer

@@ -7,6 +7,7 @@
 #include "plan/cost.hpp"
 #include "rewrite/rewrite.hpp"
 #include "schedule/budget.hpp"
+#include "schedule/respell/respell.hpp"
 #include "schedule/schedule.hpp"
 #include "schedule/stream_builder.hpp"
 
@@ -114,15 +115,20 @@ class Search {
 
 }  // namespace
 
-void stream(Graph& graph, const Settings& settings) {
+std::vector<StreamedLayer> stream(Graph& graph, const Settings& settings) {
+  recognise_cells(graph);
+  split_states(graph);  // TEMPORARY
   if (std::ranges::all_of(graph.inputs, [](const Port& input) { return input.row_axis < 0; }))
-    return;
+    return {};
+  respell_for_stream(graph);
+  if (settings.verifies_passes) verify(graph, "respell_for_stream");
   TimeAxis time(graph);
   const StreamTiming timing(time, settings);
   note_difference(graph, time);
   pace_stream(time.members, timing.rows_per_call, Search(graph, time, timing, settings).choose());
-  build_stream(graph, time, timing, settings);
+  std::vector<StreamedLayer> layers = build_stream(graph, time, timing, settings);
   if (settings.verifies_passes) verify(graph, "stream");
+  return layers;
 }
 
 }  // namespace etch::importer

@@ -65,11 +65,12 @@ class StreamBuilder {
         blocks_(graph, make_room(graph, time), time.nodes, members_),
         b_(blocks_.builder()) {}
 
-  void build() {
+  std::vector<StreamedLayer> build() {
     read_counters();
     for (std::size_t index = 0; index < members_.size(); ++index) declare(index);
     for (const Head& head : time_.heads) declare(head);
     for (const auto& [store, source] : time_.outputs) declare_output(*time_.nodes[store], source);
+    std::vector<StreamedLayer> layers = describe();
     if (has_loop_) {
       blocks_.loop([&](std::size_t index) { return members_[index].blocks; },
                    [&](std::size_t index, const Extent& /*blocks*/) { make_block(index); });
@@ -88,9 +89,50 @@ class StreamBuilder {
     commit();
     forget_length();
     renumber_regions(graph_);
+    return layers;
   }
 
  private:
+  // A ring counts toward the layer that reaches furthest back in it.
+  std::vector<StreamedLayer> describe() {
+    Integers bytes(members_.size());
+    std::map<int, std::size_t> furthest;  // the reader of each source
+    for (std::size_t index = 0; index < members_.size(); ++index) {
+      if (members_[index].rule->has_memory()) {
+        for (const Value* state : memories_[index]) bytes[index] += state->bytes();
+      }
+      for (const int source : members_[index].sources) {
+        if (source < 0 || !members_[source].is_read_later) continue;
+        std::size_t& reader = furthest.try_emplace(source, index).first->second;
+        if (Reading(members_[index]).first < Reading(members_[reader]).first) reader = index;
+      }
+    }
+    for (const auto& [source, reader] : furthest)
+      bytes[reader] += blocks_[source].ring.value().memory()->bytes();
+
+    std::vector<StreamedLayer> layers;
+    const auto add = [&](const Node& node, std::int64_t steps, std::int64_t kept) {
+      const Origin* origin = known_as(node);
+      if (origin == nullptr || steps + kept == 0) return;
+      if (layers.empty() || layers.back().node != origin->name || layers.back().op != origin->op)
+        layers.push_back({origin->name, origin->op});
+      layers.back().look_ahead = std::max(layers.back().look_ahead, steps);
+      layers.back().state_bytes += kept;
+    };
+    const auto steps_behind = [&](std::size_t index) {
+      return ceil_div(members_[index].lag * timing_.chunk, timing_.rows_per_call[index]);
+    };
+    for (std::size_t index = 0; index < members_.size(); ++index) {
+      std::int64_t before = 0;
+      for (const int source : members_[index].sources)
+        before = std::max(before, source >= 0 ? steps_behind(source) : 0);
+      add(time_.node_of(members_[index]), max_of(steps_behind(index) - before, 0), bytes[index]);
+    }
+    for (std::size_t index = 0; index < windows_.size(); ++index)
+      add(*time_.nodes[time_.heads[index].node], 0, windows_[index].memory()->bytes());
+    return layers;
+  }
+
   // The state counts calls, and the steps that flushes have lacked.
   void read_counters() {
     const std::int64_t chunk = timing_.chunk;
@@ -256,7 +298,7 @@ class StreamBuilder {
     std::vector<TensorType> types;
     for (const Value* output : node.outputs) types.push_back(*output);
     types.front().shape[rule.axis] = count;
-    const Values results = b_.add_node(rule.operation, inputs, types);
+    const Values results = blocks_.apply(index, inputs, types);
     for (const auto& [input, output] : rule.call->carried) {
       update(inputs[input], results[output]);
       if (!has_loop_) graph_.replace(node.outputs[output], results[output]);
@@ -359,9 +401,9 @@ class StreamBuilder {
 
 }  // namespace
 
-void build_stream(Graph& graph, const TimeAxis& time, const StreamTiming& timing,
-                  const Settings& settings) {
-  StreamBuilder(graph, time, timing, settings).build();
+std::vector<StreamedLayer> build_stream(Graph& graph, const TimeAxis& time,
+                                        const StreamTiming& timing, const Settings& settings) {
+  return StreamBuilder(graph, time, timing, settings).build();
 }
 
 }  // namespace etch::importer

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "schedule/stream_timing.hpp"
+#include "schedule/streamed_layer.hpp"
 
 namespace etch::importer {
 
 // The members have been paced. `time` is that of `graph`, and is used up.
-void build_stream(Graph& graph, const TimeAxis& time, const StreamTiming& timing,
-                  const Settings& settings);
+std::vector<StreamedLayer> build_stream(Graph& graph, const TimeAxis& time,
+                                        const StreamTiming& timing, const Settings& settings);
 
 }  // namespace etch::importer

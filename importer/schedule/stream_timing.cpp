@@ -63,7 +63,7 @@ void StreamTiming::find_chunk(const TimeAxis& time, const Settings& settings) {
     const std::optional<Regularity> regular = heights[index].regularity();
     if (!regular) falls_out_of_step(time.node_of(members[index]));
     regular_from_ = std::max(regular_from_, regular->from);
-    const std::int64_t row = (*ticks)[index];
+    const std::int64_t row = (*ticks)[index] * members[index].rule->pattern.period;
     chunk = std::lcm(std::lcm(chunk, regular->period), row / std::gcd(row, step));
     if (chunk > limits::chunk)
       refuse("--stream: the strides need a chunk past the limit of {} steps", limits::chunk);
@@ -89,17 +89,23 @@ void StreamTiming::find_lags(TimeAxis& time) {
         (height.is_endless() &&
          !provably_at_most(height, height.with_symbol_as(heights.front() + 1))))
       falls_out_of_step(time.node_of(member));
-    member.lag = round_up((calls * rows - height.with_symbol_as(calls * chunk)).bound(),
-                          member.rule->copies);
+    // A pattern's row can be given only once it is known not to be among the last.
+    const RowRule::Pattern& pattern = member.rule->pattern;
+    member.lag =
+        round_up((calls * rows - height.with_symbol_as(calls * chunk) + pattern.tail).bound(),
+                 member.rule->copies);
     const rules::window_axis& along = member.rule->along();
     for (const int source : member.sources) {
       if (source < 0) continue;
-      const std::int64_t ahead =
-          time.members[source].lag - along.before + along.span() - along.stride;
+      const std::int64_t ahead = time.members[source].lag - along.before + along.span() -
+                                 along.stride + member.rule->rows_ahead();
       member.lag = std::max(member.lag, ceil_div(ahead, along.stride) * member.rule->copies);
     }
     // Its windows reach back this many of their own rows from the first that it makes.
-    const std::int64_t reach = ceil_div(std::max<std::int64_t>(along.before, 0), along.stride);
+    const std::int64_t reach =
+        ceil_div(std::max<std::int64_t>(along.before, 0) + member.rule->rows_behind(),
+                 along.stride) +
+        pattern.head + pattern.tail;
     warm_up_calls = std::max(
         {warm_up_calls, late_call_, ceil_div(member.lag + reach * member.rule->copies, rows) + 1});
   }

@@ -13,12 +13,6 @@ namespace {
 
 bool is_timed(int source) { return source >= 0; }
 
-std::string how_to_fix(const Extent& length) {
-  if (length.is_constant()) return {};
-  return fmt::format("If it is to work as for one length, give that with --dim {}=N",
-                     length.symbols().front()->name);
-}
-
 bool ends_time(const Node& node, int axis) {
   if (node.as<WindowLayer>() != nullptr) return axis == 1 || node.output()->shape[axis] == 1;
   if (const auto* slice = node.as<Slice>())
@@ -28,35 +22,7 @@ bool ends_time(const Node& node, int axis) {
          node.as<MatMul>() != nullptr;
 }
 
-std::string obstacle_in(const Node& node, int input, int axis) {
-  if (const auto* call = node.as<Call>()) {
-    for (int result = 0; result < node.output()->rank(); ++result) {
-      const std::optional<CallAxis> each = call->along(node, result);
-      if (each && each->inputs[input] == axis && !each->obstacle.empty()) return each->obstacle;
-    }
-  }
-  if (const auto* layer = node.as<WindowLayer>();
-      layer != nullptr && layer->window.padding != rules::auto_pad::none)
-    return "with auto_pad and a stride, the padding at its start depends on the length. " +
-           how_to_fix(node.inputs[0]->shape[axis]);
-  if (node.as<Softmax>() != nullptr || node.as<LayerNorm>() != nullptr)
-    return "it normalises over all of time";
-  if (node.as<Concat>() != nullptr) return "along time it may only pad one tensor with a constant";
-  if (node.as<Slice>() != nullptr)
-    return "it runs backward in time, or from a step that is not fixed";
-  if (node.as<Store>() != nullptr)
-    return "it keeps a whole sequence, in a state, a branch or a loop";
-  return "it needs the whole sequence at once";
-}
-
 }  // namespace
-
-void cannot_stream(const Node& node, std::string_view reason) {
-  if (node.origins.empty()) refuse("--stream: {}", reason);
-  // A conversion that has been fused into a layer is not what the user knows it by.
-  const Origin* origin = std::ranges::min(node.origins, {}, &Origin::converts);
-  refuse("node {:?} ({}) cannot be streamed: {}", origin->name, origin->op, reason);
-}
 
 std::vector<Symbol*> symbols_of(const Node& node) {
   Attributes all = node.operation->attributes();
@@ -94,9 +60,11 @@ TimeAxis::TimeAxis(Graph& graph)
         put_afterward(std::span(nodes).subspan(first, index + 1 - first), *head);
       continue;
     }
-    if (depth > 0) cannot_stream(node, "it is inside a branch or a loop");
-    if (head != nullptr)
-      cannot_stream(*head, "it needs the whole sequence, and its result feeds every step");
+    if (depth > 0)
+      cannot_stream(node,
+                    "it is inside a branch, or a loop that does not simply take one step of time "
+                    "in each round, from the first to the last");
+    if (head != nullptr) cannot_stream(*head, obstacle_in_head(*head));
     follow(index, node, std::move(sources));
   }
 }
@@ -138,7 +106,8 @@ void TimeAxis::follow(int index, const Node& node, std::vector<int> sources) {
   for (std::size_t input = 0; rule && input < sources.size(); ++input) {
     const std::int64_t wanted = rule->input_axes[input];
     if (!is_timed(sources[input]) && wanted >= 0 && !uniform_element(node.inputs[input]))
-      cannot_stream(node, fmt::format("its operand {:?} varies in time, but is not streamed",
+      cannot_stream(node, fmt::format("its operand {:?} varies in time, but is not streamed, and "
+                                      "neither counts the steps nor repeats",
                                       node.inputs[input]->name));
     if (is_timed(sources[input]) && wanted != members[sources[input]].rule->axis) rule.reset();
   }

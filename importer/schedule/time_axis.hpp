@@ -1,11 +1,10 @@
 // Follows the time axis of streamed inputs through a graph, and refuses what cannot stream.
 #pragma once
 
+#include "schedule/obstacles.hpp"
 #include "schedule/timetable.hpp"
 
 namespace etch::importer {
-
-[[noreturn]] void cannot_stream(const Node& node, std::string_view reason);
 
 // Those in its shapes and its attributes.
 std::vector<Symbol*> symbols_of(const Node& node);

@@ -129,8 +129,10 @@ bool pace(Timetable& members, std::int64_t least_wait) {
 Reading::Reading(const Member& reader) {
   const rules::window_axis& along = reader.rule->along();
   const std::int64_t windows = reader.rows / reader.rule->copies;
-  first = -reader.lag / reader.rule->copies * along.stride - along.before;
-  count = (windows - 1) * along.stride + along.span();
+  first =
+      -reader.lag / reader.rule->copies * along.stride - along.before - reader.rule->rows_behind();
+  count = (windows - 1) * along.stride + along.span() + reader.rule->rows_behind() +
+          reader.rule->rows_ahead();
   advance = windows * along.stride;
 }
 

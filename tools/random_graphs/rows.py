@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from random_graphs.causal import Causal
 from random_graphs.draft import Draft, require
 from random_graphs.graph import Graph, Unsuitable
 
@@ -62,6 +63,13 @@ class Rows:
         inputs = [x, self.filters([count, channels // groups, *window["kernel_shape"]])]
         inputs += [] if self.is_quantised else [d.floats(d.noise([count]))]
         return self.stored(d.add("Conv", *inputs, group=groups, **window))
+
+    def unpadded_conv(self, x: str) -> str:
+        d = self.d
+        window = self.window(x, False)
+        del window["pads"]
+        filters = self.filters([d.pick(1, 4), d.shape(x)[1], *window["kernel_shape"]])
+        return self.stored(d.add("Conv", x, filters, **window))
 
     def pool(self, x: str) -> str:
         d = self.d
@@ -187,7 +195,10 @@ class Rows:
     def steps(self) -> list[Callable[[str], str]]:
         windows: list[Callable[[str], str]] = [self.conv, self.conv, self.pool]
         others = [self.activation, self.upsample, self.shift, self.within_steps, self.time_last]
-        ends = [self.shift, self.to_multiple] if self.streams else []
+        causal = Causal(self.d, self.is_open, self.stored, self.unpadded_conv)
+        ends = (
+            [self.shift, self.to_multiple, *causal.steps(self.is_quantised)] if self.streams else []
+        )
         return [*windows, self.branches, self.branches, *others, self.recurrent, *ends]
 
 
