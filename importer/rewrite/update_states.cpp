@@ -132,6 +132,25 @@ bool append_in_place(Graph& graph, const Update& update) {
   return true;
 }
 
+// A depthwise convolution that covers its whole input makes one dot product for each channel. Its
+// kernel is made for many outputs, and would spend most of its time on setting up each row.
+void sum_whole_window(Graph& graph, Node& node) {
+  const Conv* conv = node.as<Conv>();
+  if (conv == nullptr || conv->window.rank != 1 || node.inputs[0]->type != DType::float32) return;
+  Value* image = node.inputs[0];
+  Value* filters = node.inputs[1];
+  const rules::window_axis& along = conv->window.axis[0];
+  if (filters->fixed() == nullptr || filters->packing != nullptr || filters->type != image->type ||
+      filters->shape != Shape{image->shape[1], 1, image->shape[2]} ||
+      conv->window.padding != rules::auto_pad::none || along.before + along.after > 0 ||
+      along.dilation != 1)
+    return;
+  Builder b(graph, node);
+  graph.replace(node.output(),
+                b.reduce(Reduction::sum, b.multiply(image, b.squeeze(filters, {1})), {2}));
+  graph.erase(node);
+}
+
 // A cache that drops as many rows as it gains becomes a ring.
 bool turn_into_ring(Graph& graph, const Update& update) {
   const auto [stored, zero_point] = undo_zero_point(update.store->inputs[1]);
@@ -147,6 +166,7 @@ bool turn_into_ring(Graph& graph, const Update& update) {
   const std::int64_t height = whole->shape[axis].constant();
   if (latest->axis != axis || latest->step != 1 || latest->start != added || added == 0)
     return false;
+  for (Node* user : std::vector(whole->users)) sum_whole_window(graph, *user);
   const auto reads_rings = [&](const Node* user) {
     const Conv* conv = user->as<Conv>();
     return conv != nullptr && conv->reads_rings(*whole, axis) && user->inputs[0] == whole &&
@@ -207,6 +227,7 @@ bool reads_late(const Value* value, const Value* held, bool keeps_places) {
 }  // namespace
 
 void shrink_states(Graph& graph) {
+  split_states(graph);
   const std::vector<Update> updates = updates_of(graph);
   for (const Update& update : updates) {
     Value* stored = update.store->inputs[1];

@@ -116,8 +116,6 @@ class Search {
 }  // namespace
 
 std::vector<StreamedLayer> stream(Graph& graph, const Settings& settings) {
-  recognise_cells(graph);
-  split_states(graph);  // TEMPORARY
   if (std::ranges::all_of(graph.inputs, [](const Port& input) { return input.row_axis < 0; }))
     return {};
   respell_for_stream(graph);

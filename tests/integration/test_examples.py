@@ -52,7 +52,11 @@ def test_bare_metal_firmware(prefix, examples, tmp_path, core, instruction):
 @needs_cortex_m
 @pytest.mark.parametrize(
     "name, core, said",
-    [("camera", "cortex-m55", "cells 0 4 5 7"), ("sound", "cortex-m4", "Heard ....####....####")],
+    [
+        ("camera", "cortex-m55", "cells 0 4 5 7"),
+        ("sound", "cortex-m4", "Heard ....####....####"),
+        ("denoise", "cortex-m4", "down by more than 10 dB"),
+    ],
 )
 def test_firmware_by_rows(prefix, examples, tmp_path, name, core, said):
     package = shell(prefix / "bin/etch", "--cmake-dir").strip()

@@ -14,9 +14,9 @@
 namespace etch::importer {
 namespace {
 
-// A score that has been lowered by this much has a weight of exactly 0. It is the mildest value
-// that models use for a mask.
-constexpr double masked_score = -1e4;
+// A score that has been lowered by this much has a weight of exactly 0. The mildest mask that
+// models use is -10,000, to which a bias may be added.
+constexpr double masked_score = -5e3;
 
 // The keys that a query sees lie from `back` steps before it to `ahead` after it.
 struct Band {
