@@ -141,7 +141,8 @@ def counted_loop(length, squash):
               => (bool more, int64 after, float[1,3] next, float[1,3] out) {{
             row = Gather<axis=2>(x, at)  after = Add(at, one)  more = Less(after, steps)
             a = MatMul(row, w)  b = Gemm(h, r, bias)
-            az, ar, an = Split<axis=1, num_outputs=3>(a)  bz, br, bn = Split<axis=1, num_outputs=3>(b)
+            az, ar, an = Split<axis=1, num_outputs=3>(a)
+            bz, br, bn = Split<axis=1, num_outputs=3>(b)
             sz = Add(az, bz)  z = Sigmoid(sz)  sr = Add(ar, br)  reset = Sigmoid(sr)
             gated = Mul(reset, bn)  sn = Add(an, gated)  n = {squash}(sn)
             kept = Mul(z, h)  rest = Sub(unit, z)  new = Mul(rest, n)  next = Add(kept, new)
@@ -173,7 +174,8 @@ def test_a_loop_over_time(tmp_path, squash, is_gru):
         ("y = InstanceNormalization(x, scale, scale)", "cumulative layer norm"),
         ('y = Pad<mode="wrap">(x, pads)', "circular"),
         (
-            't = Transpose<perm=[2,0,1]>(x)  y = RNN<hidden_size=4, direction="bidirectional">(t, w, w)',
+            't = Transpose<perm=[2,0,1]>(x) '
+            'y = RNN<hidden_size=4, direction="bidirectional">(t, w, w)',
             "bidirectional=True",
         ),
         ("y = Add(x, fade)", "neither counts the steps nor repeats"),
@@ -193,7 +195,8 @@ def test_stacked_caches_are_held_once(tmp_path):
         for at in range(3)
     )
     model = model_from(
-        f"""g (float[1,8,1] x0, float[3,1,8,15] caches) => (float[1,8,1] x3, float[3,1,8,15] next) {{
+        f"""g (float[1,8,1] x0, float[3,1,8,15] caches)
+        => (float[1,8,1] x3, float[3,1,8,15] next) {{
         {layers} next = Concat<axis=0>(new0, new1, new2) }}""",
         w=noise(8, 8, 16) / 8,
         **{f"at{at}": np.array(at) for at in range(3)},

@@ -63,7 +63,7 @@ class Causal:
         return d.add("Transpose", y, perm=[0, 1, 3, 2])
 
     def overlap_add(self, x: str) -> str:
-        """The channels are a frame's samples. The sum is at times divided by that of the windows."""
+        """The channels are a frame's samples. At times the windows' sum divides the result."""
         d = self.d
         x = self.flat(x)
         _, size, frames = d.shape(x)
@@ -169,7 +169,8 @@ class Causal:
                 + dense("both", features + units, 4, "all")
                 + """i, f, g, o = Split<axis=1, num_outputs=4>(all)
                 si = Sigmoid(i)  sf = Sigmoid(f)  tg = Tanh(g)  so = Sigmoid(o)  kept = Mul(sf, c)
-                new = Mul(si, tg)  next_c = Add(kept, new)  tc = Tanh(next_c)  next_h = Mul(so, tc)"""
+                new = Mul(si, tg)  next_c = Add(kept, new)  tc = Tanh(next_c)
+                next_h = Mul(so, tc)"""
             ), 2
         text = dense("x", features, 2, "a") + dense("h", units, 2, "b")
         text += dense("x", features, 1, "direct")
