@@ -31,6 +31,12 @@
 #else
 #define ETCH_UNROLL_SHORT_STEPS(steps)
 #endif
+// For a loop that Clang vectorises for RVV, unless it is told to unroll it.
+#if defined(__riscv_v)
+#define ETCH_UNROLL_SCALARS
+#else
+#define ETCH_UNROLL_SCALARS ETCH_UNROLL_BY_FOUR
+#endif
 // NOLINTEND(cppcoreguidelines-macro-usage)
 
 namespace etch::ETCH_BUILD::simd {

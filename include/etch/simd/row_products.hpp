@@ -31,14 +31,14 @@ ETCH_INLINE constexpr std::int32_t field_at(const std::int8_t* weights, index_t 
   }
 }
 
-// The rows of weights that are left. A tile that is taller reads the last one again.
+// The rows of weights that are left. A tile that is taller reads the first one again.
 struct weight_rows {
   const std::int8_t* first;
   index_t stride;
   index_t count;
 
   ETCH_INLINE const std::int8_t* operator[](index_t row) const {
-    return row == 0 ? first : first + min_of(row, count - 1) * stride;
+    return row == 0 || row >= count ? first : first + row * stride;
   }
 };
 
@@ -172,13 +172,16 @@ struct row_product {
   // Sets sums[part * pitch + row] for at least one row. Each sum has to fit in 32 bits, so a deep
   // filter is taken Count weights at a time, with both operands advanced.
   template <index_t Count = Depth>
-  ETCH_NOINLINE static void multiply(std::int32_t* sums, index_t pitch, weight_rows weights,
+  ETCH_NOINLINE static void multiply(std::int32_t* sums, index_t pitch, const weight_rows all,
                                      const std::int16_t* inputs) {
     static_assert(most_tile_rows % tile::rows == 0);
-    for (;; sums += tile::rows, weights.first += tile::rows * weights.stride) {
+    // Where the argument is passed in memory, Clang would update it there.
+    weight_rows weights{all.first, all.stride, all.count};
+    do {
       tile::template sum<Count>(sums, pitch, weights, inputs);
-      if ((weights.count -= tile::rows) <= 0) return;
-    }
+      sums += tile::rows;
+      weights.first += tile::rows * weights.stride;
+    } while ((weights.count -= tile::rows) > 0);
   }
 };
 

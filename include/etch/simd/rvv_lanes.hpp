@@ -50,7 +50,8 @@ struct rvv_lanes : compiler_lanes<Bytes> {
     ETCH_INLINE void add(raw<std::int16_t> a, raw<std::int16_t> b) {
       lanes += __builtin_convertvector(a, wide) * __builtin_convertvector(b, wide);
     }
-    [[nodiscard]] ETCH_INLINE std::int32_t total() const { return __builtin_reduce_add(lanes); }
+    // Stored from its vector, it would take two changes of the vector length.
+    [[nodiscard]] ETCH_INLINE std::int32_t total() const { return opaque(__builtin_reduce_add(lanes)); }
   };
 
  private:

@@ -128,7 +128,7 @@ class multiplier {
   // The biased exponent of the largest magnitude, or 127 if all are zero.
   ETCH_INLINE static std::uint32_t top_exponent(const float* inputs, index_t count) {
     std::uint32_t top = 0;
-    ETCH_UNROLL_BY_FOUR
+    ETCH_UNROLL_SCALARS
     for (index_t at = 0; at < count; ++at) {
       const std::uint32_t doubled = bit_cast<std::uint32_t>(inputs[at]) << 1U;
       top = doubled > top ? doubled : top;
@@ -240,7 +240,7 @@ class multiplier {
         const block_summary summary = inputs.summaries[block];
         const float shared_scale = blocks.scale();
         integer_rows<Format, Depth> own = blocks;
-        ETCH_UNROLL_BY_FOUR
+        ETCH_UNROLL_SCALARS
         for (index_t at = 0; at < used; ++at, own.skip_blocks(row.blocks())) {
           const auto part = [&](int which) ETCH_LAMBDA {
             return convert<float>(sums[which][at] - (centres ? own.zero() * summary.sums[which] : 0));
