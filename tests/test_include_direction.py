@@ -14,6 +14,7 @@ LAYERS = {
             "base",
             "load",
             "graph",
+            "cost",
             "lower",
             "ops",
             "rewrite",

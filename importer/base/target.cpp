@@ -6,24 +6,47 @@
 namespace etch::importer {
 
 std::span<const Target> targets() {
-  constexpr Overheads armv6m{.code_size = 1.3, .further_stack = 50, .float_code = 2500};
-  constexpr Overheads armv7m{.code_size = 1.1};
-  constexpr Overheads helium{.code_size = 1.3, .further_stack = 50};
-  constexpr Overheads hvx{.code_size = 1.95, .further_stack = 2100};
-  constexpr Overheads rv32{.code_size = 1.3, .window_code = 1100};
-  constexpr Overheads rvv{.code_size = 1.4, .further_stack = 600, .window_code = 1950};
   static constexpr Target all[] = {
-      {"host", "host", &simd::desktop_description, 64},
-      {"portable", "host", &simd::portable_description, 64},
-      {"cortex-m0", "cortex-m0", &simd::portable_description, 32, armv6m},
-      {"cortex-m4", "cortex-m4", &simd::arm_dsp_description, 32, armv7m},
-      {"cortex-m7", "cortex-m7", &simd::arm_dsp_description, 32, armv7m},
-      {"cortex-m33", "cortex-m33", &simd::arm_dsp_description, 32, armv7m},
-      {"cortex-m55", "cortex-m55", &simd::helium_description, 32, helium},
-      {"hexagon", "hexagon", &simd::hvx_description, 32, hvx},
-      {"riscv32", "riscv32", &simd::portable_description, 32, rv32},
-      {"riscv64v", "riscv64v", &simd::rvv_description, 64, rvv},
-      {"aarch64", "aarch64", &simd::desktop_description, 64},
+      {.name = "host",
+       .backend = &simd::desktop_description,
+       .address_bits = 64,
+       .rates = "riscv64v",
+       .counts_stack_and_code = false,
+       .has_levels = true},
+      {.name = "portable",
+       .toolchain = "host",
+       .backend = &simd::portable_description,
+       .address_bits = 64,
+       .rates = "riscv32",
+       .counts_stack_and_code = false},
+      {.name = "cortex-m0",
+       .backend = &simd::portable_description,
+       .has_cycle_timings = true,
+       .has_device_memory = true},
+      {.name = "cortex-m4",
+       .backend = &simd::arm_dsp_description,
+       .has_cycle_timings = true,
+       .has_device_memory = true},
+      {.name = "cortex-m7",
+       .backend = &simd::arm_dsp_description,
+       .rates = "cortex-m4",
+       .has_device_memory = true},
+      {.name = "cortex-m33",
+       .backend = &simd::arm_dsp_description,
+       .rates = "cortex-m4",
+       .has_device_memory = true},
+      {.name = "cortex-m55",
+       .backend = &simd::helium_description,
+       .has_cycle_timings = true,
+       .has_device_memory = true},
+      {.name = "hexagon", .backend = &simd::hvx_description},
+      {.name = "riscv32", .backend = &simd::portable_description},
+      {.name = "riscv64v", .backend = &simd::rvv_description, .address_bits = 64},
+      {.name = "aarch64",
+       .backend = &simd::desktop_description,
+       .address_bits = 64,
+       .rates = "riscv64v",
+       .counts_stack_and_code = false},
   };
   return all;
 }

@@ -8,20 +8,19 @@
 
 namespace etch::importer {
 
-// Beside a Cortex-M4, with some to spare.
-struct Overheads {
-  double code_size = 0;  // a factor; 0 where budgets count neither code nor stack
-  int further_stack = 0;
-  int float_code = 0;   // of the routines that stand in for an FPU
-  int window_code = 0;  // more for each int8 convolution, where C++ is unrolled for its sizes
-};
-
 struct Target {
   std::string_view name;
-  std::string_view toolchain;  // its entry in toolchains.json
+  std::string_view toolchain = name;  // its entry in toolchains.json
   const simd::description* backend;
   int address_bits = 32;
-  Overheads overheads = {};
+  // The core whose column of cost/rates.inc it takes: itself, or the most alike that is measured.
+  std::string_view rates = name;
+  // Its stack and code can be estimated, and count toward --max-ram and --max-flash.
+  bool counts_stack_and_code = true;
+  bool has_cycle_timings = false;  // so `inspect` can speak of cycles
+  bool has_device_memory = false;  // where unaligned loads fault, so the arena may not lie there
+  bool has_levels =
+      false;  // its code can be built for several x86-64 levels, and choose at run time
 };
 
 std::span<const Target> targets();

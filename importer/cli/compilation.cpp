@@ -5,6 +5,7 @@
 
 #include "base/progress.hpp"
 #include "cli/footprint.hpp"
+#include "cli/work_report.hpp"
 #include "graph/print.hpp"
 #include "graph/verify.hpp"
 #include "load/tensor_file.hpp"
@@ -54,6 +55,7 @@ void Compilation::run(source::Model model, const Request& request, const Options
   schedule(imported.graph, options.settings);
   plan = make_plan(imported.graph, options.settings);
   if (options.graph == "plan") graph_text = to_text(imported.graph, plan);
+  if (options.graph == "cost") graph_text = work_as_json(imported.graph, plan, options.settings);
   progress.reset();
   std::ranges::for_each(imported.graph.notes, note);
   interface.emplace(imported.graph, plan, options.settings, options.emit);

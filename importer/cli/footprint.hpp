@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/compilation.hpp"
-#include "plan/estimates.hpp"
+#include "plan/cost.hpp"
 
 namespace etch::importer {
 

@@ -6,7 +6,7 @@
 #include "emit/emit.hpp"
 #include "emit/weights_file.hpp"
 #include "graph/statements.hpp"
-#include "plan/estimates.hpp"
+#include "plan/cost.hpp"
 
 namespace etch::importer {
 
@@ -214,9 +214,9 @@ typedef struct etch_executor {{
       model.macro("arena"), std::max<std::int64_t>(model.plan.arena_bytes, 1),
       model.settings.target.backend->alignment, text, lay_out(c_signature(model) + ';', 0),
       section.empty() ? "" : fmt::format(", section(\"{}\")", section),
-      model.settings.target.name.starts_with("cortex-m") ? device_memory : "", c_statuses(),
+      model.settings.target.has_device_memory ? device_memory : "", c_statuses(),
       model.macro("etch_version"), version(), model.macro("call_stack_bytes"),
-      estimates_for(model.plan, model.settings).stack_bytes);
+      call_stack_bytes(model.plan, model.settings));
 }
 
 // The overload of `run` that takes views, and finds the sizes in them.

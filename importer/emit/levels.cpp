@@ -10,7 +10,7 @@
 namespace etch::importer {
 
 bool has_levels(const Interface& model) {
-  return model.settings.target.name == "host" && model.settings.target.backend->has_caches &&
+  return model.settings.target.has_levels && model.settings.target.backend->uses_xsimd &&
          model.settings.language == Language::cpp &&
          std::ranges::none_of(model.graph.nodes,
                               [](const Node& node) { return node.as<Custom>() != nullptr; });

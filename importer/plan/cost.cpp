@@ -1,25 +1,262 @@
 #include "plan/cost.hpp"
 
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "graph/layers.hpp"
+#include "graph/packing.hpp"
+#include "graph/statements.hpp"
+
 namespace etch::importer {
+namespace {
+
+// No emulator measures these targets, and their compilers and vectors vary, so they get a generous
+// bound in place of an estimate.
+constexpr std::int64_t unmeasured_stack = 64 << 10;
+constexpr std::int64_t unknown_core_stack = 8 << 10;
+
+// The tensors that a step reads from memory.
+std::vector<const Value*> operands_of(const Plan& plan, const Step& step) {
+  std::vector<const Value*> operands;
+  for (const Node* node : step.nodes) {
+    for (const Value* input : node->inputs) {
+      if (!plan[input].fused && input != step.result()) operands.push_back(input);
+    }
+  }
+  return operands;
+}
+
+bool is_bounded(const Plan& plan, const Step& step) {
+  return !step.result()->is_static() ||
+         !std::ranges::all_of(operands_of(plan, step), &Value::is_static);
+}
+
+bool has_epilogue(const Plan& plan, const Step& step) {
+  return step.leader().operation->role() == Role::producer &&
+         plan.surroundings(step.leader()).has_epilogue;
+}
+
+// The length of a loop's innermost run: the elements that lie side by side in the result and in
+// every operand. An operand that stays on one element throughout does not end the run.
+std::int64_t run_length(const Plan& plan, const Step& step) {
+  const Value* result = step.result();
+  const int rank = result->rank();
+  if (plan[result].strides.strides.rank != rank) return 1;
+  std::vector<const Value*> tensors = operands_of(plan, step);
+  tensors.push_back(result);
+  std::erase_if(tensors, [&](const Value* tensor) {
+    return tensor->rank() != rank || plan[tensor].strides.strides.rank != rank;
+  });
+  std::vector<int> axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (result->shape[axis].bound() > 1) axes.push_back(axis);
+  }
+  const auto stride = [&](const Value* tensor, int axis) {
+    return tensor->shape[axis].bound() > 1 ? plan[tensor].strides.strides[axis] : 0;
+  };
+  std::ranges::sort(axes, {}, [&](int axis) { return stride(result, axis); });
+  std::int64_t run = 1;
+  for (const int axis : axes) {
+    const auto goes_on = [&](const Value* tensor) {
+      return stride(tensor, axis) == (stride(tensor, axes.front()) == 0 ? 0 : run);
+    };
+    if (!std::ranges::all_of(tensors, goes_on)) break;
+    run *= result->shape[axis].bound();
+  }
+  return run;
+}
+
+bool only_copies(const Step& step) {
+  return std::ranges::all_of(step.nodes,
+                             [](const Node* node) { return functions_of(*node).empty(); });
+}
+
+Work loop_work(const Plan& plan, const Step& step) {
+  const double elements = elements_of(step.result());
+  const std::int64_t run = run_length(plan, step);
+  Work work{{"any loop: calls", 1}};
+  if (run == 1) {
+    work["any loop: strided elements"] = elements;
+    return work;
+  }
+  work["any loop: runs"] = elements / static_cast<double>(run);
+  if (only_copies(step)) {
+    work["any loop: copied bytes"] = static_cast<double>(step.result()->bytes());
+    return work;
+  }
+  const auto is_tensor = [](const Value* operand) { return elements_of(operand) > 1; };
+  const auto loads = std::ranges::count_if(operands_of(plan, step), is_tensor);
+  work["any loop: loads and stores"] = elements * static_cast<double>(loads + 1);
+  return work;
+}
+
+// Window layers work channels-last, and pay for each element that lies otherwise.
+Work layout_work(const Plan& plan, const Node& layer) {
+  const Surroundings around = plan.surroundings(layer);
+  const auto is_planar = [](const Value* tensor, const layout& strides) {
+    return strides.strides.rank > 1 && tensor->shape[1].bound() > 1 && strides.strides[1] != 1;
+  };
+  const std::string numbers = is_integer_layer(layer) ? "int8" : "float";
+  Work work;
+  if (is_planar(layer.inputs[0], around.inputs[0]))
+    work[numbers + " window: planar inputs"] = elements_of(layer.inputs[0]);
+  if (is_planar(layer.output(), around.result))
+    work[numbers + " window: planar results"] = elements_of(layer.output());
+  if (around.has_epilogue) work[numbers + " window: epilogues"] = elements_of(layer.output());
+  return work;
+}
+
+// What makes a step take a kernel's larger, general form.
+std::vector<std::string> forms_of(const Plan& plan, const Step& step) {
+  const Node& leader = step.leader();
+  const bool is_layer = leader.operation->role() == Role::producer;
+  const std::string family = !is_layer                  ? "any loop"
+                             : is_integer_layer(leader) ? "int8 layer"
+                                                        : "float layer";
+  std::vector<std::string> forms;
+  if (is_bounded(plan, step)) forms.push_back(family + ": bounded");
+  if (has_epilogue(plan, step)) forms.push_back(family + ": epilogue");
+  if (const auto* window = leader.as<WindowLayer>()) {
+    if (window->rows) forms.push_back(family + ": by rows");
+    const Work layouts = layout_work(plan, leader);
+    if (layouts.size() > (has_epilogue(plan, step) ? 1 : 0)) forms.push_back(family + ": planar");
+  }
+  if (leader.as<Conv>() != nullptr) {
+    const auto* bank = packed_as<kernels::int8::filter_bank>(leader.inputs[1]);
+    if (bank != nullptr && bank->kind >= quantised::form::general)
+      forms.push_back(family + ": epilogue");
+  }
+  if (kernel_of(leader) == loop_kernel && run_length(plan, step) < step.result()->count().bound())
+    forms.push_back(family + ": nested");
+  return forms;
+}
+
+// Routines that are linked once, however many steps call them.
+std::set<std::string> shared_routines(const Plan& plan, const Step& step, Language language) {
+  const std::string kernel = kernel_of(step.leader());
+  std::set<std::string> routines;
+  // C has each layer's loops written out, and shares only small helpers.
+  const bool is_loop = kernel == loop_kernel;
+  if (!is_loop)
+    routines.insert(language == Language::cpp ? kernel
+                                              : kernel.substr(0, kernel.find(' ')) + " helpers");
+  if (language == Language::cpp && step.leader().operation->multiply_accumulates(step.leader()) > 0)
+    routines.insert(kernel.substr(0, kernel.find(' ')) + " microkernels");
+  for (const Value* operand : operands_of(plan, step)) {
+    if (is_floating(operand->type) && !only_copies(step)) routines.insert("float arithmetic");
+    if (operand->type == DType::float64) routines.insert("double arithmetic");
+  }
+  if (kernel.starts_with("float") || kernel.starts_with("narrow"))
+    routines.insert("float arithmetic");
+  for (const Node* node : step.nodes) {
+    for (const std::string& family : functions_of(*node)) routines.insert(family);
+  }
+  return routines;
+}
+
+// Steps that agree in this are one instance of a C++ template.
+std::string signature_of(const Plan& plan, const Step& step) {
+  std::string signature = step.operations() + step.result()->text();
+  for (const Value* operand : operands_of(plan, step)) signature += operand->text();
+  return signature;
+}
+
+std::int64_t local_array_bytes(const Plan& plan, const Settings& settings) {
+  std::int64_t most = 0;
+  for (const Step& step : plan.steps)
+    most = std::max(most, local_array_bytes(step.leader(), settings));
+  return most;
+}
+
+std::int64_t estimated_stack(const Plan& plan, const Settings& settings) {
+  double most = 0;
+  for (const Step& step : plan.steps)
+    most = std::max(most, cost_of(Resource::stack, stack_work(plan, step, settings), settings));
+  return round_up(std::llround(most), 10);
+}
+
+}  // namespace
+
+Work time_work(const Plan& plan, const Step& step, const Settings& settings) {
+  Work once;
+  if (step.writes.empty() || step.result() == nullptr) {
+    once["any control: calls"] = 1;
+  } else {
+    for (const Node* node : step.nodes) add(once, work_of(*node, settings));
+    if (is_bounded(plan, step)) once["any bounded step: calls"] = 1;
+    if (kernel_of(step.leader()) == loop_kernel) add(once, loop_work(plan, step));
+    if (step.leader().as<WindowLayer>() != nullptr) add(once, layout_work(plan, step.leader()));
+  }
+  Work all;
+  add(all, once, static_cast<double>(step.repeats));
+  return all;
+}
+
+Work stack_work(const Plan& plan, const Step& step, const Settings& settings) {
+  // The compiler merges the frames of the steps that it inlines, so a longer model has a larger
+  // one.
+  Work work{{"any call: frame", 1},
+            {"any call: steps", std::min(static_cast<double>(plan.steps.size()), 32.0)}};
+  if (const std::int64_t bytes = local_array_bytes(step.leader(), settings); bytes > 0)
+    work["any call: array bytes"] = static_cast<double>(bytes);
+  if (step.writes.empty() || step.result() == nullptr) return work;
+  // A MatMul takes the path of a GEMM at some sizes, whatever its own kernel is.
+  work[(step.leader().as<MatMul>() != nullptr ? "float gemm" : kernel_of(step.leader())) +
+       ": frame"] = 1;
+  for (const std::string& form : forms_of(plan, step)) work[form] = 1;
+  for (const Node* node : step.nodes) {
+    for (const std::string& family : functions_of(*node))
+      work[family.starts_with("double") ? "double function: call" : "float function: call"] = 1;
+  }
+  return work;
+}
+
+Work code_work(const Plan& plan, const Settings& settings) {
+  Work work{{"any call: entry", 1}};
+  std::set<std::string> instances;
+  for (const Step& step : plan.steps) {
+    const bool writes = !step.writes.empty() && step.result() != nullptr;
+    ++work[writes ? "any statement: each" : "any control: each"];
+    if (!writes) continue;
+    for (const std::string& routine : shared_routines(plan, step, settings.language))
+      work[routine + ": shared"] = 1;
+    if (is_bounded(plan, step)) work["any bounded step: shared"] = 1;
+    const bool is_new = instances.insert(signature_of(plan, step)).second;
+    if (!is_new && settings.language == Language::cpp) {
+      ++work["any statement: repeated"];
+      continue;
+    }
+    ++work[kernel_of(step.leader()) + ": instances"];
+    for (const std::string& form : forms_of(plan, step)) ++work[form];
+    for (const Node* node : step.nodes) {
+      for (const std::string& family : functions_of(*node)) ++work[family + ": instances"];
+    }
+  }
+  return work;
+}
+
+double cycles_of(const Plan& plan, const Step& step, const Settings& settings) {
+  return cost_of(Resource::time, time_work(plan, step, settings), settings);
+}
 
 double cycles_of(const Plan& plan, const Settings& settings) {
-  constexpr double statement_work = 110;
-  const simd::description& core = *settings.target.backend;
   double cycles = 0;
-  for (const Step& step : plan.steps) {
-    if (step.writes.empty()) continue;
-    const Node& leader = step.leader();
-    const bool on_bytes = !leader.inputs.empty() && size_of(leader.inputs[0]->type) == 1;
-    const auto products = static_cast<double>(leader.operation->multiply_accumulates(leader));
-    const auto elements = static_cast<double>(step.result()->count().bound());
-    double weights = 0;
-    for (const Value* input : leader.inputs)
-      weights += input->constant && products > 0 ? static_cast<double>(input->count().bound()) : 0;
-    const double work = (products + 0.4 * weights + elements * (on_bytes ? 14 : 3)) /
-                        (on_bytes ? core.byte_speed : core.float_speed);
-    cycles += (statement_work + work) * static_cast<double>(step.repeats);
-  }
+  for (const Step& step : plan.steps) cycles += cycles_of(plan, step, settings);
   return cycles;
+}
+
+Estimates estimates_for(const Plan& plan, const Settings& settings) {
+  if (!settings.target.counts_stack_and_code) return {};
+  const double code = cost_of(Resource::code, code_work(plan, settings), settings);
+  return {estimated_stack(plan, settings), round_up(std::llround(code), 100)};
+}
+
+std::int64_t call_stack_bytes(const Plan& plan, const Settings& settings) {
+  if (settings.target.counts_stack_and_code) return estimated_stack(plan, settings);
+  const bool has_wide_tiles = settings.target.backend->has_caches;
+  return (has_wide_tiles ? unmeasured_stack : unknown_core_stack) +
+         local_array_bytes(plan, settings);
 }
 
 }  // namespace etch::importer

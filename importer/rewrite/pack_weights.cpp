@@ -2,9 +2,9 @@
 #include <map>
 #include <tuple>
 
+#include "cost/desktop_convolution.hpp"
 #include "etch/kernels/planar/plan.hpp"
 #include "graph/packing.hpp"
-#include "rewrite/convolution_cycles.hpp"
 #include "rewrite/rewrite.hpp"
 
 namespace etch::importer {
@@ -39,8 +39,8 @@ void pack_weights(Graph& graph, const Settings& settings) {
     if (!is_constant(weights) || weights->packing != nullptr) continue;
     const std::int64_t groups = conv != nullptr ? conv->groups : 0;
     const simd::description& backend = *settings.target.backend;
-    const bool is_planar =
-        conv != nullptr && backend.has_caches && ConvolutionCycles(node).favours_planar();
+    const bool is_planar = conv != nullptr && backend.uses_planar_convolution &&
+                           ConvolutionCycles(node).favours_planar();
     const int panel = is_planar ? planar_panel : backend.float_panel;
     Value*& result = done[{weights->id, groups, panel}];
     if (result == nullptr) {

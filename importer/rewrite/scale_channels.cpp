@@ -9,7 +9,7 @@ namespace etch::importer {
 
 void scale_channels(Graph& graph, const Settings& settings) {
   // Such a layer may be the only one that shows which axis has an image's rows.
-  if (!settings.target.backend->has_caches || !settings.by_rows.empty()) return;
+  if (!settings.target.backend->scales_channels_elementwise || !settings.by_rows.empty()) return;
   replace_nodes(graph, [&](Node& node) -> Value* {
     const Conv* conv = node.as<Conv>();
     if (conv == nullptr || conv->rows || node.output()->type != DType::float32) return nullptr;

@@ -3,8 +3,8 @@
 // tiles.
 #include "graph/elementwise.hpp"
 #include "graph/packing.hpp"
+#include "graph/planar.hpp"
 #include "graph/views.hpp"
-#include "rewrite/convolution_cycles.hpp"
 #include "rewrite/rewrite.hpp"
 
 namespace etch::importer {

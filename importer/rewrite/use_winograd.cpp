@@ -2,8 +2,8 @@
 // saved multiplications outweigh the transforms, and are worth the larger weights.
 #include <algorithm>
 
+#include "cost/desktop_convolution.hpp"
 #include "graph/packing.hpp"
-#include "rewrite/convolution_cycles.hpp"
 #include "rewrite/exactness.hpp"
 #include "rewrite/rewrite.hpp"
 
@@ -13,10 +13,6 @@ namespace {
 
 using kernels::winograd_sizes;
 
-// A desktop core, to within a factor that does not change the choice.
-constexpr double multiplications_per_cycle = 16;
-constexpr double streamed_bytes_per_cycle = 5;
-constexpr double cycles_per_transformed_value = 0.45;
 constexpr index_t most_weight_bytes = index_t{320} << 20;
 // A layer may double the model's constants only if it saves this share of the model's time.
 constexpr double saving_for_doubling = 0.05;
@@ -37,27 +33,6 @@ double price_of_byte(const Graph& graph) {
          std::max(bytes, least_model_bytes);
 }
 
-double cycles_of(double rows, double depth, index_t filters, double weight_bytes) {
-  // A tile that is one vector wide waits on its own sums.
-  const double columns = static_cast<double>(filters <= 8 ? 11 : round_up(filters, 8));
-  const double multiplying = rows * depth * columns / multiplications_per_cycle;
-  const double streaming =
-      weight_bytes > winograd_sizes::cached_bytes ? weight_bytes / streamed_bytes_per_cycle : 0;
-  return std::max(multiplying, streaming) + 0.25 * std::min(multiplying, streaming);
-}
-
-double winograd_cycles(const winograd_sizes& sizes, index_t tiles) {
-  const auto values = static_cast<double>(tiles * sizes.all_points());
-  const auto rows =
-      static_cast<double>(round_up(std::max<index_t>(tiles, 4), 2) * sizes.all_points());
-  // Storing a tile's sums costs about as much as three steps of its depth.
-  return cycles_of(rows, static_cast<double>(sizes.channels + 3), sizes.filters,
-                   4.0 * static_cast<double>(sizes.transformed_size())) +
-         values *
-             static_cast<double>(round_up(sizes.channels, 8) + round_up(sizes.filters, 8) + 8) *
-             cycles_per_transformed_value;
-}
-
 // Eight points are accurate enough along one axis, but not along two.
 std::vector<int> point_choices(index_t taps, bool alone) {
   if (taps == 1) return {1};
@@ -76,8 +51,8 @@ std::optional<winograd_sizes> best_transform(const Node& node,
   const auto depth = static_cast<double>(geometry.taps() * direct.channels);
   // The planar estimate is for vectors twice as wide.
   double least =
-      std::min(cycles_of(static_cast<double>(geometry.lines() * geometry.output[2]), depth,
-                         direct.filters, 4 * depth * static_cast<double>(direct.filters)),
+      std::min(gemm_cycles(static_cast<double>(geometry.lines() * geometry.output[2]), depth,
+                           direct.filters, 4 * depth * static_cast<double>(direct.filters)),
                2 * ConvolutionCycles(node).planar);
   const double sure_gain = 0.85 * least;
   std::optional<winograd_sizes> best;
@@ -109,7 +84,7 @@ Value* transformed_weights(Builder& b, const Value* weights, const winograd_size
 }  // namespace
 
 void use_winograd(Graph& graph, const Settings& settings) {
-  if (!settings.target.backend->has_caches || settings.direct_convolution) return;
+  if (!settings.target.backend->uses_winograd || settings.direct_convolution) return;
   std::map<std::tuple<int, int, int>, Value*> done;  // by weights and points
   const double byte_price = price_of_byte(graph);
   const auto before_jumps = values_before_jumps(graph);

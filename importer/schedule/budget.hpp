@@ -1,7 +1,7 @@
 // What a schedule may spend, and whether a plan is within what the user has allowed.
 #pragma once
 
-#include "plan/estimates.hpp"
+#include "plan/cost.hpp"
 
 namespace etch::importer {
 

@@ -22,9 +22,9 @@ constexpr std::int64_t cached_bytes = 16 << 20;
 
 struct Route {
   std::vector<const Candidate*> chains;
-  double added_work = std::numeric_limits<double>::infinity();
+  double added_cycles = std::numeric_limits<double>::infinity();
 
-  [[nodiscard]] bool exists() const { return std::isfinite(added_work); }
+  [[nodiscard]] bool exists() const { return std::isfinite(added_cycles); }
 };
 
 struct Trial : Fit {
@@ -47,13 +47,13 @@ class Search {
              settings_.by_rows);
     if (settings_.schedule == Schedule::chained) return chains_of(fastest);
     best_ = planned(fastest);
-    const bool has_caches = settings_.target.backend->has_caches;
+    const bool has_ample_ram = settings_.target.backend->has_ample_ram;
     if (settings_.schedule == Schedule::smallest) {
       try_from(lowest_limit(std::numeric_limits<double>::max()), 0);
     } else if (settings_.schedule == Schedule::balanced) {
       const std::int64_t limit =
-          lowest_limit(fastest.added_work + time_allowance * candidates_.plain_work());
-      try_from(has_caches ? std::max(limit, cached_bytes) : limit, least_saving);
+          lowest_limit(fastest.added_cycles + time_allowance * candidates_.plain_cycles());
+      try_from(has_ample_ram ? std::max(limit, cached_bytes) : limit, least_saving);
     }
     if (!best_.fits) make_fit();
     drop_needless_chains();
@@ -69,7 +69,7 @@ class Search {
       const auto length = static_cast<double>(candidate.to - candidate.from);
       const bool is_forced = settings_.schedule == Schedule::chained && candidate.rows > 0;
       const double total =
-          work[candidate.from] + (is_forced ? -length * length : candidate.added_work);
+          work[candidate.from] + (is_forced ? -length * length : candidate.added_cycles);
       if (candidate.bytes > limit || total >= work[candidate.to]) continue;
       work[candidate.to] = total;
       arrival[candidate.to] = &candidate;
@@ -82,9 +82,9 @@ class Search {
     return route;
   }
 
-  [[nodiscard]] std::int64_t lowest_limit(double allowed_work) const {
+  [[nodiscard]] std::int64_t lowest_limit(double allowed_cycles) const {
     return *std::ranges::partition_point(
-        limits_, [&](std::int64_t limit) { return cheapest(limit).added_work > allowed_work; });
+        limits_, [&](std::int64_t limit) { return cheapest(limit).added_cycles > allowed_cycles; });
   }
 
   [[nodiscard]] std::vector<Chain> chains_of(const Route& route) const {
@@ -136,7 +136,7 @@ class Search {
 
   void drop_needless_chains() {
     const Route route = cheapest(best_.arena);
-    if (best_.route.chains.empty() || route.added_work >= best_.route.added_work) return;
+    if (best_.route.chains.empty() || route.added_cycles >= best_.route.added_cycles) return;
     if (Trial trial = planned(route); trial.ram <= best_.ram && trial.fits)
       best_ = std::move(trial);
   }
@@ -200,7 +200,7 @@ void mark_row_input(Graph& graph, const std::string& name) {
 bool may_gain(const Graph& graph, const Settings& settings) {
   if (!settings.by_rows.empty() || has_ram_budget(settings)) return true;
   if (settings.schedule != Schedule::balanced) return settings.schedule != Schedule::fastest;
-  return !settings.target.backend->has_caches ||
+  return !settings.target.backend->has_ample_ram ||
          std::ranges::any_of(graph.nodes, [](const Node& node) {
            return !node.outputs.empty() && node.output()->bytes() > cached_bytes / 2;
          });

@@ -180,7 +180,7 @@ def test_the_c_header_names_statuses_the_version_and_the_stack(tmp_path, languag
         }"""
     )
     subprocess.run(["gcc", "-std=c99", "-Wpedantic", "-Werror", "main.c"], cwd=tmp_path, check=True)
-    stack = json.loads(etch("inspect", model, "--json", *options).stdout)["stack_bytes"]
+    stack = json.loads(etch("inspect", model, "--json", *options).stdout)["estimated_stack_bytes"]
     printed = subprocess.check_output(tmp_path / "a.out", text=True)
     assert stack > 0 and printed == f"0 6 {stack} {etch('--version').stdout.strip()}"
 

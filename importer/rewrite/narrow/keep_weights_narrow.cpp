@@ -241,8 +241,7 @@ Value* scaled_in_use(Graph& graph, Node& node) {
 }  // namespace
 
 void keep_weights_narrow(Graph& graph, const Settings& settings) {
-  // Where flash is plentiful, products are faster with floats.
-  const bool narrows_products = !settings.target.backend->has_caches || settings.saves_flash;
+  const bool narrows_products = !settings.target.backend->widens_weights || settings.saves_flash;
   Narrowing narrowing(graph);
   replace_nodes(graph, [&](Node& node) -> Value* {
     if (is_row_lookup(node)) {

@@ -13,8 +13,8 @@ struct arm_dsp_row_packing {
   static constexpr byte_tile tile{"arm_dsp_row_packing", 4, 4, 4, 1, 4, 4, false};
 };
 inline constexpr description arm_dsp_description{
-    "arm_dsp", "arm_dsp", 4, 16, false, arm_dsp_packing::tile, arm_dsp_row_packing::tile,
-    1.0F,      0.6F};
+    "arm_dsp", "arm_dsp",         4, 16, false, arm_dsp_packing::tile, arm_dsp_row_packing::tile,
+    1.0F,      "ETCH_HAS_ARM_DSP"};
 
 }  // namespace etch::ETCH_BUILD::simd
 

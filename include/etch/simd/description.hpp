@@ -36,14 +36,25 @@ struct description {
   const char* type;   // in etch::simd
   int float_panel;    // filters of packed floats that lie together
   index_t alignment;  // of the arena, and of large tensors in it
-  // Such a core has wide vectors too, and RAM and flash to spend on speed.
-  bool has_caches;
+  bool has_caches;    // so kernels work in blocks that fit them, and larger code costs little
   byte_tile bytes;
   byte_tile bytes_for_one_row = bytes;  // for a layer with a single pixel
-  // Roughly how many multiplications a large layer gets through for each instruction.
+  // At best, how many int8 multiplications it gets through for each instruction.
   float byte_speed = 0.3F;
-  float float_speed = 0.5F;
+  // What its header defines if the compiler has its instructions. Firmware that lacks it is warned.
+  const char* macro = nullptr;
   bool flushes_denormals = false;
+
+  bool uses_xsimd = false;  // which then goes into the generated folder
+  // RAM is plentiful, so by default it is spent on speed, and layers are not chained to save it.
+  bool has_ample_ram = false;
+  // Flash is plentiful, so narrow weights are stored as floats, whose products are faster.
+  bool widens_weights = false;
+  bool uses_winograd = false;
+  bool uses_planar_convolution = false;
+  // A depthwise layer of one tap is faster as element-wise work, which fuses with its neighbours.
+  bool scales_channels_elementwise = false;
+  bool transforms_frames_together = false;  // a short-time FFT takes a frame in each lane
 };
 
 }  // namespace etch::ETCH_BUILD::simd

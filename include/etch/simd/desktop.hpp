@@ -12,8 +12,18 @@ struct desktop_packing {
   static constexpr byte_tile tile{"desktop_packing", 16, 4, 4, 24, 16, 32, true, false, true};
 };
 // One generated source serves every instruction set, so it names `native`.
-inline constexpr description desktop_description{
-    "desktop", "native", 16, 64, true, desktop_packing::tile, desktop_packing::tile, 8.0F, 6.0F};
+inline constexpr description desktop_description = [] {
+  description desktop{"desktop", "native", 16, 64, true, desktop_packing::tile};
+  desktop.byte_speed = 8.0F;
+  desktop.uses_xsimd = true;
+  desktop.has_ample_ram = true;
+  desktop.widens_weights = true;
+  desktop.uses_winograd = true;
+  desktop.uses_planar_convolution = true;
+  desktop.scales_channels_elementwise = true;
+  desktop.transforms_frames_together = true;
+  return desktop;
+}();
 
 }  // namespace etch::ETCH_BUILD::simd
 

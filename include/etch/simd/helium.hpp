@@ -9,7 +9,8 @@ struct helium_packing {
   static constexpr byte_tile tile{"helium_packing", 4, 16, 16, 8, 8, 16, false};
 };
 inline constexpr description helium_description{
-    "helium", "helium", 8, 16, false, helium_packing::tile, helium_packing::tile, 6.0F, 2.0F, true};
+    "helium", "helium",          8,   16, false, helium_packing::tile, helium_packing::tile,
+    6.0F,     "ETCH_HAS_HELIUM", true};
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -32,7 +33,9 @@ struct helium_int32_pair {
 
   half even, odd;
 
-  ETCH_INLINE static W of(int32x4_t a, int32x4_t b) { return {half::raw_type(a), half::raw_type(b)}; }
+  ETCH_INLINE static W of(int32x4_t a, int32x4_t b) {
+    return {half::raw_type(a), half::raw_type(b)};
+  }
   ETCH_INLINE static W splat(std::int32_t value) {
     return {half::splat(value), half::splat(value)};
   }

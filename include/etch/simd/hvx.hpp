@@ -1,4 +1,5 @@
-// Hexagon's HVX with 128-byte vectors, from V62. It serves integers; floats stay on the scalar core.
+// Hexagon's HVX with 128-byte vectors, from V62. It serves integers; floats stay on the scalar
+// core.
 #pragma once
 
 #include "etch/simd/portable.hpp"
@@ -9,7 +10,7 @@ struct hvx_packing {
   static constexpr byte_tile tile{"hvx_packing", 64, 4, 4, 8, 64, 128, false};
 };
 inline constexpr description hvx_description{
-    "hvx", "hvx", 4, 64, false, hvx_packing::tile, hvx_packing::tile, 30.0F, 0.5F};
+    "hvx", "hvx", 4, 64, false, hvx_packing::tile, hvx_packing::tile, 30.0F, "ETCH_HAS_HVX"};
 
 }  // namespace etch::ETCH_BUILD::simd
 

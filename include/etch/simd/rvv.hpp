@@ -10,7 +10,7 @@ struct rvv_packing {
   static constexpr byte_tile tile{"rvv_packing", 16, 1, 1, 6, 16, 16, false};
 };
 inline constexpr description rvv_description{
-    "rvv", "rvv", 16, 16, false, rvv_packing::tile, rvv_packing::tile, 4.0F, 3.0F};
+    "rvv", "rvv", 16, 16, false, rvv_packing::tile, rvv_packing::tile, 4.0F, "ETCH_HAS_RVV"};
 
 }  // namespace etch::ETCH_BUILD::simd
 

@@ -1,57 +1,43 @@
-#include "rewrite/convolution_cycles.hpp"
+#include "cost/desktop_convolution.hpp"
 
 #include <algorithm>
 #include <limits>
 
 #include "etch/kernels/planar/plan.hpp"
-#include "graph/elementwise.hpp"
-#include "graph/statements.hpp"
-#include "graph/views.hpp"
-#include "rewrite/rewrite.hpp"
+#include "graph/planar.hpp"
 
 namespace etch::importer {
 namespace {
 
+using kernels::winograd_sizes;
+
 constexpr index_t lanes = 16;
-
-bool is_copy_to_planes(const Node* node) {
-  const Copy* copy = node->as<Copy>();
-  return copy != nullptr && copy->order == row_major_order::of(node->output()->rank());
-}
-
-// Where the element-wise work on `value` ends, if it does so in one place.
-Node* last_user(const Value* value) {
-  Node* user = value->sole_user();
-  for (int depth = 0; depth < 8 && user != nullptr && user->as<Copy>() == nullptr; ++depth) {
-    if (user->operation->role() != Role::elementwise ||
-        !provably_equal(user->output()->shape, value->shape))
-      break;
-    user = user->output()->sole_user();
-  }
-  return user;
-}
+constexpr double streamed_bytes_per_cycle = 5;
+constexpr double cycles_per_transformed_value = 0.45;
 
 double real(index_t count) { return static_cast<double>(count); }
 
 }  // namespace
 
-bool lies_planar(const Value* value, int depth) {
-  const Node* maker = value->producer;
-  if (maker == nullptr || depth == 0) return false;
-  if (const auto* variable = maker->as<Variable>()) return variable->kind == Variable::Kind::input;
-  if (maker->as<Copy>() != nullptr) return is_copy_to_planes(maker);
-  const bool keeps_order = maker->operation->role() == Role::elementwise ||
-                           maker->as<Slice>() != nullptr || maker->as<Reshape>() != nullptr;
-  return keeps_order && std::ranges::all_of(maker->inputs, [&](const Value* input) {
-           return is_constant(input) || lies_planar(input, depth - 1);
-         });
+double gemm_cycles(double rows, double depth, index_t filters, double weight_bytes) {
+  // A tile that is one vector wide waits on its own sums.
+  const double columns = static_cast<double>(filters <= 8 ? 11 : round_up(filters, 8));
+  const double multiplying = rows * depth * columns / multiplications_per_cycle;
+  const double streaming =
+      weight_bytes > winograd_sizes::cached_bytes ? weight_bytes / streamed_bytes_per_cycle : 0;
+  return std::max(multiplying, streaming) + 0.25 * std::min(multiplying, streaming);
 }
 
-Node* planar_store(const Value* value) {
-  Node* user = last_user(value);
-  if (user == nullptr || user->as<Store>() == nullptr) return nullptr;
-  const Variable* variable = made_by<Variable>(user->inputs[0]);
-  return variable != nullptr && variable->kind == Variable::Kind::output ? user : nullptr;
+double winograd_cycles(const winograd_sizes& sizes, index_t tiles) {
+  const auto values = static_cast<double>(tiles * sizes.all_points());
+  const auto rows =
+      static_cast<double>(round_up(std::max<index_t>(tiles, 4), 2) * sizes.all_points());
+  // Storing a tile's sums costs about as much as three steps of its depth.
+  return gemm_cycles(rows, static_cast<double>(sizes.channels + 3), sizes.filters,
+                     4.0 * static_cast<double>(sizes.transformed_size())) +
+         values *
+             static_cast<double>(round_up(sizes.channels, 8) + round_up(sizes.filters, 8) + 8) *
+             cycles_per_transformed_value;
 }
 
 ConvolutionCycles::ConvolutionCycles(const Node& node)
@@ -69,8 +55,7 @@ ConvolutionCycles::ConvolutionCycles(const Node& node)
   const double vectors = real(ceil_div(matrices.columns, lanes));
   along_filters =
       pixels * real(matrices.count) * vectors * (depth * (vectors > 1 ? 0.52 : 0.65) + 2);
-  const Node* user = last_user(node.output());
-  const bool scatters = user != nullptr && is_copy_to_planes(user);
+  const bool scatters = is_copied_to_planes(node.output());
   const bool stays_planar = filters == 1 || scatters || planar_store(node.output()) != nullptr;
   if (stays_planar) along_filters += pixels * real(filters) * (filters < 4 || scatters ? 1.5 : 0.5);
   const double steps = real(geometry.axis[1].stride * geometry.axis[2].stride);
