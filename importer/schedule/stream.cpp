@@ -61,7 +61,7 @@ class Search {
     std::size_t best = first_within_window();
     const bool saves_ram =
         settings_.schedule == Schedule::smallest ||
-        (settings_.schedule == Schedule::balanced && !settings_.target.backend->has_caches);
+        (settings_.schedule == Schedule::balanced && !settings_.target.backend->has_ample_ram);
     if (!saves_ram && !has_ram_budget(settings_)) return divisions_[best].parts;
 
     Trial chosen = planned(best);

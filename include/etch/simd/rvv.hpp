@@ -29,8 +29,10 @@ struct rvv_integers : portable_integers {
   using vector = int_vector<std::int32_t, lanes>;
   // Sums take twice the registers of their terms.
   template <int Bits, index_t Depth, int Parts>
-  using row_tile = std::conditional_t<Depth * Bits % 256 == 0 || Depth * Bits >= 1024, vector_row_tile<lanes, 2, Bits, Depth, Parts>,
-                                      vector_row_tile<rvv_lanes<Depth * Bits % 128 == 0 ? 32 : 16>, 4, Bits, Depth, Parts>>;
+  using row_tile = std::conditional_t<
+      Depth * Bits % 256 == 0 || Depth * Bits >= 1024,
+      vector_row_tile<lanes, 2, Bits, Depth, Parts>,
+      vector_row_tile<rvv_lanes<Depth * Bits % 128 == 0 ? 32 : 16>, 4, Bits, Depth, Parts>>;
 
   using int32s = vector;
   using long_int32s = int32s;
