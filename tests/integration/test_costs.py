@@ -1,4 +1,4 @@
-"""The cost model, against what the emulators and the compiler find, on models it was not fitted to."""
+"""The cost model against the emulators and the compiler, on models it was not fitted to."""
 
 import json
 import re

@@ -63,7 +63,7 @@ def fit(observations: list[Observation], prior: Prior) -> dict[str, Vector]:
     measured = np.array([each.measured for each in observations])
     weights = np.array([each.weight for each in observations])
 
-    # The unknowns are a matrix: a row for each term and each kind, and a first column for all cores.
+    # The unknowns have a row for each term and each kind, and a first column for all cores.
     pulls = np.full((len(terms) + kinds.max() + 1, 1 + len(CORES)), prior.core_pull)
     pulls[:, 0] = prior.term_pull
     pulls[len(terms) :] = [1, *[0.002] * len(CORES)]
