@@ -18,19 +18,20 @@ constexpr bool has_one_position(const window_geometry& geometry) {
 // `taps` has each tap's channels, or null for padding.
 template <class V, int Panel, int Vectors, index_t Channels, index_t Taps, class T>
 ETCH_NOINLINE void sum_one_position(T* results, const T* const* taps, const T* weights) {
-  constexpr index_t run = Channels % 8 == 0 ? 8 : Channels % 4 == 0 ? 4 : 1;
+  constexpr index_t run = Channels % 8 == 0 ? 8 : 4;
   V sums[1][Vectors];
   ETCH_UNROLL
   for (V& sum : sums[0]) sum = V(T{});
   for (index_t tap = 0; tap < Taps; ++tap) {
     if (taps[tap] == nullptr) continue;
     const T* right = weights + tap * Channels * Panel;
-    for (index_t first = 0; first < Channels; first += run, right += run * Panel) {
+    simd::for_each_piece<Channels, run>([&](index_t first, auto count) ETCH_LAMBDA {
       const T* const inputs[] = {taps[tap] + first};
       ETCH_UNROLL
-      for (index_t at = 0; at < run; ++at)
+      for (index_t at = 0; at < decltype(count)::value; ++at)
         add_outer_product<V, Panel>(sums, inputs, at, right + at * Panel, Taps * Channels * Panel);
-    }
+      right += count * Panel;
+    });
   }
   store_tile(results, 0, sums);
 }
