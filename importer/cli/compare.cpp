@@ -41,7 +41,8 @@ double typical_magnitude(const std::vector<double>& values) {
 
 }  // namespace
 
-Comparison compare(const Constant& got, const Constant& expected, const Options& options) {
+Comparison compare(const Constant& got, const Constant& expected, double step,
+                   const Options& options) {
   Comparison result;
   if (got.type() != expected.type() || got.shape() != expected.shape()) {
     result.passed = false;
@@ -59,10 +60,10 @@ Comparison compare(const Constant& got, const Constant& expected, const Options&
       error = ours[index] == theirs[index] || (std::isnan(ours[index]) && std::isnan(theirs[index]))
                   ? 0
                   : HUGE_VAL;
-    double allowed = width == 1 && is_integral(got.type()) ? options.steps : 0;
+    double allowed = options.steps * step;
     if (is_floating(got.type())) {
       allowed = std::isfinite(theirs[index])
-                    ? options.tolerance * (std::abs(theirs[index]) + typical)
+                    ? allowed + options.tolerance * (std::abs(theirs[index]) + typical)
                     : 0;
     } else if (!std::ranges::equal(got.bytes().subspan(index * width, width),
                                    expected.bytes().subspan(index * width, width))) {

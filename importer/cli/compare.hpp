@@ -14,6 +14,8 @@ struct Comparison {
   double expected = 0;
 };
 
-Comparison compare(const Constant& got, const Constant& expected, const Options& options);
+// `step` is what one of `--steps` stands for in this tensor, or 0 if nothing.
+Comparison compare(const Constant& got, const Constant& expected, double step,
+                   const Options& options);
 
 }  // namespace etch::importer

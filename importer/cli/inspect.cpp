@@ -55,7 +55,11 @@ void print_json_report(const Compilation& compilation, const std::vector<TensorR
       report["peak"].push_back(
           {{"name", each.name}, {"type", each.type}, {"place", each.place}, {"bytes", each.bytes}});
     }
-    for (const LayerSummary& layer : footprint.layers) report["layers"].push_back(to_json(layer));
+    for (const LayerSummary& layer : footprint.layers) {
+      Json& entry = report["layers"].emplace_back(to_json(layer));
+      if (const auto cycles = rough_cycles(layer, compilation.interface->settings.target.name))
+        entry["rough_cycles"] = *cycles;
+    }
     for (const Region& region : compilation.plan.regions)
       report["regions"][region.memory.name] = region.bytes;
     report["chains"] = Json::array();

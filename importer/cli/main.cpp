@@ -335,7 +335,7 @@ struct CommandLine {
                     "For floats, relative to a value's magnitude plus the output's mean")
         ->check(CLI::NonNegativeNumber)
         ->capture_default_str();
-    verify.add_option("--steps", options.steps, "For 8-bit outputs")
+    verify.add_option("--steps", options.steps, "For quantised outputs, in units of their scales")
         ->check(CLI::NonNegativeNumber)
         ->capture_default_str();
     verify.add_flag("--layers", options.layers,

@@ -5,7 +5,9 @@
 
 namespace etch::importer {
 
-// To two significant digits; none for a core that `etch bench` has no timings for either.
+// None for a core that `etch bench` has no timings for either.
+std::optional<std::int64_t> rough_cycles(const LayerSummary& layer, std::string_view target);
+// Their sum, to two significant digits.
 std::optional<std::int64_t> rough_cycles(std::span<const LayerSummary> layers,
                                          std::string_view target);
 

@@ -8,6 +8,7 @@
 #include "cli/data_set.hpp"
 #include "cli/json.hpp"
 #include "load/load.hpp"
+#include "load/port_scales.hpp"
 
 namespace etch::importer {
 
@@ -18,6 +19,7 @@ struct Trial {
   std::optional<DataSet> data;
   Compilation compilation;
   std::vector<Constant> outputs;
+  std::map<std::string, float> float_steps;
 
   // `results` replace the outputs that the options ask for.
   Trial(const Options& options, const fs::path& set, const std::vector<std::string>& results = {}) {
@@ -25,6 +27,7 @@ struct Trial {
     Request request = data.emplace(set, model, options.request).request();
     if (!results.empty()) request.outputs = results;
     const Calls calls(request, model);
+    float_steps = find_float_steps(model.graph);
     compilation.run(std::move(model), request, options);
     const Imported& imported = compilation.imported;
     for (const Port& input : imported.graph.inputs) {
@@ -38,6 +41,15 @@ struct Trial {
   [[nodiscard]] const std::string& name(std::size_t output) const {
     return compilation.imported.graph.outputs[output].name;
   }
+
+  // What a step of that output is: its scale if it is dequantised, or 1 if it is a stored value.
+  [[nodiscard]] double step(std::size_t output) const {
+    const DType type = outputs[output].type();
+    if (is_floating(type))
+      return float_steps.contains(name(output)) ? float_steps.at(name(output)) : 0;
+    const bool has_scale = compilation.imported.graph.outputs[output].scale.has_value();
+    return is_integral(type) && size_of(type) <= (has_scale ? 2 : 1) ? 1 : 0;
+  }
 };
 
 class Verifier {
@@ -48,10 +60,16 @@ class Verifier {
     const Trial trial(options_, set);
     for (std::size_t index = 0; index < trial.outputs.size(); ++index) {
       const std::string& name = trial.name(index);
-      if (!record(set, name, trial.outputs[index], trial.data->expected(name))) {
-        fault_ =
-            "the outputs differ from the expected ones; --tolerance X and --steps N set by how "
-            "much they may, and --layers finds the first layer at which a back end goes wrong";
+      if (!record(set, name, trial.outputs[index], trial.data->expected(name), trial.step(index))) {
+        const char* const option = trial.step(index) > 0
+                                       ? "--steps N sets by how much they may, and "
+                                   : is_floating(trial.outputs[index].type())
+                                       ? "--tolerance X sets by how much they may, and "
+                                       : "";
+        fault_ = fmt::format(
+            "the outputs differ from the expected ones; {}--layers finds the first layer at which "
+            "a back end goes wrong",
+            option);
       }
     }
   }
@@ -72,7 +90,8 @@ class Verifier {
     const Trial got(tested, set, results);
     const Trial wanted(portable, set, results);
     for (std::size_t index = 0; index < got.outputs.size(); ++index) {
-      const bool passed = record(set, got.name(index), got.outputs[index], wanted.outputs[index]);
+      const bool passed =
+          record(set, got.name(index), got.outputs[index], wanted.outputs[index], got.step(index));
       const LayerSummary& layer = layers.at(got.name(index));
       results_.back()["layer"] = to_json(layer);
       if (passed) continue;
@@ -115,8 +134,8 @@ class Verifier {
   }
 
   bool record(const fs::path& set, const std::string& name, const Constant& got,
-              const Constant& expected) {
-    const Comparison found = compare(got, expected, options_);
+              const Constant& expected, double step) {
+    const Comparison found = compare(got, expected, step, options_);
     const std::string detail =
         !found.problem.empty()
             ? found.problem

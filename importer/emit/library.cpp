@@ -38,7 +38,7 @@ constexpr std::pair<std::string_view, std::string_view> declarations[] = {
     {"ops/nonzero", "nonzero"},
     {"ops/norm", "layer_norm rms_norm"},
     {"ops/pool", "max_pool sum_pool average_pool"},
-    {"ops/products/int16", "quantised::wide::filters"},
+    {"ops/products/int16", "quantised::wide::filters quantised::wide::filters_of"},
     {"ops/quantised/convert",
      "quantised::quantise quantised::dequantise quantised::to_signed quantised::to_unsigned"},
     {"ops/quantised/elementwise",

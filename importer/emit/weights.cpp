@@ -145,12 +145,20 @@ std::string type_of(const Value* value) {
     return fmt::format("etch::narrow::weights<{}, {}>",
                        rows->bits == 0 ? element : format_of(*rows), extents);
   }
-  if (const auto* wide = packed_as<Packing::ForInt16>(value))
-    return fmt::format("etch::quantised::wide::filters<{}, {}>", wide->groups, extents);
+  if (const auto* wide = packed_as<Packing::ForInt16>(value)) {
+    return fmt::format("etch::quantised::wide::{}{}, {}>",
+                       wide->weight_bytes == 1 ? "filters<" : "filters_of<std::int16_t, ",
+                       wide->groups, extents);
+  }
   const auto& bank = *packed_as<kernels::int8::filter_bank>(value);
   constexpr std::string_view forms[] = {"plain", "limited", "general", "sums"};
-  return fmt::format("etch::quantised::filters<etch::simd::{}, etch::quantised::form::{}, {}, {}>",
-                     bank.tile.packing, forms[static_cast<int>(bank.kind)], bank.groups, extents);
+  std::string packing = fmt::format("etch::simd::{}", bank.tile.packing);
+  if (bank.stored != quantised::encoding::bytes) {
+    packing = fmt::format("etch::quantised::encoded<{}, etch::quantised::encoding::{}>", packing,
+                          bank.stored == quantised::encoding::sparse ? "sparse" : "nibbles");
+  }
+  return fmt::format("etch::quantised::filters<{}, etch::quantised::form::{}, {}, {}>", packing,
+                     forms[static_cast<int>(bank.kind)], bank.groups, extents);
 }
 
 }  // namespace

@@ -35,10 +35,12 @@ std::string Packing::text() const {
                                          rows->block, rows->bits, rows->options);
   }
   if (const auto* wide = std::get_if<ForInt16>(&layout))
-    return fmt::format("{} for int16, {} group(s)", shape, wide->groups);
+    return fmt::format("{}{} for int16, {} group(s)", shape,
+                       wide->weight_bytes == 2 ? " of int16" : "", wide->groups);
+  constexpr const char* encodings[] = {"", ", as nibbles", ", sparse"};
   const auto& bank = std::get<kernels::int8::filter_bank>(layout);
-  return fmt::format("{} in {}, {} group(s), form {}", shape, bank.tile.packing, bank.groups,
-                     static_cast<int>(bank.kind));
+  return fmt::format("{} in {}, {} group(s), form {}{}", shape, bank.tile.packing, bank.groups,
+                     static_cast<int>(bank.kind), encodings[static_cast<int>(bank.stored)]);
 }
 
 Attributes Layer::with_limits(Attributes others) const {
@@ -110,7 +112,8 @@ std::int64_t Conv::scratch_bytes(const Node& node, const Surroundings& around,
                                  const Settings& settings) const {
   const kernels::window_geometry geometry = geometry_of(*this, node, around);
   if (packed_as<Packing::ForInt16>(node.inputs[1]) != nullptr)
-    return kernels::int16::bank_of(groups, to_dims(filter_shape(node))).scratch(geometry, settings.workers);
+    return kernels::int16::bank_of(groups, to_dims(filter_shape(node)))
+        .scratch(geometry, settings.workers);
   if (is_integer_layer(node)) return plan(node, around).scratch(settings.workers);
   if (const auto* sizes = packed_as<kernels::winograd_sizes>(node.inputs[1]))
     return sizes->scratch(settings.workers, sizes->ample_block(kernels::laid_flat(geometry)));

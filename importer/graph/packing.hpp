@@ -16,9 +16,10 @@ struct Packing {
   struct Panels {
     int width;
   };
-  // int8 filters for int16 inputs, which also go with requantisation parameters.
+  // Filters for int16 inputs, which also go with requantisation parameters.
   struct ForInt16 {
     std::int64_t groups;
+    std::int64_t weight_bytes;
   };
   Integers shape;
   // Weights in a `filter_bank` go with a second constant, of requantisation parameters.

@@ -114,12 +114,14 @@ struct QuantisedMatMul final : QuantisedCall {
                                            const Settings& settings) const override;
 };
 
-// Over the last axis. Inputs: the values, and a gain and an offset for each position.
+// Over the last axis. Inputs: the values, and their gains and offsets. With two axes, those have a
+// list for each position along the last axis but one.
 struct QuantisedLayerNorm final : QuantisedCall {
   explicit QuantisedLayerNorm(Attributes terms) : QuantisedCall("layer_norm", std::move(terms)) {}
   [[nodiscard]] std::optional<CallAxis> along(const Node& node, int result) const override {
-    return result + 1 < node.output()->rank() ? std::optional(rows_of_first(node, result))
-                                              : std::nullopt;
+    return result + node.inputs[1]->rank() < node.output()->rank()
+               ? std::optional(rows_of_first(node, result))
+               : std::nullopt;
   }
   [[nodiscard]] bool may_overwrite(int index) const override { return index == 0; }
 };

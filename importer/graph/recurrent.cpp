@@ -57,9 +57,9 @@ IntegerRecurrent::IntegerRecurrent(const CellForm& form, const RecurrentScaling&
   parameters = {{"scaling", fields}};
 }
 
-std::int64_t IntegerRecurrent::scratch_bytes(const Node& /*node*/, const Surroundings& /*around*/,
+std::int64_t IntegerRecurrent::scratch_bytes(const Node& node, const Surroundings& /*around*/,
                                              const Settings& /*settings*/) const {
-  return scratch_for<char>(4 * cell.units + 40);
+  return scratch_for<char>((4 * cell.units + 40) * size_of(node.output()->type));
 }
 
 ConvertState::ConvertState(To result, const StateScaling& by)

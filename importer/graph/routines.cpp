@@ -1,6 +1,7 @@
 #include "graph/routines.hpp"
 
 #include "etch/ops/fourier.hpp"
+#include "etch/ops/suppression.hpp"
 
 namespace etch::importer {
 
@@ -59,6 +60,11 @@ ReadRows::ReadRows(int running, RingRows range)
       axis(running),
       rows(std::move(range)) {
   parameters.push_back({"fill", ElementOf{1}});
+}
+
+std::int64_t Suppression::scratch_bytes(const Node& node, const Surroundings& /*around*/,
+                                        const Settings& /*settings*/) const {
+  return suppression_scratch(node.inputs[1]->shape[2].bound());
 }
 
 }  // namespace etch::importer

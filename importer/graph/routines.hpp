@@ -69,6 +69,20 @@ struct Counting : Call {
   [[nodiscard]] std::vector<Symbol*> defines() const final { return {count.get()}; }
 };
 
+// Inputs: the boxes, the scores in any layout, the limit of overlap, and perhaps a floor for
+// scores.
+struct Suppression final : Counting {
+  Suppression(std::shared_ptr<Symbol> chosen, Attributes rule)
+      : Counting(std::move(chosen), "non_max_suppression", {}, {{"rule", std::move(rule)}}) {
+    convention.takes_scratch = true;
+  }
+  [[nodiscard]] std::optional<dims> input_order(const Node& node, int index) const override {
+    return index == 1 ? std::nullopt : Call::input_order(node, index);
+  }
+  [[nodiscard]] std::int64_t scratch_bytes(const Node& node, const Surroundings& around,
+                                           const Settings& settings) const override;
+};
+
 // 0, 1, 2 and so on.
 struct Iota final : Call {
   Iota() : Call("iota") {}

@@ -139,4 +139,20 @@ PortScales find_port_scales(const source::Graph& graph) {
   return scales;
 }
 
+std::map<std::string, float> find_float_steps(const source::Graph& graph) {
+  const std::map<std::string, double> scalars = stored_scalars(graph);
+  std::map<std::string, float> steps;
+  for (const source::Node& node : graph.nodes) {
+    if (node.outputs.empty()) continue;
+    if (node.op == "DequantizeLinear" && node.inputs.size() > 1 && scalars.contains(node.inputs[1]))
+      steps[node.outputs.front()] = std::abs(static_cast<float>(scalars.at(node.inputs[1])));
+    for (const std::string& input : moved_inputs(node)) {
+      if (!steps.contains(input)) continue;
+      for (const std::string& output : moved_outputs(node))
+        steps[output] = std::max(steps[output], steps.at(input));
+    }
+  }
+  return steps;
+}
+
 }  // namespace etch::importer

@@ -24,5 +24,8 @@ using PortScales = std::map<std::string, std::optional<PortScale>>;
 
 // By name, every tensor to which the graph's operators give stored scales and zero points.
 PortScales find_port_scales(const source::Graph& graph);
+// By name, the scale of each float tensor that is dequantised values, which may have been moved.
+// Where parts with several scales are joined, it is the largest.
+std::map<std::string, float> find_float_steps(const source::Graph& graph);
 
 }  // namespace etch::importer

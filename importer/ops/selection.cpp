@@ -1,6 +1,5 @@
 // Operators whose data decides which elements they give, and so how many.
 #include "etch/ops/nonzero.hpp"
-#include "etch/ops/suppression.hpp"
 #include "graph/routines.hpp"
 #include "lower/registry.hpp"
 
@@ -11,17 +10,6 @@ namespace {
 std::shared_ptr<Symbol> count_up_to(OnnxNode& node, std::int64_t most) {
   return node.builder.new_symbol(node.source().label() + " count", {0, most});
 }
-
-struct Suppression final : Counting {
-  Suppression(std::shared_ptr<Symbol> chosen, Attributes rule)
-      : Counting(std::move(chosen), "non_max_suppression", {}, {{"rule", std::move(rule)}}) {
-    convention.takes_scratch = true;
-  }
-  [[nodiscard]] std::int64_t scratch_bytes(const Node& node, const Surroundings& /*around*/,
-                                           const Settings& /*settings*/) const override {
-    return suppression_scratch(node.inputs[1]->shape[2].bound());
-  }
-};
 
 Value* nothing(Builder& b, const Integers& shape) {
   return b.constant(Constant(DType::int64, shape));

@@ -34,6 +34,7 @@ std::span<const Rewrite> early_rewrites() {
       // Before the other integer layers, which would take the product of a cell's inputs for their
       // own.
       {"fuse_integer_recurrences", everywhere<fuse_integer_recurrences>},
+      {"choose_on_integers", everywhere<choose_on_integers>},
       {"fuse_integer_layers", everywhere<fuse_integer_layers>},
       // Straight after, while it can still be seen why a layer was left in float.
       {"note_float_layers", everywhere<note_float_layers>},

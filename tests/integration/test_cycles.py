@@ -101,6 +101,8 @@ def test_layers_add_up_and_inspect_is_near():
     assert layers == pytest.approx(report["cycles"], rel=0.005)
     rough = json.loads(etch("inspect", DIGITS, "--target", "cortex-m4", "--json").stdout)
     assert 0.5 < rough["rough_cycles"] / report["cycles"] < 2
+    each = sum(layer["rough_cycles"] for layer in rough["layers"])
+    assert each == pytest.approx(rough["rough_cycles"], rel=0.05)
 
 
 def test_a_core_with_no_timings_takes_no_clock():

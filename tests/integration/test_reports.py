@@ -115,6 +115,23 @@ def test_verify_finds_the_first_layer_that_departs(roots):
     assert 'which makes "two"' in done.stderr
 
 
+def test_a_step_of_a_dequantised_output_is_its_scale(tmp_path):
+    text = """g (int8[2,2] x) => (float[4] y) <float scale = {0.25}, int64[1] flat = {4}> {
+        real = DequantizeLinear(x, scale)  y = Reshape(real, flat) }"""
+    model = saved(model_from(text), tmp_path)
+    np.savez(tmp_path / "set.npz", x=np.int8([[1, 2], [3, 4]]), y=np.float32([0.25, 1, 0.75, 1]))
+    words = ["verify", model, "--data", tmp_path / "set.npz", "--target=portable", "--flag=-O0"]
+    assert "--steps" in etch(*words, "--steps=1", status=1).stderr
+    etch(*words, "--steps=2")
+
+    saved(
+        model_from(text.replace("Reshape(real, flat)", "Abs(real)").replace("[4]", "[2,2]")),
+        tmp_path,
+    )
+    advice = etch(*words, "--steps=2", status=1).stderr
+    assert "--tolerance" in advice and "--steps" not in advice
+
+
 def test_a_terminal_sees_a_build_and_a_repeated_run_needs_none(tmp_path, monkeypatch):
     compiler = tmp_path / "logging-g++"
     compiler.write_text(

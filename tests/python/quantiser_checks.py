@@ -174,7 +174,7 @@ def runs_of(report):
 def a_least_ratio_widens_only_the_worst():
     samples = prepared(with_outlier(20))
     assert 20 < quantised(samples)[0].snr["y"] < 30
-    report, _ = quantised(samples, least_snr=33)
+    report, _ = quantised(samples, least_snr=33, target="cortex-m0")
     assert snr("out.onnx", samples) >= 33
     assert results_of(report) == {"a": "int16", "b": "int8", "c": "int8", "y": "float"}
     assert runs_of(report) == {"a": "int16", "b": "int16", "c": "int8", "y": "int8"}
@@ -331,6 +331,7 @@ def scales_pin_an_input():
         assert (x.dtype, np.float32(x.scale), x.zero_point) == (dtype, np.float32(scale), zero)
         (got,) = built.run({"x": (np.rint(unit[0]["x"] / scale) + zero).astype(dtype)})
         assert np.allclose(got, first_outputs("float.onnx", unit[:1]), atol=0.05)
+    quantised(unit, scales={"x": (1 / 32768, 0)}, least_snr=65)
 
 
 def a_metric_is_kept_at_least_cost():
@@ -344,7 +345,7 @@ def a_metric_is_kept_at_least_cost():
     assert set(runs_of(loose).values()) == {"int8"} and loose.float_score == 0
     # An error and an accuracy get worse in opposite directions.
     for metric in (error, lambda run: 1 - error(run)):
-        report, _ = quantised(samples, metric=metric, most_loss=loose.score / 2)
+        report, _ = quantised(samples, metric=metric, most_loss=loose.score / 2, target="cortex-m0")
         assert np.abs(first_outputs("out.onnx", samples) - wanted).mean() <= loose.score / 2
         assert runs_of(report) == {"a": "int16", "b": "int16", "c": "int8", "y": "int8"}
 
@@ -358,6 +359,7 @@ def the_report_has_every_layer():
     assert operations == [node.op_type for node in model.graph.node]
     ratios = [layer.snr_alone for layer in report.ranked]
     assert ratios == sorted(ratios) and report.ranked[0].name in repr(report).splitlines()[1]
+    assert all(layer.cycles > 0 for layer in report.layers if layer.weights)
     page = report._repr_html_()
     assert page.count("<tr>") == len(report.layers) + 1 and "&lt;b&gt;power" in page
 

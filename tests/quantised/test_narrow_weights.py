@@ -152,17 +152,26 @@ def recurrent_layers():
     m = Model()
     x = m.real(m.input(m.bytes((12, 2, 10)), (0.02, i8(3))))
 
-    def layer(op, gates, units, ways, states, **options):
-        matrices = [integers(m, (ways, gates * units, n), i8, 1, zeros=True) for n in (10, units)]
+    fine = m.real(m.input(m.bytes((12, 2, 300), np.int16), (2e-5, np.int16(-900))))
+
+    def layer(op, gates, units, ways, states, is_wide=False, **options):
+        depths = (300 if is_wide else 10, units)
+        matrices = [integers(m, (ways, gates * units, n), i8, 1, zeros=True) for n in depths]
         initial = [m.real(m.input(m.bytes((ways, 2, units)), (0.007, i8(-2)))) for _ in states]
-        operands = [x, *matrices, noise(ways, 2 * gates * units) / 2, "", *initial]
+        bias = noise(ways, 2 * gates * units) / 2
+        if op == "GRU" and states:
+            bias = m.node("DequantizeLinear", m.bytes(bias.shape, u8), 0.004, u8(130))
+        operands = [fine if is_wide else x, *matrices, bias, "", *initial]
         results = m.node(op, *operands, results=gates - 1, hidden_size=units, **options)
         for result, scale in zip(results, (0.008, 0.006, 0.03), strict=False):
-            m.outputs.append(m.quantise(result, scale, i8(5)))
+            terms = (scale / 256, np.int16(5)) if is_wide else (scale, i8(5))
+            m.outputs.append(m.quantise(result, *terms))
 
     layer("GRU", 3, 11, 1, "h")
     layer("GRU", 3, 16, 2, "", linear_before_reset=1, direction="bidirectional")
     layer("LSTM", 4, 9, 1, "hc", direction="reverse")
+    layer("GRU", 3, 11, 1, "h", is_wide=True)
+    layer("LSTM", 4, 9, 1, "hc", is_wide=True)
     return m
 
 
@@ -175,7 +184,9 @@ def test_recurrent_layers_between_bytes(tmp_path, target):
     for name, *pair in zip(m.outputs, got, from_peer(m, m.outputs, tmp_path), strict=True):
         steps = steps_between(*pair)
         assert np.abs(steps).max() <= 1, name
-        assert np.count_nonzero(steps) <= 1 + steps.size // 100, name
+        assert np.count_nonzero(steps) <= 1 + steps.size // (100 if pair[0].dtype == i8 else 10), (
+            name
+        )
     assert through_float(inspect(m.proto(), tmp_path, "--target", target)) == []
 
 

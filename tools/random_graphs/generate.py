@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from random_graphs import control, domains, elementwise, layers, movement, narrow, planes, quantised
+from random_graphs import (
+    control,
+    domains,
+    elementwise,
+    integer_layers,
+    layers,
+    movement,
+    narrow,
+    planes,
+    quantised,
+)
 from random_graphs.draft import SIZES, Draft
 from random_graphs.graph import Graph, names_read
 
@@ -12,6 +22,7 @@ STEPS = [
     *elementwise.JUMPING,
     *movement.JUMPING,
     *domains.STEPS,
+    *integer_layers.STEPS,
     *narrow.STEPS,
     *planes.STEPS,
     *[quantised.stretch] * 5,

@@ -111,15 +111,18 @@ def recurrent(d: Draft, x: str, source: Any = weights) -> str:
     ways = 2 if way == "bidirectional" else 1
     options = {"linear_before_reset": d.pick(0, 1)} if op == "GRU" else {}
     matrices = [source(d, [ways, gates * units, depth], 1) for depth in (d.shape(x)[2], units)]
-    bias = d.weight([ways, 2 * gates * units], 0.3)
+    biases = [ways, 2 * gates * units]
+    bias = byte_weights(d, biases, 0) if d.chance(0.3) else d.weight(biases, 0.3)
     return d.add(op, x, *matrices, bias, direction=way, hidden_size=units, **options)
 
 
 def integer_recurrent(d: Draft, x: str) -> str:
-    dtype = d.pick(np.int8, np.uint8)
-    shape = [d.pick(1, 4, 9), d.pick(1, 2), d.pick(*SIZES)]
-    states = recurrent(d, quantised.source(d, shape, dtype, 0.02).name, byte_weights)
-    stored = d.add("QuantizeLinear", states, *quantised.parameters(d, 0.008, dtype))
+    given, made = (d.pick(np.int8, np.uint8, np.int16, np.uint16) for _ in range(2))
+    shape = [d.pick(1, 4, 9), d.pick(1, 2), d.pick(*SIZES, 300)]
+    inputs = quantised.source(d, shape, given, 0.02 / quantised.fineness(given))
+    states = recurrent(d, inputs.name, byte_weights)
+    terms = quantised.parameters(d, 0.008 / quantised.fineness(made), made)
+    stored = d.add("QuantizeLinear", states, *terms, domain=quantised.domain(made))
     d.graph.rounded.add(stored)
     d.graph.outputs.append(stored)
     return x

@@ -36,22 +36,31 @@ void write_layer_norm(StepWriter& out, const Node& node, const Attributes& terms
   out.line("sum += {};", value);
   out.line("squares += {0} * {0};", value);
   out.close_to(depth);
+  // The centre, times the length.
+  const std::string centre =
+      out.let("int32_t", terms.back().name != "input_zero"
+                             ? "sum"
+                             : std::to_string(number(terms, "input_zero") * length.constant()));
   const std::int32_t spread_bits = number(terms, "spread_bits");
   out.line("int shift = {};", number(terms, "normal_bits") + spread_bits / 2);
-  const std::string root = out.let(
-      "int32_t", fmt::format("etch_reciprocal_root(((uint64_t)(squares * {} - (int64_t)sum * sum) "
-                             "<< {}) + {}, &shift)",
-                             length, spread_bits, attribute<std::int64_t>(terms, "epsilon")));
-  at.back() = out.loop(length);
-  const std::string normal =
+  const std::string root =
       out.let("int32_t",
-              fmt::format("etch_high((int32_t)((uint32_t)((int32_t){} * {} - sum) << shift), {})",
-                          input.load(at), length, root));
-  out.give(node, at,
-           stored(node, terms,
-                  fmt::format("etch_high({}, {}) + {}", normal,
-                              out.array_of(node.inputs[1]).load({at.back()}),
-                              out.array_of(node.inputs[2]).load({at.back()}))));
+              fmt::format("etch_reciprocal_root(((uint64_t)(squares * {0} - "
+                          "(2 * (int64_t)sum - {3}) * {3}) << {1}) + {2}, &shift)",
+                          length, spread_bits, attribute<std::int64_t>(terms, "epsilon"), centre));
+  at.back() = out.loop(length);
+  const std::string normal = out.let(
+      "int32_t", fmt::format("etch_high((int32_t)((uint32_t)((int32_t){} * {} - {}) << shift), {})",
+                             input.load(at), length, centre, root));
+  const Value& gains = *node.inputs[1];
+  const std::int64_t run = length.constant() / gains.shape.back().constant();
+  Index own(at.end() - gains.rank(), at.end());
+  if (run > 1) own.back() = fmt::format("({} / {})", at.back(), run);
+  out.give(
+      node, at,
+      stored(node, terms,
+             fmt::format("etch_high({}, {}) + {}", normal, out.array_of(node.inputs[1]).load(own),
+                         out.array_of(node.inputs[2]).load(own))));
 }
 
 // With no line to keep them in, rows are blended again for each result.

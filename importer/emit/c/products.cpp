@@ -12,6 +12,7 @@ struct Filters {
   Array weights;
   std::string sum_type;
   std::int64_t padding = 0;
+  bool is_paired = false;                    // as `in_pairs` stores them
   std::optional<Array> weight_offsets = {};  // for each filter
   std::function<std::string(const std::string& sum, const std::string& filter)> result =
       [](const std::string& sum, const std::string& /*filter*/) { return sum; };
@@ -26,15 +27,28 @@ Array with_filters_last(StepWriter& out, const Constant& weights) {
 }
 
 template <class Bank>
-Array unpacked(StepWriter& out, const Node& node, const Bank& bank) {
+Constant unpacked(const Node& node, const Bank& bank, DType type) {
   const auto packed = node.inputs[1]->constant->elements<std::int8_t>();
-  Constant weights(DType::int8, Conv::filter_shape(node));
-  for (std::int64_t at = 0; std::int8_t& weight : weights.writable<std::int8_t>()) {
+  Integers weights(bank.filters * bank.depth());
+  for (std::int64_t at = 0; std::int64_t& weight : weights) {
     const std::int64_t own = at % bank.depth();
-    weight = packed[bank.position(at++ / bank.depth(),
-                                  own % bank.taps * bank.channels + own / bank.taps)];
+    weight = bank.load(packed.data(), at++ / bank.depth(),
+                       own % bank.taps * bank.channels + own / bank.taps);
   }
-  return with_filters_last(out, weights);
+  return Constant::from(type, Conv::filter_shape(node), weights);
+}
+
+// Two neighbouring filters share a byte, the even one in its low half. Each is stored 8 higher.
+Constant in_pairs(const Constant& weights) {
+  Integers shape = weights.shape();
+  const std::int64_t depth = weights.count() / shape.front();
+  shape.front() = ceil_div(shape.front(), 2);
+  Integers pairs(shape.front() * depth);
+  for (std::int64_t at = 0; const std::int8_t weight : weights.elements<std::int8_t>()) {
+    const std::int64_t filter = at / depth;
+    pairs[filter / 2 * depth + at++ % depth] += (weight + 8) << (filter % 2 * 4);
+  }
+  return Constant::from(DType::uint8, shape, pairs);
 }
 
 Array list_of(StepWriter& out, DType type, const Integers& values) {
@@ -48,7 +62,10 @@ Filters for_int8(StepWriter& out, const Node& node, const kernels::int8::filter_
     const auto own = terms.subspan(header::size + which * bank.parameter_stride(), bank.filters);
     return list_of(out, type, {own.begin(), own.end()});
   };
-  Filters filters{unpacked(out, node, bank), "int32_t", terms[header::input_zero]};
+  const Constant weights = unpacked(node, bank, DType::int8);
+  const bool is_paired = bank.stored == quantised::encoding::nibbles;
+  Filters filters{with_filters_last(out, is_paired ? in_pairs(weights) : weights), "int32_t",
+                  terms[header::input_zero], is_paired};
   if (terms[header::asymmetric] != 0) filters.weight_offsets = list(DType::int16, 2);
   const quantised::output_stage stage{terms[header::output_zero],
                                       {terms[header::low], terms[header::high]},
@@ -64,10 +81,11 @@ Filters for_int8(StepWriter& out, const Node& node, const kernels::int8::filter_
   return filters;
 }
 
-Filters for_int16(StepWriter& out, const Node& node, std::int64_t groups) {
+Filters for_int16(StepWriter& out, const Node& node, const Packing::ForInt16& packing) {
   namespace header = kernels::int16::header;
   namespace record = kernels::int16::record;
-  const auto bank = kernels::int16::bank_of(groups, to_dims(Conv::filter_shape(node)));
+  const auto bank = kernels::int16::bank_of(packing.groups, to_dims(Conv::filter_shape(node)),
+                                            packing.weight_bytes);
   const auto terms = node.inputs[2]->constant->elements<std::int32_t>();
   const bool to_even = terms[header::to_even] != 0;
   Integers offsets;
@@ -80,9 +98,11 @@ Filters for_int16(StepWriter& out, const Node& node, std::int64_t groups) {
     multipliers.push_back(own[record::multiplier]);
     bits.push_back(own[record::bits] + (to_even ? 0 : 32));
   }
-  Filters filters{unpacked(out, node, bank),
-                  bank.depth() > kernels::int16::safe_depth ? "int64_t" : "int32_t",
-                  terms[header::input_zero]};
+  const bool is_wide = bank.weight_bytes == 2;
+  Filters filters{
+      with_filters_last(out, unpacked(node, bank, is_wide ? DType::int16 : DType::int8)),
+      is_wide || bank.depth() > kernels::int16::safe_depth ? "int64_t" : "int32_t",
+      terms[header::input_zero]};
   filters.result = [=, offset = list_of(out, DType::int64, offsets),
                     multiplier = list_of(out, DType::int32, multipliers),
                     shift = list_of(out, DType::int8, bits)](const std::string& sum,
@@ -96,11 +116,11 @@ Filters for_int16(StepWriter& out, const Node& node, std::int64_t groups) {
   return filters;
 }
 
-Filters filters_of(StepWriter& out, const Node& node, const Conv& conv) {
+Filters filters_of(StepWriter& out, const Node& node) {
   const Value* weights = node.inputs[1];
   if (const auto* bank = packed_as<kernels::int8::filter_bank>(weights))
     return for_int8(out, node, *bank);
-  if (packed_as<Packing::ForInt16>(weights) != nullptr) return for_int16(out, node, conv.groups);
+  if (const auto* wide = packed_as<Packing::ForInt16>(weights)) return for_int16(out, node, *wide);
   if (weights->packing != nullptr || !is_floating(weights->type)) StepWriter::cannot_print(node);
   return {weights->constant ? with_filters_last(out, *weights->constant) : out.array_of(weights),
           value_type(weights->type)};
@@ -109,7 +129,7 @@ Filters filters_of(StepWriter& out, const Node& node, const Conv& conv) {
 void write_conv(StepWriter& out, const Node& node, const Conv& conv) {
   const Integers shape = Conv::filter_shape(node);
   const auto narrow = NarrowMatrix::of(out, node.inputs[1]);
-  const Filters filters = narrow ? Filters{{}, "float"} : filters_of(out, node, conv);
+  const Filters filters = narrow ? Filters{{}, "float"} : filters_of(out, node);
   const Array image = out.array_of(node.inputs[0]);
   const bool is_depthwise = conv.is_depthwise(node);
   const std::int64_t in_group = shape[0] / conv.groups;
@@ -142,7 +162,11 @@ void write_conv(StepWriter& out, const Node& node, const Conv& conv) {
     const int depth = out.depth();
     const Taps taps(out, node, conv, at);
     const std::string channel = out.loop(shape[1]);
-    std::string weight = filters.weights.load(taps.in_filters(sums.column(), channel));
+    const std::string stored_column =
+        filters.is_paired ? fmt::format("(({}) / 2)", sums.column()) : sums.column();
+    std::string weight = filters.weights.load(taps.in_filters(stored_column, channel));
+    if (filters.is_paired)
+      weight = fmt::format("((({} >> (({}) % 2 * 4)) & 15) - 8)", weight, sums.column());
     if (filters.weight_offsets)
       weight = fmt::format("({} + {})", weight, filters.weight_offsets->load({sums.column()}));
     accumulate(taps, channel, weight);

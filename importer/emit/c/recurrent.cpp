@@ -211,29 +211,38 @@ class IntegerRecurrence final : public Recurrence {
   // As in `quantised::gate_terms`.
   enum Term { input_multiplier, recurrent_multiplier, input_bias, recurrent_bias, weight_zero };
 
+  // Whether the weights read all of a state's bits.
+  [[nodiscard]] bool is_fine() const { return node_.output()->type == DType::int16; }
+
   std::string term(Term which, int gate, Text unit) {
     return out_.array_of(node_.inputs[2])
         .load({way_, std::to_string(gate), unit, std::to_string(which)});
   }
 
   void write_operand(Text name, const std::function<std::string(const Index&)>& value) override {
-    out_.line("int16_t {}[{}];", name, units_);
+    out_.line("{} {}[{}];", is_fine() ? "int32_t" : "int16_t", name, units_);
     each_unit(units_, [&](const Index& at) {
-      out_.line("{}[{}] = (int16_t)etch_half_up({}, 10);", name, at[2], value(at));
+      if (is_fine()) {
+        out_.line("{}[{}] = (int32_t)({});", name, at[2], value(at));
+      } else {
+        out_.line("{}[{}] = (int16_t)etch_half_up({}, 10);", name, at[2], value(at));
+      }
     });
   }
 
   void multiply(int gate, Text operand) override {
     each_unit(units_, [&](const Index& at) {
-      // A product is below 2^23.
+      // A product of a rounded state is below 2^23.
       const std::string total = out_.fresh("total");
-      out_.line("{} {} = 0;", units_ <= 256 ? "int32_t" : "int64_t", total);
+      out_.line("{} {} = 0;", units_ <= 256 && !is_fine() ? "int32_t" : "int64_t", total);
       each_unit(units_, [&](const Index& from) {
-        out_.line("{} += {}[{}] * ({} - {});", total, operand, from[2],
+        out_.line("{} += {}{}[{}] * ({} - {});", total, is_fine() ? "(int64_t)" : "", operand,
+                  from[2],
                   out_.array_of(node_.inputs[1]).load({way_, std::to_string(gate), at[2], from[2]}),
                   term(weight_zero, gate, at[2]));
       });
-      out_.line("sums[{}][{}] = {};", gate, at[2], total);
+      out_.line("sums[{}][{}] = {};", gate, at[2],
+                is_fine() ? fmt::format("etch_half_up({}, 10)", total) : total);
     });
   }
 

@@ -1,6 +1,7 @@
-// A GRU or LSTM with quantised weights, whose inputs were bytes and whose results become bytes
-// again, runs with no floats. The library's integer_recurrent.hpp has the layouts and the limits.
+// A GRU or LSTM with quantised weights, whose inputs were int8 or int16 and whose results become
+// those again, runs with no floats. The library's integer_recurrent.hpp has the layouts and limits.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <ranges>
 
@@ -52,6 +53,21 @@ struct Multipliers {
   }
 };
 
+// The constant that lowering has made of a bias, which may be a quantised one; null if it is none.
+Value* folded(Builder& b, const Value* real, int depth = 0) {
+  if (is_known(real)) return known_value(b, real);
+  const Node* node = real->producer;
+  if (node == nullptr || depth == 2 * max_rank ||
+      (!only_selects(*node) && mapped_by(real, Fn::add) == nullptr))
+    return nullptr;
+  Values inputs;
+  for (const Value* input : node->inputs) {
+    if (inputs.emplace_back(folded(b, input, depth + 1)) == nullptr) return nullptr;
+  }
+  Value* result = replay(b, *node, inputs);
+  return is_constant(result) ? result : nullptr;
+}
+
 class IntegerRecurrence {
  public:
   IntegerRecurrence(Graph& graph, Node& node)
@@ -61,32 +77,22 @@ class IntegerRecurrence {
   Values build() {
     const bool is_lstm = call_.cell.is_lstm();
     if (!call_.is_plain() || node_.output()->type != DType::float32 ||
-        node_.output()->count().bound() == 0 || !read_projection() || !read_recurrence() ||
-        (!is_lstm && !is_constant(node_.inputs[3])))
+        node_.output()->count().bound() == 0 || !read_projection() || !read_recurrence())
       return {};
-    const Multipliers by_input(input_.scales, scaling_of(x_).scale * 0x1p24);
+    const Value* candidate_bias = is_lstm ? nullptr : folded(b_, node_.inputs[3]);
+    if (!is_lstm && candidate_bias == nullptr) return {};
+    const Projection projection = x_->type == DType::int8 ? of_bytes() : of_halves();
+    const Multipliers by_input(input_.scales, projection.unit * 0x1p24);
     const Multipliers by_state(recurrent_.scales, 0x1p10);
-    const auto [stored, terms] = pack(by_input, by_state, is_lstm ? nullptr : node_.inputs[3]);
+    const auto [stored, terms] = pack(by_input, by_state, candidate_bias);
     if (by_input.shift == 0 || by_state.shift == 0 || terms == nullptr) return {};
 
-    std::vector<Destination> destinations;
-    for (const Value* real : node_.outputs) {
-      std::optional<Destination> found;
-      if (!is_only_quantised(real, found)) return {};
-      const Destination to =
-          destinations.emplace_back(found.value_or(Destination{DType::int8, {1, 0}}));
-      // Finer steps would show the rounding of the state. TensorFlow Lite's cells are int16.
-      const bool is_wide_cell = destinations.size() == 3 && to.stored == DType::int16;
-      const bool fits = is_wide_cell ? to.by.scale >= 0x1p-20
-                                     : to.stored == DType::int8 && to.by.scale >= 0x1p-10;
-      if (!fits || to.by.scale > 16) return {};
-    }
+    const std::vector<Destination> destinations = find_destinations();
+    if (destinations.empty()) return {};
     Values inputs{nullptr, stored, terms, state_of(node_.inputs[2], DType::int32, 1.999)};
     if (is_lstm) inputs.push_back(state_of(node_.inputs[3], DType::int64, 4096));
     if (inputs[3] == nullptr || inputs.back() == nullptr) return {};
-    Value* sums = b_.matmul(whole_numbers(b_, x_, {scaling_of(x_).zero}, 0),
-                            whole_numbers(b_, input_.constant(b_, true), input_.zeros, 1));
-    inputs.front() = b_.reshape(sums, node_.inputs[0]->shape);
+    inputs.front() = b_.reshape(projection.sums, node_.inputs[0]->shape);
 
     const auto bytes = [&](std::size_t index) {
       return destinations[index].type(node_.outputs[index]->shape);
@@ -111,14 +117,70 @@ class IntegerRecurrence {
   }
 
  private:
+  // The inputs times their weights, in int32. Each counts `unit` times its weights' scale.
+  struct Projection {
+    Value* sums;
+    double unit;
+  };
+
+  Value* times_weights(Value* bytes, std::int32_t zero) {
+    return b_.matmul(whole_numbers(b_, bytes, {zero}, 0),
+                     whole_numbers(b_, input_.constant(b_, true), input_.zeros, 1));
+  }
+
+  Projection of_bytes() { return {times_weights(x_, scaling_of(x_).zero), scaling_of(x_).scale}; }
+
+  // An int16 is 256 * high + low + 128, for two signed bytes, so it takes two products of bytes.
+  // The 128 and the zero point go into the biases.
+  Projection of_halves() {
+    const scaling by = scaling_of(x_);
+    const std::size_t depth = input_.values.size() / bias_.size();
+    for (std::size_t at = 0; at < input_.values.size(); ++at) {
+      const std::size_t row = at / depth;
+      bias_[row] += (128.0 - by.zero) * by.scale * input_.scales[row] *
+                    static_cast<double>(input_.values[at] - input_.zeros[row]);
+    }
+    Value* raised = b_.add(b_.cast(x_, DType::int32), 32768);
+    const auto product = [&](Value* half) {
+      return times_weights(b_.cast(b_.subtract(half, 128), DType::int8), 0);
+    };
+    // The sums of up to 256 products fit in 32 bits, and deeper ones give up their last bits.
+    const int unit = static_cast<int>(std::bit_ceil((depth + 255) / 256));
+    Value* high = b_.multiply(product(b_.divide(raised, 256)), 256 / unit);
+    Value* low = b_.divide(product(b_.map(Fn::bitwise_and, {raised, 255})), unit);
+    return {b_.add(high, low), double{by.scale} * unit};
+  }
+
+  // How each result is quantised; none if one is not, or has steps too fine for the state.
+  [[nodiscard]] std::vector<Destination> find_destinations() const {
+    std::vector<std::optional<Destination>> found(node_.outputs.size());
+    for (std::size_t index = 0; index < found.size(); ++index) {
+      if (!is_only_quantised(node_.outputs[index], found[index])) return {};
+    }
+    // The type of the first result decides how precisely the layer works, even if it is unused.
+    const Destination unused{found[1] ? found[1]->stored : DType::int8, {1, 0}};
+    std::vector<Destination> all;
+    for (const std::optional<Destination>& each : found) {
+      const Destination to = all.emplace_back(each.value_or(unused));
+      // TensorFlow Lite's cells are int16 beside int8 results.
+      const bool is_wide_cell = all.size() == 3 && to.stored == DType::int16;
+      const double finest = is_wide_cell                    ? 0x1p-20
+                            : all[0].stored == DType::int16 ? 0x1p-17
+                                                            : 0x1p-10;
+      if (to.by.scale < finest || to.by.scale > 16) return {};
+    }
+    return all;
+  }
+
   // Lowering wrote reshape(x W + bias).
   bool read_projection() {
     const Value* projected = beneath_views(node_.inputs[0]);
     bias_.resize(projected->shape.back().bound());
-    if (const auto [bias, rest] = split_operands(mapped_by(projected, Fn::add), is_constant);
-        bias != nullptr) {
+    if (const Node* sum = mapped_by(projected, Fn::add)) {
+      const Value* bias = folded(b_, sum->inputs[1]);
+      if (bias == nullptr) return false;
       bias_ = bias->constant->doubles();
-      projected = rest;
+      projected = sum->inputs[0];
     }
     if (made_by<MatMul>(projected) == nullptr) return false;
     auto weights = QuantisedElements::of(projected->producer->inputs[1], b_.graph());
@@ -128,7 +190,7 @@ class IntegerRecurrence {
     if (!rows || rows->scales.size() != bias_.size()) return false;
     input_ = *rows;
     x_ = forms_.find(projected->producer->inputs[0]);
-    return x_ != nullptr && x_->type == DType::int8;
+    return x_ != nullptr;
   }
 
   // Its weights come as (directions, panels, units, gates, panel).

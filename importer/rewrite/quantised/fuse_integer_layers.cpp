@@ -44,6 +44,10 @@ Clamp clamp_of(const Value* value) {
   return clamp.low <= clamp.high ? clamp : Clamp{};
 }
 
+bool is_sum(const Value* real) {
+  return mapped_by(real, Fn::add) != nullptr || mapped_by(real, Fn::subtract) != nullptr;
+}
+
 // Whether nothing but the bytes of `real` is wanted, so that no work is done twice.
 bool only_feeds_quantisers(const Value* real) {
   std::vector reached{real};
@@ -52,7 +56,8 @@ bool only_feeds_quantisers(const Value* real) {
       if (user->outputs.empty() || user->region != real->producer->region) return false;
       if (user->as<Quantise>() != nullptr) continue;
       const bool passes = only_selects(*user) || picks(*user) || changes_precision(*user) ||
-                          clamp_of(user->output()).operand != nullptr;
+                          clamp_of(user->output()).operand != nullptr ||
+                          (is_sum(real) && squared_by(user->output()) == real);
       if (!passes || std::ssize(reached) == longest_search) return false;
       if (std::ranges::count(reached, user->output()) == 0) reached.push_back(user->output());
     }
@@ -174,7 +179,7 @@ class Fusion {
   Value* layer_without_limits(Builder& b, const Node& node, const Destination& to) {
     const Value* real = node.output();
     if (node.as<MatMul>() != nullptr) return integer_matmul(b, forms_, node, to);
-    if (node.as<LayerNorm>() != nullptr) return integer_layer_norm(b, forms_, node, to);
+    if (Value* normalised = integer_norm(b, forms_, real, to)) return normalised;
     if (node.as<Resample>() != nullptr) return integer_resize(b, forms_, node, to);
     if (const Softmax* shares = node.as<Softmax>()) {
       Value* input = forms_.find(node.inputs[0]);
@@ -205,12 +210,29 @@ class Fusion {
     return b.add_node(QuantisedArithmetic(Fn::leaky_relu), {input, factors}, to.type(real->shape));
   }
 
+  // A sum or a difference in 16 bits, finely enough for its square to be quantised as `to` says.
+  // TensorFlow Lite's SquaredDifference, in the variance of a LayerNormalization, is such a square.
+  Value* fine_sum(const Value* sum, const Destination& to) {
+    if (to.stored != DType::int8) return nullptr;
+    // Past 256 steps the square saturates, so the sum may too. Half of the finest step here
+    // moves the square by at most 1/128 of its own.
+    const auto finest = static_cast<float>(std::sqrt(256.0 * to.by.scale) / INT16_MAX);
+    // An addition cannot give steps that are very much finer than its operands'.
+    for (const float scale : {finest, 4 * finest, 16 * finest}) {
+      if (!std::isnormal(scale)) break;
+      if (Value* stored = bytes_of(sum, {DType::int16, {scale, 0}})) return stored;
+    }
+    return nullptr;
+  }
+
   Value* arithmetic(Builder& b, const Node& node, const Destination& to) {
-    QuantisedArithmetic layer(node.as<Map>()->function);
+    const Value* root = squared_by(node.output());
+    QuantisedArithmetic layer(root != nullptr ? Fn::multiply : node.as<Map>()->function);
     const bool adds = layer.function == Fn::add || layer.function == Fn::subtract;
     if (!adds && layer.function != Fn::multiply) return nullptr;
-    Value* left = forms_.find(node.inputs[0]);
-    Value* right = forms_.find(node.inputs[1]);
+    Value* left =
+        root != nullptr && is_sum(root) ? fine_sum(root, to) : forms_.find(node.inputs[0]);
+    Value* right = root != nullptr ? left : forms_.find(node.inputs[1]);
     if (left == nullptr || right == nullptr) return nullptr;
     if (left->type == DType::int8 && right->type == DType::int8 && to.stored == DType::int8) {
       layer.limits = to.limits;
@@ -266,10 +288,13 @@ class Fusion {
     double taps = 1;
     for (const rules::window_axis& along : pool.window.axis)
       taps *= static_cast<double>(along.size);
-    if (taps > quantised::widest_average || input->count().bound() == 0 ||
-        double{scaling_of(input).scale} / to.by.scale > kernels::int8::saturating_factor) {
-      return nullptr;
-    }
+    if (taps > quantised::widest_average || input->count().bound() == 0) return nullptr;
+    // The mean's last bit must not show in the result, unless every sum but 0 saturates anyway.
+    const double factor = double{scaling_of(input).scale} / to.by.scale;
+    const int fraction = kernels::int8::mean_fraction_bits(static_cast<index_t>(taps));
+    const bool only_saturates = factor >= 2 * kernels::int8::saturating_factor * taps &&
+                                factor < 0x1p30 && 2 * taps <= std::ldexp(1, fraction);
+    if (factor > std::ldexp(0.25, fraction) && !only_saturates) return nullptr;
     pool.limits = to.limits;
     return b.add_node(pool, {input}, to.type(shape));
   }

@@ -18,6 +18,7 @@ struct IntegerLayer {
   scaling input;
   std::optional<scaling> output;  // none if it gives its sums
   DType stored;                   // of its input: int8 or int16
+  int weight_bits = 0;            // if the file gave them fewer than 8
 
   // Of a node for which `is_integer_conv` holds.
   static IntegerLayer of(const Node& node);
@@ -37,7 +38,8 @@ struct IntegerLayer {
     Constant parameters;
   };
   [[nodiscard]] Packed pack(const simd::byte_tile& tile = simd::portable_packing::tile,
-                            quantised::form kind = quantised::form::general) const;
+                            quantised::form kind = quantised::form::general,
+                            quantised::encoding encoding = quantised::encoding::bytes) const;
   // The values and the parameters for an int16 input; none if it has no such form.
   [[nodiscard]] std::optional<std::pair<Constant, Constant>> pack_for_int16() const;
   [[nodiscard]] bool fits() const {

@@ -44,6 +44,7 @@ class SelectedFilters {
     const Integers which = indices->constant->integers();
     const std::size_t depth = which.size() / bytes->shape[0].constant();
     auto by = std::make_shared<Quantisation>();
+    by->bits = source_->quantisation->bits;
     for (std::size_t at = 0; at < which.size(); ++at) {
       if (which[at] != which[at - at % depth]) return nullptr;
       if (at % depth != 0) continue;
@@ -157,6 +158,19 @@ std::optional<std::int64_t> bias_for(double unit, double offset, scaling output)
   return std::llround(bias);
 }
 
+// It holds every byte of that scaling exactly.
+Destination in_16_bits(scaling of_bytes) { return {DType::int16, {of_bytes.scale / 128, 0}}; }
+
+// False if a weight then passes 16 bits.
+bool take_out_zero_points(IntegerLayer& layer) {
+  Integers weights = layer.weights.integers();
+  const std::size_t depth = weights.size() / layer.zero_points.size();
+  for (std::size_t at = 0; at < weights.size(); ++at) weights[at] -= layer.zero_points[at / depth];
+  std::ranges::fill(layer.zero_points, 0);
+  layer.weights = Constant::from(DType::int16, layer.weights.shape(), weights);
+  return layer.weights.integers() == weights;
+}
+
 }  // namespace
 
 Value* integer_product(Builder& b, StoredForms& forms, const Value* real,
@@ -168,13 +182,23 @@ Value* integer_product(Builder& b, StoredForms& forms, const Value* real,
   const Value* weights = weights_of(b, form.product->inputs[1]);
   if (weights == nullptr && conv != nullptr)
     weights = SelectedFilters(b).of(form.product->inputs[1]);
-  if (weights == nullptr || weights->type != DType::int8 || real->count().bound() == 0 ||
-      image->count().bound() == 0 ||
+  if (weights == nullptr || real->count().bound() == 0 || image->count().bound() == 0 ||
       (conv == nullptr && (weights->rank() != 2 || image->shape.back() != weights->shape[0])))
     return nullptr;
   const Quantisation& by = *weights->quantisation;
   if (!by.is_per_tensor() && by.axis != (conv != nullptr ? 0 : 1)) return nullptr;
   Value* bytes = forms.find(image);
+  if (bytes == nullptr) return nullptr;
+  // A layer with 16-bit inputs or weights takes and gives 16 bits, so tables convert any bytes.
+  const bool is_wide = bytes->type == DType::int16 || weights->type == DType::int16;
+  if (is_wide && destination && destination->stored == DType::int8) {
+    Value* fine = integer_product(b, forms, real, in_16_bits(destination->by));
+    if (fine == nullptr) return nullptr;
+    Value* result = b.add_node(Dequantise{}, {fine}, {DType::float32, real->shape});
+    return through_table(b, forms, result, *destination, 1);
+  }
+  if (is_wide && bytes->type == DType::int8)
+    bytes = through_table(b, forms, image, in_16_bits(scaling_of(bytes)), 1);
   // Only the sums of bytes always fit in 32 bits.
   if (bytes == nullptr || bytes->type != (destination ? destination->stored : DType::int8))
     return nullptr;
@@ -189,7 +213,8 @@ Value* integer_product(Builder& b, StoredForms& forms, const Value* real,
                      {},
                      scaling_of(bytes),
                      {},
-                     bytes->type};
+                     bytes->type,
+                     by.bits};
   if (destination) {
     layer.output = destination->by;
     layer.conv.limits = destination->limits;
@@ -204,6 +229,7 @@ Value* integer_product(Builder& b, StoredForms& forms, const Value* real,
     if (!bias) return nullptr;
     layer.bias.push_back(*bias);
   }
+  if (weights->type == DType::int16 && !take_out_zero_points(layer)) return nullptr;
   if (!layer.fits()) return nullptr;
 
   TensorType result =

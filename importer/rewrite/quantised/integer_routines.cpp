@@ -1,10 +1,8 @@
-// The integer layers that are routines of the library: a product of two computed matrices,
-// LayerNormalization, and linear or cubic Resize.
+// The integer layers that are routines of the library: a product of two computed matrices, and
+// linear or cubic Resize.
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
-#include "etch/kernels/quantised/layer_norm.hpp"
 #include "etch/kernels/quantised/matmul.hpp"
 #include "etch/kernels/quantised/resize.hpp"
 #include "graph/resample.hpp"
@@ -26,24 +24,6 @@ Value* whole_numbers(Builder& b, const Integers& shape, const std::vector<double
   std::vector<std::int32_t> terms;
   for (const double real : reals) terms.push_back(convert(real));
   return b.constant(Constant::from(DType::int32, shape, terms));
-}
-
-// Infinite if one of them is not finite.
-double largest_magnitude(const std::vector<double>& values) {
-  double largest = 0;
-  for (const double value : values)
-    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : INFINITY;
-  return largest;
-}
-
-// A constant's elements for one row of the shape `row`; none if it differs between rows.
-std::vector<double> along_row(Builder& b, const Value* factor, const Shape& row) {
-  Value* known = known_value(b, factor);
-  if (known == nullptr) return {};
-  const int leading = std::max(known->rank() - static_cast<int>(row.size()), 0);
-  if (product_of(known->shape, 0, leading) != 1) return {};
-  known = b.expand(b.squeeze(known, sequence(0, leading)), row);
-  return is_constant(known) ? known->constant->doubles() : std::vector<double>{};
 }
 
 struct Taps {
@@ -86,38 +66,6 @@ Value* integer_matmul(Builder& b, StoredForms& forms, const Node& node, const De
                               term("right_zero", terms.right_zero), term("unit", terms.unit),
                               term("multiplier", terms.multiplier), term(terms.result)});
   return b.add_node(call, inputs, to.type(shape));
-}
-
-Value* integer_layer_norm(Builder& b, StoredForms& forms, const Node& node, const Destination& to) {
-  const LayerNorm& norm = *node.as<LayerNorm>();
-  const Shape& shape = node.output()->shape;
-  const int rank = node.output()->rank();
-  const int first = std::countr_zero(norm.axes);
-  const Extent length = product_of(shape, first, rank);
-  Value* input = forms.find(node.inputs[0]);
-  if (input == nullptr || norm.axes != all_axes(rank) - all_axes(first) || !length.is_constant() ||
-      length.constant() > quantised::longest_normalisation)
-    return nullptr;
-  const std::vector<double> scales = along_row(b, node.inputs[1], part_of(shape, first, rank));
-  const std::vector<double> biases = along_row(b, node.inputs[2], part_of(shape, first, rank));
-  if (scales.empty() || biases.empty()) return nullptr;
-  const auto terms_for = input->type == DType::int8 ? quantised::normalisation_for<std::int8_t>
-                                                    : quantised::normalisation_for<std::int16_t>;
-  const quantised::normalisation terms =
-      terms_for(scaling_of(input), to.by, length.constant(), norm.epsilon,
-                largest_magnitude(scales), largest_magnitude(biases));
-  if (!terms.result.is_fine()) return nullptr;
-
-  const QuantisedLayerNorm call({term("epsilon", terms.epsilon),
-                                 term("spread_bits", terms.spread_bits),
-                                 term("normal_bits", terms.normal_bits), term(terms.result)});
-  const Shape rows = joined({part_of(shape, 0, first), {length}});
-  const Values inputs{reshaped(b, input, rows),
-                      whole_numbers(b, {length.constant()}, scales,
-                                    [&](double scale) { return terms.gain(scale, to.by); }),
-                      whole_numbers(b, {length.constant()}, biases,
-                                    [&](double bias) { return terms.offset(bias, to.by); })};
-  return b.reshape(b.add_node(call, inputs, to.type(rows)), shape);
 }
 
 Value* integer_resize(Builder& b, StoredForms& forms, const Node& node, const Destination& to) {

@@ -26,7 +26,7 @@ bool always_has_a_maximum(const Reduce& reduce, const Shape& shape) {
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (contains(reduce.axes, axis) && !provably_at_most(1, shape[axis])) return false;
   }
-  return reduce.kind == Reduction::max;
+  return reduce.kind == Reduction::max || reduce.kind == Reduction::min;
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 namespace etch::importer {
 
 void cancel_sign_flips(Graph& graph);
+void choose_on_integers(Graph& graph);
 void fuse_integer_layers(Graph& graph);
 void note_float_layers(Graph& graph);
 void fold_dequantised_constants(Graph& graph);
@@ -16,7 +17,7 @@ void drop_dead_channels(Graph& graph);
 void pack_integer_layers(Graph& graph, const Settings& settings);
 
 // Whether each element of the node's result is one of its inputs' elements, chosen by position or
-// as the largest. Such a node gives the same whether it runs before or after a conversion.
+// by size. Such a node gives the same whether it runs before or after a conversion.
 bool only_selects(const Node& node);
 // The same of its first input, where the others say which elements.
 bool picks(const Node& node);
@@ -27,6 +28,9 @@ bool changes_precision(const Node& node);
 bool survives_halves(const TensorType& stored);
 // A view, an element-wise node or one that only selects, again on other inputs. Constants fold.
 Value* replay(Builder& builder, const Node& node, const Values& inputs);
+
+// What `square` is the square of; null if it is none.
+const Value* squared_by(const Value* square);
 
 // How many nodes a search passes before it gives up. It recurses, and real chains are short.
 inline constexpr int longest_search = 256;
@@ -90,8 +94,7 @@ Value* through_table(Builder& builder, StoredForms& forms, const Value* real, co
 // These three ignore the limits.
 Value* integer_matmul(Builder& builder, StoredForms& forms, const Node& node,
                       const Destination& to);
-Value* integer_layer_norm(Builder& builder, StoredForms& forms, const Node& node,
-                          const Destination& to);
+Value* integer_norm(Builder& builder, StoredForms& forms, const Value* real, const Destination& to);
 Value* integer_resize(Builder& builder, StoredForms& forms, const Node& node,
                       const Destination& to);
 

@@ -1,5 +1,5 @@
-// A float layer with packed weights and one output position, as a dense layer or a stream has. No input is
-// used twice, so a line buffer and tiles would be all overhead.
+// A float layer with packed weights and one output position, as a dense layer or a stream has. No
+// input is used twice, so a line buffer and tiles would be all overhead.
 #pragma once
 
 #include "etch/kernels/line_buffer.hpp"
@@ -46,7 +46,8 @@ ETCH_INLINE void multiply_one_position(const T* const (&taps)[Taps], const T* we
   constexpr index_t columns = round_up(Filters, Panel);
   constexpr index_t tile = 2 * Panel <= 8 * lanes && columns % (2 * Panel) == 0 ? 2 * Panel : Panel;
   constexpr index_t held = min_of(columns, round_up(32, tile));
-  const any_epilogue<T> finish = erased<simd::vector_of<tiling_for<Backend, T, Panel>, T>, T>(epilogue);
+  const any_epilogue<T> finish =
+      erased<simd::vector_of<tiling_for<Backend, T, Panel>, T>, T>(epilogue);
   for (index_t first = 0; first < Filters; first += held) {
     alignas(V) T results[held];
     const index_t count = min_of(held, Filters - first);

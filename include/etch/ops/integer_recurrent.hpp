@@ -1,6 +1,6 @@
-// GRU and LSTM from int8 to int8 with no floats, and with ONNX's usual activations. ONNX does
-// not round a state between steps, so it is kept in units of 2^-24, and the weights read it in
-// units of 2^-14.
+// GRU and LSTM from integers to int8 or int16 with no floats, and with ONNX's usual activations.
+// ONNX does not round a state between steps, so it is kept in units of 2^-24, and the weights read
+// it in units of 2^-14. That would show in int16 results, so for those they read the remainder too.
 //
 // Layouts are those of recurrent.hpp, but that
 //   projected   holds the int32 sums of the inputs and their weights, without a bias
@@ -49,8 +49,9 @@ struct recurrent_scaling {
 
 namespace etch::ETCH_BUILD::detail {
 
-// Option is a GRU's linear_before_reset, or an LSTM's input_forget.
-template <class Backend, index_t Gates, index_t Units, bool Option>
+// Option is a GRU's linear_before_reset, or an LSTM's input_forget. The weights read a state in
+// Parts parts.
+template <class Backend, index_t Gates, index_t Units, bool Option, index_t Parts>
 struct integer_cell {
   using number = kernels::fixed_point::number;
   static constexpr index_t pitch = round_up(Units, simd::row_step);
@@ -58,10 +59,11 @@ struct integer_cell {
   static constexpr index_t held = 8;  // units whose sums are on the stack at once
   static constexpr number one = kernels::fixed_point::one;
 
-  struct operand {
+  struct part {
     std::int32_t sum;
     std::int16_t values[pitch];
   };
+  using operand = part[Parts];
   struct memory {
     operand previous, reset;
   };
@@ -76,29 +78,44 @@ struct integer_cell {
 
   template <class Source>
   ETCH_INLINE static void fill(operand& to, Source source) {
-    to.sum = 0;
+    for (part& each : to) each.sum = 0;
     for (index_t unit = 0; unit < pitch; ++unit) {
-      const number value = unit < Units ? kernels::fixed_point::shifted(source(unit), 10) : 0;
-      to.sum += to.values[product::position(unit)] =
-          static_cast<std::int16_t>(value);
+      const number exact = unit < Units ? source(unit) : 0;
+      const number value = kernels::fixed_point::shifted(exact, 10);
+      const index_t at = product::position(unit);
+      to[0].sum += to[0].values[at] = static_cast<std::int16_t>(value);
+      if constexpr (Parts == 2)
+        to[1].sum += to[1].values[at] = static_cast<std::int16_t>(exact - value * 1024);
     }
   }
 
   // A gate's terms from the state, for the units from `first` on.
-  ETCH_NOINLINE void recurrent(number (&to)[held], const operand& x, index_t gate, index_t first) const {
+  ETCH_NOINLINE void recurrent(number (&to)[held], const operand& x, index_t gate,
+                               index_t first) const {
     constexpr index_t run = 256;  // whose sum fits in 32 bits
     const index_t count = min_of(held, Units - first);
     const std::int8_t* const rows = weights + (gate * Units + first) * pitch;
     std::int32_t sums[simd::most_tile_rows];
-    simd::for_each_piece<pitch, run>([&](index_t k, auto size) ETCH_LAMBDA {
-      product::template multiply<decltype(size)::value>(sums, 0, {rows + k, pitch, count}, x.values + k);
-      for (index_t at = 0; at < count; ++at) to[at] = (k > 0 ? to[at] : 0) + sums[at];
-    });
+    const auto multiply = [&](number(&totals)[held], const part& by) ETCH_LAMBDA {
+      simd::for_each_piece<pitch, run>([&](index_t k, auto size) ETCH_LAMBDA {
+        product::template multiply<decltype(size)::value>(sums, 0, {rows + k, pitch, count},
+                                                          by.values + k);
+        for (index_t at = 0; at < count; ++at) totals[at] = (k > 0 ? totals[at] : 0) + sums[at];
+      });
+    };
+    multiply(to, x[0]);
+    [[maybe_unused]] number remainders[held];
+    if constexpr (Parts == 2) multiply(remainders, x[1]);
     for (index_t at = 0; at < count; ++at) {
-      const std::int32_t* const own = terms + (gate * Units + first + at) * quantised::gate_term_count;
-      const number total = to[at] - number{own[quantised::weight_zero]} * x.sum;
+      const std::int32_t* const own =
+          terms + (gate * Units + first + at) * quantised::gate_term_count;
+      const number zero = own[quantised::weight_zero];
+      number total = to[at] - zero * x[0].sum;
+      if constexpr (Parts == 2)
+        total += kernels::fixed_point::shifted(remainders[at] - zero * x[1].sum, 10);
       to[at] = own[quantised::recurrent_bias] +
-               kernels::fixed_point::shifted(total * own[quantised::recurrent_multiplier], scaling.recurrent_shift);
+               kernels::fixed_point::shifted(total * own[quantised::recurrent_multiplier],
+                                             scaling.recurrent_shift);
     }
   }
 
@@ -130,11 +147,13 @@ struct integer_cell {
     }
     for (index_t unit = 0; unit < Units; ++unit) {
       for (index_t each = 0; unit % held == 0 && each < Gates; each += resets_first ? 2 : 1)
-        recurrent(from_state[each], resets_first && each == 2 ? state.reset : state.previous, each, unit);
+        recurrent(from_state[each], resets_first && each == 2 ? state.reset : state.previous, each,
+                  unit);
       number next = 0;
       if constexpr (Gates == 3) {
         const number past = from_state[2][unit % held];
-        const number candidate = tanh(input(projected, 2, unit) + (Option ? times(gate(1, unit), past) : past));
+        const number candidate =
+            tanh(input(projected, 2, unit) + (Option ? times(gate(1, unit), past) : past));
         next = candidate + times(gate(0, unit), hidden[unit] - candidate);
       } else {
         const number admitted = gate(0, unit);
@@ -182,9 +201,10 @@ ETCH_INLINE void recur_on_bytes(Outputs& outputs, std::int32_t* hidden, std::int
   constexpr index_t units = shape_of<Weights>::extents[2];
   constexpr index_t padded = shape_of<Outputs>::extents[3];
   static_assert(padded >= units, "etch: the weights are for more units than the outputs");
-  using cell_type = integer_cell<Backend, gates, units, Option>;
+  using cell_type = integer_cell<Backend, gates, units, Option, sizeof(dtype_of<Outputs>)>;
   static_assert(sizeof(typename cell_type::memory) <= Bytes,
-                "etch: an integer recurrent layer takes 4 bytes of scratch a unit, and 40 more");
+                "etch: an integer recurrent layer takes 4 bytes of scratch a unit and 40 more, "
+                "or twice that for int16 results");
   const auto to = dense_output(outputs);
   const index_t steps = to.extents[0];
   const index_t batch = to.extents[2];

@@ -54,7 +54,7 @@ def inspect(
                 # The compiler makes no remark on a layer that runs as it was written.
                 found.setdefault(layer, Compiled(TYPE_NAMES[calibrated.bits_in(layer, widths)]))
         if leader is not None:
-            cycles[leader] += step.get("rough_cycles", 0)
+            cycles[leader] += step["rough_cycles"]
     for layer, each in found.items():
         each.cycles = cycles[layer]
     return found

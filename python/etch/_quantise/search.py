@@ -111,11 +111,15 @@ class Search:
         groups = set(self.scheme.groups.values())
         for bits in (8, 16, FLOAT) if self.calibrated.has_other_widths() else (8, FLOAT):
             uniform = {name: bits if name in groups or bits == FLOAT else 8 for name in widths}
+            uniform |= {name: widths[name] for name in self.ports}
             try:
                 compiled = inspect(self.calibrated, uniform, (), self.target)
             except Error:
                 continue  # the report gives the refusal, and here the layers count alike
-            cycles |= {(layer, bits): each.cycles for layer, each in compiled.items()}
+            # A float layer that joins another's loop shows no cost of its own, but is not free.
+            for layer, each in compiled.items():
+                narrower = (cycles.get((layer, fewer), 0) for fewer in (8, 16))
+                cycles[layer, bits] = max(each.cycles, *narrower)
 
         def cost(trial: Widths, name: str) -> float:
             layers = {*self.scheme.users[name], *filter(None, [self.scheme.sources.get(name)])}

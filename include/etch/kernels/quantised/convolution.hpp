@@ -93,9 +93,10 @@ class convolution {
   using requantiser_type = requantiser<bank.kind, bank.parameter_stride(), pixel_step,
                                        Form.has_epilogue ? 1 : Form.result.channel>;
   static constexpr bool widens_directly = Form.widens_directly() && integers::widens_pieces;
+  template <index_t Filters>
   using product_type =
-      product<Packing, depth, bank.group_filters(), patch_stride, block, is_ragged,
-              requantiser_type, Form.takes_planes() ? run_pixels % block : 0, widens_directly>;
+      product<Packing, depth, Filters, patch_stride, block, is_ragged, requantiser_type,
+              Form.takes_planes() ? run_pixels % block : 0, widens_directly>;
   using row_sizes =
       depthwise_sizes<buffer_row_size(largest), largest.output[2], channels, across.stride,
                       pixel_step, requantiser_type::column_stride, bank.parameter_stride()>;
@@ -209,15 +210,40 @@ class convolution {
 
   ETCH_INLINE void multiply_block(index_t place, const std::int8_t* from, index_t count) const {
     constexpr index_t filters = bank.group_filters();
-    constexpr index_t group_values = bank.group_values();
+    constexpr index_t group_stride = bank.group_stride();
     finish(place, count, [&](result_type* results) ETCH_LAMBDA {
       for (index_t group = 0; group < bank.groups; ++group) {
-        const requantiser_type to{results + group * filters * requantiser_type::column_stride,
-                                  parameters_, parameters_ + header::size + group * filters};
-        multiply<integers>(product_type{from + group * padded_depth, widened(),
-                                        values_ + group * group_values, nullptr, count, to});
+        const auto apply = [&](auto some, index_t first, const std::int8_t* weights) ETCH_LAMBDA {
+          const index_t column = group * filters + first;
+          const requantiser_type to{results + column * requantiser_type::column_stride, parameters_,
+                                    parameters_ + header::size + column};
+          multiply<integers, bank.stored == encoding::sparse>(product_type<decltype(some)::value>{
+              from + group * padded_depth, widened(), weights, nullptr, count, to});
+        };
+        if constexpr (bank.stored == encoding::nibbles) {
+          for_each_slab(values_ + group * group_stride, apply);
+        } else {
+          apply(std::integral_constant<index_t, filters>{}, 0, values_ + group * group_stride);
+        }
       }
     });
+  }
+
+  // Calls `apply(filters, first, bytes)` for each slab of a group's filters, once it is expanded.
+  template <class Apply>
+  ETCH_INLINE void for_each_slab(const std::int8_t* nibbles, Apply apply) const {
+    constexpr index_t slab = Form.slab_filters();
+    constexpr index_t rest = bank.group_filters() % slab;
+    constexpr index_t whole = bank.group_filters() - rest;
+    constexpr index_t offset = Form.slab_offset();
+    const auto expand = [&](auto filters, index_t first) ETCH_LAMBDA {
+      constexpr index_t bytes = Form.slab_bytes(decltype(filters)::value);
+      expand_nibbles(scratch_ + offset, nibbles + first * padded_depth / 2, bytes);
+      apply(filters, first, scratch_ + offset);
+    };
+    for (index_t first = 0; first < whole; first += slab)
+      expand(std::integral_constant<index_t, slab>{}, first);
+    if constexpr (rest > 0) expand(std::integral_constant<index_t, rest>{}, whole);
   }
 
   ETCH_INLINE void pointwise(const std::int8_t* image) const {

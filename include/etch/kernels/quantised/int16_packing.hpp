@@ -1,7 +1,10 @@
-// How the constants of a layer with int16 inputs and int8 weights are stored, on every back end.
+// How the constants of a layer with int16 inputs are stored, on every back end.
 //
 // `values` has a padded row for each filter, which runs over the taps and within a tap over the
 // channels. A depthwise layer has each tap's filters together instead. Padding is zero.
+//
+// Weights of 16 bits use the same products of bytes. Each is 256 * high + low + 128, for two signed
+// bytes, and `values` has all of the high ones and then all of the low ones.
 //
 // `parameters` holds a header and then a record for each filter. A result is
 // (sum * multiplier + offset) / 2^bits in 64 bits, where the offset has the bias and the input's
@@ -31,18 +34,27 @@ struct filter_bank {
   index_t filters;   // in all groups together
   index_t channels;  // of one group
   index_t taps;
+  index_t weight_bytes = 1;
 
   [[nodiscard]] constexpr bool depthwise() const {
     return groups > 1 && filters == groups && channels == 1 && taps <= safe_depth;
   }
   [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
   [[nodiscard]] constexpr index_t pitch() const { return round_up(depth(), simd::row_step); }
-  [[nodiscard]] constexpr index_t value_count() const { return filters * (depthwise() ? taps : pitch()); }
+  [[nodiscard]] constexpr index_t plane_values() const {
+    return filters * (depthwise() ? taps : pitch());
+  }
+  [[nodiscard]] constexpr index_t value_count() const { return weight_bytes * plane_values(); }
   [[nodiscard]] constexpr index_t parameter_count() const {
     return header::size + filters * record::size;
   }
   [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
     return depthwise() ? k * filters + filter : filter * pitch() + k;
+  }
+  [[nodiscard]] constexpr std::int32_t load(const std::int8_t* values, index_t filter,
+                                            index_t k) const {
+    const index_t at = position(filter, k);
+    return weight_bytes == 1 ? values[at] : 256 * values[at] + values[plane_values() + at] + 128;
   }
 
   // Two pixels share the loads of the weights, if the layer has as many.
@@ -61,15 +73,15 @@ struct filter_bank {
 };
 
 // For filters of (count, channels / groups, window...).
-constexpr filter_bank bank_of(index_t groups, const dims& filters) {
+constexpr filter_bank bank_of(index_t groups, const dims& filters, index_t weight_bytes = 1) {
   index_t taps = 1;
   for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
-  return {groups, filters[0], filters[1], taps};
+  return {groups, filters[0], filters[1], taps, weight_bytes};
 }
 
 // As `int8::pack`. False if a weight has a zero point, or 64 bits leave a factor too coarse.
-template <class ParametersOf>
-constexpr bool pack(const filter_bank& bank, const std::int8_t* weights, ParametersOf parameters_of,
+template <class Weight, class ParametersOf>
+constexpr bool pack(const filter_bank& bank, const Weight* weights, ParametersOf parameters_of,
                     std::int32_t input_zero, const quantised::output_stage& stage,
                     std::int8_t* values, std::int32_t* parameters) {
   const auto set_offset = [](std::int32_t* own, std::int64_t offset) {
@@ -84,8 +96,14 @@ constexpr bool pack(const filter_bank& bank, const std::int8_t* weights, Paramet
       std::int64_t bias = given.bias;
       double reach = 1;
       for (index_t at = 0; at < bank.depth(); ++at) {
-        const std::int8_t weight = weights[filter * bank.depth() + at];
-        values[bank.position(filter, at % bank.taps * bank.channels + at / bank.taps)] = weight;
+        const Weight weight = weights[filter * bank.depth() + at];
+        const index_t to = bank.position(filter, at % bank.taps * bank.channels + at / bank.taps);
+        if constexpr (sizeof(Weight) == 1) {
+          values[to] = weight;
+        } else {
+          values[to] = static_cast<std::int8_t>(weight >> 8);
+          values[bank.plane_values() + to] = static_cast<std::int8_t>((weight & 255) - 128);
+        }
         bias -= std::int64_t{input_zero} * weight;
         reach += 32768 * fixed::magnitude(weight);
       }

@@ -1,12 +1,13 @@
-// LayerNormalization in integers. A row's sum and sum of squares are exact, and its one reciprocal
-// square root is good to 28 bits.
+// Layer, group, instance and RMS normalisation in integers. A row's sum and sum of squares are
+// exact, and its one reciprocal square root is good to 28 bits.
 #pragma once
 
 #include "etch/kernels/quantised/rescaling.hpp"
 
 namespace etch::ETCH_BUILD::quantised {
 
-inline constexpr index_t longest_normalisation = 16384;
+template <class T>
+inline constexpr index_t longest_normalisation = sizeof(T) == 1 ? index_t{1} << 20 : 16384;
 
 // A row's *spread* is its variance in input steps, times the square of its length.
 struct normalisation {
@@ -14,6 +15,8 @@ struct normalisation {
   std::int32_t spread_bits;  // even
   std::int32_t normal_bits;  // the fraction of a normalised value
   rounding result;
+  bool centres = true;  // on the row's mean. RMS normalisation does not
+  std::int32_t input_zero = 0;
 
   // A real scale and bias, as the layer takes them.
   [[nodiscard]] constexpr std::int32_t gain(double scale, scaling output) const {
@@ -34,14 +37,15 @@ struct normalisation {
 // `result.is_fine()` says whether it can be done.
 template <class T>
 constexpr normalisation normalisation_for(scaling input, scaling output, index_t length,
-                                          float epsilon, double largest_scale,
-                                          double largest_bias) {
+                                          float epsilon, double largest_scale, double largest_bias,
+                                          bool centres = true) {
   using kernels::int8::fraction_bits;
   using kernels::int8::power_of_two;
   const auto count = static_cast<double>(length);
   const double least = double{epsilon} * count * count / input.scale / input.scale;
-  const double most = count * count * (sizeof(T) == 1 ? 0x1p14 : 0x1p30) + least;
-  if (length < 1 || length > longest_normalisation || !(least > 0 && most < 0x1p61)) return {};
+  const double most =
+      count * count * (sizeof(T) == 1 ? 0x1p14 : 0x1p30) * (centres ? 1 : 4) + least;
+  if (length < 1 || length > longest_normalisation<T> || !(least > 0 && most < 0x1p61)) return {};
   const std::int32_t spread_bits = fraction_bits(most, 0x1p62, 32) / 2 * 2;
   // No normalised value passes the root of the length.
   std::int32_t normal_bits = 29;
@@ -51,7 +55,9 @@ constexpr normalisation normalisation_for(scaling input, scaling output, index_t
   return {kernels::int8::nearest_integer(least * power_of_two(spread_bits)),
           spread_bits,
           normal_bits,
-          {fraction_bits(steps, 0x1p30, 28), output.zero}};
+          {fraction_bits(steps, 0x1p30, 28), output.zero},
+          centres,
+          input.zero};
 }
 
 }  // namespace etch::ETCH_BUILD::quantised
@@ -69,19 +75,29 @@ constexpr std::int32_t reciprocal_root(std::uint32_t value) {
   return static_cast<std::int32_t>(root < INT32_MAX ? root : INT32_MAX);
 }
 
-template <class Integers, class T, class Input>
+// So many squares of bytes always sum within 32 bits.
+inline constexpr index_t short_row = 131071;
+
+// If SharesGains, each gain and offset serves `run` neighbours, as a channel's do in a group.
+template <class Integers, bool SharesGains, bool IsShort, class T, class Input>
 ETCH_NOINLINE void normalise_row(T* to, const Input* from, index_t length,
-                                 const std::int32_t* gains, const std::int32_t* offsets,
+                                 [[maybe_unused]] index_t run, const std::int32_t* gains,
+                                 const std::int32_t* offsets,
                                  const quantised::normalisation& given) {
   row_sum<Integers, std::int32_t> sums;
-  row_sum<Integers, std::conditional_t<sizeof(Input) == 1, std::int32_t, std::int64_t>> squares;
+  row_sum<Integers, std::conditional_t<sizeof(Input) == 1 && IsShort, std::int32_t, std::int64_t>>
+      squares;
   along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
     const auto values = decltype(lanes)::load(from + at, count);
     sums.add(values, simd::whole{});
     squares.add(values * values, simd::whole{});
   });
   const std::int32_t sum = sums.total();
-  const std::int64_t exact = std::int64_t{squares.total()} * length - std::int64_t{sum} * sum;
+  // The centre, times the length.
+  const std::int32_t centre =
+      given.centres ? sum : given.input_zero * static_cast<std::int32_t>(length);
+  const std::int64_t exact =
+      std::int64_t{squares.total()} * length - (2 * std::int64_t{sum} - centre) * centre;
   const auto spread = static_cast<std::uint64_t>((exact << given.spread_bits) + given.epsilon);
   // The spread is its leading 31 or 32 bits times 4^exponent.
   const int zeros = __builtin_clzll(spread | 1U) / 2 * 2;
@@ -95,13 +111,27 @@ ETCH_NOINLINE void normalise_row(T* to, const Input* from, index_t length,
     return static_cast<std::int32_t>(static_cast<std::uint32_t>(value)
                                      << min_of(max_of(shift, 0), 31));
   };
-  const quantised::centring centred{raised(static_cast<std::int32_t>(length)), raised(-sum)};
+  const quantised::centring centred{raised(static_cast<std::int32_t>(length)), raised(-centre)};
   const quantised::rounding result = given.result;
-  along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
-    using W = decltype(lanes);
+  const auto write = [&](index_t at, auto count, auto gain, auto offset) ETCH_LAMBDA {
+    using W = decltype(gain);
     const W normal = W::high(centred(W::load(from + at, count)), W::splat(root));
-    result.store(to + at, W::high(normal, W::load(gains + at, count)) + W::load(offsets + at, count), count);
-  });
+    result.store(to + at, W::high(normal, gain) + offset, count);
+  };
+  if constexpr (SharesGains) {
+    for (index_t first = 0; first < length; first += run) {
+      const std::int32_t gain = *gains++;
+      const std::int32_t offset = *offsets++;
+      along_row<Integers>(run, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+        write(first + at, count, decltype(lanes)::splat(gain), decltype(lanes)::splat(offset));
+      });
+    }
+  } else {
+    along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+      using W = decltype(lanes);
+      write(at, count, W::load(gains + at, count), W::load(offsets + at, count));
+    });
+  }
 }
 
 }  // namespace etch::ETCH_BUILD::kernels::fixed

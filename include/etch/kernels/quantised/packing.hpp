@@ -4,6 +4,13 @@
 // runs of `run` bytes, filter by filter. A depthwise layer has panels of `lanes` channels, tap by
 // tap. Padding is zero.
 //
+// Other than in a depthwise layer, those bytes may be encoded to take less room:
+//   nibbles  each 8 weights from -8 to 7 take 4 bytes: the first four are their low halves, and the
+//            others their high halves. Each group starts such a run.
+//   sparse   each filter is a list of pairs, and then a 0. A pair is how much deeper a weight lies
+//            than the one before, from 1 to 255, and that weight. The first counts from -1. There
+//            is one group.
+//
 // `parameters` holds a header and then, for every filter, its bias with the input's zero point
 // folded in; then every multiplier; then, unless the layer is plain, every weight zero point,
 // negated; then, if the packing `may_raise`, every bias for inputs that are 128 higher.
@@ -22,10 +29,17 @@ enum class form {
   sums,     // gives the int32 sums themselves
 };
 
+enum class encoding { bytes, nibbles, sparse };
+
+// A back end's packing, with its bytes encoded.
+template <class Packing, encoding Encoding>
+struct encoded {};
+
 }  // namespace etch::ETCH_BUILD::quantised
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
+using quantised::encoding;
 using quantised::form;
 
 namespace header {
@@ -42,6 +56,7 @@ struct filter_bank {
   index_t filters;   // in all groups together
   index_t channels;  // of one group
   index_t taps;
+  encoding stored = encoding::bytes;
 
   [[nodiscard]] constexpr bool depthwise() const {
     return groups > 1 && filters == groups && channels == 1;
@@ -54,8 +69,12 @@ struct filter_bank {
   [[nodiscard]] constexpr index_t group_values() const {
     return round_up(group_filters(), tile.panel) * padded_depth();
   }
+  // These two count bytes. The size of sparse filters depends on their values.
+  [[nodiscard]] constexpr index_t group_stride() const {
+    return stored == encoding::nibbles ? round_up(group_values(), 8) / 2 : group_values();
+  }
   [[nodiscard]] constexpr index_t value_count() const {
-    if (!depthwise()) return groups * group_values();
+    if (!depthwise()) return groups * group_stride();
     return round_up(filters, tile.lanes) * taps + max_of(tile.slack - tile.lanes, 0);
   }
   [[nodiscard]] constexpr index_t parameter_stride() const {
@@ -68,6 +87,7 @@ struct filter_bank {
            parameter_stride() * (common_arrays(kind) + (has_raised_biases() ? 1 : 0));
   }
 
+  // Where the weight at depth `k` lies before it is encoded.
   [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
     const simd::byte_tile& by = tile;
     if (depthwise()) return (filter / by.lanes * taps + k) * by.lanes + filter % by.lanes;
@@ -75,14 +95,37 @@ struct filter_bank {
     return filter / group_filters() * group_values() + own / by.panel * by.panel * padded_depth() +
            own % by.panel * by.run + by.offset_in_panel(k);
   }
+
+  // Writes a weight to zeroed `values`. False if it does not fit.
+  constexpr bool store(std::int8_t* values, index_t filter, index_t k, std::int8_t weight) const {
+    if (stored != encoding::nibbles) {
+      values[position(filter, k)] = weight;
+      return true;
+    }
+    const index_t at = nibble_position(filter, k);
+    values[at / 2] =
+        static_cast<std::int8_t>(values[at / 2] + (at % 2 == 0 ? weight & 15 : weight * 16));
+    return weight >= -8 && weight < 8;
+  }
+  [[nodiscard]] constexpr std::int32_t load(const std::int8_t* values, index_t filter,
+                                            index_t k) const {
+    if (stored != encoding::nibbles) return values[position(filter, k)];
+    const index_t at = nibble_position(filter, k);
+    return at % 2 == 0 ? ((values[at / 2] & 15) ^ 8) - 8 : values[at / 2] >> 4;
+  }
+  // In halves of a byte, the low one first.
+  [[nodiscard]] constexpr index_t nibble_position(index_t filter, index_t k) const {
+    const index_t at = position(filter, k) % group_values();
+    return 2 * (filter / group_filters() * group_stride() + at / 8 * 4 + at % 4) + at % 8 / 4;
+  }
 };
 
 // For filters of (count, channels / groups, window...).
 constexpr filter_bank bank_of(const simd::byte_tile& tile, form kind, index_t groups,
-                              const dims& filters) {
+                              const dims& filters, encoding stored = encoding::bytes) {
   index_t taps = 1;
   for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
-  return {tile, kind, groups, filters[0], filters[1], taps};
+  return {tile, kind, groups, filters[0], filters[1], taps, stored};
 }
 
 // One filter, as the model states it.
@@ -121,13 +164,13 @@ constexpr quantised::range range_of_outputs(const sum_range& sums, double factor
 }
 
 struct packing_outcome {
-  bool fits = true;  // false: a sum could pass 32 bits, or a factor has too few bits left
+  bool fits = true;  // false: a sum or a weight is too large, or a factor has too few bits left
   form simplest = form::plain;  // of those that give bytes and can hold the layer
 };
 
 // Packs `weights`, which are row-major (filters, channels / groups, window...), into zeroed arrays.
 // `parameters_of(filter)` gives a `filter_parameters`. Of `stage`, the zero point and the limits
-// are read.
+// are read. Sparse filters are left as bytes, for `encode_sparsely`.
 template <class ParametersOf>
 constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weights,
                                ParametersOf parameters_of, std::int32_t input_zero,
@@ -174,7 +217,8 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
     std::int64_t total = 0;
     for (index_t at = 0; at < depth; ++at) {
       const std::int8_t weight = weights[filter * depth + at];
-      values[bank.position(filter, at % bank.taps * bank.channels + at / bank.taps)] = weight;
+      const index_t k = at % bank.taps * bank.channels + at / bank.taps;
+      outcome.fits = bank.store(values, filter, k, weight) && outcome.fits;
       bias -= std::int64_t{input_zero} * (weight - given.zero);
       total += weight;
       reach += (max_of(weight, -weight) + max_of(given.zero, -given.zero)) * 128;
@@ -200,6 +244,22 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
   if (!stage.limits.is_full()) outcome.simplest = form::limited;
   if (asymmetric || stage.to_even) outcome.simplest = form::general;
   return outcome;
+}
+
+// Calls `put(byte)` for each byte of the sparse form of what `pack` has written to `values`.
+template <class Put>
+constexpr void encode_sparsely(const filter_bank& bank, const std::int8_t* values, Put put) {
+  for (index_t filter = 0; filter < bank.filters; ++filter) {
+    index_t last = -1;
+    for (index_t k = 0; k < bank.depth(); ++k) {
+      const std::int8_t weight = values[bank.position(filter, k)];
+      if (weight == 0 && k - last < UINT8_MAX) continue;
+      put(static_cast<std::int8_t>(k - last));
+      put(weight);
+      last = k;
+    }
+    put(std::int8_t{0});
+  }
 }
 
 }  // namespace etch::ETCH_BUILD::kernels::int8

@@ -77,6 +77,16 @@ struct convolution_plan {
     const index_t rows = block_rows() > 6 ? round_up(block_rows(), 6) : block_rows();
     return rows * bank.padded_depth() + bank.tile.slack;
   }
+  // Nibbles are expanded to bytes a slab of filters at a time, for the back end's microkernel. A
+  // slab is whole panels and vectors, starts on a word, and takes about a kilobyte if it can.
+  [[nodiscard]] constexpr index_t slab_filters() const {
+    const index_t least = max_of(bank.tile.panel, bank.tile.lanes);
+    const index_t unit = least * bank.padded_depth() % 8 == 0 ? least : 8;
+    return min_of(max_of(1024 / bank.padded_depth() / unit, 1) * unit, bank.group_filters());
+  }
+  [[nodiscard]] constexpr index_t slab_bytes(index_t filters) const {
+    return round_up(round_up(filters, bank.tile.panel) * bank.padded_depth(), 8);
+  }
   [[nodiscard]] constexpr index_t result_bytes() const {
     const index_t pixels = bank.depthwise() ? geometry.output[2] : block_rows();
     return has_epilogue ? pixels * bank.filters * (bank.kind == form::sums ? 4 : 1) : 0;
@@ -89,8 +99,12 @@ struct convolution_plan {
   [[nodiscard]] constexpr index_t widened_offset() const {
     return patches_offset() + scratch_for<std::int8_t>(patch_bytes());
   }
-  [[nodiscard]] constexpr index_t results_offset() const {
+  [[nodiscard]] constexpr index_t slab_offset() const {
     return widened_offset() + scratch_for<std::int16_t>(widened_count());
+  }
+  [[nodiscard]] constexpr index_t results_offset() const {
+    const bool expands = bank.stored == encoding::nibbles;
+    return slab_offset() + scratch_for<std::int8_t>(expands ? slab_bytes(slab_filters()) : 0);
   }
   [[nodiscard]] constexpr index_t scratch(int workers) const {
     return (results_offset() + scratch_for<std::int8_t>(result_bytes())) * workers;

@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "etch/kernels/quantised/bytes.hpp"
-#include "etch/kernels/quantised/packing.hpp"
+#include "etch/kernels/quantised/compressed.hpp"
 #include "etch/simd/thumb1.hpp"
 
 namespace etch::ETCH_BUILD::kernels::int8 {
@@ -161,13 +161,14 @@ ETCH_NOINLINE void multiply_on_thumb1(const Product& job) {
     const std::int8_t* const patch = job.patches + row * Product::patch_stride;
     const std::int32_t total = simd::portable_integers::sum_of<Product::depth>(patch);
     for (index_t column = 0; column < Product::filters; column += W::lanes) {
-      const W sums = simd::sum_four_filters<Product::depth>(job.weights + column * Product::depth, patch, total);
+      const W sums = simd::sum_four_filters<Product::depth>(job.weights + column * Product::depth,
+                                                            patch, total);
       job.template writer<W>(column)(row, sums + job.template bias<W>(column));
     }
   }
 }
 
-template <class Integers, class Product>
+template <class Integers, bool IsSparse = false, class Product>
 ETCH_INLINE void multiply(Product job) {
   std::int32_t patch_sums[Product::max_rows];
   if (job.output.asymmetric()) {
@@ -177,9 +178,12 @@ ETCH_INLINE void multiply(Product job) {
     }
     job.patch_sums = patch_sums;
   }
-  if constexpr (Integers::template multiplies<typename Product::packing>) {
+  if constexpr (IsSparse) {
+    multiply_sparsely(job);
+  } else if constexpr (Integers::template multiplies<typename Product::packing>) {
     Integers::multiply(job);
-  } else if constexpr (simd::is_thumb1 && std::is_same_v<typename Product::packing, simd::portable_packing>) {
+  } else if constexpr (simd::is_thumb1 &&
+                       std::is_same_v<typename Product::packing, simd::portable_packing>) {
     multiply_on_thumb1(job);
   } else {
     multiply_portably(job);

@@ -1,4 +1,4 @@
-// The product of a convolution whose weights are `quantised::wide::filters`.
+// The product of a convolution whose weights are `quantised::wide::filters_of`.
 #pragma once
 
 #include "etch/kernels/quantised/int16_convolution.hpp"
@@ -9,26 +9,29 @@ namespace etch::ETCH_BUILD {
 
 namespace quantised::wide {
 
-// int8 filters for int16 inputs and results, as `kernels::int16::pack` has packed them.
-template <index_t Groups, index_t... Extents>
-struct filters {
+// int8 or int16 filters for int16 inputs and results, as `kernels::int16::pack` has packed them.
+template <class Weight, index_t Groups, index_t... Extents>
+struct filters_of {
   using value_type = std::int8_t;
   using shape_type = shape<Extents...>;
   static constexpr kernels::int16::filter_bank bank =
-      kernels::int16::bank_of(Groups, shape_type::extents);
+      kernels::int16::bank_of(Groups, shape_type::extents, sizeof(Weight));
 
   const std::int8_t* values;  // aligned to 4 bytes
   const std::int32_t* parameters;
 };
+template <index_t Groups, index_t... Extents>
+using filters = filters_of<std::int8_t, Groups, Extents...>;
 
 // Packs filters and owns the result, as `quantised::packed_filters` does.
-template <index_t Groups, index_t... Extents>
-class packed_filters {
+template <class Weight, index_t Groups, index_t... Extents>
+class packed_filters_of {
  public:
-  using view_type = filters<Groups, Extents...>;
+  using view_type = filters_of<Weight, Groups, Extents...>;
+  static_assert(detail::is_stored<Weight>, "etch: these weights are int8 or int16");
 
   // Limits that are left as they are stand for all of int16. Faults if a weight has a zero point.
-  constexpr packed_filters(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+  constexpr packed_filters_of(const tensor<Weight, Extents...>& weights, const layer& given) {
     const range limits = given.limits.is_full() ? range_of<std::int16_t> : given.limits;
     if (!kernels::int16::pack(
             view_type::bank, weights.data(), [&](index_t filter) { return given.of(filter); },
@@ -44,21 +47,21 @@ class packed_filters {
   std::int32_t parameters_[view_type::bank.parameter_count()] = {};
 };
 
-template <index_t Groups = 1, index_t... Extents>
-constexpr packed_filters<Groups, Extents...> pack(const tensor<std::int8_t, Extents...>& weights,
-                                                  const layer& given) {
+template <index_t Groups = 1, class Weight, index_t... Extents>
+constexpr packed_filters_of<Weight, Groups, Extents...> pack(
+    const tensor<Weight, Extents...>& weights, const layer& given) {
   return {weights, given};
 }
 
 }  // namespace quantised::wide
 
-template <index_t Groups, index_t... Extents>
-inline constexpr bool is_packed<quantised::wide::filters<Groups, Extents...>> = true;
+template <class Weight, index_t Groups, index_t... Extents>
+inline constexpr bool is_packed<quantised::wide::filters_of<Weight, Groups, Extents...>> = true;
 
 namespace detail {
 
-template <index_t Groups, index_t... Extents>
-inline constexpr bool takes_int16<quantised::wide::filters<Groups, Extents...>> = true;
+template <class Weight, index_t Groups, index_t... Extents>
+inline constexpr bool takes_int16<quantised::wide::filters_of<Weight, Groups, Extents...>> = true;
 
 template <class Sizes, class Input, class Weights>
 struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>>>

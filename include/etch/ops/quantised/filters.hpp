@@ -22,6 +22,23 @@ struct filters {
   const std::int32_t* parameters;
 };
 
+// The same in fewer bytes. A depthwise layer has no such form.
+template <class Packing, encoding Encoding, form Kind, index_t Groups, index_t... Extents>
+struct filters<encoded<Packing, Encoding>, Kind, Groups, Extents...> {
+  using value_type = std::int8_t;
+  using shape_type = shape<Extents...>;
+  using packing = Packing;
+  static constexpr kernels::int8::filter_bank bank =
+      kernels::int8::bank_of(Packing::tile, Kind, Groups, shape_type::extents, Encoding);
+  static_assert(!bank.depthwise(), "etch: a depthwise layer's weights are plain bytes");
+  static_assert(Encoding != encoding::sparse ||
+                    (Groups == 1 && std::is_same_v<Packing, simd::portable_packing>),
+                "etch: sparse filters have one group, and the portable packing");
+
+  const std::int8_t* values;
+  const std::int32_t* parameters;
+};
+
 // What a model states about a layer beside its weights.
 struct layer {
   scaling input;
@@ -56,6 +73,7 @@ class packed_filters {
 
   // Faults if the layer cannot be computed in 32 bits, or is not of the stated form.
   constexpr packed_filters(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+    static_assert(view_type::bank.stored != encoding::sparse, "etch: use pack_sparse");
     given.pack(view_type::bank, weights.data(), values_, parameters_);
   }
 
@@ -70,6 +88,45 @@ class packed_filters {
 template <index_t Groups = 1, form Kind = form::general,
           class Packing = simd::native::integers::packing, index_t... Extents>
 constexpr packed_filters<Packing, Kind, Groups, Extents...> pack(
+    const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+  return {weights, given};
+}
+
+// For weights from -8 to 7, which then take half a byte each.
+template <index_t Groups = 1, form Kind = form::general,
+          class Packing = simd::native::integers::packing, index_t... Extents>
+constexpr packed_filters<encoded<Packing, encoding::nibbles>, Kind, Groups, Extents...>
+pack_nibbles(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+  return {weights, given};
+}
+
+// Filters that are mostly zero, in at most Bytes: two for each other weight, one for each filter,
+// and two for each run of 255 zeros. They fault if that is too few.
+template <index_t Bytes, form Kind, index_t... Extents>
+class sparse_filters {
+ public:
+  using view_type = filters<encoded<simd::portable_packing, encoding::sparse>, Kind, 1, Extents...>;
+
+  constexpr sparse_filters(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+    std::int8_t dense[view_type::bank.value_count()] = {};
+    given.pack(view_type::bank, weights.data(), dense, parameters_);
+    index_t used = 0;
+    kernels::int8::encode_sparsely(view_type::bank, dense, [&](std::int8_t byte) {
+      if (used == Bytes) fault(status::size_past_bound);
+      values_[used++] = byte;
+    });
+  }
+
+  [[nodiscard]] constexpr view_type view() const& { return {values_, parameters_}; }
+  view_type view() const&& = delete;  // it would dangle
+
+ private:
+  std::int8_t values_[Bytes] = {};
+  std::int32_t parameters_[view_type::bank.parameter_count()] = {};
+};
+
+template <index_t Bytes, form Kind = form::general, index_t... Extents>
+constexpr sparse_filters<Bytes, Kind, Extents...> pack_sparse(
     const tensor<std::int8_t, Extents...>& weights, const layer& given) {
   return {weights, given};
 }

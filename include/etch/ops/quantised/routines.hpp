@@ -1,4 +1,4 @@
-// MatMul of two computed tensors, LayerNormalization and Resize in integers. They write to
+// MatMul of two computed tensors, normalisation and Resize in integers. They write to
 // row-major destinations, which must not overlap their operands unless it says so.
 #pragma once
 
@@ -59,24 +59,31 @@ void matmul(Output&& output, const Left& left, const Right& right, const matrix_
 }
 
 // Along the last axis, of int8 or int16. `gains` and `offsets` have what `terms.gain` and
-// `terms.offset` give for each position. The output may be the input itself.
+// `terms.offset` give for each position or, if there are fewer, for equal runs of positions. With
+// two axes they have such a list for each group, which is the input's last axis but one. The output
+// may be the input itself.
 template <class Backend = simd::native, class Output, class Input, class Gains, class Offsets>
 void layer_norm(Output&& output, const Input& input, const Gains& gains, const Offsets& offsets,
                 const normalisation& terms) {
-  constexpr index_t length = shape_of<Gains>::capacity;
+  constexpr index_t length = shape_of<Input>::extents[rank_of<Input> - 1];
+  constexpr index_t gain_count = shape_of<Gains>::extents[rank_of<Gains> - 1];
+  constexpr index_t groups = shape_of<Gains>::capacity / max_of(gain_count, 1);
   static_assert(detail::is_stored<dtype_of<Output>> && detail::is_stored<dtype_of<Input>>,
                 "etch: this operator takes int8 or int16");
-  static_assert(shape_of<Input>::extents[rank_of<Input> - 1] == length && length > 0 &&
-                    shape_of<Offsets>::capacity == length,
+  static_assert(length > 0 && gain_count > 0 && length % gain_count == 0 &&
+                    shape_of<Offsets>::capacity == groups * gain_count &&
+                    (groups == 1 || groups == shape_of<Input>::extents[rank_of<Input> - 2]),
                 "etch: quantised::layer_norm takes a gain and an offset for each position");
   detail::require_shapes(detail::same_extents, output, input);
   const auto to = detail::dense_output(output);
   const auto from = detail::dense_input(input);
   if (!terms.result.is_fine() || detail::overlaps_in_part(to, from)) fault(status::invalid_value);
-  for (index_t at = 0, count = element_count(from.extents); at < count; at += length) {
-    kernels::fixed::normalise_row<typename Backend::integers>(
-        to.data + at, from.data + at, length, detail::dense_input(gains).data,
-        detail::dense_input(offsets).data, terms);
+  for (index_t row = 0, rows = element_count(from.extents) / length; row < rows; ++row) {
+    const index_t own = row % groups * gain_count;
+    kernels::fixed::normalise_row<typename Backend::integers, gain_count != length,
+                                  length <= kernels::fixed::short_row>(
+        to.data + row * length, from.data + row * length, length, length / gain_count,
+        detail::dense_input(gains).data + own, detail::dense_input(offsets).data + own, terms);
   }
 }
 
