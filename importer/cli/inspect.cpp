@@ -1,11 +1,11 @@
 // etch inspect: what a model costs, and every tensor's type and shape.
 #include <algorithm>
+#include <cmath>
 
 #include "cli/chains.hpp"
 #include "cli/footprint.hpp"
 #include "cli/json.hpp"
 #include "cli/page.hpp"
-#include "cli/rough_cycles.hpp"
 #include "load/load.hpp"
 
 namespace etch::importer {
@@ -13,6 +13,20 @@ namespace etch::importer {
 namespace {
 
 constexpr std::size_t costliest_shown = 5;
+
+double cycles_of(const Compilation& compilation, const LayerSummary& layer) {
+  const Plan& plan = compilation.plan;
+  return cycles_of(plan, plan.steps[layer.step], compilation.interface->settings);
+}
+
+// To two significant digits; none for a core whose rates are not in cycles.
+std::optional<std::int64_t> rough_cycles(const Compilation& compilation) {
+  const Settings& settings = compilation.interface->settings;
+  if (!settings.target.has_cycle_timings) return std::nullopt;
+  const double cycles = std::max(cycles_of(compilation.plan, settings), 1.0);
+  const double unit = std::pow(10.0, std::max(std::floor(std::log10(cycles)) - 1, 0.0));
+  return std::llround(std::round(cycles / unit) * unit);
+}
 
 Json tensor_json(const TensorRecord& tensor) {
   Json shape = Json::array();
@@ -44,9 +58,7 @@ void print_json_report(const Compilation& compilation, const std::vector<TensorR
               {"outputs", ports_json(compilation.imported.graph.outputs)},
               {"peak", Json::array()},
               {"layers", Json::array()}};
-    if (const auto cycles =
-            rough_cycles(footprint.layers, compilation.interface->settings.target.name))
-      report["rough_cycles"] = *cycles;
+    if (const auto cycles = rough_cycles(compilation)) report["rough_cycles"] = *cycles;
     if (footprint.estimates.code_bytes > 0) {
       report["estimated_stack_bytes"] = footprint.estimates.stack_bytes;
       report["estimated_code_bytes"] = footprint.estimates.code_bytes;
@@ -57,8 +69,8 @@ void print_json_report(const Compilation& compilation, const std::vector<TensorR
     }
     for (const LayerSummary& layer : footprint.layers) {
       Json& entry = report["layers"].emplace_back(to_json(layer));
-      if (const auto cycles = rough_cycles(layer, compilation.interface->settings.target.name))
-        entry["rough_cycles"] = *cycles;
+      if (report.contains("rough_cycles"))
+        entry["rough_cycles"] = std::llround(cycles_of(compilation, layer));
     }
     for (const Region& region : compilation.plan.regions)
       report["regions"][region.memory.name] = region.bytes;
@@ -117,14 +129,14 @@ void print_costs(const Compilation& compilation) {
   if (code > 0)
     fmt::print("  and the code        {:>15} bytes or fewer, by estimate\n", grouped(code));
   fmt::print("Multiply-accumulates  {:>15}\n", grouped(footprint.multiply_accumulates));
-  if (const auto cycles =
-          rough_cycles(footprint.layers, compilation.interface->settings.target.name))
+  if (const auto cycles = rough_cycles(compilation))
     fmt::print("Cycles, roughly       {:>15}; `etch bench` is closer\n", grouped(*cycles));
 
   std::vector<LayerSummary> costliest = footprint.layers;
-  std::ranges::stable_sort(costliest, std::greater{}, &LayerSummary::multiply_accumulates);
+  std::ranges::stable_sort(costliest, std::greater{}, [&](const LayerSummary& layer) {
+    return cycles_of(compilation, layer);
+  });
   costliest.resize(std::min(costliest.size(), costliest_shown));
-  std::erase_if(costliest, [](const auto& layer) { return layer.multiply_accumulates == 0; });
   if (!costliest.empty())
     print_layers("The layers that cost most", costliest, footprint.multiply_accumulates);
   fmt::print("\nRAM at the peak, in {}{}\n\n", printable(footprint.peak_layer),

@@ -44,10 +44,6 @@ std::vector<LayerSummary> summarise_layers(const Graph& graph, const Plan& plan)
       }
     }
     layer.float_reason = float_reason(graph, step);
-    layer.elements = result->count().bound() * step.repeats;
-    layer.is_real = (is_floating(result->type) || !layer.float_reason.empty()) &&
-                    !is_integer_layer(step.leader());
-    layer.is_wide = is_integer_layer(step.leader()) && size_of(step.leader().inputs[0]->type) == 2;
     layer.live_bytes = live[index];
     layers.push_back(std::move(layer));
   }

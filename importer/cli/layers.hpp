@@ -16,10 +16,7 @@ struct LayerSummary {
   std::int64_t multiply_accumulates;
   std::int64_t weight_bytes;
   std::string float_reason = {};  // if it computes in float on quantised values, why
-  std::int64_t elements = 0;      // that it makes in one call
-  bool is_real = false;           // it works on floats
   std::int64_t live_bytes = 0;    // of the arena
-  bool is_wide = false;           // it is an integer layer on 16 bits
 };
 std::vector<LayerSummary> summarise_layers(const Graph& graph, const Plan& plan);
 

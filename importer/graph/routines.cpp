@@ -47,7 +47,8 @@ std::optional<CallAxis> Fourier::along(const Node& node, int result) const {
 std::int64_t Fourier::scratch_bytes(const Node& node, const Surroundings& /*around*/,
                                     const Settings& settings) const {
   const Value& result = *node.output();
-  const bool wide = settings.target.backend->has_caches && result.type == DType::float32 &&
+  const bool wide = settings.target.backend->transforms_frames_together &&
+                    result.type == DType::float32 &&
                     (result.shape[0] * result.shape[1]).bound() > 1;
   const auto scratch = result.type == DType::float32 ? stft_scratch<float> : stft_scratch<double>;
   return scratch(node.inputs[1]->declared()[0], node.inputs[0]->shape[2].constant(),

@@ -86,7 +86,7 @@ void rewrite(Graph& graph, const Settings& settings, std::span<const Rewrite> pa
 }
 
 bool spends_ram_on_speed(const Graph& graph, const Settings& settings) {
-  return settings.target.backend->has_caches && !settings.max_ram && settings.memories.empty() &&
+  return settings.target.backend->has_ample_ram && !settings.max_ram && settings.memories.empty() &&
          settings.by_rows.empty() && settings.schedule != Schedule::smallest && !graph.stream;
 }
 

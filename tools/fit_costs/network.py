@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-ACTIVATION_TYPES = {"int8": np.int8, "int16": np.int16}
+ACTIVATION_TYPES: dict[str, Any] = {"int8": np.int8, "int16": np.int16}
 WEIGHT_LIMITS = {"int8": 127, "int16": 127, "w8": 127, "w4": 7}
 
 

@@ -9,7 +9,7 @@ from fit_costs.measure import Report, Trial
 
 
 def time_of(report: Report) -> float:
-    return float(report.get("cycles", report["instructions"]))
+    return float(report["cycles" if "cycles" in report else "instructions"])
 
 
 def observe(trial: Trial) -> dict[str, list[Observation]]:

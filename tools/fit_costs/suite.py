@@ -80,7 +80,7 @@ def deep(n: Network) -> list[str]:
 
 
 def resizes(n: Network) -> list[str]:
-    x, scales = n.input(1, 6, 10, 12), np.float32([1, 1, 1.5, 0.7])
+    x, scales = n.input(1, 6, 10, 12), np.array([1, 1, 1.5, 0.7], np.float32)
     return [n.node("Resize", x, "", scales, mode=mode) for mode in ("nearest", "linear")]
 
 
@@ -126,7 +126,7 @@ def decoder(n: Network) -> list[str]:
     x = n.conv(skip, 8, 16, 3, 3, strides=[2, 2])
     x = n.layer("ConvTranspose", x, n.weights(16, 8, 2, 2, axis=1), strides=[2, 2])
     x = n.conv(n.layer("Concat", x, skip, axis=1), 16, 4, 1, 1)
-    twice = np.float32([1, 1, 2, 2])
+    twice = np.array([1, 1, 2, 2], np.float32)
     return [n.layer("Resize", x, "", twice, mode=mode) for mode in ("nearest", "linear")]
 
 
