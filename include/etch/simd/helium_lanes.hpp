@@ -7,6 +7,25 @@
 
 namespace etch::ETCH_BUILD::simd {
 
+namespace mve {
+
+// Converts to whichever pointer an intrinsic takes. GCC 15 has `long` built in as the type of a
+// 32-bit lane, even where the system makes int32_t an `int`, as Zephyr does.
+template <class T>
+struct address {
+  T* start;
+
+  template <class Lane>
+  ETCH_INLINE operator Lane*() const {
+    static_assert(sizeof(Lane) == sizeof(T));
+    return reinterpret_cast<Lane*>(const_cast<std::remove_const_t<T>*>(start));
+  }
+};
+template <class T>
+address(T*) -> address<T>;
+
+}  // namespace mve
+
 // NOLINTBEGIN(cppcoreguidelines-macro-usage)
 #define ETCH_BY_WIDTH(name, intrinsic)                                                  \
   template <class L>                                                                    \
@@ -18,17 +37,17 @@ namespace etch::ETCH_BUILD::simd {
 #define ETCH_LOAD(Memory, width, intrinsic, type)                                  \
   if constexpr (std::is_same_v<From, Memory> && sizeof(L) == (width)) {            \
     if constexpr (std::is_same_v<Count, whole>) {                                  \
-      return raw<L>(intrinsic##_##type(from));                                     \
+      return raw<L>(intrinsic##_##type(mve::address{from}));                                     \
     } else {                                                                       \
-      return raw<L>(intrinsic##_z_##type(from, first<L>(count)));                  \
+      return raw<L>(intrinsic##_z_##type(mve::address{from}, first<L>(count)));                  \
     }                                                                              \
   }
 #define ETCH_STORE(Memory, Vector, width, intrinsic, type)                                     \
   if constexpr (sizeof(To) == sizeof(Memory) && sizeof(L) == (width)) {                        \
     if constexpr (std::is_same_v<Count, whole>) {                                              \
-      intrinsic##_##type(reinterpret_cast<std::add_pointer_t<Memory>>(to), Vector(values));    \
+      intrinsic##_##type(mve::address{to}, Vector(values));    \
     } else {                                                                                   \
-      intrinsic##_p_##type(reinterpret_cast<std::add_pointer_t<Memory>>(to), Vector(values),   \
+      intrinsic##_p_##type(mve::address{to}, Vector(values),   \
                            first<L>(count));                                                   \
     }                                                                                          \
   }
