@@ -106,6 +106,9 @@ install_cross_tools() {
     qemu-system-misc gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf arduino-builder tcc
 }
 
+# A second emulator, which has an STM32's peripherals.
+install_renode() { install_environment tools/renode/environment.yml build/renode; }
+
 install_fftw() { install_debian Benchmarks libfftw3-single3; }
 
 # The oldest compilers that etch supports, and those for Windows and WebAssembly.

@@ -1,4 +1,6 @@
-// etch bench: time on the host, executed instructions and estimated cycles on an emulated core.
+// etch bench: time on the host, executed instructions and estimated cycles on an emulated core,
+// and measured cycles on a board.
+#include <algorithm>
 #include <random>
 
 #include "cli/footprint.hpp"
@@ -45,23 +47,71 @@ std::vector<Inputs> calls_for(const Imported& model) {
 }
 
 void check_has_cycles(const Options& options) {
-  if (!options.clock && options.tools.wait_states == 0) return;
+  const bool has_time = !options.clock || options.tools.board;
+  if (has_time && options.tools.wait_states == 0) return;
   if (!find_compiler(options.settings, options.tools).timings.empty()) return;
   throw UsageError(fmt::format(
       "--clock and --wait-states need an estimate of cycles, which there is none of for {}; "
-      "cortex-m0, cortex-m4 and cortex-m55 have one",
+      "the Cortex-M cores have one",
       options.settings.target.name));
 }
 
-// What a call or a layer costs, in each unit that there is.
-Json costs(const Options& options, const Execution& execution, std::optional<std::size_t> step) {
-  Json units{{execution.counts_instructions ? "instructions" : "nanoseconds",
-              step ? execution.step_costs[*step] : execution.cost}};
-  if (!execution.cycles) return units;
-  const std::int64_t cycles = step ? execution.cycles->steps[*step] : execution.cycles->call;
-  units["cycles"] = cycles;
-  if (options.clock) units["microseconds"] = static_cast<double>(cycles) / *options.clock;
-  return units;
+// What is known of a model on one core: from a program that was built here, a board, or both.
+struct Measurements {
+  std::optional<Execution> program;
+  std::optional<Execution> board;
+  std::optional<double> clock;
+
+  // What a call or a layer costs, in each unit that there is.
+  [[nodiscard]] Json costs(std::optional<std::size_t> step = {}) const {
+    const auto cost = [&](const Execution& each) {
+      return step ? each.step_costs[*step] : each.cost;
+    };
+    Json units = Json::object();
+    if (board) units["measured_cycles"] = cost(*board);
+    if (program)
+      units[program->counts_instructions ? "instructions" : "nanoseconds"] = cost(*program);
+    if (program && program->cycles)
+      units["cycles"] = step ? program->cycles->steps[*step] : program->cycles->call;
+    if (const char* cycles = board ? "measured_cycles" : "cycles"; clock && units.contains(cycles))
+      units["microseconds"] = units[cycles].get<double>() / *clock;
+    return units;
+  }
+};
+
+Execution measure_on_board(const Interface& model, std::vector<Inputs> calls,
+                           const ToolOptions& tools) {
+  // A first call fills the caches.
+  if (calls.size() == 1 && !model.has_state()) calls.push_back(calls.front());
+  Execution board = execute(model, calls, tools);
+  if (board.cost == 0) {
+    refuse(
+        "the board's cycle counter does not count: enable it before the probe is called, as with "
+        "DEMCR.TRCENA and DWT_CTRL.CYCCNTENA on a Cortex-M");
+  }
+  if (board.stack_may_be_more) {
+    note(
+        "the call used all of the stack that was watched, and may have used more: build the "
+        "firmware with a larger NAME_PROBE_STACK_BYTES");
+  }
+  return board;
+}
+
+Measurements measure(const Compilation& compilation, const Options& options) {
+  const Interface& model = *compilation.interface;
+  const std::vector<Inputs> calls = calls_for(compilation.imported);
+  if (!options.tools.board) return {execute(model, calls, options.tools), {}, options.clock};
+  Measurements found{{}, measure_on_board(model, calls, options.tools), options.clock};
+  ToolOptions emulated = options.tools;
+  emulated.board = nullptr;
+  // The board's figures are worth having on a machine with no cross compiler or no QEMU.
+  try {
+    if (find_compiler(options.settings, emulated).counts_instructions)
+      found.program = execute(model, calls, emulated);
+  } catch (const Refusal& obstacle) {
+    note(fmt::format("there is no estimate beside the measurement: {}", obstacle.what()));
+  }
+  return found;
 }
 
 std::string text_of(const Json& value) {
@@ -70,61 +120,104 @@ std::string text_of(const Json& value) {
                                  : grouped(value.get<std::int64_t>());
 }
 
+// The figures for one core, as --json prints them.
+Json report_on(const Options& options) {
+  source::Model model = load_model(options.model);
+  const Request request = request_with_files(options, model);
+  Compilation compilation;
+  compilation.run(std::move(model), request, options);
+  const Graph& graph = compilation.imported.graph;
+  const Measurements found = measure(compilation, options);
+  const bool is_emulated = found.program && found.program->counts_instructions;
+  if (is_emulated) {
+    check_budgets(
+        compilation, options,
+        Estimates{found.program->stack_bytes, found.program->flash_bytes - weight_bytes(graph)});
+    if (!found.program->why_no_cycles.empty())
+      note("there is no estimate of cycles: " + found.program->why_no_cycles);
+  }
+
+  const simd::description& described = *options.settings.target.backend;
+  const std::string_view backend = described.has_caches ? "xsimd" : described.name;
+  Json report{{"target", options.settings.target.name}, {"backend", backend}};
+  report.update(found.costs());
+  report["ram_bytes"] = compilation.ram_bytes();
+  if (graph.stream) report.update({{"chunk", graph.stream->chunk}, {"delay", graph.stream->delay}});
+  if (found.board || is_emulated)
+    report["stack_bytes"] = (found.board ? found.board : found.program)->stack_bytes;
+  if (is_emulated) report["flash_bytes"] = found.program->flash_bytes;
+  report["layers"] = Json::array();
+  for (const LayerSummary& layer : summarise_layers(graph, compilation.plan))
+    report["layers"].emplace_back(to_json(layer)).update(found.costs(layer.step));
+  return report;
+}
+
+// Those of the units of time, and then of `more`, that any of the reports has.
+std::vector<std::string> columns_of(const Json& reports, std::vector<std::string> more = {}) {
+  more.insert(more.begin(),
+              {"measured_cycles", "instructions", "nanoseconds", "cycles", "microseconds"});
+  std::erase_if(more, [&](const std::string& key) {
+    return std::ranges::none_of(reports, [&](const Json& each) { return each.contains(key); });
+  });
+  return more;
+}
+
+void print_layers(const Json& report) {
+  const std::vector<std::string> units = columns_of(Json::array({report}));
+  for (const std::string& unit : units) fmt::print("{:>15} ", unit);
+  fmt::print("{:>15}  {:<16} {:<28} {:<28} {}\n", "MACs", "Layer", "Operation", "Result", "Node");
+  for (const Json& layer : report["layers"]) {
+    const auto field = [&](const std::string& key) { return printable(text_of(layer[key])); };
+    for (const std::string& unit : units) fmt::print("{:>15} ", field(unit));
+    fmt::print("{:>15}  {:<16} {:<28} {:<28} {}\n", field("multiply_accumulates"), field("name"),
+               field("operation"), field("result"), field("node"));
+  }
+  fmt::print("\n");
+  for (const auto& [key, value] : report.items()) {
+    if (key != "layers") fmt::print("{:<15} {}\n", key, text_of(value));
+  }
+}
+
+void print_cores(const Json& reports) {
+  const std::vector<std::string> columns =
+      columns_of(reports, {"ram_bytes", "stack_bytes", "flash_bytes"});
+  fmt::print("{:<12}", "target");
+  for (const std::string& key : columns) fmt::print(" {:>14}", key);
+  for (const Json& report : reports) {
+    fmt::print("\n{:<12}", text_of(report["target"]));
+    for (const std::string& key : columns)
+      fmt::print(" {:>14}", text_of(report.value(key, Json("-"))));
+  }
+  fmt::print("\n");
+}
+
 }  // namespace
 
 int bench_command(const Options& given) {
   Options options = given;
   options.emit.probes = true;
-  check_has_cycles(options);
-  source::Model model = load_model(options.model);
-  const Request request = request_with_files(options, model);
-  Compilation compilation;
-  compilation.run(std::move(model), request, options);
-  const std::optional<Stream>& stream = compilation.imported.graph.stream;
-  const std::vector<Inputs> calls = calls_for(compilation.imported);
-  const Execution execution = execute(*compilation.interface, calls, options.tools);
-  if (execution.counts_instructions) {
-    check_budgets(compilation, options,
-                  Estimates{execution.stack_bytes,
-                            execution.flash_bytes - weight_bytes(compilation.imported.graph)});
+  // In a table, a core with no estimate of cycles has a gap.
+  if (given.targets.size() == 1) check_has_cycles(options);
+  Json reports = Json::array();
+  for (const Target& target : given.targets) {
+    options.settings.target = target;
+    try {
+      reports.push_back(report_on(options));
+    } catch (const Refusal& refusal) {
+      if (given.targets.size() == 1) throw;
+      refuse("for {}: {}", target.name, refusal.what());
+    }
   }
-
-  if (!execution.why_no_cycles.empty())
-    note("there is no estimate of cycles: " + execution.why_no_cycles);
-
-  const simd::description& described = *options.settings.target.backend;
-  const std::string_view backend = described.has_caches ? "xsimd" : described.name;
-  const Json totals = costs(options, execution, std::nullopt);
-  Json report{{"target", options.settings.target.name}, {"backend", backend}};
-  report.update(totals);
-  report["ram_bytes"] = compilation.ram_bytes();
-  if (stream) report.update({{"chunk", stream->chunk}, {"delay", stream->delay}});
-  if (execution.counts_instructions) {
-    report["stack_bytes"] = execution.stack_bytes;
-    report["flash_bytes"] = execution.flash_bytes;
-  }
-  const std::vector<LayerSummary> layers =
-      summarise_layers(compilation.imported.graph, compilation.plan);
   if (options.json) {
-    report["layers"] = Json::array();
-    for (const LayerSummary& layer : layers)
-      report["layers"].emplace_back(to_json(layer)).update(costs(options, execution, layer.step));
-    print_json(report);
+    print_json(reports.size() == 1 ? reports[0] : reports);
     return 0;
   }
-  for (const auto& [unit, total] : totals.items()) fmt::print("{:>14} ", unit);
-  fmt::print("{:>15}  {:<16} {:<28} {:<28} {}\n", "MACs", "Layer", "Operation", "Result", "Node");
-  for (const LayerSummary& layer : layers) {
-    for (const Json& cost : costs(options, execution, layer.step))
-      fmt::print("{:>14} ", text_of(cost));
-    fmt::print("{:>15}  {:<16} {:<28} {:<28} {}\n", grouped(layer.multiply_accumulates), layer.name,
-               layer.operation, printable(layer.result), printable(layer.node));
+  reports.size() == 1 ? print_layers(reports[0]) : print_cores(reports);
+  if (std::ranges::any_of(reports, [](const Json& each) { return each.contains("cycles"); })) {
+    fmt::print("\n{} are estimated from the core's published timings, not measured on silicon.\n",
+               options.tools.board ? "`measured_cycles` and the stack are the board's.\n`cycles`"
+                                   : "Cycles");
   }
-  fmt::print("\n");
-  for (const auto& [key, value] : report.items()) fmt::print("{:<13} {}\n", key, text_of(value));
-  if (execution.cycles)
-    fmt::print(
-        "\nCycles are estimated from the core's published timings, not measured on silicon.\n");
   return 0;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emit/emit.hpp"
+#include "emit/probe.hpp"
 #include "lower/import.hpp"
 #include "runner/toolchain.hpp"
 
@@ -24,14 +25,17 @@ struct Options {
   std::string graph;               // the stage after which to print it
   bool depfile = false;            // compile
   bool only_used_headers = false;  // compile
+  bool probe = false;              // compile
   std::string title;               // what the name was made from, unless --name gave that very name
   std::string package;
   fs::path data;  // verify
   double tolerance = 1e-3;
   int steps = 0;
   bool layers = false;
+  std::vector<Target> targets;  // bench, which may compare several
   std::optional<double> clock;  // bench, in MHz
   bool markdown = false;        // ops
+  Identity identity;            // relay
 };
 
 int inspect_command(const Options& options);
@@ -40,6 +44,7 @@ int run_command(const Options& options);
 int verify_command(const Options& options);
 int bench_command(const Options& options);
 int prepare_command(const Options& options);
+int relay_command(const Options& options);
 int ops_command(const Options& options);
 
 }  // namespace etch::importer

@@ -2,7 +2,7 @@
 #include <ranges>
 
 #include "base/error.hpp"
-#include "cli/compilation.hpp"
+#include "cli/known_calls.hpp"
 #include "emit/folder.hpp"
 #include "emit/library.hpp"
 #include "load/load.hpp"
@@ -26,7 +26,20 @@ std::set<fs::path> further_sources(const Options& options, const std::set<std::s
   }
   for (const std::string& header : std::views::values(options.request.customs))
     sources.insert(fs::absolute(header));
+  for (const std::string& word : options.files)
+    sources.insert(fs::absolute(fs::exists(word) ? word : word.substr(word.find('=') + 1)));
   return sources;
+}
+
+std::vector<Addition> checks_for(const Interface& model, const Options& options,
+                                 const std::vector<std::vector<std::string>>& cases) {
+  std::vector<Addition> checks;
+  if (options.probe) checks.push_back(probe_for(model));
+  std::vector<KnownCall> calls;
+  for (const std::vector<std::string>& files : cases)
+    std::ranges::move(known_calls(options, files, model), std::back_inserter(calls));
+  if (!calls.empty()) checks.push_back(self_test_for(model, calls));
+  return checks;
 }
 
 // A manifest has a fixed name and describes one model.
@@ -55,8 +68,13 @@ int compile_command(const Options& given) {
   source::Model model = load_model(options.model);
   const std::set<std::string> external = model.external_files;
   Compilation compilation;
-  compilation.run(std::move(model), options.request, options);
+  const auto cases = cases_in(options, model);
+  const Request request =
+      cases.empty() ? options.request : request_for_case(options, cases.front(), model);
+  options.emit.probes = options.probe;
+  compilation.run(std::move(model), request, options);
   Files files = emit(*compilation.interface);
+  add_to_model(files, *compilation.interface, checks_for(*compilation.interface, options, cases));
   if (const Target& target = options.settings.target; options.settings.language == Language::cpp)
     files.merge(options.only_used_headers ? used_library_files(target, files)
                                           : library_files(target));

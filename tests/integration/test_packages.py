@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from bare import HARNESS, TOOLCHAINS
 from projects import CMAKE, NINJA, WARNINGS, needs_gcc, shell
-from support import BUILD, ROOT, etch, model_from, needs, needs_cortex_m, noise, saved
+from support import BUILD, CLANG, ROOT, etch, model_from, needs, needs_cortex_m, noise, saved
 
 CHECKERS = BUILD / "checkers/bin"
 needs_checkers = pytest.mark.skipif(not CHECKERS.exists(), reason="./dev test installs them")
@@ -76,14 +76,26 @@ def test_a_debug_build_in_c_gets_the_librarys_speed(tmp_path, abi):
 
 
 @needs_cortex_m
+@pytest.mark.parametrize("compiler", ["arm-none-eabi-g++", pytest.param("clang++-19", marks=CLANG)])
+def test_a_library_links_with_any_size_of_wchar_t_and_enums(tmp_path, compiler):
+    folder = package("library", tmp_path, "--probe", "--compiler", compiler)
+    assert " T net_probe\n" in shell("arm-none-eabi-nm", folder / "libnet.a")
+    core = M4["compilers"][0]["compile"]
+    for sizes in (["-fshort-wchar", "-fshort-enums"], ["-fno-short-wchar", "-fno-short-enums"]):
+        link = ["-r", "-nostdlib", "-Wl,--fatal-warnings,-z,noexecstack", "libnet.a"]
+        shell("arm-none-eabi-gcc", *core, *sizes, "-I.", "net_example.c", *link, cwd=folder)
+
+
+@needs_cortex_m
 @needs("arduino-builder", "arduino-builder")
 def test_arduinos_builder_finds_and_builds_the_library(tmp_path):
     (tmp_path / "libraries").mkdir()
-    library = package("arduino", tmp_path / "libraries")
+    library = package("arduino", tmp_path / "libraries", "--yield", "--probe")
     board = tmp_path / "hardware/test/arm"
     (core := board / "cores/qemu").mkdir(parents=True)
     (core / "Arduino.h").write_text(
         """#pragma once
+        extern "C" void yield();
         namespace platform { bool write(const void*, unsigned); }
         static struct {
           void begin(long) {}
@@ -132,9 +144,11 @@ def build_example(project, folder):
 @needs_gcc
 @needs_checkers
 def test_a_zephyr_module(tmp_path):
-    module = package("zephyr", tmp_path)
+    module = package("zephyr", tmp_path, "--probe")
     (tmp_path / "Kconfig").write_text(
         "config CPP\n\tbool\nconfig REQUIRES_FULL_LIBCPP\n\tbool\n"
+        'config CPU_HAS_FPU\n\tdef_bool y\nconfig FPU\n\tbool "FPU"\n\tdepends on CPU_HAS_FPU\n'
+        'config FPU_SHARING\n\tbool "sharing"\n\tdepends on FPU\n'
         'config MAIN_STACK_SIZE\n\tint "size"\nsource "$(MODULE_KCONFIG)"\n'
     )
     script = """if True:
@@ -148,7 +162,7 @@ def test_a_zephyr_module(tmp_path):
         settings.load_config("net/samples/run_once/prj.conf")
         print(*(each.name for each in settings.unique_defined_syms if each.str_value == "y"))"""
     chosen = shell(CHECKERS / "python", "-c", script, cwd=tmp_path)
-    assert chosen == "CPP REQUIRES_FULL_LIBCPP ETCH_MODEL_NET\n"
+    assert chosen == "CPP REQUIRES_FULL_LIBCPP CPU_HAS_FPU FPU FPU_SHARING ETCH_MODEL_NET\n"
     build_example(
         f"""add_executable(app {module}/samples/run_once/src/main.c)
         macro(zephyr_library_named name)
@@ -172,7 +186,7 @@ def test_a_zephyr_module(tmp_path):
 @needs_gcc
 @needs_checkers
 def test_an_esp_idf_component(tmp_path):
-    component = package("esp-idf", tmp_path)
+    component = package("esp-idf", tmp_path, "--probe")
     pack = ["component", "pack", "--name", "net", "--dest-dir", tmp_path / "dist"]
     shell("env", f"HOME={tmp_path}", CHECKERS / "compote", *pack, cwd=component)
     with tarfile.open(tmp_path / "dist/net_1.0.0.tgz") as archive:
@@ -196,7 +210,7 @@ def test_an_esp_idf_component(tmp_path):
 
 @needs_gcc
 def test_a_cmsis_pack_lists_what_a_build_needs(tmp_path):
-    pack = package("cmsis", tmp_path)
+    pack = package("cmsis", tmp_path, "--probe")
     root = ElementTree.parse(pack / "etch.net.pdsc").getroot()
     assert (root.findtext("vendor"), root.findtext("name")) == ("etch", "net")
     files = [(each.get("category"), each.get("name")) for each in root.iter("file")]

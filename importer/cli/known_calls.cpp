@@ -1,0 +1,105 @@
+#include "cli/known_calls.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "cli/calls.hpp"
+#include "cli/compare.hpp"
+#include "load/load.hpp"
+#include "lower/own_states.hpp"
+
+namespace etch::importer {
+
+namespace {
+
+bool computes_in_floats(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return std::ranges::any_of(node.outputs,
+                               [](const Value* each) { return is_floating(each->type); });
+  });
+}
+
+// Floats differ a little from core to core, and so a quantised output that is made from floats may
+// be a step off. Everything else is the same bit for bit.
+KnownCall::Range range_around(const Constant& answer, const Port& port, const Graph& graph,
+                              double tolerance) {
+  const bool is_float = is_floating(answer.type()) && !is_storage_type(answer.type());
+  const bool is_rounded = port.scale && size_of(answer.type()) <= 2 &&
+                          !is_storage_type(answer.type()) && computes_in_floats(graph);
+  if (!is_float && !is_rounded) return {answer, answer};
+  const std::vector<double> values = answer.doubles();
+  if (std::ranges::any_of(values, [](double each) { return std::isnan(each); }))
+    refuse("--self-test: the output {:?} has a NaN for these inputs; choose others", port.name);
+  const double typical = typical_magnitude(values);
+  const double count = std::exp2(bits_of(answer.type()));
+  const double least = name_of(answer.type()).starts_with("uint") ? 0 : -count / 2;
+  const auto moved = [&](double direction) {
+    std::vector<double> ends = values;
+    for (double& end : ends) {
+      if (!is_float) end = std::clamp(end + direction, least, least + count - 1);
+      if (is_float && std::isfinite(end)) end += direction * tolerance * (std::abs(end) + typical);
+      if (end == 0) end = std::copysign(0, direction);
+    }
+    return Constant::from(answer.type(), answer.shape(), ends);
+  };
+  return {moved(-1), moved(1)};
+}
+
+}  // namespace
+
+std::vector<std::vector<std::string>> cases_in(const Options& options, const source::Model& model) {
+  if (options.files.empty()) return {};
+  const Request request = with_own_states(options.request, model);
+  const auto inputs =
+      std::ranges::count_if(remaining_inputs(model, request), [&](const std::string& name) {
+        return !request.states.contains(name) && !request.constants.contains(name);
+      });
+  std::vector<std::vector<std::string>> cases;
+  for (bool is_full = true; const std::string& file : options.files) {
+    const bool is_archive = file.ends_with(".npz");
+    if (is_full || is_archive) cases.emplace_back();
+    cases.back().push_back(file);
+    is_full = is_archive || std::ssize(cases.back()) >= inputs;
+  }
+  return cases;
+}
+
+Request request_for_case(Options options, const std::vector<std::string>& files,
+                         const source::Model& model) {
+  options.files = files;
+  Request request = request_with_files(options, model);
+  const Calls unstacked(request, model);
+  return request;
+}
+
+std::vector<KnownCall> known_calls(Options options, const std::vector<std::string>& files,
+                                   const Interface& firmware) {
+  options.files = files;
+  options.emit = {};
+  options.settings.target.toolchain = "host";
+  source::Model model = load_model(options.model);
+  Request request = request_with_files(options, model);
+  const Calls calls(request, model);
+  Compilation host;
+  host.run(std::move(model), request, options);
+  refuse_missing_inputs(host.imported);
+  if (identity_of(*host.interface).text != identity_of(firmware).text) {
+    refuse("--self-test: {} has other shapes than the first input; --max lets a dimension vary",
+           files.front());
+  }
+  const auto [inputs, length] = calls.sequence(host);
+  const Execution answers = execute(*host.interface, inputs, {}, length);
+  const Graph& graph = host.imported.graph;
+  std::vector<KnownCall> known;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    known.push_back({index == 0, missing_steps(graph, index, length), inputs[index], {}});
+    for (std::size_t output = 0; output < graph.outputs.size(); ++output) {
+      known.back().outputs.push_back(range_around(answers.calls[index][output],
+                                                  graph.outputs[output], graph, options.tolerance));
+    }
+  }
+  return known;
+}
+
+}  // namespace etch::importer

@@ -1,0 +1,5 @@
+name: etch-renode
+channels:
+  - conda-forge
+dependencies:
+  - renode-cli
