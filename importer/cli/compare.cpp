@@ -14,8 +14,8 @@ Integers position_of(std::int64_t index, Integers shape) {
   return shape;
 }
 
-// The mean magnitude. Masks such as -1e9 are left out, since they would excuse any error: they are
-// the values from 1e4 up that are a thousand times the smallest tenth.
+}  // namespace
+
 double typical_magnitude(const std::vector<double>& values) {
   std::vector<double> sizes;
   double count = 0;
@@ -38,8 +38,6 @@ double typical_magnitude(const std::vector<double>& values) {
   }
   return total / count;
 }
-
-}  // namespace
 
 Comparison compare(const Constant& got, const Constant& expected, double step,
                    const Options& options) {

@@ -18,4 +18,8 @@ struct Comparison {
 Comparison compare(const Constant& got, const Constant& expected, double step,
                    const Options& options);
 
+// The mean magnitude. Masks such as -1e9 are left out, since they would excuse any error: they are
+// the values from 1e4 up that are a thousand times the smallest tenth.
+double typical_magnitude(const std::vector<double>& values);
+
 }  // namespace etch::importer

@@ -8,6 +8,7 @@
 #include "base/version.hpp"
 #include "cli/compilation.hpp"
 #include "package/package.hpp"
+#include "runner/board.hpp"
 
 namespace etch::importer {
 namespace {
@@ -200,7 +201,8 @@ void add_queries(CLI::App& app) {
 struct CommandLine {
   CLI::App app{"Compiles ONNX models to C++ that needs no runtime and no heap.", "etch"};
   Options options;
-  std::string target = "host";
+  std::vector<std::string> cores;
+  BoardOptions board;
   std::string backend;
   std::string name;
   std::map<const CLI::App*, int (*)(const Options&)> verbs;
@@ -217,9 +219,12 @@ struct CommandLine {
     std::vector<std::string> names;
     for (const Target& each : targets()) names.emplace_back(each.name);
     command.add_option("MODEL", options.model, "An ONNX file")->required();
-    command.add_option("--target", target, "The core to compile for")
-        ->check(CLI::IsMember(names))
-        ->capture_default_str();
+    CLI::Option* target = add_repeated(command, "--target", "CORE", "The core to compile for",
+                                       [&](const std::string& core) { cores.push_back(core); })
+                              ->check(CLI::IsMember(names))
+                              ->default_str("host");
+    if (command.get_name() == "bench")
+      target->delimiter(',')->description("The core to compile for, or several to compare: A,B");
     command.add_option("--backend", backend, "Use the portable kernels on the target's core")
         ->check(CLI::IsMember({"portable"}));
     command
@@ -260,6 +265,26 @@ struct CommandLine {
     command.add_option("--float-abi", options.tools.float_abi, "In place of the core's usual one")
         ->check(CLI::IsMember({"hard", "softfp", "soft"}));
     return with_model(command);
+  }
+
+  CLI::App& with_board(CLI::App& command) {
+    CLI::Option* port =
+        command
+            .add_option("--port", board.port,
+                        "Use the board on this serial port, whose model was compiled with --probe")
+            ->check([](const std::string& path) { return path.empty() ? "the name is empty" : ""; })
+            ->type_name("DEVICE");
+    command.add_option("--baud", board.baud, "The port's baud rate")
+        ->check(CLI::Range(300, 100'000'000).description(""))
+        ->capture_default_str()
+        ->needs(port);
+    command
+        .add_option("--timeout", board.timeout,
+                    "How long one call may take on the board; by default, enough for a slow core")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.001, 1e9).description(""))
+        ->needs(port);
+    return command;
   }
 
   void add_json(CLI::App& command) { command.add_flag("--json", options.json, "Print JSON"); }
@@ -308,6 +333,12 @@ struct CommandLine {
     compile.add_flag(
         "--only-used-headers", options.only_used_headers,
         "Leave out of the folder the library's headers that the model does not include");
+    compile.add_flag("--probe", options.probe,
+                     "Add <name>_probe, which serves the model to --port from your firmware");
+    compile
+        .add_option("--self-test", options.files,
+                    "Add <name>_self_test, which checks the answers to these inputs")
+        ->type_name("FILE");
     std::vector<std::string> kinds;
     for (const Package& each : packages()) kinds.emplace_back(each.name);
     compile
@@ -318,7 +349,7 @@ struct CommandLine {
     CLI::App& run =
         with_tools(add_verb("run", "Compile, build and execute; writes DIR/output_<i>.npy",
                             "model.onnx image.npy -o results", run_command));
-    add_files(run);
+    add_files(with_board(run));
     add_output(run);
 
     CLI::App& verify =
@@ -340,14 +371,14 @@ struct CommandLine {
         ->capture_default_str();
     verify.add_flag("--layers", options.layers,
                     "Compare each layer with the portable back end's, in place of the outputs");
-    add_json(verify);
+    add_json(with_board(verify));
 
     CLI::App& bench =
         with_tools(add_verb("bench", "Time on the host, or count instructions on an emulated core",
                             "model.onnx --target cortex-m4", bench_command));
-    add_files(bench);
+    add_files(with_board(bench));
     add_json(bench);
-    bench.add_option("--clock", options.clock, "Turn the estimate of cycles into time")
+    bench.add_option("--clock", options.clock, "Turn cycles into time")
         ->type_name("MHZ")
         ->check(CLI::Range(0.001, 100000.0).description(""));
     bench
@@ -355,16 +386,45 @@ struct CommandLine {
                     "The cycles that flash makes a read wait")
         ->check(CLI::Range(0, 1000));
 
-    add_output(with_tools(add_verb("prepare", "Build a model for another program to call",
-                                   "model.onnx -o built", prepare_command)));
+    add_output(
+        with_board(with_tools(add_verb("prepare", "Build a model for another program to call",
+                                       "model.onnx -o built", prepare_command))));
+
+    // Only `prepare` tells of this one, so it is in no group of the help.
+    CLI::App& relay = with_board(*add_verb("relay", "", "", relay_command).group(""));
+    relay.get_option("--port")->required();
+    relay.get_option("--timeout")->required();
+    relay.add_option("IDENTITY", options.identity.text)->required();
+    relay.add_option("WEIGHTS", options.identity.weights_check)->required();
 
     CLI::App& ops = add_verb("ops", "List the supported operators", "--json", ops_command);
     add_json(ops);
     ops.add_flag("--markdown", options.markdown, "Print a Markdown table");
   }
 
+  // The firmware knows its own target, back end and language, so those need not be given again.
+  void connect(const CLI::App& command) {
+    if (options.layers) {
+      throw UsageError(
+          "--layers needs other code than the firmware's, so it does not go with --port; to see a "
+          "layer's result on the board, give --outputs to both `compile` and `run`");
+    }
+    options.tools.board = std::make_shared<Board>(board);
+    if (command.get_name() == "relay") return;
+    const auto known = [&](const char* option) {
+      return command.count(option) == 0 ? options.tools.board->compiled_with(option) : "";
+    };
+    if (!known("--target").empty()) cores = {known("--target")};
+    if (known("--backend") == "portable") backend = "portable";
+    if (known("--language") == "c") options.settings.language = Language::c;
+  }
+
   int run() {
-    options.settings.target = find_target(target);
+    const CLI::App& command = *app.get_subcommands().front();
+    if (cores.size() > 1 && (command.get_name() != "bench" || !board.port.empty()))
+      throw UsageError("only bench takes more than one --target, and not with --port");
+    if (!board.port.empty()) connect(command);
+    if (cores.empty()) cores = {"host"};
     if (options.settings.language == Language::c) backend = "portable";
     if (options.settings.language == Language::c && !options.package.empty())
       throw UsageError("--package is for C++, so it does not go with --language c");
@@ -375,7 +435,11 @@ struct CommandLine {
         (!emit.flashes.empty() || !emit.weights_section.empty()))
       throw UsageError(
           "--weights-at-run-time links no weights, so there is no section to name for them");
-    if (!backend.empty()) options.settings.target.backend = find_target(backend).backend;
+    for (const std::string& core : cores) {
+      Target& target = options.targets.emplace_back(find_target(core));
+      if (!backend.empty()) target.backend = find_target(backend).backend;
+    }
+    options.settings.target = options.targets.front();
     options.settings.saves_flash = options.max_flash.has_value();
     // An input can be overwritten only where the plan has put it.
     options.settings.io_in_arena |= options.settings.reuse_inputs;
