@@ -27,6 +27,21 @@ SEQUENCES = {
         ("vdiv.f32 s0, s1, s2", 14),
         ("movs r1, #3; 1: subs r1, #1; bne 1b", 11),
     ],
+    "cortex-m33": [
+        ("ldr.w r1, [r0]; add.w r2, r1, r3", 3),
+        ("ldr.w r1, [r0]; add.w r2, r3, r3; ldrd r2, r3, [r0]", 4),
+        ("smlad r1, r2, r3, r1; smlad r1, r2, r3, r1; add.w ip, r1, r1", 4),
+        ("vfma.f32 s0, s1, s2; vfma.f32 s3, s1, s2", 6),
+        ("movs r1, #3; 1: subs r1, #1; bne 1b", 8),
+    ],
+    "cortex-m7": [
+        ("add.w r1, r3, r3; eor.w r2, r3, r3", 1),
+        ("smlad r1, r2, r3, r1; smlad ip, r2, r3, ip", 2),
+        ("sxtb16 r1, r3; smlad r2, r3, r3, r2", 1),
+        ("ldrd r2, r3, [r0]; smlad r1, r2, r3, r1", 3),
+        ("ldm r0, {r1, r2, r3}; add.w ip, r0, r0", 3),
+        ("vdiv.f32 s0, s1, s2", 16),
+    ],
     "cortex-m55": [
         ("vldrb.u8 q0, [r0]; vldrb.u8 q1, [r0]", 4),
         ("vldrb.u8 q0, [r0]; vmlava.s8 r2, q0, q1", 2),
@@ -51,6 +66,7 @@ def cycles_of(sequences, target, folder, *options):
     ports = [", ".join(f"int32[1] {end}{index}" for index in layers) for end in "xy"]
     nodes = " ".join(f"y{index} = Neg(x{index})" for index in layers)
     model = saved(model_from(f"g ({ports[0]}) => ({ports[1]}) {{ {nodes} }}"), folder)
+    # They are taken in turn, in the call that is timed whole and then in that which times layers.
     routines = "".join(
         f".thumb_func\nlayer{index}:\n.rept {REPEATS}\n{text}\n.endr\nbx r4\n"
         for index, text in enumerate(sequences)
@@ -58,14 +74,15 @@ def cycles_of(sequences, target, folder, *options):
     (folder / "layers.s").write_text(
         f""".syntax unified; .thumb; .text; .globl __wrap_{PROBE}; .thumb_func
         __wrap_{PROBE}:
-          push {{r0, r4, r5, lr}}; ldr r1, =layers; lsls r2, r0, #2; ldr r1, [r1, r2]
+          push {{r0, r4, r5, lr}}; ldr r3, =turn; ldr r2, [r3]; ldr r1, =layers; ldr r1, [r1, r2]
+          adds r2, #4; str r2, [r3]
           ldr r0, =memory; ldr r4, =back; ldr r5, =layers; bx r1
         .thumb_func
         back: ldr r0, [sp]; bl __real_{PROBE}; pop {{r0, r4, r5, pc}}
         .ltorg
-        layers: .word {", ".join(f"layer{index}" for index in layers)}
+        layers: .word {", ".join(f"layer{index}" for index in [*layers, *layers])}
         {routines}
-        .bss; .balign 16; memory: .space 64
+        .bss; .balign 16; memory: .space 64; turn: .space 4
         """
     )
     abi = "soft" if target == "cortex-m0" else "hard"
@@ -103,6 +120,19 @@ def test_layers_add_up_and_inspect_is_near():
     assert 0.5 < rough["rough_cycles"] / report["cycles"] < 2
     each = sum(layer["rough_cycles"] for layer in rough["layers"])
     assert each == pytest.approx(rough["rough_cycles"], rel=0.05)
+
+
+@needs_cortex_m
+def test_several_cores_share_one_table():
+    words = [DIGITS, "--language=c", "--clock=100", "--target=cortex-m33,cortex-m7,host"]
+    m33, m7, host = bench(*words)
+    assert m7["cycles"] < m7["instructions"] and m33["instructions"] < m33["cycles"]
+    assert "nanoseconds" in host and "cycles" not in host
+    heading, *rows = (line.split() for line in etch("bench", *words).stdout.splitlines()[:4])
+    assert [row[0] for row in rows] == ["cortex-m33", "cortex-m7", "host"]
+    for key in ("cycles", "ram_bytes", "flash_bytes"):
+        assert rows[1][heading.index(key)] == f"{m7[key]:,}"
+    assert "only bench" in etch("inspect", DIGITS, *["--target=host"] * 2, status=2).stderr
 
 
 def test_a_core_with_no_timings_takes_no_clock():
