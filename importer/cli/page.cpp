@@ -6,6 +6,7 @@
 #include "cli/chains.hpp"
 #include "cli/footprint.hpp"
 #include "cli/network_picture.hpp"
+#include "plan/cost.hpp"
 
 namespace etch::importer {
 
@@ -132,22 +133,24 @@ std::string chain_list(const Compilation& compilation) {
                            items);
 }
 
-std::string layer_table(const Footprint& footprint) {
+std::string layer_table(const Footprint& footprint, const std::vector<double>& cycles) {
   std::string html =
       "<section><table id=\"layers\">\n<tr><th class=\"number\">Step<th>Name<th>ONNX "
       "nodes<th>Layer<th>Result"
-      "<th class=\"number\">Constants<th class=\"number\">MACs<th>Share\n";
-  for (const LayerSummary& layer : footprint.layers) {
+      "<th class=\"number\">Constants<th class=\"number\">MACs<th>Share"
+      "<th class=\"number\">Cycles, roughly\n";
+  for (auto cost = cycles.begin(); const LayerSummary& layer : footprint.layers) {
     html += fmt::format(
         R"(<tr id="step{0}"{1}><td class="number">{0}<td>{3}<td class="name">{2})"
         R"(<td class="name">{4}<td>{5}<td class="number">{6}<td class="number">{7})"
-        R"(<td><meter value="{8}" max="{9}"></meter>)"
+        R"(<td><meter value="{8}" max="{9}"></meter><td class="number">{10})"
         "\n",
         layer.step, std::cmp_equal(layer.step, footprint.peak_step) ? " class=\"peak\"" : "",
         escaped_for_html(comma_separated(layer.nodes)), escaped_for_html(layer.name),
         escaped_for_html(layer.operation), escaped_for_html(layer.result),
         grouped(layer.weight_bytes), grouped(layer.multiply_accumulates),
-        layer.multiply_accumulates, std::max<std::int64_t>(footprint.multiply_accumulates, 1));
+        layer.multiply_accumulates, std::max<std::int64_t>(footprint.multiply_accumulates, 1),
+        grouped(static_cast<std::int64_t>(*cost++)));
   }
   return html + "</table></section>";
 }
@@ -158,9 +161,10 @@ void write_page(const Compilation& compilation, const Options& options) {
   if (fs::exists(options.html) && !read_file(options.html).starts_with(opening))
     refuse("{} is not a page that etch wrote; give --html another name", options.html.string());
   const Footprint footprint(compilation);
-  std::vector<double> costs;
+  std::vector<double> cycles;
   for (const LayerSummary& layer : footprint.layers)
-    costs.push_back(static_cast<double>(layer.multiply_accumulates));
+    cycles.push_back(
+        cycles_of(compilation.plan, compilation.plan.steps[layer.step], options.settings));
   const std::string page = fmt::format(
       R"({0}<html lang="en">
 <meta charset="utf-8">
@@ -191,8 +195,8 @@ void write_page(const Compilation& compilation, const Options& options) {
       grouped(compilation.plan.arena_bytes), grouped(footprint.flash_bytes),
       grouped(footprint.multiply_accumulates), chart(footprint, compilation.plan),
       footprint.peak_step, escaped_for_html(footprint.peak_layer), peak_table(footprint),
-      chain_list(compilation) + layer_table(footprint),
-      network_picture(compilation, footprint.layers, costs));
+      chain_list(compilation) + layer_table(footprint, cycles),
+      network_picture(compilation, footprint.layers, cycles));
   LockedFolder(fs::absolute(options.html).parent_path())
       .publish({{options.html.filename().string(), page}});
 }

@@ -25,3 +25,5 @@ def test_each_layer_lies_below_what_it_reads_and_has_its_nodes_name(tmp_path):
     lines = re.findall(r'class="edge" d="([^"]*)', picture)
     assert (len(lines), sum("V" in line for line in lines)) == (6, 1)
     assert all(f">{name}<" in table for name in shown)
+    cycles = re.findall(r'</meter><td class="number">([\d,]+)', table)
+    assert len(cycles) == 4 and "0" not in cycles
