@@ -111,6 +111,9 @@ std::string include_lines(std::set<std::string_view> headers, std::string_view c
 }
 
 bool serves_only_others(const std::string& file, const Target& target) {
+  // Helium's back end falls back on this one.
+  if (target.backend->name == std::string_view("helium") && file.starts_with("etch/simd/arm_dsp"))
+    return false;
   return std::ranges::any_of(targets(), [&](const Target& other) {
     return other.backend != target.backend && other.backend != find_target("portable").backend &&
            file.starts_with(fmt::format("etch/simd/{}", other.backend->name));

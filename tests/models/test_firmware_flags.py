@@ -1,11 +1,25 @@
 """Integer layers give the same bits under the flags that firmware is built with."""
 
 import re
+import subprocess
 
 import numpy as np
 import pytest
-from support import CLANG, CORTEX_M, ROOT, assert_outputs, model_from, run
+from support import (
+    CLANG,
+    CORTEX_M,
+    ROOT,
+    assert_outputs,
+    etch,
+    model_from,
+    needs_cortex_m,
+    run,
+    saved,
+)
 
+GCC = "--compiler=arm-none-eabi-g++"
+WITHOUT_HELIUM = f"{GCC} --flag=-mcpu=cortex-m55+nomve"
+AS_IN_ZEPHYR = f"{GCC} --flag=-Werror=double-promotion --flag=-includeZEPHYR"
 BUILDS = {
     "cortex-m4 --flag=-ftrapv": CORTEX_M,
     "cortex-m4 --flag=-mno-unaligned-access": CORTEX_M,
@@ -13,6 +27,8 @@ BUILDS = {
     "cortex-m4 --flag=-mno-unaligned-access --compiler=clang++-19": [*CORTEX_M, CLANG],
     "cortex-m55 --flag=-ftrapv --compiler=arm-none-eabi-g++": CORTEX_M,
     "cortex-m55 --flag=-mcpu=cortex-m55+nofp": [*CORTEX_M, CLANG],
+    f"cortex-m55 {WITHOUT_HELIUM}": CORTEX_M,
+    f"cortex-m55 {AS_IN_ZEPHYR}": CORTEX_M,
 }
 
 
@@ -53,7 +69,17 @@ def layers(tmp_path_factory):
 @pytest.mark.parametrize("build", [pytest.param(each, marks=BUILDS[each]) for each in BUILDS])
 def test_integer_layers_keep_their_bits(layers, build, tmp_path):
     model, inputs, wanted = layers
-    assert_outputs(model, run(model, tmp_path, inputs, "--target", *build.split()), wanted)
+    words = [word.replace("ZEPHYR", str(ROOT / "tests/models/zephyr.h")) for word in build.split()]
+    assert_outputs(model, run(model, tmp_path, inputs, "--target", *words), wanted)
+
+
+@needs_cortex_m
+def test_without_helium_the_products_are_the_dsp_extensions(layers, tmp_path):
+    path = saved(layers[0], tmp_path)
+    etch("compile", path, "-o", tmp_path / "out", "--target=cortex-m55", "--only-used-headers")
+    core = ["-mcpu=cortex-m55+nomve+nofp", "-O1", "-I.", "-S", "-o-", "model.cpp"]
+    code = subprocess.check_output(["arm-none-eabi-g++", *core], cwd=tmp_path / "out", text=True)
+    assert "smlad" in code and "vldrb" not in code
 
 
 def test_nothing_is_computed_while_registers_are_bound():

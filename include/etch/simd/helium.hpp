@@ -40,7 +40,7 @@ struct helium_int32_pair {
     return {half::splat(value), half::splat(value)};
   }
   ETCH_INLINE static W load(const std::int32_t* values) {
-    const int32x4x2_t both = fenced([&]() ETCH_LAMBDA { return vld2q_s32(values); });
+    const int32x4x2_t both = fenced([&]() ETCH_LAMBDA { return vld2q_s32(mve::address{values}); });
     return of(both.val[0], both.val[1]);
   }
   ETCH_INLINE static int16x8_t halfwords(const std::int8_t* bytes) {
@@ -197,8 +197,14 @@ struct helium : portable {
 
 #else
 
+#include "etch/simd/helium_fallback.hpp"
+
 namespace etch::ETCH_BUILD::simd {
-struct helium : portable {};
+struct helium : portable {
+#if defined(ETCH_HAS_ARM_DSP)
+  using integers = helium_fallback_integers<helium_packing>;
+#endif
+};
 }  // namespace etch::ETCH_BUILD::simd
 
 #endif
