@@ -4,6 +4,7 @@
 # changes. OPTIONS go to `etch compile`. docs/generated-code.md has the details.
 
 include("${CMAKE_CURRENT_LIST_DIR}/model_library.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/c_model_library.cmake")
 
 function(etch_add_model library)
   cmake_parse_arguments(PARSE_ARGV 1 model "" "MODEL;TARGET;NAME" "OPTIONS")
@@ -29,7 +30,13 @@ function(etch_add_model library)
   endif()
   execute_process(COMMAND "${ETCH_COMMAND}" "--identifier=${model_NAME}"
     OUTPUT_VARIABLE name OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  if(NOT name STREQUAL model_NAME)
+  set(is_c FALSE)
+  if(model_OPTIONS MATCHES "(^|;)--language[=;]c(;|$)")
+    set(is_c TRUE)
+  endif()
+  if(NOT name STREQUAL model_NAME AND is_c)
+    message(STATUS "etch: ${library} has the header ${name}.h")
+  elseif(NOT name STREQUAL model_NAME)
     message(STATUS "etch: ${library} has the namespace ${name} and the header ${name}.hpp")
   endif()
 
@@ -37,7 +44,9 @@ function(etch_add_model library)
   set(stem "${folder}/${name}")
   set(products "${stem}.cpp" "${stem}.h" "${stem}.hpp" "${stem}_weights.hpp" "${stem}.manifest")
   set(assembly "")
-  if(NOT "--weights-as-arrays" IN_LIST model_OPTIONS)
+  if(is_c)
+    set(products "${stem}.c" "${stem}.h" "${stem}.manifest")
+  elseif(NOT "--weights-as-arrays" IN_LIST model_OPTIONS)
     set(assembly ASSEMBLY)
     list(APPEND products "${stem}_weights_link.S")
   endif()
@@ -60,7 +69,11 @@ function(etch_add_model library)
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "Generating the model ${library}"
     VERBATIM)
-  etch_model_library(${library} FOLDER "${folder}" NAME "${name}" TARGET "${model_TARGET}"
-                     ${assembly} ${levels})
+  if(is_c)
+    etch_c_model_library(${library} FOLDER "${folder}" NAME "${name}")
+  else()
+    etch_model_library(${library} FOLDER "${folder}" NAME "${name}" TARGET "${model_TARGET}"
+                       ${assembly} ${levels})
+  endif()
   target_sources(${library} PRIVATE "${stem}.d")
 endfunction()

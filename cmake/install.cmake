@@ -17,6 +17,7 @@ endif()
 configure_file(cmake/etch-config.cmake.in "${package}/etch-config.cmake" @ONLY)
 configure_file(cmake/add_model.cmake "${package}" COPYONLY)
 configure_file(cmake/model_library.cmake "${package}" COPYONLY)
+configure_file(cmake/c_model_library.cmake "${package}" COPYONLY)
 write_basic_package_version_file("${package}/etch-config-version.cmake"
   COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
 install(DIRECTORY "${package}" DESTINATION share/etch)

@@ -103,7 +103,7 @@ install_debian() {
 install_cross_tools() {
   install_debian Tests gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib \
     libstdc++-arm-none-eabi-dev qemu-system-arm qemu-user clang-19 lld-19 libomp-19-dev g++ g++-aarch64-linux-gnu \
-    qemu-system-misc gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf arduino-builder tcc
+    qemu-system-misc gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf arduino-builder tcc cppcheck
 }
 
 # A second emulator, which has an STM32's peripherals.
@@ -113,7 +113,8 @@ install_fftw() { install_debian Benchmarks libfftw3-single3; }
 
 # The oldest compilers that etch supports, and those for Windows and WebAssembly.
 install_other_compilers() {
-  install_debian Tests clang-14 g++-mingw-w64-x86-64-posix wine wine64 nodejs wasi-libc \
+  install_debian Tests gcc-xtensa-lx106 picolibc-xtensa-lx106-elf \
+    clang-14 g++-mingw-w64-x86-64-posix wine wine64 nodejs wasi-libc \
     libc++-19-dev-wasm32 libc++abi-19-dev-wasm32 libclang-rt-19-dev-wasm32
   local client version
   client=$(conda_client) || exit 1

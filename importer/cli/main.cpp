@@ -240,6 +240,14 @@ struct CommandLine {
     add_request_options(command, options.request);
     command.add_flag("--weights-at-run-time", options.request.weights_at_run_time,
                      "Put the weights in a file of their own, which `run` takes a pointer to");
+    command
+        .add_option("--reserve-nodes", options.request.reserved_nodes,
+                    "Leave room in that file for an ensemble of N nodes")
+        ->check(CLI::PositiveNumber)
+        ->needs("--weights-at-run-time");
+    command.add_option("--reserve-trees", options.request.reserved_trees, "And for N trees")
+        ->check(CLI::PositiveNumber)
+        ->needs("--reserve-nodes");
     command.add_flag("--no-winograd", options.settings.direct_convolution,
                      "Keep convolutions direct, with weights of their own size");
     command.add_flag("--reuse-inputs", options.settings.reuse_inputs,
@@ -425,11 +433,10 @@ struct CommandLine {
       throw UsageError("only bench takes more than one --target, and not with --port");
     if (!board.port.empty()) connect(command);
     if (cores.empty()) cores = {"host"};
+    // The cores of Arduino's own boards have GCC 7 and C++14.
+    if (options.package == "arduino" && app.get_subcommands().front()->count("--language") == 0)
+      options.settings.language = Language::c;
     if (options.settings.language == Language::c) backend = "portable";
-    if (options.settings.language == Language::c && !options.package.empty())
-      throw UsageError("--package is for C++, so it does not go with --language c");
-    if (options.settings.language == Language::c && options.request.weights_at_run_time)
-      throw UsageError("--weights-at-run-time is for C++, so it does not go with --language c");
     const EmitOptions& emit = options.emit;
     if (options.request.weights_at_run_time &&
         (!emit.flashes.empty() || !emit.weights_section.empty()))

@@ -57,7 +57,7 @@ std::string Dialect::spell_check(const Node& node) const {
     const std::optional<Stream>& stream = model_.graph.stream;
     const std::string given = stream && take->symbol == stream->steps    ? "steps"
                               : stream && take->symbol == stream->chunks ? "chunks"
-                                                                         : "actual." + name;
+                                                                         : actual() + name;
     return stop_if(fmt::format("{0} < {1} || {0} > {2}", given, symbol.lowest, symbol.highest),
                    status::size_past_bound, take->rule) +
            fmt::format("\n{} = {};", argument(name), given);
@@ -107,8 +107,9 @@ std::string Dialect::spell_boundary(const Step& step) const {
   if (node.as<ReportShape>() != nullptr) {
     const Value* output = node.inputs[0];
     for (int axis = 0; axis < output->rank(); ++axis)
-      lines.push_back(fmt::format("actual.{}_shape[{}] = {};", model_.tensor_of(output).identifier,
-                                  axis, size(output->shape[axis])));
+      lines.push_back(fmt::format("{}{}_shape[{}] = {};", actual(),
+                                  model_.tensor_of(output).identifier, axis,
+                                  size(output->shape[axis])));
   } else {
     for (const Value* saved : node.inputs) {
       const Span& original = made_by<Save>(saved)->original;

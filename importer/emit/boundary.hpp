@@ -33,6 +33,7 @@ class Dialect {
 
  private:
   [[nodiscard]] bool is_c() const { return model_.settings.language == Language::c; }
+  [[nodiscard]] std::string actual() const { return is_c() ? "actual->" : "actual."; }
   [[nodiscard]] std::string call(std::string_view function,
                                  const std::vector<std::string>& arguments) const;
   [[nodiscard]] std::string start_of(const Span& span) const;

@@ -100,13 +100,14 @@ static_assert(::{0}_scratch <= {1},
   return text;
 }
 
-Files custom_headers(const Graph& graph, const std::string& model) {
+Files custom_headers(const Interface& model) {
+  const std::string_view suffix = model.settings.language == Language::c ? "h" : "hpp";
   Files files;
   std::set<std::string_view> seen;
-  for (const Node& node : graph.nodes) {
+  for (const Node& node : model.graph.nodes) {
     if (const auto* custom = node.as<Custom>();
         custom != nullptr && seen.insert(custom->header).second)
-      files[fmt::format("{}_{}.hpp", model, custom->routine)] = custom->header;
+      files[fmt::format("{}_{}.{}", model.options.name, custom->routine, suffix)] = custom->header;
   }
   return files;
 }

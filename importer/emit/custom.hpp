@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/files.hpp"
+#include "emit/interface.hpp"
 #include "emit/operations.hpp"
 #include "graph/custom.hpp"
 
@@ -15,6 +16,6 @@ std::string attribute_members(const Custom& custom);
 std::string custom_scratch_checks(const Graph& graph);
 
 // Copies, so that the generated folder stays whole.
-Files custom_headers(const Graph& graph, const std::string& model);
+Files custom_headers(const Interface& model);
 
 }  // namespace etch::importer

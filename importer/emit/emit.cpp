@@ -39,7 +39,7 @@ Files emit(const Interface& model) {
   const std::string body = emit_body(model, weights);
   Files files = weights.files();
   std::string includes = has_levels(model) ? "#include <etch/interop/levels.hpp>\n" : "";
-  Files custom = custom_headers(model.graph, name);
+  Files custom = custom_headers(model);
   // A custom operator's code may use any part of the library.
   if (!custom.empty()) includes += "#include <etch/etch.hpp>\n";
   for (auto& [file, text] : custom) {

@@ -126,7 +126,7 @@ class Description {
 }  // namespace
 
 std::uint64_t fingerprint_of(const Interface& model, const FileLayout& file) {
-  std::string text = Description(model, file).text();
+  std::string text = Description(model, file).text() + without_messages(file.code);
   std::string used;
   for (const auto& [word, sum] : formats) {
     if (text.find(word) != std::string::npos) used += fmt::format("{:08x}\n", sum);

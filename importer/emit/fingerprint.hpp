@@ -17,6 +17,7 @@ struct FileLayout {
   std::unordered_map<const Value*, std::string>
       arrays;  // the C++ that reads each: type and offsets
   std::unordered_map<const Node*, std::vector<std::int64_t>> numbers;  // offsets, by their reader
+  std::string code = {};  // in C, where the file has a layout of its own: whatever reads it
 };
 
 std::uint64_t fingerprint_of(const Interface& model, const FileLayout& file);

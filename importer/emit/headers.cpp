@@ -30,6 +30,17 @@ typedef struct etch_row_source {
 #endif
 )";
 
+constexpr std::string_view executor_type = R"(
+#ifndef ETCH_C_TYPES
+#define ETCH_C_TYPES
+/* `run` calls task(closure, i) for each i below count, and returns when all have returned. */
+typedef struct etch_executor {
+  void (*run)(void* self, int count, void (*task)(void*, int), void* closure);
+  void* self;
+} etch_executor;
+#endif
+)";
+
 constexpr std::string_view yield_type = R"(
 #ifndef ETCH_C_YIELD
 #define ETCH_C_YIELD
@@ -123,14 +134,15 @@ std::string c_statuses() {
     const auto each = static_cast<status>(code);
     // Only hand-written code can lack a temporary.
     if (each != status::no_temporary)
-      lines.push_back(fmt::format("  {} = {}", c_status(each), code));
+      lines.push_back(fmt::format("#define {} {}", c_status(each), code));
   }
-  return fmt::to_string(fmt::join(lines, ",\n"));
+  return fmt::to_string(fmt::join(lines, "\n"));
 }
 
 std::string c_header(const Interface& model, std::string_view further) {
   const std::string& name = model.options.name;
   std::string text = c_regions(model) + std::string(model.settings.yields ? yield_type : "");
+  if (model.settings.language == Language::cpp) text += executor_type;
   if (model.by_rows) text += std::string(row_source_type) + c_constants(model, *model.by_rows);
   for (const Tensor& tensor : model.tensors) text += c_constants(model, tensor);
   const std::string& section = model.options.arena_section;
@@ -174,24 +186,16 @@ extern "C" {{
 #ifndef ETCH_C_STATUSES
 #define ETCH_C_STATUSES
 /* The same numbers as etch::status. */
-enum {{
 {7}
-}};
 #endif
 
-#ifndef ETCH_C_TYPES
-#define ETCH_C_TYPES
+#if !defined(ETCH_C_RESULT) && !defined(ETCH_C_TYPES)
+#define ETCH_C_RESULT
 /* `code` is ETCH_OK, or else `where` names the dimension or the node at fault. */
 typedef struct etch_result {{
   int code;
   const char* where;
 }} etch_result;
-
-/* `run` calls task(closure, i) for each i below count, and returns when all have returned. */
-typedef struct etch_executor {{
-  void (*run)(void* self, int count, void (*task)(void*, int), void* closure);
-  void* self;
-}} etch_executor;
 #endif
 
 /* The release of etch that generated this. */

@@ -68,7 +68,7 @@ Interface::Parameters Interface::parameters(Counts counts) const {
   const std::string count = is_c ? "ptrdiff_t" : "std::ptrdiff_t";
   Parameters all{{arena_type(), "arena"}};
   if (has_state()) all.emplace_back(is_c ? options.name + "_state*" : "state&", "memory");
-  if (has_sizes()) all.emplace_back("sizes&", "actual");
+  if (has_sizes()) all.emplace_back(is_c ? options.name + "_sizes*" : "sizes&", "actual");
   if (graph.stream && counts != Counts::none) all.emplace_back(count, "steps");
   if (settings.max_chunk > 0 && counts == Counts::all) all.emplace_back(count, "chunks");
   std::ranges::copy(further_parameters(), std::back_inserter(all));

@@ -1,5 +1,6 @@
 #include "emit/weights.hpp"
 
+#include <numeric>
 #include <unordered_set>
 
 #include "base/error.hpp"
@@ -15,9 +16,8 @@ namespace {
 constexpr std::int64_t all_arrays_bytes = 512 * 1024;
 constexpr std::int64_t small_array_bytes = 1024;
 
-// Small constants can be equal by chance, which other weights will not share. Large ones are tied.
 bool is_stored_once(const Value& constant) {
-  return !constant.varies || constant.bytes() > 16 * 1024;
+  return !constant.varies || constant.bytes() > most_bytes_equal_by_chance;
 }
 
 std::string initialiser(const Constant& constant) {
@@ -90,7 +90,6 @@ constexpr std::string_view assembly_preamble =
 
 )";
 
-// Fills each --flash section with the constants whose bytes are read most often.
 std::map<std::string_view, std::string> sections_of_busiest(const Interface& model) {
   if (model.options.flashes.empty()) return {};
   std::map<std::string_view, double> reads;
@@ -101,23 +100,17 @@ std::map<std::string_view, std::string> sections_of_busiest(const Interface& mod
                    step.result() != nullptr ? step.result()->count().bound() : 1);
       for (const Value* input : node->inputs) {
         if (const Value* owner = model.plan.owner(input); owner->constant)
-          reads[contents_of(owner)] +=
-              static_cast<double>(uses * step.repeats) / static_cast<double>(owner->bytes() + 1);
+          reads[contents_of(owner)] += static_cast<double>(uses * step.repeats);
       }
     }
   }
-  std::vector<std::pair<std::string_view, double>> order(reads.begin(), reads.end());
-  std::ranges::stable_sort(order, std::greater{}, [](const auto& entry) { return entry.second; });
-  std::vector<Memory> left = model.options.flashes;
+  std::vector<FlashCandidate> candidates;
+  candidates.reserve(reads.size());
+  for (const auto& [contents, count] : reads) candidates.push_back({std::ssize(contents), count});
+  const std::vector<std::string> chosen = flash_sections(model, candidates);
   std::map<std::string_view, std::string> sections;
-  for (const std::string_view contents : std::views::keys(order)) {
-    const std::int64_t bytes =
-        round_up(std::ssize(contents), model.settings.target.backend->alignment);
-    const auto flash =
-        std::ranges::find_if(left, [&](const Memory& each) { return each.bytes >= bytes; });
-    if (flash == left.end()) continue;
-    flash->bytes -= bytes;
-    sections[contents] = flash->name;
+  for (auto name = chosen.begin(); const std::string_view contents : std::views::keys(reads)) {
+    if (const std::string& section = *name++; !section.empty()) sections[contents] = section;
   }
   return sections;
 }
@@ -162,6 +155,27 @@ std::string type_of(const Value* value) {
 }
 
 }  // namespace
+
+std::vector<std::string> flash_sections(const Interface& model,
+                                        const std::vector<FlashCandidate>& candidates) {
+  Integers order(candidates.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](std::int64_t index) {
+    return candidates[index].reads / static_cast<double>(candidates[index].bytes + 1);
+  });
+  std::vector<Memory> left = model.options.flashes;
+  std::vector<std::string> sections(candidates.size());
+  for (const std::int64_t index : order) {
+    const std::int64_t bytes =
+        round_up(candidates[index].bytes, model.settings.target.backend->alignment);
+    const auto flash =
+        std::ranges::find_if(left, [&](const Memory& each) { return each.bytes >= bytes; });
+    if (flash == left.end()) continue;
+    flash->bytes -= bytes;
+    sections[index] = flash->name;
+  }
+  return sections;
+}
 
 std::string_view contents_of(const Value* constant) {
   const auto elements = constant->constant->elements<char>();

@@ -47,6 +47,18 @@ class Weights {
   std::unordered_multimap<std::string_view, std::size_t> by_contents_;
 };
 
+// Small constants can be equal by chance, which other weights will not share. Large ones are tied.
+inline constexpr std::int64_t most_bytes_equal_by_chance = 16 * 1024;
+
+// Fills each --flash section with the constants whose bytes are read most often. Gives the name of
+// each one's section, which is empty if there was no room for it.
+struct FlashCandidate {
+  std::int64_t bytes;
+  double reads;
+};
+std::vector<std::string> flash_sections(const Interface& model,
+                                        const std::vector<FlashCandidate>& candidates);
+
 std::string_view contents_of(const Value* constant);
 std::int64_t alignment_of(const Value* constant, const Target& target);
 // The text of NAME_weights.hpp.

@@ -32,28 +32,43 @@ std::string scaling_signature(const Interface& model, const Interface::Tensor& p
                      port.identifier);
 }
 
-std::string check_signature(const Interface& model) {
+}  // namespace
+
+std::string check_weights_signature(const Interface& model) {
   return fmt::format("etch_result {}_check_weights(const void* weights, size_t bytes)",
                      model.options.name);
 }
 
-}  // namespace
-
 std::int64_t first_number(const Interface& model) {
   return std::int64_t{sizeof(weights_header_fields)} + port_bytes * std::ssize(scaled_ports(model));
+}
+
+std::string start_of_weights_file(const Interface& model) {
+  std::string text(sizeof(weights_header_fields), '\0');
+  for (const Interface::Tensor& port : scaled_ports(model)) {
+    text += bytes_of(port.scale->scale);
+    text += bytes_of(static_cast<std::int32_t>(port.scale->zero_point));
+  }
+  return text;
+}
+
+Contents finished_weights_file(Contents file, std::uint64_t fingerprint) {
+  weights_header_fields header{.bytes = file.size(), .fingerprint = fingerprint};
+  file.text.replace(0, sizeof header, bytes_of(header));
+  std::size_t unchecked = offsetof(weights_header_fields, bytes);
+  for (const std::string_view piece : file.pieces()) {
+    const std::string_view checked = piece.substr(std::exchange(unchecked, 0));
+    header.checksum = crc32(header.checksum, checked.data(), checked.size());
+  }
+  file.text.replace(0, sizeof header, bytes_of(header));
+  return file;
 }
 
 Files emit_weights_file(const Interface& model, const Weights::Numbers& numbers,
                         std::span<const Weights::Array> arrays,
                         std::span<const Weights::Object> objects) {
   static const std::string padding(1024, '\0');
-  weights_header_fields header;
-  Contents file{std::string(bytes_of(header))};
-  for (const Interface::Tensor& port : scaled_ports(model)) {
-    file.text += bytes_of(port.scale->scale);
-    file.text += bytes_of(static_cast<std::int32_t>(port.scale->zero_point));
-  }
-  file.text += numbers.bytes;
+  Contents file{start_of_weights_file(model) + numbers.bytes};
   std::int64_t size = std::ssize(file.text);
   std::vector<std::string> places;
   for (const Weights::Array& array : arrays) {
@@ -75,35 +90,27 @@ Files emit_weights_file(const Interface& model, const Weights::Numbers& numbers,
                                    name, object),
                        0);
   }
-  header.bytes = static_cast<std::uint64_t>(size);
-  header.fingerprint = fingerprint_of(model, layout);
-  file.text.replace(0, sizeof header, bytes_of(header));
-  std::size_t unchecked = offsetof(weights_header_fields, bytes);
-  for (const std::string_view piece : file.pieces()) {
-    const std::string_view checked = piece.substr(std::exchange(unchecked, 0));
-    header.checksum = crc32(header.checksum, checked.data(), checked.size());
-  }
-  file.text.replace(0, sizeof header, bytes_of(header));
-
+  const std::uint64_t fingerprint = fingerprint_of(model, layout);
   Files files;
-  files[weights_file_name(model)] = std::move(file);
+  files[weights_file_name(model)] = finished_weights_file(std::move(file), fingerprint);
   files[model.options.name + "_weights.hpp"] = weights_header(
       model, fmt::format("\nconstexpr etch::weights_format format{{{}, {}, {:#x}}};\n{}", size,
-                         file_alignment(model), header.fingerprint, declarations));
+                         file_alignment(model), fingerprint, declarations));
   return files;
 }
 
 std::string declare_weights_functions(const Interface& model, const Contents& file) {
-  std::string text = fmt::format(R"(
+  std::string text =
+      fmt::format(R"(
 /* `weights` points at a copy of {0}, or of any file that etch has made for the same code. */
 #define {1}_BYTES {2}
 #define {1}_ALIGNMENT {3}
 #define {1}_FINGERPRINT {5:#x}
 /* Check a file once, before the model reads it. `bytes` is how much there is at `weights`. */
 {4})",
-                                 weights_file_name(model), model.macro("weights"), file.size(),
-                                 file_alignment(model), lay_out(check_signature(model) + ';', 0),
-                                 value_at<weights_header_fields>(file.text.data(), 0).fingerprint);
+                  weights_file_name(model), model.macro("weights"), file.size(),
+                  file_alignment(model), lay_out(check_weights_signature(model) + ';', 0),
+                  value_at<weights_header_fields>(file.text.data(), 0).fingerprint);
   const std::vector<Interface::Tensor> ports = scaled_ports(model);
   if (ports.empty()) return text;
   text += R"(
@@ -122,15 +129,23 @@ typedef struct etch_scaling {
 }
 
 std::string define_weights_functions(const Interface& model) {
-  std::string text = fmt::format(R"({} {{
+  return fmt::format(R"({} {{
   const etch::result outcome = etch::check_weights(weights, bytes, {}::weights::format);
   return {{static_cast<int>(outcome.code), outcome.where}};
 }})",
-                                 check_signature(model), model.options.name);
+                     check_weights_signature(model), model.options.name) +
+         define_scaling_functions(model);
+}
+
+std::string define_scaling_functions(const Interface& model) {
+  const std::string_view reader = model.settings.language == Language::c
+                                      ? "*(const etch_scaling*)etch_in_file"
+                                      : "etch::value_at<etch_scaling>";
+  std::string text;
   std::int64_t offset = sizeof(weights_header_fields);
   for (const Interface::Tensor& port : scaled_ports(model)) {
-    text += fmt::format("\n\n{} {{\n  return etch::value_at<etch_scaling>(weights, {});\n}}",
-                        scaling_signature(model, port), std::exchange(offset, offset + port_bytes));
+    text += fmt::format("\n\n{} {{\n  return {}(weights, {});\n}}", scaling_signature(model, port),
+                        reader, std::exchange(offset, offset + port_bytes));
   }
   return text;
 }

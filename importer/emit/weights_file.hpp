@@ -13,6 +13,11 @@ inline std::string weights_file_name(const Interface& model) {
 // The offset of the single numbers, which follow the header and the scales of inputs and outputs.
 std::int64_t first_number(const Interface& model);
 
+// What comes before those numbers.
+std::string start_of_weights_file(const Interface& model);
+// Fills in the header of a file that is otherwise whole.
+Contents finished_weights_file(Contents file, std::uint64_t fingerprint);
+
 // The file, and the header whose functions find each of the `objects` in it.
 Files emit_weights_file(const Interface& model, const Weights::Numbers& numbers,
                         std::span<const Weights::Array> arrays,
@@ -21,5 +26,7 @@ Files emit_weights_file(const Interface& model, const Weights::Numbers& numbers,
 // For the C header, and the definitions of what that declares.
 std::string declare_weights_functions(const Interface& model, const Contents& file);
 std::string define_weights_functions(const Interface& model);
+std::string check_weights_signature(const Interface& model);
+std::string define_scaling_functions(const Interface& model);
 
 }  // namespace etch::importer

@@ -179,18 +179,22 @@ Values lower_custom(Walker& walker, const Scope& scope, const source::Node& node
 std::string how_to_supply(const source::Node& node, const Values& inputs) {
   std::vector<std::string> types;
   std::vector<std::string> parameters;
+  std::vector<std::string> in_c;
   for (std::size_t index = 0; index < node.outputs.size() + inputs.size(); ++index) {
     const bool is_output = index < node.outputs.size();
     const std::size_t number = is_output ? index : index - node.outputs.size();
     types.push_back(fmt::format("class {}{}", is_output ? 'Y' : 'X', number));
     parameters.push_back(
         fmt::format("{}{} {}{}", is_output ? 'Y' : 'X', number, is_output ? 'y' : 'x', number));
+    in_c.push_back(fmt::format("{}{}", is_output ? "etch_output y" : "etch_input x", number));
   }
   return fmt::format(
-      "To supply it, pass --custom {:?}, with this in the header:\n    template <{}, class "
-      "Attributes>\n    etch::status {}({}, const Attributes& attributes, void* scratch);",
+      "To supply it, pass --custom {0:?}, with this in the header:\n    template <{1}, class "
+      "Attributes>\n    etch::status {2}({3}, const Attributes& attributes, void* scratch);\n"
+      "  or, for --language c:\n    static int {2}({4}, const {2}_attributes* attributes, void* "
+      "scratch);",
       qualified_op(node) + "=FILE.hpp", fmt::join(types, ", "), function_for(node),
-      fmt::join(parameters, ", "));
+      fmt::join(parameters, ", "), fmt::join(in_c, ", "));
 }
 
 }  // namespace etch::importer

@@ -48,6 +48,8 @@ Value* OnnxNode::optional_input(int index) const {
   return index < std::ssize(inputs_) ? inputs_[index] : nullptr;
 }
 
+const Request& OnnxNode::request() const { return walker_.request(); }
+
 Value* OnnxNode::input(int index) const {
   if (optional_input(index) == nullptr) refuse("{} is missing", input_label(index));
   return inputs_[index];

@@ -10,6 +10,7 @@
 namespace etch::importer {
 
 class Walker;
+struct Request;
 struct Scope;
 
 class OnnxNode {
@@ -19,6 +20,7 @@ class OnnxNode {
   Builder& builder;
 
   [[nodiscard]] const source::Node& source() const { return node_; }
+  [[nodiscard]] const Request& request() const;
   [[nodiscard]] int opset() const { return node_.opset; }
 
   // An input that is left out is null in `inputs` and `optional_input`, and a refusal in `input`.

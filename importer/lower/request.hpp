@@ -21,6 +21,9 @@ struct Request {
   std::vector<std::string> inputs;                 // --inputs
   std::vector<std::string> outputs;                // --outputs
   bool weights_at_run_time = false;
+  // --reserve-nodes and --reserve-trees: the room in each ensemble's tables; 0 for just enough.
+  std::int64_t reserved_nodes = 0;
+  std::int64_t reserved_trees = 0;
 
   std::set<std::string> cut_dimensions;  // of the inputs that --inputs cuts off
 

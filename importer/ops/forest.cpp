@@ -38,7 +38,8 @@ class Packer {
         feature_count_(features.shape[1].constant()),
         aggregate_(aggregate),
         starts_(forest.nodes.size()) {
-    std::int64_t highest = 0;
+    // Another training may read any of the features.
+    std::int64_t highest = forest.room_for_nodes > 0 ? feature_count_ - 1 : 0;
     for (const Forest::Node& node : forest.nodes) {
       if (node.mode == Mode::leaf) continue;
       if (node.feature < 0 || node.feature >= feature_count_)
@@ -76,6 +77,7 @@ class Packer {
     for (std::size_t at = 0; at < trees_.size(); at += 3)
       trees_[at] = std::ssize(words_) - trees_[at];
     if (values_.empty()) values_.push_back(0);
+    if (forest_.room_for_nodes > 0) fill_room();
     const auto table = [&](const char* name, DType type, const Integers& shape, const auto& list) {
       Value* value = b_.constant(Constant::from(type, shape, list));
       value->name = name;
@@ -102,6 +104,34 @@ class Packer {
   [[nodiscard]] double no_vote() const {
     if (sums()) return 0;
     return is_wide() ? std::numeric_limits<double>::lowest() : std::numeric_limits<float>::lowest();
+  }
+
+  // A tree has one leaf more than it has branches, and each leaf may have a value for every target.
+  // What is added is zeros, which read as leaves, and trees that score no target.
+  void fill_room() {
+    const std::int64_t nodes = forest_.room_for_nodes;
+    const std::int64_t present = std::ssize(trees_) / 3;
+    const std::int64_t trees = forest_.room_for_trees > 0 ? forest_.room_for_trees : present;
+    Forest::check_size(trees, nodes);
+    if (present > trees)
+      refuse("there are {} trees, and --reserve-trees gives room for {}", present, trees);
+    const auto words_for = [&](std::int64_t count) {
+      return count + count / 2 * (is_wide() ? 2 : 1);
+    };
+    const auto values_for = [&](std::int64_t count) {
+      return (count + trees) / 2 * forest_.targets;
+    };
+    // A branch that tests a set takes the room of several nodes.
+    std::int64_t needed = std::ssize(forest_.nodes);
+    while (words_for(needed) < std::ssize(words_) || values_for(needed) < std::ssize(values_))
+      ++needed;
+    if (needed > nodes)
+      refuse("the trees need room for {} nodes, and --reserve-nodes gives {}", needed, nodes);
+    if (values_for(nodes) >= 1 << 30) refuse("the leaves' values pass the limit of 2^30");
+    b_.charge(words_for(nodes) + values_for(nodes));
+    words_.resize(words_for(nodes));
+    values_.resize(values_for(nodes));
+    trees_.resize(3 * trees);
   }
 
   // Equal leaves, such as a forest's pure ones, share their values.

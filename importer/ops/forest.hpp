@@ -36,6 +36,9 @@ struct Forest {
   std::vector<Node> nodes;  // which branches may share
   std::vector<Tree> trees;
   std::int64_t targets = 0;
+  // If there is room for nodes, the tables have the same sizes for any forest that fits it.
+  std::int64_t room_for_nodes = 0;
+  std::int64_t room_for_trees = 0;
 
   static void check_size(std::int64_t trees, std::int64_t nodes);
 

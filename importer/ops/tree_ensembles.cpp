@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lower/request.hpp"
 #include "ops/classical.hpp"
 #include "ops/forest.hpp"
 
@@ -39,7 +40,8 @@ Forest empty_forest(OnnxNode& node, std::int64_t targets) {
   node.ignore("nodes_hitrates");
   node.ignore("nodes_hitrates_as_tensor");
   if (targets < 1) refuse("there are {} targets, but there has to be one", targets);
-  return {{}, {}, checked_count({targets})};
+  const Request& request = node.request();
+  return {{}, {}, checked_count({targets}), request.reserved_nodes, request.reserved_trees};
 }
 
 void add_vote(Forest& forest, Forest::Node& leaf, std::int64_t target, double weight) {

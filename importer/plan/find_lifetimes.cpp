@@ -4,6 +4,7 @@
 
 #include "graph/statements.hpp"
 #include "graph/views.hpp"
+#include "plan/c_scratch.hpp"
 #include "plan/row_accesses.hpp"
 
 namespace etch::importer {
@@ -31,8 +32,9 @@ class Lifetimes {
     for (const Value* value : written) step.writes.push_back(touch(plan_.owner(value)));
     std::int64_t scratch = 0;
     for (const Node* part : step.nodes) {
-      if (uses_library())
-        scratch += part->operation->scratch_bytes(*part, plan_.surroundings(*part), settings_);
+      const Surroundings around = plan_.surroundings(*part);
+      scratch += uses_library() ? part->operation->scratch_bytes(*part, around, settings_)
+                                : scratch_in_c(*part, around, settings_);
     }
     if (scratch > 0) {
       step.scratch = static_cast<int>(plan_.buffers.size());
@@ -60,7 +62,6 @@ class Lifetimes {
     std::vector<int> outer_buffers;
   };
 
-  // Loops in C read their operands where they lie, with no line buffer.
   [[nodiscard]] bool uses_library() const { return settings_.language == Language::cpp; }
   [[nodiscard]] int now() const { return static_cast<int>(plan_.steps.size()); }
 

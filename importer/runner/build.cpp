@@ -41,9 +41,9 @@ void write_all(const Files& sources, const TemporaryFolder& folder) {
 std::string users_code(const Interface& model, const Files& sources, const Toolchain& tools,
                        const TemporaryFolder& folder) {
   std::string unit = "/dev/null";
-  if (!custom_headers(model.graph, "").empty()) {
+  if (!custom_headers(model).empty()) {
     write_all(sources, folder);
-    unit = model.options.name + ".cpp";
+    unit = model.options.name + (model.settings.language == Language::c ? ".c" : ".cpp");
   }
   std::string code = run_tool(tools.compile, {"-I.", "-E", "-P", "-x", "c++", unit}, folder);
   for (const std::string& flag : tools.link | std::views::drop(1)) {

@@ -114,6 +114,7 @@ def test_arduinos_builder_finds_and_builds_the_library(tmp_path):
         f"""name=Test
         version=1.0.0
         recipe.cpp.o.pattern={one} -c -o "{{object_file}}"
+        recipe.c.o.pattern={one.replace("g++", "gcc")} -std=gnu11 -c -o "{{object_file}}"
         recipe.preproc.macros={one} -w -E -CC -o "{{preprocessed_file_path}}"
         recipe.ar.pattern=/usr/bin/arm-none-eabi-ar rcs "{{archive_file_path}}" "{{object_file}}"
         recipe.c.combine.pattern={cxx} {{object_files}} "{{archive_file_path}}" "-L{HARNESS}" \

@@ -136,7 +136,7 @@ def test_functions_of_floats_need_only_the_square_root_from_libm(tmp_path):
             np.testing.assert_allclose(*pair, rtol=1e-6, atol=3e-45, err_msg=name)
     subprocess.run(["gcc", "-fno-builtin", "-c", source], cwd=tmp_path, check=True)
     needed = subprocess.check_output(["nm", "-uj", "net.o"], cwd=tmp_path, text=True).split()
-    assert set(needed) - {"__stack_chk_fail"} == {"memcpy", "memset", "sqrtf"}
+    assert set(needed) - {"__stack_chk_fail"} == {"memcpy", "sqrtf"}
 
 
 @pytest.mark.parametrize("bits", [4, 8, 16])
@@ -222,7 +222,8 @@ def test_many_tensors_are_checked_for_overlaps_in_a_few_lines_each(tmp_path, opt
     net_run.restype = Result
     arena, rows = np.zeros(4096, np.uint8), np.zeros((60, 4), np.float32)
     places = [arena, x, *rows[:59], rows[7]]
-    assert b"overlaps" in net_run(*(ctypes.c_void_p(each.ctypes.data) for each in places)).where
+    outcome = net_run(*(ctypes.c_void_p(each.ctypes.data) for each in places))
+    assert (b"in the place of another" if options else b"overlaps") in outcome.where
 
 
 @pytest.mark.parametrize("options", [[], ["--io-in-arena"]])

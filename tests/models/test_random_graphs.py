@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from support import ETCH, ROOT
+from support import ETCH, ROOT, needs
 
 
 def with_peer(*words):
@@ -52,3 +52,9 @@ print(runner.faults([small])[0].message, as_text(small))
 def test_a_failing_graph_is_shrunk_and_one_wrong_element_is_seen():
     report = with_peer("-c", SPOILT, ETCH)
     assert report.startswith("wrong outputs") and " = Conv <" in report
+
+
+@needs("xtensa-lx106-elf-gcc", "gcc-xtensa-lx106 picolibc-xtensa-lx106-elf")
+@needs("qemu-xtensa", "qemu-user")
+def test_random_graphs_as_c_on_xtensa():
+    assert with_peer("-m", "random_graphs.xtensa", "100", f"--etch={ETCH}") == "100 of 100 right\n"

@@ -65,7 +65,7 @@ def draw_trial(runner: Runner, seed: int, rows: str | None, everything: bool) ->
     for option, is_possible in (
         ("--yield", True),
         ("--threads=2", is_threaded),
-        ("--weights-at-run-time", not is_c),
+        ("--weights-at-run-time", True),
     ):
         is_given = any(word.startswith(option.partition("=")[0]) for word in words)
         words += [option] if draw.random() < 0.2 and is_possible and not is_given else []
@@ -84,9 +84,7 @@ def draw_trial(runner: Runner, seed: int, rows: str | None, everything: bool) ->
         return Trial(streamer, partial(along_rows, streams=True, is_open=is_open), False)
     if rows and draw.random() < 0.3:
         return Trial(replace(runner, by_rows=True), along_rows, False)
-    make = (
-        partial(along_rows, may_be_bounded=not is_c) if rows else partial(generate, is_static=is_c)
-    )
+    make = along_rows if rows else generate
     if draw.random() < 0.6:
         return Trial(runner, make, True)
     change = draw.choice([with_state, with_quantised_state, with_cut])

@@ -6,34 +6,34 @@
 namespace etch::importer::c {
 namespace {
 
-std::string byte_arithmetic(const Node& node, Fn function, const std::string& a,
+std::string byte_arithmetic(const Terms& terms, Fn function, const std::string& a,
                             const std::string& b) {
-  const Attributes terms = arithmetic_terms(node);
-  const std::int32_t left = number(terms, "left");
-  const std::int32_t right = number(terms, "right");
-  return requantised(function == Fn::multiply
-                         ? fmt::format("((int32_t){} + {}) * ({} + {})", a, left, b, right)
-                         : fmt::format("(int32_t)((int64_t){} * {} + (int64_t){} * {} + {})", a,
-                                       left, b, right, number(terms, "offset")),
-                     std::to_string(number(terms, "multiplier")), stage_of(terms));
+  const std::string left = terms["left"];
+  const std::string right = terms["right"];
+  const std::string sum = terms.out.let(
+      "int32_t",
+      function == Fn::multiply ? fmt::format("({} + {}) * ({} + {})", a, left, b, right)
+                               : fmt::format("(int32_t)((int64_t){} * {} + (int64_t){} * {} + {})",
+                                             a, left, b, right, terms["offset"]),
+      "sum");
+  const Stage stage = stage_of(terms);
+  return requantised(sum, terms["multiplier"], stage);
 }
 
-std::string wide_arithmetic(StepWriter& out, const Node& node, Fn function, const std::string& a,
+std::string wide_arithmetic(const Terms& terms, Fn function, const std::string& a,
                             const std::string& b) {
-  const Attributes terms = arithmetic_terms(node);
-  const std::string left = out.let("int32_t", centred(a, terms, "a"));
-  std::string steps;
+  const std::string left = terms.out.let("int32_t", centred(a, terms.group("a")));
   if (function == Fn::leaky_relu) {
-    steps =
-        fmt::format("etch_high({0}, {0} > 0 ? {1} : {2})", left, number(terms, "multiplier"), b);
-  } else if (function == Fn::multiply) {
-    steps = fmt::format("etch_high(etch_high({}, {}), {})", left, centred(b, terms, "b"),
-                        number(terms, "multiplier"));
-  } else {
-    steps = fmt::format("etch_high({}, {}) + etch_high({}, {})", left, number(terms, "left"),
-                        centred(b, terms, "b"), number(terms, "right"));
+    return rounded_steps(
+        fmt::format("etch_high({0}, {0} > 0 ? {1} : {2})", left, terms["multiplier"], b), terms);
   }
-  return rounded_steps(steps, rounding_of(terms), node.output()->type);
+  const std::string right = terms.out.let("int32_t", centred(b, terms.group("b")));
+  if (function == Fn::multiply) {
+    return rounded_steps(
+        fmt::format("etch_high(etch_high({}, {}), {})", left, right, terms["multiplier"]), terms);
+  }
+  const std::string first = fmt::format("etch_high({}, {})", left, terms["left"]);
+  return rounded_steps(fmt::format("{} + etch_high({}, {})", first, right, terms["right"]), terms);
 }
 
 std::string looked_up(StepWriter& out, const Node& node, Index index) {
@@ -45,7 +45,7 @@ std::string looked_up(StepWriter& out, const Node& node, Index index) {
   }
   const std::string found = fmt::format("etch_interpolate(&{}, {})", table.element({"0"}), stored);
   return node.output()->type == DType::int16 ? "(int16_t)" + found
-                                             : rounded_steps(found, {8, 0}, DType::int8);
+                                             : rounded_steps(found, "8", "0", DType::int8);
 }
 
 // A storage type is decoded by a table.
@@ -54,9 +54,10 @@ std::optional<std::string> cast(StepWriter& out, DType from, DType to, const std
   Constant codes(from, {std::int64_t{1} << bits_of(from)});
   const auto bytes = codes.writable<std::uint8_t>();
   std::iota(bytes.begin(), bytes.end(), 0);
-  const Array table = out.table_of(Constant::from(DType::bfloat16, codes.shape(), codes.doubles()));
+  const Array table =
+      out.table_of(Constant::from(DType::bfloat16, codes.shape(), codes.doubles()), "decoded");
   const std::string value =
-      out.let("float", table.load({fmt::format("{} & {}", operand, codes.count() - 1)}));
+      out.let("float", table.load({fmt::format("{} & {}u", operand, codes.count() - 1)}));
   // Integers wrap, where floats would saturate.
   return from == DType::int4 || from == DType::int2
              ? converted(DType::int8, to, out.let("int8_t", "(int8_t)" + value))
@@ -73,18 +74,23 @@ std::string element_of(StepWriter& out, const Node& node, const Index& index) {
   };
   if (node.as<Lookup>() != nullptr) return result(looked_up(out, node, index));
   std::vector<std::string> in;
-  for (const Value* input : node.inputs) in.push_back(out.value_at(input, index));
+  for (const Value* input : node.inputs)
+    in.push_back(out.value_at(input, broadcast(out, index, node.output()->shape, input->shape)));
   const DType from = node.inputs.back()->type;
   if (node.as<Copy>() != nullptr || node.as<Load>() != nullptr) return in[0];
   if (const auto* map = node.as<Map>()) return result(applied(map->function, from, in));
   if (node.as<Cast>() != nullptr) return result(cast(out, from, type, in[0]));
-  if (node.as<FlipSign>() != nullptr)
-    return result(fmt::format("({})({} ^ {})", c_type(type), in[0], 1 << (8 * size_of(type) - 1)));
+  if (node.as<FlipSign>() != nullptr) {
+    const std::string shifted = fmt::format("(int32_t){} {} {}", in[0], is_signed(type) ? '-' : '+',
+                                            1 << (8 * size_of(type) - 1));
+    return result(fmt::format("({}){}", c_type(type), out.let("int32_t", shifted)));
+  }
   if (node.as<Quantise>() != nullptr) {
     const scaling by = scaling_of(node.output());
-    const std::string steps = applied(Fn::divide, from, {in[0], real_literal(by.scale)}).value();
+    const std::string steps =
+        applied(Fn::divide, from, {in[0], out.real_term(node, "scale", by.scale)}).value();
     return result(fmt::format("({0})etch_quantise({1}, {2}, INT{3}_MIN, INT{3}_MAX)", c_type(type),
-                              steps, by.zero, 8 * size_of(type)));
+                              steps, out.term(node, "zero_point", by.zero), 8 * size_of(type)));
   }
   if (node.as<QuantiseBy>() != nullptr)
     return result(fmt::format("(int8_t)etch_quantise({} / {}, (int32_t){}, INT8_MIN, INT8_MAX)",
@@ -92,13 +98,15 @@ std::string element_of(StepWriter& out, const Node& node, const Index& index) {
   if (node.as<Dequantise>() != nullptr && is_floating(type) &&
       node.inputs[0]->quantisation->is_per_tensor()) {
     const scaling by = scaling_of(node.inputs[0]);
-    return result(applied(
-        Fn::multiply, type,
-        {fmt::format("(float)((int32_t){} - {})", in[0], by.zero), real_literal(by.scale)}));
+    const std::string steps =
+        out.let("int32_t", in[0] + " - " + out.term(node, "zero_point", by.zero), "steps");
+    return result(
+        applied(Fn::multiply, type, {"(float)" + steps, out.real_term(node, "scale", by.scale)}));
   }
   if (const auto* layer = node.as<QuantisedArithmetic>()) {
-    return result(is_wide(node) ? wide_arithmetic(out, node, layer->function, in[0], in[1])
-                                : byte_arithmetic(node, layer->function, in[0], in[1]));
+    const Terms terms{out, node, arithmetic_terms(node)};
+    return result(is_wide(node) ? wide_arithmetic(terms, layer->function, in[0], in[1])
+                                : byte_arithmetic(terms, layer->function, in[0], in[1]));
   }
   const auto* function = node.as<Composite>();
   if (function == nullptr) StepWriter::cannot_print(node);
@@ -108,7 +116,7 @@ std::string element_of(StepWriter& out, const Node& node, const Index& index) {
     std::vector<std::string> arguments;
     for (const Composite::Argument& argument : each.arguments) {
       arguments.push_back(argument.kind == Kind::number
-                              ? out.let("float", real_literal(argument.number))
+                              ? out.let("float", real_literal(argument.number), "number")
                               : (argument.kind == Kind::step ? steps : in)[argument.index]);
     }
     steps.push_back(result(applied(each.function, type, arguments)));

@@ -11,5 +11,6 @@ std::string helpers_for(const std::string& code);
 
 // In this text a blank line comes between definitions, and each may use those before it.
 std::string_view float_functions();
+std::string_view fourier_functions();
 
 }  // namespace etch::importer::c

@@ -7,11 +7,13 @@ namespace {
 // Checks an index from the data, and counts a negative one from the end.
 std::string checked(StepWriter& out, const Node& node, const std::string& given,
                     const Extent& extent) {
-  const std::string index = out.let("int64_t", given);
-  out.fail_if(fmt::format("{0} < -({1}) || {0} >= {1}", index, out.size(extent)),
-              status::index_out_of_range, node.origins.empty() ? "" : node.origins.front()->name);
+  const std::string index = out.let("int64_t", given, "given");
+  out.fail_if(
+      fmt::format("{0} < {1} || {0} >= {2}", index, out.size(Extent(0) - extent), out.size(extent)),
+      status::index_out_of_range, node.origins.empty() ? "" : node.origins.front()->name);
   return out.let("ptrdiff_t",
-                 fmt::format("(ptrdiff_t)({0} < 0 ? {0} + {1} : {0})", index, out.size(extent)));
+                 fmt::format("(ptrdiff_t)({0} < 0 ? {0} + {1} : {0})", index, out.size(extent)),
+                 "position");
 }
 
 void write_gather(StepWriter& out, const Node& node, std::int64_t axis) {
@@ -30,14 +32,14 @@ void write_narrow_gather(StepWriter& out, const Node& node) {
   const Array indices = out.array_of(node.inputs[1]);
   const int outer = node.inputs[1]->rank();
   Index at;
-  out.loops(at, node.output(), out.array_of(node.output()), all_axes(outer));
+  out.loops(at, node.output(), all_axes(outer));
   const std::string row =
       checked(out, node, indices.load({at.begin(), at.begin() + outer}), table.layout().rows);
   std::string k = "0";
   for (int axis = outer; axis < node.output()->rank(); ++axis) {
     const Extent& extent = node.output()->shape[axis];
     at[axis] = out.loop(extent);
-    k = k == "0" ? at[axis] : fmt::format("({} * {} + {})", k, extent, at[axis]);
+    k = k == "0" ? at[axis] : fmt::format("({} * {} + {})", k, extent.constant(), at[axis]);
   }
   out.give(node, at, table.element(row, k));
 }
@@ -98,14 +100,16 @@ void write_top(StepWriter& out, const Node& node, bool wants_largest) {
   const std::string value = out.value_at(node.inputs[0], at(next));
   out.line("ptrdiff_t place = etch_min({}, {});", next, k);
   const int depth = out.depth();
-  out.open("for (; place > 0; --place)");
+  out.open("while (place > 0)");
   const std::string held = out.let(value_type(values.type), values.load(at("place - 1")));
   out.line(fmt::runtime(is_floating(values.type) ? "if ({0} != {0} || {1} <= {0}) break;"
                                                  : "if ({1} <= {0}) break;"),
            wants_largest ? held : value, wants_largest ? value : held);
-  out.line("if (place == {}) continue;", k);
+  out.open(fmt::format("if (place < {})", k));
   for (const Array& list : {values, indices})
     out.line("{} = {};", list.element(at("place")), list.element(at("place - 1")));
+  out.close_to(depth + 1);
+  out.line("--place;");
   out.close_to(depth);
   out.open(fmt::format("if (place < {})", k));
   out.line("{} = {};", values.element(at("place")), input.element(at(next)));

@@ -6,65 +6,59 @@
 namespace etch::importer::c {
 namespace {
 
-std::string stored(const Node& node, const Attributes& terms, const std::string& steps) {
-  return rounded_steps(steps, rounding_of(terms), node.output()->type);
-}
-
-void write_matmul(StepWriter& out, const Node& node, const Attributes& terms) {
+void write_matmul(StepWriter& out, const Node& node, const Terms& terms) {
+  const std::string left_zero = terms["left_zero"];
+  const std::string right_zero = terms["right_zero"];
+  const std::string unit = terms["unit"];
   multiply_matrices(
       out, node, "int32_t",
       [&](const std::string& sum, const std::string& left, const std::string& right) {
-        return fmt::format("{} + ({} - {}) * ({} - {})", sum, left, number(terms, "left_zero"),
-                           right, number(terms, "right_zero"));
+        return fmt::format("{} + ({} - {}) * ({} - {})", sum, left, left_zero, right, right_zero);
       },
       [&](const std::string& sum) {
-        return stored(node, terms,
-                      fmt::format("etch_high({} * {}, {})", sum, number(terms, "unit"),
-                                  number(terms, "multiplier")));
+        return rounded_steps(fmt::format("etch_high({} * {}, {})", sum, unit, terms["multiplier"]),
+                             terms);
       });
 }
 
-void write_layer_norm(StepWriter& out, const Node& node, const Attributes& terms) {
+void write_layer_norm(StepWriter& out, const Node& node, const Terms& terms) {
   const Array input = out.array_of(node.inputs[0]);
-  const Extent& length = input.shape.back();
+  const std::int64_t length = input.shape.back().constant();
   Index at = out.outer_loops(node, only(node.output()->rank() - 1));
   out.line("int32_t sum = 0;");
   out.line("int64_t squares = 0;");
   const int depth = out.depth();
   at.back() = out.loop(length);
-  const std::string value = out.let("int32_t", input.load(at));
+  const std::string value = out.let("int32_t", input.load(at), "value");
   out.line("sum += {};", value);
   out.line("squares += {0} * {0};", value);
   out.close_to(depth);
   // The centre, times the length.
-  const std::string centre =
-      out.let("int32_t", terms.back().name != "input_zero"
-                             ? "sum"
-                             : std::to_string(number(terms, "input_zero") * length.constant()));
-  const std::int32_t spread_bits = number(terms, "spread_bits");
-  out.line("int shift = {};", number(terms, "normal_bits") + spread_bits / 2);
-  const std::string root =
-      out.let("int32_t",
-              fmt::format("etch_reciprocal_root(((uint64_t)(squares * {0} - "
-                          "(2 * (int64_t)sum - {3}) * {3}) << {1}) + {2}, &shift)",
-                          length, spread_bits, attribute<std::int64_t>(terms, "epsilon"), centre));
+  out.line("const int32_t centre = {};", terms.all.back().name != "input_zero"
+                                             ? "sum"
+                                             : fmt::format("{} * {}", terms["input_zero"], length));
+  const std::string spread_bits = terms["spread_bits"];
+  out.line("int32_t shift = {} + {} / 2;", terms["normal_bits"], spread_bits);
+  out.line("const int64_t spread = squares * {} - (2 * (int64_t)sum - centre) * centre;", length);
+  out.line(
+      "const int32_t root = etch_reciprocal_root(((uint64_t)spread << (uint32_t){}) + "
+      "(uint64_t){}, &shift);",
+      spread_bits, terms.wide("epsilon"));
   at.back() = out.loop(length);
-  const std::string normal = out.let(
-      "int32_t", fmt::format("etch_high((int32_t)((uint32_t)((int32_t){} * {} - {}) << shift), {})",
-                             input.load(at), length, centre, root));
+  out.line("const int32_t centred = (int32_t){} * {} - centre;", input.load(at), length);
+  out.line("const uint32_t raised = (uint32_t)centred << (uint32_t)shift;");
   const Value& gains = *node.inputs[1];
-  const std::int64_t run = length.constant() / gains.shape.back().constant();
   Index own(at.end() - gains.rank(), at.end());
-  if (run > 1) own.back() = fmt::format("({} / {})", at.back(), run);
-  out.give(
-      node, at,
-      stored(node, terms,
-             fmt::format("etch_high({}, {}) + {}", normal, out.array_of(node.inputs[1]).load(own),
-                         out.array_of(node.inputs[2]).load(own))));
+  own.back() += fmt::format(" / {}", length / gains.shape.back().constant());
+  const std::string gain = out.array_of(&gains).load(own);
+  out.give(node, at,
+           rounded_steps(fmt::format("etch_high(etch_high((int32_t)raised, root), {}) + {}", gain,
+                                     out.array_of(node.inputs[2]).load(own)),
+                         terms));
 }
 
 // With no line to keep them in, rows are blended again for each result.
-void write_resize(StepWriter& out, const Node& node, const Attributes& terms) {
+void write_resize(StepWriter& out, const Node& node, const Terms& terms) {
   const auto table = [&](int which) { return out.array_of(node.inputs[which]); };
   const Index at = out.every_element(node.output());
   const int depth = out.depth();
@@ -75,18 +69,20 @@ void write_resize(StepWriter& out, const Node& node, const Attributes& terms) {
   const Index down{at[1], out.loop(table(1).shape[1])};
   const std::string value =
       table(0).load({at[0], table(1).load(down), table(3).load(across), at[3]});
-  out.line("blended += etch_high({}, {});", centred(value, terms, "input"), table(2).load(down));
+  const std::string weight = table(2).load(down);
+  out.line("blended += etch_high({}, {});", centred(value, terms.group("input")), weight);
   out.close_to(between);
   out.line("sum += etch_high(blended, {});", table(4).load(across));
   out.close_to(depth);
-  out.give(node, at, stored(node, terms, "sum"));
+  out.give(node, at, rounded_steps("sum", terms));
 }
 
-void write_mean(StepWriter& out, const Node& node, std::int64_t count, const Attributes& terms) {
+void write_mean(StepWriter& out, const Node& node, std::int64_t count, const Terms& terms) {
   const Index at = out.every_element(node.output());
-  const std::string sum =
-      out.let("int32_t", fmt::format("{} - {}", out.array_of(node.inputs[0]).load(at),
-                                     count * number(terms, "input_zero")));
+  const std::string sum = out.let("int32_t",
+                                  fmt::format("{} - {} * {}", out.array_of(node.inputs[0]).load(at),
+                                              count, terms["input_zero"]),
+                                  "sum");
   out.give(node, at, average(sum, std::to_string(count), count, terms));
 }
 
@@ -94,13 +90,13 @@ void write_mean(StepWriter& out, const Node& node, std::int64_t count, const Att
 
 bool write_integer_routine(StepWriter& out, const Node& node) {
   if (const auto* product = node.as<QuantisedMatMul>()) {
-    write_matmul(out, node, product->terms());
+    write_matmul(out, node, {out, node, product->terms()});
   } else if (const auto* norm = node.as<QuantisedLayerNorm>()) {
-    write_layer_norm(out, node, norm->terms());
+    write_layer_norm(out, node, {out, node, norm->terms()});
   } else if (const auto* resize = node.as<QuantisedResize>()) {
-    write_resize(out, node, resize->terms());
+    write_resize(out, node, {out, node, resize->terms()});
   } else if (const auto* mean = node.as<MeanOfSums>()) {
-    write_mean(out, node, mean->count, mean->terms());
+    write_mean(out, node, mean->count, {out, node, mean->terms()});
   } else {
     return false;
   }

@@ -1,4 +1,6 @@
 // Poolings, reductions, softmax and normalisation in C.
+#include <cmath>
+
 #include "emit/c/rescaling.hpp"
 #include "emit/c/windows.hpp"
 #include "etch/kernels/quantised/elementwise.hpp"
@@ -22,41 +24,41 @@ void write_pool(StepWriter& out, const Node& node, const Pool& pool) {
   if (on_bytes && (image.type != DType::int8 || pool.kind == Pool::Kind::sum))
     StepWriter::cannot_print(node);
   const std::string type = on_bytes ? "int32_t" : value_type(image.type);
-  const std::int64_t channels = image.shape[1].constant();
+  const Terms terms{out, node, on_bytes ? averaging_terms(node) : Attributes{}};
+  const Window window(out, node, pool);
   Index at = out.outer_loops(node, only(1));
-  const Sums sums(out, channels, channels, type, is_max ? extreme(image.type, true) : "0");
-  const std::string& sum = sums.sum();
+  Sums sums(
+      out,
+      {.columns = image.shape[1], .type = type, .start = is_max ? extreme(image.type, true) : ""});
   const bool divides = !is_max && pool.kind != Pool::Kind::sum;
   const std::string count = out.fresh("count");
   if (divides) out.line("int32_t {} = 0;", count);
   const int depth = out.depth();
-  const Taps taps(out, node, pool, at);
-  if (divides)
-    out.line("{} += {};", count,
-             taps.inside.empty()                ? "1"
-             : pool.kind == Pool::Kind::average ? taps.inside
-                                                : taps.in_padding);
-  if (!taps.inside.empty()) out.open(fmt::format("if ({})", taps.inside));
+  const Window::Place place = window.place(at, window.taps());
+  const bool counts_padding =
+      pool.kind == Pool::Kind::average_with_padding && !place.inside.empty();
+  if (counts_padding) out.line("if ({}) ++{};", place.in_padding, count);
+  if (!place.inside.empty()) out.open(fmt::format("if ({})", place.inside));
+  if (divides && !counts_padding) out.line("++{};", count);
   sums.each([&] {
-    const std::string value =
-        out.let(type, image.load(taps.in_image(at[0], sums.column())) +
-                          (on_bytes ? fmt::format(" - {}", scaling_of(node.inputs[0]).zero) : ""));
-    out.line("{} = {};", sum,
-             is_max ? applied(Fn::max, image.type, {sum, value}).value() : sum + " + " + value);
+    const std::string value = image.load(place.of(sums.column()));
+    if (!is_max)
+      return out.line("{} += {}{};", sums.sum(), value,
+                      on_bytes ? " - " + terms["input_zero"] : "");
+    out.line("{} = {};", sums.sum(),
+             applied(Fn::max, image.type, {sums.sum(), out.let(type, value, "value")}).value());
   });
   out.close_to(depth);
   std::int64_t most_taps = 1;
   for (int axis = 0; axis < pool.window.rank; ++axis) most_taps *= pool.window.axis[axis].size;
-  if (divides) out.line("if ({0} == 0) {0} = 1;", count);
-  sums.each([&] {
-    at[1] = sums.column();
-    out.define(node.output(),
-               !divides ? sum
-                        : out.let(value_type(image.type),
-                                  on_bytes ? average(sum, count, most_taps, averaging_terms(node))
-                                           : fmt::format("{} / ({}){}", sum, type, count)));
-    out.finish(at);
-  });
+  if (divides && !place.inside.empty()) out.line("if ({0} == 0) {0} = 1;", count);
+  const Sums::Total total = sums.totals(is_max);
+  at[1] = total.column;
+  out.give(node, at,
+           out.let(value_type(image.type),
+                   !divides   ? total.value
+                   : on_bytes ? average(total.value, count, most_taps, terms)
+                              : fmt::format("{} / ({}){}", total.value, type, count)));
 }
 
 // Calls `body` with the name of each element of the node's first input along `axes`.
@@ -68,30 +70,49 @@ void along(StepWriter& out, const Node& node, axis_set axes, Index at,
   out.close_to(depth);
 }
 
-std::int64_t count_along(const Node& node, axis_set axes) {
-  std::int64_t count = 1;
-  for (const std::int64_t axis : listed(axes)) {
-    if (!node.inputs[0]->shape[axis].is_constant()) StepWriter::cannot_print(node);
-    count *= node.inputs[0]->shape[axis].constant();
-  }
+Extent count_along(const Node& node, axis_set axes) {
+  Extent count = 1;
+  for (const std::int64_t axis : listed(axes)) count = count * node.inputs[0]->shape[axis];
   return count;
 }
 
-// Combines `term` of each element. A long sum of floats would drift, so that is a double.
+std::string real_count(StepWriter& out, const Node& node, axis_set axes) {
+  const Extent count = count_along(node, axes);
+  const DType type = node.inputs[0]->type;
+  if (count.is_constant()) return real_literal(static_cast<double>(count.constant()), type);
+  return fmt::format("({}){}", value_type(type), out.let("ptrdiff_t", out.size(count), "count"));
+}
+
+// Combines `term` of each element.
 std::string folded(StepWriter& out, const Node& node, axis_set axes, const Index& at, Fn function,
                    const std::function<std::string(const std::string&)>& term = {}) {
-  DType type = is_half_precision(node.inputs[0]->type) ? DType::float32 : node.inputs[0]->type;
-  if (type == DType::float32 && function == Fn::add && count_along(node, axes) > 4096)
-    type = DType::float64;
-  std::string total = out.fresh("total");
-  out.line("{} {} = {};", value_type(type), total,
-           function == Fn::add        ? "0"
-           : function == Fn::multiply ? "1"
-                                      : extreme(type, function == Fn::max));
+  const DType type =
+      is_half_precision(node.inputs[0]->type) ? DType::float32 : node.inputs[0]->type;
+  const auto declare = [&](std::string_view stem) {
+    std::string name = out.fresh(stem);
+    out.line("{} {} = {};", value_type(type), name,
+             function == Fn::add        ? zero_of(value_type(type))
+             : function == Fn::multiply ? "1"
+                                        : extreme(type, function == Fn::max));
+    return name;
+  };
+  const std::string total = declare(function == Fn::max ? "peak" : "total");
+  // A long sum of floats would drift, so it is made of parts of about its length's square root.
+  const std::int64_t count = count_along(node, axes).bound();
+  const bool in_parts = type == DType::float32 && function == Fn::add && count > 4096;
+  const std::string part = in_parts ? declare("part") : total;
+  const std::string taken = out.fresh("taken");
+  if (in_parts) out.line("int32_t {} = 0;", taken);
   along(out, node, axes, at, [&](const std::string& value, const Index& /*index*/) {
-    out.line("{} = {};", total,
-             applied(function, type, {total, term ? term(value) : value}).value());
+    out.line("{} = {};", part, applied(function, type, {part, term ? term(value) : value}).value());
+    if (!in_parts) return;
+    out.line("++{};", taken);
+    out.open(fmt::format("if ({} == {})", taken, std::llround(std::sqrt(count))));
+    out.line("{} += {};", total, part);
+    out.line("{} = 0.0f;", part);
+    out.line("{} = 0;", taken);
   });
+  if (in_parts) out.line("{} += {};", total, part);
   return total;
 }
 
@@ -103,9 +124,7 @@ void write_reduction(StepWriter& out, const Node& node, const Reduce& reduce) {
     constexpr Fn functions[] = {Fn::add, Fn::add, Fn::multiply, Fn::max, Fn::min};
     if (reduce.kind == Reduction::mean && !is_floating(type)) StepWriter::cannot_print(node);
     result = folded(out, node, reduce.axes, at, functions[static_cast<int>(reduce.kind)]);
-    if (reduce.kind == Reduction::mean)
-      result += fmt::format(
-          " / {}", real_literal(static_cast<double>(count_along(node, reduce.axes)), type));
+    if (reduce.kind == Reduction::mean) result += " / " + real_count(out, node, reduce.axes);
   } else {
     const bool takes_last = reduce.kind >= Reduction::last_argmax;
     const bool is_max = reduce.kind == Reduction::argmax || reduce.kind == Reduction::last_argmax;
@@ -124,23 +143,20 @@ void write_reduction(StepWriter& out, const Node& node, const Reduce& reduce) {
               : fmt::format(fmt::runtime(takes_last ? " || {0} != {0}"
                                                     : " || ({0} != {0} && {1}_value == {1}_value)"),
                             value, result);
-      out.line("if ({0} {1}{2} {3}_value{4}) {3}_value = {0}, {3} = {5};", value,
-               is_max ? '>' : '<', takes_last ? "=" : "", result, nan, place);
+      out.open(fmt::format("if ({} {}{} {}_value{})", value, is_max ? '>' : '<',
+                           takes_last ? "=" : "", result, nan));
+      out.line("{}_value = {};", result, value);
+      out.line("{} = {};", result, simplified(place));
     });
   }
-  out.define(node.output(),
-             out.let(value_type(node.output()->type),
-                     fmt::format("({})({})", value_type(node.output()->type), result)));
-  out.finish(at);
+  out.give(node, at, out.let(value_type(node.output()->type), result));
 }
 
 // Gives each element along `axes` as a function of the input's.
 void finish_along(StepWriter& out, const Node& node, axis_set axes, const Index& at,
                   const std::function<std::string(const std::string&, const Index&)>& result) {
   along(out, node, axes, at, [&](const std::string& value, const Index& index) {
-    const std::string type = value_type(node.output()->type);
-    out.define(node.output(), out.let(type, fmt::format("({})({})", type, result(value, index))));
-    out.finish(index);
+    out.give(node, index, out.let(value_type(node.output()->type), result(value, index)));
   });
 }
 
@@ -155,13 +171,17 @@ void write_softmax(StepWriter& out, const Node& node, const Softmax& softmax) {
     along(out, node, softmax.axes, at, [&](const std::string& value, const Index& /*index*/) {
       out.line("{} += {};", total, power(value));
     });
-    const Integers terms = node.inputs[1]->constant->integers();
-    const std::string share = out.let("int32_t", fmt::format("(int32_t)(((int64_t){} << 30) / {})",
-                                                             terms[quantised::table_size], total));
+    // The output's scale and zero point follow the powers in their table.
+    const auto term = [&](std::int64_t which) {
+      return table.load({std::to_string(quantised::table_size + which)});
+    };
+    const std::string share =
+        out.let("int32_t", fmt::format("(int32_t)((int64_t){} * 0x40000000 / {})", term(0), total),
+                "share");
     return finish_along(
         out, node, softmax.axes, at, [&](const std::string& value, const Index& /*index*/) {
-          return fmt::format("etch_clamp(etch_to_even(etch_high({}, {}), 14) + {}, -128, 127)",
-                             power(value), share, terms[quantised::table_size + 1]);
+          return rounded_steps(fmt::format("etch_high({}, {})", power(value), share), "14", term(1),
+                               DType::int8);
         });
   }
   if (!is_floating(node.inputs[0]->type)) StepWriter::cannot_print(node);
@@ -178,19 +198,20 @@ void write_softmax(StepWriter& out, const Node& node, const Softmax& softmax) {
 
 void write_normalisation(StepWriter& out, const Node& node, const LayerNorm& norm) {
   const DType type = node.output()->type;
-  const std::int64_t count = count_along(node, norm.axes);
+  const std::string count = real_count(out, node, norm.axes);
   const Index at = out.outer_loops(node, norm.axes);
   const auto mean_of = [&](const std::string& total) {
-    return out.let(value_type(type), fmt::format("({})({} / {})", value_type(type), total, count));
+    return out.let(value_type(type), total + " / " + count, "mean");
   };
   const std::string mean = mean_of(folded(out, node, norm.axes, at, Fn::add));
   const std::string variance =
       mean_of(folded(out, node, norm.axes, at, Fn::add, [&](const std::string& value) {
         return fmt::format("({0} - {1}) * ({0} - {1})", value, mean);
       }));
-  const std::string factor = out.let(
-      value_type(type),
-      fmt::format("1 / {}sqrt({} + {})", maths_prefix(type), variance, real_literal(norm.epsilon)));
+  const std::string factor = out.let(value_type(type),
+                                     fmt::format("1.0f / {}sqrt({} + {})", maths_prefix(type),
+                                                 variance, real_literal(norm.epsilon)),
+                                     "factor");
   finish_along(out, node, norm.axes, at, [&](const std::string& value, const Index& index) {
     const std::string scale = out.value_at(node.inputs[1], index);
     return fmt::format("({} - {}) * {} * {} + {}", value, mean, factor, scale,

@@ -9,14 +9,15 @@ namespace etch::importer::c {
 
 class NarrowMatrix {
  public:
-  using Use = std::function<void(const std::string& k, const std::string& weight)>;
+  using Weight = std::function<std::string()>;
+  using Use = std::function<void(const std::string& k, const Weight& weight)>;
 
   // Nothing if the weights are not packed so.
   static std::optional<NarrowMatrix> of(StepWriter& out, const Value* weights);
 
   [[nodiscard]] const kernels::narrow::matrix_layout& layout() const { return layout_; }
-  // Loops along the rows `first` + column of a block of sums. `weight` is for use in `sums.each`.
-  void along(const Sums& sums, const std::string& first, const Use& use) const;
+  // Loops along the rows `first` + column of a tile of sums. `weight` is for use in `sums.each`.
+  void along(Sums& sums, const std::string& first, const Use& use) const;
   [[nodiscard]] std::string element(const std::string& row, const std::string& k) const;
 
  private:

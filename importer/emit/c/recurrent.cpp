@@ -8,10 +8,14 @@
 namespace etch::importer::c {
 namespace {
 
-std::string quantised_state(const std::string& state, const StateScaling& by, DType type) {
+std::string quantised_state(StepWriter& out, const Node& node, const std::string& state,
+                            const StateScaling& by) {
+  const DType type = node.output()->type;
+  const std::string factor = out.term(node, "factor", by.factor, DType::int64);
   const int half = 1 << (bits_of(type) - 1);
   return fmt::format("({})etch_clamp(etch_half_up((int64_t){} * {}, 40) + {}, {}, {})",
-                     c_type(type), state, by.factor, by.zero, -half, half - 1);
+                     c_type(type), state, factor, out.term(node, "zero_point", by.zero), -half,
+                     half - 1);
 }
 
 // The steps and the cells. What derives from it supplies the arithmetic.
@@ -35,20 +39,21 @@ class Recurrence {
   virtual ~Recurrence() = default;
 
   void write() {
-    way_ = out_.loop(hidden_.shape[0]);
-    item_ = out_.loop(hidden_.shape[1]);
+    way_ = out_.loop(hidden_.shape[0], "way");
+    item_ = out_.loop(hidden_.shape[1], "n");
     each_unit(hidden_.shape[2], [&](const Index& at) {
       for (std::size_t state = 1; state < node_.outputs.size(); ++state)
         out_.line("{} = {};", out_.array_of(node_.outputs[state]).element(at),
                   out_.array_of(node_.inputs[call_.first_state + state - 1]).load(at));
     });
-    const std::string step = out_.loop(projected_.shape[0]);
+    const std::string step = out_.loop(projected_.shape[0], "step");
     const CellForm::Direction direction = call_.cell.direction;
     const std::string backward = fmt::format("{} - 1 - {}", out_.size(projected_.shape[0]), step);
-    time_ = out_.let("ptrdiff_t", direction == CellForm::Direction::forward ? step
-                                  : direction == CellForm::Direction::reverse
-                                      ? backward
-                                      : fmt::format("{} == 1 ? {} : {}", way_, backward, step));
+    time_ = out_.let_index(direction == CellForm::Direction::forward ? step
+                           : direction == CellForm::Direction::reverse
+                               ? backward
+                               : fmt::format("{} == 1 ? {} : {}", way_, backward, step),
+                           "now");
     write_step();
     each_unit(hidden_.shape[2], [&](const Index& at) {
       out_.line("{} = {};", out_.array_of(node_.output()).element({time_, way_, item_, at[2]}),
@@ -75,7 +80,7 @@ class Recurrence {
 
   void each_unit(const Extent& count, const std::function<void(const Index&)>& body) {
     const int depth = out_.depth();
-    body({way_, item_, out_.loop(count)});
+    body({way_, item_, out_.loop(count, "unit")});
     out_.close_to(depth);
   }
   [[nodiscard]] std::string projected(int gate, Text unit) const {
@@ -162,22 +167,25 @@ class FloatRecurrence final : public Recurrence {
     const int depth = out_.depth();
     const Array panels = narrow_ ? Array{} : out_.array_of(node_.inputs[1]);
     const std::int64_t width = narrow_ ? units_ : panels.shape[4].constant();
-    const std::string panel = out_.loop(units_ / width);
-    const Sums sums(out_, width, width, "float");
-    const auto accumulate = [&](Text k, Text weight) {
-      sums.each([&] { out_.line("{} += {}[{}] * {};", sums.sum(), operand, k, weight); });
+    const std::string panel = out_.loop(units_ / width, "panel");
+    Sums sums(out_, {.columns = width, .type = "float"});
+    const auto accumulate = [&](Text k, const NarrowMatrix::Weight& weight) {
+      const std::string value = out_.let("float", fmt::format("{}[{}]", operand, k), "value");
+      sums.each([&] { out_.line("{} += {} * {};", sums.sum(), value, weight()); });
     };
     if (narrow_) {
       narrow_->along(sums, fmt::format("({} * {} + {}) * {}", way_, gates_, gate, units_),
                      accumulate);
     } else {
       const int outside = out_.depth();
-      const std::string k = out_.loop(panels.shape[2]);
-      accumulate(k, panels.load({way_, panel, k, std::to_string(gate), sums.column()}));
+      const std::string k = out_.loop(panels.shape[2], "k");
+      accumulate(
+          k, [&] { return panels.load({way_, panel, k, std::to_string(gate), sums.column()}); });
       out_.close_to(outside);
     }
     sums.each([&] {
-      out_.line("sums[{}][{} * {} + {}] = {};", gate, panel, width, sums.column(), sums.sum());
+      out_.line("sums[{}][{}] = {};", gate,
+                simplified(fmt::format("{} * {} + {}", panel, width, sums.column())), sums.sum());
     });
     out_.close_to(depth);
   }
@@ -189,13 +197,13 @@ class FloatRecurrence final : public Recurrence {
                ? sum + " + " + out_.array_of(node_.inputs[3]).load({way_, unit})
                : sum;
   }
-  std::string sigmoid(Text x) override { return fmt::format("1 / (1 + etch_exp(-({})))", x); }
+  std::string sigmoid(Text x) override { return fmt::format("1.0f / (1.0f + etch_exp(-({})))", x); }
   std::string tanh(Text x) override { return fmt::format("etch_tanh({})", x); }
   std::string times(Text a, Text b) override { return fmt::format("({}) * ({})", a, b); }
-  std::string one() override { return "1"; }
+  std::string one() override { return "1.0f"; }
   std::string cell_limit() override {
     const std::optional<float> limit = node_.as<Recurrent>()->cell_limit;
-    return limit ? fmt::format("{:.9e}f", *limit) : "";
+    return limit ? out_.real_term(node_, "cell_limit", *limit) : "";
   }
 
   std::optional<NarrowMatrix> narrow_;
@@ -246,16 +254,18 @@ class IntegerRecurrence final : public Recurrence {
     });
   }
 
-  static std::string scaled(Text sum, Text multiplier, Text bias, std::int64_t shift) {
+  static std::string scaled(Text sum, Text multiplier, Text bias, Text shift) {
     return fmt::format("{} + etch_half_up((int64_t){} * {}, {})", bias, sum, multiplier, shift);
   }
   std::string given(int gate, Text unit) override {
     return scaled(projected(gate, unit), term(input_multiplier, gate, unit),
-                  term(input_bias, gate, unit), scaling_.input_shift);
+                  term(input_bias, gate, unit),
+                  out_.term(node_, "input_shift", scaling_.input_shift));
   }
   std::string recurrent(int gate, Text unit) override {
     return scaled(fmt::format("sums[{}][{}]", gate, unit), term(recurrent_multiplier, gate, unit),
-                  term(recurrent_bias, gate, unit), scaling_.recurrent_shift);
+                  term(recurrent_bias, gate, unit),
+                  out_.term(node_, "recurrent_shift", scaling_.recurrent_shift));
   }
   std::string sigmoid(Text x) override { return fmt::format("etch_fixed_sigmoid({})", x); }
   std::string tanh(Text x) override { return fmt::format("etch_fixed_tanh({})", x); }
@@ -265,10 +275,11 @@ class IntegerRecurrence final : public Recurrence {
   }
   std::string one() override { return "0x1000000"; }
   std::string cell_limit() override {
-    return std::to_string(scaling_.cell_limit.value_or(quantised::largest_cell));
+    return out_.term(node_, "cell_limit", scaling_.cell_limit.value_or(quantised::largest_cell),
+                     DType::int64);
   }
   std::string as_output(Text state) override {
-    return quantised_state(state, scaling_.outputs, node_.output()->type);
+    return quantised_state(out_, node_, state, scaling_.outputs);
   }
 
   const RecurrentScaling& scaling_;
@@ -280,16 +291,19 @@ void convert_state(StepWriter& out, const Node& node, const ConvertState& call) 
   const Index at = out.every_element(node.output());
   std::string value = out.value_at(node.inputs[0], at);
   if (call.form == ConvertState::To::fixed_point) {
+    const std::string zero = out.term(node, "zero_point", by.zero);
     return out.give(node, at,
-                    fmt::format("({})etch_half_up((int64_t)({} - {}) * {}, 16)", c_type(type),
-                                value, by.zero, by.factor));
+                    fmt::format("({})etch_half_up(((int64_t){} - {}) * {}, 16)", c_type(type),
+                                value, zero, out.term(node, "factor", by.factor, DType::int64)));
   }
   if (node.inputs[0]->type == DType::int64) {
-    value = out.let("int64_t", fmt::format("{0} < -{1} ? -{1} : {0} > {1} ? {1} : {0}",
-                                           out.let("int64_t", value),
-                                           quantised::state_scaling{by.factor, 0}.reach()));
+    value = out.let(
+        "int64_t",
+        fmt::format(
+            "{0} < -{1} ? -{1} : {0} > {1} ? {1} : {0}", out.let("int64_t", value),
+            out.term(node, "reach", quantised::state_scaling{by.factor, 0}.reach(), DType::int64)));
   }
-  out.give(node, at, quantised_state(value, by, type));
+  out.give(node, at, quantised_state(out, node, value, by));
 }
 
 }  // namespace

@@ -8,11 +8,11 @@ namespace {
 void write_rows(StepWriter& out, const Node& node, const ReadRows& read) {
   const Array ring = out.array_of(node.inputs[0]);
   const Index at = out.every_element(node.output());
-  const std::string row =
-      out.let("ptrdiff_t", fmt::format("{} + {}", at[read.axis], out.size(read.rows.first)));
+  const std::string row = out.let_index(at[read.axis] + " + " + out.size(read.rows.first), "row");
   Index from = at;
-  from[read.axis] = fmt::format("etch_slot({} + {}, {})", row, out.size(read.rows.origin),
-                                ring.shape[read.axis].bound());
+  from[read.axis] =
+      fmt::format("etch_slot({}, {})", simplified(row + " + " + out.size(read.rows.origin)),
+                  ring.shape[read.axis].bound());
   const std::string fill = out.value_at(node.inputs[1], {});
   out.give(node, at,
            fmt::format("{0} >= 0 && {0} < {1} ? {2} : {3}", row, out.size(read.rows.height),
@@ -30,7 +30,7 @@ void write_resample(StepWriter& out, const Node& node, int axis) {
   };
   if (node.inputs.size() == 2) return out.give(node, at, tap_at("0"));
   if (!is_floating(image.type)) StepWriter::cannot_print(node);
-  out.line("{} sum = 0;", value_type(image.type));
+  out.line("{} sum = 0.0f;", value_type(image.type));
   const int depth = out.depth();
   const std::string tap = out.loop(positions.shape[1]);
   out.line("sum += {} * {};", tap_at(tap), out.array_of(node.inputs[2]).load({at[axis], tap}));
@@ -43,7 +43,7 @@ void write_cumulative(StepWriter& out, const Node& node, const Cumulative& call)
   const Fn function = call.function;
   const Value* result = node.output();
   Index at;
-  out.loops(at, result, out.array_of(result), all_axes(result->rank()) & ~only(axis));
+  out.loops(at, result, all_axes(result->rank()) & ~only(axis));
   out.line("{} total = {};", value_type(result->type), function == Fn::add ? 0 : 1);
   at[axis] = out.loop(result->shape[axis]);
   if (call.is_reversed)
@@ -51,34 +51,6 @@ void write_cumulative(StepWriter& out, const Node& node, const Cumulative& call)
   out.line("total = {};",
            applied(function, result->type, {"total", out.value_at(node.inputs[0], at)}).value());
   out.give(node, at, "total");
-}
-
-// Each bin is its own sum, which takes time in the square of a frame's length.
-void write_fourier(StepWriter& out, const Node& node, const Fourier& call) {
-  const Array signal = out.array_of(node.inputs[0]);
-  const Array roots = out.array_of(node.inputs[1]);
-  const Array result = out.array_of(node.output());
-  Index at;
-  out.loops(at, node.output(), result, all_axes(3));
-  const std::string type = value_type(result.type);
-  out.line("{} real = 0, imaginary = 0;", type);
-  out.line("ptrdiff_t turn = 0;");
-  const int depth = out.depth();
-  const std::string tap = out.loop(roots.shape[0]);
-  const std::string time = fmt::format("{} * ({}) + {}", at[1], out.size(call.hop), tap);
-  const std::string window =
-      node.inputs.size() > 2 ? " * " + out.array_of(node.inputs[2]).load({tap}) : "";
-  for (int part = 0; part < signal.shape[2].constant(); ++part) {
-    const std::string sample =
-        out.let(type, signal.load({at[0], time, std::to_string(part)}) + window);
-    out.line("real {}= {} * {};", part == 0 ? '+' : '-', sample,
-             roots.load({"turn", std::to_string(part)}));
-    out.line("imaginary += {} * {};", sample, roots.load({"turn", std::to_string(1 - part)}));
-  }
-  out.line("turn = (turn + {}) % ({});", at[2], out.size(roots.shape[0]));
-  out.close_to(depth);
-  out.give(node, {at[0], at[1], at[2], "0"}, "real");
-  out.give(node, {at[0], at[1], at[2], "1"}, "imaginary");
 }
 
 void write_trees(StepWriter& out, const Node& node, const Trees& call) {
@@ -92,16 +64,18 @@ void write_trees(StepWriter& out, const Node& node, const Trees& call) {
   const int depth = out.depth();
   out.give(node, out.every_element(node.output()), real_literal(sums ? 0 : lowest, scores.type));
   out.close_to(depth);
-  const std::string tree = out.loop(trees.shape[0]);
-  const std::string row = out.loop(scores.shape[0]);
-  const std::string leaf =
-      out.let("uint32_t", fmt::format("etch_find_leaf(&{}, &{}, {})",
-                                      fmt::format("{}[{}]", out.array_of(node.inputs[2]).pointer,
-                                                  trees.load({tree, "0"})),
-                                      features.element({row, "0"}), call.feature_bits));
+  const std::string tree = out.loop(trees.shape[0], "tree");
+  const std::string row = out.loop(scores.shape[0], "row");
+  const std::string leaf = out.let(
+      "int32_t",
+      fmt::format(
+          "etch_find_leaf(&{}, &{}, {}u)",
+          fmt::format("{}[{}]", out.array_of(node.inputs[2]).pointer, trees.load({tree, "0"})),
+          features.element({row, "0"}), call.feature_bits),
+      "leaf");
   out.open(fmt::format("for (int32_t at = 0; at < {}; ++at)", trees.load({tree, "2"})));
   const std::string vote =
-      out.let(value_type(scores.type), out.array_of(node.inputs[3]).load({leaf + " + at"}));
+      out.let(value_type(scores.type), out.array_of(node.inputs[3]).load({leaf + " + at"}), "vote");
   out.line(fmt::runtime(sums ? "{0} += {1};" : "if ({1} > {0}) {0} = {1};"),
            scores.element({row, trees.load({tree, "1"}) + " + at"}), vote);
 }
@@ -127,11 +101,11 @@ void write_call(StepWriter& out, const Node& node) {
     const Index at = out.every_element(node.output());
     return out.give(node, at, fmt::format("({}){}", value_type(node.output()->type), at[0]));
   }
-  if (const auto* call = node.as<Fourier>()) return write_fourier(out, node, *call);
   if (const auto* call = node.as<Cumulative>()) return write_cumulative(out, node, *call);
   if (const auto* call = node.as<Trees>()) return write_trees(out, node, *call);
   if (!write_indexing(out, node) && !write_recurrence(out, node) &&
-      !write_integer_routine(out, node))
+      !write_integer_routine(out, node) && !write_selection(out, node) &&
+      !write_fourier(out, node) && !write_custom(out, node))
     StepWriter::cannot_print(node);
 }
 
@@ -157,8 +131,9 @@ bool write_routine(StepWriter& out) {
   } else if (node.as<WriteSizes>() != nullptr) {
     const Array result = out.array_of(node.output());
     for (int index = 0; const Extent& size : *node.output()->sizes)
-      out.line("(&{})[{}] = ({})({});", result.element(Index(node.output()->rank(), "0")), index++,
-               c_type(result.type), out.size(size));
+      out.line("{}[{}] = ({})({});", result.pointer,
+               simplified(fmt::format("{} + {}", result.offset, index++)), c_type(result.type),
+               out.size(size));
   } else {
     return false;
   }

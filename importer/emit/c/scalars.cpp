@@ -13,7 +13,7 @@ namespace {
 
 using Forms = std::map<Fn, std::string_view>;
 
-// In all of these, {m} is the `maths_prefix`, and {T} is the type.
+// In all of these, {m} is the `maths_prefix`, {T} is the type, and {f} ends its literals.
 const Forms& forms_for_any() {
   static const Forms forms{
       {Fn::equal, "{0} == {1}"},
@@ -37,22 +37,23 @@ const Forms& forms_for_floats() {
   static const Forms forms{
       {Fn::negate, "-{0}"},
       {Fn::square, "{0} * {0}"},
-      {Fn::reciprocal, "1 / {0}"},
+      {Fn::reciprocal, "1.0{f} / {0}"},
       {Fn::abs, "{m}fabs({0})"},
-      {Fn::sign, "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}"},
+      {Fn::sign, "{0} > 0.0{f} ? 1.0{f} : {0} < 0.0{f} ? -1.0{f} : {0}"},
       {Fn::round, "{m}rint({0})"},
       {Fn::is_nan, "{0} != {0}"},
       {Fn::is_inf, "{m}fabs({0}) == INFINITY"},
-      {Fn::relu, "{0} < 0 ? 0 : {0}"},
-      {Fn::hard_swish, "{0} * ({0} < -3 ? 0 : {0} > 3 ? 1 : {0} / 6 + 0.5f)"},
-      {Fn::softsign, "{0} / (1 + {m}fabs({0}))"},
-      {Fn::sigmoid, "1 / (1 + {m}exp(-{0}))"},
-      {Fn::silu, "{0} / (1 + {m}exp(-{0}))"},
-      {Fn::softplus, "({0} < 0 ? 0 : {0}) + {m}log1p({m}exp(-{m}fabs({0})))"},
-      {Fn::mish, "{0} * {m}tanh(({0} < 0 ? 0 : {0}) + {m}log1p({m}exp(-{m}fabs({0}))))"},
-      {Fn::gelu, "0.5f * {0} * (1 + {m}erf({0} * ({T})0.70710678118654752))"},
+      {Fn::relu, "{0} < 0.0{f} ? 0.0{f} : {0}"},
+      {Fn::hard_swish,
+       "{0} * ({0} < -3.0{f} ? 0.0{f} : {0} > 3.0{f} ? 1.0{f} : {0} / 6.0{f} + 0.5{f})"},
+      {Fn::softsign, "{0} / (1.0{f} + {m}fabs({0}))"},
+      {Fn::sigmoid, "1.0{f} / (1.0{f} + {m}exp(-{0}))"},
+      {Fn::silu, "{0} / (1.0{f} + {m}exp(-{0}))"},
+      {Fn::softplus, "({0} < 0.0{f} ? 0.0{f} : {0}) + {m}log1p({m}exp(-{m}fabs({0})))"},
+      {Fn::mish, "{0} * {m}tanh(({0} < 0.0{f} ? 0.0{f} : {0}) + {m}log1p({m}exp(-{m}fabs({0}))))"},
+      {Fn::gelu, "0.5{f} * {0} * (1.0{f} + {m}erf({0} * 0.70710678118654752{f}))"},
       {Fn::gelu_tanh,
-       "{0} / (1 + {m}exp(({T})-1.5957691216057308 * ({0} + ({T})0.044715 * {0} * {0} * {0})))"},
+       "{0} / (1.0{f} + {m}exp(-1.5957691216057308{f} * ({0} + 0.044715{f} * {0} * {0} * {0})))"},
       {Fn::add, "{0} + {1}"},
       {Fn::subtract, "{0} - {1}"},
       {Fn::multiply, "{0} * {1}"},
@@ -60,30 +61,32 @@ const Forms& forms_for_floats() {
       {Fn::fmod, "{m}fmod({0}, {1})"},
       {Fn::pow, "{m}pow({0}, {1})"},
       {Fn::mod,
-       "{m}copysign({m}fmod({0}, {1}) + ({m}fmod({0}, {1}) * {m}copysign(1, {1}) < 0 ? {1} : 0), "
+       "{m}copysign({m}fmod({0}, {1}) + ({m}fmod({0}, {1}) * {m}copysign(1.0{f}, {1}) < 0.0{f} ? "
+       "{1} : 0.0{f}), "
        "{1})"},
       {Fn::max, "{0} < {1} || {1} != {1} ? {1} : {0}"},
       {Fn::min, "{1} < {0} || {1} != {1} ? {1} : {0}"},
-      {Fn::leaky_relu, "{0} > 0 ? {0} : {0} * {1}"},
-      {Fn::elu, "{0} < 0 ? {1} * {m}expm1({0}) : {0}"},
-      {Fn::hard_sigmoid, "{0} * {1} + {2} < 0 ? 0 : {0} * {1} + {2} > 1 ? 1 : {0} * {1} + {2}"}};
+      {Fn::leaky_relu, "{0} > 0.0{f} ? {0} : {0} * {1}"},
+      {Fn::elu, "{0} < 0.0{f} ? {1} * {m}expm1({0}) : {0}"},
+      {Fn::hard_sigmoid,
+       "{0} * {1} + {2} < 0.0{f} ? 0.0{f} : {0} * {1} + {2} > 1.0{f} ? 1.0{f} : {0} * {1} + {2}"}};
   return forms;
 }
 
 // They wrap, in the unsigned type {U}. {S} is 1 for a signed type.
 const Forms& forms_for_integers() {
   static const Forms forms{
-      {Fn::negate, "0 - ({U}){0}"},
+      {Fn::negate, "0u - ({U}){0}"},
       {Fn::square, "({U}){0} * ({U}){0}"},
-      {Fn::abs, "{0} > 0 ? ({U}){0} : 0 - ({U}){0}"},
-      {Fn::sign, "{0} == 0 ? 0 : {0} > 0 ? 1 : -1"},
+      {Fn::abs, "{0} > 0 ? ({U}){0} : 0u - ({U}){0}"},
+      {Fn::sign, "{0} == 0 ? 0u : {0} > 0 ? 1u : ~({U})0u"},
       {Fn::relu, "{0} > 0 ? {0} : 0"},
       {Fn::bitwise_not, "~({U}){0}"},
       {Fn::add, "({U}){0} + ({U}){1}"},
       {Fn::subtract, "({U}){0} - ({U}){1}"},
       {Fn::multiply, "({U}){0} * ({U}){1}"},
       {Fn::divide,
-       "{1} == 0 ? 0 : {S} && {1} == ({T})-1 ? 0 - ({U}){0} : ({U})({0} / ({1} + !{1}))"},
+       "{1} == 0 ? 0 : {S} && {1} == ({T})-1 ? 0u - ({U}){0} : ({U})({0} / ({1} + !{1}))"},
       {Fn::fmod, "{1} == 0 || ({S} && {1} == ({T})-1) ? 0 : {0} % ({1} + !{1})"},
       {Fn::mod,
        "{1} == 0 || ({S} && {1} == ({T})-1) ? 0 : {0} % ({1} + !{1}) + ({0} % ({1} + !{1}) != 0 && "
@@ -103,15 +106,11 @@ const Forms& forms_for_integers() {
 // The bits of the fraction, the exponent's bias, and the codes of the largest number and of NaN.
 const std::map<DType, std::string_view>& float8_formats() {
   static const std::map<DType, std::string_view> formats{
-      {DType::float8e4m3fn, "3, 7, 0x7E, 0x7F"},
-      {DType::float8e4m3fnuz, "3, 8, 0x7F, 0x80"},
-      {DType::float8e5m2, "2, 15, 0x7B, 0x7F"},
-      {DType::float8e5m2fnuz, "2, 16, 0x7F, 0x80"}};
+      {DType::float8e4m3fn, "3u, 7u, 0x7Eu, 0x7Fu"},
+      {DType::float8e4m3fnuz, "3u, 8u, 0x7Fu, 0x80u"},
+      {DType::float8e5m2, "2u, 15u, 0x7Bu, 0x7Fu"},
+      {DType::float8e5m2fnuz, "2u, 16u, 0x7Fu, 0x80u"}};
   return formats;
-}
-
-bool is_signed(DType type) {
-  return with_type(type, []<class T>(T) { return std::is_signed_v<T>; });
 }
 
 // A half is rounded after each operation, as it would be in memory.
@@ -120,6 +119,14 @@ std::string rounded(DType type, const std::string& value) {
 }
 
 }  // namespace
+
+bool is_signed(DType type) {
+  return with_type(type, []<class T>(T) { return std::is_signed_v<T>; });
+}
+
+std::string zero_of(const std::string& type) {
+  return type == "float" ? "0.0f" : type == "double" ? "0.0" : type.starts_with('u') ? "0u" : "0";
+}
 
 std::string value_type(DType type) { return is_half_precision(type) ? "float" : c_type(type); }
 
@@ -141,6 +148,8 @@ std::string stored_literal(const Constant& constant, std::int64_t index) {
     const T element = constant.elements<T>()[index];
     if constexpr (std::is_floating_point_v<T>) {
       return real_literal(element, constant.type());
+    } else if constexpr (std::is_same_v<T, bool>) {
+      return fmt::to_string(element);
     } else if constexpr (std::is_unsigned_v<T>) {
       return fmt::format("{}{}", +element, sizeof(T) < 4 ? "" : "u");
     } else {
@@ -175,16 +184,18 @@ std::optional<std::string> applied(Fn function, DType type,
   fmt::dynamic_format_arg_store<fmt::format_context> arguments;
   for (const std::string& operand : operands) arguments.push_back(operand);
   arguments.push_back(fmt::arg("m", maths));
+  arguments.push_back(fmt::arg("f", type == DType::float64 ? "" : "f"));
   arguments.push_back(fmt::arg("T", value_type(type)));
   arguments.push_back(fmt::arg("U", size_of(type) == 8 ? "uint64_t" : "uint32_t"));
   arguments.push_back(fmt::arg("S", is_signed(type) ? 1 : 0));
   const std::string text = fmt::vformat(forms.at(function), arguments);
-  if (describe(function).is_predicate) return text;
-  return is_integral(type) ? fmt::format("({})({})", c_type(type), text) : rounded(type, text);
+  if (describe(function).is_predicate || &forms == &forms_for_any()) return text;
+  if (!is_integral(type)) return rounded(type, text);
+  return fmt::format("({})etch_wrapped{}({})", c_type(type), size_of(type) == 8 ? 64 : 32, text);
 }
 
 std::optional<std::string> converted(DType from, DType to, const std::string& operand) {
-  if (to == DType::boolean) return operand + " != 0";
+  if (to == DType::boolean) return operand + " != " + zero_of(value_type(from));
   if (is_half_precision(to) || is_storage_type(to)) {
     const bool is_exact = from == DType::float32 || size_of(from) < 4;
     const std::string real = (is_exact ? "(float)(" : "etch_to_odd((double)") + operand + ')';

@@ -7,6 +7,9 @@
 
 namespace etch::importer::c {
 
+bool is_signed(DType type);
+// A 0 that MISRA takes to be of the same kind as this C type.
+std::string zero_of(const std::string& type);
 // The type in which an element is computed.
 std::string value_type(DType type);
 std::string real_literal(double number, DType type = DType::float32);

@@ -1,15 +1,18 @@
 #include "emit/c/source.hpp"
 
+#include <ranges>
+
 #include "emit/boundary.hpp"
 #include "emit/c/helpers.hpp"
 #include "emit/c/step_writer.hpp"
+#include "emit/custom.hpp"
 #include "emit/emit.hpp"
 #include "emit/lay_out.hpp"
+#include "emit/weights_file.hpp"
 
 namespace etch::importer {
 namespace {
 
-// A step that was inlined could be moved past one that uses the same bytes for another type.
 constexpr std::string_view preamble = R"(
 #include <math.h>
 #include <string.h>
@@ -22,16 +25,16 @@ __asm__(".set memcpy, memmove; .set __aeabi_memcpy, memmove");
 __asm__(".set __aeabi_memcpy4, memmove; .set __aeabi_memcpy8, memmove");
 #endif
 
-#ifndef ETCH_RESTRICT
-#ifdef __cplusplus
+/* MISRA's rule 8.14 forbids it. To keep that rule, define this as nothing. */
+#if !defined(ETCH_RESTRICT) && \
+    (defined(__GNUC__) || defined(_MSC_VER) || defined(__TI_COMPILER_VERSION__))
+#define ETCH_RESTRICT __restrict
+#elif !defined(ETCH_RESTRICT)
 #define ETCH_RESTRICT
-#else
-#define ETCH_RESTRICT restrict
-#endif
 #endif
 
-/* Steps use the arena's bytes for different types, so each stays a function of its own. With only
-   `noinline`, GCC 12 takes some copies within the arena to do nothing, and drops their calls. */
+/* Each step stays a function of its own, so that their stacks do not add up. With only `noinline`,
+   GCC 12 takes some copies within the arena to do nothing, and drops their calls. */
 #if !defined(ETCH_STEP) && !defined(__clang__) && defined(__GNUC__) && __GNUC__ >= 8
 #define ETCH_STEP static __attribute__((noipa))
 #elif !defined(ETCH_STEP) && defined(__GNUC__)
@@ -39,11 +42,16 @@ __asm__(".set __aeabi_memcpy4, memmove; .set __aeabi_memcpy8, memmove");
 #elif !defined(ETCH_STEP)
 #define ETCH_STEP static
 #endif
-/* A few sums stay in registers only if the loops over them are unrolled. */
+/* For a short loop, and for the innermost loop of a product. */
 #if !defined(ETCH_UNROLL) && !defined(__clang__) && defined(__GNUC__) && __GNUC__ >= 8
 #define ETCH_UNROLL _Pragma("GCC unroll 8")
 #elif !defined(ETCH_UNROLL)
 #define ETCH_UNROLL
+#endif
+#if !defined(ETCH_UNROLL_TWICE) && !defined(__clang__) && defined(__GNUC__) && __GNUC__ >= 8
+#define ETCH_UNROLL_TWICE _Pragma("GCC unroll 2")
+#elif !defined(ETCH_UNROLL_TWICE)
+#define ETCH_UNROLL_TWICE
 #endif
 #ifndef ETCH_SECTION
 #define ETCH_SECTION(name) __attribute__((section(name)))
@@ -54,8 +62,33 @@ __asm__(".set __aeabi_memcpy4, memmove; .set __aeabi_memcpy8, memmove");
 #else
 #define ETCH_MINUS_INFINITY (-INFINITY)
 #endif
-#define ETCH_AT(type, memory, offset) ((type*)(void*)((unsigned char*)(memory) + (offset)))
 )";
+
+// A compiler that saw two steps at once could reorder their accesses to the same bytes, since C
+// lets it assume that pointers to different types do not alias. Nothing that standard C can say
+// keeps a function from being inlined. But no compiler can know what a volatile pointer calls.
+constexpr std::string_view frame_type = R"(
+/* What the steps of one call share. */
+typedef struct Frame {{
+{}  /* Steps use the same bytes for different types, so this is called between them. It does nothing,
+     but since it is volatile a compiler has to assume that it reads and writes all of them. */
+  void (*volatile fence)(const struct Frame* frame);
+}} Frame;
+
+static void do_nothing(const Frame* frame) {{ (void)frame; }}
+)";
+constexpr std::string_view fence = "frame->fence(frame);";
+
+// What a step does, and which of the model's nodes it comes from.
+std::string description_of(const Step& step) {
+  std::string text = shortened(step.operations(), 40);
+  if (const Origin* origin = step.leading_origin())
+    text += fmt::format(", from the {} node {}", comment_text(origin->op),
+                        shortened(comment_text(origin->name), 40));
+  // MISRA allows no `//` inside a comment.
+  for (std::size_t at = 0; (at = text.find("//", at)) != std::string::npos;) text.insert(++at, " ");
+  return text;
+}
 
 class Source final : public Dialect {
  public:
@@ -66,33 +99,43 @@ class Source final : public Dialect {
   [[nodiscard]] std::string text() const {
     const std::string& name = model_.options.name;
     std::string members;
-    std::string entry = "  memset(frame, 0, sizeof own);\n";
+    std::string entry = "Frame own;\nFrame* const frame = &own;\n";
     for (const auto& [type, parameter] : model_.parameters()) {
       members += fmt::format("  {} {};\n", type, parameter);
-      entry += fmt::format("  frame->{0} = {0};\n", parameter);
+      entry += fmt::format("frame->{0} = {0};\n", parameter);
     }
-    for (const auto& symbol : model_.graph.symbols)
+    for (const auto& symbol : model_.graph.symbols) {
       members += fmt::format("  ptrdiff_t {};\n", model_.symbols.at(symbol.get()));
+      entry += fmt::format("{} = 0;\n", size(Extent(symbol)));
+    }
+    entry += fmt::format(
+        "frame->fence = &do_nothing;\n{}\netch_result outcome = etch_outcome(ETCH_OK, \"\");",
+        fence);
     const std::string head = model_.graph.stream
                                  ? fmt::format("static etch_result advance({})",
                                                model_.parameter_list(Interface::Counts::all))
                                  : model_.signature("run", Interface::Counts::none);
-    std::string code = fmt::format(
-        "{}\n{}  Frame own;\n  Frame* const frame = &own;\n  etch_result outcome = "
-        "etch_outcome(ETCH_OK, \"\");\n{}{}  return outcome;\n}}\n{}",
-        functions_, lay_out(head + " {", 0), entry, calls_, stream_functions());
+    // The caller too may read the state's counters as another type.
+    const std::string end = model_.graph.counters != nullptr ? fmt::format("  {}\n", fence) : "";
+    std::string code =
+        fmt::format("{}{}\n{} {{\n{}{}{}  return outcome;\n}}\n{}",
+                    model_.has_weights_file() ? c::weights_functions(model_) : "", functions_, head,
+                    lay_out(entry, 2), calls_, end, stream_functions());
     if (model_.has_state())
       code += fmt::format(
-          "\nvoid {0}_reset({0}_state* memory) {{ memset(memory, 0, sizeof *memory); }}\n", name);
+          "\nvoid {0}_reset({0}_state* memory) {{ (void)memset(memory, 0, sizeof *memory); }}\n",
+          name);
+    code = c::helpers_for(code) + fmt::format(frame_type, members) + code;
+    code = lay_out(c::braced(code), 0);
+    code.pop_back();
     return fmt::format(
-        "/* Generated by etch. */\n#include \"{0}.h\"\n{1}\n#include \"{0}_weights.h\"\n{2}{3}\n/* "
-        "What the steps of one call share. */\ntypedef struct Frame {{\n{4}}} Frame;\n{5}",
-        name, preamble, model_.options.probes ? "\nvoid etch_probe_in_c(int step);\n" : "",
-        c::helpers_for(code), members, code);
+        "/* Generated by etch. */\n#include \"{}.h\"\n{}{}{}{}{}", name, preamble,
+        model_.has_weights_file() ? "" : fmt::format("\n#include \"{}_weights.h\"\n", name),
+        c::custom_declarations(model_),
+        model_.options.probes ? "\nvoid etch_probe_in_c(int step);\n" : "", code);
   }
-  [[nodiscard]] std::string tables() const {
-    return "/* The model's constants. Generated by etch. */\n" + tables_.text();
-  }
+  [[nodiscard]] std::string tables() const { return tables_.header(); }
+  [[nodiscard]] Contents weights_file() const { return tables_.file(arithmetic_); }
 
  private:
   [[nodiscard]] std::string argument(std::string_view name) const override {
@@ -102,7 +145,7 @@ class Source final : public Dialect {
     return c::size_in_c(model_, extent);
   }
   [[nodiscard]] std::string byte_count(const Extent& bytes) const override {
-    return bytes.is_constant() ? bytes.text() : fmt::format("(size_t)({})", size(bytes));
+    return bytes.is_constant() ? bytes.text() + 'u' : fmt::format("etch_bytes({})", size(bytes));
   }
   [[nodiscard]] std::string address(const Buffer& buffer) const override {
     return c::address_in_c(model_, buffer);
@@ -118,7 +161,16 @@ class Source final : public Dialect {
                        has_saved_ ? fmt::format("undo(frame, {})", outcome) : outcome);
   }
 
-  void call(const std::string& lines) { calls_ += lay_out(lines, 2 * depth_); }
+  void call(std::string_view lines) {
+    for (const auto line : std::views::split(lines, '\n'))
+      calls_ +=
+          fmt::format("{:{}}{}\n", "", 2 * depth_, std::string_view(line.begin(), line.end()));
+  }
+
+  void call_checked(const std::string& function) {
+    call(fmt::format("outcome = {};", function));
+    call(stop_with("outcome.code != ETCH_OK", "outcome"));
+  }
 
   void add_marker(const Control& control) {
     const std::string count = size(control.condition);
@@ -126,12 +178,17 @@ class Source final : public Dialect {
     if (control.closes()) {
       call(control.opens() ? "} else {" : "}");
     } else if (control.counts_ticks()) {
-      call(fmt::format("for ({0} = 0; {0} < {1}; ++{0}) {{", size(Extent(control.tick)), count));
+      call(fmt::format("for (ptrdiff_t tick{0} = 0; tick{0} < {1}; ++tick{0}) {{\n  {2} = tick{0};",
+                       depth_, count, size(Extent(control.tick))));
     } else if (control.kind == Control::Kind::begin_stage) {
       const std::string since = size(Extent(control.tick) - control.offset);
-      call(fmt::format("{} = ({}) / {};", size(Extent(control.block)), since, control.period));
-      call(fmt::format("if ({0} >= 0 && ({0}) % {1} == 0 && {2} < {3}) {{", since, control.period,
-                       size(Extent(control.block)), count));
+      const std::string block = size(Extent(control.block));
+      const auto by_period = [&](char operation) {
+        return c::simplified(fmt::format("({}) {} {}", since, operation, control.period));
+      };
+      call(fmt::format("{} = {};", block, by_period('/')));
+      call(fmt::format("if ({} >= 0 && {}{} < {}) {{", since,
+                       control.period == 1 ? "" : by_period('%') + " == 0 && ", block, count));
     } else {
       call(fmt::format("{} ({} != 0) {{", control.repeats() ? "while" : "if", count));
     }
@@ -149,6 +206,8 @@ class Source final : public Dialect {
       return;
     }
     has_saved_ = has_saved_ || step.root().as<Save>() != nullptr;
+    if (step.root().as<CheckWeights>() != nullptr)
+      return call_checked("etch_glance_at_weights(weights)");
     if (step.root().as<Boundary>() != nullptr) return call(spell_boundary(step));
     if (const auto* load = step.root().as<LoadCounter>())
       return call(fmt::format("{} = etch_min(etch_max({}, 0), {});", size(Extent(load->symbol)),
@@ -161,7 +220,8 @@ class Source final : public Dialect {
 
   [[nodiscard]] std::string counter(std::int64_t index) const {
     const Plan& plan = model_.plan;
-    return fmt::format("{}[{}]", address(plan.buffers[plan[model_.graph.counters].buffer]), index);
+    return fmt::format("({})[{}]", address(plan.buffers[plan[model_.graph.counters].buffer]),
+                       index);
   }
 
   void add_function(std::size_t index) {
@@ -171,20 +231,27 @@ class Source final : public Dialect {
       out.finish(out.every_element(step.result()));
     out.close_to(1);
     const std::string name = step.name.empty() ? fmt::format("size{}", index) : step.name;
-    const std::string body = out.text();
+    std::string body = out.text();
+    if (body.find("frame->") == std::string::npos) body += "  (void)frame;\n";
     const bool can_fail =
         step.root().operation->can_fail() && body.find("return etch_outcome(") != std::string::npos;
-    functions_ += fmt::format("\n/* {} */\nETCH_STEP {} step_{}(Frame* frame) {{\n{}{}}}\n",
-                              step.operations(), can_fail ? "etch_result" : "void", name, body,
+    functions_ += fmt::format("\n/* {} */\nETCH_STEP {} step_{}({}Frame* frame) {{\n{}{}}}\n",
+                              description_of(step), can_fail ? "etch_result" : "void", name,
+                              step.root().operation->defines().empty() ? "const " : "", body,
                               can_fail ? "  return etch_outcome(ETCH_OK, \"\");\n" : "");
-    call(can_fail
-             ? stop_with(fmt::format("(outcome = step_{}(frame)).code != ETCH_OK", name), "outcome")
-             : fmt::format("step_{}(frame);", name));
+    arithmetic_ += out.arithmetic();
+    if (can_fail) {
+      call_checked(fmt::format("step_{}(frame)", name));
+    } else {
+      call(fmt::format("step_{}(frame);", name));
+    }
+    if (!step.writes.empty()) call(fence);
     if (model_.options.probes) call(fmt::format("etch_probe_in_c({});", index));
   }
 
   c::Tables tables_;
   std::string functions_;
+  std::string arithmetic_;  // of all the steps
   std::string calls_;
   int depth_ = 1;
   bool has_saved_ = false;
@@ -194,23 +261,25 @@ class Source final : public Dialect {
 
 Files emit_c(const Interface& model) {
   const std::string& name = model.options.name;
-  if (model.has_sizes())
-    refuse("--language c needs fixed shapes for the inputs and the outputs; fix them with --dim");
-  if (model.has_workers() || !model.options.flashes.empty())
-    refuse("--language c has no --threads or --flash");
+  if (model.has_workers()) refuse("--language c has no --threads");
   const Source source(model);
-  Files files = emit_headers(model);
+  Files files = custom_headers(model);
+  if (model.has_weights_file()) {
+    const Contents& file = files[weights_file_name(model)] = source.weights_file();
+    files.merge(emit_headers(model, declare_weights_functions(model, file)));
+  } else {
+    files[name + "_weights.h"] = source.tables();
+    files.merge(emit_headers(model));
+  }
   files[name + ".c"] = source.text();
-  files[name + "_weights.h"] = source.tables();
   files[name + ".cmake"] =
       fmt::format(R"(# Generated by etch. Include this file, then link the target {0}.
 enable_language(C)
-add_library({0} STATIC "${{CMAKE_CURRENT_LIST_DIR}}/{0}.c")
-target_include_directories({0} PUBLIC "${{CMAKE_CURRENT_LIST_DIR}}")
-target_compile_features({0} PRIVATE c_std_99)
-target_link_libraries({0} PUBLIC $<$<C_COMPILER_ID:GNU,Clang>:m>)
+
+{1}
+etch_c_model_library({0} FOLDER "${{CMAKE_CURRENT_LIST_DIR}}" NAME {0})
 )",
-                  name);
+                  name, read_file(resource_folder() / "cmake" / "c_model_library.cmake"));
   return files;
 }
 

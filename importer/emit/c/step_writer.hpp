@@ -5,7 +5,8 @@
 
 #include "base/error.hpp"
 #include "emit/c/scalars.hpp"
-#include "emit/interface.hpp"
+#include "emit/c/tables.hpp"
+#include "emit/c/text.hpp"
 #include "graph/routines.hpp"
 
 namespace etch::importer::c {
@@ -16,28 +17,14 @@ using Index = std::vector<std::string>;
 // A tensor in memory.
 struct Array {
   std::string pointer;
-  std::string offset;  // empty for none
-  dims strides;
+  std::string offset = "0";
+  Index strides;
   Shape shape;
   DType type = DType::float32;
 
   // An index with more axes broadcasts it.
   [[nodiscard]] std::string element(const Index& index) const;
   [[nodiscard]] std::string load(const Index& index) const { return loaded(type, element(index)); }
-};
-
-// The constants of a whole model. Equal ones share an array.
-class Tables {
- public:
-  explicit Tables(const Interface& model) : model_(model) {}
-  std::string name_of(const Constant& constant, const std::string& hint);
-  [[nodiscard]] const std::string& text() const { return text_; }
-
- private:
-  const Interface& model_;
-  Identifiers identifiers_;
-  std::map<std::pair<DType, std::string>, std::string> names_;
-  std::string text_;
 };
 
 std::string size_in_c(const Interface& model, const Extent& extent);
@@ -53,9 +40,20 @@ class StepWriter {
   const Step& step;
 
   Array array_of(const Value* value);
-  // A constant, stored row-major or with its axes in this order.
-  Array table_of(const Constant& constant);
-  Array table_of(const Constant& constant, const dims& order);
+  // A constant, stored row-major or with its axes in this order. `role` says what it is called.
+  Array table_of(const Constant& constant, std::string_view role);
+  Array table_of(const Constant& constant, std::string_view role, const dims& order);
+  // The name of a number that `reader` has made of weights or scales. It is a constant of the
+  // function, and with --weights-at-run-time it is read from the file.
+  std::string term(const Node& reader, const std::string& name, DType type, const Constant& value);
+  std::string term(const Node& reader, const std::string& name, std::int64_t value,
+                   DType type = DType::int32);
+  std::string real_term(const Node& reader, const std::string& name, float value);
+  // The same array, through a new pointer to this element. That keeps its neighbours' indices
+  // short.
+  Array near(const Array& array, const Index& index, std::string_view stem);
+  // The name of a pointer to the step's scratch.
+  std::string scratch(const std::string& type);
   [[nodiscard]] std::string size(const Extent& extent) const { return size_in_c(model, extent); }
 
   template <class... Arguments>
@@ -64,18 +62,23 @@ class StepWriter {
              fmt::format(format, std::forward<Arguments>(arguments)...) + '\n';
   }
   // A new constant with this value.
-  std::string let(const std::string& type, const std::string& value);
-  std::string fresh(std::string_view stem) { return fmt::format("{}{}", stem, names_++); }
+  std::string let(const std::string& type, const std::string& value, std::string_view stem = "t");
+  // The same for a position. One that folds to a name or a number needs no constant.
+  std::string let_index(const std::string& value, std::string_view stem);
+  // The stem, with a number from its second use on.
+  std::string fresh(std::string_view stem);
 
   // Opens a loop and gives its counter, which for a count of 1 is "0".
-  std::string loop(const Extent& count, std::int64_t step = 1);
+  std::string loop(const Extent& count, std::string_view stem = "i", std::int64_t step = 1);
   // Opens loops over the axes in `chosen`, in the order of the tensor's memory.
-  void loops(Index& index, const Value* tensor, const Array& array, axis_set chosen);
+  void loops(Index& index, const Value* tensor, axis_set chosen);
   // Over the axes of a node's result, but for those in `inner`.
   Index outer_loops(const Node& node, axis_set inner = 0);
   Index every_element(const Value* tensor);
   [[nodiscard]] int depth() const { return depth_; }
   void open(const std::string& head);
+  // Goes from the block of an `if` to that of its `else`.
+  void otherwise();
   void close_to(int depth);
   void fail_if(const std::string& condition, status code, std::string_view where);
 
@@ -89,17 +92,31 @@ class StepWriter {
   void give(const Node& node, const Index& index, const std::string& value);
   [[noreturn]] static void cannot_print(const Node& node);
 
-  [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::string text() const { return without_unused(declarations_ + body_); }
+  // The same without the addresses of its tensors.
+  [[nodiscard]] std::string arithmetic() const { return literals_ + body_; }
 
  private:
+  Array view_of(const Value* view);
+
   Tables& tables_;
   std::map<int, std::string> pointers_;  // by buffer
+  std::map<const Value*, Array> constants_;
+  std::map<std::pair<const void*, std::string>, std::string> terms_;
   std::map<const Value*, std::string> known_;
   std::string declarations_;
+  std::string literals_;
   std::string body_;
   int depth_ = 1;
-  int names_ = 0;
+  std::map<std::string, int, std::less<>> uses_;  // of each stem
 };
+
+// `index` is into a tensor of the shape `whole`, to which `operand` is broadcast. Gives the index
+// into the operand, which differs where one of its extents may turn out to be 1.
+Index broadcast(const StepWriter& out, Index index, const Shape& whole, const Shape& operand);
+
+// What has to come before the steps of a model with --custom operators.
+std::string custom_declarations(const Interface& model);
 
 // The name of one element of an element-wise node's result.
 std::string element_of(StepWriter& out, const Node& node, const Index& index);
@@ -109,6 +126,9 @@ bool write_product(StepWriter& out);
 bool write_layer(StepWriter& out);
 bool write_routine(StepWriter& out);
 bool write_indexing(StepWriter& out, const Node& node);
+bool write_selection(StepWriter& out, const Node& node);
+bool write_fourier(StepWriter& out, const Node& node);
+bool write_custom(StepWriter& out, const Node& node);
 bool write_recurrence(StepWriter& out, const Node& node);
 bool write_integer_routine(StepWriter& out, const Node& node);
 
