@@ -138,7 +138,7 @@ Json report_on(const Options& options) {
   }
 
   const simd::description& described = *options.settings.target.backend;
-  const std::string_view backend = described.has_caches ? "xsimd" : described.name;
+  const std::string_view backend = described.uses_xsimd ? "xsimd" : described.name;
   Json report{{"target", options.settings.target.name}, {"backend", backend}};
   report.update(found.costs());
   report["ram_bytes"] = compilation.ram_bytes();

@@ -322,7 +322,7 @@ struct CommandLine {
         ->type_name("FILE");
     inspect
         .add_option("--graph", options.graph, "Print the graph after this stage, and nothing else")
-        ->check(CLI::IsMember({"lower", "rewrite", "plan"}));
+        ->check(CLI::IsMember({"lower", "rewrite", "plan", "cost"}));
     add_json(inspect);
 
     CLI::App& compile =

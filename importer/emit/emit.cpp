@@ -15,8 +15,8 @@ namespace {
 // A core's back end gives way to the portable one where the compiler lacks its instructions. That
 // is what a desktop build wants, but in firmware it is a wrong flag that costs much speed.
 std::string back_end_check(const Target& target) {
-  if (target.backend->has_caches || target.backend == find_target("portable").backend) return {};
-  return fmt::format(R"(#if !ETCH_HOSTED && !defined(ETCH_HAS_{})
+  if (target.backend->macro == nullptr) return {};
+  return fmt::format(R"(#if !ETCH_HOSTED && !defined({})
 #pragma message("etch: these flags are not for {}, so the slower portable kernels are used")
 #endif
 #if !ETCH_HOSTED && !defined(__OPTIMIZE__)
@@ -27,7 +27,7 @@ std::string back_end_check(const Target& target) {
 #endif
 
 )",
-                     upper_case(target.backend->name), target.name);
+                     target.backend->macro, target.name);
 }
 
 }  // namespace

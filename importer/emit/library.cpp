@@ -139,7 +139,7 @@ Files library_files(const Target& target) {
   files["etch/model_library.cmake"] =
       read_file(resource_folder() / "cmake" / "model_library.cmake");
   for (const std::string library : {"etch", "xsimd"}) {
-    if (library == "xsimd" && !target.backend->has_caches) continue;
+    if (library == "xsimd" && !target.backend->uses_xsimd) continue;
     files[library + "/LICENSE"] = read_file(resource_folder() / "licences" / (library + ".txt"));
     const fs::path root = resource_folder() / "include" / library;
     for (const auto& entry : fs::recursive_directory_iterator(root)) {

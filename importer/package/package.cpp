@@ -24,7 +24,7 @@ const Package& find_package(std::string_view name) {
 
 Files make_package(const Package& package, const Interface& model, Files generated,
                    const ToolOptions& tools) {
-  if (package.is_source && model.settings.target.backend->has_caches) {
+  if (package.is_source && model.settings.target.backend->uses_xsimd) {
     throw UsageError(fmt::format(
         "--package {} is for microcontrollers, and --target is {}: name the core, or use --target "
         "portable",
