@@ -17,7 +17,7 @@ namespace {
 std::string back_end_check(const Target& target) {
   if (target.backend->macro == nullptr) return {};
   return fmt::format(R"(#if !ETCH_HOSTED && !defined({})
-#pragma message("etch: these flags are not for {}, so the slower portable kernels are used")
+#pragma message("etch: these flags are not for {}, so slower kernels are used")
 #endif
 #if !ETCH_HOSTED && !defined(__OPTIMIZE__)
 #pragma message("etch: at -O0 a model is much slower; give this file -O2 or -Os")

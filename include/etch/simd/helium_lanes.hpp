@@ -27,29 +27,28 @@ address(T*) -> address<T>;
 }  // namespace mve
 
 // NOLINTBEGIN(cppcoreguidelines-macro-usage)
-#define ETCH_BY_WIDTH(name, intrinsic)                                                  \
-  template <class L>                                                                    \
-  ETCH_INLINE static raw<L> name(raw<L> a, raw<L> b) {                                  \
+#define ETCH_BY_WIDTH(name, intrinsic)                                                        \
+  template <class L>                                                                          \
+  ETCH_INLINE static raw<L> name(raw<L> a, raw<L> b) {                                        \
     if constexpr (sizeof(L) == 1) return raw<L>(intrinsic##_s8(int8x16_t(a), int8x16_t(b)));  \
     if constexpr (sizeof(L) == 2) return raw<L>(intrinsic##_s16(int16x8_t(a), int16x8_t(b))); \
     if constexpr (sizeof(L) == 4) return raw<L>(intrinsic##_s32(int32x4_t(a), int32x4_t(b))); \
   }
-#define ETCH_LOAD(Memory, width, intrinsic, type)                                  \
-  if constexpr (std::is_same_v<From, Memory> && sizeof(L) == (width)) {            \
-    if constexpr (std::is_same_v<Count, whole>) {                                  \
-      return raw<L>(intrinsic##_##type(mve::address{from}));                                     \
-    } else {                                                                       \
-      return raw<L>(intrinsic##_z_##type(mve::address{from}, first<L>(count)));                  \
-    }                                                                              \
+#define ETCH_LOAD(Memory, width, intrinsic, type)                               \
+  if constexpr (std::is_same_v<From, Memory> && sizeof(L) == (width)) {         \
+    if constexpr (std::is_same_v<Count, whole>) {                               \
+      return raw<L>(intrinsic##_##type(mve::address{from}));                    \
+    } else {                                                                    \
+      return raw<L>(intrinsic##_z_##type(mve::address{from}, first<L>(count))); \
+    }                                                                           \
   }
-#define ETCH_STORE(Memory, Vector, width, intrinsic, type)                                     \
-  if constexpr (sizeof(To) == sizeof(Memory) && sizeof(L) == (width)) {                        \
-    if constexpr (std::is_same_v<Count, whole>) {                                              \
-      intrinsic##_##type(mve::address{to}, Vector(values));    \
-    } else {                                                                                   \
-      intrinsic##_p_##type(mve::address{to}, Vector(values),   \
-                           first<L>(count));                                                   \
-    }                                                                                          \
+#define ETCH_STORE(Memory, Vector, width, intrinsic, type)                     \
+  if constexpr (sizeof(To) == sizeof(Memory) && sizeof(L) == (width)) {        \
+    if constexpr (std::is_same_v<Count, whole>) {                              \
+      intrinsic##_##type(mve::address{to}, Vector(values));                    \
+    } else {                                                                   \
+      intrinsic##_p_##type(mve::address{to}, Vector(values), first<L>(count)); \
+    }                                                                          \
   }
 // NOLINTEND(cppcoreguidelines-macro-usage)
 
@@ -102,7 +101,9 @@ struct helium_lanes : compiler_lanes<16> {
     }
     store<std::int32_t>(to, words(held), count);
   }
-  ETCH_INLINE static words high(words a, words b) { return words(vrmulhq_s32(int32x4_t(a), int32x4_t(b))); }
+  ETCH_INLINE static words high(words a, words b) {
+    return words(vrmulhq_s32(int32x4_t(a), int32x4_t(b)));
+  }
   ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
     return words(vaddq_n_s32(int32x4_t(high(sums, multipliers)), zero));
   }
@@ -132,11 +133,13 @@ struct helium_lanes : compiler_lanes<16> {
   ETCH_INLINE static words shift_saturated(words values) {
     return words(vqshlq_n_s32(int32x4_t(values), Distance));
   }
-  // The upper half of each lane is that of `values`, rounded and saturated. The lower is that of `rest`.
+  // The upper half of each lane is that of `values`, rounded and saturated. The lower is that of
+  // `rest`.
   ETCH_INLINE static words round_to_upper_half(words values, words rest) {
     return words(vqrshrntq_n_s32(int16x8_t(rest), int32x4_t(values), 16));
   }
-  // For any vector of four lanes. Moves them up by one: `carried` goes in, and the last comes out in it.
+  // For any vector of four lanes. Moves them up by one: `carried` goes in, and the last comes out
+  // in it.
   template <class V, class T>
   ETCH_INLINE static V shift_in(V values, T& carried) {
     auto word = bit_cast<std::uint32_t>(carried);
@@ -145,12 +148,15 @@ struct helium_lanes : compiler_lanes<16> {
     carried = bit_cast<T>(word);
     return V(decltype(values.raw)(all));
   }
-  // Lanes from `begin` up to `end` are `inside`, and the others `outside`. Either may be out of range.
+  // Lanes from `begin` up to `end` are `inside`, and the others `outside`. Either may be out of
+  // range.
   template <class V>
   ETCH_INLINE static V between(index_t begin, index_t end, V inside, V outside) {
-    const auto below = [](index_t lane) ETCH_LAMBDA { return (1U << 4 * min_of(max_of(lane, 0), 4)) - 1; };
+    const auto below = [](index_t lane)
+                           ETCH_LAMBDA { return (1U << 4 * min_of(max_of(lane, 0), 4)) - 1; };
     const auto which = static_cast<mve_pred16_t>(below(end) & ~below(begin));
-    return V(decltype(inside.raw)(vpselq_s32(int32x4_t(inside.raw), int32x4_t(outside.raw), which)));
+    return V(
+        decltype(inside.raw)(vpselq_s32(int32x4_t(inside.raw), int32x4_t(outside.raw), which)));
   }
 
   struct pair_sum {
@@ -158,7 +164,10 @@ struct helium_lanes : compiler_lanes<16> {
 
     // Volatile, because compilers otherwise hoist the loads and then spill them.
     ETCH_INLINE void add(raw<std::int16_t> a, raw<std::int16_t> b) {
-      asm volatile("vmlava.s16 %0, %q1, %q2" : "+Te"(sum) : "w"(int16x8_t(a)), "w"(int16x8_t(b)) : "memory");
+      asm volatile("vmlava.s16 %0, %q1, %q2"
+                   : "+Te"(sum)
+                   : "w"(int16x8_t(a)), "w"(int16x8_t(b))
+                   : "memory");
     }
     [[nodiscard]] ETCH_INLINE std::int32_t total() const { return sum; }
   };
