@@ -49,7 +49,7 @@ void Compilation::run(source::Model model, const Request& request, const Options
   if (options.settings.verifies_passes) verify(imported.graph, "lowering");
   if (options.graph == "lower") graph_text = to_text(imported.graph);
   rewrite(imported.graph, options.settings, early_rewrites());
-  stream(imported.graph, options.settings);
+  streamed_layers = stream(imported.graph, options.settings);
   rewrite(imported.graph, options.settings, late_rewrites());
   if (options.graph == "rewrite") graph_text = to_text(imported.graph);
   schedule(imported.graph, options.settings);

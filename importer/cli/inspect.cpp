@@ -87,6 +87,11 @@ void print_json_report(const Compilation& compilation, const std::vector<TensorR
                      {"delay", stream->delay},
                      {"flush_calls", stream->flush_calls}});
   }
+  for (const StreamedLayer& layer : compilation.streamed_layers) {
+    report["streamed_layers"].push_back({{"node", layer.node},
+                                         {"look_ahead", layer.look_ahead},
+                                         {"state_bytes", layer.state_bytes}});
+  }
   if (!fault.empty()) report["error"] = fault;
   report["tensors"] = Json::array();
   for (const TensorRecord& tensor : tensors) report["tensors"].push_back(tensor_json(tensor));
@@ -150,6 +155,13 @@ void print_costs(const Compilation& compilation) {
   if (const auto& stream = compilation.imported.graph.stream)
     fmt::print("A call takes {} step(s), and its outputs are {} behind\n\n", stream->chunk,
                stream->delay);
+  if (!compilation.streamed_layers.empty()) {
+    fmt::print("{:>10} {:>12}  {:<20} {}\n", "Look-ahead", "State", "Operator", "Node");
+    for (const StreamedLayer& layer : compilation.streamed_layers)
+      fmt::print("{:>10} {:>12}  {:<20} {}\n", layer.look_ahead, grouped(layer.state_bytes),
+                 printable(layer.op), printable(layer.node));
+    fmt::print("\n");
+  }
   print_ports("Input", compilation.imported.graph.inputs);
   print_ports("Output", compilation.imported.graph.outputs);
   print_layers("All layers", footprint.layers, footprint.multiply_accumulates);

@@ -25,6 +25,7 @@ std::span<const Rewrite> early_rewrites() {
   static constexpr Rewrite all[] = {
       // First, since many patterns ask that a tensor have only one user.
       {"remove_dead_nodes", everywhere<remove_dead_nodes>},
+      {"recognise_cells", everywhere<recognise_cells>},
       // Before the integer layers, so that a Pad between a DequantizeLinear and a Conv is no
       // obstacle.
       {"fold_padding", everywhere<fold_padding>},

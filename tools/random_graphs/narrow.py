@@ -65,7 +65,7 @@ def beside_outliers(d: Draft, x: str) -> str:
     require(not huge.all())
     huge = huge.reshape([-1] + [1] * (len(shape) - axis - 1))
     factor = 10 ** d.random.uniform(1, d.pick(8, 8, 30))
-    given = d.new_input(np.float32(d.noise(shape) * np.where(huge, factor, 1)))
+    given = d.new_input((d.noise(shape) * np.where(huge, factor, 1)).astype(np.float32))
     if not is_conv:
         return dense(d, given, partial(byte_weights, ignored=huge[:, None]))
     options = layers.window(d, given)

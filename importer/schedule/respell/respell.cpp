@@ -60,7 +60,6 @@ void respell_for_stream(Graph& graph) {
       pad_from_inside,    read_through_padding, stack_shifted_copies, put_time_first,
       call_for_each_step, gather_windows,       attend_within_band,   generate_positions,
       loop_over_time,     convolve_down_time};
-  recognise_cells(graph);
   overlap_and_add(graph);
   Timeline time(graph);
   // The first node has no inputs but constants, so there is nothing to respell in it.
