@@ -35,15 +35,18 @@ void kalman(const float* a, const float* b, const float* c, float* result) {
 template <int Units, int Layout>
 void gru(const float* a, const float* b, const float* c, float* result) {
   using gates = Eigen::Array<float, 3 * Units, 1>;
-  static const Eigen::Matrix<float, 3 * Units, Units, Layout> weights = decltype(weights)::Map(a) * 0.1F;
+  static const Eigen::Matrix<float, 3 * Units, Units, Layout> weights =
+      decltype(weights)::Map(a) * 0.1F;
   static const gates input_weights = gates::Map(b);
   matrix<Units, 1> h = matrix<Units, 1>::Zero();
   for (int step = 0; step < gru_steps; ++step) {
     const gates given = input_weights * c[step];
     const gates fed = weights.lazyProduct(h);
-    const Eigen::Array<float, 2 * Units, 1> open = (given + fed).template head<2 * Units>().logistic();
+    const Eigen::Array<float, 2 * Units, 1> open =
+        (given + fed).template head<2 * Units>().logistic();
     const Eigen::Array<float, Units, 1> next =
-        (given.template tail<Units>() + open.template head<Units>() * fed.template tail<Units>()).tanh();
+        (given.template tail<Units>() + open.template head<Units>() * fed.template tail<Units>())
+            .tanh();
     h = next + open.template tail<Units>() * (h.array() - next);
   }
   matrix<Units, 1>::Map(result) = h;
@@ -67,7 +70,9 @@ void double_product(const float* a, const float* b, const float* /*c*/, float* r
 }
 template <int N>
 void double_chain(const float* a, const float* b, const float* /*c*/, float* result) {
-  with_doubles<N>(a, b, result, [](auto& z, const auto& x, const auto& y) { z = (x.array() * y.array() + x.array()).max(0); });
+  with_doubles<N>(a, b, result, [](auto& z, const auto& x, const auto& y) {
+    z = (x.array() * y.array() + x.array()).max(0);
+  });
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// The filters with state against plain sums, in blocks of uneven lengths, and the functions in fixed
-// point against those of doubles.
+// The filters with state against plain sums, in blocks of uneven lengths, and the functions in
+// fixed point against those of doubles.
 #pragma once
 
 #include "product_checks.hpp"
@@ -13,26 +13,34 @@ double real(T value) {
   return static_cast<double>(value);
 }
 
-inline bool is_within(double got, double wanted, double error) { return got - wanted <= error && wanted - got <= error; }
+inline bool is_within(double got, double wanted, double error) {
+  return got - wanted <= error && wanted - got <= error;
+}
 
 // Noise that peaks at 1 / `divisor`.
 template <class T, index_t... Extents>
 etch::view<T, Extents...> noise(std::size_t area, int divisor) {
-  // Clang would see that the array goes on past the fence, and load a whole vector in place of a part.
-  const etch::view<T, Extents...> all(etch::simd::opaque(fenced::buffer<T, (Extents * ...)>(area, fenced::side::end)));
-  for (T& each : all) each = T((static_cast<float>(random_bits()) / 0x800000 - 1) / static_cast<float>(divisor));
+  // Clang would see that the array goes on past the fence, and load a whole vector in place of a
+  // part.
+  const etch::view<T, Extents...> all(
+      etch::simd::opaque(fenced::buffer<T, (Extents * ...)>(area, fenced::side::end)));
+  for (T& each : all)
+    each = T((static_cast<float>(random_bits()) / 0x800000 - 1) / static_cast<float>(divisor));
   return all;
 }
 
-// Returns the samples that came out. Some blocks are longer than a filter's own chunks, and one is empty.
+// Returns the samples that came out. Some blocks are longer than a filter's own chunks, and one is
+// empty.
 template <index_t Up = 1, index_t Down = 1, class Filter, class T, index_t Room, index_t Channels>
-index_t process_in_blocks(Filter& filter, etch::view<T, Room, Channels> output, etch::view<T, samples, Channels> input) {
+index_t process_in_blocks(Filter& filter, etch::view<T, Room, Channels> output,
+                          etch::view<T, samples, Channels> input) {
   index_t done = 0;
   for (const index_t length : {1, 0, 37, 2, 301, 79}) {
     const index_t first = (done * Up + Down - 1) / Down;
     const index_t end = ((done + length) * Up + Down - 1) / Down;
-    filter.process(etch::view<T, etch::upto(Room), Channels>(output.data() + first * Channels, end - first),
-                   etch::view<const T, etch::upto(samples), Channels>(input.data() + done * Channels, length));
+    filter.process(
+        etch::view<T, etch::upto(Room), Channels>(output.data() + first * Channels, end - first),
+        etch::view<const T, etch::upto(samples), Channels>(input.data() + done * Channels, length));
     done += length;
   }
   return (done * Up + Down - 1) / Down;
@@ -100,20 +108,24 @@ ETCH_NOINLINE void check_biquads(double error) {
     const auto& rows = at < input.size() ? low_pass : later;
     double x = real(input.data()[at % input.size()]);
     for (int section = 0; section < 5; ++section) {
-      const auto by = [&](int column) { return real(rows(section, column)) / real(rows(section, 3)); };
-      double(&state)[2] = delayed[at % Channels][section];
+      const auto by = [&](int column) {
+        return real(rows(section, column)) / real(rows(section, 3));
+      };
+      double (&state)[2] = delayed[at % Channels][section];
       const double y = by(0) * x + state[0];
       state[0] = by(1) * x - by(4) * y + state[1];
       state[1] = by(2) * x - by(5) * y;
       x = y;
     }
     peak = x > peak ? x : peak;
-    holds = holds && is_within(real((at < input.size() ? output : more).data()[at % input.size()]), x, error);
+    holds = holds && is_within(real((at < input.size() ? output : more).data()[at % input.size()]),
+                               x, error);
   }
   report(etch::dtype_name<T>(), "biquads, before and after retuning", holds && peak > 0.2);
 }
 
-// Sections that share a vector give the bits of those that take turns, as two channels do everywhere.
+// Sections that share a vector give the bits of those that take turns, as two channels do
+// everywhere.
 template <class T>
 ETCH_NOINLINE void check_biquad_bits() {
   const auto input = random_view<T, samples, 1>(1);
@@ -124,7 +136,8 @@ ETCH_NOINLINE void check_biquad_bits() {
   etch::biquad_cascade<T, 5> one(loud);
   process_in_blocks(one, alone, input);
   etch::biquad_cascade<T, 5, 2>(loud).process(paired, etch::concat<1>(input, input));
-  report(etch::dtype_name<T>(), "biquads give the same bits however they run", item(all(paired == alone)));
+  report(etch::dtype_name<T>(), "biquads give the same bits however they run",
+         item(all(paired == alone)));
 }
 
 template <class T>
@@ -136,8 +149,10 @@ ETCH_NOINLINE void check_lms(double error) {
   etch::fir<T, 9>(echo).process(wanted, input);
   etch::lms_filter<T, 9> filter(0.25);
   filter.process(output, input, wanted);
-  bool holds = real(output(0)) == 0 && is_within(real(output(samples - 1)), real(wanted(samples - 1)), 4 * error);
-  for (index_t tap = 0; tap < 9; ++tap) holds = holds && is_within(real(filter.taps()(tap)), real(echo(tap)), error);
+  bool holds = real(output(0)) == 0 &&
+               is_within(real(output(samples - 1)), real(wanted(samples - 1)), 4 * error);
+  for (index_t tap = 0; tap < 9; ++tap)
+    holds = holds && is_within(real(filter.taps()(tap)), real(echo(tap)), error);
   report(etch::dtype_name<T>(), "an LMS filter learns an echo", holds);
 }
 
@@ -152,7 +167,11 @@ ETCH_NOINLINE void check_function(const char* claim, double error, Function func
   bool holds = true;
   for (index_t at = 0; at < row; ++at) {
     const double wanted = exact(real(a(at)), real(b(at)));
-    holds = holds && is_within(real(got(at)), wanted < -1 ? -1 : wanted > 1 - step ? 1 - step : wanted, error * step);
+    holds = holds && is_within(real(got(at)),
+                               wanted < -1         ? -1
+                               : wanted > 1 - step ? 1 - step
+                                                   : wanted,
+                               error * step);
   }
   report(etch::dtype_name<T>(), claim, holds);
 }
@@ -160,16 +179,21 @@ ETCH_NOINLINE void check_function(const char* claim, double error, Function func
 template <class T>
 void check_fixed_functions(double error) {
   constexpr double pi = 3.14159265358979323846;
-  check_function<T>("sqrt", 0.5, [](auto a, auto) { return sqrt(a); },
-                    [](double a, double) { return a < 0 ? 0 : __builtin_sqrt(a); });
-  check_function<T>("log2", error, [](auto a, auto) { return log2(a); },
-                    [](double a, double) { return a <= 0 ? -1 : __builtin_log2(a) / width<T>; });
-  check_function<T>("sin", error, [](auto a, auto) { return sin(a); },
-                    [](double a, double) { return __builtin_sin(pi * a); });
-  check_function<T>("cos", error, [](auto a, auto) { return cos(a); },
-                    [](double a, double) { return __builtin_cos(pi * a); });
-  check_function<T>("atan2", error, [](auto a, auto b) { return atan2(a, b); },
-                    [](double a, double b) { return __builtin_atan2(a, b) / pi; });
+  check_function<T>(
+      "sqrt", 0.5, [](auto a, auto) { return sqrt(a); },
+      [](double a, double) { return a < 0 ? 0 : __builtin_sqrt(a); });
+  check_function<T>(
+      "log2", error, [](auto a, auto) { return log2(a); },
+      [](double a, double) { return a <= 0 ? -1 : __builtin_log2(a) / width<T>; });
+  check_function<T>(
+      "sin", error, [](auto a, auto) { return sin(a); },
+      [](double a, double) { return __builtin_sin(pi * a); });
+  check_function<T>(
+      "cos", error, [](auto a, auto) { return cos(a); },
+      [](double a, double) { return __builtin_cos(pi * a); });
+  check_function<T>(
+      "atan2", error, [](auto a, auto b) { return atan2(a, b); },
+      [](double a, double b) { return __builtin_atan2(a, b) / pi; });
 }
 
 inline void check_filters() {

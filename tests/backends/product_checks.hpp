@@ -57,9 +57,10 @@ ETCH_NOINLINE void check_fixed_products() {
   for (index_t at = 0; at < 15; ++at) {
     const index_t y = at / 3;
     const index_t x = at % 3;
-    const int64_t wanted = exact_dot<T>(depth, [&](index_t k) { return a(y, k); }, [&](index_t k) { return b(k, x); });
-    holds = holds && number(all(y, x)) == wanted && by_column(y) == all(y, 1) && by_row(x) == all(0, x) &&
-            filtered(0, y, x) == (x == 0 ? all(y, 1) : T{});
+    const int64_t wanted =
+        exact_dot<T>(depth, [&](index_t k) { return a(y, k); }, [&](index_t k) { return b(k, x); });
+    holds = holds && number(all(y, x)) == wanted && by_column(y) == all(y, 1) &&
+            by_row(x) == all(0, x) && filtered(0, y, x) == (x == 0 ? all(y, 1) : T{});
   }
   report(etch::dtype_name<T>(), "products round once", holds);
 }
@@ -67,7 +68,8 @@ ETCH_NOINLINE void check_fixed_products() {
 // Small whole numbers, whose sums are exact in any order.
 template <index_t... Extents>
 etch::view<float, Extents...> whole_numbers(std::size_t area) {
-  const etch::view<float, Extents...> all(fenced::buffer<float, (Extents * ...)>(area, fenced::side::end));
+  const etch::view<float, Extents...> all(
+      fenced::buffer<float, (Extents * ...)>(area, fenced::side::end));
   for (float& each : all) each = static_cast<float>(random_byte());
   return all;
 }
@@ -86,7 +88,8 @@ ETCH_NOINLINE void check_matrix_by_vector() {
     down(at / Depth) -= matrix.data()[at] * x(at % Depth);
     across(at % Depth) -= matrix.data()[at] * y(at / Depth);
   }
-  report("a matrix by a vector", "is right in both layouts", item(all(down == y)) && item(all(across == 0)));
+  report("a matrix by a vector", "is right in both layouts",
+         item(all(down == y)) && item(all(across == 0)));
 }
 
 ETCH_NOINLINE inline void check_float_rows() {
@@ -99,11 +102,13 @@ ETCH_NOINLINE inline void check_float_rows() {
     sum += a(at) * b(at);
     holds = holds && got(at) == a(at) * b(at) + 1;
   }
-  report("a long row", "has the right products", holds && item(etch::sum(a * b)) == sum && item(dot(a, b)) == sum);
+  report("a long row", "has the right products",
+         holds && item(etch::sum(a * b)) == sum && item(dot(a, b)) == sum);
   for (const index_t at : {index_t{0}, index_t{100}, row - 1}) {
     got = a;
     got(at) = got(row - 1 - at / 2) = 500;
-    holds = holds && item(argmax(got)) == at - at / (row - 1) * (row / 2) && item(argmin(etch::eval(-got))) == item(argmax(got));
+    holds = holds && item(argmax(got)) == at - at / (row - 1) * (row / 2) &&
+            item(argmin(etch::eval(-got))) == item(argmax(got));
     got(at) = etch::detail::not_a_number();
     holds = holds && item(argmax(got)) == at && item(last_argmin(got)) == at;
   }
@@ -115,7 +120,8 @@ ETCH_NOINLINE inline void check_complex() {
   const auto a = whole_numbers<count, 2>(1);
   const auto b = whole_numbers<count, 2>(2);
   const etch::view<float, count, 2> got(fenced::buffer<float, 2 * count>(0, fenced::side::end));
-  etch::assign<tested>(as_complex(got), as_complex(a) * conj(as_complex(b)) + etch::complex<float>(1, -2));
+  etch::assign<tested>(as_complex(got),
+                       as_complex(a) * conj(as_complex(b)) + etch::complex<float>(1, -2));
   const etch::tensor<float, count> power = norm(as_complex(a)) + imag(as_complex(b));
   const auto x = random_view<etch::q15, count, 2>(3);
   const etch::tensor<etch::q15, count, 2> squares = as_real(square(as_complex(x)));
@@ -130,7 +136,8 @@ ETCH_NOINLINE inline void check_complex() {
             power(at) == a(at, 0) * a(at, 0) + a(at, 1) * a(at, 1) + b(at, 1) &&
             number(squares(at, 0)) == held<etch::q15>((re * re - im * im + 16384) >> 15) &&
             number(squares(at, 1)) == held<etch::q15>((2 * re * im + 16384) >> 15) &&
-            size * size - size <= re * re + im * im && (size == 32767 || re * re + im * im <= size * size + size);
+            size * size - size <= re * re + im * im &&
+            (size == 32767 || re * re + im * im <= size * size + size);
   }
   report("complex numbers", "multiply", holds);
 }

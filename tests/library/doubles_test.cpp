@@ -9,7 +9,8 @@ using etch::index_t;
 template <index_t Rows, index_t Depth, index_t Columns>
 void check_product() {
   static const etch::tensor<double, Rows, Depth> a = etch::iota<double, Rows, Depth>() % 7 - 3;
-  static const etch::tensor<double, Depth, Columns> b = etch::iota<double, Depth, Columns>() % 11 - 5;
+  static const etch::tensor<double, Depth, Columns> b =
+      etch::iota<double, Depth, Columns>() % 11 - 5;
   static const etch::tensor<double, Columns, Depth> turned = transpose(b);
   static const etch::tensor<double, Rows, Columns> got = relu(matmul(a, b) + 1);
   static const etch::tensor<double, Rows, Columns> from_turned = matmul(a, transpose(turned));

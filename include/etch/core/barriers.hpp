@@ -111,8 +111,8 @@ ETCH_INLINE auto fenced(Access access) {
   return access();
 }
 
-// No later load starts before this. With only eight vector registers, Clang would otherwise load all
-// that an unrolled loop needs at once, and spill it.
+// No later load starts before this. With only eight vector registers, Clang would otherwise load
+// all that an unrolled loop needs at once, and spill it.
 ETCH_INLINE void keep_loads_here() {
 #if defined(__ARM_FEATURE_MVE)
   __asm__ volatile("" ::: "memory");

@@ -1,5 +1,6 @@
-// Complex elements, whose parts are floats or fixed-point numbers. They lie in memory as a last axis
-// of 2 does. The evaluator also uses this type for two vectors, of real and of imaginary parts.
+// Complex elements, whose parts are floats or fixed-point numbers. They lie in memory as a last
+// axis of 2 does. The evaluator also uses this type for two vectors, of real and of imaginary
+// parts.
 #pragma once
 
 #include "etch/core/fixed.hpp"
@@ -15,7 +16,8 @@ struct complex {
 
   complex() = default;
   ETCH_PER_BUILD ETCH_INLINE constexpr complex(T real, T imaginary) : re(real), im(imaginary) {}
-  template <class Real, std::enable_if_t<std::is_arithmetic_v<Real> || std::is_same_v<Real, T>, int> = 0>
+  template <class Real,
+            std::enable_if_t<std::is_arithmetic_v<Real> || std::is_same_v<Real, T>, int> = 0>
   ETCH_PER_BUILD ETCH_INLINE constexpr complex(Real real) : re(static_cast<T>(real)), im() {}
 
   ETCH_PER_BUILD ETCH_INLINE friend constexpr complex operator+(complex a, complex b) {
@@ -24,7 +26,9 @@ struct complex {
   ETCH_PER_BUILD ETCH_INLINE friend constexpr complex operator-(complex a, complex b) {
     return {a.re - b.re, a.im - b.im};
   }
-  ETCH_PER_BUILD ETCH_INLINE friend constexpr complex operator-(complex a) { return {-a.re, -a.im}; }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr complex operator-(complex a) {
+    return {-a.re, -a.im};
+  }
 
   // In fixed point each part is exact until it is rounded, once.
   ETCH_PER_BUILD ETCH_INLINE friend constexpr complex operator*(complex a, complex b) {
@@ -44,7 +48,9 @@ struct complex {
   ETCH_PER_BUILD ETCH_INLINE friend constexpr auto operator==(complex a, complex b) {
     return a.re == b.re && a.im == b.im;
   }
-  ETCH_PER_BUILD ETCH_INLINE friend constexpr auto operator!=(complex a, complex b) { return !(a == b); }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr auto operator!=(complex a, complex b) {
+    return !(a == b);
+  }
 };
 
 namespace ETCH_BUILD {

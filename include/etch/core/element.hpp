@@ -118,7 +118,8 @@ inline constexpr bool is_float = std::is_floating_point_v<T> || is_half<T>;
 template <class T>
 inline constexpr bool is_integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
 template <class T>
-inline constexpr bool is_element = std::is_arithmetic_v<T> || is_half<T> || is_storage<T> || is_fixed<T> ||
+inline constexpr bool is_element =
+    std::is_arithmetic_v<T> || is_half<T> || is_storage<T> || is_fixed<T> ||
     (is_complex<T> && (std::is_floating_point_v<real_of<T>> || is_fixed<real_of<T>>));
 
 // The type in which arithmetic on T is carried out.
@@ -194,7 +195,9 @@ constexpr const char* dtype_name() {
     return sizeof(T) == 1 ? "q7" : sizeof(T) == 2 ? "q15" : "q31";
   } else if constexpr (is_complex<T>) {
     constexpr const char* fixed_names[] = {"complex_q7", "complex_q15", "complex_q31"};
-    return is_fixed<real_of<T>> ? fixed_names[sizeof(T) / 4 % 3] : sizeof(T) == 8 ? "complex64" : "complex128";
+    return is_fixed<real_of<T>> ? fixed_names[sizeof(T) / 4 % 3]
+           : sizeof(T) == 8     ? "complex64"
+                                : "complex128";
   } else if constexpr (is_half<T>) {
     return std::is_same_v<T, float16> ? "float16" : "bfloat16";
   } else if constexpr (is_float<T>) {

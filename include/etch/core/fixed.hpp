@@ -25,13 +25,15 @@ ETCH_INLINE constexpr Wide saturated_to(Wide value) {
   if constexpr (sizeof(Wide) == 4 && Bits < 32) {
     // Clang finds the instruction by itself, and vectorises it. GCC 12 does only outside loops.
 #if !defined(__clang__)
-    if (!__builtin_is_constant_evaluated()) return static_cast<Wide>(__builtin_arm_ssat(value, Bits));
+    if (!__builtin_is_constant_evaluated())
+      return static_cast<Wide>(__builtin_arm_ssat(value, Bits));
 #endif
     const Wide raised = value < -highest - 1 ? -highest - 1 : value;
     return raised > highest ? highest : raised;
   }
 #endif
-  const auto cut = static_cast<Wide>(static_cast<std::make_unsigned_t<Wide>>(value) << spare) >> spare;
+  const auto cut =
+      static_cast<Wide>(static_cast<std::make_unsigned_t<Wide>>(value) << spare) >> spare;
   return __builtin_expect(value == cut, 1) ? value : (value >> (8 * sizeof(Wide) - 1)) ^ highest;
 }
 
@@ -47,8 +49,10 @@ ETCH_INLINE constexpr std::int64_t long_product(std::int32_t a, std::int32_t b) 
 #if defined(__thumb__) && !defined(__thumb2__)
   const std::int32_t a_low = a & 0xFFFF;
   const std::int32_t b_low = b & 0xFFFF;
-  const std::uint32_t lowest = static_cast<std::uint32_t>(a_low) * static_cast<std::uint32_t>(b_low);
-  const std::int32_t first = (a >> 16) * b_low + static_cast<std::int32_t>(lowest >> 16U) + (Rounds ? 0x8000 : 0);
+  const std::uint32_t lowest =
+      static_cast<std::uint32_t>(a_low) * static_cast<std::uint32_t>(b_low);
+  const std::int32_t first =
+      (a >> 16) * b_low + static_cast<std::int32_t>(lowest >> 16U) + (Rounds ? 0x8000 : 0);
   const std::int32_t second = a_low * (b >> 16) + (first & 0xFFFF);
   const std::int32_t high = (a >> 16) * (b >> 16) + (first >> 16) + (second >> 16);
   const std::uint32_t low = static_cast<std::uint32_t>(second) << 16U | (lowest & 0xFFFFU);
@@ -104,7 +108,8 @@ struct fixed {
 
   fixed() = default;
   template <class Real, std::enable_if_t<std::is_arithmetic_v<Real>, int> = 0>
-  ETCH_PER_BUILD ETCH_INLINE constexpr fixed(Real real) : bits(detail::nearest_fixed<Stored>(real)) {}
+  ETCH_PER_BUILD ETCH_INLINE constexpr fixed(Real real)
+      : bits(detail::nearest_fixed<Stored>(real)) {}
   template <class Real, std::enable_if_t<std::is_floating_point_v<Real>, int> = 0>
   ETCH_PER_BUILD ETCH_INLINE constexpr explicit operator Real() const {
     return detail::hidden_from_clang(static_cast<Real>(bits)) *
@@ -127,21 +132,35 @@ struct fixed {
   }
   ETCH_PER_BUILD ETCH_INLINE friend constexpr fixed operator-(fixed a) { return fixed{} - a; }
   ETCH_PER_BUILD ETCH_INLINE friend constexpr fixed operator*(fixed a, fixed b) {
-    return from_bits(detail::shifted_to_nearest(detail::exact_product(a.bits, b.bits), fraction_bits));
+    return from_bits(
+        detail::shifted_to_nearest(detail::exact_product(a.bits, b.bits), fraction_bits));
   }
   // Rounds halves away from zero. 0 / 0 is 0, and anything else over 0 saturates.
   ETCH_PER_BUILD ETCH_INLINE friend constexpr fixed operator/(fixed a, fixed b) {
     if (b.bits == 0) return fixed(a.bits);
     const wide<> half = (b.bits < 0 ? -wide<>{b.bits} : wide<>{b.bits}) / 2;
-    return from_bits((a.bits * (wide<>{1} << fraction_bits) + (a.bits < 0 ? -half : half)) / b.bits);
+    return from_bits((a.bits * (wide<>{1} << fraction_bits) + (a.bits < 0 ? -half : half)) /
+                     b.bits);
   }
 
-  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator==(fixed a, fixed b) { return a.bits == b.bits; }
-  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator!=(fixed a, fixed b) { return a.bits != b.bits; }
-  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator<(fixed a, fixed b) { return a.bits < b.bits; }
-  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator>(fixed a, fixed b) { return a.bits > b.bits; }
-  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator<=(fixed a, fixed b) { return a.bits <= b.bits; }
-  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator>=(fixed a, fixed b) { return a.bits >= b.bits; }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator==(fixed a, fixed b) {
+    return a.bits == b.bits;
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator!=(fixed a, fixed b) {
+    return a.bits != b.bits;
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator<(fixed a, fixed b) {
+    return a.bits < b.bits;
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator>(fixed a, fixed b) {
+    return a.bits > b.bits;
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator<=(fixed a, fixed b) {
+    return a.bits <= b.bits;
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator>=(fixed a, fixed b) {
+    return a.bits >= b.bits;
+  }
 
  private:
   // Holds any Steps, or else the product of two Stored.
@@ -178,7 +197,8 @@ using stored_as = decltype(bits_of(T{}));
 
 // The fixed-point type that is as wide as T.
 template <class T>
-using fixed_like = std::conditional_t<sizeof(T) == 1, q7, std::conditional_t<sizeof(T) == 2, q15, q31>>;
+using fixed_like =
+    std::conditional_t<sizeof(T) == 1, q7, std::conditional_t<sizeof(T) == 2, q15, q31>>;
 
 // An exact sum of products of fixed-point numbers. Those of q31 take 63 bits each, so their upper
 // and lower words are summed apart.
@@ -200,7 +220,8 @@ struct exact_sum {
   template <index_t Terms = std::numeric_limits<index_t>::max()>
   [[nodiscard]] ETCH_INLINE constexpr T rounded() const {
     const std::int64_t steps = 2 * high + (low >> T::fraction_bits);
-    if constexpr (sizeof(T) < 4 && Terms < 65536) return T::from_bits(static_cast<std::int32_t>(steps));
+    if constexpr (sizeof(T) < 4 && Terms < 65536)
+      return T::from_bits(static_cast<std::int32_t>(steps));
     return T::from_bits(steps);
   }
 };

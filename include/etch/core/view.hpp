@@ -90,7 +90,8 @@ class dense : public expression, public extent_storage<Shape> {
   template <class... Indices>
   [[nodiscard]] ETCH_PER_BUILD ETCH_INLINE constexpr index_t offset(Indices... indices) const {
     constexpr int given = sizeof...(Indices);
-    static_assert(given == Shape::rank || (given > 0 && given < Shape::rank && std::is_same_v<Order, row_major_order>),
+    static_assert(given == Shape::rank ||
+                      (given > 0 && given < Shape::rank && std::is_same_v<Order, row_major_order>),
                   "etch: give one index for each axis or, in row-major order, for the first ones");
     const index_t at[max_of(given, Shape::rank) + 1] = {static_cast<index_t>(indices)...};
     const auto& actual = this->extents();
@@ -111,7 +112,8 @@ class dense : public expression, public extent_storage<Shape> {
     }
   }
   template <int First, class Element, int... Axis>
-  [[nodiscard]] ETCH_PER_BUILD constexpr auto last_axes(Element* first, std::integer_sequence<int, Axis...> /*axes*/) const {
+  [[nodiscard]] ETCH_PER_BUILD constexpr auto last_axes(
+      Element* first, std::integer_sequence<int, Axis...> /*axes*/) const {
     basic_view<Element, shape<Shape::extents[First + Axis]...>, row_major_order> rest(first);
     rest.set_extents({sizeof...(Axis), {this->extents()[First + Axis]...}});
     return rest;
@@ -134,7 +136,8 @@ inline constexpr bool can_view<T, Shape, Order, Source, std::void_t<typename Sou
 
 template <class Shape, class Row, std::size_t... Axis>
 constexpr bool has_rows(std::index_sequence<Axis...> /*axes*/) {
-  return Shape::rank == sizeof...(Axis) + 1 && ((Shape::extents[Axis + 1] == index_t{std::extent_v<Row, Axis>}) && ...);
+  return Shape::rank == sizeof...(Axis) + 1 &&
+         ((Shape::extents[Axis + 1] == index_t{std::extent_v<Row, Axis>}) && ...);
 }
 
 template <class T>
@@ -184,8 +187,10 @@ class basic_view : public common::dense<basic_view<T, Shape, Order>, T, Shape, O
   // From an array of arrays, which has the view's own rank and, after the first, its extents.
   template <class Row, std::size_t Count, std::enable_if_t<std::is_array_v<Row>, int> = 0>
   ETCH_PER_BUILD explicit basic_view(Row (&rows)[Count])
-      : basic_view(long_enough<sizeof rows / sizeof(T)>(reinterpret_cast<std::remove_all_extents_t<Row>*>(rows))) {
-    static_assert(detail::has_rows<Shape, Row>(std::make_index_sequence<std::rank_v<Row>>{}) && std::is_same_v<Order, row_major_order>,
+      : basic_view(long_enough<sizeof rows / sizeof(T)>(
+            reinterpret_cast<std::remove_all_extents_t<Row>*>(rows))) {
+    static_assert(detail::has_rows<Shape, Row>(std::make_index_sequence<std::rank_v<Row>>{}) &&
+                      std::is_same_v<Order, row_major_order>,
                   "etch: the rows of the array are not those of the view");
   }
   template <std::size_t Count, class... Sizes>

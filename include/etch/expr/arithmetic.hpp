@@ -158,7 +158,8 @@ struct on_ordered : exact_literals<on_numbers> {
   template <class T>
   static constexpr bool accepts = !is_complex<T>;
   template <class T, class... Rest>
-  static constexpr lane_work integer_work = std::is_same_v<T, bool> ? lane_work::scalar : lane_work::additive;
+  static constexpr lane_work integer_work =
+      std::is_same_v<T, bool> ? lane_work::scalar : lane_work::additive;
 };
 
 // A NaN in either operand of max or min is the result.
@@ -225,7 +226,8 @@ struct cast : on_anything {
   static constexpr bool vectorised =
       std::is_same_v<simd::lane_type<To>, float> && (std::is_same_v<T, float> && ...);
   template <class T>
-  static constexpr lane_work integer_work = is_fixed<T> == is_fixed<To> ? lane_work::general : lane_work::scalar;
+  static constexpr lane_work integer_work =
+      is_fixed<T> == is_fixed<To> ? lane_work::general : lane_work::scalar;
 
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a) {

@@ -91,7 +91,8 @@ inline constexpr dims trailing_axes = [] {
 template <class Destination, class Source>
 inline constexpr bool has_spare_axes =
     rank_of<Destination> > rank_of<Source> &&
-    (~rules::unit_axes(shape_of<Destination>::extents) & all_axes(max_of(rank_of<Destination> - rank_of<Source>, 0))) == 0;
+    (~rules::unit_axes(shape_of<Destination>::extents) &
+     all_axes(max_of(rank_of<Destination> - rank_of<Source>, 0))) == 0;
 
 // Calls `then(destination, source)` with both in the form that `evaluate` takes.
 template <class Destination, class Source, class Then>
@@ -101,7 +102,8 @@ ETCH_INLINE void align(const Destination& destination, const Source& source, con
           then);
   } else if constexpr (has_spare_axes<Destination, Source> && Source::scratch(1) > 0) {
     // Without its leading axes of 1, an operator can write straight to the destination.
-    align(rearranged<trailing_axes<shape_of<Destination>, rank_of<Source>>>(destination), source, then);
+    align(rearranged<trailing_axes<shape_of<Destination>, rank_of<Source>>>(destination), source,
+          then);
   } else if constexpr (is_reshaped_copy<Source>) {
     // Reshaping the destination instead saves the copy.
     const auto& original = get<0>(source.source.operands);

@@ -28,7 +28,8 @@ constexpr T identity_of() {
 inline constexpr index_t cascade_block = 1024;
 
 template <class F, class V>
-inline constexpr bool needs_cascade = std::is_same_v<F, fn::add> && is_float<real_of<simd::element_of<V>>>;
+inline constexpr bool needs_cascade =
+    std::is_same_v<F, fn::add> && is_float<real_of<simd::element_of<V>>>;
 
 // Says when a level of the sum is full.
 class cascade_count {
@@ -60,15 +61,16 @@ class accumulators {
   // Integers have no latency to hide, and a core with few registers none to spare.
   static constexpr int count = simd::is_int_vector<V> || simd::accumulators<V> < 8 ? 2 : 4;
 
-  ETCH_INLINE explicit accumulators(V identity)
-      : group_(identity), earlier_(identity) {
+  ETCH_INLINE explicit accumulators(V identity) : group_(identity), earlier_(identity) {
     restart(identity);
   }
 
   ETCH_INLINE void add(int part, V term) { parts_[part] = F::apply(parts_[part], term); }
 
   // A sum of products takes a fused multiply-add.
-  ETCH_INLINE void add(int part, factors<V> term) { parts_[part] = simd::fma(term.a, term.b, parts_[part]); }
+  ETCH_INLINE void add(int part, factors<V> term) {
+    parts_[part] = simd::fma(term.a, term.b, parts_[part]);
+  }
 
   // Calls `add_terms(begin, end)` for pieces of a row, in which `width` terms lie side by side.
   template <class AddTerms>

@@ -101,10 +101,12 @@ namespace etch::ETCH_BUILD {
 template <class To, class Operand, detail::if_operands<Operand> = 0>
 ETCH_INLINE auto cast(Operand&& operand) {
   using From = dtype_of<Operand>;
-  constexpr bool widens = is_fixed<From> || (is_integer<From> && std::is_signed_v<From> && sizeof(From) <= 2);
+  constexpr bool widens =
+      is_fixed<From> || (is_integer<From> && std::is_signed_v<From> && sizeof(From) <= 2);
   if constexpr (std::is_same_v<To, From>) {
     return detail::as_node(static_cast<Operand&&>(operand));
-  } else if constexpr (std::is_same_v<To, float> && widens && detail::is_in_memory<detail::node_of<Operand>>) {
+  } else if constexpr (std::is_same_v<To, float> && widens &&
+                       detail::is_in_memory<detail::node_of<Operand>>) {
     return detail::make_map<detail::stored_as_float>(static_cast<Operand&&>(operand));
   } else if constexpr (is_fixed<To> && sizeof(To) <= 2 && std::is_same_v<From, float>) {
     return detail::make_map<detail::nearest_fixed_point<To>>(static_cast<Operand&&>(operand));

@@ -12,7 +12,9 @@ namespace etch::ETCH_BUILD::detail {
 inline constexpr index_t any_length = -1;
 inline constexpr index_t any_length_unrolled = -2;
 
-constexpr bool is_unrolled(index_t length) { return length == any_length_unrolled || length > short_row; }
+constexpr bool is_unrolled(index_t length) {
+  return length == any_length_unrolled || length > short_row;
+}
 
 template <class V, class Program, class Modes, index_t Length>
 ETCH_INLINE void write_row(const row_writer<Program, Modes>& row, index_t length) {
@@ -24,11 +26,12 @@ ETCH_INLINE void write_row(const row_writer<Program, Modes>& row, index_t length
     // At -O2, GCC vectorises only a loop of known length, and unrolls none.
     if constexpr (simd::is_vector<V>) {
       // A vector of complex numbers is two already.
-      constexpr index_t block = (Program::width > 4 ? 1 : simd::unrolling<V>) * V::lanes;
+      constexpr index_t block = (Program::width > 4 ? 1 : simd::unrolling<V>)*V::lanes;
       ETCH_NO_UNROLL
       for (; done <= length - block; done += block) {
         ETCH_UNROLL
-        for (index_t column = 0; column < block; column += V::lanes) write(V{}, done + column, simd::whole{});
+        for (index_t column = 0; column < block; column += V::lanes)
+          write(V{}, done + column, simd::whole{});
       }
     } else {
       for (constexpr index_t block = 32; done + block <= length; done += block) {
@@ -37,9 +40,8 @@ ETCH_INLINE void write_row(const row_writer<Program, Modes>& row, index_t length
       }
     }
   }
-  simd::along_row<V, float>(length - done, [&](auto lanes, index_t column, auto count) ETCH_LAMBDA {
-    write(lanes, done + column, count);
-  });
+  simd::along_row<V, float>(length - done, [&](auto lanes, index_t column, auto count)
+                                               ETCH_LAMBDA { write(lanes, done + column, count); });
 }
 
 template <class V, class Program, class Modes, index_t Length, int Slots, int Rank>
@@ -141,11 +143,13 @@ struct statement_vector {
     }
   }();
   // Grouped floats take more code, which pays only on long rows of little work.
-  static constexpr bool groups = is_regular && is_unrolled(Length) &&
-                                 Program::all_vectorised && Program::cost <= 4;
-  using floats = std::conditional_t<groups, simd::row_vector_of<Backend, float>, typename Backend::floats>;
-  using type = std::conditional_t<takes_integers, integers,
-                                  std::conditional_t<Program::gains_from_vectors, simd::fitted<floats, Length>, float>>;
+  static constexpr bool groups =
+      is_regular && is_unrolled(Length) && Program::all_vectorised && Program::cost <= 4;
+  using floats =
+      std::conditional_t<groups, simd::row_vector_of<Backend, float>, typename Backend::floats>;
+  using type = std::conditional_t<
+      takes_integers, integers,
+      std::conditional_t<Program::gains_from_vectors, simd::fitted<floats, Length>, float>>;
 };
 
 // A statement's loops, with everything that tells one shape from another left as data.
@@ -160,7 +164,8 @@ struct elementwise_kernel {
                               const addresses<slots>& start) const {
     using T = typename Program::value_type;
     if constexpr (Rank == 1 && Length > short_row) {
-      start.apply([](auto... each) ETCH_LAMBDA { run_one_row<V, Program, Modes, Length>(each...); });
+      start.apply([](auto... each)
+                      ETCH_LAMBDA { run_one_row<V, Program, Modes, Length>(each...); });
     } else if constexpr (Walk == traversal::rows) {
       run_shared_rows<V, Program, Modes, Length>(nest, start);
     } else if constexpr (std::is_same_v<Program, load<T>>) {
@@ -227,8 +232,10 @@ struct elementwise {
   // are unrolled, for their own length.
   static constexpr index_t columns = plan.extent(shape_type::extents, plan.rank - 1);
   static constexpr bool is_long_row =
-      !spares_code && bound_of(columns) >= 48 && shape_type::capacity >= 128 && program::cost <= 4 &&
-      simd::is_vector<typename statement_vector<Backend, program, modes, any_length_unrolled, plan.walk>::type> &&
+      !spares_code && bound_of(columns) >= 48 && shape_type::capacity >= 128 &&
+      program::cost <= 4 &&
+      simd::is_vector<typename statement_vector<Backend, program, modes, any_length_unrolled,
+                                                plan.walk>::type> &&
       !modes::any_strided;
   static constexpr bool has_own_length = !bound_type::dynamic && Backend::workers == 1;
   static constexpr index_t length = plan.length != any_length ? plan.length

@@ -12,15 +12,16 @@ struct smaller {
   }
 };
 
-// The position of the first or last element that none is Better than, in a row of at least one. It is
-// -1 if a NaN may be there, which is rare and left to the caller.
+// The position of the first or last element that none is Better than, in a row of at least one. It
+// is -1 if a NaN may be there, which is rare and left to the caller.
 template <class Better, bool Last, class V, class T>
 ETCH_NOINLINE index_t find_extreme(const T* row, index_t length) {
   const auto replaces = [](T next, T best) ETCH_LAMBDA {
     // Both forms also hold for a NaN, unless the compiler is told that there is none.
     if (ETCH_FAST_MATH != 0 && simd::is_nan(next)) return true;
     if constexpr (Last) return !Better::apply(best, next);
-    return std::is_same_v<Better, fn::greater> ? !fn::less_equal::apply(next, best) : !fn::greater_equal::apply(next, best);
+    return std::is_same_v<Better, fn::greater> ? !fn::less_equal::apply(next, best)
+                                               : !fn::greater_equal::apply(next, best);
   };
   T best = row[0];
   index_t found = 0;
@@ -29,7 +30,9 @@ ETCH_NOINLINE index_t find_extreme(const T* row, index_t length) {
     // Vectors find the best of each block, and then only the winning block is searched.
     constexpr index_t block = max_of(32, V::lanes);
     constexpr bool is_negated = is_float<T> && std::is_same_v<Better, fn::less>;
-    constexpr std::conditional_t<is_negated || std::is_same_v<Better, fn::greater>, simd::larger, smaller> pick{};
+    constexpr std::conditional_t<is_negated || std::is_same_v<Better, fn::greater>, simd::larger,
+                                 smaller>
+        pick{};
     [[maybe_unused]] V sums(T{});  // is NaN once any element is
     for (; done <= length - block; done += block) {
       V own(T{});

@@ -8,10 +8,11 @@
 namespace etch::ETCH_BUILD {
 
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
-#define ETCH_FUNCTION(name)                                                  \
-  template <class... Operands, detail::if_operands<Operands...> = 0>         \
-  ETCH_INLINE auto name(Operands&&... operands) {                            \
-    return detail::make_map<fn::form_for<fn::name, dtype_of<detail::described<Operands>>...>>(static_cast<Operands&&>(operands)...); \
+#define ETCH_FUNCTION(name)                                                                    \
+  template <class... Operands, detail::if_operands<Operands...> = 0>                           \
+  ETCH_INLINE auto name(Operands&&... operands) {                                              \
+    return detail::make_map<fn::form_for<fn::name, dtype_of<detail::described<Operands>>...>>( \
+        static_cast<Operands&&>(operands)...);                                                 \
   }
 
 ETCH_FUNCTION(fmod)

@@ -180,9 +180,11 @@ constexpr bool runs_lengthwise(const dims& extents, const dims& order, axis_set 
 }
 
 // The vector in which a reduction of Program can go.
-template <class Backend, class Program, class Modes, class Integers = integer_vector_for<Backend, Program>>
+template <class Backend, class Program, class Modes,
+          class Integers = integer_vector_for<Backend, Program>>
 using line_vector =
-    std::conditional_t<simd::is_int_vector<Integers> && !Modes::any_strided && !std::is_same_v<typename Program::value_type, bool> &&
+    std::conditional_t<simd::is_int_vector<Integers> && !Modes::any_strided &&
+                           !std::is_same_v<typename Program::value_type, bool> &&
                            Backend::integers::lanes::takes(fn::lane_work::general, 1),
                        Integers, simd::vector_of<Backend, typename Program::value_type>>;
 
@@ -202,8 +204,10 @@ struct lines {
                               const Source& source, const Others&... others) {
     using backend = typename Context::backend;
     using modes = modes_along<plan, (lengthwise ? plan.rank : plan.outer_rank) - 1>;
-    using V = std::conditional_t<is_float<T> || !simd::has_quick_parts<line_vector<backend, typename Source::program, modes>>,
-                                 simd::vector_of<backend, T>, line_vector<backend, typename Source::program, modes>>;
+    using V = std::conditional_t<
+        is_float<T> ||
+            !simd::has_quick_parts<line_vector<backend, typename Source::program, modes>>,
+        simd::vector_of<backend, T>, line_vector<backend, typename Source::program, modes>>;
     const line_kernel<V, Pass, modes, lengthwise, plan.outer_rank, backend::has_caches> kernel{
         pass};
     run_kernel(context, kernel, lengthwise ? 1 : split_granule, destination, source, others...);

@@ -128,8 +128,8 @@ struct bitwise_not : additive<on_integers> {
   }
 };
 
-// A distance that is negative, or the width of the type or more, shifts every bit out. For fixed-point
-// values it is the integer that they are stored as.
+// A distance that is negative, or the width of the type or more, shifts every bit out. For
+// fixed-point values it is the integer that they are stored as.
 struct on_shifted : exact_literals<general<on_integers>> {
  protected:
   template <class V>
@@ -166,13 +166,15 @@ struct shift_left : on_shifted {
   ETCH_INLINE static constexpr V apply(V a, Distance distance) {
     using T = simd::element_of<Distance>;
     if constexpr (is_integer<V>) {
-      return shifts_all_out(distance) ? V{0} : static_cast<V>(simd::wrapping(a) << within_width(distance));
+      return shifts_all_out(distance) ? V{0}
+                                      : static_cast<V>(simd::wrapping(a) << within_width(distance));
     } else if constexpr (std::is_same_v<V, Distance>) {
       return simd::select(shifts_all_out(distance), V(T{}), a << within_width(distance));
     } else {
       const Distance bits = same_bits<T>::apply(a);
       const Distance moved = apply(bits, distance);
-      const auto limit = static_cast<Distance>((bits >> (width<V> - 1)) ^ Distance(std::numeric_limits<T>::max()));
+      const auto limit =
+          static_cast<Distance>((bits >> (width<V> - 1)) ^ Distance(std::numeric_limits<T>::max()));
       const auto fits = shift_right::apply(moved, distance) == bits;
       return same_bits<simd::element_of<V>>::apply(simd::select(fits, moved, limit));
     }

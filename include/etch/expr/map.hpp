@@ -181,7 +181,8 @@ constexpr bool typed_operands_agree() {
   } else if constexpr (!((Typed::literal || same_element<T, typename Typed::value_type>) && ...)) {
     mixed_element_types<typename Typed::value_type...>();
     return false;
-  } else if constexpr (std::is_integral_v<T> && ((!std::is_integral_v<typename Typed::value_type>) || ...)) {
+  } else if constexpr (std::is_integral_v<T> &&
+                       ((!std::is_integral_v<typename Typed::value_type>) || ...)) {
     floating_literal_with<T>();
     return false;
   } else if constexpr (!is_complex<T> && (is_complex<typename Typed::value_type> || ...)) {
@@ -256,7 +257,8 @@ ETCH_INLINE auto make_map(Operands&&... operands) {
     if constexpr (F::needs_exact_literals && is_integer<T>) {
       if (!(is_held_by<T>(operands) && ...)) fault(status::invalid_value);
     }
-    return map_nodes<F, typename F::template result<T>>(typed_node<T>(static_cast<Operands&&>(operands))...);
+    return map_nodes<F, typename F::template result<T>>(
+        typed_node<T>(static_cast<Operands&&>(operands))...);
   }
 }
 

@@ -74,8 +74,9 @@ ETCH_INLINE char* untyped(const void* pointer) {
   return static_cast<char*>(const_cast<void*>(pointer));  // NOLINT(*-const-cast)
 }
 
-// Loops take volatile memory as any other. So that each statement still reads it afresh and writes it
-// before what follows, the compiler is told that any memory may change where one begins and ends.
+// Loops take volatile memory as any other. So that each statement still reads it afresh and writes
+// it before what follows, the compiler is told that any memory may change where one begins and
+// ends.
 ETCH_INLINE char* untyped(const volatile void* pointer) {
   __asm__ volatile("" : "+r"(pointer) : : "memory");
   return static_cast<char*>(const_cast<void*>(pointer));  // NOLINT(*-const-cast)
@@ -159,13 +160,17 @@ struct node : node_tag {
 
   // These only say what to write instead.
   explicit operator bool() const {
-    static_assert(sizeof(Derived) == 0, "etch: a condition needs one bool, as in item(all(a == b)) or item(any(a < b))");
+    static_assert(sizeof(Derived) == 0,
+                  "etch: a condition needs one bool, as in item(all(a == b)) or item(any(a < b))");
     return false;
   }
   template <class Number, class Self = Derived,
-            std::enable_if_t<std::is_arithmetic_v<Number> && !std::is_same_v<Number, bool> && shape_of<Self>::capacity == 1, int> = 0>
+            std::enable_if_t<std::is_arithmetic_v<Number> && !std::is_same_v<Number, bool> &&
+                                 shape_of<Self>::capacity == 1,
+                             int> = 0>
   operator Number() const {  // NOLINT(*-explicit-*)
-    static_assert(sizeof(Self) == 0, "etch: item(e) gives the number in an expression of one element");
+    static_assert(sizeof(Self) == 0,
+                  "etch: item(e) gives the number in an expression of one element");
     return {};
   }
 

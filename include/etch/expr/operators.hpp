@@ -17,7 +17,8 @@ ETCH_INLINE auto make_shift(A&& a, B&& b) {
     return make_map<F>(static_cast<A&&>(a), static_cast<B&&>(b));
   } else if constexpr (keeps_dtype_rules<F, stored_as<T>, B>()) {
     if (!is_held_by<stored_as<T>>(b)) fault(status::invalid_value);
-    return map_nodes<F, T>(typed_node<T>(static_cast<A&&>(a)), typed_node<stored_as<T>>(static_cast<B&&>(b)));
+    return map_nodes<F, T>(typed_node<T>(static_cast<A&&>(a)),
+                           typed_node<stored_as<T>>(static_cast<B&&>(b)));
   } else {
     return ill_formed{};
   }
@@ -32,9 +33,9 @@ ETCH_INLINE auto make_shift(A&& a, B&& b) {
     return detail::make_map<fn::function>(static_cast<A&&>(a)); \
   }
 
-#define ETCH_BINARY(symbol, function, make)                                           \
-  template <class A, class B, detail::if_operands<A, B> = 0>                         \
-  ETCH_INLINE auto operator symbol(A&& a, B&& b) {                                   \
+#define ETCH_BINARY(symbol, function, make)                                      \
+  template <class A, class B, detail::if_operands<A, B> = 0>                     \
+  ETCH_INLINE auto operator symbol(A&& a, B&& b) {                               \
     return detail::make<fn::function>(static_cast<A&&>(a), static_cast<B&&>(b)); \
   }
 
@@ -42,7 +43,7 @@ ETCH_INLINE auto make_shift(A&& a, B&& b) {
   template <class A, class B,                                                     \
             std::enable_if_t<is_expression<A> && detail::is_operand<B>, int> = 0> \
   ETCH_INLINE A&& operator symbol(A&& a, const B& b) {                            \
-    a = detail::make<fn::function>(a, b);                                     \
+    a = detail::make<fn::function>(a, b);                                         \
     return static_cast<A&&>(a);                                                   \
   }
 // NOLINTEND(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)

@@ -42,9 +42,10 @@ constexpr int sum_of_first(int count, Values... values) {
 
 // What it takes to hold T in integer lanes.
 template <class T>
-inline constexpr fn::lane_work work_to_hold = std::is_same_v<T, bool>                            ? fn::lane_work::general
-                                              : (is_integer<T> || is_fixed<T>) && sizeof(T) <= 4 ? fn::lane_work::additive
-                                                                                                 : fn::lane_work::scalar;
+inline constexpr fn::lane_work work_to_hold =
+    std::is_same_v<T, bool>                            ? fn::lane_work::general
+    : (is_integer<T> || is_fixed<T>) && sizeof(T) <= 4 ? fn::lane_work::additive
+                                                       : fn::lane_work::scalar;
 
 template <class Value, class... Values>
 constexpr Value greatest(Value first, Values... rest) {
@@ -76,7 +77,8 @@ struct call {
   static constexpr int cost = (Operands::cost + ... + F::cost);
   static constexpr bool vectorised =
       F::template vectorised<simd::lane_type<typename Operands::value_type>...>;
-  static constexpr bool converts_floats = load<Result>::converts_floats || (Operands::converts_floats || ...);
+  static constexpr bool converts_floats =
+      load<Result>::converts_floats || (Operands::converts_floats || ...);
   static constexpr bool all_vectorised = vectorised && (Operands::all_vectorised && ...);
   // A mixed tree is otherwise left to a scalar loop, which compilers vectorise well themselves.
   static constexpr bool gains_from_vectors =
@@ -193,7 +195,8 @@ struct cursor<load<T>, Slot, Modes> {
       if constexpr (mode == access::broadcast) return own(held);
       if (mode == access::contiguous_or_broadcast && stride == 0) return own(*data);
       return own::load(data + column, count);
-    } else if constexpr (is_complex<T> && mode == access::contiguous && std::is_same_v<Count, simd::whole>) {
+    } else if constexpr (is_complex<T> && mode == access::contiguous &&
+                         std::is_same_v<Count, simd::whole>) {
       return simd::interleaving<V>::load(data + column);
     } else if constexpr (is_complex<T> && mode == access::broadcast) {
       return complex<V>{V(held.re), V(held.im)};
@@ -336,7 +339,8 @@ struct row_writer {
       data[column * stride] = source.at(column, sum);
     } else if constexpr (simd::is_int_vector<V>) {
       source.template vector<V>(column, count, sum).store(data + column, count);
-    } else if constexpr (std::is_same_v<T, complex<float>> && contiguous && std::is_same_v<Count, simd::whole>) {
+    } else if constexpr (std::is_same_v<T, complex<float>> && contiguous &&
+                         std::is_same_v<Count, simd::whole>) {
       simd::interleaving<V>::store(data + column, source.template vector<V>(column, count, sum));
     } else if constexpr (std::is_same_v<T, float>) {
       const V value = source.template vector<V>(column, count, sum);
@@ -370,7 +374,8 @@ struct row_writer {
       double sums[simd::lanes<V>];
       sum.store(sums);
       ETCH_INDEPENDENT_ITERATIONS
-      for (int lane = 0; lane < simd::lane_count<V>(count); ++lane) write<double>(column + lane, simd::whole{}, sums[lane]);
+      for (int lane = 0; lane < simd::lane_count<V>(count); ++lane)
+        write<double>(column + lane, simd::whole{}, sums[lane]);
     } else {
       write<V>(column, count, sum);
     }

@@ -162,7 +162,8 @@ ETCH_INLINE auto sum_exactly(Operand&& operand) {
     // so its half rounds to nearest.
     const auto raised = terms * 2 + (1 - 2 * lowest);
     using node = std::remove_const_t<decltype(raised)>;
-    return as_fixed(cast<stored>((computed<reduction<fn::add, true, Axes, node>, node>(raised) >> 1) + lowest));
+    return as_fixed(
+        cast<stored>((computed<reduction<fn::add, true, Axes, node>, node>(raised) >> 1) + lowest));
   } else {
     const auto total = reduce_over<fn::add, false, Axes>(terms);
     return as_fixed(cast<stored>(make_map<fn::clip>(total, lowest, -lowest - 1)));
@@ -216,20 +217,25 @@ struct arg_reduction : reducing_operator<Axes, Source> {
       row_major_order::of(rank_of<Source>), Axes);
 
   template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination, const Source& source) {
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source) {
     using T = computed_as<dtype_of<Source>>;
     using reader = cursor<typename Source::program, 1, all_broadcast<Source::program::slots + 1>>;
     constexpr int outer = plan<Destination>.outer_rank;
     binding<shape_of<Source>, Destination, Source> bound;
     bound.bind(context, destination, source);
     const auto& nest = bound.template nest<plan<Destination>>(extents_of(source));
-    constexpr bool is_one_row = is_in_memory<Source> && plan<Destination>.rank == outer + 1 &&
-                                plan<Destination>.mode(1, outer) == access::contiguous && !is_half<dtype_of<Source>> &&
-                                !std::is_same_v<T, bool> && bound_of(plan<Destination>.extent(shape_of<Source>::extents, outer)) >= 8;
+    constexpr bool is_one_row =
+        is_in_memory<Source> && plan<Destination>.rank == outer + 1 &&
+        plan<Destination>.mode(1, outer) == access::contiguous && !is_half<dtype_of<Source>> &&
+        !std::is_same_v<T, bool> &&
+        bound_of(plan<Destination>.extent(shape_of<Source>::extents, outer)) >= 8;
     nest.template for_each<0, outer>(bound.start(), [&](const auto& line) ETCH_LAMBDA {
       if constexpr (is_one_row) {
-        using V = line_vector<typename Context::backend, typename Source::program, accesses<access::contiguous>>;
-        const index_t quick = find_extreme<Better, Last, V>(line.template as<const T>(1), nest.extent[outer]);
+        using V = line_vector<typename Context::backend, typename Source::program,
+                              accesses<access::contiguous>>;
+        const index_t quick =
+            find_extreme<Better, Last, V>(line.template as<const T>(1), nest.extent[outer]);
         if (quick >= 0) return void(*line.template as<dtype_of<Destination>>(0) = quick);
       }
       T best{};
@@ -295,10 +301,14 @@ ETCH_INLINE auto variance(Operand&& operand) {
     // A distance can pass 1. Those of q31 lose a bit, and their squares 28, to fit the sum.
     constexpr int dropped = sizeof(T) == 4 ? 1 : 0;
     const auto wide = [](const auto& real) { return cast<std::int64_t>(as_integers(real)); };
-    const auto squares = detail::make_map<fn::square>((wide(values) - wide(mean<Axes...>(values))) >> dropped);
-    const auto steps = ((mean<Axes...>(squares >> 28 * dropped) >> (T::fraction_bits - 1 - 30 * dropped)) + 1) >> 1;
+    const auto squares =
+        detail::make_map<fn::square>((wide(values) - wide(mean<Axes...>(values))) >> dropped);
+    const auto steps =
+        ((mean<Axes...>(squares >> 28 * dropped) >> (T::fraction_bits - 1 - 30 * dropped)) + 1) >>
+        1;
     using stored = detail::stored_as<T>;
-    return as_fixed(cast<stored>(detail::make_map<fn::min>(steps, std::numeric_limits<stored>::max())));
+    return as_fixed(
+        cast<stored>(detail::make_map<fn::min>(steps, std::numeric_limits<stored>::max())));
   } else if constexpr (detail::keeps_dtype_rules<fn::on_floats, T, Operand>()) {
     return mean<Axes...>(detail::make_map<fn::square>(values - mean<Axes...>(values)));
   } else {

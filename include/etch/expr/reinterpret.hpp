@@ -1,5 +1,5 @@
-// Views of the same memory as another element type: integers as fixed-point numbers, and a last axis
-// of 2 as complex numbers. They cost nothing, and are writable when their operand is.
+// Views of the same memory as another element type: integers as fixed-point numbers, and a last
+// axis of 2 as complex numbers. They cost nothing, and are writable when their operand is.
 #pragma once
 
 #include "etch/expr/arithmetic.hpp"
@@ -21,7 +21,8 @@ struct regrouping {
     return all;
   }
   static constexpr dims strides(dims all) {
-    for (int axis = 0; axis < all.rank; ++axis) all[axis] = all[axis] * (splits ? 2 : 1) / (joins ? 2 : 1);
+    for (int axis = 0; axis < all.rank; ++axis)
+      all[axis] = all[axis] * (splits ? 2 : 1) / (joins ? 2 : 1);
     if (joins) all[--all.rank] = 0;
     if (splits) all.push_back(1);
     return all;
@@ -41,8 +42,9 @@ struct reinterpreted : node<reinterpreted<Source, To>> {
   static constexpr bool dynamic = Source::dynamic;
   static constexpr bool writable = Source::writable;
   static constexpr index_t scratch(int workers) { return Source::scratch(workers); }
-  static constexpr slot_layouts<1> layouts = single_slot<To>(
-      {change::strides(Source::layouts[0].strides), Source::layouts[0].dynamic, Source::layouts[0].packed});
+  static constexpr slot_layouts<1> layouts =
+      single_slot<To>({change::strides(Source::layouts[0].strides), Source::layouts[0].dynamic,
+                       Source::layouts[0].packed});
 
   Source source;
 
@@ -61,7 +63,9 @@ struct reinterpreted : node<reinterpreted<Source, To>> {
 
   [[nodiscard]] dims extents() const { return change::extents(extents_of(source)); }
   [[nodiscard]] ETCH_INLINE status check() const { return source.check(); }
-  [[nodiscard]] ETCH_INLINE bool reads(const address_range& range) const { return source.reads(range); }
+  [[nodiscard]] ETCH_INLINE bool reads(const address_range& range) const {
+    return source.reads(range);
+  }
 
   template <int Skip, class Context, class Slot>
   ETCH_INLINE void bind(Context& context, Slot* slots) const {
@@ -73,9 +77,10 @@ struct reinterpreted : node<reinterpreted<Source, To>> {
 template <class Operand, class = void>
 inline constexpr bool is_row_major_view = false;
 template <class Operand>
-inline constexpr bool is_row_major_view<Operand, std::void_t<typename std::decay_t<Operand>::order_type>> =
-    std::is_same_v<typename std::decay_t<Operand>::order_type, row_major_order> &&
-    (std::is_lvalue_reference_v<Operand> || !std::decay_t<Operand>::owns_elements);
+inline constexpr bool
+    is_row_major_view<Operand, std::void_t<typename std::decay_t<Operand>::order_type>> =
+        std::is_same_v<typename std::decay_t<Operand>::order_type, row_major_order> &&
+        (std::is_lvalue_reference_v<Operand> || !std::decay_t<Operand>::owns_elements);
 
 // A tensor or a view gives a plain view, which has `data()`.
 template <class To, class Operand>
@@ -83,8 +88,9 @@ ETCH_INLINE auto reinterpret(Operand&& operand) {
   using result = reinterpreted<node_of<Operand>, To>;
   if constexpr (is_row_major_view<Operand>) {
     constexpr bool is_const = std::is_const_v<std::remove_pointer_t<decltype(operand.data())>>;
-    return view_over<shape_of<result>>(reinterpret_cast<std::conditional_t<is_const, const To, To>*>(operand.data()),
-                                       result::change::extents(operand.extents()));
+    return view_over<shape_of<result>>(
+        reinterpret_cast<std::conditional_t<is_const, const To, To>*>(operand.data()),
+        result::change::extents(operand.extents()));
   } else {
     return result(as_node(static_cast<Operand&&>(operand)));
   }
@@ -114,11 +120,14 @@ ETCH_INLINE auto with_same_bits(Operand&& operand) {
 
 template <class Shape, class Element>
 constexpr void cannot_pair() {
-  static_assert(never<Shape>, "etch: as_complex takes floats, doubles or fixed-point numbers whose last axis is 2; use as_fixed on integers first");
+  static_assert(never<Shape>,
+                "etch: as_complex takes floats, doubles or fixed-point numbers whose last axis is "
+                "2; use as_fixed on integers first");
 }
 template <class Element>
 constexpr void cannot_be_fixed() {
-  static_assert(never<Element>, "etch: as_fixed takes int8, int16 or int32; cast<q15>() converts floats");
+  static_assert(never<Element>,
+                "etch: as_fixed takes int8, int16 or int32; cast<q15>() converts floats");
 }
 
 }  // namespace detail
@@ -139,7 +148,8 @@ ETCH_INLINE auto as_fixed(Operand&& operand) {
 template <class Operand, detail::if_operands<Operand> = 0>
 ETCH_INLINE auto as_integers(Operand&& operand) {
   static_assert(is_fixed<dtype_of<Operand>>, "etch: as_integers takes q7, q15 or q31");
-  return detail::with_same_bits<detail::stored_as<dtype_of<Operand>>>(static_cast<Operand&&>(operand));
+  return detail::with_same_bits<detail::stored_as<dtype_of<Operand>>>(
+      static_cast<Operand&&>(operand));
 }
 
 // A last axis of 2 as real and imaginary parts. Parts that do not lie together are copied first.
@@ -147,13 +157,15 @@ template <class Operand, detail::if_operands<Operand> = 0>
 ETCH_INLINE auto as_complex(Operand&& operand) {
   using T = dtype_of<Operand>;
   constexpr dims extents = shape_of<Operand>::extents;
-  if constexpr (extents.rank == 0 || extents[max_of(extents.rank - 1, 0)] != 2 || !is_element<complex<T>>) {
+  if constexpr (extents.rank == 0 || extents[max_of(extents.rank - 1, 0)] != 2 ||
+                !is_element<complex<T>>) {
     if constexpr (!detail::any_ill_formed<Operand>) detail::cannot_pair<shape_of<Operand>, T>();
     return detail::ill_formed{};
   } else if constexpr (detail::holds_pairs<detail::node_of<Operand>>()) {
     return detail::reinterpret<complex<T>>(static_cast<Operand&&>(operand));
   } else {
-    return detail::reinterpret<complex<T>>(detail::copied(detail::as_node(static_cast<Operand&&>(operand))));
+    return detail::reinterpret<complex<T>>(
+        detail::copied(detail::as_node(static_cast<Operand&&>(operand))));
   }
 }
 

@@ -15,12 +15,14 @@ struct term_reader {
   }
 };
 template <class Step, class... Operands>
-struct term_reader<fn::add, call<Step, float, Operands...>,
-                   std::enable_if_t<std::is_same_v<Step, fn::multiply> || std::is_same_v<Step, fn::square>>> {
+struct term_reader<
+    fn::add, call<Step, float, Operands...>,
+    std::enable_if_t<std::is_same_v<Step, fn::multiply> || std::is_same_v<Step, fn::square>>> {
   template <class V, class Cursor, class Count>
   ETCH_INLINE static factors<V> next(const Cursor& from, index_t column, Count count) {
     const V first = read<V>(get<0>(from.operands), column, count);
-    if constexpr (sizeof...(Operands) == 2) return {first, read<V>(get<1>(from.operands), column, count)};
+    if constexpr (sizeof...(Operands) == 2)
+      return {first, read<V>(get<1>(from.operands), column, count)};
     return {first, first};
   }
 };
@@ -39,7 +41,8 @@ ETCH_NOINLINE auto reduce_row(Addresses... slots) {
   for (index_t done = 0; done < Length / block * block; done += block) {
     ETCH_UNROLL
     for (int each = 0; each < block / lanes; ++each) {
-      sums.add(each % parts, term_reader<F, Program>::template next<V>(source, done + each * lanes, simd::whole{}));
+      sums.add(each % parts, term_reader<F, Program>::template next<V>(source, done + each * lanes,
+                                                                       simd::whole{}));
       keep_loads_here();
     }
   }
@@ -52,7 +55,8 @@ ETCH_NOINLINE auto reduce_row(Addresses... slots) {
       rest = F::apply(rest, term);
     }
   });
-  const T most = simd::fold(sums.block(), [](auto a, auto b) ETCH_LAMBDA { return F::apply(a, b); });
+  const T most =
+      simd::fold(sums.block(), [](auto a, auto b) ETCH_LAMBDA { return F::apply(a, b); });
   return simd::has_quick_parts<V> || Length % lanes == 0 ? most : F::apply(most, rest);
 }
 
@@ -61,19 +65,23 @@ struct whole_row {
   using all = lines<Axes, Destination, Source>;
   using program = typename Source::program;
   using modes = modes_along<all::plan, all::plan.rank - 1>;
-  using V = std::conditional_t<program::all_vectorised && std::is_same_v<dtype_of<Source>, float>,
-                               simd::row_vector_of<Backend, float>, line_vector<Backend, program, modes>>;
+  using V =
+      std::conditional_t<program::all_vectorised && std::is_same_v<dtype_of<Source>, float>,
+                         simd::row_vector_of<Backend, float>, line_vector<Backend, program, modes>>;
   static constexpr index_t length = shape_of<Source>::capacity;
-  static constexpr bool applies = !all::bound_type::dynamic && shape_of<Destination>::capacity == 1 &&
-                                  all::plan.rank == 2 && !modes::any_strided && length >= 4 * simd::lanes<V> &&
-                                  length <= cascade_block * simd::lanes<V> && program::cost < fn::costly;
+  static constexpr bool applies =
+      !all::bound_type::dynamic && shape_of<Destination>::capacity == 1 && all::plan.rank == 2 &&
+      !modes::any_strided && length >= 4 * simd::lanes<V> &&
+      length <= cascade_block * simd::lanes<V> && program::cost < fn::costly;
 
   template <class F, bool Mean, class Context>
-  ETCH_INLINE static void reduce(Context& context, const Destination& destination, const Source& source) {
+  ETCH_INLINE static void reduce(Context& context, const Destination& destination,
+                                 const Source& source) {
     using T = dtype_of<Source>;
     typename all::bound_type bound;
     bound.bind(context, destination, source);
-    T result = bound.start().apply([](auto... each) ETCH_LAMBDA { return reduce_row<F, V, program, modes, length>(each...); });
+    T result = bound.start().apply(
+        [](auto... each) ETCH_LAMBDA { return reduce_row<F, V, program, modes, length>(each...); });
     if constexpr (Mean) result = fn::divide::apply(result, static_cast<T>(length));
     *bound.start().template as<T>(0) = result;
   }

@@ -25,8 +25,8 @@ ETCH_INLINE V repeatable_fma(V a, V b, V c) {
   return simd::fma(a, b, c);
 }
 
-// Moves elements to a lower address, or to another block. The addresses are hidden so that no compiler
-// calls memmove, which in a small C library goes byte by byte.
+// Moves elements to a lower address, or to another block. The addresses are hidden so that no
+// compiler calls memmove, which in a small C library goes byte by byte.
 template <class V, class T>
 ETCH_INLINE void move_back(T* to, const T* from, index_t elements) {
   constexpr index_t lanes = simd::lanes<V>;

@@ -31,8 +31,10 @@ struct running_dot {
   }
   template <index_t Depth>
   [[nodiscard]] ETCH_INLINE T result() const {
-    const T total = simd::fold(lanes, [](auto a, auto b) ETCH_LAMBDA { return fn::add::apply(a, b); });
-    return simd::has_quick_parts<V> || Depth % simd::lanes<V> == 0 ? total : fn::add::apply(total, rest);
+    const T total =
+        simd::fold(lanes, [](auto a, auto b) ETCH_LAMBDA { return fn::add::apply(a, b); });
+    return simd::has_quick_parts<V> || Depth % simd::lanes<V> == 0 ? total
+                                                                   : fn::add::apply(total, rest);
   }
 };
 
@@ -54,7 +56,9 @@ struct running_dot<q15, simd::int_vector<q15, Lanes>> {
   detail::exact_sum<q15> rest{0, 0};
 
   ETCH_INLINE void add(q15 a, q15 b) { rest.add(a, b); }
-  ETCH_INLINE void add(simd::int_vector<q15, Lanes> a, simd::int_vector<q15, Lanes> b) { lanes.add(a.raw, b.raw); }
+  ETCH_INLINE void add(simd::int_vector<q15, Lanes> a, simd::int_vector<q15, Lanes> b) {
+    lanes.add(a.raw, b.raw);
+  }
   template <index_t Depth>
   [[nodiscard]] ETCH_INLINE q15 result() const {
     detail::exact_sum<q15> all = rest;
@@ -63,8 +67,8 @@ struct running_dot<q15, simd::int_vector<q15, Lanes>> {
   }
 };
 
-// For at most 65,536 products of q15, on a core that has no instruction to add one to 64 bits. The sum
-// of their upper halves is exact, and so the sum that wraps tells that of their lower halves.
+// For at most 65,536 products of q15, on a core that has no instruction to add one to 64 bits. The
+// sum of their upper halves is exact, and so the sum that wraps tells that of their lower halves.
 struct running_halves {
   std::uint32_t wrapped = 0;
   std::int32_t upper = 0;
@@ -85,7 +89,8 @@ template <class T, class V, index_t Deepest>
 using dot_sum = running_dot<T, V>;
 #else
 template <class T, class V, index_t Deepest>
-using dot_sum = std::conditional_t<std::is_same_v<V, q15> && Deepest <= 65536, running_halves, running_dot<T, V>>;
+using dot_sum = std::conditional_t<std::is_same_v<V, q15> && Deepest <= 65536, running_halves,
+                                   running_dot<T, V>>;
 #endif
 
 // Adds the dot products of Rows rows with a vector. Steps are 1 unless V is a scalar.
@@ -96,11 +101,14 @@ ETCH_INLINE void add_dots(Sum* sums, strided_rows<T> matrix, strided_rows<T> x, 
     const W factor = simd::load<W>(x.data + k * x.step, used);
     ETCH_UNROLL
     for (int row = 0; row < Rows; ++row)
-      sums[row].add(simd::load<W>(matrix.data + row * matrix.row_stride + k * matrix.step, used), factor);
+      sums[row].add(simd::load<W>(matrix.data + row * matrix.row_stride + k * matrix.step, used),
+                    factor);
     detail::keep_loads_here();
   };
   constexpr index_t lanes = simd::lanes<V>;
-  constexpr index_t block = lanes * (spares_code || Rows > 4 ? 1 : Rows > 1 && !simd::is_vector<V> ? 2 : 4);
+  constexpr index_t block = lanes * (spares_code || Rows > 4           ? 1
+                                     : Rows > 1 && !simd::is_vector<V> ? 2
+                                                                       : 4);
   ETCH_NO_UNROLL
   for (index_t left = depth / block; left > 0; --left) {
     ETCH_UNROLL
@@ -114,30 +122,36 @@ ETCH_INLINE void add_dots(Sum* sums, strided_rows<T> matrix, strided_rows<T> x, 
 
 // The vector in which dot products of T are taken, if both operands are contiguous.
 template <class Backend, class T, class Lanes = typename Backend::integers::lanes>
-using dot_vector = std::conditional_t<std::is_same_v<T, q15> && Lanes::takes(simd::lane_work::multiplicative, 2),
-                                      simd::int_vector<q15, Lanes>, simd::row_vector_of<Backend, T>>;
+using dot_vector =
+    std::conditional_t<std::is_same_v<T, q15> && Lanes::takes(simd::lane_work::multiplicative, 2),
+                       simd::int_vector<q15, Lanes>, simd::row_vector_of<Backend, T>>;
 
 // The sums are listed one by one, since GCC keeps an array that a loop constructs in memory.
 template <class V, index_t Deepest, class T, class Depth, class Take, int... Row>
-ETCH_INLINE void tile_of_dots(strided_rows<T> matrix, index_t first, strided_rows<T> x, Depth depth, Take take,
-                              std::integer_sequence<int, Row...> /*rows*/) {
+ETCH_INLINE void tile_of_dots(strided_rows<T> matrix, index_t first, strided_rows<T> x, Depth depth,
+                              Take take, std::integer_sequence<int, Row...> /*rows*/) {
   dot_sum<T, V, Deepest> sums[] = {(static_cast<void>(Row), dot_sum<T, V, Deepest>{})...};
   add_dots<sizeof...(Row), V>(sums, matrix, x, depth);
   (take(first + Row, sums[Row].template result<Deepest>()), ...);
 }
 
-// For each row, calls `take(row, result)` with its dot product with `x`, which does not depend on the
-// row's place. Tallest and Deepest are the bounds of `rows` and `depth`.
-template <class Backend, bool IsContiguous, index_t Tallest, index_t Deepest, class T, class Depth, class Take>
-ETCH_INLINE void row_dots(strided_rows<T> matrix, index_t rows, strided_rows<T> x, Depth depth, Take take) {
+// For each row, calls `take(row, result)` with its dot product with `x`, which does not depend on
+// the row's place. Tallest and Deepest are the bounds of `rows` and `depth`.
+template <class Backend, bool IsContiguous, index_t Tallest, index_t Deepest, class T, class Depth,
+          class Take>
+ETCH_INLINE void row_dots(strided_rows<T> matrix, index_t rows, strided_rows<T> x, Depth depth,
+                          Take take) {
   using V = std::conditional_t<IsContiguous, dot_vector<Backend, T>, T>;
   // An exact sum takes two general registers, and so does a vector of the Arm DSP extension.
-  constexpr int tile = static_cast<int>(min_of(Tallest, !is_fixed<T> || simd::lanes<V> > 4 ? 4 : simd::is_vector<V> ? 2 : 1));
+  constexpr int tile = static_cast<int>(min_of(Tallest, !is_fixed<T> || simd::lanes<V> > 4 ? 4
+                                                        : simd::is_vector<V>               ? 2
+                                                                                           : 1));
   const index_t in_tiles = rows - rows % tile;
   index_t first = 0;
   ETCH_NO_UNROLL
   for (; first < in_tiles; first += tile, matrix.data += tile * matrix.row_stride)
-    tile_of_dots<V, Deepest>(matrix, first, x, depth, take, std::make_integer_sequence<int, tile>{});
+    tile_of_dots<V, Deepest>(matrix, first, x, depth, take,
+                             std::make_integer_sequence<int, tile>{});
   if constexpr (tile > 1) {
     ETCH_NO_UNROLL
     for (; first < rows; ++first, matrix.data += matrix.row_stride)
@@ -145,9 +159,11 @@ ETCH_INLINE void row_dots(strided_rows<T> matrix, index_t rows, strided_rows<T> 
   }
 }
 
-// Rows of floats or integers, from `first` on. With shuffles, their sums are gathered into one vector.
+// Rows of floats or integers, from `first` on. With shuffles, their sums are gathered into one
+// vector.
 template <class V, int Rows, index_t Depth, class T, class Writer>
-ETCH_INLINE void plain_dots(strided_rows<T> matrix, index_t first, strided_rows<T> x, const Writer& writer) {
+ETCH_INLINE void plain_dots(strided_rows<T> matrix, index_t first, strided_rows<T> x,
+                            const Writer& writer) {
   constexpr int lanes = simd::lanes<V>;
   running_dot<T, V> sums[max_of(Rows, lanes)];
   matrix.data += first * matrix.row_stride;
@@ -156,7 +172,8 @@ ETCH_INLINE void plain_dots(strided_rows<T> matrix, index_t first, strided_rows<
     V parts[lanes];
     ETCH_UNROLL
     for (int row = 0; row < lanes; ++row) parts[row] = sums[row].lanes;
-    const V totals = detail::reduce_packed<fn::add>(parts, std::make_integer_sequence<int, lanes>{});
+    const V totals =
+        detail::reduce_packed<fn::add>(parts, std::make_integer_sequence<int, lanes>{});
     if constexpr (Rows == lanes) {
       writer.put(first, totals);
     } else {
@@ -164,7 +181,8 @@ ETCH_INLINE void plain_dots(strided_rows<T> matrix, index_t first, strided_rows<
     }
   } else {
     ETCH_UNROLL
-    for (int row = 0; row < Rows; ++row) writer.put(first + row, sums[row].template result<Depth>());
+    for (int row = 0; row < Rows; ++row)
+      writer.put(first + row, sums[row].template result<Depth>());
   }
 }
 
@@ -178,21 +196,31 @@ ETCH_NOINLINE void multiply_vector(const T* matrix, const T* vector, const Epilo
   if constexpr (is_fixed<T>) {
     row_dots<Backend, is_along_depth, Outputs, Depth>(
         strided_rows<T>{matrix, DepthStride, OutputStride}, Outputs, {vector, VectorStride},
-        std::integral_constant<index_t, Depth>{}, [&](index_t at, T result) ETCH_LAMBDA { writer.put(at, result); });
+        std::integral_constant<index_t, Depth>{},
+        [&](index_t at, T result) ETCH_LAMBDA { writer.put(at, result); });
   } else if constexpr (OutputStride != 1 || is_along_depth) {
-    using V = std::conditional_t<is_along_depth && Depth >= 4, simd::fitted<simd::sum_vector_of<Backend, T, simd::row_vector_of<Backend, T>>, Depth>, T>;
-    simd::for_each_piece<Outputs, max_of(simd::lanes<V>, 4)>([&](index_t first, auto rows) ETCH_LAMBDA {
-      plain_dots<V, decltype(rows)::value, Depth>(strided_rows<T>{matrix, DepthStride, OutputStride}, first, {vector, VectorStride}, writer);
-    });
+    using V = std::conditional_t<
+        is_along_depth && Depth >= 4,
+        simd::fitted<simd::sum_vector_of<Backend, T, simd::row_vector_of<Backend, T>>, Depth>, T>;
+    simd::for_each_piece<Outputs, max_of(simd::lanes<V>, 4)>(
+        [&](index_t first, auto rows) ETCH_LAMBDA {
+          plain_dots<V, decltype(rows)::value, Depth>(
+              strided_rows<T>{matrix, DepthStride, OutputStride}, first, {vector, VectorStride},
+              writer);
+        });
   } else {
-    small_product<Backend, 1, Depth, Outputs, 1>(vector, 0, VectorStride, matrix, DepthStride, epilogue, 0);
+    small_product<Backend, 1, Depth, Outputs, 1>(vector, 0, VectorStride, matrix, DepthStride,
+                                                 epilogue, 0);
   }
 }
 
-// One product of fixed-point matrices. A column of the right one is copied to `column` if it has gaps.
-template <class Backend, bool IsContiguous, index_t Tallest, index_t Deepest, class T, class Depth, class Epilogue>
-ETCH_INLINE void multiply_fixed(strided_rows<T> left, index_t rows, strided_rows<T> right, index_t first_column,
-                                index_t end_column, Depth depth, T* column, const Epilogue& epilogue, index_t first_row) {
+// One product of fixed-point matrices. A column of the right one is copied to `column` if it has
+// gaps.
+template <class Backend, bool IsContiguous, index_t Tallest, index_t Deepest, class T, class Depth,
+          class Epilogue>
+ETCH_INLINE void multiply_fixed(strided_rows<T> left, index_t rows, strided_rows<T> right,
+                                index_t first_column, index_t end_column, Depth depth, T* column,
+                                const Epilogue& epilogue, index_t first_row) {
   for (index_t at = first_column; at < end_column; ++at) {
     const T* x = right.data + at * right.row_stride;
     if (IsContiguous && right.step != 1) {
@@ -202,7 +230,8 @@ ETCH_INLINE void multiply_fixed(strided_rows<T> left, index_t rows, strided_rows
       x = column;
     }
     row_dots<Backend, IsContiguous, Tallest, Deepest>(
-        {left.data, IsContiguous ? 1 : left.step, left.row_stride}, rows, strided_rows<T>{x, IsContiguous ? 1 : right.step}, depth,
+        {left.data, IsContiguous ? 1 : left.step, left.row_stride}, rows,
+        strided_rows<T>{x, IsContiguous ? 1 : right.step}, depth,
         [&](index_t row, T result) ETCH_LAMBDA { epilogue.row(first_row + row).put(at, result); });
   }
 }

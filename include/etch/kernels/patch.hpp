@@ -41,7 +41,8 @@ ETCH_INLINE void gather_patch(T* to, const T* image, const window_geometry& g,
                           across.dilation * g.stride[2] == channels * g.channel_stride;
   for (index_t z = 0; z < g.axis[0].size; ++z) {
     for (index_t y = 0; y < g.axis[1].size; ++y) {
-      const T* const row = input_row(image, g, front + z * g.axis[0].dilation, top + y * g.axis[1].dilation);
+      const T* const row =
+          input_row(image, g, front + z * g.axis[0].dilation, top + y * g.axis[1].dilation);
       if (row != nullptr && is_one_run) {
         copy_run(to, row + left * g.stride[2], g.channel_stride, across.size * channels);
         to += across.size * channels;

@@ -9,8 +9,8 @@ namespace etch::ETCH_BUILD::kernels {
 
 inline constexpr index_t small_matrix_extent = 32;
 
-template <class V, bool Splits, index_t Rows, index_t Columns, index_t Depth, index_t ColumnStride, class T,
-          class Epilogue>
+template <class V, bool Splits, index_t Rows, index_t Columns, index_t Depth, index_t ColumnStride,
+          class T, class Epilogue>
 ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step, const T* right,
                             index_t right_step, const Epilogue& epilogue, index_t first_row,
                             index_t first_column) {
@@ -21,7 +21,8 @@ ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step
     for (int vector = 0; vector < Columns / lanes; ++vector) body(vector, simd::whole{});
     if constexpr (Columns % lanes != 0) body(vectors - 1, int{Columns % lanes});
   };
-  // A desktop would wait on the few sums of a single row, so there even and odd depths are summed apart.
+  // A desktop would wait on the few sums of a single row, so there even and odd depths are summed
+  // apart.
   constexpr int chains = Splits && vectors <= 6 && Depth >= 8 && Depth % 2 == 0 ? 2 : 1;
   V sums[Rows * chains][vectors];
   ETCH_UNROLL
@@ -66,13 +67,16 @@ ETCH_INLINE void small_product(const T* left, index_t row_stride, index_t left_s
                                     simd::row_vector_of<Backend, T>, simd::vector_of<Backend, T>>;
   using V = simd::fitted<simd::sum_vector_of<Backend, T, widest>, Columns>;
   constexpr index_t sums = simd::accumulators<V>;
-  constexpr index_t vectors = min_of(ceil_div(Columns, simd::lanes<V>), Rows == 1 ? sums / 4 * 4 : 2);
+  constexpr index_t vectors =
+      min_of(ceil_div(Columns, simd::lanes<V>), Rows == 1 ? sums / 4 * 4 : 2);
   simd::for_each_piece<Rows, sums / vectors>([&](index_t top, auto height) ETCH_LAMBDA {
-    simd::for_each_piece<Columns, vectors * simd::lanes<V>>([&](index_t first, auto width) ETCH_LAMBDA {
-      small_tile<V, Backend::has_caches && Rows == 1 && simd::is_vector<V>, decltype(height)::value, decltype(width)::value, Depth, ColumnStride>(
-          left + top * row_stride, row_stride, left_step, right + first * ColumnStride, right_step,
-          epilogue, first_row + top, first);
-    });
+    simd::for_each_piece<Columns, vectors * simd::lanes<V>>(
+        [&](index_t first, auto width) ETCH_LAMBDA {
+          small_tile<V, Backend::has_caches && Rows == 1 && simd::is_vector<V>,
+                     decltype(height)::value, decltype(width)::value, Depth, ColumnStride>(
+              left + top * row_stride, row_stride, left_step, right + first * ColumnStride,
+              right_step, epilogue, first_row + top, first);
+        });
   });
 }
 

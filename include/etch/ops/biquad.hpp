@@ -15,8 +15,8 @@ class biquad_cascade {
  public:
   static_assert(detail::is_filter<T, Sections, Channels>());
 
-  // Each row is b0, b1, b2, a0, a1, a2. An a0 of 0 is `invalid_value`, and so in fixed point is a section
-  // that needs a coefficient of 8 or more.
+  // Each row is b0, b1, b2, a0, a1, a2. An a0 of 0 is `invalid_value`, and so in fixed point is a
+  // section that needs a coefficient of 8 or more.
   constexpr explicit biquad_cascade(const tensor<real, Sections, 6>& sections) { retune(sections); }
 
   // Takes other sections. The state stays, so the signal goes on without a gap.
@@ -53,29 +53,39 @@ class biquad_cascade {
   using integers = simd::native::integers;
   using number = std::conditional_t<is_fixed<T>, std::int32_t, T>;
   template <class V>
-  using arithmetic = std::conditional_t<is_fixed<T>, kernels::fixed_biquad<T, V, integers>, kernels::float_biquad<T, V>>;
-  using widest = std::conditional_t<is_fixed<T>, integers::vector, simd::vector_of<simd::native, T>>;
-  using V = std::conditional_t<Channels == 1 || is_fixed<T>, number, simd::fitted<widest, Channels>>;
+  using arithmetic = std::conditional_t<is_fixed<T>, kernels::fixed_biquad<T, V, integers>,
+                                        kernels::float_biquad<T, V>>;
+  using widest =
+      std::conditional_t<is_fixed<T>, integers::vector, simd::vector_of<simd::native, T>>;
+  using V =
+      std::conditional_t<Channels == 1 || is_fixed<T>, number, simd::fitted<widest, Channels>>;
   static constexpr int lanes = simd::lanes<V>;
-  // Sections that run in one loop hide each other's latency, as far as there are registers for them.
-  static constexpr int together = simd::native::has_caches ? 4 : is_fixed<T> ? 1 : simd::is_vector<V> ? 2 : 4;
+  // Sections that run in one loop hide each other's latency, as far as there are registers for
+  // them.
+  static constexpr int together = simd::native::has_caches ? 4
+                                  : is_fixed<T>            ? 1
+                                  : simd::is_vector<V>     ? 2
+                                                           : 4;
   // A single channel fills a vector with its sections.
   static constexpr index_t skewed =
-      Channels == 1 && integers::lanes::shifts_lanes && simd::is_vector<widest> ? Sections / 4 * 4 : 0;
+      Channels == 1 && integers::lanes::shifts_lanes && simd::is_vector<widest> ? Sections / 4 * 4
+                                                                                : 0;
 
   ETCH_NOINLINE void filter(const detail::sample_block<T>& to, detail::sample_block<const T> from) {
     const detail::sample_block<const T> so_far{to.data, to.length, to.step, to.channel_step};
     if constexpr (skewed > 0) {
       for (index_t first = 0; first < skewed; first += 4, from = so_far) {
-        kernels::run_skewed<integers::lanes, arithmetic<widest>>(to.data, to.step, from.data, from.step, to.length,
-                                                                 sections_ + first, &state_(first, 0, 0));
+        kernels::run_skewed<integers::lanes, arithmetic<widest>>(
+            to.data, to.step, from.data, from.step, to.length, sections_ + first,
+            &state_(first, 0, 0));
       }
     }
     simd::for_each_piece<Sections - skewed, together>([&](index_t first, auto group) ETCH_LAMBDA {
       simd::for_each_vector<V>(Channels, [&](index_t channel, auto count) ETCH_LAMBDA {
         // Integers leave no register for the strides.
         if (is_fixed<T> && Channels == 1 && to.step == 1 && from.step == 1)
-          return run_sections<decltype(group)::value>({to.data, to.length, 1, 1}, {from.data, to.length, 1, 1}, skewed + first, 0, count);
+          return run_sections<decltype(group)::value>(
+              {to.data, to.length, 1, 1}, {from.data, to.length, 1, 1}, skewed + first, 0, count);
         run_sections<decltype(group)::value>(to, from, skewed + first, channel, count);
       });
       from = so_far;
@@ -98,7 +108,8 @@ class biquad_cascade {
     }
     const T* given = from.data + channel * from.channel_step;
     T* next = to.data + channel * to.channel_step;
-    _Pragma("GCC unroll 2") for (index_t left = to.length; left > 0; --left, given += from.step, next += to.step) {
+    _Pragma("GCC unroll 2") for (index_t left = to.length; left > 0;
+                                 --left, given += from.step, next += to.step) {
       V x;
       if constexpr (is_fixed<T>) {
         x = arithmetic<V>::from_sample(*given);

@@ -1,8 +1,9 @@
 // Turns real second-order sections into fixed-point ones.
 //
-// Design tools put a cascade's whole gain into one section. In fixed point that would leave the signal
-// no bits, or make it saturate, between the others. So powers of two move from section to section
-// until the signal after each but the last peaks between a half and one. The whole is unchanged.
+// Design tools put a cascade's whole gain into one section. In fixed point that would leave the
+// signal no bits, or make it saturate, between the others. So powers of two move from section to
+// section until the signal after each but the last peaks between a half and one. The whole is
+// unchanged.
 #pragma once
 
 #include "etch/core/status.hpp"
@@ -18,7 +19,8 @@ class biquad_scaling {
   // `state` has so many numbers for each section, and is moved to the new scales.
   constexpr void retune(const section (&real)[Sections], kernels::biquad_section<std::int32_t>* to,
                         std::int32_t* state, index_t numbers) {
-    // The peaks are at the ends of the band, or near a pole. These are the cosines of those frequencies.
+    // The peaks are at the ends of the band, or near a pole. These are the cosines of those
+    // frequencies.
     double cosines[Sections + 3] = {-1, 0, 1};
     double powers[Sections + 3] = {};
     for (double& power : powers) power = 1;
@@ -38,10 +40,13 @@ class biquad_scaling {
       }
       const int earlier = exponent;
       // A little over one is what rounding makes of a gain of one.
-      for (exponent = 0; at + 1 < Sections && peak > 1.01 && exponent > -most; peak /= 4) --exponent;
-      for (; at + 1 < Sections && peak > 0 && peak <= 1.01 / 4 && exponent < most; peak *= 4) ++exponent;
+      for (exponent = 0; at + 1 < Sections && peak > 1.01 && exponent > -most; peak /= 4)
+        --exponent;
+      for (; at + 1 < Sections && peak > 0 && peak <= 1.01 / 4 && exponent < most; peak *= 4)
+        ++exponent;
       const double gain = power_of_two(exponent - earlier);
-      to[at] = {whole(b0 * gain), whole(b1 * gain), whole(b2 * gain), whole(minus_a1), whole(minus_a2)};
+      to[at] = {whole(b0 * gain), whole(b1 * gain), whole(b2 * gain), whole(minus_a1),
+                whole(minus_a2)};
       for (index_t each = 0; each < numbers; ++each, ++state)
         *state = q31(*state * power_of_two(exponent - exponents_[at] - 31)).bits;
       exponents_[at] = static_cast<std::int16_t>(exponent);

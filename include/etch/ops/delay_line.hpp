@@ -29,22 +29,24 @@ class delay_line {
       if (from.step == Channels && from.channel_step == 1) {
         kernels::move_back<V>(newest, source, count * Channels);
       } else {
-        simd::copy_matrix<simd::vector_of<simd::native, T>>(newest, Channels, source, from.step, from.channel_step, count, Channels);
+        simd::copy_matrix<simd::vector_of<simd::native, T>>(newest, Channels, source, from.step,
+                                                            from.channel_step, count, Channels);
       }
       filter(newest, count, done);
       used_ += count;
     }
   }
 
-  // The dot products of `taps`, oldest first, with `count` windows that start Hop samples apart. The
-  // first ends at `newest`.
+  // The dot products of `taps`, oldest first, with `count` windows that start Hop samples apart.
+  // The first ends at `newest`.
   template <index_t Hop>
   ETCH_NOINLINE static void apply(const sample_block<T> to, const T* newest, const T* taps) {
     for (index_t channel = 0; channel < Channels; ++channel) {
       T* next = to.data + channel * to.channel_step;
       kernels::row_dots<simd::native, Channels == 1, 4, History + 1>(
-          {newest + channel - History * Channels, Channels, Hop * Channels}, to.length, kernels::strided_rows<T>{taps, 1},
-          History + 1, [&](index_t /*at*/, T result) ETCH_LAMBDA {
+          {newest + channel - History * Channels, Channels, Hop * Channels}, to.length,
+          kernels::strided_rows<T>{taps, 1}, History + 1,
+          [&](index_t /*at*/, T result) ETCH_LAMBDA {
             *next = result;
             next += to.step;
           });
@@ -64,15 +66,17 @@ class delay_line {
 
 template <class T, index_t... Sizes>
 constexpr bool is_filter() {
-  static_assert(((Sizes > 0) && ...) && (std::is_floating_point_v<T> || is_fixed<T>),
-                "etch: a filter is of float, double, q7, q15 or q31, and its sizes are static and positive");
+  static_assert(
+      ((Sizes > 0) && ...) && (std::is_floating_point_v<T> || is_fixed<T>),
+      "etch: a filter is of float, double, q7, q15 or q31, and its sizes are static and positive");
   return true;
 }
 
 // Every Phases-th tap from `phase` on, the oldest sample's first. Zeros fill it.
 template <index_t Length, index_t Phases = 1, class T, index_t Taps>
 constexpr void reverse_taps(T* to, const tensor<T, Taps>& taps, index_t phase = 0) {
-  for (index_t at = 0; at * Phases + phase < Taps; ++at) to[Length - 1 - at] = taps.data()[at * Phases + phase];
+  for (index_t at = 0; at * Phases + phase < Taps; ++at)
+    to[Length - 1 - at] = taps.data()[at * Phases + phase];
 }
 
 }  // namespace etch::ETCH_BUILD::detail

@@ -32,7 +32,8 @@ class fir {
   using kernel = kernels::fir_kernel<simd::native, T, Taps, Channels>;
   using line = detail::delay_line<T, Taps - 1, Channels>;
 
-  ETCH_NOINLINE void filter(const detail::sample_block<T>& to, const detail::sample_block<const T>& from) {
+  ETCH_NOINLINE void filter(const detail::sample_block<T>& to,
+                            const detail::sample_block<const T>& from) {
     line_.feed(from, [&](const T* newest, index_t count, index_t done) ETCH_LAMBDA {
       const detail::sample_block<T> part = to.part(done, count);
       if constexpr (is_fixed<T>) {
@@ -49,7 +50,8 @@ class fir {
     T sums[line::chunk * Channels];
     kernel::run(sums, newest, to.length * Channels, taps_.data());
     if (to.step == 1)
-      return simd::copy_matrix<typename kernel::V>(to.data, to.channel_step, sums, 1, Channels, Channels, to.length);
+      return simd::copy_matrix<typename kernel::V>(to.data, to.channel_step, sums, 1, Channels,
+                                                   Channels, to.length);
     for (index_t at = 0; at < to.length * Channels; ++at) {
       to.data[at / Channels * to.step + at % Channels * to.channel_step] = sums[at];
     }

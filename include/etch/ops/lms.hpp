@@ -23,11 +23,13 @@ class lms_filter {
     static_assert(rank_of<Wanted> == 1, "etch: an LMS filter has one channel");
     const auto targets = detail::sample_block_of<const T>(wanted);
     if (targets.length != input.extent(0)) fault(status::size_mismatch);
-    detail::resample_block<T, 1>(output, input, targets.length, [&](const auto& to, const auto& from) {
-      if (to.range(1).overlaps(targets.range(1)) && (to.data != targets.data || to.step != targets.step))
-        fault(status::invalid_value);
-      filter(to, from, targets);
-    });
+    detail::resample_block<T, 1>(output, input, targets.length,
+                                 [&](const auto& to, const auto& from) {
+                                   if (to.range(1).overlaps(targets.range(1)) &&
+                                       (to.data != targets.data || to.step != targets.step))
+                                     fault(status::invalid_value);
+                                   filter(to, from, targets);
+                                 });
   }
 
   [[nodiscard]] tensor<T, Taps> taps() const {
@@ -42,15 +44,17 @@ class lms_filter {
  private:
   using line = detail::delay_line<T, Taps - 1, 1>;
 
-  ETCH_NOINLINE void filter(const detail::sample_block<T>& to, const detail::sample_block<const T>& from,
+  ETCH_NOINLINE void filter(const detail::sample_block<T>& to,
+                            const detail::sample_block<const T>& from,
                             const detail::sample_block<const T>& wanted) {
     line_.feed(from, [&](const T* newest, index_t count, index_t done) ETCH_LAMBDA {
       for (index_t at = done; at < done + count; ++at, ++newest) {
         const view<const T, Taps> window(newest - (Taps - 1));
         const T target = wanted.data[at * wanted.step];
         T& result = to.data[at * to.step];
-        kernels::row_dots<simd::native, true, 1, Taps>({window.data(), 1}, 1, kernels::strided_rows<T>{taps_.data(), 1}, Taps,
-                                                       [&](index_t /*only*/, T sum) ETCH_LAMBDA { result = sum; });
+        kernels::row_dots<simd::native, true, 1, Taps>(
+            {window.data(), 1}, 1, kernels::strided_rows<T>{taps_.data(), 1}, Taps,
+            [&](index_t /*only*/, T sum) ETCH_LAMBDA { result = sum; });
         assign(taps_, taps_ + window * (step_ * (target - result)));
       }
     });

@@ -24,7 +24,8 @@ struct matmul_operator : operator_defaults {
     const bool packs = !is_packed_operand<Right> && !is_small(workers);
     return Left::scratch(workers) + Right::scratch(workers) +
            (is_fixed<value_type> ? scratch_for<value_type>(depth * workers)
-            : packs ? kernels::matmul_scratch<value_type>(depth, workers, kernels::room::least) : 0);
+            : packs ? kernels::matmul_scratch<value_type>(depth, workers, kernels::room::least)
+                    : 0);
   }
   static dims extents(const Left& left, const Right& right) {
     return rules::matmul(extents_of(left), extents_of(right)).extents;
@@ -41,18 +42,21 @@ struct matmul_operator : operator_defaults {
     if constexpr (is_fixed<value_type>) {
       multiply_fixed(context, rows, locate<const value_type>(context, right), epilogue);
     } else if constexpr (is_one_packed_row<typename Context::backend>()) {
-      kernels::multiply_one_position<typename Context::backend, Right::panel, depth, 1, declared[column_axis]>(
-          {rows.data}, right.data, epilogue);
+      kernels::multiply_one_position<typename Context::backend, Right::panel, depth, 1,
+                                     declared[column_axis]>({rows.data}, right.data, epilogue);
     } else if constexpr (is_packed_operand<Right>) {
       kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis],
                                            sums_for<Context, Right::panel>(epilogue));
     } else if constexpr (is_small(Context::backend::workers)) {
-      each_matrix(rows.data, locate<const value_type>(context, right).data,
-                  [&](const value_type* a, const value_type* b, index_t first_row) ETCH_LAMBDA {
-        kernels::small_product<typename Context::backend, declared[batch_rank], depth, declared[column_axis],
-                               declared[column_axis] == 1 ? 1 : strides_of<Right>[column_axis]>(
-            a, strides_of<Left>[batch_rank], strides_of<Left>[column_axis], b, strides_of<Right>[batch_rank], epilogue, first_row);
-      });
+      each_matrix(
+          rows.data, locate<const value_type>(context, right).data,
+          [&](const value_type* a, const value_type* b, index_t first_row) ETCH_LAMBDA {
+            kernels::small_product<typename Context::backend, declared[batch_rank], depth,
+                                   declared[column_axis],
+                                   declared[column_axis] == 1 ? 1 : strides_of<Right>[column_axis]>(
+                a, strides_of<Left>[batch_rank], strides_of<Left>[column_axis], b,
+                strides_of<Right>[batch_rank], epilogue, first_row);
+          });
     } else {
       const auto columns = locate<const value_type>(context, right);
       kernels::matmul(context, rows, columns, sums_for<Context, wide_panel>(epilogue));
@@ -108,7 +112,8 @@ struct matmul_operator : operator_defaults {
   template <class Backend>
   static constexpr bool is_one_packed_row() {
     if constexpr (is_packed_operand<Right> && !Left::dynamic) {
-      return batches * declared[batch_rank] == 1 && depth > 0 && strides_of<Left>[column_axis] == 1 &&
+      return batches * declared[batch_rank] == 1 && depth > 0 &&
+             strides_of<Left>[column_axis] == 1 &&
              (!Backend::has_caches || depth * declared[column_axis] <= 4096);
     }
     return false;
@@ -116,27 +121,33 @@ struct matmul_operator : operator_defaults {
 
   template <class Context, class Epilogue>
   ETCH_INLINE static void multiply_fixed(Context& context, const strided<const value_type>& left,
-                                         const strided<const value_type>& right, const Epilogue& epilogue) {
+                                         const strided<const value_type>& right,
+                                         const Epilogue& epilogue) {
     using backend = typename Context::backend;
     constexpr index_t tallest = bound_of(declared[batch_rank]);
     constexpr bool is_contiguous = strides_of<Left>[column_axis] == 1;
     value_type* const columns = context.template take<value_type>(depth * backend::workers);
     if constexpr (!Left::dynamic && !Right::dynamic && backend::workers == 1) {
-      each_matrix(left.data, right.data, [&](const value_type* a, const value_type* b, index_t first_row) ETCH_LAMBDA {
-        kernels::multiply_fixed<backend, is_contiguous, tallest, depth>(
-            {a, strides_of<Left>[column_axis], strides_of<Left>[batch_rank]}, tallest,
-            {b, strides_of<Right>[batch_rank], strides_of<Right>[column_axis]}, 0, declared[column_axis],
-            std::integral_constant<index_t, depth>{}, columns, epilogue, first_row);
-      });
+      each_matrix(left.data, right.data,
+                  [&](const value_type* a, const value_type* b, index_t first_row) ETCH_LAMBDA {
+                    kernels::multiply_fixed<backend, is_contiguous, tallest, depth>(
+                        {a, strides_of<Left>[column_axis], strides_of<Left>[batch_rank]}, tallest,
+                        {b, strides_of<Right>[batch_rank], strides_of<Right>[column_axis]}, 0,
+                        declared[column_axis], std::integral_constant<index_t, depth>{}, columns,
+                        epilogue, first_row);
+                  });
     } else {
       const int last = right.extents.rank - 1;
-      kernels::for_each_product(context, left, right.extents, right.strides,
-                                [&](const kernels::product<value_type>& job, index_t offset, int worker) {
-        kernels::multiply_fixed<backend, is_contiguous && !contains(Left::layouts[0].dynamic, rank_of<Left> - 1), 4, depth>(
-            {job.left.start, job.runs.step, job.left.step}, job.rows,
-            {right.data + offset, right.strides[last - 1], right.strides[last]}, job.column_begin, job.column_end,
-            job.runs.length, columns + worker * depth, epilogue, job.result_row);
-      });
+      kernels::for_each_product(
+          context, left, right.extents, right.strides,
+          [&](const kernels::product<value_type>& job, index_t offset, int worker) {
+            kernels::multiply_fixed<
+                backend, is_contiguous && !contains(Left::layouts[0].dynamic, rank_of<Left> - 1), 4,
+                depth>({job.left.start, job.runs.step, job.left.step}, job.rows,
+                       {right.data + offset, right.strides[last - 1], right.strides[last]},
+                       job.column_begin, job.column_end, job.runs.length, columns + worker * depth,
+                       epilogue, job.result_row);
+          });
     }
   }
 
@@ -166,9 +177,10 @@ struct vector_product : operator_defaults {
   static constexpr index_t depth = a[a.rank - 1];
   static constexpr index_t rows = a.rank == 1 ? 1 : a[max_of(a.rank - 2, 0)];
   static constexpr index_t columns = b.rank == 1 ? 1 : b[b.rank - 1];
-  static constexpr bool applies = !Left::dynamic && !Right::dynamic && depth > 0 && rows * columns > 0 &&
-                                  (rows == 1 || columns == 1) && element_count(a) == rows * depth &&
-                                  element_count(b) == columns * depth;
+  static constexpr bool applies = !Left::dynamic && !Right::dynamic && depth > 0 &&
+                                  rows* columns > 0 && (rows == 1 || columns == 1) &&
+                                  element_count(a) == rows * depth &&
+                                  element_count(b) == columns* depth;
   static constexpr dims declared = [] {
     dims result;
     while (result.rank < max_of(a.rank, b.rank) - 2) result.push_back(1);
@@ -181,11 +193,14 @@ struct vector_product : operator_defaults {
   using shape_type = shape_from<declared>;
   static constexpr int column_axis = declared.rank - (rows > 1 && b.rank > 1 ? 2 : 1);
 
-  static constexpr index_t scratch(int workers) { return Left::scratch(workers) + Right::scratch(workers); }
+  static constexpr index_t scratch(int workers) {
+    return Left::scratch(workers) + Right::scratch(workers);
+  }
   static dims extents(const Left& /*left*/, const Right& /*right*/) { return declared; }
 
   template <class Context, class Epilogue>
-  ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Left& left, const Right& right) {
+  ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Left& left,
+                                  const Right& right) {
     using backend = typename Context::backend;
     constexpr dims by_left = Left::layouts[0].strides;
     constexpr dims by_right = Right::layouts[0].strides;
@@ -194,16 +209,19 @@ struct vector_product : operator_defaults {
     const value_type* const first = locate<const value_type>(context, left).data;
     const value_type* const second = locate<const value_type>(context, right).data;
     if constexpr (rows > 1) {
-      kernels::multiply_vector<backend, rows, depth, left_step, by_left[a.rank - 2], right_step>(first, second, epilogue);
+      kernels::multiply_vector<backend, rows, depth, left_step, by_left[a.rank - 2], right_step>(
+          first, second, epilogue);
     } else {
-      kernels::multiply_vector<backend, columns, depth, right_step, columns == 1 ? 0 : by_right[b.rank - 1], left_step>(
-          second, first, epilogue);
+      kernels::multiply_vector<backend, columns, depth, right_step,
+                               columns == 1 ? 0 : by_right[b.rank - 1], left_step>(second, first,
+                                                                                   epilogue);
     }
   }
 
   // The dot product of two vectors has no axis for an epilogue.
   template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination, const Left& left, const Right& right) {
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Left& left, const Right& right) {
     produce(context, lone_result{locate<value_type>(context, destination).data}, left, right);
   }
 
@@ -221,10 +239,12 @@ constexpr bool has_vector_product() {
   if constexpr (is_packed<std::decay_t<Right>>) {
     return false;
   } else {
-    using product = vector_product<decltype(in_memory(std::declval<Left>())), decltype(in_memory(std::declval<Right>()))>;
+    using product = vector_product<decltype(in_memory(std::declval<Left>())),
+                                   decltype(in_memory(std::declval<Right>()))>;
     // Tiny matrices of floats are unrolled into the statement around them.
-    return product::applies && (!is_float<dtype_of<Left>> || product::declared.rank == 0 ||
-                                max_of(product::depth, product::rows * product::columns) > most_unrolled);
+    return product::applies &&
+           (!is_float<dtype_of<Left>> || product::declared.rank == 0 ||
+            max_of(product::depth, product::rows * product::columns) > most_unrolled);
   }
 }
 
@@ -283,7 +303,8 @@ ETCH_INLINE auto matmul(Left&& left, Right&& right) {
 // Of two vectors. In fixed point it is exact until it is rounded, which `sum(a * b)` is not.
 template <class Left, class Right, detail::if_operands<Left, Right> = 0>
 ETCH_INLINE auto dot(Left&& left, Right&& right) {
-  static_assert(rank_of<Left> == 1 && rank_of<Right> == 1, "etch: dot takes two vectors; matmul takes matrices");
+  static_assert(rank_of<Left> == 1 && rank_of<Right> == 1,
+                "etch: dot takes two vectors; matmul takes matrices");
   return matmul(static_cast<Left&&>(left), static_cast<Right&&>(right));
 }
 

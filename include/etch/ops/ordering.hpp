@@ -17,7 +17,8 @@ ETCH_INLINE constexpr bool sorts_before(T a, T b) {
   return left < right;
 }
 
-// A heap of positions, or of values, in the caller's array. Its top is the one that `before` puts last.
+// A heap of positions, or of values, in the caller's array. Its top is the one that `before` puts
+// last.
 template <class Position, class Before>
 class position_heap {
  public:

@@ -78,13 +78,14 @@ ETCH_NOINLINE void filter_a_copy(const Input& input, Filter filter) {
   filter(sample_block_of<const dtype_of<Input>>(copy));
 }
 
-// The same for a filter that gives `length` samples, and so cannot work in its output. An input that is
-// an expression, or that overlaps the output, is copied to the stack.
+// The same for a filter that gives `length` samples, and so cannot work in its output. An input
+// that is an expression, or that overlaps the output, is copied to the stack.
 template <class T, index_t Channels, class Output, class Input, class Filter>
 ETCH_INLINE void resample_block(Output& output, const Input& input, index_t length, Filter filter) {
   if constexpr (keeps_dtype_rules<fn::on_reals, T, Output, Input, tensor<T>>()) {
     static_assert(is_block_of<Output, Channels> && is_block_of<Input, Channels>,
-                  "etch: a filter takes and gives blocks of (samples, channels), or (samples) for one channel");
+                  "etch: a filter takes and gives blocks of (samples, channels), or (samples) for "
+                  "one channel");
     using source = node_of<const Input&>;
     const auto into_output = [&](const sample_block<const T>& from) ETCH_LAMBDA {
       if constexpr (resizes<Output>) output.resize(length);
@@ -93,7 +94,8 @@ ETCH_INLINE void resample_block(Output& output, const Input& input, index_t leng
     };
     if constexpr (is_in_memory<source> && source::scratch(1) == 0) {
       const auto from = sample_block_of<const T>(input);
-      if (length == 0 || !sample_block_of<T>(output).part(0, length).range(Channels).overlaps(from.range(Channels)))
+      if (length == 0 || !sample_block_of<T>(output).part(0, length).range(Channels).overlaps(
+                             from.range(Channels)))
         return into_output(from);
     }
     filter_a_copy(input, into_output);

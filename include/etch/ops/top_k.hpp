@@ -1,4 +1,5 @@
-// The k largest or smallest elements of each row, or all of them, in order, in O(n log k) and with no scratch.
+// The k largest or smallest elements of each row, or all of them, in order, in O(n log k) and with
+// no scratch.
 #pragma once
 
 #include "etch/ops/ordering.hpp"
@@ -49,14 +50,18 @@ template <extreme Wanted = extreme::largest, class Values, class Indices, class 
 }
 
 // Along the last axis, with the First first. A NaN counts as the largest.
-template <extreme First = extreme::smallest, class Output, class Input, detail::if_operands<Output, Input> = 0>
+template <extreme First = extreme::smallest, class Output, class Input,
+          detail::if_operands<Output, Input> = 0>
 ETCH_INLINE void sort(Output&& output, const Input& input) {
   using T = dtype_of<Output>;
   detail::checked_assign(output, input);
   const auto all = detail::dense_output(output);
   const detail::axis_split rows = detail::split_at(all.extents, rank_of<Output> - 1);
-  const auto before = [](T a, T b) { return First == extreme::smallest ? detail::sorts_before(a, b) : detail::sorts_before(b, a); };
-  for (index_t row = 0; row < rows.outer; ++row) detail::position_heap(all.data + row * rows.extent, rows.extent, before).sort();
+  const auto before = [](T a, T b) {
+    return First == extreme::smallest ? detail::sorts_before(a, b) : detail::sorts_before(b, a);
+  };
+  for (index_t row = 0; row < rows.outer; ++row)
+    detail::position_heap(all.data + row * rows.extent, rows.extent, before).sort();
 }
 template <extreme First = extreme::smallest, class Values, detail::if_operands<Values> = 0>
 ETCH_INLINE void sort(Values&& values) {

@@ -16,10 +16,18 @@ struct fpu_mask {
   ETCH_INLINE static M from(Each each) {
     return {{each(0), each(1), each(2), each(3)}};
   }
-  ETCH_INLINE friend M operator&&(M a, M b) { return from([&](int at) ETCH_LAMBDA { return a.lane[at] && b.lane[at]; }); }
-  ETCH_INLINE friend M operator||(M a, M b) { return from([&](int at) ETCH_LAMBDA { return a.lane[at] || b.lane[at]; }); }
-  ETCH_INLINE friend M operator!=(M a, M b) { return from([&](int at) ETCH_LAMBDA { return a.lane[at] != b.lane[at]; }); }
-  ETCH_INLINE friend M operator!(M a) { return from([&](int at) ETCH_LAMBDA { return !a.lane[at]; }); }
+  ETCH_INLINE friend M operator&&(M a, M b) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] && b.lane[at]; });
+  }
+  ETCH_INLINE friend M operator||(M a, M b) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] || b.lane[at]; });
+  }
+  ETCH_INLINE friend M operator!=(M a, M b) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] != b.lane[at]; });
+  }
+  ETCH_INLINE friend M operator!(M a) {
+    return from([&](int at) ETCH_LAMBDA { return !a.lane[at]; });
+  }
 };
 
 // NOLINTBEGIN(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
@@ -44,7 +52,9 @@ struct fpu_floats {
   ETCH_INLINE static V from(Each each) {
     return {each(0), each(1), each(2), each(3)};
   }
-  ETCH_INLINE float operator[](int at) const { return at == 0 ? x0 : at == 1 ? x1 : at == 2 ? x2 : x3; }
+  ETCH_INLINE float operator[](int at) const {
+    return at == 0 ? x0 : at == 1 ? x1 : at == 2 ? x2 : x3;
+  }
 
   ETCH_INLINE static V load(const float* from) {
     V loaded;
@@ -53,7 +63,9 @@ struct fpu_floats {
                  : "Uv"(from[0]), "Uv"(from[1]), "Uv"(from[2]), "Uv"(from[3]));
     return loaded;
   }
-  ETCH_INLINE static V load(const float* values, int count) { return ETCH_EACH_LANE(V, at < count ? values[at] : 0.0F); }
+  ETCH_INLINE static V load(const float* values, int count) {
+    return ETCH_EACH_LANE(V, at < count ? values[at] : 0.0F);
+  }
   ETCH_INLINE void store(float* to, int count = lanes) const {
     const V all = together(*this);
     ETCH_UNROLL
@@ -79,15 +91,27 @@ struct fpu_floats {
     if constexpr (has_slow_fma) return a * b + c;
     return ETCH_EACH_LANE(V, simd::fma(a[at], b[at], c[at]));
   }
-  ETCH_INLINE static V select(mask which, V yes, V no) { return ETCH_EACH_LANE(V, which.lane[at] ? yes[at] : no[at]); }
+  ETCH_INLINE static V select(mask which, V yes, V no) {
+    return ETCH_EACH_LANE(V, which.lane[at] ? yes[at] : no[at]);
+  }
   ETCH_INLINE static V abs(V a) { return ETCH_EACH_LANE(V, simd::abs(a[at])); }
   ETCH_INLINE static V sqrt(V a) { return ETCH_EACH_LANE(V, simd::sqrt(a[at])); }
-  ETCH_INLINE static V copysign(V a, V sign) { return ETCH_EACH_LANE(V, simd::copysign(a[at], sign[at])); }
+  ETCH_INLINE static V copysign(V a, V sign) {
+    return ETCH_EACH_LANE(V, simd::copysign(a[at], sign[at]));
+  }
   ETCH_INLINE static V nearest(V a) { return ETCH_EACH_LANE(V, simd::nearest(a[at])); }
-  ETCH_INLINE static V at_least(V a, V limit) { return ETCH_EACH_LANE(V, simd::at_least(a[at], limit[at])); }
-  ETCH_INLINE static V at_most(V a, V limit) { return ETCH_EACH_LANE(V, simd::at_most(a[at], limit[at])); }
-  ETCH_INLINE static V low_bits_to_exponent(V a) { return ETCH_EACH_LANE(V, simd::low_bits_to_exponent(a[at])); }
-  ETCH_INLINE static V exponent_field(V a) { return ETCH_EACH_LANE(V, simd::exponent_field(a[at])); }
+  ETCH_INLINE static V at_least(V a, V limit) {
+    return ETCH_EACH_LANE(V, simd::at_least(a[at], limit[at]));
+  }
+  ETCH_INLINE static V at_most(V a, V limit) {
+    return ETCH_EACH_LANE(V, simd::at_most(a[at], limit[at]));
+  }
+  ETCH_INLINE static V low_bits_to_exponent(V a) {
+    return ETCH_EACH_LANE(V, simd::low_bits_to_exponent(a[at]));
+  }
+  ETCH_INLINE static V exponent_field(V a) {
+    return ETCH_EACH_LANE(V, simd::exponent_field(a[at]));
+  }
   ETCH_INLINE static V significand(V a) { return ETCH_EACH_LANE(V, simd::significand(a[at])); }
 
   template <class Combine>
@@ -110,7 +134,9 @@ struct widening<fpu_floats> {
   template <class T, class Count>
   ETCH_INLINE static fpu_floats load(const T* from, index_t stride, Count count) {
     const auto stored = [&](int at) ETCH_LAMBDA {
-      return at < lane_count<fpu_floats>(count) ? std::int32_t{etch::detail::bits_of(from[at * stride])} : 0;
+      return at < lane_count<fpu_floats>(count)
+                 ? std::int32_t{etch::detail::bits_of(from[at * stride])}
+                 : 0;
     };
     std::int32_t words[] = {stored(0), stored(1), stored(2), stored(3)};
     asm("" : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]));

@@ -1,5 +1,5 @@
-// The integer lanes of the Arm DSP extension, where an instruction works on the bytes or the halves of
-// a word. A vector is two words: their loads lie together, and all but the first take one cycle.
+// The integer lanes of the Arm DSP extension, where an instruction works on the bytes or the halves
+// of a word. A vector is two words: their loads lie together, and all but the first take one cycle.
 #pragma once
 
 #include "etch/simd/arm_dsp_products.hpp"
@@ -10,24 +10,30 @@ namespace etch::ETCH_BUILD::simd {
 struct word_pair {
   std::uint32_t first, second;
 
-  ETCH_INLINE friend word_pair operator&(word_pair a, word_pair b) { return {a.first & b.first, a.second & b.second}; }
-  ETCH_INLINE friend word_pair operator|(word_pair a, word_pair b) { return {a.first | b.first, a.second | b.second}; }
-  ETCH_INLINE friend word_pair operator^(word_pair a, word_pair b) { return {a.first ^ b.first, a.second ^ b.second}; }
+  ETCH_INLINE friend word_pair operator&(word_pair a, word_pair b) {
+    return {a.first & b.first, a.second & b.second};
+  }
+  ETCH_INLINE friend word_pair operator|(word_pair a, word_pair b) {
+    return {a.first | b.first, a.second | b.second};
+  }
+  ETCH_INLINE friend word_pair operator^(word_pair a, word_pair b) {
+    return {a.first ^ b.first, a.second ^ b.second};
+  }
 };
 
 // NOLINTBEGIN(cppcoreguidelines-macro-usage)
 // An operation on each word, by one of three sequences, for lanes of 8, 16 and 32 bits.
-#define ETCH_BY_WIDTH(name, bytes, halves, word)                                                \
-  template <class L>                                                                            \
-  ETCH_INLINE static word_pair name(word_pair a, word_pair b) {                                 \
-    const auto each = [](std::uint32_t x, std::uint32_t y) ETCH_LAMBDA {                        \
-      std::uint32_t result;                                                                     \
-      if constexpr (sizeof(L) == 1) asm(bytes : "=r"(result) : "r"(x), "r"(y) : "cc");          \
-      if constexpr (sizeof(L) == 2) asm(halves : "=r"(result) : "r"(x), "r"(y) : "cc");         \
-      if constexpr (sizeof(L) == 4) asm(word : "=r"(result) : "r"(x), "r"(y) : "cc");           \
-      return result;                                                                            \
-    };                                                                                          \
-    return {each(a.first, b.first), each(a.second, b.second)};                                  \
+#define ETCH_BY_WIDTH(name, bytes, halves, word)                                        \
+  template <class L>                                                                    \
+  ETCH_INLINE static word_pair name(word_pair a, word_pair b) {                         \
+    const auto each = [](std::uint32_t x, std::uint32_t y) ETCH_LAMBDA {                \
+      std::uint32_t result;                                                             \
+      if constexpr (sizeof(L) == 1) asm(bytes : "=r"(result) : "r"(x), "r"(y) : "cc");  \
+      if constexpr (sizeof(L) == 2) asm(halves : "=r"(result) : "r"(x), "r"(y) : "cc"); \
+      if constexpr (sizeof(L) == 4) asm(word : "=r"(result) : "r"(x), "r"(y) : "cc");   \
+      return result;                                                                    \
+    };                                                                                  \
+    return {each(a.first, b.first), each(a.second, b.second)};                          \
   }
 // NOLINTEND(cppcoreguidelines-macro-usage)
 
@@ -48,7 +54,8 @@ struct arm_dsp_lanes : no_lanes {
   template <class L>
   ETCH_INLINE static word_pair splat(L value) {
     using bits = std::make_unsigned_t<L>;
-    const std::uint32_t word = static_cast<bits>(value) * (UINT32_MAX / std::numeric_limits<bits>::max());
+    const std::uint32_t word =
+        static_cast<bits>(value) * (UINT32_MAX / std::numeric_limits<bits>::max());
     return {word, word};
   }
   // The assembly keeps the loads together, and from becoming an `ldrd`, which needs alignment.
@@ -78,11 +85,13 @@ struct arm_dsp_lanes : no_lanes {
 
   template <class L>
   ETCH_INLINE static word_pair min(word_pair a, word_pair b) {
-    return {choose<L>(a.first, b.first, b.first, a.first), choose<L>(a.second, b.second, b.second, a.second)};
+    return {choose<L>(a.first, b.first, b.first, a.first),
+            choose<L>(a.second, b.second, b.second, a.second)};
   }
   template <class L>
   ETCH_INLINE static word_pair max(word_pair a, word_pair b) {
-    return {choose<L>(a.first, b.first, a.first, b.first), choose<L>(a.second, b.second, a.second, b.second)};
+    return {choose<L>(a.first, b.first, a.first, b.first),
+            choose<L>(a.second, b.second, a.second, b.second)};
   }
 
   template <class L>
@@ -90,7 +99,9 @@ struct arm_dsp_lanes : no_lanes {
     const auto each = [](std::uint32_t x, std::uint32_t y) ETCH_LAMBDA {
       if constexpr (sizeof(L) == 4) return x * y;
       std::uint32_t top;
-      asm("smultt %1, %0, %2\n smulbb %0, %0, %2\n pkhbt %0, %0, %1, lsl #16" : "+r"(x), "=&r"(top) : "r"(y));
+      asm("smultt %1, %0, %2\n smulbb %0, %0, %2\n pkhbt %0, %0, %1, lsl #16"
+          : "+r"(x), "=&r"(top)
+          : "r"(y));
       return x;
     };
     return {each(a.first, b.first), each(a.second, b.second)};
@@ -120,11 +131,13 @@ struct arm_dsp_lanes : no_lanes {
 
   // In each lane, a >= b ? yes : no.
   template <class L>
-  ETCH_INLINE static std::uint32_t choose(std::uint32_t a, std::uint32_t b, std::uint32_t yes, std::uint32_t no) {
+  ETCH_INLINE static std::uint32_t choose(std::uint32_t a, std::uint32_t b, std::uint32_t yes,
+                                          std::uint32_t no) {
     if constexpr (sizeof(L) == 4) return static_cast<L>(a) >= static_cast<L>(b) ? yes : no;
     std::uint32_t result;
     asm(".if %c5 == 7\n ssub8 %0, %1, %2\n .elseif %c5 == 8\n usub8 %0, %1, %2\n"
-        ".elseif %c5 == 15\n ssub16 %0, %1, %2\n .else\n usub16 %0, %1, %2\n .endif\n sel %0, %3, %4"
+        ".elseif %c5 == 15\n ssub16 %0, %1, %2\n .else\n usub16 %0, %1, %2\n .endif\n sel %0, %3, "
+        "%4"
         : "=&r"(result)
         : "r"(a), "r"(b), "r"(yes), "r"(no), "n"(std::numeric_limits<L>::digits)
         : "cc");

@@ -33,12 +33,16 @@ struct arm_dsp_row_tile {
       for (int field = 0; field < lane_bits / Bits; field += 2 / Parts) {
         word first;
         word second;
-        asm volatile("ldrd %0, %1, [%2], #8" : "=&r"(first), "=&r"(second), "+r"(inputs) : : "memory");
+        asm volatile("ldrd %0, %1, [%2], #8"
+                     : "=&r"(first), "=&r"(second), "+r"(inputs)
+                     :
+                     : "memory");
         ETCH_UNROLL
         for (int row = 0; row < rows; ++row) {
           const word pair = fields(packed[row], field);
           add_dot(totals[0][row], first, pair);
-          add_dot(totals[Parts - 1][row], second, Parts == 2 ? pair : fields(packed[row], field + 1));
+          add_dot(totals[Parts - 1][row], second,
+                  Parts == 2 ? pair : fields(packed[row], field + 1));
         }
       }
     };

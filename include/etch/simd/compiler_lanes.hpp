@@ -22,7 +22,8 @@ enum class lane_work {
 template <int Bytes>
 using signed_integer = std::conditional_t<
     Bytes == 1, std::int8_t,
-    std::conditional_t<Bytes == 2, std::int16_t, std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>>;
+    std::conditional_t<Bytes == 2, std::int16_t,
+                       std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>>;
 
 template <class L, int Count>
 struct compiler_vector {
@@ -122,7 +123,9 @@ struct compiler_lanes {
   // The rest is on lanes of 32 bits, for requantisation.
   using words = raw<std::int32_t>;
 
-  ETCH_INLINE static words high(words a, words b) { return rounded_product<std::int32_t, 32>(a, b); }
+  ETCH_INLINE static words high(words a, words b) {
+    return rounded_product<std::int32_t, 32>(a, b);
+  }
   template <class T>
   ETCH_INLINE static words gather(const T* table, words index) {
     std::int32_t found[lanes<std::int32_t>];

@@ -17,7 +17,8 @@ struct widening {
   template <class T, class Count>
   ETCH_INLINE static V load(const T* from, index_t stride, Count count) {
     float each[lanes<V>] = {};
-    for (int lane = 0; lane < lane_count<V>(count); ++lane) each[lane] = static_cast<float>(from[lane * stride]);
+    for (int lane = 0; lane < lane_count<V>(count); ++lane)
+      each[lane] = static_cast<float>(from[lane * stride]);
     return simd::load<V>(each);
   }
 };
@@ -37,7 +38,8 @@ struct narrowing {
   }
 };
 
-// Loads two vectors of floats from float16 or bfloat16, at an address that may be aligned to 4 bytes.
+// Loads two vectors of floats from float16 or bfloat16, at an address that may be aligned to 4
+// bytes.
 template <class V, class T, class = void>
 struct float_pairs {
   template <bool IsAligned>

@@ -1,4 +1,5 @@
-// Vectors of doubles for matrix products. Compilers vectorise element-wise work on doubles themselves.
+// Vectors of doubles for matrix products. Compilers vectorise element-wise work on doubles
+// themselves.
 #pragma once
 
 #include "etch/simd/lanes.hpp"

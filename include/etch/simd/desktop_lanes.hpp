@@ -37,7 +37,8 @@ struct desktop_lanes : compiler_lanes<sizeof(typename Steps::vector)> {
     const auto wanted = static_cast<int>(base::template used<std::int32_t>(count));
     if constexpr (sizeof(To) > 1) {
       const words raised = base::template max<std::int32_t>(values, words{} + INT16_MIN);
-      base::template store<std::int32_t>(to, base::template min<std::int32_t>(raised, words{} + INT16_MAX), count);
+      base::template store<std::int32_t>(
+          to, base::template min<std::int32_t>(raised, words{} + INT16_MAX), count);
     } else if constexpr (word_lanes == 16) {
       Steps::narrow(to, vector(values), wanted);
     } else {

@@ -17,7 +17,9 @@ struct widening<helium_floats> {
     const auto as_floats = [](W whole_numbers) ETCH_LAMBDA {
       if constexpr (is_fixed<T>) {
         float32x4_t real;
-        asm("vcvt.f32.s32 %q0, %q1, %2" : "=w"(real) : "w"(int32x4_t(whole_numbers.raw)), "n"(T::fraction_bits));
+        asm("vcvt.f32.s32 %q0, %q1, %2"
+            : "=w"(real)
+            : "w"(int32x4_t(whole_numbers.raw)), "n"(T::fraction_bits));
         return real;
       } else {
         return vcvtq_f32_s32(int32x4_t(whole_numbers.raw));
@@ -25,7 +27,8 @@ struct widening<helium_floats> {
     };
     if (stride == 1) return as_floats(W::load(from, count));
     // Lanes past the count read its last element again.
-    const W lane = W::min(W::raw_type(vidupq_n_u32(0, 1)), W::splat(lane_count<helium_floats>(count) - 1));
+    const W lane =
+        W::min(W::raw_type(vidupq_n_u32(0, 1)), W::splat(lane_count<helium_floats>(count) - 1));
     return as_floats(W::gather(from, lane * W::splat(stride)));
   }
 };

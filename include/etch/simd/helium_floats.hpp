@@ -101,7 +101,9 @@ struct helium_floats {
                    combine(float{lane[1]}, float{lane[3]}));
   }
 
-  ETCH_INLINE static float fold(V value, larger /*combine*/) { return vmaxnmvq_f32(value.raw[0], value.raw); }
+  ETCH_INLINE static float fold(V value, larger /*combine*/) {
+    return vmaxnmvq_f32(value.raw[0], value.raw);
+  }
 
  private:
   ETCH_INLINE static uint32x4_t bits(V a) { return vreinterpretq_u32_f32(a.raw); }

@@ -49,7 +49,8 @@ ETCH_INLINE vector load_first(const void* from, int count) {
   const auto line_of = [](std::uintptr_t byte) ETCH_LAMBDA {
     return *bit_cast<const line*>(byte - byte % vector_bytes);
   };
-  return Q6_V_valign_VVR(line_of(address + static_cast<unsigned>(count) - 1), line_of(address), address);
+  return Q6_V_valign_VVR(line_of(address + static_cast<unsigned>(count) - 1), line_of(address),
+                         address);
 }
 
 }  // namespace hexagon
@@ -66,7 +67,8 @@ struct hvx_lanes : compiler_lanes<hexagon::vector_bytes> {
   ETCH_INLINE static raw<L> load(const From* from, Count count) {
     const auto wanted = static_cast<int>(used<L>(count) * sizeof(From));
     vector values = hexagon::load_first(from, wanted);
-    if constexpr (!std::is_same_v<Count, whole>) values = Q6_V_vand_QV(Q6_Q_vsetq2_R(wanted), values);
+    if constexpr (!std::is_same_v<Count, whole>)
+      values = Q6_V_vand_QV(Q6_Q_vsetq2_R(wanted), values);
     constexpr bool is_signed = std::is_signed_v<From>;
     if constexpr (sizeof(From) == 1 && sizeof(L) > 1)
       values = hexagon::low(is_signed ? Q6_Wh_vunpack_Vb(values) : Q6_Wuh_vunpack_Vub(values));
@@ -118,7 +120,8 @@ struct hvx_lanes : compiler_lanes<hexagon::vector_bytes> {
   // The product is truncated to halves; averaging it with twice the zero point rounds it.
   ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
     const vector low = Q6_Vw_vmpye_VwVuh(vector(sums), vector(multipliers));
-    const vector halves = Q6_Vw_vmpyoacc_VwVwVh_s1_sat_shift(low, vector(sums), vector(multipliers));
+    const vector halves =
+        Q6_Vw_vmpyoacc_VwVwVh_s1_sat_shift(low, vector(sums), vector(multipliers));
     return words(Q6_Vw_vavg_VwVw_rnd(halves, Q6_V_vsplat_R(2 * zero)));
   }
 
@@ -161,7 +164,8 @@ struct hvx_lanes : compiler_lanes<hexagon::vector_bytes> {
  private:
   template <class To>
   ETCH_INLINE static void put(To* to, vector values, std::size_t count) {
-    hexagon::store_first(reinterpret_cast<std::int8_t*>(to), values, static_cast<int>(count * sizeof(To)));
+    hexagon::store_first(reinterpret_cast<std::int8_t*>(to), values,
+                         static_cast<int>(count * sizeof(To)));
   }
 };
 

@@ -1,5 +1,5 @@
-// The one family of integer vectors. T is an integer of up to 32 bits, q7, q15, q31 or bool, and has
-// the arithmetic of that type. Lanes is a back end's `compiler_lanes`.
+// The one family of integer vectors. T is an integer of up to 32 bits, q7, q15, q31 or bool, and
+// has the arithmetic of that type. Lanes is a back end's `compiler_lanes`.
 //
 // All the values of a statement have lanes of one Width, that of its widest type, so that they have
 // equally many. A narrower type is held there sign- or zero-extended, and true is all ones.
@@ -21,8 +21,9 @@ struct int_vector {
   static constexpr bool is_mask = std::is_same_v<T, bool>;
   static constexpr bool fills_lane = sizeof(T) == Width && !is_mask;
   using stored = etch::detail::stored_as<T>;
-  using lane = std::conditional_t<fills_lane && std::is_unsigned_v<stored>,
-                                  std::make_unsigned_t<signed_integer<Width>>, signed_integer<Width>>;
+  using lane =
+      std::conditional_t<fills_lane && std::is_unsigned_v<stored>,
+                         std::make_unsigned_t<signed_integer<Width>>, signed_integer<Width>>;
   using raw_type = typename Lanes::template raw<lane>;
 
   static constexpr int lanes = Lanes::bytes / Width;
@@ -38,7 +39,8 @@ struct int_vector {
   }
   ETCH_INLINE static V splat(T value) { return V(value); }
 
-  // Memory holds T, or a narrower integer. Lanes past `count` are zero, and their memory is not used.
+  // Memory holds T, or a narrower integer. Lanes past `count` are zero, and their memory is not
+  // used.
   template <class From, class Count = whole>
   ETCH_INLINE static V load(const From* from, Count count = {}) {
     const raw_type values = Lanes::template load<lane>(as_plain(from), count);
@@ -88,7 +90,9 @@ struct int_vector {
   ETCH_INLINE friend V operator!(V a) { return ~a.raw; }
 
   // A distance has to be less than the width of T.
-  ETCH_INLINE friend V operator>>(V a, int distance) { return a.raw >> static_cast<lane>(distance); }
+  ETCH_INLINE friend V operator>>(V a, int distance) {
+    return a.raw >> static_cast<lane>(distance);
+  }
   ETCH_INLINE friend V operator>>(V a, V distance) { return a.raw >> distance.raw; }
   ETCH_INLINE friend V operator<<(V a, V distance) {
     using bits = typename Lanes::template raw<std::make_unsigned_t<lane>>;
@@ -146,7 +150,8 @@ struct int_vector {
   ETCH_INLINE static V keep_first(V value, int count, V filler) {
     using index = std::make_unsigned_t<lane>;
     static constexpr auto positions = counted<index>(std::make_integer_sequence<int, lanes>{});
-    return select(with<index>::load(positions.of) < with<index>(static_cast<index>(count)), value, filler);
+    return select(with<index>::load(positions.of) < with<index>(static_cast<index>(count)), value,
+                  filler);
   }
 
   template <class Combine>
@@ -196,8 +201,10 @@ struct int_vector {
   ETCH_INLINE static auto* as_plain(Element* elements) {
     using given = etch::detail::stored_as<std::remove_const_t<Element>>;
     using whole_number = signed_integer<sizeof(given)>;
-    using plain = std::conditional_t<std::is_signed_v<given>, whole_number, std::make_unsigned_t<whole_number>>;
-    return reinterpret_cast<std::conditional_t<std::is_const_v<Element>, const plain, plain>*>(elements);
+    using plain = std::conditional_t<std::is_signed_v<given>, whole_number,
+                                     std::make_unsigned_t<whole_number>>;
+    return reinterpret_cast<std::conditional_t<std::is_const_v<Element>, const plain, plain>*>(
+        elements);
   }
 
   template <class Index>

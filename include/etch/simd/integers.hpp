@@ -2,8 +2,8 @@
 //
 // A back end's `integers` inherit from `portable_integers` and replace what they improve:
 //   lanes                 the instructions of its `int_vector`, which expressions are worked in
-//   scalar, vector        one int32 and as many as a vector holds, with the members of `int32_array`
-//   row_tile              its microkernel for int16 inputs: see row_products.hpp
+//   scalar, vector        one int32 and as many as a vector holds, with the members of
+//   `int32_array` row_tile              its microkernel for int16 inputs: see row_products.hpp
 //   int32s, long_int32s   the accumulators of int8 layers; the second is for element-wise work,
 //                         which has registers to spare
 //   factor, factor_at, multiply_add   lane by lane products of bytes, for depthwise layers, whose
@@ -61,8 +61,10 @@ struct plain_arithmetic {
   }
   // sum + high(a, b), which wraps. If IsShort, the lower half of b is 0, and two short products do.
   template <bool IsShort>
-  ETCH_INLINE static constexpr std::int32_t add_high(std::int32_t sum, std::int32_t a, std::int32_t b) {
-    const std::int32_t product = IsShort ? (a >> 16) * (b >> 16) + (((a & 0xFFFF) * (b >> 16) + 0x8000) >> 16) : high(a, b);
+  ETCH_INLINE static constexpr std::int32_t add_high(std::int32_t sum, std::int32_t a,
+                                                     std::int32_t b) {
+    const std::int32_t product =
+        IsShort ? (a >> 16) * (b >> 16) + (((a & 0xFFFF) * (b >> 16) + 0x8000) >> 16) : high(a, b);
     return static_cast<std::int32_t>(wrapping(sum) + wrapping(product));
   }
   ETCH_INLINE static constexpr std::int32_t scale(std::int32_t sum, std::int32_t multiplier,
@@ -123,7 +125,8 @@ struct int32_array {
   ETCH_INLINE void narrow(T* to, int count) const {
     ETCH_UNROLL
     for (int at = 0; at < Lanes; ++at) {
-      if (at == 0 || at < count) to[at] = static_cast<T>(Arithmetic::template saturate<T>(lane[at]));
+      if (at == 0 || at < count)
+        to[at] = static_cast<T>(Arithmetic::template saturate<T>(lane[at]));
     }
   }
 

@@ -192,8 +192,8 @@ ETCH_INLINE void for_each_vector(index_t length, Body&& body) {
   }
 }
 
-// The same, but calls `body(V{}, offset, count)`. Where part of a vector would be slow, what is left
-// goes one element at a time, with Scalar in place of V.
+// The same, but calls `body(V{}, offset, count)`. Where part of a vector would be slow, what is
+// left goes one element at a time, with Scalar in place of V.
 template <class V, class Scalar, class Body>
 ETCH_INLINE void along_row(index_t length, Body&& body) {
   index_t offset = 0;
@@ -414,8 +414,8 @@ ETCH_INLINE auto fold(V value, [[maybe_unused]] Combine combine) {
   }
 }
 
-// The larger of two numbers, where it does not matter what a NaN gives. A back end may have a quicker
-// way for that, and for a `fold` with it.
+// The larger of two numbers, where it does not matter what a NaN gives. A back end may have a
+// quicker way for that, and for a `fold` with it.
 struct larger {
   template <class V>
   ETCH_INLINE V operator()(V a, V b) const {

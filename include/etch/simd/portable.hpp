@@ -31,13 +31,13 @@ using vector_of = std::conditional_t<std::is_same_v<T, float>, typename Backend:
 
 // The same for loops that do little with each element.
 template <class Backend, class T>
-using row_vector_of =
-    std::conditional_t<std::is_same_v<vector_of<Backend, T>, float>, typename Backend::grouped_floats,
-                       vector_of<Backend, T>>;
+using row_vector_of = std::conditional_t<std::is_same_v<vector_of<Backend, T>, float>,
+                                         typename Backend::grouped_floats, vector_of<Backend, T>>;
 
 // The same for the sums of a matrix product, given what it would be without vectors of doubles.
 template <class Backend, class T, class Otherwise = vector_of<Backend, T>>
-using sum_vector_of = std::conditional_t<std::is_same_v<T, double>, typename Backend::doubles, Otherwise>;
+using sum_vector_of =
+    std::conditional_t<std::is_same_v<T, double>, typename Backend::doubles, Otherwise>;
 
 // Backend with its large layers split between several workers of an `etch::executor`.
 template <class Backend, int Workers>

@@ -1,10 +1,11 @@
-// The microkernel for int16 inputs and weights of 8, 4 or 2 bits that lie row by row, one row for each
-// filter. It serves int16 layers, weight-only layers, integer recurrent layers and products of two
-// activations.
+// The microkernel for int16 inputs and weights of 8, 4 or 2 bits that lie row by row, one row for
+// each filter. It serves int16 layers, weight-only layers, integer recurrent layers and products of
+// two activations.
 //
-// A call takes one or two *parts* of inputs, such as two pixels, which share the loads of the weights.
-// A back end supplies a *tile* for each Bits, Depth and Parts:
-//   lanes, lane_bits   weights are loaded into so many lanes of that width, from which one field at a
+// A call takes one or two *parts* of inputs, such as two pixels, which share the loads of the
+// weights. A back end supplies a *tile* for each Bits, Depth and Parts:
+//   lanes, lane_bits   weights are loaded into so many lanes of that width, from which one field at
+//   a
 //                      time is taken. So inputs lie as (loads, fields, parts, lanes)
 //   rows               the filters that it takes at once
 //   sum<Count>(sums, pitch, weights, inputs)   see `portable_row_tile`
@@ -75,8 +76,8 @@ struct portable_row_tile {
   }
 };
 
-// For any back end with vectors. Each field of each part lies in one piece, so a vector may have any
-// length. Lanes::pair_sum takes the products of vectors of int16, into sums of 32 bits.
+// For any back end with vectors. Each field of each part lies in one piece, so a vector may have
+// any length. Lanes::pair_sum takes the products of vectors of int16, into sums of 32 bits.
 template <class Lanes, int Sums, int Bits, index_t Depth, int Parts>
 struct vector_row_tile {
   static constexpr index_t lanes = Depth * Bits / 8;
@@ -106,7 +107,8 @@ struct vector_row_tile {
           V own = V::load(from[row] + at, count);
           if constexpr (Bits < 8) own = (own >> field * Bits) & V(std::int16_t{(1 << Bits) - 1});
           ETCH_UNROLL
-          for (int part = 0; part < Parts; ++part) totals[part * rows + row].add(own.raw, parts[part].raw);
+          for (int part = 0; part < Parts; ++part)
+            totals[part * rows + row].add(own.raw, parts[part].raw);
         }
       }
     };
@@ -122,17 +124,20 @@ struct vector_row_tile {
     if constexpr (Lanes::adds_neighbours) {
       // Each level halves the lanes that a sum is spread over, and the vectors that hold them.
       ETCH_UNROLL
-      for (int spread = Lanes::bytes / 4, left = Sums; spread > 1; spread /= 2, left = (left + 1) / 2) {
+      for (int spread = Lanes::bytes / 4, left = Sums; spread > 1;
+           spread /= 2, left = (left + 1) / 2) {
         ETCH_UNROLL
         for (int at = 0; at < left; at += 2)
-          totals[at / 2].lanes = Lanes::add_neighbours(totals[at].lanes, totals[min_of(at + 1, left - 1)].lanes);
+          totals[at / 2].lanes =
+              Lanes::add_neighbours(totals[at].lanes, totals[min_of(at + 1, left - 1)].lanes);
       }
       ETCH_UNROLL
       for (int part = 0; part < Parts; ++part)
         Lanes::template store_lanes<rows>(sums + part * pitch, totals[0].lanes, part * rows);
     } else {
       ETCH_UNROLL
-      for (int each = 0; each < Sums; ++each) sums[each / rows * pitch + each % rows] = totals[each].total();
+      for (int each = 0; each < Sums; ++each)
+        sums[each / rows * pitch + each % rows] = totals[each].total();
     }
   }
 };
@@ -152,8 +157,10 @@ struct row_product {
     constexpr std::size_t each = fields;
     constexpr std::size_t width = tile::lanes;
     const auto at = static_cast<std::size_t>(k);
-    if constexpr (loaded == Depth) return static_cast<index_t>(at % each * Parts * width + at / each);
-    return static_cast<index_t>((at / (each * width) * each + at % each) * Parts * width + at / each % width);
+    if constexpr (loaded == Depth)
+      return static_cast<index_t>(at % each * Parts * width + at / each);
+    return static_cast<index_t>((at / (each * width) * each + at % each) * Parts * width +
+                                at / each % width);
   }
 
   // Puts one part of the inputs in its places. With a single part, `from` may be `inputs` itself.
@@ -164,7 +171,8 @@ struct row_product {
         ETCH_UNROLL
         for (index_t k = 0; k < loaded; ++k) values[k] = from[first + k];
         ETCH_UNROLL
-        for (index_t k = 0; k < loaded; ++k) inputs[first * Parts + part * part_step + position(k)] = values[k];
+        for (index_t k = 0; k < loaded; ++k)
+          inputs[first * Parts + part * part_step + position(k)] = values[k];
       }
     }
   }

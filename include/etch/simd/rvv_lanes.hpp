@@ -36,8 +36,10 @@ struct rvv_lanes : compiler_lanes<Bytes> {
 
   template <class To, class Count>
   ETCH_INLINE static void store_saturated(To* to, words values, Count count) {
-    const words raised = __builtin_elementwise_max(values, words{} + std::numeric_limits<To>::min());
-    store<std::int32_t>(to, __builtin_elementwise_min(raised, words{} + std::numeric_limits<To>::max()), count);
+    const words raised =
+        __builtin_elementwise_max(values, words{} + std::numeric_limits<To>::min());
+    store<std::int32_t>(
+        to, __builtin_elementwise_min(raised, words{} + std::numeric_limits<To>::max()), count);
   }
   ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
     return base::high(sums, multipliers) + zero;
@@ -51,7 +53,9 @@ struct rvv_lanes : compiler_lanes<Bytes> {
       lanes += __builtin_convertvector(a, wide) * __builtin_convertvector(b, wide);
     }
     // Stored from its vector, it would take two changes of the vector length.
-    [[nodiscard]] ETCH_INLINE std::int32_t total() const { return opaque(__builtin_reduce_add(lanes)); }
+    [[nodiscard]] ETCH_INLINE std::int32_t total() const {
+      return opaque(__builtin_reduce_add(lanes));
+    }
   };
 
  private:

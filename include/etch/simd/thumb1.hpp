@@ -1,9 +1,10 @@
-// The int8 microkernel of the Cortex-M0 and M23. They have eight registers for arithmetic, and a load
-// takes two cycles, so one load brings the weights of four filters, which are never taken apart.
+// The int8 microkernel of the Cortex-M0 and M23. They have eight registers for arithmetic, and a
+// load takes two cycles, so one load brings the weights of four filters, which are never taken
+// apart.
 //
-// Flipping their top bits makes the three lower bytes unsigned: each is its weight plus 128. The word
-// shifted right by 16 is then 256 times the top byte plus the next one, and so on. So the sums of the
-// inputs times the four shifts of the word tell each filter's sum, even if they wrap.
+// Flipping their top bits makes the three lower bytes unsigned: each is its weight plus 128. The
+// word shifted right by 16 is then 256 times the top byte plus the next one, and so on. So the sums
+// of the inputs times the four shifts of the word tell each filter's sum, even if they wrap.
 #pragma once
 
 #include "etch/simd/integers.hpp"
@@ -13,7 +14,8 @@ namespace etch::ETCH_BUILD::simd {
 #if defined(__thumb__) && !defined(__thumb2__)
 // `weights` are aligned to a word, and lie as (Depth, 4). `total` is the sum of the inputs.
 template <index_t Depth>
-ETCH_INLINE int32_array<4> sum_four_filters(const std::int8_t* weights, const std::int8_t* inputs, std::int32_t total) {
+ETCH_INLINE int32_array<4> sum_four_filters(const std::int8_t* weights, const std::int8_t* inputs,
+                                            std::int32_t total) {
   std::uint32_t shifted[4];
   std::uint32_t* out = shifted;
   const std::int8_t* const end = inputs + Depth / 8 * 8;
@@ -50,12 +52,14 @@ ETCH_INLINE int32_array<4> sum_four_filters(const std::int8_t* weights, const st
       : "n"(Depth), "n"(Depth % 8)
       : "r3", "r4", "r5", "r6", "r8", "r9", "r10", "r11", "r12", "lr", "cc", "memory");
   return int32_array<4>::from([&](int filter) ETCH_LAMBDA {
-    return filter == 3 ? shifted[3] : shifted[filter] - 256 * shifted[filter + 1] - 128 * wrapping(total);
+    return filter == 3 ? shifted[3]
+                       : shifted[filter] - 256 * shifted[filter + 1] - 128 * wrapping(total);
   });
 }
 #else
 template <index_t Depth>
-int32_array<4> sum_four_filters(const std::int8_t* weights, const std::int8_t* inputs, std::int32_t total) = delete;
+int32_array<4> sum_four_filters(const std::int8_t* weights, const std::int8_t* inputs,
+                                std::int32_t total) = delete;
 #endif
 
 }  // namespace etch::ETCH_BUILD::simd

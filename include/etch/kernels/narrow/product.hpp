@@ -99,7 +99,8 @@ template <class Backend, class Format, index_t Depth, bool = is_float<Format>>
 class multiplier {
   static constexpr matrix_layout row = Format::layout(1, Depth);
   static constexpr int parts = row.has(option::byte_inputs) ? 1 : 2;
-  using product = simd::row_product<typename Backend::integers, row.bits, row.padded_block(), parts>;
+  using product =
+      simd::row_product<typename Backend::integers, row.bits, row.padded_block(), parts>;
   static constexpr int part_bits = 13;
   static constexpr int trusted_bits = 14;
   static constexpr index_t block_size = parts * row.padded_block();
@@ -154,9 +155,8 @@ class multiplier {
     for (index_t first = 0; first < count; first += group) {
       ETCH_UNROLL
       for (index_t k = 0; k < group; ++k) {
-        std::int16_t* const place =
-            unrolls ? values + first * parts + product::position(k)
-                    : values + product::position(first);
+        std::int16_t* const place = unrolls ? values + first * parts + product::position(k)
+                                            : values + product::position(first);
         const std::int32_t value = whole(inputs[first + k]);
         const std::int32_t upper = value >> (parts - 1) * part_bits;
         const std::int32_t lower = value & ((1 << part_bits) - 1);
@@ -243,7 +243,8 @@ class multiplier {
         ETCH_UNROLL_SCALARS
         for (index_t at = 0; at < used; ++at, own.skip_blocks(row.blocks())) {
           const auto part = [&](int which) ETCH_LAMBDA {
-            return convert<float>(sums[which][at] - (centres ? own.zero() * summary.sums[which] : 0));
+            return convert<float>(sums[which][at] -
+                                  (centres ? own.zero() * summary.sums[which] : 0));
           };
           float sum = part(0);
           if constexpr (parts == 2) sum = simd::fma(sum, float{1 << part_bits}, part(1));

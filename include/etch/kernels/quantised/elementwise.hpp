@@ -156,7 +156,8 @@ ETCH_NOINLINE void softmax_row(std::int8_t* to, Stride to_stride, const std::int
     fixed::along_row<Integers, !std::is_same_v<Stride, index_t>>(
         length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
           using W = decltype(lanes);
-          body(at, simd::keep_first(W::load(from + at * stride, count), count, W::splat(*from)), count);
+          body(at, simd::keep_first(W::load(from + at * stride, count), count, W::splat(*from)),
+               count);
         });
   };
   std::int32_t peak = simd::lowest_byte;
@@ -177,7 +178,8 @@ ETCH_NOINLINE void softmax_row(std::int8_t* to, Stride to_stride, const std::int
     return W::gather(parameters, W::splat(peak) - values);
   };
   fixed::row_sum<Integers, std::int64_t> sum;
-  each([&](index_t /*at*/, auto values, auto count) ETCH_LAMBDA { sum.add(powers(values), count); });
+  each([&](index_t /*at*/, auto values, auto count)
+           ETCH_LAMBDA { sum.add(powers(values), count); });
   // Steps per unit of power, in units of 2^-46. The peak alone makes the total 2^30.
   const auto share = static_cast<std::int32_t>(
       (static_cast<std::uint64_t>(parameters[quantised::table_size]) << 30U) /

@@ -44,7 +44,9 @@ struct matmul_sizes {
   [[nodiscard]] constexpr index_t pitch() const {
     return round_up(max_of(depth, 1), depth > 32 ? 32 : simd::row_step);
   }
-  [[nodiscard]] constexpr index_t sums_pitch() const { return round_up(columns, simd::most_tile_rows); }
+  [[nodiscard]] constexpr index_t sums_pitch() const {
+    return round_up(columns, simd::most_tile_rows);
+  }
   // Scratch holds three rows of inputs, the copied matrix, and the sums of two rows twice over.
   [[nodiscard]] constexpr index_t scratch() const {
     return scratch_for<std::int8_t>((6 + columns) * pitch() + 16 * sums_pitch());
@@ -68,12 +70,13 @@ template <class Integers, bool IsContiguous>
 ETCH_INLINE std::int32_t centre_row(std::int16_t* to, const std::int8_t* from, index_t stride,
                                     index_t length, std::int32_t zero) {
   fixed::row_sum<Integers, std::int32_t> sum;
-  fixed::along_row<Integers, IsContiguous>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
-    using W = decltype(lanes);
-    const W centred = W::load(from + at * stride, count) - W::splat(zero);
-    centred.store(to + at, count);
-    sum.add(centred, count);
-  });
+  fixed::along_row<Integers, IsContiguous>(
+      length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+        using W = decltype(lanes);
+        const W centred = W::load(from + at * stride, count) - W::splat(zero);
+        centred.store(to + at, count);
+        sum.add(centred, count);
+      });
   return sum.total();
 }
 
@@ -97,10 +100,10 @@ ETCH_NOINLINE void multiply_matrices(std::int8_t* result, const matrix left, con
     for (int part = 0; part < parts; ++part) {
       const std::int8_t* const from = left.data + (y + part) * left.row_stride;
       std::int16_t* const row = inputs + (product::keeps_order ? part : 2) * Pitch;
-      row_sums[part] =
-          left.column_stride == 1
-              ? centre_row<Integers, true>(row, from, 1, sizes.depth, terms.left_zero)
-              : centre_row<Integers, false>(row, from, left.column_stride, sizes.depth, terms.left_zero);
+      row_sums[part] = left.column_stride == 1
+                           ? centre_row<Integers, true>(row, from, 1, sizes.depth, terms.left_zero)
+                           : centre_row<Integers, false>(row, from, left.column_stride, sizes.depth,
+                                                         terms.left_zero);
       // These zeros cancel whatever lies in the weights' padding.
       for (index_t k = sizes.depth; k < round_up(max_of(sizes.depth, 1), Piece); ++k) row[k] = 0;
       product::arrange(inputs, part, row);
@@ -110,12 +113,15 @@ ETCH_NOINLINE void multiply_matrices(std::int8_t* result, const matrix left, con
       product::template multiply<Piece>(more, sums_pitch, {weights + first, Pitch, sizes.columns},
                                         inputs + product::position(first));
       for (int part = 0; part < parts; ++part) {
-        for (index_t at = part * sums_pitch; at < part * sums_pitch + sizes.columns; ++at) sums[at] += more[at];
+        for (index_t at = part * sums_pitch; at < part * sums_pitch + sizes.columns; ++at)
+          sums[at] += more[at];
       }
     }
     for (int part = 0; part < parts; ++part, result += sizes.columns) {
-      const quantised::centring centred{terms.unit, -row_sums[part] * terms.right_zero * terms.unit};
-      fixed::along_row<Integers>(sizes.columns, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+      const quantised::centring centred{terms.unit,
+                                        -row_sums[part] * terms.right_zero * terms.unit};
+      fixed::along_row<Integers>(sizes.columns, [&](auto lanes, index_t at,
+                                                    auto count) ETCH_LAMBDA {
         using W = decltype(lanes);
         const W own = W::load(sums + part * sums_pitch + at, count);
         terms.result.store(result + at, W::high(centred(own), W::splat(terms.multiplier)), count);

@@ -37,11 +37,13 @@ struct centring {
 
 namespace etch::ETCH_BUILD::kernels::fixed {
 
-// Calls `body(W{}, at, count)` along a row, with the back end's vectors of int32 if it is contiguous.
+// Calls `body(W{}, at, count)` along a row, with the back end's vectors of int32 if it is
+// contiguous.
 template <class Integers, bool IsContiguous = true, class Body>
 ETCH_INLINE void along_row(index_t length, Body body) {
   using scalar = typename Integers::scalar;
-  simd::along_row<std::conditional_t<IsContiguous, typename Integers::vector, scalar>, scalar>(length, body);
+  simd::along_row<std::conditional_t<IsContiguous, typename Integers::vector, scalar>, scalar>(
+      length, body);
 }
 
 // Combines the vectors and the scalars that `along_row` gives. Sum is int32 if that holds it.

@@ -44,7 +44,8 @@ struct taps {
   index_t outputs;
 };
 
-// Calls `finish(at, sum, count)` with the weighted sums of runs that start `step` times a position in.
+// Calls `finish(at, sum, count)` with the weighted sums of runs that start `step` times a position
+// in.
 template <class Integers, index_t Count, class T, class Read, class Finish>
 ETCH_INLINE void blend(const T* from, index_t step, const taps<Count>& along, index_t output,
                        index_t length, Read read, Finish finish) {
@@ -72,11 +73,13 @@ ETCH_NOINLINE void resize_image(T* to, const Input* image, index_t width, Channe
                                 const quantised::resizing terms, std::int32_t* line) {
   for (index_t y = 0; y < down.outputs; ++y) {
     blend<Integers>(image, width * channels, down, y, width * channels, terms.input,
-                   [&](index_t at, auto sum, auto count) ETCH_LAMBDA { sum.store(line + at, count); });
+                    [&](index_t at, auto sum, auto count)
+                        ETCH_LAMBDA { sum.store(line + at, count); });
     for (index_t x = 0; x < across.outputs; ++x, to += channels) {
       blend<Integers>(
           line, channels, across, x, channels, [](auto blended) ETCH_LAMBDA { return blended; },
-          [&](index_t at, auto sum, auto count) ETCH_LAMBDA { terms.result.store(to + at, sum, count); });
+          [&](index_t at, auto sum, auto count)
+              ETCH_LAMBDA { terms.result.store(to + at, sum, count); });
     }
   }
 }

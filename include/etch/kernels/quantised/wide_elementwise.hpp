@@ -123,7 +123,8 @@ constexpr index_t tabulate(std::int16_t* table, index_t capacity, Function resul
       std::int32_t drift = 0;
       for (std::int32_t offset = 0; is_close && offset < segment_length; ++offset) {
         const std::int32_t error =
-            between_knots(table, W::splat(first), W::splat(pieces), W::splat(offset)).lane[0] - result_of(start + offset);
+            between_knots(table, W::splat(first), W::splat(pieces), W::splat(offset)).lane[0] -
+            result_of(start + offset);
         is_close = error >= -1 && error <= 1;
         drift += error;
       }

@@ -149,10 +149,11 @@ struct looked_up_rows {
           V(lanes::look_up(table.entries, index.raw)).store(&results[at], count);
         });
       } else if constexpr (Integers::vector::lanes > 1 && is_contiguous<Modes>) {
-        kernels::fixed::along_row<Integers>(length, [&](auto each, index_t at, auto count) ETCH_LAMBDA {
-          using W = decltype(each);
-          W::gather(entries, W::load(&from[at], count)).store(&results[at], count);
-        });
+        kernels::fixed::along_row<Integers>(
+            length, [&](auto each, index_t at, auto count) ETCH_LAMBDA {
+              using W = decltype(each);
+              W::gather(entries, W::load(&from[at], count)).store(&results[at], count);
+            });
       } else {
         ETCH_UNROLL_BY_FOUR
         for (index_t at = 0; at < length; ++at) results[at] = entries[from[at]];
@@ -185,7 +186,7 @@ struct softmax_rows {
         kernels::int8::softmax_row<Integers>(to.data, one, row(1).data, one, length, table.entries);
       } else {
         kernels::int8::softmax_row<Integers>(to.data, to.stride, row(1).data, row(1).stride, length,
-                                            table.entries);
+                                             table.entries);
       }
     });
   }

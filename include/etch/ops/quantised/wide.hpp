@@ -23,8 +23,10 @@ struct wide_combined_rows {
       kernels::fixed::along_row<Integers, regular>(
           length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
             using W = decltype(lanes);
-            terms.result.store(&results[at], terms.steps(a.template load<W, Modes::of[1]>(at, count),
-                                                         b.template load<W, Modes::of[2]>(at, count)), count);
+            terms.result.store(&results[at],
+                               terms.steps(a.template load<W, Modes::of[1]>(at, count),
+                                           b.template load<W, Modes::of[2]>(at, count)),
+                               count);
           });
     });
   }
