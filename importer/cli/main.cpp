@@ -199,7 +199,7 @@ void add_queries(CLI::App& app) {
 }
 
 struct CommandLine {
-  CLI::App app{"Compiles ONNX models to C++ that needs no runtime and no heap.", "etch"};
+  CLI::App app{"Compiles ONNX and .tflite models to C++ with no runtime and no heap.", "etch"};
   Options options;
   std::vector<std::string> cores;
   BoardOptions board;
@@ -218,7 +218,7 @@ struct CommandLine {
   CLI::App& with_model(CLI::App& command) {
     std::vector<std::string> names;
     for (const Target& each : targets()) names.emplace_back(each.name);
-    command.add_option("MODEL", options.model, "An ONNX file")->required();
+    command.add_option("MODEL", options.model, "An ONNX or .tflite file")->required();
     CLI::Option* target = add_repeated(command, "--target", "CORE", "The core to compile for",
                                        [&](const std::string& core) { cores.push_back(core); })
                               ->check(CLI::IsMember(names))
