@@ -1,4 +1,4 @@
-"""Compiles ONNX models to C++ for firmware, and runs them here or on an emulated core."""
+"""Compiles ONNX and TensorFlow Lite models for firmware, and runs them here or on another core."""
 
 from typing import TYPE_CHECKING, Any
 
