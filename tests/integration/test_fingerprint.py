@@ -151,6 +151,12 @@ def integer_layers(dtype):
     yield on_integers(dense, [1, 37], dtype, w=pattern(37, 70, dtype=np.int8), ws=scales(70))
 
 
+def dense_layer(dtype, factor):
+    weights = np.floor(pattern(37, 70, dtype=np.int8) * float(factor)).astype(dtype)
+    dense = "f = DequantizeLinear(w, ws)  r = MatMul(a, f)"
+    return on_integers(dense, [1, 37], w=weights, ws=np.float32(scales(70) / factor))
+
+
 def dynamic_layer():
     layer = """q, s, z = DynamicQuantizeLinear(x)  a = DequantizeLinear(q, s, z)
         f = DequantizeLinear(w, ws)  y = MatMul(a, f)"""
@@ -228,6 +234,8 @@ def samples():
     yield "etch::winograd<", winograd_layers(), ["host"]
     yield "etch::narrow::", narrow_layers(), ["portable"]
     yield "etch::quantised::wide::filters<", integer_layers(np.int16), ["portable"]
+    yield "filters_of<std::int16_t", [dense_layer(np.int16, 255)], ["portable"]
+    yield "encoding::nibbles", [dense_layer(ml_dtypes.int4, 1 / 16)], ["portable"]
     yield "etch::quantised::", integer_routines(), ["portable"]
     average = on_integers("r = AveragePool<kernel_shape=[2,2]>(a)", [1, 2, 3, 3])
     yield "etch::average_pool<", [average], ["portable"]
