@@ -34,47 +34,7 @@ __asm__(
 #endif
 #endif  // ETCH_CORE_ALIGNED_COPIES_HPP
 
-// Arduino's headers and Windows' define these.
-#pragma push_macro("min")
-#pragma push_macro("max")
-#pragma push_macro("abs")
-#pragma push_macro("round")
-#pragma push_macro("word")
-#pragma push_macro("small")
-#undef min
-#undef max
-#undef abs
-#undef round
-#undef word
-#undef small
-
-// No macro tells when Clang may regroup float arithmetic, unless it may ignore NaN as well. For
-// Hexagon it would also divide wrongly by large numbers. Clang 19 saves the setting only on
-// desktops.
-#if defined(__clang__)
-#if defined(__x86_64__) || defined(__aarch64__)
-#pragma float_control(push)
-#endif
-#pragma clang fp reassociate(off)
-#if __clang_major__ >= 18
-#pragma clang fp reciprocal(off)
-#endif
-#endif
-#endif  // ETCH_CORE_ENTER_HPP
-
-// The library.
-
-#ifndef ETCH_CORE_BROKEN_RULES_HPP
-#define ETCH_CORE_BROKEN_RULES_HPP
-// The messages of the rules that every operator shares. etch.hpp includes this file directly, so
-// that compilers do not print a long chain of includes above them.
-
-#ifndef ETCH_CORE_CONFIG_HPP
-#define ETCH_CORE_CONFIG_HPP
-// Compiler attributes and the settings that a build may override.
-
-#include <cstddef>
-#include <type_traits>
+// It turns off a warning for good, so it has to come before the settings are saved below.
 
 #ifndef ETCH_CORE_BUILD_FLAGS_HPP
 #define ETCH_CORE_BUILD_FLAGS_HPP
@@ -178,6 +138,52 @@ inline namespace ETCH_BUILD ETCH_PER_BUILD {}
 }  // namespace etch
 #endif  // ETCH_CORE_BUILD_FLAGS_HPP
 
+// Arduino's headers and Windows' define these.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#pragma push_macro("abs")
+#pragma push_macro("round")
+#pragma push_macro("word")
+#pragma push_macro("small")
+#undef min
+#undef max
+#undef abs
+#undef round
+#undef word
+#undef small
+
+// Zephyr turns this on. The library's doubles are meant: they work out scales when it is compiled.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdouble-promotion"
+
+// No macro tells when Clang may regroup float arithmetic, unless it may ignore NaN as well. For
+// Hexagon it would also divide wrongly by large numbers. Clang 19 saves the setting only on
+// desktops.
+#if defined(__clang__)
+#if defined(__x86_64__) || defined(__aarch64__)
+#pragma float_control(push)
+#endif
+#pragma clang fp reassociate(off)
+#if __clang_major__ >= 18
+#pragma clang fp reciprocal(off)
+#endif
+#endif
+#endif  // ETCH_CORE_ENTER_HPP
+
+// The library.
+
+#ifndef ETCH_CORE_BROKEN_RULES_HPP
+#define ETCH_CORE_BROKEN_RULES_HPP
+// The messages of the rules that every operator shares. etch.hpp includes this file directly, so
+// that compilers do not print a long chain of includes above them.
+
+#ifndef ETCH_CORE_CONFIG_HPP
+#define ETCH_CORE_CONFIG_HPP
+// Compiler attributes and the settings that a build may override.
+
+#include <cstddef>
+#include <type_traits>
+
 // NOLINTBEGIN(cppcoreguidelines-macro-usage)
 #if defined(__clang__)
 #define ETCH_NOINLINE __attribute__((noinline))
@@ -189,6 +195,7 @@ inline namespace ETCH_BUILD ETCH_PER_BUILD {}
 #define ETCH_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
 #endif
 #define ETCH_UNROLL _Pragma("GCC unroll 16")
+#define ETCH_NO_UNROLL _Pragma("GCC unroll 1")
 #define ETCH_UNROLL_BY_FOUR _Pragma("GCC unroll 4")
 
 // Without an optimiser, or with a sanitiser, forced inlining only inflates frames and build times.
@@ -223,6 +230,13 @@ inline namespace ETCH_BUILD ETCH_PER_BUILD {}
 namespace etch::ETCH_BUILD {
 
 using index_t = std::ptrdiff_t;
+
+// Under -Os, loops are not unrolled for speed alone.
+#if defined(__OPTIMIZE_SIZE__)
+inline constexpr bool spares_code = true;
+#else
+inline constexpr bool spares_code = false;
+#endif
 
 inline constexpr int max_rank = 8;
 inline constexpr index_t stack_scratch_limit = ETCH_STACK_SCRATCH_BYTES;
@@ -303,6 +317,21 @@ constexpr void cannot_broadcast() {
 #include <limits>
 #include <type_traits>
 
+#ifndef ETCH_CORE_COMPLEX_HPP
+#define ETCH_CORE_COMPLEX_HPP
+// Complex elements, whose parts are floats or fixed-point numbers. They lie in memory as a last
+// axis of 2 does. The evaluator also uses this type for two vectors, of real and of imaginary
+// parts.
+
+#ifndef ETCH_CORE_FIXED_HPP
+#define ETCH_CORE_FIXED_HPP
+// Fixed-point numbers from -1 up to 1: q7, q15 and q31. Their arithmetic saturates, and a product
+// rounds to nearest, with halves upward. These are the scalar forms, which every vector matches.
+
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
 #ifndef ETCH_CORE_BARRIERS_HPP
 #define ETCH_CORE_BARRIERS_HPP
 // The library's compiler barriers, and the like. Each is free at run time, and changes no result.
@@ -343,7 +372,7 @@ ETCH_INLINE T opaque(T value, [[maybe_unused]] Also also = nullptr) {
     __asm__("" : "+r"(value) : "r"(also));
   } else if constexpr (in_general_register) {
     __asm__("" : "+r"(value));
-#if defined(__arm__)
+#if defined(__arm__) && (defined(__ARM_FP) || defined(__ARM_FEATURE_MVE))
   } else if constexpr (!std::is_scalar_v<T> && std::is_same_v<Also, T>) {
     __asm__("" : "+w"(value) : "w"(also));
   } else if constexpr (!std::is_scalar_v<T>) {
@@ -415,6 +444,14 @@ ETCH_INLINE auto fenced(Access access) {
   return access();
 }
 
+// No later load starts before this. With only eight vector registers, Clang would otherwise load
+// all that an unrolled loop needs at once, and spill it.
+ETCH_INLINE void keep_loads_here() {
+#if defined(__ARM_FEATURE_MVE)
+  __asm__ volatile("" ::: "memory");
+#endif
+}
+
 // A correctly rounded a / b, which fast maths would turn into a product with a reciprocal.
 template <class V>
 ETCH_INLINE constexpr V quotient(V a, V b) {
@@ -435,6 +472,305 @@ ETCH_INLINE constexpr float not_a_number() { return special_float(0x7FC00000); }
 
 }  // namespace etch::ETCH_BUILD::detail
 #endif  // ETCH_CORE_BARRIERS_HPP
+
+namespace etch {
+
+namespace ETCH_BUILD::detail {
+
+// The signed type of twice the width, and at least 32 bits.
+template <class T>
+using product_type = std::conditional_t<sizeof(T) < 4, std::int32_t, std::int64_t>;
+
+// The nearest value that a signed integer of so many bits holds.
+template <int Bits, class Wide>
+ETCH_INLINE constexpr Wide saturated_to(Wide value) {
+  constexpr int spare = 8 * static_cast<int>(sizeof(Wide)) - Bits;
+  constexpr Wide highest = std::numeric_limits<Wide>::max() >> spare;
+#if defined(__ARM_FEATURE_SAT)
+  if constexpr (sizeof(Wide) == 4 && Bits < 32) {
+    // Clang finds the instruction by itself, and vectorises it. GCC 12 does only outside loops.
+#if !defined(__clang__)
+    if (!__builtin_is_constant_evaluated())
+      return static_cast<Wide>(__builtin_arm_ssat(value, Bits));
+#endif
+    const Wide raised = value < -highest - 1 ? -highest - 1 : value;
+    return raised > highest ? highest : raised;
+  }
+#endif
+  const auto cut =
+      static_cast<Wide>(static_cast<std::make_unsigned_t<Wide>>(value) << spare) >> spare;
+  return __builtin_expect(value == cut, 1) ? value : (value >> (8 * sizeof(Wide) - 1)) ^ highest;
+}
+
+template <class T, class Wide>
+ETCH_INLINE constexpr T saturated(Wide value) {
+  return static_cast<T>(saturated_to<8 * sizeof(T)>(value));
+}
+
+// The whole product. A Cortex-M0 has no instruction for it, and the compiler's routine multiplies
+// 64 bits by 64. Rounds adds 2^31, for a caller that wants the upper word.
+template <bool Rounds = false>
+ETCH_INLINE constexpr std::int64_t long_product(std::int32_t a, std::int32_t b) {
+#if defined(__thumb__) && !defined(__thumb2__)
+  const std::int32_t a_low = a & 0xFFFF;
+  const std::int32_t b_low = b & 0xFFFF;
+  const std::uint32_t lowest =
+      static_cast<std::uint32_t>(a_low) * static_cast<std::uint32_t>(b_low);
+  const std::int32_t first =
+      (a >> 16) * b_low + static_cast<std::int32_t>(lowest >> 16U) + (Rounds ? 0x8000 : 0);
+  const std::int32_t second = a_low * (b >> 16) + (first & 0xFFFF);
+  const std::int32_t high = (a >> 16) * (b >> 16) + (first >> 16) + (second >> 16);
+  const std::uint32_t low = static_cast<std::uint32_t>(second) << 16U | (lowest & 0xFFFFU);
+  return static_cast<std::int64_t>(std::uint64_t{static_cast<std::uint32_t>(high)} << 32U | low);
+#else
+  return std::int64_t{a} * b + (Rounds ? std::int64_t{1} << 31 : 0);
+#endif
+}
+
+template <class T>
+ETCH_INLINE constexpr product_type<T> exact_product(T a, T b) {
+  if constexpr (sizeof(T) < 4) {
+    return std::int32_t{a} * b;
+  } else {
+    return long_product(a, b);
+  }
+}
+
+// value / 2^bits, with halves rounded up.
+template <class T>
+ETCH_INLINE constexpr T shifted_to_nearest(T value, int bits) {
+  return (value + (T{1} << bits >> 1)) >> bits;
+}
+
+// real * 2^fraction, with halves rounded to even, saturated. NaN gives 0.
+template <class T, class Real>
+ETCH_INLINE constexpr T nearest_fixed(Real real) {
+  using limits = std::numeric_limits<T>;
+  if constexpr (std::is_integral_v<Real>) {
+    return real == Real{0} ? T{0} : real > Real{0} ? limits::max() : limits::min();
+  } else {
+    if (!(hidden_from_clang(real) > -1)) return hidden_from_clang(real) < 0 ? limits::min() : T{0};
+    if (real >= 1) return limits::max();
+    const Real scaled = hidden_from_clang(real * -static_cast<Real>(limits::min()));
+    const auto whole = truncated<std::int32_t>(scaled);
+    const Real rest = scaled - hidden_from_clang(static_cast<Real>(whole));
+    const Real size = rest < 0 ? -rest : rest;
+    const bool moves = size > Real{0.5} || (size == Real{0.5} && whole % 2 != 0);
+    return static_cast<T>(whole + (!moves || whole == limits::max() ? 0 : rest < 0 ? -1 : 1));
+  }
+}
+
+}  // namespace ETCH_BUILD::detail
+
+namespace common {
+
+template <class Stored>
+struct fixed {
+  using stored_type = Stored;
+  static constexpr int fraction_bits = 8 * sizeof(Stored) - 1;
+
+  Stored bits;
+
+  fixed() = default;
+  template <class Real, std::enable_if_t<std::is_arithmetic_v<Real>, int> = 0>
+  ETCH_PER_BUILD ETCH_INLINE constexpr fixed(Real real)
+      : bits(detail::nearest_fixed<Stored>(real)) {}
+  template <class Real, std::enable_if_t<std::is_floating_point_v<Real>, int> = 0>
+  ETCH_PER_BUILD ETCH_INLINE constexpr explicit operator Real() const {
+    return detail::hidden_from_clang(static_cast<Real>(bits)) *
+           (Real{-1} / static_cast<Real>(std::numeric_limits<Stored>::min()));
+  }
+
+  // Saturates a number of steps.
+  template <class Steps>
+  ETCH_PER_BUILD ETCH_INLINE static constexpr fixed from_bits(Steps steps) {
+    fixed result{};
+    result.bits = detail::saturated<Stored>(wide<Steps>{steps});
+    return result;
+  }
+
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr fixed operator+(fixed a, fixed b) {
+    return from_bits(wide<>{a.bits} + b.bits);
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr fixed operator-(fixed a, fixed b) {
+    return from_bits(wide<>{a.bits} - b.bits);
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr fixed operator-(fixed a) { return fixed{} - a; }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr fixed operator*(fixed a, fixed b) {
+    return from_bits(
+        detail::shifted_to_nearest(detail::exact_product(a.bits, b.bits), fraction_bits));
+  }
+  // Rounds halves away from zero. 0 / 0 is 0, and anything else over 0 saturates.
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr fixed operator/(fixed a, fixed b) {
+    if (b.bits == 0) return fixed(a.bits);
+    const wide<> half = (b.bits < 0 ? -wide<>{b.bits} : wide<>{b.bits}) / 2;
+    return from_bits((a.bits * (wide<>{1} << fraction_bits) + (a.bits < 0 ? -half : half)) /
+                     b.bits);
+  }
+
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator==(fixed a, fixed b) {
+    return a.bits == b.bits;
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator!=(fixed a, fixed b) {
+    return a.bits != b.bits;
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator<(fixed a, fixed b) {
+    return a.bits < b.bits;
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator>(fixed a, fixed b) {
+    return a.bits > b.bits;
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator<=(fixed a, fixed b) {
+    return a.bits <= b.bits;
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr bool operator>=(fixed a, fixed b) {
+    return a.bits >= b.bits;
+  }
+
+ private:
+  // Holds any Steps, or else the product of two Stored.
+  template <class Steps = detail::product_type<Stored>>
+  using wide = std::conditional_t<sizeof(Steps) <= 4, std::int32_t, std::int64_t>;
+};
+
+}  // namespace common
+
+using q7 = common::fixed<std::int8_t>;
+using q15 = common::fixed<std::int16_t>;
+using q31 = common::fixed<std::int32_t>;
+
+namespace ETCH_BUILD {
+
+template <class T>
+inline constexpr bool is_fixed = false;
+template <class Stored>
+inline constexpr bool is_fixed<common::fixed<Stored>> = true;
+
+namespace detail {
+
+// The integer that an element is stored as, and the element's value as that.
+template <class T>
+ETCH_INLINE constexpr auto bits_of(T value) {
+  if constexpr (is_fixed<T>) {
+    return value.bits;
+  } else {
+    return value;
+  }
+}
+template <class T>
+using stored_as = decltype(bits_of(T{}));
+
+// The fixed-point type that is as wide as T.
+template <class T>
+using fixed_like =
+    std::conditional_t<sizeof(T) == 1, q7, std::conditional_t<sizeof(T) == 2, q15, q31>>;
+
+// An exact sum of products of fixed-point numbers. Those of q31 take 63 bits each, so their upper
+// and lower words are summed apart.
+template <class T>
+struct exact_sum {
+  std::int64_t low = std::int64_t{1} << (T::fraction_bits - 1);  // starts at the half that rounds
+  std::int64_t high = 0;
+
+  ETCH_INLINE constexpr void add(T a, T b) { add(exact_product(a.bits, b.bits)); }
+  ETCH_INLINE constexpr void add(std::int64_t product) {
+    if constexpr (sizeof(T) == 4) {
+      low += static_cast<std::uint32_t>(product);
+      high += product >> 32;
+    } else {
+      low += product;
+    }
+  }
+  // With at most Terms products, the result before it saturates may fit in a word.
+  template <index_t Terms = std::numeric_limits<index_t>::max()>
+  [[nodiscard]] ETCH_INLINE constexpr T rounded() const {
+    const std::int64_t steps = 2 * high + (low >> T::fraction_bits);
+    if constexpr (sizeof(T) < 4 && Terms < 65536)
+      return T::from_bits(static_cast<std::int32_t>(steps));
+    return T::from_bits(steps);
+  }
+};
+
+}  // namespace detail
+}  // namespace ETCH_BUILD
+}  // namespace etch
+#endif  // ETCH_CORE_FIXED_HPP
+
+namespace etch {
+
+template <class T>
+struct complex {
+  using part_type = T;
+
+  T re;
+  T im;
+
+  complex() = default;
+  ETCH_PER_BUILD ETCH_INLINE constexpr complex(T real, T imaginary) : re(real), im(imaginary) {}
+  template <class Real,
+            std::enable_if_t<std::is_arithmetic_v<Real> || std::is_same_v<Real, T>, int> = 0>
+  ETCH_PER_BUILD ETCH_INLINE constexpr complex(Real real) : re(static_cast<T>(real)), im() {}
+
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr complex operator+(complex a, complex b) {
+    return {a.re + b.re, a.im + b.im};
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr complex operator-(complex a, complex b) {
+    return {a.re - b.re, a.im - b.im};
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr complex operator-(complex a) {
+    return {-a.re, -a.im};
+  }
+
+  // In fixed point each part is exact until it is rounded, once.
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr complex operator*(complex a, complex b) {
+    if constexpr (is_fixed<T>) {
+      detail::exact_sum<T> real;
+      real.add(a.re, b.re);
+      real.add(-std::int64_t{detail::exact_product(a.im.bits, b.im.bits)});
+      detail::exact_sum<T> imaginary;
+      imaginary.add(a.re, b.im);
+      imaginary.add(a.im, b.re);
+      return {real.template rounded<2>(), imaginary.template rounded<2>()};
+    } else {
+      return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    }
+  }
+
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr auto operator==(complex a, complex b) {
+    return a.re == b.re && a.im == b.im;
+  }
+  ETCH_PER_BUILD ETCH_INLINE friend constexpr auto operator!=(complex a, complex b) {
+    return !(a == b);
+  }
+};
+
+namespace ETCH_BUILD {
+
+template <class T>
+inline constexpr bool is_complex = false;
+template <class T>
+inline constexpr bool is_complex<complex<T>> = true;
+
+namespace detail {
+
+template <class T>
+struct part_of {
+  using type = T;
+};
+template <class T>
+struct part_of<complex<T>> {
+  using type = T;
+};
+
+}  // namespace detail
+
+// The type of a complex number's parts. Any other type is its own.
+template <class T>
+using real_of = typename detail::part_of<T>::type;
+
+}  // namespace ETCH_BUILD
+}  // namespace etch
+#endif  // ETCH_CORE_COMPLEX_HPP
 
 #ifndef ETCH_CORE_STORAGE_TYPES_HPP
 #define ETCH_CORE_STORAGE_TYPES_HPP
@@ -701,7 +1037,9 @@ inline constexpr bool is_float = std::is_floating_point_v<T> || is_half<T>;
 template <class T>
 inline constexpr bool is_integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
 template <class T>
-inline constexpr bool is_element = std::is_arithmetic_v<T> || is_half<T> || is_storage<T>;
+inline constexpr bool is_element =
+    std::is_arithmetic_v<T> || is_half<T> || is_storage<T> || is_fixed<T> ||
+    (is_complex<T> && (std::is_floating_point_v<real_of<T>> || is_fixed<real_of<T>>));
 
 // The type in which arithmetic on T is carried out.
 template <class T>
@@ -714,7 +1052,8 @@ inline constexpr bool same_element =
     std::is_same_v<A, B> || (is_integer<A> && is_integer<B> && sizeof(A) == sizeof(B) &&
                              std::is_signed_v<A> == std::is_signed_v<B>);
 
-// ONNX's Cast. Floats truncate toward zero and saturate, NaN becomes 0, and integers wrap.
+// ONNX's Cast. Floats truncate toward zero and saturate, NaN becomes 0, and integers wrap. A
+// fixed-point number keeps the real value, rounded to nearest and saturated.
 template <class To, class From>
 ETCH_INLINE constexpr To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
@@ -723,6 +1062,23 @@ ETCH_INLINE constexpr To convert(From value) {
     return convert<To>(static_cast<float>(value));
   } else if constexpr (is_storage<From>) {
     return convert<To>(From::format::decode(value.bits));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != From{0};
+  } else if constexpr (is_complex<To> && is_complex<From>) {
+    return {convert<real_of<To>>(value.re), convert<real_of<To>>(value.im)};
+  } else if constexpr (is_complex<To>) {
+    return convert<real_of<To>>(value);
+  } else if constexpr (is_fixed<To> && is_fixed<From>) {
+    constexpr int more = To::fraction_bits - From::fraction_bits;
+    if constexpr (more > 0) {
+      return To::from_bits(value.bits * (std::int32_t{1} << more));
+    } else {
+      return To::from_bits(((value.bits >> (-more - 1)) + 1) >> 1);
+    }
+  } else if constexpr (is_fixed<From> && !std::is_same_v<To, float>) {
+    return convert<To>(static_cast<double>(value));
+  } else if constexpr (is_fixed<From>) {
+    return static_cast<float>(value);
   } else if constexpr (is_storage<To>) {
     if constexpr (To::format::is_integer) {
       return To::from_bits(To::format::encode(convert<std::int64_t>(value)));
@@ -731,8 +1087,6 @@ ETCH_INLINE constexpr To convert(From value) {
     } else {
       return To::from_bits(To::format::encode(detail::round_to_odd(+value)));
     }
-  } else if constexpr (std::is_same_v<To, bool>) {
-    return value != From{0};
   } else if constexpr (is_integer<To> && is_float<From>) {
     using limits = std::numeric_limits<To>;
     constexpr To half_range = limits::max() / 2 + 1;
@@ -756,6 +1110,13 @@ constexpr const char* dtype_name() {
     return names[std::is_signed_v<T> ? 1 : 0][sizeof(T) == 8 ? 3 : sizeof(T) / 2];
   } else if constexpr (is_storage<T>) {
     return T::format::name;
+  } else if constexpr (is_fixed<T>) {
+    return sizeof(T) == 1 ? "q7" : sizeof(T) == 2 ? "q15" : "q31";
+  } else if constexpr (is_complex<T>) {
+    constexpr const char* fixed_names[] = {"complex_q7", "complex_q15", "complex_q31"};
+    return is_fixed<real_of<T>> ? fixed_names[sizeof(T) / 4 % 3]
+           : sizeof(T) == 8     ? "complex64"
+                                : "complex128";
   } else if constexpr (is_half<T>) {
     return std::is_same_v<T, float16> ? "float16" : "bfloat16";
   } else if constexpr (is_float<T>) {
@@ -1450,19 +1811,22 @@ inline constexpr bool is_operand = is_expression<T> || is_element<std::decay_t<T
 
 }  // namespace ETCH_BUILD::detail
 
+template <class T, class Shape, class Order>
+class basic_view;
+
 namespace common {
 
 // What tensors and views share: extents, and elements that lie densely in Order.
 template <class Derived, class T, class Shape, class Order>
 class dense : public expression, public extent_storage<Shape> {
  public:
-  using value_type = std::remove_const_t<T>;
+  using value_type = std::remove_cv_t<T>;
   using shape_type = Shape;
   using order_type = Order;
 
   ETCH_PER_BUILD constexpr dense() = default;
   static_assert(is_element<value_type>,
-                "etch: elements are bool, integers, float16, bfloat16, float or double");
+                "etch: elements are bool, integers, floats, q7, q15, q31 or complex");
 
   [[nodiscard]] ETCH_PER_BUILD constexpr index_t extent(int axis) const {
     return this->extents()[rules::from_front(axis, Shape::rank)];
@@ -1489,13 +1853,14 @@ class dense : public expression, public extent_storage<Shape> {
     this->store_extents(actual);
   }
 
+  // An element or, with fewer indices than axes, a view of the axes that are left.
   template <class... Indices>
-  ETCH_PER_BUILD constexpr auto& operator()(Indices... indices) {
-    return static_cast<Derived*>(this)->data()[offset(indices...)];
+  ETCH_PER_BUILD constexpr decltype(auto) operator()(Indices... indices) {
+    return part<sizeof...(Indices)>(static_cast<Derived*>(this)->data() + offset(indices...));
   }
   template <class... Indices>
-  ETCH_PER_BUILD constexpr auto& operator()(Indices... indices) const {
-    return static_cast<const Derived*>(this)->data()[offset(indices...)];
+  ETCH_PER_BUILD constexpr decltype(auto) operator()(Indices... indices) const {
+    return part<sizeof...(Indices)>(static_cast<const Derived*>(this)->data() + offset(indices...));
   }
 
   [[nodiscard]] ETCH_PER_BUILD constexpr auto* begin() {
@@ -1514,8 +1879,11 @@ class dense : public expression, public extent_storage<Shape> {
 
   template <class... Indices>
   [[nodiscard]] ETCH_PER_BUILD ETCH_INLINE constexpr index_t offset(Indices... indices) const {
-    static_assert(sizeof...(Indices) == Shape::rank, "etch: give one index for each axis");
-    const index_t at[] = {static_cast<index_t>(indices)..., 0};
+    constexpr int given = sizeof...(Indices);
+    static_assert(given == Shape::rank ||
+                      (given > 0 && given < Shape::rank && std::is_same_v<Order, row_major_order>),
+                  "etch: give one index for each axis or, in row-major order, for the first ones");
+    const index_t at[max_of(given, Shape::rank) + 1] = {static_cast<index_t>(indices)...};
     const auto& actual = this->extents();
     index_t position = 0;
     ETCH_UNROLL
@@ -1523,6 +1891,22 @@ class dense : public expression, public extent_storage<Shape> {
       position = position * actual[storage_order[level]] + at[storage_order[level]];
     }
     return position;
+  }
+
+  template <int Given, class Element>
+  [[nodiscard]] ETCH_PER_BUILD ETCH_INLINE constexpr decltype(auto) part(Element* first) const {
+    if constexpr (Given >= Shape::rank) {
+      return *first;
+    } else {
+      return last_axes<Given>(first, std::make_integer_sequence<int, Shape::rank - Given>{});
+    }
+  }
+  template <int First, class Element, int... Axis>
+  [[nodiscard]] ETCH_PER_BUILD constexpr auto last_axes(
+      Element* first, std::integer_sequence<int, Axis...> /*axes*/) const {
+    basic_view<Element, shape<Shape::extents[First + Axis]...>, row_major_order> rest(first);
+    rest.set_extents({sizeof...(Axis), {this->extents()[First + Axis]...}});
+    return rest;
   }
 };
 
@@ -1539,6 +1923,12 @@ inline constexpr bool can_view<T, Shape, Order, Source, std::void_t<typename Sou
     std::is_same_v<Order, typename Source::order_type> && Shape::rank == rank_of<Source> &&
     fits(bounds_of(shape_of<Source>::extents), Shape::extents) &&
     (Shape::extents == shape_of<Source>::extents || shape_of<Source>::is_static);
+
+template <class Shape, class Row, std::size_t... Axis>
+constexpr bool has_rows(std::index_sequence<Axis...> /*axes*/) {
+  return Shape::rank == sizeof...(Axis) + 1 &&
+         ((Shape::extents[Axis + 1] == index_t{std::extent_v<Row, Axis>}) && ...);
+}
 
 template <class T>
 inline constexpr bool is_std_array = false;
@@ -1584,6 +1974,15 @@ class basic_view : public common::dense<basic_view<T, Shape, Order>, T, Shape, O
             std::enable_if_t<std::is_convertible_v<U*, T*>, int> = 0>
   ETCH_PER_BUILD constexpr explicit basic_view(U (&elements)[Count], Sizes... sizes)
       : basic_view(long_enough<Count>(elements), sizes...) {}
+  // From an array of arrays, which has the view's own rank and, after the first, its extents.
+  template <class Row, std::size_t Count, std::enable_if_t<std::is_array_v<Row>, int> = 0>
+  ETCH_PER_BUILD explicit basic_view(Row (&rows)[Count])
+      : basic_view(long_enough<sizeof rows / sizeof(T)>(
+            reinterpret_cast<std::remove_all_extents_t<Row>*>(rows))) {
+    static_assert(detail::has_rows<Shape, Row>(std::make_index_sequence<std::rank_v<Row>>{}) &&
+                      std::is_same_v<Order, row_major_order>,
+                  "etch: the rows of the array are not those of the view");
+  }
   template <std::size_t Count, class... Sizes>
   ETCH_PER_BUILD constexpr explicit basic_view(std::array<std::remove_const_t<T>, Count>& elements,
                                                Sizes... sizes)
@@ -1714,6 +2113,12 @@ class tensor : public common::dense<tensor<T, Extents...>, T, shape<Extents...>,
   template <class Source, std::enable_if_t<is_expression<Source>, int> = 0>
   ETCH_PER_BUILD ETCH_INLINE tensor(const Source& source) {
     detail::checked_assign<false>(*this, source);
+  }
+
+  // One expression in braces, which would otherwise be taken for a list of one number.
+  template <class Source, std::enable_if_t<is_expression<Source>, int> = 0>
+  ETCH_PER_BUILD ETCH_INLINE tensor(std::initializer_list<Source> only) : tensor(*only.begin()) {
+    if (only.size() != 1) fault(status::size_mismatch);
   }
 
   // Bounded extents take the source's sizes.
@@ -1941,10 +2346,28 @@ struct context {
 // vectors; parameters such as a slope are further operands. The importer folds constants with the
 // same structs.
 
+#ifndef ETCH_SIMD_INT_VECTOR_HPP
+#define ETCH_SIMD_INT_VECTOR_HPP
+// The one family of integer vectors. T is an integer of up to 32 bits, q7, q15, q31 or bool, and
+// has the arithmetic of that type. Lanes is a back end's `compiler_lanes`.
+//
+// All the values of a statement have lanes of one Width, that of its widest type, so that they have
+// equally many. A narrower type is held there sign- or zero-extended, and true is all ones.
+
+#ifndef ETCH_SIMD_COMPILER_LANES_HPP
+#define ETCH_SIMD_COMPILER_LANES_HPP
+// The instructions beneath `int_vector`, written in the vector types of GCC and Clang. A back end
+// inherits these, and replaces those for which its core has a better way.
+//
+// L is the type of a lane, a plain integer of 8, 16 or 32 bits. Memory may hold a narrower type,
+// which a load extends and a store cuts. A `count` is `whole`, or from 1 up to the number of lanes.
+
+#include <limits>
+
 #ifndef ETCH_SIMD_LANES_HPP
 #define ETCH_SIMD_LANES_HPP
 // The operations that kernels and maths functions are written in. `V` is either a scalar, for which
-// they are defined here, or a back end's vector of floats, which has each as a static member.
+// they are defined here, or one of a back end's vectors, which has each as a static member.
 
 #include <utility>
 
@@ -1958,11 +2381,14 @@ using etch::detail::opaque;
 using etch::detail::positive_infinity;
 using etch::detail::quotient;
 
-// The base of every back end's vector of floats.
-struct vector_tag {};
-
+// A vector names its `element`. It may also say, if it differs from the traits below:
+//   has_quick_parts   whether part of one is loaded or stored faster than its elements one by one
+//   accumulators      how many a kernel can keep sums in
+//   unrolling         how many a long loop should take in each trip
+template <class V, class = void>
+inline constexpr bool is_vector = false;
 template <class V>
-inline constexpr bool is_vector = std::is_base_of_v<vector_tag, V>;
+inline constexpr bool is_vector<V, std::void_t<typename V::element>> = true;
 
 template <class V>
 inline constexpr int lanes = [] {
@@ -1972,6 +2398,31 @@ inline constexpr int lanes = [] {
     return 1;
   }
 }();
+
+// What V's lanes hold.
+template <class V, class = void>
+struct element_in {
+  using type = V;
+};
+template <class V>
+struct element_in<V, std::enable_if_t<is_vector<V>>> {
+  using type = typename V::element;
+};
+template <class V>
+using element_of = typename element_in<V>::type;
+
+template <class V, class = void>
+inline constexpr bool has_quick_parts = is_vector<V>;
+template <class V>
+inline constexpr bool has_quick_parts<V, std::enable_if_t<!V::has_quick_parts>> = false;
+template <class V, class = void>
+inline constexpr int accumulators = 8;
+template <class V>
+inline constexpr int accumulators<V, decltype(void(V::accumulators))> = V::accumulators;
+template <class V, class = void>
+inline constexpr int unrolling = 4;
+template <class V>
+inline constexpr int unrolling<V, decltype(void(V::unrolling))> = V::unrolling;
 
 // The narrowest kind of V that holds Length lanes, where V names a `narrower` one.
 template <class V, index_t Length, class = void>
@@ -2105,6 +2556,34 @@ ETCH_INLINE void for_each_vector(index_t length, Body&& body) {
   }
 }
 
+// The same, but calls `body(V{}, offset, count)`. Where part of a vector would be slow, what is
+// left goes one element at a time, with Scalar in place of V.
+template <class V, class Scalar, class Body>
+ETCH_INLINE void along_row(index_t length, Body&& body) {
+  index_t offset = 0;
+  if constexpr (!std::is_same_v<V, Scalar>) {
+    for (; offset + V::lanes <= length; offset += V::lanes) body(V{}, offset, whole{});
+  }
+  if constexpr (has_quick_parts<V>) {
+    if (offset < length) body(V{}, offset, static_cast<int>(length - offset));
+  } else {
+    for (; offset < length; ++offset) body(Scalar{}, offset, whole{});
+  }
+}
+
+// Calls `body(first, size)` for pieces of Length, where each size is an integral_constant.
+template <index_t Length, index_t Piece, class Body>
+ETCH_INLINE void for_each_piece(Body body) {
+  if constexpr (Length >= Piece) {
+    for (index_t first = 0; first + Piece <= Length; first += Piece) {
+      body(first, std::integral_constant<index_t, Piece>{});
+    }
+  }
+  if constexpr (Length % Piece != 0) {
+    body(Length - Length % Piece, std::integral_constant<index_t, Length % Piece>{});
+  }
+}
+
 // Unsigned and at least as wide as int, so that arithmetic wraps and is never promoted.
 template <class T>
 ETCH_INLINE constexpr auto wrapping(T value) {
@@ -2124,7 +2603,9 @@ ETCH_INLINE constexpr V fma(V a, V b, V c) {
 
 template <class Mask, class V>
 ETCH_INLINE constexpr V select(Mask condition, V yes, V no) {
-  if constexpr (is_vector<V>) {
+  if constexpr (is_complex<V>) {
+    return {select(condition, yes.re, no.re), select(condition, yes.im, no.im)};
+  } else if constexpr (is_vector<V>) {
     return V::select(condition, yes, no);
   } else if constexpr (is_float<V>) {
     return hidden_from_clang(condition) ? yes : no;
@@ -2167,6 +2648,8 @@ template <class V>
 ETCH_INLINE constexpr V abs(V value) {
   if constexpr (is_vector<V>) {
     return V::abs(value);
+  } else if constexpr (is_fixed<V>) {
+    return value.bits < 0 ? -value : value;
   } else {
     return copysign(value, V{1});
   }
@@ -2269,7 +2752,7 @@ ETCH_INLINE auto has_special_bits(V value) {
 
 template <class V>
 ETCH_INLINE constexpr auto is_nan(V value) {
-  if constexpr (ETCH_FAST_MATH != 0 && !std::is_integral_v<V>) {
+  if constexpr (ETCH_FAST_MATH != 0 && is_float<element_of<V>>) {
     return has_special_bits<false>(value);
   } else {
     return hidden_from_clang(value) != value;
@@ -2295,6 +2778,15 @@ ETCH_INLINE auto fold(V value, [[maybe_unused]] Combine combine) {
   }
 }
 
+// The larger of two numbers, where it does not matter what a NaN gives. A back end may have a
+// quicker way for that, and for a `fold` with it.
+struct larger {
+  template <class V>
+  ETCH_INLINE V operator()(V a, V b) const {
+    return at_least(a, b);
+  }
+};
+
 // Whether a comparison holds in any lane.
 template <class V, class Mask>
 ETCH_INLINE bool any(Mask holds) {
@@ -2303,7 +2795,8 @@ ETCH_INLINE bool any(Mask holds) {
   } else if constexpr (has_any<V>) {
     return V::any(holds);
   } else {
-    return fold(select(holds, V(1.0F), V(0.0F)), [](auto a, auto b) { return a + b; }) != 0;
+    using T = element_of<V>;
+    return fold(select(holds, V(static_cast<T>(1)), V(T{})), larger{}) != T{};
   }
 }
 
@@ -2321,6 +2814,8 @@ template <class V, class Count>
 ETCH_INLINE V keep_first(V value, [[maybe_unused]] Count count, [[maybe_unused]] V filler) {
   if constexpr (std::is_same_v<Count, whole>) {
     return value;
+  } else if constexpr (!is_float<element_of<V>>) {
+    return V::keep_first(value, count, filler);
   } else {
     static constexpr float positions[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return select(load<V>(positions) < V(static_cast<float>(count)), value, filler);
@@ -2330,25 +2825,461 @@ ETCH_INLINE V keep_first(V value, [[maybe_unused]] Count count, [[maybe_unused]]
 }  // namespace etch::ETCH_BUILD::simd
 #endif  // ETCH_SIMD_LANES_HPP
 
+namespace etch::ETCH_BUILD::simd {
+
+// What an element-wise function asks of a back end's integer lanes. Each includes those before it.
+enum class lane_work {
+  additive,        // sums, minima, maxima and logic on bits, all of one width
+  multiplicative,  // products
+  general,         // comparisons, shifts and changes of width
+  scalar,          // it has no vector form
+};
+
+template <int Bytes>
+using signed_integer = std::conditional_t<
+    Bytes == 1, std::int8_t,
+    std::conditional_t<Bytes == 2, std::int16_t,
+                       std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>>;
+
+template <class L, int Count>
+struct compiler_vector {
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops a dependent size from an alias
+  typedef L type __attribute__((vector_size(Count * sizeof(L))));
+};
+
+// For a core with no vectors.
+struct no_lanes {
+  static constexpr bool takes(lane_work /*work*/, int /*width*/) { return false; }
+  static constexpr bool looks_up_bytes = false;
+  static constexpr bool shifts_lanes = false;
+};
+
+template <int Bytes>
+struct compiler_lanes {
+  static constexpr int bytes = Bytes;
+  static constexpr bool has_quick_parts = false;
+  static constexpr int unrolling = 4;
+  // Whether it has `rotated`, `add_neighbours` and `look_up`, and Helium's `shift_in` and its kin.
+  static constexpr bool rotates = false;
+  static constexpr bool adds_neighbours = false;
+  static constexpr bool looks_up_bytes = false;
+  static constexpr bool shifts_lanes = false;
+
+  // Whether such work on lanes of `width` bytes is faster here than in general registers.
+  static constexpr bool takes(lane_work work, int /*width*/) { return work != lane_work::scalar; }
+
+  template <class L>
+  static constexpr int lanes = Bytes / static_cast<int>(sizeof(L));
+  template <class L, class Like = L>
+  using raw = typename compiler_vector<L, Bytes / sizeof(Like)>::type;
+
+  template <class L>
+  ETCH_INLINE static raw<L> splat(L value) {
+    return raw<L>{} + value;
+  }
+  template <class L, class From, class Count>
+  ETCH_INLINE static raw<L> load(const From* from, Count count) {
+    raw<From, L> values{};
+    __builtin_memcpy(&values, from, used<L>(count) * sizeof(From));
+    return __builtin_convertvector(values, raw<L>);
+  }
+  template <class L, class To, class Count>
+  ETCH_INLINE static void store(To* to, raw<L> values, Count count) {
+    const auto cut = __builtin_convertvector(values, raw<To, L>);
+    __builtin_memcpy(to, &cut, used<L>(count) * sizeof(To));
+  }
+
+  template <class L>
+  ETCH_INLINE static raw<L> add(raw<L> a, raw<L> b) {
+    return raw<L>(wrapping<L>(a) + wrapping<L>(b));
+  }
+  template <class L>
+  ETCH_INLINE static raw<L> subtract(raw<L> a, raw<L> b) {
+    return raw<L>(wrapping<L>(a) - wrapping<L>(b));
+  }
+  template <class L>
+  ETCH_INLINE static raw<L> multiply(raw<L> a, raw<L> b) {
+    return raw<L>(wrapping<L>(a) * wrapping<L>(b));
+  }
+  template <class L>
+  ETCH_INLINE static raw<L> min(raw<L> a, raw<L> b) {
+    return a < b ? a : b;
+  }
+  template <class L>
+  ETCH_INLINE static raw<L> max(raw<L> a, raw<L> b) {
+    return a < b ? b : a;
+  }
+
+  // These three are the arithmetic of q7, q15 and q31.
+  template <class L>
+  ETCH_INLINE static raw<L> add_saturated(raw<L> a, raw<L> b) {
+#if defined(__clang__) && __clang_major__ >= 15
+    return __builtin_elementwise_add_sat(a, b);
+#else
+    const raw<L> sum = add<L>(a, b);
+    return ((a ^ sum) & (b ^ sum)) < 0 ? limit_beyond<L>(a) : sum;
+#endif
+  }
+  template <class L>
+  ETCH_INLINE static raw<L> subtract_saturated(raw<L> a, raw<L> b) {
+#if defined(__clang__) && __clang_major__ >= 15
+    return __builtin_elementwise_sub_sat(a, b);
+#else
+    const raw<L> difference = subtract<L>(a, b);
+    return ((a ^ b) & (a ^ difference)) < 0 ? limit_beyond<L>(a) : difference;
+#endif
+  }
+  template <class L>
+  ETCH_INLINE static raw<L> multiply_fixed(raw<L> a, raw<L> b) {
+    // Only -1 * -1 overflows, and nothing else gives the lowest value.
+    const raw<L> product = rounded_product<L, 8 * sizeof(L) - 1>(a, b);
+    return product ^ raw<L>(product == std::numeric_limits<L>::min());
+  }
+
+  // The rest is on lanes of 32 bits, for requantisation.
+  using words = raw<std::int32_t>;
+
+  ETCH_INLINE static words high(words a, words b) {
+    return rounded_product<std::int32_t, 32>(a, b);
+  }
+  template <class T>
+  ETCH_INLINE static words gather(const T* table, words index) {
+    std::int32_t found[lanes<std::int32_t>];
+    __builtin_memcpy(found, &index, sizeof index);
+    for (std::int32_t& each : found) each = table[each];
+    __builtin_memcpy(&index, found, sizeof index);
+    return index;
+  }
+
+ protected:
+  template <class L>
+  static constexpr std::size_t used(whole /*all*/) {
+    return lanes<L>;
+  }
+  template <class L>
+  static constexpr std::size_t used(int count) {
+    return static_cast<std::size_t>(count < lanes<L> ? count : lanes<L>);
+  }
+
+ private:
+  template <class L>
+  ETCH_INLINE static auto wrapping(raw<L> a) {
+    return raw<std::make_unsigned_t<L>>(a);
+  }
+  template <class L>
+  ETCH_INLINE static raw<L> limit_beyond(raw<L> a) {
+    return (a >> (8 * sizeof(L) - 1)) ^ std::numeric_limits<L>::max();
+  }
+  template <class L, int Shift>
+  ETCH_INLINE static raw<L> rounded_product(raw<L> a, raw<L> b) {
+    using twice = signed_integer<2 * sizeof(L)>;
+    using wide = raw<twice, L>;
+    const wide exact = __builtin_convertvector(a, wide) * __builtin_convertvector(b, wide);
+    return __builtin_convertvector((exact + twice{twice{1} << (Shift - 1)}) >> Shift, raw<L>);
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_COMPILER_LANES_HPP
+
+namespace etch::ETCH_BUILD::simd {
+
+template <class T, class Lanes, int Width = sizeof(T)>
+struct int_vector {
+  using V = int_vector;
+  using element = T;
+  using instructions = Lanes;
+  template <class Other>
+  using with = int_vector<Other, Lanes, Width>;
+  using mask = with<bool>;
+
+  static constexpr bool is_mask = std::is_same_v<T, bool>;
+  static constexpr bool fills_lane = sizeof(T) == Width && !is_mask;
+  using stored = etch::detail::stored_as<T>;
+  using lane =
+      std::conditional_t<fills_lane && std::is_unsigned_v<stored>,
+                         std::make_unsigned_t<signed_integer<Width>>, signed_integer<Width>>;
+  using raw_type = typename Lanes::template raw<lane>;
+
+  static constexpr int lanes = Lanes::bytes / Width;
+  static constexpr bool has_quick_parts = Lanes::has_quick_parts;
+  static constexpr int unrolling = Lanes::unrolling;
+
+  raw_type raw;
+
+  int_vector() = default;
+  ETCH_INLINE int_vector(raw_type value) : raw(value) {}
+  ETCH_INLINE explicit int_vector(T value) : raw(all(etch::detail::bits_of(value))) {
+    if constexpr (is_mask) raw = -raw;
+  }
+  ETCH_INLINE static V splat(T value) { return V(value); }
+
+  // Memory holds T, or a narrower integer. Lanes past `count` are zero, and their memory is not
+  // used.
+  template <class From, class Count = whole>
+  ETCH_INLINE static V load(const From* from, Count count = {}) {
+    const raw_type values = Lanes::template load<lane>(as_plain(from), count);
+    if constexpr (is_mask) return -values;
+    return values;
+  }
+  template <class To, class Count = whole>
+  ETCH_INLINE void store(To* to, Count count = {}) const {
+    if constexpr (is_mask) {
+      Lanes::template store<lane>(as_plain(to), raw & 1, count);
+    } else {
+      Lanes::template store<lane>(as_plain(to), raw, count);
+    }
+  }
+
+  ETCH_INLINE friend V operator+(V a, V b) {
+    if constexpr (is_fixed<T> && fills_lane) {
+      return Lanes::template add_saturated<lane>(a.raw, b.raw);
+    } else {
+      return in_range(Lanes::template add<lane>(a.raw, b.raw));
+    }
+  }
+  ETCH_INLINE friend V operator-(V a, V b) {
+    if constexpr (is_fixed<T> && fills_lane) {
+      return Lanes::template subtract_saturated<lane>(a.raw, b.raw);
+    } else {
+      return in_range(Lanes::template subtract<lane>(a.raw, b.raw));
+    }
+  }
+  ETCH_INLINE friend V operator*(V a, V b) {
+    if constexpr (!is_fixed<T>) {
+      return in_range(Lanes::template multiply<lane>(a.raw, b.raw));
+    } else if constexpr (fills_lane) {
+      return Lanes::template multiply_fixed<lane>(a.raw, b.raw);
+    } else {
+      return in_range((a.raw * b.raw + all(1 << (T::fraction_bits - 1))) >> T::fraction_bits);
+    }
+  }
+  ETCH_INLINE friend V operator-(V a) { return V(T{}) - a; }
+  ETCH_INLINE static V fma(V a, V b, V c) { return a * b + c; }
+
+  ETCH_INLINE friend V operator&(V a, V b) { return a.raw & b.raw; }
+  ETCH_INLINE friend V operator|(V a, V b) { return a.raw | b.raw; }
+  ETCH_INLINE friend V operator^(V a, V b) { return a.raw ^ b.raw; }
+  ETCH_INLINE friend V operator&&(V a, V b) { return a & b; }
+  ETCH_INLINE friend V operator||(V a, V b) { return a | b; }
+  ETCH_INLINE friend V operator!(V a) { return ~a.raw; }
+
+  // A distance has to be less than the width of T.
+  ETCH_INLINE friend V operator>>(V a, int distance) {
+    return a.raw >> static_cast<lane>(distance);
+  }
+  ETCH_INLINE friend V operator>>(V a, V distance) { return a.raw >> distance.raw; }
+  ETCH_INLINE friend V operator<<(V a, V distance) {
+    using bits = typename Lanes::template raw<std::make_unsigned_t<lane>>;
+    return in_range(raw_type(bits(a.raw) << bits(distance.raw)));
+  }
+
+  ETCH_INLINE friend mask operator==(V a, V b) { return typename mask::raw_type(a.raw == b.raw); }
+  ETCH_INLINE friend mask operator!=(V a, V b) { return typename mask::raw_type(a.raw != b.raw); }
+  ETCH_INLINE friend mask operator<(V a, V b) { return typename mask::raw_type(a.raw < b.raw); }
+  ETCH_INLINE friend mask operator<=(V a, V b) { return typename mask::raw_type(a.raw <= b.raw); }
+  ETCH_INLINE friend mask operator>(V a, V b) { return b < a; }
+  ETCH_INLINE friend mask operator>=(V a, V b) { return b <= a; }
+  template <class Mask>
+  ETCH_INLINE static V select(Mask which, V yes, V no) {
+    return which.raw != 0 ? yes.raw : no.raw;
+  }
+
+  ETCH_INLINE static V at_least(V a, V b) { return Lanes::template max<lane>(a.raw, b.raw); }
+  ETCH_INLINE static V at_most(V a, V b) { return Lanes::template min<lane>(a.raw, b.raw); }
+  ETCH_INLINE static V abs(V a) { return std::is_unsigned_v<stored> ? a : at_least(a, -a); }
+
+  // As `etch::convert`, between two integer types or two fixed-point ones.
+  template <class To>
+  [[nodiscard]] ETCH_INLINE with<To> to() const {
+    using result = with<To>;
+    if constexpr (std::is_same_v<To, bool>) {
+      return *this != V(T{});
+    } else if constexpr (is_mask) {
+      return typename result::raw_type(raw & 1);
+    } else if constexpr (!is_fixed<To> || sizeof(To) == sizeof(T)) {
+      return result::in_range(typename result::raw_type(raw));
+    } else if constexpr (sizeof(To) > sizeof(T)) {
+      return raw * all(1 << (To::fraction_bits - T::fraction_bits));
+    } else {
+      return result::in_range(((raw >> (T::fraction_bits - To::fraction_bits - 1)) + 1) >> 1);
+    }
+  }
+
+  // A lane's value as T would hold it: saturated in fixed point, and otherwise wrapped.
+  ETCH_INLINE static V in_range(raw_type values) {
+    using limits = std::numeric_limits<stored>;
+    if constexpr (fills_lane) {
+      return values;
+    } else if constexpr (is_fixed<T>) {
+      return at_most(at_least(values, all(limits::min())), all(limits::max()));
+    } else if constexpr (std::is_unsigned_v<T>) {
+      return values & all(limits::max());
+    } else {
+      constexpr int spare = 8 * (Width - static_cast<int>(sizeof(T)));
+      using bits = typename Lanes::template raw<std::make_unsigned_t<lane>>;
+      return raw_type(bits(values) << spare) >> spare;
+    }
+  }
+
+  ETCH_INLINE static V keep_first(V value, int count, V filler) {
+    using index = std::make_unsigned_t<lane>;
+    static constexpr auto positions = counted<index>(std::make_integer_sequence<int, lanes>{});
+    return select(with<index>::load(positions.of) < with<index>(static_cast<index>(count)), value,
+                  filler);
+  }
+
+  template <class Combine>
+  ETCH_INLINE static T fold(V value, Combine combine) {
+    T each[lanes];
+    if constexpr (Lanes::rotates) {
+      ETCH_UNROLL
+      for (int bytes = Lanes::bytes / 2; bytes >= Width; bytes /= 2)
+        value = combine(value, V(Lanes::rotated(value.raw, bytes)));
+    }
+    value.store(each);
+    T result = each[0];
+    for (int at = 1; !Lanes::rotates && at < lanes; ++at) result = combine(result, each[at]);
+    return result;
+  }
+
+  // The rest is for int32, and has the meanings that `int32_array` gives it.
+  static constexpr int loaded_bytes = lanes;
+  ETCH_INLINE static V widen(const std::int8_t* bytes) { return load(bytes); }
+  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
+    if (count == lanes) return store_saturated(to);
+    store_saturated(to, count);
+  }
+  template <class To, class Count = whole>
+  ETCH_INLINE void store_saturated(To* to, Count count = {}) const {
+    Lanes::store_saturated(to, raw, count);
+  }
+  template <class Entry>
+  ETCH_INLINE static V gather(const Entry* table, V index) {
+    return Lanes::gather(table, index.raw);
+  }
+  ETCH_INLINE static V max(V a, V b) { return at_least(a, b); }
+  ETCH_INLINE static V min(V a, V b) { return at_most(a, b); }
+  ETCH_INLINE static V high(V a, V b) { return Lanes::high(a.raw, b.raw); }
+  ETCH_INLINE static V scale(V sums, V multipliers, std::int32_t zero) {
+    return Lanes::scale(sums.raw, multipliers.raw, zero);
+  }
+
+ private:
+  template <class Number>
+  ETCH_INLINE static raw_type all(Number value) {
+    return Lanes::template splat<lane>(static_cast<lane>(value));
+  }
+
+  // The same memory as the fixed-width integers that the instructions know.
+  template <class Element>
+  ETCH_INLINE static auto* as_plain(Element* elements) {
+    using given = etch::detail::stored_as<std::remove_const_t<Element>>;
+    using whole_number = signed_integer<sizeof(given)>;
+    using plain = std::conditional_t<std::is_signed_v<given>, whole_number,
+                                     std::make_unsigned_t<whole_number>>;
+    return reinterpret_cast<std::conditional_t<std::is_const_v<Element>, const plain, plain>*>(
+        elements);
+  }
+
+  template <class Index>
+  struct numbers {
+    Index of[lanes];
+  };
+  template <class Index, int... Lane>
+  static constexpr numbers<Index> counted(std::integer_sequence<int, Lane...> /*all*/) {
+    return {{Index{Lane}...}};
+  }
+};
+
+template <class V>
+inline constexpr bool is_int_vector = false;
+template <class T, class Lanes, int Width>
+inline constexpr bool is_int_vector<int_vector<T, Lanes, Width>> = true;
+
+// The exact sum of vectors of int32, as two words for each lane.
+template <class Lanes>
+class long_sum {
+ public:
+  using W = int_vector<std::int32_t, Lanes>;
+
+  ETCH_INLINE void add(W terms) {
+    const bits low = low_ + terms.template to<std::uint32_t>();
+    high_ = high_ + (terms >> 31) + (low < low_).template to<std::int32_t>();
+    low_ = low;
+  }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const {
+    const auto sum = [](auto part) ETCH_LAMBDA {
+      return std::int64_t{fold(part, [](auto a, auto b) ETCH_LAMBDA { return a + b; })};
+    };
+    return sum(high_) * 0x100000000 + sum(low_ >> 16) * 0x10000 + sum(low_ & bits(0xFFFFU));
+  }
+
+ private:
+  using bits = int_vector<std::uint32_t, Lanes>;
+  bits low_{bits(0U)};
+  W high_{W(0)};
+};
+
+// The exact sum of the products of vectors of int16.
+template <class Lanes>
+class long_dot {
+ public:
+  using raw = typename Lanes::template raw<std::int16_t>;
+
+  ETCH_INLINE explicit long_dot(std::uint32_t start) : start_(start) {}
+  // A word holds two lanes. Their products are summed apart, since two of them can reach 2^31.
+  ETCH_INLINE void add(raw a, raw b) {
+    using W = int_vector<std::int32_t, Lanes>;
+    const W x{typename W::raw_type(a)};
+    const W y{typename W::raw_type(b)};
+    sum_.add((x >> 16) * (y >> 16));
+    sum_.add(((x << W(16)) >> 16) * ((y << W(16)) >> 16));
+  }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return start_ + sum_.total(); }
+
+ private:
+  std::uint32_t start_;
+  long_sum<Lanes> sum_;
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_INT_VECTOR_HPP
+
 namespace etch::ETCH_BUILD::fn {
 
 // Relative costs. They decide what is worth vectorising and what is worth unrolling.
 inline constexpr int cheap = 1;
 inline constexpr int costly = 16;
 
+using simd::lane_work;
+
 struct on_numbers {
   static constexpr int cost = cheap;
   template <class T>
-  static constexpr bool accepts = !std::is_same_v<T, bool> && !is_storage<T>;
+  static constexpr bool accepts = is_integer<T> || is_float<T>;
   template <class T>
   using result = T;
   // Whether `apply` takes a back end's vectors (and masks, for bool) in place of these operands.
   template <class... T>
-  static constexpr bool vectorised = (std::is_same_v<T, float> && ...);
+  static constexpr bool vectorised = (std::is_same_v<real_of<T>, float> && ...);
+  // What it needs in order to take vectors of these integers, bools or fixed-point numbers.
+  template <class... T>
+  static constexpr lane_work integer_work = lane_work::scalar;
   // Leading operands that are conditions and so take no part in the dtype rule.
   static constexpr int conditions = 0;
   // Whether an integer literal that wrapped would change the answer, as it does not for + or *.
   static constexpr bool needs_exact_literals = false;
+};
+
+struct on_reals : on_numbers {
+  template <class T>
+  static constexpr bool accepts = on_numbers::accepts<T> || is_fixed<T>;
+};
+
+struct on_reals_and_complex : on_numbers {
+  template <class T>
+  static constexpr bool accepts = on_reals::accepts<T> || is_complex<T>;
 };
 
 struct on_anything : on_numbers {
@@ -2377,13 +3308,25 @@ struct on_bools : on_numbers {
   static constexpr bool vectorised = true;
 };
 
+template <lane_work Work, class Domain>
+struct in_lanes : Domain {
+  template <class... T>
+  static constexpr lane_work integer_work = Work;
+};
+template <class Domain>
+using additive = in_lanes<lane_work::additive, Domain>;
+template <class Domain>
+using multiplicative = in_lanes<lane_work::multiplicative, Domain>;
+template <class Domain>
+using general = in_lanes<lane_work::general, Domain>;
+
 template <class Domain>
 struct exact_literals : Domain {
   static constexpr bool needs_exact_literals = true;
 };
 
 template <class Domain>
-struct predicate : exact_literals<Domain> {
+struct predicate : exact_literals<general<Domain>> {
   template <class T>
   using result = bool;
 };
@@ -2396,6 +3339,591 @@ ETCH_INLINE constexpr Result invoke(T... operands) {
 
 }  // namespace etch::ETCH_BUILD::fn
 #endif  // ETCH_EXPR_FUNCTION_HPP
+
+#ifndef ETCH_SIMD_PORTABLE_HPP
+#define ETCH_SIMD_PORTABLE_HPP
+// Plain C++ for any core. Every other back end inherits from this one, and is tested against it.
+
+#ifndef ETCH_SIMD_CONVERSIONS_HPP
+#define ETCH_SIMD_CONVERSIONS_HPP
+// Between vectors of floats and other types in memory. A back end specialises these for its vector.
+
+#include <limits>
+
+namespace etch::ETCH_BUILD::simd {
+
+// Adding this to a small float leaves the nearest whole number in its low bits.
+inline constexpr float rounding_offset = 0x1.8p23F;
+inline constexpr std::uint32_t rounding_offset_bits = 0x4B400000;
+
+// Loads integers of 8 or 16 bits, or fixed-point numbers, as floats.
+template <class V>
+struct widening {
+  template <class T, class Count>
+  ETCH_INLINE static V load(const T* from, index_t stride, Count count) {
+    float each[lanes<V>] = {};
+    for (int lane = 0; lane < lane_count<V>(count); ++lane)
+      each[lane] = static_cast<float>(from[lane * stride]);
+    return simd::load<V>(each);
+  }
+};
+
+// Stores round(steps) + zero, saturated to a T of 8 or 16 bits. NaN gives 0.
+template <class V>
+struct narrowing {
+  template <class T, class Count>
+  ETCH_INLINE static void store(T* to, V steps, V zero, Count count) {
+    const V low = V(float{std::numeric_limits<T>::min()}) - zero;
+    const V high = V(float{std::numeric_limits<T>::max()}) - zero;
+    const V held = select(is_nan(steps), -zero, at_most(at_least(steps, low), high));
+    float each[lanes<V>];
+    simd::store(each, as_written(as_written(held + V(rounding_offset)) + zero));
+    for (int lane = 0; lane < lane_count<V>(count); ++lane)
+      to[lane] = static_cast<T>(bit_cast<std::uint32_t>(each[lane]));
+  }
+};
+
+// Loads two vectors of floats from float16 or bfloat16, at an address that may be aligned to 4
+// bytes.
+template <class V, class T, class = void>
+struct float_pairs {
+  template <bool IsAligned>
+  ETCH_INLINE static void load(V (&wide)[2], const T* from) {
+    float values[2 * lanes<V>];
+    for (int at = 0; at < 2 * lanes<V>; ++at) values[at] = from[at];
+    wide[0] = simd::load<V>(values);
+    wide[1] = simd::load<V>(values + lanes<V>);
+  }
+};
+
+// Loads and stores whole vectors of complex numbers, as their real and their imaginary parts.
+template <class V>
+struct interleaving {
+  ETCH_INLINE static complex<V> load(const complex<float>* from) {
+    return split(simd::load<V>(&from->re), simd::load<V>(&from[lanes<V> / 2].re), all{});
+  }
+  ETCH_INLINE static void store(complex<float>* to, complex<V> values) {
+    simd::store(&to->re, joined<0>(values, all{}));
+    simd::store(&to[lanes<V> / 2].re, joined<lanes<V>>(values, all{}));
+  }
+
+ private:
+  using all = std::make_integer_sequence<int, lanes<V>>;
+
+  template <int... Lane>
+  ETCH_INLINE static complex<V> split(V a, V b, std::integer_sequence<int, Lane...> /*all*/) {
+    return {shuffle<2 * Lane...>(a, b), shuffle<2 * Lane + 1 ...>(a, b)};
+  }
+  template <int First, int... Lane>
+  ETCH_INLINE static V joined(complex<V> values, std::integer_sequence<int, Lane...> /*all*/) {
+    return shuffle<((First + Lane) / 2 + Lane % 2 * lanes<V>)...>(values.re, values.im);
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_CONVERSIONS_HPP
+
+#ifndef ETCH_SIMD_INTEGERS_HPP
+#define ETCH_SIMD_INTEGERS_HPP
+// The integer side of a back end, which every integer kernel is written in, and its portable form.
+//
+// A back end's `integers` inherit from `portable_integers` and replace what they improve:
+//   lanes                 the instructions of its `int_vector`, which expressions are worked in
+//   scalar, vector        one int32 and as many as a vector holds, with the members of
+//   `int32_array` row_tile              its microkernel for int16 inputs: see row_products.hpp
+//   int32s, long_int32s   the accumulators of int8 layers; the second is for element-wise work,
+//                         which has registers to spare
+//   factor, factor_at, multiply_add   lane by lane products of bytes, for depthwise layers, whose
+//                         sums have the type that `multiply_add` gives
+//   chunk, move           the unit in which bytes are copied
+//   sum_of                the sum of a patch, which weights with zero points need
+//   packing, multiplies, multiply     its own matrix product, and the packings that it reads
+//   widens_pieces, widen_piece        how that product's widened rows are written, piece by piece
+//   slides, slide_3x3     its own row of a depthwise layer with that window, if it rounds plainly
+//   add_step, add_bytes   its own Add of the plain form, for a multiple of so many contiguous bytes
+
+#include <cstdint>
+
+#ifndef ETCH_SIMD_DESCRIPTION_HPP
+#define ETCH_SIMD_DESCRIPTION_HPP
+// What the importer has to know about a back end. Each states its own in its header, where any
+// compiler can read it, whether or not that compiler has the back end's instructions.
+
+namespace etch::ETCH_BUILD::simd {
+
+// The order in which int8 weights are stored; kernels/quantised/packing.hpp has the layout. A
+// *packing* is a type that holds one of these as its `tile`.
+struct byte_tile {
+  const char* packing;  // the name of that type
+  index_t panel;        // filters that lie together
+  index_t run;          // bytes of one filter that lie together
+  index_t depth_step;   // depth is padded to a multiple of this
+  index_t rows;         // pixels that are gathered for one call of the product
+  index_t lanes;        // channels of a depthwise layer that lie together
+  index_t slack;  // how far a vector may reach past the last byte in use of a piece of scratch
+  bool widens;    // whether the product first copies its rows as int16
+  // Whether each four depths are stored in the order 0, 2, 1, 3, in which a word of inputs unpacks.
+  bool interleaves = false;
+  // Whether each filter has a second bias, for a product that adds 128 to its inputs.
+  bool may_raise = false;
+
+  [[nodiscard]] constexpr index_t place_of_depth(index_t k) const {
+    return interleaves ? (k & ~index_t{3}) | (k & 1) << 1 | (k & 2) >> 1 : k;
+  }
+  // Of depth `k` of a panel's first filter.
+  [[nodiscard]] constexpr index_t offset_in_panel(index_t k) const {
+    return place_of_depth(k) / run * run * panel + place_of_depth(k) % run;
+  }
+};
+
+struct description {
+  const char* name;   // of its header, and the start of the names of any others that it has
+  const char* type;   // in etch::simd
+  int float_panel;    // filters of packed floats that lie together
+  index_t alignment;  // of the arena, and of large tensors in it
+  bool has_caches;    // so kernels work in blocks that fit them, and larger code costs little
+  byte_tile bytes;
+  byte_tile bytes_for_one_row = bytes;  // for a layer with a single pixel
+  // At best, how many int8 multiplications it gets through for each instruction.
+  float byte_speed = 0.3F;
+  // What its header defines if the compiler has its instructions. Firmware that lacks it is warned.
+  const char* macro = nullptr;
+  bool flushes_denormals = false;
+
+  bool uses_xsimd = false;  // which then goes into the generated folder
+  // RAM is plentiful, so by default it is spent on speed, and layers are not chained to save it.
+  bool has_ample_ram = false;
+  // Flash is plentiful, so narrow weights are stored as floats, whose products are faster.
+  bool widens_weights = false;
+  bool uses_winograd = false;
+  bool uses_planar_convolution = false;
+  // A depthwise layer of one tap is faster as element-wise work, which fuses with its neighbours.
+  bool scales_channels_elementwise = false;
+  bool transforms_frames_together = false;  // a short-time FFT takes a frame in each lane
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_DESCRIPTION_HPP
+
+#ifndef ETCH_SIMD_ROW_PRODUCTS_HPP
+#define ETCH_SIMD_ROW_PRODUCTS_HPP
+// The microkernel for int16 inputs and weights of 8, 4 or 2 bits that lie row by row, one row for
+// each filter. It serves int16 layers, weight-only layers, integer recurrent layers and products of
+// two activations.
+//
+// A call takes one or two *parts* of inputs, such as two pixels, which share the loads of the
+// weights. A back end supplies a *tile* for each Bits, Depth and Parts:
+//   lanes, lane_bits   weights are loaded into so many lanes of that width, from which one field at
+//   a
+//                      time is taken. So inputs lie as (loads, fields, parts, lanes)
+//   rows               the filters that it takes at once
+//   sum<Count>(sums, pitch, weights, inputs)   see `portable_row_tile`
+
+namespace etch::ETCH_BUILD::simd {
+
+// Rows are padded to a multiple of this many bytes, and both operands are aligned to 4.
+inline constexpr index_t row_step = 8;
+// No tile has more rows. It may write sums for all of them, so there has to be room for that.
+inline constexpr index_t most_tile_rows = 16;
+
+// Value `at` of a run of weights, as stored: 8 bits are signed, and fewer are not.
+template <int Bits>
+ETCH_INLINE constexpr std::int32_t field_at(const std::int8_t* weights, index_t at) {
+  if constexpr (Bits == 8) {
+    return weights[at];
+  } else {
+    const auto bit = static_cast<std::size_t>(at) * Bits;
+    return (static_cast<std::uint8_t>(weights[bit / 8]) >> (bit % 8)) & ((1 << Bits) - 1);
+  }
+}
+
+// The rows of weights that are left. A tile that is taller reads the first one again.
+struct weight_rows {
+  const std::int8_t* first;
+  index_t stride;
+  index_t count;
+
+  ETCH_INLINE const std::int8_t* operator[](index_t row) const {
+    return row == 0 || row >= count ? first : first + row * stride;
+  }
+};
+
+template <int Bits, index_t Depth, int Parts>
+struct portable_row_tile {
+  static constexpr index_t lanes = Bits == 8 ? Depth : row_step;
+  static constexpr index_t lane_bits = 8;
+  static constexpr int rows = 4 / Parts;
+
+  // Sets sums[part * pitch + row] from the first Count weights of each row.
+  template <index_t Count>
+  ETCH_INLINE static void sum(std::int32_t* sums, index_t pitch, const weight_rows& weights,
+                              const std::int16_t* inputs) {
+    constexpr index_t fields = 8 / Bits;
+    std::int32_t totals[Parts][rows] = {};
+    const std::int8_t* from[rows];
+    ETCH_UNROLL
+    for (int row = 0; row < rows; ++row) from[row] = weights[row];
+    for (index_t first = 0; first < Count / fields; first += row_step) {
+      const std::int16_t* const step = inputs + (Bits == 8 ? first : first * fields * Parts);
+      _Pragma("GCC unroll 8") for (index_t lane = 0; lane < row_step; ++lane) {
+        ETCH_UNROLL
+        for (index_t each = 0; each < fields * rows * Parts; ++each) {
+          const index_t field = each / (rows * Parts);
+          const index_t row = each / Parts % rows;
+          totals[each % Parts][row] += field_at<Bits>(from[row] + first + lane, field) *
+                                       step[(field * Parts + each % Parts) * lanes + lane];
+        }
+      }
+    }
+    ETCH_UNROLL
+    for (int each = 0; each < rows * Parts; ++each)
+      sums[each / rows * pitch + each % rows] = totals[each / rows][each % rows];
+  }
+};
+
+// For any back end with vectors. Each field of each part lies in one piece, so a vector may have
+// any length. Lanes::pair_sum takes the products of vectors of int16, into sums of 32 bits.
+template <class Lanes, int Sums, int Bits, index_t Depth, int Parts>
+struct vector_row_tile {
+  static constexpr index_t lanes = Depth * Bits / 8;
+  static constexpr index_t lane_bits = 8;
+  static constexpr int rows = Sums / Parts;
+
+  template <index_t Count>
+  ETCH_INLINE static void sum(std::int32_t* sums, index_t pitch, const weight_rows& weights,
+                              const std::int16_t* inputs) {
+    using V = int_vector<std::int16_t, Lanes>;
+    constexpr index_t bytes = Count * Bits / 8;
+    typename Lanes::pair_sum totals[Sums];
+    const std::int8_t* from[rows];
+    ETCH_UNROLL
+    for (int row = 0; row < rows; ++row) from[row] = weights[row];
+    // Otherwise compilers load all the inputs ahead of the loop over the rows, and spill them.
+    if constexpr (bytes > V::lanes) inputs = opaque(inputs);
+    const auto add = [&](index_t at, auto count) ETCH_LAMBDA {
+      ETCH_UNROLL
+      for (int field = 0; field < 8 / Bits; ++field) {
+        V parts[Parts];
+        ETCH_UNROLL
+        for (int part = 0; part < Parts; ++part)
+          parts[part] = V::load(inputs + (field * Parts + part) * lanes + at, count);
+        ETCH_UNROLL
+        for (int row = 0; row < rows; ++row) {
+          V own = V::load(from[row] + at, count);
+          if constexpr (Bits < 8) own = (own >> field * Bits) & V(std::int16_t{(1 << Bits) - 1});
+          ETCH_UNROLL
+          for (int part = 0; part < Parts; ++part)
+            totals[part * rows + row].add(own.raw, parts[part].raw);
+        }
+      }
+    };
+    constexpr index_t in_whole = bytes / V::lanes * V::lanes;
+    _Pragma("GCC unroll 8") for (index_t at = 0; at < in_whole; at += V::lanes) add(at, whole{});
+    if constexpr (in_whole < bytes) add(in_whole, int{bytes - in_whole});
+    store(sums, pitch, totals);
+  }
+
+ private:
+  template <class Sum>
+  ETCH_INLINE static void store(std::int32_t* sums, index_t pitch, Sum (&totals)[Sums]) {
+    if constexpr (Lanes::adds_neighbours) {
+      // Each level halves the lanes that a sum is spread over, and the vectors that hold them.
+      ETCH_UNROLL
+      for (int spread = Lanes::bytes / 4, left = Sums; spread > 1;
+           spread /= 2, left = (left + 1) / 2) {
+        ETCH_UNROLL
+        for (int at = 0; at < left; at += 2)
+          totals[at / 2].lanes =
+              Lanes::add_neighbours(totals[at].lanes, totals[min_of(at + 1, left - 1)].lanes);
+      }
+      ETCH_UNROLL
+      for (int part = 0; part < Parts; ++part)
+        Lanes::template store_lanes<rows>(sums + part * pitch, totals[0].lanes, part * rows);
+    } else {
+      ETCH_UNROLL
+      for (int each = 0; each < Sums; ++each)
+        sums[each / rows * pitch + each % rows] = totals[each].total();
+    }
+  }
+};
+
+// Depth is that of a padded row. `Integers` are a back end's.
+template <class Integers, int Bits, index_t Depth, int Parts>
+struct row_product {
+  using tile = typename Integers::template row_tile<Bits, Depth, Parts>;
+  static constexpr index_t fields = tile::lane_bits / Bits;
+  // The inputs that one load of weights is for, and how far each part is from the one before.
+  static constexpr index_t loaded = fields * tile::lanes;
+  static constexpr index_t part_step = tile::lanes;
+  static constexpr bool keeps_order = fields == 1 && loaded == Depth;
+
+  // Where the first part of input `k` goes.
+  ETCH_INLINE static constexpr index_t position(index_t k) {
+    constexpr std::size_t each = fields;
+    constexpr std::size_t width = tile::lanes;
+    const auto at = static_cast<std::size_t>(k);
+    if constexpr (loaded == Depth)
+      return static_cast<index_t>(at % each * Parts * width + at / each);
+    return static_cast<index_t>((at / (each * width) * each + at % each) * Parts * width +
+                                at / each % width);
+  }
+
+  // Puts one part of the inputs in its places. With a single part, `from` may be `inputs` itself.
+  ETCH_INLINE static void arrange(std::int16_t* inputs, int part, const std::int16_t* from) {
+    if constexpr (!keeps_order) {
+      for (index_t first = 0; first < Depth; first += loaded) {
+        std::int16_t values[loaded];
+        ETCH_UNROLL
+        for (index_t k = 0; k < loaded; ++k) values[k] = from[first + k];
+        ETCH_UNROLL
+        for (index_t k = 0; k < loaded; ++k)
+          inputs[first * Parts + part * part_step + position(k)] = values[k];
+      }
+    }
+  }
+
+  // Sets sums[part * pitch + row] for at least one row. Each sum has to fit in 32 bits, so a deep
+  // filter is taken Count weights at a time, with both operands advanced.
+  template <index_t Count = Depth>
+  ETCH_NOINLINE static void multiply(std::int32_t* sums, index_t pitch, const weight_rows all,
+                                     const std::int16_t* inputs) {
+    static_assert(most_tile_rows % tile::rows == 0);
+    // Where the argument is passed in memory, Clang would update it there.
+    weight_rows weights{all.first, all.stride, all.count};
+    do {
+      tile::template sum<Count>(sums, pitch, weights, inputs);
+      sums += tile::rows;
+      weights.first += tile::rows * weights.stride;
+    } while ((weights.count -= tile::rows) > 0);
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_ROW_PRODUCTS_HPP
+
+// For a loop of a few scalar instructions. RISC-V has no addressing that steps a pointer, so there
+// counting would be a tenth of the work or more.
+// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#if defined(__riscv) && !defined(__riscv_v)
+#define ETCH_UNROLL_SHORT_STEPS(steps) _Pragma(ETCH_QUOTE(GCC unroll steps))
+#else
+#define ETCH_UNROLL_SHORT_STEPS(steps)
+#endif
+// For a loop that Clang vectorises for RVV, unless it is told to unroll it.
+#if defined(__riscv_v)
+#define ETCH_UNROLL_SCALARS
+#else
+#define ETCH_UNROLL_SCALARS ETCH_UNROLL_BY_FOUR
+#endif
+// NOLINTEND(cppcoreguidelines-macro-usage)
+
+namespace etch::ETCH_BUILD::simd {
+
+struct portable_packing {
+  static constexpr byte_tile tile{"portable_packing", 4, 1, 1, 2, 4, 0, false};
+};
+
+// The instruction set of the Cortex-M0 and M23.
+#if defined(__thumb__) && !defined(__thumb2__)
+inline constexpr bool is_thumb1 = true;
+#else
+inline constexpr bool is_thumb1 = false;
+#endif
+
+inline constexpr std::int32_t lowest_byte = -128;
+inline constexpr std::int32_t highest_byte = 127;
+
+struct plain_arithmetic {
+  ETCH_INLINE static constexpr std::int32_t high(std::int32_t a, std::int32_t b) {
+    return static_cast<std::int32_t>(etch::detail::long_product<true>(a, b) >> 32);
+  }
+  // sum + high(a, b), which wraps. If IsShort, the lower half of b is 0, and two short products do.
+  template <bool IsShort>
+  ETCH_INLINE static constexpr std::int32_t add_high(std::int32_t sum, std::int32_t a,
+                                                     std::int32_t b) {
+    const std::int32_t product =
+        IsShort ? (a >> 16) * (b >> 16) + (((a & 0xFFFF) * (b >> 16) + 0x8000) >> 16) : high(a, b);
+    return static_cast<std::int32_t>(wrapping(sum) + wrapping(product));
+  }
+  ETCH_INLINE static constexpr std::int32_t scale(std::int32_t sum, std::int32_t multiplier,
+                                                  std::int32_t zero) {
+    return high(sum, multiplier) + zero;
+  }
+  template <class T>
+  ETCH_INLINE static constexpr std::int32_t saturate(std::int32_t value) {
+    if constexpr (is_thumb1) return etch::detail::saturated<T>(value);
+    constexpr std::int32_t highest = std::numeric_limits<T>::max();
+    const std::int32_t raised = value < -highest - 1 ? -highest - 1 : value;
+    return raised > highest ? highest : raised;
+  }
+};
+
+// Lanes of int32 in general registers. Sums and products wrap.
+template <int Lanes, class Arithmetic = plain_arithmetic>
+struct int32_array {
+  using W = int32_array;
+  using arithmetic = Arithmetic;
+  static constexpr int lanes = Lanes;
+  static constexpr int loaded_bytes = Lanes;  // how many `widen` reads
+
+  std::int32_t lane[Lanes];
+
+  template <class Each>
+  ETCH_INLINE static constexpr W from(Each each) {
+    W result{};
+    ETCH_UNROLL
+    for (int at = 0; at < Lanes; ++at) result.lane[at] = static_cast<std::int32_t>(each(at));
+    return result;
+  }
+
+  ETCH_INLINE static constexpr W splat(std::int32_t value) {
+    return from([&](int /*at*/) ETCH_LAMBDA { return value; });
+  }
+  template <class T>
+  ETCH_INLINE static constexpr W load(const T* values, whole /*count*/ = {}) {
+    return from([&](int at) ETCH_LAMBDA { return values[at]; });
+  }
+  ETCH_INLINE static W widen(const std::int8_t* bytes) { return load(bytes); }
+  template <class T>
+  ETCH_INLINE static constexpr W gather(const T* table, W index) {
+    return from([&](int at) ETCH_LAMBDA { return table[index.lane[at]]; });
+  }
+  // The values fit in T.
+  template <class T>
+  ETCH_INLINE void store(T* to, whole /*count*/ = {}) const {
+    ETCH_UNROLL
+    for (int at = 0; at < Lanes; ++at) to[at] = static_cast<T>(lane[at]);
+  }
+  template <class T>
+  ETCH_INLINE void store_saturated(T* to, whole /*count*/ = {}) const {
+    narrow(to, Lanes);
+  }
+  // Saturates the first `count` lanes. Memory past them is not touched.
+  template <class T>
+  ETCH_INLINE void narrow(T* to, int count) const {
+    ETCH_UNROLL
+    for (int at = 0; at < Lanes; ++at) {
+      if (at == 0 || at < count)
+        to[at] = static_cast<T>(Arithmetic::template saturate<T>(lane[at]));
+    }
+  }
+
+  ETCH_INLINE friend constexpr W operator+(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return wrapping(a.lane[at]) + wrapping(b.lane[at]); });
+  }
+  ETCH_INLINE friend constexpr W operator-(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return wrapping(a.lane[at]) - wrapping(b.lane[at]); });
+  }
+  ETCH_INLINE friend constexpr W operator*(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return wrapping(a.lane[at]) * wrapping(b.lane[at]); });
+  }
+  ETCH_INLINE friend constexpr W operator&(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] & b.lane[at]; });
+  }
+  ETCH_INLINE friend constexpr W operator>>(W a, int distance) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] >> distance; });
+  }
+  ETCH_INLINE static constexpr W max(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return (a.lane[at] < b.lane[at] ? b : a).lane[at]; });
+  }
+  ETCH_INLINE static constexpr W min(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return (a.lane[at] < b.lane[at] ? a : b).lane[at]; });
+  }
+
+  // a * b / 2^32, with halves rounded up. Neither is INT32_MIN.
+  ETCH_INLINE static constexpr W high(W a, W b) {
+    return from([&](int at) ETCH_LAMBDA { return Arithmetic::high(a.lane[at], b.lane[at]); });
+  }
+  // The same plus `zero`, for multipliers that are not negative.
+  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
+    return from([&](int at) ETCH_LAMBDA {
+      return Arithmetic::scale(sums.lane[at], multipliers.lane[at], zero);
+    });
+  }
+};
+
+struct portable_integers {
+  using packing = portable_packing;
+
+  using lanes = no_lanes;
+  using scalar = int32_array<1>;
+  using vector = scalar;
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = portable_row_tile<Bits, Depth, Parts>;
+
+  using int32s = scalar;
+  using long_int32s = int32s;
+
+  using factor = std::int32_t;
+  ETCH_INLINE static factor factor_at(const std::int8_t* weights) { return *weights; }
+  ETCH_INLINE static int32s multiply_add(int32s sums, const std::int8_t* inputs, factor weights) {
+    return {{sums.lane[0] + *inputs * weights}};
+  }
+
+  static constexpr index_t chunk = 1;
+  ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) { *to = *from; }
+
+  template <index_t Count>
+  ETCH_INLINE static std::int32_t sum_of(const std::int8_t* bytes) {
+    std::int32_t sum = 0;
+    for (index_t at = 0; at < Count; ++at) sum += bytes[at];
+    return sum;
+  }
+
+  template <class Packing>
+  static constexpr bool multiplies = false;
+  static constexpr bool widens_pieces = false;
+  template <class Row>
+  static constexpr bool slides = false;
+  static constexpr index_t add_step = 0;
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_INTEGERS_HPP
+
+namespace etch::ETCH_BUILD::simd {
+
+inline constexpr description portable_description{"portable", "portable", 4,
+                                                  16,         false,      portable_packing::tile};
+
+struct portable {
+  static constexpr const char* name = "portable";
+  static constexpr int workers = 1;
+  static constexpr bool has_caches = portable_description.has_caches;
+
+  using floats = float;
+  // On a core with no vectors of floats, several in its registers, if it pays to group their work.
+  using grouped_floats = float;
+  using doubles = double;  // only matrix products take these
+  using integers = portable_integers;
+
+  // The register tile of matrix products: rows by vectors of accumulators.
+  static constexpr int tile_rows = 4;
+  static constexpr int tile_vectors = 4;
+};
+
+// The widest type in which Backend computes on T.
+template <class Backend, class T>
+using vector_of = std::conditional_t<std::is_same_v<T, float>, typename Backend::floats, T>;
+
+// The same for loops that do little with each element.
+template <class Backend, class T>
+using row_vector_of = std::conditional_t<std::is_same_v<vector_of<Backend, T>, float>,
+                                         typename Backend::grouped_floats, vector_of<Backend, T>>;
+
+// The same for the sums of a matrix product, given what it would be without vectors of doubles.
+template <class Backend, class T, class Otherwise = vector_of<Backend, T>>
+using sum_vector_of =
+    std::conditional_t<std::is_same_v<T, double>, typename Backend::doubles, Otherwise>;
+
+// Backend with its large layers split between several workers of an `etch::executor`.
+template <class Backend, int Workers>
+struct threaded : Backend {
+  static constexpr int workers = Workers;
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_PORTABLE_HPP
 
 namespace etch::ETCH_BUILD::detail {
 
@@ -2429,16 +3957,34 @@ constexpr int sum_of_first(int count, Values... values) {
   return sum;
 }
 
+// What it takes to hold T in integer lanes.
+template <class T>
+inline constexpr fn::lane_work work_to_hold =
+    std::is_same_v<T, bool>                            ? fn::lane_work::general
+    : (is_integer<T> || is_fixed<T>) && sizeof(T) <= 4 ? fn::lane_work::additive
+                                                       : fn::lane_work::scalar;
+
+template <class Value, class... Values>
+constexpr Value greatest(Value first, Values... rest) {
+  ((first = rest > first ? rest : first), ...);
+  return first;
+}
+
+// A program is a tree of these two. Beside its type and its slots, each says whether its own step
+// takes vectors of floats, and whether all below it do; whether one of those vectors is not plain
+// floats in memory; and what the whole asks of integer lanes, and how wide they have to be.
 template <class T>
 struct load {
   using value_type = T;
   static constexpr int slots = 1;
   static constexpr int cost = 0;
-  static constexpr bool vectorised = std::is_same_v<simd::lane_type<T>, float>;
-  static constexpr bool has_halves = simd::is_widened_in_lanes<T>;
+  static constexpr bool vectorised = std::is_same_v<real_of<simd::lane_type<T>>, float>;
+  static constexpr bool converts_floats = simd::is_widened_in_lanes<T> || is_complex<T>;
   // A plain copy of halves keeps every bit, and so stays out of vectors of floats.
   static constexpr bool gains_from_vectors = std::is_same_v<T, float>;
   static constexpr bool all_vectorised = vectorised;
+  static constexpr fn::lane_work integer_work = work_to_hold<T>;
+  static constexpr int width = sizeof(T);
 };
 
 template <class F, class Result, class... Operands>
@@ -2448,14 +3994,24 @@ struct call {
   static constexpr int cost = (Operands::cost + ... + F::cost);
   static constexpr bool vectorised =
       F::template vectorised<simd::lane_type<typename Operands::value_type>...>;
-  static constexpr bool has_halves =
-      simd::is_widened_in_lanes<Result> || (Operands::has_halves || ...);
+  static constexpr bool converts_floats =
+      load<Result>::converts_floats || (Operands::converts_floats || ...);
   static constexpr bool all_vectorised = vectorised && (Operands::all_vectorised && ...);
   // A mixed tree is otherwise left to a scalar loop, which compilers vectorise well themselves.
   static constexpr bool gains_from_vectors =
       all_vectorised || (vectorised && F::cost >= fn::costly) ||
       ((Operands::gains_from_vectors && Operands::cost >= fn::costly) || ...);
+  static constexpr fn::lane_work integer_work =
+      greatest(F::template integer_work<typename Operands::value_type...>, work_to_hold<Result>,
+               Operands::integer_work...);
+  static constexpr int width = greatest(int{sizeof(Result)}, Operands::width...);
 };
+
+// The vector of integers in which Backend can work a whole program, or void.
+template <class Backend, class Program, class Lanes = typename Backend::integers::lanes>
+using integer_vector_for =
+    std::conditional_t<Lanes::takes(Program::integer_work, Program::width),
+                       simd::int_vector<typename Program::value_type, Lanes, Program::width>, void>;
 
 // How the innermost loop reaches a slot.
 enum class access : unsigned char {
@@ -2491,10 +4047,19 @@ ETCH_INLINE lane_array<float, V> to_lanes(V vector) {
   return result;
 }
 
+template <class V>
+ETCH_INLINE lane_array<complex<float>, V> to_lanes(complex<V> parts) {
+  lane_array<complex<float>, V> result;
+  simd::interleaving<V>::store(result.value, parts);
+  return result;
+}
+
 template <class V, class T>
 ETCH_INLINE auto to_vector(const lane_array<T, V>& lanes) {
   if constexpr (std::is_same_v<T, float>) {
     return simd::load<V>(lanes.value);
+  } else if constexpr (is_complex<T>) {
+    return simd::interleaving<V>::load(lanes.value);
   } else if constexpr (simd::is_widened_in_lanes<T>) {
     return V::from_halves(lanes.value);
   } else {
@@ -2505,7 +4070,7 @@ ETCH_INLINE auto to_vector(const lane_array<T, V>& lanes) {
 }
 
 // Reads a program along one row: `at` as a scalar, `vector` as a vector or mask, and `lanes` as an
-// array, which carries the types that the back end has no vectors for.
+// array, which carries any other type through a statement that is worked in vectors of floats.
 template <class Program, int First, class Modes>
 struct cursor;
 
@@ -2542,7 +4107,17 @@ struct cursor<load<T>, Slot, Modes> {
   [[nodiscard]] ETCH_INLINE auto vector([[maybe_unused]] index_t column,
                                         [[maybe_unused]] Count count,
                                         [[maybe_unused]] Sum sum) const {
-    if constexpr (simd::is_widened_in_lanes<T> && mode == access::contiguous) {
+    if constexpr (simd::is_int_vector<V>) {
+      using own = typename V::template with<T>;
+      if constexpr (mode == access::broadcast) return own(held);
+      if (mode == access::contiguous_or_broadcast && stride == 0) return own(*data);
+      return own::load(data + column, count);
+    } else if constexpr (is_complex<T> && mode == access::contiguous &&
+                         std::is_same_v<Count, simd::whole>) {
+      return simd::interleaving<V>::load(data + column);
+    } else if constexpr (is_complex<T> && mode == access::broadcast) {
+      return complex<V>{V(held.re), V(held.im)};
+    } else if constexpr (simd::is_widened_in_lanes<T> && mode == access::contiguous) {
       return simd::load_halves<V>(data + column, count);
     } else if constexpr (simd::is_widened_in_lanes<T> && mode == access::broadcast) {
       return V::from_half(held);
@@ -2604,7 +4179,7 @@ struct call_cursor<call<F, Result, Operands...>, First, Modes,
     if constexpr (vectorised && simd::is_widened_in_lanes<Result>) {
       return V::nearest_half(
           F::apply(get<Index>(operands).template vector<V>(column, count, sum)...));
-    } else if constexpr (vectorised) {
+    } else if constexpr (vectorised || simd::is_int_vector<V>) {
       return F::apply(get<Index>(operands).template vector<V>(column, count, sum)...);
     } else {
       return to_vector(lanes<V>(column, count, sum));
@@ -2614,7 +4189,7 @@ struct call_cursor<call<F, Result, Operands...>, First, Modes,
   template <class V, class Count, class Sum>
   [[nodiscard]] ETCH_INLINE lane_array<Result, V> lanes(index_t column, Count count,
                                                         Sum sum) const {
-    if constexpr (vectorised && std::is_same_v<Result, float>) {
+    if constexpr (vectorised && std::is_same_v<real_of<Result>, float>) {
       return to_lanes(vector<V>(column, count, sum));
     } else if constexpr (vectorised && simd::is_widened_in_lanes<Result>) {
       lane_array<Result, V> result;
@@ -2679,6 +4254,11 @@ struct row_writer {
   ETCH_INLINE void write(index_t column, [[maybe_unused]] Count count, Sum sum) const {
     if constexpr (!simd::is_vector<V>) {
       data[column * stride] = source.at(column, sum);
+    } else if constexpr (simd::is_int_vector<V>) {
+      source.template vector<V>(column, count, sum).store(data + column, count);
+    } else if constexpr (std::is_same_v<T, complex<float>> && contiguous &&
+                         std::is_same_v<Count, simd::whole>) {
+      simd::interleaving<V>::store(data + column, source.template vector<V>(column, count, sum));
     } else if constexpr (std::is_same_v<T, float>) {
       const V value = source.template vector<V>(column, count, sum);
       if constexpr (contiguous) {
@@ -2707,7 +4287,15 @@ struct row_writer {
   // The interface that kernels see: finishes and stores the sums for `count` columns.
   template <class V, class Count = simd::whole>
   ETCH_INLINE void put(index_t column, V sum, Count count = {}) const {
-    write<V>(column, count, sum);
+    if constexpr (simd::is_vector<V> && std::is_same_v<simd::element_of<V>, double>) {
+      double sums[simd::lanes<V>];
+      sum.store(sums);
+      ETCH_INDEPENDENT_ITERATIONS
+      for (int lane = 0; lane < simd::lane_count<V>(count); ++lane)
+        write<double>(column + lane, simd::whole{}, sums[lane]);
+    } else {
+      write<V>(column, count, sum);
+    }
   }
 };
 
@@ -2768,6 +4356,22 @@ ETCH_INLINE Slot* pad_strides(Slot* slots) {
 ETCH_INLINE char* untyped(const void* pointer) {
   return static_cast<char*>(const_cast<void*>(pointer));  // NOLINT(*-const-cast)
 }
+
+// Loops take volatile memory as any other. So that each statement still reads it afresh and writes
+// it before what follows, the compiler is told that any memory may change where one begins and
+// ends.
+ETCH_INLINE char* untyped(const volatile void* pointer) {
+  __asm__ volatile("" : "+r"(pointer) : : "memory");
+  return static_cast<char*>(const_cast<void*>(pointer));  // NOLINT(*-const-cast)
+}
+template <class T>
+struct end_of_use {};
+template <class T>
+struct end_of_use<volatile T*> {  // NOLINT(*-special-member-functions): it holds nothing.
+  end_of_use() = default;
+  end_of_use(const end_of_use&) = default;
+  ETCH_INLINE ~end_of_use() { __asm__ volatile("" ::: "memory"); }
+};
 
 struct address_range {
   std::uintptr_t begin;
@@ -2837,13 +4441,29 @@ struct node : node_tag {
     return element_at(self(), dims{sizeof...(Indices), {static_cast<index_t>(indices)...}});
   }
 
+  // These only say what to write instead.
+  explicit operator bool() const {
+    static_assert(sizeof(Derived) == 0,
+                  "etch: a condition needs one bool, as in item(all(a == b)) or item(any(a < b))");
+    return false;
+  }
+  template <class Number, class Self = Derived,
+            std::enable_if_t<std::is_arithmetic_v<Number> && !std::is_same_v<Number, bool> &&
+                                 shape_of<Self>::capacity == 1,
+                             int> = 0>
+  operator Number() const {  // NOLINT(*-explicit-*)
+    static_assert(sizeof(Self) == 0,
+                  "etch: item(e) gives the number in an expression of one element");
+    return {};
+  }
+
  private:
   [[nodiscard]] const Derived& self() const { return static_cast<const Derived&>(*this); }
 };
 
 // A view, or a temporary tensor that the expression has taken over.
 template <class Storage>
-struct stored : node<stored<Storage>> {
+struct stored : node<stored<Storage>>, end_of_use<decltype(std::declval<const Storage&>().data())> {
   using value_type = dtype_of<Storage>;
   using shape_type = shape_of<Storage>;
   using program = load<value_type>;
@@ -2852,7 +4472,7 @@ struct stored : node<stored<Storage>> {
       single_slot<value_type>(rules::dense_layout(shape_type::extents, order));
   static constexpr bool dynamic = !shape_type::is_static;
   static constexpr bool writable =
-      std::is_same_v<decltype(std::declval<const Storage&>().data()), value_type*>;
+      std::is_convertible_v<decltype(std::declval<const Storage&>().data()), volatile value_type*>;
   static constexpr index_t scratch(int /*workers*/) { return 0; }
 
   Storage storage;
@@ -3136,8 +4756,12 @@ constexpr bool typed_operands_agree() {
   } else if constexpr (!((Typed::literal || same_element<T, typename Typed::value_type>) && ...)) {
     mixed_element_types<typename Typed::value_type...>();
     return false;
-  } else if constexpr (!is_float<T> && (is_float<typename Typed::value_type> || ...)) {
+  } else if constexpr (std::is_integral_v<T> &&
+                       ((!std::is_integral_v<typename Typed::value_type>) || ...)) {
     floating_literal_with<T>();
+    return false;
+  } else if constexpr (!is_complex<T> && (is_complex<typename Typed::value_type> || ...)) {
+    mixed_element_types<typename Typed::value_type...>();
     return false;
   } else if constexpr (!F::template accepts<T>) {
     not_defined_for<F, T>();
@@ -3188,21 +4812,27 @@ ETCH_INLINE constexpr bool is_held_by([[maybe_unused]] const Operand& operand) {
   }
 }
 
+// Of nodes that are known to keep the dtype rules.
+template <class F, class Result, class... Nodes>
+ETCH_INLINE auto map_nodes(const Nodes&... nodes) {
+  if constexpr (broadcast_of<shape_of<Nodes>...>.ok) {
+    return map<F, Result, std::make_integer_sequence<int, sizeof...(Nodes)>, Nodes...>(nodes...);
+  } else {
+    cannot_broadcast<shape_of<Nodes>...>();
+    return ill_formed{};
+  }
+}
+
 template <class F, class... Operands>
 ETCH_INLINE auto make_map(Operands&&... operands) {
   using T = std::remove_pointer_t<decltype(common_element<F, typed_as<Operands>...>())>;
   if constexpr (std::is_same_v<T, ill_formed>) {
     return ill_formed{};
-  } else if constexpr (!broadcast_of<shape_of<described<Operands>>...>.ok) {
-    cannot_broadcast<shape_of<described<Operands>>...>();
-    return ill_formed{};
   } else {
     if constexpr (F::needs_exact_literals && is_integer<T>) {
       if (!(is_held_by<T>(operands) && ...)) fault(status::invalid_value);
     }
-    return map<F, typename F::template result<T>,
-               std::make_integer_sequence<int, sizeof...(Operands)>,
-               decltype(typed_node<T>(std::declval<Operands>()))...>(
+    return map_nodes<F, typename F::template result<T>>(
         typed_node<T>(static_cast<Operands&&>(operands))...);
   }
 }
@@ -3308,7 +4938,17 @@ struct addresses {
     return static_cast<T*>(static_cast<void*>(of[slot]));
   }
 
+  // Calls `f` with each address as an argument.
+  template <class F>
+  ETCH_INLINE auto apply(F f) const {
+    return apply(f, std::make_integer_sequence<int, Slots>{});
+  }
+
  private:
+  template <class F, int... Slot>
+  ETCH_INLINE auto apply(F f, std::integer_sequence<int, Slot...> /*all*/) const {
+    return f(of[Slot]...);
+  }
   template <int... Slot>
   [[nodiscard]] ETCH_INLINE addresses advanced(const index_t* byte_strides, index_t steps,
                                                std::integer_sequence<int, Slot...> /*all*/) const {
@@ -3582,187 +5222,6 @@ ETCH_INLINE decltype(auto) footprints_of([[maybe_unused]] const binding<Shape, N
 //   fold       sums of adjacent lanes, of two vectors laid end to end
 //   scale      as in `int32_array`
 //   add_quads  adds the products of four bytes, where `quads` says that there is an instruction
-
-#ifndef ETCH_SIMD_INTEGERS_HPP
-#define ETCH_SIMD_INTEGERS_HPP
-// The integer side of a back end, which the int8 kernels are written in, and its portable form.
-//
-// A back end's `integers` inherit from `portable_integers` and replace what they improve:
-//   int32s, long_int32s   vectors with the members of `int32_array`; the second is for element-wise
-//                         work, which has registers to spare
-//   factor, factor_at, multiply_add   lane by lane products of bytes, for depthwise layers, whose
-//                         sums have the type that `multiply_add` gives
-//   chunk, move           the unit in which bytes are copied
-//   sum_of                the sum of a patch, which weights with zero points need
-//   packing, multiplies, multiply     its own matrix product, and the packings that it reads
-//   widens_pieces, widen_piece        how that product's widened rows are written, piece by piece
-//   slides, slide_3x3     its own row of a depthwise layer with that window, if it rounds plainly
-//   add_step, add_bytes   its own Add of the plain form, for a multiple of so many contiguous bytes
-
-#include <cstdint>
-
-#ifndef ETCH_SIMD_DESCRIPTION_HPP
-#define ETCH_SIMD_DESCRIPTION_HPP
-// What the importer has to know about a back end. Each states its own in its header, where any
-// compiler can read it, whether or not that compiler has the back end's instructions.
-
-namespace etch::ETCH_BUILD::simd {
-
-// The order in which int8 weights are stored; kernels/quantised/packing.hpp has the layout. A
-// *packing* is a type that holds one of these as its `tile`.
-struct byte_tile {
-  const char* packing;  // the name of that type
-  index_t panel;        // filters that lie together
-  index_t run;          // bytes of one filter that lie together
-  index_t depth_step;   // depth is padded to a multiple of this
-  index_t rows;         // pixels that are gathered for one call of the product
-  index_t lanes;        // channels of a depthwise layer that lie together
-  index_t slack;  // how far a vector may reach past the last byte in use of a piece of scratch
-  bool widens;    // whether the product first copies its rows as int16
-  // Whether each four depths are stored in the order 0, 2, 1, 3, in which a word of inputs unpacks.
-  bool interleaves = false;
-  // Whether each filter has a second bias, for a product that adds 128 to its inputs.
-  bool may_raise = false;
-
-  [[nodiscard]] constexpr index_t place_of_depth(index_t k) const {
-    return interleaves ? (k & ~index_t{3}) | (k & 1) << 1 | (k & 2) >> 1 : k;
-  }
-  // Of depth `k` of a panel's first filter.
-  [[nodiscard]] constexpr index_t offset_in_panel(index_t k) const {
-    return place_of_depth(k) / run * run * panel + place_of_depth(k) % run;
-  }
-};
-
-struct description {
-  const char* name;   // of its header, and the start of the names of any others that it has
-  const char* type;   // in etch::simd
-  int float_panel;    // filters of packed floats that lie together
-  index_t alignment;  // of the arena, and of large tensors in it
-  // Such a core has wide vectors too, and RAM and flash to spend on speed.
-  bool has_caches;
-  byte_tile bytes;
-  byte_tile bytes_for_one_row = bytes;  // for a layer with a single pixel
-  // Roughly how many multiplications a large layer gets through for each instruction.
-  float byte_speed = 0.3F;
-  float float_speed = 0.5F;
-  bool flushes_denormals = false;
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif  // ETCH_SIMD_DESCRIPTION_HPP
-
-namespace etch::ETCH_BUILD::simd {
-
-struct portable_packing {
-  static constexpr byte_tile tile{"portable_packing", 4, 1, 1, 2, 4, 0, false};
-};
-
-inline constexpr std::int32_t lowest_byte = -128;
-inline constexpr std::int32_t highest_byte = 127;
-
-struct plain_arithmetic {
-  ETCH_INLINE static constexpr std::int32_t scale(std::int32_t sum, std::int32_t multiplier,
-                                                  std::int32_t zero) {
-    const std::int64_t product = std::int64_t{sum} * multiplier + (std::int64_t{1} << 31);
-    return static_cast<std::int32_t>(product >> 32) + zero;
-  }
-  ETCH_INLINE static constexpr std::int32_t saturate(std::int32_t value) {
-    const std::int32_t raised = value < lowest_byte ? lowest_byte : value;
-    return raised > highest_byte ? highest_byte : raised;
-  }
-};
-
-// Lanes in general registers.
-template <int Lanes, class Arithmetic = plain_arithmetic>
-struct int32_array {
-  using W = int32_array;
-  static constexpr int lanes = Lanes;
-  static constexpr int loaded_bytes = Lanes;  // how many `widen` reads
-
-  std::int32_t lane[Lanes];
-
-  template <class Each>
-  ETCH_INLINE static W from(Each each) {
-    W result;
-    ETCH_UNROLL
-    for (int at = 0; at < Lanes; ++at) result.lane[at] = each(at);
-    return result;
-  }
-
-  ETCH_INLINE static W splat(std::int32_t value) {
-    return from([&](int /*at*/) ETCH_LAMBDA { return value; });
-  }
-  ETCH_INLINE static W load(const std::int32_t* values) {
-    return from([&](int at) ETCH_LAMBDA { return values[at]; });
-  }
-  ETCH_INLINE static W widen(const std::int8_t* bytes) {
-    return from([&](int at) ETCH_LAMBDA { return bytes[at]; });
-  }
-  ETCH_INLINE void store(std::int32_t* to) const {
-    ETCH_UNROLL
-    for (int at = 0; at < Lanes; ++at) to[at] = lane[at];
-  }
-  // Saturates the first `count` lanes to bytes. Memory past them is not touched.
-  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
-    ETCH_UNROLL
-    for (int at = 0; at < Lanes; ++at) {
-      if (at == 0 || at < count) to[at] = static_cast<std::int8_t>(Arithmetic::saturate(lane[at]));
-    }
-  }
-
-  ETCH_INLINE friend W operator+(W a, W b) {
-    return from([&](int at) ETCH_LAMBDA { return a.lane[at] + b.lane[at]; });
-  }
-  ETCH_INLINE friend W operator*(W a, W b) {
-    return from([&](int at) ETCH_LAMBDA { return a.lane[at] * b.lane[at]; });
-  }
-  ETCH_INLINE static W max(W a, W b) {
-    return from([&](int at) ETCH_LAMBDA { return (a.lane[at] < b.lane[at] ? b : a).lane[at]; });
-  }
-  ETCH_INLINE static W min(W a, W b) {
-    return from([&](int at) ETCH_LAMBDA { return (a.lane[at] < b.lane[at] ? a : b).lane[at]; });
-  }
-
-  // sums * multipliers / 2^32 + zero, with halves rounded up. Multipliers are not negative.
-  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
-    return from([&](int at) ETCH_LAMBDA {
-      return Arithmetic::scale(sums.lane[at], multipliers.lane[at], zero);
-    });
-  }
-};
-
-struct portable_integers {
-  using packing = portable_packing;
-
-  using int32s = int32_array<1>;
-  using long_int32s = int32s;
-
-  using factor = std::int32_t;
-  ETCH_INLINE static factor factor_at(const std::int8_t* weights) { return *weights; }
-  ETCH_INLINE static int32s multiply_add(int32s sums, const std::int8_t* inputs, factor weights) {
-    return {{sums.lane[0] + *inputs * weights}};
-  }
-
-  static constexpr index_t chunk = 1;
-  ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) { *to = *from; }
-
-  template <index_t Count>
-  ETCH_INLINE static std::int32_t sum_of(const std::int8_t* bytes) {
-    std::int32_t sum = 0;
-    for (index_t at = 0; at < Count; ++at) sum += bytes[at];
-    return sum;
-  }
-
-  template <class Packing>
-  static constexpr bool multiplies = false;
-  static constexpr bool widens_pieces = false;
-  template <class Row>
-  static constexpr bool slides = false;
-  static constexpr index_t add_step = 0;
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif  // ETCH_SIMD_INTEGERS_HPP
 
 #if defined(__GNUC__) && (defined(__SSE2__) || (defined(__aarch64__) && defined(__AARCH64EL__)))
 #define ETCH_HAS_DESKTOP_INTEGERS 1  // NOLINT(cppcoreguidelines-macro-usage)
@@ -4355,77 +5814,58 @@ ETCH_NOINLINE void run_tiles(const loop_nest<Slots, Rank>& nest, const addresses
 }  // namespace etch::ETCH_BUILD::detail
 #endif  // ETCH_EXPR_STAGING_HPP
 
-#ifndef ETCH_SIMD_PORTABLE_HPP
-#define ETCH_SIMD_PORTABLE_HPP
-// Plain C++ for any core. Every other back end inherits from this one, and is tested against it.
-
-namespace etch::ETCH_BUILD::simd {
-
-inline constexpr description portable_description{"portable", "portable", 4,
-                                                  16,         false,      portable_packing::tile};
-
-struct portable {
-  static constexpr const char* name = "portable";
-  static constexpr int workers = 1;
-  static constexpr bool has_caches = portable_description.has_caches;
-
-  using floats = float;
-  using integers = portable_integers;
-
-  // The register tile of matrix products: rows by vectors of accumulators.
-  static constexpr int tile_rows = 4;
-  static constexpr int tile_vectors = 4;
-};
-
-// The widest type in which Backend computes on T.
-template <class Backend, class T>
-using vector_of = std::conditional_t<std::is_same_v<T, float>, typename Backend::floats, T>;
-
-// Backend with its large layers split between several workers of an `etch::executor`.
-template <class Backend, int Workers>
-struct threaded : Backend {
-  static constexpr int workers = Workers;
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif  // ETCH_SIMD_PORTABLE_HPP
-
 namespace etch::ETCH_BUILD::detail {
 
 // Stand for a row length that is an argument rather than a constant. The second also spends code on
-// long rows.
+// long rows, as any constant beyond `short_row` does.
 inline constexpr index_t any_length = -1;
 inline constexpr index_t any_length_unrolled = -2;
+
+constexpr bool is_unrolled(index_t length) {
+  return length == any_length_unrolled || length > short_row;
+}
+
+template <class V, class Program, class Modes, index_t Length>
+ETCH_INLINE void write_row(const row_writer<Program, Modes>& row, index_t length) {
+  const auto write = [&](auto lanes, index_t column, auto count) ETCH_LAMBDA {
+    row.template write<decltype(lanes)>(column, count, no_accumulator{});
+  };
+  index_t done = 0;
+  if constexpr (is_unrolled(Length) && Program::cost < fn::costly && !Modes::any_strided) {
+    // At -O2, GCC vectorises only a loop of known length, and unrolls none.
+    if constexpr (simd::is_vector<V>) {
+      // A vector of complex numbers is two already.
+      constexpr index_t block = (Program::width > 4 ? 1 : simd::unrolling<V>)*V::lanes;
+      ETCH_NO_UNROLL
+      for (; done <= length - block; done += block) {
+        ETCH_UNROLL
+        for (index_t column = 0; column < block; column += V::lanes)
+          write(V{}, done + column, simd::whole{});
+      }
+    } else {
+      for (constexpr index_t block = 32; done + block <= length; done += block) {
+        ETCH_INDEPENDENT_ITERATIONS
+        for (index_t column = 0; column < block; ++column) write(V{}, done + column, simd::whole{});
+      }
+    }
+  }
+  simd::along_row<V, float>(length - done, [&](auto lanes, index_t column, auto count)
+                                               ETCH_LAMBDA { write(lanes, done + column, count); });
+}
 
 template <class V, class Program, class Modes, index_t Length, int Slots, int Rank>
 ETCH_INLINE void run_rows(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start) {
   const index_t length = Length < 0 ? nest.extent[Rank - 1] : Length;
   nest.template for_each<0, Rank - 1>(start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
-    const row_writer<Program, Modes> row(at.of, nest.byte_stride[Rank - 1]);
-    index_t done = 0;
-    if constexpr (Length == any_length_unrolled && Program::cost < fn::costly &&
-                  !Modes::any_strided) {
-      // At -O2, GCC vectorises only a loop of known length, and unrolls none.
-      if constexpr (simd::is_vector<V>) {
-        for (constexpr index_t block = 4 * V::lanes; done + block <= length; done += block) {
-          ETCH_UNROLL
-          for (index_t column = 0; column < block; column += V::lanes) {
-            row.template write<V>(done + column, simd::whole{}, no_accumulator{});
-          }
-        }
-      } else {
-        for (constexpr index_t block = 32; done + block <= length; done += block) {
-          ETCH_INDEPENDENT_ITERATIONS
-          for (index_t column = 0; column < block; ++column) {
-            row.template write<V>(done + column, simd::whole{}, no_accumulator{});
-          }
-        }
-      }
-    }
-    simd::for_each_vector<V>(length - done, [&](index_t column, auto count) ETCH_LAMBDA {
-      row.template write<V>(done + column, count, no_accumulator{});
-    });
+    write_row<V, Program, Modes, Length>({at.of, nest.byte_stride[Rank - 1]}, length);
   });
+}
+
+// One long row with no gaps, whose addresses travel in registers.
+template <class V, class Program, class Modes, index_t Length, class... Addresses>
+ETCH_NOINLINE void run_one_row(Addresses... slots) {
+  char* const at[] = {slots...};
+  write_row<V, Program, Modes, Length>({at, nullptr}, Length);
 }
 
 template <class V, class Program, class Modes, index_t Length, int Slots, int Rank>
@@ -4498,19 +5938,44 @@ struct elementwise_plan : loop_plan<Slots> {
 template <const auto& Plan, int... Slot>
 accesses<Plan.staged_mode(Slot)...> staged_modes(std::integer_sequence<int, Slot...>);
 
+// The type that a statement is worked in. `float` stands for scalars of any type.
+template <class Backend, class Program, class Modes, index_t Length, traversal Walk>
+struct statement_vector {
+  using integers = integer_vector_for<Backend, Program>;
+  static constexpr bool is_regular = Walk == traversal::rows && !Modes::any_strided;
+
+  static constexpr bool takes_integers = [] {
+    if constexpr (is_regular && !std::is_void_v<integers>) {
+      return Length < 0 || Length >= (integers::has_quick_parts ? 4 : integers::lanes);
+    } else {
+      return false;
+    }
+  }();
+  // Grouped floats take more code, which pays only on long rows of little work.
+  static constexpr bool groups =
+      is_regular && is_unrolled(Length) && Program::all_vectorised && Program::cost <= 4;
+  using floats =
+      std::conditional_t<groups, simd::row_vector_of<Backend, float>, typename Backend::floats>;
+  using type = std::conditional_t<
+      takes_integers, integers,
+      std::conditional_t<Program::gains_from_vectors, simd::fitted<floats, Length>, float>>;
+};
+
 // A statement's loops, with everything that tells one shape from another left as data.
 template <class Backend, class Program, class Modes, index_t Length, int Rank, slot_set Staged,
           traversal Walk>
 struct elementwise_kernel {
   static constexpr int slots = Program::slots + 1;
   static constexpr bool flat = Walk == traversal::flat_tiles || Walk == traversal::strips;
-  using V = std::conditional_t<Program::gains_from_vectors,
-                               simd::fitted<typename Backend::floats, Length>, float>;
+  using V = typename statement_vector<Backend, Program, Modes, Length, Walk>::type;
 
   ETCH_INLINE void operator()(const loop_nest<slots, Rank>& nest,
                               const addresses<slots>& start) const {
     using T = typename Program::value_type;
-    if constexpr (Walk == traversal::rows) {
+    if constexpr (Rank == 1 && Length > short_row) {
+      start.apply([](auto... each)
+                      ETCH_LAMBDA { run_one_row<V, Program, Modes, Length>(each...); });
+    } else if constexpr (Walk == traversal::rows) {
       run_shared_rows<V, Program, Modes, Length>(nest, start);
     } else if constexpr (std::is_same_v<Program, load<T>>) {
       run_tiles<simd::vector_of<Backend, T>, T, slots>(nest, start, Staged, flat, nullptr);
@@ -4561,7 +6026,7 @@ ETCH_NOINLINE void run_through_stack(const loop_nest<Slots, Rank>& nest,
 // Staging spends stack to spare a cache, which a microcontroller has too little of, or none.
 template <class Backend, class Program>
 inline constexpr bool may_tile = Backend::has_caches && simd::is_vector<typename Backend::floats> &&
-                                 ((Program::all_vectorised && !Program::has_halves) ||
+                                 ((Program::all_vectorised && !Program::converts_floats) ||
                                   std::is_same_v<Program, load<typename Program::value_type>>);
 
 template <class Backend, class Destination, class Source>
@@ -4572,8 +6037,21 @@ struct elementwise {
   static constexpr elementwise_plan<bound_type::slots> plan{
       bound_type::layouts, shape_type::extents, may_tile<Backend, program>};
   using modes = decltype(staged_modes<plan>(std::make_integer_sequence<int, bound_type::slots>{}));
-  static constexpr index_t length =
-      plan.length == any_length && Backend::has_caches ? any_length_unrolled : plan.length;
+  // Without caches flash is scarce, and a row's setting up is dear. There only long rows of vectors
+  // are unrolled, for their own length.
+  static constexpr index_t columns = plan.extent(shape_type::extents, plan.rank - 1);
+  static constexpr bool is_long_row =
+      !spares_code && bound_of(columns) >= 48 && shape_type::capacity >= 128 &&
+      program::cost <= 4 &&
+      simd::is_vector<typename statement_vector<Backend, program, modes, any_length_unrolled,
+                                                plan.walk>::type> &&
+      !modes::any_strided;
+  static constexpr bool has_own_length = !bound_type::dynamic && Backend::workers == 1;
+  static constexpr index_t length = plan.length != any_length ? plan.length
+                                    : Backend::has_caches     ? any_length_unrolled
+                                    : !is_long_row            ? any_length
+                                    : has_own_length          ? columns
+                                                              : any_length_unrolled;
   using kernel =
       elementwise_kernel<Backend, program, modes, length, plan.rank, plan.staged, plan.walk>;
 
@@ -5797,8 +7275,8 @@ struct arm_dsp_row_packing {
   static constexpr byte_tile tile{"arm_dsp_row_packing", 4, 4, 4, 1, 4, 4, false};
 };
 inline constexpr description arm_dsp_description{
-    "arm_dsp", "arm_dsp", 4, 16, false, arm_dsp_packing::tile, arm_dsp_row_packing::tile,
-    1.0F,      0.6F};
+    "arm_dsp", "arm_dsp",         4, 16, false, arm_dsp_packing::tile, arm_dsp_row_packing::tile,
+    1.0F,      "ETCH_HAS_ARM_DSP"};
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -6002,6 +7480,11 @@ inline constexpr bool can_slide =
 
 }  // namespace etch::ETCH_BUILD::simd::dsp
 #endif  // ETCH_SIMD_ARM_DSP_DEPTHWISE_HPP
+
+#ifndef ETCH_SIMD_ARM_DSP_LANES_HPP
+#define ETCH_SIMD_ARM_DSP_LANES_HPP
+// The integer lanes of the Arm DSP extension, where an instruction works on the bytes or the halves
+// of a word. A vector is two words: their loads lie together, and all but the first take one cycle.
 
 #ifndef ETCH_SIMD_ARM_DSP_PRODUCTS_HPP
 #define ETCH_SIMD_ARM_DSP_PRODUCTS_HPP
@@ -6418,6 +7901,948 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
 
 namespace etch::ETCH_BUILD::simd {
 
+struct word_pair {
+  std::uint32_t first, second;
+
+  ETCH_INLINE friend word_pair operator&(word_pair a, word_pair b) {
+    return {a.first & b.first, a.second & b.second};
+  }
+  ETCH_INLINE friend word_pair operator|(word_pair a, word_pair b) {
+    return {a.first | b.first, a.second | b.second};
+  }
+  ETCH_INLINE friend word_pair operator^(word_pair a, word_pair b) {
+    return {a.first ^ b.first, a.second ^ b.second};
+  }
+};
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+// An operation on each word, by one of three sequences, for lanes of 8, 16 and 32 bits.
+#define ETCH_BY_WIDTH(name, bytes, halves, word)                                        \
+  template <class L>                                                                    \
+  ETCH_INLINE static word_pair name(word_pair a, word_pair b) {                         \
+    const auto each = [](std::uint32_t x, std::uint32_t y) ETCH_LAMBDA {                \
+      std::uint32_t result;                                                             \
+      if constexpr (sizeof(L) == 1) asm(bytes : "=r"(result) : "r"(x), "r"(y) : "cc");  \
+      if constexpr (sizeof(L) == 2) asm(halves : "=r"(result) : "r"(x), "r"(y) : "cc"); \
+      if constexpr (sizeof(L) == 4) asm(word : "=r"(result) : "r"(x), "r"(y) : "cc");   \
+      return result;                                                                    \
+    };                                                                                  \
+    return {each(a.first, b.first), each(a.second, b.second)};                          \
+  }
+// NOLINTEND(cppcoreguidelines-macro-usage)
+
+struct arm_dsp_lanes : no_lanes {
+  static constexpr int bytes = 8;
+  static constexpr bool has_quick_parts = false;
+  static constexpr int unrolling = 4;
+  static constexpr bool rotates = false;
+
+  static constexpr bool takes(lane_work work, int width) {
+    return (dsp::loads_unaligned || width == 4) &&
+           work <= (width == 1 ? lane_work::additive : lane_work::multiplicative);
+  }
+
+  template <class L>
+  using raw = word_pair;
+
+  template <class L>
+  ETCH_INLINE static word_pair splat(L value) {
+    using bits = std::make_unsigned_t<L>;
+    const std::uint32_t word =
+        static_cast<bits>(value) * (UINT32_MAX / std::numeric_limits<bits>::max());
+    return {word, word};
+  }
+  // The assembly keeps the loads together, and from becoming an `ldrd`, which needs alignment.
+  template <class L, class From>
+  ETCH_INLINE static word_pair load(const From* from, whole /*count*/) {
+    static_assert(sizeof(From) == sizeof(L));
+    const auto* const words = reinterpret_cast<const any_word*>(from);
+    std::uint32_t first;
+    std::uint32_t second;
+    asm volatile("ldr %0, %2\n ldr %1, %3"
+                 : "=&r"(first), "=r"(second)
+                 : "m"(words[0]), "m"(words[1]));
+    return {first, second};
+  }
+  template <class L, class To>
+  ETCH_INLINE static void store(To* to, word_pair values, whole /*count*/) {
+    auto* const words = reinterpret_cast<any_word*>(to);
+    asm volatile("str %2, %0\n str %3, %1"
+                 : "=m"(words[0]), "=m"(words[1])
+                 : "r"(values.first), "r"(values.second));
+  }
+
+  ETCH_BY_WIDTH(add, "sadd8 %0, %1, %2", "sadd16 %0, %1, %2", "add %0, %1, %2")
+  ETCH_BY_WIDTH(subtract, "ssub8 %0, %1, %2", "ssub16 %0, %1, %2", "sub %0, %1, %2")
+  ETCH_BY_WIDTH(add_saturated, "qadd8 %0, %1, %2", "qadd16 %0, %1, %2", "qadd %0, %1, %2")
+  ETCH_BY_WIDTH(subtract_saturated, "qsub8 %0, %1, %2", "qsub16 %0, %1, %2", "qsub %0, %1, %2")
+
+  template <class L>
+  ETCH_INLINE static word_pair min(word_pair a, word_pair b) {
+    return {choose<L>(a.first, b.first, b.first, a.first),
+            choose<L>(a.second, b.second, b.second, a.second)};
+  }
+  template <class L>
+  ETCH_INLINE static word_pair max(word_pair a, word_pair b) {
+    return {choose<L>(a.first, b.first, a.first, b.first),
+            choose<L>(a.second, b.second, a.second, b.second)};
+  }
+
+  template <class L>
+  ETCH_INLINE static word_pair multiply(word_pair a, word_pair b) {
+    const auto each = [](std::uint32_t x, std::uint32_t y) ETCH_LAMBDA {
+      if constexpr (sizeof(L) == 4) return x * y;
+      std::uint32_t top;
+      asm("smultt %1, %0, %2\n smulbb %0, %0, %2\n pkhbt %0, %0, %1, lsl #16"
+          : "+r"(x), "=&r"(top)
+          : "r"(y));
+      return x;
+    };
+    return {each(a.first, b.first), each(a.second, b.second)};
+  }
+  template <class L>
+  ETCH_INLINE static word_pair multiply_fixed(word_pair a, word_pair b) {
+    const auto each = [](std::uint32_t x, std::uint32_t y) ETCH_LAMBDA {
+      std::uint32_t top;
+      if constexpr (sizeof(L) == 4) {
+        asm("smull %0, %1, %0, %2\n lsrs %0, %0, #31\n adc %0, %0, #0\n qdadd %0, %0, %1"
+            : "+r"(x), "=&r"(top)
+            : "r"(y)
+            : "cc");
+      } else {
+        asm("smlatt %1, %0, %2, %3\n smlabb %0, %0, %2, %3\n ssat %1, #16, %1, asr #15\n"
+            "ssat %0, #16, %0, asr #15\n pkhbt %0, %0, %1, lsl #16"
+            : "+r"(x), "=&r"(top)
+            : "r"(y), "r"(0x4000));
+      }
+      return x;
+    };
+    return {each(a.first, b.first), each(a.second, b.second)};
+  }
+
+ private:
+  using any_word __attribute__((may_alias, aligned(1))) = std::uint32_t;
+
+  // In each lane, a >= b ? yes : no.
+  template <class L>
+  ETCH_INLINE static std::uint32_t choose(std::uint32_t a, std::uint32_t b, std::uint32_t yes,
+                                          std::uint32_t no) {
+    if constexpr (sizeof(L) == 4) return static_cast<L>(a) >= static_cast<L>(b) ? yes : no;
+    std::uint32_t result;
+    asm(".if %c5 == 7\n ssub8 %0, %1, %2\n .elseif %c5 == 8\n usub8 %0, %1, %2\n"
+        ".elseif %c5 == 15\n ssub16 %0, %1, %2\n .else\n usub16 %0, %1, %2\n .endif\n sel %0, %3, "
+        "%4"
+        : "=&r"(result)
+        : "r"(a), "r"(b), "r"(yes), "r"(no), "n"(std::numeric_limits<L>::digits)
+        : "cc");
+    return result;
+  }
+};
+#undef ETCH_BY_WIDTH
+
+template <>
+class long_dot<arm_dsp_lanes> {
+ public:
+  ETCH_INLINE explicit long_dot(std::uint32_t start) : low_(start) {}
+  ETCH_INLINE void add(word_pair a, word_pair b) {
+    asm volatile("smlald %0, %1, %2, %3\n smlald %0, %1, %4, %5"
+                 : "+&r"(low_), "+&r"(high_)
+                 : "r"(a.first), "r"(b.first), "r"(a.second), "r"(b.second));
+  }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const {
+    return static_cast<std::int64_t>(std::uint64_t{high_} << 32U | low_);
+  }
+
+ private:
+  std::uint32_t low_;
+  std::uint32_t high_ = 0;
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_ARM_DSP_LANES_HPP
+
+#ifndef ETCH_SIMD_ARM_DSP_PRODUCTS_HPP
+#define ETCH_SIMD_ARM_DSP_PRODUCTS_HPP
+// The int8 matrix products of the DSP extension.
+//
+// They are whole routines in assembly. The tiles need all 14 registers, which a compiler does not
+// have with a frame pointer, and the order of the loads decides the time: on a Cortex-M4 a load
+// takes two cycles, or one if it follows another that leaves its address alone. Each routine saves
+// what it uses, so no flag changes its speed, and all layers share it.
+
+#include <cstdint>
+#include <type_traits>
+
+#ifndef ETCH_SIMD_THUMB_HPP
+#define ETCH_SIMD_THUMB_HPP
+// What the assembly routines of the Cortex-M back ends share.
+//
+// They take their arguments in variables that are bound to registers. Such a variable holds its
+// register only until the next call, and under -ftrapv or a sanitiser any arithmetic may be a call.
+// So every argument is worked out first, and the bound variables only copy plain names.
+
+// Defines `etch_add to, from, amount`, for any constant under 2^28. It leaves the flags alone.
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define ETCH_THUMB_ADD                                    \
+  ".macro etch_add to, from, amount\n"                    \
+  "  .if (\\amount) < 0\n"                                \
+  "    etch_in_pieces sub, \\to, \\from, -(\\amount)\n"   \
+  "  .else\n"                                             \
+  "    etch_in_pieces add, \\to, \\from, \\amount\n"      \
+  "  .endif\n"                                            \
+  ".endm\n"                                               \
+  ".macro etch_in_pieces step, to, from, size\n"          \
+  "  \\step\\()w \\to, \\from, #((\\size) & 0xFFF)\n"     \
+  "  .if (\\size) & 0xFF000\n"                            \
+  "    \\step\\().w \\to, \\to, #((\\size) & 0xFF000)\n"  \
+  "  .endif\n"                                            \
+  "  .if (\\size) & ~0xFFFFF\n"                           \
+  "    \\step\\().w \\to, \\to, #((\\size) & ~0xFFFFF)\n" \
+  "  .endif\n"                                            \
+  ".endm\n"
+
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define ETCH_END_THUMB_ADD ".purgem etch_add\n.purgem etch_in_pieces\n"
+#endif  // ETCH_SIMD_THUMB_HPP
+
+namespace etch::ETCH_BUILD::simd::dsp {
+
+// A step is two depths. The loop's body has this many, and is entered part of the way through.
+constexpr index_t steps_in_body(index_t rows) { return rows == 4 ? 16 : 8; }
+constexpr index_t step_code_bytes(index_t rows) {
+  return rows == 1 ? 22 : rows == 2 ? 32 : rows == 3 ? 44 : 50;
+}
+
+// The sizes of a product, in bytes and in the order in which `multiply_rows` loads them.
+struct row_product_sizes {
+  index_t row_stride, column_stride;  // of the result
+  index_t multipliers;                // from the biases
+  index_t last_step;                  // from the first, in the inputs
+  index_t weights_shift;              // which makes up for the steps that the first trip leaves out
+  index_t entry;                      // into the body; odd, for Thumb
+};
+
+constexpr row_product_sizes sizes_for(index_t rows, index_t pitch, index_t depth,
+                                      index_t row_stride, index_t column_stride,
+                                      index_t parameter_stride) {
+  const index_t later_steps = depth / 2 - 1;
+  const index_t skipped = round_up(later_steps, steps_in_body(rows)) - later_steps;
+  return {row_stride,           column_stride,
+          4 * parameter_stride, 4 * pitch * later_steps,
+          4 * (1 - skipped),    skipped * step_code_bytes(rows) + 1};
+}
+
+// Rows by two filters at a time; with four rows, 17 cycles for 16 products. For each step, `inputs`
+// holds Pitch words, one to a row. The result is bytes of the plain form or, without Requantises,
+// eight sums for each two filters, row by row.
+template <index_t Rows, index_t Pitch, bool Requantises>
+ETCH_NOINLINE void multiply_rows(const std::int16_t* inputs, const std::int8_t* weights,
+                                 const std::int32_t* biases, void* result, std::int32_t zero,
+                                 index_t filters, const row_product_sizes* sizes) {
+  register const void* r0 asm("r0") = inputs;
+  register const void* r1 asm("r1") = weights;
+  register const void* r2 asm("r2") = biases;
+  register void* r3 asm("r3") = result;
+  register std::int32_t r4 asm("r4") = zero;
+  register index_t r5 asm("r5") = filters;
+  register const void* r12 asm("r12") = sizes;
+  // r0 and r1 walk the inputs and the weights, r5 to r12 hold the sums, and the rest is on the
+  // stack. The first step takes every row's bias from the sums of row 0, which it therefore does
+  // last.
+  asm volatile(R"(
+    .macro etch_row first, row, input, left, right
+      .if \row < %c[rows]
+        .if \first
+          smlad \left, \input, lr, r5
+          smlad \right, \input, r4, r6
+        .else
+          smlad \left, \input, lr, \left
+          smlad \right, \input, r4, \right
+        .endif
+      .endif
+    .endm
+    .macro etch_step offset, first, last
+      ldr.n r4, [r1, #\offset]
+      .if \last
+        ldr lr, [sp, #32]
+      .endif
+      .if %c[rows] == 4
+        ldr.n r2, [r0, #8]
+        ldr.n r3, [r0, #12]
+        .if \last
+          cmp r0, lr
+        .endif
+      .else
+        .if %c[rows] == 3
+          ldr.w r11, [r0, #8]
+        .endif
+        .if %c[rows] > 1
+          ldr.n r3, [r0, #4]
+        .endif
+        .if \last
+          cmp r0, lr
+        .endif
+        ldr r2, [r0], #(4 * %c[pitch])
+      .endif
+      sxtb16 lr, r4
+      sxtb16 r4, r4, ror #8
+      .if %c[rows] == 4
+        etch_row \first, 2, r2, r9, r10
+        etch_row \first, 3, r3, r11, r12
+        ldrd r2, r3, [r0], #(4 * %c[pitch])
+      .else
+        etch_row \first, 2, r11, r9, r10
+      .endif
+      etch_row \first, 1, r3, r7, r8
+      etch_row \first, 0, r2, r5, r6
+    .endm
+    .macro etch_scale row, left, right
+      .if \row < %c[rows]
+        smmlar \left, \left, r2, r4
+        smmlar \right, \right, r3, r4
+        ssat \left, #8, \left
+        ssat \right, #8, \right
+      .endif
+    .endm
+    .macro etch_pair row, before, left, right
+      .if \row < %c[rows]
+        add.w r4, \before, r3
+        strb \left, [r4]
+        strb \right, [r4, #1]
+      .endif
+    .endm
+    .macro etch_column a, b, c, d
+      strb \a, [r0]
+      .if %c[rows] > 1
+        strb \b, [r0, r3]
+      .endif
+      .if %c[rows] > 2
+        strb \c, [r0, r3, lsl #1]
+      .endif
+      .if %c[rows] > 3
+        strb \d, [r0, lr]
+      .endif
+      add r0, r4
+    .endm
+
+    push {r6-r11, lr}
+    ldm r12, {r6-r11}
+    add r8, r2
+    add r9, r0
+    adr.w r12, 2f
+    add r11, r12
+    @ Filters whose bytes lie side by side are stored faster, and are counted apart from the others.
+    cmp r7, #1
+    ite eq
+    moveq r12, #0
+    movne r12, r5
+    sub r5, r5, r12
+    @ 0 inputs, 4 biases, 8 result, 12 zero, 16 filters side by side, 20 row stride, 24 column stride,
+    @ 28 multipliers, 32 last step, 36 shift of the weights, 40 entry, 44 other filters
+    push {r0, r2-r12}
+  1:
+    ldr r2, [sp, #4]
+    ldr r0, [sp]
+    ldr r5, [r2]
+    ldr r6, [r2, #4]
+    adds r2, #8
+    str r2, [sp, #4]
+    etch_step 0, 1, 0
+    ldr r2, [sp, #36]
+    ldr r3, [sp, #40]
+    add r1, r2
+    bx r3
+    .p2align 2
+  2:
+    .set .Letch_at, 0
+    .rept %c[steps] - 1
+      etch_step .Letch_at, 0, 0
+      .set .Letch_at, .Letch_at + 4
+    .endr
+    etch_step .Letch_at, 0, 1
+    add.w r1, r1, #(4 * %c[steps])
+    bne 2b
+
+    .if %c[requantises]
+      ldr r0, [sp, #28]
+      ldr r4, [sp, #12]
+      ldr r2, [r0]
+      ldr r3, [r0, #4]
+      adds r0, #8
+      str r0, [sp, #28]
+      etch_scale 0, r5, r6
+      etch_scale 1, r7, r8
+      etch_scale 2, r9, r10
+      etch_scale 3, r11, r12
+      ldr r0, [sp, #8]
+      ldr r3, [sp, #20]
+      ldr r2, [sp, #16]
+      subs r2, #2
+      bmi 4f
+      strb r5, [r0]
+      strb r6, [r0, #1]
+      etch_pair 1, r0, r7, r8
+      etch_pair 2, r4, r9, r10
+      etch_pair 3, r4, r11, r12
+      add.w r0, r0, #2
+      str r0, [sp, #8]
+      str r2, [sp, #16]
+      bgt 1b
+      b 3f
+    4:
+      ldr lr, [sp, #44]
+      ldr r4, [sp, #24]
+      str r2, [sp, #16]
+      adds r2, r2, lr
+      .if %c[rows] > 3
+        add lr, r3, r3, lsl #1
+      .endif
+      etch_column r5, r7, r9, r11
+      bmi 3f
+      etch_column r6, r8, r10, r12
+    .else
+      ldr r0, [sp, #8]
+      ldr r2, [sp, #16]
+      stm r0!, {r5-r12}
+      ldr r3, [sp, #44]
+      subs r2, #2
+      str r2, [sp, #16]
+      cmn r2, r3
+    .endif
+    str r0, [sp, #8]
+    bgt 1b
+  3:
+    add sp, #48
+    pop {r6-r11, lr}
+    .purgem etch_row
+    .purgem etch_step
+    .purgem etch_scale
+    .purgem etch_pair
+    .purgem etch_column
+  )"
+               : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4), "+r"(r5), "+r"(r12)
+               : [rows] "n"(Rows), [pitch] "n"(Pitch),
+                 [steps] "n"(std::integral_constant<index_t, steps_in_body(Rows)>::value),
+                 [requantises] "n"(Requantises ? 1 : 0)
+               : "cc", "memory");
+}
+
+#if defined(__ARM_FEATURE_UNALIGNED)
+inline constexpr bool loads_unaligned = true;
+#else
+inline constexpr bool loads_unaligned = false;
+#endif
+
+// One row by four filters at a time, widened on the way so that it needs no scratch: 24 cycles for
+// 16 products. A step is four depths. The result is as above, with four sums for each panel.
+template <index_t Steps, bool Requantises>
+ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t* weights,
+                                    const std::int32_t* biases, void* result, std::int32_t zero,
+                                    index_t panels, index_t parameter_stride) {
+  // A short row is too little of any model's time to earn a long body, and sums have more to come.
+  constexpr index_t body = min_of(Steps, Steps < 32 ? 4 : Requantises ? 16 : 8);
+  constexpr index_t trips = Steps / body;
+  const std::int8_t* const last_trip = inputs + 4 * body * (trips - 1);
+  const index_t to_multipliers = 4 * parameter_stride - 16;
+  const std::int32_t* const biases_end = biases + 4 * panels;
+  register const void* r0 asm("r0") = last_trip;
+  register const void* r1 asm("r1") = weights;
+  register const void* r2 asm("r2") = biases;
+  register void* r3 asm("r3") = result;
+  register std::int32_t r4 asm("r4") = zero;
+  register index_t r5 asm("r5") = to_multipliers;
+  register const void* r12 asm("r12") = biases_end;
+  // The stack keeps the inputs of the last trip. A step from the first half of the body is paired
+  // with one from the second: its weights come in one `ldm`, and its inputs wait in r12, so that
+  // they take one cycle among the other step's loads.
+  asm volatile(ETCH_THUMB_ADD R"(
+    .macro etch_filter sum, bytes
+      sxtb16 lr, \bytes
+      sxtb16 \bytes, \bytes, ror #8
+      smlad \sum, lr, r2, \sum
+      smlad \sum, \bytes, r7, \sum
+    .endm
+    .macro etch_filters
+      etch_filter r8, r3
+      etch_filter r9, r4
+      etch_filter r10, r5
+      etch_filter r11, r6
+    .endm
+    .macro etch_steps count, pairs, compares
+      .set .Letch_at, 4 * (\pairs)
+      .set .Letch_paired, 0
+      .rept \count - (\pairs)
+        .if %c[unaligned]
+          ldr r2, [r0, #.Letch_at]
+        .else
+          ldrb r2, [r0, #.Letch_at]
+          ldrb r7, [r0, #(.Letch_at + 1)]
+          ldrb r3, [r0, #(.Letch_at + 2)]
+          ldrb r4, [r0, #(.Letch_at + 3)]
+          orr r2, r2, r3, lsl #16
+          orr r7, r7, r4, lsl #16
+        .endif
+        .set .Letch_weights, 4 * (.Letch_at - .Letch_paired)
+        ldr r3, [r1, #.Letch_weights]
+        ldr r4, [r1, #(.Letch_weights + 4)]
+        ldr r5, [r1, #(.Letch_weights + 8)]
+        ldr r6, [r1, #(.Letch_weights + 12)]
+        .if .Letch_paired < 4 * (\pairs)
+          ldr r12, [r0, #.Letch_paired]
+        .endif
+        .if (\compares) && .Letch_at == 4 * (\pairs)
+          ldr lr, [sp]
+          cmp r0, lr
+        .endif
+        .if %c[unaligned]
+          sxtb16 r7, r2, ror #8
+        .else
+          sxtb16 r7, r7
+        .endif
+        sxtb16 r2, r2
+        etch_filters
+        .if .Letch_paired < 4 * (\pairs)
+          ldm r1!, {r3-r6}
+          sxtb16 r7, r12, ror #8
+          sxtb16 r2, r12
+          etch_filters
+          .set .Letch_paired, .Letch_paired + 4
+        .endif
+        .set .Letch_at, .Letch_at + 4
+      .endr
+      add r1, r1, #(16 * (\count - (\pairs)))
+    .endm
+    .macro etch_put at, sum, multiplier
+      smmlar \sum, \sum, \multiplier, r4
+      ssat \sum, #8, \sum
+      strb \sum, [r3, #\at]
+    .endm
+
+    push {r6-r11, lr}
+    push {r0, r2-r5, r12}
+  1:
+    ldm r2!, {r8-r11}
+    str r2, [sp, #4]
+    .if %c[trips] > 1
+      etch_add r0, r0, -4*%c[body]*(%c[trips]-1)
+    .endif
+  2:
+    etch_steps %c[body], %c[pairs], %c[trips]-1
+    .if %c[trips] > 1 || %c[rest] > 0
+      add r0, r0, #(4 * %c[body])
+    .endif
+    .if %c[trips] > 1
+      bne 2b
+    .endif
+    .if %c[rest] > 0
+      movw r12, #%c[rest]
+    3:
+      etch_steps 1, 0, 0
+      adds r0, #4
+      subs r12, #1
+      bne 3b
+    .endif
+    ldm sp, {r0, r2-r5, r12}
+    .if %c[requantises]
+      add r5, r2
+      ldm r5, {r5-r7, lr}
+      etch_put 0, r8, r5
+      etch_put 1, r9, r6
+      etch_put 2, r10, r7
+      etch_put 3, r11, lr
+      adds r3, #4
+    .else
+      stm r3!, {r8-r11}
+    .endif
+    str r3, [sp, #8]
+    cmp r2, r12
+    bne 1b
+    add sp, #24
+    pop {r6-r11, lr}
+    .purgem etch_filter
+    .purgem etch_filters
+    .purgem etch_steps
+    .purgem etch_put
+  )" ETCH_END_THUMB_ADD
+               : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4), "+r"(r5), "+r"(r12)
+               : [trips] "n"(trips), [body] "n"(body), [rest] "n"(Steps - trips * body),
+                 [pairs] "n"(loads_unaligned ? body / 2 : 0),
+                 [unaligned] "n"(loads_unaligned ? 1 : 0), [requantises] "n"(Requantises ? 1 : 0)
+               : "cc", "memory");
+}
+
+}  // namespace etch::ETCH_BUILD::simd::dsp
+#endif  // ETCH_SIMD_ARM_DSP_PRODUCTS_HPP
+
+#ifndef ETCH_SIMD_ARM_DSP_ROWS_HPP
+#define ETCH_SIMD_ARM_DSP_ROWS_HPP
+// The tile of row_products.hpp on the Arm DSP extension: one instruction takes two weights out of a
+// word, and one multiplies them by two inputs. The assembly is volatile because the scheduler
+// otherwise starts loads early, and spills.
+
+namespace etch::ETCH_BUILD::simd {
+
+template <int Bits, index_t Depth, int Parts>
+struct arm_dsp_row_tile {
+  static constexpr index_t lanes = 2;
+  static constexpr index_t lane_bits = 16;
+  // Fewer than 8 bits need a register for their mask, and leave none for a second row.
+  static constexpr int rows = Bits == 8 || Parts == 1 ? 2 : 1;
+
+  template <index_t Count>
+  ETCH_INLINE static void sum(std::int32_t* sums, index_t pitch, const weight_rows& weights,
+                              const std::int16_t* inputs) {
+    word totals[Parts][rows] = {};
+    const std::int8_t* from[] = {weights[0], weights[rows - 1]};
+    const auto add_word = [&]() ETCH_LAMBDA {
+      word packed[2];
+      if constexpr (rows == 2) {
+        asm volatile("ldr %0, [%2], #4\n ldr %1, [%3], #4"
+                     : "=r"(packed[0]), "=r"(packed[1]), "+r"(from[0]), "+r"(from[1])
+                     :
+                     : "memory");
+      } else {
+        asm volatile("ldr %0, [%1], #4" : "=r"(packed[0]), "+r"(from[0]) : : "memory");
+      }
+      ETCH_UNROLL
+      for (int field = 0; field < lane_bits / Bits; field += 2 / Parts) {
+        word first;
+        word second;
+        asm volatile("ldrd %0, %1, [%2], #8"
+                     : "=&r"(first), "=&r"(second), "+r"(inputs)
+                     :
+                     : "memory");
+        ETCH_UNROLL
+        for (int row = 0; row < rows; ++row) {
+          const word pair = fields(packed[row], field);
+          add_dot(totals[0][row], first, pair);
+          add_dot(totals[Parts - 1][row], second,
+                  Parts == 2 ? pair : fields(packed[row], field + 1));
+        }
+      }
+    };
+    // The loop watches a pointer, since a counter would need a register.
+    constexpr index_t words = Count * Bits / 32;
+    constexpr index_t trips = ceil_div(words, Bits);
+    constexpr index_t body = words / trips;
+    const std::int8_t* const end = from[0] + trips * body * 4;
+    do {
+      ETCH_UNROLL
+      for (index_t at = 0; at < body; ++at) add_word();
+    } while (trips > 1 && from[0] != end);
+    ETCH_UNROLL
+    for (index_t at = trips * body; at < words; ++at) add_word();
+    ETCH_UNROLL
+    for (int each = 0; each < rows * Parts; ++each)
+      sums[each / rows * pitch + each % rows] = totals[each / rows][each % rows];
+  }
+
+ private:
+  using word = std::int32_t;
+
+  ETCH_INLINE static void add_dot(word& sum, word a, word b) {
+    asm volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
+  }
+
+  // The same field of each half of a word.
+  ETCH_INLINE static word fields(word packed, int field) {
+    if constexpr (Bits == 8) {
+      word pair;
+      if (field == 0) {
+        asm volatile("sxtb16 %0, %1" : "=r"(pair) : "r"(packed));
+      } else {
+        asm volatile("sxtb16 %0, %1, ror #8" : "=r"(pair) : "r"(packed));
+      }
+      return pair;
+    } else {
+      // With the mask in a register, the shift is part of the same instruction.
+      const std::uint32_t mask = opaque(((1U << Bits) - 1) * 0x10001U);
+      return static_cast<word>(mask & (static_cast<std::uint32_t>(packed) >> (field * Bits)));
+    }
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_ARM_DSP_ROWS_HPP
+
+#if defined(__ARM_FP)
+
+#ifndef ETCH_SIMD_ARM_DSP_FLOATS_HPP
+#define ETCH_SIMD_ARM_DSP_FLOATS_HPP
+// Four floats in the registers of a Cortex-M's FPU, which has no vectors. Taking each step for all
+// four in turn still pays: a load that follows a load takes one cycle instead of two, and no
+// instruction waits for the one before it.
+
+#ifndef ETCH_SIMD_SCALAR_FPU_HPP
+#define ETCH_SIMD_SCALAR_FPU_HPP
+// On the FPU of a Cortex-M4 or M33 a fused multiply-add takes three cycles. A multiplication and an
+// addition take one each, as long as the very next instruction does not need the result.
+
+namespace etch::ETCH_BUILD::simd {
+
+// An M7 is of the M4's architecture, and is told from it by its later FPU.
+#if defined(__ARM_FP) && !defined(__ARM_FEATURE_MVE) &&                       \
+    ((defined(__ARM_ARCH_7EM__) && !defined(__ARM_FEATURE_NUMERIC_MAXMIN)) || \
+     defined(__ARM_ARCH_8M_MAIN__))
+inline constexpr bool has_slow_fma = true;
+
+template <class Float>
+ETCH_INLINE Float add_unfused(Float sum, Float product) {
+  Float result;
+  asm("vadd.f32 %0, %1, %2" : "=t"(result) : "t"(sum), "t"(product));
+  return result;
+}
+
+// The loads lie together, so that all but the first take one cycle.
+template <int Line>
+ETCH_INLINE void add_line_apart(float (&sums)[4][4], const float* const (&rows)[4],
+                                const float* weights) {
+  float x[4];
+  float w[4];
+  asm volatile(
+      "vldr %0, [%8, #%c13]\n vldr %1, [%9, #%c13]\n vldr %2, [%10, #%c13]\n"
+      "vldr %3, [%11, #%c13]\n vldr %4, [%12, #(4 * %c13)]\n vldr %5, [%12, #(4 * %c13 + 4)]\n"
+      "vldr %6, [%12, #(4 * %c13 + 8)]\n vldr %7, [%12, #(4 * %c13 + 12)]"
+      : "=t"(x[0]), "=t"(x[1]), "=t"(x[2]), "=t"(x[3]), "=t"(w[0]), "=t"(w[1]), "=t"(w[2]),
+        "=t"(w[3])
+      : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(weights), "n"(4 * Line)
+      : "memory");
+  ETCH_UNROLL
+  for (int row = 0; row < 4; ++row) {
+    float first;
+    float second;
+    asm volatile(
+        "vmul.f32 %4, %6, %7\n vmul.f32 %5, %6, %8\n vadd.f32 %0, %0, %4\n vadd.f32 %1, %1, %5\n"
+        "vmul.f32 %4, %6, %9\n vmul.f32 %5, %6, %10\n vadd.f32 %2, %2, %4\n vadd.f32 %3, %3, %5"
+        : "+t"(sums[row][0]), "+t"(sums[row][1]), "+t"(sums[row][2]), "+t"(sums[row][3]),
+          "=&t"(first), "=&t"(second)
+        : "t"(x[row]), "t"(w[0]), "t"(w[1]), "t"(w[2]), "t"(w[3]));
+  }
+}
+
+// Adds the products of `length` elements of four rows, from `start` on, with as many lines of four
+// weights, and leaves `weights` past those.
+ETCH_INLINE void add_run_apart(float (&sums)[4][4], const float* const (&rows)[4], index_t start,
+                               const float*& weights, index_t length) {
+  const float* at[4] = {rows[0] + start, rows[1] + start, rows[2] + start, rows[3] + start};
+  const float* const end = weights + 4 * length;
+  const auto advance = [&](index_t lines) ETCH_LAMBDA {
+    ETCH_UNROLL
+    for (const float*& row : at) row += lines;
+    weights += 4 * lines;
+  };
+  if (length % 2 != 0) {
+    add_line_apart<0>(sums, at, weights);
+    advance(1);
+  }
+  while (weights != end) {
+    add_line_apart<0>(sums, at, weights);
+    add_line_apart<1>(sums, at, weights);
+    advance(2);
+  }
+}
+#else
+inline constexpr bool has_slow_fma = false;
+template <class Float>
+Float add_unfused(Float sum, Float product) = delete;
+template <class T>
+void add_run_apart(T (&sums)[4][4], const T* const (&rows)[4], index_t start, const T*& weights,
+                   index_t length) = delete;
+#endif
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_SCALAR_FPU_HPP
+
+namespace etch::ETCH_BUILD::simd {
+
+struct fpu_mask {
+  using M = fpu_mask;
+  bool lane[4];
+
+  template <class Each>
+  ETCH_INLINE static M from(Each each) {
+    return {{each(0), each(1), each(2), each(3)}};
+  }
+  ETCH_INLINE friend M operator&&(M a, M b) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] && b.lane[at]; });
+  }
+  ETCH_INLINE friend M operator||(M a, M b) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] || b.lane[at]; });
+  }
+  ETCH_INLINE friend M operator!=(M a, M b) {
+    return from([&](int at) ETCH_LAMBDA { return a.lane[at] != b.lane[at]; });
+  }
+  ETCH_INLINE friend M operator!(M a) {
+    return from([&](int at) ETCH_LAMBDA { return !a.lane[at]; });
+  }
+};
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
+#define ETCH_EACH_LANE(type, result) type::from([&](int at) ETCH_LAMBDA { return result; })
+
+struct fpu_floats {
+  using V = fpu_floats;
+  using element = float;
+  using mask = fpu_mask;
+  static constexpr int lanes = 4;
+  static constexpr bool has_quick_parts = false;
+  static constexpr int accumulators = 4;
+
+  // Named members, which GCC keeps in registers more surely than an array.
+  float x0, x1, x2, x3;
+
+  fpu_floats() = default;
+  ETCH_INLINE fpu_floats(float value) : x0(value), x1(value), x2(value), x3(value) {}
+  ETCH_INLINE fpu_floats(float a, float b, float c, float d) : x0(a), x1(b), x2(c), x3(d) {}
+
+  template <class Each>
+  ETCH_INLINE static V from(Each each) {
+    return {each(0), each(1), each(2), each(3)};
+  }
+  ETCH_INLINE float operator[](int at) const {
+    return at == 0 ? x0 : at == 1 ? x1 : at == 2 ? x2 : x3;
+  }
+
+  ETCH_INLINE static V load(const float* from) {
+    V loaded;
+    asm volatile("vldr %0, %4\n vldr %1, %5\n vldr %2, %6\n vldr %3, %7"
+                 : "=t"(loaded.x0), "=t"(loaded.x1), "=t"(loaded.x2), "=t"(loaded.x3)
+                 : "Uv"(from[0]), "Uv"(from[1]), "Uv"(from[2]), "Uv"(from[3]));
+    return loaded;
+  }
+  ETCH_INLINE static V load(const float* values, int count) {
+    return ETCH_EACH_LANE(V, at < count ? values[at] : 0.0F);
+  }
+  ETCH_INLINE void store(float* to, int count = lanes) const {
+    const V all = together(*this);
+    ETCH_UNROLL
+    for (int at = 0; at < lanes; ++at) {
+      if (at < count) to[at] = all[at];
+    }
+  }
+
+  ETCH_INLINE friend V operator+(V a, V b) { return together(ETCH_EACH_LANE(V, a[at] + b[at])); }
+  ETCH_INLINE friend V operator-(V a, V b) { return together(ETCH_EACH_LANE(V, a[at] - b[at])); }
+  ETCH_INLINE friend V operator*(V a, V b) { return together(ETCH_EACH_LANE(V, a[at] * b[at])); }
+  ETCH_INLINE friend V operator/(V a, V b) { return ETCH_EACH_LANE(V, quotient(a[at], b[at])); }
+  ETCH_INLINE friend V operator-(V a) { return ETCH_EACH_LANE(V, -a[at]); }
+
+  ETCH_INLINE friend mask operator==(V a, V b) { return ETCH_EACH_LANE(mask, a[at] == b[at]); }
+  ETCH_INLINE friend mask operator!=(V a, V b) { return ETCH_EACH_LANE(mask, a[at] != b[at]); }
+  ETCH_INLINE friend mask operator>(V a, V b) { return ETCH_EACH_LANE(mask, a[at] > b[at]); }
+  ETCH_INLINE friend mask operator>=(V a, V b) { return ETCH_EACH_LANE(mask, a[at] >= b[at]); }
+  ETCH_INLINE friend mask operator<(V a, V b) { return b > a; }
+  ETCH_INLINE friend mask operator<=(V a, V b) { return b >= a; }
+
+  ETCH_INLINE static V fma(V a, V b, V c) {
+    if constexpr (has_slow_fma) return a * b + c;
+    return ETCH_EACH_LANE(V, simd::fma(a[at], b[at], c[at]));
+  }
+  ETCH_INLINE static V select(mask which, V yes, V no) {
+    return ETCH_EACH_LANE(V, which.lane[at] ? yes[at] : no[at]);
+  }
+  ETCH_INLINE static V abs(V a) { return ETCH_EACH_LANE(V, simd::abs(a[at])); }
+  ETCH_INLINE static V sqrt(V a) { return ETCH_EACH_LANE(V, simd::sqrt(a[at])); }
+  ETCH_INLINE static V copysign(V a, V sign) {
+    return ETCH_EACH_LANE(V, simd::copysign(a[at], sign[at]));
+  }
+  ETCH_INLINE static V nearest(V a) { return ETCH_EACH_LANE(V, simd::nearest(a[at])); }
+  ETCH_INLINE static V at_least(V a, V limit) {
+    return ETCH_EACH_LANE(V, simd::at_least(a[at], limit[at]));
+  }
+  ETCH_INLINE static V at_most(V a, V limit) {
+    return ETCH_EACH_LANE(V, simd::at_most(a[at], limit[at]));
+  }
+  ETCH_INLINE static V low_bits_to_exponent(V a) {
+    return ETCH_EACH_LANE(V, simd::low_bits_to_exponent(a[at]));
+  }
+  ETCH_INLINE static V exponent_field(V a) {
+    return ETCH_EACH_LANE(V, simd::exponent_field(a[at]));
+  }
+  ETCH_INLINE static V significand(V a) { return ETCH_EACH_LANE(V, simd::significand(a[at])); }
+
+  template <class Combine>
+  ETCH_INLINE static float fold(V value, Combine combine) {
+    return combine(combine(value.x0, value.x2), combine(value.x1, value.x3));
+  }
+
+ private:
+  // All four are ready before any is used. That also keeps a product from fusing with a sum.
+  ETCH_INLINE static V together(V all) {
+    asm("" : "+t"(all.x0), "+t"(all.x1), "+t"(all.x2), "+t"(all.x3));
+    return all;
+  }
+};
+#undef ETCH_EACH_LANE
+// NOLINTEND(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
+
+template <>
+struct widening<fpu_floats> {
+  template <class T, class Count>
+  ETCH_INLINE static fpu_floats load(const T* from, index_t stride, Count count) {
+    const auto stored = [&](int at) ETCH_LAMBDA {
+      return at < lane_count<fpu_floats>(count)
+                 ? std::int32_t{etch::detail::bits_of(from[at * stride])}
+                 : 0;
+    };
+    std::int32_t words[] = {stored(0), stored(1), stored(2), stored(3)};
+    asm("" : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]));
+    return fpu_floats::from([&](int at) ETCH_LAMBDA {
+      if constexpr (is_fixed<T>) {
+        auto real = bit_cast<float>(words[at]);
+        asm("vcvt.f32.s32 %0, %0, %1" : "+t"(real) : "n"(T::fraction_bits));
+        return real;
+      } else {
+        return static_cast<float>(words[at]);
+      }
+    });
+  }
+};
+
+template <>
+struct interleaving<fpu_floats> {
+  using V = fpu_floats;
+
+  ETCH_INLINE static complex<V> load(const complex<float>* from) {
+    const V a = V::load(&from[0].re);
+    const V b = V::load(&from[2].re);
+    return {{a.x0, a.x2, b.x0, b.x2}, {a.x1, a.x3, b.x1, b.x3}};
+  }
+  ETCH_INLINE static void store(complex<float>* to, complex<V> values) {
+    ETCH_UNROLL
+    for (int at = 0; at < V::lanes; ++at) {
+      to[at].re = values.re[at];
+      to[at].im = values.im[at];
+    }
+  }
+};
+
+// Every FPU that has fused multiplication also converts halves.
+#if defined(__ARM_FEATURE_FMA)
+template <>
+struct float_pairs<float, float16> {
+  template <bool IsAligned>
+  ETCH_INLINE static void load(float (&wide)[2], const float16* from) {
+    using halves __attribute__((may_alias)) = float;
+    float pair;
+    if constexpr (IsAligned) {
+      asm("vldr %0, %1" : "=t"(pair) : "Uv"(*reinterpret_cast<const halves*>(from)));
+    } else {
+      __builtin_memcpy(&pair, from, sizeof pair);
+    }
+    asm("vcvtb.f32.f16 %0, %1" : "=t"(wide[0]) : "t"(pair));
+    asm("vcvtt.f32.f16 %0, %1" : "=t"(wide[1]) : "t"(pair));
+  }
+};
+#endif
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_ARM_DSP_FLOATS_HPP
+
+#endif
+
+namespace etch::ETCH_BUILD::simd {
+
 namespace dsp {
 
 using word = std::int32_t;
@@ -6442,10 +8867,20 @@ struct arithmetic {
     asm("smmlar %0, %1, %2, %3" : "=r"(scaled) : "r"(sum), "r"(multiplier), "r"(zero));
     return scaled;
   }
+  template <bool IsShort>
+  ETCH_INLINE static word add_high(word sum, word a, word b) {
+    return __builtin_constant_p(sum) && sum == 0 ? high(a, b) : scale(a, b, sum);
+  }
+  ETCH_INLINE static word high(word a, word b) {
+    word product;
+    asm("smmulr %0, %1, %2" : "=r"(product) : "r"(a), "r"(b));
+    return product;
+  }
+  template <class T>
   ETCH_INLINE static word saturate(word value) {
-    word byte;
-    asm("ssat %0, #8, %1" : "=r"(byte) : "r"(value));
-    return byte;
+    word held;
+    asm("ssat %0, %2, %1" : "=r"(held) : "r"(value), "I"(8 * sizeof(T)));
+    return held;
   }
 };
 
@@ -6521,6 +8956,12 @@ ETCH_NOINLINE inline void clamp(std::int8_t* bytes, index_t count, index_t strid
 struct arm_dsp_integers : portable_integers {
   using word = dsp::word;
   using packing = arm_dsp_packing;
+
+  using lanes = arm_dsp_lanes;
+  using scalar = int32_array<1, dsp::arithmetic>;
+  using vector = scalar;
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = arm_dsp_row_tile<Bits, Depth, Parts>;
 
   using int32s = int32_array<4, dsp::arithmetic>;
   using long_int32s = int32_array<2, dsp::arithmetic>;
@@ -6750,6 +9191,9 @@ struct arm_dsp_integers : portable_integers {
 struct arm_dsp : portable {
   static constexpr const char* name = "arm_dsp";
   using integers = arm_dsp_integers;
+#if defined(__ARM_FP)
+  using grouped_floats = fpu_floats;
+#endif
 };
 #define ETCH_HAS_ARM_DSP 1  // NOLINT(cppcoreguidelines-macro-usage)
 
@@ -6767,254 +9211,6 @@ struct arm_dsp : portable {};
 #endif
 #if 1
 
-#ifndef ETCH_SIMD_ARM_DSP_FIXED_POINT_HPP
-#define ETCH_SIMD_ARM_DSP_FIXED_POINT_HPP
-// Fixed point with the Arm DSP extension.
-
-#ifndef ETCH_SIMD_ARM_DSP_PAIRS_HPP
-#define ETCH_SIMD_ARM_DSP_PAIRS_HPP
-// The instructions on pairs of int16 that the narrow and the fixed-point kernels share. They are
-// volatile because the scheduler otherwise starts loads early, and spills.
-
-#if defined(ETCH_HAS_ARM_DSP)
-
-namespace etch::ETCH_BUILD::simd::pairs {
-
-// Two words at an address that is aligned to 4, which then steps past them.
-template <class T>
-ETCH_INLINE void load_two(const T*& from, dsp::word& first, dsp::word& second) {
-  asm volatile("ldrd %0, %1, [%2], #8" : "=&r"(first), "=&r"(second), "+r"(from) : : "memory");
-}
-
-ETCH_INLINE void add_dot(dsp::word& sum, dsp::word a, dsp::word b) {
-  asm volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
-}
-
-// Bytes 0 and 2, and bytes 1 and 3.
-ETCH_INLINE dsp::word even(dsp::word bytes) {
-  dsp::word pair;
-  asm volatile("sxtb16 %0, %1" : "=r"(pair) : "r"(bytes));
-  return pair;
-}
-ETCH_INLINE dsp::word odd(dsp::word bytes) {
-  dsp::word pair;
-  asm volatile("sxtb16 %0, %1, ror #8" : "=r"(pair) : "r"(bytes));
-  return pair;
-}
-
-}  // namespace etch::ETCH_BUILD::simd::pairs
-
-#endif
-#endif  // ETCH_SIMD_ARM_DSP_PAIRS_HPP
-
-#ifndef ETCH_SIMD_FIXED_POINT_HPP
-#define ETCH_SIMD_FIXED_POINT_HPP
-// What the integer layers other than the int8 convolution are written in, and its portable form.
-// A back end specialises `fixed_point`, `widening` and `narrowing`, and gives the same bits.
-
-#include <limits>
-
-namespace etch::ETCH_BUILD::simd {
-
-struct plain_fixed_arithmetic {
-  ETCH_INLINE static constexpr std::int32_t high(std::int32_t a, std::int32_t b) {
-    return plain_arithmetic::scale(a, b, 0);
-  }
-  template <class T>
-  ETCH_INLINE static constexpr std::int32_t saturate(std::int32_t value) {
-    constexpr std::int32_t highest = std::numeric_limits<T>::max();
-    const std::int32_t raised = value < -highest - 1 ? -highest - 1 : value;
-    return raised > highest ? highest : raised;
-  }
-};
-
-// One lane of 32 bits. A back end's vector has the same members.
-template <class Arithmetic = plain_fixed_arithmetic>
-struct fixed_scalar {
-  using W = fixed_scalar;
-  static constexpr int lanes = 1;
-
-  std::int32_t raw;
-
-  ETCH_INLINE static constexpr W splat(std::int32_t value) { return {value}; }
-  template <class T>
-  ETCH_INLINE static constexpr W load(const T* from) {
-    return {*from};
-  }
-  template <class T>
-  ETCH_INLINE static constexpr W gather(const T* table, W index) {
-    return {table[index.raw]};
-  }
-  // The values fit in T.
-  template <class T>
-  ETCH_INLINE constexpr void store(T* to) const {
-    *to = static_cast<T>(raw);
-  }
-  template <class T>
-  ETCH_INLINE void store_saturated(T* to) const {
-    *to = static_cast<T>(Arithmetic::template saturate<T>(raw));
-  }
-
-  // Sums and products wrap.
-  ETCH_INLINE friend constexpr W operator+(W a, W b) { return of(a.bits() + b.bits()); }
-  ETCH_INLINE friend constexpr W operator-(W a, W b) { return of(a.bits() - b.bits()); }
-  ETCH_INLINE friend constexpr W operator*(W a, W b) { return of(a.bits() * b.bits()); }
-  ETCH_INLINE friend constexpr W operator&(W a, W b) { return of(a.bits() & b.bits()); }
-  ETCH_INLINE friend constexpr W operator>>(W a, std::int32_t count) { return {a.raw >> count}; }
-  ETCH_INLINE static constexpr W max(W a, W b) { return a.raw < b.raw ? b : a; }
-  ETCH_INLINE static constexpr W min(W a, W b) { return a.raw < b.raw ? a : b; }
-  // a * b / 2^32, with halves rounded up. Neither is INT32_MIN.
-  ETCH_INLINE static constexpr W high(W a, W b) { return {Arithmetic::high(a.raw, b.raw)}; }
-
-  [[nodiscard]] ETCH_INLINE std::int32_t largest() const { return raw; }
-  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return raw; }
-
- private:
-  [[nodiscard]] ETCH_INLINE constexpr std::uint32_t bits() const {
-    return static_cast<std::uint32_t>(raw);
-  }
-  ETCH_INLINE static constexpr W of(std::uint32_t bits) {
-    return {static_cast<std::int32_t>(bits)};
-  }
-};
-
-// The product of int16 by int8 takes a step of 8 along the depth, for a panel of 4 columns. In a
-// panel, each step has its 8 bytes of one column, then those of the next.
-inline constexpr index_t dot_step = 8;
-inline constexpr index_t dot_panel = 4;
-using dot_sums = int32_array<dot_panel>;
-
-struct portable_fixed_point {
-  using scalar = fixed_scalar<>;
-  using vector = scalar;
-
-  // Puts a row into the order in which `dot` reads it.
-  ETCH_INLINE static void arrange(std::int16_t* /*row*/, index_t /*steps*/) {}
-
-  // Both operands are aligned to 4 bytes. `steps` is a positive multiple of Unroll.
-  template <index_t Unroll>
-  ETCH_INLINE static dot_sums dot(const std::int16_t* row, const std::int8_t* panel,
-                                  index_t steps) {
-    dot_sums sums = dot_sums::splat(0);
-    for (; steps > 0; --steps, row += dot_step, panel += dot_step * dot_panel) {
-      ETCH_UNROLL
-      for (index_t k = 0; k < dot_step; ++k) {
-        ETCH_UNROLL
-        for (index_t at = 0; at < dot_panel; ++at)
-          sums.lane[at] += std::int32_t{row[k]} * panel[at * dot_step + k];
-      }
-    }
-    return sums;
-  }
-};
-
-template <class Integers>
-struct fixed_point : portable_fixed_point {};
-
-// Adding this to a small float leaves the nearest whole number in its low bits.
-inline constexpr float rounding_offset = 0x1.8p23F;
-inline constexpr std::uint32_t rounding_offset_bits = 0x4B400000;
-
-// Loads integers of 8 or 16 bits as floats.
-template <class V>
-struct widening {
-  template <class T, class Count>
-  ETCH_INLINE static V load(const T* from, index_t stride, Count count) {
-    float each[lanes<V>] = {};
-    for (int lane = 0; lane < lane_count<V>(count); ++lane) each[lane] = from[lane * stride];
-    return simd::load<V>(each);
-  }
-};
-
-// Stores round(steps) + zero, saturated to a T of 8 or 16 bits. NaN gives 0.
-template <class V>
-struct narrowing {
-  template <class T, class Count>
-  ETCH_INLINE static void store(T* to, V steps, V zero, Count count) {
-    const V low = V(float{std::numeric_limits<T>::min()}) - zero;
-    const V high = V(float{std::numeric_limits<T>::max()}) - zero;
-    const V held = select(is_nan(steps), -zero, at_most(at_least(steps, low), high));
-    float each[lanes<V>];
-    simd::store(each, as_written(as_written(held + V(rounding_offset)) + zero));
-    for (int lane = 0; lane < lane_count<V>(count); ++lane)
-      to[lane] = static_cast<T>(bit_cast<std::uint32_t>(each[lane]));
-  }
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif  // ETCH_SIMD_FIXED_POINT_HPP
-
-#if defined(ETCH_HAS_ARM_DSP)
-
-namespace etch::ETCH_BUILD::simd {
-
-struct arm_dsp_fixed_arithmetic {
-  ETCH_INLINE static std::int32_t high(std::int32_t a, std::int32_t b) {
-    std::int32_t product;
-    asm("smmulr %0, %1, %2" : "=r"(product) : "r"(a), "r"(b));
-    return product;
-  }
-  template <class T>
-  ETCH_INLINE static std::int32_t saturate(std::int32_t value) {
-    std::int32_t held;
-    asm("ssat %0, %2, %1" : "=r"(held) : "r"(value), "I"(8 * sizeof(T)));
-    return held;
-  }
-};
-
-template <>
-struct fixed_point<arm_dsp_integers> {
-  using scalar = fixed_scalar<arm_dsp_fixed_arithmetic>;
-  using vector = scalar;
-
-  // Four weights widen into their even pair and their odd pair, so the middle two inputs swap.
-  ETCH_INLINE static void arrange(std::int16_t* row, index_t steps) {
-    for (; steps > 0; --steps) {
-      ETCH_UNROLL
-      for (int half = 0; half < 2; ++half, row += 4) {
-        const std::int16_t second = row[1];
-        row[1] = row[2];
-        row[2] = second;
-      }
-    }
-  }
-
-  // 38 instructions for 32 products.
-  template <index_t Unroll>
-  ETCH_INLINE static dot_sums dot(const std::int16_t* row, const std::int8_t* panel,
-                                  index_t steps) {
-    dot_sums sums = dot_sums::splat(0);
-    const std::int16_t* const end = row + steps * dot_step;
-    do {
-      ETCH_UNROLL
-      for (index_t step = 0; step < Unroll; ++step) {
-        dsp::word inputs[4];
-        pairs::load_two(row, inputs[0], inputs[1]);
-        pairs::load_two(row, inputs[2], inputs[3]);
-        ETCH_UNROLL
-        for (dsp::word& sum : sums.lane) {
-          dsp::word front;
-          dsp::word back;
-          pairs::load_two(panel, front, back);
-          pairs::add_dot(sum, inputs[0], pairs::even(front));
-          pairs::add_dot(sum, inputs[1], pairs::odd(front));
-          pairs::add_dot(sum, inputs[2], pairs::even(back));
-          pairs::add_dot(sum, inputs[3], pairs::odd(back));
-        }
-      }
-    } while (row != end);
-    return sums;
-  }
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-
-#endif
-#endif  // ETCH_SIMD_ARM_DSP_FIXED_POINT_HPP
-
-#endif
-#if 1
-
 #ifndef ETCH_SIMD_DESKTOP_HPP
 #define ETCH_SIMD_DESKTOP_HPP
 // Exact int8 kernels for x86 and 64-bit Arm. One packing serves all their instruction sets.
@@ -7022,6 +9218,54 @@ struct fixed_point<arm_dsp_integers> {
 #ifndef ETCH_SIMD_DESKTOP_FLOATS_HPP
 #define ETCH_SIMD_DESKTOP_FLOATS_HPP
 // SSE, AVX, AVX-512 and NEON through xsimd, at the widest width that the compiler flags allow.
+
+#ifndef ETCH_SIMD_DESKTOP_DOUBLES_HPP
+#define ETCH_SIMD_DESKTOP_DOUBLES_HPP
+// Vectors of doubles for matrix products. Compilers vectorise element-wise work on doubles
+// themselves.
+
+namespace etch::ETCH_BUILD::simd {
+
+// Batch is xsimd's.
+template <class Batch>
+struct xsimd_doubles {
+  using V = xsimd_doubles;
+  using element = double;
+  static constexpr int lanes = static_cast<int>(Batch::size);
+  static constexpr bool has_quick_parts = false;
+
+  Batch raw;
+
+  xsimd_doubles() = default;
+  ETCH_INLINE xsimd_doubles(double value) : raw(value) {}
+  ETCH_INLINE xsimd_doubles(Batch value) : raw(value) {}
+
+  ETCH_INLINE static V load(const double* from) { return Batch::load_unaligned(from); }
+  ETCH_INLINE void store(double* to) const { raw.store_unaligned(to); }
+  ETCH_INLINE static V load(const double* from, int count) {
+    V part(0.0);
+    ETCH_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (lane < count) part.raw.data[lane] = from[lane];
+    }
+    return part;
+  }
+
+  ETCH_INLINE friend V operator+(V a, V b) { return Batch(a.raw.data + b.raw.data); }
+  ETCH_INLINE friend V operator*(V a, V b) { return Batch(a.raw.data * b.raw.data); }
+  ETCH_INLINE static V fma(V a, V b, V c) { return Batch(a.raw.data * b.raw.data + c.raw.data); }
+
+  template <class Combine>
+  ETCH_INLINE static double fold(V value, Combine combine) {
+    double result = value.raw.data[0];
+    ETCH_UNROLL
+    for (int lane = 1; lane < lanes; ++lane) result = combine(result, double{value.raw.data[lane]});
+    return result;
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_DESKTOP_DOUBLES_HPP
 
 // 32-bit NEON is left out: it has no exact division and flushes denormals. So is any version of
 // xsimd but those that the tests have passed with.
@@ -7153,8 +9397,9 @@ template <>
 struct xsimd_half<4> {};
 
 template <class Arch>
-struct xsimd_floats : vector_tag, xsimd_half<::xsimd::batch<float, Arch>::size> {
+struct xsimd_floats : xsimd_half<::xsimd::batch<float, Arch>::size> {
   using V = xsimd_floats;
+  using element = float;
   using batch = ::xsimd::batch<float, Arch>;
   using logic = lane_logic<Arch>;
   using int32s = typename logic::int32s;
@@ -7354,6 +9599,7 @@ struct xsimd_backend : portable {
   static constexpr const char* name = Arch::name();
 
   using floats = xsimd_floats<Arch>;
+  using doubles = xsimd_doubles<::xsimd::batch<double, Arch>>;
 
   // Six rows keep their pointers in general registers. The vectors fill what 16 or 32 vector
   // registers have left beside one row of weights and one broadcast input.
@@ -7368,6 +9614,90 @@ struct xsimd_backend : portable {
 }  // namespace etch::ETCH_BUILD::simd
 #endif
 #endif  // ETCH_SIMD_DESKTOP_FLOATS_HPP
+
+#ifndef ETCH_SIMD_DESKTOP_LANES_HPP
+#define ETCH_SIMD_DESKTOP_LANES_HPP
+// The integer lanes of x86 and 64-bit Arm. Compilers find most of their instructions themselves.
+
+#if defined(ETCH_HAS_DESKTOP_INTEGERS)
+
+namespace etch::ETCH_BUILD::simd {
+
+template <class Steps>
+struct desktop_lanes : compiler_lanes<sizeof(typename Steps::vector)> {
+  using vector = typename Steps::vector;
+  using base = compiler_lanes<sizeof(vector)>;
+  template <class L, class Like = L>
+  using raw = typename base::template raw<L, Like>;
+  using words = raw<std::int32_t>;
+  static constexpr int word_lanes = sizeof(vector) / sizeof(std::int32_t);
+  static constexpr bool adds_neighbours = true;
+
+  // GCC widens bytes one at a time.
+  template <class L, class From, class Count>
+  ETCH_INLINE static raw<L> load(const From* from, Count count) {
+    if constexpr (!std::is_same_v<From, std::int8_t> || sizeof(L) == 1) {
+      return base::template load<L>(from, count);
+    } else if constexpr (std::is_same_v<Count, whole>) {
+      return raw<L>(sizeof(L) == 2 ? Steps::halves(from) : Steps::widen(from));
+    } else {
+      From padded[base::template lanes<L>] = {};
+      __builtin_memcpy(padded, from, base::template used<L>(count));
+      return load<L>(padded, whole{});
+    }
+  }
+
+  template <class To, class Count>
+  ETCH_INLINE static void store_saturated(To* to, words values, Count count) {
+    const auto wanted = static_cast<int>(base::template used<std::int32_t>(count));
+    if constexpr (sizeof(To) > 1) {
+      const words raised = base::template max<std::int32_t>(values, words{} + INT16_MIN);
+      base::template store<std::int32_t>(
+          to, base::template min<std::int32_t>(raised, words{} + INT16_MAX), count);
+    } else if constexpr (word_lanes == 16) {
+      Steps::narrow(to, vector(values), wanted);
+    } else {
+      const auto packed = Steps::narrow(vector(values));
+      if (wanted == word_lanes) return void(__builtin_memcpy(to, &packed, word_lanes));
+      std::uint64_t each = 0;
+      __builtin_memcpy(&each, &packed, word_lanes);
+      for (int at = 0; at < wanted; ++at, each >>= 8U) to[at] = static_cast<std::int8_t>(each);
+    }
+  }
+  ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
+    return words(Steps::scale(vector(sums), vector(multipliers), zero));
+  }
+  // `scale` takes no negative multiplier, so the sign moves across.
+  ETCH_INLINE static words high(words a, words b) {
+    const words sign = b >> 31;
+    return scale((a ^ sign) - sign, (b ^ sign) - sign, 0);
+  }
+
+  struct pair_sum {
+    vector lanes{};
+
+    ETCH_INLINE void add(raw<std::int16_t> a, raw<std::int16_t> b) {
+#if defined(__SSE2__)
+      lanes = Steps::add_pairs(lanes, vector(a), vector(b));
+#else
+      const auto x = int16x8_t(a);
+      const auto y = int16x8_t(b);
+      lanes = vmlal_high_s16(vmlal_s16(lanes, vget_low_s16(x), vget_low_s16(y)), x, y);
+#endif
+    }
+  };
+  ETCH_INLINE static vector add_neighbours(vector a, vector b) { return Steps::fold(a, b); }
+  template <int Count>
+  ETCH_INLINE static void store_lanes(std::int32_t* to, vector values, int first) {
+    std::int32_t each[word_lanes];
+    __builtin_memcpy(each, &values, sizeof values);
+    __builtin_memcpy(to, each + first, Count * sizeof(std::int32_t));
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif
+#endif  // ETCH_SIMD_DESKTOP_LANES_HPP
 
 #ifndef ETCH_SIMD_DESKTOP_PRODUCTS_HPP
 #define ETCH_SIMD_DESKTOP_PRODUCTS_HPP
@@ -7574,8 +9904,18 @@ struct desktop_packing {
   static constexpr byte_tile tile{"desktop_packing", 16, 4, 4, 24, 16, 32, true, false, true};
 };
 // One generated source serves every instruction set, so it names `native`.
-inline constexpr description desktop_description{
-    "desktop", "native", 16, 64, true, desktop_packing::tile, desktop_packing::tile, 8.0F, 6.0F};
+inline constexpr description desktop_description = [] {
+  description desktop{"desktop", "native", 16, 64, true, desktop_packing::tile};
+  desktop.byte_speed = 8.0F;
+  desktop.uses_xsimd = true;
+  desktop.has_ample_ram = true;
+  desktop.widens_weights = true;
+  desktop.uses_winograd = true;
+  desktop.uses_planar_convolution = true;
+  desktop.scales_channels_elementwise = true;
+  desktop.transforms_frames_together = true;
+  return desktop;
+}();
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -7584,56 +9924,20 @@ inline constexpr description desktop_description{
 namespace etch::ETCH_BUILD::simd {
 
 template <class Steps>
-struct desktop_int32s {
-  using W = desktop_int32s;
-  using vector = typename Steps::vector;
-  static constexpr int lanes = sizeof(vector) / sizeof(std::int32_t);
-  static constexpr int loaded_bytes = lanes;
-
-  vector raw;
-
-  ETCH_INLINE static W splat(std::int32_t value) { return {vector{} + value}; }
-  ETCH_INLINE static W load(const std::int32_t* values) {
-    W result;
-    __builtin_memcpy(&result.raw, values, sizeof(vector));
-    return result;
-  }
-  ETCH_INLINE static W widen(const std::int8_t* bytes) { return {Steps::widen(bytes)}; }
-  ETCH_INLINE void store(std::int32_t* to) const { __builtin_memcpy(to, &raw, sizeof raw); }
-  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
-    if constexpr (lanes == 16) {
-      Steps::narrow(to, raw, count);
-    } else {
-      const auto packed = Steps::narrow(raw);
-      if (count == lanes) {
-        __builtin_memcpy(to, &packed, lanes);
-        return;
-      }
-      std::uint64_t bytes = 0;
-      __builtin_memcpy(&bytes, &packed, lanes);
-      for (int at = 0; at < count; ++at, bytes >>= 8U) to[at] = static_cast<std::int8_t>(bytes);
-    }
-  }
-
-  ETCH_INLINE friend W operator+(W a, W b) { return {a.raw + b.raw}; }
-  ETCH_INLINE friend W operator*(W a, W b) { return {a.raw * b.raw}; }
-  ETCH_INLINE static W max(W a, W b) { return {a.raw < b.raw ? b.raw : a.raw}; }
-  ETCH_INLINE static W min(W a, W b) { return {a.raw < b.raw ? a.raw : b.raw}; }
-  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
-    return {Steps::scale(sums.raw, multipliers.raw, zero)};
-  }
-};
-
-template <class Steps>
 struct desktop_integers : portable_integers {
-  using vector = typename Steps::vector;
+  using words = typename Steps::vector;
   using packing = desktop_packing;
 
-  using int32s = desktop_int32s<Steps>;
+  using lanes = desktop_lanes<Steps>;
+  using vector = int_vector<std::int32_t, lanes>;
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = vector_row_tile<lanes, min_of(vector::lanes, 8), Bits, Depth, Parts>;
+
+  using int32s = vector;
   using long_int32s = int32s;
 
   // With its high half cleared, a weight takes no part in the second product of a pair.
-  using factor = vector;
+  using factor = words;
   ETCH_INLINE static factor factor_at(const std::int8_t* weights) {
     return Steps::widen(weights) & 0xFFFF;
   }
@@ -7653,22 +9957,22 @@ struct desktop_integers : portable_integers {
                                        inputs + (top + 2) % 3 * Row::size};
     for (index_t first = 0; first < Row::channels; first += int32s::lanes) {
       const std::int8_t* const weights = values + first / panel * panel * 9 + first % panel;
-      vector upper[3];
-      vector lower[3];
+      words upper[3];
+      words lower[3];
       ETCH_UNROLL
       for (int tap = 0; tap < 3; ++tap) {
         upper[tap] = paired(weights + tap * panel, weights + (3 + tap) * panel);
         lower[tap] = factor_at(weights + (6 + tap) * panel);
       }
       auto columns = to.template at<int32s>(first, Row::channels);
-      const vector bias = to.template bias<int32s>(first).raw;
-      vector started{};
-      vector continued{};
+      const words bias = to.template bias<int32s>(first).raw;
+      words started{};
+      words continued{};
       const auto take = [&](index_t x, bool starts, bool continues, bool finishes) ETCH_LAMBDA {
         const index_t at = x * Row::channels + first;
-        const vector two = paired(rows[0] + at, rows[1] + at);
-        const vector third = Steps::widen(rows[2] + at);
-        const auto add = [&](vector sums, int tap) ETCH_LAMBDA {
+        const words two = paired(rows[0] + at, rows[1] + at);
+        const words third = Steps::widen(rows[2] + at);
+        const auto add = [&](words sums, int tap) ETCH_LAMBDA {
           return Steps::add_pairs(Steps::add_pairs(sums, two, upper[tap]), third, lower[tap]);
         };
         if (finishes) columns.write(x - 2, {add(continued, 2)});
@@ -7716,7 +10020,7 @@ struct desktop_integers : portable_integers {
   using tiles = byte_tiles<Steps>;
   using input = typename tiles::input;
 
-  ETCH_INLINE static vector paired(const std::int8_t* low, const std::int8_t* high) {
+  ETCH_INLINE static words paired(const std::int8_t* low, const std::int8_t* high) {
     return factor_at(low) | Steps::widen(high) * 0x10000;
   }
 
@@ -7732,14 +10036,14 @@ struct desktop_integers : portable_integers {
     const index_t lane = column % panel;
     const std::int8_t* const weights = job.weights + (column - lane) * depth + lane * 4;
     for (index_t first = 0; first < job.rows(); first += rows) {
-      vector biases[Vectors];
+      words biases[Vectors];
       ETCH_UNROLL
       for (int at = 0; at < Vectors; ++at) {
         const index_t own = column + at * int32s::lanes;
         biases[at] = tiles::raises ? job.output.template raised_bias<int32s>(own).raw
                                    : job.template bias<int32s>(own).raw;
       }
-      vector sums[rows][Vectors];
+      words sums[rows][Vectors];
       tiles::template sum<depth>(sums, biases, inputs + first * depth, weights);
       ETCH_UNROLL
       for (int at = 0; at < Vectors; ++at) {
@@ -7765,123 +10069,6 @@ struct desktop : Floats {
 #endif
 #if 1
 
-#ifndef ETCH_SIMD_DESKTOP_FIXED_POINT_HPP
-#define ETCH_SIMD_DESKTOP_FIXED_POINT_HPP
-// Fixed point with SSE2, AVX2 and 64-bit NEON.
-
-#if defined(ETCH_HAS_DESKTOP_INTEGERS)
-
-namespace etch::ETCH_BUILD::simd {
-
-template <class Steps>
-struct desktop_fixed {
-  using W = desktop_fixed;
-  using vector = typename Steps::vector;
-  static constexpr int lanes = sizeof(vector) / sizeof(std::int32_t);
-  // NOLINTNEXTLINE(modernize-use-using): GCC drops a dependent size from an alias
-  typedef std::uint32_t wrapping __attribute__((vector_size(sizeof(vector))));
-
-  vector raw;
-
-  ETCH_INLINE static W splat(std::int32_t value) { return {vector{} + value}; }
-  template <class T>
-  ETCH_INLINE static W load(const T* from) {
-    if constexpr (std::is_same_v<T, std::int8_t>) {
-      return {Steps::widen(from)};
-    } else if constexpr (std::is_same_v<T, std::int32_t>) {
-      return {desktop_int32s<Steps>::load(from).raw};
-    } else {
-      return each([&](int lane) ETCH_LAMBDA { return from[lane]; });
-    }
-  }
-  template <class T>
-  ETCH_INLINE static W gather(const T* table, W index) {
-    return each([&](int lane) ETCH_LAMBDA { return table[index.raw[lane]]; });
-  }
-  template <class T>
-  ETCH_INLINE void store(T* to) const {
-    T values[lanes];
-    for (int lane = 0; lane < lanes; ++lane) values[lane] = static_cast<T>(raw[lane]);
-    __builtin_memcpy(to, values, sizeof values);
-  }
-  ETCH_INLINE void store_saturated(std::int8_t* to) const {
-    desktop_int32s<Steps>{raw}.narrow(to, lanes);
-  }
-  ETCH_INLINE void store_saturated(std::int16_t* to) const {
-    min(max(*this, splat(INT16_MIN)), splat(INT16_MAX)).store(to);
-  }
-
-  ETCH_INLINE friend W operator+(W a, W b) { return {vector(wrapping(a.raw) + wrapping(b.raw))}; }
-  ETCH_INLINE friend W operator-(W a, W b) { return {vector(wrapping(a.raw) - wrapping(b.raw))}; }
-  ETCH_INLINE friend W operator*(W a, W b) { return {vector(wrapping(a.raw) * wrapping(b.raw))}; }
-  ETCH_INLINE friend W operator&(W a, W b) { return {a.raw & b.raw}; }
-  ETCH_INLINE friend W operator>>(W a, std::int32_t count) { return {a.raw >> count}; }
-  ETCH_INLINE static W max(W a, W b) { return {a.raw < b.raw ? b.raw : a.raw}; }
-  ETCH_INLINE static W min(W a, W b) { return {a.raw < b.raw ? a.raw : b.raw}; }
-  // `scale` takes no negative multiplier, so the sign moves across.
-  ETCH_INLINE static W high(W a, W b) {
-    const W sign{b.raw >> 31};
-    return {Steps::scale((W{a.raw ^ sign.raw} - sign).raw, (W{b.raw ^ sign.raw} - sign).raw, 0)};
-  }
-
-  [[nodiscard]] ETCH_INLINE std::int32_t largest() const {
-    std::int32_t most = raw[0];
-    for (int lane = 1; lane < lanes; ++lane) most = raw[lane] > most ? raw[lane] : most;
-    return most;
-  }
-  [[nodiscard]] ETCH_INLINE std::int64_t total() const {
-    std::int64_t sum = 0;
-    for (int lane = 0; lane < lanes; ++lane) sum += raw[lane];
-    return sum;
-  }
-
- private:
-  template <class Lane>
-  ETCH_INLINE static W each(Lane value_of) {
-    std::int32_t values[lanes];
-    for (int lane = 0; lane < lanes; ++lane) values[lane] = value_of(lane);
-    return {desktop_int32s<Steps>::load(values).raw};
-  }
-};
-
-template <class Steps>
-struct fixed_point<desktop_integers<Steps>> : portable_fixed_point {
-  using vector = desktop_fixed<Steps>;
-
-  template <index_t Unroll>
-  ETCH_INLINE static dot_sums dot(const std::int16_t* row, const std::int8_t* panel,
-                                  index_t steps) {
-    using quad = std::int32_t __attribute__((vector_size(16)));
-    quad sums[dot_panel] = {};
-    for (; steps > 0; --steps, row += dot_step) {
-      ETCH_UNROLL
-      for (quad& sum : sums) {
-#if defined(__SSE2__)
-        const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(panel));
-        sum += quad(_mm_madd_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(row)),
-                                   _mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8)));
-#else
-        const int16x8_t inputs = vld1q_s16(row);
-        const int16x8_t weights = vmovl_s8(vld1_s8(panel));
-        sum += quad(vmlal_high_s16(vmull_s16(vget_low_s16(inputs), vget_low_s16(weights)), inputs,
-                                   weights));
-#endif
-        panel += dot_step;
-      }
-    }
-    return dot_sums::from(
-        [&](int at) ETCH_LAMBDA { return sums[at][0] + sums[at][1] + sums[at][2] + sums[at][3]; });
-  }
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-
-#endif
-#endif  // ETCH_SIMD_DESKTOP_FIXED_POINT_HPP
-
-#endif
-#if 1
-
 #ifndef ETCH_SIMD_HELIUM_HPP
 #define ETCH_SIMD_HELIUM_HPP
 // Helium (MVE), the vector extension of the Cortex-M55 and M85: 128 bits, eight registers.
@@ -7892,7 +10079,8 @@ struct helium_packing {
   static constexpr byte_tile tile{"helium_packing", 4, 16, 16, 8, 8, 16, false};
 };
 inline constexpr description helium_description{
-    "helium", "helium", 8, 16, false, helium_packing::tile, helium_packing::tile, 6.0F, 2.0F, true};
+    "helium", "helium",          8,   16, false, helium_packing::tile, helium_packing::tile,
+    6.0F,     "ETCH_HAS_HELIUM", true};
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -7900,6 +10088,10 @@ inline constexpr description helium_description{
 #define ETCH_HAS_HELIUM 1  // NOLINT(cppcoreguidelines-macro-usage)
 
 #include <arm_mve.h>
+
+#ifndef ETCH_SIMD_HELIUM_CONVERSIONS_HPP
+#define ETCH_SIMD_HELIUM_CONVERSIONS_HPP
+// Helium's loads and stores between floats and other types.
 
 #ifndef ETCH_SIMD_HELIUM_FLOATS_HPP
 #define ETCH_SIMD_HELIUM_FLOATS_HPP
@@ -7924,10 +10116,12 @@ struct helium_mask {
   ETCH_INLINE friend M operator!(M a) { return of(~a.bits); }
 };
 
-struct helium_floats : vector_tag {
+struct helium_floats {
   using V = helium_floats;
+  using element = float;
   using mask = helium_mask;
   static constexpr int lanes = 4;
+  static constexpr int accumulators = 6;
 
   float32x4_t raw;
 
@@ -7983,6 +10177,7 @@ struct helium_floats : vector_tag {
   }
   ETCH_INLINE static V nearest(V a) { return vrndnq_f32(a.raw); }
 
+  ETCH_INLINE static bool any(mask holds) { return holds.bits != 0; }
   // vmaxnm and vminnm would drop a NaN in `value`.
   ETCH_INLINE static V at_least(V value, V limit) { return select(limit > value, limit, value); }
   ETCH_INLINE static V at_most(V value, V limit) { return select(value > limit, limit, value); }
@@ -8000,6 +10195,10 @@ struct helium_floats : vector_tag {
                    combine(float{lane[1]}, float{lane[3]}));
   }
 
+  ETCH_INLINE static float fold(V value, larger /*combine*/) {
+    return vmaxnmvq_f32(value.raw[0], value.raw);
+  }
+
  private:
   ETCH_INLINE static uint32x4_t bits(V a) { return vreinterpretq_u32_f32(a.raw); }
   ETCH_INLINE static V from_bits(uint32x4_t a) { return vreinterpretq_f32_u32(a); }
@@ -8008,9 +10207,315 @@ struct helium_floats : vector_tag {
   }
 };
 
+template <>
+ETCH_INLINE helium_floats larger::operator()(helium_floats a, helium_floats b) const {
+  return vmaxnmq_f32(a.raw, b.raw);
+}
+
 }  // namespace etch::ETCH_BUILD::simd
 #endif
 #endif  // ETCH_SIMD_HELIUM_FLOATS_HPP
+
+#ifndef ETCH_SIMD_HELIUM_LANES_HPP
+#define ETCH_SIMD_HELIUM_LANES_HPP
+// Helium's integer lanes. Its loads widen, its stores narrow, and both can leave lanes out.
+
+#include <arm_mve.h>
+
+namespace etch::ETCH_BUILD::simd {
+
+namespace mve {
+
+// Converts to whichever pointer an intrinsic takes. GCC 15 has `long` built in as the type of a
+// 32-bit lane, even where the system makes int32_t an `int`, as Zephyr does.
+template <class T>
+struct address {
+  T* start;
+
+  template <class Lane>
+  ETCH_INLINE operator Lane*() const {
+    static_assert(sizeof(Lane) == sizeof(T));
+    return reinterpret_cast<Lane*>(const_cast<std::remove_const_t<T>*>(start));
+  }
+};
+template <class T>
+address(T*) -> address<T>;
+
+}  // namespace mve
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#define ETCH_BY_WIDTH(name, intrinsic)                                                        \
+  template <class L>                                                                          \
+  ETCH_INLINE static raw<L> name(raw<L> a, raw<L> b) {                                        \
+    if constexpr (sizeof(L) == 1) return raw<L>(intrinsic##_s8(int8x16_t(a), int8x16_t(b)));  \
+    if constexpr (sizeof(L) == 2) return raw<L>(intrinsic##_s16(int16x8_t(a), int16x8_t(b))); \
+    if constexpr (sizeof(L) == 4) return raw<L>(intrinsic##_s32(int32x4_t(a), int32x4_t(b))); \
+  }
+#define ETCH_LOAD(Memory, width, intrinsic, type)                               \
+  if constexpr (std::is_same_v<From, Memory> && sizeof(L) == (width)) {         \
+    if constexpr (std::is_same_v<Count, whole>) {                               \
+      return raw<L>(intrinsic##_##type(mve::address{from}));                    \
+    } else {                                                                    \
+      return raw<L>(intrinsic##_z_##type(mve::address{from}, first<L>(count))); \
+    }                                                                           \
+  }
+#define ETCH_STORE(Memory, Vector, width, intrinsic, type)                     \
+  if constexpr (sizeof(To) == sizeof(Memory) && sizeof(L) == (width)) {        \
+    if constexpr (std::is_same_v<Count, whole>) {                              \
+      intrinsic##_##type(mve::address{to}, Vector(values));                    \
+    } else {                                                                   \
+      intrinsic##_p_##type(mve::address{to}, Vector(values), first<L>(count)); \
+    }                                                                          \
+  }
+// NOLINTEND(cppcoreguidelines-macro-usage)
+
+struct helium_lanes : compiler_lanes<16> {
+  static constexpr bool has_quick_parts = true;
+  static constexpr bool looks_up_bytes = true;
+  static constexpr bool shifts_lanes = true;
+
+  template <class L, class From, class Count>
+  ETCH_INLINE static raw<L> load(const From* from, [[maybe_unused]] Count count) {
+    return fenced([&]() ETCH_LAMBDA {
+      ETCH_LOAD(std::int8_t, 1, vldrbq, s8)
+      ETCH_LOAD(std::int8_t, 2, vldrbq, s16)
+      ETCH_LOAD(std::int8_t, 4, vldrbq, s32)
+      ETCH_LOAD(std::uint8_t, 1, vldrbq, u8)
+      ETCH_LOAD(std::uint8_t, 2, vldrbq, u16)
+      ETCH_LOAD(std::uint8_t, 4, vldrbq, u32)
+      ETCH_LOAD(std::int16_t, 2, vldrhq, s16)
+      ETCH_LOAD(std::int16_t, 4, vldrhq, s32)
+      ETCH_LOAD(std::uint16_t, 2, vldrhq, u16)
+      ETCH_LOAD(std::uint16_t, 4, vldrhq, u32)
+      ETCH_LOAD(std::int32_t, 4, vldrwq, s32)
+      ETCH_LOAD(std::uint32_t, 4, vldrwq, u32)
+    });
+  }
+  template <class L, class To, class Count>
+  ETCH_INLINE static void store(To* to, raw<L> values, [[maybe_unused]] Count count) {
+    fenced([&]() ETCH_LAMBDA {
+      ETCH_STORE(std::int8_t, int8x16_t, 1, vstrbq, s8)
+      ETCH_STORE(std::int8_t, int16x8_t, 2, vstrbq, s16)
+      ETCH_STORE(std::int8_t, int32x4_t, 4, vstrbq, s32)
+      ETCH_STORE(std::int16_t, int16x8_t, 2, vstrhq, s16)
+      ETCH_STORE(std::int16_t, int32x4_t, 4, vstrhq, s32)
+      ETCH_STORE(std::int32_t, int32x4_t, 4, vstrwq, s32)
+    });
+  }
+
+  ETCH_BY_WIDTH(add_saturated, vqaddq)
+  ETCH_BY_WIDTH(subtract_saturated, vqsubq)
+  ETCH_BY_WIDTH(multiply_fixed, vqrdmulhq)
+
+  // Each narrowing leaves its results in the low part of their lanes, which is all that is stored.
+  template <class To, class Count>
+  ETCH_INLINE static void store_saturated(To* to, words values, Count count) {
+    auto held = int32x4_t(values);
+    if constexpr (sizeof(To) == 1) {
+      asm("vqmovnb.s32 %q0, %q0\n\tvqmovnb.s16 %q0, %q0" : "+w"(held));
+    } else {
+      asm("vqmovnb.s32 %q0, %q0" : "+w"(held));
+    }
+    store<std::int32_t>(to, words(held), count);
+  }
+  ETCH_INLINE static words high(words a, words b) {
+    return words(vrmulhq_s32(int32x4_t(a), int32x4_t(b)));
+  }
+  ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
+    return words(vaddq_n_s32(int32x4_t(high(sums, multipliers)), zero));
+  }
+
+  // Addresses wrap, so an index may be negative.
+  template <class T>
+  ETCH_INLINE static words gather(const T* table, words index) {
+    const auto offsets = int32x4_t(index);
+    int32x4_t found;
+    if constexpr (sizeof(T) == 1) {
+      asm("vldrb.s32 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    } else if constexpr (sizeof(T) == 2) {
+      asm("vldrh.s32 %q0, [%1, %q2, uxtw #1]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    } else {
+      asm("vldrw.u32 %q0, [%1, %q2, uxtw #2]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    }
+    return words(found);
+  }
+  // The entries of a table of 256 bytes.
+  ETCH_INLINE static raw<std::uint8_t> look_up(const void* table, raw<std::uint8_t> index) {
+    uint8x16_t found;
+    asm("vldrb.u8 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(uint8x16_t(index)) : "memory");
+    return raw<std::uint8_t>(found);
+  }
+
+  template <int Distance>
+  ETCH_INLINE static words shift_saturated(words values) {
+    return words(vqshlq_n_s32(int32x4_t(values), Distance));
+  }
+  // The upper half of each lane is that of `values`, rounded and saturated. The lower is that of
+  // `rest`.
+  ETCH_INLINE static words round_to_upper_half(words values, words rest) {
+    return words(vqrshrntq_n_s32(int16x8_t(rest), int32x4_t(values), 16));
+  }
+  // For any vector of four lanes. Moves them up by one: `carried` goes in, and the last comes out
+  // in it.
+  template <class V, class T>
+  ETCH_INLINE static V shift_in(V values, T& carried) {
+    auto word = bit_cast<std::uint32_t>(carried);
+    auto all = int32x4_t(values.raw);
+    asm("vshlc %q0, %1, #32" : "+w"(all), "+r"(word));
+    carried = bit_cast<T>(word);
+    return V(decltype(values.raw)(all));
+  }
+  // Lanes from `begin` up to `end` are `inside`, and the others `outside`. Either may be out of
+  // range.
+  template <class V>
+  ETCH_INLINE static V between(index_t begin, index_t end, V inside, V outside) {
+    const auto below = [](index_t lane)
+                           ETCH_LAMBDA { return (1U << 4 * min_of(max_of(lane, 0), 4)) - 1; };
+    const auto which = static_cast<mve_pred16_t>(below(end) & ~below(begin));
+    return V(
+        decltype(inside.raw)(vpselq_s32(int32x4_t(inside.raw), int32x4_t(outside.raw), which)));
+  }
+
+  struct pair_sum {
+    std::int32_t sum = 0;
+
+    // Volatile, because compilers otherwise hoist the loads and then spill them.
+    ETCH_INLINE void add(raw<std::int16_t> a, raw<std::int16_t> b) {
+      asm volatile("vmlava.s16 %0, %q1, %q2"
+                   : "+Te"(sum)
+                   : "w"(int16x8_t(a)), "w"(int16x8_t(b))
+                   : "memory");
+    }
+    [[nodiscard]] ETCH_INLINE std::int32_t total() const { return sum; }
+  };
+
+ private:
+  template <class L>
+  ETCH_INLINE static mve_pred16_t first(int count) {
+    const auto wanted = static_cast<std::uint32_t>(count);
+    return sizeof(L) == 1 ? vctp8q(wanted) : sizeof(L) == 2 ? vctp16q(wanted) : vctp32q(wanted);
+  }
+};
+#undef ETCH_BY_WIDTH
+#undef ETCH_LOAD
+#undef ETCH_STORE
+
+using helium_int32s = int_vector<std::int32_t, helium_lanes>;
+
+template <>
+class long_sum<helium_lanes> {
+ public:
+  ETCH_INLINE void add(helium_int32s terms) { sum_ = vaddlvaq_s32(sum_, int32x4_t(terms.raw)); }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_; }
+
+ private:
+  std::int64_t sum_ = 0;
+};
+
+template <>
+class long_dot<helium_lanes> {
+ public:
+  using raw = helium_lanes::raw<std::int16_t>;
+
+  ETCH_INLINE explicit long_dot(std::uint32_t start) : sum_(start) {}
+  ETCH_INLINE void add(raw a, raw b) { sum_ = vmlaldavaq_s16(sum_, int16x8_t(a), int16x8_t(b)); }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_; }
+
+ private:
+  std::int64_t sum_;
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_HELIUM_LANES_HPP
+
+#if __ARM_FEATURE_MVE & 2
+
+namespace etch::ETCH_BUILD::simd {
+
+template <>
+struct widening<helium_floats> {
+  template <class T, class Count>
+  ETCH_INLINE static helium_floats load(const T* from, index_t stride, Count count) {
+    using W = helium_int32s;
+    const auto as_floats = [](W whole_numbers) ETCH_LAMBDA {
+      if constexpr (is_fixed<T>) {
+        float32x4_t real;
+        asm("vcvt.f32.s32 %q0, %q1, %2"
+            : "=w"(real)
+            : "w"(int32x4_t(whole_numbers.raw)), "n"(T::fraction_bits));
+        return real;
+      } else {
+        return vcvtq_f32_s32(int32x4_t(whole_numbers.raw));
+      }
+    };
+    if (stride == 1) return as_floats(W::load(from, count));
+    // Lanes past the count read its last element again.
+    const W lane =
+        W::min(W::raw_type(vidupq_n_u32(0, 1)), W::splat(lane_count<helium_floats>(count) - 1));
+    return as_floats(W::gather(from, lane * W::splat(stride)));
+  }
+};
+
+template <>
+struct narrowing<helium_floats> {
+  template <class T, class Count>
+  ETCH_INLINE static void store(T* to, helium_floats steps, helium_floats zero, Count count) {
+    using W = helium_int32s;
+    const int32x4_t sum = vqaddq_s32(vcvtnq_s32_f32(steps.raw), vcvtq_s32_f32(zero.raw));
+    const W stored{W::raw_type(vpselq_s32(vdupq_n_s32(0), sum, is_nan(steps).bits))};
+    if constexpr (std::is_signed_v<T>) {
+      stored.store_saturated(to, count);
+    } else {
+      W::min(W::max(stored, W::splat(0)), W::splat(std::numeric_limits<T>::max())).store(to, count);
+    }
+  }
+};
+
+// In assembly, because compilers otherwise hoist the loads and then spill them.
+template <class T>
+struct float_pairs<helium_floats, T, std::enable_if_t<is_half<T>>> {
+  template <bool IsAligned>
+  ETCH_INLINE static void load(helium_floats (&wide)[2], const T* from) {
+    ETCH_UNROLL
+    for (helium_floats& each : wide) {
+      if constexpr (std::is_same_v<T, float16>) {
+#if defined(__clang__)
+        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvcvtb.f32.f16 %q0, %q0"
+                     : "=w"(each.raw), "+l"(from)
+                     :
+                     : "memory");
+#else
+        // GNU as 2.40 doubles the numbers of this conversion's registers, so only q0 is right.
+        asm volatile("vldrh.u32 q0, [%1], #8\n\tvcvtb.f32.f16 q0, q0\n\tvmov %q0, q0"
+                     : "=w"(each.raw), "+l"(from)
+                     :
+                     : "d0", "d1", "memory");
+#endif
+      } else {
+        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvshl.i32 %q0, %q0, #16"
+                     : "=w"(each.raw), "+l"(from)
+                     :
+                     : "memory");
+      }
+    }
+  }
+};
+
+template <>
+struct interleaving<helium_floats> {
+  ETCH_INLINE static complex<helium_floats> load(const complex<float>* from) {
+    const float32x4x2_t parts = fenced([&]() ETCH_LAMBDA { return vld2q_f32(&from->re); });
+    return {parts.val[0], parts.val[1]};
+  }
+  ETCH_INLINE static void store(complex<float>* to, complex<helium_floats> values) {
+    const float32x4x2_t parts{{values.re.raw, values.im.raw}};
+    fenced([&]() ETCH_LAMBDA { vst2q_f32(&to->re, parts); });
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif
+#endif  // ETCH_SIMD_HELIUM_CONVERSIONS_HPP
 
 #ifndef ETCH_SIMD_HELIUM_PRODUCTS_HPP
 #define ETCH_SIMD_HELIUM_PRODUCTS_HPP
@@ -8237,43 +10742,6 @@ constexpr bool can_multiply_pairs(index_t patch_stride, index_t row_stride,
 
 namespace etch::ETCH_BUILD::simd {
 
-struct helium_int32s {
-  using W = helium_int32s;
-  static constexpr int lanes = 4;
-  static constexpr int loaded_bytes = lanes;
-
-  int32x4_t raw;
-
-  ETCH_INLINE static W splat(std::int32_t value) { return {vdupq_n_s32(value)}; }
-  ETCH_INLINE static W load(const std::int32_t* values) {
-    return {fenced([&]() ETCH_LAMBDA { return vldrwq_s32(values); })};
-  }
-  ETCH_INLINE static W widen(const std::int8_t* bytes) {
-    return {fenced([&]() ETCH_LAMBDA { return vldrbq_s32(bytes); })};
-  }
-  ETCH_INLINE void store(std::int32_t* to) const {
-    fenced([&]() ETCH_LAMBDA { vstrwq_s32(to, raw); });
-  }
-
-  // Each saturating narrowing leaves its results in the low part of their lanes. The other bytes
-  // are never stored.
-  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
-    int32x4_t bytes = raw;
-    asm("vqmovnb.s32 %q0, %q0\n\tvqmovnb.s16 %q0, %q0" : "+w"(bytes));
-    if (count == lanes) return fenced([&]() ETCH_LAMBDA { vstrbq_s32(to, bytes); });
-    fenced(
-        [&]() ETCH_LAMBDA { vstrbq_p_s32(to, bytes, vctp32q(static_cast<std::uint32_t>(count))); });
-  }
-
-  ETCH_INLINE friend W operator+(W a, W b) { return {vaddq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE friend W operator*(W a, W b) { return {vmulq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE static W max(W a, W b) { return {vmaxq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE static W min(W a, W b) { return {vminq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
-    return {vaddq_n_s32(vrmulhq_s32(sums.raw, multipliers.raw), zero)};
-  }
-};
-
 // Eight lanes, held as the even ones and the odd ones, which is how the widening multiplications
 // give them and the narrowing moves take them back.
 struct helium_int32_pair {
@@ -8283,19 +10751,22 @@ struct helium_int32_pair {
 
   half even, odd;
 
+  ETCH_INLINE static W of(int32x4_t a, int32x4_t b) {
+    return {half::raw_type(a), half::raw_type(b)};
+  }
   ETCH_INLINE static W splat(std::int32_t value) {
     return {half::splat(value), half::splat(value)};
   }
   ETCH_INLINE static W load(const std::int32_t* values) {
-    const int32x4x2_t both = fenced([&]() ETCH_LAMBDA { return vld2q_s32(values); });
-    return {{both.val[0]}, {both.val[1]}};
+    const int32x4x2_t both = fenced([&]() ETCH_LAMBDA { return vld2q_s32(mve::address{values}); });
+    return of(both.val[0], both.val[1]);
   }
   ETCH_INLINE static int16x8_t halfwords(const std::int8_t* bytes) {
     return fenced([&]() ETCH_LAMBDA { return vldrbq_s16(bytes); });
   }
   ETCH_INLINE static W widen(const std::int8_t* bytes) {
     const int16x8_t all = halfwords(bytes);
-    return {{vmovlbq_s16(all)}, {vmovltq_s16(all)}};
+    return of(vmovlbq_s16(all), vmovltq_s16(all));
   }
   ETCH_INLINE void store(std::int32_t* to) const {
     std::int32_t each[lanes];
@@ -8307,7 +10778,7 @@ struct helium_int32_pair {
     int16x8_t bytes;
     asm("vqmovnb.s32 %q0, %q1\n\tvqmovnt.s32 %q0, %q2\n\tvqmovnb.s16 %q0, %q0"
         : "=&w"(bytes)
-        : "w"(even.raw), "w"(odd.raw));
+        : "w"(int32x4_t(even.raw)), "w"(int32x4_t(odd.raw)));
     if (count == lanes) return fenced([&]() ETCH_LAMBDA { vstrbq_s16(to, bytes); });
     fenced(
         [&]() ETCH_LAMBDA { vstrbq_p_s16(to, bytes, vctp16q(static_cast<std::uint32_t>(count))); });
@@ -8330,7 +10801,12 @@ struct helium_int32_pair {
 struct helium_integers : portable_integers {
   using packing = helium_packing;
 
-  using int32s = helium_int32s;
+  using lanes = helium_lanes;
+  using vector = helium_int32s;
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = vector_row_tile<lanes, 4, Bits, Depth, Parts>;
+
+  using int32s = vector;
   using long_int32s = int32s;
 
   // No register is free to hold weights, and a load that widens them costs no more than another.
@@ -8341,8 +10817,8 @@ struct helium_integers : portable_integers {
     const int16x8_t x = helium_int32_pair::halfwords(inputs);
     const int16x8_t w = helium_int32_pair::halfwords(weights);
     // The barriers keep the compiler from regrouping the sums, for which it would spill products.
-    return {{opaque(vaddq_s32(sums.even.raw, vmullbq_int_s16(x, w)))},
-            {opaque(vaddq_s32(sums.odd.raw, vmulltq_int_s16(x, w)))}};
+    return helium_int32_pair::of(opaque(vaddq_s32(int32x4_t(sums.even.raw), vmullbq_int_s16(x, w))),
+                                 opaque(vaddq_s32(int32x4_t(sums.odd.raw), vmulltq_int_s16(x, w))));
   }
 
   static constexpr index_t chunk = 16;
@@ -8419,7 +10895,7 @@ struct helium_integers : portable_integers {
     asm("vmov %q0[2], %q0[0], %1, %3\n\tvmov %q0[3], %q0[1], %2, %4"
         : "=w"(sums)
         : "r"(a), "r"(b), "r"(c), "r"(d));
-    return {sums};
+    return int32s::raw_type(sums);
   }
 };
 
@@ -8439,8 +10915,95 @@ struct helium : portable {
 
 #else
 
+#ifndef ETCH_SIMD_HELIUM_FALLBACK_HPP
+#define ETCH_SIMD_HELIUM_FALLBACK_HPP
+// What code for a Cortex-M55 runs on when the flags leave Helium out, as Zephyr's do with no FPU:
+// the DSP extension, with a product of its own, since the weights are in Helium's order.
+
+#if defined(ETCH_HAS_ARM_DSP)
+
 namespace etch::ETCH_BUILD::simd {
-struct helium : portable {};
+
+template <class HeliumPacking>
+struct helium_fallback_integers : arm_dsp_integers {
+  using packing = HeliumPacking;
+
+  template <class Packing>
+  static constexpr bool multiplies = std::is_same_v<Packing, HeliumPacking>;
+  // These routines need the DSP extension's own layouts.
+  static constexpr bool widens_pieces = false;
+  template <class Row>
+  static constexpr bool slides = false;
+
+  // One row by a panel of four filters: 23 instructions for 16 products. A compiler spills the
+  // sums of any larger tile.
+  template <class Product>
+  ETCH_NOINLINE static void multiply(const Product& job) {
+    constexpr index_t run = Product::tile.run;
+    static_assert(Product::tile.panel == int32s::lanes);
+    for (index_t column = 0; column < Product::filters; column += int32s::lanes) {
+      for (index_t row = 0; row < job.rows(); ++row) {
+        const std::int8_t* inputs = job.patches + row * Product::patch_stride;
+        const std::int8_t* weights = job.weights + column * Product::padded_depth;
+        int32s sums = job.template bias<int32s>(column);
+        for (index_t left = Product::depth / run; left > 0; --left) {
+          sums = plus_run<run, run>(sums, inputs, weights);
+          inputs += run;
+          weights += run * int32s::lanes;
+        }
+        sums = plus_run<run, Product::depth % run>(sums, inputs, weights);
+        job.template writer<int32s>(column)(row, sums);
+      }
+    }
+  }
+
+ private:
+  // Four bytes as two pairs of 16 bits.
+  struct pairs {
+    word even, odd;
+  };
+
+  // Volatile, because the scheduler otherwise starts later loads early and spills them. The
+  // operands are plain variables, since GCC would keep a struct that holds one in memory.
+  ETCH_INLINE static pairs widened(const std::int8_t* bytes) {
+    word even;
+    word odd = dsp::load(bytes);
+    asm volatile("sxtb16 %0, %1\n sxtb16 %1, %1, ror #8" : "=&r"(even), "+r"(odd) : : "memory");
+    return {even, odd};
+  }
+  ETCH_INLINE static word plus_dot(word sum, pairs x, pairs w) {
+    asm volatile("smlad %0, %1, %2, %0\n smlad %0, %3, %4, %0"
+                 : "+r"(sum)
+                 : "r"(x.even), "r"(w.even), "r"(x.odd), "r"(w.odd));
+    return sum;
+  }
+
+  // The last word may reach past Count, where the weights are zeros.
+  template <index_t Run, index_t Count>
+  ETCH_INLINE static int32s plus_run(int32s sums, [[maybe_unused]] const std::int8_t* inputs,
+                                     [[maybe_unused]] const std::int8_t* weights) {
+    ETCH_UNROLL
+    for (index_t k = 0; k < Count; k += 4) {
+      pairs x = widened(inputs + k);  // if it were const, GCC would keep it in memory
+      ETCH_UNROLL
+      for (int filter = 0; filter < int32s::lanes; ++filter)
+        sums.lane[filter] = plus_dot(sums.lane[filter], x, widened(weights + filter * Run + k));
+    }
+    return sums;
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+
+#endif
+#endif  // ETCH_SIMD_HELIUM_FALLBACK_HPP
+
+namespace etch::ETCH_BUILD::simd {
+struct helium : portable {
+#if defined(ETCH_HAS_ARM_DSP)
+  using integers = helium_fallback_integers<helium_packing>;
+#endif
+};
 }  // namespace etch::ETCH_BUILD::simd
 
 #endif
@@ -8449,161 +11012,10 @@ struct helium : portable {};
 #endif
 #if 1
 
-#ifndef ETCH_SIMD_HELIUM_FIXED_POINT_HPP
-#define ETCH_SIMD_HELIUM_FIXED_POINT_HPP
-// Fixed point with Helium.
-
-#if defined(ETCH_HAS_HELIUM)
-
-namespace etch::ETCH_BUILD::simd {
-
-struct helium_fixed {
-  using W = helium_fixed;
-  static constexpr int lanes = 4;
-
-  int32x4_t raw;
-
-  ETCH_INLINE static W splat(std::int32_t value) { return {vdupq_n_s32(value)}; }
-  ETCH_INLINE static W load(const std::int8_t* from) {
-    return {fenced([&]() ETCH_LAMBDA { return vldrbq_s32(from); })};
-  }
-  ETCH_INLINE static W load(const std::uint8_t* from) {
-    return {vreinterpretq_s32_u32(fenced([&]() ETCH_LAMBDA { return vldrbq_u32(from); }))};
-  }
-  ETCH_INLINE static W load(const std::int16_t* from) {
-    return {fenced([&]() ETCH_LAMBDA { return vldrhq_s32(from); })};
-  }
-  ETCH_INLINE static W load(const std::int32_t* from) {
-    return {fenced([&]() ETCH_LAMBDA { return vldrwq_s32(from); })};
-  }
-  // Addresses wrap, so an index may be negative.
-  template <class T>
-  ETCH_INLINE static W gather(const T* table, W index) {
-    int32x4_t found;
-    if constexpr (sizeof(T) == 1) {
-      asm("vldrb.s32 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(index.raw) : "memory");
-    } else if constexpr (sizeof(T) == 2) {
-      asm("vldrh.s32 %q0, [%1, %q2, uxtw #1]"
-          : "=&w"(found)
-          : "r"(table), "w"(index.raw)
-          : "memory");
-    } else {
-      asm("vldrw.u32 %q0, [%1, %q2, uxtw #2]"
-          : "=&w"(found)
-          : "r"(table), "w"(index.raw)
-          : "memory");
-    }
-    return {found};
-  }
-  ETCH_INLINE void store(std::int8_t* to) const {
-    fenced([&]() ETCH_LAMBDA { vstrbq_s32(to, raw); });
-  }
-  ETCH_INLINE void store(std::int16_t* to) const {
-    fenced([&]() ETCH_LAMBDA { vstrhq_s32(to, raw); });
-  }
-  ETCH_INLINE void store(std::int32_t* to) const {
-    fenced([&]() ETCH_LAMBDA { vstrwq_s32(to, raw); });
-  }
-  // Each narrowing leaves its results in the low part of their lanes, which is all that is stored.
-  template <class T>
-  ETCH_INLINE void store_saturated(T* to) const {
-    W held = *this;
-    asm("vqmovnb.s32 %q0, %q0" : "+w"(held.raw));
-    if constexpr (sizeof(T) == 1) asm("vqmovnb.s16 %q0, %q0" : "+w"(held.raw));
-    held.store(to);
-  }
-
-  ETCH_INLINE friend W operator+(W a, W b) { return {vaddq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE friend W operator-(W a, W b) { return {vsubq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE friend W operator*(W a, W b) { return {vmulq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE friend W operator&(W a, W b) { return {vandq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE friend W operator>>(W a, std::int32_t count) { return {vshlq_r_s32(a.raw, -count)}; }
-  ETCH_INLINE static W max(W a, W b) { return {vmaxq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE static W min(W a, W b) { return {vminq_s32(a.raw, b.raw)}; }
-  ETCH_INLINE static W high(W a, W b) { return {vrmulhq_s32(a.raw, b.raw)}; }
-
-  [[nodiscard]] ETCH_INLINE std::int32_t largest() const { return vmaxvq_s32(INT32_MIN, raw); }
-  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return vaddlvq_s32(raw); }
-};
-
-template <>
-struct fixed_point<helium_integers> : portable_fixed_point {
-  using vector = helium_fixed;
-
-  // 9 instructions for 32 products. In assembly, because compilers otherwise hoist the loads and
-  // then spill them. A load that widens takes only a low register as its base.
-  template <index_t Unroll>
-  ETCH_INLINE static dot_sums dot(const std::int16_t* row, const std::int8_t* panel,
-                                  index_t steps) {
-    std::int32_t a = 0, b = 0, c = 0, d = 0;  // NOLINT(readability-isolate-declaration)
-    int16x8_t inputs;
-    int16x8_t weights;
-    const std::int16_t* const end = row + steps * dot_step;
-    do {
-      ETCH_UNROLL
-      for (index_t step = 0; step < Unroll; ++step) {
-        asm volatile(
-            "vldrh.16 %q[x], [%[row]], #16\n\t"
-            "vldrb.s16 %q[w], [%[panel]], #8\n\tvmlava.s16 %[a], %q[x], %q[w]\n\t"
-            "vldrb.s16 %q[w], [%[panel]], #8\n\tvmlava.s16 %[b], %q[x], %q[w]\n\t"
-            "vldrb.s16 %q[w], [%[panel]], #8\n\tvmlava.s16 %[c], %q[x], %q[w]\n\t"
-            "vldrb.s16 %q[w], [%[panel]], #8\n\tvmlava.s16 %[d], %q[x], %q[w]"
-            : [a] "+Te"(a), [b] "+Te"(b), [c] "+Te"(c), [d] "+Te"(d), [x] "=&w"(inputs),
-              [w] "=&w"(weights), [row] "+r"(row), [panel] "+l"(panel)
-            :
-            : "memory");
-      }
-    } while (row != end);
-    return {{a, b, c, d}};
-  }
-};
-
-#if __ARM_FEATURE_MVE & 2
-template <>
-struct widening<helium_floats> {
-  template <class T, class Count>
-  ETCH_INLINE static helium_floats load(const T* from, index_t stride, Count count) {
-    using W = helium_fixed;
-    if (stride == 1 && std::is_same_v<Count, whole>) return vcvtq_f32_s32(W::load(from).raw);
-    // Lanes past the count read its last element again.
-    const W lane = W::min({vreinterpretq_s32_u32(vidupq_n_u32(0, 1))},
-                          W::splat(lane_count<helium_floats>(count) - 1));
-    return vcvtq_f32_s32(W::gather(from, lane * W::splat(stride)).raw);
-  }
-};
-
-template <>
-struct narrowing<helium_floats> {
-  template <class T, class Count>
-  ETCH_INLINE static void store(T* to, helium_floats steps, helium_floats zero, Count count) {
-    const int32x4_t sum = vqaddq_s32(vcvtnq_s32_f32(steps.raw), vcvtq_s32_f32(zero.raw));
-    const helium_fixed stored{vpselq_s32(vdupq_n_s32(0), sum, is_nan(steps).bits)};
-    if constexpr (std::is_same_v<Count, whole> && std::is_signed_v<T>) {
-      stored.store_saturated(to);
-    } else {
-      using W = helium_fixed;
-      std::int32_t each[W::lanes];
-      W::min(W::max(stored, W::splat(std::numeric_limits<T>::min())),
-             W::splat(std::numeric_limits<T>::max()))
-          .store(each);
-      for (int lane = 0; lane < lane_count<helium_floats>(count); ++lane)
-        to[lane] = static_cast<T>(each[lane]);
-    }
-  }
-};
-#endif
-
-}  // namespace etch::ETCH_BUILD::simd
-
-#endif
-#endif  // ETCH_SIMD_HELIUM_FIXED_POINT_HPP
-
-#endif
-#if 1
-
 #ifndef ETCH_SIMD_HVX_HPP
 #define ETCH_SIMD_HVX_HPP
-// Hexagon's HVX with 128-byte vectors, from V62. It serves int8; floats stay on the scalar core.
+// Hexagon's HVX with 128-byte vectors, from V62. It serves integers; floats stay on the scalar
+// core.
 
 namespace etch::ETCH_BUILD::simd {
 
@@ -8611,12 +11023,16 @@ struct hvx_packing {
   static constexpr byte_tile tile{"hvx_packing", 64, 4, 4, 8, 64, 128, false};
 };
 inline constexpr description hvx_description{
-    "hvx", "hvx", 4, 64, false, hvx_packing::tile, hvx_packing::tile, 30.0F, 0.5F};
+    "hvx", "hvx", 4, 64, false, hvx_packing::tile, hvx_packing::tile, 30.0F, "ETCH_HAS_HVX"};
 
 }  // namespace etch::ETCH_BUILD::simd
 
 #if defined(__HVX__) && __HVX_LENGTH__ == 128 && __HVX_ARCH__ >= 62
 #define ETCH_HAS_HVX 1  // NOLINT(cppcoreguidelines-macro-usage)
+
+#ifndef ETCH_SIMD_HVX_LANES_HPP
+#define ETCH_SIMD_HVX_LANES_HPP
+// HVX's integer lanes, and its loads and stores at any address.
 
 #include <hexagon_types.h>
 #include <hvx_hexagon_protos.h>
@@ -8656,7 +11072,138 @@ ETCH_INLINE void store_first(std::int8_t* to, vector value, int count) {
   }
 }
 
+// The first `count` bytes, and then anything. It reads only the aligned lines that hold those.
+ETCH_INLINE vector load_first(const void* from, int count) {
+  if (__builtin_constant_p(count) && count == vector_bytes) return load(from);
+  using line __attribute__((may_alias)) = HVX_Vector;
+  const auto address = bit_cast<std::uintptr_t>(opaque(from));
+  const auto line_of = [](std::uintptr_t byte) ETCH_LAMBDA {
+    return *bit_cast<const line*>(byte - byte % vector_bytes);
+  };
+  return Q6_V_valign_VVR(line_of(address + static_cast<unsigned>(count) - 1), line_of(address),
+                         address);
+}
+
 }  // namespace hexagon
+
+struct hvx_lanes : compiler_lanes<hexagon::vector_bytes> {
+  using vector = hexagon::vector;
+  static constexpr bool has_quick_parts = true;
+  static constexpr int unrolling = 2;
+  static constexpr bool rotates = true;
+  static constexpr bool adds_neighbours = true;
+  static constexpr bool looks_up_bytes = true;
+
+  template <class L, class From, class Count>
+  ETCH_INLINE static raw<L> load(const From* from, Count count) {
+    const auto wanted = static_cast<int>(used<L>(count) * sizeof(From));
+    vector values = hexagon::load_first(from, wanted);
+    if constexpr (!std::is_same_v<Count, whole>)
+      values = Q6_V_vand_QV(Q6_Q_vsetq2_R(wanted), values);
+    constexpr bool is_signed = std::is_signed_v<From>;
+    if constexpr (sizeof(From) == 1 && sizeof(L) > 1)
+      values = hexagon::low(is_signed ? Q6_Wh_vunpack_Vb(values) : Q6_Wuh_vunpack_Vub(values));
+    if constexpr (sizeof(From) < 4 && sizeof(L) == 4)
+      values = hexagon::low(is_signed ? Q6_Ww_vunpack_Vh(values) : Q6_Wuw_vunpack_Vuh(values));
+    return raw<L>(values);
+  }
+  template <class L, class To, class Count>
+  ETCH_INLINE static void store(To* to, raw<L> values, Count count) {
+    auto cut = vector(values);
+    if constexpr (sizeof(L) == 4 && sizeof(To) < 4) cut = Q6_Vh_vpacke_VwVw(cut, cut);
+    if constexpr (sizeof(L) > 1 && sizeof(To) == 1) cut = Q6_Vb_vpacke_VhVh(cut, cut);
+    put(to, cut, used<L>(count));
+  }
+
+  template <class L>
+  ETCH_INLINE static raw<L> add_saturated(raw<L> a, raw<L> b) {
+    if constexpr (sizeof(L) == 1) return raw<L>(Q6_Vb_vadd_VbVb_sat(vector(a), vector(b)));
+    if constexpr (sizeof(L) == 2) return raw<L>(Q6_Vh_vadd_VhVh_sat(vector(a), vector(b)));
+    if constexpr (sizeof(L) == 4) return raw<L>(Q6_Vw_vadd_VwVw_sat(vector(a), vector(b)));
+  }
+  template <class L>
+  ETCH_INLINE static raw<L> subtract_saturated(raw<L> a, raw<L> b) {
+    if constexpr (sizeof(L) == 1) return raw<L>(Q6_Vb_vsub_VbVb_sat(vector(a), vector(b)));
+    if constexpr (sizeof(L) == 2) return raw<L>(Q6_Vh_vsub_VhVh_sat(vector(a), vector(b)));
+    if constexpr (sizeof(L) == 4) return raw<L>(Q6_Vw_vsub_VwVw_sat(vector(a), vector(b)));
+  }
+  template <class L>
+  ETCH_INLINE static raw<L> multiply_fixed(raw<L> a, raw<L> b) {
+    const auto x = vector(a);
+    const auto y = vector(b);
+    if constexpr (sizeof(L) == 1) {
+      const hexagon::pair products = Q6_Wh_vmpy_VbVb(x, y);
+      return raw<L>(Q6_Vb_vasr_VhVhR_rnd_sat(hexagon::high(products), hexagon::low(products), 7));
+    } else if constexpr (sizeof(L) == 2) {
+      return raw<L>(Q6_Vh_vmpy_VhVh_s1_rnd_sat(x, y));
+    } else {
+      return raw<L>(Q6_Vw_vmpyoacc_VwVwVh_s1_rnd_sat_shift(Q6_Vw_vmpye_VwVuh(x, y), x, y));
+    }
+  }
+
+  template <class To, class Count>
+  ETCH_INLINE static void store_saturated(To* to, words values, Count count) {
+    vector held = Q6_Vh_vpack_VwVw_sat(vector(values), vector(values));
+    if constexpr (sizeof(To) == 1) held = Q6_Vb_vpack_VhVh_sat(held, held);
+    put(to, held, used<std::int32_t>(count));
+  }
+  ETCH_INLINE static words high(words a, words b) { return scale(a, b, 0); }
+  // The product is truncated to halves; averaging it with twice the zero point rounds it.
+  ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
+    const vector low = Q6_Vw_vmpye_VwVuh(vector(sums), vector(multipliers));
+    const vector halves =
+        Q6_Vw_vmpyoacc_VwVwVh_s1_sat_shift(low, vector(sums), vector(multipliers));
+    return words(Q6_Vw_vavg_VwVw_rnd(halves, Q6_V_vsplat_R(2 * zero)));
+  }
+
+  // Each instruction finds the indices that lie in one eighth of the table. It wants the two halves
+  // of a vector of entries taken in turns.
+  ETCH_INLINE static raw<std::uint8_t> look_up(const void* table, raw<std::uint8_t> index) {
+    vector found = Q6_V_vzero();
+    ETCH_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const vector entries = Q6_Vb_vshuff_Vb(static_cast<const hexagon::unaligned*>(table)[half]);
+      ETCH_UNROLL
+      for (int eighth = 4 * half; eighth < 4 * half + 4; ++eighth)
+        found = Q6_Vb_vlut32or_VbVbVbR(found, vector(index), entries, eighth);
+    }
+    return raw<std::uint8_t>(found);
+  }
+
+  template <class Raw>
+  ETCH_INLINE static Raw rotated(Raw values, int distance) {
+    return Raw(Q6_V_vror_VR(vector(values), distance));
+  }
+
+  struct pair_sum {
+    vector lanes = Q6_V_vzero();
+
+    ETCH_INLINE void add(raw<std::int16_t> a, raw<std::int16_t> b) {
+      lanes = Q6_Vw_vdmpyacc_VwVhVh_sat(lanes, vector(a), vector(b));
+    }
+  };
+  // The sums of adjacent lanes, of two vectors laid end to end.
+  ETCH_INLINE static vector add_neighbours(vector a, vector b) {
+    const hexagon::pair dealt = Q6_W_vdeal_VVR(b, a, -4);
+    return Q6_Vw_vadd_VwVw(hexagon::low(dealt), hexagon::high(dealt));
+  }
+  template <int Count>
+  ETCH_INLINE static void store_lanes(std::int32_t* to, vector values, int first) {
+    put(to, first == 0 ? values : rotated(values, 4 * first), Count);
+  }
+
+ private:
+  template <class To>
+  ETCH_INLINE static void put(To* to, vector values, std::size_t count) {
+    hexagon::store_first(reinterpret_cast<std::int8_t*>(to), values,
+                         static_cast<int>(count * sizeof(To)));
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_HVX_LANES_HPP
+
+namespace etch::ETCH_BUILD::simd {
 
 // 64 lanes for each of Pairs. Widening instructions deal lanes out and narrowing ones shuffle them
 // back, so each pair is held as its even lanes and then its odd lanes.
@@ -8730,19 +11277,21 @@ struct hvx_int32s {
     return from([&](int at) ETCH_LAMBDA { return Q6_Vw_vmin_VwVw(a.part[at], b.part[at]); });
   }
 
-  // The product is truncated to halves; averaging it with twice the zero point rounds it.
   ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
+    using words = hvx_lanes::words;
     return from([&](int at) ETCH_LAMBDA {
-      const vector low = Q6_Vw_vmpye_VwVuh(sums.part[at], multipliers.part[at]);
-      const vector halves =
-          Q6_Vw_vmpyoacc_VwVwVh_s1_sat_shift(low, sums.part[at], multipliers.part[at]);
-      return Q6_Vw_vavg_VwVw_rnd(halves, Q6_V_vsplat_R(2 * zero));
+      return vector(hvx_lanes::scale(words(sums.part[at]), words(multipliers.part[at]), zero));
     });
   }
 };
 
 struct hvx_integers : portable_integers {
   using packing = hvx_packing;
+
+  using lanes = hvx_lanes;
+  using vector = int_vector<std::int32_t, lanes>;
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = vector_row_tile<lanes, 16, Bits, Depth, Parts>;
 
   using int32s = hvx_int32s<1>;
   using long_int32s = hvx_int32s<2>;
@@ -8901,7 +11450,7 @@ struct rvv_packing {
   static constexpr byte_tile tile{"rvv_packing", 16, 1, 1, 6, 16, 16, false};
 };
 inline constexpr description rvv_description{
-    "rvv", "rvv", 16, 16, false, rvv_packing::tile, rvv_packing::tile, 4.0F, 3.0F};
+    "rvv", "rvv", 16, 16, false, rvv_packing::tile, rvv_packing::tile, 4.0F, "ETCH_HAS_RVV"};
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -8945,8 +11494,9 @@ struct rvv_mask {
   ETCH_INLINE friend M operator!(M a) { return {~a.bits}; }
 };
 
-struct rvv_floats : vector_tag {
+struct rvv_floats {
   using V = rvv_floats;
+  using element = float;
   using mask = rvv_mask;
   static constexpr int lanes = 8;
   using reals = rvv_vector<float, lanes>;
@@ -9015,52 +11565,104 @@ struct rvv_floats : vector_tag {
 #endif
 #endif  // ETCH_SIMD_RVV_FLOATS_HPP
 
+#ifndef ETCH_SIMD_RVV_LANES_HPP
+#define ETCH_SIMD_RVV_LANES_HPP
+// The integer lanes of RISC-V's vector extension, which Clang finds from its own vector types.
+
 namespace etch::ETCH_BUILD::simd {
 
-struct rvv_int32s {
-  using W = rvv_int32s;
-  static constexpr int lanes = 16;
-  static constexpr int loaded_bytes = lanes;
-  using bytes = rvv_vector<std::int8_t, lanes>;
-  using words = rvv_vector<std::int32_t, lanes>;
-  using products = rvv_vector<std::int64_t, lanes>;
+template <int Bytes>
+struct rvv_lanes : compiler_lanes<Bytes> {
+  using base = compiler_lanes<Bytes>;
+  template <class L, class Like = L>
+  using raw = typename base::template raw<L, Like>;
+  using words = raw<std::int32_t>;
+  static constexpr bool has_quick_parts = true;
+  static constexpr int unrolling = 2;
 
-  words raw;
-
-  ETCH_INLINE static W splat(std::int32_t value) { return {words(value)}; }
-  ETCH_INLINE static W load(const std::int32_t* values) { return {rvv_load<lanes>(values)}; }
-  ETCH_INLINE static W widen(const std::int8_t* from) {
-    return {__builtin_convertvector(rvv_load<lanes>(from), words)};
+  template <class L, class From, class Count>
+  ETCH_INLINE static raw<L> load(const From* from, Count count) {
+    if constexpr (!std::is_same_v<Count, whole>) {
+      From padded[base::template lanes<L>] = {};
+      copy(padded, from, count);
+      return base::template load<L>(padded, whole{});
+    }
+    return base::template load<L>(from, whole{});
   }
-  ETCH_INLINE void store(std::int32_t* to) const { rvv_store<lanes>(to, raw, lanes); }
-  ETCH_INLINE void narrow(std::int8_t* to, int count) const {
-    const W held = min(max(*this, splat(lowest_byte)), splat(highest_byte));
-    rvv_store<lanes>(to, __builtin_convertvector(held.raw, bytes), count);
+  template <class L, class To, class Count>
+  ETCH_INLINE static void store(To* to, raw<L> values, Count count) {
+    if constexpr (std::is_same_v<Count, whole>) {
+      base::template store<L>(to, values, count);
+    } else {
+      To padded[base::template lanes<L>];
+      base::template store<L>(padded, values, whole{});
+      copy(to, padded, count);
+    }
   }
 
-  ETCH_INLINE friend W operator+(W a, W b) { return {a.raw + b.raw}; }
-  ETCH_INLINE friend W operator*(W a, W b) { return {a.raw * b.raw}; }
-  ETCH_INLINE static W max(W a, W b) { return {__builtin_elementwise_max(a.raw, b.raw)}; }
-  ETCH_INLINE static W min(W a, W b) { return {__builtin_elementwise_min(a.raw, b.raw)}; }
-  ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
-    const products whole = __builtin_convertvector(sums.raw, products) *
-                           __builtin_convertvector(multipliers.raw, products);
-    return {__builtin_convertvector((whole + (std::int64_t{1} << 31)) >> 32, words) + zero};
+  template <class To, class Count>
+  ETCH_INLINE static void store_saturated(To* to, words values, Count count) {
+    const words raised =
+        __builtin_elementwise_max(values, words{} + std::numeric_limits<To>::min());
+    store<std::int32_t>(
+        to, __builtin_elementwise_min(raised, words{} + std::numeric_limits<To>::max()), count);
+  }
+  ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
+    return base::high(sums, multipliers) + zero;
+  }
+
+  struct pair_sum {
+    using wide = raw<std::int32_t, std::int16_t>;
+    wide lanes{};
+
+    ETCH_INLINE void add(raw<std::int16_t> a, raw<std::int16_t> b) {
+      lanes += __builtin_convertvector(a, wide) * __builtin_convertvector(b, wide);
+    }
+    // Stored from its vector, it would take two changes of the vector length.
+    [[nodiscard]] ETCH_INLINE std::int32_t total() const {
+      return opaque(__builtin_reduce_add(lanes));
+    }
+  };
+
+ private:
+  // Clang's vectors have no length of their own at run time, so part of one goes through memory.
+  template <class T>
+  ETCH_INLINE static void copy(T* to, const T* from, int count) {
+    const std::size_t size = static_cast<std::size_t>(count) * sizeof(T);
+    if (__builtin_constant_p(size)) return void(__builtin_memcpy(to, from, size));
+    asm volatile("vsetvli zero, %2, e8, m4, ta, ma\n vle8.v v4, (%1)\n vse8.v v4, (%0)"
+                 :
+                 : "r"(to), "r"(from), "r"(size)
+                 : "v4", "v5", "v6", "v7", "vl", "vtype", "memory");
   }
 };
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_RVV_LANES_HPP
+
+namespace etch::ETCH_BUILD::simd {
 
 struct rvv_integers : portable_integers {
   using packing = rvv_packing;
 
-  using int32s = rvv_int32s;
+  using lanes = rvv_lanes<64>;
+  using vector = int_vector<std::int32_t, lanes>;
+  // Sums take twice the registers of their terms.
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = std::conditional_t<
+      Depth * Bits % 256 == 0 || Depth * Bits >= 1024,
+      vector_row_tile<lanes, 2, Bits, Depth, Parts>,
+      vector_row_tile<rvv_lanes<Depth * Bits % 128 == 0 ? 32 : 16>, 4, Bits, Depth, Parts>>;
+
+  using int32s = vector;
   using long_int32s = int32s;
 
-  using factor = int32s::bytes;
+  using factor = lanes::raw<std::int8_t, std::int32_t>;
   ETCH_INLINE static factor factor_at(const std::int8_t* weights) {
     return rvv_load<int32s::lanes>(weights);
   }
   ETCH_INLINE static int32s multiply_add(int32s sums, const std::int8_t* inputs, factor weights) {
-    return sums + int32s::widen(inputs) * int32s{__builtin_convertvector(weights, int32s::words)};
+    return sums + int32s::widen(inputs) * int32s(__builtin_convertvector(weights, lanes::words));
   }
 
   static constexpr index_t chunk = 16;
@@ -9219,11 +11821,27 @@ inline constexpr bool
     is_reshaped_copy<remapped<computed<copy_operator<Source, Order>, Source>, reshape_map<To>>> =
         true;
 
+template <class Shape, int Rank>
+inline constexpr dims trailing_axes = [] {
+  dims axes;
+  for (int axis = Shape::rank - Rank; axis < Shape::rank; ++axis) axes.push_back(axis);
+  return axes;
+}();
+template <class Destination, class Source>
+inline constexpr bool has_spare_axes =
+    rank_of<Destination> > rank_of<Source> &&
+    (~rules::unit_axes(shape_of<Destination>::extents) &
+     all_axes(max_of(rank_of<Destination> - rank_of<Source>, 0))) == 0;
+
 // Calls `then(destination, source)` with both in the form that `evaluate` takes.
 template <class Destination, class Source, class Then>
 ETCH_INLINE void align(const Destination& destination, const Source& source, const Then& then) {
   if constexpr (Source::shape_type::rank > Destination::shape_type::rank) {
     align(rearranged<spread_axes<shape_of<Destination>, shape_of<Source>>>(destination), source,
+          then);
+  } else if constexpr (has_spare_axes<Destination, Source> && Source::scratch(1) > 0) {
+    // Without its leading axes of 1, an operator can write straight to the destination.
+    align(rearranged<trailing_axes<shape_of<Destination>, rank_of<Source>>>(destination), source,
           then);
   } else if constexpr (is_reshaped_copy<Source>) {
     // Reshaping the destination instead saves the copy.
@@ -9850,7 +12468,7 @@ ETCH_INLINE V fmod(V x, V y) {
 
 namespace etch::ETCH_BUILD::fn {
 
-struct add : on_numbers {
+struct add : additive<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     if constexpr (is_integer<V>) {
@@ -9861,7 +12479,7 @@ struct add : on_numbers {
   }
 };
 
-struct subtract : on_numbers {
+struct subtract : additive<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     if constexpr (is_integer<V>) {
@@ -9872,18 +12490,20 @@ struct subtract : on_numbers {
   }
 };
 
-struct multiply : on_numbers {
+struct multiply : multiplicative<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     if constexpr (is_integer<V>) {
       return static_cast<V>(simd::wrapping(a) * simd::wrapping(b));
+    } else if constexpr (is_complex<V> && simd::has_quick_parts<real_of<V>>) {
+      return {simd::fma(-a.im, b.im, a.re * b.re), simd::fma(a.im, b.re, a.re * b.im)};
     } else {
       return simd::as_written(a * b);
     }
   }
 };
 
-struct negate : on_numbers {
+struct negate : additive<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
     if constexpr (is_integer<V>) {
@@ -9895,13 +12515,24 @@ struct negate : on_numbers {
 };
 
 // Integers truncate toward zero; x / 0 is 0, and the lowest value / -1 wraps to itself.
-struct divide : exact_literals<on_numbers> {
+struct divide : exact_literals<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     if constexpr (is_integer<V>) {
       if (b == 0) return 0;
       if (std::is_signed_v<V> && b == static_cast<V>(-1)) return negate::apply(a);
       return static_cast<V>(a / b);
+    } else if constexpr (is_complex<V> && is_fixed<real_of<V>>) {
+      const complex<double> exact = apply(convert<complex<double>>(a), convert<complex<double>>(b));
+      return convert<V>(exact);
+    } else if constexpr (is_complex<V>) {
+      // Scaled first, so that the squares neither overflow nor vanish.
+      using Real = real_of<V>;
+      const Real size = simd::at_least(simd::abs(b.re), simd::abs(b.im));
+      const V unit{simd::quotient(b.re, size), -simd::quotient(b.im, size)};
+      const Real norm = b.re * unit.re - b.im * unit.im;
+      const V product = a * unit;
+      return {simd::quotient(product.re, norm), simd::quotient(product.im, norm)};
     } else {
       return simd::quotient(a, b);
     }
@@ -9937,7 +12568,7 @@ struct mod : exact_literals<on_numbers> {
   }
 };
 
-struct square : on_numbers {
+struct square : multiplicative<on_reals_and_complex> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
     return multiply::apply(a, a);
@@ -9958,7 +12589,7 @@ struct sqrt : on_floats {
   }
 };
 
-struct abs : on_numbers {
+struct abs : additive<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
     if constexpr (is_integer<V>) {
@@ -9969,11 +12600,14 @@ struct abs : on_numbers {
   }
 };
 
-struct sign : on_numbers {
+struct sign : general<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
     if constexpr (is_integer<V>) {
       return a == 0 ? a : static_cast<V>(a > 0 ? 1 : -1);
+    } else if constexpr (!is_float<simd::element_of<V>>) {
+      using T = simd::element_of<V>;
+      return simd::select(a == V(T{}), a, simd::select(a > V(T{}), V(T{1}), V(static_cast<T>(-1))));
     } else {
       return simd::select(detail::hidden_from_clang(simd::abs(a)) > V(0.0F),
                           simd::copysign(V(1.0F), a), a);
@@ -9981,23 +12615,39 @@ struct sign : on_numbers {
   }
 };
 
+struct on_ordered : exact_literals<on_numbers> {
+  template <class T>
+  static constexpr bool accepts = !is_complex<T>;
+  template <class T, class... Rest>
+  static constexpr lane_work integer_work =
+      std::is_same_v<T, bool> ? lane_work::scalar : lane_work::additive;
+};
+
 // A NaN in either operand of max or min is the result.
-struct max : exact_literals<on_anything> {
+struct max : on_ordered {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
-    return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
+    if constexpr (simd::is_int_vector<V>) {
+      return simd::at_least(a, b);
+    } else {
+      return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
+    }
   }
 };
 
-struct min : exact_literals<on_anything> {
+struct min : on_ordered {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
-    return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
+    if constexpr (simd::is_int_vector<V>) {
+      return simd::at_most(a, b);
+    } else {
+      return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
+    }
   }
 };
 
 // Where the limits cross, the upper one wins.
-struct clip : exact_literals<on_numbers> {
+struct clip : exact_literals<additive<on_reals>> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V low, V high) {
     return simd::at_most(simd::at_least(a, low), high);
@@ -10030,16 +12680,42 @@ struct ceil : on_floats {
 template <class To>
 struct cast : on_anything {
   template <class T>
+  static constexpr bool accepts = is_complex<To> || !is_complex<T>;
+  template <class T>
   using result = To;
   template <class... T>
   static constexpr bool vectorised =
       std::is_same_v<simd::lane_type<To>, float> && (std::is_same_v<T, float> && ...);
+  template <class T>
+  static constexpr lane_work integer_work =
+      is_fixed<T> == is_fixed<To> ? lane_work::general : lane_work::scalar;
+
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a) {
-    if constexpr (simd::is_vector<V>) {
+    if constexpr (simd::is_int_vector<V>) {
+      return a.template to<To>();
+    } else if constexpr (simd::is_vector<V>) {
       return a;  // any result that is float16 is rounded afterward
     } else {
       return convert<To>(a);
+    }
+  }
+};
+
+// Between a fixed-point type and the integer that it is stored as.
+template <class To>
+struct same_bits : additive<on_reals> {
+  template <class T>
+  using result = To;
+
+  template <class V>
+  ETCH_INLINE static constexpr auto apply(V a) {
+    if constexpr (simd::is_int_vector<V>) {
+      return typename V::template with<To>(a.raw);
+    } else if constexpr (is_fixed<To>) {
+      return To::from_bits(a);
+    } else {
+      return a.bits;
     }
   }
 };
@@ -10054,18 +12730,18 @@ ETCH_INLINE constexpr V constant(double value) {
   return V(static_cast<std::conditional_t<simd::is_vector<V>, float, V>>(value));
 }
 
-struct relu : on_numbers {
+struct relu : additive<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
-    return simd::at_least(a, V(0));
+    return simd::at_least(a, V(simd::element_of<V>{}));
   }
 };
 
 // With a tensor of slopes this is PRelu.
-struct leaky_relu : on_numbers {
+struct leaky_relu : general<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V slope) {
-    return simd::select(a > V(0), a, multiply::apply(a, slope));
+    return simd::select(a > V(simd::element_of<V>{}), a, multiply::apply(a, slope));
   }
 };
 
@@ -10145,6 +12821,14 @@ struct gelu_tanh : elementary {
 
 }  // namespace etch::ETCH_BUILD::fn
 #endif  // ETCH_EXPR_ACTIVATION_HPP
+
+#ifndef ETCH_EXPR_COMPLEX_FUNCTIONS_HPP
+#define ETCH_EXPR_COMPLEX_FUNCTIONS_HPP
+// The functions of complex numbers. `apply` takes one, or a pair of vectors.
+
+#ifndef ETCH_EXPR_FIXED_FUNCTIONS_HPP
+#define ETCH_EXPR_FIXED_FUNCTIONS_HPP
+// The forms that some functions of floats take for fixed-point numbers.
 
 #ifndef ETCH_EXPR_ELEMENTARY_HPP
 #define ETCH_EXPR_ELEMENTARY_HPP
@@ -10435,6 +13119,19 @@ struct log : elementary {
   }
 };
 
+// It is exact for a power of two.
+struct log2 : elementary {
+  template <class V>
+  ETCH_INLINE static V apply(V a) {
+    if constexpr (std::is_same_v<V, double>) {
+      return __builtin_log2(a);
+    } else {
+      const V power = simd::log(a) * V(1.44269504F);
+      return simd::select(simd::significand(a) == V(1.0F), simd::nearest(power), power);
+    }
+  }
+};
+
 struct log10 : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
@@ -10569,9 +13266,401 @@ struct pow : exact_literals<on_numbers> {
 }  // namespace etch::ETCH_BUILD::fn
 #endif  // ETCH_EXPR_ELEMENTARY_HPP
 
+#ifndef ETCH_SIMD_FIXED_MATH_HPP
+#define ETCH_SIMD_FIXED_MATH_HPP
+// Roots, logarithms and angles in fixed point, with no floats and the same bits on every core. An
+// angle is in half turns, so that -1 up to 1 is the whole circle. The polynomials are Chebyshev
+// fits.
+
+namespace etch::ETCH_BUILD::simd {
+
+// The whole number nearest to a square root.
+template <class Unsigned>
+constexpr Unsigned nearest_root(Unsigned square) {
+  Unsigned root = 0;
+  for (Unsigned digit = Unsigned{1} << (8 * sizeof(Unsigned) - 2); digit != 0; digit >>= 2U) {
+    const Unsigned trial = root + digit;
+    root >>= 1U;
+    if (square < trial) continue;
+    square -= trial;
+    root += digit;
+  }
+  return square > root ? root + 1 : root;
+}
+
+// Coefficients are in units of 2^-30, the highest power first, as is the result. `x` is a q31.
+template <std::size_t Count>
+ETCH_INLINE constexpr std::int32_t fixed_polynomial(const std::int32_t (&coefficients)[Count],
+                                                    std::int32_t x) {
+  std::int32_t sum = coefficients[0];
+  for (std::size_t at = 1; at < Count; ++at)
+    sum = 2 * plain_arithmetic::high(sum, x) + coefficients[at];
+  return sum;
+}
+
+// Each has a short form, which is enough for q15, and a long one.
+namespace fits {
+// log2((t + 3) / 2)
+inline constexpr std::int32_t short_log2[] = {1474000,   -5369439,  19021089,
+                                              -85831994, 516373840, 628085815};
+inline constexpr std::int32_t long_log2[] = {-3506,     11354,     -28457,   98427,
+                                             -354721,   1276207,   -4780983, 19124244,
+                                             -86060123, 516360680, 628098703};
+// sin(u pi / 2) / u and atan(u) / (u pi), as functions of the square of u
+inline constexpr std::int32_t short_sin[] = {-4693111, 85362828, -693557591, 1686628433};
+inline constexpr std::int32_t long_sin[] = {-3685,    172072,     -5026892,
+                                            85569282, -693598666, 1686629713};
+inline constexpr std::int32_t short_atan[] = {-4587468, 19594587,   -41393111,
+                                              66848942, -113809733, 341781102};
+inline constexpr std::int32_t long_atan[] = {370661,   -2449271,   7588755,  -15131971,
+                                             22934005, -30063603,  37779917, -48803308,
+                                             68355146, -113927513, 341782638};
+}  // namespace fits
+
+// log2 of a whole number from 1 to 2^31, in units of 2^-26. It is within 2^-16, or if IsFine 2^-25.
+template <bool IsFine = false>
+ETCH_NOINLINE constexpr std::int32_t fixed_log2(std::uint32_t value) {
+  const int zeros = __builtin_clz(value);
+  const auto t = static_cast<std::int32_t>((value << zeros << 1U) ^ 0x80000000U);
+  const std::int32_t fraction =
+      IsFine ? fixed_polynomial(fits::long_log2, t) : fixed_polynomial(fits::short_log2, t);
+  return (31 - zeros) * (1 << 26) + (t == INT32_MIN ? 0 : (fraction + 8) >> 4);
+}
+
+// u times the fit at its square, in units of 2^-29. `u` is a q31 that is not negative.
+template <std::size_t Count>
+ETCH_INLINE constexpr std::int32_t odd_polynomial(const std::int32_t (&coefficients)[Count],
+                                                  std::int32_t u) {
+  const auto square = static_cast<std::int32_t>(etch::detail::long_product(u, u) >> 31);
+  return plain_arithmetic::high(fixed_polynomial(coefficients, square), u);
+}
+
+// A number in units of 2^-Bits, as the nearest T.
+template <class T, int Bits>
+ETCH_INLINE constexpr T from_units(std::int32_t units) {
+  if constexpr (T::fraction_bits >= Bits) {
+    return T::from_bits(units * (std::int64_t{1} << (T::fraction_bits - Bits)));
+  } else {
+    return T::from_bits(etch::detail::shifted_to_nearest(units, Bits - T::fraction_bits));
+  }
+}
+
+// `angle` is in units of 2^-32 of a turn.
+template <class T>
+ETCH_NOINLINE constexpr T fixed_sin(std::uint32_t angle) {
+  // The second quarter mirrors the first, and the second half is the first one negated.
+  const std::uint32_t within = angle << 1U;
+  const auto u = static_cast<std::int32_t>(within < 0x80000000U ? within : ~within);
+  const std::int32_t size =
+      sizeof(T) == 4 ? odd_polynomial(fits::long_sin, u) : odd_polynomial(fits::short_sin, u);
+  return from_units<T, 29>(angle < 0x80000000U ? size : -size);
+}
+
+template <class Stored>
+ETCH_INLINE constexpr common::fixed<Stored> fixed_sin(common::fixed<Stored> angle,
+                                                      std::uint32_t further = 0) {
+  return fixed_sin<common::fixed<Stored>>(
+      (static_cast<std::uint32_t>(angle.bits) << (32 - 8 * sizeof(Stored))) + further);
+}
+
+// The angle of the point (x, y). Half a turn saturates, and the origin gives 0.
+template <class T>
+ETCH_NOINLINE constexpr T fixed_atan2(T y, T x) {
+  using wide = std::make_unsigned_t<etch::detail::product_type<T>>;
+  constexpr int ratio_bits = sizeof(T) == 4 ? 31 : 16;
+  const auto size_of = [](T value) {
+    return value.bits < 0 ? wide{0} - static_cast<wide>(value.bits) : static_cast<wide>(value.bits);
+  };
+  const bool is_steep = size_of(y) > size_of(x);
+  const wide far = size_of(is_steep ? y : x);
+  if (far == 0) return T{};
+  const wide ratio = ((size_of(is_steep ? x : y) << ratio_bits) + far / 2) / far
+                     << (31 - ratio_bits);
+  const auto u = static_cast<std::int32_t>(ratio < INT32_MAX ? ratio : INT32_MAX);
+  std::int32_t angle =
+      sizeof(T) == 4 ? odd_polynomial(fits::long_atan, u) : odd_polynomial(fits::short_atan, u);
+  if (is_steep) angle = (1 << 28) - angle;
+  if (x.bits < 0) angle = (1 << 29) - angle;
+  return from_units<T, 29>(y.bits < 0 ? -angle : angle);
+}
+
+// log2(value) over the bits of T, which is how it fits. A value that is not positive gives -1.
+template <class Stored>
+ETCH_INLINE constexpr common::fixed<Stored> fixed_log2(common::fixed<Stored> value) {
+  using T = common::fixed<Stored>;
+  if (value.bits <= 0) return T(-1);
+  const std::int32_t units = fixed_log2<sizeof(T) == 4>(static_cast<std::uint32_t>(value.bits)) -
+                             T::fraction_bits * (1 << 26);
+  return from_units<T, (sizeof(T) == 1 ? 29 : sizeof(T) == 2 ? 30 : 31)>(units);
+}
+
+// A negative value gives 0.
+template <class T>
+ETCH_NOINLINE constexpr T fixed_sqrt(T value) {
+  using wide = etch::detail::product_type<T>;
+  const auto raised = static_cast<std::make_unsigned_t<wide>>(value.bits < 0 ? 0 : value.bits)
+                      << T::fraction_bits;
+  return T::from_bits(static_cast<wide>(nearest_root(raised)));
+}
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_FIXED_MATH_HPP
+
+namespace etch::ETCH_BUILD::fn {
+
+// F has no such form, unless it is specialised below.
+template <class F>
+struct in_fixed_point : F {};
+
+struct on_fixed : on_numbers {
+  static constexpr int cost = costly;
+  template <class T>
+  static constexpr bool accepts = is_fixed<T>;
+};
+
+template <>
+struct in_fixed_point<sqrt> : on_fixed {
+  template <class T>
+  ETCH_INLINE static constexpr T apply(T a) {
+    return simd::fixed_sqrt(a);
+  }
+};
+
+template <>
+struct in_fixed_point<log2> : on_fixed {
+  template <class T>
+  ETCH_INLINE static constexpr T apply(T a) {
+    return simd::fixed_log2(a);
+  }
+};
+
+template <>
+struct in_fixed_point<sin> : on_fixed {
+  template <class T>
+  ETCH_INLINE static constexpr T apply(T a) {
+    return simd::fixed_sin(a);
+  }
+};
+
+template <>
+struct in_fixed_point<cos> : on_fixed {
+  template <class T>
+  ETCH_INLINE static constexpr T apply(T a) {
+    constexpr std::uint32_t quarter_turn = 1U << 30U;
+    return simd::fixed_sin(a, quarter_turn);
+  }
+};
+
+template <>
+struct in_fixed_point<atan2> : on_fixed {
+  template <class T>
+  ETCH_INLINE static constexpr T apply(T y, T x) {
+    return simd::fixed_atan2(y, x);
+  }
+};
+
+// The form of F for elements of these types.
+template <class F, class... T>
+using form_for = std::conditional_t<(is_fixed<T> || ...), in_fixed_point<F>, F>;
+
+}  // namespace etch::ETCH_BUILD::fn
+#endif  // ETCH_EXPR_FIXED_FUNCTIONS_HPP
+
+namespace etch::ETCH_BUILD::fn {
+
+struct on_complex : on_numbers {
+  template <class T>
+  static constexpr bool accepts = is_complex<T>;
+  template <class T>
+  using result = real_of<T>;
+};
+
+struct conj : on_complex {
+  template <class T>
+  using result = T;
+  template <class V>
+  ETCH_INLINE static constexpr complex<V> apply(complex<V> z) {
+    return {z.re, -z.im};
+  }
+};
+
+struct real : on_complex {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(complex<V> z) {
+    return z.re;
+  }
+};
+
+struct imag : on_complex {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(complex<V> z) {
+    return z.im;
+  }
+};
+
+// The square of the magnitude.
+struct norm : on_complex {
+  template <class V>
+  ETCH_INLINE static constexpr V apply(complex<V> z) {
+    if constexpr (is_fixed<V>) {
+      detail::exact_sum<V> sum;
+      sum.add(z.re, z.re);
+      sum.add(z.im, z.im);
+      return sum.template rounded<2>();
+    } else {
+      return z.re * z.re + z.im * z.im;
+    }
+  }
+};
+
+// What `abs` is of a complex number. In floats its square has to be finite.
+struct magnitude : on_complex {
+  template <class V>
+  ETCH_INLINE static V apply(complex<V> z) {
+    if constexpr (is_fixed<V>) {
+      using wide = detail::product_type<V>;
+      const auto square = [](V part) ETCH_LAMBDA {
+        return static_cast<std::make_unsigned_t<wide>>(detail::exact_product(part.bits, part.bits));
+      };
+      return V::from_bits(static_cast<wide>(simd::nearest_root(square(z.re) + square(z.im))));
+    } else {
+      return simd::sqrt(norm::apply(z));
+    }
+  }
+};
+
+struct arg : on_complex {
+  static constexpr int cost = costly;
+  template <class V>
+  ETCH_INLINE static V apply(complex<V> z) {
+    return form_for<atan2, V>::apply(z.im, z.re);
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::fn
+#endif  // ETCH_EXPR_COMPLEX_FUNCTIONS_HPP
+
 #ifndef ETCH_EXPR_OPERATORS_HPP
 #define ETCH_EXPR_OPERATORS_HPP
-// The element-wise operators, `where` and `cast`.
+// The element-wise operators, and `where`.
+
+#ifndef ETCH_EXPR_CAST_HPP
+#define ETCH_EXPR_CAST_HPP
+// `cast`, and the steps by which vectors of floats come from and go to small integers in memory.
+
+namespace etch::ETCH_BUILD::detail {
+
+// cast<T>(round(steps) + zero) for a T of 8 or 16 bits, with one comparison for a value in range.
+template <class T>
+struct nearest_stored : fn::elementary {
+  template <class>
+  using result = T;
+
+  ETCH_INLINE static T apply(float steps, float zero) {
+    constexpr std::int32_t low = std::numeric_limits<T>::min();
+    constexpr std::int32_t high = std::numeric_limits<T>::max();
+    const std::uint32_t lowest = simd::rounding_offset_bits +
+                                 static_cast<std::uint32_t>(low - truncated<std::int32_t>(zero));
+    const std::uint32_t above =
+        bit_cast<std::uint32_t>(as_written(as_written(steps) + simd::rounding_offset)) - lowest;
+    if (__builtin_expect(above <= high - low, 1))
+      return static_cast<T>(static_cast<std::int32_t>(above) + low);
+    return static_cast<T>(simd::is_nan(steps) ? 0 : steps < 0 ? low : high);
+  }
+  template <class V, class Count>
+  ETCH_INLINE static void store(T* to, Count count, V steps, V zero) {
+    simd::narrowing<V>::store(to, steps, zero, count);
+  }
+};
+
+template <class T, class... Operands>
+struct narrowing_step<call<nearest_stored<T>, T, Operands...>> {
+  using type = nearest_stored<T>;
+};
+
+// cast<T> of floats, for q7 and q15.
+template <class T>
+struct nearest_fixed_point : fn::elementary {
+  template <class>
+  using result = T;
+  using rounding = nearest_stored<stored_as<T>>;
+  static constexpr float steps = 1 << T::fraction_bits;
+
+  ETCH_INLINE static T apply(float real) { return T::from_bits(rounding::apply(real * steps, 0)); }
+  template <class V, class Count>
+  ETCH_INLINE static void store(T* to, Count count, V real) {
+    rounding::store(reinterpret_cast<stored_as<T>*>(to), count, real * V(steps), V(0.0F));
+  }
+};
+
+template <class T, class Operand>
+struct narrowing_step<call<nearest_fixed_point<T>, T, Operand>> {
+  using type = nearest_fixed_point<T>;
+};
+
+// cast<float> of int8, int16 or fixed-point numbers in memory, which are read a vector at a time.
+struct stored_as_float : fn::on_reals {
+  template <class>
+  using result = float;
+};
+
+// Its vectors are floats from the start.
+template <class T>
+struct call<stored_as_float, float, load<T>> : load<float> {
+  static constexpr int cost = fn::cheap;
+  static constexpr bool converts_floats = true;
+};
+
+template <class T, int Slot, class Modes>
+struct cursor<call<stored_as_float, float, load<T>>, Slot, Modes> : cursor<load<T>, Slot, Modes> {
+  using stored = cursor<load<T>, Slot, Modes>;
+  using stored::stored;
+
+  template <class Sum>
+  [[nodiscard]] ETCH_INLINE float at(index_t column, Sum sum) const {
+    return convert<float>(stored::at(column, sum));
+  }
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE V vector(index_t column, [[maybe_unused]] Count count,
+                                     [[maybe_unused]] Sum sum) const {
+    if constexpr (stored::mode == access::accumulator && std::is_pointer_v<Sum>) {
+      return simd::widening<V>::load(sum + column, 1, count);
+    } else if constexpr (stored::mode == access::accumulator || stored::mode == access::broadcast) {
+      return V(at(column, sum));
+    } else {
+      const index_t step = stored::mode == access::contiguous ? 1 : this->stride;
+      return simd::widening<V>::load(this->data + column * step, step, count);
+    }
+  }
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE auto lanes(index_t column, Count count, Sum sum) const {
+    return to_lanes(vector<V>(column, count, sum));
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::detail
+
+namespace etch::ETCH_BUILD {
+
+template <class To, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto cast(Operand&& operand) {
+  using From = dtype_of<Operand>;
+  constexpr bool widens =
+      is_fixed<From> || (is_integer<From> && std::is_signed_v<From> && sizeof(From) <= 2);
+  if constexpr (std::is_same_v<To, From>) {
+    return detail::as_node(static_cast<Operand&&>(operand));
+  } else if constexpr (std::is_same_v<To, float> && widens &&
+                       detail::is_in_memory<detail::node_of<Operand>>) {
+    return detail::make_map<detail::stored_as_float>(static_cast<Operand&&>(operand));
+  } else if constexpr (is_fixed<To> && sizeof(To) <= 2 && std::is_same_v<From, float>) {
+    return detail::make_map<detail::nearest_fixed_point<To>>(static_cast<Operand&&>(operand));
+  } else {
+    return detail::make_map<fn::cast<To>>(static_cast<Operand&&>(operand));
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_EXPR_CAST_HPP
 
 #ifndef ETCH_EXPR_LOGIC_HPP
 #define ETCH_EXPR_LOGIC_HPP
@@ -10593,28 +13682,28 @@ struct not_equal : predicate<on_anything> {
   }
 };
 
-struct less : predicate<on_numbers> {
+struct less : predicate<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
     return detail::hidden_from_clang(a) < detail::hidden_from_clang(b);
   }
 };
 
-struct less_equal : predicate<on_numbers> {
+struct less_equal : predicate<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
     return detail::hidden_from_clang(a) <= detail::hidden_from_clang(b);
   }
 };
 
-struct greater : predicate<on_numbers> {
+struct greater : predicate<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
     return detail::hidden_from_clang(a) > detail::hidden_from_clang(b);
   }
 };
 
-struct greater_equal : predicate<on_numbers> {
+struct greater_equal : predicate<on_reals> {
   template <class V>
   ETCH_INLINE static constexpr auto apply(V a, V b) {
     return detail::hidden_from_clang(a) >= detail::hidden_from_clang(b);
@@ -10635,35 +13724,35 @@ struct is_inf : predicate<on_floats> {
   }
 };
 
-struct logical_and : on_bools {
+struct logical_and : general<on_bools> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return a && b;
   }
 };
 
-struct logical_or : on_bools {
+struct logical_or : general<on_bools> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return a || b;
   }
 };
 
-struct logical_xor : on_bools {
+struct logical_xor : general<on_bools> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
     return a != b;
   }
 };
 
-struct logical_not : on_bools {
+struct logical_not : general<on_bools> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
     return !a;
   }
 };
 
-struct where : exact_literals<on_anything> {
+struct where : exact_literals<general<on_anything>> {
   static constexpr int conditions = 1;
   template <class Condition, class... T>
   static constexpr bool vectorised = on_anything::vectorised<T...>;
@@ -10673,50 +13762,84 @@ struct where : exact_literals<on_anything> {
   }
 };
 
-struct bitwise_and : on_integers {
+struct bitwise_and : additive<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
-    return static_cast<V>(simd::wrapping(a) & simd::wrapping(b));
+    return static_cast<V>(a & b);
   }
 };
 
-struct bitwise_or : on_integers {
+struct bitwise_or : additive<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
-    return static_cast<V>(simd::wrapping(a) | simd::wrapping(b));
+    return static_cast<V>(a | b);
   }
 };
 
-struct bitwise_xor : on_integers {
+struct bitwise_xor : additive<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a, V b) {
-    return static_cast<V>(simd::wrapping(a) ^ simd::wrapping(b));
+    return static_cast<V>(a ^ b);
   }
 };
 
-struct bitwise_not : on_integers {
+struct bitwise_not : additive<on_integers> {
   template <class V>
   ETCH_INLINE static constexpr V apply(V a) {
-    return static_cast<V>(~simd::wrapping(a));
+    return static_cast<V>(a ^ V(static_cast<simd::element_of<V>>(-1)));
   }
 };
 
-// A distance that is negative, or the width of the type or more, shifts every bit out.
-struct shift_left : exact_literals<on_integers> {
+// A distance that is negative, or the width of the type or more, shifts every bit out. For
+// fixed-point values it is the integer that they are stored as.
+struct on_shifted : exact_literals<general<on_integers>> {
+ protected:
   template <class V>
-  ETCH_INLINE static constexpr V apply(V a, V distance) {
-    if (simd::wrapping(distance) >= sizeof(V) * 8) return 0;
-    return static_cast<V>(simd::wrapping(a) << simd::wrapping(distance));
+  static constexpr int width = 8 * sizeof(simd::element_of<V>);
+
+  template <class V>
+  ETCH_INLINE static constexpr auto shifts_all_out(V distance) {
+    using T = simd::element_of<V>;
+    return static_cast<V>(distance & V(static_cast<T>(-width<V>))) != V(T{});
+  }
+  template <class V>
+  ETCH_INLINE static constexpr V within_width(V distance) {
+    return static_cast<V>(distance & V(simd::element_of<V>{width<V> - 1}));
   }
 };
 
-// Signed values keep their sign.
-struct shift_right : exact_literals<on_integers> {
-  template <class V>
-  ETCH_INLINE static constexpr V apply(V a, V distance) {
-    if (simd::wrapping(distance) >= sizeof(V) * 8)
-      return static_cast<V>(a >> (sizeof(V) * 8 - 1) >> 1);
-    return static_cast<V>(a >> simd::wrapping(distance));
+// Signed values keep their sign, and round down.
+struct shift_right : on_shifted {
+  template <class V, class Distance>
+  ETCH_INLINE static constexpr V apply(V a, Distance distance) {
+    if constexpr (std::is_same_v<V, Distance>) {
+      return simd::select(shifts_all_out(distance), static_cast<V>(a >> (width<V> - 1) >> 1),
+                          static_cast<V>(a >> within_width(distance)));
+    } else {
+      using integers = same_bits<simd::element_of<Distance>>;
+      return same_bits<simd::element_of<V>>::apply(apply(integers::apply(a), distance));
+    }
+  }
+};
+
+// Integers wrap, and fixed-point values saturate.
+struct shift_left : on_shifted {
+  template <class V, class Distance>
+  ETCH_INLINE static constexpr V apply(V a, Distance distance) {
+    using T = simd::element_of<Distance>;
+    if constexpr (is_integer<V>) {
+      return shifts_all_out(distance) ? V{0}
+                                      : static_cast<V>(simd::wrapping(a) << within_width(distance));
+    } else if constexpr (std::is_same_v<V, Distance>) {
+      return simd::select(shifts_all_out(distance), V(T{}), a << within_width(distance));
+    } else {
+      const Distance bits = same_bits<T>::apply(a);
+      const Distance moved = apply(bits, distance);
+      const auto limit =
+          static_cast<Distance>((bits >> (width<V> - 1)) ^ Distance(std::numeric_limits<T>::max()));
+      const auto fits = shift_right::apply(moved, distance) == bits;
+      return same_bits<simd::element_of<V>>::apply(simd::select(fits, moved, limit));
+    }
   }
 };
 
@@ -10725,6 +13848,25 @@ struct shift_right : exact_literals<on_integers> {
 
 namespace etch::ETCH_BUILD {
 
+namespace detail {
+
+// The one exception to the dtype rule: a fixed-point number is shifted by a whole number.
+template <class F, class A, class B>
+ETCH_INLINE auto make_shift(A&& a, B&& b) {
+  using T = dtype_of<described<A>>;
+  if constexpr (!is_fixed<T>) {
+    return make_map<F>(static_cast<A&&>(a), static_cast<B&&>(b));
+  } else if constexpr (keeps_dtype_rules<F, stored_as<T>, B>()) {
+    if (!is_held_by<stored_as<T>>(b)) fault(status::invalid_value);
+    return map_nodes<F, T>(typed_node<T>(static_cast<A&&>(a)),
+                           typed_node<stored_as<T>>(static_cast<B&&>(b)));
+  } else {
+    return ill_formed{};
+  }
+}
+
+}  // namespace detail
+
 // NOLINTBEGIN(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
 #define ETCH_UNARY(symbol, function)                            \
   template <class A, detail::if_operands<A> = 0>                \
@@ -10732,17 +13874,17 @@ namespace etch::ETCH_BUILD {
     return detail::make_map<fn::function>(static_cast<A&&>(a)); \
   }
 
-#define ETCH_BINARY(symbol, function)                                                \
-  template <class A, class B, detail::if_operands<A, B> = 0>                         \
-  ETCH_INLINE auto operator symbol(A&& a, B&& b) {                                   \
-    return detail::make_map<fn::function>(static_cast<A&&>(a), static_cast<B&&>(b)); \
+#define ETCH_BINARY(symbol, function, make)                                      \
+  template <class A, class B, detail::if_operands<A, B> = 0>                     \
+  ETCH_INLINE auto operator symbol(A&& a, B&& b) {                               \
+    return detail::make<fn::function>(static_cast<A&&>(a), static_cast<B&&>(b)); \
   }
 
-#define ETCH_COMPOUND(symbol, function)                                           \
+#define ETCH_COMPOUND(symbol, function, make)                                     \
   template <class A, class B,                                                     \
             std::enable_if_t<is_expression<A> && detail::is_operand<B>, int> = 0> \
   ETCH_INLINE A&& operator symbol(A&& a, const B& b) {                            \
-    a = detail::make_map<fn::function>(a, b);                                     \
+    a = detail::make<fn::function>(a, b);                                         \
     return static_cast<A&&>(a);                                                   \
   }
 // NOLINTEND(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
@@ -10751,36 +13893,36 @@ ETCH_UNARY(-, negate)
 ETCH_UNARY(!, logical_not)
 ETCH_UNARY(~, bitwise_not)
 
-ETCH_BINARY(+, add)
-ETCH_BINARY(-, subtract)
-ETCH_BINARY(*, multiply)
-ETCH_BINARY(/, divide)
-ETCH_BINARY(%, fmod)
-ETCH_BINARY(&, bitwise_and)
-ETCH_BINARY(|, bitwise_or)
-ETCH_BINARY(^, bitwise_xor)
-ETCH_BINARY(<<, shift_left)
-ETCH_BINARY(>>, shift_right)
+ETCH_BINARY(+, add, make_map)
+ETCH_BINARY(-, subtract, make_map)
+ETCH_BINARY(*, multiply, make_map)
+ETCH_BINARY(/, divide, make_map)
+ETCH_BINARY(%, fmod, make_map)
+ETCH_BINARY(&, bitwise_and, make_map)
+ETCH_BINARY(|, bitwise_or, make_map)
+ETCH_BINARY(^, bitwise_xor, make_map)
+ETCH_BINARY(<<, shift_left, make_shift)
+ETCH_BINARY(>>, shift_right, make_shift)
 
-ETCH_COMPOUND(+=, add)
-ETCH_COMPOUND(-=, subtract)
-ETCH_COMPOUND(*=, multiply)
-ETCH_COMPOUND(/=, divide)
-ETCH_COMPOUND(%=, fmod)
-ETCH_COMPOUND(&=, bitwise_and)
-ETCH_COMPOUND(|=, bitwise_or)
-ETCH_COMPOUND(^=, bitwise_xor)
-ETCH_COMPOUND(<<=, shift_left)
-ETCH_COMPOUND(>>=, shift_right)
+ETCH_COMPOUND(+=, add, make_map)
+ETCH_COMPOUND(-=, subtract, make_map)
+ETCH_COMPOUND(*=, multiply, make_map)
+ETCH_COMPOUND(/=, divide, make_map)
+ETCH_COMPOUND(%=, fmod, make_map)
+ETCH_COMPOUND(&=, bitwise_and, make_map)
+ETCH_COMPOUND(|=, bitwise_or, make_map)
+ETCH_COMPOUND(^=, bitwise_xor, make_map)
+ETCH_COMPOUND(<<=, shift_left, make_shift)
+ETCH_COMPOUND(>>=, shift_right, make_shift)
 
-ETCH_BINARY(==, equal)
-ETCH_BINARY(!=, not_equal)
-ETCH_BINARY(<, less)
-ETCH_BINARY(<=, less_equal)
-ETCH_BINARY(>, greater)
-ETCH_BINARY(>=, greater_equal)
-ETCH_BINARY(&&, logical_and)
-ETCH_BINARY(||, logical_or)
+ETCH_BINARY(==, equal, make_map)
+ETCH_BINARY(!=, not_equal, make_map)
+ETCH_BINARY(<, less, make_map)
+ETCH_BINARY(<=, less_equal, make_map)
+ETCH_BINARY(>, greater, make_map)
+ETCH_BINARY(>=, greater_equal, make_map)
+ETCH_BINARY(&&, logical_and, make_map)
+ETCH_BINARY(||, logical_or, make_map)
 
 #undef ETCH_UNARY
 #undef ETCH_BINARY
@@ -10793,25 +13935,17 @@ ETCH_INLINE auto where(Condition&& condition, Yes&& yes, No&& no) {
       static_cast<Yes&&>(yes), static_cast<No&&>(no));
 }
 
-template <class To, class Operand, detail::if_operands<Operand> = 0>
-ETCH_INLINE auto cast(Operand&& operand) {
-  if constexpr (std::is_same_v<To, dtype_of<Operand>>) {
-    return detail::as_node(static_cast<Operand&&>(operand));
-  } else {
-    return detail::make_map<fn::cast<To>>(static_cast<Operand&&>(operand));
-  }
-}
-
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_EXPR_OPERATORS_HPP
 
 namespace etch::ETCH_BUILD {
 
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
-#define ETCH_FUNCTION(name)                                                  \
-  template <class... Operands, detail::if_operands<Operands...> = 0>         \
-  ETCH_INLINE auto name(Operands&&... operands) {                            \
-    return detail::make_map<fn::name>(static_cast<Operands&&>(operands)...); \
+#define ETCH_FUNCTION(name)                                                                    \
+  template <class... Operands, detail::if_operands<Operands...> = 0>                           \
+  ETCH_INLINE auto name(Operands&&... operands) {                                              \
+    return detail::make_map<fn::form_for<fn::name, dtype_of<detail::described<Operands>>...>>( \
+        static_cast<Operands&&>(operands)...);                                                 \
   }
 
 ETCH_FUNCTION(fmod)
@@ -10819,7 +13953,6 @@ ETCH_FUNCTION(mod)
 ETCH_FUNCTION(square)
 ETCH_FUNCTION(reciprocal)
 ETCH_FUNCTION(sqrt)
-ETCH_FUNCTION(abs)
 ETCH_FUNCTION(sign)
 ETCH_FUNCTION(max)
 ETCH_FUNCTION(min)
@@ -10835,6 +13968,7 @@ ETCH_FUNCTION(logical_xor)
 ETCH_FUNCTION(exp)
 ETCH_FUNCTION(expm1)
 ETCH_FUNCTION(log)
+ETCH_FUNCTION(log2)
 ETCH_FUNCTION(log10)
 ETCH_FUNCTION(log1p)
 ETCH_FUNCTION(tanh)
@@ -10853,6 +13987,12 @@ ETCH_FUNCTION(acosh)
 ETCH_FUNCTION(atanh)
 ETCH_FUNCTION(pow)
 
+ETCH_FUNCTION(conj)
+ETCH_FUNCTION(real)
+ETCH_FUNCTION(imag)
+ETCH_FUNCTION(norm)
+ETCH_FUNCTION(arg)
+
 ETCH_FUNCTION(relu)
 ETCH_FUNCTION(leaky_relu)
 ETCH_FUNCTION(hard_sigmoid)
@@ -10868,12 +14008,276 @@ ETCH_FUNCTION(gelu_tanh)
 
 #undef ETCH_FUNCTION
 
+template <class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto abs(Operand&& operand) {
+  using F = std::conditional_t<is_complex<dtype_of<Operand>>, fn::magnitude, fn::abs>;
+  return detail::make_map<F>(static_cast<Operand&&>(operand));
+}
+
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_EXPR_FUNCTIONS_HPP
 
 #ifndef ETCH_EXPR_REDUCTIONS_HPP
 #define ETCH_EXPR_REDUCTIONS_HPP
 // Reductions over any axes, or over all when none is named. Reduced axes stay, with extent 1.
+
+#ifndef ETCH_EXPR_EXTREME_HPP
+#define ETCH_EXPR_EXTREME_HPP
+// Finds the largest or the smallest element of a contiguous row, for `argmax` and its kin.
+
+namespace etch::ETCH_BUILD::detail {
+
+struct smaller {
+  template <class V>
+  ETCH_INLINE V operator()(V a, V b) const {
+    return simd::at_most(a, b);
+  }
+};
+
+// The position of the first or last element that none is Better than, in a row of at least one. It
+// is -1 if a NaN may be there, which is rare and left to the caller.
+template <class Better, bool Last, class V, class T>
+ETCH_NOINLINE index_t find_extreme(const T* row, index_t length) {
+  const auto replaces = [](T next, T best) ETCH_LAMBDA {
+    // Both forms also hold for a NaN, unless the compiler is told that there is none.
+    if (ETCH_FAST_MATH != 0 && simd::is_nan(next)) return true;
+    if constexpr (Last) return !Better::apply(best, next);
+    return std::is_same_v<Better, fn::greater> ? !fn::less_equal::apply(next, best)
+                                               : !fn::greater_equal::apply(next, best);
+  };
+  T best = row[0];
+  index_t found = 0;
+  index_t done = 0;
+  if constexpr (simd::is_vector<V>) {
+    // Vectors find the best of each block, and then only the winning block is searched.
+    constexpr index_t block = max_of(32, V::lanes);
+    constexpr bool is_negated = is_float<T> && std::is_same_v<Better, fn::less>;
+    constexpr std::conditional_t<is_negated || std::is_same_v<Better, fn::greater>, simd::larger,
+                                 smaller>
+        pick{};
+    [[maybe_unused]] V sums(T{});  // is NaN once any element is
+    for (; done <= length - block; done += block) {
+      V own(T{});
+      ETCH_UNROLL
+      for (index_t at = 0; at < block; at += V::lanes) {
+        const V next = is_negated ? -V::load(row + done + at) : V::load(row + done + at);
+        own = at == 0 ? next : pick(own, next);
+        if constexpr (is_float<T>) sums = sums + next;
+      }
+      T peak = simd::fold(own, pick);
+      if constexpr (is_negated) peak = -peak;
+      if (!replaces(peak, best)) continue;
+      best = peak;
+      found = done;
+    }
+    if constexpr (is_float<T>) {
+      // A vector unit may have taken denormals for zero.
+      if (done > 0 && (best == 0 || simd::any<V>(simd::is_nan(sums)))) return -1;
+    }
+    if (done > 0) {
+      if (Last) found += block - V::lanes;
+      while (!simd::any<V>(V::load(row + found) == V(best))) found += Last ? -V::lanes : V::lanes;
+      if (Last) found += V::lanes - 1;
+      while (row[found] != best) found += Last ? -1 : 1;
+    }
+  }
+  if (simd::is_nan(best)) return -1;
+  ETCH_UNROLL_BY_FOUR
+  for (const T* next = row + done; next != row + length; ++next) {
+    if (__builtin_expect(!replaces(*next, best), 1)) continue;
+    if (simd::is_nan(*next)) return -1;
+    best = *next;
+    found = next - row;
+  }
+  return found;
+}
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_EXPR_EXTREME_HPP
+
+#ifndef ETCH_EXPR_REINTERPRET_HPP
+#define ETCH_EXPR_REINTERPRET_HPP
+// Views of the same memory as another element type: integers as fixed-point numbers, and a last
+// axis of 2 as complex numbers. They cost nothing, and are writable when their operand is.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// How extents and strides change from elements of From to those of To.
+template <class From, class To>
+struct regrouping {
+  static constexpr bool joins = is_complex<To> && !is_complex<From>;
+  static constexpr bool splits = is_complex<From> && !is_complex<To>;
+
+  static constexpr dims extents(dims all) {
+    if (joins) all[--all.rank] = 0;
+    if (splits) all.push_back(2);
+    return all;
+  }
+  static constexpr dims strides(dims all) {
+    for (int axis = 0; axis < all.rank; ++axis)
+      all[axis] = all[axis] * (splits ? 2 : 1) / (joins ? 2 : 1);
+    if (joins) all[--all.rank] = 0;
+    if (splits) all.push_back(1);
+    return all;
+  }
+};
+
+template <class Shape, class From, class To>
+inline constexpr dims regrouped_extents = regrouping<From, To>::extents(Shape::extents);
+
+// Source is in memory.
+template <class Source, class To>
+struct reinterpreted : node<reinterpreted<Source, To>> {
+  using change = regrouping<dtype_of<Source>, To>;
+  using value_type = To;
+  using shape_type = shape_from<regrouped_extents<shape_of<Source>, dtype_of<Source>, To>>;
+  using program = load<To>;
+  static constexpr bool dynamic = Source::dynamic;
+  static constexpr bool writable = Source::writable;
+  static constexpr index_t scratch(int workers) { return Source::scratch(workers); }
+  static constexpr slot_layouts<1> layouts =
+      single_slot<To>({change::strides(Source::layouts[0].strides), Source::layouts[0].dynamic,
+                       Source::layouts[0].packed});
+
+  Source source;
+
+  ETCH_INLINE explicit reinterpreted(const Source& operand) : source(operand) {}
+  reinterpreted(const reinterpreted&) = default;
+
+  reinterpreted& operator=(const reinterpreted& values) {
+    checked_assign(*this, values);
+    return *this;
+  }
+  template <class Values, std::enable_if_t<is_operand<Values>, int> = 0>
+  ETCH_INLINE reinterpreted& operator=(const Values& values) {
+    checked_assign(*this, values);
+    return *this;
+  }
+
+  [[nodiscard]] dims extents() const { return change::extents(extents_of(source)); }
+  [[nodiscard]] ETCH_INLINE status check() const { return source.check(); }
+  [[nodiscard]] ETCH_INLINE bool reads(const address_range& range) const {
+    return source.reads(range);
+  }
+
+  template <int Skip, class Context, class Slot>
+  ETCH_INLINE void bind(Context& context, Slot* slots) const {
+    source.template bind<no_slot>(context, slots);
+    if constexpr (Slot::dynamic) slots->strides = change::strides(slots->strides);
+  }
+};
+
+template <class Operand, class = void>
+inline constexpr bool is_row_major_view = false;
+template <class Operand>
+inline constexpr bool
+    is_row_major_view<Operand, std::void_t<typename std::decay_t<Operand>::order_type>> =
+        std::is_same_v<typename std::decay_t<Operand>::order_type, row_major_order> &&
+        (std::is_lvalue_reference_v<Operand> || !std::decay_t<Operand>::owns_elements);
+
+// A tensor or a view gives a plain view, which has `data()`.
+template <class To, class Operand>
+ETCH_INLINE auto reinterpret(Operand&& operand) {
+  using result = reinterpreted<node_of<Operand>, To>;
+  if constexpr (is_row_major_view<Operand>) {
+    constexpr bool is_const = std::is_const_v<std::remove_pointer_t<decltype(operand.data())>>;
+    return view_over<shape_of<result>>(
+        reinterpret_cast<std::conditional_t<is_const, const To, To>*>(operand.data()),
+        result::change::extents(operand.extents()));
+  } else {
+    return result(as_node(static_cast<Operand&&>(operand)));
+  }
+}
+
+// Whether each pair along the last axis lies together, at a whole number of pairs from the first.
+template <class Node>
+constexpr bool holds_pairs() {
+  if constexpr (is_in_memory<Node>) {
+    const layout& where = Node::layouts[0];
+    const int last = rank_of<Node> - 1;
+    bool is_even = where.dynamic == 0 || is_row_major<Node>;
+    for (int axis = 0; axis < last; ++axis) is_even = is_even && where.strides[axis] % 2 == 0;
+    return is_even && where.strides[last] == 1;
+  }
+  return false;
+}
+
+template <class To, class Operand>
+ETCH_INLINE auto with_same_bits(Operand&& operand) {
+  if constexpr (is_in_memory<node_of<Operand>>) {
+    return reinterpret<To>(static_cast<Operand&&>(operand));
+  } else {
+    return make_map<fn::same_bits<To>>(static_cast<Operand&&>(operand));
+  }
+}
+
+template <class Shape, class Element>
+constexpr void cannot_pair() {
+  static_assert(never<Shape>,
+                "etch: as_complex takes floats, doubles or fixed-point numbers whose last axis is "
+                "2; use as_fixed on integers first");
+}
+template <class Element>
+constexpr void cannot_be_fixed() {
+  static_assert(never<Element>,
+                "etch: as_fixed takes int8, int16 or int32; cast<q15>() converts floats");
+}
+
+}  // namespace detail
+
+// int8, int16 or int32 as q7, q15 or q31.
+template <class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto as_fixed(Operand&& operand) {
+  using T = dtype_of<Operand>;
+  if constexpr (is_integer<T> && std::is_signed_v<T> && sizeof(T) <= 4) {
+    return detail::with_same_bits<detail::fixed_like<T>>(static_cast<Operand&&>(operand));
+  } else {
+    if constexpr (!detail::any_ill_formed<Operand>) detail::cannot_be_fixed<T>();
+    return detail::ill_formed{};
+  }
+}
+
+// The reverse.
+template <class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto as_integers(Operand&& operand) {
+  static_assert(is_fixed<dtype_of<Operand>>, "etch: as_integers takes q7, q15 or q31");
+  return detail::with_same_bits<detail::stored_as<dtype_of<Operand>>>(
+      static_cast<Operand&&>(operand));
+}
+
+// A last axis of 2 as real and imaginary parts. Parts that do not lie together are copied first.
+template <class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto as_complex(Operand&& operand) {
+  using T = dtype_of<Operand>;
+  constexpr dims extents = shape_of<Operand>::extents;
+  if constexpr (extents.rank == 0 || extents[max_of(extents.rank - 1, 0)] != 2 ||
+                !is_element<complex<T>>) {
+    if constexpr (!detail::any_ill_formed<Operand>) detail::cannot_pair<shape_of<Operand>, T>();
+    return detail::ill_formed{};
+  } else if constexpr (detail::holds_pairs<detail::node_of<Operand>>()) {
+    return detail::reinterpret<complex<T>>(static_cast<Operand&&>(operand));
+  } else {
+    return detail::reinterpret<complex<T>>(
+        detail::copied(detail::as_node(static_cast<Operand&&>(operand))));
+  }
+}
+
+// The reverse.
+template <class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto as_real(Operand&& operand) {
+  static_assert(is_complex<dtype_of<Operand>>, "etch: as_real takes complex elements");
+  using T = real_of<dtype_of<Operand>>;
+  if constexpr (detail::is_in_memory<detail::node_of<Operand>>) {
+    return detail::reinterpret<T>(static_cast<Operand&&>(operand));
+  } else {
+    return detail::reinterpret<T>(detail::in_memory(static_cast<Operand&&>(operand)));
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_EXPR_REINTERPRET_HPP
 
 #ifndef ETCH_EXPR_SHORT_LINES_HPP
 #define ETCH_EXPR_SHORT_LINES_HPP
@@ -10899,6 +14303,8 @@ constexpr T identity_of() {
   using limits = std::numeric_limits<T>;
   if constexpr (is_float<T> && (std::is_same_v<F, fn::max> || std::is_same_v<F, fn::min>)) {
     return special_float(std::is_same_v<F, fn::max> ? 0xFF800000 : 0x7F800000);
+  } else if constexpr (is_fixed<T>) {
+    return T::from_bits(identity_of<F, stored_as<T>>());
   } else if constexpr (std::is_same_v<F, fn::max>) {
     return limits::lowest();
   } else if constexpr (std::is_same_v<F, fn::min>) {
@@ -10912,7 +14318,8 @@ constexpr T identity_of() {
 inline constexpr index_t cascade_block = 1024;
 
 template <class F, class V>
-inline constexpr bool needs_cascade = std::is_same_v<F, fn::add> && !std::is_integral_v<V>;
+inline constexpr bool needs_cascade =
+    std::is_same_v<F, fn::add> && is_float<real_of<simd::element_of<V>>>;
 
 // Says when a level of the sum is full.
 class cascade_count {
@@ -10932,16 +14339,28 @@ class cascade_count {
   index_t blocks_ = 0;
 };
 
+template <class V>
+struct factors {
+  V a, b;
+};
+
 // Independent accumulators, which hide the latency of F.
 template <class F, class V>
 class accumulators {
  public:
-  static constexpr int count = 4;
+  // Integers have no latency to hide, and a core with few registers none to spare.
+  static constexpr int count = simd::is_int_vector<V> || simd::accumulators<V> < 8 ? 2 : 4;
 
-  ETCH_INLINE explicit accumulators(V identity)
-      : parts_{identity, identity, identity, identity}, group_(identity), earlier_(identity) {}
+  ETCH_INLINE explicit accumulators(V identity) : group_(identity), earlier_(identity) {
+    restart(identity);
+  }
 
   ETCH_INLINE void add(int part, V term) { parts_[part] = F::apply(parts_[part], term); }
+
+  // A sum of products takes a fused multiply-add.
+  ETCH_INLINE void add(int part, factors<V> term) {
+    parts_[part] = simd::fma(term.a, term.b, parts_[part]);
+  }
 
   // Calls `add_terms(begin, end)` for pieces of a row, in which `width` terms lie side by side.
   template <class AddTerms>
@@ -10962,14 +14381,22 @@ class accumulators {
     return block();
   }
 
- private:
+  // The whole of a sum that has needed no cascade.
   [[nodiscard]] ETCH_INLINE V block() const {
-    return F::apply(F::apply(parts_[0], parts_[1]), F::apply(parts_[2], parts_[3]));
+    const V first = F::apply(parts_[0], parts_[1]);
+    if constexpr (count == 4) return F::apply(first, F::apply(parts_[2], parts_[3]));
+    return first;
+  }
+
+ private:
+  ETCH_INLINE void restart(V identity) {
+    ETCH_UNROLL
+    for (V& part : parts_) part = identity;
   }
 
   ETCH_INLINE void carry() {
     group_ = F::apply(group_, block());
-    parts_[0] = parts_[1] = parts_[2] = parts_[3] = V(0.0F);
+    restart(V(0.0F));
     if (!counted_.fills_group()) return;
     earlier_ = F::apply(earlier_, group_);
     group_ = V(0.0F);
@@ -11157,6 +14584,15 @@ constexpr bool runs_lengthwise(const dims& extents, const dims& order, axis_set 
   return order.rank == 0 || (contains(axes, order[order.rank - 1]) && !crowded);
 }
 
+// The vector in which a reduction of Program can go.
+template <class Backend, class Program, class Modes,
+          class Integers = integer_vector_for<Backend, Program>>
+using line_vector =
+    std::conditional_t<simd::is_int_vector<Integers> && !Modes::any_strided &&
+                           !std::is_same_v<typename Program::value_type, bool> &&
+                           Backend::integers::lanes::takes(fn::lane_work::general, 1),
+                       Integers, simd::vector_of<Backend, typename Program::value_type>>;
+
 // Passes along Axes of Source. Slot 0 is the destination, and Source's slots come next.
 template <axis_set Axes, class Destination, class Source, class... Others>
 struct lines {
@@ -11172,8 +14608,11 @@ struct lines {
   ETCH_INLINE static void run(Context& context, const Pass& pass, const Destination& destination,
                               const Source& source, const Others&... others) {
     using backend = typename Context::backend;
-    using V = simd::vector_of<backend, T>;
     using modes = modes_along<plan, (lengthwise ? plan.rank : plan.outer_rank) - 1>;
+    using V = std::conditional_t<
+        is_float<T> ||
+            !simd::has_quick_parts<line_vector<backend, typename Source::program, modes>>,
+        simd::vector_of<backend, T>, line_vector<backend, typename Source::program, modes>>;
     const line_kernel<V, Pass, modes, lengthwise, plan.outer_rank, backend::has_caches> kernel{
         pass};
     run_kernel(context, kernel, lengthwise ? 1 : split_granule, destination, source, others...);
@@ -11425,6 +14864,97 @@ struct short_lines {
 }  // namespace etch::ETCH_BUILD::detail
 #endif  // ETCH_EXPR_SHORT_LINES_HPP
 
+#ifndef ETCH_EXPR_WHOLE_ROW_HPP
+#define ETCH_EXPR_WHOLE_ROW_HPP
+// Reductions of a single row whose length is a constant, such as a dot product or the peak of a
+// block. Setting up the loops of lines.hpp would take as long as the work.
+
+namespace etch::ETCH_BUILD::detail {
+
+// Reads the terms of a sum. Where they are products of floats, it leaves the factors apart.
+template <class F, class Program, class = void>
+struct term_reader {
+  template <class V, class Cursor, class Count>
+  ETCH_INLINE static V next(const Cursor& from, index_t column, Count count) {
+    return read<V>(from, column, count);
+  }
+};
+template <class Step, class... Operands>
+struct term_reader<
+    fn::add, call<Step, float, Operands...>,
+    std::enable_if_t<std::is_same_v<Step, fn::multiply> || std::is_same_v<Step, fn::square>>> {
+  template <class V, class Cursor, class Count>
+  ETCH_INLINE static factors<V> next(const Cursor& from, index_t column, Count count) {
+    const V first = read<V>(get<0>(from.operands), column, count);
+    if constexpr (sizeof...(Operands) == 2)
+      return {first, read<V>(get<1>(from.operands), column, count)};
+    return {first, first};
+  }
+};
+
+template <class F, class V, class Program, class Modes, index_t Length, class... Addresses>
+ETCH_NOINLINE auto reduce_row(Addresses... slots) {
+  using T = typename Program::value_type;
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr int parts = accumulators<F, V>::count;
+  constexpr index_t block = (spares_code ? parts : max_of(parts, simd::unrolling<V>)) * lanes;
+  char* const addresses[] = {slots...};
+  const cursor<Program, 1, Modes> source(addresses, nullptr);
+  const V identity(identity_of<F, T>());
+  accumulators<F, V> sums(identity);
+  ETCH_NO_UNROLL
+  for (index_t done = 0; done < Length / block * block; done += block) {
+    ETCH_UNROLL
+    for (int each = 0; each < block / lanes; ++each) {
+      sums.add(each % parts, term_reader<F, Program>::template next<V>(source, done + each * lanes,
+                                                                       simd::whole{}));
+      keep_loads_here();
+    }
+  }
+  T rest = identity_of<F, T>();
+  simd::along_row<V, T>(Length % block, [&](auto kind, index_t column, auto count) ETCH_LAMBDA {
+    const auto term = read<decltype(kind)>(source, Length / block * block + column, count);
+    if constexpr (std::is_same_v<decltype(kind), V>) {
+      sums.add(0, simd::keep_first(term, count, identity));
+    } else {
+      rest = F::apply(rest, term);
+    }
+  });
+  const T most =
+      simd::fold(sums.block(), [](auto a, auto b) ETCH_LAMBDA { return F::apply(a, b); });
+  return simd::has_quick_parts<V> || Length % lanes == 0 ? most : F::apply(most, rest);
+}
+
+template <class Backend, axis_set Axes, class Destination, class Source>
+struct whole_row {
+  using all = lines<Axes, Destination, Source>;
+  using program = typename Source::program;
+  using modes = modes_along<all::plan, all::plan.rank - 1>;
+  using V =
+      std::conditional_t<program::all_vectorised && std::is_same_v<dtype_of<Source>, float>,
+                         simd::row_vector_of<Backend, float>, line_vector<Backend, program, modes>>;
+  static constexpr index_t length = shape_of<Source>::capacity;
+  static constexpr bool applies =
+      !all::bound_type::dynamic && shape_of<Destination>::capacity == 1 && all::plan.rank == 2 &&
+      !modes::any_strided && length >= 4 * simd::lanes<V> &&
+      length <= cascade_block * simd::lanes<V> && program::cost < fn::costly;
+
+  template <class F, bool Mean, class Context>
+  ETCH_INLINE static void reduce(Context& context, const Destination& destination,
+                                 const Source& source) {
+    using T = dtype_of<Source>;
+    typename all::bound_type bound;
+    bound.bind(context, destination, source);
+    T result = bound.start().apply(
+        [](auto... each) ETCH_LAMBDA { return reduce_row<F, V, program, modes, length>(each...); });
+    if constexpr (Mean) result = fn::divide::apply(result, static_cast<T>(length));
+    *bound.start().template as<T>(0) = result;
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_EXPR_WHOLE_ROW_HPP
+
 namespace etch::ETCH_BUILD {
 
 namespace detail {
@@ -11545,7 +15075,10 @@ struct reduction : reducing_operator<Axes, Source> {
   ETCH_INLINE static void compute(Context& context, const Destination& destination,
                                   const Source& source) {
     using few = short_lines<typename Context::backend, Axes, Destination, Source>;
-    if constexpr (few::applies) {
+    using one = whole_row<typename Context::backend, Axes, Destination, Source>;
+    if constexpr (one::applies) {
+      one::template reduce<F, Mean>(context, destination, source);
+    } else if constexpr (few::applies) {
       few::template reduce<F, Mean>(context, destination, source);
     } else {
       const reduction_pass<F, Mean, typename Source::program> pass{line_length<Axes>(source)};
@@ -11561,11 +15094,44 @@ inline constexpr axis_set named_or_all =
                          : rules::as_set(dims_of<Axes...>, rank_of<Operand>);
 
 template <class F, bool Mean, axis_set Axes, class Operand>
+ETCH_INLINE auto reduce_over(Operand&& operand);
+
+// Fixed-point terms are added exactly, as integers, and the result is saturated or rounded once.
+template <bool Mean, axis_set Axes, class Operand>
+ETCH_INLINE auto sum_exactly(Operand&& operand) {
+  using T = dtype_of<Operand>;
+  using stored = stored_as<T>;
+  constexpr index_t most = count_along(shape_of<Operand>::extents, Axes);
+  using sum = std::conditional_t<sizeof(T) < 4 && most <= (1 << 14), std::int32_t, std::int64_t>;
+  constexpr sum lowest = std::numeric_limits<stored>::min();
+  const auto terms = cast<sum>(as_integers(static_cast<Operand&&>(operand)));
+  if constexpr (Mean) {
+    // Twice the height above the lowest value, and one more: the quotient of those rounds down, and
+    // so its half rounds to nearest.
+    const auto raised = terms * 2 + (1 - 2 * lowest);
+    using node = std::remove_const_t<decltype(raised)>;
+    return as_fixed(
+        cast<stored>((computed<reduction<fn::add, true, Axes, node>, node>(raised) >> 1) + lowest));
+  } else {
+    const auto total = reduce_over<fn::add, false, Axes>(terms);
+    return as_fixed(cast<stored>(make_map<fn::clip>(total, lowest, -lowest - 1)));
+  }
+}
+
+template <class F, bool Mean, axis_set Axes, class Operand>
 ETCH_INLINE auto reduce_over(Operand&& operand) {
   using T = dtype_of<Operand>;
   using wide = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
   if constexpr (!keeps_dtype_rules<F, T, Operand>()) {
     return ill_formed{};
+  } else if constexpr (is_fixed<real_of<T>> && std::is_same_v<F, fn::multiply>) {
+    // Its result would depend on the order of the factors, and so on the core.
+    not_defined_for<F, T>();
+    return ill_formed{};
+  } else if constexpr (is_complex<T> && std::is_same_v<F, fn::add>) {
+    return as_complex(reduce_over<F, Mean, Axes>(as_real(static_cast<Operand&&>(operand))));
+  } else if constexpr (is_fixed<T> && std::is_same_v<F, fn::add>) {
+    return sum_exactly<Mean, Axes>(static_cast<Operand&&>(operand));
   } else if constexpr (is_half<T> || (Mean && is_integer<T> && sizeof(T) < sizeof(wide))) {
     using accumulator = std::conditional_t<is_half<T>, float, wide>;
     return cast<T>(reduce_over<F, Mean, Axes>(cast<accumulator>(static_cast<Operand&&>(operand))));
@@ -11599,14 +15165,27 @@ struct arg_reduction : reducing_operator<Axes, Source> {
       row_major_order::of(rank_of<Source>), Axes);
 
   template <class Context, class Destination>
-  static void compute(Context& context, const Destination& destination, const Source& source) {
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source) {
     using T = computed_as<dtype_of<Source>>;
     using reader = cursor<typename Source::program, 1, all_broadcast<Source::program::slots + 1>>;
     constexpr int outer = plan<Destination>.outer_rank;
     binding<shape_of<Source>, Destination, Source> bound;
     bound.bind(context, destination, source);
     const auto& nest = bound.template nest<plan<Destination>>(extents_of(source));
-    nest.template for_each<0, outer>(bound.start(), [&](const auto& line) {
+    constexpr bool is_one_row =
+        is_in_memory<Source> && plan<Destination>.rank == outer + 1 &&
+        plan<Destination>.mode(1, outer) == access::contiguous && !is_half<dtype_of<Source>> &&
+        !std::is_same_v<T, bool> &&
+        bound_of(plan<Destination>.extent(shape_of<Source>::extents, outer)) >= 8;
+    nest.template for_each<0, outer>(bound.start(), [&](const auto& line) ETCH_LAMBDA {
+      if constexpr (is_one_row) {
+        using V = line_vector<typename Context::backend, typename Source::program,
+                              accesses<access::contiguous>>;
+        const index_t quick =
+            find_extreme<Better, Last, V>(line.template as<const T>(1), nest.extent[outer]);
+        if (quick >= 0) return void(*line.template as<dtype_of<Destination>>(0) = quick);
+      }
       T best{};
       value_type found = 0;
       value_type position = 0;
@@ -11658,6 +15237,32 @@ ETCH_REDUCTION(last_argmax, arg_reduce, fn::greater, true)
 ETCH_REDUCTION(last_argmin, arg_reduce, fn::less, true)
 
 #undef ETCH_REDUCTION
+
+// The mean of the squared distances from the mean, as in NumPy.
+template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto variance(Operand&& operand) {
+  using T = dtype_of<Operand>;
+  const auto values = detail::as_node(static_cast<Operand&&>(operand));
+  if constexpr (is_half<T>) {
+    return cast<T>(variance<Axes...>(cast<float>(values)));
+  } else if constexpr (is_fixed<T>) {
+    // A distance can pass 1. Those of q31 lose a bit, and their squares 28, to fit the sum.
+    constexpr int dropped = sizeof(T) == 4 ? 1 : 0;
+    const auto wide = [](const auto& real) { return cast<std::int64_t>(as_integers(real)); };
+    const auto squares =
+        detail::make_map<fn::square>((wide(values) - wide(mean<Axes...>(values))) >> dropped);
+    const auto steps =
+        ((mean<Axes...>(squares >> 28 * dropped) >> (T::fraction_bits - 1 - 30 * dropped)) + 1) >>
+        1;
+    using stored = detail::stored_as<T>;
+    return as_fixed(
+        cast<stored>(detail::make_map<fn::min>(steps, std::numeric_limits<stored>::max())));
+  } else if constexpr (detail::keeps_dtype_rules<fn::on_floats, T, Operand>()) {
+    return mean<Axes...>(detail::make_map<fn::square>(values - mean<Axes...>(values)));
+  } else {
+    return detail::ill_formed{};
+  }
+}
 
 template <index_t... Axes, class Operand, detail::if_operands<Operand> = 0>
 ETCH_INLINE auto any(Operand&& operand) {
@@ -11805,7 +15410,11 @@ ETCH_INLINE auto map(F function, Operands&&... operands) {
 #ifndef ETCH_OPS_BIQUAD_HPP
 #define ETCH_OPS_BIQUAD_HPP
 // A cascade of second-order sections with state, as SciPy's sosfilt with the same sections for each
-// channel. Each is in transposed direct form II. Channels lie side by side in a vector.
+// channel. Channels of floats lie side by side in a vector.
+
+#ifndef ETCH_KERNELS_BIQUAD_HPP
+#define ETCH_KERNELS_BIQUAD_HPP
+// Second-order sections in transposed direct form II, in floats and in fixed point.
 
 #ifndef ETCH_KERNELS_FIR_HPP
 #define ETCH_KERNELS_FIR_HPP
@@ -11816,11 +15425,92 @@ ETCH_INLINE auto map(F function, Operands&&... operands) {
 // that the output a *period* later needs for the tap a period on, so a tile shares its loads. Every
 // output takes its taps in the same order, wherever in a block it falls.
 
+#ifndef ETCH_SIMD_SCALAR_FPU_HPP
+#define ETCH_SIMD_SCALAR_FPU_HPP
+// On the FPU of a Cortex-M4 or M33 a fused multiply-add takes three cycles. A multiplication and an
+// addition take one each, as long as the very next instruction does not need the result.
+
+namespace etch::ETCH_BUILD::simd {
+
+// An M7 is of the M4's architecture, and is told from it by its later FPU.
+#if defined(__ARM_FP) && !defined(__ARM_FEATURE_MVE) &&                       \
+    ((defined(__ARM_ARCH_7EM__) && !defined(__ARM_FEATURE_NUMERIC_MAXMIN)) || \
+     defined(__ARM_ARCH_8M_MAIN__))
+inline constexpr bool has_slow_fma = true;
+
+template <class Float>
+ETCH_INLINE Float add_unfused(Float sum, Float product) {
+  Float result;
+  asm("vadd.f32 %0, %1, %2" : "=t"(result) : "t"(sum), "t"(product));
+  return result;
+}
+
+// The loads lie together, so that all but the first take one cycle.
+template <int Line>
+ETCH_INLINE void add_line_apart(float (&sums)[4][4], const float* const (&rows)[4],
+                                const float* weights) {
+  float x[4];
+  float w[4];
+  asm volatile(
+      "vldr %0, [%8, #%c13]\n vldr %1, [%9, #%c13]\n vldr %2, [%10, #%c13]\n"
+      "vldr %3, [%11, #%c13]\n vldr %4, [%12, #(4 * %c13)]\n vldr %5, [%12, #(4 * %c13 + 4)]\n"
+      "vldr %6, [%12, #(4 * %c13 + 8)]\n vldr %7, [%12, #(4 * %c13 + 12)]"
+      : "=t"(x[0]), "=t"(x[1]), "=t"(x[2]), "=t"(x[3]), "=t"(w[0]), "=t"(w[1]), "=t"(w[2]),
+        "=t"(w[3])
+      : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(weights), "n"(4 * Line)
+      : "memory");
+  ETCH_UNROLL
+  for (int row = 0; row < 4; ++row) {
+    float first;
+    float second;
+    asm volatile(
+        "vmul.f32 %4, %6, %7\n vmul.f32 %5, %6, %8\n vadd.f32 %0, %0, %4\n vadd.f32 %1, %1, %5\n"
+        "vmul.f32 %4, %6, %9\n vmul.f32 %5, %6, %10\n vadd.f32 %2, %2, %4\n vadd.f32 %3, %3, %5"
+        : "+t"(sums[row][0]), "+t"(sums[row][1]), "+t"(sums[row][2]), "+t"(sums[row][3]),
+          "=&t"(first), "=&t"(second)
+        : "t"(x[row]), "t"(w[0]), "t"(w[1]), "t"(w[2]), "t"(w[3]));
+  }
+}
+
+// Adds the products of `length` elements of four rows, from `start` on, with as many lines of four
+// weights, and leaves `weights` past those.
+ETCH_INLINE void add_run_apart(float (&sums)[4][4], const float* const (&rows)[4], index_t start,
+                               const float*& weights, index_t length) {
+  const float* at[4] = {rows[0] + start, rows[1] + start, rows[2] + start, rows[3] + start};
+  const float* const end = weights + 4 * length;
+  const auto advance = [&](index_t lines) ETCH_LAMBDA {
+    ETCH_UNROLL
+    for (const float*& row : at) row += lines;
+    weights += 4 * lines;
+  };
+  if (length % 2 != 0) {
+    add_line_apart<0>(sums, at, weights);
+    advance(1);
+  }
+  while (weights != end) {
+    add_line_apart<0>(sums, at, weights);
+    add_line_apart<1>(sums, at, weights);
+    advance(2);
+  }
+}
+#else
+inline constexpr bool has_slow_fma = false;
+template <class Float>
+Float add_unfused(Float sum, Float product) = delete;
+template <class T>
+void add_run_apart(T (&sums)[4][4], const T* const (&rows)[4], index_t start, const T*& weights,
+                   index_t length) = delete;
+#endif
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_SCALAR_FPU_HPP
+
 namespace etch::ETCH_BUILD::kernels {
 
 // Left to itself, GCC fuses the same sum of scalars in one loop and not in another.
 template <class V>
 ETCH_INLINE V repeatable_fma(V a, V b, V c) {
+  if constexpr (simd::has_slow_fma && std::is_same_v<V, float>) return simd::add_unfused(c, a * b);
 #if defined(__FP_FAST_FMAF)
   if constexpr (std::is_same_v<V, float>) return simd::as_written(__builtin_fmaf(a, b, c));
 #endif
@@ -11830,11 +15520,25 @@ ETCH_INLINE V repeatable_fma(V a, V b, V c) {
   return simd::fma(a, b, c);
 }
 
-// Moves elements to a lower address. A small C library's memmove would take them byte by byte.
+// Moves elements to a lower address, or to another block. The addresses are hidden so that no
+// compiler calls memmove, which in a small C library goes byte by byte.
 template <class V, class T>
 ETCH_INLINE void move_back(T* to, const T* from, index_t elements) {
-  simd::for_each_vector<V>(elements, [&](index_t at, auto count) ETCH_LAMBDA {
-    simd::store(to + at, simd::load<V>(simd::opaque(from + at), count), count);
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr index_t block = 4 * lanes;
+  ETCH_NO_UNROLL
+  for (; elements >= block; elements -= block, to += block) {
+    V held[4];
+    ETCH_UNROLL
+    for (V& each : held) {
+      each = simd::load<V>(from);
+      from = simd::opaque(from + lanes);
+    }
+    ETCH_UNROLL
+    for (int at = 0; at < 4; ++at) simd::store(to + at * lanes, held[at]);
+  }
+  simd::along_row<V, T>(elements % block, [&](auto kind, index_t at, auto count) ETCH_LAMBDA {
+    simd::store(to + at, simd::load<decltype(kind)>(simd::opaque(from + at), count), count);
   });
 }
 
@@ -11863,7 +15567,7 @@ struct fir_kernel {
   static constexpr index_t span = period * Channels;
   // Helium has only eight vector registers.
   static constexpr int most_rows = simd::is_vector<V> && !Backend::has_caches ? 4 : 8;
-  static constexpr int most_shared = most_rows / 2;
+  static constexpr int most_shared = Backend::has_caches || simd::is_vector<V> ? 4 : 8;
   static constexpr index_t plain_tile = 64;
 
   // For a core with vectors that the back end does not use for T, but the compiler can.
@@ -11922,6 +15626,7 @@ struct fir_kernel {
           const int row = place + later;
           if (row >= 0 && row < Rows) sums[row] = repeatable_fma(input, weights[later], sums[row]);
         }
+        detail::keep_loads_here();
       }
     }
   }
@@ -11929,6 +15634,229 @@ struct fir_kernel {
 
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_FIR_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+template <class V>
+struct biquad_section {
+  V b0, b1, b2, minus_a1, minus_a2;
+};
+
+// V is a float, a double or a vector of floats.
+template <class T, class V>
+struct float_biquad {
+  using number = T;
+  using vector = V;
+
+  ETCH_INLINE static T from_sample(T sample) { return sample; }
+  ETCH_INLINE static T to_sample(T value) { return value; }
+  ETCH_INLINE static V step(const biquad_section<V>& by, V (&delayed)[2], V x) {
+    const V y = repeatable_fma(x, by.b0, delayed[0]);
+    delayed[0] = repeatable_fma(y, by.minus_a1, repeatable_fma(x, by.b1, delayed[1]));
+    delayed[1] = repeatable_fma(y, by.minus_a2, x * by.b2);
+    return y;
+  }
+};
+
+// Coefficients are under 8 in size, so sums have this many bits above those of a sample.
+inline constexpr int biquad_headroom = 4;
+
+// Samples lie at the top of a word, and each product is the rounded upper word of one. What a
+// section feeds back keeps all its bits, so q15 has no limit cycles and low cut-offs work. V is
+// int32 or a vector of those.
+template <class T, class V, class Integers>
+struct fixed_biquad {
+  using number = std::int32_t;
+  using vector = V;
+  static constexpr int unused_bits = 31 - T::fraction_bits;
+
+  ETCH_INLINE static number from_sample(T sample) {
+    return sample.bits * (number{1} << unused_bits);
+  }
+  ETCH_INLINE static T to_sample(number value) {
+    return bit_cast<T>(static_cast<detail::stored_as<T>>(value >> unused_bits));
+  }
+  ETCH_INLINE static V step(const biquad_section<V>& by, V (&delayed)[2], V x) {
+    constexpr std::bool_constant<unused_bits >= 16> is_short{};
+    const V sum = add_product(delayed[0], by.b0, x, is_short);
+    V y;
+    if constexpr (simd::is_vector<V>) {
+      y = V::instructions::template shift_saturated<biquad_headroom>(sum.raw);
+    } else {
+      y = detail::saturated_to<32 - biquad_headroom>(sum) * (1 << biquad_headroom);
+    }
+    delayed[0] =
+        add_product(add_product(delayed[1], by.b1, x, is_short), by.minus_a1, y, std::false_type{});
+    delayed[1] =
+        add_product(add_product(V(0), by.b2, x, is_short), by.minus_a2, y, std::false_type{});
+    if constexpr (unused_bits == 0) {
+      return y;
+    } else if constexpr (!simd::is_vector<V>) {
+      return detail::saturated_to<32 - unused_bits>(((y >> 1) + half / 2) >> (unused_bits - 1)) *
+             (2 * half);
+    } else if constexpr (unused_bits == 16) {
+      return V::instructions::round_to_upper_half(y.raw, x.raw);
+    } else {
+      return V(V::instructions::template add_saturated<number>(y.raw, V(half).raw)) & V(-2 * half);
+    }
+  }
+
+ private:
+  static constexpr number half = number{1} << unused_bits >> 1;
+
+  // IsShort says that the lower half of `x` is 0.
+  template <bool IsShort>
+  ETCH_INLINE static V add_product(V sum, V factor, V x, std::bool_constant<IsShort> /*form*/) {
+    if constexpr (simd::is_vector<V>) {
+      return sum + V::high(factor, x);
+    } else {
+      return Integers::scalar::arithmetic::template add_high<IsShort>(sum, factor, x);
+    }
+  }
+};
+
+// Each lane of a vector is one section of a single channel, a sample behind the section before it.
+// So at both ends of a block some lanes rest.
+template <class Lanes, class Arithmetic, class T>
+ETCH_NOINLINE void run_skewed(T* to, index_t to_step, const T* from, index_t from_step,
+                              index_t length,
+                              const biquad_section<typename Arithmetic::number>* sections,
+                              typename Arithmetic::number* state) {
+  using V = typename Arithmetic::vector;
+  using number = typename Arithmetic::number;
+  constexpr int lanes = V::lanes;
+  const auto column = [](const number* first, index_t stride)
+                          ETCH_LAMBDA { return simd::gather<V>(first, stride, simd::whole{}); };
+  const biquad_section<V> by{column(&sections->b0, 5), column(&sections->b1, 5),
+                             column(&sections->b2, 5), column(&sections->minus_a1, 5),
+                             column(&sections->minus_a2, 5)};
+  V delayed[] = {column(state, 2), column(state + 1, 2)};
+  V y(number{});
+  // Gives the last section's result from the step before.
+  const auto advance = [&](number sample) ETCH_LAMBDA {
+    y = Arithmetic::step(by, delayed, Lanes::shift_in(y, sample));
+    return Arithmetic::to_sample(sample);
+  };
+  const auto partly = [&](index_t time) ETCH_LAMBDA {
+    const V before[] = {delayed[0], delayed[1]};
+    const T result =
+        advance(time < length ? Arithmetic::from_sample(from[time * from_step]) : number{});
+    if (time >= lanes) to[(time - lanes) * to_step] = result;
+    ETCH_UNROLL
+    for (int at = 0; at < 2; ++at)
+      delayed[at] = Lanes::between(time - length + 1, time + 1, delayed[at], before[at]);
+  };
+  const auto fully = [&](index_t next_step, index_t given_step) ETCH_LAMBDA {
+    T* next = to;
+    const T* given = from + lanes * given_step;
+    _Pragma("GCC unroll 2") for (index_t left = length - lanes; left > 0;
+                                 --left, next += next_step, given += given_step)* next =
+        advance(Arithmetic::from_sample(*given));
+  };
+  for (index_t time = 0; time < length + lanes;) {
+    if (time == lanes && length > lanes) {
+      if (to_step == 1 && from_step == 1) {
+        fully(1, 1);
+      } else {
+        fully(to_step, from_step);
+      }
+      time = length;
+    }
+    partly(time++);
+  }
+  simd::scatter(state, 2, delayed[0], simd::whole{});
+  simd::scatter(state + 1, 2, delayed[1], simd::whole{});
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_BIQUAD_HPP
+
+#ifndef ETCH_OPS_BIQUAD_SCALING_HPP
+#define ETCH_OPS_BIQUAD_SCALING_HPP
+// Turns real second-order sections into fixed-point ones.
+//
+// Design tools put a cascade's whole gain into one section. In fixed point that would leave the
+// signal no bits, or make it saturate, between the others. So powers of two move from section to
+// section until the signal after each but the last peaks between a half and one. The whole is
+// unchanged.
+
+namespace etch::ETCH_BUILD::detail {
+
+template <index_t Sections>
+class biquad_scaling {
+ public:
+  using section = kernels::biquad_section<double>;
+
+  // `state` has so many numbers for each section, and is moved to the new scales.
+  constexpr void retune(const section (&real)[Sections], kernels::biquad_section<std::int32_t>* to,
+                        std::int32_t* state, index_t numbers) {
+    // The peaks are at the ends of the band, or near a pole. These are the cosines of those
+    // frequencies.
+    double cosines[Sections + 3] = {-1, 0, 1};
+    double powers[Sections + 3] = {};
+    for (double& power : powers) power = 1;
+    for (index_t at = 0; at < Sections; ++at) {
+      const double a2 = -real[at].minus_a2;
+      const double centre = a2 > 0 ? real[at].minus_a1 * (1 + a2) / (4 * a2) : 0;
+      cosines[at + 3] = centre < -1 ? -1 : centre > 1 ? 1 : centre;
+    }
+    int exponent = 0;
+    for (index_t at = 0; at < Sections; ++at) {
+      const auto [b0, b1, b2, minus_a1, minus_a2] = real[at];
+      double peak = 0;
+      for (index_t point = 0; point < Sections + 3; ++point) {
+        const double below = power_at(cosines[point], 1, -minus_a1, -minus_a2);
+        powers[point] *= power_at(cosines[point], b0, b1, b2) / (below > 1e-30 ? below : 1e-30);
+        peak = powers[point] > peak ? powers[point] : peak;
+      }
+      const int earlier = exponent;
+      // A little over one is what rounding makes of a gain of one.
+      for (exponent = 0; at + 1 < Sections && peak > 1.01 && exponent > -most; peak /= 4)
+        --exponent;
+      for (; at + 1 < Sections && peak > 0 && peak <= 1.01 / 4 && exponent < most; peak *= 4)
+        ++exponent;
+      const double gain = power_of_two(exponent - earlier);
+      to[at] = {whole(b0 * gain), whole(b1 * gain), whole(b2 * gain), whole(minus_a1),
+                whole(minus_a2)};
+      for (index_t each = 0; each < numbers; ++each, ++state)
+        *state = q31(*state * power_of_two(exponent - exponents_[at] - 31)).bits;
+      exponents_[at] = static_cast<std::int16_t>(exponent);
+    }
+  }
+
+ private:
+  static constexpr int most = 250;
+
+  // The squared magnitude of a polynomial in the delay.
+  static constexpr double power_at(double cosine, double c0, double c1, double c2) {
+    const double real = c1 + (c0 + c2) * cosine;
+    return real * real + (c0 - c2) * (c0 - c2) * (1 - cosine * cosine);
+  }
+  static constexpr double power_of_two(int exponent) {
+    double power = 1;
+    for (int at = 0; at < exponent || at < -exponent; ++at) power *= exponent > 0 ? 2 : 0.5;
+    return power;
+  }
+  static constexpr std::int32_t whole(double coefficient) {
+    const double part = coefficient / (1 << (kernels::biquad_headroom - 1));
+    if (!(part > -1 && part < 1)) fault(status::invalid_value);
+    return q31(part).bits;
+  }
+
+  std::int16_t exponents_[Sections] = {};  // of the gain that each section's output has been given
+};
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_OPS_BIQUAD_SCALING_HPP
+
+#ifndef ETCH_OPS_DELAY_LINE_HPP
+#define ETCH_OPS_DELAY_LINE_HPP
+// The samples that a FIR filter has to remember, with room for a chunk of new ones after them.
+
+#ifndef ETCH_KERNELS_MATRIX_VECTOR_HPP
+#define ETCH_KERNELS_MATRIX_VECTOR_HPP
+// A matrix times a vector. No element of the matrix is used twice, so it is read where it lies, in
+// either layout, with no packing and no scratch.
 
 #ifndef ETCH_KERNELS_SMALL_PRODUCT_HPP
 #define ETCH_KERNELS_SMALL_PRODUCT_HPP
@@ -11939,8 +15867,8 @@ namespace etch::ETCH_BUILD::kernels {
 
 inline constexpr index_t small_matrix_extent = 32;
 
-template <class V, index_t Rows, index_t Columns, index_t Depth, index_t ColumnStride, class T,
-          class Epilogue>
+template <class V, bool Splits, index_t Rows, index_t Columns, index_t Depth, index_t ColumnStride,
+          class T, class Epilogue>
 ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step, const T* right,
                             index_t right_step, const Epilogue& epilogue, index_t first_row,
                             index_t first_column) {
@@ -11951,13 +15879,15 @@ ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step
     for (int vector = 0; vector < Columns / lanes; ++vector) body(vector, simd::whole{});
     if constexpr (Columns % lanes != 0) body(vectors - 1, int{Columns % lanes});
   };
-  V sums[Rows][vectors];
+  // A desktop would wait on the few sums of a single row, so there even and odd depths are summed
+  // apart.
+  constexpr int chains = Splits && vectors <= 6 && Depth >= 8 && Depth % 2 == 0 ? 2 : 1;
+  V sums[Rows * chains][vectors];
   ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
+  for (int row = 0; row < Rows * chains; ++row) {
     each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA { sums[row][vector] = V(T{}); });
   }
-  ETCH_UNROLL_BY_FOUR
-  for (index_t k = 0; k < Depth; ++k) {
+  const auto add = [&](index_t k, int chain) ETCH_LAMBDA {
     V weights[vectors];
     each_vector([&](int vector, auto count) ETCH_LAMBDA {
       weights[vector] = simd::gather<V>(right + k * right_step + vector * lanes * ColumnStride,
@@ -11967,29 +15897,22 @@ ETCH_INLINE void small_tile(const T* left, index_t row_stride, index_t left_step
     for (int row = 0; row < Rows; ++row) {
       const V input(left[row * row_stride + k * left_step]);
       each_vector([&](int vector, auto /*count*/) ETCH_LAMBDA {
-        sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
+        sums[row + chain][vector] = simd::fma(input, weights[vector], sums[row + chain][vector]);
       });
     }
+  };
+  ETCH_UNROLL_BY_FOUR
+  for (index_t k = 0; k < Depth; k += chains) {
+    add(k, 0);
+    if constexpr (chains == 2) add(k + 1, 1);
   }
   ETCH_UNROLL
   for (int row = 0; row < Rows; ++row) {
     const auto writer = epilogue.row(first_row + row);
     each_vector([&](int vector, auto count) ETCH_LAMBDA {
+      if constexpr (chains == 2) sums[0][vector] = sums[0][vector] + sums[1][vector];
       writer.put(first_column + vector * lanes, sums[row][vector], count);
     });
-  }
-}
-
-// Calls `body(first, size)` for pieces of Length, where each size is an integral_constant.
-template <index_t Length, index_t Piece, class Body>
-ETCH_INLINE void for_each_piece(Body body) {
-  if constexpr (Length >= Piece) {
-    for (index_t first = 0; first + Piece <= Length; first += Piece) {
-      body(first, std::integral_constant<index_t, Piece>{});
-    }
-  }
-  if constexpr (Length % Piece != 0) {
-    body(Length - Length % Piece, std::integral_constant<index_t, Length % Piece>{});
   }
 }
 
@@ -11998,14 +15921,20 @@ template <class Backend, index_t Rows, index_t Depth, index_t Columns, index_t C
           class T, class Epilogue>
 ETCH_INLINE void small_product(const T* left, index_t row_stride, index_t left_step, const T* right,
                                index_t right_step, const Epilogue& epilogue, index_t first_row) {
-  using V = simd::fitted<simd::vector_of<Backend, T>, Columns>;
-  constexpr index_t vectors = min_of(ceil_div(Columns, simd::lanes<V>), 2);
-  for_each_piece<Rows, 8 / vectors>([&](index_t top, auto height) ETCH_LAMBDA {
-    for_each_piece<Columns, vectors * simd::lanes<V>>([&](index_t first, auto width) ETCH_LAMBDA {
-      small_tile<V, decltype(height)::value, decltype(width)::value, Depth, ColumnStride>(
-          left + top * row_stride, row_stride, left_step, right + first * ColumnStride, right_step,
-          epilogue, first_row + top, first);
-    });
+  using widest = std::conditional_t<Columns % 4 == 0 && ColumnStride == 1 && !spares_code,
+                                    simd::row_vector_of<Backend, T>, simd::vector_of<Backend, T>>;
+  using V = simd::fitted<simd::sum_vector_of<Backend, T, widest>, Columns>;
+  constexpr index_t sums = simd::accumulators<V>;
+  constexpr index_t vectors =
+      min_of(ceil_div(Columns, simd::lanes<V>), Rows == 1 ? sums / 4 * 4 : 2);
+  simd::for_each_piece<Rows, sums / vectors>([&](index_t top, auto height) ETCH_LAMBDA {
+    simd::for_each_piece<Columns, vectors * simd::lanes<V>>(
+        [&](index_t first, auto width) ETCH_LAMBDA {
+          small_tile<V, Backend::has_caches && Rows == 1 && simd::is_vector<V>,
+                     decltype(height)::value, decltype(width)::value, Depth, ColumnStride>(
+              left + top * row_stride, row_stride, left_step, right + first * ColumnStride,
+              right_step, epilogue, first_row + top, first);
+        });
   });
 }
 
@@ -12040,6 +15969,240 @@ ETCH_INLINE auto product_in_registers(const T* left, index_t row_stride, index_t
 
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_SMALL_PRODUCT_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+// Rows of a matrix, or a vector.
+template <class T>
+struct strided_rows {
+  const T* data;
+  index_t step;            // along a row
+  index_t row_stride = 0;  // from one to the next
+};
+
+// A running dot product of floats or integers. It takes vectors and, at the end of a row, scalars.
+template <class T, class V>
+struct running_dot {
+  V lanes = V(T{});
+  T rest{};
+
+  template <class W>
+  ETCH_INLINE void add(W a, W b) {
+    if constexpr (std::is_same_v<W, V>) {
+      lanes = simd::fma(a, b, lanes);
+    } else {
+      rest = simd::fma(a, b, rest);
+    }
+  }
+  template <index_t Depth>
+  [[nodiscard]] ETCH_INLINE T result() const {
+    const T total =
+        simd::fold(lanes, [](auto a, auto b) ETCH_LAMBDA { return fn::add::apply(a, b); });
+    return simd::has_quick_parts<V> || Depth % simd::lanes<V> == 0 ? total
+                                                                   : fn::add::apply(total, rest);
+  }
+};
+
+// The same in fixed point, where it is exact. Depth may be a bound.
+template <class Stored, class V>
+struct running_dot<common::fixed<Stored>, V> {
+  using T = common::fixed<Stored>;
+  detail::exact_sum<T> sum;
+
+  ETCH_INLINE void add(T a, T b) { sum.add(a, b); }
+  template <index_t Depth>
+  [[nodiscard]] ETCH_INLINE T result() const {
+    return sum.template rounded<Depth>();
+  }
+};
+template <class Lanes>
+struct running_dot<q15, simd::int_vector<q15, Lanes>> {
+  simd::long_dot<Lanes> lanes{0x4000};  // starts at the half that rounds
+  detail::exact_sum<q15> rest{0, 0};
+
+  ETCH_INLINE void add(q15 a, q15 b) { rest.add(a, b); }
+  ETCH_INLINE void add(simd::int_vector<q15, Lanes> a, simd::int_vector<q15, Lanes> b) {
+    lanes.add(a.raw, b.raw);
+  }
+  template <index_t Depth>
+  [[nodiscard]] ETCH_INLINE q15 result() const {
+    detail::exact_sum<q15> all = rest;
+    all.add(lanes.total());
+    return all.rounded<Depth>();
+  }
+};
+
+// For at most 65,536 products of q15, on a core that has no instruction to add one to 64 bits. The
+// sum of their upper halves is exact, and so the sum that wraps tells that of their lower halves.
+struct running_halves {
+  std::uint32_t wrapped = 0;
+  std::int32_t upper = 0;
+
+  ETCH_INLINE void add(q15 a, q15 b) {
+    const std::int32_t product = a.bits * b.bits;
+    wrapped += static_cast<std::uint32_t>(product);
+    upper += product >> 16;
+  }
+  template <index_t Depth>
+  [[nodiscard]] ETCH_INLINE q15 result() const {
+    const std::uint32_t lower = wrapped - (static_cast<std::uint32_t>(upper) << 16U);
+    return q15::from_bits(2 * std::int64_t{upper} + (((lower >> 14U) + 1) >> 1U));
+  }
+};
+#if defined(__thumb2__)
+template <class T, class V, index_t Deepest>
+using dot_sum = running_dot<T, V>;
+#else
+template <class T, class V, index_t Deepest>
+using dot_sum = std::conditional_t<std::is_same_v<V, q15> && Deepest <= 65536, running_halves,
+                                   running_dot<T, V>>;
+#endif
+
+// Adds the dot products of Rows rows with a vector. Steps are 1 unless V is a scalar.
+template <int Rows, class V, class Sum, class T, class Depth>
+ETCH_INLINE void add_dots(Sum* sums, strided_rows<T> matrix, strided_rows<T> x, Depth depth) {
+  const auto step = [&](auto kind, index_t k, auto used) ETCH_LAMBDA {
+    using W = decltype(kind);
+    const W factor = simd::load<W>(x.data + k * x.step, used);
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row)
+      sums[row].add(simd::load<W>(matrix.data + row * matrix.row_stride + k * matrix.step, used),
+                    factor);
+    detail::keep_loads_here();
+  };
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr index_t block = lanes * (spares_code || Rows > 4           ? 1
+                                     : Rows > 1 && !simd::is_vector<V> ? 2
+                                                                       : 4);
+  ETCH_NO_UNROLL
+  for (index_t left = depth / block; left > 0; --left) {
+    ETCH_UNROLL
+    for (index_t k = 0; k < block; k += lanes) step(V{}, k, simd::whole{});
+    // Clang would otherwise keep a pointer for each row, and an index besides.
+    matrix.data = simd::opaque(matrix.data + block * matrix.step);
+    x.data = simd::opaque(x.data + block * x.step);
+  }
+  simd::along_row<V, T>(depth % block, step);
+}
+
+// The vector in which dot products of T are taken, if both operands are contiguous.
+template <class Backend, class T, class Lanes = typename Backend::integers::lanes>
+using dot_vector =
+    std::conditional_t<std::is_same_v<T, q15> && Lanes::takes(simd::lane_work::multiplicative, 2),
+                       simd::int_vector<q15, Lanes>, simd::row_vector_of<Backend, T>>;
+
+// The sums are listed one by one, since GCC keeps an array that a loop constructs in memory.
+template <class V, index_t Deepest, class T, class Depth, class Take, int... Row>
+ETCH_INLINE void tile_of_dots(strided_rows<T> matrix, index_t first, strided_rows<T> x, Depth depth,
+                              Take take, std::integer_sequence<int, Row...> /*rows*/) {
+  dot_sum<T, V, Deepest> sums[] = {(static_cast<void>(Row), dot_sum<T, V, Deepest>{})...};
+  add_dots<sizeof...(Row), V>(sums, matrix, x, depth);
+  (take(first + Row, sums[Row].template result<Deepest>()), ...);
+}
+
+// For each row, calls `take(row, result)` with its dot product with `x`, which does not depend on
+// the row's place. Tallest and Deepest are the bounds of `rows` and `depth`.
+template <class Backend, bool IsContiguous, index_t Tallest, index_t Deepest, class T, class Depth,
+          class Take>
+ETCH_INLINE void row_dots(strided_rows<T> matrix, index_t rows, strided_rows<T> x, Depth depth,
+                          Take take) {
+  using V = std::conditional_t<IsContiguous, dot_vector<Backend, T>, T>;
+  // An exact sum takes two general registers, and so does a vector of the Arm DSP extension.
+  constexpr int tile = static_cast<int>(min_of(Tallest, !is_fixed<T> || simd::lanes<V> > 4 ? 4
+                                                        : simd::is_vector<V>               ? 2
+                                                                                           : 1));
+  const index_t in_tiles = rows - rows % tile;
+  index_t first = 0;
+  ETCH_NO_UNROLL
+  for (; first < in_tiles; first += tile, matrix.data += tile * matrix.row_stride)
+    tile_of_dots<V, Deepest>(matrix, first, x, depth, take,
+                             std::make_integer_sequence<int, tile>{});
+  if constexpr (tile > 1) {
+    ETCH_NO_UNROLL
+    for (; first < rows; ++first, matrix.data += matrix.row_stride)
+      tile_of_dots<V, Deepest>(matrix, first, x, depth, take, std::make_integer_sequence<int, 1>{});
+  }
+}
+
+// Rows of floats or integers, from `first` on. With shuffles, their sums are gathered into one
+// vector.
+template <class V, int Rows, index_t Depth, class T, class Writer>
+ETCH_INLINE void plain_dots(strided_rows<T> matrix, index_t first, strided_rows<T> x,
+                            const Writer& writer) {
+  constexpr int lanes = simd::lanes<V>;
+  running_dot<T, V> sums[max_of(Rows, lanes)];
+  matrix.data += first * matrix.row_stride;
+  add_dots<Rows, V>(sums, matrix, x, Depth);
+  if constexpr (simd::has_shuffle<V> && Rows > 2) {
+    V parts[lanes];
+    ETCH_UNROLL
+    for (int row = 0; row < lanes; ++row) parts[row] = sums[row].lanes;
+    const V totals =
+        detail::reduce_packed<fn::add>(parts, std::make_integer_sequence<int, lanes>{});
+    if constexpr (Rows == lanes) {
+      writer.put(first, totals);
+    } else {
+      writer.put(first, totals, Rows);
+    }
+  } else {
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row)
+      writer.put(first + row, sums[row].template result<Depth>());
+  }
+}
+
+// `writer.put` takes the results. The strides are the matrix's along its depth and from output to
+// output, and the vector's.
+template <class Backend, index_t Outputs, index_t Depth, index_t DepthStride, index_t OutputStride,
+          index_t VectorStride, class T, class Epilogue>
+ETCH_NOINLINE void multiply_vector(const T* matrix, const T* vector, const Epilogue epilogue) {
+  constexpr bool is_along_depth = DepthStride == 1 && VectorStride == 1;
+  const auto writer = epilogue.row(0);
+  if constexpr (is_fixed<T>) {
+    row_dots<Backend, is_along_depth, Outputs, Depth>(
+        strided_rows<T>{matrix, DepthStride, OutputStride}, Outputs, {vector, VectorStride},
+        std::integral_constant<index_t, Depth>{},
+        [&](index_t at, T result) ETCH_LAMBDA { writer.put(at, result); });
+  } else if constexpr (OutputStride != 1 || is_along_depth) {
+    using V = std::conditional_t<
+        is_along_depth && Depth >= 4,
+        simd::fitted<simd::sum_vector_of<Backend, T, simd::row_vector_of<Backend, T>>, Depth>, T>;
+    simd::for_each_piece<Outputs, max_of(simd::lanes<V>, 4)>(
+        [&](index_t first, auto rows) ETCH_LAMBDA {
+          plain_dots<V, decltype(rows)::value, Depth>(
+              strided_rows<T>{matrix, DepthStride, OutputStride}, first, {vector, VectorStride},
+              writer);
+        });
+  } else {
+    small_product<Backend, 1, Depth, Outputs, 1>(vector, 0, VectorStride, matrix, DepthStride,
+                                                 epilogue, 0);
+  }
+}
+
+// One product of fixed-point matrices. A column of the right one is copied to `column` if it has
+// gaps.
+template <class Backend, bool IsContiguous, index_t Tallest, index_t Deepest, class T, class Depth,
+          class Epilogue>
+ETCH_INLINE void multiply_fixed(strided_rows<T> left, index_t rows, strided_rows<T> right,
+                                index_t first_column, index_t end_column, Depth depth, T* column,
+                                const Epilogue& epilogue, index_t first_row) {
+  for (index_t at = first_column; at < end_column; ++at) {
+    const T* x = right.data + at * right.row_stride;
+    if (IsContiguous && right.step != 1) {
+      const index_t length = depth;
+      ETCH_UNROLL_BY_FOUR
+      for (index_t k = 0; k < length; ++k) column[k] = x[k * right.step];
+      x = column;
+    }
+    row_dots<Backend, IsContiguous, Tallest, Deepest>(
+        {left.data, IsContiguous ? 1 : left.step, left.row_stride}, rows,
+        strided_rows<T>{x, IsContiguous ? 1 : right.step}, depth,
+        [&](index_t row, T result) ETCH_LAMBDA { epilogue.row(first_row + row).put(at, result); });
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_MATRIX_VECTOR_HPP
 
 #ifndef ETCH_OPS_SAMPLE_BLOCK_HPP
 #define ETCH_OPS_SAMPLE_BLOCK_HPP
@@ -12229,6 +16392,9 @@ struct sample_block {
   index_t step;  // from one sample to the next
   index_t channel_step;
 
+  [[nodiscard]] ETCH_INLINE sample_block part(index_t first, index_t count) const {
+    return {data + first * step, count, step, channel_step};
+  }
   [[nodiscard]] ETCH_INLINE address_range range(index_t channels) const {
     const index_t along = (length - 1) * step;
     const index_t across = (channels - 1) * channel_step;
@@ -12240,8 +16406,15 @@ struct sample_block {
 template <class T, class Operand>
 ETCH_INLINE sample_block<T> sample_block_of(Operand& operand) {
   const strided<T> where = strided_span_of<T>(operand);
-  const bool has_channels = rank_of<Operand> == 2 && where.extents[1] > 1;
-  return {where.data, where.extents[0], where.strides[0], has_channels ? where.strides[1] : 1};
+  constexpr bool has_channels = rank_of<Operand> == 2 && shape_of<Operand>::extents[1] > 1;
+  if constexpr (node_of<Operand&>::dynamic) {
+    return {where.data, operand.extent(0), where.strides[0], has_channels ? where.strides[1] : 1};
+  } else {
+    // GCC would copy all the strides at run time to read these.
+    constexpr index_t step = node_of<Operand&>::layouts[0].strides[0];
+    constexpr index_t channel_step = has_channels ? node_of<Operand&>::layouts[0].strides[1] : 1;
+    return {where.data, operand.extent(0), step, channel_step};
+  }
 }
 
 template <class Operand, index_t Channels>
@@ -12253,7 +16426,7 @@ inline constexpr bool is_block_of =
 // expression, or that overlaps the output in another way, is assigned to the output first.
 template <class T, index_t Channels, class Output, class Input, class Filter>
 ETCH_INLINE void filter_block(Output& output, const Input& input, Filter filter) {
-  if constexpr (keeps_dtype_rules<fn::on_floats, T, Output, Input, tensor<T>>()) {
+  if constexpr (keeps_dtype_rules<fn::on_reals, T, Output, Input, tensor<T>>()) {
     static_assert(is_block_of<Output, Channels> && is_block_of<Input, Channels> &&
                       rank_of<Output> == rank_of<Input> &&
                       rules::may_equal(shape_of<Output>::extents[0], shape_of<Input>::extents[0]),
@@ -12273,29 +16446,148 @@ ETCH_INLINE void filter_block(Output& output, const Input& input, Filter filter)
       }
     }
     if (!resizes<Output> && output.extent(0) != length) fault(status::size_mismatch);
-    output = input;
+    checked_assign(output, input);
     filter(sample_block_of<T>(output), sample_block_of<const T>(output));
+  }
+}
+
+template <class Input, class Filter>
+ETCH_NOINLINE void filter_a_copy(const Input& input, Filter filter) {
+  const tensor_for<Input> copy(input);
+  filter(sample_block_of<const dtype_of<Input>>(copy));
+}
+
+// The same for a filter that gives `length` samples, and so cannot work in its output. An input
+// that is an expression, or that overlaps the output, is copied to the stack.
+template <class T, index_t Channels, class Output, class Input, class Filter>
+ETCH_INLINE void resample_block(Output& output, const Input& input, index_t length, Filter filter) {
+  if constexpr (keeps_dtype_rules<fn::on_reals, T, Output, Input, tensor<T>>()) {
+    static_assert(is_block_of<Output, Channels> && is_block_of<Input, Channels>,
+                  "etch: a filter takes and gives blocks of (samples, channels), or (samples) for "
+                  "one channel");
+    using source = node_of<const Input&>;
+    const auto into_output = [&](const sample_block<const T>& from) ETCH_LAMBDA {
+      if constexpr (resizes<Output>) output.resize(length);
+      if (output.extent(0) != length) fault(status::size_mismatch);
+      filter(sample_block_of<T>(output), from);
+    };
+    if constexpr (is_in_memory<source> && source::scratch(1) == 0) {
+      const auto from = sample_block_of<const T>(input);
+      if (length == 0 || !sample_block_of<T>(output).part(0, length).range(Channels).overlaps(
+                             from.range(Channels)))
+        return into_output(from);
+    }
+    filter_a_copy(input, into_output);
   }
 }
 
 }  // namespace etch::ETCH_BUILD::detail
 #endif  // ETCH_OPS_SAMPLE_BLOCK_HPP
 
+namespace etch::ETCH_BUILD::detail {
+
+// Channels are interleaved. History counts samples of each.
+template <class T, index_t History, index_t Channels>
+class delay_line {
+ public:
+  // A longer history is dearer to move back, and so is moved less often.
+  static constexpr index_t chunk = ETCH_HOSTED ? 256 : min_of(round_up(History + 1, 32), 128);
+
+  // Calls `filter(newest, count, done)` for each chunk of the block, where `newest` is the first of
+  // its `count` samples and `done` came before.
+  template <class Filter>
+  ETCH_INLINE void feed(const sample_block<const T>& from, Filter filter) {
+    for (index_t done = 0; done < from.length; done += chunk) {
+      const index_t count = min_of(chunk, from.length - done);
+      if (used_ + count > chunk) {
+        kernels::move_back<V>(line_.data(), line_.data() + used_ * Channels, History * Channels);
+        used_ = 0;
+      }
+      T* const newest = line_.data() + (History + used_) * Channels;
+      const T* const source = from.data + done * from.step;
+      if (from.step == Channels && from.channel_step == 1) {
+        kernels::move_back<V>(newest, source, count * Channels);
+      } else {
+        simd::copy_matrix<simd::vector_of<simd::native, T>>(newest, Channels, source, from.step,
+                                                            from.channel_step, count, Channels);
+      }
+      filter(newest, count, done);
+      used_ += count;
+    }
+  }
+
+  // The dot products of `taps`, oldest first, with `count` windows that start Hop samples apart.
+  // The first ends at `newest`.
+  template <index_t Hop>
+  ETCH_NOINLINE static void apply(const sample_block<T> to, const T* newest, const T* taps) {
+    for (index_t channel = 0; channel < Channels; ++channel) {
+      T* next = to.data + channel * to.channel_step;
+      kernels::row_dots<simd::native, Channels == 1, 4, History + 1>(
+          {newest + channel - History * Channels, Channels, Hop * Channels}, to.length,
+          kernels::strided_rows<T>{taps, 1}, History + 1,
+          [&](index_t /*at*/, T result) ETCH_LAMBDA {
+            *next = result;
+            next += to.step;
+          });
+    }
+  }
+
+  void reset() { line_ = T{}; }
+
+ private:
+  using V = kernels::dot_vector<simd::native, T>;
+  static constexpr index_t widest_vector = 16;
+
+  // Samples are added at the end, and the history moves back only once there is no more room.
+  tensor<T, (History + chunk) * Channels + widest_vector> line_;
+  index_t used_ = 0;
+};
+
+template <class T, index_t... Sizes>
+constexpr bool is_filter() {
+  static_assert(
+      ((Sizes > 0) && ...) && (std::is_floating_point_v<T> || is_fixed<T>),
+      "etch: a filter is of float, double, q7, q15 or q31, and its sizes are static and positive");
+  return true;
+}
+
+// Every Phases-th tap from `phase` on, the oldest sample's first. Zeros fill it.
+template <index_t Length, index_t Phases = 1, class T, index_t Taps>
+constexpr void reverse_taps(T* to, const tensor<T, Taps>& taps, index_t phase = 0) {
+  for (index_t at = 0; at * Phases + phase < Taps; ++at)
+    to[Length - 1 - at] = taps.data()[at * Phases + phase];
+}
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_OPS_DELAY_LINE_HPP
+
 namespace etch::ETCH_BUILD {
 
 template <class T, index_t Sections, index_t Channels = 1>
 class biquad_cascade {
- public:
-  static_assert(Sections > 0 && Channels > 0 && std::is_floating_point_v<T>,
-                "etch: a filter is of float or double, and its sizes are static and positive");
+  using real = std::conditional_t<is_fixed<T>, float, T>;
 
-  // Each row is b0, b1, b2, a0, a1, a2. An a0 of 0 is `invalid_value`.
-  constexpr explicit biquad_cascade(const tensor<T, Sections, 6>& sections) {
+ public:
+  static_assert(detail::is_filter<T, Sections, Channels>());
+
+  // Each row is b0, b1, b2, a0, a1, a2. An a0 of 0 is `invalid_value`, and so in fixed point is a
+  // section that needs a coefficient of 8 or more.
+  constexpr explicit biquad_cascade(const tensor<real, Sections, 6>& sections) { retune(sections); }
+
+  // Takes other sections. The state stays, so the signal goes on without a gap.
+  constexpr void retune(const tensor<real, Sections, 6>& sections) {
+    using exact = std::conditional_t<is_fixed<T>, double, T>;
+    kernels::biquad_section<exact> all[Sections] = {};
     for (index_t at = 0; at < Sections; ++at) {
-      const T* const row = sections.data() + 6 * at;
+      const real* const row = sections.data() + 6 * at;
       if (row[3] == 0) fault(status::invalid_value);
-      const auto part = [row](int column) { return detail::quotient(row[column], row[3]); };
-      sections_[at] = {part(0), part(1), part(2), -part(4), -part(5)};
+      const auto part = [row](int column) { return detail::quotient<exact>(row[column], row[3]); };
+      all[at] = {part(0), part(1), part(2), -part(4), -part(5)};
+    }
+    if constexpr (is_fixed<T>) {
+      scaling_.retune(all, sections_, state_.data(), 2 * Channels);
+    } else {
+      for (index_t at = 0; at < Sections; ++at) sections_[at] = all[at];
     }
   }
 
@@ -12310,39 +16602,56 @@ class biquad_cascade {
   }
 
   // Back to silence.
-  void reset() { state_ = T{}; }
+  void reset() { state_ = number{}; }
 
  private:
-  using V = std::conditional_t<Channels == 1, T,
-                               simd::fitted<simd::vector_of<simd::native, T>, Channels>>;
+  using integers = simd::native::integers;
+  using number = std::conditional_t<is_fixed<T>, std::int32_t, T>;
+  template <class V>
+  using arithmetic = std::conditional_t<is_fixed<T>, kernels::fixed_biquad<T, V, integers>,
+                                        kernels::float_biquad<T, V>>;
+  using widest =
+      std::conditional_t<is_fixed<T>, integers::vector, simd::vector_of<simd::native, T>>;
+  using V =
+      std::conditional_t<Channels == 1 || is_fixed<T>, number, simd::fitted<widest, Channels>>;
   static constexpr int lanes = simd::lanes<V>;
   // Sections that run in one loop hide each other's latency, as far as there are registers for
   // them.
-  static constexpr int together = simd::is_vector<V> && !simd::native::has_caches ? 2 : 4;
-
-  struct section {
-    T b0, b1, b2, minus_a1, minus_a2;
-  };
+  static constexpr int together = simd::native::has_caches ? 4
+                                  : is_fixed<T>            ? 1
+                                  : simd::is_vector<V>     ? 2
+                                                           : 4;
+  // A single channel fills a vector with its sections.
+  static constexpr index_t skewed =
+      Channels == 1 && integers::lanes::shifts_lanes && simd::is_vector<widest> ? Sections / 4 * 4
+                                                                                : 0;
 
   ETCH_NOINLINE void filter(const detail::sample_block<T>& to, detail::sample_block<const T> from) {
-    const auto run = [&](index_t first, auto group) ETCH_LAMBDA {
-      constexpr int count = decltype(group)::value;
-      for (index_t channel = 0; channel + lanes <= Channels; channel += lanes) {
-        run_sections<count>(to, from, first, channel, simd::whole{});
+    const detail::sample_block<const T> so_far{to.data, to.length, to.step, to.channel_step};
+    if constexpr (skewed > 0) {
+      for (index_t first = 0; first < skewed; first += 4, from = so_far) {
+        kernels::run_skewed<integers::lanes, arithmetic<widest>>(
+            to.data, to.step, from.data, from.step, to.length, sections_ + first,
+            &state_(first, 0, 0));
       }
-      if constexpr (Channels % lanes != 0) {
-        run_sections<count>(to, from, first, Channels - Channels % lanes, int{Channels % lanes});
-      }
-      from = {to.data, to.length, to.step, to.channel_step};
-    };
-    kernels::for_each_piece<Sections, together>(run);
+    }
+    simd::for_each_piece<Sections - skewed, together>([&](index_t first, auto group) ETCH_LAMBDA {
+      simd::for_each_vector<V>(Channels, [&](index_t channel, auto count) ETCH_LAMBDA {
+        // Integers leave no register for the strides.
+        if (is_fixed<T> && Channels == 1 && to.step == 1 && from.step == 1)
+          return run_sections<decltype(group)::value>(
+              {to.data, to.length, 1, 1}, {from.data, to.length, 1, 1}, skewed + first, 0, count);
+        run_sections<decltype(group)::value>(to, from, skewed + first, channel, count);
+      });
+      from = so_far;
+    });
   }
 
   template <int Group, class Count>
   ETCH_INLINE void run_sections(const detail::sample_block<T> to,
                                 const detail::sample_block<const T> from, index_t first,
                                 index_t channel, Count count) {
-    section own[Group];
+    kernels::biquad_section<number> own[Group];
     V delayed[Group][2];
     const auto state_at = [&](int at, int delay)
                               ETCH_LAMBDA { return &state_(first + at, delay, channel); };
@@ -12352,19 +16661,26 @@ class biquad_cascade {
       delayed[at][0] = simd::load<V>(state_at(at, 0), count);
       delayed[at][1] = simd::load<V>(state_at(at, 1), count);
     }
-    for (index_t sample = 0; sample < to.length; ++sample) {
-      V x = simd::gather<V>(from.data + sample * from.step + channel * from.channel_step,
-                            from.channel_step, count);
+    const T* given = from.data + channel * from.channel_step;
+    T* next = to.data + channel * to.channel_step;
+    _Pragma("GCC unroll 2") for (index_t left = to.length; left > 0;
+                                 --left, given += from.step, next += to.step) {
+      V x;
+      if constexpr (is_fixed<T>) {
+        x = arithmetic<V>::from_sample(*given);
+      } else {
+        x = simd::gather<V>(given, from.channel_step, count);
+      }
       ETCH_UNROLL
       for (int at = 0; at < Group; ++at) {
-        const V y = kernels::repeatable_fma(x, V(own[at].b0), delayed[at][0]);
-        delayed[at][0] = kernels::repeatable_fma(
-            y, V(own[at].minus_a1), kernels::repeatable_fma(x, V(own[at].b1), delayed[at][1]));
-        delayed[at][1] = kernels::repeatable_fma(y, V(own[at].minus_a2), x * V(own[at].b2));
-        x = y;
+        const auto& [b0, b1, b2, minus_a1, minus_a2] = own[at];
+        x = arithmetic<V>::step({V(b0), V(b1), V(b2), V(minus_a1), V(minus_a2)}, delayed[at], x);
       }
-      simd::scatter(to.data + sample * to.step + channel * to.channel_step, to.channel_step, x,
-                    count);
+      if constexpr (is_fixed<T>) {
+        *next = arithmetic<V>::to_sample(x);
+      } else {
+        simd::scatter(next, to.channel_step, x, count);
+      }
     }
     ETCH_UNROLL
     for (int at = 0; at < Group; ++at) {
@@ -12373,12 +16689,2956 @@ class biquad_cascade {
     }
   }
 
-  section sections_[Sections] = {};
-  tensor<T, Sections, 2, Channels> state_;
+  kernels::biquad_section<number> sections_[Sections] = {};
+  tensor<number, Sections, 2, Channels> state_;
+  detail::biquad_scaling<is_fixed<T> ? Sections : 1> scaling_;
 };
 
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_OPS_BIQUAD_HPP
+
+#ifndef ETCH_OPS_BLOCK_SCALING_HPP
+#define ETCH_OPS_BLOCK_SCALING_HPP
+// Functions that keep quiet signals precise in fixed point. A block has an exponent e, and its
+// values are 2^e times the true ones.
+
+#ifndef ETCH_OPS_SPECTRUM_HPP
+#define ETCH_OPS_SPECTRUM_HPP
+// Fourier transforms as expressions, with NumPy's conventions. Complex numbers are elements, or a
+// last axis of 2. In fixed point it is the forward transform that is divided by n.
+
+#ifndef ETCH_OPS_TABLED_TRANSFORM_HPP
+#define ETCH_OPS_TABLED_TRANSFORM_HPP
+// Fourier transforms of one length, with their tables and their scratch, by either of two
+// algorithms. The tables are constants that the compiler works out.
+
+#ifndef ETCH_OPS_FOURIER_HPP
+#define ETCH_OPS_FOURIER_HPP
+// The short-time Fourier transform, of which the plain one is the case of a single frame. This is
+// the form that generated code calls; ops/spectrum.hpp has those that bring their own tables.
+
+#ifndef ETCH_KERNELS_COOLEY_TUKEY_HPP
+#define ETCH_KERNELS_COOLEY_TUKEY_HPP
+// The fast Fourier transform that needs no scratch: Cooley and Tukey's, by decimation in time. It
+// serves fixed point everywhere, and floats on small cores. The first pass has no twiddle factors,
+// and puts its results in digit-reversed order. The others then work in place, on neighbouring
+// numbers, which fill a vector with no shuffles.
+
+#ifndef ETCH_KERNELS_BLOCK_SCALING_HPP
+#define ETCH_KERNELS_BLOCK_SCALING_HPP
+// Block floating point: fixed-point numbers that share one exponent, chosen so that the largest of
+// them uses all its bits. T is the integer that they are stored as.
+
+namespace etch::ETCH_BUILD::kernels {
+
+// By how many bits all the values can be shifted left. Of zeros, by all but the sign.
+template <class T>
+ETCH_NOINLINE int headroom(const T* values, index_t count) {
+  using bits = std::make_unsigned_t<T>;
+  // Bit k says that some value's bits k and k - 1 differ.
+  std::uint32_t changes = 1;
+  ETCH_UNROLL_BY_FOUR
+  for (const T* const end = values + count; values != end; ++values) {
+    const std::uint32_t value = static_cast<bits>(*values);
+    changes |= value ^ value << 1U;
+  }
+  return __builtin_clzll(static_cast<bits>(changes)) - 64 + std::numeric_limits<bits>::digits;
+}
+
+// `shift` is at most the headroom. A narrower result is rounded to nearest.
+template <class To, class From>
+ETCH_NOINLINE void shift_block(To* to, const From* from, index_t count, int shift) {
+  constexpr int dropped = std::numeric_limits<From>::digits - std::numeric_limits<To>::digits;
+  if constexpr (dropped < 0) shift -= dropped;
+  ETCH_UNROLL_BY_FOUR
+  for (const From* const end = from + count; from != end; ++from, ++to) {
+    const auto raised = static_cast<std::int32_t>(static_cast<std::uint32_t>(*from) << shift);
+    if constexpr (dropped > 0) {
+      *to = etch::detail::saturated<To>(((raised >> (dropped - 1)) + 1) >> 1);
+    } else {
+      *to = static_cast<To>(raised);
+    }
+  }
+}
+
+// Shifts the values until they have `spare` bits of headroom, which is 0 or 1, and gives the shift.
+// Unless it `may_halve` them, it leaves values that have less as they are.
+template <class T>
+ETCH_NOINLINE int rescale(T* values, index_t count, int spare, bool may_halve) {
+  const int shift = headroom(values, count) - spare;
+  if (shift > 0) shift_block(values, values, count, shift);
+  if (shift >= 0 || !may_halve) return shift > 0 ? shift : 0;
+  for (index_t at = 0; at < count; ++at) values[at] = static_cast<T>(values[at] >> 1);
+  return shift;
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_BLOCK_SCALING_HPP
+
+#ifndef ETCH_KERNELS_COOLEY_TUKEY_PLAN_HPP
+#define ETCH_KERNELS_COOLEY_TUKEY_PLAN_HPP
+// What the compiler works out for kernels/cooley_tukey.hpp: the passes, their scaling and the
+// tables.
+//
+// In fixed point a number whose parts are both near 1 overflows when it is turned. So between the
+// passes the values are held at half their size, and the last pass doubles them and saturates. The
+// forward transform also divides by the radix in each pass. Both gains are part of the twiddle
+// factors, and so cost no rounding of their own.
+
+#ifndef ETCH_KERNELS_BUTTERFLIES_HPP
+#define ETCH_KERNELS_BUTTERFLIES_HPP
+// Whole transforms of a few points, over the types of simd/complex_lanes.hpp. Each takes its inputs
+// from `in(term)` as late as it can, and hands `out(bin, value)` its results as early as it can, so
+// that few are in registers at once. Every input is taken before the first result, bin 0, is given.
+
+#ifndef ETCH_CORE_CONSTANT_MATH_HPP
+#define ETCH_CORE_CONSTANT_MATH_HPP
+// Functions of doubles that the compiler can evaluate, for tables that go to flash.
+
+namespace etch::ETCH_BUILD::constant {
+
+struct point {
+  double cosine;
+  double sine;
+};
+
+// The point that is `part / whole` of a turn round the unit circle. Quarter turns are exact.
+constexpr point on_circle(index_t part, index_t whole) {
+  const index_t quarters = (8 * part + whole) / (2 * whole);
+  const double x = 1.5707963267948966 * static_cast<double>(4 * part - quarters * whole) /
+                   static_cast<double>(whole);
+  const double s = x * x;
+  // Taylor's series. One statement each, since Clang limits the statements that it evaluates.
+  const double sine =
+      x *
+      (1 -
+       s / 6 *
+           (1 -
+            s / 20 *
+                (1 - s / 42 *
+                         (1 - s / 72 *
+                                  (1 - s / 110 * (1 - s / 156 * (1 - s / 210 * (1 - s / 272))))))));
+  const double cosine =
+      1 -
+      s / 2 *
+          (1 -
+           s / 12 *
+               (1 -
+                s / 30 *
+                    (1 - s / 56 * (1 - s / 90 * (1 - s / 132 * (1 - s / 182 * (1 - s / 240)))))));
+  const double sign = quarters % 4 < 2 ? 1 : -1;
+  return quarters % 2 == 0 ? point{sign * cosine, sign * sine} : point{-sign * sine, sign * cosine};
+}
+
+inline constexpr double ln2 = 0.6931471805599453;
+
+// Of a positive, finite number.
+constexpr double log(double x) {
+  double twos = 0;
+  for (; x > 1.5; ++twos) x /= 2;
+  for (; x < 0.75; --twos) x *= 2;
+  const double ratio = (x - 1) / (x + 1);
+  double series = 0;
+  for (int odd = 25; odd > 0; odd -= 2) series = series * ratio * ratio + 2.0 / odd;
+  return twos * ln2 + series * ratio;
+}
+
+// Of a number of moderate size that is not negative.
+constexpr double exp(double x) {
+  const int twos = static_cast<int>(x / ln2);
+  double series = 1;
+  for (int term = 18; term > 0; --term) series = 1 + series * (x - twos * ln2) / term;
+  for (int done = 0; done < twos; ++done) series *= 2;
+  return series;
+}
+
+}  // namespace etch::ETCH_BUILD::constant
+#endif  // ETCH_CORE_CONSTANT_MATH_HPP
+
+#ifndef ETCH_SIMD_COMPLEX_LANES_HPP
+#define ETCH_SIMD_COMPLEX_LANES_HPP
+// The arithmetic of a Fourier transform's butterflies, on complex numbers that lie in memory as
+// pairs. This is the portable form, which holds one number. A back end's may hold several, and
+// gives the same bits in fixed point, where the parts are the int16 of q15 or the int32 of q31.
+
+namespace etch::ETCH_BUILD::simd {
+
+// Whether an instruction gives all 64 bits of a product. A Cortex-M0 has none.
+#if defined(__thumb__) && !defined(__thumb2__)
+inline constexpr bool has_long_products = false;
+#else
+inline constexpr bool has_long_products = true;
+#endif
+
+// What a fixed-point sum does about overflow. Floats ignore it.
+enum class sum_mode : unsigned char {
+  exact,      // the caller knows that it fits
+  halved,     // it is divided by 2, and rounded down; only for int16
+  clipped,    // it saturates, and no operand is -1
+  saturated,  // it saturates
+};
+
+template <class T>
+struct one_complex {
+  using Z = one_complex;
+  using part = T;
+  using held = std::conditional_t<std::is_integral_v<T>, std::int32_t, T>;
+  static constexpr int lanes = 1;
+  // How many twiddle factors there are registers to keep, and how many numbers to load in a row.
+  static constexpr int held_twiddles = 0;
+  static constexpr int grouped_loads = 1;
+  // How many small butterflies a loop should take in each trip.
+  static constexpr int unrolling = 1;
+  static constexpr bool prefers_radix_8 = true;
+  // A small twiddle factor has parts under 1/2. If it is stored doubled, a product's upper half is
+  // the result, with no shift.
+  static constexpr bool doubles_small_twiddles = true;
+
+  // The furthest offset in bytes that a load can add to its pointer, if it is worth planning for.
+  static constexpr index_t reach = std::numeric_limits<index_t>::max();
+
+  held re, im;
+
+  // Hints to the compiler. The first keeps a pointer as it is, and not as a sum of others. The
+  // second has two values worked out now, before any later load.
+  template <class Pointer>
+  ETCH_INLINE static Pointer pinned(Pointer pointer) {
+    return pointer;
+  }
+  ETCH_INLINE static void settle(Z& /*a*/, Z& /*b*/) {}
+
+  ETCH_INLINE static Z load(const T* from) { return {from[0], from[1]}; }
+  ETCH_INLINE void store(T* to) const {
+    to[0] = static_cast<T>(re);
+    to[1] = static_cast<T>(im);
+  }
+
+  template <sum_mode Mode>
+  ETCH_INLINE static Z add(Z a, Z b) {
+    return {sum<Mode, 1>(a.re, b.re), sum<Mode, 1>(a.im, b.im)};
+  }
+  template <sum_mode Mode>
+  ETCH_INLINE static Z subtract(Z a, Z b) {
+    return {sum<Mode, -1>(a.re, b.re), sum<Mode, -1>(a.im, b.im)};
+  }
+  // a + Sign * i * b.
+  template <sum_mode Mode, int Sign>
+  ETCH_INLINE static Z add_rotated(Z a, Z b) {
+    return {sum<Mode, -Sign>(a.re, b.im), sum<Mode, Sign>(a.im, b.re)};
+  }
+  template <sum_mode Mode>
+  ETCH_INLINE static Z conjugate(Z a) {
+    if constexpr (std::is_integral_v<T>) return {a.re, sum<Mode, -1>(0, a.im)};
+    return {a.re, -a.im};
+  }
+
+  // a / 2^Bits. An int16 rounds to nearest. An int32 has bits to spare, and rounds down.
+  template <int Bits>
+  ETCH_INLINE static Z shifted(Z a) {
+    constexpr int half = sizeof(T) == 2 ? 1 << (Bits - 1) : 0;
+    return {(a.re + half) >> Bits, (a.im + half) >> Bits};
+  }
+  // Times a real number, which in fixed point is not -1.
+  ETCH_INLINE static Z scaled(Z a, T by) {
+    if constexpr (std::is_integral_v<T>) {
+      const auto times = [by](held value) ETCH_LAMBDA {
+        return static_cast<held>(etch::detail::shifted_to_nearest(product(value, by), fraction));
+      };
+      return {times(a.re), times(a.im)};
+    } else {
+      return {a.re * by, a.im * by};
+    }
+  }
+  // Times a twiddle factor. In fixed point each part is exact until it is rounded to nearest.
+  template <bool Small>
+  ETCH_INLINE static Z turned(Z a, Z by) {
+    if constexpr (!std::is_integral_v<T>) {
+      return {a.re * by.re - a.im * by.im, a.re * by.im + a.im * by.re};
+    } else if constexpr (Small && sizeof(T) == 4 && !has_long_products) {
+      return turned_by_halves(a, by);
+    } else {
+      const auto rounded = [](auto exact) ETCH_LAMBDA {
+        const auto steps = etch::detail::shifted_to_nearest(exact, fraction + (Small ? 1 : 0));
+        return Small ? static_cast<held>(steps) : held{etch::detail::saturated<T>(steps)};
+      };
+      return {rounded(product(a.re, by.re) - product(a.im, by.im)),
+              rounded(product(a.re, by.im) + product(a.im, by.re))};
+    }
+  }
+
+ private:
+  static constexpr int fraction = std::numeric_limits<T>::digits;
+
+  ETCH_INLINE static auto product(held a, held b) {
+    if constexpr (sizeof(T) == 2) {
+      return a * b;
+    } else {
+      return etch::detail::long_product(a, b);
+    }
+  }
+
+  template <sum_mode Mode, int Sign>
+  ETCH_INLINE static held sum(held a, held b) {
+    if constexpr (!std::is_integral_v<T> || Mode == sum_mode::exact) {
+      return Sign > 0 ? a + b : a - b;
+    } else if constexpr (sizeof(T) == 2) {
+      const held whole = Sign > 0 ? a + b : a - b;
+      return Mode == sum_mode::halved ? whole >> 1 : etch::detail::saturated<T>(whole);
+    } else {
+      held result;
+      const bool overflows =
+          Sign > 0 ? __builtin_add_overflow(a, b, &result) : __builtin_sub_overflow(a, b, &result);
+      return __builtin_expect(overflows, 0) ? (a >> 31) ^ INT32_MAX : result;
+    }
+  }
+
+  // The same result from products of 16 bits by 16, by long multiplication in base 65536 with
+  // signed digits. No sum overflows, as no twiddle factor has a low digit of -32768.
+  ETCH_INLINE static Z turned_by_halves(Z a, Z by) {
+    const auto low = [](held x) ETCH_LAMBDA { return held{static_cast<std::int16_t>(x)}; };
+    const Z a_low{low(a.re), low(a.im)};
+    const Z by_low{low(by.re), low(by.im)};
+    const auto high = [](Z whole, Z lows) ETCH_LAMBDA {
+      return Z{(whole.re >> 16) - (lows.re >> 16), (whole.im >> 16) - (lows.im >> 16)};
+    };
+    const auto times_plus = [](Z x, Z y, Z carry) ETCH_LAMBDA {
+      return Z{x.re * y.re - x.im * y.im + carry.re, x.re * y.im + x.im * y.re + carry.im};
+    };
+    const auto carry = [](Z x) ETCH_LAMBDA { return Z{x.re >> 16, x.im >> 16}; };
+    const Z a_high = high(a, a_low);
+    const Z first = times_plus(a_high, by_low, carry(times_plus(a_low, by_low, {0, 0})));
+    const Z by_high = high(by, by_low);
+    const Z second =
+        times_plus(a_low, by_high, {(first.re & 0xFFFF) + 0x8000, (first.im & 0xFFFF) + 0x8000});
+    return times_plus(a_high, by_high, add<sum_mode::exact>(carry(first), carry(second)));
+  }
+};
+
+// A back end specialises this. With more than one lane, its type also has:
+//   load_reversed, store_reversed   the same memory, with the last number in the first lane
+//   add_scaled                      a saturated `add` of a `scaled`, in one step
+//   load_places, scatter            store each number at a place of its own, from a table
+template <class Backend, class T, class = void>
+struct complex_lanes {
+  using type = one_complex<T>;
+};
+template <class Backend, class T>
+using complex_lanes_of = typename complex_lanes<Backend, T>::type;
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_COMPLEX_LANES_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+using simd::sum_mode;
+
+// A real constant as a part of a complex number: in fixed point, one that is not -1.
+template <class T>
+constexpr T as_part(double value) {
+  if constexpr (std::is_integral_v<T>) {
+    const T steps = etch::detail::nearest_fixed<T>(value);
+    return steps == std::numeric_limits<T>::min() ? static_cast<T>(steps + 1) : steps;
+  } else {
+    return static_cast<T>(value);
+  }
+}
+
+template <class T, int Radix>
+struct odd_radix_table {
+  T cosines[Radix] = {};
+  T sines[Radix] = {};
+
+  constexpr odd_radix_table() {
+    for (int at = 0; at < Radix; ++at) {
+      cosines[at] = as_part<T>(constant::on_circle(at, Radix).cosine);
+      sines[at] = as_part<T>(constant::on_circle(at, Radix).sine);
+    }
+  }
+};
+
+// Sign is that of the exponent: -1 for the forward transform. The sums that give the results are of
+// the mode Last. If that is `clipped`, the ones before them cannot overflow.
+template <class Z, int Sign, sum_mode Last>
+struct butterflies {
+  using T = typename Z::part;
+  static constexpr sum_mode early = Last == sum_mode::clipped ? sum_mode::exact : Last;
+
+  template <int Radix, class In, class Out>
+  ETCH_INLINE static void run(In in, Out out) {
+    if constexpr (Radix == 1) {
+      out(0, in(0));
+    } else if constexpr (Radix == 2) {
+      const Z first = in(0);
+      straight(first, in(1), 0, 1, out);
+    } else if constexpr (Radix == 4) {
+      const halves even = sum_and_difference(in, 0, 2);
+      four(even, sum_and_difference(in, 1, 3), 0, 1, out);
+    } else if constexpr (Radix == 8) {
+      eight(in, out);
+    } else {
+      odd_radix<Radix>(in, out);
+    }
+  }
+
+ private:
+  struct halves {
+    Z sum, difference;
+  };
+
+  ETCH_INLINE static halves sum_and_difference(Z a, Z b) {
+    return {Z::template add<early>(a, b), Z::template subtract<early>(a, b)};
+  }
+  template <class In>
+  ETCH_INLINE static halves sum_and_difference(In in, int first, int second) {
+    const Z a = in(first);
+    return sum_and_difference(a, in(second));
+  }
+
+  ETCH_INLINE static halves settled(halves both) {
+    Z::settle(both.sum, both.difference);
+    return both;
+  }
+
+  ETCH_INLINE static Z add_scaled(Z sum, Z term, T by) {
+    if constexpr (Z::lanes > 1) {
+      return Z::add_scaled(sum, term, by);
+    } else {
+      return Z::template add<early>(sum, Z::scaled(term, by));
+    }
+  }
+
+  template <class Out>
+  ETCH_INLINE static void straight(Z a, Z b, int plus, int minus, Out out) {
+    const Z sum = Z::template add<Last>(a, b);
+    const Z difference = Z::template subtract<Last>(a, b);
+    out(plus, sum);
+    out(minus, difference);
+  }
+  template <class Out>
+  ETCH_INLINE static void crossed(Z a, Z b, int plus, int minus, Out out) {
+    const Z sum = Z::template add_rotated<Last, Sign>(a, b);
+    const Z difference = Z::template add_rotated<Last, -Sign>(a, b);
+    out(plus, sum);
+    out(minus, difference);
+  }
+  template <class Out>
+  ETCH_INLINE static void four(halves even, halves odd, int first, int step, Out out) {
+    straight(even.sum, odd.sum, first, first + 2 * step, out);
+    crossed(even.difference, odd.difference, first + step, first + 3 * step, out);
+  }
+
+  // Terms that are four apart have a sum, for the even bins, and a difference, for the odd bins.
+  // The differences of the odd terms are turned by an eighth and by three eighths.
+  template <class In, class Out>
+  ETCH_INLINE static void eight(In in, Out out) {
+    constexpr T root_half = as_part<T>(0.7071067811865476);
+    const halves one = settled(sum_and_difference(in, 1, 5));
+    const halves three = settled(sum_and_difference(in, 3, 7));
+    const halves odd = settled(sum_and_difference(one.sum, three.sum));
+    const halves slanted = settled(sum_and_difference(Z::scaled(one.difference, root_half),
+                                                      Z::scaled(three.difference, root_half)));
+    const halves zero = settled(sum_and_difference(in, 0, 4));
+    const halves two = sum_and_difference(in, 2, 6);
+    const halves crossing =
+        settled({Z::template add_rotated<early, Sign>(zero.difference, two.difference),
+                 Z::template add_rotated<early, -Sign>(zero.difference, two.difference)});
+    four(settled(sum_and_difference(zero.sum, two.sum)), odd, 0, 2, out);
+    // These two sums only complete the turns, so they are never halved.
+    constexpr sum_mode turning = early == sum_mode::halved ? sum_mode::exact : early;
+    const halves ready = settled(slanted);
+    four(crossing,
+         {Z::template add_rotated<turning, Sign>(ready.difference, ready.sum),
+          Z::template add_rotated<turning, Sign>(ready.sum, ready.difference)},
+         1, 2, out);
+  }
+
+  // Opposite terms share their cosines and sines, and so do opposite bins.
+  template <int Radix, class In, class Out>
+  ETCH_INLINE static void odd_radix(In in, Out out) {
+    constexpr odd_radix_table<T, Radix> table;
+    constexpr int half = Radix / 2;
+    halves pairs[half];
+    ETCH_UNROLL
+    for (int term = 1; term <= half; ++term)
+      pairs[term - 1] = settled(sum_and_difference(in, term, Radix - term));
+    const Z first = in(0);
+    Z total = first;
+    ETCH_UNROLL
+    for (int term = 0; term < half; ++term) total = Z::template add<Last>(total, pairs[term].sum);
+    out(0, total);
+    ETCH_UNROLL
+    for (int bin = 1; bin <= half; ++bin) {
+      Z even = first;
+      Z odd = Z::scaled(pairs[0].difference, table.sines[bin]);
+      ETCH_UNROLL
+      for (int term = 1; term <= half; ++term) {
+        const int angle = bin * term % Radix;
+        const halves& pair = pairs[term - 1];
+        even = add_scaled(even, pair.sum, table.cosines[angle]);
+        if (term > 1) odd = add_scaled(odd, pair.difference, table.sines[angle]);
+      }
+      crossed(even, odd, bin, Radix - bin, out);
+    }
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_BUTTERFLIES_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+inline constexpr index_t most_cooley_tukey_points = 16384;
+inline constexpr int largest_odd_radix = 13;
+
+constexpr bool suits_cooley_tukey(index_t points) {
+  if (points < 1 || points > most_cooley_tukey_points) return false;
+  for (int factor = 2; factor <= largest_odd_radix; ++factor) {
+    while (points % factor == 0) points /= factor;
+  }
+  return points == 1;
+}
+
+struct pass_list {
+  int radices[14] = {};
+  int count = 0;
+
+  // The size of the transforms that a pass starts from.
+  [[nodiscard]] constexpr index_t span(int pass) const {
+    index_t points = 1;
+    for (int before = 0; before < pass; ++before) points *= radices[before];
+    return points;
+  }
+  // Where the first pass puts its transform of the inputs from `start` on: at the reversed digits.
+  [[nodiscard]] constexpr index_t place(index_t start) const {
+    index_t reversed = 0;
+    for (int pass = count - 1; pass > 0; start /= radices[pass--])
+      reversed = reversed * radices[pass] + start % radices[pass];
+    return reversed * radices[0];
+  }
+};
+
+// A power of 2 comes first, so that the later passes fill vectors. Radix 4 comes last, since the
+// last pass's rounding counts most. In fixed point the passes are the same on every core.
+constexpr pass_list choose_passes(index_t points, bool prefers_radix_8) {
+  pass_list list;
+  const auto take = [&](int radix) {
+    list.radices[list.count++] = radix;
+    points /= radix;
+  };
+  const auto twos = [&] { return __builtin_ctzll(static_cast<unsigned long long>(points)); };
+  const auto takes_8 = [&] {
+    return twos() >= 3 && (prefers_radix_8 ? twos() != 4 : twos() % 2 != 0);
+  };
+  if (points == 1) take(1);
+  // Radix 8 turns its values, and so cannot also be the pass that gives them their full size.
+  if (twos() == 1 || points == 8)
+    take(2);
+  else if (twos() > 0)
+    take(takes_8() ? 8 : 4);
+  for (int radix = largest_odd_radix; radix > 1; radix -= 2) {
+    while (radix != 9 && points % radix == 0) take(radix);
+  }
+  while (points > 1) take(takes_8() ? 8 : 4);
+  return list;
+}
+
+// One pass. It multiplies its inputs by `numerator / denominator`.
+template <int Radix, index_t Span, int Sign, sum_mode Mode, index_t Numerator, index_t Denominator,
+          bool Doubles>
+struct pass_of {
+  static constexpr int radix = Radix;
+  static constexpr index_t span = Span;
+  static constexpr int sign = Sign;
+  static constexpr sum_mode mode = Mode;
+  static constexpr double gain = static_cast<double>(Numerator) / Denominator;
+  static constexpr bool has_small_twiddles = 2 * Numerator <= Denominator;
+  static constexpr bool doubles_results = Doubles;
+
+  template <class Z>
+  ETCH_INLINE static Z with_gain(Z value) {
+    using T = typename Z::part;
+    if constexpr (Numerator == Denominator) {
+      return value;
+    } else if constexpr (sizeof(T) == 2 && Span > 1 && Denominator == 2 * Numerator) {
+      // A shift would round every other value up, and an inverse would gather that bias from all
+      // the bins into a click at its first sample. Just under a half rounds them toward zero.
+      return Z::scaled(value, 0x3FFF);
+    } else if constexpr (std::is_integral_v<T> && (Denominator & (Denominator - 1)) == 0) {
+      return Z::template shifted<__builtin_ctzll(Denominator / Numerator)>(value);
+    } else {
+      constexpr T factor = as_part<T>(gain);
+      return Z::scaled(value, factor);
+    }
+  }
+};
+
+// IsReal says that the points are the pairs of a real frame. In fixed point their spectrum is at
+// half its size, which is what the real spectrum is made from, and makes.
+template <class T, index_t Points, bool Inverse, bool IsReal, bool PrefersRadix8>
+struct cooley_tukey_plan {
+  static constexpr pass_list passes = choose_passes(Points, PrefersRadix8);
+  static constexpr int last = passes.count - 1;
+
+  // The first pass of int16 divides by halving its sums, which is free.
+  static constexpr bool halves_sums(int pass) {
+    return sizeof(T) == 2 && !Inverse && pass == 0 && passes.radices[0] % 2 == 0;
+  }
+  // By how much the results of a pass are held too small. Pass -1 is the input.
+  static constexpr int guard(int pass) {
+    if (Inverse && IsReal) return 2;
+    if (pass < 0) return 1;
+    if (Inverse) {
+      // The rounding of the first pass weighs most. In a long transform its sums are of a few of
+      // many bins, so they do without. Up to 4 points nothing is turned.
+      const bool is_safe = 4 % Points == 0 || (pass == 0 && Points >= 64 && Points % 2 == 0);
+      return is_safe ? 1 : 2;
+    }
+    if (pass == last) return IsReal ? 2 : 1;
+    return halves_sums(pass) && passes.radices[0] < 8 ? 1 : 2;
+  }
+
+  template <int Pass>
+  static constexpr auto describe() {
+    constexpr int radix = passes.radices[Pass];
+    constexpr index_t span = passes.span(Pass);
+    if constexpr (!std::is_integral_v<T>) {
+      return pass_of<radix, span, Inverse ? 1 : -1, sum_mode::exact, 1,
+                     Inverse && Pass == 0 ? Points : 1, false>{};
+    } else if constexpr (Inverse) {
+      return pass_of<radix, span, 1, sum_mode::saturated, guard(Pass - 1), guard(Pass),
+                     Pass == last && guard(Pass) == 2>{};
+    } else if constexpr (halves_sums(Pass)) {
+      return pass_of<radix, span, -1, sum_mode::halved, 1, guard(Pass), false>{};
+    } else {
+      constexpr sum_mode mode = guard(Pass) == 2 ? sum_mode::exact : sum_mode::clipped;
+      return pass_of<radix, span, -1, mode, guard(Pass - 1), guard(Pass) * radix, false>{};
+    }
+  }
+  template <int Pass>
+  using pass = decltype(describe<Pass>());
+};
+
+template <class T, index_t Size>
+struct constant_array {
+  alignas(4) T of[Size] = {};
+};
+
+// A part of a twiddle factor, as Z's `turned` takes it.
+template <class Z, bool Small>
+constexpr typename Z::part twiddle_part(double value) {
+  using T = typename Z::part;
+  if constexpr (std::is_integral_v<T> && Small) {
+    constexpr T most = std::numeric_limits<T>::max() / 2;
+    T steps = as_part<T>(value);
+    steps = steps > most ? most : steps < -most ? -most : steps;
+    if (sizeof(T) == 4 && (steps & 0x7FFF) == 0x4000) ++steps;  // see `turned_by_halves`
+    return static_cast<T>(Z::doubles_small_twiddles ? 2 * steps : steps);
+  } else {
+    return as_part<T>(value);
+  }
+}
+
+// For each vector of positions from First on, the factors of each term but the first.
+template <class Z, class Pass, index_t First, index_t Count>
+inline constexpr auto pass_twiddles = [] {
+  constant_array<typename Z::part, 2 * Count*(Pass::radix - 1)> table;
+  auto* next = table.of;
+  for (index_t start = First; start < First + Count; start += Z::lanes) {
+    for (int term = 1; term < Pass::radix; ++term) {
+      for (index_t at = start; at < start + Z::lanes; ++at) {
+        const constant::point root = constant::on_circle(at * term, Pass::span * Pass::radix);
+        *next++ = twiddle_part<Z, Pass::has_small_twiddles>(Pass::gain * root.cosine);
+        *next++ = twiddle_part<Z, Pass::has_small_twiddles>(Pass::gain * Pass::sign * root.sine);
+      }
+    }
+  }
+  return table;
+}();
+
+// (1 - i w) / 2 for the root w of each bin from First on, or its conjugate for the inverse.
+template <class Z, index_t Points, bool Inverse, index_t First, index_t Count>
+inline constexpr auto unmixing_twiddles = [] {
+  constant_array<typename Z::part, 2 * Count> table;
+  for (index_t at = 0; at < Count; ++at) {
+    const constant::point root = constant::on_circle(First + at, 2 * Points);
+    table.of[2 * at] = twiddle_part<Z, true>((1 - root.sine) / 2);
+    table.of[2 * at + 1] = twiddle_part<Z, true>(root.cosine / (Inverse ? 2 : -2));
+  }
+  return table;
+}();
+
+// The offset of each `place`'s real part, and with Parts of 2, of its imaginary part too.
+template <index_t Points, bool PrefersRadix8, int Parts>
+inline constexpr auto first_pass_places = [] {
+  constexpr pass_list passes = choose_passes(Points, PrefersRadix8);
+  constant_array<std::uint16_t, Points / passes.radices[0] * Parts> table;
+  for (index_t at = 0; at < Points / passes.radices[0] * Parts; ++at)
+    table.of[at] = static_cast<std::uint16_t>(2 * passes.place(at / Parts) + at % Parts);
+  return table;
+}();
+
+// The same reordering as cycles, for a transform in place: either those of two numbers, which are
+// swaps, or the longer ones. In those each number moves to the next offset in the list, and a cycle
+// ends with the offset that it began with. Gives the list's length.
+template <index_t Points, bool PrefersRadix8, bool Swaps>
+constexpr index_t list_cycles(std::uint16_t* list) {
+  constexpr index_t gap = Points / choose_passes(Points, PrefersRadix8).radices[0];
+  const auto next = [](index_t at) {
+    return first_pass_places<Points, PrefersRadix8, 1>.of[at % gap] / 2 + at / gap;
+  };
+  bool moved[Points] = {};
+  index_t length = 0;
+  for (index_t start = 0; start < Points; ++start) {
+    if (moved[start] || next(start) == start || (next(next(start)) == start) != Swaps) continue;
+    for (index_t at = start; !(Swaps && moved[at]); at = next(at)) {
+      if (list != nullptr) list[length] = static_cast<std::uint16_t>(2 * at);
+      ++length;
+      if (moved[at]) break;
+      moved[at] = true;
+    }
+  }
+  return length;
+}
+
+template <index_t Points, bool PrefersRadix8, bool Swaps>
+inline constexpr index_t cycles_length = list_cycles<Points, PrefersRadix8, Swaps>(nullptr);
+template <index_t Points, bool PrefersRadix8, bool Swaps>
+inline constexpr auto reordering_cycles = [] {
+  constant_array<std::uint16_t, cycles_length<Points, PrefersRadix8, Swaps>> table;
+  list_cycles<Points, PrefersRadix8, Swaps>(table.of);
+  return table;
+}();
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_COOLEY_TUKEY_PLAN_HPP
+
+// A generated folder has only the back ends of its models.
+#if 1
+
+#ifndef ETCH_SIMD_ARM_DSP_COMPLEX_HPP
+#define ETCH_SIMD_ARM_DSP_COMPLEX_HPP
+// One complex number on a core with the Arm DSP extension: see complex_lanes.hpp. Loads are in
+// assembly so that they stay together, since a load that follows a load takes one cycle, not two.
+
+#if defined(ETCH_HAS_ARM_DSP)
+
+namespace etch::ETCH_BUILD::simd {
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+// The halving or the saturating form of an instruction on both halves of a word.
+#define ETCH_BY_MODE(name)                                                  \
+  std::uint32_t result;                                                     \
+  if constexpr (Mode == sum_mode::halved) {                                 \
+    asm("sh" name " %0, %1, %2" : "=r"(result) : "r"(a.word), "r"(b.word)); \
+  } else {                                                                  \
+    asm("q" name " %0, %1, %2" : "=r"(result) : "r"(a.word), "r"(b.word));  \
+  }                                                                         \
+  return { result }
+// NOLINTEND(cppcoreguidelines-macro-usage)
+
+// The real part is the lower half of the word.
+struct arm_dsp_complex16 {
+  using Z = arm_dsp_complex16;
+  using part = std::int16_t;
+  static constexpr int lanes = 1;
+  static constexpr int held_twiddles = 3;
+  static constexpr int grouped_loads = 8;
+  static constexpr int unrolling = 4;
+  static constexpr bool doubles_small_twiddles = true;
+  static constexpr index_t reach = 4092;
+
+  std::uint32_t word;
+
+  template <class Pointer>
+  ETCH_INLINE static Pointer pinned(Pointer pointer) {
+    return opaque(pointer);
+  }
+  ETCH_INLINE static void settle(Z& /*a*/, Z& /*b*/) {}
+
+  ETCH_INLINE static Z load(const part* from) {
+    std::uint32_t loaded;
+    if constexpr (dsp::loads_unaligned) {
+      asm volatile("ldr %0, %1" : "=r"(loaded) : "m"(*reinterpret_cast<const any_word*>(from)));
+    } else {
+      loaded = *reinterpret_cast<const any_word*>(from);
+    }
+    return {loaded};
+  }
+  ETCH_INLINE void store(part* to) const { *reinterpret_cast<any_word*>(to) = word; }
+
+  template <sum_mode Mode>
+  ETCH_INLINE static Z add(Z a, Z b) {
+    ETCH_BY_MODE("add16");
+  }
+  template <sum_mode Mode>
+  ETCH_INLINE static Z subtract(Z a, Z b) {
+    ETCH_BY_MODE("sub16");
+  }
+  template <sum_mode Mode, int Sign>
+  ETCH_INLINE static Z add_rotated(Z a, Z b) {
+    if constexpr (Sign > 0) {
+      ETCH_BY_MODE("asx");
+    } else {
+      ETCH_BY_MODE("sax");
+    }
+  }
+  template <sum_mode Mode>
+  ETCH_INLINE static Z conjugate(Z a) {
+    std::uint32_t result = subtract<Mode>({0}, a).word;
+    asm("pkhbt %0, %1, %0" : "+r"(result) : "r"(a.word));
+    return {result};
+  }
+
+  template <int Bits>
+  ETCH_INLINE static Z shifted(Z a) {
+    a = add<sum_mode::halved>(a, {0x10001U << (Bits - 1)});
+    ETCH_UNROLL
+    for (int bit = 1; bit < Bits; ++bit) a = add<sum_mode::halved>(a, {0});
+    return a;
+  }
+  ETCH_INLINE static Z scaled(Z a, part by) {
+    std::uint32_t re;
+    std::uint32_t im;
+    asm("smlabb %0, %2, %3, %4\n smlatb %1, %2, %3, %4\n lsl %1, %1, #1\n pkhtb %0, %1, %0, asr #15"
+        : "=&r"(re), "=r"(im)
+        : "r"(a.word), "r"(std::int32_t{by}), "r"(0x4000));
+    return {re};
+  }
+  template <bool Small>
+  ETCH_INLINE static Z turned(Z a, Z by) {
+    std::uint32_t re;
+    std::uint32_t im;
+    asm("smlsd %0, %2, %3, %4\n smladx %1, %2, %3, %4"
+        : "=&r"(re), "=r"(im)
+        : "r"(a.word), "r"(by.word), "r"(Small ? 0x8000 : 0x4000)
+        : "cc");
+    if constexpr (Small) {
+      asm("pkhtb %0, %1, %0, asr #16" : "+r"(re) : "r"(im));
+    } else {
+      asm("ssat %0, #16, %0, asr #15\n ssat %1, #16, %1, asr #15\n pkhbt %0, %0, %1, lsl #16"
+          : "+r"(re), "+r"(im)
+          :
+          : "cc");
+    }
+    return {re};
+  }
+
+ private:
+  using any_word __attribute__((may_alias, aligned(2))) = std::uint32_t;
+};
+#undef ETCH_BY_MODE
+
+struct arm_dsp_complex32 : one_complex<std::int32_t> {
+  using Z = arm_dsp_complex32;
+  using plain = one_complex<std::int32_t>;
+
+  static constexpr int unrolling = 2;
+  static constexpr index_t reach = 4088;
+
+  arm_dsp_complex32() = default;
+  ETCH_INLINE arm_dsp_complex32(plain value) : plain{value.re, value.im} {}
+
+  template <class Pointer>
+  ETCH_INLINE static Pointer pinned(Pointer pointer) {
+    return opaque(pointer);
+  }
+
+  ETCH_INLINE static Z load(const part* from) {
+    part real;
+    part imaginary;
+    asm volatile("ldr %0, %2\n ldr %1, %3"
+                 : "=&r"(real), "=r"(imaginary)
+                 : "m"(from[0]), "m"(from[1]));
+    return plain{real, imaginary};
+  }
+  // Two `str` take a cycle less than the `strd` that a compiler would make of them.
+  ETCH_INLINE void store(part* to) const {
+    const part real = re;
+    const part imaginary = im;
+    asm volatile("str %2, %0\n str %3, %1" : "=m"(to[0]), "=m"(to[1]) : "r"(real), "r"(imaginary));
+  }
+
+  template <sum_mode Mode>
+  ETCH_INLINE static Z add(Z a, Z b) {
+    return plain{sum<Mode, 1>(a.re, b.re), sum<Mode, 1>(a.im, b.im)};
+  }
+  template <sum_mode Mode>
+  ETCH_INLINE static Z subtract(Z a, Z b) {
+    return plain{sum<Mode, -1>(a.re, b.re), sum<Mode, -1>(a.im, b.im)};
+  }
+  template <sum_mode Mode, int Sign>
+  ETCH_INLINE static Z add_rotated(Z a, Z b) {
+    return plain{sum<Mode, -Sign>(a.re, b.im), sum<Mode, Sign>(a.im, b.re)};
+  }
+
+  ETCH_INLINE static Z scaled(Z a, part by) {
+    const auto times = [by](part value) ETCH_LAMBDA {
+      part low;
+      asm("smull %1, %0, %0, %2\n lsrs %1, %1, #31\n adc %0, %1, %0, lsl #1"
+          : "+r"(value), "=r"(low)
+          : "r"(by)
+          : "cc");
+      return value;
+    };
+    return plain{times(a.re), times(a.im)};
+  }
+  template <bool Small>
+  ETCH_INLINE static Z turned(Z a, Z by) {
+    if constexpr (!Small) return plain::turned<false>(a, by);
+    part real = a.re;
+    part imaginary;
+    part low;
+    part cosine = by.re;
+    asm("smull %1, %0, %2, %5\n smlal %1, %0, %4, %3\n add %0, %0, %1, lsr #31\n"
+        "smull %1, %2, %2, %3\n rsb %3, %5, #0\n smlal %1, %2, %4, %3\n add %2, %2, %1, lsr #31"
+        : "=&r"(imaginary), "=&r"(low), "+&r"(real), "+&r"(cosine)
+        : "r"(a.im), "r"(by.im));
+    return plain{real, imaginary};
+  }
+
+ private:
+  template <sum_mode Mode, int Sign>
+  ETCH_INLINE static part sum(part a, part b) {
+    if constexpr (Mode == sum_mode::exact) return Sign > 0 ? a + b : a - b;
+    part result;
+    if constexpr (Sign > 0) {
+      asm("qadd %0, %1, %2" : "=r"(result) : "r"(a), "r"(b) : "cc");
+    } else {
+      asm("qsub %0, %1, %2" : "=r"(result) : "r"(a), "r"(b) : "cc");
+    }
+    return result;
+  }
+};
+
+template <class Backend>
+using if_arm_dsp = std::enable_if_t<std::is_base_of_v<arm_dsp, Backend>>;
+
+template <class Backend>
+struct complex_lanes<Backend, std::int16_t, if_arm_dsp<Backend>> {
+  using type = arm_dsp_complex16;
+};
+template <class Backend>
+struct complex_lanes<Backend, std::int32_t, if_arm_dsp<Backend>> {
+  using type = arm_dsp_complex32;
+};
+
+#if defined(__ARM_FP)
+// No product is fused with a sum, which would be slower: see scalar_fpu.hpp.
+struct fpu_complex : one_complex<float> {
+  using Z = fpu_complex;
+  using plain = one_complex<float>;
+  static constexpr int held_twiddles = 7;
+  static constexpr int unrolling = 2;
+  static constexpr index_t reach = 1016;
+
+  fpu_complex() = default;
+  ETCH_INLINE fpu_complex(plain value) : plain{value.re, value.im} {}
+
+  template <class Pointer>
+  ETCH_INLINE static Pointer pinned(Pointer pointer) {
+    return opaque(pointer);
+  }
+
+  ETCH_INLINE static Z load(const float* from) {
+    float real;
+    float imaginary;
+    asm volatile("vldr %0, %2\n vldr %1, %3"
+                 : "=t"(real), "=t"(imaginary)
+                 : "Uv"(from[0]), "Uv"(from[1]));
+    return plain{real, imaginary};
+  }
+  ETCH_INLINE static Z scaled(Z a, float by) {
+    float real;
+    float imaginary;
+    asm("vmul.f32 %0, %2, %4\n vmul.f32 %1, %3, %4"
+        : "=&t"(real), "=t"(imaginary)
+        : "t"(a.re), "t"(a.im), "t"(by));
+    return plain{real, imaginary};
+  }
+  template <bool Small>
+  ETCH_INLINE static Z turned(Z a, Z by) {
+    float real;
+    float other;
+    float crossed = a.re;
+    float imaginary = a.im;
+    asm("vmul.f32 %0, %2, %4\n vmul.f32 %1, %3, %5\n vmul.f32 %2, %2, %5\n vmul.f32 %3, %3, %4\n"
+        "vsub.f32 %0, %0, %1\n vadd.f32 %3, %3, %2"
+        : "=&t"(real), "=&t"(other), "+&t"(crossed), "+&t"(imaginary)
+        : "t"(by.re), "t"(by.im));
+    return plain{real, imaginary};
+  }
+};
+
+template <class Backend>
+struct complex_lanes<Backend, float, if_arm_dsp<Backend>> {
+  using type = fpu_complex;
+};
+#endif
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif
+#endif  // ETCH_SIMD_ARM_DSP_COMPLEX_HPP
+
+#endif
+#if 1
+
+#ifndef ETCH_SIMD_HELIUM_COMPLEX_HPP
+#define ETCH_SIMD_HELIUM_COMPLEX_HPP
+// Helium's vectors of complex numbers: see complex_lanes.hpp. They stay in pairs, as in memory, for
+// which there are instructions that multiply and that add at a right angle.
+
+#if defined(ETCH_HAS_HELIUM)
+
+namespace etch::ETCH_BUILD::simd {
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+// The intrinsic for T, which is int16 or int32. GCC 12's overloaded names are unreliable.
+#define ETCH_INTEGER(name, ...)       \
+  [&](auto) ETCH_LAMBDA {             \
+    if constexpr (sizeof(T) == 2) {   \
+      return name##_s16(__VA_ARGS__); \
+    } else {                          \
+      return name##_s32(__VA_ARGS__); \
+    }                                 \
+  }(0)
+// NOLINTEND(cppcoreguidelines-macro-usage)
+
+template <class T>
+struct helium_complex_vector {
+  using type = int32x4_t;
+};
+template <>
+struct helium_complex_vector<std::int16_t> {
+  using type = int16x8_t;
+};
+
+// For lanes of 32 bits, some results may not share a register with an operand. GCC 12 does not know
+// that of them all, so for it the operands outlive the instruction.
+template <class Raw>
+ETCH_INLINE Raw apart_from(Raw result, [[maybe_unused]] Raw a, [[maybe_unused]] Raw b) {
+#if !defined(__clang__)
+  asm("" : "+&w"(result) : "w"(a), "w"(b));
+#endif
+  return result;
+}
+
+// Loads and stores, which are the same for floats as for int32.
+template <class Z, class T, class Raw = typename helium_complex_vector<T>::type>
+struct helium_complex_memory {
+  using part = T;
+  using bits = typename helium_complex_vector<T>::type;
+  static constexpr int lanes = 8 / sizeof(T);
+  static constexpr int held_twiddles = 3;
+  static constexpr int grouped_loads = 1;
+  static constexpr int unrolling = 1;
+  static constexpr bool prefers_radix_8 = false;
+  static constexpr bool doubles_small_twiddles = false;
+  static constexpr index_t reach = sizeof(T) == 2 ? 254 : 508;
+
+  Raw raw;
+
+  // Any assembly in a loop would keep Clang from using the loop instructions.
+  template <class Pointer>
+  ETCH_INLINE static Pointer pinned(Pointer pointer) {
+    return pointer;
+  }
+  ETCH_INLINE static void settle(Z& a, Z& b) {
+    asm volatile("" : "+w"(a.raw), "+w"(b.raw) : : "memory");
+  }
+
+  ETCH_INLINE static Z load(const T* from) {
+    return Z::of(bits(helium_lanes::load<word>(reinterpret_cast<const word*>(from), whole{})));
+  }
+  ETCH_INLINE void store(T* to) const {
+    helium_lanes::store<word>(to, helium_lanes::raw<word>(held()), whole{});
+  }
+
+  // Words go to a vector of addresses, which spares a general register for each `number`.
+  ETCH_INLINE static auto load_places(const T* base, const std::uint16_t* table) {
+    if constexpr (sizeof(T) == 2) {
+      return fenced([&]() ETCH_LAMBDA { return vldrhq_u16(table); });
+    } else {
+      const uint32x4_t offsets = fenced([&]() ETCH_LAMBDA { return vldrhq_u32(table); });
+      return vaddq_n_u32(vshlq_n_u32(offsets, 2), reinterpret_cast<std::uintptr_t>(base));
+    }
+  }
+  // Stores each lane that many complex numbers past its place. The offset is part of the
+  // instruction, so it is found by counting up to it.
+  template <int Tried = 0, class Places>
+  ETCH_INLINE void scatter(T* base, Places places, int number) const {
+    if constexpr (sizeof(T) == 2) {
+      store_at(base + 2 * number, places);
+    } else if (number == Tried) {
+      fenced([&]() ETCH_LAMBDA { vstrwq_scatter_base_s32(places, 8 * Tried, held()); });
+    } else if constexpr (Tried < 15) {
+      scatter<Tried + 1>(base, places, number);
+    }
+  }
+  ETCH_INLINE static Z load_reversed(const T* from) {
+    return Z::of(fenced([&]() ETCH_LAMBDA {
+      if constexpr (sizeof(T) == 2) {
+        return vldrhq_gather_shifted_offset_s16(from, backwards());
+      } else {
+        return vldrwq_gather_shifted_offset_s32(reinterpret_cast<const word*>(from), backwards());
+      }
+    }));
+  }
+  ETCH_INLINE void store_reversed(T* to) const { store_at(to, backwards()); }
+
+ private:
+  using word = signed_integer<sizeof(T)>;
+
+  [[nodiscard]] ETCH_INLINE bits held() const { return bits(raw); }
+  template <class Offsets>
+  ETCH_INLINE void store_at(T* to, Offsets offsets) const {
+    fenced([&]() ETCH_LAMBDA {
+      if constexpr (sizeof(T) == 2) {
+        vstrhq_scatter_shifted_offset_s16(to, offsets, held());
+      } else {
+        vstrwq_scatter_shifted_offset_s32(reinterpret_cast<word*>(to), offsets, held());
+      }
+    });
+  }
+  ETCH_INLINE static auto backwards() {
+    if constexpr (sizeof(T) == 2) {
+      return uint16x8_t{6, 7, 4, 5, 2, 3, 0, 1};
+    } else {
+      return uint32x4_t{2, 3, 0, 1};
+    }
+  }
+};
+
+template <class T>
+struct helium_fixed_complex : helium_complex_memory<helium_fixed_complex<T>, T> {
+  using Z = helium_fixed_complex;
+  using raw_type = typename helium_complex_vector<T>::type;
+
+  ETCH_INLINE static Z of(raw_type value) { return {{value}}; }
+
+  template <sum_mode Mode>
+  ETCH_INLINE static Z add(Z a, Z b) {
+    if constexpr (Mode == sum_mode::halved) return of(ETCH_INTEGER(vhaddq, a.raw, b.raw));
+    return of(ETCH_INTEGER(vqaddq, a.raw, b.raw));
+  }
+  template <sum_mode Mode>
+  ETCH_INLINE static Z subtract(Z a, Z b) {
+    if constexpr (Mode == sum_mode::halved) return of(ETCH_INTEGER(vhsubq, a.raw, b.raw));
+    return of(ETCH_INTEGER(vqsubq, a.raw, b.raw));
+  }
+  // No form of the instruction saturates. Both signs share the steps that stand in for one.
+  template <sum_mode Mode, int Sign>
+  ETCH_INLINE static Z add_rotated(Z a, Z b) {
+    if constexpr (Mode == sum_mode::saturated) {
+      const Z swapped = of(exchanged(b.raw));
+      return of(ETCH_INTEGER(vpselq, add<Mode>(a, swapped).raw, subtract<Mode>(a, swapped).raw,
+                             chosen(Sign > 0 ? imaginary_lanes : real_lanes)));
+    } else if constexpr (Mode == sum_mode::clipped) {
+      const Z rotated = add_rotated<sum_mode::exact, 1>(of(raw_type{}), b);
+      return Sign > 0 ? add<Mode>(a, rotated) : subtract<Mode>(a, rotated);
+    } else if constexpr (Mode == sum_mode::halved) {
+      return of(Sign > 0 ? ETCH_INTEGER(vhcaddq_rot90, a.raw, b.raw)
+                         : ETCH_INTEGER(vhcaddq_rot270, a.raw, b.raw));
+    } else {
+      return of(apart_from(Sign > 0 ? ETCH_INTEGER(vcaddq_rot90, a.raw, b.raw)
+                                    : ETCH_INTEGER(vcaddq_rot270, a.raw, b.raw),
+                           b.raw, b.raw));
+    }
+  }
+  template <sum_mode Mode>
+  ETCH_INLINE static Z conjugate(Z a) {
+    if constexpr (Mode != sum_mode::exact) {
+      return of(ETCH_INTEGER(vpselq, a.raw, ETCH_INTEGER(vqnegq, a.raw), chosen(real_lanes)));
+    } else if constexpr (sizeof(T) == 2) {
+      return of(vmulq_s16(a.raw, (raw_type{1, -1, 1, -1, 1, -1, 1, -1})));
+    } else {
+      return of(vmulq_s32(a.raw, (raw_type{1, -1, 1, -1})));
+    }
+  }
+
+  template <int Bits>
+  ETCH_INLINE static Z shifted(Z a) {
+    if constexpr (sizeof(T) == 2) {
+      return of(vrshrq_n_s16(a.raw, Bits));
+    } else {
+      return of(vshrq_n_s32(a.raw, Bits));
+    }
+  }
+  ETCH_INLINE static Z scaled(Z a, T by) { return of(ETCH_INTEGER(vqrdmulhq_n, a.raw, by)); }
+  ETCH_INLINE static Z add_scaled(Z sum, Z a, T by) {
+    return of(ETCH_INTEGER(vqrdmlahq_n, sum.raw, a.raw, by));
+  }
+  // Each instruction writes every other lane.
+  template <bool Small>
+  ETCH_INLINE static Z turned(Z a, Z by) {
+    const raw_type reals = ETCH_INTEGER(vqrdmlsdhq, ETCH_INTEGER(vuninitializedq), a.raw, by.raw);
+    return of(apart_from(ETCH_INTEGER(vqrdmladhxq, reals, a.raw, by.raw), a.raw, by.raw));
+  }
+
+ private:
+  static constexpr mve_pred16_t real_lanes = sizeof(T) == 2 ? 0x3333 : 0x0F0F;
+  static constexpr mve_pred16_t imaginary_lanes = 0xFFFF - real_lanes;
+
+  // GCC 12 mistakes the lanes of a predicate that it knows to be constant.
+  ETCH_INLINE static mve_pred16_t chosen(mve_pred16_t which) {
+#if !defined(__clang__)
+    which = opaque(which);
+#endif
+    return which;
+  }
+  ETCH_INLINE static raw_type exchanged(raw_type pairs) {
+    if constexpr (sizeof(T) == 2) {
+      return vrev32q_s16(pairs);
+    } else {
+      return apart_from(vrev64q_s32(pairs), pairs, pairs);
+    }
+  }
+};
+#undef ETCH_INTEGER
+
+template <class Backend, class T>
+struct complex_lanes<
+    Backend, T, std::enable_if_t<std::is_base_of_v<helium, Backend> && std::is_integral_v<T>>> {
+  using type = helium_fixed_complex<T>;
+};
+
+#if __ARM_FEATURE_MVE & 2
+struct helium_float_complex : helium_complex_memory<helium_float_complex, float, float32x4_t> {
+  using Z = helium_float_complex;
+
+  ETCH_INLINE static Z of(float32x4_t value) { return {{value}}; }
+  ETCH_INLINE static Z of(int32x4_t value) { return of(float32x4_t(value)); }
+
+  template <sum_mode Mode>
+  ETCH_INLINE static Z add(Z a, Z b) {
+    return of(vaddq_f32(a.raw, b.raw));
+  }
+  template <sum_mode Mode>
+  ETCH_INLINE static Z subtract(Z a, Z b) {
+    return of(vsubq_f32(a.raw, b.raw));
+  }
+  template <sum_mode Mode, int Sign>
+  ETCH_INLINE static Z add_rotated(Z a, Z b) {
+    return of(apart_from(
+        Sign > 0 ? vcaddq_rot90_f32(a.raw, b.raw) : vcaddq_rot270_f32(a.raw, b.raw), b.raw, b.raw));
+  }
+  template <sum_mode Mode>
+  ETCH_INLINE static Z conjugate(Z a) {
+    return of(vmulq_f32(a.raw, (float32x4_t{1, -1, 1, -1})));
+  }
+  ETCH_INLINE static Z scaled(Z a, float by) { return of(vmulq_n_f32(a.raw, by)); }
+  ETCH_INLINE static Z add_scaled(Z sum, Z a, float by) {
+    return of(vfmaq_n_f32(sum.raw, a.raw, by));
+  }
+  template <bool Small>
+  ETCH_INLINE static Z turned(Z a, Z by) {
+    return of(
+        apart_from(vcmlaq_rot90_f32(vcmulq_f32(a.raw, by.raw), a.raw, by.raw), a.raw, by.raw));
+  }
+};
+
+template <class Backend>
+struct complex_lanes<Backend, float, std::enable_if_t<std::is_base_of_v<helium, Backend>>> {
+  using type = helium_float_complex;
+};
+#endif
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif
+#endif  // ETCH_SIMD_HELIUM_COMPLEX_HPP
+
+#endif
+
+namespace etch::ETCH_BUILD::kernels {
+
+// Rows that are Stride parts apart, with as few pointers as put them all within a load's reach.
+template <class Z, class T, int Rows, index_t Stride>
+class row_pointers {
+ public:
+  ETCH_INLINE explicit row_pointers(T* first) {
+    ETCH_UNROLL
+    for (int at = 0; at < count; ++at)
+      bases_[at] = count > 1 ? simd::opaque(first + at * share * Stride) : first;
+  }
+  ETCH_INLINE T* operator[](int row) const { return bases_[row / share] + row % share * Stride; }
+  ETCH_INLINE void advance(index_t parts) {
+    ETCH_UNROLL
+    for (T*& base : bases_) base += parts;
+  }
+  ETCH_INLINE void pin() {
+    ETCH_UNROLL
+    for (T*& base : bases_) base = Z::pinned(base);
+  }
+
+ private:
+  static constexpr int share =
+      static_cast<int>(min_of(Z::reach / (Stride * index_t{sizeof(T)}) + 1, Rows));
+  static constexpr int count = (Rows + share - 1) / share;
+  T* bases_[count];
+};
+
+template <class Z, class Pointers>
+ETCH_INLINE void pin(Pointers& pointers) {
+  if constexpr (std::is_pointer_v<Pointers>) {
+    pointers = Z::pinned(pointers);
+  } else {
+    pointers.pin();
+  }
+}
+
+// Calls `body` Count times. It steps the `pointers`, which are pinned once in each trip.
+template <class Z, int Radix, index_t Count, class Body, class... Pointers>
+ETCH_INLINE void repeat(Body body, Pointers&... pointers) {
+  constexpr index_t most = Radix > 4 || spares_code ? 1 : Z::unrolling;
+  constexpr index_t each = Count % most == 0 ? most : 1;
+  ETCH_NO_UNROLL
+  for (index_t left = Count / each; left > 0; --left) {
+    ETCH_UNROLL
+    for (index_t at = 0; at < each; ++at) body();
+    (pin<Z>(pointers), ...);
+  }
+}
+
+// Gives a function from a row to its number, which is loaded now if Z gains by loads in a row.
+template <class Z, int Count, class Rows>
+ETCH_INLINE auto loader(const Rows& rows) {
+  if constexpr (Count <= Z::grouped_loads) {
+    Z loaded[Count];
+    ETCH_UNROLL
+    for (int row = 0; row < Count; ++row) loaded[row] = Z::load(rows[row]);
+    return [loaded](int row) ETCH_LAMBDA { return loaded[row]; };
+  } else {
+    return [&rows](int row) ETCH_LAMBDA { return Z::load(rows[row]); };
+  }
+}
+
+template <class Z, class Pass, class In, class Out>
+ETCH_INLINE void run_butterfly(In in, Out out) {
+  butterflies<Z, Pass::sign, Pass::mode>::template run<Pass::radix>(
+      in, [&](int bin, Z value) ETCH_LAMBDA {
+        if constexpr (Pass::doubles_results)
+          value = Z::template add<sum_mode::saturated>(value, value);
+        out(bin, value);
+      });
+}
+
+// Count transforms of inputs that are Gap apart. With no places, the results replace the inputs.
+template <class Z, class Pass, index_t Gap, index_t Count, int PlaceParts, class T, class From>
+ETCH_NOINLINE void first_pass(T* to, From* from, const std::uint16_t* places) {
+  row_pointers<Z, From, Pass::radix, 2 * Gap> rows(from);
+  repeat<Z, Pass::radix, Count / Z::lanes>(
+      [&]() ETCH_LAMBDA {
+        const auto value_of = loader<Z, Pass::radix>(rows);
+        const auto in = [&](int term) ETCH_LAMBDA { return Pass::with_gain(value_of(term)); };
+        if constexpr (PlaceParts == 0) {
+          run_butterfly<Z, Pass>(in, [&](int bin, Z value) ETCH_LAMBDA { value.store(rows[bin]); });
+        } else if constexpr (Z::lanes == 1) {
+          T* results = nullptr;
+          run_butterfly<Z, Pass>(in, [&](int bin, Z value) ETCH_LAMBDA {
+            if (bin == 0) results = to + *places;
+            value.store(results + 2 * bin);
+          });
+        } else {
+          decltype(Z::load_places(to, places)) results{};
+          run_butterfly<Z, Pass>(in, [&](int bin, Z value) ETCH_LAMBDA {
+            if (bin == 0) results = Z::load_places(to, places);
+            value.scatter(to, results, bin);
+          });
+        }
+        places += PlaceParts * Z::lanes;
+        rows.advance(2 * Z::lanes);
+      },
+      rows);
+}
+
+// One complex number as bits, for a back end whose own type holds several.
+template <class T>
+struct packed_complex {
+  std::conditional_t<sizeof(T) == 2, std::uint32_t, std::uint64_t> bits;
+
+  ETCH_INLINE static packed_complex load(const T* from) {
+    packed_complex loaded{};
+    __builtin_memcpy(&loaded.bits, from, sizeof bits);
+    return loaded;
+  }
+  ETCH_INLINE void store(T* to) const { __builtin_memcpy(to, &bits, sizeof bits); }
+};
+
+// Takes a list of `reordering_cycles`.
+template <class Z, bool Swaps, class T>
+ETCH_NOINLINE void follow_cycles(T* values, const std::uint16_t* cycles, index_t length) {
+  Z carried{};
+  ETCH_UNROLL_BY_FOUR
+  for (index_t at = 0; at < length; at += Swaps ? 2 : 1) {
+    T* const place = values + cycles[at];
+    if constexpr (Swaps) {
+      T* const other = values + cycles[at + 1];
+      carried = Z::load(other);
+      Z::load(place).store(other);
+      carried.store(place);
+    } else {
+      std::exchange(carried, Z::load(place)).store(place);
+    }
+  }
+}
+
+// Joins transforms of `span` points into Groups larger ones, at Count positions from First on.
+template <class Z, class Pass, index_t Groups, index_t First, index_t Count, class T>
+ETCH_NOINLINE void later_pass(T* values) {
+  constexpr int radix = Pass::radix;
+  constexpr index_t step = 2 * Z::lanes;
+  constexpr index_t group_size = 2 * Pass::span * radix;
+  using rows_type = row_pointers<Z, T, radix, 2 * Pass::span>;
+  const auto join = [](const rows_type& rows, auto twiddle) ETCH_LAMBDA {
+    const auto value_of = loader<Z, radix>(rows);
+    const auto in = [&](int term) ETCH_LAMBDA -> Z {
+      const Z value = value_of(term);
+      if (term == 0) return Pass::with_gain(value);
+      return Z::template turned<Pass::has_small_twiddles>(value, twiddle(term - 1));
+    };
+    run_butterfly<Z, Pass>(in, [&](int bin, Z value) ETCH_LAMBDA { value.store(rows[bin]); });
+  };
+  const T* const table = pass_twiddles<Z, Pass, First, Count>.of;
+  if constexpr (radix - 1 <= Z::held_twiddles && Groups >= (Z::lanes > 1 ? 8 : 4)) {
+    ETCH_NO_UNROLL
+    for (index_t at = 0; at < 2 * Count; at += step) {
+      Z held[radix - 1];
+      ETCH_UNROLL
+      for (int term = 0; term < radix - 1; ++term)
+        held[term] = Z::load(table + at * (radix - 1) + step * term);
+      rows_type rows(values + 2 * First + at);
+      repeat<Z, radix, Groups>(
+          [&]() ETCH_LAMBDA {
+            join(rows, [&](int term) ETCH_LAMBDA { return held[term]; });
+            rows.advance(group_size);
+          },
+          rows);
+    }
+  } else {
+    ETCH_NO_UNROLL
+    for (index_t group = 0; group < Groups; ++group) {
+      rows_type rows(values + 2 * First + group * group_size);
+      const T* twiddles = table;
+      repeat<Z, radix, Count / Z::lanes>(
+          [&]() ETCH_LAMBDA {
+            join(rows, [&](int term) ETCH_LAMBDA { return Z::load(twiddles + step * term); });
+            twiddles += step * (radix - 1);
+            rows.advance(step);
+          },
+          rows, twiddles);
+    }
+  }
+}
+
+// Between the spectrum Z of a real frame's pairs and the frame's own, X, for Count bins from First
+// on and their opposites. With c = conj(Z[n - k]) and t = twiddle * (Z[k] - c), X[k] is c + t, and
+// X[n - k] is conj(Z[k] - t). The way back is the same, and only there may `from` differ from `to`.
+template <class Z, index_t Points, bool Inverse, index_t First, index_t Count, class T>
+ETCH_NOINLINE void unmix_bins(T* to, const T* from) {
+  constexpr sum_mode mode = Inverse ? sum_mode::saturated : sum_mode::exact;
+  constexpr index_t step = 2 * Z::lanes;
+  const T* twiddles = unmixing_twiddles<Z, Points, Inverse, First, Count>.of;
+  T* near = to + 2 * First;
+  T* far = to + 2 * (Points - First + 1) - step;
+  const T* near_input = from + (near - to);
+  const T* far_input = from + (far - to);
+  repeat<Z, 2, Count / Z::lanes>(
+      [&]() ETCH_LAMBDA {
+        const Z own = Z::load(Inverse ? near_input : near);
+        Z opposite;
+        if constexpr (Z::lanes == 1) {
+          opposite = Z::load(Inverse ? far_input : far);
+        } else {
+          opposite = Z::load_reversed(Inverse ? far_input : far);
+        }
+        const Z twiddle = Z::load(twiddles);
+        opposite = Z::template conjugate<mode>(opposite);
+        const Z moved = Z::template turned<true>(
+            Z::template subtract<sum_mode::saturated>(own, opposite), twiddle);
+        const Z near_result = Z::template add<mode>(opposite, moved);
+        const Z far_result = Z::template conjugate<mode>(Z::template subtract<mode>(own, moved));
+        near_result.store(near);
+        if constexpr (Z::lanes == 1) {
+          far_result.store(far);
+        } else {
+          far_result.store_reversed(far);
+        }
+        near += step;
+        far -= step;
+        twiddles += step;
+        near_input += step;
+        far_input -= step;
+      },
+      near, far, twiddles, near_input, far_input);
+}
+
+// Transforms of Points complex numbers, or with IsReal of twice as many real ones. T is float,
+// double, int16 or int32. A result may start where its input does, and may not otherwise overlap
+// it.
+template <class Backend, class T, index_t Points, bool IsReal>
+class cooley_tukey {
+ public:
+  // MayBeInPlace only says whether the code and the table for that case are needed.
+  template <bool MayBeInPlace>
+  ETCH_INLINE static void forward(T* spectrum, const T* frame) {
+    transform<false, MayBeInPlace>(spectrum, frame, [](int /*pass*/) {});
+    if constexpr (IsReal) finish_real(spectrum);
+  }
+
+  // In block floating point: gives the power of 2 by which the real spectrum is too large.
+  ETCH_INLINE static int forward_scaled(T* spectrum, const T* frame) {
+    int exponent = headroom(frame, 2 * Points);
+    if (exponent > 0) {
+      shift_block(spectrum, frame, 2 * Points, exponent);
+      frame = spectrum;
+    }
+    // Unmixing takes differences, so the values that it starts from must have a bit to spare.
+    transform<false, true>(spectrum, frame, [&](int pass) ETCH_LAMBDA {
+      exponent +=
+          rescale(spectrum, 2 * Points, plan<false>::guard(pass) - 1, pass == plan<false>::last);
+    });
+    finish_real(spectrum);
+    return exponent;
+  }
+
+  // Of a real frame, the last bin's real part comes apart from the others, which can then lie in
+  // the frame's own memory. The imaginary parts that have to be 0 are not used.
+  ETCH_INLINE static void inverse(T* frame, const T* spectrum, T last_bin = {}) {
+    if constexpr (IsReal) {
+      const T first_bin = spectrum[0];
+      unmix<true>(frame, spectrum);
+      using wide = std::conditional_t<std::is_integral_v<T>, std::int64_t, T>;
+      const auto half = [](wide sum) ETCH_LAMBDA { return static_cast<T>(sum / 2); };
+      frame[0] = half(static_cast<wide>(first_bin) + last_bin);
+      frame[1] = half(static_cast<wide>(first_bin) - last_bin);
+      spectrum = frame;
+    }
+    transform<true, true, IsReal>(frame, spectrum, [](int /*pass*/) {});
+  }
+
+ private:
+  using Z = simd::complex_lanes_of<Backend, T>;
+  using One = simd::one_complex<T>;  // for what does not fill a vector
+
+  static constexpr bool prefers_radix_8 = [] {
+    if constexpr (std::is_integral_v<T>) {
+      return false;
+    } else {
+      return Z::prefers_radix_8 && !spares_code;
+    }
+  }();
+  template <bool Inverse>
+  using plan = cooley_tukey_plan<T, Points, Inverse, IsReal, prefers_radix_8>;
+
+  static constexpr index_t in_vectors(index_t count) { return count - count % Z::lanes; }
+
+  template <bool Inverse, bool MayBeInPlace, bool IsInPlace = false, class After>
+  ETCH_INLINE static void transform(T* to, const T* from, After after_pass) {
+    using first = typename plan<Inverse>::template pass<0>;
+    if constexpr (!IsInPlace) {
+      constexpr int parts = Z::lanes > 1 ? 2 : 1;
+      if (!MayBeInPlace || to != from)
+        start<first, parts>(to, from, first_pass_places<Points, prefers_radix_8, parts>.of);
+    }
+    if constexpr (MayBeInPlace) {
+      if (to == from) {
+        start<first, 0>(to, to, nullptr);
+        reorder<true>(to);
+        reorder<false>(to);
+      }
+    }
+    finish<plan<Inverse>, 1>(to, after_pass);
+  }
+
+  template <class Pass, int PlaceParts, class From>
+  ETCH_INLINE static void start(T* to, From* from, const std::uint16_t* places) {
+    constexpr index_t gap = Points / Pass::radix;
+    constexpr index_t whole = in_vectors(gap);
+    if constexpr (whole > 0) first_pass<Z, Pass, gap, whole, PlaceParts>(to, from, places);
+    if constexpr (whole < gap) {
+      first_pass<One, Pass, gap, gap - whole, PlaceParts>(to, from + 2 * whole,
+                                                          places + PlaceParts * whole);
+    }
+  }
+
+  template <bool Swaps>
+  ETCH_INLINE static void reorder([[maybe_unused]] T* values) {
+    constexpr index_t length = cycles_length<Points, prefers_radix_8, Swaps>;
+    using moved = std::conditional_t<Z::lanes == 1, Z, packed_complex<T>>;
+    if constexpr (length > 0)
+      follow_cycles<moved, Swaps>(values, reordering_cycles<Points, prefers_radix_8, Swaps>.of,
+                                  length);
+  }
+
+  template <class Plan, int Number, class After>
+  ETCH_INLINE static void finish([[maybe_unused]] T* values, After after_pass) {
+    after_pass(Number - 1);
+    if constexpr (Number <= Plan::last) {
+      using pass = typename Plan::template pass<Number>;
+      constexpr index_t groups = Points / (pass::span * pass::radix);
+      constexpr index_t whole = in_vectors(pass::span);
+      if constexpr (whole > 0) later_pass<Z, pass, groups, 0, whole>(values);
+      if constexpr (whole < pass::span)
+        later_pass<One, pass, groups, whole, pass::span - whole>(values);
+      finish<Plan, Number + 1>(values, after_pass);
+    }
+  }
+
+  ETCH_INLINE static void finish_real(T* spectrum) {
+    unmix<false>(spectrum, spectrum);
+    const One real{spectrum[0], 0};
+    const One imaginary{spectrum[1], 0};
+    One::template add<sum_mode::saturated>(real, imaginary).store(spectrum);
+    One::template subtract<sum_mode::saturated>(real, imaginary).store(spectrum + 2 * Points);
+  }
+
+  template <bool Inverse>
+  ETCH_INLINE static void unmix([[maybe_unused]] T* to, [[maybe_unused]] const T* from) {
+    constexpr index_t bins = Points / 2;
+    constexpr index_t whole = in_vectors(bins);
+    if constexpr (whole > 0) unmix_bins<Z, Points, Inverse, 1, whole>(to, from);
+    if constexpr (whole < bins) unmix_bins<One, Points, Inverse, 1 + whole, bins - whole>(to, from);
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_COOLEY_TUKEY_HPP
+
+#ifndef ETCH_KERNELS_FOURIER_FRAMES_HPP
+#define ETCH_KERNELS_FOURIER_FRAMES_HPP
+// Takes frames of samples to and from the Fourier transform. A real frame of even length is
+// *halved*: it is transformed as half as many complex numbers, whose bins are then unmixed.
+
+#ifndef ETCH_KERNELS_FOURIER_HPP
+#define ETCH_KERNELS_FOURIER_HPP
+// A Stockham fast Fourier transform of any length. It works on several interleaved signals, and
+// each lane of a vector holds a different one, so the butterflies need no shuffles. Factors up to 7
+// have butterflies of their own; any other prime p costs p multiplications per element.
+//
+// A single signal fills the lanes when it is laid out as a matrix: its columns are transformed, it
+// is turned, and its columns are transformed again.
+
+namespace etch::ETCH_BUILD::kernels {
+
+template <class V>
+struct complex {
+  V real;
+  V imaginary;
+
+  // From and to pairs of a real and an imaginary part, one pair for each lane.
+  template <class T>
+  ETCH_INLINE static complex load_pairs(const T* from) {
+    const V low = simd::load<V>(from);
+    const V high = simd::load<V>(from + simd::lanes<V>);
+    return {simd::every_other<0>(low, high), simd::every_other<1>(low, high)};
+  }
+  template <class T>
+  ETCH_INLINE void store_pairs(T* to) const {
+    simd::store(to, simd::interleaved<0>(real, imaginary));
+    simd::store(to + simd::lanes<V>, simd::interleaved<1>(real, imaginary));
+  }
+
+  ETCH_INLINE friend complex operator+(complex a, complex b) {
+    return {a.real + b.real, a.imaginary + b.imaginary};
+  }
+  ETCH_INLINE friend complex operator-(complex a, complex b) {
+    return {a.real - b.real, a.imaginary - b.imaginary};
+  }
+  ETCH_INLINE friend complex operator*(complex a, complex b) {
+    return {a.real * b.real - a.imaginary * b.imaginary,
+            simd::fma(a.real, b.imaginary, a.imaginary * b.real)};
+  }
+  [[nodiscard]] ETCH_INLINE complex scaled(V by) const { return {real * by, imaginary * by}; }
+  [[nodiscard]] ETCH_INLINE complex plus_scaled(complex other, V by) const {
+    return {simd::fma(other.real, by, real), simd::fma(other.imaginary, by, imaginary)};
+  }
+  [[nodiscard]] ETCH_INLINE complex plus_i_times(complex other) const {
+    return {real - other.imaginary, imaginary + other.real};
+  }
+  [[nodiscard]] ETCH_INLINE complex minus_i_times(complex other) const {
+    return {real + other.imaginary, imaginary - other.real};
+  }
+  [[nodiscard]] ETCH_INLINE complex conjugate() const { return {real, -imaginary}; }
+  [[nodiscard]] ETCH_INLINE complex reversed() const {
+    return {simd::reversed(real), simd::reversed(imaginary)};
+  }
+};
+
+// `size` complex numbers in memory. For vectors, all the real parts come first; for scalars, the
+// numbers are pairs.
+template <class V, class T>
+struct complex_array {
+  T* data;
+  index_t size;
+
+  template <class U = V>
+  [[nodiscard]] ETCH_INLINE complex<U> get(index_t at) const {
+    if constexpr (!simd::is_vector<V>) return complex<U>::load_pairs(data + 2 * at);
+    return {simd::load<U>(data + at), simd::load<U>(data + size + at)};
+  }
+  template <class U>
+  ETCH_INLINE void set(index_t at, complex<U> value) const {
+    if constexpr (!simd::is_vector<V>) return value.store_pairs(data + 2 * at);
+    simd::store(data + at, value.real);
+    simd::store(data + size + at, value.imaginary);
+  }
+};
+
+// Every `step`th entry of a table of exp(-2 pi i k / n), as pairs.
+template <class V, class T>
+struct unit_roots {
+  const T* table;
+  index_t step;
+
+  ETCH_INLINE complex<V> operator[](index_t at) const {
+    return {V(table[2 * at * step]), V(table[2 * at * step + 1])};
+  }
+};
+
+// Calls `body(at)` for vectors that cover `length`, which is at least one. The last may overlap.
+template <class V, class Body>
+ETCH_INLINE void cover(index_t length, Body body) {
+  if constexpr (simd::is_vector<V>) {
+    simd::detail::for_each_block<V>(length, body);
+  } else {
+    for (index_t at = 0; at < length; ++at) body(at);
+  }
+}
+
+// A whole transform of Radix points, in place.
+template <class T, class V, int Radix>
+ETCH_INLINE void butterfly(complex<V> (&x)[Radix]) {
+  if constexpr (Radix == 2) {
+    x[1] = std::exchange(x[0], x[0] + x[1]) - x[1];
+  } else if constexpr (Radix == 4) {
+    const complex<V> even[] = {x[0] + x[2], x[0] - x[2]};
+    const complex<V> odd[] = {x[1] + x[3], x[1] - x[3]};
+    x[0] = even[0] + odd[0];
+    x[1] = even[1].minus_i_times(odd[1]);
+    x[2] = even[0] - odd[0];
+    x[3] = even[1].plus_i_times(odd[1]);
+  } else {
+    // Opposite terms share their cosines and sines, and so do opposite bins.
+    constexpr odd_radix_table<T, Radix> table;
+    constexpr int half = Radix / 2;
+    const complex<V> first = x[0];
+    complex<V> sums[half];
+    complex<V> differences[half];
+    ETCH_UNROLL
+    for (int term = 1; term <= half; ++term) {
+      sums[term - 1] = x[term] + x[Radix - term];
+      differences[term - 1] = x[term] - x[Radix - term];
+      x[0] = x[0] + sums[term - 1];
+    }
+    ETCH_UNROLL
+    for (int bin = 1; bin <= half; ++bin) {
+      complex<V> even = first;
+      complex<V> odd = differences[0].scaled(V(table.sines[bin]));
+      ETCH_UNROLL
+      for (int term = 1; term <= half; ++term) {
+        const int angle = bin * term % Radix;
+        even = even.plus_scaled(sums[term - 1], V(table.cosines[angle]));
+        if (term > 1) odd = odd.plus_scaled(differences[term - 1], V(table.sines[angle]));
+      }
+      x[bin] = even.minus_i_times(odd);
+      x[Radix - bin] = even.plus_i_times(odd);
+    }
+  }
+}
+
+// A pass turns `count` interleaved transforms of `radix * rest` points into `radix * count` of
+// `rest` points. The roots are those of `radix * rest` points.
+template <int Radix, class V, class T>
+ETCH_NOINLINE void radix_pass(T* target, T* source, index_t rest, index_t count,
+                              unit_roots<V, T> roots) {
+  const index_t gap = rest * count;
+  const complex_array<V, T> to{target, gap * Radix};
+  const complex_array<V, T> from{source, gap * Radix};
+  for (index_t group = 0; group < rest; ++group) {
+    complex<V> turns[Radix - 1];
+    ETCH_UNROLL
+    for (int bin = 1; bin < Radix; ++bin) turns[bin - 1] = roots[bin * group];
+    cover<V>(count, [&](index_t at) ETCH_LAMBDA {
+      complex<V> x[Radix];
+      ETCH_UNROLL
+      for (int term = 0; term < Radix; ++term) x[term] = from.get(group * count + at + term * gap);
+      butterfly<T>(x);
+      if (group > 0) {
+        ETCH_UNROLL
+        for (int bin = 1; bin < Radix; ++bin) x[bin] = x[bin] * turns[bin - 1];
+      }
+      ETCH_UNROLL
+      for (int bin = 0; bin < Radix; ++bin) to.set((Radix * group + bin) * count + at, x[bin]);
+    });
+  }
+}
+
+template <class V, class T>
+ETCH_NOINLINE void any_radix_pass(T* target, T* source, index_t radix, index_t rest, index_t count,
+                                  unit_roots<V, T> roots) {
+  const index_t gap = rest * count;
+  const complex_array<V, T> to{target, gap * radix};
+  const complex_array<V, T> from{source, gap * radix};
+  for (index_t group = 0; group < rest; ++group) {
+    for (index_t bin = 0; bin < radix; ++bin) {
+      const complex<V> turn = roots[bin * group];
+      cover<V>(count, [&](index_t at) ETCH_LAMBDA {
+        complex<V> sum = from.get(group * count + at);
+        for (index_t term = 1, angle = 0; term < radix; ++term) {
+          angle += angle + bin < radix ? bin : bin - radix;
+          sum = sum + from.get(group * count + at + term * gap) * roots[angle * rest];
+        }
+        to.set((radix * group + bin) * count + at, sum * turn);
+      });
+    }
+  }
+}
+
+// The passes that a transform takes, so that no others reach the program: one bit for each radix
+// up to 7, and bit 0 for all the others.
+using radix_set = unsigned;
+inline constexpr radix_set for_any_length = only(0) | only(4);
+
+constexpr index_t first_radix(index_t points) {
+  index_t radix = points % 4 == 0 ? 4 : 2;
+  while (points % radix != 0 && radix * radix < points) ++radix;
+  return points % radix == 0 ? radix : points;
+}
+
+// Transforms `count` interleaved signals of `points` numbers, which pass back and forth between the
+// two arrays. They end in `values`.
+template <radix_set Radices, class V, class T>
+ETCH_INLINE void transform_interleaved(T*& values, T*& spare, index_t points, index_t count,
+                                       unit_roots<V, T> roots) {
+  const auto step = [&](index_t radix) ETCH_LAMBDA {
+    count *= radix;
+    roots.step *= radix;
+    std::swap(values, spare);
+  };
+  const auto passes_of = [&](auto radix) ETCH_LAMBDA {
+    if constexpr (contains(Radices, decltype(radix)::value)) {
+      for (; points % radix == 0; step(radix)) {
+        points /= radix;
+        radix_pass<decltype(radix)::value>(spare, values, points, count, roots);
+      }
+    }
+  };
+  passes_of(std::integral_constant<int, 4>{});
+  passes_of(std::integral_constant<int, 2>{});
+  passes_of(std::integral_constant<int, 3>{});
+  passes_of(std::integral_constant<int, 5>{});
+  passes_of(std::integral_constant<int, 7>{});
+  if constexpr (contains(Radices, 0)) {
+    while (points > 1) {
+      const index_t radix = first_radix(points);
+      points /= radix;
+      any_radix_pass(spare, values, radix, points, count, roots);
+      step(radix);
+    }
+  }
+}
+
+// How one signal is transformed. With a single column, it is not laid out as a matrix.
+struct fourier_plan {
+  index_t columns = 1;
+  radix_set radices = 0;
+  int swaps = 0;          // of the two arrays
+  std::int64_t cost = 0;  // in about the time of an instruction
+
+  constexpr void add_passes(index_t points, index_t count, index_t lanes) {
+    for (; points > 1; ++swaps) {
+      const index_t radix = first_radix(points);
+      points /= radix;
+      radices |= only(radix <= 7 ? radix : 0);
+      const std::int64_t each = radix <= 7 ? 6 + radix : 8 * radix;
+      cost += 40 + points * radix * (2 + ceil_div(count, lanes) * each);
+      count *= radix;
+    }
+  }
+};
+
+// The cheapest plan with vectors of `lanes`, or the one for scalars if no matrix fills them.
+constexpr fourier_plan plan_fourier(index_t points, index_t lanes) {
+  fourier_plan best;
+  best.add_passes(points, 1, 1);
+  const index_t most_columns = lanes > 1 ? min_of(points / lanes, 512) : 0;
+  for (index_t columns = lanes; columns <= most_columns; ++columns) {
+    if (points % columns != 0) continue;
+    const index_t rows = points / columns;
+    fourier_plan next{columns, 0, 1, 24 * lanes * ceil_div(rows, lanes) * ceil_div(columns, lanes)};
+    next.add_passes(rows, columns, lanes);
+    next.add_passes(columns, rows, lanes);
+    if (best.columns == 1 || next.cost < best.cost) best = next;
+  }
+  return {best.columns, best.radices, best.swaps, best.cost};  // to GCC 9, `best` is no constant
+}
+
+// What moves numbers between lanes. A back end with no shuffles does better one by one.
+template <class V, class T>
+using mover = std::conditional_t<simd::has_shuffle<V>, V, T>;
+
+// A transform of one length. `roots` are those of `root_step * points` points. `turns`, if there
+// are any, are the roots at each row times each column of the matrix, as a `complex_array`.
+template <class T>
+struct fourier_tables {
+  const T* roots;
+  index_t root_step;
+  const T* turns;
+  index_t points;
+  index_t columns;
+};
+
+// Multiplies each number by the root at its row times its column, and transposes the matrix.
+template <class V, bool HasTurns, class T>
+ETCH_NOINLINE void turn_matrix(T* target, T* source, const fourier_tables<T>& given) {
+  using M = mover<V, T>;
+  constexpr int lanes = simd::lanes<M>;
+  const fourier_tables<T> tables = given;
+  const index_t rows = tables.points / tables.columns;
+  const complex_array<V, T> to{target, tables.points};
+  const complex_array<V, T> from{source, tables.points};
+  const auto turn_at = [&](index_t row, index_t column) ETCH_LAMBDA {
+    if constexpr (HasTurns) {
+      return complex_array<V, const T>{tables.turns, tables.points}.get(row * tables.columns +
+                                                                        column);
+    } else {
+      const index_t stride = 2 * row * tables.root_step;
+      const T* const first = tables.roots + column * stride;
+      return complex<M>{simd::gather<M>(first, stride, simd::whole{}),
+                        simd::gather<M>(first + 1, stride, simd::whole{})};
+    }
+  };
+  cover<M>(rows, [&](index_t row) ETCH_LAMBDA {
+    cover<M>(tables.columns, [&](index_t column) ETCH_LAMBDA {
+      M reals[lanes];
+      M imaginaries[lanes];
+      ETCH_UNROLL
+      for (int line = 0; line < lanes; ++line) {
+        const complex<M> turned = from.template get<M>((row + line) * tables.columns + column) *
+                                  turn_at(row + line, column);
+        reals[line] = turned.real;
+        imaginaries[line] = turned.imaginary;
+      }
+      if constexpr (lanes > 1) {
+        simd::detail::transpose_square<2>(reals);
+        simd::detail::transpose_square<2>(imaginaries);
+      }
+      ETCH_UNROLL
+      for (int line = 0; line < lanes; ++line) {
+        to.set((column + line) * rows + row, complex<M>{reals[line], imaginaries[line]});
+      }
+    });
+  });
+}
+
+// Transforms one signal, and gives the array in which it ends.
+template <class V, radix_set Radices, bool HasTurns, class T>
+ETCH_INLINE complex_array<V, T> fourier_transform(T* values, T* spare,
+                                                  const fourier_tables<T>& tables) {
+  const index_t columns = simd::is_vector<V> ? tables.columns : 1;
+  const index_t rows = tables.points / columns;
+  transform_interleaved<Radices>(values, spare, rows, columns,
+                                 unit_roots<V, T>{tables.roots, tables.root_step * columns});
+  if constexpr (simd::is_vector<V>) {
+    turn_matrix<V, HasTurns>(spare, values, tables);
+    std::swap(values, spare);
+    transform_interleaved<Radices>(values, spare, columns, rows,
+                                   unit_roots<V, T>{tables.roots, tables.root_step * rows});
+  }
+  return {values, tables.points};
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_FOURIER_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+enum class frame_kind : unsigned char { halved, real, complex };
+
+// Twice the bins k and n - k of a real frame, from those of its halved transform and the root at k.
+template <class V>
+ETCH_INLINE void unmix(complex<V>& own, complex<V>& opposite, complex<V> root) {
+  const complex<V> even = own + opposite.conjugate();
+  const complex<V> odd = (own - opposite.conjugate()) * root;
+  own = even.minus_i_times(odd);
+  opposite = even.plus_i_times(odd).conjugate();
+}
+
+// Fills in the bins of a real frame past the middle one, up to `bins`.
+template <class T>
+ETCH_INLINE void mirror_bins(T* spectrum, index_t length, index_t bins) {
+  for (index_t bin = length / 2 + 1; bin < bins; ++bin) {
+    complex<T>::load_pairs(spectrum + 2 * (length - bin))
+        .conjugate()
+        .store_pairs(spectrum + 2 * bin);
+  }
+}
+
+// Each function takes two arrays of `points` complex numbers to work in. The one in which the
+// transform does not end may be the result's own memory.
+template <class V, class T, frame_kind Kind, radix_set Radices, bool HasTurns>
+struct frame_transform {
+  using M = mover<V, T>;
+  static constexpr int lanes = simd::lanes<M>;
+
+  // Gives `bins` bins, which are at least the first half. The window may be null.
+  ETCH_NOINLINE static void forward(T* spectrum, index_t bins, const T* frame, const T* window,
+                                    const fourier_tables<T>& tables, T* first, T* second) {
+    const index_t points = tables.points;
+    const complex_array<V, T> start{first, points};
+    cover<M>(points, [&](index_t at) ETCH_LAMBDA {
+      if constexpr (Kind == frame_kind::halved) {
+        M low = simd::load<M>(frame + 2 * at);
+        M high = simd::load<M>(frame + 2 * at + lanes);
+        if (window != nullptr) {
+          low = low * simd::load<M>(window + 2 * at);
+          high = high * simd::load<M>(window + 2 * at + lanes);
+        }
+        start.set(at, complex<M>{simd::every_other<0>(low, high), simd::every_other<1>(low, high)});
+      } else {
+        const complex<M> value = Kind == frame_kind::real
+                                     ? complex<M>{simd::load<M>(frame + at), M(T{})}
+                                     : complex<M>::load_pairs(frame + 2 * at);
+        start.set(at, window != nullptr ? value.scaled(simd::load<M>(window + at)) : value);
+      }
+    });
+    const auto result = fourier_transform<V, Radices, HasTurns>(first, second, tables);
+    if constexpr (Kind == frame_kind::halved) {
+      const T* const roots = tables.roots;
+      cover<M>(points / 2, [&](index_t before) ETCH_LAMBDA {
+        const index_t bin = before + 1;
+        const index_t far = points - before - lanes;
+        complex<M> own = result.template get<M>(bin);
+        complex<M> opposite = result.template get<M>(far).reversed();
+        unmix(own, opposite, complex<M>::load_pairs(roots + 2 * bin));
+        own.scaled(M(0.5F)).store_pairs(spectrum + 2 * bin);
+        opposite.scaled(M(0.5F)).reversed().store_pairs(spectrum + 2 * far);
+      });
+      const complex<T> ends = result.template get<T>(0);
+      complex<T>{ends.real + ends.imaginary, 0}.store_pairs(spectrum);
+      complex<T>{ends.real - ends.imaginary, 0}.store_pairs(spectrum + 2 * points);
+      mirror_bins(spectrum, 2 * points, bins);
+    } else {
+      cover<M>(bins, [&](index_t bin) ETCH_LAMBDA {
+        result.template get<M>(bin).store_pairs(spectrum + 2 * bin);
+      });
+    }
+  }
+
+  // The inverse is the conjugate of the transform of the conjugate. A real frame comes from the
+  // first half of its bins, and the imaginary parts that have to be 0 are not used.
+  ETCH_NOINLINE static void inverse(T* frame, const T* spectrum, T scale,
+                                    const fourier_tables<T>& tables, T* first, T* second) {
+    const index_t points = tables.points;
+    const complex_array<V, T> start{first, points};
+    const auto conjugate_at = [&](index_t bin) ETCH_LAMBDA {
+      return complex<M>::load_pairs(spectrum + 2 * bin).conjugate().scaled(M(scale));
+    };
+    if constexpr (Kind == frame_kind::complex) {
+      cover<M>(points, [&](index_t bin) ETCH_LAMBDA { start.set(bin, conjugate_at(bin)); });
+    } else {
+      const T* const roots = tables.roots;
+      cover<M>(points / 2, [&](index_t before) ETCH_LAMBDA {
+        const index_t bin = before + 1;
+        const index_t far = points - before - lanes;
+        complex<M> own = conjugate_at(bin);
+        complex<M> opposite = own.conjugate();
+        if constexpr (Kind == frame_kind::halved) {
+          opposite = conjugate_at(far).reversed();
+          unmix(own, opposite, complex<M>::load_pairs(roots + 2 * bin));
+        }
+        start.set(bin, own);
+        start.set(far, opposite.reversed());
+      });
+      const T lowest = spectrum[0] * scale;
+      const T highest = Kind == frame_kind::halved ? spectrum[2 * points] * scale : 0;
+      start.set(0, complex<T>{lowest + highest, Kind == frame_kind::halved ? highest - lowest : 0});
+    }
+    const auto result = fourier_transform<V, Radices, HasTurns>(first, second, tables);
+    cover<M>(points, [&](index_t at) ETCH_LAMBDA {
+      if constexpr (Kind == frame_kind::real) {
+        simd::store(frame + at, result.template get<M>(at).real);
+      } else {
+        result.template get<M>(at).conjugate().store_pairs(frame + 2 * at);
+      }
+    });
+  }
+};
+
+// One frame in each lane, for lengths that cannot fill the lanes by themselves. `work` has room for
+// two arrays of that many frames.
+template <class V, frame_kind Kind, radix_set Radices, class T>
+ETCH_NOINLINE void transform_side_by_side(T* const* spectra, index_t bins, const T* const* frames,
+                                          const T* window, const fourier_tables<T>& tables,
+                                          T* work) {
+  constexpr int lanes = simd::lanes<V>;
+  const index_t points = tables.points;
+  const auto sample = [&](index_t at) ETCH_LAMBDA {
+    T samples[lanes];
+    ETCH_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) samples[lane] = frames[lane][at];
+    const V weight(window != nullptr ? window[Kind == frame_kind::complex ? at / 2 : at] : T{1});
+    return simd::load<V>(samples) * weight;
+  };
+  for (index_t at = 0; at < points; ++at) {
+    complex_array<V, T>{work, points * lanes}.set(
+        at * lanes, Kind == frame_kind::real ? complex<V>{sample(at), V(T{})}
+                                             : complex<V>{sample(2 * at), sample(2 * at + 1)});
+  }
+  T* spare = work + 2 * points * lanes;
+  transform_interleaved<Radices>(work, spare, points, lanes,
+                                 unit_roots<V, T>{tables.roots, tables.root_step});
+  const complex_array<V, T> result{work, points * lanes};
+  for (index_t bin = 0; bin < bins; ++bin) {
+    const index_t at = bin < points ? bin : bin - points;
+    complex<V> value = result.get(at * lanes);
+    if constexpr (Kind == frame_kind::halved) {
+      complex<V> opposite = result.get((at == 0 ? 0 : points - at) * lanes);
+      unmix(value, opposite, unit_roots<V, T>{tables.roots, 1}[bin]);
+      value = value.scaled(V(0.5F));
+    }
+    T pairs[2 * lanes];
+    value.store_pairs(pairs);
+    ETCH_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) {
+      __builtin_memcpy(spectra[lane] + 2 * bin, pairs + 2 * lane, 2 * sizeof(T));
+    }
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_FOURIER_FRAMES_HPP
+
+namespace etch::ETCH_BUILD {
+
+// More frames at once than this would push the usual lengths out of the first-level cache.
+inline constexpr int stft_lanes = 8;
+
+namespace detail {
+
+constexpr kernels::frame_kind frame_kind_of(index_t declared_length, index_t components) {
+  if (components == 2) return kernels::frame_kind::complex;
+  return !is_bounded(declared_length) && declared_length % 2 == 0 ? kernels::frame_kind::halved
+                                                                  : kernels::frame_kind::real;
+}
+
+constexpr index_t fourier_points(index_t length, kernels::frame_kind kind) {
+  return kind == kernels::frame_kind::halved ? length / 2 : length;
+}
+
+}  // namespace detail
+
+// The scratch to transform `lanes` frames at once: 1, or `stft_lanes` for a back end with vectors.
+template <class T>
+constexpr index_t stft_scratch(index_t declared_length, index_t components, index_t lanes) {
+  const auto kind = detail::frame_kind_of(declared_length, components);
+  return scratch_for<T>(4 * detail::fourier_points(bound_of(declared_length), kind) * lanes);
+}
+
+namespace detail {
+
+// The kind of V in which Points are transformed fastest, which is T if they fill no vector.
+template <class V, class T, index_t Points>
+constexpr auto fastest_for() {
+  constexpr auto own = kernels::plan_fourier(Points, simd::lanes<V>);
+  using narrower = simd::fitted<V, simd::lanes<V> / 2>;
+  if constexpr (std::is_same_v<narrower, V>) {
+    return static_cast<std::conditional_t<(own.columns > 1), V, T>*>(nullptr);
+  } else {
+    using other = std::remove_pointer_t<decltype(fastest_for<narrower, T, Points>())>;
+    constexpr auto rival = kernels::plan_fourier(Points, simd::lanes<other>).cost;
+    return static_cast<std::conditional_t<(own.columns > 1 && own.cost < rival), V, other>*>(
+        nullptr);
+  }
+}
+
+// How Backend transforms frames of one Length, which may be bounded.
+template <class Backend, class T, index_t Length, kernels::frame_kind Kind>
+struct frame_plan {
+  static constexpr index_t points = is_bounded(Length) ? 1 : fourier_points(Length, Kind);
+  using V = std::remove_pointer_t<decltype(fastest_for<simd::vector_of<Backend, T>, T, points>())>;
+  static constexpr kernels::fourier_plan plan = kernels::plan_fourier(points, simd::lanes<V>);
+
+  template <bool HasTurns>
+  using alone = kernels::frame_transform<
+      V, T, Kind, is_bounded(Length) ? kernels::for_any_length : plan.radices, HasTurns>;
+
+  using Wide = simd::fitted<simd::vector_of<Backend, T>, stft_lanes>;
+  static constexpr kernels::radix_set wide_radices =
+      is_bounded(Length) ? kernels::for_any_length : kernels::plan_fourier(points, 1).radices;
+
+  static constexpr kernels::fourier_tables<T> tables(index_t length, const T* roots,
+                                                     const T* turns) {
+    return {roots, Kind == kernels::frame_kind::halved ? 2 : 1, turns, fourier_points(length, Kind),
+            plan.columns};
+  }
+};
+
+// Whether kernels/cooley_tukey.hpp can take the place of the Stockham transform for floats.
+constexpr bool may_use_cooley_tukey(index_t length, kernels::frame_kind kind) {
+  return !ETCH_HOSTED && !is_bounded(length) && kind != kernels::frame_kind::real &&
+         kernels::suits_cooley_tukey(fourier_points(length, kind));
+}
+// It is then the faster, unless it would leave the back end's vectors unused.
+template <class Backend, class T>
+inline constexpr bool favours_cooley_tukey =
+    !simd::is_vector<simd::vector_of<Backend, T>> || simd::complex_lanes_of<Backend, T>::lanes > 1;
+
+// Frames of signals, and where their spectra go.
+template <class T>
+struct frame_batch {
+  T* spectra;
+  const T* signals;
+  index_t total;   // frames, of all the signals
+  index_t frames;  // of each
+  index_t bins;
+  index_t signal_step;  // in elements, as is the next
+  index_t frame_step;
+  const T* window;  // or null
+
+  [[nodiscard]] ETCH_INLINE T* spectrum(index_t at) const { return spectra + at * bins * 2; }
+  [[nodiscard]] ETCH_INLINE const T* frame(index_t at) const {
+    return signals + at / frames * signal_step + at % frames * frame_step;
+  }
+};
+
+template <class V, kernels::frame_kind Kind, kernels::radix_set Radices, class T>
+ETCH_NOINLINE void transform_in_lanes(const frame_batch<T>& batch,
+                                      const kernels::fourier_tables<T>& tables, T* work) {
+  constexpr int lanes = simd::lanes<V>;
+  for (index_t first = 0; first < batch.total; first += lanes) {
+    // Lanes past the last frame repeat it, and write the same results to the same place.
+    const T* frames[lanes];
+    T* spectra[lanes];
+    for (int lane = 0; lane < lanes; ++lane) {
+      frames[lane] = batch.frame(min_of(first + lane, batch.total - 1));
+      spectra[lane] = batch.spectrum(min_of(first + lane, batch.total - 1));
+    }
+    kernels::transform_side_by_side<V, Kind, Radices>(spectra, batch.bins, frames, batch.window,
+                                                      tables, work);
+  }
+}
+
+template <class Backend, index_t Length, kernels::frame_kind Kind, class T>
+ETCH_NOINLINE void cooley_tukey_frames(const frame_batch<T>& batch, T* work) {
+  constexpr bool is_real = Kind == kernels::frame_kind::halved;
+  for (index_t at = 0; at < batch.total; ++at) {
+    const T* const frame = batch.frame(at);
+    if (batch.window != nullptr && is_real) {
+      simd::along_row<simd::row_vector_of<Backend, T>, T>(
+          Length, [&](auto kind, index_t first, auto count) ETCH_LAMBDA {
+            using V = decltype(kind);
+            simd::store(
+                work + first,
+                simd::load<V>(frame + first, count) * simd::load<V>(batch.window + first, count),
+                count);
+          });
+    } else if (batch.window != nullptr) {
+      for (index_t part = 0; part < 2 * Length; ++part)
+        work[part] = frame[part] * batch.window[part / 2];
+    }
+    T* const spectrum = batch.spectrum(at);
+    kernels::cooley_tukey<Backend, T, fourier_points(Length, Kind),
+                          is_real>::template forward<false>(spectrum,
+                                                            batch.window != nullptr ? work : frame);
+    if constexpr (is_real) kernels::mirror_bins(spectrum, Length, batch.bins);
+  }
+}
+
+template <class Backend, index_t Length, kernels::frame_kind Kind, index_t MostFrames,
+          index_t Bytes, class T>
+ETCH_INLINE void transform_frames(const frame_batch<T>& batch, index_t length, const T* roots,
+                                  T* work) {
+  using how = frame_plan<Backend, T, Length, Kind>;
+  using Wide = typename how::Wide;
+  const auto tables = how::tables(length, roots, nullptr);
+  constexpr index_t components = Kind == kernels::frame_kind::complex ? 2 : 1;
+  // Frames side by side need no table of turns, so they win once they nearly fill the lanes.
+  constexpr bool side_by_side =
+      !simd::is_vector<typename how::V> || 4 * MostFrames >= 3 * simd::lanes<Wide>;
+  if constexpr (may_use_cooley_tukey(Length, Kind) && favours_cooley_tukey<Backend, T>) {
+    cooley_tukey_frames<Backend, Length, Kind>(batch, work);
+  } else if constexpr (simd::is_vector<Wide> && side_by_side &&
+                       Bytes >= stft_scratch<T>(Length, components, simd::lanes<Wide>)) {
+    transform_in_lanes<Wide, Kind, how::wide_radices>(batch, tables, work);
+  } else {
+    for (index_t at = 0; at < batch.total; ++at) {
+      how::template alone<false>::forward(batch.spectrum(at), batch.bins, batch.frame(at),
+                                          batch.window, tables, work, work + 2 * tables.points);
+    }
+  }
+}
+
+}  // namespace detail
+
+// Transforms frames that start `hop` samples apart. Of a real frame, it may keep only the first
+// half of the bins.
+//   spectra   (batch, frames, bins, 2)
+//   signals   (batch, samples, 1 or 2), real or complex
+//   roots     (frame length, 2): the cosine and the sine of -2 pi k / frame length
+//   window    (frame length), or `absent`
+template <class Backend, class Spectra, class Signals, class Roots, class Window, index_t Bytes>
+[[nodiscard]] ETCH_INLINE status stft(Spectra&& spectra, const Signals& signals, const Roots& roots,
+                                      const Window& window, index_t hop, scratch<Bytes> space) {
+  using T = dtype_of<Signals>;
+  constexpr index_t declared = shape_of<Roots>::extents[0];
+  constexpr index_t components = shape_of<Signals>::extents[2];
+  static_assert(Bytes >= stft_scratch<T>(declared, components, 1),
+                "etch: the scratch is too small");
+  static_assert(rank_of<Spectra> == 4 && shape_of<Spectra>::extents[3] == 2,
+                "etch: stft writes (batch, frames, bins, 2)");
+  const auto to = detail::dense_output(spectra);
+  const auto from = detail::dense_input(signals);
+  const auto table = detail::dense_input(roots);
+  const index_t length = table.extents[0];
+  const index_t frames = to.extents[1];
+  const index_t bins = to.extents[2];
+  if (element_count(to.extents) == 0) return status::ok;
+  if (hop < 0 || to.extents[0] != from.extents[0] || bins > length || bins <= length / 2 ||
+      (frames - 1) * hop + length > from.extents[1])
+    return status::size_mismatch;
+  if constexpr (!std::is_same_v<Window, absent>) {
+    if (window.size() != length) return status::size_mismatch;
+    if (detail::overlaps(to, detail::dense_input(window))) return status::invalid_value;
+  }
+  if (detail::overlaps(to, from, table)) return status::invalid_value;
+  const detail::frame_batch<T> batch{to.data,
+                                     from.data,
+                                     to.extents[0] * frames,
+                                     frames,
+                                     bins,
+                                     from.extents[1] * components,
+                                     hop * components,
+                                     detail::optional_data<T>(window)};
+  T* const work = static_cast<T*>(space.memory);
+  constexpr index_t most_frames =
+      element_count(rules::reduce(shape_of<Spectra>::extents, only(2) | only(3)));
+  if constexpr (is_bounded(declared) && components == 1) {
+    if (length % 2 == 0) {
+      detail::transform_frames<Backend, declared, kernels::frame_kind::halved, most_frames, Bytes>(
+          batch, length, table.data, work);
+      return status::ok;
+    }
+  }
+  detail::transform_frames<Backend, declared, detail::frame_kind_of(declared, components),
+                           most_frames, Bytes>(batch, length, table.data, work);
+  return status::ok;
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_FOURIER_HPP
+
+namespace etch::ETCH_BUILD::detail {
+
+template <class T, index_t Length>
+inline constexpr tensor<T, Length, 2> roots_table = [] {
+  tensor<T, Length, 2> table;
+  T* const pairs = table.data();
+  for (index_t at = 0; 2 * at <= Length; ++at) {
+    const constant::point root = constant::on_circle(at, Length);
+    const index_t opposite = (Length - at) % Length;
+    pairs[2 * opposite] = pairs[2 * at] = static_cast<T>(root.cosine);
+    pairs[2 * at + 1] = -(pairs[2 * opposite + 1] = static_cast<T>(root.sine));
+  }
+  return table;
+}();
+
+template <class T, index_t Length, index_t Points, index_t Columns>
+inline constexpr tensor<T, 2, Points> turns_table = [] {
+  tensor<T, 2, Points> table;
+  T* const parts = table.data();
+  const T* const roots = roots_table<T, Length>.data();
+  for (index_t at = 0; at < Points; ++at) {
+    const T* const root = roots + 2 * (Length / Points) * (at / Columns) * (at % Columns);
+    parts[at] = root[0];
+    parts[Points + at] = root[1];
+  }
+  return table;
+}();
+
+template <class T, index_t Length, index_t Components>
+struct stockham_transform {
+  static constexpr kernels::frame_kind kind = frame_kind_of(Length, Components);
+  static constexpr index_t points = fourier_points(Length, kind);
+  static constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
+  static constexpr bool works_in_input = false;
+  // Where RAM is scarce, the result's own memory is one of the two arrays to work in.
+  static constexpr bool works_in_result = !ETCH_HOSTED && kind != kernels::frame_kind::real;
+  static constexpr index_t array_bytes = scratch_for<T>(2 * points);
+  static constexpr index_t bytes = (works_in_result ? 1 : 2) * array_bytes;
+
+  // Many frames that are too short to fill vectors go side by side.
+  static constexpr bool in_lanes(index_t frames) {
+    return ETCH_HOSTED && std::is_same_v<T, float> && frames >= 4 && points < 64;
+  }
+  static constexpr index_t forward_bytes(index_t frames, bool /*has_window*/) {
+    return in_lanes(frames) ? stft_scratch<T>(Length, Components, stft_lanes) : bytes;
+  }
+
+  template <index_t MostFrames, bool HasWindow, bool /*MayBeInPlace*/, class Context>
+  ETCH_INLINE static void forward(Context& context, const frame_batch<T>& batch) {
+    using how = plan_for<Context>;
+    T* const work =
+        context.template take<T>(forward_bytes(MostFrames, HasWindow) / index_t{sizeof(T)});
+    if constexpr (in_lanes(MostFrames) && simd::is_vector<typename how::Wide>) {
+      transform_in_lanes<typename how::Wide, kind, how::wide_radices>(batch, tables<how>, work);
+    } else {
+      for (index_t at = 0; at < batch.total; ++at) {
+        const auto [first, second] = arrays<how>(work, batch.spectrum(at));
+        kernel<how>::forward(batch.spectrum(at), bins, apart_from(first, batch.frame(at), second),
+                             batch.window, tables<how>, first, second);
+      }
+    }
+  }
+
+  template <class Context>
+  ETCH_INLINE static void inverse(T* frame, const T* spectrum, T* work) {
+    using how = plan_for<Context>;
+    const auto [first, second] = arrays<how>(work, frame);
+    kernel<how>::inverse(frame, apart_from(first, spectrum, second), static_cast<T>(1.0 / Length),
+                         tables<how>, first, second);
+  }
+
+ private:
+  template <class Context>
+  using plan_for = frame_plan<typename Context::backend, T, Length, kind>;
+  template <class How>
+  using kernel = typename How::template alone<simd::has_shuffle<typename How::V>>;
+
+  template <class How>
+  static constexpr const T* turns() {
+    if constexpr (simd::has_shuffle<typename How::V>) {
+      return turns_table<T, Length, points, How::plan.columns>.data();
+    } else {
+      return nullptr;
+    }
+  }
+  template <class How>
+  static constexpr kernels::fourier_tables<T> tables =
+      How::tables(Length, roots_table<T, Length>.data(), turns<How>());
+
+  // A transform starts by loading its input into `first`. In place, that may be the input itself,
+  // which then moves to the other array.
+  ETCH_INLINE static const T* apart_from(const T* first, const T* input, T* second) {
+    if (!works_in_result || Components != 2 || input != first) return input;
+    copy_elements(second, input, 2 * points);
+    return second;
+  }
+
+  // In the order that makes the transform end in `work`.
+  template <class How>
+  ETCH_INLINE static std::pair<T*, T*> arrays(T* work, T* result) {
+    T* const other = works_in_result ? result : work + array_bytes / index_t{sizeof(T)};
+    return How::plan.swaps % 2 == 0 ? std::pair(work, other) : std::pair(other, work);
+  }
+};
+
+template <class T, index_t Length, index_t Components>
+struct cooley_tukey_transform {
+  static constexpr index_t points = Length * Components / 2;
+  static constexpr index_t bins = Components == 2 ? Length : points + 1;
+  // Whether the result of any one frame may start where its input does.
+  static constexpr bool works_in_input = true;
+  static constexpr index_t bytes = 0;
+
+  // It is faster to apply a window into scratch than into the result, if there is room.
+  static constexpr index_t forward_bytes(index_t /*frames*/, bool has_window) {
+    return has_window && 2 * scratch_for<T>(Length) <= stack_scratch_limit ? scratch_for<T>(Length)
+                                                                           : 0;
+  }
+
+  template <index_t MostFrames, bool HasWindow, bool MayBeInPlace, class Context>
+  ETCH_INLINE static void forward(Context& context, const frame_batch<T>& batch) {
+    constexpr bool has_room = forward_bytes(MostFrames, HasWindow) > 0;
+    T* const room = context.template take<T>(has_room ? Length : 0);
+    for (index_t at = 0; at < batch.total; ++at) {
+      const T* frame = batch.frame(at);
+      if constexpr (HasWindow) {
+        T* const windowed = has_room ? room : batch.spectrum(at);
+        using given = view<const T, Length>;
+        evaluate(context, as_node(view<T, Length>(windowed)), given(frame) * given(batch.window));
+        frame = windowed;
+      }
+      kernel<Context>::template forward<MayBeInPlace || (HasWindow && !has_room)>(
+          parts(batch.spectrum(at)), parts(frame));
+    }
+  }
+
+  template <class Context>
+  ETCH_INLINE static void inverse(T* frame, const T* spectrum, T* /*work*/) {
+    inverse_with<Context>(frame, spectrum, spectrum[2 * bins - 2]);
+  }
+  template <class Context>
+  ETCH_INLINE static void inverse_with(T* frame, const T* spectrum, T last_bin) {
+    kernel<Context>::inverse(parts(frame), parts(spectrum), bits_of(last_bin));
+  }
+
+ private:
+  using part = stored_as<T>;
+  template <class Context>
+  using kernel = kernels::cooley_tukey<typename Context::backend, part, points, Components == 1>;
+
+  ETCH_INLINE static part* parts(T* values) { return reinterpret_cast<part*>(values); }
+  ETCH_INLINE static const part* parts(const T* values) {
+    return reinterpret_cast<const part*>(values);
+  }
+};
+
+template <class T, index_t Length, index_t Components>
+constexpr bool takes_cooley_tukey() {
+  if constexpr (is_fixed<T>) {
+    return true;
+  } else {
+    using rival = stockham_transform<T, Length, Components>;
+    return may_use_cooley_tukey(Length, rival::kind) &&
+           (favours_cooley_tukey<simd::native, T> || 2 * rival::bytes > stack_scratch_limit);
+  }
+}
+
+template <class T, index_t Length, index_t Components>
+using tabled_transform = std::conditional_t<takes_cooley_tukey<T, Length, Components>(),
+                                            cooley_tukey_transform<T, Length, Components>,
+                                            stockham_transform<T, Length, Components>>;
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_OPS_TABLED_TRANSFORM_HPP
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// `extents` with its last `dropped` axes replaced.
+constexpr dims with_last_axes(dims extents, int dropped, const dims& last) {
+  dims result;
+  for (int axis = 0; axis < extents.rank - dropped; ++axis) result.push_back(extents[axis]);
+  for (const index_t extent : last) result.push_back(extent);
+  return result;
+}
+
+// The extent of an axis that is counted from the last, which is 1. It is 0 if there is none.
+template <class Operand, int FromLast>
+inline constexpr index_t extent_from_last =
+    rank_of<Operand> < FromLast
+        ? 0
+        : shape_of<Operand>::extents[max_of(rank_of<Operand> - FromLast, 0)];
+
+struct writes_rows : operator_defaults {
+  template <class Destination>
+  static constexpr bool writes_to = is_row_major<Destination>;
+};
+
+// Whether the last axes of an operand hold Count complex numbers, in either form.
+template <class Operand, index_t Count>
+inline constexpr bool ends_in_complex =
+    is_complex<dtype_of<Operand>>
+        ? extent_from_last<Operand, 1> == Count
+        : extent_from_last<Operand, 1> == 2 && extent_from_last<Operand, 2> == Count;
+template <class Operand>
+inline constexpr index_t complex_count = extent_from_last < Operand,
+                         is_complex<dtype_of<Operand>> ? 1 : 2 > ;
+
+// A Source that does not lie in rows is evaluated into the destination, and transformed there.
+template <index_t Length, index_t Components, bool Inverse, class Source, class Element>
+struct fourier_operator : writes_rows {
+  using value_type = Element;
+  using T = real_of<Element>;
+  using transform = tabled_transform<T, Length, Components>;
+  static constexpr bool is_staged = !is_row_major<Source>;
+  static constexpr bool works_in_place =
+      Components == 2 && !is_staged && std::is_same_v<Element, dtype_of<Source>>;
+
+  static constexpr dims result_of(const dims& source) {
+    dims pairs = regrouping<dtype_of<Source>, T>::extents(source);
+    if (Components == 1) {
+      pairs = Inverse ? with_last_axes(pairs, 2, {1, {Length}})
+                      : with_last_axes(pairs, 1, {2, {transform::bins, 2}});
+    }
+    return regrouping<T, Element>::extents(pairs);
+  }
+  static constexpr dims declared = result_of(shape_of<Source>::extents);
+  using shape_type = shape_from<declared>;
+  static constexpr index_t given = Inverse ? 2 * transform::bins : Length * Components;
+  static constexpr index_t given_elements = is_complex<dtype_of<Source>> ? given / 2 : given;
+  static constexpr index_t most_frames = shape_of<Source>::capacity / given_elements;
+
+  // The bins of a real frame are one more than fit in it, so the last is evaluated by itself.
+  static constexpr bool splits_source = is_staged && Inverse && Components == 1;
+
+  static constexpr index_t scratch(int workers) {
+    if constexpr (splits_source) return 2 * Source::scratch(workers);
+    if constexpr (is_staged)
+      return scratch_to_evaluate<
+          node_of<basic_view<dtype_of<Source>, shape_of<Source>, row_major_order>>, Source>(
+          workers);
+    return Source::scratch(workers) +
+           (Inverse ? transform::bytes : transform::forward_bytes(most_frames, false));
+  }
+  static dims extents(const Source& source) { return result_of(extents_of(source)); }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Source& source) {
+    T* const to = locate<T>(context, destination).data;
+    const index_t frames = source.size() / given_elements;
+    if constexpr (splits_source) {
+      constexpr index_t axis = is_complex<dtype_of<Source>> ? -1 : -2;
+      T last_bin[2];
+      stage(context, last_bin, slice<axis, Length / 2>(source));
+      transform::template inverse_with<Context>(
+          to, stage(context, to, slice<axis, 0, Length / 2>(source)), last_bin[0]);
+    } else if constexpr (is_staged) {
+      run(context, to, stage(context, to, source), frames);
+    } else {
+      run(context, to, locate<const T>(context, source).data, frames);
+    }
+  }
+
+ private:
+  template <class Context, class Node>
+  ETCH_INLINE static const T* stage(Context& context, T* to, const Node& values) {
+    evaluate(context,
+             as_node(view_over<shape_of<Node>>(reinterpret_cast<dtype_of<Node>*>(to),
+                                               extents_of(values))),
+             values);
+    return to;
+  }
+
+  template <class Context>
+  ETCH_INLINE static void run(Context& context, T* to, const T* from, index_t frames) {
+    if constexpr (Inverse) {
+      T* const work = context.template take<T>(transform::bytes / index_t{sizeof(T)});
+      for (index_t at = 0; at < frames; ++at) {
+        transform::template inverse<Context>(to + at * Length * Components, from + at * given,
+                                             work);
+      }
+    } else {
+      transform::template forward<most_frames, false, Components == 2 || is_staged>(
+          context, {to, from, frames, 1, transform::bins, given, 0, nullptr});
+    }
+  }
+};
+
+template <index_t Hop, class Signals, class Window>
+struct stft_operator : writes_rows {
+  using value_type = dtype_of<Signals>;
+  static constexpr index_t length = shape_of<Window>::capacity;
+  using transform = tabled_transform<value_type, length, 1>;
+
+  static constexpr index_t frames_in(index_t samples) {
+    const index_t frames = max_of(floor_div(bound_of(samples) - length, Hop) + 1, 0);
+    return is_bounded(samples) ? upto(frames) : frames;
+  }
+  static constexpr dims result_of(const dims& signals) {
+    return with_last_axes(signals, 1,
+                          {3, {frames_in(signals[signals.rank - 1]), transform::bins, 2}});
+  }
+  static constexpr dims declared = result_of(shape_of<Signals>::extents);
+  using shape_type = shape_from<declared>;
+  static constexpr index_t most_frames = shape_type::capacity / (2 * transform::bins);
+
+  static constexpr index_t scratch(int workers) {
+    return Signals::scratch(workers) + Window::scratch(workers) +
+           transform::forward_bytes(most_frames, true);
+  }
+  static dims extents(const Signals& signals, const Window& /*window*/) {
+    return result_of(extents_of(signals));
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Signals& signals, const Window& window) {
+    const index_t samples = signals.extent(-1);
+    transform::template forward<most_frames, true, false>(
+        context, {locate<value_type>(context, destination).data,
+                  locate<const value_type>(context, signals).data,
+                  destination.size() / (2 * transform::bins), max_of(frames_in(samples), 1),
+                  transform::bins, samples, Hop, locate<const value_type>(context, window).data});
+  }
+};
+
+// Divides each sample by the sum of the squares of the windows that cover it, unless that is 0.
+template <class T>
+ETCH_NOINLINE void undo_windows(T* signal, index_t frames, const T* window, index_t length,
+                                index_t hop) {
+  const index_t samples = (frames - 1) * hop + length;
+  for (index_t phase = 0; phase < hop; ++phase) {
+    T weight = 0;
+    for (index_t at = phase; at < samples; at += hop) {
+      // Only near the ends does it differ from the one before.
+      if (at < length || at >= frames * hop) {
+        weight = 0;
+        for (index_t place = max_of(phase, at - (frames - 1) * hop);
+             place <= min_of(at, length - 1); place += hop) {
+          weight += window[place] * window[place];
+        }
+      }
+      if (weight > std::numeric_limits<T>::min()) signal[at] = quotient(signal[at], weight);
+    }
+  }
+}
+
+template <index_t Hop, class Spectra, class Window>
+struct istft_operator : writes_rows {
+  using value_type = dtype_of<Spectra>;
+  static constexpr index_t length = shape_of<Window>::capacity;
+  using transform = tabled_transform<value_type, length, 1>;
+
+  static constexpr index_t samples_in(index_t frames) {
+    const index_t samples = bound_of(frames) == 0 ? 0 : (bound_of(frames) - 1) * Hop + length;
+    return is_bounded(frames) ? upto(samples) : samples;
+  }
+  static constexpr dims result_of(const dims& spectra) {
+    return with_last_axes(spectra, 3, {1, {samples_in(spectra[spectra.rank - 3])}});
+  }
+  static constexpr dims declared = result_of(shape_of<Spectra>::extents);
+  using shape_type = shape_from<declared>;
+
+  static constexpr index_t scratch(int workers) {
+    return Spectra::scratch(workers) + Window::scratch(workers) + transform::bytes +
+           scratch_for<value_type>(length);
+  }
+  static dims extents(const Spectra& spectra, const Window& /*window*/) {
+    return result_of(extents_of(spectra));
+  }
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Spectra& spectra, const Window& window) {
+    using T = value_type;
+    using V = simd::vector_of<typename Context::backend, T>;
+    const T* spectrum = locate<const T>(context, spectra).data;
+    const T* const weights = locate<const T>(context, window).data;
+    T* const signals = locate<T>(context, destination).data;
+    T* const work = context.template take<T>(transform::bytes / index_t{sizeof(T)});
+    T* const frame = context.template take<T>(length);
+    const index_t frames = spectra.extent(-3);
+    const index_t total = destination.size();
+    fill_elements(signals, T{}, total);
+    for (T* signal = signals; signal != signals + total; signal += samples_in(frames)) {
+      for (index_t done = 0; done < frames; ++done, spectrum += 2 * transform::bins) {
+        transform::template inverse<Context>(frame, spectrum, work);
+        T* const sums = signal + done * Hop;
+        simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
+          const auto load = [&](const T* from)
+                                ETCH_LAMBDA { return simd::load<V>(from + at, count); };
+          simd::store(sums + at, simd::fma(load(frame), load(weights), load(sums)), count);
+        });
+      }
+      undo_windows(signal, frames, weights, length, Hop);
+    }
+  }
+};
+
+// Length is that of the transform, or 0 if the operand's shape does not fit.
+template <index_t Length, index_t Components, class T>
+constexpr bool can_transform() {
+  constexpr bool is_sound =
+      Length > 0 && (std::is_floating_point_v<T> || (is_fixed<T> && sizeof(T) > 1));
+  static_assert(
+      is_sound,
+      "etch: a Fourier transform takes float, double, q15 or q31, and a static length: samples "
+      "are (..., n), complex numbers (..., n) or (..., n, 2), the bins of n real samples "
+      "n / 2 + 1 of those, and a window (n)");
+  constexpr index_t parts = Length * Components;
+  constexpr bool has_kernel =
+      !is_sound || !is_fixed<T> || (parts % 2 == 0 && kernels::suits_cooley_tukey(parts / 2));
+  static_assert(
+      has_kernel,
+      "etch: a fixed-point transform takes up to 16384 complex numbers, or twice as many real "
+      "ones, of an even count; the length's prime factors are at most 13");
+  return is_sound && has_kernel;
+}
+
+template <index_t Length, index_t Components, bool Inverse, class Operand>
+ETCH_INLINE auto transformed(Operand&& operand) {
+  using T = real_of<dtype_of<Operand>>;
+  constexpr bool fitting = Components == 2 || Inverse        ? ends_in_complex < Operand,
+                 Components == 2 ? Length : Length / 2 + 1 > : !is_complex<dtype_of<Operand>>;
+  if constexpr (any_ill_formed<Operand>) {
+    return ill_formed{};
+  } else if constexpr (can_transform<fitting ? Length : 0, Components, T>()) {
+    using copy = decltype(in_rows(static_cast<Operand&&>(operand)));
+    using element = std::conditional_t<Components == 2, dtype_of<Operand>, T>;
+    using plain = fourier_operator<Length, Components, Inverse, copy, element>;
+    if constexpr (copy::scratch(1) > stack_scratch_limit && plain::transform::works_in_input &&
+                  (Components == 2 || (plain::most_frames == 1 && shape_of<copy>::is_static))) {
+      using source = node_of<Operand>;
+      return computed<fourier_operator<Length, Components, Inverse, source, element>, source>(
+          as_node(static_cast<Operand&&>(operand)));
+    } else {
+      return computed<plain, copy>(in_rows(static_cast<Operand&&>(operand)));
+    }
+  } else {
+    return ill_formed{};
+  }
+}
+
+template <template <index_t, class, class> class Operator, index_t Hop, bool Fitting, class Operand,
+          class Window>
+ETCH_INLINE auto windowed(Operand&& operand, Window&& window) {
+  static_assert(Hop > 0, "etch: the hop has to be positive");
+  using T = dtype_of<Operand>;
+  constexpr index_t length = Fitting && rank_of<Window> == 1 ? extent_from_last<Window, 1> : 0;
+  if constexpr (!keeps_dtype_rules<fn::on_anything, T, Operand, Window>()) {
+    return ill_formed{};
+  } else if constexpr (can_transform<length, 1, T>()) {
+    auto source = in_rows(static_cast<Operand&&>(operand));
+    auto weights = in_rows(static_cast<Window&&>(window));
+    return computed<Operator<Hop, decltype(source), decltype(weights)>, decltype(source),
+                    decltype(weights)>(source, weights);
+  } else {
+    return ill_formed{};
+  }
+}
+
+}  // namespace detail
+
+// From (..., n) to (..., n / 2 + 1, 2).
+template <class Samples, detail::if_operands<Samples> = 0>
+ETCH_INLINE auto rfft(Samples&& samples) {
+  return detail::transformed<detail::extent_from_last<Samples, 1>, 1, false>(
+      static_cast<Samples&&>(samples));
+}
+
+// From Length / 2 + 1 complex numbers to (..., Length). Unless it is given, the length is even.
+template <index_t Length = 0, class Bins, detail::if_operands<Bins> = 0>
+ETCH_INLINE auto irfft(Bins&& bins) {
+  constexpr index_t length = Length != 0 ? Length : 2 * (detail::complex_count<Bins> - 1);
+  return detail::transformed<length, 1, true>(static_cast<Bins&&>(bins));
+}
+
+// From n complex numbers to as many, in the same form.
+template <class Samples, detail::if_operands<Samples> = 0>
+ETCH_INLINE auto fft(Samples&& samples) {
+  return detail::transformed<detail::complex_count<Samples>, 2, false>(
+      static_cast<Samples&&>(samples));
+}
+
+template <class Bins, detail::if_operands<Bins> = 0>
+ETCH_INLINE auto ifft(Bins&& bins) {
+  return detail::transformed<detail::complex_count<Bins>, 2, true>(static_cast<Bins&&>(bins));
+}
+
+// A transform can write complex elements as well as pairs, and so needs no temporary for this.
+template <index_t Length, index_t Components, class Source, class T,
+          std::enable_if_t<!is_complex<T>, int> = 0>
+ETCH_INLINE auto as_complex(
+    detail::computed<detail::fourier_operator<Length, Components, false, Source, T>, Source>&&
+        pairs) {
+  return detail::computed<detail::fourier_operator<Length, Components, false, Source, complex<T>>,
+                          Source>(detail::get<0>(pairs.operands));
+}
+
+// From (..., samples) to (..., frames, n / 2 + 1, 2), for a window of n. Nothing is padded.
+template <index_t Hop, class Signals, class Window, detail::if_operands<Signals, Window> = 0>
+ETCH_INLINE auto stft(Signals&& signals, Window&& window) {
+  return detail::windowed<detail::stft_operator, Hop, (rank_of<Signals> > 0)>(
+      static_cast<Signals&&>(signals), static_cast<Window&&>(window));
+}
+
+// The signals whose `stft` is nearest to these spectra, by weighted overlap-add.
+template <index_t Hop, class Spectra, class Window, detail::if_operands<Spectra, Window> = 0>
+ETCH_INLINE auto istft(Spectra&& spectra, Window&& window) {
+  static_assert(!is_fixed<real_of<dtype_of<Spectra>>>,
+                "etch: istft takes float or double; in fixed point, add up the frames of irfft");
+  if constexpr (is_complex<dtype_of<Spectra>>) {
+    return istft<Hop>(as_real(static_cast<Spectra&&>(spectra)), static_cast<Window&&>(window));
+  } else {
+    constexpr bool fitting = rank_of<Spectra> >= 3 &&
+                             detail::ends_in_complex<Spectra, shape_of<Window>::capacity / 2 + 1>;
+    return detail::windowed<detail::istft_operator, Hop, fitting>(static_cast<Spectra&&>(spectra),
+                                                                  static_cast<Window&&>(window));
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_SPECTRUM_HPP
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+template <class Operand>
+using fixed_part = stored_as<real_of<dtype_of<Operand>>>;
+
+template <class Operand>
+inline constexpr index_t part_count =
+    shape_of<Operand>::capacity * (is_complex<dtype_of<Operand>> ? 2 : 1);
+
+// The stored parts of both, which may start at one address if the result's are no wider.
+template <class Result, class Values>
+ETCH_INLINE auto parts_to_scale(Result& result, const Values& values) {
+  static_assert(is_fixed<real_of<dtype_of<Result>>> && is_fixed<real_of<dtype_of<Values>>> &&
+                    shape_of<Result>::is_static && shape_of<Values>::is_static,
+                "etch: block scaling takes fixed-point numbers, with static shapes");
+  const auto to = dense_output(result);
+  const auto from = dense_input(values);
+  const bool is_in_place = static_cast<const void*>(to.data) == from.data &&
+                           sizeof(fixed_part<Result>) <= sizeof(fixed_part<Values>);
+  if (!is_in_place && overlaps(to, from)) fault(status::invalid_value);
+  return std::pair(reinterpret_cast<fixed_part<Result>*>(to.data),
+                   reinterpret_cast<const fixed_part<Values>*>(from.data));
+}
+
+}  // namespace detail
+
+// Makes the values as large as fits, and gives the exponent. The result has their shape, and may be
+// of another fixed-point type.
+template <class Result, class Values>
+[[nodiscard]] int scale_block(Result&& result, const Values& values) {
+  static_assert(
+      std::is_same_v<shape_of<Result>, shape_of<Values>> &&
+          is_complex<dtype_of<Result>> == is_complex<dtype_of<Values>>,
+      "etch: scale_block's result has the shape of its values, and both or neither are complex");
+  const auto [to, from] = detail::parts_to_scale(result, values);
+  const int shift = kernels::headroom(from, detail::part_count<Values>);
+  kernels::shift_block(to, from, detail::part_count<Values>, shift);
+  return shift;
+}
+
+// `rfft` of one frame, scaled again after each pass. Gives the exponent.
+template <class Bins, class Samples>
+[[nodiscard]] int scaled_rfft(Bins&& bins, const Samples& samples) {
+  using T = dtype_of<Samples>;
+  constexpr index_t length = shape_of<Samples>::capacity;
+  constexpr bool fitting =
+      detail::extent_from_last<Samples, 1> == length && detail::part_count<Bins> == length + 2 &&
+      detail::ends_in_complex<Bins, length / 2 + 1> && std::is_same_v<real_of<dtype_of<Bins>>, T>;
+  static_assert(fitting,
+                "etch: scaled_rfft takes one frame of n samples, and writes n / 2 + 1 complex "
+                "numbers of their type");
+  if constexpr (fitting && detail::can_transform<length, 1, T>()) {
+    const auto [to, from] = detail::parts_to_scale(bins, samples);
+    return kernels::cooley_tukey<simd::native, detail::stored_as<T>, length / 2,
+                                 true>::forward_scaled(to, from);
+  }
+  return 0;
+}
+
+// log2 of the true values of a block, over 64, as q15. One that is not positive gives -1.
+template <class Result, class Values>
+void scaled_log2(Result&& result, const Values& values, int exponent) {
+  using T = dtype_of<Values>;
+  static_assert(
+      std::is_same_v<shape_of<Result>, shape_of<Values>> && std::is_same_v<dtype_of<Result>, q15> &&
+          is_fixed<T>,
+      "etch: scaled_log2 takes real fixed-point numbers, and writes q15 of the same shape");
+  const auto [to, from] = detail::parts_to_scale(result, values);
+  constexpr int fraction_bits = 9;
+  const index_t point =
+      (min_of(max_of(exponent, -128), 128) + T::fraction_bits) * (1 << fraction_bits);
+  for (index_t at = 0; at < detail::part_count<Values>; ++at) {
+    index_t steps = INT16_MIN;
+    if (from[at] > 0) {
+      steps = detail::shifted_to_nearest(simd::fixed_log2(static_cast<std::uint32_t>(from[at])),
+                                         26 - fraction_bits) -
+              point;
+    }
+    to[at] = q15::from_bits(steps).bits;
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_BLOCK_SCALING_HPP
 
 #ifndef ETCH_OPS_CHANNEL_NORM_HPP
 #define ETCH_OPS_CHANNEL_NORM_HPP
@@ -13096,8 +20356,6 @@ namespace etch::ETCH_BUILD::detail {
 
 template <class Context>
 using integers_of = typename Context::backend::integers;
-template <class Context>
-using fixed_point_of = simd::fixed_point<integers_of<Context>>;
 
 template <class T>
 inline constexpr bool is_stored = std::is_same_v<T, std::int8_t> || std::is_same_v<T, std::int16_t>;
@@ -13865,1260 +21123,19 @@ ETCH_INLINE void cumulative(Output&& output, const Input& input) {
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_OPS_CUMULATIVE_HPP
 
-#ifndef ETCH_OPS_DETERMINANT_HPP
-#define ETCH_OPS_DETERMINANT_HPP
-// Determinants, by Gaussian elimination with partial pivoting.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-// Destroys the matrix.
-template <class T>
-ETCH_NOINLINE T eliminate(T* matrix, index_t size) {
-  T product = 1;
-  for (index_t column = 0; column < size; ++column) {
-    T* const top = matrix + column * size;
-    T* const end = matrix + size * size;
-    T* pivot = top;
-    for (T* row = top + size; row != end; row += size) {
-      if (simd::abs(row[column]) > simd::abs(pivot[column]) || simd::is_nan(row[column]))
-        pivot = row;
-    }
-    for (index_t at = column; at < size; ++at) top[at] = std::exchange(pivot[at], T{top[at]});
-    product *= pivot == top ? top[column] : -top[column];
-    for (T* row = top + size; row != end; row += size) {
-      const T factor = top[column] == 0 ? 0 : row[column] / top[column];  // 0 still spreads a NaN
-      for (index_t at = column + 1; at < size; ++at) row[at] -= factor * top[at];
-    }
-  }
-  return product;
-}
-
-}  // namespace detail
-
-// One result for each square matrix in the last two axes. The scratch holds one of them.
-template <class Output, class Matrices, index_t Bytes>
-ETCH_INLINE void determinant(Output&& output, const Matrices& matrices, scratch<Bytes> space) {
-  using T = dtype_of<Matrices>;
-  constexpr index_t most = bound_of(shape_of<Matrices>::extents[rank_of<Matrices> - 1]);
-  static_assert(Bytes >= scratch_for<T>(most * most), "etch: the scratch is too small");
-  const auto fit = [](const dims& results, const dims& all) {
-    return all.rank >= 2 && all[all.rank - 2] == all[all.rank - 1] &&
-           element_count(results) == detail::split_at(all, all.rank - 2).outer;
-  };
-  detail::require_shapes(fit, output, matrices);
-  detail::require_apart(output, matrices);
-  const auto to = detail::dense_output(output);
-  const auto from = detail::dense_input(matrices);
-  const index_t size = from.extents[from.extents.rank - 1];
-  T* const work = static_cast<T*>(space.memory);
-  for (index_t at = 0; at < element_count(to.extents); ++at) {
-    detail::copy_elements(work, from.data + at * size * size, size * size);
-    to.data[at] = detail::eliminate(work, size);
-  }
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_DETERMINANT_HPP
-
-#ifndef ETCH_OPS_FIR_HPP
-#define ETCH_OPS_FIR_HPP
-// A FIR filter with state, as SciPy's lfilter(taps, 1, x) with the same taps for each channel.
-
-namespace etch::ETCH_BUILD {
-
-template <class T, index_t Taps, index_t Channels = 1>
-class fir {
- public:
-  static_assert(Taps > 0 && Channels > 0 && std::is_floating_point_v<T>,
-                "etch: a filter is of float or double, and its sizes are static and positive");
-
-  // The first tap weighs the newest sample.
-  constexpr explicit fir(const tensor<T, Taps>& taps) : taps_(taps) {}
-
-  template <class Output, class Input, detail::if_operands<Output, Input> = 0>
-  ETCH_INLINE void process(Output&& output, const Input& input) {
-    detail::filter_block<T, Channels>(
-        output, input, [this](const auto& to, const auto& from) { filter(to, from); });
-  }
-  template <class Block, detail::if_operands<Block> = 0>
-  ETCH_INLINE void process(Block&& block) {
-    process(block, block);
-  }
-
-  // Back to silence.
-  void reset() { line_ = T{}; }
-
- private:
-  using kernel = kernels::fir_kernel<simd::native, T, Taps, Channels>;
-  using V = typename kernel::V;
-  static constexpr index_t history = (Taps - 1) * Channels;
-  static constexpr index_t chunk = ETCH_HOSTED ? 256 : 32;
-  static constexpr index_t widest_vector = 16;
-
-  ETCH_NOINLINE void filter(const detail::sample_block<T>& to,
-                            const detail::sample_block<const T>& from) {
-    for (index_t done = 0; done < to.length; done += chunk) {
-      const index_t count = min_of(chunk, to.length - done);
-      if (used_ + count > chunk) {
-        kernels::move_back<V>(line_.data(), line_.data() + used_ * Channels, history);
-        used_ = 0;
-      }
-      T* const newest = line_.data() + history + used_ * Channels;
-      const T* const source = from.data + done * from.step;
-      if (from.step == Channels && from.channel_step == 1) {
-        detail::copy_elements(newest, source, count * Channels);
-      } else {
-        simd::copy_matrix<V>(newest, Channels, source, from.step, from.channel_step, count,
-                             Channels);
-      }
-      T* const target = to.data + done * to.step;
-      if (to.step == Channels && to.channel_step == 1) {
-        kernel::run(target, newest, count * Channels, taps_.data());
-      } else {
-        run_strided({target, count, to.step, to.channel_step}, newest);
-      }
-      used_ += count;
-    }
-  }
-
-  ETCH_NOINLINE void run_strided(const detail::sample_block<T>& to, const T* newest) const {
-    T sums[chunk * Channels];
-    kernel::run(sums, newest, to.length * Channels, taps_.data());
-    if (to.step == 1)
-      return simd::copy_matrix<V>(to.data, to.channel_step, sums, 1, Channels, Channels, to.length);
-    for (index_t at = 0; at < to.length * Channels; ++at) {
-      to.data[at / Channels * to.step + at % Channels * to.channel_step] = sums[at];
-    }
-  }
-
-  tensor<T, Taps> taps_;
-  // Samples are added at the end, and the history moves back only once there is no more room.
-  tensor<T, history + chunk * Channels + widest_vector> line_;
-  index_t used_ = 0;
-};
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_FIR_HPP
-
-#ifndef ETCH_OPS_FOURIER_HPP
-#define ETCH_OPS_FOURIER_HPP
-// The short-time Fourier transform, of which the plain one is the case of a single frame. This is
-// the form that generated code calls; ops/spectrum.hpp has those that bring their own tables.
-
-#ifndef ETCH_KERNELS_FOURIER_FRAMES_HPP
-#define ETCH_KERNELS_FOURIER_FRAMES_HPP
-// Takes frames of samples to and from the Fourier transform. A real frame of even length is
-// *halved*: it is transformed as half as many complex numbers, whose bins are then unmixed.
-
-#ifndef ETCH_KERNELS_FOURIER_HPP
-#define ETCH_KERNELS_FOURIER_HPP
-// A Stockham fast Fourier transform of any length. It works on several interleaved signals, and
-// each lane of a vector holds a different one, so the butterflies need no shuffles. Factors up to 7
-// have butterflies of their own; any other prime p costs p multiplications per element.
-//
-// A single signal fills the lanes when it is laid out as a matrix: its columns are transformed, it
-// is turned, and its columns are transformed again.
-
-#ifndef ETCH_CORE_CONSTANT_MATH_HPP
-#define ETCH_CORE_CONSTANT_MATH_HPP
-// Functions of doubles that the compiler can evaluate, for tables that go to flash.
-
-namespace etch::ETCH_BUILD::constant {
-
-struct point {
-  double cosine;
-  double sine;
-};
-
-// The point that is `part / whole` of a turn round the unit circle. Quarter turns are exact.
-constexpr point on_circle(index_t part, index_t whole) {
-  const index_t quarters = (8 * part + whole) / (2 * whole);
-  const double x = 1.5707963267948966 * static_cast<double>(4 * part - quarters * whole) /
-                   static_cast<double>(whole);
-  const double s = x * x;
-  // Taylor's series. One statement each, since Clang limits the statements that it evaluates.
-  const double sine =
-      x *
-      (1 -
-       s / 6 *
-           (1 -
-            s / 20 *
-                (1 - s / 42 *
-                         (1 - s / 72 *
-                                  (1 - s / 110 * (1 - s / 156 * (1 - s / 210 * (1 - s / 272))))))));
-  const double cosine =
-      1 -
-      s / 2 *
-          (1 -
-           s / 12 *
-               (1 -
-                s / 30 *
-                    (1 - s / 56 * (1 - s / 90 * (1 - s / 132 * (1 - s / 182 * (1 - s / 240)))))));
-  const double sign = quarters % 4 < 2 ? 1 : -1;
-  return quarters % 2 == 0 ? point{sign * cosine, sign * sine} : point{-sign * sine, sign * cosine};
-}
-
-inline constexpr double ln2 = 0.6931471805599453;
-
-// Of a positive, finite number.
-constexpr double log(double x) {
-  double twos = 0;
-  for (; x > 1.5; ++twos) x /= 2;
-  for (; x < 0.75; --twos) x *= 2;
-  const double ratio = (x - 1) / (x + 1);
-  double series = 0;
-  for (int odd = 25; odd > 0; odd -= 2) series = series * ratio * ratio + 2.0 / odd;
-  return twos * ln2 + series * ratio;
-}
-
-// Of a number of moderate size that is not negative.
-constexpr double exp(double x) {
-  const int twos = static_cast<int>(x / ln2);
-  double series = 1;
-  for (int term = 18; term > 0; --term) series = 1 + series * (x - twos * ln2) / term;
-  for (int done = 0; done < twos; ++done) series *= 2;
-  return series;
-}
-
-}  // namespace etch::ETCH_BUILD::constant
-#endif  // ETCH_CORE_CONSTANT_MATH_HPP
-
-namespace etch::ETCH_BUILD::kernels {
-
-template <class V>
-struct complex {
-  V real;
-  V imaginary;
-
-  // From and to pairs of a real and an imaginary part, one pair for each lane.
-  template <class T>
-  ETCH_INLINE static complex load_pairs(const T* from) {
-    const V low = simd::load<V>(from);
-    const V high = simd::load<V>(from + simd::lanes<V>);
-    return {simd::every_other<0>(low, high), simd::every_other<1>(low, high)};
-  }
-  template <class T>
-  ETCH_INLINE void store_pairs(T* to) const {
-    simd::store(to, simd::interleaved<0>(real, imaginary));
-    simd::store(to + simd::lanes<V>, simd::interleaved<1>(real, imaginary));
-  }
-
-  ETCH_INLINE friend complex operator+(complex a, complex b) {
-    return {a.real + b.real, a.imaginary + b.imaginary};
-  }
-  ETCH_INLINE friend complex operator-(complex a, complex b) {
-    return {a.real - b.real, a.imaginary - b.imaginary};
-  }
-  ETCH_INLINE friend complex operator*(complex a, complex b) {
-    return {a.real * b.real - a.imaginary * b.imaginary,
-            simd::fma(a.real, b.imaginary, a.imaginary * b.real)};
-  }
-  [[nodiscard]] ETCH_INLINE complex scaled(V by) const { return {real * by, imaginary * by}; }
-  [[nodiscard]] ETCH_INLINE complex plus_scaled(complex other, V by) const {
-    return {simd::fma(other.real, by, real), simd::fma(other.imaginary, by, imaginary)};
-  }
-  [[nodiscard]] ETCH_INLINE complex plus_i_times(complex other) const {
-    return {real - other.imaginary, imaginary + other.real};
-  }
-  [[nodiscard]] ETCH_INLINE complex minus_i_times(complex other) const {
-    return {real + other.imaginary, imaginary - other.real};
-  }
-  [[nodiscard]] ETCH_INLINE complex conjugate() const { return {real, -imaginary}; }
-  [[nodiscard]] ETCH_INLINE complex reversed() const {
-    return {simd::reversed(real), simd::reversed(imaginary)};
-  }
-};
-
-// `size` complex numbers in memory. For vectors, all the real parts come first; for scalars, the
-// numbers are pairs.
-template <class V, class T>
-struct complex_array {
-  T* data;
-  index_t size;
-
-  template <class U = V>
-  [[nodiscard]] ETCH_INLINE complex<U> get(index_t at) const {
-    if constexpr (!simd::is_vector<V>) return complex<U>::load_pairs(data + 2 * at);
-    return {simd::load<U>(data + at), simd::load<U>(data + size + at)};
-  }
-  template <class U>
-  ETCH_INLINE void set(index_t at, complex<U> value) const {
-    if constexpr (!simd::is_vector<V>) return value.store_pairs(data + 2 * at);
-    simd::store(data + at, value.real);
-    simd::store(data + size + at, value.imaginary);
-  }
-};
-
-// Every `step`th entry of a table of exp(-2 pi i k / n), as pairs.
-template <class V, class T>
-struct unit_roots {
-  const T* table;
-  index_t step;
-
-  ETCH_INLINE complex<V> operator[](index_t at) const {
-    return {V(table[2 * at * step]), V(table[2 * at * step + 1])};
-  }
-};
-
-// Calls `body(at)` for vectors that cover `length`, which is at least one. The last may overlap.
-template <class V, class Body>
-ETCH_INLINE void cover(index_t length, Body body) {
-  if constexpr (simd::is_vector<V>) {
-    simd::detail::for_each_block<V>(length, body);
-  } else {
-    for (index_t at = 0; at < length; ++at) body(at);
-  }
-}
-
-template <class T, int Radix>
-struct odd_radix_table {
-  T cosines[Radix] = {};
-  T sines[Radix] = {};
-
-  constexpr odd_radix_table() {
-    for (int at = 0; at < Radix; ++at) {
-      cosines[at] = static_cast<T>(constant::on_circle(at, Radix).cosine);
-      sines[at] = static_cast<T>(constant::on_circle(at, Radix).sine);
-    }
-  }
-};
-
-// A whole transform of Radix points, in place.
-template <class T, class V, int Radix>
-ETCH_INLINE void butterfly(complex<V> (&x)[Radix]) {
-  if constexpr (Radix == 2) {
-    x[1] = std::exchange(x[0], x[0] + x[1]) - x[1];
-  } else if constexpr (Radix == 4) {
-    const complex<V> even[] = {x[0] + x[2], x[0] - x[2]};
-    const complex<V> odd[] = {x[1] + x[3], x[1] - x[3]};
-    x[0] = even[0] + odd[0];
-    x[1] = even[1].minus_i_times(odd[1]);
-    x[2] = even[0] - odd[0];
-    x[3] = even[1].plus_i_times(odd[1]);
-  } else {
-    // Opposite terms share their cosines and sines, and so do opposite bins.
-    constexpr odd_radix_table<T, Radix> table;
-    constexpr int half = Radix / 2;
-    const complex<V> first = x[0];
-    complex<V> sums[half];
-    complex<V> differences[half];
-    ETCH_UNROLL
-    for (int term = 1; term <= half; ++term) {
-      sums[term - 1] = x[term] + x[Radix - term];
-      differences[term - 1] = x[term] - x[Radix - term];
-      x[0] = x[0] + sums[term - 1];
-    }
-    ETCH_UNROLL
-    for (int bin = 1; bin <= half; ++bin) {
-      complex<V> even = first;
-      complex<V> odd = differences[0].scaled(V(table.sines[bin]));
-      ETCH_UNROLL
-      for (int term = 1; term <= half; ++term) {
-        const int angle = bin * term % Radix;
-        even = even.plus_scaled(sums[term - 1], V(table.cosines[angle]));
-        if (term > 1) odd = odd.plus_scaled(differences[term - 1], V(table.sines[angle]));
-      }
-      x[bin] = even.minus_i_times(odd);
-      x[Radix - bin] = even.plus_i_times(odd);
-    }
-  }
-}
-
-// A pass turns `count` interleaved transforms of `radix * rest` points into `radix * count` of
-// `rest` points. The roots are those of `radix * rest` points.
-template <int Radix, class V, class T>
-ETCH_NOINLINE void radix_pass(T* target, T* source, index_t rest, index_t count,
-                              unit_roots<V, T> roots) {
-  const index_t gap = rest * count;
-  const complex_array<V, T> to{target, gap * Radix};
-  const complex_array<V, T> from{source, gap * Radix};
-  for (index_t group = 0; group < rest; ++group) {
-    complex<V> turns[Radix - 1];
-    ETCH_UNROLL
-    for (int bin = 1; bin < Radix; ++bin) turns[bin - 1] = roots[bin * group];
-    cover<V>(count, [&](index_t at) ETCH_LAMBDA {
-      complex<V> x[Radix];
-      ETCH_UNROLL
-      for (int term = 0; term < Radix; ++term) x[term] = from.get(group * count + at + term * gap);
-      butterfly<T>(x);
-      if (group > 0) {
-        ETCH_UNROLL
-        for (int bin = 1; bin < Radix; ++bin) x[bin] = x[bin] * turns[bin - 1];
-      }
-      ETCH_UNROLL
-      for (int bin = 0; bin < Radix; ++bin) to.set((Radix * group + bin) * count + at, x[bin]);
-    });
-  }
-}
-
-template <class V, class T>
-ETCH_NOINLINE void any_radix_pass(T* target, T* source, index_t radix, index_t rest, index_t count,
-                                  unit_roots<V, T> roots) {
-  const index_t gap = rest * count;
-  const complex_array<V, T> to{target, gap * radix};
-  const complex_array<V, T> from{source, gap * radix};
-  for (index_t group = 0; group < rest; ++group) {
-    for (index_t bin = 0; bin < radix; ++bin) {
-      const complex<V> turn = roots[bin * group];
-      cover<V>(count, [&](index_t at) ETCH_LAMBDA {
-        complex<V> sum = from.get(group * count + at);
-        for (index_t term = 1, angle = 0; term < radix; ++term) {
-          angle += angle + bin < radix ? bin : bin - radix;
-          sum = sum + from.get(group * count + at + term * gap) * roots[angle * rest];
-        }
-        to.set((radix * group + bin) * count + at, sum * turn);
-      });
-    }
-  }
-}
-
-// The passes that a transform takes, so that no others reach the program: one bit for each radix
-// up to 7, and bit 0 for all the others.
-using radix_set = unsigned;
-inline constexpr radix_set for_any_length = only(0) | only(4);
-
-constexpr index_t first_radix(index_t points) {
-  index_t radix = points % 4 == 0 ? 4 : 2;
-  while (points % radix != 0 && radix * radix < points) ++radix;
-  return points % radix == 0 ? radix : points;
-}
-
-// Transforms `count` interleaved signals of `points` numbers, which pass back and forth between the
-// two arrays. They end in `values`.
-template <radix_set Radices, class V, class T>
-ETCH_INLINE void transform_interleaved(T*& values, T*& spare, index_t points, index_t count,
-                                       unit_roots<V, T> roots) {
-  const auto step = [&](index_t radix) ETCH_LAMBDA {
-    count *= radix;
-    roots.step *= radix;
-    std::swap(values, spare);
-  };
-  const auto passes_of = [&](auto radix) ETCH_LAMBDA {
-    if constexpr (contains(Radices, decltype(radix)::value)) {
-      for (; points % radix == 0; step(radix)) {
-        points /= radix;
-        radix_pass<decltype(radix)::value>(spare, values, points, count, roots);
-      }
-    }
-  };
-  passes_of(std::integral_constant<int, 4>{});
-  passes_of(std::integral_constant<int, 2>{});
-  passes_of(std::integral_constant<int, 3>{});
-  passes_of(std::integral_constant<int, 5>{});
-  passes_of(std::integral_constant<int, 7>{});
-  if constexpr (contains(Radices, 0)) {
-    while (points > 1) {
-      const index_t radix = first_radix(points);
-      points /= radix;
-      any_radix_pass(spare, values, radix, points, count, roots);
-      step(radix);
-    }
-  }
-}
-
-// How one signal is transformed. With a single column, it is not laid out as a matrix.
-struct fourier_plan {
-  index_t columns = 1;
-  radix_set radices = 0;
-  int swaps = 0;          // of the two arrays
-  std::int64_t cost = 0;  // in about the time of an instruction
-
-  constexpr void add_passes(index_t points, index_t count, index_t lanes) {
-    for (; points > 1; ++swaps) {
-      const index_t radix = first_radix(points);
-      points /= radix;
-      radices |= only(radix <= 7 ? radix : 0);
-      const std::int64_t each = radix <= 7 ? 6 + radix : 8 * radix;
-      cost += 40 + points * radix * (2 + ceil_div(count, lanes) * each);
-      count *= radix;
-    }
-  }
-};
-
-// The cheapest plan with vectors of `lanes`, or the one for scalars if no matrix fills them.
-constexpr fourier_plan plan_fourier(index_t points, index_t lanes) {
-  fourier_plan best;
-  best.add_passes(points, 1, 1);
-  const index_t most_columns = lanes > 1 ? min_of(points / lanes, 512) : 0;
-  for (index_t columns = lanes; columns <= most_columns; ++columns) {
-    if (points % columns != 0) continue;
-    const index_t rows = points / columns;
-    fourier_plan next{columns, 0, 1, 24 * lanes * ceil_div(rows, lanes) * ceil_div(columns, lanes)};
-    next.add_passes(rows, columns, lanes);
-    next.add_passes(columns, rows, lanes);
-    if (best.columns == 1 || next.cost < best.cost) best = next;
-  }
-  return {best.columns, best.radices, best.swaps, best.cost};  // to GCC 9, `best` is no constant
-}
-
-// What moves numbers between lanes. A back end with no shuffles does better one by one.
-template <class V, class T>
-using mover = std::conditional_t<simd::has_shuffle<V>, V, T>;
-
-// A transform of one length. `roots` are those of `root_step * points` points. `turns`, if there
-// are any, are the roots at each row times each column of the matrix, as a `complex_array`.
-template <class T>
-struct fourier_tables {
-  const T* roots;
-  index_t root_step;
-  const T* turns;
-  index_t points;
-  index_t columns;
-};
-
-// Multiplies each number by the root at its row times its column, and transposes the matrix.
-template <class V, bool HasTurns, class T>
-ETCH_NOINLINE void turn_matrix(T* target, T* source, const fourier_tables<T>& given) {
-  using M = mover<V, T>;
-  constexpr int lanes = simd::lanes<M>;
-  const fourier_tables<T> tables = given;
-  const index_t rows = tables.points / tables.columns;
-  const complex_array<V, T> to{target, tables.points};
-  const complex_array<V, T> from{source, tables.points};
-  const auto turn_at = [&](index_t row, index_t column) ETCH_LAMBDA {
-    if constexpr (HasTurns) {
-      return complex_array<V, const T>{tables.turns, tables.points}.get(row * tables.columns +
-                                                                        column);
-    } else {
-      const index_t stride = 2 * row * tables.root_step;
-      const T* const first = tables.roots + column * stride;
-      return complex<M>{simd::gather<M>(first, stride, simd::whole{}),
-                        simd::gather<M>(first + 1, stride, simd::whole{})};
-    }
-  };
-  cover<M>(rows, [&](index_t row) ETCH_LAMBDA {
-    cover<M>(tables.columns, [&](index_t column) ETCH_LAMBDA {
-      M reals[lanes];
-      M imaginaries[lanes];
-      ETCH_UNROLL
-      for (int line = 0; line < lanes; ++line) {
-        const complex<M> turned = from.template get<M>((row + line) * tables.columns + column) *
-                                  turn_at(row + line, column);
-        reals[line] = turned.real;
-        imaginaries[line] = turned.imaginary;
-      }
-      if constexpr (lanes > 1) {
-        simd::detail::transpose_square<2>(reals);
-        simd::detail::transpose_square<2>(imaginaries);
-      }
-      ETCH_UNROLL
-      for (int line = 0; line < lanes; ++line) {
-        to.set((column + line) * rows + row, complex<M>{reals[line], imaginaries[line]});
-      }
-    });
-  });
-}
-
-// Transforms one signal, and gives the array in which it ends.
-template <class V, radix_set Radices, bool HasTurns, class T>
-ETCH_INLINE complex_array<V, T> fourier_transform(T* values, T* spare,
-                                                  const fourier_tables<T>& tables) {
-  const index_t columns = simd::is_vector<V> ? tables.columns : 1;
-  const index_t rows = tables.points / columns;
-  transform_interleaved<Radices>(values, spare, rows, columns,
-                                 unit_roots<V, T>{tables.roots, tables.root_step * columns});
-  if constexpr (simd::is_vector<V>) {
-    turn_matrix<V, HasTurns>(spare, values, tables);
-    std::swap(values, spare);
-    transform_interleaved<Radices>(values, spare, columns, rows,
-                                   unit_roots<V, T>{tables.roots, tables.root_step * rows});
-  }
-  return {values, tables.points};
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_FOURIER_HPP
-
-namespace etch::ETCH_BUILD::kernels {
-
-enum class frame_kind : unsigned char { halved, real, complex };
-
-// Twice the bins k and n - k of a real frame, from those of its halved transform and the root at k.
-template <class V>
-ETCH_INLINE void unmix(complex<V>& own, complex<V>& opposite, complex<V> root) {
-  const complex<V> even = own + opposite.conjugate();
-  const complex<V> odd = (own - opposite.conjugate()) * root;
-  own = even.minus_i_times(odd);
-  opposite = even.plus_i_times(odd).conjugate();
-}
-
-// Each function takes two arrays of `points` complex numbers to work in. The one in which the
-// transform does not end may be the result's own memory.
-template <class V, class T, frame_kind Kind, radix_set Radices, bool HasTurns>
-struct frame_transform {
-  using M = mover<V, T>;
-  static constexpr int lanes = simd::lanes<M>;
-
-  // Gives `bins` bins, which are at least the first half. The window may be null.
-  ETCH_NOINLINE static void forward(T* spectrum, index_t bins, const T* frame, const T* window,
-                                    const fourier_tables<T>& tables, T* first, T* second) {
-    const index_t points = tables.points;
-    const complex_array<V, T> start{first, points};
-    cover<M>(points, [&](index_t at) ETCH_LAMBDA {
-      if constexpr (Kind == frame_kind::halved) {
-        M low = simd::load<M>(frame + 2 * at);
-        M high = simd::load<M>(frame + 2 * at + lanes);
-        if (window != nullptr) {
-          low = low * simd::load<M>(window + 2 * at);
-          high = high * simd::load<M>(window + 2 * at + lanes);
-        }
-        start.set(at, complex<M>{simd::every_other<0>(low, high), simd::every_other<1>(low, high)});
-      } else {
-        const complex<M> value = Kind == frame_kind::real
-                                     ? complex<M>{simd::load<M>(frame + at), M(T{})}
-                                     : complex<M>::load_pairs(frame + 2 * at);
-        start.set(at, window != nullptr ? value.scaled(simd::load<M>(window + at)) : value);
-      }
-    });
-    const auto result = fourier_transform<V, Radices, HasTurns>(first, second, tables);
-    if constexpr (Kind == frame_kind::halved) {
-      const T* const roots = tables.roots;
-      cover<M>(points / 2, [&](index_t before) ETCH_LAMBDA {
-        const index_t bin = before + 1;
-        const index_t far = points - before - lanes;
-        complex<M> own = result.template get<M>(bin);
-        complex<M> opposite = result.template get<M>(far).reversed();
-        unmix(own, opposite, complex<M>::load_pairs(roots + 2 * bin));
-        own.scaled(M(0.5F)).store_pairs(spectrum + 2 * bin);
-        opposite.scaled(M(0.5F)).reversed().store_pairs(spectrum + 2 * far);
-      });
-      const complex<T> ends = result.template get<T>(0);
-      complex<T>{ends.real + ends.imaginary, 0}.store_pairs(spectrum);
-      complex<T>{ends.real - ends.imaginary, 0}.store_pairs(spectrum + 2 * points);
-      for (index_t bin = points + 1; bin < bins; ++bin) {
-        complex<T>::load_pairs(spectrum + 2 * (2 * points - bin))
-            .conjugate()
-            .store_pairs(spectrum + 2 * bin);
-      }
-    } else {
-      cover<M>(bins, [&](index_t bin) ETCH_LAMBDA {
-        result.template get<M>(bin).store_pairs(spectrum + 2 * bin);
-      });
-    }
-  }
-
-  // The inverse is the conjugate of the transform of the conjugate. A real frame comes from the
-  // first half of its bins, and the imaginary parts that have to be 0 are not used.
-  ETCH_NOINLINE static void inverse(T* frame, const T* spectrum, T scale,
-                                    const fourier_tables<T>& tables, T* first, T* second) {
-    const index_t points = tables.points;
-    const complex_array<V, T> start{first, points};
-    const auto conjugate_at = [&](index_t bin) ETCH_LAMBDA {
-      return complex<M>::load_pairs(spectrum + 2 * bin).conjugate().scaled(M(scale));
-    };
-    if constexpr (Kind == frame_kind::complex) {
-      cover<M>(points, [&](index_t bin) ETCH_LAMBDA { start.set(bin, conjugate_at(bin)); });
-    } else {
-      const T* const roots = tables.roots;
-      cover<M>(points / 2, [&](index_t before) ETCH_LAMBDA {
-        const index_t bin = before + 1;
-        const index_t far = points - before - lanes;
-        complex<M> own = conjugate_at(bin);
-        complex<M> opposite = own.conjugate();
-        if constexpr (Kind == frame_kind::halved) {
-          opposite = conjugate_at(far).reversed();
-          unmix(own, opposite, complex<M>::load_pairs(roots + 2 * bin));
-        }
-        start.set(bin, own);
-        start.set(far, opposite.reversed());
-      });
-      const T lowest = spectrum[0] * scale;
-      const T highest = Kind == frame_kind::halved ? spectrum[2 * points] * scale : 0;
-      start.set(0, complex<T>{lowest + highest, Kind == frame_kind::halved ? highest - lowest : 0});
-    }
-    const auto result = fourier_transform<V, Radices, HasTurns>(first, second, tables);
-    cover<M>(points, [&](index_t at) ETCH_LAMBDA {
-      if constexpr (Kind == frame_kind::real) {
-        simd::store(frame + at, result.template get<M>(at).real);
-      } else {
-        result.template get<M>(at).conjugate().store_pairs(frame + 2 * at);
-      }
-    });
-  }
-};
-
-// One frame in each lane, for lengths that cannot fill the lanes by themselves. `work` has room for
-// two arrays of that many frames.
-template <class V, frame_kind Kind, radix_set Radices, class T>
-ETCH_NOINLINE void transform_side_by_side(T* const* spectra, index_t bins, const T* const* frames,
-                                          const T* window, const fourier_tables<T>& tables,
-                                          T* work) {
-  constexpr int lanes = simd::lanes<V>;
-  const index_t points = tables.points;
-  const auto sample = [&](index_t at) ETCH_LAMBDA {
-    T samples[lanes];
-    ETCH_UNROLL
-    for (int lane = 0; lane < lanes; ++lane) samples[lane] = frames[lane][at];
-    const V weight(window != nullptr ? window[Kind == frame_kind::complex ? at / 2 : at] : T{1});
-    return simd::load<V>(samples) * weight;
-  };
-  for (index_t at = 0; at < points; ++at) {
-    complex_array<V, T>{work, points * lanes}.set(
-        at * lanes, Kind == frame_kind::real ? complex<V>{sample(at), V(T{})}
-                                             : complex<V>{sample(2 * at), sample(2 * at + 1)});
-  }
-  T* spare = work + 2 * points * lanes;
-  transform_interleaved<Radices>(work, spare, points, lanes,
-                                 unit_roots<V, T>{tables.roots, tables.root_step});
-  const complex_array<V, T> result{work, points * lanes};
-  for (index_t bin = 0; bin < bins; ++bin) {
-    const index_t at = bin < points ? bin : bin - points;
-    complex<V> value = result.get(at * lanes);
-    if constexpr (Kind == frame_kind::halved) {
-      complex<V> opposite = result.get((at == 0 ? 0 : points - at) * lanes);
-      unmix(value, opposite, unit_roots<V, T>{tables.roots, 1}[bin]);
-      value = value.scaled(V(0.5F));
-    }
-    T pairs[2 * lanes];
-    value.store_pairs(pairs);
-    ETCH_UNROLL
-    for (int lane = 0; lane < lanes; ++lane) {
-      __builtin_memcpy(spectra[lane] + 2 * bin, pairs + 2 * lane, 2 * sizeof(T));
-    }
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_FOURIER_FRAMES_HPP
-
-namespace etch::ETCH_BUILD {
-
-// More frames at once than this would push the usual lengths out of the first-level cache.
-inline constexpr int stft_lanes = 8;
-
-namespace detail {
-
-constexpr kernels::frame_kind frame_kind_of(index_t declared_length, index_t components) {
-  if (components == 2) return kernels::frame_kind::complex;
-  return !is_bounded(declared_length) && declared_length % 2 == 0 ? kernels::frame_kind::halved
-                                                                  : kernels::frame_kind::real;
-}
-
-constexpr index_t fourier_points(index_t length, kernels::frame_kind kind) {
-  return kind == kernels::frame_kind::halved ? length / 2 : length;
-}
-
-}  // namespace detail
-
-// The scratch to transform `lanes` frames at once: 1, or `stft_lanes` for a back end with vectors.
-template <class T>
-constexpr index_t stft_scratch(index_t declared_length, index_t components, index_t lanes) {
-  const auto kind = detail::frame_kind_of(declared_length, components);
-  return scratch_for<T>(4 * detail::fourier_points(bound_of(declared_length), kind) * lanes);
-}
-
-namespace detail {
-
-// The kind of V in which Points are transformed fastest, which is T if they fill no vector.
-template <class V, class T, index_t Points>
-constexpr auto fastest_for() {
-  constexpr auto own = kernels::plan_fourier(Points, simd::lanes<V>);
-  using narrower = simd::fitted<V, simd::lanes<V> / 2>;
-  if constexpr (std::is_same_v<narrower, V>) {
-    return static_cast<std::conditional_t<(own.columns > 1), V, T>*>(nullptr);
-  } else {
-    using other = std::remove_pointer_t<decltype(fastest_for<narrower, T, Points>())>;
-    constexpr auto rival = kernels::plan_fourier(Points, simd::lanes<other>).cost;
-    return static_cast<std::conditional_t<(own.columns > 1 && own.cost < rival), V, other>*>(
-        nullptr);
-  }
-}
-
-// How Backend transforms frames of one Length, which may be bounded.
-template <class Backend, class T, index_t Length, kernels::frame_kind Kind>
-struct frame_plan {
-  static constexpr index_t points = is_bounded(Length) ? 1 : fourier_points(Length, Kind);
-  using V = std::remove_pointer_t<decltype(fastest_for<simd::vector_of<Backend, T>, T, points>())>;
-  static constexpr kernels::fourier_plan plan = kernels::plan_fourier(points, simd::lanes<V>);
-
-  template <bool HasTurns>
-  using alone = kernels::frame_transform<
-      V, T, Kind, is_bounded(Length) ? kernels::for_any_length : plan.radices, HasTurns>;
-
-  using Wide = simd::fitted<simd::vector_of<Backend, T>, stft_lanes>;
-  static constexpr kernels::radix_set wide_radices =
-      is_bounded(Length) ? kernels::for_any_length : kernels::plan_fourier(points, 1).radices;
-
-  static constexpr kernels::fourier_tables<T> tables(index_t length, const T* roots,
-                                                     const T* turns) {
-    return {roots, Kind == kernels::frame_kind::halved ? 2 : 1, turns, fourier_points(length, Kind),
-            plan.columns};
-  }
-};
-
-// Frames of signals, and where their spectra go.
-template <class T>
-struct frame_batch {
-  T* spectra;
-  const T* signals;
-  index_t total;   // frames, of all the signals
-  index_t frames;  // of each
-  index_t bins;
-  index_t signal_step;  // in elements, as is the next
-  index_t frame_step;
-  const T* window;  // or null
-
-  [[nodiscard]] ETCH_INLINE T* spectrum(index_t at) const { return spectra + at * bins * 2; }
-  [[nodiscard]] ETCH_INLINE const T* frame(index_t at) const {
-    return signals + at / frames * signal_step + at % frames * frame_step;
-  }
-};
-
-template <class V, kernels::frame_kind Kind, kernels::radix_set Radices, class T>
-ETCH_NOINLINE void transform_in_lanes(const frame_batch<T>& batch,
-                                      const kernels::fourier_tables<T>& tables, T* work) {
-  constexpr int lanes = simd::lanes<V>;
-  for (index_t first = 0; first < batch.total; first += lanes) {
-    // Lanes past the last frame repeat it, and write the same results to the same place.
-    const T* frames[lanes];
-    T* spectra[lanes];
-    for (int lane = 0; lane < lanes; ++lane) {
-      frames[lane] = batch.frame(min_of(first + lane, batch.total - 1));
-      spectra[lane] = batch.spectrum(min_of(first + lane, batch.total - 1));
-    }
-    kernels::transform_side_by_side<V, Kind, Radices>(spectra, batch.bins, frames, batch.window,
-                                                      tables, work);
-  }
-}
-
-template <class Backend, index_t Length, kernels::frame_kind Kind, index_t MostFrames,
-          index_t Bytes, class T>
-ETCH_INLINE void transform_frames(const frame_batch<T>& batch, index_t length, const T* roots,
-                                  T* work) {
-  using how = frame_plan<Backend, T, Length, Kind>;
-  using Wide = typename how::Wide;
-  const auto tables = how::tables(length, roots, nullptr);
-  constexpr index_t components = Kind == kernels::frame_kind::complex ? 2 : 1;
-  // Frames side by side need no table of turns, so they win once they nearly fill the lanes.
-  constexpr bool side_by_side =
-      !simd::is_vector<typename how::V> || 4 * MostFrames >= 3 * simd::lanes<Wide>;
-  if constexpr (simd::is_vector<Wide> && side_by_side &&
-                Bytes >= stft_scratch<T>(Length, components, simd::lanes<Wide>)) {
-    transform_in_lanes<Wide, Kind, how::wide_radices>(batch, tables, work);
-  } else {
-    for (index_t at = 0; at < batch.total; ++at) {
-      how::template alone<false>::forward(batch.spectrum(at), batch.bins, batch.frame(at),
-                                          batch.window, tables, work, work + 2 * tables.points);
-    }
-  }
-}
-
-}  // namespace detail
-
-// Transforms frames that start `hop` samples apart. Of a real frame, it may keep only the first
-// half of the bins.
-//   spectra   (batch, frames, bins, 2)
-//   signals   (batch, samples, 1 or 2), real or complex
-//   roots     (frame length, 2): the cosine and the sine of -2 pi k / frame length
-//   window    (frame length), or `absent`
-template <class Backend, class Spectra, class Signals, class Roots, class Window, index_t Bytes>
-[[nodiscard]] ETCH_INLINE status stft(Spectra&& spectra, const Signals& signals, const Roots& roots,
-                                      const Window& window, index_t hop, scratch<Bytes> space) {
-  using T = dtype_of<Signals>;
-  constexpr index_t declared = shape_of<Roots>::extents[0];
-  constexpr index_t components = shape_of<Signals>::extents[2];
-  static_assert(Bytes >= stft_scratch<T>(declared, components, 1),
-                "etch: the scratch is too small");
-  static_assert(rank_of<Spectra> == 4 && shape_of<Spectra>::extents[3] == 2,
-                "etch: stft writes (batch, frames, bins, 2)");
-  const auto to = detail::dense_output(spectra);
-  const auto from = detail::dense_input(signals);
-  const auto table = detail::dense_input(roots);
-  const index_t length = table.extents[0];
-  const index_t frames = to.extents[1];
-  const index_t bins = to.extents[2];
-  if (element_count(to.extents) == 0) return status::ok;
-  if (hop < 0 || to.extents[0] != from.extents[0] || bins > length || bins <= length / 2 ||
-      (frames - 1) * hop + length > from.extents[1])
-    return status::size_mismatch;
-  if constexpr (!std::is_same_v<Window, absent>) {
-    if (window.size() != length) return status::size_mismatch;
-    if (detail::overlaps(to, detail::dense_input(window))) return status::invalid_value;
-  }
-  if (detail::overlaps(to, from, table)) return status::invalid_value;
-  const detail::frame_batch<T> batch{to.data,
-                                     from.data,
-                                     to.extents[0] * frames,
-                                     frames,
-                                     bins,
-                                     from.extents[1] * components,
-                                     hop * components,
-                                     detail::optional_data<T>(window)};
-  T* const work = static_cast<T*>(space.memory);
-  constexpr index_t most_frames =
-      element_count(rules::reduce(shape_of<Spectra>::extents, only(2) | only(3)));
-  if constexpr (is_bounded(declared) && components == 1) {
-    if (length % 2 == 0) {
-      detail::transform_frames<Backend, declared, kernels::frame_kind::halved, most_frames, Bytes>(
-          batch, length, table.data, work);
-      return status::ok;
-    }
-  }
-  detail::transform_frames<Backend, declared, detail::frame_kind_of(declared, components),
-                           most_frames, Bytes>(batch, length, table.data, work);
-  return status::ok;
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_FOURIER_HPP
-
-#ifndef ETCH_OPS_FRAMER_HPP
-#define ETCH_OPS_FRAMER_HPP
-// Cuts a stream that comes in blocks of any length into the frames that `stft` would take from it.
-
-namespace etch::ETCH_BUILD {
-
-template <class T, index_t Length, index_t Hop>
-class framer {
- public:
-  static_assert(Length > 0 && Hop > 0, "etch: the length and the hop are static and positive");
-
-  // Calls `take(view<const T, Length>)` for each frame that these samples complete.
-  template <class Samples, class Take, detail::if_operands<Samples> = 0>
-  void process(const Samples& samples, Take&& take) {
-    static_assert(rank_of<Samples> == 1, "etch: a framer takes samples along one axis");
-    detail::check_or_fault(detail::as_node(samples));
-    for (index_t done = 0, total = samples.size(); done < total;) {
-      const index_t count = min_of(total - done, held_ < 0 ? -held_ : Length - held_);
-      if (held_ >= 0) {
-        view<T, upto(Length)> room(frame_.data() + held_, count);
-        detail::checked_assign<false>(room, subrange<0, upto(Length)>(samples, done, count));
-      }
-      done += count;
-      held_ += count;
-      if (held_ < Length) continue;
-      take(view<const T, Length>(frame_.data()));
-      held_ -= Hop;
-      if constexpr (Hop < Length) {
-        kernels::move_back<simd::vector_of<simd::native, T>>(frame_.data(), frame_.data() + Hop,
-                                                             Length - Hop);
-      }
-    }
-  }
-
-  void reset() { held_ = 0; }
-
- private:
-  tensor<T, Length> frame_;
-  index_t held_ = 0;  // negative in a gap between frames
-};
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_FRAMER_HPP
-
-#ifndef ETCH_OPS_GATHER_HPP
-#define ETCH_OPS_GATHER_HPP
-// The gathers. Like every operator that can meet a bad value, each writes to a destination and
-// returns a status, and touches no memory outside its tensors whatever the indices are.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-// ONNX's indices may count from the end. Gives -1 for one that is out of range.
-template <class Index>
-ETCH_INLINE constexpr index_t resolve_index(Index index, index_t extent) {
-  const auto wide = static_cast<std::int64_t>(index);
-  if (wide < -extent || wide >= extent) return -1;
-  return static_cast<index_t>(wide < 0 ? wide + extent : wide);
-}
-
-template <class T, class Index>
-ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split,
-                                   const Index* indices, index_t count) {
-  for (index_t at = 0; at < count; ++at) {
-    if (resolve_index(indices[at], split.extent) < 0) return status::index_out_of_range;
-  }
-  for (index_t outer = 0; outer < split.outer; ++outer, from += split.extent * split.inner) {
-    for (index_t at = 0; at < count; ++at, to += split.inner) {
-      copy_elements(to, from + resolve_index(indices[at], split.extent) * split.inner, split.inner);
-    }
-  }
-  return status::ok;
-}
-
-// The two walks below call `visit(at, target)` for each of `count()` indices, where `target`
-// numbers the blocks of `block()` elements in a row-major tensor of `extents`.
-
-// The last axis of `indices` holds positions on the axes that follow the batch axes.
-template <class Index>
-struct index_tuples {
-  dims extents;
-  dense_span<const Index> indices;
-  int batch_axes;
-
-  [[nodiscard]] int width() const {
-    return static_cast<int>(indices.extents[indices.extents.rank - 1]);
-  }
-  [[nodiscard]] index_t count() const {
-    return split_at(indices.extents, indices.extents.rank - 1).outer;
-  }
-  [[nodiscard]] index_t block() const { return split_at(extents, batch_axes + width() - 1).inner; }
-
-  template <class Visit>
-  ETCH_INLINE status operator()(Visit visit) const {
-    const int end = batch_axes + width();
-    const index_t batches = split_at(indices.extents, batch_axes).outer;
-    if (end > extents.rank || batches != split_at(extents, batch_axes).outer)
-      return status::size_mismatch;
-    const index_t per_batch = batches == 0 ? 0 : count() / batches;
-    const Index* next = indices.data;
-    for (index_t batch = 0, at = 0; batch < batches; ++batch) {
-      for (; at < (batch + 1) * per_batch; ++at) {
-        index_t target = batch;
-        for (int axis = batch_axes; axis < end; ++axis) {
-          const index_t position = resolve_index(*next++, extents[axis]);
-          if (position < 0) return status::index_out_of_range;
-          target = target * extents[axis] + position;
-        }
-        visit(at, target);
-      }
-    }
-    return status::ok;
-  }
-};
-
-// Each index is a position on `axis`, and its own place gives the positions on the other axes.
-template <class Index>
-struct index_elements {
-  dims extents;
-  dense_span<const Index> indices;
-  int axis;
-
-  [[nodiscard]] index_t count() const { return element_count(indices.extents); }
-  [[nodiscard]] static index_t block() { return 1; }
-
-  template <class Visit>
-  ETCH_INLINE status operator()(Visit visit) const {
-    if (count() == 0) return status::ok;
-    for (int other = 0; other < extents.rank; ++other) {
-      if (other != axis && indices.extents[other] > extents[other]) return status::size_mismatch;
-    }
-    dims strides = rules::dense_layout(extents).strides;
-    const index_t step = std::exchange(strides[axis], 0);
-    const int last = extents.rank - 1;
-    const dims outer = row_major_order::of(last);
-    dims position{extents.rank};
-    index_t at = 0;
-    do {
-      index_t start = 0;
-      for (const index_t other : outer) start += position[other] * strides[other];
-      for (index_t column = 0; column < indices.extents[last]; ++column, ++at) {
-        const index_t along = resolve_index(indices.data[at], extents[axis]);
-        if (along < 0) return status::index_out_of_range;
-        visit(at, start + column * strides[last] + along * step);
-      }
-    } while (advance(position, indices.extents, outer));
-    return status::ok;
-  }
-};
-
-template <class T, class Walk>
-ETCH_NOINLINE status gather_walk(const dense_span<T>& to, const T* from, const Walk& walk) {
-  const index_t block = walk.block();
-  if (element_count(to.extents) != walk.count() * block) return status::size_mismatch;
-  return walk([&](index_t at, index_t source) {
-    copy_elements(to.data + at * block, from + source * block, block);
-  });
-}
-
-}  // namespace detail
-
-template <index_t Axis, class Output, class Data, class Indices>
-[[nodiscard]] ETCH_INLINE status gather(Output&& output, const Data& data, const Indices& indices) {
-  const auto from = detail::dense_input(data);
-  const auto positions = detail::dense_input(indices);
-  const auto to = detail::dense_output(output);
-  const detail::axis_split split =
-      detail::split_at(from.extents, rules::from_front(Axis, rank_of<Data>));
-  const index_t count = element_count(positions.extents);
-  if (element_count(to.extents) != split.outer * count * split.inner) return status::size_mismatch;
-  if (detail::overlaps(to, from, positions)) return status::invalid_value;
-  return detail::gather_blocks(to.data, from.data, split, positions.data, count);
-}
-
-template <int BatchAxes = 0, class Output, class Data, class Indices>
-[[nodiscard]] ETCH_INLINE status gather_nd(Output&& output, const Data& data,
-                                           const Indices& indices) {
-  const auto from = detail::dense_input(data);
-  if (detail::overlaps(detail::dense_output(output), from, detail::dense_input(indices)))
-    return status::invalid_value;
-  return detail::gather_walk(detail::dense_output(output), from.data,
-                             detail::index_tuples<dtype_of<Indices>>{
-                                 from.extents, detail::dense_input(indices), BatchAxes});
-}
-
-template <index_t Axis, class Output, class Data, class Indices>
-[[nodiscard]] ETCH_INLINE status gather_elements(Output&& output, const Data& data,
-                                                 const Indices& indices) {
-  const auto from = detail::dense_input(data);
-  if (detail::overlaps(detail::dense_output(output), from, detail::dense_input(indices)))
-    return status::invalid_value;
-  return detail::gather_walk(
-      detail::dense_output(output), from.data,
-      detail::index_elements<dtype_of<Indices>>{from.extents, detail::dense_input(indices),
-                                                rules::from_front(Axis, rank_of<Data>)});
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_GATHER_HPP
-
-#ifndef ETCH_OPS_GLOBAL_POOL_HPP
-#define ETCH_OPS_GLOBAL_POOL_HPP
-// GlobalAveragePool and GlobalMaxPool.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-template <class F, bool Mean, class Input>
-ETCH_INLINE auto global_pool(Input&& input) {
-  if constexpr (has_rank_from<Input, 3>()) {
-    return reduce_over<F, Mean, spatial_axes<Input>>(static_cast<Input&&>(input));
-  } else {
-    return ill_formed{};
-  }
-}
-
-}  // namespace detail
-
-// Over all the spatial axes, which stay with extent 1.
-template <class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto global_average_pool(Input&& input) {
-  return detail::global_pool<fn::add, true>(static_cast<Input&&>(input));
-}
-
-template <class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto global_max_pool(Input&& input) {
-  return detail::global_pool<fn::max, false>(static_cast<Input&&>(input));
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_GLOBAL_POOL_HPP
-
-#ifndef ETCH_OPS_INTEGER_RECURRENT_HPP
-#define ETCH_OPS_INTEGER_RECURRENT_HPP
-// GRU and LSTM from int8 to int8 with no floats, and with ONNX's usual activations. ONNX does
-// not round a state between steps, so it is kept in units of 2^-24, and the weights read it in
-// units of 2^-14.
-//
-// Layouts are those of recurrent.hpp, but that
-//   projected   holds the int32 sums of the inputs and their weights, without a bias
-//   weights     is int8 (directions, gates, units, units rounded up to 8), aligned to 4 bytes
-//   terms       is int32 (directions, gates, units, 5), with the fields of `gate_terms`
-//   states      are int32 in units of 2^-24, and an LSTM's cells are int64
-// The hidden state has to start within (-2, 2), and its product with a row of weights has to stay
-// within 2^14.
-
-#ifndef ETCH_KERNELS_NARROW_FIXED_POINT_HPP
-#define ETCH_KERNELS_NARROW_FIXED_POINT_HPP
-// The arithmetic of recurrent cells that use no floats. Numbers are in units of 2^-24.
-
-#include <array>
-#include <cstdint>
-
-namespace etch::ETCH_BUILD::kernels::fixed_point {
-
-using number = std::int64_t;
-inline constexpr int fraction_bits = 24;
-inline constexpr number one = number{1} << fraction_bits;
-
-// Rounds halves up. `bits` is at least 1.
-constexpr number shifted(number value, int bits) {
-  return (value + (number{1} << (bits - 1))) >> bits;
-}
-constexpr number times(number a, number b) { return shifted(a * b, fraction_bits); }
-// The same as `times`, for a gate from 0 to 1 and a cell so large that their product would
-// overflow.
-constexpr number gated(number gate, number cell) {
-  return gate * (cell >> fraction_bits) + times(gate, cell & (one - 1));
-}
-constexpr number clamped(number value, number low, number high) {
-  return value < low ? low : value > high ? high : value;
-}
-
-// The sigmoid at each eighth from 0 to 18, where it rounds to 1.
-inline constexpr auto sigmoid_table = [] {
-  constexpr double ratio = 0.88249690258459540286;  // e^(-1/8)
-  std::array<std::int32_t, 18 * 8 + 1> table{};
-  double power = 1;
-  for (std::int32_t& entry : table) {
-    entry = static_cast<std::int32_t>(shifted(static_cast<number>(2 * one / (1 + power)), 1));
-    power *= ratio;
-  }
-  return table;
-}();
-
-// Within 2^-22, by three terms of the series about the nearest entry. The derivatives are
-// polynomials in the sigmoid itself.
-template <class = void>
-ETCH_NOINLINE std::int32_t sigmoid(number x) {
-  constexpr int spacing = fraction_bits - 3;
-  constexpr auto unit = static_cast<std::int32_t>(one);
-  const auto product = [](std::int32_t a, std::int32_t b) {
-    return static_cast<std::int32_t>(times(a, b));
-  };
-  const auto size = static_cast<std::int32_t>(clamped(x < 0 ? -x : x, 0, 18 * one));
-  const std::int32_t entry = (size + (1 << (spacing - 1))) >> spacing;
-  const std::int32_t step = size - (entry << spacing);
-  const std::int32_t s = sigmoid_table[static_cast<std::size_t>(entry)];
-  const std::int32_t slope = product(s, unit - s);
-  const std::int32_t bend = unit / 2 - s + product(step, unit / 6 - slope);
-  const std::int32_t result = s + product(product(slope, step), unit + product(step, bend));
-  return x < 0 ? unit - result : result;
-}
-
-ETCH_INLINE std::int32_t tanh(number x) {
-  return 2 * sigmoid(2 * x) - static_cast<std::int32_t>(one);
-}
-
-}  // namespace etch::ETCH_BUILD::kernels::fixed_point
-#endif  // ETCH_KERNELS_NARROW_FIXED_POINT_HPP
-
-#ifndef ETCH_OPS_RECURRENT_HPP
-#define ETCH_OPS_RECURRENT_HPP
-// The part of LSTM, GRU and RNN that has to go step by step. The product of the inputs and their
-// weights does not, so the caller computes it for all steps at once.
-//
-// The hidden units are padded to whole panels, so that no vector is partial:
-//   projected   (steps, batch, directions, gates, padded units), with the biases added
-//   weights     (directions, panels, units, gates, panel), so that a panel is read straight through
-//   outputs     (steps, directions, batch, padded units)
-//   states      (directions, batch, padded units)
-//   lengths     (batch) of int32, or `absent`
-// The weights may instead be `narrow::weights` of (directions * gates * padded units, units).
-// Gates are in ONNX's order. A step reads the step before it from `outputs`, so there is no
-// scratch.
-
-#ifndef ETCH_OPS_NARROW_HPP
-#define ETCH_OPS_NARROW_HPP
-// Weights that stay narrow under float activations. `conv`, `matmul`, `rnn`, `gru` and `lstm` take
-// them in place of floats. kernels/narrow/layout.hpp has their layout.
-
-#ifndef ETCH_KERNELS_NARROW_PRODUCT_HPP
-#define ETCH_KERNELS_NARROW_PRODUCT_HPP
-// One row of floats times a matrix of narrow weights.
-//
-// Converting each integer weight to float would cost more than its product. So the inputs are
-// converted instead, once for all the matrix's rows: each block of them is put in fixed point, as
-// two 13-bit parts, and summed exactly. No value moves by more than 2^-25 of its block's largest.
-// Inputs that are infinite, NaN or near the ends of float's range take a slow path in float.
-//
-// An input far below its block's largest keeps few of its bits: beside 1e7, a step is 0.25. That
-// does no harm while the large input dominates the result, but it does if a filter's weight for it
-// is 0. So the *coarse* inputs, those left with under 14 bits, are counted. A result that they
-// could move by more than 2^-14 of itself is computed again, in float.
-
-#ifndef ETCH_KERNELS_NARROW_PLAN_HPP
-#define ETCH_KERNELS_NARROW_PLAN_HPP
-// How a convolution with narrow weights runs, and the scratch that it takes.
-
-#ifndef ETCH_KERNELS_FLOAT_CONVOLUTION_HPP
-#define ETCH_KERNELS_FLOAT_CONVOLUTION_HPP
-// The product of float convolutions: a matrix product whose left rows are the windows. It reads
-// them where they lie in channels-last input that has no edges, and otherwise in a line buffer.
+#ifndef ETCH_OPS_DCT_HPP
+#define ETCH_OPS_DCT_HPP
+// The discrete cosine transform of type II and its inverse, as a product with a constant matrix.
+// For the few dozen points of a cepstrum or an image block, that is faster than a way through the
+// FFT.
+
+#ifndef ETCH_OPS_MATMUL_HPP
+#define ETCH_OPS_MATMUL_HPP
+// MatMul as ONNX and NumPy define it. Element-wise work on the result runs as its epilogue.
+
+#ifndef ETCH_KERNELS_MATMUL_HPP
+#define ETCH_KERNELS_MATMUL_HPP
+// Batched matrix products: walks the broadcast batch axes, and packs a right operand that needs it.
 
 #ifndef ETCH_KERNELS_GEMM_HPP
 #define ETCH_KERNELS_GEMM_HPP
@@ -15157,7 +21174,7 @@ ETCH_NOINLINE void drain_into(const void* epilogue, const T* buffer, index_t buf
   for (index_t row = 0; row < block.rows; ++row, buffer += buffer_stride) {
     const auto writer = local.row(block.first_row + row * block.row_step);
     simd::for_each_vector<V>(block.columns, [&](index_t column, auto count) ETCH_LAMBDA {
-      if constexpr (std::is_same_v<T, float>) {
+      if constexpr (std::is_floating_point_v<T>) {
         writer.put(block.first_column + column, simd::load<V>(buffer + column), count);
       } else {
         writer.template write<V>(block.first_column + column, count, buffer - block.first_column);
@@ -15185,77 +21202,6 @@ ETCH_INLINE any_epilogue<T> erased(const Epilogue& epilogue) {
 
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_EPILOGUE_HPP
-
-#ifndef ETCH_SIMD_SCALAR_FPU_HPP
-#define ETCH_SIMD_SCALAR_FPU_HPP
-// On the FPU of a Cortex-M4 or M33 a fused multiply-add takes three cycles. A multiplication and an
-// addition take one each, as long as the very next instruction does not need the result.
-
-namespace etch::ETCH_BUILD::simd {
-
-// An M7 is of the M4's architecture, and is told from it by its later FPU.
-#if defined(__ARM_FP) && !defined(__ARM_FEATURE_MVE) &&                       \
-    ((defined(__ARM_ARCH_7EM__) && !defined(__ARM_FEATURE_NUMERIC_MAXMIN)) || \
-     defined(__ARM_ARCH_8M_MAIN__))
-inline constexpr bool has_slow_fma = true;
-
-// The loads lie together, so that all but the first take one cycle.
-template <int Line>
-ETCH_INLINE void add_line_apart(float (&sums)[4][4], const float* const (&rows)[4],
-                                const float* weights) {
-  float x[4];
-  float w[4];
-  asm volatile(
-      "vldr %0, [%8, #%c13]\n vldr %1, [%9, #%c13]\n vldr %2, [%10, #%c13]\n"
-      "vldr %3, [%11, #%c13]\n vldr %4, [%12, #(4 * %c13)]\n vldr %5, [%12, #(4 * %c13 + 4)]\n"
-      "vldr %6, [%12, #(4 * %c13 + 8)]\n vldr %7, [%12, #(4 * %c13 + 12)]"
-      : "=t"(x[0]), "=t"(x[1]), "=t"(x[2]), "=t"(x[3]), "=t"(w[0]), "=t"(w[1]), "=t"(w[2]),
-        "=t"(w[3])
-      : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(weights), "n"(4 * Line)
-      : "memory");
-  ETCH_UNROLL
-  for (int row = 0; row < 4; ++row) {
-    float first;
-    float second;
-    asm volatile(
-        "vmul.f32 %4, %6, %7\n vmul.f32 %5, %6, %8\n vadd.f32 %0, %0, %4\n vadd.f32 %1, %1, %5\n"
-        "vmul.f32 %4, %6, %9\n vmul.f32 %5, %6, %10\n vadd.f32 %2, %2, %4\n vadd.f32 %3, %3, %5"
-        : "+t"(sums[row][0]), "+t"(sums[row][1]), "+t"(sums[row][2]), "+t"(sums[row][3]),
-          "=&t"(first), "=&t"(second)
-        : "t"(x[row]), "t"(w[0]), "t"(w[1]), "t"(w[2]), "t"(w[3]));
-  }
-}
-
-// Adds the products of `length` elements of four rows, from `start` on, with as many lines of four
-// weights, and leaves `weights` past those.
-ETCH_INLINE void add_run_apart(float (&sums)[4][4], const float* const (&rows)[4], index_t start,
-                               const float*& weights, index_t length) {
-  const float* at[4] = {rows[0] + start, rows[1] + start, rows[2] + start, rows[3] + start};
-  const float* const end = weights + 4 * length;
-  const auto advance = [&](index_t lines) ETCH_LAMBDA {
-    ETCH_UNROLL
-    for (const float*& row : at) row += lines;
-    weights += 4 * lines;
-  };
-  if (length % 2 != 0) {
-    add_line_apart<0>(sums, at, weights);
-    advance(1);
-  }
-  while (weights != end) {
-    add_line_apart<0>(sums, at, weights);
-    add_line_apart<1>(sums, at, weights);
-    advance(2);
-  }
-}
-#else
-inline constexpr bool has_slow_fma = false;
-template <class T>
-void add_run_apart(T (&sums)[4][4], const T* const (&rows)[4], index_t start, const T*& weights,
-                   index_t length) = delete;
-#endif
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif  // ETCH_SIMD_SCALAR_FPU_HPP
 
 namespace etch::ETCH_BUILD::kernels {
 
@@ -15300,8 +21246,8 @@ struct lookahead {
 
 // The back end whose vectors fit in a panel.
 template <class Backend, class T, int Panel>
-using tiling_for = std::conditional_t<simd::is_vector<simd::vector_of<Backend, T>> &&
-                                          Panel % simd::lanes<simd::vector_of<Backend, T>> == 0,
+using tiling_for = std::conditional_t<simd::is_vector<simd::sum_vector_of<Backend, T>> &&
+                                          Panel % simd::lanes<simd::sum_vector_of<Backend, T>> == 0,
                                       Backend, simd::portable>;
 
 template <class V, int Panel, int Rows, int Vectors, class T>
@@ -15589,7 +21535,7 @@ template <class Backend, int Panel, class Form, index_t Rows, index_t Columns, c
           class Epilogue>
 ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
   using tiling = tiling_for<Backend, T, Panel>;
-  using V = simd::vector_of<tiling, T>;
+  using V = simd::sum_vector_of<tiling, T>;
   constexpr index_t lanes = simd::lanes<V>;
   constexpr int tall = tiling::tile_rows;
   constexpr index_t most = tiling::tile_vectors;
@@ -15633,7 +21579,7 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
 template <class Tiling, class Form, int Panel, class T>
 ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead later,
                            const product_epilogue<T>& epilogue) {
-  using V = simd::vector_of<Tiling, T>;
+  using V = simd::sum_vector_of<Tiling, T>;
   constexpr int tall = Tiling::tile_rows;
   const auto buffered = [&](const product_block& part) {
     if (part.top == part.bottom || part.begin == part.end) return;
@@ -15680,7 +21626,7 @@ inline constexpr index_t column_share = 128;
 template <class Backend, int Panel, class Form = single_run, class T>
 ETCH_NOINLINE void multiply(const product<T>& job, const product_epilogue<T>& epilogue) {
   using tiling = tiling_for<Backend, T, Panel>;
-  constexpr index_t tile_bytes = tiling::tile_vectors * sizeof(simd::vector_of<tiling, T>);
+  constexpr index_t tile_bytes = tiling::tile_vectors * sizeof(simd::sum_vector_of<tiling, T>);
   constexpr index_t unit = max_of(Panel, tile_bytes / index_t{sizeof(T)});
   const index_t column_bytes = job.runs.depth() * index_t{sizeof(T)};
   const index_t columns = job.column_end - job.column_begin;
@@ -15705,6 +21651,167 @@ ETCH_NOINLINE void multiply(const product<T>& job, const product_epilogue<T>& ep
 
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_GEMM_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+// The scratch for a right operand that is not packed: one panel per worker. With room for four, the
+// left operand is read less often.
+template <class T>
+constexpr index_t matmul_scratch(index_t depth, int workers, room given) {
+  return scratch_for<T>(depth * wide_panel * (given == room::ample_with_caches ? 4 : 1) * workers);
+}
+
+// Rows of the left operand that share one right matrix and can be summed as one product.
+struct matrix_batches {
+  dims extents;
+  dims left_strides;
+  dims right_strides;
+  index_t rows;
+  index_t row_stride;
+};
+
+template <class T>
+matrix_batches batches_of(const detail::strided<const T>& left, dims right_extents,
+                          const dims& right_strides) {
+  const int last = left.extents.rank - 1;
+  dims left_extents = left.extents;
+  left_extents.rank -= 2;
+  right_extents.rank -= 2;
+  matrix_batches batches{rules::broadcast(left_extents, right_extents).extents,
+                         {},
+                         {},
+                         left.extents[last - 1],
+                         left.strides[last - 1]};
+  batches.left_strides =
+      rules::stretched_layout({left.strides}, left_extents, batches.extents, 0).strides;
+  batches.right_strides =
+      rules::stretched_layout({right_strides}, right_extents, batches.extents, 0).strides;
+  for (int axis = batches.extents.rank - 1; axis >= 0; --axis, --batches.extents.rank) {
+    if (batches.extents[axis] == 1) continue;
+    if (batches.right_strides[axis] != 0) break;
+    if (batches.rows == 1) batches.row_stride = batches.left_strides[axis];
+    if (batches.left_strides[axis] != batches.row_stride * batches.rows) break;
+    batches.rows *= batches.extents[axis];
+  }
+  return batches;
+}
+
+// Calls `each(job, right_offset, worker)` for shares of the work that together make the product.
+template <class Context, class T, class Each>
+ETCH_INLINE void for_each_product(const Context& context, const detail::strided<const T>& left,
+                                  const dims& right_extents, const dims& right_strides, Each each) {
+  const matrix_batches batches = batches_of(left, right_extents, right_strides);
+  const index_t depth = left.extents[left.extents.rank - 1];
+  const index_t columns = right_extents[right_extents.rank - 1];
+  const index_t count = element_count(batches.extents);
+  const bool by_columns = count == 1 && columns > column_share && columns >= batches.rows;
+  const index_t units = by_columns ? ceil_div(columns, column_share) : count * batches.rows;
+  const float work = static_cast<float>(count * batches.rows) * static_cast<float>(depth * columns);
+
+  context.split(units, work, [&](int worker, index_t begin, index_t end) {
+    product<T> job{};
+    job.runs.length = depth;
+    job.runs.step = left.strides[left.extents.rank - 1];
+    job.column_begin = by_columns ? begin * column_share : 0;
+    job.column_end = by_columns ? min_of(end * column_share, columns) : columns;
+    const index_t last_row = by_columns ? batches.rows : end;
+    for (index_t row = by_columns ? 0 : begin; row < last_row; row += job.rows) {
+      index_t left_offset = row % batches.rows * batches.row_stride;
+      index_t right_offset = 0;
+      index_t batch = row / batches.rows;
+      for (int axis = batches.extents.rank - 1; axis >= 0; batch /= batches.extents[axis--]) {
+        left_offset += batch % batches.extents[axis] * batches.left_strides[axis];
+        right_offset += batch % batches.extents[axis] * batches.right_strides[axis];
+      }
+      job.rows = min_of(batches.rows - row % batches.rows, last_row - row);
+      job.left = {left.data + left_offset, job.rows, batches.row_stride, 0};
+      job.result_row = row;
+      each(job, right_offset, worker);
+    }
+  });
+}
+
+template <int Panel, class Context, class T>
+ETCH_NOINLINE void matmul_packed(const Context& context, const detail::strided<const T>& left,
+                                 const T* right, index_t columns,
+                                 const product_epilogue<T>& epilogue) {
+  const index_t depth = left.extents[left.extents.rank - 1];
+  for_each_product(context, left, dims{2, {depth, columns}}, dims{2, {}},
+                   [&](product<T> job, index_t /*right_offset*/, int /*worker*/) {
+                     job.right = {right, Panel, depth * Panel, round_up(columns, Panel)};
+                     multiply<typename Context::backend, Panel>(job, epilogue);
+                   });
+}
+
+template <class V, class T>
+ETCH_NOINLINE void pack_matrix(T* to, const T* from, index_t depth, index_t columns,
+                               index_t depth_stride, index_t column_stride) {
+  for (index_t first = 0; first < columns; first += wide_panel, to += depth * wide_panel) {
+    const index_t width = min_of(wide_panel, columns - first);
+    const T* const panel = from + first * column_stride;
+    if (width < wide_panel)
+      __builtin_memset(to, 0, static_cast<std::size_t>(depth * wide_panel) * sizeof(T));
+    if (width == wide_panel && column_stride == 1) {
+      for (index_t k = 0; k < depth; ++k)
+        __builtin_memcpy(to + k * wide_panel, panel + k * depth_stride, wide_panel * sizeof(T));
+    } else {
+      simd::copy_matrix<V>(to, wide_panel, panel, depth_stride, column_stride, depth, width);
+    }
+  }
+}
+
+template <class Context, class T>
+ETCH_NOINLINE void matmul(Context context, const detail::strided<const T>& left,
+                          const detail::strided<const T>& right,
+                          const product_epilogue<T>& epilogue) {
+  using backend = typename Context::backend;
+  constexpr index_t lanes = simd::lanes<simd::sum_vector_of<backend, T>>;
+  constexpr index_t first_level_cache = 16 * 1024;
+  const int last = right.extents.rank - 1;
+  const index_t depth = right.extents[last - 1];
+  const index_t columns = right.extents[last];
+  const index_t depth_stride = right.strides[last - 1];
+  const index_t column_stride = right.strides[last];
+  const index_t panels =
+      context.scratch_left >= matmul_scratch<T>(depth, backend::workers, room::ample_with_caches)
+          ? 4
+          : 1;
+  T* const space = context.template take<T>(depth * wide_panel * panels * backend::workers);
+
+  for_each_product(
+      context, left, right.extents, right.strides,
+      [&](product<T> job, index_t right_offset, int worker) {
+        const T* const matrix = right.data + right_offset;
+        const index_t end = job.column_end;
+        const bool little_reuse = job.rows <= 2 * backend::tile_rows ||
+                                  depth * depth_stride * index_t{sizeof(T)} <= first_level_cache;
+        if (column_stride == 1 && little_reuse) {
+          job.right = {matrix, depth_stride, wide_panel, columns};
+          job.column_end = end / lanes * lanes;
+          multiply<backend, wide_panel>(job, epilogue);
+          job.column_begin = job.column_end;
+        }
+        T* const block = space + worker * depth * wide_panel * panels;
+        for (index_t first = job.column_begin; first < end; first += panels * wide_panel) {
+          const index_t width = min_of(panels * wide_panel, end - first);
+          pack_matrix<simd::vector_of<backend, T>>(block, matrix + first * column_stride, depth,
+                                                   width, depth_stride, column_stride);
+          job.right = {block, wide_panel, depth * wide_panel, round_up(width, wide_panel)};
+          job.column_begin = 0;
+          job.column_end = width;
+          job.result_column = first;
+          multiply<backend, wide_panel>(job, epilogue);
+        }
+      });
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_MATMUL_HPP
+
+#ifndef ETCH_KERNELS_ONE_POSITION_HPP
+#define ETCH_KERNELS_ONE_POSITION_HPP
+// A float layer with packed weights and one output position, as a dense layer or a stream has. No
+// input is used twice, so a line buffer and tiles would be all overhead.
 
 #ifndef ETCH_KERNELS_LINE_BUFFER_HPP
 #define ETCH_KERNELS_LINE_BUFFER_HPP
@@ -15786,6 +21893,925 @@ ETCH_INLINE void load_row(T* row, const T* from, const window_geometry& geometry
 
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_LINE_BUFFER_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+constexpr bool has_one_position(const window_geometry& geometry) {
+  const auto is_trivial = [&](int along) {
+    return geometry.input[along] == 1 && geometry.axis[along].size == 1 &&
+           geometry.axis[along].before == 0;
+  };
+  return geometry.lines() * geometry.output[2] == 1 && is_trivial(0) && is_trivial(2);
+}
+
+// `taps` has each tap's channels, or null for padding.
+template <class V, int Panel, int Vectors, index_t Channels, index_t Taps, class T>
+ETCH_NOINLINE void sum_one_position(T* results, const T* const* taps, const T* weights) {
+  constexpr index_t run = Channels % 8 == 0 ? 8 : 4;
+  V sums[1][Vectors];
+  ETCH_UNROLL
+  for (V& sum : sums[0]) sum = V(T{});
+  for (index_t tap = 0; tap < Taps; ++tap) {
+    if (taps[tap] == nullptr) continue;
+    const T* right = weights + tap * Channels * Panel;
+    simd::for_each_piece<Channels, run>([&](index_t first, auto count) ETCH_LAMBDA {
+      const T* const inputs[] = {taps[tap] + first};
+      ETCH_UNROLL
+      for (index_t at = 0; at < decltype(count)::value; ++at)
+        add_outer_product<V, Panel>(sums, inputs, at, right + at * Panel, Taps * Channels * Panel);
+      right += count * Panel;
+    });
+  }
+  store_tile(results, 0, sums);
+}
+
+template <class Backend, int Panel, index_t Channels, index_t Taps, index_t Filters, class T,
+          class Epilogue>
+ETCH_INLINE void multiply_one_position(const T* const (&taps)[Taps], const T* weights,
+                                       const Epilogue& epilogue) {
+  using grouped = simd::row_vector_of<Backend, T>;
+  using V = std::conditional_t<Panel % simd::lanes<grouped> == 0, grouped, T>;
+  constexpr index_t lanes = simd::lanes<V>;
+  constexpr index_t columns = round_up(Filters, Panel);
+  constexpr index_t tile = 2 * Panel <= 8 * lanes && columns % (2 * Panel) == 0 ? 2 * Panel : Panel;
+  constexpr index_t held = min_of(columns, round_up(32, tile));
+  const any_epilogue<T> finish =
+      erased<simd::vector_of<tiling_for<Backend, T, Panel>, T>, T>(epilogue);
+  for (index_t first = 0; first < Filters; first += held) {
+    alignas(V) T results[held];
+    const index_t count = min_of(held, Filters - first);
+    for (index_t at = 0; at < count; at += tile) {
+      sum_one_position<V, Panel, tile / lanes, Channels, Taps>(
+          results + at, taps, weights + (first + at) * Taps * Channels);
+    }
+    finish.drain(results, held, {0, 1, 1, first, count});
+  }
+}
+
+template <class Backend, int Panel, index_t Channels, index_t Taps, index_t Filters, class T,
+          class Epilogue>
+ETCH_INLINE void convolve_one_position(const T* image, const window_geometry& geometry,
+                                       const T* weights, const Epilogue& epilogue) {
+  const T* taps[Taps];
+  for (index_t tap = 0; tap < Taps; ++tap) {
+    const rules::window_axis& down = geometry.axis[1];
+    taps[tap] = input_row(image, geometry, 0, tap * down.dilation - down.before);
+  }
+  multiply_one_position<Backend, Panel, Channels, Taps, Filters>(taps, weights, epilogue);
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_ONE_POSITION_HPP
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+template <class Left, class Right>
+struct matmul_operator : operator_defaults {
+  static constexpr dims declared =
+      rules::matmul(shape_of<Left>::extents, shape_of<Right>::extents).extents;
+  static constexpr index_t depth = bound_of(shape_of<Right>::extents[rank_of<Right> - 2]);
+
+  using value_type = dtype_of<Left>;
+  using shape_type = shape_from<declared>;
+  static constexpr int column_axis = declared.rank - 1;
+
+  static constexpr index_t scratch(int workers) {
+    const bool packs = !is_packed_operand<Right> && !is_small(workers);
+    return Left::scratch(workers) + Right::scratch(workers) +
+           (is_fixed<value_type> ? scratch_for<value_type>(depth * workers)
+            : packs ? kernels::matmul_scratch<value_type>(depth, workers, kernels::room::least)
+                    : 0);
+  }
+  static dims extents(const Left& left, const Right& right) {
+    return rules::matmul(extents_of(left), extents_of(right)).extents;
+  }
+  static status check(const Left& left, const Right& right) {
+    constexpr bool settled = shape_of<Left>::is_static && shape_of<Right>::is_static;
+    return require(settled || rules::matmul(extents_of(left), extents_of(right)).ok);
+  }
+
+  template <class Context, class Epilogue>
+  ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Left& left,
+                                  const Right& right) {
+    const auto rows = locate<const value_type>(context, left);
+    if constexpr (is_fixed<value_type>) {
+      multiply_fixed(context, rows, locate<const value_type>(context, right), epilogue);
+    } else if constexpr (is_one_packed_row<typename Context::backend>()) {
+      kernels::multiply_one_position<typename Context::backend, Right::panel, depth, 1,
+                                     declared[column_axis]>({rows.data}, right.data, epilogue);
+    } else if constexpr (is_packed_operand<Right>) {
+      kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis],
+                                           sums_for<Context, Right::panel>(epilogue));
+    } else if constexpr (is_small(Context::backend::workers)) {
+      each_matrix(
+          rows.data, locate<const value_type>(context, right).data,
+          [&](const value_type* a, const value_type* b, index_t first_row) ETCH_LAMBDA {
+            kernels::small_product<typename Context::backend, declared[batch_rank], depth,
+                                   declared[column_axis],
+                                   declared[column_axis] == 1 ? 1 : strides_of<Right>[column_axis]>(
+                a, strides_of<Left>[batch_rank], strides_of<Left>[column_axis], b,
+                strides_of<Right>[batch_rank], epilogue, first_row);
+          });
+    } else {
+      const auto columns = locate<const value_type>(context, right);
+      kernels::matmul(context, rows, columns, sums_for<Context, wide_panel>(epilogue));
+    }
+  }
+
+  static constexpr bool unrolls = !is_packed_operand<Right>;
+
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute_unrolled(Context& context, const Destination& destination,
+                                           const Left& left, const Right& right) {
+    const value_type* const rows = locate<const value_type>(context, left).data;
+    const value_type* const columns = locate<const value_type>(context, right).data;
+    constexpr dims to = Destination::layouts[0].strides;
+    constexpr dims a = Left::layouts[0].strides;
+    constexpr dims b = Right::layouts[0].strides;
+    using V = row_vector<typename Context::backend, value_type, declared[1]>;
+    kernels::product_in_registers<V, declared[0], depth, declared[1]>(rows, a[0], a[1], columns,
+                                                                      b[0], b[1])
+        .store(locate<value_type>(context, destination).data, to[0], to[1]);
+  }
+
+ private:
+  template <class Context, int Panel, class Epilogue>
+  ETCH_INLINE static auto sums_for(const Epilogue& epilogue) {
+    constexpr index_t rows = element_count(rules::reduce(declared, only(column_axis)));
+    return kernels::epilogue_for<typename Context::backend, Panel, kernels::single_run, rows,
+                                 bound_of(declared[column_axis]), value_type>(epilogue);
+  }
+
+  static constexpr int batch_rank = declared.rank - 2;
+  static constexpr index_t batches = element_count(rules::reduce(declared, ~all_axes(batch_rank)));
+
+  static constexpr bool is_small([[maybe_unused]] int workers) {
+    if constexpr (is_packed_operand<Right> || Left::dynamic || Right::dynamic) {
+      return false;
+    } else {
+      const index_t columns = declared[column_axis];
+      const bool worth_splitting = workers > 1 && batches > 8;
+      const index_t longest = max_of(max_of(declared[batch_rank], depth), columns);
+      // Beyond a few products, gathering the right operand's rows costs more than packing them.
+      const bool gathers = columns > 1 && Right::layouts[0].strides[rank_of<Right> - 1] != 1;
+      return !worth_splitting && (gathers ? batches == 1 && longest <= most_unrolled
+                                          : longest <= kernels::small_matrix_extent);
+    }
+  }
+
+  template <class Node>
+  static constexpr dims strides_of =
+      rules::with_inserted(Node::layouts[0].strides, all_axes(declared.rank - rank_of<Node>), 0);
+
+  // A core with caches does better with a large layer's tiles, which fetch ahead.
+  template <class Backend>
+  static constexpr bool is_one_packed_row() {
+    if constexpr (is_packed_operand<Right> && !Left::dynamic) {
+      return batches * declared[batch_rank] == 1 && depth > 0 &&
+             strides_of<Left>[column_axis] == 1 &&
+             (!Backend::has_caches || depth * declared[column_axis] <= 4096);
+    }
+    return false;
+  }
+
+  template <class Context, class Epilogue>
+  ETCH_INLINE static void multiply_fixed(Context& context, const strided<const value_type>& left,
+                                         const strided<const value_type>& right,
+                                         const Epilogue& epilogue) {
+    using backend = typename Context::backend;
+    constexpr index_t tallest = bound_of(declared[batch_rank]);
+    constexpr bool is_contiguous = strides_of<Left>[column_axis] == 1;
+    value_type* const columns = context.template take<value_type>(depth * backend::workers);
+    if constexpr (!Left::dynamic && !Right::dynamic && backend::workers == 1) {
+      each_matrix(left.data, right.data,
+                  [&](const value_type* a, const value_type* b, index_t first_row) ETCH_LAMBDA {
+                    kernels::multiply_fixed<backend, is_contiguous, tallest, depth>(
+                        {a, strides_of<Left>[column_axis], strides_of<Left>[batch_rank]}, tallest,
+                        {b, strides_of<Right>[batch_rank], strides_of<Right>[column_axis]}, 0,
+                        declared[column_axis], std::integral_constant<index_t, depth>{}, columns,
+                        epilogue, first_row);
+                  });
+    } else {
+      const int last = right.extents.rank - 1;
+      kernels::for_each_product(
+          context, left, right.extents, right.strides,
+          [&](const kernels::product<value_type>& job, index_t offset, int worker) {
+            kernels::multiply_fixed<
+                backend, is_contiguous && !contains(Left::layouts[0].dynamic, rank_of<Left> - 1), 4,
+                depth>({job.left.start, job.runs.step, job.left.step}, job.rows,
+                       {right.data + offset, right.strides[last - 1], right.strides[last]},
+                       job.column_begin, job.column_end, job.runs.length, columns + worker * depth,
+                       epilogue, job.result_row);
+          });
+    }
+  }
+
+  // Calls `body(left, right, first_row)` for each pair of matrices, if all sizes are static.
+  template <class Body>
+  ETCH_INLINE static void each_matrix(const value_type* left, const value_type* right, Body body) {
+    for (index_t batch = 0; batch < batches; ++batch) {
+      index_t left_offset = 0;
+      index_t right_offset = 0;
+      index_t rest = batch;
+      ETCH_UNROLL
+      for (int axis = batch_rank - 1; axis >= 0; --axis) {
+        left_offset += rest % declared[axis] * strides_of<Left>[axis];
+        right_offset += rest % declared[axis] * strides_of<Right>[axis];
+        rest /= declared[axis];
+      }
+      body(left + left_offset, right + right_offset, batch * declared[batch_rank]);
+    }
+  }
+};
+
+// A product of static sizes that has a single row or a single column, in whatever axes.
+template <class Left, class Right>
+struct vector_product : operator_defaults {
+  static constexpr dims a = shape_of<Left>::extents;
+  static constexpr dims b = shape_of<Right>::extents;
+  static constexpr index_t depth = a[a.rank - 1];
+  static constexpr index_t rows = a.rank == 1 ? 1 : a[max_of(a.rank - 2, 0)];
+  static constexpr index_t columns = b.rank == 1 ? 1 : b[b.rank - 1];
+  static constexpr bool applies = !Left::dynamic && !Right::dynamic && depth > 0 &&
+                                  rows* columns > 0 && (rows == 1 || columns == 1) &&
+                                  element_count(a) == rows * depth &&
+                                  element_count(b) == columns* depth;
+  static constexpr dims declared = [] {
+    dims result;
+    while (result.rank < max_of(a.rank, b.rank) - 2) result.push_back(1);
+    if (a.rank > 1) result.push_back(rows);
+    if (b.rank > 1) result.push_back(columns);
+    return result;
+  }();
+
+  using value_type = dtype_of<Left>;
+  using shape_type = shape_from<declared>;
+  static constexpr int column_axis = declared.rank - (rows > 1 && b.rank > 1 ? 2 : 1);
+
+  static constexpr index_t scratch(int workers) {
+    return Left::scratch(workers) + Right::scratch(workers);
+  }
+  static dims extents(const Left& /*left*/, const Right& /*right*/) { return declared; }
+
+  template <class Context, class Epilogue>
+  ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Left& left,
+                                  const Right& right) {
+    using backend = typename Context::backend;
+    constexpr dims by_left = Left::layouts[0].strides;
+    constexpr dims by_right = Right::layouts[0].strides;
+    constexpr index_t left_step = by_left[a.rank - 1];
+    constexpr index_t right_step = by_right[max_of(b.rank - 2, 0)];
+    const value_type* const first = locate<const value_type>(context, left).data;
+    const value_type* const second = locate<const value_type>(context, right).data;
+    if constexpr (rows > 1) {
+      kernels::multiply_vector<backend, rows, depth, left_step, by_left[a.rank - 2], right_step>(
+          first, second, epilogue);
+    } else {
+      kernels::multiply_vector<backend, columns, depth, right_step,
+                               columns == 1 ? 0 : by_right[b.rank - 1], left_step>(second, first,
+                                                                                   epilogue);
+    }
+  }
+
+  // The dot product of two vectors has no axis for an epilogue.
+  template <class Context, class Destination>
+  ETCH_INLINE static void compute(Context& context, const Destination& destination,
+                                  const Left& left, const Right& right) {
+    produce(context, lone_result{locate<value_type>(context, destination).data}, left, right);
+  }
+
+ private:
+  struct lone_result {
+    value_type* place;
+
+    [[nodiscard]] ETCH_INLINE lone_result row(index_t /*only*/) const { return *this; }
+    ETCH_INLINE void put(index_t /*only*/, value_type result) const { *place = result; }
+  };
+};
+
+template <class Left, class Right>
+constexpr bool has_vector_product() {
+  if constexpr (is_packed<std::decay_t<Right>>) {
+    return false;
+  } else {
+    using product = vector_product<decltype(in_memory(std::declval<Left>())),
+                                   decltype(in_memory(std::declval<Right>()))>;
+    // Tiny matrices of floats are unrolled into the statement around them.
+    return product::applies &&
+           (!is_float<dtype_of<Left>> || product::declared.rank == 0 ||
+            max_of(product::depth, product::rows * product::columns) > most_unrolled);
+  }
+}
+
+constexpr bool can_multiply(dims left, dims right) {
+  if (left.rank == 0 || right.rank == 0) return false;
+  if (left.rank == 1) left = {2, {1, left[0]}};
+  if (right.rank == 1) right = {2, {right[0], 1}};
+  return rules::matmul(left, right).ok;
+}
+
+template <class Left, class Right>
+constexpr void cannot_multiply() {
+  static_assert(never<Left>,
+                "etch: matmul needs the left operand's last extent to equal the right one's last "
+                "but one, and the axes before the matrices to broadcast");
+}
+
+}  // namespace detail
+
+// The right operand may also be the `quantised::filters` or `narrow::weights` of a dense layer.
+template <class Left, class Right, detail::if_operands<Left> = 0>
+ETCH_INLINE auto matmul(Left&& left, Right&& right) {
+  if constexpr (detail::is_quantised<std::decay_t<Right>> ||
+                detail::is_narrow<std::decay_t<Right>>) {
+    return conv(static_cast<Left&&>(left), right);
+  } else if constexpr (!detail::keeps_product_dtypes<Left, Right>()) {
+    return detail::ill_formed{};
+  } else if constexpr (!detail::can_multiply(shape_of<Left>::extents, shape_of<Right>::extents)) {
+    detail::cannot_multiply<shape_of<Left>, shape_of<Right>>();
+    return detail::ill_formed{};
+  } else if constexpr (is_half<dtype_of<Left>>) {
+    return cast<dtype_of<Left>>(
+        matmul(cast<float>(static_cast<Left&&>(left)), cast<float>(static_cast<Right&&>(right))));
+  } else if constexpr (is_complex<dtype_of<Left>> && is_fixed<real_of<dtype_of<Left>>>) {
+    detail::not_defined_for<fn::multiply, dtype_of<Left>>();
+    return detail::ill_formed{};
+  } else if constexpr (detail::has_vector_product<Left, Right>()) {
+    auto first = detail::in_memory(static_cast<Left&&>(left));
+    auto second = detail::in_memory(static_cast<Right&&>(right));
+    using product = detail::vector_product<decltype(first), decltype(second)>;
+    return detail::computed<product, decltype(first), decltype(second)>(first, second);
+  } else if constexpr (rank_of<Right> == 1) {
+    return squeeze<-1>(
+        matmul(static_cast<Left&&>(left), unsqueeze<1>(static_cast<Right&&>(right))));
+  } else if constexpr (rank_of<Left> == 1) {
+    return squeeze<-2>(
+        matmul(unsqueeze<0>(static_cast<Left&&>(left)), static_cast<Right&&>(right)));
+  } else {
+    auto rows = detail::in_memory(static_cast<Left&&>(left));
+    auto columns = detail::weights_node(static_cast<Right&&>(right));
+    using matmul_operator = detail::matmul_operator<decltype(rows), decltype(columns)>;
+    return detail::computed<matmul_operator, decltype(rows), decltype(columns)>(rows, columns);
+  }
+}
+
+// Of two vectors. In fixed point it is exact until it is rounded, which `sum(a * b)` is not.
+template <class Left, class Right, detail::if_operands<Left, Right> = 0>
+ETCH_INLINE auto dot(Left&& left, Right&& right) {
+  static_assert(rank_of<Left> == 1 && rank_of<Right> == 1,
+                "etch: dot takes two vectors; matmul takes matrices");
+  return matmul(static_cast<Left&&>(left), static_cast<Right&&>(right));
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_MATMUL_HPP
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+inline constexpr index_t most_dct_entries = 128 * 128;
+
+// Samples by coefficients, or the other way round for the inverse. The floats are orthonormal. In
+// fixed point the forward entries are divided by the root of Length, so that no result overflows.
+// The inverse ones are multiplied by half of that, since they would reach the root of 2.
+template <class T, index_t Length, index_t Count, bool Inverse>
+inline constexpr auto dct_matrix = [] {
+  tensor<T, Inverse ? Count : Length, Inverse ? Length : Count> matrix;
+  const double root = constant::exp(constant::log(Length) / 2);
+  const double scale = !is_fixed<T> ? 1 / root : Inverse ? 0.5 : 1.0 / Length;
+  T cosines[4 * Length] = {};
+  for (index_t at = 0; at < 4 * Length; ++at)
+    cosines[at] =
+        static_cast<T>(1.4142135623730951 * scale * constant::on_circle(at, 4 * Length).cosine);
+  T* const entries = matrix.data();
+  for (index_t sample = 0; sample < Length; ++sample) {
+    for (index_t order = 0; order < Count; ++order) {
+      entries[Inverse ? order * Length + sample : sample * Count + order] =
+          order == 0 ? static_cast<T>(scale) : cosines[order * (2 * sample + 1) % (4 * Length)];
+    }
+  }
+  return matrix;
+}();
+
+template <index_t Length, index_t Count, bool Inverse, class Operand>
+ETCH_INLINE auto cosine_transformed(Operand&& operand) {
+  using T = dtype_of<Operand>;
+  constexpr bool is_sound = (std::is_floating_point_v<T> || (is_fixed<T> && sizeof(T) > 1)) &&
+                            Count > 0 && Count <= Length && Length * Count <= most_dct_entries;
+  static_assert(
+      is_sound || any_ill_formed<Operand>,
+      "etch: a DCT takes float, double, q15 or q31 along a static last axis, with no more "
+      "coefficients than samples, and at most 16384 of the one times the other");
+  if constexpr (!is_sound) {
+    return ill_formed{};
+  } else if constexpr (is_fixed<T> && Inverse) {
+    return matmul(static_cast<Operand&&>(operand), dct_matrix<T, Length, Count, Inverse>) << 1;
+  } else {
+    return matmul(static_cast<Operand&&>(operand), dct_matrix<T, Length, Count, Inverse>);
+  }
+}
+
+}  // namespace detail
+
+// From (..., n) to the first Count coefficients, or all n.
+template <index_t Count = 0, class Samples, detail::if_operands<Samples> = 0>
+ETCH_INLINE auto dct(Samples&& samples) {
+  constexpr index_t length = detail::extent_from_last<Samples, 1>;
+  return detail::cosine_transformed<length, Count != 0 ? Count : length, false>(
+      static_cast<Samples&&>(samples));
+}
+
+// To (..., Length). Coefficients that are missing count as 0.
+template <index_t Length = 0, class Coefficients, detail::if_operands<Coefficients> = 0>
+ETCH_INLINE auto idct(Coefficients&& coefficients) {
+  constexpr index_t count = detail::extent_from_last<Coefficients, 1>;
+  return detail::cosine_transformed<Length != 0 ? Length : count, count, true>(
+      static_cast<Coefficients&&>(coefficients));
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_DCT_HPP
+
+#ifndef ETCH_OPS_DETERMINANT_HPP
+#define ETCH_OPS_DETERMINANT_HPP
+// Determinants, by Gaussian elimination with partial pivoting.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// Destroys the matrix.
+template <class T>
+ETCH_NOINLINE T eliminate(T* matrix, index_t size) {
+  T product = 1;
+  for (index_t column = 0; column < size; ++column) {
+    T* const top = matrix + column * size;
+    T* const end = matrix + size * size;
+    T* pivot = top;
+    for (T* row = top + size; row != end; row += size) {
+      if (simd::abs(row[column]) > simd::abs(pivot[column]) || simd::is_nan(row[column]))
+        pivot = row;
+    }
+    for (index_t at = column; at < size; ++at) top[at] = std::exchange(pivot[at], T{top[at]});
+    product *= pivot == top ? top[column] : -top[column];
+    for (T* row = top + size; row != end; row += size) {
+      const T factor = top[column] == 0 ? 0 : row[column] / top[column];  // 0 still spreads a NaN
+      for (index_t at = column + 1; at < size; ++at) row[at] -= factor * top[at];
+    }
+  }
+  return product;
+}
+
+}  // namespace detail
+
+// One result for each square matrix in the last two axes. The scratch holds one of them.
+template <class Output, class Matrices, index_t Bytes>
+ETCH_INLINE void determinant(Output&& output, const Matrices& matrices, scratch<Bytes> space) {
+  using T = dtype_of<Matrices>;
+  constexpr index_t most = bound_of(shape_of<Matrices>::extents[rank_of<Matrices> - 1]);
+  static_assert(Bytes >= scratch_for<T>(most * most), "etch: the scratch is too small");
+  const auto fit = [](const dims& results, const dims& all) {
+    return all.rank >= 2 && all[all.rank - 2] == all[all.rank - 1] &&
+           element_count(results) == detail::split_at(all, all.rank - 2).outer;
+  };
+  detail::require_shapes(fit, output, matrices);
+  detail::require_apart(output, matrices);
+  const auto to = detail::dense_output(output);
+  const auto from = detail::dense_input(matrices);
+  const index_t size = from.extents[from.extents.rank - 1];
+  T* const work = static_cast<T*>(space.memory);
+  for (index_t at = 0; at < element_count(to.extents); ++at) {
+    detail::copy_elements(work, from.data + at * size * size, size * size);
+    to.data[at] = detail::eliminate(work, size);
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_DETERMINANT_HPP
+
+#ifndef ETCH_OPS_FIR_HPP
+#define ETCH_OPS_FIR_HPP
+// A FIR filter with state, as SciPy's lfilter(taps, 1, x) with the same taps for each channel.
+
+namespace etch::ETCH_BUILD {
+
+template <class T, index_t Taps, index_t Channels = 1>
+class fir {
+ public:
+  static_assert(detail::is_filter<T, Taps, Channels>());
+
+  // The first tap weighs the newest sample.
+  constexpr explicit fir(const tensor<T, Taps>& taps) : taps_(taps) {
+    if constexpr (is_fixed<T>) detail::reverse_taps<Taps>(taps_.data(), taps);
+  }
+
+  template <class Output, class Input, detail::if_operands<Output, Input> = 0>
+  ETCH_INLINE void process(Output&& output, const Input& input) {
+    detail::filter_block<T, Channels>(
+        output, input, [this](const auto& to, const auto& from) { filter(to, from); });
+  }
+  template <class Block, detail::if_operands<Block> = 0>
+  ETCH_INLINE void process(Block&& block) {
+    process(block, block);
+  }
+
+  // Back to silence.
+  void reset() { line_.reset(); }
+
+ private:
+  using kernel = kernels::fir_kernel<simd::native, T, Taps, Channels>;
+  using line = detail::delay_line<T, Taps - 1, Channels>;
+
+  ETCH_NOINLINE void filter(const detail::sample_block<T>& to,
+                            const detail::sample_block<const T>& from) {
+    line_.feed(from, [&](const T* newest, index_t count, index_t done) ETCH_LAMBDA {
+      const detail::sample_block<T> part = to.part(done, count);
+      if constexpr (is_fixed<T>) {
+        line::template apply<1>(part, newest, taps_.data());
+      } else if (to.step == Channels && to.channel_step == 1) {
+        kernel::run(part.data, newest, count * Channels, taps_.data());
+      } else {
+        run_strided(part, newest);
+      }
+    });
+  }
+
+  ETCH_NOINLINE void run_strided(const detail::sample_block<T>& to, const T* newest) const {
+    T sums[line::chunk * Channels];
+    kernel::run(sums, newest, to.length * Channels, taps_.data());
+    if (to.step == 1)
+      return simd::copy_matrix<typename kernel::V>(to.data, to.channel_step, sums, 1, Channels,
+                                                   Channels, to.length);
+    for (index_t at = 0; at < to.length * Channels; ++at) {
+      to.data[at / Channels * to.step + at % Channels * to.channel_step] = sums[at];
+    }
+  }
+
+  tensor<T, Taps> taps_;
+  line line_;
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_FIR_HPP
+
+#ifndef ETCH_OPS_FRAMER_HPP
+#define ETCH_OPS_FRAMER_HPP
+// Cuts a stream that comes in blocks of any length into the frames that `stft` would take from it.
+
+namespace etch::ETCH_BUILD {
+
+template <class T, index_t Length, index_t Hop>
+class framer {
+ public:
+  static_assert(Length > 0 && Hop > 0, "etch: the length and the hop are static and positive");
+
+  // Calls `take(view<const T, Length>)` for each frame that these samples complete.
+  template <class Samples, class Take, detail::if_operands<Samples> = 0>
+  void process(const Samples& samples, Take&& take) {
+    static_assert(rank_of<Samples> == 1, "etch: a framer takes samples along one axis");
+    detail::check_or_fault(detail::as_node(samples));
+    for (index_t done = 0, total = samples.size(); done < total;) {
+      const index_t count = min_of(total - done, held_ < 0 ? -held_ : Length - held_);
+      if (held_ >= 0) {
+        view<T, upto(Length)> room(frame_.data() + held_, count);
+        detail::checked_assign<false>(room, subrange<0, upto(Length)>(samples, done, count));
+      }
+      done += count;
+      held_ += count;
+      if (held_ < Length) continue;
+      take(view<const T, Length>(frame_.data()));
+      held_ -= Hop;
+      if constexpr (Hop < Length) {
+        kernels::move_back<simd::vector_of<simd::native, T>>(frame_.data(), frame_.data() + Hop,
+                                                             Length - Hop);
+      }
+    }
+  }
+
+  void reset() { held_ = 0; }
+
+ private:
+  tensor<T, Length> frame_;
+  index_t held_ = 0;  // negative in a gap between frames
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_FRAMER_HPP
+
+#ifndef ETCH_OPS_GATHER_HPP
+#define ETCH_OPS_GATHER_HPP
+// The gathers. Like every operator that can meet a bad value, each writes to a destination and
+// returns a status, and touches no memory outside its tensors whatever the indices are.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+// ONNX's indices may count from the end. Gives -1 for one that is out of range.
+template <class Index>
+ETCH_INLINE constexpr index_t resolve_index(Index index, index_t extent) {
+  const auto wide = static_cast<std::int64_t>(index);
+  if (wide < -extent || wide >= extent) return -1;
+  return static_cast<index_t>(wide < 0 ? wide + extent : wide);
+}
+
+template <class T, class Index>
+ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split,
+                                   const Index* indices, index_t count) {
+  for (index_t at = 0; at < count; ++at) {
+    if (resolve_index(indices[at], split.extent) < 0) return status::index_out_of_range;
+  }
+  for (index_t outer = 0; outer < split.outer; ++outer, from += split.extent * split.inner) {
+    for (index_t at = 0; at < count; ++at, to += split.inner) {
+      copy_elements(to, from + resolve_index(indices[at], split.extent) * split.inner, split.inner);
+    }
+  }
+  return status::ok;
+}
+
+// The two walks below call `visit(at, target)` for each of `count()` indices, where `target`
+// numbers the blocks of `block()` elements in a row-major tensor of `extents`.
+
+// The last axis of `indices` holds positions on the axes that follow the batch axes.
+template <class Index>
+struct index_tuples {
+  dims extents;
+  dense_span<const Index> indices;
+  int batch_axes;
+
+  [[nodiscard]] int width() const {
+    return static_cast<int>(indices.extents[indices.extents.rank - 1]);
+  }
+  [[nodiscard]] index_t count() const {
+    return split_at(indices.extents, indices.extents.rank - 1).outer;
+  }
+  [[nodiscard]] index_t block() const { return split_at(extents, batch_axes + width() - 1).inner; }
+
+  template <class Visit>
+  ETCH_INLINE status operator()(Visit visit) const {
+    const int end = batch_axes + width();
+    const index_t batches = split_at(indices.extents, batch_axes).outer;
+    if (end > extents.rank || batches != split_at(extents, batch_axes).outer)
+      return status::size_mismatch;
+    const index_t per_batch = batches == 0 ? 0 : count() / batches;
+    const Index* next = indices.data;
+    for (index_t batch = 0, at = 0; batch < batches; ++batch) {
+      for (; at < (batch + 1) * per_batch; ++at) {
+        index_t target = batch;
+        for (int axis = batch_axes; axis < end; ++axis) {
+          const index_t position = resolve_index(*next++, extents[axis]);
+          if (position < 0) return status::index_out_of_range;
+          target = target * extents[axis] + position;
+        }
+        visit(at, target);
+      }
+    }
+    return status::ok;
+  }
+};
+
+// Each index is a position on `axis`, and its own place gives the positions on the other axes.
+template <class Index>
+struct index_elements {
+  dims extents;
+  dense_span<const Index> indices;
+  int axis;
+
+  [[nodiscard]] index_t count() const { return element_count(indices.extents); }
+  [[nodiscard]] static index_t block() { return 1; }
+
+  template <class Visit>
+  ETCH_INLINE status operator()(Visit visit) const {
+    if (count() == 0) return status::ok;
+    for (int other = 0; other < extents.rank; ++other) {
+      if (other != axis && indices.extents[other] > extents[other]) return status::size_mismatch;
+    }
+    dims strides = rules::dense_layout(extents).strides;
+    const index_t step = std::exchange(strides[axis], 0);
+    const int last = extents.rank - 1;
+    const dims outer = row_major_order::of(last);
+    dims position{extents.rank};
+    index_t at = 0;
+    do {
+      index_t start = 0;
+      for (const index_t other : outer) start += position[other] * strides[other];
+      for (index_t column = 0; column < indices.extents[last]; ++column, ++at) {
+        const index_t along = resolve_index(indices.data[at], extents[axis]);
+        if (along < 0) return status::index_out_of_range;
+        visit(at, start + column * strides[last] + along * step);
+      }
+    } while (advance(position, indices.extents, outer));
+    return status::ok;
+  }
+};
+
+template <class T, class Walk>
+ETCH_NOINLINE status gather_walk(const dense_span<T>& to, const T* from, const Walk& walk) {
+  const index_t block = walk.block();
+  if (element_count(to.extents) != walk.count() * block) return status::size_mismatch;
+  return walk([&](index_t at, index_t source) {
+    copy_elements(to.data + at * block, from + source * block, block);
+  });
+}
+
+}  // namespace detail
+
+template <index_t Axis, class Output, class Data, class Indices>
+[[nodiscard]] ETCH_INLINE status gather(Output&& output, const Data& data, const Indices& indices) {
+  const auto from = detail::dense_input(data);
+  const auto positions = detail::dense_input(indices);
+  const auto to = detail::dense_output(output);
+  const detail::axis_split split =
+      detail::split_at(from.extents, rules::from_front(Axis, rank_of<Data>));
+  const index_t count = element_count(positions.extents);
+  if (element_count(to.extents) != split.outer * count * split.inner) return status::size_mismatch;
+  if (detail::overlaps(to, from, positions)) return status::invalid_value;
+  return detail::gather_blocks(to.data, from.data, split, positions.data, count);
+}
+
+template <int BatchAxes = 0, class Output, class Data, class Indices>
+[[nodiscard]] ETCH_INLINE status gather_nd(Output&& output, const Data& data,
+                                           const Indices& indices) {
+  const auto from = detail::dense_input(data);
+  if (detail::overlaps(detail::dense_output(output), from, detail::dense_input(indices)))
+    return status::invalid_value;
+  return detail::gather_walk(detail::dense_output(output), from.data,
+                             detail::index_tuples<dtype_of<Indices>>{
+                                 from.extents, detail::dense_input(indices), BatchAxes});
+}
+
+template <index_t Axis, class Output, class Data, class Indices>
+[[nodiscard]] ETCH_INLINE status gather_elements(Output&& output, const Data& data,
+                                                 const Indices& indices) {
+  const auto from = detail::dense_input(data);
+  if (detail::overlaps(detail::dense_output(output), from, detail::dense_input(indices)))
+    return status::invalid_value;
+  return detail::gather_walk(
+      detail::dense_output(output), from.data,
+      detail::index_elements<dtype_of<Indices>>{from.extents, detail::dense_input(indices),
+                                                rules::from_front(Axis, rank_of<Data>)});
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_GATHER_HPP
+
+#ifndef ETCH_OPS_GLOBAL_POOL_HPP
+#define ETCH_OPS_GLOBAL_POOL_HPP
+// GlobalAveragePool and GlobalMaxPool.
+
+namespace etch::ETCH_BUILD {
+
+namespace detail {
+
+template <class F, bool Mean, class Input>
+ETCH_INLINE auto global_pool(Input&& input) {
+  if constexpr (has_rank_from<Input, 3>()) {
+    return reduce_over<F, Mean, spatial_axes<Input>>(static_cast<Input&&>(input));
+  } else {
+    return ill_formed{};
+  }
+}
+
+}  // namespace detail
+
+// Over all the spatial axes, which stay with extent 1.
+template <class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto global_average_pool(Input&& input) {
+  return detail::global_pool<fn::add, true>(static_cast<Input&&>(input));
+}
+
+template <class Input, detail::if_operands<Input> = 0>
+ETCH_INLINE auto global_max_pool(Input&& input) {
+  return detail::global_pool<fn::max, false>(static_cast<Input&&>(input));
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_GLOBAL_POOL_HPP
+
+#ifndef ETCH_OPS_INTEGER_RECURRENT_HPP
+#define ETCH_OPS_INTEGER_RECURRENT_HPP
+// GRU and LSTM from integers to int8 or int16 with no floats, and with ONNX's usual activations.
+// ONNX does not round a state between steps, so it is kept in units of 2^-24, and the weights read
+// it in units of 2^-14. That would show in int16 results, so for those they read the remainder too.
+//
+// Layouts are those of recurrent.hpp, but that
+//   projected   holds the int32 sums of the inputs and their weights, without a bias
+//   weights     is int8 (directions, gates, units, units rounded up to 8), aligned to 4 bytes
+//   terms       is int32 (directions, gates, units, 5), with the fields of `gate_terms`
+//   states      are int32 in units of 2^-24, and an LSTM's cells are int64
+// The hidden state has to start within (-2, 2), and its product with a row of weights has to stay
+// within 2^14.
+
+#ifndef ETCH_KERNELS_NARROW_FIXED_POINT_HPP
+#define ETCH_KERNELS_NARROW_FIXED_POINT_HPP
+// The arithmetic of recurrent cells that use no floats. Numbers are in units of 2^-24.
+
+#include <array>
+#include <cstdint>
+
+namespace etch::ETCH_BUILD::kernels::fixed_point {
+
+using number = std::int64_t;
+inline constexpr int fraction_bits = 24;
+inline constexpr number one = number{1} << fraction_bits;
+
+// Rounds halves up. `bits` is at least 1.
+constexpr number shifted(number value, int bits) {
+  return (value + (number{1} << (bits - 1))) >> bits;
+}
+constexpr number times(number a, number b) { return shifted(a * b, fraction_bits); }
+// The same as `times`, for a gate from 0 to 1 and a cell so large that their product would
+// overflow.
+constexpr number gated(number gate, number cell) {
+  return gate * (cell >> fraction_bits) + times(gate, cell & (one - 1));
+}
+constexpr number clamped(number value, number low, number high) {
+  return value < low ? low : value > high ? high : value;
+}
+
+// The sigmoid at each eighth from 0 to 18, where it rounds to 1.
+inline constexpr auto sigmoid_table = [] {
+  constexpr double ratio = 0.88249690258459540286;  // e^(-1/8)
+  std::array<std::int32_t, 18 * 8 + 1> table{};
+  double power = 1;
+  for (std::int32_t& entry : table) {
+    entry = static_cast<std::int32_t>(shifted(static_cast<number>(2 * one / (1 + power)), 1));
+    power *= ratio;
+  }
+  return table;
+}();
+
+// Within 2^-22, by three terms of the series about the nearest entry. The derivatives are
+// polynomials in the sigmoid itself.
+template <class = void>
+ETCH_NOINLINE std::int32_t sigmoid(number x) {
+  constexpr int spacing = fraction_bits - 3;
+  constexpr auto unit = static_cast<std::int32_t>(one);
+  const auto product = [](std::int32_t a, std::int32_t b) {
+    return static_cast<std::int32_t>(times(a, b));
+  };
+  const auto size = static_cast<std::int32_t>(clamped(x < 0 ? -x : x, 0, 18 * one));
+  const std::int32_t entry = (size + (1 << (spacing - 1))) >> spacing;
+  const std::int32_t step = size - (entry << spacing);
+  const std::int32_t s = sigmoid_table[static_cast<std::size_t>(entry)];
+  const std::int32_t slope = product(s, unit - s);
+  const std::int32_t bend = unit / 2 - s + product(step, unit / 6 - slope);
+  const std::int32_t result = s + product(product(slope, step), unit + product(step, bend));
+  return x < 0 ? unit - result : result;
+}
+
+ETCH_INLINE std::int32_t tanh(number x) {
+  return 2 * sigmoid(2 * x) - static_cast<std::int32_t>(one);
+}
+
+}  // namespace etch::ETCH_BUILD::kernels::fixed_point
+#endif  // ETCH_KERNELS_NARROW_FIXED_POINT_HPP
+
+#ifndef ETCH_OPS_RECURRENT_HPP
+#define ETCH_OPS_RECURRENT_HPP
+// The part of LSTM, GRU and RNN that has to go step by step. The product of the inputs and their
+// weights does not, so the caller computes it for all steps at once.
+//
+// The hidden units are padded to whole panels, so that no vector is partial:
+//   projected   (steps, batch, directions, gates, padded units), with the biases added
+//   weights     (directions, panels, units, gates, panel), so that a panel is read straight through
+//   outputs     (steps, directions, batch, padded units)
+//   states      (directions, batch, padded units)
+//   lengths     (batch) of int32, or `absent`
+// The weights may instead be `narrow::weights` of (directions * gates * padded units, units).
+// Gates are in ONNX's order. A step reads the step before it from `outputs`, so there is no
+// scratch.
+
+#ifndef ETCH_OPS_NARROW_HPP
+#define ETCH_OPS_NARROW_HPP
+// Weights that stay narrow under float activations. `conv`, `matmul`, `rnn`, `gru` and `lstm` take
+// them in place of floats. kernels/narrow/layout.hpp has their layout.
+
+#ifndef ETCH_KERNELS_NARROW_PRODUCT_HPP
+#define ETCH_KERNELS_NARROW_PRODUCT_HPP
+// One row of floats times a matrix of narrow weights.
+//
+// Converting each integer weight to float would cost more than its product. So the inputs are
+// converted instead, once for all the matrix's rows: each block of them is put in fixed point, as
+// two 13-bit parts, and summed exactly. No value moves by more than 2^-25 of its block's largest.
+// Inputs that are infinite, NaN or near the ends of float's range take a slow path in float.
+//
+// An input far below its block's largest keeps few of its bits: beside 1e7, a step is 0.25. That
+// does no harm while the large input dominates the result, but it does if a filter's weight for it
+// is 0. So the *coarse* inputs, those left with under 14 bits, are counted. A result that they
+// could move by more than 2^-14 of itself is computed again, in float.
+
+#ifndef ETCH_KERNELS_NARROW_PLAN_HPP
+#define ETCH_KERNELS_NARROW_PLAN_HPP
+// How a convolution with narrow weights runs, and the scratch that it takes.
+
+#ifndef ETCH_KERNELS_FLOAT_CONVOLUTION_HPP
+#define ETCH_KERNELS_FLOAT_CONVOLUTION_HPP
+// The product of float convolutions: a matrix product whose left rows are the windows. It reads
+// them where they lie in channels-last input that has no edges, and otherwise in a line buffer.
 
 #ifndef ETCH_KERNELS_WALK_HPP
 #define ETCH_KERNELS_WALK_HPP
@@ -16183,254 +23209,7 @@ struct convolution_plan {
 }  // namespace etch::ETCH_BUILD::kernels::narrow
 #endif  // ETCH_KERNELS_NARROW_PLAN_HPP
 
-#ifndef ETCH_SIMD_NARROW_HPP
-#define ETCH_SIMD_NARROW_HPP
-// The inner steps of products with narrow weights, in plain C++. A back end specialises
-// `narrow_steps` for its `integers`.
-
-namespace etch::ETCH_BUILD::simd {
-
-// Value `at` of a run of weights, as stored: 8 bits are signed, and fewer are not.
-template <int Bits>
-ETCH_INLINE constexpr std::int32_t field_at(const std::int8_t* weights, index_t at) {
-  if constexpr (Bits == 8) {
-    return weights[at];
-  } else {
-    const auto bit = static_cast<std::size_t>(at) * Bits;
-    return (static_cast<std::uint8_t>(weights[bit / 8]) >> (bit % 8)) & ((1 << Bits) - 1);
-  }
-}
-
-struct portable_narrow_steps {
-  // Weights are loaded into `lanes` lanes of `lane_bits` each, from which one field at a time is
-  // taken. So inputs lie as (loads, fields, parts, lanes).
-  static constexpr index_t lanes = 8;
-  static constexpr index_t lane_bits = 8;
-
-  // Adds to each sum the products of Count weights, a multiple of 8 bytes, and that part of the
-  // inputs. Both are aligned to 4 bytes.
-  template <int Bits, index_t Count, int Parts>
-  ETCH_INLINE static void add_dots(std::int32_t (&sums)[Parts], const std::int8_t* weights,
-                                   const std::int16_t* inputs) {
-    constexpr index_t fields = lane_bits / Bits;
-    for (index_t done = 0; done < Count; done += fields * lanes, weights += lanes) {
-      ETCH_UNROLL
-      for (index_t field = 0; field < fields; ++field, inputs += Parts * lanes) {
-        ETCH_UNROLL
-        for (index_t lane = 0; lane < lanes; ++lane) {
-          const std::int32_t weight = field_at<Bits>(weights + lane, field);
-          ETCH_UNROLL
-          for (int part = 0; part < Parts; ++part)
-            sums[part] += weight * inputs[part * lanes + lane];
-        }
-      }
-    }
-  }
-
-  // Two vectors of floats from a narrower kind, at an address that may be aligned to 4 bytes.
-  template <bool IsAligned, class V, class T>
-  ETCH_INLINE static void widen(V (&wide)[2], const T* from) {
-    float values[2 * simd::lanes<V>];
-    for (int at = 0; at < 2 * simd::lanes<V>; ++at) values[at] = from[at];
-    wide[0] = load<V>(values);
-    wide[1] = load<V>(values + simd::lanes<V>);
-  }
-};
-
-// Where Steps reads the first part of input `k`. The next part is `Steps::lanes` further on.
-template <class Steps, int Bits, int Parts>
-ETCH_INLINE constexpr std::size_t input_position(index_t k) {
-  constexpr std::size_t fields = Steps::lane_bits / Bits;
-  constexpr std::size_t width = Steps::lanes;
-  const auto at = static_cast<std::size_t>(k);
-  return (at / (fields * width) * fields + at % fields) * Parts * width + at / fields % width;
-}
-
-template <class Integers>
-struct narrow_steps : portable_narrow_steps {};
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif  // ETCH_SIMD_NARROW_HPP
-
-// A generated folder has only the back ends of its models.
-#if 1
-
-#ifndef ETCH_SIMD_ARM_DSP_NARROW_HPP
-#define ETCH_SIMD_ARM_DSP_NARROW_HPP
-// Narrow weights on the Arm DSP extension: one instruction takes two weights out of a word, and
-// one multiplies them by a part of two inputs.
-
-#if defined(ETCH_HAS_ARM_DSP)
-
-namespace etch::ETCH_BUILD::simd {
-
-template <>
-struct narrow_steps<arm_dsp_integers> {
-  static constexpr index_t lanes = 2;
-  static constexpr index_t lane_bits = 16;
-
-  template <int Bits, index_t Count, int Parts>
-  ETCH_INLINE static void add_dots(std::int32_t (&sums)[Parts], const std::int8_t* weights,
-                                   const std::int16_t* inputs) {
-    const auto add = [&](dsp::word packed) ETCH_LAMBDA {
-      ETCH_UNROLL
-      for (int field = 0; field < lane_bits / Bits; field += 2 / Parts) {
-        dsp::word first;
-        dsp::word second;
-        pairs::load_two(inputs, first, second);
-        const dsp::word pair = fields<Bits>(packed, field);
-        pairs::add_dot(sums[0], first, pair);
-        pairs::add_dot(sums[Parts - 1], second,
-                       Parts == 2 ? pair : fields<Bits>(packed, field + 1));
-      }
-    };
-    const auto step = [&]() ETCH_LAMBDA {
-      dsp::word first;
-      dsp::word second;
-      pairs::load_two(weights, first, second);
-      add(first);
-      add(second);
-    };
-    // The loop watches the pointer, since a counter would need a register.
-    constexpr index_t count = Count * Bits / 64;
-    constexpr index_t trips = ceil_div(count, Bits);
-    constexpr index_t body = count / trips;
-    const std::int8_t* const end = weights + trips * body * 8;
-    do {
-      ETCH_UNROLL
-      for (index_t at = 0; at < body; ++at) step();
-    } while (trips > 1 && weights != end);
-    ETCH_UNROLL
-    for (index_t at = trips * body; at < count; ++at) step();
-  }
-
-  template <bool IsAligned, class T>
-  ETCH_INLINE static void widen(float (&wide)[2], const T* from) {
-    // Every FPU that has fused multiplication also converts halves.
-#if defined(__ARM_FP) && defined(__ARM_FEATURE_FMA)
-    if constexpr (std::is_same_v<T, float16>) {
-      float pair;
-      if constexpr (IsAligned) {
-        asm("vldr %0, %1" : "=t"(pair) : "Uv"(*reinterpret_cast<const halves*>(from)));
-      } else {
-        __builtin_memcpy(&pair, from, sizeof pair);
-      }
-      asm("vcvtb.f32.f16 %0, %1" : "=t"(wide[0]) : "t"(pair));
-      asm("vcvtt.f32.f16 %0, %1" : "=t"(wide[1]) : "t"(pair));
-      return;
-    }
-#endif
-    portable_narrow_steps::widen<IsAligned>(wide, from);
-  }
-
- private:
-  using halves __attribute__((may_alias)) = float;
-
-  // The same field of each half of a word.
-  template <int Bits>
-  ETCH_INLINE static dsp::word fields(dsp::word packed, int field) {
-    if constexpr (Bits == 8) {
-      dsp::word pair;
-      if (field == 0) {
-        asm volatile("sxtb16 %0, %1" : "=r"(pair) : "r"(packed));
-      } else {
-        asm volatile("sxtb16 %0, %1, ror #8" : "=r"(pair) : "r"(packed));
-      }
-      return pair;
-    } else {
-      // With the mask in a register, the shift is part of the same instruction.
-      const std::uint32_t mask = opaque(((1U << Bits) - 1) * 0x10001U);
-      return static_cast<dsp::word>(mask & (static_cast<std::uint32_t>(packed) >> (field * Bits)));
-    }
-  }
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-
-#endif
-#endif  // ETCH_SIMD_ARM_DSP_NARROW_HPP
-
-#endif
-#if 1
-
-#ifndef ETCH_SIMD_HELIUM_NARROW_HPP
-#define ETCH_SIMD_HELIUM_NARROW_HPP
-// Narrow weights on Helium, whose loads widen eight bytes or four halves. The steps are in assembly
-// because compilers otherwise hoist the inputs' loads and then spill them.
-
-#if defined(ETCH_HAS_HELIUM)
-
-namespace etch::ETCH_BUILD::simd {
-
-template <>
-struct narrow_steps<helium_integers> : portable_narrow_steps {
-  template <int Bits, index_t Count, int Parts>
-  ETCH_INLINE static void add_dots(std::int32_t (&sums)[Parts], const std::int8_t* weights,
-                                   const std::int16_t* inputs) {
-    constexpr int fields = 8 / Bits;
-    const int16x8_t mask = vdupq_n_s16((1 << Bits) - 1);
-    _Pragma("GCC unroll 8") for (index_t done = 0; done < Count; done += fields * lanes) {
-      int16x8_t packed;
-      asm volatile("vldrb.s16 %q0, [%1], #8" : "=w"(packed), "+l"(weights) : : "memory");
-      ETCH_UNROLL
-      for (int field = 0; field < fields; ++field) {
-        if (field > 0) packed = vshrq_n_s16(packed, Bits);
-        const int16x8_t values = Bits == 8 ? packed : vandq_s16(packed, mask);
-        ETCH_UNROLL
-        for (std::int32_t& sum : sums) {
-          int16x8_t part;
-          asm volatile("vldrh.16 %q1, [%2], #16\n\tvmlava.s16 %0, %q1, %q3"
-                       : "+Te"(sum), "=&w"(part), "+r"(inputs)
-                       : "w"(values)
-                       : "memory");
-        }
-      }
-    }
-  }
-
-#if __ARM_FEATURE_MVE & 2
-  template <bool IsAligned, class T>
-  ETCH_INLINE static void widen(helium_floats (&wide)[2], const T* from) {
-    ETCH_UNROLL
-    for (helium_floats& each : wide) {
-      if constexpr (std::is_same_v<T, float16>) {
-#if defined(__clang__)
-        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvcvtb.f32.f16 %q0, %q0"
-                     : "=w"(each.raw), "+l"(from)
-                     :
-                     : "memory");
-#else
-        // GNU as 2.40 doubles the numbers of this conversion's registers, so only q0 is right.
-        asm volatile("vldrh.u32 q0, [%1], #8\n\tvcvtb.f32.f16 q0, q0\n\tvmov %q0, q0"
-                     : "=w"(each.raw), "+l"(from)
-                     :
-                     : "d0", "d1", "memory");
-#endif
-      } else if constexpr (std::is_same_v<T, bfloat16>) {
-        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvshl.i32 %q0, %q0, #16"
-                     : "=w"(each.raw), "+l"(from)
-                     :
-                     : "memory");
-      } else {
-        each = helium_floats::load(from);
-        from += helium_floats::lanes;
-      }
-    }
-  }
-#endif
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-
-#endif
-#endif  // ETCH_SIMD_HELIUM_NARROW_HPP
-
-#endif
-
 namespace etch::ETCH_BUILD::kernels::narrow {
-
-template <class Backend>
-using steps_of = simd::narrow_steps<typename Backend::integers>;
 
 // The parts of a matrix of integers. The number of its rows is left out of the type, so that layers
 // of one depth share their code.
@@ -16513,9 +23292,10 @@ using rows_of =
 // A row of inputs, ready for integer weights.
 template <class Backend, class Format, index_t Depth, bool = is_float<Format>>
 class multiplier {
-  using steps = steps_of<Backend>;
   static constexpr matrix_layout row = Format::layout(1, Depth);
   static constexpr int parts = row.has(option::byte_inputs) ? 1 : 2;
+  using product =
+      simd::row_product<typename Backend::integers, row.bits, row.padded_block(), parts>;
   static constexpr int part_bits = 13;
   static constexpr int trusted_bits = 14;
   static constexpr index_t block_size = parts * row.padded_block();
@@ -16544,7 +23324,7 @@ class multiplier {
   // The biased exponent of the largest magnitude, or 127 if all are zero.
   ETCH_INLINE static std::uint32_t top_exponent(const float* inputs, index_t count) {
     std::uint32_t top = 0;
-    ETCH_UNROLL_BY_FOUR
+    ETCH_UNROLL_SCALARS
     for (index_t at = 0; at < count; ++at) {
       const std::uint32_t doubled = bit_cast<std::uint32_t>(inputs[at]) << 1U;
       top = doubled > top ? doubled : top;
@@ -16560,7 +23340,7 @@ class multiplier {
   ETCH_INLINE static void fill(memory& to, index_t block, const float* inputs, index_t count,
                                Whole whole) {
     // Within a short load's worth of inputs, the positions are constants.
-    constexpr index_t loaded = steps::lanes * steps::lane_bits / row.bits;
+    constexpr index_t loaded = product::loaded;
     constexpr bool unrolls = loaded <= 8 && row.block % loaded == 0 && Depth % loaded == 0;
     constexpr index_t group = unrolls ? loaded : 1;
     std::int16_t* const values = to.values[block];
@@ -16570,14 +23350,13 @@ class multiplier {
     for (index_t first = 0; first < count; first += group) {
       ETCH_UNROLL
       for (index_t k = 0; k < group; ++k) {
-        std::int16_t* const place =
-            unrolls ? values + first * parts + simd::input_position<steps, row.bits, parts>(k)
-                    : values + simd::input_position<steps, row.bits, parts>(first);
+        std::int16_t* const place = unrolls ? values + first * parts + product::position(k)
+                                            : values + product::position(first);
         const std::int32_t value = whole(inputs[first + k]);
         const std::int32_t upper = value >> (parts - 1) * part_bits;
         const std::int32_t lower = value & ((1 << part_bits) - 1);
         place[0] = static_cast<std::int16_t>(upper);
-        if constexpr (parts == 2) place[steps::lanes] = static_cast<std::int16_t>(lower);
+        if constexpr (parts == 2) place[product::part_step] = static_cast<std::int16_t>(lower);
         high += upper;
         low += lower;
       }
@@ -16644,27 +23423,31 @@ class multiplier {
 
   ETCH_NOINLINE static void in_integers(float* to, const memory& inputs,
                                         const integer_rows<Format, Depth>& rows, index_t count) {
-    // Copies, which the stores cannot be taken to change.
-    integer_rows<Format, Depth> weights = rows;
-    const block_summary only = inputs.summaries[0];
-    const float shared_scale = rows.scale();
-    for (const float* const end = to + count; to != end; ++to) {
-      float total = 0;
-      for (index_t block = 0; block < row.blocks(); ++block, weights.skip_blocks(1)) {
-        const block_summary& summary = row.blocks() == 1 ? only : inputs.summaries[block];
-        std::int32_t sums[parts] = {};
-        for (int part = 0; centres && part < parts; ++part)
-          sums[part] = -weights.zero() * summary.sums[part];
-        steps::template add_dots<row.bits, row.padded_block()>(sums, weights.values,
-                                                               inputs.values[block]);
-        float sum = convert<float>(sums[0]);
-        if constexpr (parts == 2)
-          sum = simd::fma(sum, float{1 << part_bits}, convert<float>(sums[1]));
-        sum = simd::as_written(sum * summary.unit);
-        const float scale = row.has(option::per_tensor) ? shared_scale : weights.scale();
-        total = row.blocks() == 1 ? sum * scale : simd::fma(sum, scale, total);
+    constexpr index_t held = simd::most_tile_rows;
+    for (index_t first = 0; first < count; first += held, to += held) {
+      const index_t used = min_of(held, count - first);
+      integer_rows<Format, Depth> blocks = rows.from(first);
+      for (index_t block = 0; block < row.blocks(); ++block, blocks.skip_blocks(1)) {
+        std::int32_t sums[parts][held];
+        product::multiply(sums[0], held, {blocks.values, row.blocks() * row.block_bytes(), used},
+                          inputs.values[block]);
+        // Copies, which the stores cannot be taken to change.
+        const block_summary summary = inputs.summaries[block];
+        const float shared_scale = blocks.scale();
+        integer_rows<Format, Depth> own = blocks;
+        ETCH_UNROLL_SCALARS
+        for (index_t at = 0; at < used; ++at, own.skip_blocks(row.blocks())) {
+          const auto part = [&](int which) ETCH_LAMBDA {
+            return convert<float>(sums[which][at] -
+                                  (centres ? own.zero() * summary.sums[which] : 0));
+          };
+          float sum = part(0);
+          if constexpr (parts == 2) sum = simd::fma(sum, float{1 << part_bits}, part(1));
+          sum = simd::as_written(sum * summary.unit);
+          const float scale = row.has(option::per_tensor) ? shared_scale : own.scale();
+          to[at] = block == 0 ? sum * scale : simd::fma(sum, scale, to[at]);
+        }
       }
-      *to = total;
     }
   }
 
@@ -16728,7 +23511,7 @@ class multiplier<Backend, T, Depth, true> {
       ETCH_UNROLL
       for (int row = 0; row < Rows; ++row) {
         V wide[2];
-        steps_of<Backend>::template widen<IsAligned>(wide, weights + row * Depth + k);
+        simd::float_pairs<V, T>::template load<IsAligned>(wide, weights + row * Depth + k);
         sums[row] = simd::fma(x[1], wide[1], simd::fma(x[0], wide[0], sums[row]));
       }
     }
@@ -17257,18 +24040,21 @@ struct recurrent_scaling {
 
 namespace etch::ETCH_BUILD::detail {
 
-// Option is a GRU's linear_before_reset, or an LSTM's input_forget.
-template <class Backend, index_t Gates, index_t Units, bool Option>
+// Option is a GRU's linear_before_reset, or an LSTM's input_forget. The weights read a state in
+// Parts parts.
+template <class Backend, index_t Gates, index_t Units, bool Option, index_t Parts>
 struct integer_cell {
   using number = kernels::fixed_point::number;
-  using steps = kernels::narrow::steps_of<Backend>;
-  static constexpr index_t pitch = round_up(Units, 8);
+  static constexpr index_t pitch = round_up(Units, simd::row_step);
+  using product = simd::row_product<typename Backend::integers, 8, pitch, 1>;
+  static constexpr index_t held = 8;  // units whose sums are on the stack at once
   static constexpr number one = kernels::fixed_point::one;
 
-  struct operand {
+  struct part {
     std::int32_t sum;
     std::int16_t values[pitch];
   };
+  using operand = part[Parts];
   struct memory {
     operand previous, reset;
   };
@@ -17283,31 +24069,45 @@ struct integer_cell {
 
   template <class Source>
   ETCH_INLINE static void fill(operand& to, Source source) {
-    to.sum = 0;
+    for (part& each : to) each.sum = 0;
     for (index_t unit = 0; unit < pitch; ++unit) {
-      const number value = unit < Units ? kernels::fixed_point::shifted(source(unit), 10) : 0;
-      to.sum += to.values[simd::input_position<steps, 8, 1>(unit)] =
-          static_cast<std::int16_t>(value);
+      const number exact = unit < Units ? source(unit) : 0;
+      const number value = kernels::fixed_point::shifted(exact, 10);
+      const index_t at = product::position(unit);
+      to[0].sum += to[0].values[at] = static_cast<std::int16_t>(value);
+      if constexpr (Parts == 2)
+        to[1].sum += to[1].values[at] = static_cast<std::int16_t>(exact - value * 1024);
     }
   }
 
-  [[nodiscard]] ETCH_NOINLINE number recurrent(const operand& x, index_t gate, index_t unit) const {
+  // A gate's terms from the state, for the units from `first` on.
+  ETCH_NOINLINE void recurrent(number (&to)[held], const operand& x, index_t gate,
+                               index_t first) const {
     constexpr index_t run = 256;  // whose sum fits in 32 bits
-    const std::int8_t* const row = weights + (gate * Units + unit) * pitch;
-    const std::int32_t* const own = terms + (gate * Units + unit) * quantised::gate_term_count;
-    number total = -number{own[quantised::weight_zero]} * x.sum;
-    const auto add = [&](index_t first, auto count) ETCH_LAMBDA {
-      std::int32_t sum[1] = {};
-      steps::template add_dots<8, decltype(count)::value>(sum, row + first, x.values + first);
-      total += sum[0];
+    const index_t count = min_of(held, Units - first);
+    const std::int8_t* const rows = weights + (gate * Units + first) * pitch;
+    std::int32_t sums[simd::most_tile_rows];
+    const auto multiply = [&](number(&totals)[held], const part& by) ETCH_LAMBDA {
+      simd::for_each_piece<pitch, run>([&](index_t k, auto size) ETCH_LAMBDA {
+        product::template multiply<decltype(size)::value>(sums, 0, {rows + k, pitch, count},
+                                                          by.values + k);
+        for (index_t at = 0; at < count; ++at) totals[at] = (k > 0 ? totals[at] : 0) + sums[at];
+      });
     };
-    for (index_t first = 0; first + run <= pitch; first += run)
-      add(first, std::integral_constant<index_t, run>{});
-    if constexpr (pitch % run != 0)
-      add(pitch - pitch % run, std::integral_constant<index_t, pitch % run>{});
-    return own[quantised::recurrent_bias] +
-           kernels::fixed_point::shifted(total * own[quantised::recurrent_multiplier],
-                                         scaling.recurrent_shift);
+    multiply(to, x[0]);
+    [[maybe_unused]] number remainders[held];
+    if constexpr (Parts == 2) multiply(remainders, x[1]);
+    for (index_t at = 0; at < count; ++at) {
+      const std::int32_t* const own =
+          terms + (gate * Units + first + at) * quantised::gate_term_count;
+      const number zero = own[quantised::weight_zero];
+      number total = to[at] - zero * x[0].sum;
+      if constexpr (Parts == 2)
+        total += kernels::fixed_point::shifted(remainders[at] - zero * x[1].sum, 10);
+      to[at] = own[quantised::recurrent_bias] +
+               kernels::fixed_point::shifted(total * own[quantised::recurrent_multiplier],
+                                             scaling.recurrent_shift);
+    }
   }
 
   [[nodiscard]] ETCH_NOINLINE number input(const std::int32_t* projected, index_t gate,
@@ -17322,21 +24122,29 @@ struct integer_cell {
   ETCH_INLINE void step(const std::int32_t* projected) const {
     using kernels::fixed_point::tanh;
     using kernels::fixed_point::times;
+    number from_state[Gates][held];
     const auto sum = [&](index_t gate, index_t unit) ETCH_LAMBDA {
-      return input(projected, gate, unit) + recurrent(state.previous, gate, unit);
+      return input(projected, gate, unit) + from_state[gate][unit % held];
     };
     const auto gate = [&](index_t which, index_t unit)
                           ETCH_LAMBDA { return kernels::fixed_point::sigmoid(sum(which, unit)); };
+    constexpr bool resets_first = Gates == 3 && !Option;
     fill(state.previous, [&](index_t unit) { return hidden[unit]; });
-    if constexpr (Gates == 3 && !Option)
-      fill(state.reset, [&](index_t unit) { return times(gate(1, unit), hidden[unit]); });
+    if constexpr (resets_first) {
+      fill(state.reset, [&](index_t unit) {
+        if (unit % held == 0) recurrent(from_state[1], state.previous, 1, unit);
+        return times(gate(1, unit), hidden[unit]);
+      });
+    }
     for (index_t unit = 0; unit < Units; ++unit) {
+      for (index_t each = 0; unit % held == 0 && each < Gates; each += resets_first ? 2 : 1)
+        recurrent(from_state[each], resets_first && each == 2 ? state.reset : state.previous, each,
+                  unit);
       number next = 0;
       if constexpr (Gates == 3) {
+        const number past = from_state[2][unit % held];
         const number candidate =
-            tanh(input(projected, 2, unit) +
-                 (Option ? times(gate(1, unit), recurrent(state.previous, 2, unit))
-                         : recurrent(state.reset, 2, unit)));
+            tanh(input(projected, 2, unit) + (Option ? times(gate(1, unit), past) : past));
         next = candidate + times(gate(0, unit), hidden[unit] - candidate);
       } else {
         const number admitted = gate(0, unit);
@@ -17384,9 +24192,10 @@ ETCH_INLINE void recur_on_bytes(Outputs& outputs, std::int32_t* hidden, std::int
   constexpr index_t units = shape_of<Weights>::extents[2];
   constexpr index_t padded = shape_of<Outputs>::extents[3];
   static_assert(padded >= units, "etch: the weights are for more units than the outputs");
-  using cell_type = integer_cell<Backend, gates, units, Option>;
+  using cell_type = integer_cell<Backend, gates, units, Option, sizeof(dtype_of<Outputs>)>;
   static_assert(sizeof(typename cell_type::memory) <= Bytes,
-                "etch: an integer recurrent layer takes 4 bytes of scratch a unit, and 40 more");
+                "etch: an integer recurrent layer takes 4 bytes of scratch a unit and 40 more, "
+                "or twice that for int16 results");
   const auto to = dense_output(outputs);
   const index_t steps = to.extents[0];
   const index_t batch = to.extents[2];
@@ -17531,327 +24340,6 @@ ETCH_INLINE auto identity() {
 #define ETCH_OPS_LINEAR_SYSTEMS_HPP
 // `solve`, `inverse` and `cholesky` for small static matrices. Each works on copies on the stack,
 // and writes its destination only if it succeeds.
-
-#ifndef ETCH_OPS_MATMUL_HPP
-#define ETCH_OPS_MATMUL_HPP
-// MatMul as ONNX and NumPy define it. Element-wise work on the result runs as its epilogue.
-
-#ifndef ETCH_KERNELS_MATMUL_HPP
-#define ETCH_KERNELS_MATMUL_HPP
-// Batched matrix products: walks the broadcast batch axes, and packs a right operand that needs it.
-
-namespace etch::ETCH_BUILD::kernels {
-
-// The scratch for a right operand that is not packed: one panel per worker. With room for four, the
-// left operand is read less often.
-template <class T>
-constexpr index_t matmul_scratch(index_t depth, int workers, room given) {
-  return scratch_for<T>(depth * wide_panel * (given == room::ample_with_caches ? 4 : 1) * workers);
-}
-
-// Rows of the left operand that share one right matrix and can be summed as one product.
-struct matrix_batches {
-  dims extents;
-  dims left_strides;
-  dims right_strides;
-  index_t rows;
-  index_t row_stride;
-};
-
-template <class T>
-matrix_batches batches_of(const detail::strided<const T>& left, dims right_extents,
-                          const dims& right_strides) {
-  const int last = left.extents.rank - 1;
-  dims left_extents = left.extents;
-  left_extents.rank -= 2;
-  right_extents.rank -= 2;
-  matrix_batches batches{rules::broadcast(left_extents, right_extents).extents,
-                         {},
-                         {},
-                         left.extents[last - 1],
-                         left.strides[last - 1]};
-  batches.left_strides =
-      rules::stretched_layout({left.strides}, left_extents, batches.extents, 0).strides;
-  batches.right_strides =
-      rules::stretched_layout({right_strides}, right_extents, batches.extents, 0).strides;
-  for (int axis = batches.extents.rank - 1; axis >= 0; --axis, --batches.extents.rank) {
-    if (batches.extents[axis] == 1) continue;
-    if (batches.right_strides[axis] != 0) break;
-    if (batches.rows == 1) batches.row_stride = batches.left_strides[axis];
-    if (batches.left_strides[axis] != batches.row_stride * batches.rows) break;
-    batches.rows *= batches.extents[axis];
-  }
-  return batches;
-}
-
-// Calls `each(job, right_offset, worker)` for shares of the work that together make the product.
-template <class Context, class T, class Each>
-ETCH_INLINE void for_each_product(const Context& context, const detail::strided<const T>& left,
-                                  const dims& right_extents, const dims& right_strides, Each each) {
-  const matrix_batches batches = batches_of(left, right_extents, right_strides);
-  const index_t depth = left.extents[left.extents.rank - 1];
-  const index_t columns = right_extents[right_extents.rank - 1];
-  const index_t count = element_count(batches.extents);
-  const bool by_columns = count == 1 && columns > column_share && columns >= batches.rows;
-  const index_t units = by_columns ? ceil_div(columns, column_share) : count * batches.rows;
-  const float work = static_cast<float>(count * batches.rows) * static_cast<float>(depth * columns);
-
-  context.split(units, work, [&](int worker, index_t begin, index_t end) {
-    product<T> job{};
-    job.runs.length = depth;
-    job.runs.step = left.strides[left.extents.rank - 1];
-    job.column_begin = by_columns ? begin * column_share : 0;
-    job.column_end = by_columns ? min_of(end * column_share, columns) : columns;
-    const index_t last_row = by_columns ? batches.rows : end;
-    for (index_t row = by_columns ? 0 : begin; row < last_row; row += job.rows) {
-      index_t left_offset = row % batches.rows * batches.row_stride;
-      index_t right_offset = 0;
-      index_t batch = row / batches.rows;
-      for (int axis = batches.extents.rank - 1; axis >= 0; batch /= batches.extents[axis--]) {
-        left_offset += batch % batches.extents[axis] * batches.left_strides[axis];
-        right_offset += batch % batches.extents[axis] * batches.right_strides[axis];
-      }
-      job.rows = min_of(batches.rows - row % batches.rows, last_row - row);
-      job.left = {left.data + left_offset, job.rows, batches.row_stride, 0};
-      job.result_row = row;
-      each(job, right_offset, worker);
-    }
-  });
-}
-
-template <int Panel, class Context, class T>
-ETCH_NOINLINE void matmul_packed(const Context& context, const detail::strided<const T>& left,
-                                 const T* right, index_t columns,
-                                 const product_epilogue<T>& epilogue) {
-  const index_t depth = left.extents[left.extents.rank - 1];
-  for_each_product(context, left, dims{2, {depth, columns}}, dims{2, {}},
-                   [&](product<T> job, index_t /*right_offset*/, int /*worker*/) {
-                     job.right = {right, Panel, depth * Panel, round_up(columns, Panel)};
-                     multiply<typename Context::backend, Panel>(job, epilogue);
-                   });
-}
-
-template <class V, class T>
-ETCH_NOINLINE void pack_matrix(T* to, const T* from, index_t depth, index_t columns,
-                               index_t depth_stride, index_t column_stride) {
-  for (index_t first = 0; first < columns; first += wide_panel, to += depth * wide_panel) {
-    const index_t width = min_of(wide_panel, columns - first);
-    const T* const panel = from + first * column_stride;
-    if (width < wide_panel)
-      __builtin_memset(to, 0, static_cast<std::size_t>(depth * wide_panel) * sizeof(T));
-    if (width == wide_panel && column_stride == 1) {
-      for (index_t k = 0; k < depth; ++k)
-        __builtin_memcpy(to + k * wide_panel, panel + k * depth_stride, wide_panel * sizeof(T));
-    } else {
-      simd::copy_matrix<V>(to, wide_panel, panel, depth_stride, column_stride, depth, width);
-    }
-  }
-}
-
-template <class Context, class T>
-ETCH_NOINLINE void matmul(Context context, const detail::strided<const T>& left,
-                          const detail::strided<const T>& right,
-                          const product_epilogue<T>& epilogue) {
-  using backend = typename Context::backend;
-  constexpr index_t lanes = simd::lanes<simd::vector_of<backend, T>>;
-  constexpr index_t first_level_cache = 16 * 1024;
-  const int last = right.extents.rank - 1;
-  const index_t depth = right.extents[last - 1];
-  const index_t columns = right.extents[last];
-  const index_t depth_stride = right.strides[last - 1];
-  const index_t column_stride = right.strides[last];
-  const index_t panels =
-      context.scratch_left >= matmul_scratch<T>(depth, backend::workers, room::ample_with_caches)
-          ? 4
-          : 1;
-  T* const space = context.template take<T>(depth * wide_panel * panels * backend::workers);
-
-  for_each_product(
-      context, left, right.extents, right.strides,
-      [&](product<T> job, index_t right_offset, int worker) {
-        const T* const matrix = right.data + right_offset;
-        const index_t end = job.column_end;
-        const bool little_reuse = job.rows <= 2 * backend::tile_rows ||
-                                  depth * depth_stride * index_t{sizeof(T)} <= first_level_cache;
-        if (column_stride == 1 && little_reuse) {
-          job.right = {matrix, depth_stride, wide_panel, columns};
-          job.column_end = end / lanes * lanes;
-          multiply<backend, wide_panel>(job, epilogue);
-          job.column_begin = job.column_end;
-        }
-        T* const block = space + worker * depth * wide_panel * panels;
-        for (index_t first = job.column_begin; first < end; first += panels * wide_panel) {
-          const index_t width = min_of(panels * wide_panel, end - first);
-          pack_matrix<simd::vector_of<backend, T>>(block, matrix + first * column_stride, depth,
-                                                   width, depth_stride, column_stride);
-          job.right = {block, wide_panel, depth * wide_panel, round_up(width, wide_panel)};
-          job.column_begin = 0;
-          job.column_end = width;
-          job.result_column = first;
-          multiply<backend, wide_panel>(job, epilogue);
-        }
-      });
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_MATMUL_HPP
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-template <class Left, class Right>
-struct matmul_operator : operator_defaults {
-  static constexpr dims declared =
-      rules::matmul(shape_of<Left>::extents, shape_of<Right>::extents).extents;
-  static constexpr index_t depth = bound_of(shape_of<Right>::extents[rank_of<Right> - 2]);
-
-  using value_type = dtype_of<Left>;
-  using shape_type = shape_from<declared>;
-  static constexpr int column_axis = declared.rank - 1;
-
-  static constexpr index_t scratch(int workers) {
-    const bool packs = !is_packed_operand<Right> && !is_small(workers);
-    return Left::scratch(workers) + Right::scratch(workers) +
-           (packs ? kernels::matmul_scratch<value_type>(depth, workers, kernels::room::least) : 0);
-  }
-  static dims extents(const Left& left, const Right& right) {
-    return rules::matmul(extents_of(left), extents_of(right)).extents;
-  }
-  static status check(const Left& left, const Right& right) {
-    constexpr bool settled = shape_of<Left>::is_static && shape_of<Right>::is_static;
-    return require(settled || rules::matmul(extents_of(left), extents_of(right)).ok);
-  }
-
-  template <class Context, class Epilogue>
-  ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Left& left,
-                                  const Right& right) {
-    const auto rows = locate<const value_type>(context, left);
-    if constexpr (is_packed_operand<Right>) {
-      kernels::matmul_packed<Right::panel>(context, rows, right.data, declared[column_axis],
-                                           sums_for<Context, Right::panel>(epilogue));
-    } else if constexpr (is_small(Context::backend::workers)) {
-      multiply_small<typename Context::backend>(
-          rows.data, locate<const value_type>(context, right).data, epilogue);
-    } else {
-      const auto columns = locate<const value_type>(context, right);
-      kernels::matmul(context, rows, columns, sums_for<Context, wide_panel>(epilogue));
-    }
-  }
-
-  static constexpr bool unrolls = !is_packed_operand<Right>;
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute_unrolled(Context& context, const Destination& destination,
-                                           const Left& left, const Right& right) {
-    const value_type* const rows = locate<const value_type>(context, left).data;
-    const value_type* const columns = locate<const value_type>(context, right).data;
-    constexpr dims to = Destination::layouts[0].strides;
-    constexpr dims a = Left::layouts[0].strides;
-    constexpr dims b = Right::layouts[0].strides;
-    using V = row_vector<typename Context::backend, value_type, declared[1]>;
-    kernels::product_in_registers<V, declared[0], depth, declared[1]>(rows, a[0], a[1], columns,
-                                                                      b[0], b[1])
-        .store(locate<value_type>(context, destination).data, to[0], to[1]);
-  }
-
- private:
-  template <class Context, int Panel, class Epilogue>
-  ETCH_INLINE static auto sums_for(const Epilogue& epilogue) {
-    constexpr index_t rows = element_count(rules::reduce(declared, only(column_axis)));
-    return kernels::epilogue_for<typename Context::backend, Panel, kernels::single_run, rows,
-                                 bound_of(declared[column_axis]), value_type>(epilogue);
-  }
-
-  static constexpr int batch_rank = declared.rank - 2;
-  static constexpr index_t batches = element_count(rules::reduce(declared, ~all_axes(batch_rank)));
-
-  static constexpr bool is_small([[maybe_unused]] int workers) {
-    if constexpr (is_packed_operand<Right> || Left::dynamic || Right::dynamic) {
-      return false;
-    } else {
-      const index_t columns = declared[column_axis];
-      const bool worth_splitting = workers > 1 && batches > 8;
-      const index_t longest = max_of(max_of(declared[batch_rank], depth), columns);
-      // Beyond a few products, gathering the right operand's rows costs more than packing them.
-      const bool gathers = columns > 1 && Right::layouts[0].strides[rank_of<Right> - 1] != 1;
-      return !worth_splitting && (gathers ? batches == 1 && longest <= most_unrolled
-                                          : longest <= kernels::small_matrix_extent);
-    }
-  }
-
-  template <class Node>
-  static constexpr dims strides_of =
-      rules::with_inserted(Node::layouts[0].strides, all_axes(declared.rank - rank_of<Node>), 0);
-
-  template <class Backend, class Epilogue>
-  ETCH_INLINE static void multiply_small(const value_type* left, const value_type* right,
-                                         const Epilogue& epilogue) {
-    for (index_t batch = 0; batch < batches; ++batch) {
-      index_t left_offset = 0;
-      index_t right_offset = 0;
-      index_t rest = batch;
-      ETCH_UNROLL
-      for (int axis = batch_rank - 1; axis >= 0; --axis) {
-        left_offset += rest % declared[axis] * strides_of<Left>[axis];
-        right_offset += rest % declared[axis] * strides_of<Right>[axis];
-        rest /= declared[axis];
-      }
-      kernels::small_product<Backend, declared[batch_rank], depth, declared[column_axis],
-                             declared[column_axis] == 1 ? 1 : strides_of<Right>[column_axis]>(
-          left + left_offset, strides_of<Left>[batch_rank], strides_of<Left>[column_axis],
-          right + right_offset, strides_of<Right>[batch_rank], epilogue,
-          batch * declared[batch_rank]);
-    }
-  }
-};
-
-constexpr bool can_multiply(dims left, dims right) {
-  if (left.rank == 0 || right.rank == 0) return false;
-  if (left.rank == 1) left = {2, {1, left[0]}};
-  if (right.rank == 1) right = {2, {right[0], 1}};
-  return rules::matmul(left, right).ok;
-}
-
-template <class Left, class Right>
-constexpr void cannot_multiply() {
-  static_assert(never<Left>,
-                "etch: matmul needs the left operand's last extent to equal the right one's last "
-                "but one, and the axes before the matrices to broadcast");
-}
-
-}  // namespace detail
-
-// The right operand may also be the `quantised::filters` or `narrow::weights` of a dense layer.
-template <class Left, class Right, detail::if_operands<Left> = 0>
-ETCH_INLINE auto matmul(Left&& left, Right&& right) {
-  if constexpr (detail::is_quantised<std::decay_t<Right>> ||
-                detail::is_narrow<std::decay_t<Right>>) {
-    return conv(static_cast<Left&&>(left), right);
-  } else if constexpr (!detail::keeps_product_dtypes<Left, Right>()) {
-    return detail::ill_formed{};
-  } else if constexpr (!detail::can_multiply(shape_of<Left>::extents, shape_of<Right>::extents)) {
-    detail::cannot_multiply<shape_of<Left>, shape_of<Right>>();
-    return detail::ill_formed{};
-  } else if constexpr (is_half<dtype_of<Left>>) {
-    return cast<dtype_of<Left>>(
-        matmul(cast<float>(static_cast<Left&&>(left)), cast<float>(static_cast<Right&&>(right))));
-  } else if constexpr (rank_of<Right> == 1) {
-    return squeeze<-1>(
-        matmul(static_cast<Left&&>(left), unsqueeze<1>(static_cast<Right&&>(right))));
-  } else if constexpr (rank_of<Left> == 1) {
-    return squeeze<-2>(
-        matmul(unsqueeze<0>(static_cast<Left&&>(left)), static_cast<Right&&>(right)));
-  } else {
-    auto rows = detail::in_memory(static_cast<Left&&>(left));
-    auto columns = detail::weights_node(static_cast<Right&&>(right));
-    using matmul_operator = detail::matmul_operator<decltype(rows), decltype(columns)>;
-    return detail::computed<matmul_operator, decltype(rows), decltype(columns)>(rows, columns);
-  }
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_MATMUL_HPP
 
 namespace etch::ETCH_BUILD {
 
@@ -18090,388 +24578,78 @@ template <class Destination, class Matrix, detail::if_operands<Destination, Matr
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_OPS_LINEAR_SYSTEMS_HPP
 
+#ifndef ETCH_OPS_LMS_HPP
+#define ETCH_OPS_LMS_HPP
+// A FIR filter that learns its taps by least mean squares, as an echo or a noise canceller does.
+
+namespace etch::ETCH_BUILD {
+
+template <class T, index_t Taps>
+class lms_filter {
+ public:
+  static_assert(detail::is_filter<T, Taps>());
+
+  // The first tap weighs the newest sample.
+  constexpr explicit lms_filter(T step, const tensor<T, Taps>& first_taps = {}) : step_(step) {
+    detail::reverse_taps<Taps>(taps_.data(), first_taps);
+  }
+
+  // After each sample, the taps move by step * (wanted - output) * the samples that they weighed.
+  // `wanted` is a tensor or a view, and may be the output itself but not otherwise overlap it.
+  template <class Output, class Input, class Wanted, detail::if_operands<Output, Input, Wanted> = 0>
+  ETCH_INLINE void process(Output&& output, const Input& input, const Wanted& wanted) {
+    static_assert(rank_of<Wanted> == 1, "etch: an LMS filter has one channel");
+    const auto targets = detail::sample_block_of<const T>(wanted);
+    if (targets.length != input.extent(0)) fault(status::size_mismatch);
+    detail::resample_block<T, 1>(output, input, targets.length,
+                                 [&](const auto& to, const auto& from) {
+                                   if (to.range(1).overlaps(targets.range(1)) &&
+                                       (to.data != targets.data || to.step != targets.step))
+                                     fault(status::invalid_value);
+                                   filter(to, from, targets);
+                                 });
+  }
+
+  [[nodiscard]] tensor<T, Taps> taps() const {
+    tensor<T, Taps> newest_first;
+    detail::reverse_taps<Taps>(newest_first.data(), taps_);
+    return newest_first;
+  }
+  void set_step(T step) { step_ = step; }
+  // Back to silence. The taps stay.
+  void reset() { line_.reset(); }
+
+ private:
+  using line = detail::delay_line<T, Taps - 1, 1>;
+
+  ETCH_NOINLINE void filter(const detail::sample_block<T>& to,
+                            const detail::sample_block<const T>& from,
+                            const detail::sample_block<const T>& wanted) {
+    line_.feed(from, [&](const T* newest, index_t count, index_t done) ETCH_LAMBDA {
+      for (index_t at = done; at < done + count; ++at, ++newest) {
+        const view<const T, Taps> window(newest - (Taps - 1));
+        const T target = wanted.data[at * wanted.step];
+        T& result = to.data[at * to.step];
+        kernels::row_dots<simd::native, true, 1, Taps>(
+            {window.data(), 1}, 1, kernels::strided_rows<T>{taps_.data(), 1}, Taps,
+            [&](index_t /*only*/, T sum) ETCH_LAMBDA { result = sum; });
+        assign(taps_, taps_ + window * (step_ * (target - result)));
+      }
+    });
+  }
+
+  T step_;
+  tensor<T, Taps> taps_;  // the oldest sample's first
+  line line_;
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_LMS_HPP
+
 #ifndef ETCH_OPS_MEL_HPP
 #define ETCH_OPS_MEL_HPP
 // Triangular filters that are evenly spaced in mel. A bin feeds at most two of them, so only the
 // weights that are not 0 are kept.
-
-#ifndef ETCH_OPS_SPECTRUM_HPP
-#define ETCH_OPS_SPECTRUM_HPP
-// Fourier transforms as expressions, with NumPy's conventions. A complex number is a last axis of
-// 2. The tables are constants that the compiler works out, one set for each length.
-
-namespace etch::ETCH_BUILD {
-
-namespace detail {
-
-template <class T, index_t Length>
-inline constexpr tensor<T, Length, 2> roots_table = [] {
-  tensor<T, Length, 2> table;
-  T* const pairs = table.data();
-  for (index_t at = 0; 2 * at <= Length; ++at) {
-    const constant::point root = constant::on_circle(at, Length);
-    const index_t opposite = (Length - at) % Length;
-    pairs[2 * opposite] = pairs[2 * at] = static_cast<T>(root.cosine);
-    pairs[2 * at + 1] = -(pairs[2 * opposite + 1] = static_cast<T>(root.sine));
-  }
-  return table;
-}();
-
-template <class T, index_t Length, index_t Points, index_t Columns>
-inline constexpr tensor<T, 2, Points> turns_table = [] {
-  tensor<T, 2, Points> table;
-  T* const parts = table.data();
-  const T* const roots = roots_table<T, Length>.data();
-  for (index_t at = 0; at < Points; ++at) {
-    const T* const root = roots + 2 * (Length / Points) * (at / Columns) * (at % Columns);
-    parts[at] = root[0];
-    parts[Points + at] = root[1];
-  }
-  return table;
-}();
-
-// Transforms of one length, with their tables and their scratch.
-template <class T, index_t Length, index_t Components>
-struct tabled_transform {
-  static constexpr kernels::frame_kind kind = frame_kind_of(Length, Components);
-  static constexpr index_t points = fourier_points(Length, kind);
-  static constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
-  // Where RAM is scarce, the result's own memory is one of the two arrays to work in.
-  static constexpr bool works_in_result = !ETCH_HOSTED && kind != kernels::frame_kind::real;
-  static constexpr index_t array_bytes = scratch_for<T>(2 * points);
-  static constexpr index_t bytes = (works_in_result ? 1 : 2) * array_bytes;
-
-  // Many frames that are too short to fill vectors go side by side.
-  static constexpr bool in_lanes(index_t frames) {
-    return ETCH_HOSTED && std::is_same_v<T, float> && frames >= 4 && points < 64;
-  }
-  static constexpr index_t forward_bytes(index_t frames) {
-    return in_lanes(frames) ? stft_scratch<T>(Length, Components, stft_lanes) : bytes;
-  }
-
-  template <index_t MostFrames, class Context>
-  ETCH_INLINE static void forward(Context& context, const frame_batch<T>& batch) {
-    using how = plan_for<Context>;
-    T* const work = context.template take<T>(forward_bytes(MostFrames) / index_t{sizeof(T)});
-    if constexpr (in_lanes(MostFrames) && simd::is_vector<typename how::Wide>) {
-      transform_in_lanes<typename how::Wide, kind, how::wide_radices>(batch, tables<how>, work);
-    } else {
-      for (index_t at = 0; at < batch.total; ++at) {
-        const auto [first, second] = arrays<how>(work, batch.spectrum(at));
-        kernel<how>::forward(batch.spectrum(at), bins, apart_from(first, batch.frame(at), second),
-                             batch.window, tables<how>, first, second);
-      }
-    }
-  }
-
-  template <class Context>
-  ETCH_INLINE static void inverse(T* frame, const T* spectrum, T* work) {
-    using how = plan_for<Context>;
-    const auto [first, second] = arrays<how>(work, frame);
-    kernel<how>::inverse(frame, apart_from(first, spectrum, second), static_cast<T>(1.0 / Length),
-                         tables<how>, first, second);
-  }
-
- private:
-  template <class Context>
-  using plan_for = frame_plan<typename Context::backend, T, Length, kind>;
-  template <class How>
-  using kernel = typename How::template alone<simd::has_shuffle<typename How::V>>;
-
-  template <class How>
-  static constexpr const T* turns() {
-    if constexpr (simd::has_shuffle<typename How::V>) {
-      return turns_table<T, Length, points, How::plan.columns>.data();
-    } else {
-      return nullptr;
-    }
-  }
-  template <class How>
-  static constexpr kernels::fourier_tables<T> tables =
-      How::tables(Length, roots_table<T, Length>.data(), turns<How>());
-
-  // A transform starts by loading its input into `first`. In place, that may be the input itself,
-  // which then moves to the other array.
-  ETCH_INLINE static const T* apart_from(const T* first, const T* input, T* second) {
-    if (!works_in_result || Components != 2 || input != first) return input;
-    copy_elements(second, input, 2 * points);
-    return second;
-  }
-
-  // In the order that makes the transform end in `work`.
-  template <class How>
-  ETCH_INLINE static std::pair<T*, T*> arrays(T* work, T* result) {
-    T* const other = works_in_result ? result : work + array_bytes / index_t{sizeof(T)};
-    return How::plan.swaps % 2 == 0 ? std::pair(work, other) : std::pair(other, work);
-  }
-};
-
-// `extents` with its last `dropped` axes replaced.
-constexpr dims with_last_axes(dims extents, int dropped, const dims& last) {
-  dims result;
-  for (int axis = 0; axis < extents.rank - dropped; ++axis) result.push_back(extents[axis]);
-  for (const index_t extent : last) result.push_back(extent);
-  return result;
-}
-
-// The extent of an axis that is counted from the last, which is 1. It is 0 if there is none.
-template <class Operand, int FromLast>
-inline constexpr index_t extent_from_last =
-    rank_of<Operand> < FromLast
-        ? 0
-        : shape_of<Operand>::extents[max_of(rank_of<Operand> - FromLast, 0)];
-
-struct writes_rows : operator_defaults {
-  template <class Destination>
-  static constexpr bool writes_to = is_row_major<Destination>;
-};
-
-template <index_t Length, index_t Components, bool Inverse, class Source>
-struct fourier_operator : writes_rows {
-  using value_type = dtype_of<Source>;
-  using transform = tabled_transform<value_type, Length, Components>;
-  static constexpr bool works_in_place = Components == 2;
-
-  static constexpr dims result_of(const dims& source) {
-    if (Components == 2) return source;
-    return Inverse ? with_last_axes(source, 2, {1, {Length}})
-                   : with_last_axes(source, 1, {2, {transform::bins, 2}});
-  }
-  static constexpr dims declared = result_of(shape_of<Source>::extents);
-  using shape_type = shape_from<declared>;
-  static constexpr index_t given = Inverse ? 2 * transform::bins : Length * Components;
-  static constexpr index_t most_frames = shape_of<Source>::capacity / given;
-
-  static constexpr index_t scratch(int workers) {
-    return Source::scratch(workers) +
-           (Inverse ? transform::bytes : transform::forward_bytes(most_frames));
-  }
-  static dims extents(const Source& source) { return result_of(extents_of(source)); }
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination,
-                                  const Source& source) {
-    const value_type* const from = locate<const value_type>(context, source).data;
-    value_type* const to = locate<value_type>(context, destination).data;
-    const index_t frames = source.size() / given;
-    if constexpr (Inverse) {
-      value_type* const work =
-          context.template take<value_type>(transform::bytes / index_t{sizeof(value_type)});
-      for (index_t at = 0; at < frames; ++at) {
-        transform::template inverse<Context>(to + at * Length * Components, from + at * given,
-                                             work);
-      }
-    } else {
-      transform::template forward<most_frames>(
-          context, {to, from, frames, 1, transform::bins, given, 0, nullptr});
-    }
-  }
-};
-
-template <index_t Hop, class Signals, class Window>
-struct stft_operator : writes_rows {
-  using value_type = dtype_of<Signals>;
-  static constexpr index_t length = shape_of<Window>::capacity;
-  using transform = tabled_transform<value_type, length, 1>;
-
-  static constexpr index_t frames_in(index_t samples) {
-    const index_t frames = max_of(floor_div(bound_of(samples) - length, Hop) + 1, 0);
-    return is_bounded(samples) ? upto(frames) : frames;
-  }
-  static constexpr dims result_of(const dims& signals) {
-    return with_last_axes(signals, 1,
-                          {3, {frames_in(signals[signals.rank - 1]), transform::bins, 2}});
-  }
-  static constexpr dims declared = result_of(shape_of<Signals>::extents);
-  using shape_type = shape_from<declared>;
-  static constexpr index_t most_frames = shape_type::capacity / (2 * transform::bins);
-
-  static constexpr index_t scratch(int workers) {
-    return Signals::scratch(workers) + Window::scratch(workers) +
-           transform::forward_bytes(most_frames);
-  }
-  static dims extents(const Signals& signals, const Window& /*window*/) {
-    return result_of(extents_of(signals));
-  }
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination,
-                                  const Signals& signals, const Window& window) {
-    const index_t samples = signals.extent(-1);
-    transform::template forward<most_frames>(
-        context, {locate<value_type>(context, destination).data,
-                  locate<const value_type>(context, signals).data,
-                  destination.size() / (2 * transform::bins), max_of(frames_in(samples), 1),
-                  transform::bins, samples, Hop, locate<const value_type>(context, window).data});
-  }
-};
-
-// Divides each sample by the sum of the squares of the windows that cover it, unless that is 0.
-template <class T>
-ETCH_NOINLINE void undo_windows(T* signal, index_t frames, const T* window, index_t length,
-                                index_t hop) {
-  const index_t samples = (frames - 1) * hop + length;
-  for (index_t phase = 0; phase < hop; ++phase) {
-    T weight = 0;
-    for (index_t at = phase; at < samples; at += hop) {
-      // Only near the ends does it differ from the one before.
-      if (at < length || at >= frames * hop) {
-        weight = 0;
-        for (index_t place = max_of(phase, at - (frames - 1) * hop);
-             place <= min_of(at, length - 1); place += hop) {
-          weight += window[place] * window[place];
-        }
-      }
-      if (weight > std::numeric_limits<T>::min()) signal[at] = quotient(signal[at], weight);
-    }
-  }
-}
-
-template <index_t Hop, class Spectra, class Window>
-struct istft_operator : writes_rows {
-  using value_type = dtype_of<Spectra>;
-  static constexpr index_t length = shape_of<Window>::capacity;
-  using transform = tabled_transform<value_type, length, 1>;
-
-  static constexpr index_t samples_in(index_t frames) {
-    const index_t samples = bound_of(frames) == 0 ? 0 : (bound_of(frames) - 1) * Hop + length;
-    return is_bounded(frames) ? upto(samples) : samples;
-  }
-  static constexpr dims result_of(const dims& spectra) {
-    return with_last_axes(spectra, 3, {1, {samples_in(spectra[spectra.rank - 3])}});
-  }
-  static constexpr dims declared = result_of(shape_of<Spectra>::extents);
-  using shape_type = shape_from<declared>;
-
-  static constexpr index_t scratch(int workers) {
-    return Spectra::scratch(workers) + Window::scratch(workers) + transform::bytes +
-           scratch_for<value_type>(length);
-  }
-  static dims extents(const Spectra& spectra, const Window& /*window*/) {
-    return result_of(extents_of(spectra));
-  }
-
-  template <class Context, class Destination>
-  ETCH_INLINE static void compute(Context& context, const Destination& destination,
-                                  const Spectra& spectra, const Window& window) {
-    using T = value_type;
-    using V = simd::vector_of<typename Context::backend, T>;
-    const T* spectrum = locate<const T>(context, spectra).data;
-    const T* const weights = locate<const T>(context, window).data;
-    T* const signals = locate<T>(context, destination).data;
-    T* const work = context.template take<T>(transform::bytes / index_t{sizeof(T)});
-    T* const frame = context.template take<T>(length);
-    const index_t frames = spectra.extent(-3);
-    const index_t total = destination.size();
-    fill_elements(signals, T{}, total);
-    for (T* signal = signals; signal != signals + total; signal += samples_in(frames)) {
-      for (index_t done = 0; done < frames; ++done, spectrum += 2 * transform::bins) {
-        transform::template inverse<Context>(frame, spectrum, work);
-        T* const sums = signal + done * Hop;
-        simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
-          const auto load = [&](const T* from)
-                                ETCH_LAMBDA { return simd::load<V>(from + at, count); };
-          simd::store(sums + at, simd::fma(load(frame), load(weights), load(sums)), count);
-        });
-      }
-      undo_windows(signal, frames, weights, length, Hop);
-    }
-  }
-};
-
-template <bool Fitting, class First, class... Rest>
-constexpr bool can_transform() {
-  using T = dtype_of<First>;
-  if constexpr (!keeps_dtype_rules<fn::on_floats, T, First, Rest...>()) {
-    return false;
-  } else {
-    static_assert(Fitting && std::is_floating_point_v<T>,
-                  "etch: a Fourier transform takes float or double, and a static length: samples "
-                  "are (..., n), "
-                  "complex numbers (..., n, 2), the bins of n real samples (..., n / 2 + 1, 2), "
-                  "and a window (n)");
-    return Fitting && std::is_floating_point_v<T>;
-  }
-}
-
-template <index_t Length, index_t Components, bool Inverse, class Operand>
-ETCH_INLINE auto transformed(Operand&& operand) {
-  constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
-  constexpr bool takes_pairs = Components == 2 || Inverse;
-  constexpr bool fitting =
-      Length > 0 &&
-      (!takes_pairs || (extent_from_last<Operand, 1> == 2 && extent_from_last<Operand, 2> == bins));
-  if constexpr (can_transform<fitting, Operand>()) {
-    auto source = in_rows(static_cast<Operand&&>(operand));
-    return computed<fourier_operator<Length, Components, Inverse, decltype(source)>,
-                    decltype(source)>(source);
-  } else {
-    return ill_formed{};
-  }
-}
-
-template <template <index_t, class, class> class Operator, index_t Hop, bool Fitting, class Operand,
-          class Window>
-ETCH_INLINE auto windowed(Operand&& operand, Window&& window) {
-  static_assert(Hop > 0, "etch: the hop has to be positive");
-  constexpr bool fitting = Fitting && rank_of<Window> == 1 && extent_from_last<Window, 1> > 0;
-  if constexpr (can_transform<fitting, Operand, Window>()) {
-    auto source = in_rows(static_cast<Operand&&>(operand));
-    auto weights = in_rows(static_cast<Window&&>(window));
-    return computed<Operator<Hop, decltype(source), decltype(weights)>, decltype(source),
-                    decltype(weights)>(source, weights);
-  } else {
-    return ill_formed{};
-  }
-}
-
-}  // namespace detail
-
-// From (..., n) to (..., n / 2 + 1, 2).
-template <class Samples, detail::if_operands<Samples> = 0>
-ETCH_INLINE auto rfft(Samples&& samples) {
-  return detail::transformed<detail::extent_from_last<Samples, 1>, 1, false>(
-      static_cast<Samples&&>(samples));
-}
-
-// From (..., Length / 2 + 1, 2) to (..., Length). Unless it is given, the length is even.
-template <index_t Length = 0, class Bins, detail::if_operands<Bins> = 0>
-ETCH_INLINE auto irfft(Bins&& bins) {
-  constexpr index_t length = Length != 0 ? Length : 2 * (detail::extent_from_last<Bins, 2> - 1);
-  return detail::transformed<length, 1, true>(static_cast<Bins&&>(bins));
-}
-
-// From (..., n, 2) to the same.
-template <class Samples, detail::if_operands<Samples> = 0>
-ETCH_INLINE auto fft(Samples&& samples) {
-  return detail::transformed<detail::extent_from_last<Samples, 2>, 2, false>(
-      static_cast<Samples&&>(samples));
-}
-
-template <class Bins, detail::if_operands<Bins> = 0>
-ETCH_INLINE auto ifft(Bins&& bins) {
-  return detail::transformed<detail::extent_from_last<Bins, 2>, 2, true>(static_cast<Bins&&>(bins));
-}
-
-// From (..., samples) to (..., frames, n / 2 + 1, 2), for a window of n. Nothing is padded.
-template <index_t Hop, class Signals, class Window, detail::if_operands<Signals, Window> = 0>
-ETCH_INLINE auto stft(Signals&& signals, Window&& window) {
-  return detail::windowed<detail::stft_operator, Hop, (rank_of<Signals> > 0)>(
-      static_cast<Signals&&>(signals), static_cast<Window&&>(window));
-}
-
-// The signals whose `stft` is nearest to these spectra, by weighted overlap-add.
-template <index_t Hop, class Spectra, class Window, detail::if_operands<Spectra, Window> = 0>
-ETCH_INLINE auto istft(Spectra&& spectra, Window&& window) {
-  constexpr bool fitting =
-      rank_of<Spectra> >= 3 && detail::extent_from_last<Spectra, 1> == 2 &&
-      detail::extent_from_last<Spectra, 2> == shape_of<Window>::capacity / 2 + 1;
-  return detail::windowed<detail::istft_operator, Hop, fitting>(static_cast<Spectra&&>(spectra),
-                                                                static_cast<Window&&>(window));
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_OPS_SPECTRUM_HPP
 
 namespace etch::ETCH_BUILD {
 
@@ -18514,6 +24692,49 @@ ETCH_NOINLINE void apply_filters(T* to, const T* from, index_t frames, index_t b
   }
 }
 
+// A sum of products that is exact until it is rounded. No weight is negative, and they may be
+// narrower.
+template <class T, class Weight>
+ETCH_NOINLINE T weighted_sum(const T* values, const Weight* weights, index_t count) {
+  if constexpr (std::is_same_v<T, Weight>) {
+    exact_sum<T> sum;
+    for (index_t at = 0; at < count; ++at) sum.add(values[at], weights[at]);
+    return sum.rounded();
+  } else if constexpr (simd::has_long_products) {
+    std::int64_t sum = 0;
+    for (index_t at = 0; at < count; ++at) sum += std::int64_t{values[at].bits} * weights[at].bits;
+    return T::from_bits(shifted_to_nearest(sum, Weight::fraction_bits));
+  } else {
+    // A product is three digits of 16 bits, and up to 65535 of each can be summed in a word.
+    std::int32_t top = 0;
+    std::uint32_t middle = 0;
+    std::uint32_t bottom = 0;
+    for (const T* const end = values + count; values != end; ++values, ++weights) {
+      const std::int32_t weight = static_cast<std::uint16_t>(weights->bits);
+      const std::int32_t lower = static_cast<std::uint16_t>(values->bits) * weight;
+      const std::int32_t upper = (values->bits >> 16) * weight + (lower >> 16);
+      top += upper >> 16;
+      middle += static_cast<std::uint16_t>(upper);
+      bottom += static_cast<std::uint16_t>(lower);
+    }
+    return T::from_bits(2 * (std::int64_t{top} * 0x10000 + middle) +
+                        shifted_to_nearest(bottom, Weight::fraction_bits));
+  }
+}
+
+template <class T, class Weight>
+ETCH_NOINLINE void apply_fixed_filters(T* to, const T* from, index_t frames, index_t bins,
+                                       const Weight* all_weights, const std::uint16_t* spans,
+                                       index_t filters) {
+  for (index_t frame = 0; frame < frames; ++frame, from += bins) {
+    const Weight* weights = all_weights;
+    for (index_t filter = 0; filter < filters; ++filter) {
+      *to++ = weighted_sum(from + spans[2 * filter], weights, spans[2 * filter + 1]);
+      weights += spans[2 * filter + 1];
+    }
+  }
+}
+
 template <class Source, class Weights, class Spans>
 struct filterbank_operator : writes_rows {
   using value_type = dtype_of<Source>;
@@ -18531,10 +24752,16 @@ struct filterbank_operator : writes_rows {
   ETCH_INLINE static void compute(Context& context, const Destination& destination,
                                   const Source& source, const Weights& weights,
                                   const Spans& spans) {
-    using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, 8>;
-    apply_filters<V>(locate<value_type>(context, destination).data,
-                     locate<const value_type>(context, source).data, source.size() / bins, bins,
-                     weights.storage.data(), spans.storage.data(), filters);
+    value_type* const to = locate<value_type>(context, destination).data;
+    const value_type* const from = locate<const value_type>(context, source).data;
+    if constexpr (is_fixed<value_type>) {
+      apply_fixed_filters(to, from, source.size() / bins, bins, weights.storage.data(),
+                          spans.storage.data(), filters);
+    } else {
+      using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, 8>;
+      apply_filters<V>(to, from, source.size() / bins, bins, weights.storage.data(),
+                       spans.storage.data(), filters);
+    }
   }
 };
 
@@ -18546,9 +24773,10 @@ template <index_t Filters, index_t Length, class T = float>
 class mel_filterbank {
  public:
   static constexpr index_t bins = Length / 2 + 1;
-  static_assert(
-      Filters > 0 && Length > 0 && bins <= UINT16_MAX && std::is_floating_point_v<T>,
-      "etch: a filterbank is of float or double, and has static sizes and at most 65535 bins");
+  static_assert(Filters > 0 && Length > 0 && bins <= UINT16_MAX &&
+                    (std::is_floating_point_v<T> || (is_fixed<T> && sizeof(T) > 1)),
+                "etch: a filterbank is of float, double, q15 or q31, and has static sizes and at "
+                "most 65535 bins");
 
   constexpr explicit mel_filterbank(double sample_rate)
       : mel_filterbank(sample_rate, 0, sample_rate / 2) {}
@@ -18585,10 +24813,14 @@ class mel_filterbank {
     }
   }
 
-  // From (..., bins) to (..., Filters). The expression refers to this filterbank.
+  // From (..., bins) to (..., Filters). The expression refers to this filterbank. One of q15
+  // also takes and gives q31.
   template <class Spectra, detail::if_operands<Spectra> = 0>
   ETCH_INLINE auto operator()(Spectra&& spectra) const& {
-    if constexpr (!detail::keeps_dtype_rules<fn::on_floats, T, Spectra, tensor<T>>()) {
+    using given =
+        std::conditional_t<std::is_same_v<T, q15> && std::is_same_v<dtype_of<Spectra>, q31>, q31,
+                           T>;
+    if constexpr (!detail::keeps_dtype_rules<fn::on_anything, given, Spectra, tensor<given>>()) {
       return detail::ill_formed{};
     } else if constexpr (detail::extent_from_last<Spectra, 1> != bins) {
       static_assert(detail::never<Spectra>,
@@ -18988,7 +25220,8 @@ constexpr bool set_size(index_t& size, T value, index_t lowest, index_t highest)
 }
 
 template <class Destination>
-void write_sizes(Destination&& destination, std::initializer_list<std::int64_t> sizes) {
+ETCH_INLINE void write_sizes(Destination&& destination, std::initializer_list<std::int64_t> sizes) {
+  if (destination.size() < static_cast<index_t>(sizes.size())) fault(status::size_mismatch);
   auto* next = destination.data();
   for (const std::int64_t size : sizes) *next++ = convert<dtype_of<Destination>>(size);
 }
@@ -20026,70 +26259,6 @@ ETCH_INLINE void convolve_depthwise(const Context& context, const T* input,
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_DEPTHWISE_HPP
 
-#ifndef ETCH_KERNELS_ONE_POSITION_HPP
-#define ETCH_KERNELS_ONE_POSITION_HPP
-// A float convolution that has one output position, as each layer of a stream does. No input is
-// used twice, so a line buffer and tiles would be all overhead.
-
-namespace etch::ETCH_BUILD::kernels {
-
-constexpr bool has_one_position(const window_geometry& geometry) {
-  const auto is_trivial = [&](int along) {
-    return geometry.input[along] == 1 && geometry.axis[along].size == 1 &&
-           geometry.axis[along].before == 0;
-  };
-  return geometry.lines() * geometry.output[2] == 1 && is_trivial(0) && is_trivial(2);
-}
-
-// `taps` has each tap's channels, or null for padding.
-template <class V, int Panel, int Vectors, index_t Channels, index_t Taps, class T>
-ETCH_NOINLINE void sum_one_position(T* results, const T* const* taps, const T* weights) {
-  constexpr index_t run = Channels % 8 == 0 ? 8 : Channels % 4 == 0 ? 4 : 1;
-  V sums[1][Vectors];
-  ETCH_UNROLL
-  for (V& sum : sums[0]) sum = V(T{});
-  for (index_t tap = 0; tap < Taps; ++tap) {
-    if (taps[tap] == nullptr) continue;
-    const T* right = weights + tap * Channels * Panel;
-    for (index_t first = 0; first < Channels; first += run, right += run * Panel) {
-      const T* const inputs[] = {taps[tap] + first};
-      ETCH_UNROLL
-      for (index_t at = 0; at < run; ++at)
-        add_outer_product<V, Panel>(sums, inputs, at, right + at * Panel, Taps * Channels * Panel);
-    }
-  }
-  store_tile(results, 0, sums);
-}
-
-template <class Backend, int Panel, index_t Channels, index_t Taps, index_t Filters, class T,
-          class Epilogue>
-ETCH_INLINE void convolve_one_position(const T* image, const window_geometry& geometry,
-                                       const T* weights, const Epilogue& epilogue) {
-  using V = simd::vector_of<tiling_for<Backend, T, Panel>, T>;
-  constexpr index_t lanes = simd::lanes<V>;
-  constexpr index_t columns = round_up(Filters, Panel);
-  constexpr index_t tile = 2 * Panel <= 8 * lanes && columns % (2 * Panel) == 0 ? 2 * Panel : Panel;
-  constexpr index_t held = min_of(columns, round_up(32, tile));
-  const T* taps[Taps];
-  for (index_t tap = 0; tap < Taps; ++tap) {
-    const rules::window_axis& down = geometry.axis[1];
-    taps[tap] = input_row(image, geometry, 0, tap * down.dilation - down.before);
-  }
-  const any_epilogue<T> finish = erased<V, T>(epilogue);
-  for (index_t first = 0; first < Filters; first += held) {
-    alignas(V) T results[held];
-    const index_t count = min_of(held, Filters - first);
-    for (index_t at = 0; at < count; at += tile) {
-      sum_one_position<V, Panel, tile / lanes, Channels, Taps>(
-          results + at, taps, weights + (first + at) * Taps * Channels);
-    }
-    finish.drain(results, held, {0, 1, 1, first, count});
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_ONE_POSITION_HPP
-
 namespace etch::ETCH_BUILD::detail {
 
 template <class Sizes, class Input, class Weights, class>
@@ -20164,21 +26333,145 @@ struct conv_product : product_defaults {
 }  // namespace etch::ETCH_BUILD::detail
 #endif  // ETCH_OPS_PRODUCTS_DIRECT_HPP
 
+#ifndef ETCH_OPS_PRODUCTS_FIXED_HPP
+#define ETCH_OPS_PRODUCTS_FIXED_HPP
+// The product of a convolution in q7, q15 or q31. Each sum is exact until it is rounded.
+
+#ifndef ETCH_KERNELS_PATCH_HPP
+#define ETCH_KERNELS_PATCH_HPP
+// im2col for the layers that go pixel by pixel: int16, weight-only and fixed-point convolutions. A
+// *patch* is the inputs under one window, copied together.
+
+namespace etch::ETCH_BUILD::kernels {
+
+// An output pixel, within a block of lines.
+struct pixel_place {
+  index_t line = 0;
+  index_t column = 0;
+
+  ETCH_INLINE void advance(index_t width) {
+    if (++column < width) return;
+    column = 0;
+    ++line;
+  }
+};
+
+template <class T>
+ETCH_INLINE void copy_run(T* to, const T* from, index_t stride, index_t count) {
+  if (stride == 1 && (count >= 16 || __builtin_constant_p(count))) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count) * sizeof(T));
+  } else {
+    for (index_t at = 0; at < count; ++at) to[at] = from[at * stride];
+  }
+}
+
+// The first `channels` of `image`, tap by tap.
+template <class T>
+ETCH_INLINE void gather_patch(T* to, const T* image, const window_geometry& g,
+                              const line_block& lines, pixel_place pixel, index_t channels,
+                              T padding) {
+  const rules::window_axis across = g.axis[2];
+  const index_t front = lines.plane * g.axis[0].stride - g.axis[0].before;
+  const index_t top = (lines.first + pixel.line) * g.axis[1].stride - g.axis[1].before;
+  const index_t left = pixel.column * across.stride - across.before;
+  const bool is_one_run = left >= 0 && left + across.span() <= g.input[2] &&
+                          across.dilation * g.stride[2] == channels * g.channel_stride;
+  for (index_t z = 0; z < g.axis[0].size; ++z) {
+    for (index_t y = 0; y < g.axis[1].size; ++y) {
+      const T* const row =
+          input_row(image, g, front + z * g.axis[0].dilation, top + y * g.axis[1].dilation);
+      if (row != nullptr && is_one_run) {
+        copy_run(to, row + left * g.stride[2], g.channel_stride, across.size * channels);
+        to += across.size * channels;
+        continue;
+      }
+      for (index_t x = 0; x < across.size; ++x, to += channels) {
+        const index_t column = left + x * across.dilation;
+        if (row != nullptr && column >= 0 && column < g.input[2]) {
+          copy_run(to, row + column * g.stride[2], g.channel_stride, channels);
+        } else {
+          for (index_t at = 0; at < channels; ++at) to[at] = padding;
+        }
+      }
+    }
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_PATCH_HPP
+
+namespace etch::ETCH_BUILD::detail {
+
+template <class Sizes, class Input, class Weights>
+struct conv_product<Sizes, Input, Weights, std::enable_if_t<is_fixed<dtype_of<Weights>>>>
+    : product_defaults {
+  using value_type = dtype_of<Input>;
+  static constexpr index_t groups = Sizes::options.groups;
+  static constexpr index_t channels = Sizes::filters[1];  // and filters, of one group
+  static constexpr index_t filters = Sizes::filters[0] / groups;
+  static constexpr index_t taps = kernels::matrices_of(Sizes::filters, groups).taps;
+  static constexpr index_t depth = channels * taps;
+  static_assert(is_row_major<Weights>,
+                "etch: fixed-point filters have to be row-major; assign them to a tensor");
+
+  static constexpr index_t scratch(int workers, bool /*has_epilogue*/) {
+    return scratch_for<value_type>(depth) * workers;
+  }
+
+  template <class Context, class Epilogue>
+  ETCH_NOINLINE static void run(Context& context, const value_type* image,
+                                const kernels::window_geometry& geometry, const Weights& weights,
+                                const Epilogue& epilogue) {
+    const value_type* const rows = locate<const value_type>(context, weights).data;
+    const index_t width = geometry.output[2];
+    kernels::walk(
+        context, geometry, {Sizes::filters[0] * depth, 1},
+        [&](const kernels::line_block& line, const kernels::worker_share& share) ETCH_LAMBDA {
+          auto* const patch = static_cast<value_type*>(static_cast<void*>(share.scratch));
+          for (index_t column = 0; column < width; ++column) {
+            const auto writer = epilogue.row(line.first_line * width + column);
+            for (index_t group = 0; group < groups; ++group) {
+              // A channel at a time, which is the order of a filter's own elements.
+              for (index_t channel = 0; channel < channels; ++channel) {
+                const index_t start = line.image * geometry.batch_stride +
+                                      (group * channels + channel) * geometry.channel_stride;
+                kernels::gather_patch(patch + channel * taps, image + start, geometry, line,
+                                      {0, column}, 1, value_type{});
+              }
+              const index_t first = group * filters;
+              kernels::row_dots<typename Context::backend, true, filters, depth>(
+                  {rows + first * depth, 1, depth}, filters,
+                  kernels::strided_rows<value_type>{patch, 1},
+                  std::integral_constant<index_t, depth>{},
+                  [&](index_t filter, value_type result)
+                      ETCH_LAMBDA { writer.put(first + filter, result); });
+            }
+          }
+        });
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::detail
+#endif  // ETCH_OPS_PRODUCTS_FIXED_HPP
+
 #ifndef ETCH_OPS_PRODUCTS_INT16_HPP
 #define ETCH_OPS_PRODUCTS_INT16_HPP
-// The product of a convolution whose weights are `quantised::wide::filters`.
+// The product of a convolution whose weights are `quantised::wide::filters_of`.
 
 #ifndef ETCH_KERNELS_QUANTISED_INT16_CONVOLUTION_HPP
 #define ETCH_KERNELS_QUANTISED_INT16_CONVOLUTION_HPP
-// The product of int16 inputs by int8 weights, a pixel at a time. The gathering of patches is
-// compiled for each layer's sizes, and the layers share the rest.
+// The product of int16 inputs by int8 or int16 weights, one or two pixels at a time. The gathering
+// of patches is compiled for each layer's sizes, and the layers share the rest.
 
 #ifndef ETCH_KERNELS_QUANTISED_INT16_PACKING_HPP
 #define ETCH_KERNELS_QUANTISED_INT16_PACKING_HPP
-// How the constants of a layer with int16 inputs and int8 weights are stored, on every back end.
+// How the constants of a layer with int16 inputs are stored, on every back end.
 //
-// `values` holds each group's panels for `simd::fixed_point::dot`, whose depth is taps and then
-// channels. A depthwise layer has its filters as they are. Padding is zero.
+// `values` has a padded row for each filter, which runs over the taps and within a tap over the
+// channels. A depthwise layer has each tap's filters together instead. Padding is zero.
+//
+// Weights of 16 bits use the same products of bytes. Each is 256 * high + low + 128, for two signed
+// bytes, and `values` has all of the high ones and then all of the low ones.
 //
 // `parameters` holds a header and then a record for each filter. A result is
 // (sum * multiplier + offset) / 2^bits in 64 bits, where the offset has the bias and the input's
@@ -20192,6 +26485,13 @@ struct conv_product : product_defaults {
 // `values` holds panels of `panel` filters. Within a panel, depth (taps, then channels) advances in
 // runs of `run` bytes, filter by filter. A depthwise layer has panels of `lanes` channels, tap by
 // tap. Padding is zero.
+//
+// Other than in a depthwise layer, those bytes may be encoded to take less room:
+//   nibbles  each 8 weights from -8 to 7 take 4 bytes: the first four are their low halves, and the
+//            others their high halves. Each group starts such a run.
+//   sparse   each filter is a list of pairs, and then a 0. A pair is how much deeper a weight lies
+//            than the one before, from 1 to 255, and that weight. The first counts from -1. There
+//            is one group.
 //
 // `parameters` holds a header and then, for every filter, its bias with the input's zero point
 // folded in; then every multiplier; then, unless the layer is plain, every weight zero point,
@@ -20208,10 +26508,17 @@ enum class form {
   sums,     // gives the int32 sums themselves
 };
 
+enum class encoding { bytes, nibbles, sparse };
+
+// A back end's packing, with its bytes encoded.
+template <class Packing, encoding Encoding>
+struct encoded {};
+
 }  // namespace etch::ETCH_BUILD::quantised
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
+using quantised::encoding;
 using quantised::form;
 
 namespace header {
@@ -20228,6 +26535,7 @@ struct filter_bank {
   index_t filters;   // in all groups together
   index_t channels;  // of one group
   index_t taps;
+  encoding stored = encoding::bytes;
 
   [[nodiscard]] constexpr bool depthwise() const {
     return groups > 1 && filters == groups && channels == 1;
@@ -20240,8 +26548,12 @@ struct filter_bank {
   [[nodiscard]] constexpr index_t group_values() const {
     return round_up(group_filters(), tile.panel) * padded_depth();
   }
+  // These two count bytes. The size of sparse filters depends on their values.
+  [[nodiscard]] constexpr index_t group_stride() const {
+    return stored == encoding::nibbles ? round_up(group_values(), 8) / 2 : group_values();
+  }
   [[nodiscard]] constexpr index_t value_count() const {
-    if (!depthwise()) return groups * group_values();
+    if (!depthwise()) return groups * group_stride();
     return round_up(filters, tile.lanes) * taps + max_of(tile.slack - tile.lanes, 0);
   }
   [[nodiscard]] constexpr index_t parameter_stride() const {
@@ -20254,6 +26566,7 @@ struct filter_bank {
            parameter_stride() * (common_arrays(kind) + (has_raised_biases() ? 1 : 0));
   }
 
+  // Where the weight at depth `k` lies before it is encoded.
   [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
     const simd::byte_tile& by = tile;
     if (depthwise()) return (filter / by.lanes * taps + k) * by.lanes + filter % by.lanes;
@@ -20261,14 +26574,37 @@ struct filter_bank {
     return filter / group_filters() * group_values() + own / by.panel * by.panel * padded_depth() +
            own % by.panel * by.run + by.offset_in_panel(k);
   }
+
+  // Writes a weight to zeroed `values`. False if it does not fit.
+  constexpr bool store(std::int8_t* values, index_t filter, index_t k, std::int8_t weight) const {
+    if (stored != encoding::nibbles) {
+      values[position(filter, k)] = weight;
+      return true;
+    }
+    const index_t at = nibble_position(filter, k);
+    values[at / 2] =
+        static_cast<std::int8_t>(values[at / 2] + (at % 2 == 0 ? weight & 15 : weight * 16));
+    return weight >= -8 && weight < 8;
+  }
+  [[nodiscard]] constexpr std::int32_t load(const std::int8_t* values, index_t filter,
+                                            index_t k) const {
+    if (stored != encoding::nibbles) return values[position(filter, k)];
+    const index_t at = nibble_position(filter, k);
+    return at % 2 == 0 ? ((values[at / 2] & 15) ^ 8) - 8 : values[at / 2] >> 4;
+  }
+  // In halves of a byte, the low one first.
+  [[nodiscard]] constexpr index_t nibble_position(index_t filter, index_t k) const {
+    const index_t at = position(filter, k) % group_values();
+    return 2 * (filter / group_filters() * group_stride() + at / 8 * 4 + at % 4) + at % 8 / 4;
+  }
 };
 
 // For filters of (count, channels / groups, window...).
 constexpr filter_bank bank_of(const simd::byte_tile& tile, form kind, index_t groups,
-                              const dims& filters) {
+                              const dims& filters, encoding stored = encoding::bytes) {
   index_t taps = 1;
   for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
-  return {tile, kind, groups, filters[0], filters[1], taps};
+  return {tile, kind, groups, filters[0], filters[1], taps, stored};
 }
 
 // One filter, as the model states it.
@@ -20307,13 +26643,13 @@ constexpr quantised::range range_of_outputs(const sum_range& sums, double factor
 }
 
 struct packing_outcome {
-  bool fits = true;  // false: a sum could pass 32 bits, or a factor has too few bits left
+  bool fits = true;  // false: a sum or a weight is too large, or a factor has too few bits left
   form simplest = form::plain;  // of those that give bytes and can hold the layer
 };
 
 // Packs `weights`, which are row-major (filters, channels / groups, window...), into zeroed arrays.
 // `parameters_of(filter)` gives a `filter_parameters`. Of `stage`, the zero point and the limits
-// are read.
+// are read. Sparse filters are left as bytes, for `encode_sparsely`.
 template <class ParametersOf>
 constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weights,
                                ParametersOf parameters_of, std::int32_t input_zero,
@@ -20360,7 +26696,8 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
     std::int64_t total = 0;
     for (index_t at = 0; at < depth; ++at) {
       const std::int8_t weight = weights[filter * depth + at];
-      values[bank.position(filter, at % bank.taps * bank.channels + at / bank.taps)] = weight;
+      const index_t k = at % bank.taps * bank.channels + at / bank.taps;
+      outcome.fits = bank.store(values, filter, k, weight) && outcome.fits;
       bias -= std::int64_t{input_zero} * (weight - given.zero);
       total += weight;
       reach += (max_of(weight, -weight) + max_of(given.zero, -given.zero)) * 128;
@@ -20388,6 +26725,22 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
   return outcome;
 }
 
+// Calls `put(byte)` for each byte of the sparse form of what `pack` has written to `values`.
+template <class Put>
+constexpr void encode_sparsely(const filter_bank& bank, const std::int8_t* values, Put put) {
+  for (index_t filter = 0; filter < bank.filters; ++filter) {
+    index_t last = -1;
+    for (index_t k = 0; k < bank.depth(); ++k) {
+      const std::int8_t weight = values[bank.position(filter, k)];
+      if (weight == 0 && k - last < UINT8_MAX) continue;
+      put(static_cast<std::int8_t>(k - last));
+      put(weight);
+      last = k;
+    }
+    put(std::int8_t{0});
+  }
+}
+
 }  // namespace etch::ETCH_BUILD::kernels::int8
 #endif  // ETCH_KERNELS_QUANTISED_PACKING_HPP
 
@@ -20407,10 +26760,10 @@ struct rounding {
 
   // With fewer bits, the errors of the terms could add up to a step.
   [[nodiscard]] constexpr bool is_fine() const { return bits >= 5; }
-  template <class W, class T>
-  ETCH_INLINE void store(T* to, W steps) const {
+  template <class W, class T, class Count>
+  ETCH_INLINE void store(T* to, W steps, Count count) const {
     const W nudged = steps + W::splat((1 << (bits - 1)) - 1) + ((steps >> bits) & W::splat(1));
-    ((nudged >> bits) + W::splat(zero)).store_saturated(to);
+    ((nudged >> bits) + W::splat(zero)).store_saturated(to, count);
   }
 };
 
@@ -20428,19 +26781,54 @@ struct centring {
 
 namespace etch::ETCH_BUILD::kernels::fixed {
 
-// Calls `body(W{}, at)` for each vector of a row, and then with a scalar for each element left.
-template <class Backend, bool IsContiguous = true, class Body>
+// Calls `body(W{}, at, count)` along a row, with the back end's vectors of int32 if it is
+// contiguous.
+template <class Integers, bool IsContiguous = true, class Body>
 ETCH_INLINE void along_row(index_t length, Body body) {
-  using W = typename Backend::vector;
-  index_t at = 0;
-  if constexpr (IsContiguous && W::lanes > 1) {
-    for (; at + W::lanes <= length; at += W::lanes) body(W{}, at);
-  }
-  for (; at < length; ++at) body(typename Backend::scalar{}, at);
+  using scalar = typename Integers::scalar;
+  simd::along_row<std::conditional_t<IsContiguous, typename Integers::vector, scalar>, scalar>(
+      length, body);
 }
 
-// How many steps of `dot` go in one trip of its loop.
-constexpr index_t unrolling(index_t steps) { return steps % 4 == 0 ? 4 : steps % 2 == 0 ? 2 : 1; }
+// Combines the vectors and the scalars that `along_row` gives. Sum is int32 if that holds it.
+template <class Integers, class Sum>
+class row_sum {
+  using W = typename Integers::vector;
+  static constexpr bool is_long = sizeof(Sum) > 4 && W::lanes > 1;
+
+ public:
+  template <class Terms, class Count>
+  ETCH_INLINE void add(Terms terms, [[maybe_unused]] Count count) {
+    if constexpr (Terms::lanes == 1) {
+      rest_ += terms.lane[0];
+    } else if constexpr (is_long) {
+      lanes_.add(simd::keep_first(terms, count, W(0)));
+    } else {
+      lanes_ = lanes_ + simd::keep_first(terms, count, W(0));
+    }
+  }
+  [[nodiscard]] ETCH_INLINE Sum total() const {
+    if constexpr (is_long) {
+      return rest_ + lanes_.total();
+    } else if constexpr (W::lanes > 1) {
+      return rest_ + simd::fold(lanes_, [](auto a, auto b) ETCH_LAMBDA { return a + b; });
+    } else {
+      return rest_;
+    }
+  }
+
+ private:
+  ETCH_INLINE static auto zeros() {
+    if constexpr (is_long) {
+      return simd::long_sum<typename Integers::lanes>{};
+    } else {
+      return W::splat(0);
+    }
+  }
+
+  decltype(zeros()) lanes_ = zeros();
+  Sum rest_ = 0;
+};
 
 // Everything below runs at import or at compile time.
 
@@ -20479,56 +26867,61 @@ enum : int { offset_low, offset_high, multiplier, bits, size };
 }
 
 // So many products always sum within 32 bits. A deeper filter is summed in parts.
-inline constexpr index_t safe_steps = 60;
-inline constexpr index_t safe_depth = safe_steps * simd::dot_step;
+inline constexpr index_t safe_depth = 480;
 
 struct filter_bank {
   index_t groups;
   index_t filters;   // in all groups together
   index_t channels;  // of one group
   index_t taps;
+  index_t weight_bytes = 1;
 
   [[nodiscard]] constexpr bool depthwise() const {
     return groups > 1 && filters == groups && channels == 1 && taps <= safe_depth;
   }
   [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
-  [[nodiscard]] constexpr index_t steps() const { return ceil_div(depth(), simd::dot_step); }
-  [[nodiscard]] constexpr index_t group_values() const {
-    return round_up(filters / groups, simd::dot_panel) * steps() * simd::dot_step;
+  [[nodiscard]] constexpr index_t pitch() const { return round_up(depth(), simd::row_step); }
+  [[nodiscard]] constexpr index_t plane_values() const {
+    return filters * (depthwise() ? taps : pitch());
   }
-  [[nodiscard]] constexpr index_t value_count() const {
-    return depthwise() ? filters * taps : groups * group_values();
-  }
+  [[nodiscard]] constexpr index_t value_count() const { return weight_bytes * plane_values(); }
   [[nodiscard]] constexpr index_t parameter_count() const {
     return header::size + filters * record::size;
   }
   [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
-    if (depthwise()) return filter * taps + k;
-    const index_t own = filter % (filters / groups);
-    const index_t step = own / simd::dot_panel * steps() + k / simd::dot_step;
-    return filter / (filters / groups) * group_values() +
-           (step * simd::dot_panel + own % simd::dot_panel) * simd::dot_step + k % simd::dot_step;
+    return depthwise() ? k * filters + filter : filter * pitch() + k;
+  }
+  [[nodiscard]] constexpr std::int32_t load(const std::int8_t* values, index_t filter,
+                                            index_t k) const {
+    const index_t at = position(filter, k);
+    return weight_bytes == 1 ? values[at] : 256 * values[at] + values[plane_values() + at] + 128;
   }
 
-  // A worker has one patch, and one pixel's results for an epilogue.
-  [[nodiscard]] constexpr index_t patch_bytes() const {
-    return scratch_for<std::int16_t>(depthwise() ? filters * taps : steps() * simd::dot_step);
+  // Two pixels share the loads of the weights, if the layer has as many.
+  [[nodiscard]] constexpr int pixels_at_once(const window_geometry& largest) const {
+    return depthwise() || largest.output[1] * largest.output[2] == 1 ? 1 : 2;
   }
-  [[nodiscard]] constexpr index_t scratch(int workers) const {
-    return (patch_bytes() + scratch_for<std::int16_t>(filters)) * workers;
+  // A worker has a patch for each of those and, for two, a third in which to gather them. Then come
+  // their results, for an epilogue.
+  [[nodiscard]] constexpr index_t patches_bytes(int pixels) const {
+    return scratch_for<std::int16_t>(depthwise() ? filters * taps : (2 * pixels - 1) * pitch());
+  }
+  [[nodiscard]] constexpr index_t scratch(const window_geometry& largest, int workers) const {
+    const int pixels = pixels_at_once(largest);
+    return (patches_bytes(pixels) + scratch_for<std::int16_t>(pixels * filters)) * workers;
   }
 };
 
 // For filters of (count, channels / groups, window...).
-constexpr filter_bank bank_of(index_t groups, const dims& filters) {
+constexpr filter_bank bank_of(index_t groups, const dims& filters, index_t weight_bytes = 1) {
   index_t taps = 1;
   for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
-  return {groups, filters[0], filters[1], taps};
+  return {groups, filters[0], filters[1], taps, weight_bytes};
 }
 
 // As `int8::pack`. False if a weight has a zero point, or 64 bits leave a factor too coarse.
-template <class ParametersOf>
-constexpr bool pack(const filter_bank& bank, const std::int8_t* weights, ParametersOf parameters_of,
+template <class Weight, class ParametersOf>
+constexpr bool pack(const filter_bank& bank, const Weight* weights, ParametersOf parameters_of,
                     std::int32_t input_zero, const quantised::output_stage& stage,
                     std::int8_t* values, std::int32_t* parameters) {
   const auto set_offset = [](std::int32_t* own, std::int64_t offset) {
@@ -20543,8 +26936,14 @@ constexpr bool pack(const filter_bank& bank, const std::int8_t* weights, Paramet
       std::int64_t bias = given.bias;
       double reach = 1;
       for (index_t at = 0; at < bank.depth(); ++at) {
-        const std::int8_t weight = weights[filter * bank.depth() + at];
-        values[bank.position(filter, at % bank.taps * bank.channels + at / bank.taps)] = weight;
+        const Weight weight = weights[filter * bank.depth() + at];
+        const index_t to = bank.position(filter, at % bank.taps * bank.channels + at / bank.taps);
+        if constexpr (sizeof(Weight) == 1) {
+          values[to] = weight;
+        } else {
+          values[to] = static_cast<std::int8_t>(weight >> 8);
+          values[bank.plane_values() + to] = static_cast<std::int8_t>((weight & 255) - 128);
+        }
         bias -= std::int64_t{input_zero} * weight;
         reach += 32768 * fixed::magnitude(weight);
       }
@@ -20590,42 +26989,6 @@ struct layer {
   image_strides result_strides;
 };
 
-ETCH_INLINE void copy_run(std::int16_t* to, const std::int16_t* from, index_t stride,
-                          index_t count) {
-  if (stride == 1 && (count >= 16 || __builtin_constant_p(count))) {
-    __builtin_memcpy(to, from, static_cast<std::size_t>(count) * sizeof(std::int16_t));
-  } else {
-    for (index_t at = 0; at < count; ++at) to[at] = from[at * stride];
-  }
-}
-
-// The first `channels` of `image` under one window, tap by tap.
-ETCH_INLINE void gather_patch(std::int16_t* to, const std::int16_t* image, const window_geometry& g,
-                              const index_t (&corner)[3], index_t channels, std::int16_t padding) {
-  const rules::window_axis across = g.axis[2];
-  const bool is_one_run = corner[2] >= 0 && corner[2] + across.span() <= g.input[2] &&
-                          across.dilation * g.stride[2] == channels * g.channel_stride;
-  for (index_t z = 0; z < g.axis[0].size; ++z) {
-    for (index_t y = 0; y < g.axis[1].size; ++y) {
-      const std::int16_t* const row = input_row(image, g, corner[0] + z * g.axis[0].dilation,
-                                                corner[1] + y * g.axis[1].dilation);
-      if (row != nullptr && is_one_run) {
-        copy_run(to, row + corner[2] * g.stride[2], g.channel_stride, across.size * channels);
-        to += across.size * channels;
-        continue;
-      }
-      for (index_t x = 0; x < across.size; ++x, to += channels) {
-        const index_t column = corner[2] + x * across.dilation;
-        if (row != nullptr && column >= 0 && column < g.input[2]) {
-          copy_run(to, row + column * g.stride[2], g.channel_stride, channels);
-        } else {
-          for (index_t at = 0; at < channels; ++at) to[at] = padding;
-        }
-      }
-    }
-  }
-}
-
 // Where the results of successive filters go.
 struct requantiser {
   const std::int32_t* header;
@@ -20637,9 +27000,9 @@ struct requantiser {
 enum class finish { saturated, limited, to_even };
 
 // Sums are of 32 bits, or of 64 for a deep filter. There is at least one.
-template <class Backend, finish Kind, class Sum>
+template <class Integers, finish Kind, class Sum>
 ETCH_NOINLINE void requantise(const requantiser& output, const Sum* sums, index_t count) {
-  using W = typename Backend::scalar;
+  using W = typename Integers::scalar;
   const quantised::range limits{output.header[header::low], output.header[header::high]};
   const std::int32_t* own = output.records;
   std::int16_t* to = output.to;
@@ -20649,121 +27012,168 @@ ETCH_NOINLINE void requantise(const requantiser& output, const Sum* sums, index_
     const auto offset = static_cast<std::int64_t>(
         std::uint64_t{static_cast<std::uint32_t>(own[record::offset_high])} << 32U |
         static_cast<std::uint32_t>(own[record::offset_low]));
-    const std::int64_t product = std::int64_t{*sums} * own[record::multiplier] + offset;
+    const std::int64_t product =
+        offset + (sizeof(Sum) == 4 ? detail::long_product(static_cast<std::int32_t>(*sums),
+                                                          own[record::multiplier])
+                                   : std::int64_t{*sums} * own[record::multiplier]);
     if constexpr (Kind == finish::to_even) {
       const std::int64_t steps = int8::shift_to_even(product, own[record::bits]);
-      W{limits.clamp(steps + output.header[header::output_zero])}.store(to);
-    } else if (const W steps = W{static_cast<std::int32_t>(product >> 32)} >> own[record::bits];
+      W::splat(limits.clamp(steps + output.header[header::output_zero])).store(to);
+    } else if (const W steps =
+                   W::splat(static_cast<std::int32_t>(product >> 32)) >> own[record::bits];
                Kind == finish::saturated) {
       steps.store_saturated(to);
     } else {
-      W::min(W::max(steps, W{limits.low}), W{limits.high}).store(to);
+      W::min(W::max(steps, W::splat(limits.low)), W::splat(limits.high)).store(to);
     }
     own += record::size;
     to += stride;
   } while (++sums != end);
 }
 
-template <class Backend, class Sum>
+template <class Integers, class Sum>
 ETCH_INLINE void write_results(requantiser& output, const Sum* sums, index_t count) {
   if (output.header[header::to_even] != 0) {
-    requantise<Backend, finish::to_even>(output, sums, count);
+    requantise<Integers, finish::to_even>(output, sums, count);
   } else if (output.header[header::high] - output.header[header::low] == UINT16_MAX) {
-    requantise<Backend, finish::saturated>(output, sums, count);
+    requantise<Integers, finish::saturated>(output, sums, count);
   } else {
-    requantise<Backend, finish::limited>(output, sums, count);
+    requantise<Integers, finish::limited>(output, sums, count);
   }
   output.records += count * record::size;
   output.to += count * output.stride;
 }
 
-// The sums of one row with `panels` panels that lie `stride` bytes apart.
-template <class Backend, index_t Unroll>
-ETCH_NOINLINE void multiply_row(std::int32_t* sums, const std::int16_t* row,
-                                const std::int8_t* weights, index_t steps, index_t panels,
-                                index_t stride) {
-  for (; panels > 0; --panels, sums += simd::dot_panel, weights += stride)
-    Backend::template dot<Unroll>(row, weights, steps).store(sums);
-}
-
 // Filters whose sums are on the stack at once.
 inline constexpr index_t held_sums = 32;
 
-// `count` filters of a group, from `first` on.
-template <class Backend, const filter_bank& Bank>
-ETCH_INLINE void apply_filters(requantiser& output, const std::int16_t* patch,
-                               const std::int8_t* values, index_t first, index_t count) {
-  constexpr index_t steps = Bank.steps();
-  constexpr index_t step_bytes = simd::dot_step * simd::dot_panel;
-  std::int32_t sums[held_sums];
-  const auto sum_from = [&](index_t step) ETCH_LAMBDA {
-    multiply_row<Backend, fixed::unrolling(steps)>(
-        sums, patch + step * simd::dot_step,
-        values + first * steps * simd::dot_step + step * step_bytes,
-        min_of(safe_steps, steps - step), ceil_div(count, simd::dot_panel), steps * step_bytes);
-  };
-  if constexpr (Bank.depthwise()) {
-    for (index_t filter = first; filter < first + count; ++filter) {
-      std::int32_t sum = 0;
-      ETCH_UNROLL_BY_FOUR
-      for (index_t tap = 0; tap < Bank.taps; ++tap)
-        sum += std::int32_t{patch[tap * Bank.filters + filter]} * values[filter * Bank.taps + tap];
-      sums[filter - first] = sum;
-    }
-    write_results<Backend>(output, sums, count);
-  } else if constexpr (steps > safe_steps) {
+template <class Integers, const filter_bank& Bank>
+ETCH_INLINE void apply_depthwise(requantiser& output, const std::int16_t* patch,
+                                 const std::int8_t* values, index_t count) {
+  if constexpr (Bank.weight_bytes == 2) {
+    constexpr index_t plane = Bank.plane_values();
     std::int64_t totals[held_sums] = {};
-    for (index_t step = 0; step < steps; step += safe_steps) {
-      sum_from(step);
-      for (index_t at = 0; at < count; ++at) totals[at] += sums[at];
+    for (index_t tap = 0; tap < Bank.taps; ++tap) {
+      for (index_t at = 0, place = tap * Bank.filters; at < count; ++at, ++place)
+        totals[at] +=
+            std::int64_t{patch[place]} * (256 * values[place] + values[plane + place] + 128);
     }
-    write_results<Backend>(output, totals, count);
+    return write_results<Integers>(output, totals, count);
+  }
+  std::int32_t sums[held_sums];
+  fixed::along_row<Integers>(count, [&](auto lanes, index_t at, auto used) ETCH_LAMBDA {
+    using W = decltype(lanes);
+    W sum = W::splat(0);
+    ETCH_UNROLL_BY_FOUR
+    for (index_t tap = 0; tap < Bank.taps; ++tap) {
+      const index_t place = tap * Bank.filters + at;
+      sum = sum + W::load(patch + place, used) * W::load(values + place, used);
+    }
+    sum.store(sums + at, used);
+  });
+  write_results<Integers>(output, sums, count);
+}
+
+// For the first `pixels` of Parts. The low bytes of 16-bit weights lie LowPlane after the high
+// ones, and only such weights need the total of each patch.
+template <class Integers, index_t Pitch, index_t LowPlane, int Parts>
+ETCH_INLINE void apply_filters(requantiser (&outputs)[Parts], int pixels,
+                               const std::int16_t* patches,
+                               [[maybe_unused]] const std::int64_t (&patch_totals)[Parts],
+                               const std::int8_t* values, index_t count) {
+  using product = simd::row_product<Integers, 8, Pitch, Parts>;
+  std::int32_t sums[Parts][held_sums];
+  const auto finish = [&](const auto& all) ETCH_LAMBDA {
+    for (int part = 0; part < pixels; ++part)
+      write_results<Integers>(outputs[part], all[part], count);
+  };
+  if constexpr (Pitch <= safe_depth && LowPlane == 0) {
+    product::multiply(sums[0], held_sums, {values, Pitch, count}, patches);
+    finish(sums);
   } else {
-    sum_from(0);
-    write_results<Backend>(output, sums, count);
+    // Whole vectors on every back end.
+    constexpr index_t piece = safe_depth / 64 * 64;
+    std::int64_t totals[Parts][held_sums] = {};
+    const auto add = [&](index_t first, auto size) ETCH_LAMBDA {
+      product::template multiply<decltype(size)::value>(
+          sums[0], held_sums, {values + first, Pitch, count}, patches + product::position(first));
+      for (int part = 0; part < Parts; ++part) {
+        for (index_t at = 0; at < count; ++at) totals[part][at] += sums[part][at];
+      }
+    };
+    simd::for_each_piece<Pitch, piece>(add);
+    if constexpr (LowPlane != 0) {
+      for (int part = 0; part < Parts; ++part) {
+        for (index_t at = 0; at < count; ++at)
+          totals[part][at] = 256 * totals[part][at] + 128 * patch_totals[part];
+      }
+      values += LowPlane;
+      simd::for_each_piece<Pitch, piece>(add);
+    }
+    finish(totals);
   }
 }
 
 // `Largest` is the geometry at its bounds, and if IsFixed it is the actual one.
-template <class Backend, const filter_bank& Bank, const window_geometry& Largest, bool IsFixed>
+template <class Integers, const filter_bank& Bank, const window_geometry& Largest, bool IsFixed>
 ETCH_NOINLINE void convolve(const layer& job, const line_block& lines, void* scratch) {
   constexpr index_t groups = Bank.depthwise() ? 1 : Bank.groups;
   constexpr index_t channels = Largest.channels / groups;
   constexpr index_t filters = Bank.filters / groups;
-  constexpr index_t group_values = Bank.group_values();
-  constexpr index_t patch_bytes = Bank.patch_bytes();
+  constexpr index_t pitch = Bank.pitch();
+  constexpr int parts = Bank.pixels_at_once(Largest);
+  constexpr index_t patches_bytes = Bank.patches_bytes(parts);
+  using product = simd::row_product<Integers, 8, pitch, parts>;
+  constexpr index_t low_plane = Bank.weight_bytes == 2 ? Bank.plane_values() : 0;
   const window_geometry& g = IsFixed ? Largest : job.geometry;
   const image_strides& steps = job.result_strides;
   const auto padding = static_cast<std::int16_t>(job.parameters[header::input_zero]);
-  auto* const patch = static_cast<std::int16_t*>(scratch);
-  std::int16_t* const buffer = patch + patch_bytes / 2;
+  auto* const patches = static_cast<std::int16_t*>(scratch);
+  std::int16_t* const buffer = patches + patches_bytes / 2;
   const std::int16_t* const image = job.image + lines.image * g.batch_stride;
+  const index_t start =
+      lines.image * steps.batch + lines.plane * steps.spatial[0] + lines.first * steps.spatial[1];
 
-  index_t corner[3] = {lines.plane * g.axis[0].stride - g.axis[0].before};
-  for (index_t y = 0; y < lines.count; ++y) {
-    corner[1] = (lines.first + y) * g.axis[1].stride - g.axis[1].before;
-    const index_t line = lines.image * steps.batch + lines.plane * steps.spatial[0] +
-                         (lines.first + y) * steps.spatial[1];
-    for (index_t x = 0; x < g.output[2]; ++x) {
-      corner[2] = x * g.axis[2].stride - g.axis[2].before;
-      requantiser output{
+  for (pixel_place next; next.line < lines.count && g.output[2] > 0;) {
+    pixel_place places[parts];
+    requantiser outputs[parts];
+    int pixels = 0;
+    for (; pixels < parts && next.line < lines.count; ++pixels, next.advance(g.output[2])) {
+      places[pixels] = next;
+      outputs[pixels] = {
           job.parameters, job.parameters + header::size,
-          job.epilogue != nullptr ? buffer : job.result + line + x * steps.spatial[2],
+          job.epilogue != nullptr
+              ? buffer + pixels * Bank.filters
+              : job.result + start + next.line * steps.spatial[1] + next.column * steps.spatial[2],
           steps.channel};
-      for (index_t group = 0; group < groups; ++group) {
-        gather_patch(patch, image + group * channels * g.channel_stride, g, corner, channels,
-                     padding);
-        if constexpr (!Bank.depthwise())
-          Backend::arrange(patch, std::integral_constant<index_t, Bank.steps()>::value);
-        for (index_t first = 0; first < filters; first += held_sums) {
-          apply_filters<Backend, Bank>(output, patch, job.values + group * group_values, first,
-                                       min_of(held_sums, filters - first));
+    }
+    for (index_t group = 0; group < groups; ++group) {
+      std::int64_t totals[parts] = {};
+      for (int part = 0; part < pixels; ++part) {
+        std::int16_t* const patch =
+            patches + (product::keeps_order || parts == 1 ? part : 2) * pitch;
+        gather_patch(patch, image + group * channels * g.channel_stride, g, lines, places[part],
+                     channels, padding);
+        if constexpr (low_plane != 0 && !Bank.depthwise()) {
+          for (index_t k = 0; k < Bank.taps * Bank.channels; ++k) totals[part] += patch[k];
+        }
+        if constexpr (!Bank.depthwise()) product::arrange(patches, part, patch);
+      }
+      for (index_t first = 0; first < filters; first += held_sums) {
+        const index_t count = min_of(held_sums, filters - first);
+        if constexpr (Bank.depthwise()) {
+          apply_depthwise<Integers, Bank>(outputs[0], patches + first, job.values + first, count);
+        } else {
+          apply_filters<Integers, pitch, low_plane>(outputs, pixels, patches, totals,
+                                                    job.values + (group * filters + first) * pitch,
+                                                    count);
         }
       }
-      if (job.epilogue == nullptr) continue;
-      job.epilogue->drain(buffer, Bank.filters,
-                          {(lines.first_line + y) * g.output[2] + x, 1, 1, 0, Bank.filters});
     }
+    if (job.epilogue == nullptr) continue;
+    const index_t first_pixel =
+        (lines.first_line + places[0].line) * g.output[2] + places[0].column;
+    job.epilogue->drain(buffer, Bank.filters, {first_pixel, pixels, 1, 0, Bank.filters});
   }
 }
 
@@ -20785,6 +27195,23 @@ struct filters {
   using packing = Packing;
   static constexpr kernels::int8::filter_bank bank =
       kernels::int8::bank_of(Packing::tile, Kind, Groups, shape_type::extents);
+
+  const std::int8_t* values;
+  const std::int32_t* parameters;
+};
+
+// The same in fewer bytes. A depthwise layer has no such form.
+template <class Packing, encoding Encoding, form Kind, index_t Groups, index_t... Extents>
+struct filters<encoded<Packing, Encoding>, Kind, Groups, Extents...> {
+  using value_type = std::int8_t;
+  using shape_type = shape<Extents...>;
+  using packing = Packing;
+  static constexpr kernels::int8::filter_bank bank =
+      kernels::int8::bank_of(Packing::tile, Kind, Groups, shape_type::extents, Encoding);
+  static_assert(!bank.depthwise(), "etch: a depthwise layer's weights are plain bytes");
+  static_assert(Encoding != encoding::sparse ||
+                    (Groups == 1 && std::is_same_v<Packing, simd::portable_packing>),
+                "etch: sparse filters have one group, and the portable packing");
 
   const std::int8_t* values;
   const std::int32_t* parameters;
@@ -20824,6 +27251,7 @@ class packed_filters {
 
   // Faults if the layer cannot be computed in 32 bits, or is not of the stated form.
   constexpr packed_filters(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+    static_assert(view_type::bank.stored != encoding::sparse, "etch: use pack_sparse");
     given.pack(view_type::bank, weights.data(), values_, parameters_);
   }
 
@@ -20842,6 +27270,45 @@ constexpr packed_filters<Packing, Kind, Groups, Extents...> pack(
   return {weights, given};
 }
 
+// For weights from -8 to 7, which then take half a byte each.
+template <index_t Groups = 1, form Kind = form::general,
+          class Packing = simd::native::integers::packing, index_t... Extents>
+constexpr packed_filters<encoded<Packing, encoding::nibbles>, Kind, Groups, Extents...>
+pack_nibbles(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+  return {weights, given};
+}
+
+// Filters that are mostly zero, in at most Bytes: two for each other weight, one for each filter,
+// and two for each run of 255 zeros. They fault if that is too few.
+template <index_t Bytes, form Kind, index_t... Extents>
+class sparse_filters {
+ public:
+  using view_type = filters<encoded<simd::portable_packing, encoding::sparse>, Kind, 1, Extents...>;
+
+  constexpr sparse_filters(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+    std::int8_t dense[view_type::bank.value_count()] = {};
+    given.pack(view_type::bank, weights.data(), dense, parameters_);
+    index_t used = 0;
+    kernels::int8::encode_sparsely(view_type::bank, dense, [&](std::int8_t byte) {
+      if (used == Bytes) fault(status::size_past_bound);
+      values_[used++] = byte;
+    });
+  }
+
+  [[nodiscard]] constexpr view_type view() const& { return {values_, parameters_}; }
+  view_type view() const&& = delete;  // it would dangle
+
+ private:
+  std::int8_t values_[Bytes] = {};
+  std::int32_t parameters_[view_type::bank.parameter_count()] = {};
+};
+
+template <index_t Bytes, form Kind = form::general, index_t... Extents>
+constexpr sparse_filters<Bytes, Kind, Extents...> pack_sparse(
+    const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+  return {weights, given};
+}
+
 }  // namespace etch::ETCH_BUILD::quantised
 
 namespace etch::ETCH_BUILD {
@@ -20856,26 +27323,29 @@ namespace etch::ETCH_BUILD {
 
 namespace quantised::wide {
 
-// int8 filters for int16 inputs and results, as `kernels::int16::pack` has packed them.
-template <index_t Groups, index_t... Extents>
-struct filters {
+// int8 or int16 filters for int16 inputs and results, as `kernels::int16::pack` has packed them.
+template <class Weight, index_t Groups, index_t... Extents>
+struct filters_of {
   using value_type = std::int8_t;
   using shape_type = shape<Extents...>;
   static constexpr kernels::int16::filter_bank bank =
-      kernels::int16::bank_of(Groups, shape_type::extents);
+      kernels::int16::bank_of(Groups, shape_type::extents, sizeof(Weight));
 
   const std::int8_t* values;  // aligned to 4 bytes
   const std::int32_t* parameters;
 };
+template <index_t Groups, index_t... Extents>
+using filters = filters_of<std::int8_t, Groups, Extents...>;
 
 // Packs filters and owns the result, as `quantised::packed_filters` does.
-template <index_t Groups, index_t... Extents>
-class packed_filters {
+template <class Weight, index_t Groups, index_t... Extents>
+class packed_filters_of {
  public:
-  using view_type = filters<Groups, Extents...>;
+  using view_type = filters_of<Weight, Groups, Extents...>;
+  static_assert(detail::is_stored<Weight>, "etch: these weights are int8 or int16");
 
   // Limits that are left as they are stand for all of int16. Faults if a weight has a zero point.
-  constexpr packed_filters(const tensor<std::int8_t, Extents...>& weights, const layer& given) {
+  constexpr packed_filters_of(const tensor<Weight, Extents...>& weights, const layer& given) {
     const range limits = given.limits.is_full() ? range_of<std::int16_t> : given.limits;
     if (!kernels::int16::pack(
             view_type::bank, weights.data(), [&](index_t filter) { return given.of(filter); },
@@ -20891,21 +27361,21 @@ class packed_filters {
   std::int32_t parameters_[view_type::bank.parameter_count()] = {};
 };
 
-template <index_t Groups = 1, index_t... Extents>
-constexpr packed_filters<Groups, Extents...> pack(const tensor<std::int8_t, Extents...>& weights,
-                                                  const layer& given) {
+template <index_t Groups = 1, class Weight, index_t... Extents>
+constexpr packed_filters_of<Weight, Groups, Extents...> pack(
+    const tensor<Weight, Extents...>& weights, const layer& given) {
   return {weights, given};
 }
 
 }  // namespace quantised::wide
 
-template <index_t Groups, index_t... Extents>
-inline constexpr bool is_packed<quantised::wide::filters<Groups, Extents...>> = true;
+template <class Weight, index_t Groups, index_t... Extents>
+inline constexpr bool is_packed<quantised::wide::filters_of<Weight, Groups, Extents...>> = true;
 
 namespace detail {
 
-template <index_t Groups, index_t... Extents>
-inline constexpr bool takes_int16<quantised::wide::filters<Groups, Extents...>> = true;
+template <class Weight, index_t Groups, index_t... Extents>
+inline constexpr bool takes_int16<quantised::wide::filters_of<Weight, Groups, Extents...>> = true;
 
 template <class Sizes, class Input, class Weights>
 struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>>>
@@ -20915,7 +27385,7 @@ struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>
   static constexpr bool writes_directly = true;
 
   static constexpr index_t scratch(int workers, bool /*has_epilogue*/) {
-    return Weights::bank.scratch(workers);
+    return Weights::bank.scratch(geometry_at_bounds<Input, Sizes::window>, workers);
   }
 
   template <class Context, class Epilogue>
@@ -20952,7 +27422,7 @@ struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>
     kernels::walk(
         context, job.geometry, cuts,
         [&](const kernels::line_block& lines, const kernels::worker_share& share) ETCH_LAMBDA {
-          kernels::int16::convolve<fixed_point_of<Context>, Weights::bank,
+          kernels::int16::convolve<integers_of<Context>, Weights::bank,
                                    geometry_at_bounds<Input, Sizes::window>, is_fixed>(
               job, lines, share.scratch);
         });
@@ -21048,6 +27518,16 @@ struct convolution_plan {
     const index_t rows = block_rows() > 6 ? round_up(block_rows(), 6) : block_rows();
     return rows * bank.padded_depth() + bank.tile.slack;
   }
+  // Nibbles are expanded to bytes a slab of filters at a time, for the back end's microkernel. A
+  // slab is whole panels and vectors, starts on a word, and takes about a kilobyte if it can.
+  [[nodiscard]] constexpr index_t slab_filters() const {
+    const index_t least = max_of(bank.tile.panel, bank.tile.lanes);
+    const index_t unit = least * bank.padded_depth() % 8 == 0 ? least : 8;
+    return min_of(max_of(1024 / bank.padded_depth() / unit, 1) * unit, bank.group_filters());
+  }
+  [[nodiscard]] constexpr index_t slab_bytes(index_t filters) const {
+    return round_up(round_up(filters, bank.tile.panel) * bank.padded_depth(), 8);
+  }
   [[nodiscard]] constexpr index_t result_bytes() const {
     const index_t pixels = bank.depthwise() ? geometry.output[2] : block_rows();
     return has_epilogue ? pixels * bank.filters * (bank.kind == form::sums ? 4 : 1) : 0;
@@ -21060,8 +27540,12 @@ struct convolution_plan {
   [[nodiscard]] constexpr index_t widened_offset() const {
     return patches_offset() + scratch_for<std::int8_t>(patch_bytes());
   }
-  [[nodiscard]] constexpr index_t results_offset() const {
+  [[nodiscard]] constexpr index_t slab_offset() const {
     return widened_offset() + scratch_for<std::int16_t>(widened_count());
+  }
+  [[nodiscard]] constexpr index_t results_offset() const {
+    const bool expands = bank.stored == encoding::nibbles;
+    return slab_offset() + scratch_for<std::int8_t>(expands ? slab_bytes(slab_filters()) : 0);
   }
   [[nodiscard]] constexpr index_t scratch(int workers) const {
     return (results_offset() + scratch_for<std::int8_t>(result_bytes())) * workers;
@@ -21099,6 +27583,126 @@ struct convolution_plan {
 // The int8 matrix product: rows of gathered patches by packed filters, finished in registers.
 
 #include <type_traits>
+
+#ifndef ETCH_KERNELS_QUANTISED_COMPRESSED_HPP
+#define ETCH_KERNELS_QUANTISED_COMPRESSED_HPP
+// Kernels for int8 layers whose weights take less than a byte each. packing.hpp has the layouts.
+
+namespace etch::ETCH_BUILD::kernels::int8 {
+
+// Gives each of `count` weights a byte, eight at a time. Both arrays are aligned to 4 bytes.
+template <class = void>
+ETCH_NOINLINE void expand_nibbles(std::int8_t* __restrict bytes,
+                                  const std::int8_t* __restrict nibbles, index_t count) {
+  auto* const to = static_cast<std::int8_t*>(__builtin_assume_aligned(bytes, 4));
+  const auto* const from = static_cast<const std::int8_t*>(__builtin_assume_aligned(nibbles, 4));
+  // Extends the sign of each byte's low half: 8 * 0x1E is 0xF0.
+  const auto extended = [](std::uint32_t word) ETCH_LAMBDA {
+    return (word & 0x0F0F0F0FU) + (word & 0x08080808U) * 0x1EU;
+  };
+  ETCH_UNROLL_BY_FOUR
+  for (index_t at = 0; at < count / 2; at += 4) {
+    std::uint32_t word = 0;
+    __builtin_memcpy(&word, from + at, 4);
+    const std::uint32_t low = extended(word);
+    const std::uint32_t high = extended(word >> 4U);
+    __builtin_memcpy(to + 2 * at, &low, 4);
+    __builtin_memcpy(to + 2 * at + 4, &high, 4);
+  }
+}
+
+// The microkernel for sparse weights. It visits only those that are not zero.
+template <class Product>
+ETCH_NOINLINE void multiply_sparsely(const Product& job) {
+  using W = simd::int32_array<1>;
+  constexpr index_t rows = Product::max_rows;
+  const std::int8_t* next = job.weights;
+  for (index_t column = 0; column < Product::filters; ++column) {
+    W sums[rows];
+    for (W& row : sums) row = job.template bias<W>(column);
+    const std::int8_t* const patches = job.patches;
+    index_t k = -1;
+    while (const auto gap = static_cast<std::uint8_t>(*next++)) {
+      k += gap;
+      const W weight = W::splat(*next++);
+      ETCH_UNROLL
+      for (index_t row = 0; row < rows; ++row)
+        sums[row] = sums[row] + weight * W::splat(patches[row * Product::patch_stride + k]);
+    }
+    auto write = job.template writer<W>(column);
+    ETCH_UNROLL
+    for (index_t row = 0; row < rows; ++row) write(row, sums[row]);
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_COMPRESSED_HPP
+
+#ifndef ETCH_SIMD_THUMB1_HPP
+#define ETCH_SIMD_THUMB1_HPP
+// The int8 microkernel of the Cortex-M0 and M23. They have eight registers for arithmetic, and a
+// load takes two cycles, so one load brings the weights of four filters, which are never taken
+// apart.
+//
+// Flipping their top bits makes the three lower bytes unsigned: each is its weight plus 128. The
+// word shifted right by 16 is then 256 times the top byte plus the next one, and so on. So the sums
+// of the inputs times the four shifts of the word tell each filter's sum, even if they wrap.
+
+namespace etch::ETCH_BUILD::simd {
+
+#if defined(__thumb__) && !defined(__thumb2__)
+// `weights` are aligned to a word, and lie as (Depth, 4). `total` is the sum of the inputs.
+template <index_t Depth>
+ETCH_INLINE int32_array<4> sum_four_filters(const std::int8_t* weights, const std::int8_t* inputs,
+                                            std::int32_t total) {
+  std::uint32_t shifted[4];
+  std::uint32_t* out = shifted;
+  const std::int8_t* const end = inputs + Depth / 8 * 8;
+  __builtin_memcpy(shifted, &end, sizeof end);
+  // r8 to r11 are the sums, r12 is where the loop ends, and r6 has the bits to flip.
+  asm volatile(
+      ".syntax unified\n"
+      ".macro etch_depth word, at\n"
+      "  ldrb r5, [%1, #\\at]\n sxtb r5, r5\n eors \\word, r6\n"
+      "  asrs %2, \\word, #24\n muls %2, r5, %2\n add r11, %2\n"
+      "  asrs %2, \\word, #16\n muls %2, r5, %2\n add r10, %2\n"
+      "  asrs %2, \\word, #8\n muls %2, r5, %2\n add r9, %2\n"
+      "  muls r5, \\word, r5\n add r8, r5\n"
+      ".endm\n"
+      ".macro etch_depths count\n"
+      "  .irp at, 0, 2, 4, 6\n"
+      "    .if \\at + 1 < \\count\n"
+      "      ldm %0!, {r3, r4}\n etch_depth r3, \\at\n etch_depth r4, (\\at+1)\n"
+      "    .elseif \\at < \\count\n"
+      "      ldr r3, [%0]\n etch_depth r3, \\at\n"
+      "    .endif\n"
+      "  .endr\n"
+      ".endm\n"
+      "ldr r3, [%2]\n mov r12, r3\n mov lr, %2\n"
+      "movs r3, #0\n mov r8, r3\n mov r9, r3\n mov r10, r3\n mov r11, r3\n"
+      "movs r3, #128\n lsls r6, r3, #8\n orrs r6, r3\n lsls r6, r6, #8\n orrs r6, r3\n"
+      ".if %c3 >= 8\n"
+      "1: etch_depths 8\n adds %1, #8\n cmp %1, r12\n bne 1b\n"
+      ".endif\n"
+      "etch_depths %c4\n"
+      "mov %2, lr\n mov r3, r8\n mov r4, r9\n mov r5, r10\n mov r6, r11\n stm %2!, {r3-r6}\n"
+      ".purgem etch_depth\n .purgem etch_depths\n"
+      : "+l"(weights), "+l"(inputs), "+l"(out)
+      : "n"(Depth), "n"(Depth % 8)
+      : "r3", "r4", "r5", "r6", "r8", "r9", "r10", "r11", "r12", "lr", "cc", "memory");
+  return int32_array<4>::from([&](int filter) ETCH_LAMBDA {
+    return filter == 3 ? shifted[3]
+                       : shifted[filter] - 256 * shifted[filter + 1] - 128 * wrapping(total);
+  });
+}
+#else
+template <index_t Depth>
+int32_array<4> sum_four_filters(const std::int8_t* weights, const std::int8_t* inputs,
+                                std::int32_t total) = delete;
+#endif
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_THUMB1_HPP
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
@@ -21230,10 +27834,7 @@ ETCH_NOINLINE void multiply_portably(const Product& job) {
       const std::int8_t* const patches = job.patches + first * Product::patch_stride;
       W sums[rows];
       for (W& row : sums) row = job.template bias<W>(column);
-#if defined(__riscv)
-      // A step is so short there that counting it would be a tenth of the work.
-#pragma GCC unroll 18
-#endif
+      ETCH_UNROLL_SHORT_STEPS(18)
       for (index_t k = 0; k < Product::depth; ++k) {
         const std::int8_t* const run = panel + Product::tile.offset_in_panel(k);
         const W weights = W::from([&](int at) ETCH_LAMBDA { return run[at * Product::tile.run]; });
@@ -21249,7 +27850,22 @@ ETCH_NOINLINE void multiply_portably(const Product& job) {
   }
 }
 
-template <class Integers, class Product>
+// Reads the portable packing, one row at a time.
+template <class Product>
+ETCH_NOINLINE void multiply_on_thumb1(const Product& job) {
+  using W = simd::int32_array<4>;
+  for (index_t row = 0; row < job.rows(); ++row) {
+    const std::int8_t* const patch = job.patches + row * Product::patch_stride;
+    const std::int32_t total = simd::portable_integers::sum_of<Product::depth>(patch);
+    for (index_t column = 0; column < Product::filters; column += W::lanes) {
+      const W sums = simd::sum_four_filters<Product::depth>(job.weights + column * Product::depth,
+                                                            patch, total);
+      job.template writer<W>(column)(row, sums + job.template bias<W>(column));
+    }
+  }
+}
+
+template <class Integers, bool IsSparse = false, class Product>
 ETCH_INLINE void multiply(Product job) {
   std::int32_t patch_sums[Product::max_rows];
   if (job.output.asymmetric()) {
@@ -21259,8 +27875,13 @@ ETCH_INLINE void multiply(Product job) {
     }
     job.patch_sums = patch_sums;
   }
-  if constexpr (Integers::template multiplies<typename Product::packing>) {
+  if constexpr (IsSparse) {
+    multiply_sparsely(job);
+  } else if constexpr (Integers::template multiplies<typename Product::packing>) {
     Integers::multiply(job);
+  } else if constexpr (simd::is_thumb1 &&
+                       std::is_same_v<typename Product::packing, simd::portable_packing>) {
+    multiply_on_thumb1(job);
   } else {
     multiply_portably(job);
   }
@@ -21354,9 +27975,10 @@ class convolution {
   using requantiser_type = requantiser<bank.kind, bank.parameter_stride(), pixel_step,
                                        Form.has_epilogue ? 1 : Form.result.channel>;
   static constexpr bool widens_directly = Form.widens_directly() && integers::widens_pieces;
+  template <index_t Filters>
   using product_type =
-      product<Packing, depth, bank.group_filters(), patch_stride, block, is_ragged,
-              requantiser_type, Form.takes_planes() ? run_pixels % block : 0, widens_directly>;
+      product<Packing, depth, Filters, patch_stride, block, is_ragged, requantiser_type,
+              Form.takes_planes() ? run_pixels % block : 0, widens_directly>;
   using row_sizes =
       depthwise_sizes<buffer_row_size(largest), largest.output[2], channels, across.stride,
                       pixel_step, requantiser_type::column_stride, bank.parameter_stride()>;
@@ -21470,15 +28092,40 @@ class convolution {
 
   ETCH_INLINE void multiply_block(index_t place, const std::int8_t* from, index_t count) const {
     constexpr index_t filters = bank.group_filters();
-    constexpr index_t group_values = bank.group_values();
+    constexpr index_t group_stride = bank.group_stride();
     finish(place, count, [&](result_type* results) ETCH_LAMBDA {
       for (index_t group = 0; group < bank.groups; ++group) {
-        const requantiser_type to{results + group * filters * requantiser_type::column_stride,
-                                  parameters_, parameters_ + header::size + group * filters};
-        multiply<integers>(product_type{from + group * padded_depth, widened(),
-                                        values_ + group * group_values, nullptr, count, to});
+        const auto apply = [&](auto some, index_t first, const std::int8_t* weights) ETCH_LAMBDA {
+          const index_t column = group * filters + first;
+          const requantiser_type to{results + column * requantiser_type::column_stride, parameters_,
+                                    parameters_ + header::size + column};
+          multiply<integers, bank.stored == encoding::sparse>(product_type<decltype(some)::value>{
+              from + group * padded_depth, widened(), weights, nullptr, count, to});
+        };
+        if constexpr (bank.stored == encoding::nibbles) {
+          for_each_slab(values_ + group * group_stride, apply);
+        } else {
+          apply(std::integral_constant<index_t, filters>{}, 0, values_ + group * group_stride);
+        }
       }
     });
+  }
+
+  // Calls `apply(filters, first, bytes)` for each slab of a group's filters, once it is expanded.
+  template <class Apply>
+  ETCH_INLINE void for_each_slab(const std::int8_t* nibbles, Apply apply) const {
+    constexpr index_t slab = Form.slab_filters();
+    constexpr index_t rest = bank.group_filters() % slab;
+    constexpr index_t whole = bank.group_filters() - rest;
+    constexpr index_t offset = Form.slab_offset();
+    const auto expand = [&](auto filters, index_t first) ETCH_LAMBDA {
+      constexpr index_t bytes = Form.slab_bytes(decltype(filters)::value);
+      expand_nibbles(scratch_ + offset, nibbles + first * padded_depth / 2, bytes);
+      apply(filters, first, scratch_ + offset);
+    };
+    for (index_t first = 0; first < whole; first += slab)
+      expand(std::integral_constant<index_t, slab>{}, first);
+    if constexpr (rest > 0) expand(std::integral_constant<index_t, rest>{}, whole);
   }
 
   ETCH_INLINE void pointwise(const std::int8_t* image) const {
@@ -21822,28 +28469,11 @@ struct conv_product<Sizes, Input, Weights,
 
 namespace etch::ETCH_BUILD::kernels::narrow {
 
-// Copies `channels` inputs from under each tap of one window. Padding is 0.
-template <class T>
-ETCH_NOINLINE void gather_patch(T* to, const T* image, const window_geometry& geometry,
-                                const index_t (&pixel)[3], index_t channels) {
-  const auto position = [&](int along, index_t tap) {
-    const rules::window_axis& axis = geometry.axis[along];
-    return pixel[along] * axis.stride - axis.before + tap * axis.dilation;
-  };
-  for (index_t deep = 0; deep < geometry.axis[0].size; ++deep) {
-    for (index_t high = 0; high < geometry.axis[1].size; ++high) {
-      const T* const row = input_row(image, geometry, position(0, deep), position(1, high));
-      for (index_t wide = 0; wide < geometry.axis[2].size; ++wide, to += channels) {
-        const index_t column = position(2, wide);
-        if (row == nullptr || column < 0 || column >= geometry.input[2]) {
-          fill_padding(to, 0, channels);
-          continue;
-        }
-        const T* const from = row + column * geometry.stride[2];
-        for (index_t at = 0; at < channels; ++at) to[at] = from[at * geometry.channel_stride];
-      }
-    }
-  }
+// Out of line, so that all layers share it.
+template <class = void>
+ETCH_NOINLINE void gather_floats(float* to, const float* image, const window_geometry& geometry,
+                                 const line_block& line, index_t column, index_t channels) {
+  gather_patch(to, image, geometry, line, {0, column}, channels, 0.0F);
 }
 
 // Where a worker's scratch is cut.
@@ -21870,8 +28500,7 @@ ETCH_NOINLINE void convolve(const Context& context, const float* input,
                                    group * filters.channels * geometry.channel_stride;
              if (cuts.patch >= 0) {
                auto* const patch = static_cast<float*>(at(cuts.patch));
-               gather_patch(patch, inputs, geometry, {line.plane, line.first, column},
-                            filters.channels);
+               gather_floats(patch, inputs, geometry, line, column, filters.channels);
                inputs = patch;
              } else {
                inputs += line.plane * geometry.axis[0].stride * geometry.stride[0] +
@@ -23165,79 +29794,6 @@ ETCH_INLINE auto zero_point_node(Zero&& zero) {
   return typed_node<T>(static_cast<Zero&&>(zero));
 }
 
-// cast<T>(round(steps) + zero) for a T of 8 or 16 bits, with one comparison for a value in range.
-template <class T>
-struct nearest_stored : fn::elementary {
-  template <class>
-  using result = T;
-
-  ETCH_INLINE static T apply(float steps, float zero) {
-    constexpr std::int32_t low = std::numeric_limits<T>::min();
-    constexpr std::int32_t high = std::numeric_limits<T>::max();
-    const std::uint32_t lowest = simd::rounding_offset_bits +
-                                 static_cast<std::uint32_t>(low - truncated<std::int32_t>(zero));
-    const std::uint32_t above =
-        bit_cast<std::uint32_t>(as_written(as_written(steps) + simd::rounding_offset)) - lowest;
-    if (__builtin_expect(above <= high - low, 1))
-      return static_cast<T>(static_cast<std::int32_t>(above) + low);
-    return static_cast<T>(simd::is_nan(steps) ? 0 : steps < 0 ? low : high);
-  }
-  template <class V, class Count>
-  ETCH_INLINE static void store(T* to, Count count, V steps, V zero) {
-    simd::narrowing<V>::store(to, steps, zero, count);
-  }
-};
-
-template <class T, class... Operands>
-struct narrowing_step<call<nearest_stored<T>, T, Operands...>> {
-  using type = nearest_stored<T>;
-};
-
-// cast<float> of int8 or int16 in memory, which is read a vector at a time.
-struct stored_as_float : fn::on_integers {
-  static constexpr int cost = fn::costly;  // so that the expression is worked in vectors
-  template <class>
-  using result = float;
-  template <class>
-  static constexpr bool vectorised = true;
-};
-
-template <class T, int Slot, class Modes>
-struct cursor<call<stored_as_float, float, load<T>>, Slot, Modes> : cursor<load<T>, Slot, Modes> {
-  using stored = cursor<load<T>, Slot, Modes>;
-  using stored::stored;
-
-  template <class Sum>
-  [[nodiscard]] ETCH_INLINE float at(index_t column, Sum sum) const {
-    return stored::at(column, sum);
-  }
-  template <class V, class Count, class Sum>
-  [[nodiscard]] ETCH_INLINE V vector(index_t column, [[maybe_unused]] Count count,
-                                     [[maybe_unused]] Sum sum) const {
-    if constexpr (stored::mode == access::accumulator && std::is_pointer_v<Sum>) {
-      return simd::widening<V>::load(sum + column, 1, count);
-    } else if constexpr (stored::mode == access::accumulator || stored::mode == access::broadcast) {
-      return V(at(column, sum));
-    } else {
-      const index_t step = stored::mode == access::contiguous ? 1 : this->stride;
-      return simd::widening<V>::load(this->data + column * step, step, count);
-    }
-  }
-  template <class V, class Count, class Sum>
-  [[nodiscard]] ETCH_INLINE auto lanes(index_t column, Count count, Sum sum) const {
-    return to_lanes(vector<V>(column, count, sum));
-  }
-};
-
-template <class Operand>
-ETCH_INLINE auto as_float(Operand&& operand) {
-  if constexpr (is_stored<dtype_of<Operand>> && is_in_memory<node_of<Operand>>) {
-    return make_map<stored_as_float>(static_cast<Operand&&>(operand));
-  } else {
-    return cast<float>(static_cast<Operand&&>(operand));
-  }
-}
-
 // The bit that tells an unsigned value from the signed one that is half its range lower.
 template <class T>
 inline constexpr std::make_unsigned_t<T> top_bit = 1U << (8 * sizeof(T) - 1);
@@ -23263,7 +29819,7 @@ ETCH_INLINE auto quantise(Operand&& real, Scale&& scale, Zero&& zero) {
 template <class Operand, class Scale, class Zero>
 ETCH_INLINE auto dequantise(Operand&& stored, Scale&& scale, Zero&& zero) {
   auto origin = cast<float>(detail::zero_point_node<dtype_of<Operand>>(static_cast<Zero&&>(zero)));
-  return (detail::as_float(static_cast<Operand&&>(stored)) - origin) * static_cast<Scale&&>(scale);
+  return (cast<float>(static_cast<Operand&&>(stored)) - origin) * static_cast<Scale&&>(scale);
 }
 
 template <class T = std::int8_t, class Operand>
@@ -23425,10 +29981,7 @@ ETCH_INLINE void combine_row(std::int8_t* to, index_t stride, byte_row a, byte_r
         .narrow(to + at * stride, count);
   };
   index_t at = 0;
-#if defined(__riscv) && !defined(__riscv_v)
-  // Counting would be a sixth of the work there.
-  ETCH_UNROLL_BY_FOUR
-#endif
+  ETCH_UNROLL_SHORT_STEPS(4)
   for (; at + W::lanes <= length; at += W::lanes) step(at, W::lanes);
   if (W::lanes > 1 && at < length) step(at, static_cast<int>(length - at));
 }
@@ -23446,33 +29999,46 @@ ETCH_INLINE void add_row(std::int8_t* to, byte_row a, byte_row b, index_t length
 }
 
 // `Stride` is an index, or the constant 1.
-template <class Backend, class Stride>
+template <class Integers, class Stride>
 ETCH_NOINLINE void softmax_row(std::int8_t* to, Stride to_stride, const std::int8_t* from,
                                Stride stride, index_t length, const std::int32_t* parameters) {
+  // Lanes past the end repeat the first element, so that they are within the table.
   const auto each = [&](auto body) ETCH_LAMBDA {
-    fixed::along_row<Backend, !std::is_same_v<Stride, index_t>>(
-        length, [&](auto lanes, index_t at)
-                    ETCH_LAMBDA { body(at, decltype(lanes)::load(from + at * stride)); });
+    fixed::along_row<Integers, !std::is_same_v<Stride, index_t>>(
+        length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+          using W = decltype(lanes);
+          body(at, simd::keep_first(W::load(from + at * stride, count), count, W::splat(*from)),
+               count);
+        });
   };
   std::int32_t peak = simd::lowest_byte;
-  each([&](index_t /*at*/, auto values) ETCH_LAMBDA {
-    const std::int32_t largest = values.largest();
-    peak = largest > peak ? largest : peak;
+  auto peaks = Integers::vector::splat(peak);
+  each([&](index_t /*at*/, auto values, auto /*count*/) ETCH_LAMBDA {
+    if constexpr (decltype(values)::lanes > 1) {
+      peaks = simd::at_least(peaks, values);
+    } else {
+      peak = simd::at_least(peak, values.lane[0]);
+    }
   });
+  if constexpr (Integers::vector::lanes > 1) {
+    peak = simd::at_least(
+        peak, simd::fold(peaks, [](auto a, auto b) ETCH_LAMBDA { return simd::at_least(a, b); }));
+  }
   const auto powers = [&](auto values) ETCH_LAMBDA {
     using W = decltype(values);
     return W::gather(parameters, W::splat(peak) - values);
   };
-  std::int64_t total = 0;
-  each([&](index_t /*at*/, auto values) ETCH_LAMBDA { total += powers(values).total(); });
+  fixed::row_sum<Integers, std::int64_t> sum;
+  each([&](index_t /*at*/, auto values, auto count)
+           ETCH_LAMBDA { sum.add(powers(values), count); });
   // Steps per unit of power, in units of 2^-46. The peak alone makes the total 2^30.
   const auto share = static_cast<std::int32_t>(
       (static_cast<std::uint64_t>(parameters[quantised::table_size]) << 30U) /
-      static_cast<std::uint64_t>(total));
+      static_cast<std::uint64_t>(sum.total()));
   const quantised::rounding result{14, parameters[quantised::table_size + 1]};
-  each([&](index_t at, auto values) ETCH_LAMBDA {
+  each([&](index_t at, auto values, auto count) ETCH_LAMBDA {
     using W = decltype(values);
-    result.store(to + at * to_stride, W::high(powers(values), W::splat(share)));
+    result.store(to + at * to_stride, W::high(powers(values), W::splat(share)), count);
   });
 }
 
@@ -23502,9 +30068,9 @@ struct element_row {
       : data(reinterpret_cast<T*>(row.data)), stride(row.stride / index_t{sizeof(T)}) {}
 
   ETCH_INLINE T& operator[](index_t at) const { return data[at * stride]; }
-  template <class W, access Mode>
-  [[nodiscard]] ETCH_INLINE W load(index_t at) const {
-    return Mode == access::broadcast ? W::splat(*data) : W::load(data + at * stride);
+  template <class W, access Mode, class Count>
+  [[nodiscard]] ETCH_INLINE W load(index_t at, Count count) const {
+    return Mode == access::broadcast ? W::splat(*data) : W::load(data + at * stride, count);
   }
 };
 
@@ -23612,16 +30178,23 @@ struct looked_up_rows {
 
   template <class Integers, class Modes, class EachRow>
   ETCH_INLINE static void run(table_pointer<T> table, EachRow each_row) {
-    using backend = simd::fixed_point<Integers>;
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
       const element_row<const From> from(row(1));
       const element_row<T> results(to);
-      const T* const entries = opaque(table.entries + origin);
-      if constexpr (backend::vector::lanes > 1 && is_contiguous<Modes>) {
-        kernels::fixed::along_row<backend>(length, [&](auto lanes, index_t at) ETCH_LAMBDA {
-          using W = decltype(lanes);
-          W::gather(entries, W::load(&from[at])).store(&results[at]);
+      [[maybe_unused]] const T* const entries = opaque(table.entries + origin);
+      using lanes = typename Integers::lanes;
+      if constexpr (lanes::looks_up_bytes && sizeof(T) == 1 && is_contiguous<Modes>) {
+        using V = simd::int_vector<std::uint8_t, lanes>;
+        simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
+          const V index = V::load(&from[at], count) ^ V(std::uint8_t{origin});
+          V(lanes::look_up(table.entries, index.raw)).store(&results[at], count);
         });
+      } else if constexpr (Integers::vector::lanes > 1 && is_contiguous<Modes>) {
+        kernels::fixed::along_row<Integers>(
+            length, [&](auto each, index_t at, auto count) ETCH_LAMBDA {
+              using W = decltype(each);
+              W::gather(entries, W::load(&from[at], count)).store(&results[at], count);
+            });
       } else {
         ETCH_UNROLL_BY_FOUR
         for (index_t at = 0; at < length; ++at) results[at] = entries[from[at]];
@@ -23648,14 +30221,13 @@ struct softmax_rows {
 
   template <class Integers, class Modes, class EachRow>
   ETCH_INLINE static void run(table_pointer<std::int32_t> table, EachRow each_row) {
-    using backend = simd::fixed_point<Integers>;
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
       if constexpr (is_contiguous<Modes>) {
         constexpr std::integral_constant<index_t, 1> one;
-        kernels::int8::softmax_row<backend>(to.data, one, row(1).data, one, length, table.entries);
+        kernels::int8::softmax_row<Integers>(to.data, one, row(1).data, one, length, table.entries);
       } else {
-        kernels::int8::softmax_row<backend>(to.data, to.stride, row(1).data, row(1).stride, length,
-                                            table.entries);
+        kernels::int8::softmax_row<Integers>(to.data, to.stride, row(1).data, row(1).stride, length,
+                                             table.entries);
       }
     });
   }
@@ -23766,17 +30338,18 @@ ETCH_INLINE auto softmax(Operand&& operand, const std::int32_t* parameters) {
 
 #ifndef ETCH_OPS_QUANTISED_ROUTINES_HPP
 #define ETCH_OPS_QUANTISED_ROUTINES_HPP
-// MatMul of two computed tensors, LayerNormalization and Resize in integers. They write to
+// MatMul of two computed tensors, normalisation and Resize in integers. They write to
 // row-major destinations, which must not overlap their operands unless it says so.
 
 #ifndef ETCH_KERNELS_QUANTISED_LAYER_NORM_HPP
 #define ETCH_KERNELS_QUANTISED_LAYER_NORM_HPP
-// LayerNormalization in integers. A row's sum and sum of squares are exact, and its one reciprocal
-// square root is good to 28 bits.
+// Layer, group, instance and RMS normalisation in integers. A row's sum and sum of squares are
+// exact, and its one reciprocal square root is good to 28 bits.
 
 namespace etch::ETCH_BUILD::quantised {
 
-inline constexpr index_t longest_normalisation = 16384;
+template <class T>
+inline constexpr index_t longest_normalisation = sizeof(T) == 1 ? index_t{1} << 20 : 16384;
 
 // A row's *spread* is its variance in input steps, times the square of its length.
 struct normalisation {
@@ -23784,6 +30357,8 @@ struct normalisation {
   std::int32_t spread_bits;  // even
   std::int32_t normal_bits;  // the fraction of a normalised value
   rounding result;
+  bool centres = true;  // on the row's mean. RMS normalisation does not
+  std::int32_t input_zero = 0;
 
   // A real scale and bias, as the layer takes them.
   [[nodiscard]] constexpr std::int32_t gain(double scale, scaling output) const {
@@ -23804,14 +30379,15 @@ struct normalisation {
 // `result.is_fine()` says whether it can be done.
 template <class T>
 constexpr normalisation normalisation_for(scaling input, scaling output, index_t length,
-                                          float epsilon, double largest_scale,
-                                          double largest_bias) {
+                                          float epsilon, double largest_scale, double largest_bias,
+                                          bool centres = true) {
   using kernels::int8::fraction_bits;
   using kernels::int8::power_of_two;
   const auto count = static_cast<double>(length);
   const double least = double{epsilon} * count * count / input.scale / input.scale;
-  const double most = count * count * (sizeof(T) == 1 ? 0x1p14 : 0x1p30) + least;
-  if (length < 1 || length > longest_normalisation || !(least > 0 && most < 0x1p61)) return {};
+  const double most =
+      count * count * (sizeof(T) == 1 ? 0x1p14 : 0x1p30) * (centres ? 1 : 4) + least;
+  if (length < 1 || length > longest_normalisation<T> || !(least > 0 && most < 0x1p61)) return {};
   const std::int32_t spread_bits = fraction_bits(most, 0x1p62, 32) / 2 * 2;
   // No normalised value passes the root of the length.
   std::int32_t normal_bits = 29;
@@ -23821,7 +30397,9 @@ constexpr normalisation normalisation_for(scaling input, scaling output, index_t
   return {kernels::int8::nearest_integer(least * power_of_two(spread_bits)),
           spread_bits,
           normal_bits,
-          {fraction_bits(steps, 0x1p30, 28), output.zero}};
+          {fraction_bits(steps, 0x1p30, 28), output.zero},
+          centres,
+          input.zero};
 }
 
 }  // namespace etch::ETCH_BUILD::quantised
@@ -23839,19 +30417,29 @@ constexpr std::int32_t reciprocal_root(std::uint32_t value) {
   return static_cast<std::int32_t>(root < INT32_MAX ? root : INT32_MAX);
 }
 
-template <class Backend, class T, class Input>
+// So many squares of bytes always sum within 32 bits.
+inline constexpr index_t short_row = 131071;
+
+// If SharesGains, each gain and offset serves `run` neighbours, as a channel's do in a group.
+template <class Integers, bool SharesGains, bool IsShort, class T, class Input>
 ETCH_NOINLINE void normalise_row(T* to, const Input* from, index_t length,
-                                 const std::int32_t* gains, const std::int32_t* offsets,
+                                 [[maybe_unused]] index_t run, const std::int32_t* gains,
+                                 const std::int32_t* offsets,
                                  const quantised::normalisation& given) {
-  using sum_type = std::conditional_t<sizeof(Input) == 1, std::int32_t, std::int64_t>;
-  std::int32_t sum = 0;
-  sum_type squares = 0;
-  along_row<Backend>(length, [&](auto lanes, index_t at) ETCH_LAMBDA {
-    const auto values = decltype(lanes)::load(from + at);
-    sum += static_cast<std::int32_t>(values.total());
-    squares += static_cast<sum_type>((values * values).total());
+  row_sum<Integers, std::int32_t> sums;
+  row_sum<Integers, std::conditional_t<sizeof(Input) == 1 && IsShort, std::int32_t, std::int64_t>>
+      squares;
+  along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+    const auto values = decltype(lanes)::load(from + at, count);
+    sums.add(values, simd::whole{});
+    squares.add(values * values, simd::whole{});
   });
-  const std::int64_t exact = std::int64_t{squares} * length - std::int64_t{sum} * sum;
+  const std::int32_t sum = sums.total();
+  // The centre, times the length.
+  const std::int32_t centre =
+      given.centres ? sum : given.input_zero * static_cast<std::int32_t>(length);
+  const std::int64_t exact =
+      std::int64_t{squares.total()} * length - (2 * std::int64_t{sum} - centre) * centre;
   const auto spread = static_cast<std::uint64_t>((exact << given.spread_bits) + given.epsilon);
   // The spread is its leading 31 or 32 bits times 4^exponent.
   const int zeros = __builtin_clzll(spread | 1U) / 2 * 2;
@@ -23865,13 +30453,27 @@ ETCH_NOINLINE void normalise_row(T* to, const Input* from, index_t length,
     return static_cast<std::int32_t>(static_cast<std::uint32_t>(value)
                                      << min_of(max_of(shift, 0), 31));
   };
-  const quantised::centring centred{raised(static_cast<std::int32_t>(length)), raised(-sum)};
+  const quantised::centring centred{raised(static_cast<std::int32_t>(length)), raised(-centre)};
   const quantised::rounding result = given.result;
-  along_row<Backend>(length, [&](auto lanes, index_t at) ETCH_LAMBDA {
-    using W = decltype(lanes);
-    const W normal = W::high(centred(W::load(from + at)), W::splat(root));
-    result.store(to + at, W::high(normal, W::load(gains + at)) + W::load(offsets + at));
-  });
+  const auto write = [&](index_t at, auto count, auto gain, auto offset) ETCH_LAMBDA {
+    using W = decltype(gain);
+    const W normal = W::high(centred(W::load(from + at, count)), W::splat(root));
+    result.store(to + at, W::high(normal, gain) + offset, count);
+  };
+  if constexpr (SharesGains) {
+    for (index_t first = 0; first < length; first += run) {
+      const std::int32_t gain = *gains++;
+      const std::int32_t offset = *offsets++;
+      along_row<Integers>(run, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+        write(first + at, count, decltype(lanes)::splat(gain), decltype(lanes)::splat(offset));
+      });
+    }
+  } else {
+    along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+      using W = decltype(lanes);
+      write(at, count, W::load(gains + at, count), W::load(offsets + at, count));
+    });
+  }
 }
 
 }  // namespace etch::ETCH_BUILD::kernels::fixed
@@ -23879,8 +30481,8 @@ ETCH_NOINLINE void normalise_row(T* to, const Input* from, index_t length,
 
 #ifndef ETCH_KERNELS_QUANTISED_MATMUL_HPP
 #define ETCH_KERNELS_QUANTISED_MATMUL_HPP
-// The product of two int8 matrices that are both computed. The right one is packed into scratch,
-// and each row of the left one is centred as int16, so the int16 layers' inner product serves.
+// The product of two int8 matrices that are both computed. The right one's columns are copied into
+// rows, and the left one's rows are centred as int16, two at a time, so that `row_product` serves.
 
 namespace etch::ETCH_BUILD::quantised {
 
@@ -23917,85 +30519,93 @@ struct matrix {
 struct matmul_sizes {
   index_t rows, depth, columns;
 
-  [[nodiscard]] constexpr index_t steps() const {
-    return max_of(ceil_div(depth, simd::dot_step), 1);
+  // Of a row of inputs or weights. A long one is whole pieces of 32, as a bounded depth is taken.
+  [[nodiscard]] constexpr index_t pitch() const {
+    return round_up(max_of(depth, 1), depth > 32 ? 32 : simd::row_step);
   }
-  [[nodiscard]] constexpr index_t panels() const { return ceil_div(columns, simd::dot_panel); }
-  [[nodiscard]] constexpr index_t panel_bytes() const {
-    return steps() * simd::dot_step * simd::dot_panel;
+  [[nodiscard]] constexpr index_t sums_pitch() const {
+    return round_up(columns, simd::most_tile_rows);
   }
-  // The packed matrix, one row, and its sums.
-  [[nodiscard]] constexpr index_t row_offset() const { return panels() * panel_bytes(); }
-  [[nodiscard]] constexpr index_t sums_offset() const {
-    return row_offset() + scratch_for<std::int16_t>(steps() * simd::dot_step);
-  }
+  // Scratch holds three rows of inputs, the copied matrix, and the sums of two rows twice over.
   [[nodiscard]] constexpr index_t scratch() const {
-    return scratch_for<std::int8_t>(sums_offset()) +
-           scratch_for<std::int32_t>(panels() * simd::dot_panel);
+    return scratch_for<std::int8_t>((6 + columns) * pitch() + 16 * sums_pitch());
   }
 };
 
-ETCH_NOINLINE inline void pack_columns(std::int8_t* panels, const matrix from,
+ETCH_NOINLINE inline void copy_columns(std::int8_t* to, index_t pitch, const matrix from,
                                        const matmul_sizes sizes) {
-  for (index_t column = 0; column < sizes.columns; ++column) {
-    std::int8_t* to = panels + column / simd::dot_panel * sizes.panel_bytes() +
-                      column % simd::dot_panel * simd::dot_step;
+  for (index_t column = 0; column < sizes.columns; ++column, to += pitch) {
     const std::int8_t* const own = from.data + column * from.column_stride;
     index_t k = 0;
-    for (; k + simd::dot_step <= sizes.depth; k += simd::dot_step) {
-      if (from.row_stride == 1) {
-        __builtin_memcpy(to, own + k, simd::dot_step);
-      } else {
-        ETCH_UNROLL
-        for (index_t at = 0; at < simd::dot_step; ++at) to[at] = own[(k + at) * from.row_stride];
-      }
-      to += simd::dot_step * simd::dot_panel;
-    }
-    for (; k < sizes.depth; ++k) *to++ = own[k * from.row_stride];
+    for (; from.row_stride == 1 && k + simd::row_step <= sizes.depth; k += simd::row_step)
+      __builtin_memcpy(to + k, own + k, simd::row_step);
+    ETCH_UNROLL_BY_FOUR
+    for (; k < sizes.depth; ++k) to[k] = own[k * from.row_stride];
   }
 }
 
 // Gives the sum of the centred values.
-template <class Backend, bool IsContiguous>
+template <class Integers, bool IsContiguous>
 ETCH_INLINE std::int32_t centre_row(std::int16_t* to, const std::int8_t* from, index_t stride,
                                     index_t length, std::int32_t zero) {
-  std::int32_t sum = 0;
-  fixed::along_row<Backend, IsContiguous>(length, [&](auto lanes, index_t at) ETCH_LAMBDA {
-    using W = decltype(lanes);
-    const W centred = W::load(from + at * stride) - W::splat(zero);
-    centred.store(to + at);
-    sum += static_cast<std::int32_t>(centred.total());
-  });
-  return sum;
+  fixed::row_sum<Integers, std::int32_t> sum;
+  fixed::along_row<Integers, IsContiguous>(
+      length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+        using W = decltype(lanes);
+        const W centred = W::load(from + at * stride, count) - W::splat(zero);
+        centred.store(to + at, count);
+        sum.add(centred, count);
+      });
+  return sum.total();
 }
 
-// The result is row-major.
-template <class Backend, index_t Unroll>
+// The result is row-major. Pitch is that of the greatest depth, which is summed a Piece at a time.
+template <class Integers, index_t Pitch, index_t Piece>
 ETCH_NOINLINE void multiply_matrices(std::int8_t* result, const matrix left, const matrix right,
                                      const matmul_sizes sizes,
                                      const quantised::matrix_product terms, void* scratch) {
-  auto* const panels = static_cast<std::int8_t*>(scratch);
-  auto* const row = static_cast<std::int16_t*>(static_cast<void*>(panels + sizes.row_offset()));
-  auto* const sums = static_cast<std::int32_t*>(static_cast<void*>(panels + sizes.sums_offset()));
-  pack_columns(panels, right, sizes);
-  for (index_t y = 0; y < sizes.rows; ++y, result += sizes.columns) {
-    const std::int8_t* const from = left.data + y * left.row_stride;
-    const std::int32_t row_sum =
-        left.column_stride == 1
-            ? centre_row<Backend, true>(row, from, 1, sizes.depth, terms.left_zero)
-            : centre_row<Backend, false>(row, from, left.column_stride, sizes.depth,
-                                         terms.left_zero);
-    // These zeros cancel whatever lies in the panels' padding.
-    for (index_t k = sizes.depth; k < sizes.steps() * simd::dot_step; ++k) row[k] = 0;
-    Backend::arrange(row, sizes.steps());
-    int16::multiply_row<Backend, Unroll>(sums, row, panels, sizes.steps(), sizes.panels(),
-                                         sizes.panel_bytes());
-    const quantised::centring centred{terms.unit, -row_sum * terms.right_zero * terms.unit};
-    fixed::along_row<Backend>(sizes.columns, [&](auto lanes, index_t at) ETCH_LAMBDA {
-      using W = decltype(lanes);
-      terms.result.store(result + at,
-                         W::high(centred(W::load(sums + at)), W::splat(terms.multiplier)));
-    });
+  using product = simd::row_product<Integers, 8, Pitch, 2>;
+  const index_t sums_pitch = sizes.sums_pitch();
+  auto* const inputs = static_cast<std::int16_t*>(scratch);
+  auto* const sums = static_cast<std::int32_t*>(static_cast<void*>(inputs + 3 * Pitch));
+  std::int32_t* const more = sums + 2 * sums_pitch;
+  auto* const weights = static_cast<std::int8_t*>(static_cast<void*>(more + 2 * sums_pitch));
+  copy_columns(weights, Pitch, right, sizes);
+  // A single row has no second part, which is summed all the same and must not overflow.
+  if (sizes.rows == 1) __builtin_memset(inputs, 0, 2 * Pitch * sizeof *inputs);
+  for (index_t y = 0; y < sizes.rows; y += 2) {
+    const int parts = y + 1 < sizes.rows ? 2 : 1;
+    std::int32_t row_sums[2] = {};
+    for (int part = 0; part < parts; ++part) {
+      const std::int8_t* const from = left.data + (y + part) * left.row_stride;
+      std::int16_t* const row = inputs + (product::keeps_order ? part : 2) * Pitch;
+      row_sums[part] = left.column_stride == 1
+                           ? centre_row<Integers, true>(row, from, 1, sizes.depth, terms.left_zero)
+                           : centre_row<Integers, false>(row, from, left.column_stride, sizes.depth,
+                                                         terms.left_zero);
+      // These zeros cancel whatever lies in the weights' padding.
+      for (index_t k = sizes.depth; k < round_up(max_of(sizes.depth, 1), Piece); ++k) row[k] = 0;
+      product::arrange(inputs, part, row);
+    }
+    product::template multiply<Piece>(sums, sums_pitch, {weights, Pitch, sizes.columns}, inputs);
+    for (index_t first = Piece; Piece < Pitch && first < sizes.depth; first += Piece) {
+      product::template multiply<Piece>(more, sums_pitch, {weights + first, Pitch, sizes.columns},
+                                        inputs + product::position(first));
+      for (int part = 0; part < parts; ++part) {
+        for (index_t at = part * sums_pitch; at < part * sums_pitch + sizes.columns; ++at)
+          sums[at] += more[at];
+      }
+    }
+    for (int part = 0; part < parts; ++part, result += sizes.columns) {
+      const quantised::centring centred{terms.unit,
+                                        -row_sums[part] * terms.right_zero * terms.unit};
+      fixed::along_row<Integers>(sizes.columns, [&](auto lanes, index_t at,
+                                                    auto count) ETCH_LAMBDA {
+        using W = decltype(lanes);
+        const W own = W::load(sums + part * sums_pitch + at, count);
+        terms.result.store(result + at, W::high(centred(own), W::splat(terms.multiplier)), count);
+      });
+    }
   }
 }
 
@@ -24046,8 +30656,9 @@ struct taps {
   index_t outputs;
 };
 
-// Calls `finish(at, sum)` with the weighted sums of runs that start `step` times a position in.
-template <class Backend, index_t Count, class T, class Read, class Finish>
+// Calls `finish(at, sum, count)` with the weighted sums of runs that start `step` times a position
+// in.
+template <class Integers, index_t Count, class T, class Read, class Finish>
 ETCH_INLINE void blend(const T* from, index_t step, const taps<Count>& along, index_t output,
                        index_t length, Read read, Finish finish) {
   const T* runs[Count];
@@ -24057,28 +30668,30 @@ ETCH_INLINE void blend(const T* from, index_t step, const taps<Count>& along, in
     runs[tap] = from + along.positions[output * Count + tap] * step;
     weights[tap] = along.weights[output * Count + tap];
   }
-  along_row<Backend>(length, [&](auto lanes, index_t at) ETCH_LAMBDA {
+  along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
     using W = decltype(lanes);
-    W sum = W::high(read(W::load(runs[0] + at)), W::splat(weights[0]));
+    W sum = W::high(read(W::load(runs[0] + at, count)), W::splat(weights[0]));
     ETCH_UNROLL
     for (index_t tap = 1; tap < Count; ++tap)
-      sum = sum + W::high(read(W::load(runs[tap] + at)), W::splat(weights[tap]));
-    finish(at, sum);
+      sum = sum + W::high(read(W::load(runs[tap] + at, count)), W::splat(weights[tap]));
+    finish(at, sum, count);
   });
 }
 
 // One row-major image of (rows, width, channels). `line` has room for one of its rows.
-template <class Backend, class T, class Input, index_t RowTaps, index_t ColumnTaps, class Channels>
+template <class Integers, class T, class Input, index_t RowTaps, index_t ColumnTaps, class Channels>
 ETCH_NOINLINE void resize_image(T* to, const Input* image, index_t width, Channels channels,
                                 const taps<RowTaps> down, const taps<ColumnTaps> across,
                                 const quantised::resizing terms, std::int32_t* line) {
   for (index_t y = 0; y < down.outputs; ++y) {
-    blend<Backend>(image, width * channels, down, y, width * channels, terms.input,
-                   [&](index_t at, auto sum) ETCH_LAMBDA { sum.store(line + at); });
+    blend<Integers>(image, width * channels, down, y, width * channels, terms.input,
+                    [&](index_t at, auto sum, auto count)
+                        ETCH_LAMBDA { sum.store(line + at, count); });
     for (index_t x = 0; x < across.outputs; ++x, to += channels) {
-      blend<Backend>(
+      blend<Integers>(
           line, channels, across, x, channels, [](auto blended) ETCH_LAMBDA { return blended; },
-          [&](index_t at, auto sum) ETCH_LAMBDA { terms.result.store(to + at, sum); });
+          [&](index_t at, auto sum, auto count)
+              ETCH_LAMBDA { terms.result.store(to + at, sum, count); });
     }
   }
 }
@@ -24105,7 +30718,7 @@ void matmul(Output&& output, const Left& left, const Right& right, const matrix_
   constexpr kernels::int8::matmul_sizes largest{1, bound_of(depth),
                                                 bound_of(shape_of<Right>::extents[across])};
   static_assert(Bytes >= largest.scratch(), "etch: the scratch is too small");
-  constexpr index_t unroll = is_bounded(depth) ? 1 : kernels::fixed::unrolling(largest.steps());
+  constexpr index_t piece = is_bounded(depth) ? min_of(largest.pitch(), 32) : largest.pitch();
 
   auto result = detail::dense_output(output);
   const auto a = detail::strided_span_of<const std::int8_t>(left);
@@ -24129,31 +30742,38 @@ void matmul(Output&& output, const Left& left, const Right& right, const matrix_
   };
   constexpr dims batch_axes = row_major_order::of(down);
   do {
-    kernels::int8::multiply_matrices<simd::fixed_point<typename Backend::integers>, unroll>(
+    kernels::int8::multiply_matrices<typename Backend::integers, largest.pitch(), piece>(
         result.data, matrix_of(a), matrix_of(b), sizes, terms, space.memory);
     result.data += sizes.rows * sizes.columns;
   } while (detail::advance(position, result.extents, batch_axes));
 }
 
 // Along the last axis, of int8 or int16. `gains` and `offsets` have what `terms.gain` and
-// `terms.offset` give for each position. The output may be the input itself.
+// `terms.offset` give for each position or, if there are fewer, for equal runs of positions. With
+// two axes they have such a list for each group, which is the input's last axis but one. The output
+// may be the input itself.
 template <class Backend = simd::native, class Output, class Input, class Gains, class Offsets>
 void layer_norm(Output&& output, const Input& input, const Gains& gains, const Offsets& offsets,
                 const normalisation& terms) {
-  constexpr index_t length = shape_of<Gains>::capacity;
+  constexpr index_t length = shape_of<Input>::extents[rank_of<Input> - 1];
+  constexpr index_t gain_count = shape_of<Gains>::extents[rank_of<Gains> - 1];
+  constexpr index_t groups = shape_of<Gains>::capacity / max_of(gain_count, 1);
   static_assert(detail::is_stored<dtype_of<Output>> && detail::is_stored<dtype_of<Input>>,
                 "etch: this operator takes int8 or int16");
-  static_assert(shape_of<Input>::extents[rank_of<Input> - 1] == length && length > 0 &&
-                    shape_of<Offsets>::capacity == length,
+  static_assert(length > 0 && gain_count > 0 && length % gain_count == 0 &&
+                    shape_of<Offsets>::capacity == groups * gain_count &&
+                    (groups == 1 || groups == shape_of<Input>::extents[rank_of<Input> - 2]),
                 "etch: quantised::layer_norm takes a gain and an offset for each position");
   detail::require_shapes(detail::same_extents, output, input);
   const auto to = detail::dense_output(output);
   const auto from = detail::dense_input(input);
   if (!terms.result.is_fine() || detail::overlaps_in_part(to, from)) fault(status::invalid_value);
-  for (index_t at = 0, count = element_count(from.extents); at < count; at += length) {
-    kernels::fixed::normalise_row<simd::fixed_point<typename Backend::integers>>(
-        to.data + at, from.data + at, length, detail::dense_input(gains).data,
-        detail::dense_input(offsets).data, terms);
+  for (index_t row = 0, rows = element_count(from.extents) / length; row < rows; ++row) {
+    const index_t own = row % groups * gain_count;
+    kernels::fixed::normalise_row<typename Backend::integers, gain_count != length,
+                                  length <= kernels::fixed::short_row>(
+        to.data + row * length, from.data + row * length, length, length / gain_count,
+        detail::dense_input(gains).data + own, detail::dense_input(offsets).data + own, terms);
   }
 }
 
@@ -24207,7 +30827,7 @@ void resize(Output&& output, const Input& input, const Rows& rows, const RowWeig
   detail::require_apart(output, input);
   if (!terms.result.is_fine()) fault(status::invalid_value);
   for (index_t image = 0; image < from.extents[0]; ++image) {
-    kernels::fixed::resize_image<simd::fixed_point<typename Backend::integers>>(
+    kernels::fixed::resize_image<typename Backend::integers>(
         to.data + image * down.outputs * across.outputs * declared[3],
         from.data + image * from.extents[1] * declared[2] * declared[3], declared[2],
         std::integral_constant<index_t, declared[3]>{}, down, across, terms,
@@ -24330,7 +30950,7 @@ ETCH_INLINE constexpr W interpolated(const std::int16_t* table, W stored) {
 // step of that for every input. Gives its size, or 0 if it would pass `capacity`.
 template <class Function>
 constexpr index_t tabulate(std::int16_t* table, index_t capacity, Function result_of) {
-  using W = simd::fixed_scalar<>;
+  using W = simd::int32_array<1>;
   std::int32_t first = 2 * segment_count;
   for (std::int32_t segment = 0; segment < segment_count; ++segment) {
     const std::int32_t start = segment * segment_length - 32768;
@@ -24346,7 +30966,8 @@ constexpr index_t tabulate(std::int16_t* table, index_t capacity, Function resul
       std::int32_t drift = 0;
       for (std::int32_t offset = 0; is_close && offset < segment_length; ++offset) {
         const std::int32_t error =
-            between_knots(table, W{first}, W{pieces}, W{offset}).raw - result_of(start + offset);
+            between_knots(table, W::splat(first), W::splat(pieces), W::splat(offset)).lane[0] -
+            result_of(start + offset);
         is_close = error >= -1 && error <= 1;
         drift += error;
       }
@@ -24378,11 +30999,13 @@ struct wide_combined_rows {
       const element_row<const A> a(row(1));
       const element_row<const B> b(row(2));
       const element_row<T> results(to);
-      kernels::fixed::along_row<simd::fixed_point<Integers>, regular>(
-          length, [&](auto lanes, index_t at) ETCH_LAMBDA {
+      kernels::fixed::along_row<Integers, regular>(
+          length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
             using W = decltype(lanes);
-            terms.result.store(&results[at], terms.steps(a.template load<W, Modes::of[1]>(at),
-                                                         b.template load<W, Modes::of[2]>(at)));
+            terms.result.store(&results[at],
+                               terms.steps(a.template load<W, Modes::of[1]>(at, count),
+                                           b.template load<W, Modes::of[2]>(at, count)),
+                               count);
           });
     });
   }
@@ -24397,14 +31020,14 @@ struct interpolated_rows {
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
       const element_row<const std::int16_t> from(row(1));
       const element_row<T> results(to);
-      kernels::fixed::along_row<simd::fixed_point<Integers>, is_contiguous<Modes>>(
-          length, [&](auto lanes, index_t at) ETCH_LAMBDA {
+      kernels::fixed::along_row<Integers, is_contiguous<Modes>>(
+          length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
             using W = decltype(lanes);
-            const W found = quantised::wide::interpolated(table.entries, W::load(&from[at]));
+            const W found = quantised::wide::interpolated(table.entries, W::load(&from[at], count));
             if constexpr (sizeof(T) == 1) {
-              quantised::rounding{8, 0}.store(&results[at], found);
+              quantised::rounding{8, 0}.store(&results[at], found, count);
             } else {
-              found.store(&results[at]);
+              found.store(&results[at], count);
             }
           });
     });
@@ -24845,6 +31468,108 @@ template <class Pooled, class Image, class Boxes, class Items>
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_OPS_REGIONS_HPP
 
+#ifndef ETCH_OPS_RESAMPLING_FILTERS_HPP
+#define ETCH_OPS_RESAMPLING_FILTERS_HPP
+// FIR filters that change the rate by a whole factor, as SciPy's upfirdn does.
+
+namespace etch::ETCH_BUILD {
+
+// Gives the outputs 0, Factor and so on of a `fir`, and computes only those.
+template <class T, index_t Taps, index_t Factor, index_t Channels = 1>
+class fir_decimator {
+ public:
+  static_assert(detail::is_filter<T, Taps, Factor, Channels>());
+
+  constexpr explicit fir_decimator(const tensor<T, Taps>& taps) {
+    detail::reverse_taps<Taps>(taps_.data(), taps);
+  }
+
+  // A block that is a multiple of Factor always gives that much less.
+  template <class Output, class Input, detail::if_operands<Output, Input> = 0>
+  ETCH_INLINE void process(Output&& output, const Input& input) {
+    constexpr index_t given = shape_of<Input>::extents[0];
+    constexpr index_t room = shape_of<Output>::extents[0];
+    static_assert(is_bounded(given) || is_bounded(room) || given == room * Factor,
+                  "etch: a decimator's input is Factor times as long as its output, or one of them "
+                  "is bounded");
+    detail::resample_block<T, Channels>(
+        output, input, due(input.extent(0)),
+        [this](const auto& to, const auto& from) { filter(to, from); });
+  }
+
+  void reset() {
+    line_.reset();
+    skipped_ = 0;
+  }
+
+ private:
+  using line = detail::delay_line<T, Taps - 1, Channels>;
+
+  [[nodiscard]] index_t due(index_t samples) const {
+    return (samples + Factor - 1 - skipped_) / Factor;
+  }
+
+  ETCH_NOINLINE void filter(detail::sample_block<T> to, const detail::sample_block<const T>& from) {
+    line_.feed(from, [&](const T* newest, index_t count, index_t /*done*/) ETCH_LAMBDA {
+      const index_t outputs = due(count);
+      line::template apply<Factor>(to.part(0, outputs), newest + skipped_ * Channels, taps_.data());
+      to.data += outputs * to.step;
+      skipped_ += outputs * Factor - count;
+    });
+  }
+
+  tensor<T, Taps> taps_;
+  line line_;
+  index_t skipped_ = 0;  // the samples before the next one that gives an output
+};
+
+// Gives what a `fir` would if Factor - 1 zeros followed each sample, and multiplies none of those.
+// For a gain of 1, the taps add up to Factor.
+template <class T, index_t Taps, index_t Factor, index_t Channels = 1>
+class fir_interpolator {
+ public:
+  static_assert(detail::is_filter<T, Taps, Factor, Channels>());
+
+  constexpr explicit fir_interpolator(const tensor<T, Taps>& taps) {
+    for (index_t phase = 0; phase < Factor; ++phase)
+      detail::reverse_taps<length, Factor>(taps_.data() + phase * length, taps, phase);
+  }
+
+  template <class Output, class Input, detail::if_operands<Output, Input> = 0>
+  ETCH_INLINE void process(Output&& output, const Input& input) {
+    constexpr index_t given = shape_of<Input>::extents[0];
+    constexpr index_t room = shape_of<Output>::extents[0];
+    static_assert(is_bounded(given) || is_bounded(room) || given * Factor == room,
+                  "etch: an interpolator's output is Factor times as long as its input");
+    detail::resample_block<T, Channels>(
+        output, input, input.extent(0) * Factor,
+        [this](const auto& to, const auto& from) { filter(to, from); });
+  }
+
+  void reset() { line_.reset(); }
+
+ private:
+  static constexpr index_t length = ceil_div(Taps, Factor);  // of one phase
+  using line = detail::delay_line<T, length - 1, Channels>;
+
+  ETCH_NOINLINE void filter(const detail::sample_block<T>& to,
+                            const detail::sample_block<const T>& from) {
+    line_.feed(from, [&](const T* newest, index_t count, index_t done) ETCH_LAMBDA {
+      for (index_t phase = 0; phase < Factor; ++phase) {
+        line::template apply<1>(
+            {to.data + (done * Factor + phase) * to.step, count, Factor * to.step, to.channel_step},
+            newest, taps_.data() + phase * length);
+      }
+    });
+  }
+
+  tensor<T, Factor, length> taps_;
+  line line_;
+};
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_OPS_RESAMPLING_FILTERS_HPP
+
 #ifndef ETCH_OPS_RESIZE_HPP
 #define ETCH_OPS_RESIZE_HPP
 // Resizing, one axis at a time. Every mode of ONNX's Resize is separable, so each is a table of
@@ -25118,6 +31843,10 @@ template <class Backend, index_t Axis, class Result, class Ring, class T>
 void read_rows(Result&& result, const Ring& ring, index_t first, index_t height, index_t origin,
                T fill) {
   constexpr int axis = rules::from_front(Axis, rank_of<Ring>);
+  const auto fit = [](const dims& rows, const dims& all) {
+    return rules::reduce(rows, only(axis)) == rules::reduce(all, only(axis));
+  };
+  detail::require_shapes(fit, result, ring);
   const index_t held = max_of(ring.extent(axis), 1);
   index_t slot = (first + origin) % held;
   if (slot < 0) slot += held;
@@ -25253,23 +31982,24 @@ ETCH_INLINE constexpr bool sorts_before(T a, T b) {
   return left < right;
 }
 
-// A heap of positions in the caller's array. Its top is the one that `before` puts last.
+// A heap of positions, or of values, in the caller's array. Its top is the one that `before` puts
+// last.
 template <class Position, class Before>
 class position_heap {
  public:
   position_heap(Position* items, index_t count, Before before)
       : items_(items), count_(count), before_(before) {
-    for (index_t parent = count / 2 - 1; parent >= 0; --parent) epilogue(parent, items[parent]);
+    for (index_t parent = count / 2 - 1; parent >= 0; --parent) sift_down(parent, items[parent]);
   }
 
   [[nodiscard]] bool empty() const { return count_ == 0; }
   [[nodiscard]] Position top() const { return items_[0]; }
-  void replace_top(Position item) { epilogue(0, item); }
+  void replace_top(Position item) { sift_down(0, item); }
 
   // The top moves to just past the heap's new end.
   Position pop() {
     const Position last = top();
-    epilogue(0, items_[--count_]);
+    sift_down(0, items_[--count_]);
     return items_[count_] = last;
   }
 
@@ -25279,7 +32009,7 @@ class position_heap {
   }
 
  private:
-  void epilogue(index_t hole, Position item) {
+  void sift_down(index_t hole, Position item) {
     for (index_t child = 2 * hole + 1; child < count_; child = 2 * hole + 1) {
       if (child + 1 < count_ && before_(items_[child], items_[child + 1])) ++child;
       if (!before_(item, items_[child])) break;
@@ -25344,17 +32074,33 @@ inline bool boxes_overlap(const float* first, const float* second, const suppres
   return quotient(shared, first_area + second_area - shared) > rule.overlap_limit;
 }
 
+// Integer scores are compared with an integer, which a core with no FPU does far faster.
+template <class Score>
+auto floor_for(float floor) {
+  if constexpr (std::is_integral_v<Score>) {
+    static_assert(sizeof(Score) <= 2, "etch: integer scores have 8 or 16 bits");
+    constexpr std::int32_t beyond = 1 << 16;
+    if (!(floor < beyond)) return beyond;
+    const auto whole = floor > -beyond ? static_cast<std::int32_t>(floor) : -beyond;
+    return whole - (static_cast<float>(whole) > floor ? 1 : 0);
+  } else {
+    return floor;
+  }
+}
+
 // Writes the number of each box that one class keeps to every third element of `kept`.
-ETCH_NOINLINE inline index_t suppress_class(std::int64_t* kept, const float* boxes,
-                                            const float* scores, index_t box_count,
-                                            const suppression& rule, std::int32_t* candidates) {
+template <class Score>
+ETCH_NOINLINE index_t suppress_class(std::int64_t* kept, const float* boxes, const Score* scores,
+                                     index_t stride, index_t box_count, const suppression& rule,
+                                     std::int32_t* candidates) {
+  const auto score = [=](index_t box) { return scores[box * stride]; };
+  const auto floor = floor_for<Score>(rule.score_floor);
   index_t candidate_count = 0;
   for (std::int32_t box = 0; box < box_count; ++box) {
-    if (!rule.has_score_floor || scores[box] > rule.score_floor)
-      candidates[candidate_count++] = box;
+    if (!rule.has_score_floor || score(box) > floor) candidates[candidate_count++] = box;
   }
-  position_heap waiting(candidates, candidate_count, [scores](std::int32_t a, std::int32_t b) {
-    return sorts_before(scores[a], scores[b]) || (!sorts_before(scores[b], scores[a]) && a > b);
+  position_heap waiting(candidates, candidate_count, [score](std::int32_t a, std::int32_t b) {
+    return sorts_before(score(a), score(b)) || (!sorts_before(score(b), score(a)) && a > b);
   });
   index_t count = 0;
   while (count < rule.most_per_class && !waiting.empty()) {
@@ -25369,9 +32115,9 @@ ETCH_NOINLINE inline index_t suppress_class(std::int64_t* kept, const float* box
 
 }  // namespace detail
 
-// `boxes` is (batch, box, 4) and `scores` is (batch, class, box). Sets `count`, and writes that
-// many rows of (batch, class, box) to `selected`, which needs room for every class to keep its
-// most.
+// `boxes` is (batch, box, 4) and `scores` is (batch, class, box), of floats or narrow integers and
+// with any strides. Sets `count`, and writes that many rows of (batch, class, box) to `selected`,
+// which needs room for every class to keep its most.
 template <class Selected, class Boxes, class Scores, index_t Bytes>
 [[nodiscard]] ETCH_INLINE status non_max_suppression(Selected&& selected, index_t& count,
                                                      const Boxes& boxes, const Scores& scores,
@@ -25381,21 +32127,22 @@ template <class Selected, class Boxes, class Scores, index_t Bytes>
       Bytes >= suppression_scratch(bound_of(shape_of<Scores>::extents[2])),
       "etch: non_max_suppression needs etch::suppression_scratch(boxes) bytes of scratch");
   const auto corners = detail::dense_input(boxes);
-  const auto ranks = detail::dense_input(scores);
+  const auto ranks = detail::strided_span_of<const dtype_of<Scores>>(scores);
   const auto to = detail::dense_output(selected);
   const auto [batches, classes, box_count] = detail::split_at(ranks.extents, 1);
   if (corners.extents != dims{3, {batches, box_count, 4}}) return status::size_mismatch;
   if (!(rule.overlap_limit >= 0 && rule.overlap_limit <= 1)) return status::invalid_value;
   if (3 * batches * classes * min_of(rule.most_per_class, box_count) > element_count(to.extents))
     return status::size_past_bound;
-  if (detail::overlaps(to, corners, ranks)) return status::invalid_value;
+  if (detail::overlaps(to, corners, detail::first_element(ranks))) return status::invalid_value;
   count = 0;
   for (index_t list = 0; list < batches * classes && min_of(rule.most_per_class, box_count) > 0;
        ++list) {
     std::int64_t* row = to.data + 3 * count;
     const index_t kept = detail::suppress_class(
-        row + 2, corners.data + list / classes * box_count * 4, ranks.data + list * box_count,
-        box_count, rule, static_cast<std::int32_t*>(space.memory));
+        row + 2, corners.data + list / classes * box_count * 4,
+        ranks.data + list / classes * ranks.strides[0] + list % classes * ranks.strides[1],
+        ranks.strides[2], box_count, rule, static_cast<std::int32_t*>(space.memory));
     for (count += kept; row != to.data + 3 * count; row += 3) {
       row[0] = list / classes;
       row[1] = list % classes;
@@ -25483,7 +32230,8 @@ using etch::swap;  // NOLINT(bugprone-std-namespace-modification,misc-unused-usi
 
 #ifndef ETCH_OPS_TOP_K_HPP
 #define ETCH_OPS_TOP_K_HPP
-// The k largest or smallest elements of each row, in order, in O(n log k) and with no scratch.
+// The k largest or smallest elements of each row, or all of them, in order, in O(n log k) and with
+// no scratch.
 
 namespace etch::ETCH_BUILD {
 
@@ -25528,6 +32276,25 @@ template <extreme Wanted = extreme::largest, class Values, class Indices, class 
                                kept.extent, from.data + row * rows.extent, rows.extent);
   }
   return status::ok;
+}
+
+// Along the last axis, with the First first. A NaN counts as the largest.
+template <extreme First = extreme::smallest, class Output, class Input,
+          detail::if_operands<Output, Input> = 0>
+ETCH_INLINE void sort(Output&& output, const Input& input) {
+  using T = dtype_of<Output>;
+  detail::checked_assign(output, input);
+  const auto all = detail::dense_output(output);
+  const detail::axis_split rows = detail::split_at(all.extents, rank_of<Output> - 1);
+  const auto before = [](T a, T b) {
+    return First == extreme::smallest ? detail::sorts_before(a, b) : detail::sorts_before(b, a);
+  };
+  for (index_t row = 0; row < rows.outer; ++row)
+    detail::position_heap(all.data + row * rows.extent, rows.extent, before).sort();
+}
+template <extreme First = extreme::smallest, class Values, detail::if_operands<Values> = 0>
+ETCH_INLINE void sort(Values&& values) {
+  sort<First>(values, values);
 }
 
 }  // namespace etch::ETCH_BUILD
@@ -25991,8 +32758,9 @@ namespace detail {
 template <class T, index_t Length>
 constexpr tensor<T, Length> sum_of_cosines(symmetry kind, double level, double first,
                                            double second) {
-  static_assert(Length > 0 && std::is_floating_point_v<T>,
-                "etch: a window has a static, positive length, and is of float or double");
+  static_assert(
+      Length > 0 && (std::is_floating_point_v<T> || is_fixed<T>),
+      "etch: a window has a static, positive length, and is of float, double or fixed point");
   tensor<T, Length> window;
   T* const values = window.data();
   const index_t period = kind == symmetry::periodic ? Length : Length - 1;
@@ -26034,6 +32802,8 @@ inline constexpr tensor<T, Length> blackman_window =
 #pragma clang fp reciprocal(on)
 #endif
 #endif
+
+#pragma GCC diagnostic pop
 
 #pragma pop_macro("min")
 #pragma pop_macro("max")

@@ -81,12 +81,16 @@ def test_kernels(build, tmp_path):
         assert 1000 <= count < 1250, "1000 instructions and one reading of the counter"
 
 
-@pytest.mark.parametrize("build", [name for name in BUILDS if name not in ("vnni-model", "sdot", "i8mm")])
+@pytest.mark.parametrize(
+    "build", [name for name in BUILDS if name not in ("vnni-model", "sdot", "i8mm")]
+)
 @pytest.mark.parametrize("part", ["lanes", "filters"])
 def test_library(part, build, tmp_path):
     toolchain, rank, flags, _ = BUILDS[build]
     source = Path(__file__).with_name(f"{part}.cpp")
-    status, response = Program(toolchain, toolchain["compilers"][rank], source, tmp_path, flags).run(b"")
+    status, response = Program(
+        toolchain, toolchain["compilers"][rank], source, tmp_path, flags
+    ).run(b"")
     lines = response.decode().splitlines()
     assert [line for line in lines if not line.startswith("ok ")] == ["done"], lines[-1:]
     assert status == 0

@@ -174,7 +174,7 @@ def test_a_loop_over_time(tmp_path, squash, is_gru):
         ("y = InstanceNormalization(x, scale, scale)", "cumulative layer norm"),
         ('y = Pad<mode="wrap">(x, pads)', "circular"),
         (
-            't = Transpose<perm=[2,0,1]>(x) '
+            "t = Transpose<perm=[2,0,1]>(x) "
             'y = RNN<hidden_size=4, direction="bidirectional">(t, w, w)',
             "bidirectional=True",
         ),
