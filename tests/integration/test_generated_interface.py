@@ -170,8 +170,8 @@ def test_inputs_in_each_others_places_are_refused(tmp_path):
 @pytest.mark.parametrize("language", ["c", "c++"])
 def test_the_c_header_names_statuses_the_version_and_the_stack(tmp_path, language):
     model = ROOT / "examples/quantised/digits_int8.onnx"
-    options = ["--name=net", "--target=cortex-m4", f"--language={language}"]
-    etch("compile", model, "-o", tmp_path, *options)
+    options = ["--target=cortex-m4", f"--language={language}"]
+    etch("compile", model, "-o", tmp_path, "--name=net", *options)
     (tmp_path / "main.c").write_text(
         """#include <stdio.h>
         #include "net.h"

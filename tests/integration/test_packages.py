@@ -230,7 +230,7 @@ def test_a_package_replaces_etchs_files_and_no_others(tmp_path):
     assert names == {"Kconfig", "library.properties", "src", "examples", "net.manifest"}
     other = ["compile", DIGITS, "-o", tmp_path / "net", "--package=arduino"]
     assert "a folder of its own" in etch(*other, "--target=portable", status=1).stderr
-    assert "is for microcontrollers" in etch(*other, status=2).stderr
+    assert "is for microcontrollers" in etch(*other, "--language=c++", status=2).stderr
     assert "only with --package library" in package("cmsis", tmp_path, "--flag=-Os", status=2)
     library = ["compile", DIGITS, "-o", tmp_path / "lib", "--package=library", "--float-abi=soft"]
     assert "hard and softfp, and not soft" in etch(*library, "--target=cortex-m55", status=2).stderr

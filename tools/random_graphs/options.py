@@ -36,6 +36,8 @@ class Trial:
 
 
 def value_of(option: str, words: list[str]) -> str | None:
+    if option in words[:-1]:
+        return words[words.index(option) + 1]
     return next((w.partition("=")[2] for w in words if w.startswith(f"{option}=")), None)
 
 

@@ -253,7 +253,7 @@ constexpr void encode_sparsely(const filter_bank& bank, const std::int8_t* value
     index_t last = -1;
     for (index_t k = 0; k < bank.depth(); ++k) {
       const std::int8_t weight = values[bank.position(filter, k)];
-      if (weight == 0 && k - last < UINT8_MAX) continue;
+      if (weight == 0 && k - last < index_t{UINT8_MAX}) continue;
       put(static_cast<std::int8_t>(k - last));
       put(weight);
       last = k;
