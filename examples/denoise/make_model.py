@@ -1,6 +1,7 @@
 """Writes a denoiser for clips of one second, in float and in int8. It needs etch-onnx[quantise]."""
 
 from pathlib import Path
+from typing import Literal
 
 import etch
 import numpy as np
@@ -71,9 +72,7 @@ def noisy_tone(seed: int) -> NDArray[np.int16]:
 if __name__ == "__main__":
     onnx.save(float_model(), HERE / "float.onnx")
     clips = ({"noisy": noisy_tone(seed)} for seed in range(20))
-    network = dict.fromkeys(["bins", "smooth", "gate", "gain", "by_frame"], "int8")
-    print(
-        etch.quantise(
-            HERE / "float.onnx", HERE / "int8.onnx", clips, layers={"*": "float"} | network
-        )
-    )
+    layers: dict[str, Literal["int8", "float"]] = {"*": "float"}
+    for name in ("bins", "smooth", "gate", "gain", "by_frame"):
+        layers[name] = "int8"
+    print(etch.quantise(HERE / "float.onnx", HERE / "int8.onnx", clips, layers=layers))

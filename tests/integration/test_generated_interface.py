@@ -176,7 +176,8 @@ def test_the_c_header_names_statuses_the_version_and_the_stack(tmp_path, languag
         """#include <stdio.h>
         #include "net.h"
         int main(void) {
-          printf("%d %d %d etch %s", ETCH_OK, ETCH_CANCELLED, NET_CALL_STACK_BYTES, NET_ETCH_VERSION);
+          printf("%d %d %d etch %s", ETCH_OK, ETCH_CANCELLED, NET_CALL_STACK_BYTES,
+                 NET_ETCH_VERSION);
         }"""
     )
     subprocess.run(["gcc", "-std=c99", "-Wpedantic", "-Werror", "main.c"], cwd=tmp_path, check=True)

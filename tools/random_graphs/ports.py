@@ -36,7 +36,7 @@ def with_quantised_state(graph: Graph, draw: random.Random) -> Graph:
     size = draw.randint(1, 6)
     zeros = [draw.randint(-128, 127) for _ in range(2)]
     zeros[1] = draw.choice(zeros)
-    fresh = np.int8([draw.randint(-128, 127) for _ in range(size)])
+    fresh = np.array([draw.randint(-128, 127) for _ in range(size)], np.int8)
     state = graph.input(np.stack([fresh, np.full(size, zeros[1], np.int8)]))
     if draw.random() < 0.5:
         parts = graph.add_many("Split", [state], 2, num_outputs=2)
