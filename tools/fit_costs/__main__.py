@@ -29,8 +29,8 @@ PRIORS = {
 }
 # For models unlike any in the suite: a factor, and some bytes for the term that every model has.
 SPARE = {
-    "stack": (1.0, "any call: frame", {"c++": 350, "c": 220}),
-    "code": (1.42, "any call: entry", {"c++": 780, "c": 900}),
+    "stack": (1.0, "any call: frame", {"c++": 250, "c": 220}),
+    "code": (1.42, "any call: entry", {"c++": 600, "c": 900}),
 }
 
 

@@ -139,6 +139,18 @@ def recurrent(n: Network, op: str, units: int, steps: int) -> list[str]:
     return [n.layer(op, *operands, hidden_size=units, **options)]
 
 
+def small_lstm(n: Network) -> list[str]:
+    weights = [n.weights(1, 32, depth, axis=1) for depth in (3, 8)]
+    states = n.layer("LSTM", n.input(16, 1, 3), *weights, n.noise(1, 64), hidden_size=8)
+    return [n.dense(n.node("Squeeze", states, [1]), 8, 1)]
+
+
+def small_product(n: Network) -> list[str]:
+    """Its rows fill no tile, so its sums go through a buffer on the stack."""
+    product = n.layer("MatMul", n.input(3, 4), n.weights(4, 3, axis=1))
+    return [n.layer("Mul", n.layer("Tanh", product), n.input(3, 3))]
+
+
 def attention(n: Network, tokens: int | str = 12) -> list[str]:
     x = n.input(1, tokens, 32)
     normal = n.layer("LayerNormalization", x, n.noise(32), n.noise(32))
@@ -262,6 +274,8 @@ FAMILIES = [
     Family("gru", partial(recurrent, op="GRU", units=96, steps=1), "float w8 int8"),
     Family("short-gru", partial(recurrent, op="GRU", units=16, steps=10), "float"),
     Family("lstm", partial(recurrent, op="LSTM", units=32, steps=6), "float int8"),
+    Family("small-lstm", small_lstm, "float", ("--stream=x0=0",)),
+    Family("small-product", small_product, "float"),
     Family("attention", attention, "float int8"),
     Family("bounded-attention", partial(attention, tokens="n"), "float", ("--max=n=20",)),
     Family("spectrogram", partial(spectrogram, size=256), "float"),

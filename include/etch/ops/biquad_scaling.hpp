@@ -40,10 +40,9 @@ class biquad_scaling {
       }
       const int earlier = exponent;
       // A little over one is what rounding makes of a gain of one.
-      for (exponent = 0; at + 1 < Sections && peak > 1.01 && exponent > -most; peak /= 4)
-        --exponent;
-      for (; at + 1 < Sections && peak > 0 && peak <= 1.01 / 4 && exponent < most; peak *= 4)
-        ++exponent;
+      const bool is_scaled = at + 1 < Sections && peak > 0;
+      for (exponent = 0; is_scaled && peak > 1.01 && exponent > -most; --exponent) peak /= 4;
+      for (; is_scaled && peak <= 1.01 / 4 && exponent < most; ++exponent) peak *= 4;
       const double gain = power_of_two(exponent - earlier);
       to[at] = {whole(b0 * gain), whole(b1 * gain), whole(b2 * gain), whole(minus_a1),
                 whole(minus_a2)};
