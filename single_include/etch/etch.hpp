@@ -7915,7 +7915,7 @@ struct word_pair {
   }
 };
 
-// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+// NOLINTBEGIN(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
 // An operation on each word, by one of three sequences, for lanes of 8, 16 and 32 bits.
 #define ETCH_BY_WIDTH(name, bytes, halves, word)                                        \
   template <class L>                                                                    \
@@ -7929,7 +7929,7 @@ struct word_pair {
     };                                                                                  \
     return {each(a.first, b.first), each(a.second, b.second)};                          \
   }
-// NOLINTEND(cppcoreguidelines-macro-usage)
+// NOLINTEND(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
 
 struct arm_dsp_lanes : no_lanes {
   static constexpr int bytes = 8;
