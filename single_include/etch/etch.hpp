@@ -21907,18 +21907,33 @@ constexpr bool has_one_position(const window_geometry& geometry) {
 template <class V, int Panel, int Vectors, index_t Channels, index_t Taps, class T>
 ETCH_NOINLINE void sum_one_position(T* results, const T* const* taps, const T* weights) {
   constexpr index_t run = Channels % 8 == 0 ? 8 : 4;
+  constexpr int in_panel = Panel / simd::lanes<V>;
+  constexpr int panels = Vectors / in_panel;
   V sums[1][Vectors];
   ETCH_UNROLL
   for (V& sum : sums[0]) sum = V(T{});
   for (index_t tap = 0; tap < Taps; ++tap) {
     if (taps[tap] == nullptr) continue;
-    const T* right = weights + tap * Channels * Panel;
+    // Panels lie too far apart for a load's offset, so each has a pointer of its own.
+    const T* right[panels];
+    ETCH_UNROLL
+    for (int panel = 0; panel < panels; ++panel)
+      right[panel] = simd::opaque(weights + (panel * Taps + tap) * Channels * Panel);
     simd::for_each_piece<Channels, run>([&](index_t first, auto count) ETCH_LAMBDA {
-      const T* const inputs[] = {taps[tap] + first};
       ETCH_UNROLL
-      for (index_t at = 0; at < decltype(count)::value; ++at)
-        add_outer_product<V, Panel>(sums, inputs, at, right + at * Panel, Taps * Channels * Panel);
-      right += count * Panel;
+      for (index_t at = 0; at < decltype(count)::value; ++at) {
+        V loaded[Vectors];
+        ETCH_UNROLL
+        for (int vector = 0; vector < Vectors; ++vector)
+          loaded[vector] = simd::load<V>(right[vector / in_panel] + at * Panel +
+                                         vector % in_panel * simd::lanes<V>);
+        const V input(taps[tap][first + at]);
+        ETCH_UNROLL
+        for (int vector = 0; vector < Vectors; ++vector)
+          sums[0][vector] = simd::fma(input, loaded[vector], sums[0][vector]);
+      }
+      ETCH_UNROLL
+      for (const T*& each : right) each = simd::opaque(each + count * Panel);
     });
   }
   store_tile(results, 0, sums);
