@@ -68,6 +68,8 @@ class Graph:
     is_compared_with_plain: bool = False
     # Results of float layers among those. Their last bits depend on the order of sums.
     unrounded: set[str] = field(default_factory=set)
+    # The last few steps of a stream. They keep their number where a short clip has fewer.
+    latest: set[str] = field(default_factory=set)
     has_results: bool = True  # `values` holds those of its outputs
 
     def name(self, value: Array) -> str:

@@ -179,7 +179,9 @@ class Rows:
         d = self.d
         if self.is_open and d.chance(0.5):
             latest = [-d.random.randint(2, 4)], [2**63 - 1], [2]
-            return d.add("Slice", x, *map(d.constant, latest))
+            steps = self.stored(d.add("Slice", x, *map(d.constant, latest)))
+            d.graph.latest.add(steps)
+            return steps
         kind = 1 if self.is_open else d.pick(0, 0, 1, 2, 3)
         if kind == 0 and d.chance(0.3):
             return d.add(d.pick("AveragePool", "MaxPool"), x, kernel_shape=d.shape(x)[2:])
@@ -225,7 +227,8 @@ def generate_rows(
             if d.chance(0.08):
                 d.graph.outputs.append(x)
     with contextlib.suppress(Unsuitable):
-        x = rows.stored(rows.head(x)) if d.chance(0.3) else x
+        head = rows.head(x) if d.chance(0.3) else x
+        x = head if head == x or head in d.graph.latest else rows.stored(head)
     graph = d.graph.reduced(list(dict.fromkeys([*d.graph.outputs, x])))
     graph.is_compared_with_plain = rows.is_quantised
     return graph

@@ -142,12 +142,15 @@ class Runner:
         def is_wrong(graph: Graph, name: str) -> bool:
             if not graph.has_results:
                 return False
+            got = results[name]
+            if name in graph.latest:
+                got = got[:, :, got.shape[2] - graph.values[name].shape[2] :]
             if name in same and name in graph.unrounded:
                 last_bits = 1e-6 * np.abs(same[name]).max()
-                return not np.allclose(results[name], same[name], rtol=0, atol=last_bits)
+                return not np.allclose(got, same[name], rtol=0, atol=last_bits)
             if name in same:
-                return not np.array_equal(results[name], same[name])
-            return differs(results[name], graph.values[name], name in graph.rounded)
+                return not np.array_equal(got, same[name])
+            return differs(got, graph.values[name], name in graph.rounded)
 
         wrong = [[name for name in graph.outputs if is_wrong(graph, name)] for graph in graphs]
         return [Fault(f"wrong outputs: {names}") if names else None for names in wrong]
