@@ -233,8 +233,8 @@ def test_what_depends_on_an_open_length_is_refused(tmp_path, nodes):
 def dilated_stack(length=256):
     weights = {f"w{at}": noise(16, 16, 2, seed=at) / 5 for at in range(4)}
     layers = " ".join(
-        f"c{at} = Conv<dilations=[{2**at}], pads=[{2**at},0]>(h{at}, w{at}) "
-        f"h{at + 1} = Tanh(c{at})"
+        f"""c{at} = Conv<dilations=[{2**at}], pads=[{2**at},0]>(h{at}, w{at})
+        h{at + 1} = Tanh(c{at})"""
         for at in range(4)
     )
     return model_from(
