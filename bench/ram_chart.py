@@ -13,7 +13,7 @@ PLANS = {"fastest": ("a layer at a time", "#b8b8b8"), "balanced": ("in chains", 
 
 def steps_of(schedule: str) -> list[tuple[float, int]]:
     """Each layer's share of the work, and what the arena then holds."""
-    command = ["etch", "inspect", *sys.argv[1:], "--json", f"--schedule={schedule}"]
+    command = ["etch", "inspect", *sys.argv[1:], "--json", "--estimate", f"--schedule={schedule}"]
     layers = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["layers"]
     total = sum(layer["multiply_accumulates"] for layer in layers)
     return [(layer["multiply_accumulates"] / total, layer["live_bytes"]) for layer in layers]

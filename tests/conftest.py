@@ -7,6 +7,9 @@ import pytest
 
 CTEST_SKIPPED = 77
 
+# Hundreds of tests call `inspect`, and only those in test_costs.py need it to build the model.
+os.environ["ETCH_ESTIMATE"] = "1"
+
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="run the tests of slow.txt, and no others")

@@ -1,11 +1,9 @@
 // etch bench: time on the host, executed instructions and estimated cycles on an emulated core,
 // and measured cycles on a board.
 #include <algorithm>
-#include <random>
 
 #include "cli/footprint.hpp"
 #include "cli/json.hpp"
-#include "cli/sequences.hpp"
 #include "emit/weights.hpp"
 #include "load/load.hpp"
 #include "runner/execute.hpp"
@@ -13,38 +11,6 @@
 namespace etch::importer {
 
 namespace {
-
-// Noise at the input's largest size. Wide integers are zeros, since they are often indices.
-Constant made_up(const TensorType& type) {
-  Constant data(type.type, to_integers(bounds_of(type.declared())));
-  std::mt19937 generator;
-  with_type(type.type, [&]<class T>(T) {
-    for (T& element : data.writable<T>()) {
-      const int noise = static_cast<int>(generator() % 2048) - 1024;
-      element = is_float<T> ? convert<T>(noise / 1024.0) : convert<T>(sizeof(T) == 1 ? noise : 0);
-    }
-  });
-  return data;
-}
-
-// The last is measured. A stream's come after its warm-up, and go round its files if they are
-// short.
-std::vector<Inputs> calls_for(const Imported& model) {
-  const Graph& graph = model.graph;
-  std::int64_t chunks = 1;
-  Inputs inputs = model.samples;
-  for (const Port& input : graph.inputs) {
-    if (graph.stream && input.row_axis >= 0 && inputs.contains(input.name))
-      chunks =
-          std::max(chunks, inputs.at(input.name).shape()[input.row_axis] / graph.stream->chunk);
-    if (!inputs.contains(input.name)) inputs.emplace(input.name, made_up(*input.value));
-  }
-  if (!graph.stream) return {inputs};
-  std::vector<Inputs> calls;
-  while (std::ssize(calls) <= graph.stream->warm_up_calls)
-    calls.push_back(chunk_of(graph, inputs, std::ssize(calls) % chunks));
-  return calls;
-}
 
 void check_has_cycles(const Options& options) {
   const bool has_time = !options.clock || options.tools.board;
@@ -99,7 +65,7 @@ Execution measure_on_board(const Interface& model, std::vector<Inputs> calls,
 
 Measurements measure(const Compilation& compilation, const Options& options) {
   const Interface& model = *compilation.interface;
-  const std::vector<Inputs> calls = calls_for(compilation.imported);
+  const std::vector<Inputs> calls = calls_to_measure(compilation.imported);
   if (!options.tools.board) return {execute(model, calls, options.tools), {}, options.clock};
   Measurements found{{}, measure_on_board(model, calls, options.tools), options.clock};
   ToolOptions emulated = options.tools;
@@ -130,9 +96,8 @@ Json report_on(const Options& options) {
   const Measurements found = measure(compilation, options);
   const bool is_emulated = found.program && found.program->counts_instructions;
   if (is_emulated) {
-    check_budgets(
-        compilation, options,
-        Estimates{found.program->stack_bytes, found.program->flash_bytes - weight_bytes(graph)});
+    const std::int64_t code = found.program->flash_bytes - weight_bytes(graph);
+    check_budgets(compilation, options, {found.program->stack_bytes, true}, {code, true});
     if (!found.program->why_no_cycles.empty())
       note("there is no estimate of cycles: " + found.program->why_no_cycles);
   }

@@ -13,7 +13,8 @@ struct Options {
   std::vector<std::string> files;  // FILE or NAME=FILE
   fs::path output;
   bool json = false;
-  bool builds_program = false;  // so budgets leave out the estimate of the code
+  bool builds_program = false;  // so the budgets leave out the code
+  bool only_estimates = false;  // never run a compiler to measure the stack, the code or the cycles
   Request request;
   Settings settings;
   EmitOptions emit;

@@ -58,9 +58,10 @@ int compile_command(const Options& given) {
   const Package* const package = options.package.empty() ? nullptr : &find_package(options.package);
   const bool is_built = package != nullptr && !package->is_source;
   const ToolOptions& tools = options.tools;
-  if (!is_built && !(tools.compiler.empty() && tools.flags.empty() && tools.float_abi.empty()))
+  if (tools.are_chosen() && !is_built && !options.settings.max_ram && !options.max_flash) {
     throw UsageError(
-        "compile takes --compiler, --flag and --float-abi only with --package library");
+        "compile takes --compiler, --flag and --float-abi only with --package library or a budget");
+  }
   if (package != nullptr && package->is_source) {
     options.emit.weights_as_arrays = true;
     options.emit.always_assembly = false;

@@ -45,7 +45,6 @@ std::vector<Occupant> constants_of(const Graph& graph) {
 Footprint::Footprint(const Compilation& compilation)
     : layers(summarise_layers(compilation.imported.graph, compilation.plan)),
       flash_bytes(weight_bytes(compilation.imported.graph)),
-      estimates(estimates_for(compilation.plan, compilation.interface->settings)),
       peak_step(fullest_step(compilation.plan)),
       peak_layer(layer_at(layers, peak_step)) {
   for (const LayerSummary& layer : layers) multiply_accumulates += layer.multiply_accumulates;
@@ -92,17 +91,38 @@ void check_address_space(const Compilation& compilation, const Target& target) {
          listing(Footprint(compilation).peak()));
 }
 
+void check_budgets(const Compilation& compilation, const Options& options) {
+  const auto [stack, code] = estimates_for(compilation.plan, options.settings);
+  // `run` and `verify` are often given flags such as -O0, and their code is not the firmware's.
+  const bool counts_code = !options.builds_program;
+  // The estimates are meant to be high, but the firmware depends on this answer, so they are
+  // trusted only with room to spare. No measurement can help where there is no room at all.
+  const auto is_in_doubt = [&](std::optional<std::int64_t> budget, std::int64_t known,
+                               std::int64_t estimate) {
+    if (!budget || *budget <= known) return false;
+    if (options.builds_program) return known + estimate > *budget;
+    return options.tools.are_chosen() || known + 2 * estimate > *budget;
+  };
+  CallCosts costs{{stack}, {code}, {}};
+  if (is_in_doubt(options.settings.max_ram, compilation.ram_bytes(), stack) ||
+      (counts_code && options.max_flash &&
+       is_in_doubt(options.max_flash, weight_bytes(compilation.imported.graph), code)))
+    costs = measure_costs(compilation, options);
+  check_budgets(compilation, options, costs.stack,
+                counts_code ? costs.code : Figure<std::int64_t>{});
+}
+
 void check_budgets(const Compilation& compilation, const Options& options,
-                   const std::optional<Estimates>& measured) {
-  auto [stack, code] = measured ? *measured : estimates_for(compilation.plan, options.settings);
-  if (!measured && options.builds_program) code = 0;
-  const auto beside = [&](std::int64_t bytes, std::string_view what) {
-    return bytes == 0 ? ""
-                      : fmt::format(" and {}{} of {}", measured ? "" : "an estimated ",
-                                    grouped(bytes), what);
+                   Figure<std::int64_t> stack, Figure<std::int64_t> code) {
+  const auto beside = [](Figure<std::int64_t> bytes, std::string_view what) {
+    return bytes.value == 0
+               ? ""
+               : fmt::format(" and {} {} of {}", bytes.is_measured ? "a measured" : "an estimated",
+                             grouped(bytes.value), what);
   };
   std::vector<std::string> faults;
-  if (options.settings.max_ram && compilation.ram_bytes() + stack > *options.settings.max_ram) {
+  if (options.settings.max_ram &&
+      compilation.ram_bytes() + stack.value > *options.settings.max_ram) {
     const Footprint footprint(compilation);
     faults.push_back(fmt::format(
         "the model needs {} bytes of RAM{}, and --max-ram allows {}. At the peak, in {}, it "
@@ -122,7 +142,7 @@ void check_budgets(const Compilation& compilation, const Options& options,
   }
   if (options.max_flash) {
     const Graph& graph = compilation.imported.graph;
-    if (const std::int64_t bytes = weight_bytes(graph); bytes + code > *options.max_flash) {
+    if (const std::int64_t bytes = weight_bytes(graph); bytes + code.value > *options.max_flash) {
       faults.push_back(fmt::format(
           "the model needs {} bytes of constants{}, and --max-flash allows {}. The largest "
           "constants are:{}",

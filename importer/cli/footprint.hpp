@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/compilation.hpp"
-#include "plan/cost.hpp"
+#include "cli/measurement.hpp"
 
 namespace etch::importer {
 
@@ -24,7 +24,6 @@ struct Footprint {
   std::vector<LayerSummary> layers;
   std::int64_t multiply_accumulates = 0;
   std::int64_t flash_bytes;
-  Estimates estimates;
   std::vector<Occupant> ram;  // largest first
   int peak_step = 0;          // when the arena is fullest
   std::string peak_layer;
@@ -40,8 +39,10 @@ std::string listing(const std::vector<Occupant>& occupants);
 void check_address_space(const Compilation& compilation, const Target& target);
 
 // Refuses a model that passes --max-ram or --max-flash, naming the tensors that take the most.
-// The stack and the code are estimated, unless they have been `measured`.
+// The stack and the code are measured if their estimates leave the answer in doubt.
+void check_budgets(const Compilation& compilation, const Options& options);
+// The same, where the stack and the code are already known.
 void check_budgets(const Compilation& compilation, const Options& options,
-                   const std::optional<Estimates>& measured = {});
+                   Figure<std::int64_t> stack, Figure<std::int64_t> code);
 
 }  // namespace etch::importer

@@ -14,18 +14,27 @@ namespace {
 
 constexpr std::size_t costliest_shown = 5;
 
-double cycles_of(const Compilation& compilation, const LayerSummary& layer) {
-  const Plan& plan = compilation.plan;
-  return cycles_of(plan, plan.steps[layer.step], compilation.interface->settings);
-}
-
-// To two significant digits; none for a core whose rates are not in cycles.
-std::optional<std::int64_t> rough_cycles(const Compilation& compilation) {
-  const Settings& settings = compilation.interface->settings;
-  if (!settings.target.has_cycle_timings) return std::nullopt;
-  const double cycles = std::max(cycles_of(compilation.plan, settings), 1.0);
+// An estimate is rounded to two significant digits. There is none where the rates are not cycles.
+std::optional<std::int64_t> rough_cycles(const Compilation& compilation, const CallCosts& costs) {
+  if (costs.cycles.is_measured) return std::llround(costs.cycles.value);
+  if (!compilation.interface->settings.target.has_cycle_timings) return std::nullopt;
+  const double cycles = std::max(costs.cycles.value, 1.0);
   const double unit = std::pow(10.0, std::max(std::floor(std::log10(cycles)) - 1, 0.0));
   return std::llround(std::round(cycles / unit) * unit);
+}
+
+Json costs_json(const Compilation& compilation, const CallCosts& costs) {
+  Json fields = Json::object();
+  if (const auto cycles = rough_cycles(compilation, costs)) fields["rough_cycles"] = *cycles;
+  if (costs.code.value == 0) return fields;
+  fields["estimated_stack_bytes"] = costs.stack.value;
+  fields["estimated_code_bytes"] = costs.code.value;
+  Json& measured = fields["measured"] = Json::array();
+  if (costs.stack.is_measured) measured.push_back("stack");
+  if (costs.code.is_measured) measured.push_back("code");
+  if (costs.cycles.is_measured) measured.push_back("cycles");
+  if (!costs.why_estimated.empty()) fields["why_estimated"] = costs.why_estimated;
+  return fields;
 }
 
 Json tensor_json(const TensorRecord& tensor) {
@@ -44,8 +53,8 @@ Json tensor_json(const TensorRecord& tensor) {
   return entry;
 }
 
-void print_json_report(const Compilation& compilation, const std::vector<TensorRecord>& tensors,
-                       const std::string& fault) {
+void print_json_report(const Compilation& compilation, const CallCosts& costs,
+                       const std::vector<TensorRecord>& tensors, const std::string& fault) {
   Json report;
   if (compilation.interface) {
     const Footprint footprint(compilation);
@@ -58,11 +67,7 @@ void print_json_report(const Compilation& compilation, const std::vector<TensorR
               {"outputs", ports_json(compilation.imported.graph.outputs)},
               {"peak", Json::array()},
               {"layers", Json::array()}};
-    if (const auto cycles = rough_cycles(compilation)) report["rough_cycles"] = *cycles;
-    if (footprint.estimates.code_bytes > 0) {
-      report["estimated_stack_bytes"] = footprint.estimates.stack_bytes;
-      report["estimated_code_bytes"] = footprint.estimates.code_bytes;
-    }
+    report.update(costs_json(compilation, costs));
     for (const Occupant& each : footprint.peak()) {
       report["peak"].push_back(
           {{"name", each.name}, {"type", each.type}, {"place", each.place}, {"bytes", each.bytes}});
@@ -70,7 +75,7 @@ void print_json_report(const Compilation& compilation, const std::vector<TensorR
     for (const LayerSummary& layer : footprint.layers) {
       Json& entry = report["layers"].emplace_back(to_json(layer));
       if (report.contains("rough_cycles"))
-        entry["rough_cycles"] = std::llround(cycles_of(compilation, layer));
+        entry["rough_cycles"] = std::llround(costs.step_cycles[layer.step]);
     }
     for (const Region& region : compilation.plan.regions)
       report["regions"][region.memory.name] = region.bytes;
@@ -120,26 +125,36 @@ void print_layers(std::string_view title, std::span<const LayerSummary> layers,
   }
 }
 
-void print_costs(const Compilation& compilation) {
-  const Footprint footprint(compilation);
+void print_totals(const Compilation& compilation, const Footprint& footprint,
+                  const CallCosts& costs) {
+  const auto print_margined = [](std::string_view what, Figure<std::int64_t> bytes) {
+    if (bytes.value == 0) return;
+    fmt::print("  and the {:<11} {:>15} bytes or fewer, {}\n", what, grouped(bytes.value),
+               bytes.is_measured ? "measured, with a margin" : "by estimate");
+  };
   fmt::print("RAM                   {:>15} bytes, of which the arena is {}\n",
              grouped(compilation.ram_bytes()), grouped(compilation.plan.arena_bytes));
   for (const Region& region : compilation.plan.regions)
     fmt::print("  in {:<16} {:>15} bytes of {}\n", region.memory.name, grouped(region.bytes),
                grouped(region.memory.bytes));
-  const auto& [stack, code] = footprint.estimates;
-  if (code > 0)
-    fmt::print("  and the stack       {:>15} bytes or fewer, by estimate\n", grouped(stack));
+  print_margined("stack", costs.stack);
   fmt::print("Flash                 {:>15} bytes of constants\n", grouped(footprint.flash_bytes));
-  if (code > 0)
-    fmt::print("  and the code        {:>15} bytes or fewer, by estimate\n", grouped(code));
+  print_margined("code", costs.code);
   fmt::print("Multiply-accumulates  {:>15}\n", grouped(footprint.multiply_accumulates));
-  if (const auto cycles = rough_cycles(compilation))
-    fmt::print("Cycles, roughly       {:>15}; `etch bench` is closer\n", grouped(*cycles));
+  if (const auto cycles = rough_cycles(compilation, costs)) {
+    fmt::print("Cycles, roughly       {:>15} {}\n", grouped(*cycles),
+               costs.cycles.is_measured ? "from a run in the emulator" : "by estimate");
+  }
+  if (!costs.why_estimated.empty())
+    fmt::print("Not all is measured: {}\n", printable(costs.why_estimated));
+}
 
+void print_costs(const Compilation& compilation, const CallCosts& costs) {
+  const Footprint footprint(compilation);
+  print_totals(compilation, footprint, costs);
   std::vector<LayerSummary> costliest = footprint.layers;
   std::ranges::stable_sort(costliest, std::greater{}, [&](const LayerSummary& layer) {
-    return cycles_of(compilation, layer);
+    return costs.step_cycles[layer.step];
   });
   costliest.resize(std::min(costliest.size(), costliest_shown));
   if (!costliest.empty())
@@ -213,11 +228,16 @@ int inspect_command(const Options& options) {
       return std::ranges::count(options.tensors, tensor.name) == 0;
     });
   }
-  if (compilation.interface && !options.html.empty()) write_page(compilation, options);
+  CallCosts costs;
+  if (compilation.interface) {
+    const bool is_worth_measuring = fault.empty() && options.tensors.empty();
+    costs = is_worth_measuring ? measure_costs(compilation, options) : estimate_costs(compilation);
+    if (!options.html.empty()) write_page(compilation, costs, options);
+  }
   if (options.json) {
-    print_json_report(compilation, tensors, fault);
+    print_json_report(compilation, costs, tensors, fault);
   } else {
-    if (compilation.interface && options.tensors.empty()) print_costs(compilation);
+    if (compilation.interface && options.tensors.empty()) print_costs(compilation, costs);
     if (!tensors.empty()) print_tensors(tensors);
   }
   if (!fault.empty()) throw Refusal(fault);

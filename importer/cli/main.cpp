@@ -262,6 +262,10 @@ struct CommandLine {
                "Spend time to fit in this much RAM, or fail");
     add_schedule_options(command, options);
     add_budget(command, "--max-flash", options.max_flash, "Fail if the model needs more flash");
+    command
+        .add_flag("--estimate", options.only_estimates,
+                  "Only estimate the stack, code and cycles; run no compiler to measure them")
+        ->envname("ETCH_ESTIMATE");
     return command;
   }
 
@@ -313,7 +317,7 @@ struct CommandLine {
     app.require_subcommand(1);
     app.footer("Example: etch inspect model.onnx\n`etch VERB --help` lists a verb's options.");
 
-    CLI::App& inspect = with_model(
+    CLI::App& inspect = with_tools(
         add_verb("inspect", "Show RAM, flash, the cost per layer and every tensor's shape",
                  "model.onnx --target cortex-m4", inspect_command));
     inspect.add_option("TENSOR", options.tensors, "Show only these tensors");

@@ -157,14 +157,13 @@ std::string layer_table(const Footprint& footprint, const std::vector<double>& c
 
 }  // namespace
 
-void write_page(const Compilation& compilation, const Options& options) {
+void write_page(const Compilation& compilation, const CallCosts& costs, const Options& options) {
   if (fs::exists(options.html) && !read_file(options.html).starts_with(opening))
     refuse("{} is not a page that etch wrote; give --html another name", options.html.string());
   const Footprint footprint(compilation);
   std::vector<double> cycles;
   for (const LayerSummary& layer : footprint.layers)
-    cycles.push_back(
-        cycles_of(compilation.plan, compilation.plan.steps[layer.step], options.settings));
+    cycles.push_back(costs.step_cycles[layer.step]);
   const std::string page = fmt::format(
       R"({0}<html lang="en">
 <meta charset="utf-8">

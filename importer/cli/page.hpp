@@ -2,10 +2,11 @@
 #pragma once
 
 #include "cli/compilation.hpp"
+#include "cli/measurement.hpp"
 
 namespace etch::importer {
 
 // Refuses to replace a file that is not such a page.
-void write_page(const Compilation& compilation, const Options& options);
+void write_page(const Compilation& compilation, const CallCosts& costs, const Options& options);
 
 }  // namespace etch::importer

@@ -1,5 +1,6 @@
-// What it costs to run layers a block of rows at a time. The scheduler weighs thousands of chains,
-// so it prices their overheads with these few figures, against the layers' fitted cycles.
+// The overheads of running layers depth-first, a block of rows at a time. The scheduler compares
+// thousands of possible chains, too many to plan each. So it adds these few prices to the cycles
+// that the layers take when they run whole.
 #pragma once
 
 #include <algorithm>
@@ -11,11 +12,11 @@ namespace etch::importer {
 // In the units of `Resource::time`.
 struct BlockPrices {
   double statement = 110;  // to find a block's rows, and call a kernel on them
-  double idle_stage = 8;   // to pass a stage that is not due
-  double copied_byte;      // by a kernel, which moves two bytes for each that it can multiply
-  double staged_element;   // of a copy whose sizes or strides are not those of a plain block
-  // Each block reads the weights again, and may end in a part of a tile. That costs as much as the
-  // products of this many pixels, which is more the faster those are.
+  double idle_stage = 8;   // to skip a stage that has no block to make at this tick
+  double copied_byte;      // a kernel copies a byte in half the time of one multiplication
+  double staged_element;   // to copy one element with a general, strided loop
+  // Each block loads the weights again, and its last tile may be partly empty. That costs as much
+  // as computing this many more pixels. The faster the microkernel, the more pixels that is.
   double pixels_per_restart;
 
   explicit BlockPrices(const Settings& settings)

@@ -8,7 +8,7 @@ namespace etch::importer {
 
 enum class Resource {
   time,   // in cycles on a core whose timings are known, and otherwise in instructions
-  stack,  // in bytes, on the safe side
+  stack,  // in bytes, too high rather than too low
   code,   // likewise
 };
 

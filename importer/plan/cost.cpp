@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "graph/elementwise.hpp"
 #include "graph/layers.hpp"
 #include "graph/packing.hpp"
 #include "graph/statements.hpp"
@@ -15,6 +16,19 @@ namespace {
 // bound in place of an estimate.
 constexpr std::int64_t unmeasured_stack = 64 << 10;
 constexpr std::int64_t unknown_core_stack = 8 << 10;
+// For a huge angle, a sine or a cosine calls a routine that works with many digits of pi. Floats
+// use etch's own routine, and doubles the C library's.
+constexpr std::int64_t range_reduction_stack = 128;
+constexpr std::int64_t double_range_reduction_stack = 900;
+
+bool takes_angles(const Node& node) {
+  const auto is_periodic = [](Fn function) {
+    return function == Fn::sin || function == Fn::cos || function == Fn::tan;
+  };
+  if (const auto* composite = node.as<Composite>())
+    return std::ranges::any_of(composite->steps, is_periodic, &Composite::Step::function);
+  return node.as<Map>() != nullptr && is_periodic(node.as<Map>()->function);
+}
 
 // The tensors that a step reads from memory.
 std::vector<const Value*> operands_of(const Plan& plan, const Step& step) {
@@ -25,11 +39,6 @@ std::vector<const Value*> operands_of(const Plan& plan, const Step& step) {
     }
   }
   return operands;
-}
-
-bool is_bounded(const Plan& plan, const Step& step) {
-  return !step.result()->is_static() ||
-         !std::ranges::all_of(operands_of(plan, step), &Value::is_static);
 }
 
 bool has_epilogue(const Plan& plan, const Step& step) {
@@ -115,7 +124,7 @@ std::vector<std::string> forms_of(const Plan& plan, const Step& step) {
                              : is_integer_layer(leader) ? "int8 layer"
                                                         : "float layer";
   std::vector<std::string> forms;
-  if (is_bounded(plan, step)) forms.push_back(family + ": bounded");
+  if (has_run_time_sizes(plan, step)) forms.push_back(family + ": bounded");
   if (has_epilogue(plan, step)) forms.push_back(family + ": epilogue");
   if (const auto* window = leader.as<WindowLayer>()) {
     if (window->rows) forms.push_back(family + ": by rows");
@@ -173,10 +182,28 @@ std::int64_t estimated_stack(const Plan& plan, const Settings& settings) {
   double most = 0;
   for (const Step& step : plan.steps)
     most = std::max(most, cost_of(Resource::stack, stack_work(plan, step, settings), settings));
-  return round_up(std::llround(most), 10);
+  return round_up(std::llround(most), 10) + slow_path_stack_bytes(plan);
 }
 
 }  // namespace
+
+bool has_run_time_sizes(const Plan& plan, const Step& step) {
+  if (step.result() == nullptr) return false;
+  return !step.result()->is_static() ||
+         !std::ranges::all_of(operands_of(plan, step), &Value::is_static);
+}
+
+std::int64_t slow_path_stack_bytes(const Plan& plan) {
+  std::int64_t bytes = 0;
+  for (const Step& step : plan.steps) {
+    for (const Node* node : step.nodes) {
+      if (!takes_angles(*node)) continue;
+      const bool is_double = node->output()->type == DType::float64;
+      bytes = std::max(bytes, is_double ? double_range_reduction_stack : range_reduction_stack);
+    }
+  }
+  return bytes;
+}
 
 Work time_work(const Plan& plan, const Step& step, const Settings& settings) {
   Work once;
@@ -184,7 +211,7 @@ Work time_work(const Plan& plan, const Step& step, const Settings& settings) {
     once["any control: calls"] = 1;
   } else {
     for (const Node* node : step.nodes) add(once, work_of(*node, settings));
-    if (is_bounded(plan, step)) once["any bounded step: calls"] = 1;
+    if (has_run_time_sizes(plan, step)) once["any bounded step: calls"] = 1;
     if (kernel_of(step.leader()) == loop_kernel) add(once, loop_work(plan, step));
     if (step.leader().as<WindowLayer>() != nullptr) add(once, layout_work(plan, step.leader()));
   }
@@ -221,7 +248,7 @@ Work code_work(const Plan& plan, const Settings& settings) {
     if (!writes) continue;
     for (const std::string& routine : shared_routines(plan, step, settings.language))
       work[routine + ": shared"] = 1;
-    if (is_bounded(plan, step)) work["any bounded step: shared"] = 1;
+    if (has_run_time_sizes(plan, step)) work["any bounded step: shared"] = 1;
     const bool is_new = instances.insert(signature_of(plan, step)).second;
     if (!is_new && settings.language == Language::cpp) {
       ++work["any statement: repeated"];

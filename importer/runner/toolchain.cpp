@@ -159,6 +159,10 @@ Toolchain find_compiler(const Settings& settings, const ToolOptions& options) {
   return compiler_of(entry_of(settings.target), settings.target, options, false);
 }
 
+Toolchain find_linker(const Settings& settings, const ToolOptions& options) {
+  return compiler_of(entry_of(settings.target), settings.target, options, true);
+}
+
 Toolchain find_toolchain(const Settings& settings, const ToolOptions& options) {
   const Json entry = entry_of(settings.target);
   Toolchain tools = compiler_of(entry, settings.target, options, true);

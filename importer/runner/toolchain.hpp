@@ -17,6 +17,11 @@ struct ToolOptions {
   std::string float_abi;           // in place of the target's usual one
   int wait_states = 0;             // of flash, for the estimate of cycles
   std::shared_ptr<Board> board;    // that runs the model, in place of a program built here
+
+  // Whether the user has asked for another compiler or other flags than the target's usual ones.
+  [[nodiscard]] bool are_chosen() const {
+    return !(compiler.empty() && flags.empty() && float_abi.empty());
+  }
 };
 
 struct Toolchain {
@@ -32,7 +37,9 @@ struct Toolchain {
 
 // Refuses, naming the Debian package, if a program is missing.
 Toolchain find_toolchain(const Settings& settings, const ToolOptions& options);
-// The same with no emulator, for code that is built and not run.
+// The same with no emulator, for a program that is linked and not run.
+Toolchain find_linker(const Settings& settings, const ToolOptions& options);
+// The compiler alone, for code that is not linked.
 Toolchain find_compiler(const Settings& settings, const ToolOptions& options);
 
 }  // namespace etch::importer

@@ -50,6 +50,7 @@ def check(trial: Trial, seeds: range, shrinks: bool) -> list[Fault | None]:
 
 
 def main() -> int:
+    os.environ["ETCH_ESTIMATE"] = "1"  # or each call of `inspect` would build its graph
     parser = argparse.ArgumentParser(prog="./dev random", description=__doc__, allow_abbrev=False)
     parser.add_argument("count", type=int)
     parser.add_argument("--seed", type=int, default=0, help="of the first graph")

@@ -33,7 +33,7 @@ def inspect(
             for name, array in calibrated.example.items()
             if array.ndim > 0
         ]
-        options = ["--json", f"--target={target}", "--schedule=fastest", *shapes]
+        options = ["--json", "--estimate", f"--target={target}", "--schedule=fastest", *shapes]
         steps = json.loads(call("inspect", str(path), *options)[0])["layers"]
     layers = {node.name: layer for layer in calibrated.scheme.layers for node in layer.nodes}
     found: dict[Layer, Compiled] = {}
