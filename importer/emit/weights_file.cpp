@@ -105,7 +105,7 @@ std::string declare_weights_functions(const Interface& model, const Contents& fi
 /* `weights` points at a copy of {0}, or of any file that etch has made for the same code. */
 #define {1}_BYTES {2}
 #define {1}_ALIGNMENT {3}
-#define {1}_FINGERPRINT {5:#x}
+#define {1}_FINGERPRINT {5:#x}u
 /* Check a file once, before the model reads it. `bytes` is how much there is at `weights`. */
 {4})",
                   weights_file_name(model), model.macro("weights"), file.size(),

@@ -16,6 +16,7 @@ from support import (
     ROOT,
     assert_outputs,
     check,
+    failure,
     model_from,
     needs,
     noise,
@@ -48,6 +49,53 @@ def test_recurrent_layers(tmp_path, op, gates, more):
     inputs = {"x": noise(5, 2, 3)}
     wanted = run(model, tmp_path, inputs, "--target=portable", "--flag=-O0")
     assert_outputs(model, run(model, tmp_path, inputs, C), wanted)
+
+
+def test_recurrent_layers_with_lengths_peepholes_and_other_activations(tmp_path):
+    model = model_from(
+        """g (float[5,3,2] x, int32[3] n) => (y, h, c, gy, gh, ry) {
+        y, h, c = LSTM<hidden_size=3, direction="bidirectional">(x, w, r, , n, , start, peepholes)
+        gy, gh = GRU<hidden_size=4, direction="bidirectional", clip=0.8,
+            activations=["HardSigmoid", "ScaledTanh", "Affine", "ThresholdedRelu"],
+            activation_alpha=[0.3, 1.5, -0.5, 0.1], activation_beta=[0.4, 0.7, 0.6]>(x, w, g, b, n)
+        wide = Cast<to=11>(x)  ry = RNN<hidden_size=2, activations=["Softsign"]>(wide, d, d) }""",
+        w=noise(2, 12, 2),
+        r=noise(2, 12, 3),
+        g=noise(2, 12, 4),
+        b=noise(2, 24),
+        start=noise(2, 3, 3),
+        peepholes=noise(2, 9),
+        d=np.float64(noise(1, 2, 2)),
+    )
+    inputs = {"x": noise(5, 3, 2), "n": np.int32([3, 0, 5])}
+    wanted = run(model, tmp_path, inputs, "--target=portable", "--flag=-O0")
+    generated(model, tmp_path)
+    assert_outputs(model, called(GCC, tmp_path, inputs, wanted), wanted)
+    assert "not allow" in failure(model, tmp_path, inputs | {"n": np.int32([3, 6, 5])}, C)
+
+
+def test_resizing_at_run_time_gives_what_the_tables_of_fixed_sizes_give(tmp_path):
+    mappings = "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric"
+    modes = ['mode="linear"', 'mode="cubic"', 'mode="cubic", exclude_outside=1']
+    modes += [f'nearest_mode="{each}"' for each in ("floor", "ceil", "round_prefer_ceil")]
+    ways = [
+        f'{mode}, coordinate_transformation_mode="{mapping}"'
+        for mode in [*modes, 'mode="nearest"']
+        for mapping in [*mappings.split(), "tf_crop_and_resize"]
+    ]
+    nodes = [f"Resize<{way}>(x, roi, , sizes)" for way in ways]
+    nodes += ['Resize<mode="linear", antialias=1>(x, , scales)', "Resize(x, , scales)"]
+    model = model_from(
+        f"""g (float[2,n] x, float[2,m] like) => ({", ".join(f"y{at}" for at in range(len(nodes)))})
+        {{ sizes = Shape(like)  {"  ".join(f"y{at} = {node}" for at, node in enumerate(nodes))} }}""",
+        roi=np.float32([0, -0.25, 1, 0.875]),
+        scales=np.float32([1, 0.4]),
+    )
+    for n, m in ((6, 9), (12, 1)):
+        inputs = {"x": noise(2, n), "like": noise(2, m)}
+        wanted = run(model, tmp_path, inputs, C, "--flag=-O0")
+        got = run(model, tmp_path, inputs, C, "--flag=-O0", "--max=n=12", "--max=m=9")
+        assert_outputs(model, got, wanted)
 
 
 def test_a_spectrum_and_an_index_over_two_axes(tmp_path):
@@ -207,6 +255,22 @@ def test_a_core_with_no_libm_is_lent_an_exact_square_root(core, tmp_path):
     with np.errstate(invalid="ignore"):
         wanted = np.sqrt(x)
     np.testing.assert_array_equal(run(model, tmp_path, {"x": x}, C, "--target", core)[0], wanted)
+
+
+@pytest.mark.parametrize("core", [pytest.param("hexagon", marks=HEXAGON)])
+def test_and_the_activations_of_a_network_in_doubles(core, tmp_path):
+    sizes = [0, 1e-310, 1e-20, *np.geomspace(1e-4, 700, 40), 709.7, 750, 1e300, np.inf, np.nan]
+    x = np.float64([*sizes, *np.negative(sizes)])
+    functions = {"Exp": np.exp, "Log": np.log, "Tanh": np.tanh, "Sqrt": np.sqrt, "Abs": np.abs}
+    functions["Sigmoid"] = lambda x: 1 / (1 + np.exp(-x))
+    functions["Softplus"] = lambda x: np.logaddexp(0, x)
+    functions["Elu"] = lambda x: np.where(x < 0, np.expm1(x), x)
+    nodes = "  ".join(f"y{op} = {op}(x)" for op in functions)
+    model = model_from(f"g (double[{len(x)}] x) => (y{', y'.join(functions)}) {{ {nodes} }}")
+    results = run(model, tmp_path, {"x": x}, C, "--target", core)
+    with np.errstate(all="ignore"):
+        for (op, function), got in zip(functions.items(), results, strict=True):
+            np.testing.assert_allclose(got, function(x), rtol=2e-15, atol=1e-320, err_msg=op)
 
 
 @pytest.mark.parametrize("options", [[], ["--io-in-arena"]])

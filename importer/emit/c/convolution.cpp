@@ -1,19 +1,20 @@
-// Convolutions and matrix products in C. Each load serves a row or a column of a tile of sums.
+// Convolutions and matrix products in C. They are direct loops with no im2col, tiled so that each
+// loaded input or weight is used for a whole row or column of accumulators.
 #include "emit/c/filters.hpp"
 #include "emit/c/narrow.hpp"
 
 namespace etch::importer::c {
 namespace {
 
-// The rows of a tile that suit an axis of this extent.
+// The number of rows for a tile along an axis of this extent.
 std::int64_t rows_along(const Extent& extent, const std::string& type) {
   std::int64_t rows = tile_rows(type);
-  // What is left over goes singly, which is slower.
+  // Leftover positions go one at a time, which is slower, so at most a third may be left over.
   while (rows > 1 && extent.bound() % rows * 3 > extent.bound()) --rows;
   return rows;
 }
 
-Index moved(Index at, int axis, const std::string& by) {
+Index shifted(Index at, int axis, const std::string& by) {
   at[axis] += " + " + by;
   return at;
 }
@@ -42,7 +43,8 @@ class Convolution {
     const Extent& length = node_.output()->shape[axis_];
     const std::int64_t rows = rows_along(length, filters_.sum_type);
     Index at = out_.outer_loops(node_, only(1) | only(axis_));
-    // With no pixels to share the weights, a test for each tap costs little beside many channels.
+    // With one pixel to a tile and many channels, testing each tap for padding costs little. So the
+    // interior gets no code of its own.
     if (rows == 1 && shape_[1] >= 8) {
       at[axis_] = out_.loop(length, "at");
       return write_tile(at, 1, false);
@@ -51,7 +53,7 @@ class Convolution {
         out_, length, rows,
         [&](const std::string& first) {
           at[axis_] = first;
-          return window_.interior(at, moved(at, axis_, std::to_string(rows - 1)));
+          return window_.interior(at, shifted(at, axis_, std::to_string(rows - 1)));
         },
         [&](const std::string& first, bool is_interior) {
           at[axis_] = first;
@@ -60,18 +62,18 @@ class Convolution {
   }
 
  private:
-  // The element of the input for a row of the tile, in a channel.
+  // Gives the input element that one row of the tile reads from a channel.
   using Input = std::function<std::string(std::int64_t row, const std::string& channel)>;
 
-  void accumulate(Sums& sums, std::int64_t rows, const std::string& channel, const Input& input,
-                  const NarrowMatrix::Weight& weight) {
+  void accumulate(Accumulators& sums, std::int64_t rows, const std::string& channel,
+                  const Input& input, const NarrowMatrix::Weight& weight) {
     const std::string first = fmt::format("({}) / {} * {}", conv_.groups == 1 ? "0" : sums.first(),
                                           shape_[0] / conv_.groups, shape_[1]);
     const std::string widening = is_floating(image_.type) ? "" : '(' + filters_.sum_type + ')';
     Index values(rows);
     for (std::int64_t row = 0; !is_depthwise_ && row < rows; ++row)
       values[row] = out_.let(filters_.sum_type, input(row, first + " + " + channel), "value");
-    sums.each([&] {
+    sums.for_each_column([&] {
       const std::string factor =
           rows == 1 ? weight() : out_.let(filters_.sum_type, weight(), "weight");
       for (std::int64_t row = 0; row < rows; ++row) {
@@ -87,20 +89,20 @@ class Convolution {
     std::vector<Window::Place> all;
     all.reserve(rows);
     for (std::int64_t row = 0; row < rows; ++row)
-      all.push_back(window_.place(moved(at, axis_, std::to_string(row)), tap));
+      all.push_back(window_.place(shifted(at, axis_, std::to_string(row)), tap));
     return all;
   }
 
-  [[nodiscard]] std::string decoded(std::string weight, const std::string& filter) const {
+  [[nodiscard]] std::string unpacked_weight(std::string weight, const std::string& filter) const {
     if (filters_.is_paired) {
-      weight = fmt::format("(etch_field({}, {}, 4) - 8)", weight,
+      weight = fmt::format("(etch_bit_field({}, {}, 4) - 8)", weight,
                            simplified(fmt::format("({}) % 2", filter)));
     }
     return filters_.offsets ? fmt::format("({} + {})", weight, filters_.offsets->load({filter}))
                             : weight;
   }
 
-  void sum_plain(Sums& sums, const Index& at, std::int64_t rows, bool is_interior) {
+  void sum_plain(Accumulators& sums, const Index& at, std::int64_t rows, bool is_interior) {
     const int depth = out_.depth();
     const Index tap = window_.taps({}, is_interior && shape_[1] == 1);
     const auto where = places(at, rows, tap);
@@ -113,15 +115,15 @@ class Convolution {
         index.insert(index.end(), tap.begin(), tap.end());
         return index;
       };
-      const Array weights = out_.near(filters_.weights, in_filters(sums.first()), "filter");
+      const Array weights = out_.rebased(filters_.weights, in_filters(sums.first()), "filter");
       const Array image =
-          is_depthwise_ ? out_.near(image_, where[0].of(sums.first()), "pixel") : image_;
+          is_depthwise_ ? out_.rebased(image_, where[0].of(sums.first()), "pixel") : image_;
       accumulate(
           sums, rows, channel,
           [&](std::int64_t row, const std::string& own) {
             return is_padding ? filters_.padding : image.load(where[row].of(own));
           },
-          [&] { return decoded(weights.load(in_filters(sums.column())), sums.column()); });
+          [&] { return unpacked_weight(weights.load(in_filters(sums.column())), sums.column()); });
       out_.close_to(outside);
     };
     const bool tests = !is_interior && !where[0].inside.empty();
@@ -135,38 +137,40 @@ class Convolution {
   }
 
   // Weight-only quantised filters are read in the order of their blocks, which may span taps.
-  void sum_narrow(Sums& sums, const Index& at, std::int64_t rows, bool is_interior) {
-    narrow_->along(sums, "0", [&](const std::string& k, const NarrowMatrix::Weight& weight) {
-      const auto where = places(at, rows, window_.taps(fmt::format("{} / {}", k, shape_[1])));
-      if (!is_interior && !where[0].inside.empty())
-        out_.open(fmt::format("if ({})", where[0].inside));
-      const bool has_one_tap = narrow_->layout().depth == shape_[1];
-      accumulate(
-          sums, rows, has_one_tap ? k : fmt::format("{} % {}", k, shape_[1]),
-          [&](std::int64_t row, const std::string& channel) {
-            return image_.load(where[row].of(channel));
-          },
-          weight);
-    });
+  void sum_narrow(Accumulators& sums, const Index& at, std::int64_t rows, bool is_interior) {
+    narrow_->for_each_weight(
+        sums, "0", [&](const std::string& k, const NarrowMatrix::Weight& weight) {
+          const auto where = places(at, rows, window_.taps(fmt::format("{} / {}", k, shape_[1])));
+          if (!is_interior && !where[0].inside.empty())
+            out_.open(fmt::format("if ({})", where[0].inside));
+          const bool has_one_tap = narrow_->layout().depth == shape_[1];
+          accumulate(
+              sums, rows, has_one_tap ? k : fmt::format("{} % {}", k, shape_[1]),
+              [&](std::int64_t row, const std::string& channel) {
+                return image_.load(where[row].of(channel));
+              },
+              weight);
+        });
   }
 
   void write_tile(const Index& at, std::int64_t rows, bool is_interior) {
-    Sums sums(out_, {.columns = shape_[0],
-                     .type = filters_.sum_type,
-                     .rows = rows,
-                     .in_group = is_depthwise_ ? 0 : shape_[0] / conv_.groups});
+    Accumulators sums(out_, {.columns = shape_[0],
+                             .type = filters_.sum_type,
+                             .rows = rows,
+                             .in_group = is_depthwise_ ? 0 : shape_[0] / conv_.groups});
     if (narrow_) {
       sum_narrow(sums, at, rows, is_interior);
     } else {
       sum_plain(sums, at, rows, is_interior);
     }
     constexpr std::int64_t short_sum = 32;
-    const Sums::Total total =
-        sums.totals(is_interior && checked_count(shape_) <= short_sum * shape_[0]);
-    Index own = moved(at, axis_, total.row);
+    const Accumulators::Total total =
+        sums.loop_over_totals(is_interior && checked_count(shape_) <= short_sum * shape_[0]);
+    Index own = shifted(at, axis_, total.row);
     own[1] = total.column;
-    out_.give(node_, own,
-              out_.let(value_type(node_.output()->type), filters_.result(total.value, own[1])));
+    out_.finish_with(
+        node_, own,
+        out_.let(value_type(node_.output()->type), filters_.result(total.value, own[1])));
   }
 
   StepWriter& out_;
@@ -213,23 +217,23 @@ void multiply_matrices(StepWriter& out, const Node& node, const std::string& typ
   const std::int64_t most = rows_along(product.shape[down], type);
   const auto write_tile = [&](const std::string& first, bool is_whole) {
     const std::int64_t rows = is_whole ? most : 1;
-    Sums sums(out, {.columns = product.shape.back(), .type = type, .rows = rows});
+    Accumulators sums(out, {.columns = product.shape.back(), .type = type, .rows = rows});
     const int depth = out.depth();
     const std::string k = out.loop(node.inputs[0]->shape.back(), "k");
     Index values;
     for (std::int64_t row = 0; row < rows; ++row)
       values.push_back(element(0, fmt::format("{} + {}", first, row), k));
-    sums.each([&] {
+    sums.for_each_column([&] {
       const std::string weight = element(1, k, sums.column());
       for (std::int64_t row = 0; row < rows; ++row)
         out.line("{} = {};", sums.sum(row), accumulate(sums.sum(row), values[row], weight));
     });
     out.close_to(depth);
-    const Sums::Total total = sums.totals();
+    const Accumulators::Total total = sums.loop_over_totals();
     Index at = outer;
     at[down] = first + " + " + total.row;
     at[down + 1] = total.column;
-    out.give(node, at, out.let(value_type(product.type), result(total.value)));
+    out.finish_with(node, at, out.let(value_type(product.type), result(total.value)));
   };
   in_tiles(out, product.shape[down], most, [](const std::string&) { return Index{}; }, write_tile);
 }

@@ -1,4 +1,5 @@
-// Calls of the user's own functions, in C.
+// Calls the functions that the user supplies with --custom, and declares the C types that they
+// take.
 #include "emit/custom.hpp"
 
 #include <ranges>
@@ -56,7 +57,7 @@ struct Member {
   }
 };
 
-// By their names in C.
+// A node's attributes, by their names in C.
 std::map<std::string, Member> members_of(const Custom& custom) {
   Identifiers names;
   std::map<std::string, Member> members;
@@ -66,6 +67,7 @@ std::map<std::string, Member> members_of(const Custom& custom) {
   return members;
 }
 
+// Declares an `etch_input` or `etch_output` for a tensor, and gives its name.
 std::string described(StepWriter& out, const Value* tensor, const std::string& type) {
   if (tensor == nullptr) return out.let(type, "{NULL, 0, 0, NULL}", "tensor");
   std::string shape = "NULL";
@@ -98,7 +100,8 @@ std::string custom_declarations(const Interface& model) {
             "the nodes of {} have different types for the attribute {}, which C cannot tell apart",
             custom->routine, name);
     }
-    // With no statement of its own, a header that has the name after all clashes with this one.
+    // The compiler has to confirm the scratch size that the importer read from the header. If none
+    // was found, the name is defined here, so that a definition that was missed clashes with it.
     checks[custom->routine] = fmt::format(
         fmt::runtime(
             custom->states_scratch
@@ -141,7 +144,7 @@ bool write_custom(StepWriter& out, const Node& node) {
   out.line("const int code = {}({}, &attributes, {});", custom->routine, comma_separated(arguments),
            out.scratch("void"));
   out.line("if (code != ETCH_OK) return etch_outcome(code, {});",
-           string_literal(node.origins.front()->name));
+           string_literal(origin_name(node)));
   return true;
 }
 

@@ -6,34 +6,38 @@
 namespace etch::importer::c {
 namespace {
 
-std::string byte_arithmetic(const Terms& terms, Fn function, const std::string& a,
+std::string int8_arithmetic(const Requantisation& parameters, Fn function, const std::string& a,
                             const std::string& b) {
-  const std::string left = terms["left"];
-  const std::string right = terms["right"];
-  const std::string sum = terms.out.let(
+  const std::string left = parameters["left"];
+  const std::string right = parameters["right"];
+  const std::string sum = parameters.out.let(
       "int32_t",
       function == Fn::multiply ? fmt::format("({} + {}) * ({} + {})", a, left, b, right)
                                : fmt::format("(int32_t)((int64_t){} * {} + (int64_t){} * {} + {})",
-                                             a, left, b, right, terms["offset"]),
+                                             a, left, b, right, parameters["offset"]),
       "sum");
-  const Stage stage = stage_of(terms);
-  return requantised(sum, terms["multiplier"], stage);
+  const OutputStage stage = output_stage_of(parameters);
+  return requantised(sum, parameters["multiplier"], stage);
 }
 
-std::string wide_arithmetic(const Terms& terms, Fn function, const std::string& a,
-                            const std::string& b) {
-  const std::string left = terms.out.let("int32_t", centred(a, terms.group("a")));
+std::string int16_arithmetic(const Requantisation& parameters, Fn function, const std::string& a,
+                             const std::string& b) {
+  const std::string left = parameters.out.let("int32_t", centred(a, parameters.group("a")));
   if (function == Fn::leaky_relu) {
-    return rounded_steps(
-        fmt::format("etch_high({0}, {0} > 0 ? {1} : {2})", left, terms["multiplier"], b), terms);
+    return rounded_steps(fmt::format("etch_multiply_high({0}, {0} > 0 ? {1} : {2})", left,
+                                     parameters["multiplier"], b),
+                         parameters);
   }
-  const std::string right = terms.out.let("int32_t", centred(b, terms.group("b")));
+  const std::string right = parameters.out.let("int32_t", centred(b, parameters.group("b")));
   if (function == Fn::multiply) {
-    return rounded_steps(
-        fmt::format("etch_high(etch_high({}, {}), {})", left, right, terms["multiplier"]), terms);
+    return rounded_steps(fmt::format("etch_multiply_high(etch_multiply_high({}, {}), {})", left,
+                                     right, parameters["multiplier"]),
+                         parameters);
   }
-  const std::string first = fmt::format("etch_high({}, {})", left, terms["left"]);
-  return rounded_steps(fmt::format("{} + etch_high({}, {})", first, right, terms["right"]), terms);
+  const std::string first = fmt::format("etch_multiply_high({}, {})", left, parameters["left"]);
+  return rounded_steps(
+      fmt::format("{} + etch_multiply_high({}, {})", first, right, parameters["right"]),
+      parameters);
 }
 
 std::string looked_up(StepWriter& out, const Node& node, Index index) {
@@ -48,7 +52,7 @@ std::string looked_up(StepWriter& out, const Node& node, Index index) {
                                              : rounded_steps(found, "8", "0", DType::int8);
 }
 
-// A storage type is decoded by a table.
+// An 8-bit float, or a type of under 8 bits, is decoded through a table of all its values.
 std::optional<std::string> cast(StepWriter& out, DType from, DType to, const std::string& operand) {
   if (!is_storage_type(from)) return converted(from, to, operand);
   Constant codes(from, {std::int64_t{1} << bits_of(from)});
@@ -88,9 +92,10 @@ std::string element_of(StepWriter& out, const Node& node, const Index& index) {
   if (node.as<Quantise>() != nullptr) {
     const scaling by = scaling_of(node.output());
     const std::string steps =
-        applied(Fn::divide, from, {in[0], out.real_term(node, "scale", by.scale)}).value();
+        applied(Fn::divide, from, {in[0], out.real_parameter(node, "scale", by.scale)}).value();
     return result(fmt::format("({0})etch_quantise({1}, {2}, INT{3}_MIN, INT{3}_MAX)", c_type(type),
-                              steps, out.term(node, "zero_point", by.zero), 8 * size_of(type)));
+                              steps, out.parameter(node, "zero_point", by.zero),
+                              8 * size_of(type)));
   }
   if (node.as<QuantiseBy>() != nullptr)
     return result(fmt::format("(int8_t)etch_quantise({} / {}, (int32_t){}, INT8_MIN, INT8_MAX)",
@@ -99,14 +104,14 @@ std::string element_of(StepWriter& out, const Node& node, const Index& index) {
       node.inputs[0]->quantisation->is_per_tensor()) {
     const scaling by = scaling_of(node.inputs[0]);
     const std::string steps =
-        out.let("int32_t", in[0] + " - " + out.term(node, "zero_point", by.zero), "steps");
-    return result(
-        applied(Fn::multiply, type, {"(float)" + steps, out.real_term(node, "scale", by.scale)}));
+        out.let("int32_t", in[0] + " - " + out.parameter(node, "zero_point", by.zero), "steps");
+    return result(applied(Fn::multiply, type,
+                          {"(float)" + steps, out.real_parameter(node, "scale", by.scale)}));
   }
   if (const auto* layer = node.as<QuantisedArithmetic>()) {
-    const Terms terms{out, node, arithmetic_terms(node)};
-    return result(is_wide(node) ? wide_arithmetic(terms, layer->function, in[0], in[1])
-                                : byte_arithmetic(terms, layer->function, in[0], in[1]));
+    const Requantisation parameters{out, node, arithmetic_terms(node)};
+    return result(is_wide(node) ? int16_arithmetic(parameters, layer->function, in[0], in[1])
+                                : int8_arithmetic(parameters, layer->function, in[0], in[1]));
   }
   const auto* function = node.as<Composite>();
   if (function == nullptr) StepWriter::cannot_print(node);

@@ -28,7 +28,8 @@ Constant unpacked(const Node& node, const Bank& bank, DType type) {
   return Constant::from(type, Conv::filter_shape(node), weights);
 }
 
-// Two neighbouring filters share a byte, the even one in its low half. Each is stored 8 higher.
+// Two neighbouring filters share a byte, the even one in its low half. Each 4-bit weight is stored
+// plus 8, so that it is unsigned.
 Constant in_pairs(const Constant& weights) {
   Integers shape = weights.shape();
   const std::int64_t depth = weights.count() / shape.front();
@@ -46,31 +47,33 @@ Array list_of(StepWriter& out, std::string_view role, DType type, const Integers
 }
 
 std::string padding_of(StepWriter& out, const Node& node, std::int32_t zero) {
-  return zero == 0 && !out.model.has_weights_file() ? "" : out.term(node, "input_zero", zero);
+  return zero == 0 && !out.model.has_weights_file() ? "" : out.parameter(node, "input_zero", zero);
 }
 
 Filters for_int8(StepWriter& out, const Node& node, const kernels::int8::filter_bank& bank) {
   namespace header = kernels::int8::header;
-  const auto terms = node.inputs[2]->constant->elements<std::int32_t>();
+  const auto parameters = node.inputs[2]->constant->elements<std::int32_t>();
   const auto list = [&](std::string_view role, DType type, std::int64_t which) {
-    const auto own = terms.subspan(header::size + which * bank.parameter_stride(), bank.filters);
+    const auto own =
+        parameters.subspan(header::size + which * bank.parameter_stride(), bank.filters);
     return list_of(out, role, type, {own.begin(), own.end()});
   };
   const Constant weights = unpacked(node, bank, DType::int8);
   const bool is_paired = bank.stored == quantised::encoding::nibbles;
   Filters filters{"int32_t", with_filters_last(out, is_paired ? in_pairs(weights) : weights),
-                  padding_of(out, node, terms[header::input_zero]), is_paired};
-  if (terms[header::asymmetric] != 0) filters.offsets = list("weight_offsets", DType::int16, 2);
+                  padding_of(out, node, parameters[header::input_zero]), is_paired};
+  if (parameters[header::asymmetric] != 0)
+    filters.offsets = list("weight_offsets", DType::int16, 2);
   const Array biases = list("biases", DType::int32, 0);
   filters.result = [=](const std::string& sum, const std::string& filter) {
     return sum + " + " + biases.load({filter});
   };
   if (node.output()->type != DType::int8) return filters;
-  const Stage stage{out.term(node, "output_zero", terms[header::output_zero]),
-                    out.term(node, "output_low", terms[header::low]),
-                    out.term(node, "output_high", terms[header::high]),
-                    out.term(node, "output_bits", terms[header::bits]),
-                    fmt::to_string(terms[header::to_even] != 0)};
+  const OutputStage stage{out.parameter(node, "output_zero", parameters[header::output_zero]),
+                          out.parameter(node, "output_low", parameters[header::low]),
+                          out.parameter(node, "output_high", parameters[header::high]),
+                          out.parameter(node, "output_bits", parameters[header::bits]),
+                          fmt::to_string(parameters[header::to_even] != 0)};
   filters.result = [stage, biased = filters.result,
                     multipliers = list("multipliers", DType::int32, 1)](const std::string& sum,
                                                                         const std::string& filter) {
@@ -84,13 +87,13 @@ Filters for_int16(StepWriter& out, const Node& node, const Packing::ForInt16& pa
   namespace record = kernels::int16::record;
   const auto bank = kernels::int16::bank_of(packing.groups, to_dims(Conv::filter_shape(node)),
                                             packing.weight_bytes);
-  const auto terms = node.inputs[2]->constant->elements<std::int32_t>();
-  const bool to_even = terms[header::to_even] != 0;
+  const auto parameters = node.inputs[2]->constant->elements<std::int32_t>();
+  const bool to_even = parameters[header::to_even] != 0;
   Integers offsets;
   Integers multipliers;
   Integers bits;
   for (std::int64_t filter = 0; filter < bank.filters; ++filter) {
-    const auto own = terms.subspan(header::size + filter * record::size);
+    const auto own = parameters.subspan(header::size + filter * record::size);
     offsets.push_back(std::int64_t{own[record::offset_high]} << 32 |
                       static_cast<std::uint32_t>(own[record::offset_low]));
     multipliers.push_back(own[record::multiplier]);
@@ -100,18 +103,19 @@ Filters for_int16(StepWriter& out, const Node& node, const Packing::ForInt16& pa
   Filters filters{
       is_wide || bank.depth() > kernels::int16::safe_depth ? "int64_t" : "int32_t",
       with_filters_last(out, unpacked(node, bank, is_wide ? DType::int16 : DType::int8)),
-      padding_of(out, node, terms[header::input_zero])};
+      padding_of(out, node, parameters[header::input_zero])};
   const Array offset = list_of(out, "offsets", DType::int64, offsets);
   const Array multiplier = list_of(out, "multipliers", DType::int32, multipliers);
   const Array shift = list_of(out, "shifts", DType::int8, bits);
   const std::string zero =
-      to_even ? " + " + out.term(node, "output_zero", terms[header::output_zero]) : "";
-  const std::string low = out.term(node, "output_low", terms[header::low]);
-  const std::string high = out.term(node, "output_high", terms[header::high]);
+      to_even ? " + " + out.parameter(node, "output_zero", parameters[header::output_zero]) : "";
+  const std::string low = out.parameter(node, "output_low", parameters[header::low]);
+  const std::string high = out.parameter(node, "output_high", parameters[header::high]);
   filters.result = [=](const std::string& sum, const std::string& filter) {
     return fmt::format("(int16_t)etch_clamp({}((int64_t){} * {} + {}, {}){}, {}, {})",
-                       to_even ? "etch_to_even" : "etch_shift", sum, multiplier.load({filter}),
-                       offset.load({filter}), shift.load({filter}), zero, low, high);
+                       to_even ? "etch_shift_to_even" : "etch_shift_right", sum,
+                       multiplier.load({filter}), offset.load({filter}), shift.load({filter}), zero,
+                       low, high);
   };
   return filters;
 }

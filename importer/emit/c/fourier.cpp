@@ -1,4 +1,4 @@
-// The Fourier transform of each frame of a signal, in C.
+// STFT and DFT in C: a mixed-radix FFT of each frame of a signal.
 #include "emit/c/helpers.hpp"
 #include "emit/c/step_writer.hpp"
 #include "plan/c_scratch.hpp"
@@ -136,7 +136,7 @@ bool write_fourier(StepWriter& out, const Node& node) {
   }
   for (const char* part : {"0", "1"}) {
     at[3] = part;
-    out.give(node, at, fmt::format("spectrum[{}]", simplified(at[2] + " * 2 + " + part)));
+    out.finish_with(node, at, fmt::format("spectrum[{}]", simplified(at[2] + " * 2 + " + part)));
   }
   return true;
 }

@@ -1,3 +1,5 @@
+// The text of the small C functions that generated code calls, and the choice of those that one
+// model needs. The float maths is in maths.cpp, and the FFT in fourier.cpp.
 #include "emit/c/helpers.hpp"
 
 #include <fmt/ranges.h>
@@ -11,21 +13,24 @@
 namespace etch::importer::c {
 namespace {
 
-// All of these keep to MISRA C:2012, which asks that a parameter is never changed, that operands
-// are of one kind, and that only unsigned numbers are shifted. Braces are added afterwards.
+// These are written for MISRA C:2012, which asks that a parameter is never changed, that operands
+// are of one kind, and that only unsigned numbers are shifted. `braced` adds the braces it wants.
 constexpr std::string_view sizes_and_checks =
     R"(static ptrdiff_t etch_min(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
 static ptrdiff_t etch_max(ptrdiff_t a, ptrdiff_t b) { return a < b ? b : a; }
 
-static ptrdiff_t etch_stretch(ptrdiff_t a, ptrdiff_t b) { return a == 1 ? b : a; }
+/* The extent that two broadcast together give. */
+static ptrdiff_t etch_broadcast(ptrdiff_t a, ptrdiff_t b) { return a == 1 ? b : a; }
 
-static ptrdiff_t etch_quotient(ptrdiff_t a, ptrdiff_t b) {
+/* Division that rounds down. */
+static ptrdiff_t etch_floor_divide(ptrdiff_t a, ptrdiff_t b) {
   if (b == 0) return 0;
   return a % b != 0 && (a < 0) != (b < 0) ? a / b - 1 : a / b;
 }
 
-static ptrdiff_t etch_slot(ptrdiff_t row, ptrdiff_t rows) {
+/* Where a row lies in a ring buffer of this many rows. */
+static ptrdiff_t etch_ring_slot(ptrdiff_t row, ptrdiff_t rows) {
   const ptrdiff_t slot = row % rows;
   return slot < 0 ? slot + rows : slot;
 }
@@ -95,7 +100,8 @@ static void etch_move_bytes(void* to, const void* from, size_t bytes) {
   if (to != from && bytes > 0u) (void)memmove(to, from, bytes);
 }
 
-/* Each line of the whole tensor has a part of every chunk. */
+/* Copies one of a stream's chunks out of a tensor that holds several. The tensor is `lines` runs of
+   time steps, so each run has a piece of the chunk. */
 static void etch_take_chunk(void* chunk, const void* whole, size_t bytes, size_t lines, size_t chunks, size_t index) {
   const size_t length = chunks == 1u ? bytes : bytes / lines;
   for (size_t at = 0u; at < bytes; at += length) etch_move_bytes(etch_at(chunk, at), etch_in_file(whole, at * chunks + index * length), length);
@@ -127,7 +133,7 @@ static etch_weights_header etch_header_of(const void* file) {
   return header;
 }
 
-/* That of zlib, of the bytes from `first` up to `end`. */
+/* zlib's CRC-32 of the bytes from `first` up to `end`. */
 static uint32_t etch_crc32(const void* file, size_t first, size_t end) {
   static const uint32_t of_nibble[16] = {
       0x00000000u, 0x1DB71064u, 0x3B6E20C8u, 0x26D930ACu, 0x76DC4190u, 0x6B6B51F4u,
@@ -151,52 +157,56 @@ constexpr std::string_view fixed_point =
 
 static int64_t etch_wide_product(int32_t a, int32_t b) { return (int64_t)a * (int64_t)b; }
 
-static int64_t etch_unit(int32_t bits) {
+static int64_t etch_power_of_two(int32_t bits) {
   const uint64_t unit = (uint64_t)1u << (uint32_t)bits;
   return (int64_t)unit;
 }
 
-/* Rounds down, which >> need not do for a negative number. So the number is first raised by 2^63. */
-static int64_t etch_shift(int64_t value, int32_t bits) {
+/* An arithmetic shift right. C does not say what >> does to a negative number, so 2^63 is added first. */
+static int64_t etch_shift_right(int64_t value, int32_t bits) {
   const uint64_t raised = 0x8000000000000000u;
   const uint64_t shifted = (((uint64_t)value + raised) >> (uint32_t)bits) - (raised >> (uint32_t)bits);
   return (int64_t)shifted;
 }
 
-static int64_t etch_half_up(int64_t value, int32_t bits) {
-  return etch_shift(value + etch_unit(bits - 1), bits);
+static int64_t etch_shift_half_up(int64_t value, int32_t bits) {
+  return etch_shift_right(value + etch_power_of_two(bits - 1), bits);
 }
 
-static int64_t etch_to_even(int64_t value, int32_t bits) {
+static int64_t etch_shift_to_even(int64_t value, int32_t bits) {
   const uint64_t odd = ((uint64_t)value >> (uint32_t)bits) & 1u;
-  return etch_half_up(value - 1 + (int64_t)odd, bits);
+  return etch_shift_half_up(value - 1 + (int64_t)odd, bits);
 }
 
-static int32_t etch_high(int32_t a, int32_t b) {
+/* The top 32 bits of the product, rounded. */
+static int32_t etch_multiply_high(int32_t a, int32_t b) {
   const uint64_t high = ((uint64_t)etch_wide_product(a, b) + 0x80000000u) >> 32;
   return (int32_t)high;
 }
 
 /* The field of this many bits at a place in a byte, counted from its low end. */
-static int32_t etch_field(uint8_t byte, ptrdiff_t place, int32_t bits) {
+static int32_t etch_bit_field(uint8_t byte, ptrdiff_t place, int32_t bits) {
   const uint32_t field = ((uint32_t)byte >> ((uint32_t)place * (uint32_t)bits)) & (((uint32_t)1u << (uint32_t)bits) - 1u);
   return (int32_t)field;
 }
 
-static float etch_weight(int32_t stored, int32_t zero, float scale) {
+static float etch_dequantise(int32_t stored, int32_t zero, float scale) {
   const int32_t steps = stored - zero;
   return (float)steps * scale;
 }
 
-/* The table has 64 segments' first knots, their numbers of pieces, and then the knots. */
+/* A piecewise linear function of an int16. The range is cut into 64 segments, each of equal pieces.
+   The table holds the position of each segment's first knot, each one's number of pieces, and
+   then the knots. */
 static int32_t etch_interpolate(const int16_t* table, int32_t stored) {
   const int32_t segment = (stored + 32768) / 1024;
   const int32_t position = (stored + 32768) % 1024 * table[64 + segment];
   const int16_t* const knot = &table[table[segment] + position / 1024];
-  return knot[0] + (int32_t)etch_half_up(((int32_t)knot[1] - knot[0]) * (position % 1024), 10);
+  return knot[0] + (int32_t)etch_shift_half_up(((int32_t)knot[1] - knot[0]) * (position % 1024), 10);
 }
 
-/* Newton's steps to a reciprocal root. Adds to `shift` how far up what it multiplies has to go. */
+/* 1 / sqrt(value) in fixed point, by Newton's method. Its exponent is added to `shift`, by which the
+   caller has to shift left whatever it multiplies by the result. */
 static int32_t etch_reciprocal_root(uint64_t value, int32_t* shift) {
   uint64_t top = value == 0u ? 1u : value;
   *shift -= 30;
@@ -213,16 +223,16 @@ static int32_t etch_reciprocal_root(uint64_t value, int32_t* shift) {
   return (int32_t)root;
 }
 
-/* In units of 2^-24. */
-static int64_t etch_times(int64_t a, int64_t b) { return etch_half_up(a * b, 24); }
+/* A product of fixed-point numbers with 24 fraction bits. */
+static int64_t etch_multiply_q24(int64_t a, int64_t b) { return etch_shift_half_up(a * b, 24); }
 
 /* The same, for a gate from 0 to 1 and a cell so large that their product would overflow. */
 static int64_t etch_gated_cell(int64_t gate, int64_t cell) {
-  const int64_t whole = etch_shift(cell, 24);
-  return gate * whole + etch_times(gate, cell - whole * 0x1000000);
+  const int64_t whole = etch_shift_right(cell, 24);
+  return gate * whole + etch_multiply_q24(gate, cell - whole * 0x1000000);
 }
 
-/* In those units, by the series about the nearest entry. */
+/* With 24 fraction bits. It is a Taylor series about the nearest entry of a table of eighths. */
 static int64_t etch_fixed_sigmoid(int64_t x) {
   static const int32_t eighths[] = {SIGMOID_TABLE};
   const int32_t one = 0x1000000;
@@ -230,10 +240,10 @@ static int64_t etch_fixed_sigmoid(int64_t x) {
   const int32_t entry = (size + 0x100000) / 0x200000;
   const int32_t step = size - entry * 0x200000;
   const int32_t s = eighths[entry];
-  const int32_t slope = (int32_t)etch_times(s, one - s);
-  const int32_t bend = one / 2 - s + (int32_t)etch_times(step, one / 6 - slope);
-  const int32_t rise = (int32_t)etch_times(slope, step);
-  const int32_t result = s + (int32_t)etch_times(rise, one + (int32_t)etch_times(step, bend));
+  const int32_t slope = (int32_t)etch_multiply_q24(s, one - s);
+  const int32_t bend = one / 2 - s + (int32_t)etch_multiply_q24(step, one / 6 - slope);
+  const int32_t rise = (int32_t)etch_multiply_q24(slope, step);
+  const int32_t result = s + (int32_t)etch_multiply_q24(rise, one + (int32_t)etch_multiply_q24(step, bend));
   return x < 0 ? one - result : result;
 }
 
@@ -244,13 +254,13 @@ constexpr std::string_view conversions =
   if (!(etch_fabs(steps) < 131072.0f)) return steps < 0.0f ? low : steps > 0.0f ? high : 0;
   const int32_t whole = (int32_t)steps;
   const float twice_rest = 2.0f * (steps - (float)whole);
-  /* An odd number goes on to its neighbour from a half, and an even one only from beyond it. */
+  /* Halves go to even: an odd number moves on at a half, and an even one only beyond a half. */
   const int32_t further = (int32_t)(whole % 2 != 0 ? twice_rest : twice_rest * 0.99999994f);
   const int32_t stored = whole + further + zero;
   return stored < low ? low : stored > high ? high : stored;
 }
 
-/* To the values that DynamicQuantizeLinear would keep. */
+/* Rounds as DynamicQuantizeLinear and then DequantizeLinear would. */
 static void etch_round_to_bytes(float* values, ptrdiff_t count) {
   float least = 0.0f;
   float most = 0.0f;
@@ -267,7 +277,7 @@ static void etch_round_to_bytes(float* values, ptrdiff_t count) {
   }
 }
 
-/* After this, rounding to a narrower float acts as the only rounding. */
+/* Rounds to odd, so that rounding the result to a narrower float is not a double rounding. */
 static float etch_to_odd(double value) {
   const float nearest = (float)value;
   if (!((double)nearest < value || (double)nearest > value)) return nearest;
@@ -281,7 +291,8 @@ static uint16_t etch_to_bfloat16(float value) {
   return (uint16_t)((value != value ? bits | 0x400000u : bits + 0x7FFFu + (bits >> 16 & 1u)) >> 16);
 }
 
-/* The code of a magnitude in a narrower float, with no upper limit. Halves go to even. */
+/* The bits of |value| in a float format with this many fraction bits and this exponent bias. Halves
+   go to even. The caller deals with overflow. */
 static uint32_t etch_narrow_code(float value, uint32_t fraction, uint32_t bias) {
   const uint32_t size = etch_bits(value) & 0x7FFFFFFFu;
   const uint32_t exponent = size >> 23;
@@ -324,10 +335,10 @@ static int32_t etch_find_leaf(const uint32_t* root, const float* features, uint3
     const uint32_t bits = etch_bits(features[word >> 3 & (((uint32_t)1u << feature_bits) - 1u)]);
     const uint32_t size = bits & 0x7FFFFFFFu;
     const int32_t key = bits != size ? -(int32_t)size : (int32_t)size;
-    bool jumps = kind == 1u && key > (int32_t)thresholds[0];
-    for (uint32_t at = 0u; kind != 1u && at < count; ++at) jumps = jumps || key == (int32_t)thresholds[at];
-    if (size > 0x7F800000u) jumps = (word & 4u) != 0u;
-    node = jumps ? &node[word >> (3u + feature_bits)] : &thresholds[count];
+    bool takes_far_child = kind == 1u && key > (int32_t)thresholds[0];
+    for (uint32_t at = 0u; kind != 1u && at < count; ++at) takes_far_child = takes_far_child || key == (int32_t)thresholds[at];
+    if (size > 0x7F800000u) takes_far_child = (word & 4u) != 0u;
+    node = takes_far_child ? &node[word >> (3u + feature_bits)] : &thresholds[count];
   }
   const uint32_t position = *node >> 2;
   return (int32_t)position;
@@ -341,8 +352,7 @@ static void etch_box_side(float* ends, const float* box, int axis, bool is_centr
   ends[1] = is_centred ? first + second / 2.0f : first > second ? first : second;
 }
 
-/* Their intersection over their union. */
-static float etch_overlap_of_boxes(const float* first, const float* second, bool are_centred) {
+static float etch_intersection_over_union(const float* first, const float* second, bool are_centred) {
   float shared = 1.0f;
   float first_area = 1.0f;
   float second_area = 1.0f;
@@ -360,6 +370,31 @@ static float etch_overlap_of_boxes(const float* first, const float* second, bool
   return shared / (first_area + second_area - shared);
 })";
 
+// These follow `etch/core/resize_rules.hpp`, doubles included, so that ties fall the same way.
+constexpr std::string_view resizing = R"(static ptrdiff_t etch_floor_index(double value) {
+  const double limited = value > 2e9 ? 2e9 : value > -2e9 ? value : -2e9;
+  const ptrdiff_t whole = (ptrdiff_t)limited;
+  return (double)whole > limited ? whole - 1 : whole;
+}
+
+/* Divides by the scale, which is `grown` / `original`. A scale that was given as a float stands for
+   a number such as 1/3. Rounding to float gives back the whole numbers that nearest sampling needs. */
+static double etch_unscaled(double position, double grown, double original, bool is_nearest) {
+  const double exact = position * original / grown;
+  return is_nearest && original == 1.0 && exact < 4194304.0 ? (double)(float)exact : exact;
+}
+
+static double etch_linear_weight(double offset) {
+  const double x = offset < 0.0 ? -offset : offset;
+  return x < 1.0 ? 1.0 - x : 0.0;
+}
+
+static double etch_cubic_weight(double offset, double a) {
+  const double x = offset < 0.0 ? -offset : offset;
+  if (x < 1.0) return ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0;
+  return x < 2.0 ? a * (x - 1.0) * (x - 2.0) * (x - 2.0) : 0.0;
+})";
+
 std::string replaced(std::string text, std::string_view mark, std::string_view by) {
   for (std::size_t at = 0; (at = text.find(mark, at)) != std::string::npos;)
     text.replace(at, mark.size(), by);
@@ -367,7 +402,7 @@ std::string replaced(std::string text, std::string_view mark, std::string_view b
 }
 
 struct Helper {
-  std::string call;  // its name and a bracket
+  std::string call;  // its name and an opening bracket, which is what a call looks like
   std::string definition;
 };
 
@@ -375,8 +410,8 @@ std::vector<Helper> all_helpers() {
   std::string table;
   for (std::size_t at = 0; const std::int32_t entry : kernels::fixed_point::sigmoid_table)
     table += fmt::format("{}{},", at++ % 9 == 0 ? "\n      " : " ", entry);
-  const std::array parts{sizes_and_checks,  weights_file, fixed_point,
-                         float_functions(), conversions,  trees_and_boxes};
+  const std::array parts{sizes_and_checks, weights_file,    fixed_point, float_functions(),
+                         conversions,      trees_and_boxes, resizing};
   std::string text = replaced(fmt::to_string(fmt::join(parts, "\n\n")), "SIGMOID_TABLE", table);
   for (const std::string_view real : {"float", "double"})
     text += "\n\n" + replaced(std::string(fourier_functions()), "REAL", real);

@@ -6,10 +6,10 @@
 
 namespace etch::importer::c {
 
-// The definitions of those that `code` uses.
+// The definitions of the helpers that `code` calls, directly or through other helpers.
 std::string helpers_for(const std::string& code);
 
-// In this text a blank line comes between definitions, and each may use those before it.
+// C text. A blank line separates the definitions, and each may call only those before it.
 std::string_view float_functions();
 std::string_view fourier_functions();
 

@@ -4,13 +4,13 @@
 namespace etch::importer::c {
 namespace {
 
-// Checks an index from the data, and counts a negative one from the end.
+// Checks the range of an index that comes from a tensor. A negative one counts from the end.
 std::string checked(StepWriter& out, const Node& node, const std::string& given,
                     const Extent& extent) {
   const std::string index = out.let("int64_t", given, "given");
   out.fail_if(
       fmt::format("{0} < {1} || {0} >= {2}", index, out.size(Extent(0) - extent), out.size(extent)),
-      status::index_out_of_range, node.origins.empty() ? "" : node.origins.front()->name);
+      status::index_out_of_range, origin_name(node));
   return out.let("ptrdiff_t",
                  fmt::format("(ptrdiff_t)({0} < 0 ? {0} + {1} : {0})", index, out.size(extent)),
                  "position");
@@ -24,7 +24,7 @@ void write_gather(StepWriter& out, const Node& node, std::int64_t axis) {
   from.push_back(checked(out, node, out.array_of(node.inputs[1]).load({at.begin() + axis, end}),
                          data.shape[axis]));
   from.insert(from.end(), end, at.end());
-  out.give(node, at, data.load(from));
+  out.finish_with(node, at, data.load(from));
 }
 
 void write_narrow_gather(StepWriter& out, const Node& node) {
@@ -41,7 +41,7 @@ void write_narrow_gather(StepWriter& out, const Node& node) {
     at[axis] = out.loop(extent);
     k = k == "0" ? at[axis] : fmt::format("({} * {} + {})", k, extent.constant(), at[axis]);
   }
-  out.give(node, at, table.element(row, k));
+  out.finish_with(node, at, table.element(row, k));
 }
 
 // Where in the data the element `at` of a gather's result, or of a scatter's updates, is.
@@ -81,10 +81,11 @@ void write_scatter(StepWriter& out, const Node& node, const IndexedAccess& call)
     value = applied(combine, result.type,
                     {out.let(value_type(result.type), result.load(place)), *value});
   if (!value) StepWriter::cannot_print(node);
-  out.give(node, place, *value);
+  out.finish_with(node, place, *value);
 }
 
-// By insertion. Of equal elements the earlier comes first, and a NaN counts as the largest.
+// An insertion sort that keeps the best k. Of equal elements the earlier comes first, and a NaN
+// counts as the largest.
 void write_top(StepWriter& out, const Node& node, bool wants_largest) {
   const Array input = out.array_of(node.inputs[0]);
   const Array values = out.array_of(node.outputs[0]);
@@ -128,7 +129,8 @@ bool write_indexing(StepWriter& out, const Node& node) {
     write_scatter(out, node, *access);
   } else if (access != nullptr) {
     const Index at = out.every_element(node.output());
-    out.give(node, at, out.array_of(node.inputs[0]).load(place_in_data(out, node, *access, at)));
+    out.finish_with(node, at,
+                    out.array_of(node.inputs[0]).load(place_in_data(out, node, *access, at)));
   } else if (const auto* top = node.as<TopK>()) {
     write_top(out, node, top->wants_largest);
   } else {

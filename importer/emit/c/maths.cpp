@@ -1,5 +1,9 @@
-// The functions of floats, in C. Like the library's, they take only `sqrtf` from libm, and those of
-// doubles are libm's own. The polynomials are those of `etch/simd/`.
+// The float maths functions of generated C. They need only `sqrtf` from libm. Functions of doubles
+// are not here, since generated code calls libm's.
+//
+// erf, sin, cos and atan use the minimax coefficients of `etch/simd/`. exp, log, pow and tanh use
+// Taylor series, and branch where the library's vector code cannot. So float results may differ
+// from those of the C++ in their last bits.
 #include "emit/c/helpers.hpp"
 
 namespace etch::importer::c {
@@ -42,17 +46,17 @@ static float etch_rint(float x) {
   return etch_copysign((float)nearest, x);
 }
 
-/* For n from -126 to 127. */
+/* 2^n, for n from -126 to 127. */
 static float etch_two_to(int32_t n) { return etch_float(((uint32_t)n + 127u) << 23); }
 
-/* For r within ln 2 / 2 of 0. */
+/* e^r - 1, for r within ln 2 / 2 of 0. */
 static float etch_small_expm1(float r) {
   const float tail = 1.0f / 24.0f + r * (1.0f / 120.0f + r * (1.0f / 720.0f + r * (1.0f / 5040.0f)));
   return r + r * r * (0.5f + r * (1.0f / 6.0f + r * tail));
 }
 
-/* e to the `high` + `low`, which is from -104 to 89. That is 2^n e^r, with the power of two in two
-   factors so that neither leaves the range. */
+/* e^(high + low), for a sum from -104 to 89. It is computed as 2^n e^r with a small r. 2^n alone may
+   not fit in a float, so it is applied in two halves. */
 static float etch_exp_of_sum(float high, float low) {
   const float twos = (high + low) * 1.442695f + (high < 0.0f ? -0.5f : 0.5f);
   const int32_t n = (int32_t)twos;
@@ -70,7 +74,7 @@ static float etch_expm1(float x) {
   return etch_copysign(etch_fabs(x) < 0.3465f ? etch_small_expm1(x) : etch_exp(x) - 1.0f, x);
 }
 
-/* A positive finite x is 2^n times the result, which is from 0.707 to 1.415. */
+/* Splits a positive finite x into 2^n times the result, which is from 0.707 to 1.415. */
 static float etch_near_one(float x, int32_t* n) {
   const bool is_denormal = etch_bits(x) < 0x800000u;
   const uint32_t bits = etch_bits(is_denormal ? x * 16777216.0f : x) + 0x4AFB0Du;
@@ -96,7 +100,7 @@ static float etch_log1p(float x) {
   return kept == 0.0f ? x : etch_log(sum) * (kept == x ? 1.0f : x / kept);
 }
 
-/* The top 12 bits of x. The product of two such numbers is exact. */
+/* x, cut to 12 significant bits. The product of two such numbers is exact. */
 static float etch_top_half(float x) { return etch_float(etch_bits(x) & 0xFFFFF000u); }
 
 /* For a positive finite x. The exponential magnifies the error in y ln x by up to 100, so that is
@@ -129,8 +133,9 @@ static float etch_any_pow(float x, float y) {
   return y == 0.5f ? sqrtf(x) : sign * etch_positive_pow(size, y);
 }
 
-/* A small whole power is a few products, which are exact if a float can hold the result. Their
-   errors add up, so a larger one is left to bases of few bits, such as 2 and 10. */
+/* Whole powers up to 8 are done by repeated squaring, which is exact if a float can hold the result.
+   Otherwise its rounding errors add up, so powers up to 24 are done in this way only for bases of
+   at most 4 significant bits, such as 2 and 10. */
 static inline float etch_pow(float x, float y) {
   const float most = (etch_bits(x) & 0xFFFFFu) == 0u ? 24.0f : 8.0f;
   if (!(y >= 1.0f && (y <= 8.0f || y <= most)) || (float)(int32_t)y != y) return etch_any_pow(x, y);
@@ -201,9 +206,9 @@ static float etch_erf(float x) {
   return ratio > 1.0f ? 1.0f : ratio < -1.0f ? -1.0f : ratio;
 }
 
-/* The sine of an angle that is not negative, plus some quarter turns. The angle is multiplied by
-   just those bits of 2 / pi that do not give whole turns, as Payne and Hanek do. */
-static float etch_turned_sin(float angle, uint32_t added) {
+/* sin(angle + added * pi / 2), for an angle that is not negative. The range reduction is Payne and
+   Hanek's: the angle is multiplied by just those bits of 2 / pi that do not give whole turns. */
+static float etch_shifted_sin(float angle, uint32_t added) {
   static const uint32_t two_over_pi[] = {0u, 0xA2F9836Eu, 0x4E441529u, 0xFC2757D1u,
                                          0xF534DDC0u, 0xDB629599u, 0x3C439041u, 0xFE5163ABu};
   float x = angle;
@@ -229,9 +234,9 @@ static float etch_turned_sin(float angle, uint32_t added) {
   return quarters % 4u < 2u ? value : -value;
 }
 
-static float etch_sin(float x) { return etch_turned_sin(etch_fabs(x), 0u) * etch_copysign(1.0f, x); }
+static float etch_sin(float x) { return etch_shifted_sin(etch_fabs(x), 0u) * etch_copysign(1.0f, x); }
 
-static float etch_cos(float x) { return etch_turned_sin(etch_fabs(x), 1u); }
+static float etch_cos(float x) { return etch_shifted_sin(etch_fabs(x), 1u); }
 
 static float etch_tan(float x) { return etch_sin(x) / etch_cos(x); }
 

@@ -1,3 +1,4 @@
+// Reads and dequantises weight-only quantised matrices, in C.
 #include "emit/c/narrow.hpp"
 
 #include "graph/packing.hpp"
@@ -38,7 +39,7 @@ NarrowMatrix::NarrowMatrix(StepWriter& out, const Constant& stored,
 std::string NarrowMatrix::field(const std::string& block, const std::string& place) const {
   if (layout_.bits == 8) return values_.load({block, place});
   const int in_byte = 8 / layout_.bits;
-  return fmt::format("etch_field({}, {}, {})",
+  return fmt::format("etch_bit_field({}, {}, {})",
                      values_.load({block, fmt::format("{} / {}", place, in_byte)}),
                      simplified(fmt::format("{} % {}", place, in_byte)), layout_.bits);
 }
@@ -49,7 +50,8 @@ std::string NarrowMatrix::zero(const std::string& block) const {
   return layout_.has(option::zero_points) ? zeros_.load({block}) : std::to_string(layout_.raised());
 }
 
-void NarrowMatrix::along(Sums& sums, const std::string& first, const Use& use) const {
+void NarrowMatrix::for_each_weight(Accumulators& sums, const std::string& first,
+                                   const Use& use) const {
   const int depth = out_.depth();
   const auto row = [&] { return first + " + " + sums.column(); };
   if (layout_.bits == 0) {
@@ -59,12 +61,12 @@ void NarrowMatrix::along(Sums& sums, const std::string& first, const Use& use) c
   }
   const std::string block = out_.loop(layout_.blocks(), "block");
   const auto number = [&] { return fmt::format("({}) * {} + {}", row(), layout_.blocks(), block); };
-  Index units;
-  Index origins;
-  sums.each([&] {
-    units.push_back(out_.let("float", scale(number()), "scale"));
-    origins.push_back(layout_.has(option::zero_points) ? out_.let("int32_t", zero(number()), "zero")
-                                                       : zero(number()));
+  Index scales;
+  Index zeros;
+  sums.for_each_column([&] {
+    scales.push_back(out_.let("float", scale(number()), "scale"));
+    zeros.push_back(layout_.has(option::zero_points) ? out_.let("int32_t", zero(number()), "zero")
+                                                     : zero(number()));
   });
   const std::string place = out_.loop(std::min(layout_.block, layout_.depth));
   const std::string k =
@@ -72,8 +74,8 @@ void NarrowMatrix::along(Sums& sums, const std::string& first, const Use& use) c
   if (layout_.blocks() > 1 && layout_.depth % layout_.block != 0)
     out_.line("if ({} == {}) break;", k, layout_.depth);
   use(k, [&] {
-    return fmt::format("etch_weight({}, {}, {})", field(number(), place), origins[sums.lane()],
-                       units[sums.lane()]);
+    return fmt::format("etch_dequantise({}, {}, {})", field(number(), place), zeros[sums.lane()],
+                       scales[sums.lane()]);
   });
   out_.close_to(depth);
 }
@@ -83,7 +85,7 @@ std::string NarrowMatrix::element(const std::string& row, const std::string& k) 
   const std::string block = out_.let_index(
       fmt::format("({}) * {} + ({}) / {}", row, layout_.blocks(), k, layout_.block), "block");
   const std::string place = out_.let_index(fmt::format("({}) % {}", k, layout_.block), "place");
-  return fmt::format("etch_weight({}, {}, {})", field(block, place), zero(block), scale(block));
+  return fmt::format("etch_dequantise({}, {}, {})", field(block, place), zero(block), scale(block));
 }
 
 }  // namespace etch::importer::c

@@ -1,4 +1,5 @@
-// From integer sums to stored values in C, by the requantisation parameters of `graph/terms.hpp`.
+// Requantisation in C: from an integer sum to a stored value. The multipliers, shifts and zero
+// points are the ones that the C++ printer uses, so both give the same bits.
 #pragma once
 
 #include "emit/c/step_writer.hpp"
@@ -6,37 +7,44 @@
 
 namespace etch::importer::c {
 
-// A node's parameters. Each becomes a named constant of the step once it is asked for.
-struct Terms {
+// A node's requantisation parameters, by name. Each is declared in the step when it is first used.
+struct Requantisation {
   StepWriter& out;
   const Node& node;
   Attributes all;
   std::string prefix = {};
 
   std::string operator[](std::string_view name) const;
+  // The same for a 64-bit one.
   [[nodiscard]] std::string wide(std::string_view name) const;
-  [[nodiscard]] Terms group(std::string_view name) const;
+  [[nodiscard]] Requantisation group(std::string_view name) const;
 };
 
-// The parameters of the end of an int8 layer, as names or expressions.
-struct Stage {
+// The output stage of an int8 layer: its zero point, its clamp, and how it shifts and rounds. Each
+// is a C expression.
+struct OutputStage {
   std::string zero;
   std::string low;
   std::string high;
   std::string bits;
   std::string to_even;  // "true", "false" or a condition
 };
-Stage stage_of(const Terms& terms);
+OutputStage output_stage_of(const Requantisation& parameters);
 
-// Each gives the bits of its namesake in `etch/kernels/quantised/`.
-std::string requantised(const std::string& sum, const std::string& multiplier, const Stage& stage);
+// sum * multiplier, shifted and rounded, plus the zero point, and clamped.
+std::string requantised(const std::string& sum, const std::string& multiplier,
+                        const OutputStage& stage);
+// `steps` is a fixed-point number with `bits` fraction bits. This rounds it half to even, adds the
+// zero point, and saturates it to `type`.
 std::string rounded_steps(const std::string& steps, const std::string& bits,
                           const std::string& zero, DType type);
-// To the node's type, by the group "result".
-std::string rounded_steps(const std::string& steps, const Terms& terms);
-std::string centred(const std::string& stored, const Terms& by);
-// The sum is of `count` values less their zero point, and no count passes `most`.
+// The same to the node's type, with the parameters in the group "result".
+std::string rounded_steps(const std::string& steps, const Requantisation& parameters);
+// A stored value less its zero point, scaled up to fill 32 bits.
+std::string centred(const std::string& stored, const Requantisation& by);
+// The requantised mean of `count` values. `sum` is without their zero point, and `most` is the
+// largest that `count` can be.
 std::string average(const std::string& sum, const std::string& count, std::int64_t most,
-                    const Terms& terms);
+                    const Requantisation& parameters);
 
 }  // namespace etch::importer::c

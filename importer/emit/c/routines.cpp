@@ -1,6 +1,6 @@
-// The statements that are not expressions, in C.
+// Chooses the C writer for each step that is not a layer or an element-wise expression. The short
+// ones are here: reading a ring, running sums, trees, and checks of sizes.
 #include "emit/c/step_writer.hpp"
-#include "graph/resample.hpp"
 
 namespace etch::importer::c {
 namespace {
@@ -11,31 +11,12 @@ void write_rows(StepWriter& out, const Node& node, const ReadRows& read) {
   const std::string row = out.let_index(at[read.axis] + " + " + out.size(read.rows.first), "row");
   Index from = at;
   from[read.axis] =
-      fmt::format("etch_slot({}, {})", simplified(row + " + " + out.size(read.rows.origin)),
+      fmt::format("etch_ring_slot({}, {})", simplified(row + " + " + out.size(read.rows.origin)),
                   ring.shape[read.axis].bound());
   const std::string fill = out.value_at(node.inputs[1], {});
-  out.give(node, at,
-           fmt::format("{0} >= 0 && {0} < {1} ? {2} : {3}", row, out.size(read.rows.height),
-                       ring.load(from), fill));
-}
-
-void write_resample(StepWriter& out, const Node& node, int axis) {
-  const Array image = out.array_of(node.inputs[0]);
-  const Array positions = out.array_of(node.inputs[1]);
-  const Index at = out.every_element(node.output());
-  const auto tap_at = [&](const std::string& tap) {
-    Index from = at;
-    from[axis] = positions.load({at[axis], tap});
-    return image.load(from);
-  };
-  if (node.inputs.size() == 2) return out.give(node, at, tap_at("0"));
-  if (!is_floating(image.type)) StepWriter::cannot_print(node);
-  out.line("{} sum = 0.0f;", value_type(image.type));
-  const int depth = out.depth();
-  const std::string tap = out.loop(positions.shape[1]);
-  out.line("sum += {} * {};", tap_at(tap), out.array_of(node.inputs[2]).load({at[axis], tap}));
-  out.close_to(depth);
-  out.give(node, at, "sum");
+  out.finish_with(node, at,
+                  fmt::format("{0} >= 0 && {0} < {1} ? {2} : {3}", row, out.size(read.rows.height),
+                              ring.load(from), fill));
 }
 
 void write_cumulative(StepWriter& out, const Node& node, const Cumulative& call) {
@@ -50,7 +31,7 @@ void write_cumulative(StepWriter& out, const Node& node, const Cumulative& call)
     at[axis] = fmt::format("{} - 1 - {}", out.size(result->shape[axis]), at[axis]);
   out.line("total = {};",
            applied(function, result->type, {"total", out.value_at(node.inputs[0], at)}).value());
-  out.give(node, at, "total");
+  out.finish_with(node, at, "total");
 }
 
 void write_trees(StepWriter& out, const Node& node, const Trees& call) {
@@ -62,7 +43,8 @@ void write_trees(StepWriter& out, const Node& node, const Trees& call) {
   const double lowest = scores.type == DType::float64 ? std::numeric_limits<double>::lowest()
                                                       : std::numeric_limits<float>::lowest();
   const int depth = out.depth();
-  out.give(node, out.every_element(node.output()), real_literal(sums ? 0 : lowest, scores.type));
+  out.finish_with(node, out.every_element(node.output()),
+                  real_literal(sums ? 0 : lowest, scores.type));
   out.close_to(depth);
   const std::string tree = out.loop(trees.shape[0], "tree");
   const std::string row = out.loop(scores.shape[0], "row");
@@ -96,16 +78,15 @@ void write_size(StepWriter& out, const Node& node, const SetSize& set) {
 
 void write_call(StepWriter& out, const Node& node) {
   if (const auto* rows = node.as<ReadRows>()) return write_rows(out, node, *rows);
-  if (const auto* pass = node.as<Resample>()) return write_resample(out, node, pass->axis);
   if (node.as<Iota>() != nullptr) {
     const Index at = out.every_element(node.output());
-    return out.give(node, at, fmt::format("({}){}", value_type(node.output()->type), at[0]));
+    return out.finish_with(node, at, fmt::format("({}){}", value_type(node.output()->type), at[0]));
   }
   if (const auto* call = node.as<Cumulative>()) return write_cumulative(out, node, *call);
   if (const auto* call = node.as<Trees>()) return write_trees(out, node, *call);
   if (!write_indexing(out, node) && !write_recurrence(out, node) &&
       !write_integer_routine(out, node) && !write_selection(out, node) &&
-      !write_fourier(out, node) && !write_custom(out, node))
+      !write_resizing(out, node) && !write_fourier(out, node) && !write_custom(out, node))
     StepWriter::cannot_print(node);
 }
 

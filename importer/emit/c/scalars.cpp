@@ -1,3 +1,4 @@
+// The C spelling of each element-wise function, literal and cast.
 #include "emit/c/scalars.hpp"
 
 #include <fmt/args.h>
@@ -68,12 +69,16 @@ const Forms& forms_for_floats() {
       {Fn::min, "{1} < {0} || {1} != {1} ? {1} : {0}"},
       {Fn::leaky_relu, "{0} > 0.0{f} ? {0} : {0} * {1}"},
       {Fn::elu, "{0} < 0.0{f} ? {1} * {m}expm1({0}) : {0}"},
+      {Fn::affine, "{0} * {1} + {2}"},
+      {Fn::scaled_tanh, "{1} * {m}tanh({2} * {0})"},
+      {Fn::zero_below, "{0} < {1} ? 0.0{f} : {0}"},
       {Fn::hard_sigmoid,
        "{0} * {1} + {2} < 0.0{f} ? 0.0{f} : {0} * {1} + {2} > 1.0{f} ? 1.0{f} : {0} * {1} + {2}"}};
   return forms;
 }
 
-// They wrap, in the unsigned type {U}. {S} is 1 for a signed type.
+// Signed overflow is undefined in C, so these compute in the unsigned type {U}, which wraps. {S} is
+// 1 for a signed type.
 const Forms& forms_for_integers() {
   static const Forms forms{
       {Fn::negate, "0u - ({U}){0}"},
@@ -113,7 +118,7 @@ const std::map<DType, std::string_view>& float8_formats() {
   return formats;
 }
 
-// A half is rounded after each operation, as it would be in memory.
+// A float16 or bfloat16 is rounded after each operation, as if it had been stored.
 std::string rounded(DType type, const std::string& value) {
   return is_half_precision(type) ? loaded(type, to_stored(type, value)) : value;
 }

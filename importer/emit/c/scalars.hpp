@@ -1,4 +1,5 @@
-// Numbers, and functions of them, in C99. Halves are held as their bits and computed as floats.
+// C expressions for single numbers: literals, casts and element-wise functions. float16 and
+// bfloat16 are stored as their bits, and computed as floats.
 #pragma once
 
 #include <optional>
@@ -13,17 +14,19 @@ std::string zero_of(const std::string& type);
 // The type in which an element is computed.
 std::string value_type(DType type);
 std::string real_literal(double number, DType type = DType::float32);
-// As it is stored.
+// One element as it is stored, so a float16 is its bits.
 std::string stored_literal(const Constant& constant, std::int64_t index = 0);
+// These two convert between the stored type and the one in which it is computed.
 std::string loaded(DType type, const std::string& stored);
 std::string to_stored(DType type, const std::string& value);
 
-// What comes before the name that libm has for a function of doubles.
+// "etch_" for floats, as in `etch_exp`. Doubles have no prefix, since they use libm's `exp`.
 std::string_view maths_prefix(DType type);
-// The operands are names, so they may be used twice. Nothing if C has no form of it here.
+// The expression for a function of these operands. They have to be names or literals, since it may
+// repeat them. Empty if the C printer lacks the function for this type.
 std::optional<std::string> applied(Fn function, DType type,
                                    const std::vector<std::string>& operands);
-// Not from a storage type.
+// A cast, as ONNX defines it. `from` may not be an 8-bit float or have fewer than 8 bits.
 std::optional<std::string> converted(DType from, DType to, const std::string& operand);
 
 }  // namespace etch::importer::c

@@ -1,4 +1,5 @@
-// The routines whose data decides how many results they have, in C.
+// NonZero, Unique and NonMaxSuppression in C: the operators whose number of results depends on the
+// data.
 #include "emit/c/step_writer.hpp"
 
 namespace etch::importer::c {
@@ -85,7 +86,7 @@ void write_suppression(StepWriter& out, const Node& node, const Call& call,
   const std::string floor = node.inputs.size() > 3 ? out.value_at(node.inputs[3], {}) : "";
   const std::string list = out.scratch("int32_t");
   out.fail_if(fmt::format("!({0} >= 0.0f && {0} <= 1.0f)", limit), status::invalid_value,
-              node.origins.empty() ? "" : node.origins.front()->name);
+              origin_name(node));
   out.line("{} = 0;", count);
   const std::string item = out.loop(scores.shape[0], "n");
   const std::string kind = out.loop(scores.shape[1], "c");
@@ -113,7 +114,7 @@ void write_suppression(StepWriter& out, const Node& node, const Call& call,
   out.line("ptrdiff_t left = 0;");
   out.open("for (ptrdiff_t at = 0; at < waiting; ++at)");
   out.line("const int32_t other = {}[at];", list);
-  out.open(fmt::format("if (other != best && !(etch_overlap_of_boxes(&{}, &{}, {}) > {}))",
+  out.open(fmt::format("if (other != best && !(etch_intersection_over_union(&{}, &{}, {}) > {}))",
                        boxes.element({item, "best", "0"}), boxes.element({item, "other", "0"}),
                        attribute<Enumerator>(rule, "format").name != "corners", limit));
   out.line("{}[left] = other;", list);

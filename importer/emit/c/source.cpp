@@ -1,3 +1,4 @@
+// Assembles NAME.c: a function for each step of the plan, and the entry point that calls them.
 #include "emit/c/source.hpp"
 
 #include <ranges>
@@ -64,9 +65,10 @@ __asm__(".set __aeabi_memcpy4, memmove; .set __aeabi_memcpy8, memmove");
 #endif
 )";
 
-// A compiler that saw two steps at once could reorder their accesses to the same bytes, since C
-// lets it assume that pointers to different types do not alias. Nothing that standard C can say
-// keeps a function from being inlined. But no compiler can know what a volatile pointer calls.
+// Steps reuse the arena's bytes for different types, which breaks C's strict aliasing rule: a
+// compiler that inlined two steps could reorder their accesses. Standard C cannot forbid inlining.
+// So between steps we call through a volatile function pointer. No compiler can know what that call
+// does, which makes it a portable compiler barrier.
 constexpr std::string_view frame_type = R"(
 /* What the steps of one call share. */
 typedef struct Frame {{
@@ -115,7 +117,7 @@ class Source final : public Dialect {
                                  ? fmt::format("static etch_result advance({})",
                                                model_.parameter_list(Interface::Counts::all))
                                  : model_.signature("run", Interface::Counts::none);
-    // The caller too may read the state's counters as another type.
+    // The caller may access the state's ring counters as another type, so it needs a barrier too.
     const std::string end = model_.graph.counters != nullptr ? fmt::format("  {}\n", fence) : "";
     std::string code =
         fmt::format("{}{}\n{} {{\n{}{}{}  return outcome;\n}}\n{}",
@@ -158,9 +160,10 @@ class Source final : public Dialect {
   [[nodiscard]] std::string stop_with(std::string_view condition,
                                       const std::string& outcome) const {
     return fmt::format("if ({}) return {};", condition,
-                       has_saved_ ? fmt::format("undo(frame, {})", outcome) : outcome);
+                       needs_undo_ ? fmt::format("undo(frame, {})", outcome) : outcome);
   }
 
+  // Adds lines to the body of the entry point.
   void call(std::string_view lines) {
     for (const auto line : std::views::split(lines, '\n'))
       calls_ +=
@@ -172,7 +175,7 @@ class Source final : public Dialect {
     call(stop_with("outcome.code != ETCH_OK", "outcome"));
   }
 
-  void add_marker(const Control& control) {
+  void add_control_flow(const Control& control) {
     const std::string count = size(control.condition);
     if (control.closes()) --depth_;
     if (control.closes()) {
@@ -197,7 +200,7 @@ class Source final : public Dialect {
 
   void add(std::size_t index) {
     const Step& step = model_.plan.steps[index];
-    if (const auto* control = step.root().as<Control>()) return add_marker(*control);
+    if (const auto* control = step.root().as<Control>()) return add_control_flow(*control);
     if (step.root().as<Undo>() != nullptr) {
       functions_ += fmt::format(
           "\n/* Puts back what a call that has failed had changed. */\nstatic etch_result "
@@ -205,9 +208,9 @@ class Source final : public Dialect {
           lay_out(spell_boundary(step) + "\nreturn outcome;", 2));
       return;
     }
-    has_saved_ = has_saved_ || step.root().as<Save>() != nullptr;
+    needs_undo_ = needs_undo_ || step.root().as<Save>() != nullptr;
     if (step.root().as<CheckWeights>() != nullptr)
-      return call_checked("etch_glance_at_weights(weights)");
+      return call_checked("etch_check_weights_header(weights)");
     if (step.root().as<Boundary>() != nullptr) return call(spell_boundary(step));
     if (const auto* load = step.root().as<LoadCounter>())
       return call(fmt::format("{} = etch_min(etch_max({}, 0), {});", size(Extent(load->symbol)),
@@ -254,7 +257,7 @@ class Source final : public Dialect {
   std::string arithmetic_;  // of all the steps
   std::string calls_;
   int depth_ = 1;
-  bool has_saved_ = false;
+  bool needs_undo_ = false;  // whether a failure from here on has to restore the state
 };
 
 }  // namespace

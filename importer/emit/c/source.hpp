@@ -1,4 +1,5 @@
-// A planned graph as C99: a second printer of the same primitives, which needs no library headers.
+// The entry point of the C printer. It writes the same plan as the C++ printer does, as C99 that
+// needs none of the library's headers.
 #pragma once
 
 #include "base/files.hpp"

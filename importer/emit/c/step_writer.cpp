@@ -1,3 +1,4 @@
+// Names, loops and addresses within the C function of one step.
 #include "emit/c/step_writer.hpp"
 
 #include <algorithm>
@@ -46,7 +47,7 @@ Index broadcast(const StepWriter& out, Index index, const Shape& whole, const Sh
 
 std::string size_in_c(const Interface& model, const Extent& extent) {
   return extent.print([&](const Symbol& symbol) { return "frame->" + model.symbols.at(&symbol); },
-                      {"etch_quotient", "etch_min", "etch_max", "etch_stretch"});
+                      {"etch_floor_divide", "etch_min", "etch_max", "etch_broadcast"});
 }
 
 std::string address_in_c(const Interface& model, const Buffer& buffer) {
@@ -76,9 +77,9 @@ Array StepWriter::table_of(const Constant& constant, std::string_view role, cons
   return {name, "0", dense_strides(*this, shape, order), shape, constant.type()};
 }
 
-std::string StepWriter::term(const Node& reader, const std::string& name, DType type,
-                             const Constant& value) {
-  const auto [known, is_new] = terms_.try_emplace({&reader, name});
+std::string StepWriter::parameter(const Node& reader, const std::string& name, DType type,
+                                  const Constant& value) {
+  const auto [known, is_new] = parameters_.try_emplace({&reader, name});
   if (!is_new) return known->second;
   known->second = fresh(name);
   declarations_ += fmt::format(
@@ -87,16 +88,17 @@ std::string StepWriter::term(const Node& reader, const std::string& name, DType 
   return known->second;
 }
 
-std::string StepWriter::term(const Node& reader, const std::string& name, std::int64_t value,
-                             DType type) {
-  return term(reader, name, type, Constant::from(type, {}, Integers{value}));
+std::string StepWriter::parameter(const Node& reader, const std::string& name, std::int64_t value,
+                                  DType type) {
+  return parameter(reader, name, type, Constant::from(type, {}, Integers{value}));
 }
 
-std::string StepWriter::real_term(const Node& reader, const std::string& name, float value) {
-  return term(reader, name, DType::float32, Constant::from(DType::float32, {}, std::vector{value}));
+std::string StepWriter::real_parameter(const Node& reader, const std::string& name, float value) {
+  return parameter(reader, name, DType::float32,
+                   Constant::from(DType::float32, {}, std::vector{value}));
 }
 
-Array StepWriter::near(const Array& array, const Index& index, std::string_view stem) {
+Array StepWriter::rebased(const Array& array, const Index& index, std::string_view stem) {
   const std::string element = array.element(index);
   Array moved = array;
   moved.pointer = let(c_type(array.type) + "* const", '&' + element, stem);
@@ -112,7 +114,8 @@ std::string StepWriter::scratch(const std::string& type) {
   return "scratch";
 }
 
-// The plan has the strides that are constants. The others follow from those of the view's source.
+// Works out a view's offset and strides from those of its source. `array_of` then replaces the
+// strides that the plan knows as constants.
 Array StepWriter::view_of(const Value* view) {
   const Array source = array_of(view->producer->inputs[0]);
   Array array = source;
@@ -249,9 +252,10 @@ void StepWriter::cannot_print(const Node& node) {
 std::string StepWriter::value_at(const Value* value, const Index& index) {
   if (const auto found = known_.find(value); found != known_.end()) return found->second;
   if (value->producer == nullptr && value->rank() == 0) {
-    const auto [known, is_new] = terms_.try_emplace({value, ""});
+    const auto [known, is_new] = parameters_.try_emplace({value, ""});
     if (!is_new) return known->second;
-    // Were an integer const, a C++ compiler might warn that a comparison with it is always false.
+    // An integer is not `const`, or a C++ compiler might warn that a comparison with it is always
+    // false.
     known->second = fresh("number");
     if (!value->varies) literals_ += stored_literal(*value->constant) + ',';
     declarations_ +=
@@ -266,8 +270,8 @@ std::string StepWriter::value_at(const Value* value, const Index& index) {
              : let(value_type(value->type), array_of(value).load(index), "value");
 }
 
-void StepWriter::give(const Node& node, const Index& index, const std::string& value) {
-  define(node.output(), value);
+void StepWriter::finish_with(const Node& node, const Index& index, const std::string& value) {
+  known_[node.output()] = value;
   finish(index);
 }
 

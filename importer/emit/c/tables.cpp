@@ -1,3 +1,4 @@
+// Lays out a C model's constants, and writes the C that validates a file of weights.
 #include "emit/c/tables.hpp"
 
 #include "base/error.hpp"
@@ -51,7 +52,8 @@ std::string Tables::address_of(const Constant& constant, const std::string& hint
     layout_ += fmt::format("table {}", known->second);
   }
   Table& table = tables_[known->second];
-  // Only a table with an entry for each product is read that often, and it is the largest.
+  // --flash places the most often read tables first. Weights are read once for each
+  // multiply-accumulate, and any other table about once for each element of the result.
   const Node& leader = reader.leader();
   const bool is_weights = hint.ends_with("weights");
   table.reads += static_cast<double>(reader.repeats) *
@@ -92,8 +94,8 @@ Contents Tables::file(const std::string& code) const {
 
 std::string weights_functions(const Interface& model) {
   return fmt::format(R"(
-/* What every call can afford to check. */
-static etch_result etch_glance_at_weights(const void* file) {{
+/* Checks only the file's header, which is cheap enough for every call. */
+static etch_result etch_check_weights_header(const void* file) {{
   if (file == NULL) return etch_outcome(ETCH_DAMAGED_WEIGHTS, "there are no weights");
   if ((uintptr_t)file % (uintptr_t){0}_ALIGNMENT != 0u) return etch_outcome(ETCH_DAMAGED_WEIGHTS, "the weights are not aligned");
   const etch_weights_header header = etch_header_of(file);
@@ -106,7 +108,7 @@ static etch_result etch_glance_at_weights(const void* file) {{
 {1} {{
   const size_t length = (size_t){0}_BYTES;
   if (bytes < sizeof(etch_weights_header)) return etch_outcome(ETCH_DAMAGED_WEIGHTS, "the weights are cut short");
-  const etch_result outcome = etch_glance_at_weights(weights);
+  const etch_result outcome = etch_check_weights_header(weights);
   if (outcome.code != ETCH_OK) return outcome;
   if (bytes < length) return etch_outcome(ETCH_DAMAGED_WEIGHTS, "the weights are cut short");
   const etch_weights_header header = etch_header_of(weights);

@@ -12,12 +12,12 @@ class Tables {
 
   // An expression for the address of these elements, which `reader` reads. Equal ones are shared.
   std::string address_of(const Constant& constant, const std::string& hint, const Step& reader);
-  // An expression for a single number that comes with the weights.
+  // An expression that reads a scalar from the file of weights.
   std::string number(const Constant& constant);
 
   // The text of NAME_weights.h, for a model whose weights are linked in.
   [[nodiscard]] std::string header() const;
-  // NAME.weights. `code` is what gives its bytes their meaning.
+  // NAME.weights. `code` is the C that reads it, and goes into its fingerprint.
   [[nodiscard]] Contents file(const std::string& code) const;
 
  private:

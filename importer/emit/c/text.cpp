@@ -1,3 +1,4 @@
+// Text passes over generated C: constant folding of indices, braces, and removal of dead variables.
 #include "emit/c/text.hpp"
 
 #include <fmt/format.h>
@@ -37,7 +38,8 @@ std::size_t last_operator(std::string_view code, std::string_view operators) {
   return found;
 }
 
-// A constant plus multiples of terms, each of which can stand as a factor.
+// A linear expression such as `i * 4 + j - 2`: a constant, and terms with their coefficients. A
+// term is a name or is in brackets, so it can be multiplied as it stands.
 struct Linear {
   std::vector<std::pair<std::string, std::int64_t>> terms;
   std::int64_t constant = 0;
@@ -142,7 +144,7 @@ std::string without_unused(std::string_view code) {
   std::vector<std::string_view> kept;
   std::set<std::string_view> used;
   for (const std::string_view line : std::views::reverse(lines)) {
-    // Only a declaration has nothing but two or more words, and stars, before its `=`.
+    // A line is a declaration if only a type and a name come before its `=`.
     const std::string_view head = line.substr(0, line.find(" = "));
     const std::vector<std::string_view> declared = words_of(head);
     const bool declares = declared.size() > 1 && head.find_first_of("([.-;/{") == none;

@@ -1,3 +1,4 @@
+// Register tiles of accumulators, and sliding windows with their padding, in C.
 #include "emit/c/windows.hpp"
 
 namespace etch::importer::c {
@@ -5,8 +6,9 @@ namespace {
 
 bool is_real(const std::string& type) { return type == "float" || type == "double"; }
 
-// Where it can, it divides the columns, so that no sum is made twice.
-std::int64_t tile_width(const Sums::Form& form) {
+// The number of columns in a tile. A divisor of all the columns is best, since otherwise the last
+// tile overlaps the one before, and computes some sums twice.
+std::int64_t tile_width(const Accumulators::Form& form) {
   if (!form.columns.is_constant()) return 1;
   const std::int64_t columns = form.columns.constant();
   const std::int64_t run = form.in_group > 0 ? form.in_group : columns;
@@ -25,7 +27,7 @@ std::string all_of(const Index& conditions) {
 
 std::int64_t tile_rows(const std::string& type) { return is_real(type) ? 4 : 2; }
 
-Sums::Sums(StepWriter& out, const Form& form)
+Accumulators::Accumulators(StepWriter& out, const Form& form)
     : out_(out),
       form_(form),
       width_(tile_width(form)),
@@ -41,11 +43,11 @@ Sums::Sums(StepWriter& out, const Form& form)
   }
 }
 
-void Sums::each(const std::function<void()>& body) {
+void Accumulators::for_each_column(const std::function<void()>& body) {
   for (lane_ = 0; lane_ < width_; ++lane_) body();
 }
 
-Sums::Total Sums::totals(bool is_hot) {
+Accumulators::Total Accumulators::loop_over_totals(bool unrolls) {
   if (sums_.size() == 1) return {"0", first_, sums_[0]};
   const std::string all = out_.fresh("totals");
   out_.line("const {} {}[{}] = {{{}}};", form_.type, all, sums_.size(), comma_separated(sums_));
@@ -53,7 +55,7 @@ Sums::Total Sums::totals(bool is_hot) {
   std::string lane = "0";
   if (width_ > 1) {
     lane = out_.fresh("lane");
-    if (is_hot && first_new_ == "0") out_.line("ETCH_UNROLL");
+    if (unrolls && first_new_ == "0") out_.line("ETCH_UNROLL");
     out_.open(fmt::format("for (ptrdiff_t {0} = {1}; {0} < {2}; ++{0})", lane, first_new_, width_));
     total.column += " + " + lane;
   }
@@ -131,18 +133,18 @@ Window::Place Window::place(const Index& at, const Index& tap) const {
   Index inside;
   Index in_padding;
   for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
-    const auto& [along, before, after, height, is_ring, may_leave] = axes_[axis];
+    const auto& [along, before, after, height, is_ring, may_touch_padding] = axes_[axis];
     const std::string whole =
         fmt::format("({}) * {} + ({}) * {} - ({})", row_of(at, axis), along.stride, tap[axis],
                     along.dilation, out_.size(before));
-    if (may_leave) {
+    if (may_touch_padding) {
       const std::string place = out_.let_index(whole, "place");
       inside.push_back(fmt::format("{0} >= 0 && {0} < {1}", place, out_.size(height)));
       in_padding.push_back(fmt::format("{} < {}", place, out_.size(height + after)));
     }
     index.push_back(
         is_ring
-            ? out_.let_index(fmt::format("etch_slot({}, {})",
+            ? out_.let_index(fmt::format("etch_ring_slot({}, {})",
                                          simplified(whole + " + " + out_.size(layer_.rows->origin)),
                                          node_.inputs[0]->shape[2].bound()),
                              "slot")
@@ -160,8 +162,8 @@ Index Window::Place::of(const std::string& channel) const {
 Index Window::interior(const Index& first, const Index& last) const {
   Index conditions;
   for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
-    const auto& [along, before, after, height, is_ring, may_leave] = axes_[axis];
-    if (!may_leave) continue;
+    const auto& [along, before, after, height, is_ring, may_touch_padding] = axes_[axis];
+    if (!may_touch_padding) continue;
     const Extent end =
         floor_div(height + before - ((along.size - 1) * along.dilation + 1), along.stride) + 1;
     if (is_ring || before != 0)

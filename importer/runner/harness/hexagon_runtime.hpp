@@ -113,6 +113,44 @@ inline float square_root(float value) {
       rounded(0, (2 * root + (rest != 0 ? 1 : 0)) << 29U, (a.exponent - odd - 1075) / 2 + 1045));
 }
 
+// ln 2 in two parts. The first has few bits, so its product with an exponent is exact.
+inline constexpr double ln2_high = 0x1.62e42feep-1;
+inline constexpr double ln2_low = 0x1.a39ef35793c76p-33;
+
+inline double power_of_two(int n) {
+  return __builtin_bit_cast(double, static_cast<u64>(n + 1023) << 52U);
+}
+
+// e^r - 1 by its Taylor series, for r within 0.35 of zero.
+inline double small_expm1(double r) {
+  double tail = 1;
+  for (int term = 14; term > 1; --term) tail = 1 + tail * r / term;
+  return r * tail;
+}
+
+inline double exponential(double x) {
+  if (!(x > -746)) return x < 0 ? 0 : x;
+  if (x > 710) return __builtin_inf();
+  const int n = static_cast<int>(x / ln2_high + (x < 0 ? -0.5 : 0.5));
+  return (1 + small_expm1(x - n * ln2_high - n * ln2_low)) * power_of_two(n / 2) *
+         power_of_two(n - n / 2);
+}
+
+// With x = 2^n m and s = (m - 1) / (m + 1), ln m is 2 (s + s^3 / 3 + s^5 / 5 ...).
+inline double logarithm(double x) {
+  if (x <= 0) return x == 0 ? -__builtin_inf() : __builtin_nan("");
+  const unpacked a(x);
+  if (a.magnitude >= unpacked::infinity) return x;
+  const double significand = static_cast<double>(a.significand) * 0x1p-52;
+  const bool halves = significand > 1.4;
+  const double m = halves ? significand / 2 : significand;
+  const int n = a.exponent - 1023 + (halves ? 1 : 0);
+  const double s = (m - 1) / (m + 1);
+  double series = 0;
+  for (int power = 23; power > 0; power -= 2) series = series * s * s + 1.0 / power;
+  return n * ln2_high + (2 * s * series + n * ln2_low);
+}
+
 }  // namespace hexagon_runtime
 
 // NOLINTBEGIN(misc-definitions-in-headers)
@@ -164,5 +202,25 @@ double __hexagon_divdf3(double a, double b) { return multiply_or_divide(a, b, tr
 float __hexagon_divsf3(float a, float b) { return static_cast<float>(__hexagon_divdf3(a, b)); }
 // Called by models in C.
 float sqrtf(float x) { return square_root(x); }
+
+// What the activations, softmax and normalisation of a network in doubles need from libm.
+double fabs(double x) { return __builtin_fabs(x); }
+double exp(double x) { return exponential(x); }
+double expm1(double x) { return fabs(x) < 0.35 ? small_expm1(x) : exponential(x) - 1; }
+double log(double x) { return logarithm(x); }
+double log1p(double x) {
+  // The quotient makes up for what rounding 1 + x lost.
+  const double kept = (1 + x) - 1;
+  return kept == 0 ? x : logarithm(1 + x) * (kept == x ? 1 : x / kept);
+}
+double tanh(double x) {
+  const double grown = expm1(2 * fabs(x));
+  return __builtin_copysign(fabs(x) > 20 ? 1 : grown / (grown + 2), x);
+}
+double sqrt(double x) {
+  if (x == 0 || x == __builtin_inf()) return x;
+  const double guess = exponential(logarithm(x) / 2);
+  return (guess + x / guess) / 2;  // one step of Newton's method
+}
 }
 // NOLINTEND(misc-definitions-in-headers)
