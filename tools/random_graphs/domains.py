@@ -172,8 +172,7 @@ def dynamic_lstm(d: Draft, _: str) -> str:
     shapes = ([ways, rows, 4 * units] for rows in (depth, units))
     matrices = [d.constant(d.numbers.integers(-64, 64, shape), np.int8) for shape in shapes]
     lengths = ""
-    # A batch takes no lengths, and nor does C, for which static graphs are made.
-    if d.graph.inputs[x][1] == 1 and not d.is_static and d.chance(0.5):
+    if d.graph.inputs[x][1] == 1 and d.chance(0.5):  # a batch takes no lengths
         lengths = d.constant([d.random.randint(1, steps)], np.int32)
     terms = [d.floats([0.01] * ways), d.constant([0] * ways, np.int8)] * 2
     operands = [x, *matrices, d.weight([ways, 8 * units], 0.3), lengths, "", "", "", *terms]

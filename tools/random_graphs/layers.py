@@ -58,7 +58,16 @@ def recurrent(d: Draft, x: str) -> str:
     units = d.pick(1, 3, 5, 9)
     shapes = [[ways, gates * units, depth] for depth in (d.shape(x)[2], units)]
     weights = [d.weight(shape, 0.2) for shape in (*shapes, [ways, 2 * gates * units])]
-    results = d.graph.add_many(op, [x, *weights], 2, hidden_size=units, direction=direction)
+    options: dict[str, Any] = {"hidden_size": units, "direction": direction}
+    steps, batch = d.shape(x)[:2]
+    if not d.graph.bounds and d.chance(0.3):
+        weights.append(d.constant(d.numbers.integers(1, steps + 1, batch), np.int32))
+    if op == "LSTM" and d.chance(0.3):
+        weights += [""] * (6 - len(weights)) + [d.weight([ways, 3 * units], 0.2)]
+    if d.chance(0.3):
+        options["activations"] = ["HardSigmoid", "Softsign", "Tanh"][: gates - 1] * ways
+        options |= {"activation_alpha": [0.3] * ways, "activation_beta": [0.4] * ways}
+    results = d.graph.add_many(op, [x, *weights], 2, **options)
     return d.random.choice(results)
 
 

@@ -9,7 +9,7 @@ from random_graphs.generate import generate
 from random_graphs.graph import Graph
 from random_graphs.ports import with_cut, with_quantised_state, with_state
 from random_graphs.rows import generate_rows
-from random_graphs.runner import Runner
+from random_graphs.runner import Runner, value_of
 
 # With a budget for flash, a desktop too keeps weights narrow.
 PLACINGS = [
@@ -20,6 +20,8 @@ PLACINGS = [
 ]
 SCHEDULES = ["chained", "chained", "chained", "balanced", "balanced", "smallest"]
 LEVELS = ["-O0", "-O0", "-O0", "-Og", "-O1", "-O2", "-Os", "-O3"]
+# Makes a compiler see all the steps of a model in C at once, as one with no `noinline` may.
+INLINED = ["-fstrict-aliasing", "-DETCH_STEP=static inline __attribute__((always_inline))"]
 # None is the target's usual one.
 COMPILERS: dict[str, list[str | None]] = {
     "host": [None, "g++-12", "clang++-19"],
@@ -35,21 +37,34 @@ class Trial:
     shrinks: bool
 
 
-def value_of(option: str, words: list[str]) -> str | None:
-    if option in words[:-1]:
-        return words[words.index(option) + 1]
-    return next((w.partition("=")[2] for w in words if w.startswith(f"{option}=")), None)
-
-
 def draw_tools(runner: Runner, draw: random.Random) -> Runner:
     target = value_of("--target", runner.options) or "host"
     is_c = draw.random() < 0.25 and not value_of("--language", runner.options)
     language = ["--language=c"] if is_c else []
+    level = draw.choice(LEVELS)
     return replace(
         runner,
         options=[*runner.options, *language],
-        flags=[draw.choice(LEVELS), *runner.flags],
+        flags=[level, *(INLINED if is_c and level in ("-Os", "-O3") else []), *runner.flags],
         compiler=runner.compiler or draw.choice(COMPILERS.get(target, [None])),
+    )
+
+
+def draw_product_options(runner: Runner, draw: random.Random, rows: str | None) -> Runner:
+    """The options that firmware is shipped and checked with."""
+    words = list(runner.options)
+    if "--weights-at-run-time" not in words:
+        sizes = [draw.choice(["1", "100", "4K", "1M"]) for _ in range(draw.choice([0, 0, 1, 2]))]
+        words += [f"--flash=.rodata.bank{at}={size}" for at, size in enumerate(sizes)]
+    elif draw.random() < 0.7:
+        # The largest forest of `domains.trees` has 4 trees of 13 nodes.
+        words.append(f"--reserve-nodes={draw.choice([52, 53, 1000])}")
+        words += draw.choice([[], ["--reserve-trees=4"], ["--reserve-trees=9"]])
+    return replace(
+        runner,
+        options=words,
+        has_custom=not rows and draw.random() < 0.3,
+        on_board=not value_of("--target", words) and draw.random() < 0.2,
     )
 
 
@@ -73,6 +88,7 @@ def draw_trial(runner: Runner, seed: int, rows: str | None, everything: bool) ->
         words += [option] if draw.random() < 0.2 and is_possible and not is_given else []
     is_tight = "--schedule=balanced" in words and draw.random() < 0.5
     runner = replace(runner, options=words, is_tight=is_tight)
+    runner = draw_product_options(runner, random.Random(f"product {seed}"), rows)
 
     along_rows = partial(generate_rows, family=seed)
     if rows == "streams":

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from random_graphs.board import firmware_fault, serial_port
 from random_graphs.graph import Array, Graph, model_of
 from random_graphs.rows import at_length
 
@@ -32,6 +33,12 @@ def differs(got: Array, wanted: Array, steps: int) -> bool:
     if wanted.dtype.kind != "f":
         return bool(np.any(np.abs(got.astype(np.int64) - wanted) > steps))
     return not np.allclose(got, wanted, rtol=1e-3, atol=1e-3 * np.abs(wanted).mean() + 1e-5)
+
+
+def value_of(option: str, words: list[str]) -> str | None:
+    if option in words[:-1]:
+        return words[words.index(option) + 1]
+    return next((w.partition("=")[2] for w in words if w.startswith(f"{option}=")), None)
 
 
 def inspected(command: list[str], *figures: str) -> int:
@@ -62,10 +69,13 @@ class Runner:
     has_max_chunk: bool = False
     other_lengths: tuple[int, ...] = ()  # at which a stream whose length is open is run too
     is_tight: bool = False  # give --max-ram, between the least and the usual
+    has_custom: bool = False  # supply LeakyRelu with --custom
+    on_board: bool = False  # run firmware with --self-test and --probe, if there is no state
 
     def __str__(self) -> str:
         rows = {"by rows": self.by_rows, f"in {self.chunks} chunks": self.chunks}
         rows |= {"max-chunk": self.has_max_chunk, "open": bool(self.other_lengths)}
+        rows |= {"custom": self.has_custom, "on a board": self.on_board}
         ways = [name for name, holds in (rows | {"tight": self.is_tight}).items() if holds]
         return " ".join([*self.options, *self.flags, self.compiler or "", *ways])
 
@@ -79,6 +89,12 @@ class Runner:
         chunk = inspected([*command, *streams], "chunk") * self.chunks
         most = [f"--max-chunk={3 * chunk}"] if self.has_max_chunk else []
         return [*streams, f"--chunk={chunk}", *most]
+
+    def custom_options(self, graphs: list[Graph]) -> list[str]:
+        is_used = any(node.op_type == "LeakyRelu" for graph in graphs for node in graph.nodes)
+        name = "leaky_relu.h" if value_of("--language", self.options) == "c" else "leaky_relu.hpp"
+        header = Path(__file__).with_name(name)
+        return [f"--custom=LeakyRelu={header}"] if self.has_custom and is_used else []
 
     def budget(self, command: list[str]) -> list[str]:
         if not self.is_tight:
@@ -95,8 +111,9 @@ class Runner:
         bounds = [f"--max={name}={bound}" for g in graphs for name, bound in g.bounds.items()]
         command = [self.etch, verb, str(folder / "model.onnx"), f"--max={CAPACITY}", *bounds]
         command += ["--verify-passes", *port_options(graphs), *self.options]
+        command += self.custom_options(graphs)
         command += self.row_options(graphs, command)
-        command += [*(self.budget(command) if verb == "run" else []), *words]
+        command += [*(self.budget(command) if verb != "inspect" else []), *words]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         is_refusal = done.returncode == 1 and (
             done.stderr.startswith(REFUSALS) or TOO_LARGE in done.stderr
@@ -107,18 +124,36 @@ class Runner:
         with tempfile.TemporaryDirectory() as scratch:
             return self.call("inspect", [graph], Path(scratch), [])
 
+    def run_in_harness(self, graphs: list[Graph], folder: Path, inputs: list[str]) -> Fault | None:
+        kept = ["-DHARNESS_KEEPS_STATE"] if any(graph.states for graph in graphs) else []
+        words = [f"--flag={flag}" for flag in ("-DHARNESS_REHEARSES", *kept, *self.flags)]
+        words += [f"--compiler={self.compiler}"] if self.compiler else []
+        return self.call("run", graphs, folder, [*words, *inputs, "-o", str(folder)])
+
+    def run_on_board(self, graphs: list[Graph], folder: Path, inputs: list[str]) -> Fault | None:
+        firmware = folder / "firmware"
+        words = ["-o", str(firmware), "--name=net", "--probe", "--self-test", *inputs]
+        if fault := self.call("compile", graphs, folder, words):
+            return fault
+        if message := firmware_fault(firmware, [self.compiler or "g++", *self.flags]):
+            return Fault(message)
+        with serial_port(firmware) as port:
+            words = [*inputs, "-o", str(folder), f"--port={port}", "--timeout=120"]
+            return self.call("run", graphs, folder, words)
+
     def results(self, graphs: list[Graph]) -> dict[str, Array] | Fault:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            kept = ["-DHARNESS_KEEPS_STATE"] if any(graph.states for graph in graphs) else []
-            words = [f"--flag={flag}" for flag in ("-DHARNESS_REHEARSES", *kept, *self.flags)]
-            words += [f"--compiler={self.compiler}"] if self.compiler else []
+            inputs = []
             for graph in graphs:
                 for name in graph.inputs.keys() - graph.states.keys():
                     np.save(folder / f"{name}.npy", graph.values[name])
-                    words.append(f"{name}={folder / name}.npy")
+                    inputs.append(f"{name}={folder / name}.npy")
             names = [name for graph in graphs for name in graph.outputs]
-            return self.call("run", graphs, folder, [*words, "-o", scratch]) or {
+            # A state is checked over two calls, which only the harness makes.
+            on_board = self.on_board and inputs and not any(graph.states for graph in graphs)
+            run = self.run_on_board if on_board else self.run_in_harness
+            return run(graphs, folder, inputs) or {
                 name: np.load(folder / f"output_{index}.npy") for index, name in enumerate(names)
             }
 
@@ -135,7 +170,7 @@ class Runner:
         varied = ("--schedule", "--language", "--threads")
         options = [word for word in self.options if not word.startswith(varied)]
         plain = replace(self, options=[*options, PLAIN], by_rows=False, chunks=0, is_tight=False)
-        same = plain.results(exact) if exact else {}
+        same = replace(plain, on_board=False).results(exact) if exact else {}
         if isinstance(same, Fault):
             return [same] * len(graphs)
 
