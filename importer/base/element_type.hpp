@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "etch/core/element.hpp"
+#include "etch/core/storage_types.hpp"
 
 namespace etch::importer {
 

@@ -4,20 +4,25 @@
 #include <ranges>
 #include <set>
 
+#include "graph/elementwise.hpp"
 #include "graph/layers.hpp"
 #include "graph/packing.hpp"
 
 namespace etch::importer {
 namespace {
 
-// Where generated code's names are declared, but for those that every model has: views, operators
-// and `assign`. A name stands for all that is inside it, too.
+// Where generated code's names are declared, but for those that every model has: views and
+// `assign`. A name stands for all that is inside it, too.
 constexpr std::pair<std::string_view, std::string_view> declarations[] = {
+    {"core/storage_types",
+     "float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz float8e8m0 float4e2m1 int4 uint4 int2 "
+     "uint2"},
     {"expr/functions",
      "fn fmod mod square reciprocal sqrt abs sign max min clip round floor ceil is_nan is_inf "
      "logical_xor exp expm1 log log1p tanh erf sin cos tan asin acos atan sinh cosh asinh acosh "
      "atanh pow relu leaky_relu hard_sigmoid hard_swish softsign sigmoid silu softplus mish elu "
      "gelu gelu_tanh"},
+    {"expr/operators", "cast where"},
     {"expr/reductions",
      "sum mean product reduce_max reduce_min argmax argmin last_argmax last_argmin any all"},
     {"kernels/pack", "packed"},
@@ -42,11 +47,11 @@ constexpr std::pair<std::string_view, std::string_view> declarations[] = {
     {"ops/quantised/convert",
      "quantised::quantise quantised::dequantise quantised::to_signed quantised::to_unsigned"},
     {"ops/quantised/elementwise",
-     "quantised::add quantised::multiply quantised::lookup quantised::lookup_each "
-     "quantised::softmax"},
+     "quantised::add quantised::multiply quantised::lookup quantised::lookup_each"},
     {"ops/quantised/filters", "quantised::filters"},
     {"ops/quantised/routines",
      "quantised::matmul quantised::layer_norm quantised::mean_of_sums quantised::resize"},
+    {"ops/quantised/softmax", "quantised::softmax"},
     {"ops/quantised/wide",
      "quantised::wide::add quantised::wide::multiply quantised::wide::leaky_relu "
      "quantised::wide::interpolate"},
@@ -127,9 +132,18 @@ std::string includes_for(std::string_view code, const Target& target) {
 }
 
 std::string includes_for(std::string_view code, const Target& target, const Graph& graph) {
-  std::set<std::string_view> headers{"expr/assign", "expr/operators"};
+  // The library declares the parts below ahead of their headers, so one that is needed and is left
+  // out here is a compile error.
+  std::set<std::string_view> headers{"expr/planned_assign"};
+  if (target.backend->has_caches) headers.insert("expr/staging");
   for (const Node& node : graph.nodes) {
     if (node.as<Conv>() != nullptr) headers.insert(product_of(node.inputs[1]));
+    if (node.as<Pool>() != nullptr && node.inputs[0]->type != DType::int8)
+      headers.insert("ops/real_pooling");
+    // Even a copy of floats needs the vectors that come with the operators.
+    const auto is_float = [](const Value* value) { return is_floating(value->type); };
+    if (node.as<Map>() != nullptr || std::ranges::any_of(node.outputs, is_float))
+      headers.insert("expr/operators");
   }
   return include_lines(headers, code, target);
 }
@@ -162,7 +176,9 @@ Files used_library_files(const Target& target, const Files& sources) {
     for (const std::string_view opening : {"<etch/", "\"etch/"}) {
       for (const std::string_view path : words_after(text, opening, "_/.")) {
         const auto header = library.find(fmt::format("etch/{}", path));
-        if (header != library.end() && used.insert(header->first).second)
+        // native.hpp chooses among whichever back ends the folder has, so it calls for none.
+        if (header != library.end() && used.insert(header->first).second &&
+            path != "simd/native.hpp")
           unread.push_back(&header->second);
       }
     }

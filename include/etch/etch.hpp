@@ -4,6 +4,7 @@
 #include "etch/core/enter.hpp"
 // The library.
 #include "etch/core/broken_rules.hpp"
+#include "etch/core/storage_types.hpp"
 #include "etch/core/tensor.hpp"
 #include "etch/expr/assign.hpp"
 #include "etch/expr/functions.hpp"
@@ -48,8 +49,10 @@
 #include "etch/ops/quantised/convert.hpp"
 #include "etch/ops/quantised/elementwise.hpp"
 #include "etch/ops/quantised/routines.hpp"
+#include "etch/ops/quantised/softmax.hpp"
 #include "etch/ops/quantised/wide.hpp"
 #include "etch/ops/random.hpp"
+#include "etch/ops/real_pooling.hpp"
 #include "etch/ops/recurrent.hpp"
 #include "etch/ops/regions.hpp"
 #include "etch/ops/resampling_filters.hpp"

@@ -20,6 +20,12 @@ bool assigns_in_place(Destination&& destination, const Source& source) {
   return values_of(destination) == wanted;
 }
 
+// A wrong length that the optimiser can see does not compile.
+template <class Tensor, class Item>
+ETCH_NOINLINE Tensor from_hidden_list(std::initializer_list<Item> items) {
+  return Tensor(*etch::detail::opaque(&items));
+}
+
 // Counts the elements that pass through it.
 struct counted : etch::fn::on_numbers {
   template <class... T>
@@ -165,7 +171,8 @@ TEST_CASE("bounded extents take sizes from 0 to their bound, and no more") {
   CHECK(fault_of([&] { x = longer; }) == status::size_past_bound);
   CHECK(fault_of([&] { etch::view<float, upto(20)>(x.data(), 21); }) == status::size_past_bound);
   CHECK(fault_of([&] { values_of(etch::reshape<upto(20)>(longer)); }) == status::size_past_bound);
-  CHECK(fault_of([] { tensor<int, upto(1)>{1, 2}; }) == status::size_past_bound);
+  CHECK(fault_of([] { from_hidden_list<tensor<int, upto(1)>, int>({1, 2}); }) ==
+        status::size_past_bound);
   CHECK(x.size() == 20);
 }
 
@@ -181,7 +188,9 @@ TEST_CASE("sizes that disagree at run time go to the handler") {
   CHECK(fault_of([&] { values_of(etch::reshape<2, 2>(three)); }) == status::size_mismatch);
   CHECK(fault_of([&] { values_of(etch::squeeze<0>(two)); }) == status::size_mismatch);
   CHECK(fault_of([&] { etch::subrange<0, 2>(four, 3) = 0; }) == status::index_out_of_range);
-  CHECK(fault_of([] { tensor<int, 2, 2>{{1, 2}, {3}}; }) == status::size_mismatch);
+  CHECK(fault_of([] {
+          from_hidden_list<tensor<int, 2, 2>, std::initializer_list<int>>({{1, 2}, {3}});
+        }) == status::size_mismatch);
   CHECK(values_of(three) == std::vector<float>{1, 2, 3});
 }
 

@@ -162,3 +162,30 @@ def test_broken_rule_gives_one_short_message(diagnose, name):
 def test_twins_compile(diagnose):
     outcome = diagnose("\n".join(case[0].format(case[2]) for case in CASES.values()))
     assert outcome.returncode == 0, outcome.stderr
+
+
+@pytest.mark.parametrize("compiler", [GCC, CLANG], ids=["gcc", "clang"])
+def test_an_optimised_build_refuses_a_list_of_the_wrong_length(compiler, tmp_path):
+    prelude = """#include <etch/model.hpp>
+        using namespace etch;
+        using List = std::initializer_list<float>;"""
+
+    def compile_tensors(*tensors):
+        source = tmp_path / "lists.cpp"
+        lines = [
+            f"auto f{at}(float x, List any) {{ return tensor{t}; }}" for at, t in enumerate(tensors)
+        ]
+        source.write_text("\n".join([prelude, *lines]))
+        return compiler.run("-std=c++17", "-O2", "-c", source, "-o", tmp_path / "lists.o")
+
+    right = [
+        "<float, 3>{1, x, 3}",
+        "<float, 3>{0}",
+        "<float, 3>{x}",
+        "<float, 3>(any)",
+        "<float, upto(3)>{x}",
+    ]
+    outcome = compile_tensors(*right, "<float, 2, 2>{{1, 2}, {3, x}}", "<float, 2, 2>{1, 2, 3, x}")
+    assert outcome.returncode == 0, outcome.stderr
+    for wrong in ("<float, 3>{1, x}", "<float, 2, 2>{{1, 2}, {x}}", "<float, upto(1)>{1, x}"):
+        assert "initialiser list has the wrong length" in compile_tensors(wrong).stderr

@@ -1,4 +1,6 @@
-// The library's compiler barriers, and the like. Each is free at run time, and changes no result.
+// Optimisation barriers: ways to stop a compiler from reordering or rewriting code, each for a
+// compiler bug or a missed optimisation that its comment names. They emit no instructions of their
+// own.
 #pragma once
 
 #include <cstdint>
@@ -26,8 +28,8 @@
 
 namespace etch::ETCH_BUILD::detail {
 
-// A scalar, a pointer or a compiler's vector, of which the optimiser knows nothing but that it
-// depends on `also`.
+// Returns `value`, which is a scalar, a pointer or a compiler's vector. The optimiser can assume
+// nothing about the result, except that it depends on `also`.
 template <class T, class Also = std::nullptr_t>
 ETCH_INLINE T opaque(T value, [[maybe_unused]] Also also = nullptr) {
 #if defined(__arm__)
@@ -53,9 +55,9 @@ ETCH_INLINE T opaque(T value, [[maybe_unused]] Also also = nullptr) {
   return value;
 }
 
-// Under -ffast-math and its parts, every GCC and Clang regroups float arithmetic and takes infinity
-// for an error. Neither looks through this. A back end's vectors apply it to each operation, so
-// code needs it only for scalars.
+// Makes the compiler evaluate this value exactly as it is written. Under -ffast-math, GCC and Clang
+// would otherwise reassociate float arithmetic and assume that nothing is infinite. A back end's
+// vectors apply it to each operation, so code needs it only for scalars.
 template <class T>
 ETCH_INLINE constexpr T as_written(T value) {
   if constexpr (ETCH_FAST_MATH != 0 && !std::is_class_v<T> && !std::is_integral_v<T>) {
@@ -81,15 +83,16 @@ ETCH_INLINE constexpr T hidden_from_clang(T value) {
   return value;
 }
 
-// Has a struct copied member by member. As a block, GCC would move one of more than four words
-// through the stack each time that the node which holds it is passed on.
+// A base class that makes GCC copy a struct member by member. As one block, a struct of more than
+// four words would go through the stack each time that it is passed on.
 struct by_members {
   constexpr by_members() = default;
   ETCH_INLINE constexpr by_members(const by_members& /*other*/) noexcept {}  // NOLINT
   constexpr by_members& operator=(const by_members&) = default;
 };
 
-// A float as an integer. QEMU 7.2 aborts on RVV's `vfcvt.rtz`, so there it is never vectorised.
+// Converts a float to an integer, toward zero. QEMU 7.2 aborts on RVV's `vfcvt.rtz`, so for RVV
+// this keeps the conversion out of vectorised loops.
 template <class To, class From>
 ETCH_INLINE constexpr To truncated(From value) {
 #if defined(__riscv_v)
@@ -98,8 +101,8 @@ ETCH_INLINE constexpr To truncated(From value) {
   return static_cast<To>(value);
 }
 
-// Calls `access`, which no other use of memory may overtake. GCC 12 takes a Helium load or store to
-// touch only its first element, and so moves it past accesses to the others.
+// Calls `access` between two memory barriers. GCC 12 assumes that a Helium load or store touches
+// only its first element, and would move it past accesses to the others.
 template <class Access>
 ETCH_INLINE auto fenced(Access access) {
 #if !defined(__clang__)

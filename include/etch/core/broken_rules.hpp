@@ -1,5 +1,5 @@
-// The messages of the rules that every operator shares. etch.hpp includes this file directly, so
-// that compilers do not print a long chain of includes above them.
+// The compile errors that all operators share, for mismatched element types and shapes. etch.hpp
+// includes this file directly, so that compilers do not print a long chain of includes above them.
 #pragma once
 
 #include "etch/core/config.hpp"

@@ -1,10 +1,12 @@
+// Defines ETCH_BUILD, a namespace name that encodes the compiler's instruction set and
+// floating-point flags.
+//
 // A linker keeps one copy of each inline function, from any file. If that file was built for a
-// newer CPU, or to ignore NaN, every other file would run that copy too. So the library's code
-// lives in an inline namespace that is named after such flags, and files share only what they built
-// alike.
+// newer CPU, or to ignore NaN, every other file would run that copy too. With the library's code in
+// an inline namespace of this name, files share only what they built alike.
 //
 // The types that hold data stay outside it, so that any two files can exchange tensors. Their
-// member functions take the name from ETCH_PER_BUILD.
+// member functions get the name as an ABI tag, from ETCH_PER_BUILD.
 #pragma once
 
 // NOLINTBEGIN(cppcoreguidelines-macro-usage)

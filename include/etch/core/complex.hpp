@@ -3,7 +3,7 @@
 // parts.
 #pragma once
 
-#include "etch/core/fixed.hpp"
+#include "etch/core/fixed_traits.hpp"
 
 namespace etch {
 

@@ -11,8 +11,9 @@
 #define ETCH_NOINLINE __attribute__((noinline))
 #define ETCH_INDEPENDENT_ITERATIONS
 #else
-// With only `noinline`, -O3 would copy a shared loop for each caller's constants. GCC 12 would also
-// take some loops over two parts of one arena for reads of a null pointer, and drop the call.
+// With only `noinline`, -O3 would clone a shared loop for each caller's constants. GCC 12 would
+// also mistake some loops over two parts of one arena for reads of a null pointer, and drop the
+// call.
 #define ETCH_NOINLINE __attribute__((noipa))
 #define ETCH_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
 #endif
@@ -53,17 +54,24 @@ namespace etch::ETCH_BUILD {
 
 using index_t = std::ptrdiff_t;
 
-// Under -Os, loops are not unrolled for speed alone.
+// True under -Os, where loops are not unrolled for speed alone.
 #if defined(__OPTIMIZE_SIZE__)
 inline constexpr bool spares_code = true;
 #else
 inline constexpr bool spares_code = false;
 #endif
 
+// Thumb-1 is the instruction set of the Cortex-M0 and M23. It has no 32 by 32 to 64-bit multiply.
+#if defined(__thumb__) && !defined(__thumb2__)
+#define ETCH_THUMB1 1  // NOLINT(cppcoreguidelines-macro-usage)
+#endif
+inline constexpr bool is_thumb1 = ETCH_BIT(ETCH_THUMB1) != 0;
+
 inline constexpr int max_rank = 8;
 inline constexpr index_t stack_scratch_limit = ETCH_STACK_SCRATCH_BYTES;
 
-// Before GCC 11, only a cast to an infinity or a NaN is a constant expression.
+// std::bit_cast for C++17. GCC before 11 has no builtin for it, so there it is a constant
+// expression only when it makes an infinity or a NaN.
 template <class To, class From>
 ETCH_INLINE constexpr To bit_cast(const From& from) {
 #if defined(__clang__) || __GNUC__ >= 11

@@ -1,11 +1,13 @@
-// Extents as plain values. The shape rules work on these, at compile time and at run time alike.
+// `dims`, a list with one number for each axis of a tensor. An *extent* is the length of an axis.
+// The shape rules work on these plain values, at compile time and at run time alike.
 #pragma once
 
 #include "etch/core/config.hpp"
 
 namespace etch::ETCH_BUILD {
 
-// An extent that is known only at run time and is at most `bound`. Negative numbers encode these.
+// A *bounded* extent: one that is known only at run time, and is at most `bound`. It is encoded as
+// a negative number.
 constexpr index_t upto(index_t bound) { return -bound - 1; }
 constexpr bool is_bounded(index_t extent) { return extent < 0; }
 constexpr index_t bound_of(index_t extent) { return is_bounded(extent) ? -extent - 1 : extent; }

@@ -6,13 +6,13 @@
 #include <type_traits>
 
 #include "etch/core/complex.hpp"
-#include "etch/core/storage_types.hpp"
 
 namespace etch {
 
 namespace ETCH_BUILD::detail {
 
-// Rounding a wide value to odd first lets a later, narrower rounding act as the only one.
+// Converts to float, rounding to odd: an inexact result has its last bit set. A second rounding, to
+// a narrower float, then gives the same as rounding the original value once.
 template <class Wide>
 constexpr float round_to_odd(Wide value) {
   if constexpr (std::is_floating_point_v<Wide>) {
@@ -36,8 +36,13 @@ constexpr float round_to_odd(Wide value) {
 
 }  // namespace ETCH_BUILD::detail
 
-// Parts of the types that hold data, which are the same in every build.
+// `common` holds the types that store data. They are outside ETCH_BUILD, and so the same in every
+// file.
 namespace common {
+
+// storage_types.hpp defines it.
+template <class Format>
+struct stored_number;
 
 struct float16_format {
   ETCH_PER_BUILD static constexpr std::uint16_t encode(float value) {
@@ -80,7 +85,7 @@ struct bfloat16_format {
   }
 };
 
-// A storage type: arithmetic happens in float and is rounded back after each operator.
+// A 16-bit float. Arithmetic happens in float, and is rounded back after each operator.
 template <class Format>
 struct half_float {
   std::uint16_t bits;
@@ -117,6 +122,11 @@ template <class T>
 inline constexpr bool is_float = std::is_floating_point_v<T> || is_half<T>;
 template <class T>
 inline constexpr bool is_integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+template <class T>
+inline constexpr bool is_storage = false;
+template <class Format>
+inline constexpr bool is_storage<common::stored_number<Format>> = true;
+
 template <class T>
 inline constexpr bool is_element =
     std::is_arithmetic_v<T> || is_half<T> || is_storage<T> || is_fixed<T> ||

@@ -1,5 +1,6 @@
-// Shields the library from what the including file has set up. Each header that users include
-// starts with this and ends with leave.hpp, so neither has an include guard.
+// Protects the library from the macros, warnings and floating-point settings of the file that
+// includes it. Each header that users include starts with this and ends with leave.hpp, so neither
+// has an include guard.
 
 #if __cplusplus < 201703L
 #error "etch needs C++17 or later: compile with -std=c++17"

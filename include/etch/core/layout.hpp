@@ -1,5 +1,5 @@
-// Where elements lie in memory, and how each view changes that. Like the shape rules, these serve
-// the templates, run-time extents and the importer.
+// Layouts: the strides at which a tensor's elements lie in memory, and how each view changes them.
+// Like the shape rules, these functions serve the templates, run-time extents and the importer.
 #pragma once
 
 #include "etch/core/shape_rules.hpp"
@@ -9,7 +9,7 @@ namespace etch {
 namespace ETCH_BUILD {
 
 struct layout {
-  dims strides;          // in elements, with every bounded extent at its bound; 0 stretches an axis
+  dims strides;          // in elements, with every bounded extent at its bound; 0 broadcasts
   axis_set dynamic = 0;  // strides that have to be worked out at run time
   bool packed = false;   // no gaps and no repeats, whatever the bounded extents turn out to be
 
@@ -77,7 +77,7 @@ constexpr bool is_dense(const layout& actual, const dims& extents) {
   return is_dense(actual, extents, row_major_order::of(extents.rank));
 }
 
-// The axes from the longest stride to the shortest. Stretched axes come first.
+// The axes from the longest stride to the shortest. Broadcast axes, whose stride is 0, come first.
 constexpr dims memory_order(const layout& actual) {
   const auto outside = [&](index_t a, index_t b) {
     const index_t left = max_of(actual.strides[a], -actual.strides[a]);
@@ -113,7 +113,8 @@ constexpr layout sliced_layout(layout from, int axis, index_t count, index_t ste
   return from;
 }
 
-// `contested` holds the axes of `to` on which a bounded extent may prove to be a stretched 1.
+// The layout after broadcasting from `extents` to `to`. On the `contested` axes, a bounded extent
+// may turn out to be 1 and so be broadcast, which makes its stride unknown until run time.
 constexpr layout stretched_layout(const layout& from, const dims& extents, const dims& to,
                                   axis_set contested) {
   layout result{to, 0, from.packed};
@@ -133,7 +134,8 @@ struct reshaped {
   layout result;
 };
 
-// Walks both shapes from the innermost axis, merging source axes only where they are contiguous.
+// The layout after a reshape, if no copy is needed. It walks both shapes from the innermost axis,
+// and merges source axes only where they are contiguous.
 constexpr reshaped reshaped_layout(const layout& from, const dims& extents, const dims& to) {
   if (element_count(extents) == 0 || is_dense(from, extents)) return {true, dense_layout(to)};
   layout result{to, 0, from.packed};

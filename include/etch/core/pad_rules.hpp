@@ -1,4 +1,5 @@
-// The rule of Pad. A negative amount cuts elements off, and what is left is then padded.
+// The shape rule of ONNX's Pad, and which element each mode repeats. A negative amount cuts
+// elements off, and what is left is then padded.
 #pragma once
 
 #include "etch/core/shape_rules.hpp"
@@ -36,7 +37,7 @@ constexpr outcome pad(const dims& input, const pad_amounts& amounts, pad_mode mo
   return result;
 }
 
-// The element, of `extent` in all, that stands at a `position` outside them.
+// The index of the element that the padding repeats at `position`, which is outside [0, extent).
 constexpr index_t padded_from(index_t position, index_t extent, pad_mode mode) {
   if (mode == pad_mode::edge || extent == 1) return position < 0 ? 0 : extent - 1;
   const index_t period = mode == pad_mode::wrap ? extent : 2 * (extent - 1);

@@ -49,8 +49,9 @@ struct resize_axis {
     return is_nearest() ? 1 : -2 * floor_of((filter == sampling::cubic ? -2 : -1) * stretch());
   }
 
-  // A scale given as a float stands for a number such as 1/3. Rounding the quotient to float too
-  // brings it back to the whole numbers that nearest sampling has to hit.
+  // Divides a position by the scale. A scale that was given as a float only approximates a number
+  // such as 1/3. Rounding the quotient to float as well brings it back to the whole numbers that
+  // nearest sampling has to hit.
   [[nodiscard]] constexpr double unscaled(double position) const {
     const double exact = detail::quotient(position * original, grown);
     return is_nearest() && original == 1 && exact < 0x1p22 ? static_cast<float>(exact) : exact;

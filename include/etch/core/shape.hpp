@@ -1,4 +1,5 @@
-// Extents as types, and the storage that the bounded ones need.
+// `shape`, which holds a tensor's extents in its type, and the storage for the run-time sizes of
+// bounded extents.
 #pragma once
 
 #include <type_traits>
@@ -99,8 +100,9 @@ class extent_storage {
   ETCH_PER_BUILD constexpr void store_sizes() {}
 };
 
-// Stores the distance to each bound, so that a zeroed object is at full size and can live in .bss.
-// Folds stand in for loops, which each of a model's many shapes would have to unroll anew.
+// Stores how far each size is below its bound, so that a zeroed object is at full size and can live
+// in .bss. It uses fold expressions rather than loops, which the compiler would have to unroll
+// again for each of a model's many shapes.
 template <index_t... Extents>
 class extent_storage<shape<Extents...>, false> {
  public:

@@ -8,7 +8,8 @@
 
 namespace etch::ETCH_BUILD::rules {
 
-// A rule's answer. When `ok` is false, `extents` is only a stand-in.
+// The shape of a result. When `ok` is false the operands break the rule, and `extents` means
+// nothing.
 struct outcome {
   bool ok = true;
   dims extents;
@@ -65,7 +66,7 @@ constexpr outcome broadcast(const dims& a, const dims& b) {
   return result;
 }
 
-// Unidirectional broadcasting: `from` stretches, `to` does not.
+// Unidirectional broadcasting: whether `from` can be broadcast to the shape `to`.
 constexpr bool stretches_to(const dims& from, const dims& to) {
   for (int axis = 0; axis < to.rank; ++axis) {
     const index_t extent = aligned(from, to.rank, axis);

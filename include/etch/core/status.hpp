@@ -1,4 +1,5 @@
-// Run-time faults: returned by planned code, handed to one handler by hand-written code.
+// The errors that can occur at run time. Generated code returns them as a status, and hand-written
+// code passes them to `fault`, which calls the user's handler.
 #pragma once
 
 #include "etch/core/config.hpp"

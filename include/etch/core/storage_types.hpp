@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "etch/core/barriers.hpp"
+#include "etch/core/element.hpp"
 
 namespace etch {
 
@@ -141,14 +141,5 @@ using int4 = common::stored_number<common::small_integer_format<4, true>>;
 using uint4 = common::stored_number<common::small_integer_format<4, false>>;
 using int2 = common::stored_number<common::small_integer_format<2, true>>;
 using uint2 = common::stored_number<common::small_integer_format<2, false>>;
-
-namespace ETCH_BUILD {
-
-template <class T>
-inline constexpr bool is_storage = false;
-template <class Format>
-inline constexpr bool is_storage<common::stored_number<Format>> = true;
-
-}  // namespace ETCH_BUILD
 
 }  // namespace etch

@@ -18,6 +18,16 @@ struct nested_list<T, 0> {
   using type = T;
 };
 
+// A list's length is not part of its type, so only the optimiser can know it. Where that finds it
+// wrong, a call of this is left in the program and stops the build. Otherwise the constructor
+// faults.
+#if defined(__OPTIMIZE__) && __has_attribute(error)
+__attribute__((
+    error("etch: a tensor's initialiser list has the wrong length"))) void wrong_list_length();
+#else
+inline void wrong_list_length() {}
+#endif
+
 // Large tensors start on a cache line; small ones waste no RAM on it.
 template <class T, index_t Count>
 inline constexpr std::size_t tensor_alignment = ETCH_HOSTED && Count >= 64 ? 64 : alignof(T);
@@ -36,20 +46,18 @@ class tensor : public common::dense<tensor<T, Extents...>, T, shape<Extents...>,
 
   // One level of braces per axis. Bounded extents take the lengths of the lists. As for an array,
   // `{0}` is all zeros.
-  ETCH_PER_BUILD constexpr tensor(rows values) {
+  ETCH_PER_BUILD ETCH_INLINE constexpr tensor(rows values) {
+    if constexpr (rank > 0) {
+      if (values.size() != 1) refuse_wrong_lengths<Extents...>(values);
+    }
     if (shape<Extents...>::is_static && capacity > 1 && is_lone_zero(values)) return;
-    dims actual{rank, {}};
-    measure(values, actual, 0);
-    const status outcome = detail::check_extents(actual, shape<Extents...>::extents);
-    if (outcome != status::ok) fault(outcome);
-    this->store_extents(actual);
-    if (rank == 0) actual[0] = 1;
-    fill(values, actual, 0, elements_);
+    fill_rows(values);
   }
 
   // Every element in one flat list.
   template <int Rank = rank, std::enable_if_t<(Rank > 1), int> = 0>
-  ETCH_PER_BUILD constexpr tensor(std::initializer_list<T> values) {
+  ETCH_PER_BUILD ETCH_INLINE constexpr tensor(std::initializer_list<T> values) {
+    if (values.size() != 1) refuse_wrong_lengths<capacity>(values);
     if (capacity > 1 && is_lone_zero(values)) return;
     fill(values, dims{1, {capacity}}, 0, elements_);
   }
@@ -78,6 +86,32 @@ class tensor : public common::dense<tensor<T, Extents...>, T, shape<Extents...>,
   static constexpr bool owns_elements = true;
 
  private:
+  // Looks at the first and the last list of each level, which takes no loop. Callers leave out a
+  // list of one item, which may turn out to be `{0}`.
+  template <index_t Extent, index_t... Inner, class Item>
+  ETCH_PER_BUILD ETCH_INLINE static constexpr void refuse_wrong_lengths(
+      std::initializer_list<Item> values) {
+    const auto length = static_cast<index_t>(values.size());
+    if (!__builtin_constant_p(length)) return;
+    if (is_bounded(Extent) ? length > bound_of(Extent) : length != Extent)
+      detail::wrong_list_length();
+    if constexpr (sizeof...(Inner) > 0) {
+      if (length == 0) return;
+      refuse_wrong_lengths<Inner...>(values.begin()[0]);
+      refuse_wrong_lengths<Inner...>(values.begin()[length - 1]);
+    }
+  }
+
+  ETCH_PER_BUILD constexpr void fill_rows(rows values) {
+    dims actual{rank, {}};
+    measure(values, actual, 0);
+    const status outcome = detail::check_extents(actual, shape<Extents...>::extents);
+    if (outcome != status::ok) fault(outcome);
+    this->store_extents(actual);
+    if (rank == 0) actual[0] = 1;
+    fill(values, actual, 0, elements_);
+  }
+
   template <class Item>
   ETCH_PER_BUILD static constexpr bool is_lone_zero(std::initializer_list<Item> values) {
     if constexpr (is_element<Item>) {

@@ -12,9 +12,10 @@ namespace etch {
 
 namespace ETCH_BUILD::detail {
 
-// Hand-written assignment; expr/assign.hpp defines it.
+// What `=` calls; expr/assign.hpp defines it. Here and elsewhere, a function that is declared ahead
+// of its header returns `auto`, which makes a call without that header a compile error.
 template <bool MayAlias = true, class Destination, class Source>
-ETCH_INLINE void checked_assign(Destination& destination, const Source& source);
+ETCH_INLINE auto checked_assign(Destination& destination, const Source& source);
 
 template <class T>
 inline constexpr bool is_operand = is_expression<T> || is_element<std::decay_t<T>>;
@@ -26,7 +27,8 @@ class basic_view;
 
 namespace common {
 
-// What tensors and views share: extents, and elements that lie densely in Order.
+// The base of tensors and views: the extents, and indexing of elements that are contiguous in
+// Order.
 template <class Derived, class T, class Shape, class Order>
 class dense : public expression, public extent_storage<Shape> {
  public:
@@ -145,14 +147,14 @@ inline constexpr bool is_std_array = false;
 template <class T, std::size_t Count>
 inline constexpr bool is_std_array<std::array<T, Count>> = true;
 
-// A std::span, unlike a std::vector, names its `element_type` and leaves its elements behind.
+// Whether the elements outlive the container, as with a std::span and unlike a std::vector.
 template <class Container, class = void>
 inline constexpr bool borrows_elements = false;
 template <class Container>
 inline constexpr bool borrows_elements<Container, std::void_t<typename Container::element_type>> =
     std::is_trivially_destructible_v<Container>;
 
-// Whether Container has a run-time number of T in a row, which outlive the statement.
+// Whether Container has a run-time number of contiguous T, which outlive the statement.
 template <class T, class Container, class = void>
 inline constexpr bool lends = false;
 template <class T, class Container>

@@ -1,11 +1,14 @@
-// Finds out whether writing a destination could change an element that has yet to be read.
+// Alias analysis at run time: finds out whether writing a destination could change an element that
+// has yet to be read.
 #pragma once
 
 #include "etch/expr/loops.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
-// The bytes that a slot touches, from its address, and whether it moves as the destination does.
+// The range of bytes that a slot touches, relative to its address. `in_step` means that it has the
+// destination's strides, so that at the same address each element is read just before it is
+// written.
 struct footprint {
   index_t below = 0;
   index_t above = 0;
@@ -55,21 +58,6 @@ struct footprints {
     return of[0].at(start.of[0]);
   }
 };
-
-template <int Slots>
-struct element_sizes {
-  unsigned char of[Slots] = {};
-
-  constexpr explicit element_sizes(const slot_layout* layouts) {
-    for (int slot = 0; slot < Slots; ++slot) {
-      of[slot] = static_cast<unsigned char>(layouts[slot].element_bytes);
-    }
-  }
-};
-
-// Of a node or a binding.
-template <class Owner>
-inline constexpr element_sizes<Owner::layouts.size()> element_sizes_of{Owner::layouts.data()};
 
 template <class Shape, class Bound>
 inline constexpr footprints<Bound::slots> static_footprints{Shape::extents, Bound::layouts.data(),

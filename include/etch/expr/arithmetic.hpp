@@ -2,6 +2,7 @@
 // the cases that C++ leaves open have the results given here.
 #pragma once
 
+#include "etch/core/fixed.hpp"
 #include "etch/expr/function.hpp"
 #include "etch/simd/power.hpp"
 

@@ -1,4 +1,5 @@
-// A view of a block of a node, for the operators that write their result piece by piece.
+// A view of a rectangular block of a node, for operators such as concat and pad that write their
+// result piece by piece.
 #pragma once
 
 #include "etch/expr/views.hpp"

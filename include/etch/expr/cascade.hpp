@@ -1,5 +1,6 @@
-// A float stops growing once it is some millions of times its next term, and drifts long before
-// that. So a long sum is taken in blocks, and the blocks' sums in groups.
+// Accumulators for reductions, with cascade (blocked) summation for floats. A float sum stops
+// growing once it is some millions of times its next term, and drifts long before that. So a long
+// sum is added up in blocks, and the blocks' sums in groups.
 #pragma once
 
 #include "etch/core/dims.hpp"
@@ -31,7 +32,7 @@ template <class F, class V>
 inline constexpr bool needs_cascade =
     std::is_same_v<F, fn::add> && is_float<real_of<simd::element_of<V>>>;
 
-// Says when a level of the sum is full.
+// Counts terms and blocks, to say when a partial sum has to move up a level.
 class cascade_count {
  public:
   ETCH_INLINE bool fills_block(index_t terms) { return fills(terms_, terms); }
@@ -54,7 +55,7 @@ struct factors {
   V a, b;
 };
 
-// Independent accumulators, which hide the latency of F.
+// Several independent accumulators, so that one step of F need not wait for the one before.
 template <class F, class V>
 class accumulators {
  public:
@@ -91,7 +92,7 @@ class accumulators {
     return block();
   }
 
-  // The whole of a sum that has needed no cascade.
+  // The current block's result, which is the total if there have been too few terms for a cascade.
   [[nodiscard]] ETCH_INLINE V block() const {
     const V first = F::apply(parts_[0], parts_[1]);
     if constexpr (count == 4) return F::apply(first, F::apply(parts_[2], parts_[3]));

@@ -1,4 +1,4 @@
-// `cast`, and the steps by which vectors of floats come from and go to small integers in memory.
+// `cast`, with vectorised paths between floats and the 8- and 16-bit types in memory.
 #pragma once
 
 #include "etch/expr/arithmetic.hpp"
@@ -60,7 +60,7 @@ struct stored_as_float : fn::on_reals {
   using result = float;
 };
 
-// Its vectors are floats from the start.
+// To the evaluator this is a load of floats: the conversion happens as part of the load.
 template <class T>
 struct call<stored_as_float, float, load<T>> : load<float> {
   static constexpr int cost = fn::cheap;
@@ -98,7 +98,7 @@ struct cursor<call<stored_as_float, float, load<T>>, Slot, Modes> : cursor<load<
 
 namespace etch::ETCH_BUILD {
 
-template <class To, class Operand, detail::if_operands<Operand> = 0>
+template <class To, class Operand, detail::if_operands<Operand>>
 ETCH_INLINE auto cast(Operand&& operand) {
   using From = dtype_of<Operand>;
   constexpr bool widens =

@@ -1,20 +1,23 @@
-// The node for operators that are not element-wise, and the means for them to reach their operands.
+// `computed`, the node for every operator that is not element-wise, and the helpers with which such
+// an operator gets its operands into memory.
 #pragma once
 
 #include "etch/expr/evaluate.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
-// What an operator may leave unsaid.
+// The optional members of an operator, with their defaults. evaluate.hpp lists the required ones.
 struct operator_defaults {
   using order = row_major_order;
   static constexpr int column_axis = -1;
   // Whether the destination may be the very memory of the first operand.
   static constexpr bool works_in_place = false;
-  // Whether it only evaluates its operands into parts of the destination. It then has
-  // `compute_guarded`, for a destination that they overlap, which may give up as `evaluate` does.
+  // Whether it only evaluates its operands into parts of the destination, as concat does. It then
+  // has `compute_guarded`, for a destination that overlaps them, which may give up as
+  // `try_evaluate` does.
   static constexpr bool places_operands = false;
-  // Whether the destination may start where the first operand does, whatever their shapes.
+  // Whether the destination may start where the first operand does, whatever their shapes, because
+  // each input is read before it is overwritten.
   template <class Destination>
   static constexpr bool keeps_ahead_of_writes = false;
   // Whether `compute` can write to this destination. If not, it goes through scratch.
@@ -44,7 +47,8 @@ struct operator_check {
   }
 };
 
-// Copying a tree of tiny products as a block would take as long as computing it.
+// For products of tiny matrices, copying the node through the stack would take as long as computing
+// it.
 template <class Base>
 struct copied_by_members : Base, by_members {};
 
@@ -118,7 +122,7 @@ struct order_in_memory {
   static constexpr dims of(int /*rank*/) { return rules::memory_order(Node::layouts[0]); }
 };
 
-// Its operand, evaluated into scratch.
+// The operator that only evaluates its operand into scratch.
 template <class Source, class Order>
 struct copy_operator : operator_defaults {
   using value_type = dtype_of<Source>;
@@ -168,7 +172,7 @@ ETCH_INLINE auto in_rows(Operand&& operand) {
   }
 }
 
-// A bound node that is in memory, in the form that kernels take.
+// A tensor in memory as kernels take it: a pointer, extents and strides.
 template <class T>
 struct strided {
   T* data;

@@ -1,4 +1,4 @@
-// What an evaluation is handed: its back end, scratch memory and workers.
+// The context of an evaluation: its back end, its scratch memory and its threads.
 #pragma once
 
 #include "etch/core/dims.hpp"
@@ -45,7 +45,7 @@ struct context {
   index_t scratch_left = 0;
   executor* workers = nullptr;
 
-  // Nothing is given back: an expression's scratch is the sum of its nodes' needs.
+  // A bump allocator. Nothing is freed, so an expression's scratch is the sum of its nodes' needs.
   template <class T>
   T* take(index_t count) {
     void* const taken = scratch;

@@ -1,14 +1,40 @@
-// The loops of element-wise statements. They are out of line and know no shape, so that a model's
-// many statements share a few, which saves both flash and build time.
+// The loops that evaluate element-wise statements. They are not inlined, and take extents and
+// strides as data, so that a model's many statements share a few of them. That saves both flash and
+// build time.
 #pragma once
 
-#include "etch/expr/staging.hpp"
+#include "etch/expr/loops.hpp"
 #include "etch/simd/portable.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
-// Stand for a row length that is an argument rather than a constant. The second also spends code on
-// long rows, as any constant beyond `short_row` does.
+template <int Slots, int Rank>
+using loop_kernel = void(const loop_nest<Slots, Rank>&, const addresses<Slots>&);
+
+// A set of slots, one bit each.
+using slot_set = std::uint32_t;
+
+// How the two innermost loops are walked.
+enum class traversal : unsigned char {
+  rows,        // as they are, with nothing staged
+  tiles,       // tile by tile, for transposed operands
+  flat_tiles,  // the same, where a tile's short rows lie end to end and run as one
+  strips,      // short rows with operands that only repeat
+};
+
+inline constexpr int most_staged = 4;
+inline constexpr index_t short_row = 16;
+
+// staging.hpp defines these. Only back ends with caches call them.
+template <class V, int Slots, int Rank>
+ETCH_NOINLINE auto run_strips(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
+                              slot_set staged, loop_kernel<Slots, 2>* kernel);
+template <class V, class T, int Slots, int Rank>
+ETCH_NOINLINE auto run_tiles(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
+                             slot_set staged, bool flat, loop_kernel<Slots, 2>* kernel);
+
+// Values of the template argument Length for a row whose length is known only at run time. The
+// second also unrolls the loop, as any constant beyond `short_row` does.
 inline constexpr index_t any_length = -1;
 inline constexpr index_t any_length_unrolled = -2;
 
@@ -62,7 +88,7 @@ ETCH_NOINLINE void run_one_row(Addresses... slots) {
 template <class V, class Program, class Modes, index_t Length, int Slots, int Rank>
 ETCH_NOINLINE void run_shared_rows(const loop_nest<Slots, Rank>& nest,
                                    const addresses<Slots>& start) {
-  // Copies, which the stores cannot be taken to change.
+  // Local copies, so that the compiler knows that stores cannot change them.
   const loop_nest<Slots, Rank> local = nest;
   if (local.size() > 0) run_rows<V, Program, Modes, Length>(local, addresses<Slots>(start));
 }
@@ -84,7 +110,7 @@ struct elementwise_plan : loop_plan<Slots> {
     if (staged == 0 && !is_bounded(columns) && columns <= short_row) length = columns;
   }
 
-  // How the kernel reaches a slot, once the staged ones are in rows.
+  // How the kernel reads a slot. A staged one has been copied into contiguous rows by then.
   [[nodiscard]] constexpr access staged_mode(int slot) const {
     return staged != 0 && contains(staged, slot) ? access::contiguous
                                                  : this->mode(slot, this->rank - 1);
@@ -129,7 +155,7 @@ struct elementwise_plan : loop_plan<Slots> {
 template <const auto& Plan, int... Slot>
 accesses<Plan.staged_mode(Slot)...> staged_modes(std::integer_sequence<int, Slot...>);
 
-// The type that a statement is worked in. `float` stands for scalars of any type.
+// The vector type in which a statement is computed. `float` stands for scalars of any type.
 template <class Backend, class Program, class Modes, index_t Length, traversal Walk>
 struct statement_vector {
   using integers = integer_vector_for<Backend, Program>;
@@ -145,8 +171,7 @@ struct statement_vector {
   // Grouped floats take more code, which pays only on long rows of little work.
   static constexpr bool groups =
       is_regular && is_unrolled(Length) && Program::all_vectorised && Program::cost <= 4;
-  using floats =
-      std::conditional_t<groups, simd::row_vector_of<Backend, float>, typename Backend::floats>;
+  using floats = typename simd::floats_for<Backend, groups>::type;
   using type = std::conditional_t<
       takes_integers, integers,
       std::conditional_t<Program::gains_from_vectors, simd::fitted<floats, Length>, float>>;
@@ -190,31 +215,8 @@ struct elementwise_kernel {
   }
 };
 
-// For a destination that clashes with an operand: the same loops, into `temporary` and back.
-template <class T, class Kernel, int Slots, int Rank>
-ETCH_NOINLINE void run_through(T* temporary, loop_nest<Slots, Rank> nest, addresses<Slots> start) {
-  const addresses<2> ends{{start.of[0], untyped(temporary)}};
-  loop_nest<2, Rank> back;
-  index_t stride = sizeof(T);
-  for (int loop = Rank - 1; loop >= 0; stride *= nest.extent[loop--]) {
-    back.extent[loop] = nest.extent[loop];
-    back.byte_stride[loop][0] = nest.byte_stride[loop][0];
-    back.byte_stride[loop][1] = nest.byte_stride[loop][0] = stride;
-  }
-  start.of[0] = ends.of[1];
-  Kernel{}(nest, start);
-  run_shared_rows<float, load<T>, accesses<access::strided, access::contiguous>, any_length>(back,
-                                                                                             ends);
-}
-
-template <class T, index_t Capacity, class Kernel, int Slots, int Rank>
-ETCH_NOINLINE void run_through_stack(const loop_nest<Slots, Rank>& nest,
-                                     const addresses<Slots>& start) {
-  T temporary[max_of(Capacity, 1)];
-  run_through<T, Kernel>(temporary, nest, start);
-}
-
-// Staging spends stack to spare a cache, which a microcontroller has too little of, or none.
+// Staging uses stack to make better use of a cache. A microcontroller has little stack and usually
+// no cache.
 template <class Backend, class Program>
 inline constexpr bool may_tile = Backend::has_caches && simd::is_vector<typename Backend::floats> &&
                                  ((Program::all_vectorised && !Program::converts_floats) ||
@@ -228,8 +230,8 @@ struct elementwise {
   static constexpr elementwise_plan<bound_type::slots> plan{
       bound_type::layouts, shape_type::extents, may_tile<Backend, program>};
   using modes = decltype(staged_modes<plan>(std::make_integer_sequence<int, bound_type::slots>{}));
-  // Without caches flash is scarce, and a row's setting up is dear. There only long rows of vectors
-  // are unrolled, for their own length.
+  // On a core without caches, flash is scarce and the set-up of each row is costly. There only long
+  // rows of vectors are unrolled, in a kernel for that exact length.
   static constexpr index_t columns = plan.extent(shape_type::extents, plan.rank - 1);
   static constexpr bool is_long_row =
       !spares_code && bound_of(columns) >= 48 && shape_type::capacity >= 128 &&
@@ -258,11 +260,6 @@ struct elementwise {
       run_rows<typename kernel::V, program, modes, plan.length>(bound.template nest<plan>(extents),
                                                                 bound.start());
     }
-  }
-
-  ETCH_INLINE static void run_buffered(const bound_type& bound, const dims& extents) {
-    run_through_stack<typename Source::value_type, shape_type::capacity, kernel>(
-        bound.template nest<plan>(extents), bound.start());
   }
 };
 

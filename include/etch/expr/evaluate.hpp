@@ -1,7 +1,9 @@
-// Evaluates an expression into a destination that is known not to clash with it.
+// Evaluates an expression into a destination that does not overlap it. There are three ways: an
+// operator writes straight to the destination, or it applies the element-wise rest of the
+// expression to its results as an *epilogue*, or the statement is a plain element-wise loop.
 #pragma once
 
-#include "etch/expr/in_place.hpp"
+#include "etch/expr/elementwise.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
@@ -14,8 +16,9 @@ namespace etch::ETCH_BUILD::detail {
 template <class Operator, class... Operands>
 struct computed;
 
-// Where a kernel puts its sums. Columns are one axis of the result and rows are all the others,
-// counted in row-major order. The type holds no extent, so equal epilogues share one kernel.
+// An epilogue with its addresses: what a kernel hands its sums to. Columns are one axis of the
+// result, and rows are all the others, counted in row-major order. The type holds no extent, so
+// layers with equal epilogues share one kernel.
 template <class Program, class Modes, class RowModes, int Slots, int Rank>
 struct bound_epilogue {
   static constexpr int cost = Program::cost + (Modes::of[0] == access::strided ? fn::costly : 0) +
@@ -90,7 +93,7 @@ struct with_epilogue {
   }
 };
 
-// Whether Source fills Destination without being stretched.
+// Whether Source fills Destination with no broadcasting.
 template <class Destination, class Source>
 inline constexpr bool fills =
     rank_of<Destination> == rank_of<Source> &&
@@ -123,85 +126,26 @@ constexpr index_t scratch_to_evaluate(int workers) {
   }
 }
 
-template <class Context, class Destination>
-ETCH_INLINE address_range range_written(Context& context, const Destination& destination) {
-  binding<shape_of<Destination>, Destination> bound;
-  bound.bind(context, destination);
-  return footprints_of(bound, extents_of(destination)).written(bound.start());
-}
-
-// Whether an operator that writes straight to `destination` would overwrite its own operands.
-template <class Context, class Destination, class Source>
-ETCH_INLINE bool overwrites_operands(Context& context, const Destination& destination,
-                                     const Source& source) {
-  using first = std::decay_t<decltype(get<0>(source.operands))>;
-  if constexpr (Source::operator_type::works_in_place && first::scratch(1) == 0) {
-    binding<shape_of<Destination>, Destination, first> bound;
-    bound.bind(context, destination, get<0>(source.operands));
-    const dims& extents = extents_of(destination);
-    const auto& touched = footprints_of(bound, extents);
-    return source.operands.apply([&](const auto& /*first*/, const auto&... rest) ETCH_LAMBDA {
-      return (touched.clash(bound.start()) || ... || rest.reads(touched.written(bound.start())));
-    });
-  } else {
-    return source.reads(range_written(context, destination));
-  }
-}
-
-// Whether a clash can be settled with the operands as they are bound, nested operators included.
+// The slot of Source that is not memory, since its operator takes the rest as an epilogue.
 template <class Destination, class Source>
-inline constexpr bool buffers_itself =
-    !runs_directly<Destination, Source> && !runs_as_epilogue<Destination, Source> &&
-    Source::scratch(1) + scratch_for<dtype_of<Source>>(shape_of<Destination>::capacity) <=
-        stack_scratch_limit;
+inline constexpr int fused_slot =
+    runs_as_epilogue<Destination, Source> ? Source::producer : no_slot;
 
-// With Guarded, returns false for a clash between the destination and an operand that it cannot
-// settle, having written nothing.
-template <bool Guarded = false, class Context, class Destination, class Source>
-ETCH_INLINE bool evaluate(Context& context, const Destination& destination, const Source& source) {
+// `try_evaluate` in try_evaluate.hpp is the same with checks for overlap.
+template <class Context, class Destination, class Source>
+ETCH_INLINE void evaluate(Context& context, const Destination& destination, const Source& source) {
   if constexpr (runs_directly<Destination, Source>) {
-    if constexpr (Guarded) {
-      if (overwrites_operands(context, destination, source)) {
-        using its = typename Source::operator_type;
-        if constexpr (its::places_operands && Source::scratch(1) > stack_scratch_limit) {
-          return source.operands.apply([&](const auto&... each) ETCH_LAMBDA {
-            return its::compute_guarded(context, destination, each...);
-          });
-        } else {
-          return false;
-        }
-      }
-    }
     source.compute(context, destination);
   } else {
-    constexpr bool fused = runs_as_epilogue<Destination, Source>;
     const dims& extents = extents_of(destination);
-    binding<typename Destination::shape_type, Destination, Source> bound;
-    bound.template bind<(fused ? Source::producer : no_slot)>(context, destination, source);
-    if constexpr (Guarded) {
-      const auto& touched = footprints_of(bound, extents);
-      if (touched.template clash<(fused ? Source::producer + 1 : no_slot)>(bound.start())) {
-        using backend = typename Context::backend;
-        if constexpr (buffers_itself<Destination, Source>) {
-          elementwise<backend, Destination, Source>::run_buffered(bound, extents);
-          return true;
-        } else if constexpr (fused) {
-          return false;
-        } else {
-          return elementwise_in_place<backend, Destination, Source>::run(bound, extents);
-        }
-      }
-      if constexpr (fused) {
-        if (source.producing_node().reads(touched.written(bound.start()))) return false;
-      }
-    }
-    if constexpr (fused) {
+    binding<shape_of<Destination>, Destination, Source> bound;
+    bound.template bind<fused_slot<Destination, Source>>(context, destination, source);
+    if constexpr (runs_as_epilogue<Destination, Source>) {
       with_epilogue<Destination, Source>::run(context, bound, source, extents);
     } else {
       elementwise<typename Context::backend, Destination, Source>::run(context, bound, extents);
     }
   }
-  return true;
 }
 
 }  // namespace etch::ETCH_BUILD::detail

@@ -1,6 +1,7 @@
-// What an element-wise function is. Each is a stateless struct whose `apply` takes scalars or
-// vectors; parameters such as a slope are further operands. The importer folds constants with the
-// same structs.
+// The base classes of element-wise functions, which say what types a function accepts and how it
+// vectorises. Each function is a stateless struct whose `apply` takes scalars or vectors;
+// parameters such as a slope are further operands. The importer folds constants with the same
+// structs.
 #pragma once
 
 #include "etch/simd/int_vector.hpp"
@@ -27,7 +28,8 @@ struct on_numbers {
   static constexpr lane_work integer_work = lane_work::scalar;
   // Leading operands that are conditions and so take no part in the dtype rule.
   static constexpr int conditions = 0;
-  // Whether an integer literal that wrapped would change the answer, as it does not for + or *.
+  // Whether a literal that does not fit the element type is an error. For + and * it may wrap,
+  // since the result wraps too; for a comparison, that would change the answer.
   static constexpr bool needs_exact_literals = false;
 };
 

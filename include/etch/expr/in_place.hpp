@@ -82,7 +82,7 @@ class in_place_walk {
     kernel_(part, at);
   }
 
-  // The slots of the element that comes `number`th by its address.
+  // The addresses, in all slots, for the destination's `number`th element in order of address.
   [[nodiscard]] addresses<Slots> element(index_t number) const {
     addresses<Slots> at = start_;
     for (int loop = inner; loop >= 0; number /= nest_.extent[loop--])
@@ -143,8 +143,9 @@ class in_place_walk {
     return true;
   }
 
-  // Each cycle starts at its lowest address. Every element is written just after the one that reads
-  // it has been computed, and the first waits until the last has read it.
+  // In-place permutation by following cycles, each from its lowest address. An element is
+  // overwritten once the element that reads it has been computed; the cycle's first value is held
+  // back until the end.
   void run_cycles(int slot) const {
     for (index_t number = nest_.size(); number-- > 0;) {
       const addresses<Slots> first = element(number);

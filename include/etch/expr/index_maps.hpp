@@ -1,5 +1,6 @@
-// The node under every view, and the maps from its indices to its operand's. Each only changes the
-// layouts of the slots beneath it, so it costs nothing and is writable when its operand is.
+// `remapped`, the node behind every view, and the index maps of transpose, reshape, broadcast and
+// slice. A map only changes the offsets and strides of the slots beneath it, so a view copies
+// nothing, and is writable when its operand is.
 #pragma once
 
 #include "etch/expr/computed.hpp"
@@ -123,7 +124,7 @@ ETCH_INLINE auto rearranged(Operand&& operand) {
   return remapped<node_of<Operand>, map>(as_node(static_cast<Operand&&>(operand)), map{});
 }
 
-// A map to extents that the caller states.
+// The base of the maps whose result has extents that the caller states.
 template <class To>
 struct resizing_map : map_defaults {
   using shape_type = To;

@@ -1,4 +1,4 @@
-// Comparison, logic, selection and operations on bits.
+// The element-wise functions for comparison, logic, selection and bit operations.
 #pragma once
 
 #include "etch/expr/arithmetic.hpp"
@@ -128,8 +128,9 @@ struct bitwise_not : additive<on_integers> {
   }
 };
 
-// A distance that is negative, or the width of the type or more, shifts every bit out. For
-// fixed-point values it is the integer that they are stored as.
+// The base of the shifts. A distance that is negative, or the width of the type or more, shifts
+// every bit out. For a fixed-point value, the distance has the integer type that the value is
+// stored as.
 struct on_shifted : exact_literals<general<on_integers>> {
  protected:
   template <class V>

@@ -1,12 +1,13 @@
-// Turns axes into loops. Axes that every slot steps through evenly become one loop, at compile
-// time.
+// Turns a statement's axes into a loop nest. Neighbouring axes are merged into one loop, at compile
+// time, wherever every slot's strides allow it.
 #pragma once
 
 #include "etch/expr/map.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
-// Each of the two sections has a loop even when it has no axis.
+// A nest has an outer and an inner section, such as the kept and the reduced axes of a sum. Each
+// has a loop even when it has no axis.
 inline constexpr int max_loops = max_rank + 1;
 
 template <int Slots>
@@ -144,7 +145,8 @@ struct loop_nest {
   }
 };
 
-// The little of a plan that is needed at run time, since it ends up in flash.
+// The part of a `loop_plan` that is needed at run time. It is kept small, since it ends up in
+// flash.
 template <int Slots, int Rank>
 struct loop_recipe {
   axis_set axes[Rank] = {};
@@ -198,7 +200,8 @@ struct bound_slots {
   }
 };
 
-// Nodes bound side by side over the axes of Shape. The first is the destination.
+// The slots of several nodes, all broadcast to Shape. `bind` fills in their addresses. The first
+// node is the destination.
 template <class Shape, class... Nodes>
 struct binding
     : bound_slots<(Nodes::program::slots + ...), (Nodes::dynamic || ... || !Shape::is_static)> {
@@ -229,6 +232,21 @@ struct binding
     }
   }
 };
+
+template <int Slots>
+struct element_sizes {
+  unsigned char of[Slots] = {};
+
+  constexpr explicit element_sizes(const slot_layout* layouts) {
+    for (int slot = 0; slot < Slots; ++slot) {
+      of[slot] = static_cast<unsigned char>(layouts[slot].element_bytes);
+    }
+  }
+};
+
+// The size of the elements in each slot of a node or a binding.
+template <class Owner>
+inline constexpr element_sizes<Owner::layouts.size()> element_sizes_of{Owner::layouts.data()};
 
 template <const auto& Plan, int Loop, int Accumulator, int... Slot>
 accesses<(Slot == Accumulator ? access::accumulator : Plan.mode(Slot, Loop))...> modes_of_slots(

@@ -1,4 +1,5 @@
-// The node that applies a function element by element, under the broadcasting and dtype rules.
+// `map`, the node that applies a function element by element, and the checks that its operands'
+// shapes broadcast and their element types agree.
 #pragma once
 
 #include "etch/core/broken_rules.hpp"
@@ -33,7 +34,7 @@ template <class Node>
 inline constexpr node_form form_of{&Node::shape_type::extents, Node::layouts.data(),
                                    Node::program::slots, Node::producer};
 
-// The axes on which more than one operand has a say.
+// The axes on which more than one operand has an extent other than 1.
 constexpr axis_set contested_axes(node_forms operands, int rank) {
   axis_set claimed = 0;
   axis_set contested = 0;
@@ -46,7 +47,7 @@ constexpr axis_set contested_axes(node_forms operands, int rank) {
   return contested;
 }
 
-// The layouts of all the nodes' slots, stretched to `to`.
+// The layouts of all the nodes' slots, broadcast to `to`.
 template <int Slots>
 constexpr slot_layouts<Slots> stretched_slots(node_forms nodes, const dims& to,
                                               axis_set contested) {
@@ -66,7 +67,8 @@ struct producer_place {
   int slot = no_slot;
 };
 
-// An operator can host a node only if nothing stretches its result.
+// Finds the operand whose operator can apply this node as its epilogue. That needs a result that is
+// not broadcast.
 constexpr producer_place find_producer(node_forms operands, const dims& result) {
   producer_place place{0, 0};
   for (const node_form& each : operands) {
@@ -79,7 +81,8 @@ constexpr producer_place find_producer(node_forms operands, const dims& result) 
   return {};
 }
 
-// An operator that hosts an epilogue cannot be stretched, not even by a size found at run time.
+// The run-time check of broadcasting. The result of an operator with an epilogue must not be
+// broadcast, even where a bounded extent turns out to be 1.
 ETCH_NOINLINE constexpr status check_broadcast(std::initializer_list<dims> operands,
                                                const dims& declared, int producing_operand) {
   const rules::outcome all = broadcast_all(operands);
@@ -237,7 +240,7 @@ ETCH_INLINE constexpr bool is_held_by([[maybe_unused]] const Operand& operand) {
   }
 }
 
-// Of nodes that are known to keep the dtype rules.
+// Makes the node, for operands whose element types have been checked.
 template <class F, class Result, class... Nodes>
 ETCH_INLINE auto map_nodes(const Nodes&... nodes) {
   if constexpr (broadcast_of<shape_of<Nodes>...>.ok) {

@@ -1,6 +1,9 @@
-// The protocol of expression nodes, and the leaves. Nodes describe; evaluators compute.
+// The interface that every expression node has, and the leaves of an expression: tensors, views and
+// literals. Nodes only describe a computation; evaluate.hpp runs it.
 //
-// A node flattens into a shape-free `program` over slots, each a pointer and a layout:
+// A node flattens into a *program*, a tree of functions with no shapes in it, over numbered
+// *slots*. A slot is one operand in memory: a pointer and a layout. So `a + transpose(b)` is the
+// program add(load, load) over two slots, the second with swapped strides. A node has:
 //   value_type, shape_type, program
 //   layouts            one per slot, in the node's own axes
 //   dynamic            whether any extent below it is bounded
@@ -62,8 +65,8 @@ ETCH_NOINLINE inline void prepend_zero_strides(slot<true>* slots, int count, int
   }
 }
 
-// Stretches Count bound slots over Added more axes, and returns the slot after them. An axis of
-// extent 1 already has a stride of 0, so that is all that broadcasting takes.
+// Broadcasts Count slots over Added more leading axes, and returns the slot after them. An axis of
+// extent 1 already has a stride of 0, so nothing else has to change.
 template <int Count, int Added, class Slot>
 ETCH_INLINE Slot* pad_strides(Slot* slots) {
   if constexpr (Slot::dynamic && Added > 0) prepend_zero_strides(slots, Count, Added);
@@ -74,9 +77,9 @@ ETCH_INLINE char* untyped(const void* pointer) {
   return static_cast<char*>(const_cast<void*>(pointer));  // NOLINT(*-const-cast)
 }
 
-// Loops take volatile memory as any other. So that each statement still reads it afresh and writes
-// it before what follows, the compiler is told that any memory may change where one begins and
-// ends.
+// The loops treat volatile memory as any other. A compiler barrier at the start and the end of a
+// statement makes sure that each statement still reads it afresh, and writes it before what
+// follows.
 ETCH_INLINE char* untyped(const volatile void* pointer) {
   __asm__ volatile("" : "+r"(pointer) : : "memory");
   return static_cast<char*>(const_cast<void*>(pointer));  // NOLINT(*-const-cast)
@@ -136,7 +139,7 @@ ETCH_INLINE constexpr decltype(auto) extents_of([[maybe_unused]] const Node& nod
   }
 }
 
-// One element of an expression; expr/assign.hpp defines it.
+// One element of an expression; expr/planned_assign.hpp defines it.
 template <class Node>
 decltype(auto) element_at(const Node& node, const dims& indices);
 
@@ -158,7 +161,7 @@ struct node : node_tag {
     return element_at(self(), dims{sizeof...(Indices), {static_cast<index_t>(indices)...}});
   }
 
-  // These only say what to write instead.
+  // These conversions exist only to give a helpful compile error.
   explicit operator bool() const {
     static_assert(sizeof(Derived) == 0,
                   "etch: a condition needs one bool, as in item(all(a == b)) or item(any(a < b))");
@@ -237,7 +240,8 @@ struct scalar : node<scalar<T>> {
   }
 };
 
-// The result of a broken rule. Whatever is built on it is ill_formed too, without another message.
+// The result of an expression that has already caused a compile error. Whatever is built on it is
+// ill_formed too, so the user sees just one message.
 struct ill_formed : scalar<float> {
   ill_formed() : scalar(0) {}
   template <class Source>
@@ -286,6 +290,10 @@ using if_operands =
 }  // namespace etch::ETCH_BUILD::detail
 
 namespace etch::ETCH_BUILD {
+
+// cast.hpp defines it.
+template <class To, class Operand, detail::if_operands<Operand> = 0>
+ETCH_INLINE auto cast(Operand&& operand);
 
 // A literal as a rank-0 expression of its own type.
 template <class T, std::enable_if_t<is_element<T>, int> = 0>

@@ -4,6 +4,7 @@
 #include "etch/expr/cast.hpp"
 #include "etch/expr/logic.hpp"
 #include "etch/expr/map.hpp"
+#include "etch/simd/grouped_floats.hpp"
 
 namespace etch::ETCH_BUILD {
 

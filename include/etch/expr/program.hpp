@@ -1,5 +1,6 @@
-// An expression without its shapes: a tree of functions over numbered slots of memory. Layers that
-// differ only in their sizes have one program, and so can share its machine code.
+// Programs, which are expressions without their shapes: trees of functions over numbered slots of
+// memory. A `cursor` evaluates one along a row, in scalars or vectors. Layers that differ only in
+// their sizes have the same program, and so share its machine code.
 #pragma once
 
 #include <utility>
@@ -53,9 +54,10 @@ constexpr Value greatest(Value first, Values... rest) {
   return first;
 }
 
-// A program is a tree of these two. Beside its type and its slots, each says whether its own step
-// takes vectors of floats, and whether all below it do; whether one of those vectors is not plain
-// floats in memory; and what the whole asks of integer lanes, and how wide they have to be.
+// A program is a tree of `load` and `call`. `vectorised` says whether this step takes vectors of
+// floats, and `all_vectorised` whether every step below it does too. `converts_floats` means that
+// some operand is converted as it is loaded or stored. `integer_work` and `width` are what the
+// whole tree needs of integer lanes.
 template <class T>
 struct load {
   using value_type = T;
@@ -152,8 +154,9 @@ ETCH_INLINE auto to_vector(const lane_array<T, V>& lanes) {
   }
 }
 
-// Reads a program along one row: `at` as a scalar, `vector` as a vector or mask, and `lanes` as an
-// array, which carries any other type through a statement that is worked in vectors of floats.
+// Evaluates a program along one row. `at` gives a scalar, and `vector` a vector or a mask. `lanes`
+// gives an array, which carries a type with no vector form through a statement that runs in vectors
+// of floats.
 template <class Program, int First, class Modes>
 struct cursor;
 
@@ -302,7 +305,7 @@ struct cursor<call<F, Result, Operands...>, First, Modes>
   using cursor::call_cursor::call_cursor;
 };
 
-// A cursor over V, which may be a scalar.
+// Reads a V, which may be a scalar, from a cursor.
 template <class V, class Cursor, class Count>
 ETCH_INLINE V read(const Cursor& from, index_t column, [[maybe_unused]] Count count) {
   if constexpr (simd::is_vector<V>) {

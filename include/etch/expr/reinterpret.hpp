@@ -96,7 +96,8 @@ ETCH_INLINE auto reinterpret(Operand&& operand) {
   }
 }
 
-// Whether each pair along the last axis lies together, at a whole number of pairs from the first.
+// Whether the pairs along the last axis are contiguous, and every other stride is a whole number of
+// pairs.
 template <class Node>
 constexpr bool holds_pairs() {
   if constexpr (is_in_memory<Node>) {

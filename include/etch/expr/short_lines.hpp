@@ -3,6 +3,7 @@
 #pragma once
 
 #include "etch/expr/lines.hpp"
+#include "etch/simd/transpose.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
@@ -188,7 +189,7 @@ struct short_lines {
                                    bound_of(all::plan.extent(extents, along - 1)) >= 16 &&
                                    (program::cost < fn::costly || length == 2);
   static constexpr slot_set packed = is_short ? packed_slots(all::plan, length) : 0;
-  // An odd factor of the length takes its square in shuffles.
+  // An odd factor n of the length needs n * n shuffles.
   static constexpr bool shuffles =
       simd::has_shuffle<V> && program::all_vectorised && (length % 2 == 0 || length <= 7);
   static constexpr bool applies =

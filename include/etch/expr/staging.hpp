@@ -1,34 +1,19 @@
-// Operands that an element-wise loop would have to gather are first copied into rows, a tile at a
-// time and in cache, so that one contiguous kernel also serves transposed operands and short rows.
+// Cache tiling for element-wise statements. An operand that is transposed, or has very short rows,
+// is first copied ("staged") into a contiguous buffer, a tile at a time. The usual contiguous
+// kernel then runs on the tile.
 #pragma once
 
-#include "etch/expr/loops.hpp"
+#include "etch/expr/elementwise.hpp"
 #include "etch/simd/transpose.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
-template <int Slots, int Rank>
-using loop_kernel = void(const loop_nest<Slots, Rank>&, const addresses<Slots>&);
-
-// A set of slots, one bit each.
-using slot_set = std::uint32_t;
-
-// How the two innermost loops are walked.
-enum class traversal : unsigned char {
-  rows,        // as they are, with nothing staged
-  tiles,       // tile by tile, for transposed operands
-  flat_tiles,  // the same, where a tile's short rows lie end to end and run as one
-  strips,      // short rows with operands that only repeat
-};
-
-inline constexpr int most_staged = 4;
 inline constexpr index_t staging_bytes = 16 * 1024;
-inline constexpr index_t short_row = 16;
 
-// Short rows whose staged operands are the same in each: one strip of them is staged, and the
-// kernel takes each strip as a single row.
+// For short rows whose staged operands are the same in every row, as with a bias for each colour.
+// They are repeated into a strip of many rows, which the kernel takes as one long row.
 template <class V, int Slots, int Rank>
-ETCH_NOINLINE void run_strips(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
+ETCH_NOINLINE auto run_strips(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
                               slot_set staged, loop_kernel<Slots, 2>* kernel) {
   constexpr index_t area = staging_bytes / sizeof(float) / most_staged;
   constexpr index_t bytes = sizeof(float);
@@ -65,7 +50,7 @@ ETCH_NOINLINE void run_strips(const loop_nest<Slots, Rank>& nest, const addresse
 
 // With no `kernel`, the statement is a plain copy and is staged straight into its destination.
 template <class V, class T, int Slots, int Rank>
-ETCH_NOINLINE void run_tiles(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
+ETCH_NOINLINE auto run_tiles(const loop_nest<Slots, Rank>& nest, const addresses<Slots>& start,
                              slot_set staged, bool flat, loop_kernel<Slots, 2>* kernel) {
   constexpr index_t bytes = sizeof(T);
   constexpr index_t tall_enough = 32;

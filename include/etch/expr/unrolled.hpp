@@ -11,7 +11,8 @@ namespace etch::ETCH_BUILD::detail {
 inline constexpr index_t most_unrolled = 8;
 inline constexpr index_t most_unrolled_in_flash = 4;
 
-// Rows are stored and loaded in the same pieces, or a load would have to wait for the stores.
+// The vector for a row. Rows are stored and loaded in the same pieces, so that store-to-load
+// forwarding works.
 template <class Backend, class T, index_t Columns>
 using row_vector =
     std::conditional_t<Columns == 1, T,
@@ -62,7 +63,7 @@ struct register_matrix {
   }
 };
 
-// What a tree of nodes holds, as far as unrolling goes.
+// Whether a tree of nodes can be unrolled, and whether that is worthwhile.
 struct unrolling {
   bool possible = false;
   bool has_product = false;

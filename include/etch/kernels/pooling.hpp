@@ -2,8 +2,8 @@
 // with the type is a *combiner*: `real_combiner` here, and `int8::combiner`.
 #pragma once
 
-#include "etch/expr/cascade.hpp"
 #include "etch/kernels/walk.hpp"
+#include "etch/simd/lanes.hpp"
 
 namespace etch::ETCH_BUILD::kernels {
 
@@ -13,28 +13,6 @@ enum class pooling { max, sum, average, average_with_padding };
 template <const window_geometry& Geometry>
 struct fixed_geometry {
   constexpr operator const window_geometry&() const { return Geometry; }
-};
-
-template <pooling Kind, class V, class T, bool LongWindow>
-struct real_combiner {
-  using vector = V;
-  using function = std::conditional_t<Kind == pooling::max, fn::max, fn::add>;
-  static constexpr pooling kind = Kind;
-  static constexpr int lanes = simd::lanes<V>;
-  static constexpr bool cascades = LongWindow && detail::needs_cascade<function, V>;
-
-  ETCH_INLINE static V identity() { return V(detail::identity_of<function, T>()); }
-  template <class Count>
-  ETCH_INLINE static V add(V total, const T* from, index_t stride, Count count) {
-    return function::apply(total, simd::gather<V>(from, stride, count));
-  }
-  template <class Epilogue, class Writer, class Count>
-  ETCH_INLINE static void put(const Writer& writer, index_t channel, V total, Count count,
-                              index_t /*inside*/, [[maybe_unused]] index_t divisor) {
-    if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding)
-      total = fn::divide::apply(total, V(static_cast<T>(divisor)));
-    writer.put(channel, total, count);
-  }
 };
 
 // Vectors of contiguous channels are taken several at a time, which shares the loops over the taps.
@@ -55,7 +33,7 @@ ETCH_INLINE void pool_pixel(const Combiner& combiner, const T* image,
   const auto pool_channels = [&](index_t channel, auto count) ETCH_LAMBDA {
     V totals[Vectors];
     [[maybe_unused]] V earlier[Combiner::cascades ? Vectors : 1] = {};
-    [[maybe_unused]] detail::cascade_count counted;
+    [[maybe_unused]] index_t counted = 0;
     ETCH_UNROLL
     for (V& total : totals) total = combiner.identity();
     for (index_t plane = 0; plane < taps[0].count; ++plane) {
@@ -73,7 +51,8 @@ ETCH_INLINE void pool_pixel(const Combiner& combiner, const T* image,
           }
         }
         if constexpr (Combiner::cascades) {
-          if (!counted.fills_block(taps[2].count)) continue;
+          if ((counted += taps[2].count) < Combiner::block) continue;
+          counted = 0;
           for (int each = 0; each < Vectors; ++each)
             earlier[each] = earlier[each] + std::exchange(totals[each], combiner.identity());
         }

@@ -6,6 +6,7 @@
 // unchanged.
 #pragma once
 
+#include "etch/core/fixed.hpp"
 #include "etch/core/status.hpp"
 #include "etch/kernels/biquad.hpp"
 

@@ -1,7 +1,6 @@
 // What the operators over (batch, channels, spatial...) share.
 #pragma once
 
-#include "etch/expr/operators.hpp"
 #include "etch/expr/views.hpp"
 
 namespace etch::ETCH_BUILD::detail {

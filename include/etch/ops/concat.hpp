@@ -2,6 +2,7 @@
 #pragma once
 
 #include "etch/expr/box.hpp"
+#include "etch/expr/try_evaluate.hpp"
 
 namespace etch::ETCH_BUILD {
 
@@ -56,8 +57,8 @@ struct concat_operator : operator_defaults {
       const auto place = [&](const auto& part) ETCH_LAMBDA {
         const dims& extents = extents_of(part);
         if (done && part.reads(written) == is_first_round) {
-          done = evaluate<true>(context,
-                                box<shape_of<decltype(part)>>(destination, corner, extents), part);
+          done = try_evaluate(context, box<shape_of<decltype(part)>>(destination, corner, extents),
+                              part);
         }
         corner[Axis] += extents[Axis];
       };

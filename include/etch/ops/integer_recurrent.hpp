@@ -13,6 +13,7 @@
 
 #include "etch/kernels/narrow/fixed_point.hpp"
 #include "etch/ops/recurrent.hpp"
+#include "etch/simd/row_products.hpp"
 
 namespace etch::ETCH_BUILD::quantised {
 

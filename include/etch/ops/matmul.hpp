@@ -1,6 +1,7 @@
 // MatMul as ONNX and NumPy define it. Element-wise work on the result runs as its epilogue.
 #pragma once
 
+#include "etch/expr/operators.hpp"
 #include "etch/kernels/matmul.hpp"
 #include "etch/kernels/matrix_vector.hpp"
 #include "etch/kernels/one_position.hpp"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "etch/core/tensor.hpp"
+#include "etch/expr/operators.hpp"
 #include "etch/kernels/narrow/product.hpp"
 #include "etch/ops/gather.hpp"
 #include "etch/ops/weights.hpp"

@@ -5,6 +5,7 @@
 #include "etch/core/pad_rules.hpp"
 #include "etch/expr/box.hpp"
 #include "etch/expr/operators.hpp"
+#include "etch/expr/try_evaluate.hpp"
 #include "etch/ops/window.hpp"
 
 namespace etch::ETCH_BUILD {
@@ -123,7 +124,7 @@ struct pad_operator : operator_defaults {
     const value_type filler = *locate<const value_type>(context, value).data;
     const middle inside = cropped(source);
     const auto block = box<shape_of<middle>>(destination, added.before, extents_of(inside));
-    if (!evaluate<Guarded>(context, block, inside)) return false;
+    if (!try_evaluate<Guarded>(context, block, inside)) return false;
     fill_border(locate<value_type>(context, destination), added, Mode, filler);
     return true;
   }

@@ -1,7 +1,6 @@
 // MaxPool and AveragePool over one, two or three spatial axes.
 #pragma once
 
-#include "etch/kernels/planar/pooling.hpp"
 #include "etch/kernels/quantised/pooling.hpp"
 #include "etch/ops/channels.hpp"
 #include "etch/ops/quantised/operands.hpp"
@@ -14,22 +13,49 @@ namespace detail {
 // Parameters is a `quantised::averaging` for the average of bytes, and otherwise empty.
 struct no_parameters {};
 
+template <kernels::pooling Kind, class Input, const kernels::window_geometry& Largest>
+struct int8_pooling {
+  template <class Backend>
+  static constexpr bool takes_last_axis = false;
+
+  template <class Context, class Epilogue, class Parameters>
+  ETCH_INLINE static void run(Context& context, const std::int8_t* image,
+                              const kernels::window_geometry& geometry, const Epilogue& epilogue,
+                              [[maybe_unused]] const Parameters& parameters) {
+    using W =
+        std::conditional_t<has_contiguous_channels<Input>, typename integers_of<Context>::int32s,
+                           simd::portable_integers::int32s>;
+    constexpr index_t taps = Kind == kernels::pooling::max ? 1 : Largest.taps();
+    kernels::int8::combiner<Kind, W, taps> bytes{image + geometry.reach(), {}};
+    if constexpr (Kind != kernels::pooling::max) bytes.parameters = parameters;
+    // With constant sizes, an average divides by multiplying.
+    if constexpr (Input::dynamic || rows_asked<Input> > 0) {
+      kernels::pool<1>(context, bytes, image, geometry, epilogue);
+    } else {
+      kernels::pool<1>(context, bytes, image, kernels::fixed_geometry<Largest>{}, epilogue);
+    }
+  }
+};
+
+// The same for every other element type; real_pooling.hpp defines it.
+template <kernels::pooling Kind, class Input, const kernels::window_geometry& Largest>
+struct real_pooling;
+
 template <kernels::pooling Kind, class Input, class Parameters, class... Options>
 struct pool_operator : operator_defaults {
   static constexpr rules::window window = options_for<Options...>(rank_of<Input>).window;
   static constexpr dims declared =
       slide_over(shape_of<Input>::extents, window, rows_asked<Input>).extents;
-  static constexpr const kernels::window_geometry& largest = geometry_at_bounds<Input, window>;
 
   using value_type = dtype_of<Input>;
   using shape_type = shape_from<declared>;
   using order = channels_last_order;
+  using kernel = std::conditional_t<std::is_same_v<value_type, std::int8_t>,
+                                    int8_pooling<Kind, Input, geometry_at_bounds<Input, window>>,
+                                    real_pooling<Kind, Input, geometry_at_bounds<Input, window>>>;
   static constexpr int column_axis = 1;
   template <class Destination, class Backend>
-  static constexpr bool takes_last_axis =
-      Backend::has_caches && simd::is_vector<simd::vector_of<Backend, value_type>> &&
-      !contains(Input::layouts[0].dynamic, rank_of<Input> - 1) &&
-      kernels::pools_along_lines(kernels::laid_flat(largest));
+  static constexpr bool takes_last_axis = kernel::template takes_last_axis<Backend>;
 
   static constexpr index_t scratch(int workers) { return Input::scratch(workers); }
   static dims extents(const Input& input, const Parameters& /*parameters*/) {
@@ -38,35 +64,9 @@ struct pool_operator : operator_defaults {
 
   template <class Context, class Epilogue>
   ETCH_INLINE static void produce(Context& context, const Epilogue& epilogue, const Input& input,
-                                  [[maybe_unused]] const Parameters& parameters) {
+                                  const Parameters& parameters) {
     const auto image = locate<const value_type>(context, input);
-    const kernels::window_geometry& geometry = geometry_of<window>(input, image);
-    if constexpr (is_along_last_axis<Epilogue>) {
-      using V = typename Context::backend::floats;
-      kernels::line_pooling<Kind, V, geometry_at_bounds<Input, window>>::run(
-          context, image.data, kernels::laid_flat(geometry), kernels::erased<V, float>(epilogue));
-    } else if constexpr (std::is_same_v<value_type, std::int8_t>) {
-      using W =
-          std::conditional_t<has_contiguous_channels<Input>, typename integers_of<Context>::int32s,
-                             simd::portable_integers::int32s>;
-      constexpr index_t taps = Kind == kernels::pooling::max ? 1 : largest.taps();
-      kernels::int8::combiner<Kind, W, taps> bytes{image.data + geometry.reach(), {}};
-      if constexpr (Kind != kernels::pooling::max) bytes.parameters = parameters;
-      // With constant sizes, an average divides by multiplying.
-      if constexpr (Input::dynamic || rows_asked<Input> > 0) {
-        kernels::pool<1>(context, bytes, image.data, geometry, epilogue);
-      } else {
-        kernels::pool<1>(context, bytes, image.data,
-                         kernels::fixed_geometry<geometry_at_bounds<Input, window>>{}, epilogue);
-      }
-    } else {
-      using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, declared[1]>;
-      constexpr int vectors =
-          kernels::pooled_vectors(has_contiguous_channels<Input> ? declared[1] : 0, simd::lanes<V>);
-      kernels::pool<vectors>(
-          context, kernels::real_combiner<Kind, V, value_type, (largest.taps() > cascade_block)>{},
-          image.data, geometry, epilogue);
-    }
+    kernel::run(context, image.data, geometry_of<window>(input, image), epilogue, parameters);
   }
 };
 

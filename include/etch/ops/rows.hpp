@@ -2,9 +2,7 @@
 // taller one. `etch::rows` lets a convolution or a pooling read one; these do the rest.
 #pragma once
 
-#include "etch/expr/assign.hpp"
-#include "etch/expr/computed.hpp"
-#include "etch/expr/views.hpp"
+#include "etch/expr/planned_assign.hpp"
 #include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {

@@ -1,7 +1,6 @@
 // Lets an operator take its weights either packed beforehand or as any expression.
 #pragma once
 
-#include "etch/expr/operators.hpp"
 #include "etch/expr/views.hpp"
 #include "etch/kernels/pack.hpp"
 
@@ -50,7 +49,7 @@ ETCH_INLINE auto weights_node(Weights&& weights) {
 
 template <class Input, class Weights>
 constexpr bool keeps_product_dtypes() {
-  return keeps_dtype_rules<fn::multiply, dtype_of<Input>, Input,
+  return keeps_dtype_rules<fn::on_reals_and_complex, dtype_of<Input>, Input,
                            decltype(weights_node(std::declval<Weights>()))>();
 }
 

@@ -1,7 +1,7 @@
 // The Arm DSP extension of the Cortex-M4, M7 and M33: two 16-bit products per instruction.
 #pragma once
 
-#include "etch/simd/portable.hpp"
+#include "etch/simd/arm_dsp_basics.hpp"
 
 namespace etch::ETCH_BUILD::simd {
 
@@ -18,59 +18,14 @@ inline constexpr description arm_dsp_description{
 
 }  // namespace etch::ETCH_BUILD::simd
 
-#if defined(__ARM_FEATURE_DSP) && defined(__ARM_FEATURE_SIMD32) && defined(__thumb2__) && \
-    !defined(__ARM_BIG_ENDIAN)
+#if defined(ETCH_HAS_ARM_DSP)
 
 #include "etch/simd/arm_dsp_depthwise.hpp"
-#include "etch/simd/arm_dsp_lanes.hpp"
 #include "etch/simd/arm_dsp_products.hpp"
-#include "etch/simd/arm_dsp_rows.hpp"
-#if defined(__ARM_FP)
-#include "etch/simd/arm_dsp_floats.hpp"
-#endif
 
 namespace etch::ETCH_BUILD::simd {
 
 namespace dsp {
-
-using word = std::int32_t;
-
-// Four bytes at any address.
-ETCH_INLINE word load(const std::int8_t* from) {
-  if constexpr (loads_unaligned) {
-    word bytes;
-    __builtin_memcpy(&bytes, from, sizeof bytes);
-    return bytes;
-  } else {
-    const auto byte = [&](int at) ETCH_LAMBDA {
-      return std::uint32_t{static_cast<std::uint8_t>(from[at])} << (8 * at);
-    };
-    return static_cast<word>(byte(0) | byte(1) | byte(2) | byte(3));
-  }
-}
-
-struct arithmetic {
-  ETCH_INLINE static word scale(word sum, word multiplier, word zero) {
-    word scaled;
-    asm("smmlar %0, %1, %2, %3" : "=r"(scaled) : "r"(sum), "r"(multiplier), "r"(zero));
-    return scaled;
-  }
-  template <bool IsShort>
-  ETCH_INLINE static word add_high(word sum, word a, word b) {
-    return __builtin_constant_p(sum) && sum == 0 ? high(a, b) : scale(a, b, sum);
-  }
-  ETCH_INLINE static word high(word a, word b) {
-    word product;
-    asm("smmulr %0, %1, %2" : "=r"(product) : "r"(a), "r"(b));
-    return product;
-  }
-  template <class T>
-  ETCH_INLINE static word saturate(word value) {
-    word held;
-    asm("ssat %0, %2, %1" : "=r"(held) : "r"(value), "I"(8 * sizeof(T)));
-    return held;
-  }
-};
 
 // Widens words First to First + Count, at most four at a time so that their loads lie together.
 template <index_t Pitch, index_t First, index_t Count>
@@ -141,53 +96,8 @@ ETCH_NOINLINE inline void clamp(std::int8_t* bytes, index_t count, index_t strid
 
 }  // namespace dsp
 
-struct arm_dsp_integers : portable_integers {
-  using word = dsp::word;
+struct arm_dsp_integers : arm_dsp_basic_integers {
   using packing = arm_dsp_packing;
-
-  using lanes = arm_dsp_lanes;
-  using scalar = int32_array<1, dsp::arithmetic>;
-  using vector = scalar;
-  template <int Bits, index_t Depth, int Parts>
-  using row_tile = arm_dsp_row_tile<Bits, Depth, Parts>;
-
-  using int32s = int32_array<4, dsp::arithmetic>;
-  using long_int32s = int32_array<2, dsp::arithmetic>;
-
-  // Widened weights would not stay in registers, and to widen them again costs less than a spill.
-  using factor = const std::int8_t*;
-  ETCH_INLINE static factor factor_at(const std::int8_t* weights) { return weights; }
-  ETCH_INLINE static int32s multiply_add(int32s sums, const std::int8_t* inputs, factor weights) {
-    word x = dsp::load(inputs);
-    word w = dsp::load(weights);
-    word even_x;
-    word even_w;
-    // With the clobber, the scheduler cannot start later loads early and spill them.
-    asm volatile(
-        "sxtb16 %6, %4\n sxtb16 %7, %5\n sxtb16 %4, %4, ror #8\n sxtb16 %5, %5, ror #8\n"
-        "smlabb %0, %6, %7, %0\n smlabb %1, %4, %5, %1\n"
-        "smlatt %2, %6, %7, %2\n smlatt %3, %4, %5, %3"
-        : "+r"(sums.lane[0]), "+r"(sums.lane[1]), "+r"(sums.lane[2]), "+r"(sums.lane[3]), "+r"(x),
-          "+r"(w), "=&r"(even_x), "=&r"(even_w)
-        :
-        : "memory");
-    return sums;
-  }
-
-  static constexpr index_t chunk = dsp::loads_unaligned ? 4 : 1;
-  ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
-    __builtin_memcpy(to, from, chunk);
-  }
-
-  template <index_t Count>
-  ETCH_INLINE static word sum_of(const std::int8_t* bytes) {
-    // The instruction takes unsigned bytes.
-    word sum = portable_integers::sum_of<Count % 4>(bytes + Count / 4 * 4) - Count / 4 * 512;
-    ETCH_UNROLL_BY_FOUR
-    for (index_t at = 0; at < Count / 4 * 4; at += 4)
-      asm("usada8 %0, %1, %2, %0" : "+r"(sum) : "r"(dsp::load(bytes + at) ^ ~0x7F7F7F7F), "r"(0));
-    return sum;
-  }
 
   template <class Packing>
   static constexpr bool multiplies =
@@ -207,43 +117,6 @@ struct arm_dsp_integers : portable_integers {
                                     const std::int8_t* weights, index_t top) {
     dsp::slide_3x3<Row>(inputs, to.output, weights, to.parameters, to.zero(), top);
     clamp<Row::channels>(to, Row::width);
-  }
-
-  // In assembly so that a build for debugging does not spend more on this than on its products.
-  static constexpr index_t add_step = 8;
-  template <class Addition>
-  ETCH_NOINLINE static void add_bytes(std::int8_t* to, const std::int8_t* a, const std::int8_t* b,
-                                      index_t count, const Addition& terms) {
-    const word five[] = {terms.left, terms.right, terms.offset, terms.multiplier, terms.stage.zero};
-    const word* const parameters = five;
-    register void* r0 asm("r0") = to;
-    register const void* r1 asm("r1") = a;
-    register const void* r2 asm("r2") = b;
-    register index_t r3 asm("r3") = count;
-    register const void* r12 asm("r12") = parameters;
-    asm volatile(R"(
-      push {r4-r8, lr}
-      ldm r12, {r6-r8, r12, lr}
-    1:
-      .irp at, 0, 1, 2, 3, 4, 5, 6, 7
-        ldrsb r4, [r1, #\at]
-        ldrsb r5, [r2, #\at]
-        mla r4, r4, r6, r8
-        mla r4, r5, r7, r4
-        smmlar r4, r4, r12, lr
-        ssat r4, #8, r4
-        strb r4, [r0, #\at]
-      .endr
-      adds r0, #8
-      adds r1, #8
-      adds r2, #8
-      subs r3, #8
-      bgt 1b
-      pop {r4-r8, lr}
-    )"
-                 : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r12)
-                 :
-                 : "cc", "memory");
   }
 
   template <class Product>
@@ -376,6 +249,8 @@ struct arm_dsp_integers : portable_integers {
   }
 };
 
+struct fpu_floats;  // arm_dsp_floats.hpp defines it
+
 struct arm_dsp : portable {
   static constexpr const char* name = "arm_dsp";
   using integers = arm_dsp_integers;
@@ -383,7 +258,6 @@ struct arm_dsp : portable {
   using grouped_floats = fpu_floats;
 #endif
 };
-#define ETCH_HAS_ARM_DSP 1  // NOLINT(cppcoreguidelines-macro-usage)
 
 }  // namespace etch::ETCH_BUILD::simd
 

@@ -3,8 +3,10 @@
 // instruction waits for the one before it.
 #pragma once
 
-#include "etch/simd/conversions.hpp"
+#include "etch/simd/arm_dsp_basics.hpp"
 #include "etch/simd/scalar_fpu.hpp"
+
+#if defined(ETCH_HAS_ARM_DSP) && defined(__ARM_FP)
 
 namespace etch::ETCH_BUILD::simd {
 
@@ -170,23 +172,6 @@ struct interleaving<fpu_floats> {
   }
 };
 
-// Every FPU that has fused multiplication also converts halves.
-#if defined(__ARM_FEATURE_FMA)
-template <>
-struct float_pairs<float, float16> {
-  template <bool IsAligned>
-  ETCH_INLINE static void load(float (&wide)[2], const float16* from) {
-    using halves __attribute__((may_alias)) = float;
-    float pair;
-    if constexpr (IsAligned) {
-      asm("vldr %0, %1" : "=t"(pair) : "Uv"(*reinterpret_cast<const halves*>(from)));
-    } else {
-      __builtin_memcpy(&pair, from, sizeof pair);
-    }
-    asm("vcvtb.f32.f16 %0, %1" : "=t"(wide[0]) : "t"(pair));
-    asm("vcvtt.f32.f16 %0, %1" : "=t"(wide[1]) : "t"(pair));
-  }
-};
-#endif
-
 }  // namespace etch::ETCH_BUILD::simd
+
+#endif

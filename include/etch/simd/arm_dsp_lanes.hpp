@@ -2,8 +2,8 @@
 // of a word. A vector is two words: their loads lie together, and all but the first take one cycle.
 #pragma once
 
-#include "etch/simd/arm_dsp_products.hpp"
 #include "etch/simd/int_vector.hpp"
+#include "etch/simd/thumb.hpp"
 
 namespace etch::ETCH_BUILD::simd {
 

@@ -234,12 +234,6 @@ ETCH_NOINLINE void multiply_rows(const std::int16_t* inputs, const std::int8_t* 
                : "cc", "memory");
 }
 
-#if defined(__ARM_FEATURE_UNALIGNED)
-inline constexpr bool loads_unaligned = true;
-#else
-inline constexpr bool loads_unaligned = false;
-#endif
-
 // One row by four filters at a time, widened on the way so that it needs no scratch: 24 cycles for
 // 16 products. A step is four depths. The result is as above, with four sums for each panel.
 template <index_t Steps, bool Requantises>

@@ -3,7 +3,10 @@
 // otherwise starts loads early, and spills.
 #pragma once
 
+#include "etch/simd/arm_dsp_basics.hpp"
 #include "etch/simd/row_products.hpp"
+
+#if defined(ETCH_HAS_ARM_DSP)
 
 namespace etch::ETCH_BUILD::simd {
 
@@ -88,3 +91,5 @@ struct arm_dsp_row_tile {
 };
 
 }  // namespace etch::ETCH_BUILD::simd
+
+#endif

@@ -1,8 +1,9 @@
-// The instructions beneath `int_vector`, written in the vector types of GCC and Clang. A back end
-// inherits these, and replaces those for which its core has a better way.
+// The integer vector instructions beneath `int_vector`, written with the vector extensions of GCC
+// and Clang. A back end inherits these, and replaces those for which its core has a better way.
 //
 // L is the type of a lane, a plain integer of 8, 16 or 32 bits. Memory may hold a narrower type,
-// which a load extends and a store cuts. A `count` is `whole`, or from 1 up to the number of lanes.
+// which a load extends and a store truncates. A `count` is `whole`, or from 1 up to the number of
+// lanes.
 #pragma once
 
 #include <limits>

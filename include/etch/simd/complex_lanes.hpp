@@ -8,11 +8,7 @@
 namespace etch::ETCH_BUILD::simd {
 
 // Whether an instruction gives all 64 bits of a product. A Cortex-M0 has none.
-#if defined(__thumb__) && !defined(__thumb2__)
-inline constexpr bool has_long_products = false;
-#else
-inline constexpr bool has_long_products = true;
-#endif
+inline constexpr bool has_long_products = !is_thumb1;
 
 // What a fixed-point sum does about overflow. Floats ignore it.
 enum class sum_mode : unsigned char {

@@ -1,4 +1,5 @@
-// Between vectors of floats and other types in memory. A back end specialises these for its vector.
+// Loads and stores that convert between vectors of floats and other types in memory. A back end
+// specialises these for its own vector.
 #pragma once
 
 #include <limits>

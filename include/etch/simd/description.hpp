@@ -1,13 +1,14 @@
-// What the importer has to know about a back end. Each states its own in its header, where any
-// compiler can read it, whether or not that compiler has the back end's instructions.
+// What the importer has to know about a back end. Each back end states this in its own header,
+// outside any #if, so that a compiler without its instructions can read it too.
 #pragma once
 
 #include "etch/core/config.hpp"
 
 namespace etch::ETCH_BUILD::simd {
 
-// The order in which int8 weights are stored; kernels/quantised/packing.hpp has the layout. A
-// *packing* is a type that holds one of these as its `tile`.
+// How int8 weights are packed for a back end's GEMM microkernel; kernels/quantised/packing.hpp has
+// the layout. *Depth* is the axis that a dot product sums over, often called K. A *packing* is a
+// type that holds one of these as its `tile`.
 struct byte_tile {
   const char* packing;  // the name of that type
   index_t panel;        // filters that lie together
@@ -17,15 +18,17 @@ struct byte_tile {
   index_t lanes;        // channels of a depthwise layer that lie together
   index_t slack;  // how far a vector may reach past the last byte in use of a piece of scratch
   bool widens;    // whether the product first copies its rows as int16
-  // Whether each four depths are stored in the order 0, 2, 1, 3, in which a word of inputs unpacks.
+  // Whether each four weights along the depth are stored in the order 0, 2, 1, 3, which is the
+  // order in which Arm's SXTB16 unpacks a word of inputs.
   bool interleaves = false;
-  // Whether each filter has a second bias, for a product that adds 128 to its inputs.
+  // Whether each filter has a second bias, for a microkernel that adds 128 to its inputs to make
+  // them unsigned, as x86's VNNI needs.
   bool may_raise = false;
 
   [[nodiscard]] constexpr index_t place_of_depth(index_t k) const {
     return interleaves ? (k & ~index_t{3}) | (k & 1) << 1 | (k & 2) >> 1 : k;
   }
-  // Of depth `k` of a panel's first filter.
+  // Where the weight at depth `k` of a panel's first filter is stored.
   [[nodiscard]] constexpr index_t offset_in_panel(index_t k) const {
     return place_of_depth(k) / run * run * panel + place_of_depth(k) % run;
   }
@@ -48,7 +51,8 @@ struct description {
   bool uses_xsimd = false;  // which then goes into the generated folder
   // RAM is plentiful, so by default it is spent on speed, and layers are not chained to save it.
   bool has_ample_ram = false;
-  // Flash is plentiful, so narrow weights are stored as floats, whose products are faster.
+  // Flash is plentiful, so weight-only quantised layers store their weights as floats, which
+  // multiply faster.
   bool widens_weights = false;
   bool uses_winograd = false;
   bool uses_planar_convolution = false;

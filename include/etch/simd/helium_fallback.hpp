@@ -2,23 +2,18 @@
 // the DSP extension, with a product of its own, since the weights are in Helium's order.
 #pragma once
 
-#include "etch/simd/arm_dsp.hpp"
+#include "etch/simd/arm_dsp_basics.hpp"
 
 #if defined(ETCH_HAS_ARM_DSP)
 
 namespace etch::ETCH_BUILD::simd {
 
 template <class HeliumPacking>
-struct helium_fallback_integers : arm_dsp_integers {
+struct helium_fallback_integers : arm_dsp_basic_integers {
   using packing = HeliumPacking;
 
   template <class Packing>
   static constexpr bool multiplies = std::is_same_v<Packing, HeliumPacking>;
-  // These routines need the DSP extension's own layouts.
-  static constexpr bool widens_pieces = false;
-  template <class Row>
-  static constexpr bool slides = false;
-
   // One row by a panel of four filters: 23 instructions for 16 products. A compiler spills the
   // sums of any larger tile.
   template <class Product>

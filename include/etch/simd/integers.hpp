@@ -1,19 +1,21 @@
-// The integer side of a back end, which every integer kernel is written in, and its portable form.
+// The interface between the integer kernels and a back end, and its portable implementation.
 //
 // A back end's `integers` inherit from `portable_integers` and replace what they improve:
-//   lanes                 the instructions of its `int_vector`, which expressions are worked in
-//   scalar, vector        one int32 and as many as a vector holds, with the members of
-//   `int32_array` row_tile              its microkernel for int16 inputs: see row_products.hpp
-//   int32s, long_int32s   the accumulators of int8 layers; the second is for element-wise work,
-//                         which has registers to spare
-//   factor, factor_at, multiply_add   lane by lane products of bytes, for depthwise layers, whose
-//                         sums have the type that `multiply_add` gives
-//   chunk, move           the unit in which bytes are copied
-//   sum_of                the sum of a patch, which weights with zero points need
-//   packing, multiplies, multiply     its own matrix product, and the packings that it reads
-//   widens_pieces, widen_piece        how that product's widened rows are written, piece by piece
-//   slides, slide_3x3     its own row of a depthwise layer with that window, if it rounds plainly
-//   add_step, add_bytes   its own Add of the plain form, for a multiple of so many contiguous bytes
+//   lanes                  the instructions of its `int_vector`, for element-wise expressions
+//   scalar, vector         one int32, and a vector of them, with the members of `int32_array`
+//   row_tile               its microkernel for int16 inputs: see row_products.hpp
+//   int32s, long_int32s    the accumulators of int8 layers; the second is for element-wise work,
+//                          which has registers to spare
+//   factor, factor_at,     lane-by-lane multiply-accumulate of bytes, for depthwise layers
+//     multiply_add
+//   chunk, move            the unit in which bytes are copied
+//   sum_of                 the sum of an im2col row, which weights with zero points need
+//   packing, multiplies,   its int8 GEMM microkernel, and the weight layouts that it reads
+//     multiply
+//   widens_pieces,         whether and how im2col writes int16 rows for that microkernel
+//     widen_piece
+//   slides, slide_3x3      its own kernel for a row of a 3 by 3 depthwise layer
+//   add_step, add_bytes    its own quantised Add, for a multiple of `add_step` contiguous bytes
 #pragma once
 
 #include <cstdint>
@@ -21,7 +23,7 @@
 #include "etch/core/barriers.hpp"
 #include "etch/core/dims.hpp"
 #include "etch/simd/description.hpp"
-#include "etch/simd/row_products.hpp"
+#include "etch/simd/int_vector.hpp"
 
 // For a loop of a few scalar instructions. RISC-V has no addressing that steps a pointer, so there
 // counting would be a tenth of the work or more.
@@ -45,12 +47,7 @@ struct portable_packing {
   static constexpr byte_tile tile{"portable_packing", 4, 1, 1, 2, 4, 0, false};
 };
 
-// The instruction set of the Cortex-M0 and M23.
-#if defined(__thumb__) && !defined(__thumb2__)
-inline constexpr bool is_thumb1 = true;
-#else
-inline constexpr bool is_thumb1 = false;
-#endif
+using etch::is_thumb1;
 
 inline constexpr std::int32_t lowest_byte = -128;
 inline constexpr std::int32_t highest_byte = 127;
@@ -163,6 +160,12 @@ struct int32_array {
     });
   }
 };
+
+// row_products.hpp defines these.
+template <int Bits, index_t Depth, int Parts>
+struct portable_row_tile;
+template <class Lanes, int Sums, int Bits, index_t Depth, int Parts>
+struct vector_row_tile;
 
 struct portable_integers {
   using packing = portable_packing;

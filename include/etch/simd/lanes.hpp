@@ -1,5 +1,6 @@
-// The operations that kernels and maths functions are written in. `V` is either a scalar, for which
-// they are defined here, or one of a back end's vectors, which has each as a static member.
+// The portable SIMD operations that kernels and maths functions are written in. `V` is either a
+// scalar, for which they are defined here, or one of a back end's vectors, which has each as a
+// static member.
 #pragma once
 
 #include <utility>
@@ -71,8 +72,9 @@ struct fitted_vector<V, Length, std::enable_if_t<(Length > 0 && Length <= V::nar
 template <class V, index_t Length>
 using fitted = typename fitted_vector<V, Length>::type;
 
-// Where the core converts float16, that travels in vectors of floats too. Such a vector has
-// `from_half`, `nearest_half`, and `from_halves` and `to_halves` for a whole vector in memory.
+// Where the core has instructions to convert float16, those values are computed in vectors of
+// floats too. Such a vector has `from_half`, `nearest_half`, and `from_halves` and `to_halves` for
+// a whole vector in memory.
 #if defined(__F16C__) || defined(__aarch64__)
 template <class T>
 using lane_type = std::conditional_t<std::is_same_v<T, float16>, float, T>;
@@ -175,7 +177,8 @@ ETCH_INLINE V shuffle(V a, V b) {
   }
 }
 
-// The second load starts a lane early, so that it ends on the last element wanted.
+// Loads the even elements. The second load starts a lane early, so that it does not read past the
+// last one.
 template <class V, int... Lane>
 ETCH_INLINE V load_every_other(const float* from, std::integer_sequence<int, Lane...> /*all*/) {
   return shuffle<(2 * Lane + (2 * Lane < lanes<V> ? 0 : 1))...>(load<V>(from),
@@ -372,7 +375,8 @@ ETCH_INLINE V significand(V value) {
   }
 }
 
-// Fast maths takes it that no value is NaN or infinite, so there these look at the bits.
+// -ffast-math assumes that no value is NaN or infinite, so there `is_nan` and `is_inf` look at the
+// bits.
 template <bool Infinite, class V>
 ETCH_INLINE auto has_special_bits(V value) {
   if constexpr (std::is_same_v<V, double>) {

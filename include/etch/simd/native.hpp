@@ -28,8 +28,10 @@ using native = desktop<xsimd_backend<>>;
 using native = desktop<portable>;
 #elif defined(ETCH_HAS_HELIUM)
 using native = helium;
-#elif defined(ETCH_HAS_ARM_DSP)
+#elif defined(ETCH_HAS_ARM_DSP) && __has_include("etch/simd/arm_dsp.hpp")
 using native = arm_dsp;
+#elif defined(ETCH_HAS_ARM_DSP)
+using native = helium;  // its fallback is all that this folder has for the DSP extension
 #elif defined(ETCH_HAS_HVX)
 using native = hvx;
 #elif defined(ETCH_HAS_RVV)

@@ -29,10 +29,19 @@ struct portable {
 template <class Backend, class T>
 using vector_of = std::conditional_t<std::is_same_v<T, float>, typename Backend::floats, T>;
 
-// The same for loops that do little with each element.
+// The assertion fails if grouped floats are wanted and grouped_floats.hpp has not been included.
+template <class Backend, bool Grouped>
+struct floats_for {
+  using type = std::conditional_t<Grouped && std::is_same_v<typename Backend::floats, float>,
+                                  typename Backend::grouped_floats, typename Backend::floats>;
+  static_assert(sizeof(type) > 0);
+};
+
+// `vector_of` for loops that do little with each element, which gain from grouped floats.
 template <class Backend, class T>
-using row_vector_of = std::conditional_t<std::is_same_v<vector_of<Backend, T>, float>,
-                                         typename Backend::grouped_floats, vector_of<Backend, T>>;
+using row_vector_of =
+    std::conditional_t<std::is_same_v<T, float>,
+                       typename floats_for<Backend, std::is_same_v<T, float>>::type, T>;
 
 // The same for the sums of a matrix product, given what it would be without vectors of doubles.
 template <class Backend, class T, class Otherwise = vector_of<Backend, T>>

@@ -1,13 +1,13 @@
-// The microkernel for int16 inputs and weights of 8, 4 or 2 bits that lie row by row, one row for
-// each filter. It serves int16 layers, weight-only layers, integer recurrent layers and products of
-// two activations.
+// The microkernel for int16 inputs and weights of 8, 4 or 2 bits, stored with one row for each
+// filter. It serves int16 layers, weight-only quantised layers, integer recurrent layers and
+// products of two activations.
 //
 // A call takes one or two *parts* of inputs, such as two pixels, which share the loads of the
 // weights. A back end supplies a *tile* for each Bits, Depth and Parts:
-//   lanes, lane_bits   weights are loaded into so many lanes of that width, from which one field at
-//   a
-//                      time is taken. So inputs lie as (loads, fields, parts, lanes)
-//   rows               the filters that it takes at once
+//   lanes, lane_bits   one load of weights fills `lanes` lanes of that width. Each lane holds
+//                      several weights, or *fields*, and one field of every lane is unpacked at a
+//                      time. So the inputs are stored in the order (loads, fields, parts, lanes)
+//   rows               how many filters it takes at once
 //   sum<Count>(sums, pitch, weights, inputs)   see `portable_row_tile`
 #pragma once
 
@@ -194,3 +194,8 @@ struct row_product {
 };
 
 }  // namespace etch::ETCH_BUILD::simd
+
+// A generated folder has only the back ends of its models.
+#if __has_include("etch/simd/arm_dsp_rows.hpp")
+#include "etch/simd/arm_dsp_rows.hpp"
+#endif

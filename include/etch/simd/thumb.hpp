@@ -5,6 +5,18 @@
 // So every argument is worked out first, and the bound variables only copy plain names.
 #pragma once
 
+#include "etch/core/config.hpp"
+
+namespace etch::ETCH_BUILD::simd::dsp {
+
+#if defined(__ARM_FEATURE_UNALIGNED)
+inline constexpr bool loads_unaligned = true;
+#else
+inline constexpr bool loads_unaligned = false;
+#endif
+
+}  // namespace etch::ETCH_BUILD::simd::dsp
+
 // Defines `etch_add to, from, amount`, for any constant under 2^28. It leaves the flags alone.
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
 #define ETCH_THUMB_ADD                                    \

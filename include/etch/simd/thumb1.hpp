@@ -11,7 +11,7 @@
 
 namespace etch::ETCH_BUILD::simd {
 
-#if defined(__thumb__) && !defined(__thumb2__)
+#if defined(ETCH_THUMB1)
 // `weights` are aligned to a word, and lie as (Depth, 4). `total` is the sum of the inputs.
 template <index_t Depth>
 ETCH_INLINE int32_array<4> sum_four_filters(const std::int8_t* weights, const std::int8_t* inputs,

@@ -13,6 +13,7 @@
 
 #include "etch/kernels/narrow/plan.hpp"
 #include "etch/simd/portable.hpp"
+#include "etch/simd/row_products.hpp"
 
 namespace etch::ETCH_BUILD::kernels::narrow {
 

@@ -2,6 +2,7 @@
 // are combined into one, which is padded, and then the taps along that.
 #pragma once
 
+#include "etch/expr/cascade.hpp"
 #include "etch/kernels/epilogue.hpp"
 #include "etch/kernels/pooling.hpp"
 

@@ -3,7 +3,19 @@
 
 #include "etch/simd/integers.hpp"
 
+namespace etch::ETCH_BUILD::quantised {
+// A lookup table has an entry for each value of a byte.
+inline constexpr index_t table_size = 256;
+}  // namespace etch::ETCH_BUILD::quantised
+
 namespace etch::ETCH_BUILD::kernels::int8 {
+
+// One operand's part in a row. `end` is where its buffer stops.
+struct byte_row {
+  const std::int8_t* data;
+  index_t stride;
+  const std::int8_t* end;
+};
 
 // Reads and writes up to a chunk past `count`, so both sides must have slack.
 template <class Integers>

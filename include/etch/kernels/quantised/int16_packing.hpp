@@ -16,6 +16,7 @@
 #include "etch/kernels/quantised/packing.hpp"
 #include "etch/kernels/quantised/rescaling.hpp"
 #include "etch/kernels/window_geometry.hpp"
+#include "etch/simd/row_products.hpp"
 
 namespace etch::ETCH_BUILD::kernels::int16 {
 

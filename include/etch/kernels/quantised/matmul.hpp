@@ -4,6 +4,7 @@
 
 #include "etch/expr/context.hpp"
 #include "etch/kernels/quantised/rescaling.hpp"
+#include "etch/simd/row_products.hpp"
 
 namespace etch::ETCH_BUILD::quantised {
 

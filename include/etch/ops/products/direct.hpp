@@ -1,6 +1,7 @@
 // The product of a convolution whose weights are floats, loose or in panels.
 #pragma once
 
+#include "etch/expr/operators.hpp"
 #include "etch/kernels/depthwise.hpp"
 #include "etch/kernels/float_convolution.hpp"
 #include "etch/kernels/one_position.hpp"

@@ -1,6 +1,7 @@
 // The product of a convolution in q7, q15 or q31. Each sum is exact until it is rounded.
 #pragma once
 
+#include "etch/expr/operators.hpp"
 #include "etch/kernels/matrix_vector.hpp"
 #include "etch/kernels/patch.hpp"
 #include "etch/ops/conv.hpp"

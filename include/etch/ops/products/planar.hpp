@@ -1,6 +1,7 @@
 // The product of a convolution whose float weights are packed in panels of `planar_panel`.
 #pragma once
 
+#include "etch/expr/operators.hpp"
 #include "etch/kernels/planar/convolution.hpp"
 #include "etch/ops/conv.hpp"
 

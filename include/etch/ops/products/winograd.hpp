@@ -1,6 +1,7 @@
 // The product of a convolution whose weights are `etch::winograd`.
 #pragma once
 
+#include "etch/expr/operators.hpp"
 #include "etch/kernels/winograd/convolution.hpp"
 #include "etch/ops/conv.hpp"
 

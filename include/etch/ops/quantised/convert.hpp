@@ -1,7 +1,7 @@
 // Between real and quantised values. These are element-wise expressions, and fuse as others do.
 #pragma once
 
-#include "etch/expr/functions.hpp"
+#include "etch/expr/operators.hpp"
 #include "etch/kernels/quantised/requantisation.hpp"
 #include "etch/ops/quantised/operands.hpp"
 
@@ -30,7 +30,7 @@ ETCH_INLINE auto quantise(Operand&& real, Scale&& scale, Zero&& zero) {
   if constexpr (sizeof(T) <= 2 && sizeof(Real) <= sizeof(float)) {
     return detail::make_map<detail::nearest_stored<T>>(cast<float>(steps), cast<float>(origin));
   } else {
-    return cast<T>(round(steps) + cast<Real>(origin));
+    return cast<T>(detail::make_map<fn::round>(steps) + cast<Real>(origin));
   }
 }
 
