@@ -250,13 +250,12 @@ static int64_t etch_fixed_sigmoid(int64_t x) {
 static int64_t etch_fixed_tanh(int64_t x) { return 2 * etch_fixed_sigmoid(2 * x) - 0x1000000; })";
 
 constexpr std::string_view conversions =
-    R"(static int32_t etch_quantise(float steps, int32_t zero, int32_t low, int32_t high) {
-  if (!(etch_fabs(steps) < 131072.0f)) return steps < 0.0f ? low : steps > 0.0f ? high : 0;
-  const int32_t whole = (int32_t)steps;
-  const float twice_rest = 2.0f * (steps - (float)whole);
-  /* Halves go to even: an odd number moves on at a half, and an even one only beyond a half. */
-  const int32_t further = (int32_t)(whole % 2 != 0 ? twice_rest : twice_rest * 0.99999994f);
-  const int32_t stored = whole + further + zero;
+    R"(/* Adding 1.5 * 2^23 rounds to a whole number, with halves to even, and leaves that number in the
+   float's low bits. */
+static int32_t etch_quantise(float steps, int32_t zero, int32_t low, int32_t high) {
+  const uint32_t raised = etch_bits(steps + 12582912.0f) - 0x4B3E0000u; /* the number plus 2^17 */
+  if (raised >= 0x40000u) return steps < 0.0f ? low : steps > 0.0f ? high : 0;
+  const int32_t stored = (int32_t)raised - 0x20000 + zero;
   return stored < low ? low : stored > high ? high : stored;
 }
 

@@ -71,22 +71,23 @@ void in_tiles(StepWriter& out, const Extent& count, std::int64_t rows,
               const std::function<void(const std::string& at, bool fitted)>& body) {
   const bool is_even = rows == 1 || (count.is_constant() && count.constant() % rows == 0);
   if (is_even && fits("0").empty()) return body(out.loop(count, "at", rows), true);
-  const std::string at = rows == 1 ? out.loop(count, "at") : out.fresh("at");
-  Index conditions = fits(at);
-  if (rows > 1) {
-    out.line("ptrdiff_t {} = 0;", at);
-    out.open(fmt::format("while ({} < {})", at, out.size(count)));
-    conditions.push_back(fmt::format("{} < {}", at, out.size(count - (rows - 1))));
-  }
-  out.open(fmt::format("if ({})", all_of(conditions)));
+  // The tiles get a loop of their own. Given an `if` and an `else`, GCC takes the tiles to be the
+  // rare case, and leaves their accumulators on the stack.
+  const std::string at = out.fresh("at");
+  out.line("ptrdiff_t {} = 0;", at);
+  out.open(fmt::format("while ({} < {})", at, out.size(count)));
   const int depth = out.depth();
+  Index conditions = fits(at);
+  conditions.push_back(fmt::format("{} < {}", at, out.size(count - (rows - 1))));
+  out.open(fmt::format("while ({})", all_of(conditions)));
   body(at, true);
+  out.close_to(depth + 1);
+  out.line("{} += {};", at, rows);
   out.close_to(depth);
-  if (rows > 1) out.line("{} += {};", at, rows);
-  out.otherwise();
+  out.open(fmt::format("if ({} < {})", at, out.size(count)));
   body(at, false);
-  out.close_to(depth);
-  if (rows > 1) out.line("++{};", at);
+  out.close_to(depth + 1);
+  out.line("++{};", at);
 }
 
 Window::Window(StepWriter& out, const Node& node, const WindowLayer& layer)
