@@ -35,7 +35,8 @@ def test_cmake_builds_it(tmp_path, language, main, commands):
         target_link_libraries(user PRIVATE net)
         """
     )
-    build_project(tmp_path, tmp_path / "build", *NINJA)
+    no_cpp = ["-DCMAKE_CXX_COMPILER=/bin/false"] if language == "C" else []
+    build_project(tmp_path, tmp_path / "build", *NINJA, *no_cpp)
     assert_prints(tmp_path / "build/user", wanted)
 
 
