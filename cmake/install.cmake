@@ -37,6 +37,11 @@ if(ETCH_BUILD_IMPORTER)
   install(DIRECTORY importer/runner/harness cmake/licences DESTINATION share/etch)
   install(CODE "set(etch_command [[$<TARGET_FILE:etch_command>]])")
   install(SCRIPT cmake/bundle_libraries.cmake)
+  # conda-forge's start-up object has a note that asks for x86-64-v2, though it uses none of those
+  # instructions. With that note, the loader would refuse the command on an older CPU.
+  install(CODE "set(objcopy [[${CMAKE_OBJCOPY}]])")
+  install(CODE [[execute_process(COMMAND "${objcopy}" --remove-section=.note.gnu.property
+    "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/bin/etch" COMMAND_ERROR_IS_FATAL ANY)]])
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -30,7 +30,7 @@ install_environment() {
 activate() {
   if ! cmp -s environment.yml "$environment/installed.yml"; then
     echo "Installing the compiler and libraries into build/env ..." >&2
-    rm -rf build/peer build/tflite build/checkers build/fuzz build/CMakeCache.txt
+    rm -rf build/peer build/tflite build/checkers build/wheel build/fuzz build/CMakeCache.txt
     install_environment environment.yml build/env
   fi
   [[ $PATH == "$environment/bin:"* ]] || export PATH=$environment/bin:$PATH
@@ -82,6 +82,8 @@ install_tflite() { install_python build/tflite tflite-micro ai-edge-litert; }
 
 # Other ecosystems' own tools, which judge the wheel and the packages.
 install_checkers() { install_python build/checkers auditwheel idf-component-manager kconfiglib; }
+
+install_wheel_builder() { install_python build/wheel scikit-build-core; }
 
 # install_debian WHAT PACKAGE...: installs those that are missing, or says what has to do without.
 install_debian() {

@@ -68,7 +68,7 @@ def test_the_archive_works_wherever_it_is_unpacked(tmp_path):
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    subprocess.run([sys.executable, ROOT / "tools/make_wheel.py", BUILD, folder], check=True)
+    subprocess.run(["bash", ROOT / "dev", "wheel", folder], check=True)
     (made,) = folder.glob("etch_onnx-*.whl")
     return made
 
@@ -82,9 +82,11 @@ def install(wheel, prefix):
 
 
 @pytest.mark.skipif(not (BUILD / "checkers").exists(), reason="./dev test installs auditwheel")
-def test_auditwheel_agrees_with_the_wheels_tag(wheel):
-    verdict = " ".join(shell(BUILD / "checkers/bin/auditwheel", "show", wheel).split())
-    assert f'following platform tag: "{wheel.stem.split("-")[-1]}"' in verdict
+def test_the_wheels_tag_names_the_newest_glibc_that_auditwheel_finds(wheel):
+    """auditwheel's own tag is later, since it takes the bundled libstdc++ for the system's."""
+    report = shell(BUILD / "checkers/bin/auditwheel", "show", wheel)
+    newest = max(map(int, re.findall(r"GLIBC_2\.(\d+)", report)))
+    assert f"-py3-none-manylinux_2_{newest}_" in wheel.name
 
 
 @needs("qemu-x86_64", "qemu-user")
