@@ -21,6 +21,7 @@ Outcome = tuple[bool, str]
 
 FOLDER = Path("build/published")
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+KOKORO_FRAME = 600  # samples
 PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 TOLERANCE = 1e-3  # of the largest value
 
@@ -57,8 +58,8 @@ def without_phase(path: str) -> Path:
     return FOLDER / "kokoro_without_phase.onnx"
 
 
-def spectral_distance(path: str | Path) -> float:
-    """In decibels, on average. It is not finite unless the audio is, and has the right length."""
+def spoken(path: str | Path) -> tuple[Array, Array]:
+    """etch's audio and ONNX Runtime's, for the same words."""
     feed = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 0]]),
         "style": (0.1 * np.random.default_rng(0).standard_normal((1, 256))).astype(np.float32),
@@ -66,18 +67,38 @@ def spectral_distance(path: str | Path) -> float:
     }
     [wanted] = ort.InferenceSession(path).run(None, feed)
     [got] = etch.compile(path, max=["sequence_length=24", 160]).run(feed)
-    if got.shape != wanted.shape or not np.isfinite(got).all():
-        return np.inf
-    return float(np.abs(band_levels(got) - band_levels(wanted)).mean())
+    return got, wanted
 
 
-def kokoro(file: str, closely: bool) -> Outcome:
+def compare_audio(got: Array, wanted: Array, decibels: float, slack: int = 0) -> Outcome:
+    """With `slack` the lengths may differ by that many samples. The sounds then do not line up in
+    time, so only their mean spectra are compared."""
+    lengths = f"{got.size:,} samples for {wanted.size:,}"
+    if abs(got.size - wanted.size) > slack:
+        return False, lengths
+    if not np.isfinite(got).all():
+        return False, "the audio is not finite"
+    ours, theirs = band_levels(got), band_levels(wanted)
+    distance = float(np.abs(ours.mean(0) - theirs.mean(0) if slack else ours - theirs).mean())
+    return distance <= decibels, f"{lengths}; spectra differ by {distance:.2f} dB"
+
+
+def kokoro(closely: bool) -> Outcome:
     """It takes the phase of bins that are 0 but for rounding, where etch's FFT gives exactly 0 and
     ONNX Runtime's gives noise. So the spectra are only alike, and a copy that leaves the phase out
     checks the rest of the model closely."""
-    path = hf_hub_download(KOKORO, f"onnx/{file}.onnx")
-    distance = spectral_distance(without_phase(path) if closely else path)
-    return distance <= (0.1 if closely else 5), f"spectra differ by {distance:.2f} dB"
+    path = hf_hub_download(KOKORO, "onnx/model.onnx")
+    if closely:
+        return compare_audio(*spoken(without_phase(path)), decibels=0.1)
+    return compare_audio(*spoken(path), decibels=5)
+
+
+def kokoro_quantised() -> Outcome:
+    """Each phoneme's duration is rounded to frames after many dynamically quantised layers, so one
+    byte that rounds the other way can add or drop a frame. ONNX Runtime's own length differs from
+    one CPU to another in that way."""
+    path = hf_hub_download(KOKORO, "onnx/model_quantized.onnx")
+    return compare_audio(*spoken(path), decibels=3, slack=3 * KOKORO_FRAME)
 
 
 def optimised(source: str, path: Path) -> None:
@@ -172,9 +193,9 @@ CHECKS: dict[str, Callable[[], Outcome]] = {
     "distilgpt2": distilgpt2,
     "whisper-encoder": whisper_encoder,
     "piper": piper,
-    "kokoro": partial(kokoro, "model", closely=False),
-    "kokoro-without-phase": partial(kokoro, "model", closely=True),
-    "kokoro-quantised": partial(kokoro, "model_quantized", closely=False),
+    "kokoro": partial(kokoro, closely=False),
+    "kokoro-without-phase": partial(kokoro, closely=True),
+    "kokoro-quantised": kokoro_quantised,
 }
 
 
