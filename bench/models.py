@@ -217,7 +217,8 @@ def main() -> int:
     means = "".join(f" | {statistics.geometric_mean(each):.2f} |" for each in ratios if each)
     print(f"| geometric mean | |{means}")
     if timings and arguments.chart:
-        arguments.chart.write_text(bar_chart({timing.name: timing.ratio for timing in timings}))
+        bars = {each.name: each.ratio for each in sorted(timings, key=lambda each: -each.ratio)}
+        arguments.chart.write_text(bar_chart("Times as fast as", {"ONNX Runtime": bars}))
     return 0 if timings and len(timings) == len(models) else 1
 
 

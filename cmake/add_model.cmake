@@ -1,7 +1,7 @@
 # etch_add_model(library MODEL file.onnx [TARGET core] [NAME name] [OPTIONS option...])
 #
 # Makes a static library from an ONNX or TensorFlow Lite model, and regenerates it when the model
-# changes. OPTIONS go to `etch compile`. docs/generated-code.md has the details.
+# changes. OPTIONS go to `etch compile`. docs/building.md has the details.
 
 include("${CMAKE_CURRENT_LIST_DIR}/model_library.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/c_model_library.cmake")

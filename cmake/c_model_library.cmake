@@ -24,7 +24,7 @@ function(etch_c_model_library library)
       -ffunction-sections -fdata-sections)
     target_link_libraries(${library} PUBLIC m)
   endif()
-  # For Hexagon, LLVM 19 can make wrong code without these flags: see etch's docs/other-cores.md.
+  # For Hexagon, LLVM 19 can make wrong code without these flags: see etch's docs/building.md.
   get_directory_property(options COMPILE_OPTIONS)
   get_filename_component(compiler "${CMAKE_${language}_COMPILER}" NAME)
   set(clues ${CMAKE_SYSTEM_PROCESSOR} ${compiler} ${CMAKE_${language}_COMPILER_TARGET}

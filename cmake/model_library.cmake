@@ -33,7 +33,7 @@ function(etch_add_levels library stem)
   endforeach()
 endfunction()
 
-# For Hexagon, LLVM 19 can make wrong code without these flags: see etch's docs/other-cores.md. A
+# For Hexagon, LLVM 19 can make wrong code without these flags: see etch's docs/building.md. A
 # Clang with no back end for Hexagon, such as Apple's, does not know them.
 function(etch_add_hexagon_flags library)
   include(CheckCXXSourceCompiles)

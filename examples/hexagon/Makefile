@@ -8,7 +8,7 @@ MODEL = ../quantised/digits_int8.onnx
 CC = clang-19
 CXX = clang++-19
 CORE = --target=hexagon-unknown-linux-musl -mv66 -mhvx -mhvx-length=128b -G0 -fno-pic
-# Without these, LLD 19 and Clang 19 can make wrong code: see docs/other-cores.md.
+# Without these, LLD 19 and Clang 19 can make wrong code: see docs/building.md.
 WORKAROUNDS = -mllvm=-mno-pairing -mllvm=-rdf-opt=false
 CFLAGS = $(CORE) -O2 $(WORKAROUNDS) -ffreestanding -nostdlibinc -ffunction-sections \
   -Wall -Wextra -Wpedantic

@@ -1,4 +1,4 @@
-"""Makes digits_int8.onnx and samples.h from the float model. Run it with `./dev peer`."""
+"""Makes digits_int8.onnx, samples.h and ../board/digit.npz. Run it with `./dev peer`."""
 
 import tempfile
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from numpy.typing import NDArray
+from onnxruntime import InferenceSession
 from onnxruntime.quantization import QuantType, quantize_static
 
 HERE = Path(__file__).parent
@@ -52,6 +53,13 @@ def samples_header(rows: NDArray[np.int64]) -> str:
     return text + "};\n"
 
 
+def save_test_case(pixels: NDArray[np.int64]) -> None:
+    """One image, with ONNX Runtime's answer, for `etch verify`. The model's scale is 1/255."""
+    image = (np.rint(pixels / 16 * 255) - 128).astype(np.int8).reshape(1, 1, 8, 8)
+    [answer] = InferenceSession(HERE / "digits_int8.onnx").run(None, {"image": image})
+    np.savez(HERE.parent / "board/digit.npz", image=image, probabilities=answer)
+
+
 def main() -> None:
     rows = np.loadtxt(DIGITS / "held_out.txt", dtype=np.int64)
     with tempfile.TemporaryDirectory() as folder:
@@ -68,6 +76,7 @@ def main() -> None:
     onnx.checker.check_model(model, full_check=True)
     onnx.save(model, HERE / "digits_int8.onnx")
     (HERE / "samples.h").write_text(samples_header(rows[CALIBRATION_SAMPLES:]))
+    save_test_case(rows[CALIBRATION_SAMPLES, 1:])
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from guides import Guide
 from projects import CMAKE, NINJA, WARNINGS, build_project, needs_gcc, shell
 from support import BUILD, etch, needs, needs_cortex_m
 
@@ -50,21 +51,23 @@ def test_bare_metal_firmware(prefix, examples, tmp_path, core, instruction):
 
 
 @needs_cortex_m
-@pytest.mark.parametrize(
-    "name, core, said",
-    [
-        ("camera", "cortex-m55", "cells 0 4 5 7"),
-        ("sound", "cortex-m4", "Heard ....####....####"),
-        ("denoise", "cortex-m4", "down by more than 10 dB"),
-    ],
-)
-def test_firmware_by_rows(prefix, examples, tmp_path, name, core, said):
+def test_the_camera_guide(prefix, tmp_path):
+    assert "cells 0 4 5 7" in Guide("guide-camera.md", "camera", tmp_path, prefix).follow()
+
+
+@needs_cortex_m
+def test_the_audio_guide(prefix, tmp_path):
+    assert "Heard ....####....####" in Guide("guide-audio.md", "sound", tmp_path, prefix).follow()
+
+
+@needs_cortex_m
+def test_the_denoiser(prefix, examples, tmp_path):
     package = shell(prefix / "bin/etch", "--cmake-dir").strip()
-    toolchain = ["--toolchain", examples / "firmware/arm-none-eabi.cmake", f"-DCORE={core}"]
+    toolchain = ["--toolchain", examples / "firmware/arm-none-eabi.cmake", "-DCORE=cortex-m4"]
     build_project(
-        examples / name, tmp_path, *NINJA, *toolchain, f"-Detch_DIR={package}", prefix=None
+        examples / "denoise", tmp_path, *NINJA, *toolchain, f"-Detch_DIR={package}", prefix=None
     )
-    assert said in shell(CMAKE, "--build", tmp_path, "--target", "emulate")
+    assert "down by more than 10 dB" in shell(CMAKE, "--build", tmp_path, "--target", "emulate")
 
 
 @needs_gcc

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from projects import CMAKE, NINJA, build_project, shell
+from guides import Guide
+from projects import shell
 from support import etch, input_files, needs_cortex_m, run, saved
 
 EXAMPLE = Path(__file__).parents[2] / "examples/mfcc/mfcc.hpp"
@@ -91,14 +92,11 @@ def test_a_frame_takes_at_most_160000_cycles(pcm, options, tmp_path):
 
 @needs_cortex_m
 def test_the_firmware_runs_and_links_no_floating_point_routine(tmp_path):
-    toolchain = EXAMPLE.parents[1] / "firmware/arm-none-eabi.cmake"
-    package = etch("--cmake-dir").stdout.strip()
-    settings = ["--toolchain", toolchain, "-DCORE=cortex-m0", f"-Detch_DIR={package}"]
-    build_project(EXAMPLE.parent, tmp_path, *NINJA, *settings, prefix=None)
-    printed = shell(CMAKE, "--build", tmp_path, "--target", "emulate")
+    guide = Guide("guide-signal.md", "mfcc", tmp_path)
+    printed = guide.follow()
     loud, quiet = (np.int32(line.split()) for line in re.findall("MFCCs:(.*)", printed))
     assert abs(loud[0] - quiet[0] - 16) <= 1 and list(loud[1:]) == list(quiet[1:])
 
-    symbols = shell("arm-none-eabi-nm", tmp_path / "mfcc.elf")
+    symbols = shell("arm-none-eabi-nm", guide.folder / "build/mfcc.elf")
     assert " main" in symbols
     assert not re.search(r"__aeabi_(c?[fd]|u?[il]2[fd])|__\w*[sd]f", symbols)

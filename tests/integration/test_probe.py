@@ -9,9 +9,8 @@ import etch as package
 import numpy as np
 import pytest
 from boards import EXAMPLE, WARNINGS, Line, start_process, start_qemu
-from projects import NINJA, build_project
+from guides import Guide
 from support import (
-    BUILD,
     ETCH,
     ROOT,
     assert_same,
@@ -135,16 +134,16 @@ def test_with_no_probe_there_is_none_of_it(tmp_path):
 
 
 @needs_cortex_m
-def test_the_example(tmp_path):
+def test_the_example_and_its_guide(tmp_path):
     assert len((EXAMPLE / "stm32f4.c").read_text().splitlines()) < 30
-    toolchain = ["--toolchain", ROOT / "examples/firmware/arm-none-eabi.cmake", "-DCORE=cortex-m4"]
-    package_folder = f"-Detch_DIR={BUILD}/share/etch/cmake"
-    build_project(EXAMPLE, tmp_path, *NINJA, *toolchain, package_folder)
+    guide = Guide("guide-board.md", "board", tmp_path)
+    guide.follow()
     image = np.random.default_rng(0).integers(-128, 128, (1, 1, 8, 8), np.int8)
     np.save(tmp_path / "image.npy", image)
     words = ["run", DIGITS, tmp_path / "image.npy", "-o"]
     etch(*words, tmp_path / "host", "--language=c")
-    with closing(Line(*start_qemu(tmp_path / "mps2.elf"))) as line:
+    with closing(Line(*start_qemu(guide.folder / "build/mps2.elf"))) as line:
+        guide.follow(line.port)
         etch(*words, tmp_path / "board", "--port", line.port)
         report = json.loads(etch("bench", DIGITS, "--port", line.port, "--json").stdout)
     assert_same(*(np.load(tmp_path / each / "output_0.npy") for each in ("board", "host")))

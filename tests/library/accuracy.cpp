@@ -1,5 +1,5 @@
 // The error bounds of the float functions, against libm in double precision, on scalars and on
-// vectors. The bounds here are those of docs/library-rules.md.
+// vectors. The bounds here are those of docs/library.md.
 #include <bit>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>

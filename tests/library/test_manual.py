@@ -1,4 +1,4 @@
-"""Every C++ block in the library's pages compiles, and prints the text block that follows it."""
+"""Every C++ block in the library's pages and its guide compiles, and prints the text after it."""
 
 import re
 
@@ -11,7 +11,7 @@ INCLUDE = re.compile(r"^#include .*\n", re.MULTILINE)
 
 def programs():
     """Each block that has a main, and then all the others as the statements of one program."""
-    pages = sorted((ROOT / "docs").glob("library*.md"))
+    pages = [*sorted((ROOT / "docs").glob("library*.md")), ROOT / "docs/guide-signal.md"]
     blocks = [block for page in pages for block in BLOCK.findall(page.read_text())]
     bodies = [block for block in blocks if "int main" not in block[0]]
     yield from (block for block in blocks if block not in bodies)

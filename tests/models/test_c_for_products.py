@@ -235,7 +235,7 @@ def listener():
     ids=["float", "int8", "stream"],
 )
 def test_misra_finds_only_the_deviations_that_the_manual_gives(tmp_path, model, options):
-    manual = (ROOT / "docs/c.md").read_text().partition("## MISRA")[2]
+    manual = (ROOT / "docs/building.md").read_text().partition("## MISRA")[2]
     deviations = set(re.findall(r"^\| (\d+\.\d+) ", manual, re.MULTILINE))
     assert 0 < len(deviations) <= 5
     generated(model(), tmp_path, *options)

@@ -441,8 +441,8 @@ def memory_does_not_grow_with_the_samples():
 
 
 def the_walk_through_runs():
-    page = (ROOT / "docs/quantiser.md").read_text()
-    section = page[page.index("## When accuracy drops") :].split("\n## ")[0]
+    page = (ROOT / "docs/python.md").read_text()
+    section = page[page.index("## When accuracy drops") :].split("\n### ")[0]
     shutil.copy(ROOT / "examples/quantised/spot.onnx", ".")
     names = {}
     with contextlib.redirect_stdout(io.StringIO()):

@@ -83,9 +83,9 @@ def test_python_keeps_the_state_and_resets_it(files, monkeypatch):
 
 def test_the_manuals_port_of_a_program(files, tmp_path):
     """Its CMake lines and its C++ are built as they stand."""
-    page = (ROOT / "docs/coming-from-other-tools.md").read_text()
-    section = page.split("## From TensorFlow Lite Micro")[1].split("\n## ")[0]
-    (cmake,), (_, program) = (
+    page = (ROOT / "docs/importing.md").read_text()
+    section = page.split("## From TensorFlow Lite Micro")[1].split("\n### ")[0]
+    (cmake,), (program,) = (
         re.findall(f"```{kind}\n(.*?)```", section, re.DOTALL) for kind in ("cmake", "cpp")
     )
     data = np.load(files / "wake.npz")

@@ -83,6 +83,6 @@ def test_each_operator_has_a_case_and_is_in_the_manual(tmp_path):
     entries = {name for file in sources for name in entry.findall(file.read_text())}
     write_files("tflite_oracle.py", tmp_path, "float32")
     assert entries == set(json.loads((tmp_path / "operators.json").read_text()))
-    page = (ROOT / "docs/tflite.md").read_text()
+    page = (ROOT / "docs/importing.md").read_text()
     table = page.split("## Operators")[1].split("\n\n")[2]
     assert entries == set(re.findall(r"\b[A-Z][A-Z0-9_]+\b", table))

@@ -1,5 +1,6 @@
-// The walk over a layer's output rows, and their split between workers. Every convolution and
-// pooling goes through it, whatever its numbers.
+// The loop over a layer's output rows, and their split between worker threads. Direct convolutions
+// and poolings on channels-last data share it, whatever their element type. Winograd and planar
+// layers have loops of their own.
 #pragma once
 
 #include "etch/expr/context.hpp"
