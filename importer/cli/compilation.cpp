@@ -6,6 +6,7 @@
 #include "base/progress.hpp"
 #include "cli/footprint.hpp"
 #include "cli/work_report.hpp"
+#include "emit/weights.hpp"
 #include "graph/print.hpp"
 #include "graph/verify.hpp"
 #include "load/tensor_file.hpp"
@@ -52,6 +53,10 @@ void Compilation::run(source::Model model, const Request& request, const Options
   streamed_layers = stream(imported.graph, options.settings);
   rewrite(imported.graph, options.settings, late_rewrites());
   if (options.graph == "rewrite") graph_text = to_text(imported.graph);
+  if (options.max_flash) {
+    use_integer_winograd(imported.graph, options.settings,
+                         *options.max_flash - weight_bytes(imported.graph));
+  }
   schedule(imported.graph, options.settings);
   plan = make_plan(imported.graph, options.settings);
   if (options.graph == "plan") graph_text = to_text(imported.graph, plan);

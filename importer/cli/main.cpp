@@ -261,7 +261,8 @@ struct CommandLine {
     add_budget(command, "--max-ram", options.settings.max_ram,
                "Spend time to fit in this much RAM, or fail");
     add_schedule_options(command, options);
-    add_budget(command, "--max-flash", options.max_flash, "Fail if the model needs more flash");
+    add_budget(command, "--max-flash", options.max_flash,
+               "Fail if the model needs more flash, and spend what is left on speed");
     command
         .add_flag("--estimate", options.only_estimates,
                   "Only estimate the stack, code and cycles; run no compiler to measure them")

@@ -44,6 +44,7 @@ constexpr std::pair<std::string_view, std::string_view> declarations[] = {
     {"ops/norm", "layer_norm rms_norm"},
     {"ops/pool", "max_pool sum_pool average_pool"},
     {"ops/products/int16", "quantised::wide::filters quantised::wide::filters_of"},
+    {"ops/products/int8_winograd", "quantised::encoding::winograd"},
     {"ops/quantised/convert",
      "quantised::quantise quantised::dequantise quantised::to_signed quantised::to_unsigned"},
     {"ops/quantised/elementwise",

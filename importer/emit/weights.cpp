@@ -145,10 +145,11 @@ std::string type_of(const Value* value) {
   }
   const auto& bank = *packed_as<kernels::int8::filter_bank>(value);
   constexpr std::string_view forms[] = {"plain", "limited", "general", "sums"};
+  constexpr std::string_view encodings[] = {"bytes", "nibbles", "sparse", "winograd"};
   std::string packing = fmt::format("etch::simd::{}", bank.tile.packing);
   if (bank.stored != quantised::encoding::bytes) {
     packing = fmt::format("etch::quantised::encoded<{}, etch::quantised::encoding::{}>", packing,
-                          bank.stored == quantised::encoding::sparse ? "sparse" : "nibbles");
+                          encodings[static_cast<int>(bank.stored)]);
   }
   return fmt::format("etch::quantised::filters<{}, etch::quantised::form::{}, {}, {}>", packing,
                      forms[static_cast<int>(bank.kind)], bank.groups, extents);

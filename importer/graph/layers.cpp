@@ -22,6 +22,18 @@ kernels::window_geometry geometry_of(const WindowLayer& layer, const Node& node,
                               layer.window, layer.rows ? node.output()->shape[2].constant() : 0);
 }
 
+// Calls `ask` with the library's plan of an integer layer whose filters are packed.
+auto ask_integer_plan(const Conv& conv, const Node& node, const Surroundings& around, auto ask) {
+  const kernels::window_geometry geometry = geometry_of(conv, node, around);
+  const bool is_bounded = around.input_is_bounded;
+  const bool has_epilogue =
+      around.has_epilogue || !kernels::writes_directly(around.result, is_bounded);
+  if (const auto* bank = packed_as<kernels::int8::filter_bank>(node.inputs[1]))
+    return ask(kernels::int8::convolution_plan(geometry, *bank, is_bounded, has_epilogue));
+  const auto bank = kernels::int16::bank_of(conv.groups, to_dims(Conv::filter_shape(node)));
+  return ask(kernels::int16::convolution_plan(geometry, bank, is_bounded, has_epilogue));
+}
+
 }  // namespace
 
 std::string Packing::text() const {
@@ -37,7 +49,7 @@ std::string Packing::text() const {
   if (const auto* wide = std::get_if<ForInt16>(&layout))
     return fmt::format("{}{} for int16, {} group(s)", shape,
                        wide->weight_bytes == 2 ? " of int16" : "", wide->groups);
-  constexpr const char* encodings[] = {"", ", as nibbles", ", sparse"};
+  constexpr const char* encodings[] = {"", ", as nibbles", ", sparse", ", for Winograd"};
   const auto& bank = std::get<kernels::int8::filter_bank>(layout);
   return fmt::format("{} in {}, {} group(s), form {}{}", shape, bank.tile.packing, bank.groups,
                      static_cast<int>(bank.kind), encodings[static_cast<int>(bank.stored)]);
@@ -69,6 +81,9 @@ bool Conv::is_depthwise(const Node& node) const {
 
 std::string Conv::name(const Node& node) const {
   if (packed_as<kernels::winograd_sizes>(node.inputs[1]) != nullptr) return "winograd";
+  if (const auto* bank = packed_as<kernels::int8::filter_bank>(node.inputs[1]);
+      bank != nullptr && bank->stored == quantised::encoding::winograd)
+    return "winograd";
   return window.rank == 0 ? "dense" : is_depthwise(node) ? "depthwise" : "conv";
 }
 
@@ -95,31 +110,31 @@ std::int64_t Conv::multiply_accumulates(const Node& node) const {
          kernels::matrices_of(to_dims(filter_shape(node)), groups).depth();
 }
 
-kernels::int8::convolution_plan Conv::plan(const Node& node, const Surroundings& around) const {
-  return {geometry_of(*this, node, around), *packed_as<kernels::int8::filter_bank>(node.inputs[1]),
-          around.input_is_bounded,
-          around.has_epilogue ||
-              !kernels::int8::writes_directly(around.result, around.input_is_bounded)};
+kernels::im2col_plan Conv::plan(const Node& node, const Surroundings& around) const {
+  return ask_integer_plan(*this, node, around,
+                          [](const kernels::im2col_plan& plan) { return plan; });
 }
 
 bool Conv::works_in_place(const Node& node, const Surroundings& around,
                           const Settings& settings) const {
-  return node.inputs[0]->type == DType::int8 && settings.workers == 1 &&
-         plan(node, around).works_in_place();
+  return is_integer_layer(node) && settings.workers == 1 &&
+         ask_integer_plan(*this, node, around,
+                          [](const auto& plan) { return plan.works_in_place(); });
 }
 
 std::int64_t Conv::scratch_bytes(const Node& node, const Surroundings& around,
                                  const Settings& settings) const {
+  if (is_integer_layer(node)) {
+    return ask_integer_plan(*this, node, around,
+                            [&](const auto& plan) { return plan.scratch(settings.workers); });
+  }
   const kernels::window_geometry geometry = geometry_of(*this, node, around);
-  if (packed_as<Packing::ForInt16>(node.inputs[1]) != nullptr)
-    return kernels::int16::bank_of(groups, to_dims(filter_shape(node)))
-        .scratch(geometry, settings.workers);
-  if (is_integer_layer(node)) return plan(node, around).scratch(settings.workers);
   if (const auto* sizes = packed_as<kernels::winograd_sizes>(node.inputs[1]))
     return sizes->scratch(settings.workers, sizes->ample_block(kernels::laid_flat(geometry)));
   if (const auto* rows = packed_as<kernels::narrow::matrix_layout>(node.inputs[1])) {
     const auto filters = kernels::matrices_of(to_dims(filter_shape(node)), groups);
-    return kernels::narrow::convolution_plan{geometry, filters, *rows}.scratch(settings.workers);
+    return kernels::narrow::convolution_plan(geometry, filters, *rows, around.input_is_bounded)
+        .scratch(settings.workers);
   }
   if (is_packed_planar(node.inputs[1])) {
     return kernels::planar_scratch(

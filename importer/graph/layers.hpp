@@ -2,6 +2,7 @@
 // where its tensors are quantised, integers.
 #pragma once
 
+#include "etch/kernels/im2col/plan.hpp"
 #include "etch/kernels/quantised/requantisation.hpp"
 #include "graph/operation.hpp"
 
@@ -65,9 +66,8 @@ struct Conv final : WindowLayer {
   // (filters, channels / groups, window...), even once they are packed.
   static Integers filter_shape(const Node& node);
   [[nodiscard]] bool is_depthwise(const Node& node) const;
-  // Of one whose int8 filters are packed.
-  [[nodiscard]] kernels::int8::convolution_plan plan(const Node& node,
-                                                     const Surroundings& around) const;
+  // Of an integer layer whose filters are packed.
+  [[nodiscard]] kernels::im2col_plan plan(const Node& node, const Surroundings& around) const;
 };
 
 struct Pool final : WindowLayer {

@@ -30,35 +30,39 @@ bool has_same_addresses(const Plan& plan, const Value* input, const Value* resul
   return start && start == address_of(plan, result);
 }
 
-// Plays an int8 convolution: each piece of output is written once the input under it is in scratch.
+// Plays an integer convolution: each piece of output is written once the input under it is in
+// scratch.
 bool rows_stay_behind(const Plan& plan, const Node& node) {
   const auto is_dense = [&](const Value* value) {
-    return value->is_static() && size_of(value->type) == 1 &&
+    return value->is_static() && value->type == node.inputs[0]->type &&
            rules::is_dense(plan[value].strides, value->declared(),
                            channels_last_order::of(value->rank()));
   };
   const auto from = address_of(plan, node.inputs[0]);
   const auto to = address_of(plan, node.output());
   if (!from || !to || !is_dense(node.inputs[0]) || !is_dense(node.output())) return false;
-  const auto layer = node.as<Conv>()->plan(node, plan.surroundings(node));
+  const kernels::im2col_plan layer = node.as<Conv>()->plan(node, plan.surroundings(node));
   const kernels::window_geometry& g = layer.geometry;
   if (g.input[0] * g.output[0] != 1) return false;
 
   // A pointwise layer goes by blocks of pixels, and backward if it grows.
   const bool by_pixels = layer.is_pointwise();
-  const bool backward = by_pixels && layer.bank.filters > g.channels;
-  if (backward) return g.batch == 1 && *to >= *from && !layer.reads_directly();
+  // A single pixel may be read where it lies.
+  const bool reads_directly = by_pixels && layer.plane_pixels() == 1;
+  const std::int64_t element = size_of(node.output()->type);
+  const bool backward = by_pixels && layer.filters > g.channels;
+  if (backward) return g.batch == 1 && *to >= *from && !reads_directly;
   const std::int64_t inputs = g.input[1] * (by_pixels ? g.input[2] : 1);
   const std::int64_t outputs = g.output[1] * (by_pixels ? g.output[2] : 1);
-  const std::int64_t input_bytes = g.channels * (by_pixels ? 1 : g.input[2]);
-  const std::int64_t output_bytes = layer.bank.filters * (by_pixels ? 1 : g.output[2]);
+  const std::int64_t input_bytes = element * g.channels * (by_pixels ? 1 : g.input[2]);
+  const std::int64_t output_bytes = element * layer.filters * (by_pixels ? 1 : g.output[2]);
   const rules::window_axis down = by_pixels ? rules::window_axis{} : g.axis[1];
   for (std::int64_t piece = 0; piece < g.batch * outputs; ++piece) {
     const std::int64_t line = piece % outputs;
     std::int64_t needed = (line + 1) * down.stride - down.before;
     if (layer.reuses_rows()) needed = std::max(needed, needed - down.stride + down.span());
-    if (layer.reads_directly()) needed = line;
-    if (line + 1 == outputs && !layer.reads_directly()) needed = inputs;
+    if (reads_directly) needed = line;
+    if (line + 1 == outputs && !reads_directly) needed = inputs;
     const std::int64_t first_needed =
         piece / outputs * inputs + std::clamp<std::int64_t>(needed, 0, inputs);
     if (first_needed < g.batch * inputs &&

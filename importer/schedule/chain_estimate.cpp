@@ -121,6 +121,10 @@ double computing_cycles(const Site& site, const Member& member, const BlockPrice
   // Winograd's tiles are four rows high.
   if (packed_as<kernels::winograd_sizes>(node.inputs[1]) != nullptr)
     cycles += site.product_cycles * (real(round_up(member.rows, 4)) / real(member.rows) - 1);
+  // On integers they are two rows high.
+  if (const auto* bank = packed_as<kernels::int8::filter_bank>(node.inputs[1]);
+      bank != nullptr && bank->stored == quantised::encoding::winograd)
+    cycles += site.product_cycles * (real(round_up(member.rows, 2)) / real(member.rows) - 1);
   return cycles;
 }
 

@@ -43,6 +43,7 @@
 #include "etch/ops/products/fixed.hpp"
 #include "etch/ops/products/int16.hpp"
 #include "etch/ops/products/int8.hpp"
+#include "etch/ops/products/int8_winograd.hpp"
 #include "etch/ops/products/narrow.hpp"
 #include "etch/ops/products/planar.hpp"
 #include "etch/ops/products/winograd.hpp"

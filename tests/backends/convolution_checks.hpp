@@ -17,6 +17,8 @@ struct plain_layer {
   static constexpr bool asymmetric = false, saturated = false, in_place = false, by_rows = false;
   static constexpr etch::quantised::range limits = {};
   using packing = tested::integers::packing;
+  template <class Packing>
+  using stored = Packing;
   using backend = tested;
   using order = etch::channels_last_order;
 };
@@ -50,6 +52,9 @@ class convolution_check {
     if constexpr (L::saturated) {
       for (int8_t& value : x_) value = -128;
       for (int8_t& value : weights_) value = -128;
+    }
+    if constexpr (L::packing::tile.pairs_filters) {
+      for (int8_t& value : weights_) value = value == -128 ? int8_t{-127} : value;
     }
     for (index_t filter = 0; filter < L::filters; ++filter) {
       scales_[filter] = {L::factor * static_cast<float>(8 + filter % 9) / 12,
@@ -132,7 +137,8 @@ class convolution_check {
     report(name, "portable follows the definition", follows_definition(wanted));
 
     const auto packed =
-        etch::quantised::pack<L::groups, L::kind, typename L::packing>(weights_, layer);
+        etch::quantised::pack<L::groups, L::kind, typename L::template stored<typename L::packing>>(
+            weights_, layer);
     using filters = decltype(packed.view());
     if constexpr (L::by_rows) report(name, "by rows", gives_by_rows(packed.view(), wanted));
     for (const fenced::side against : both_sides) {
@@ -160,9 +166,28 @@ class convolution_check {
 };
 
 template <class Layer>
-void check_layer(const char* name) {
+void check_once(const char* name) {
   static convolution_check<Layer> check;
   check.run(name);
+}
+
+template <class Layer, class Packing>
+struct packed_by : Layer {
+  using packing = Packing;
+};
+
+// With each of the back end's microkernels that is meant for such a layer.
+template <class Layer>
+void check_layer(const char* name) {
+  tested::integers::microkernels::for_each([&](auto packing) {
+    using Packing = decltype(packing);
+    constexpr bool is_depthwise = Layer::groups > 1 && Layer::groups == Layer::channels;
+    constexpr bool suits = !is_depthwise &&
+                           (Packing::tile.rows > 1 || Layer::height * Layer::width < 16) &&
+                           (!Packing::tile.pairs_filters || Layer::kind <= form::limited);
+    if constexpr (suits || std::is_same_v<Packing, typename Layer::packing>)
+      check_once<packed_by<Layer, Packing>>(name);
+  });
 }
 
 struct same_size : plain_layer {
@@ -198,9 +223,6 @@ struct skipping : pointwise_layer {
 struct one_row : pointwise_layer {
   static constexpr index_t height = 1, width = 1, channels = 304, filters = 7;
   static constexpr float factor = 0.0004F;
-  using packing =
-      std::conditional_t<std::is_same_v<pointwise_layer::packing, etch::simd::arm_dsp_packing>,
-                         etch::simd::arm_dsp_row_packing, pointwise_layer::packing>;
 };
 struct one_short_row : one_row {
   static constexpr index_t channels = 11, filters = 6;
@@ -271,6 +293,41 @@ struct depthwise_line : depthwise {
   static constexpr index_t rows = 1, columns = 5, dilation = 3, before = 0, after = 0;
 };
 
+struct depthwise_few : depthwise {
+  static constexpr index_t channels = 2, filters = 2, groups = 2, height = 3, width = 37;
+};
+struct depthwise_few_asymmetric : depthwise_asymmetric {
+  static constexpr index_t height = 2, width = 23;
+  using order = etch::channels_last_order;
+};
+struct depthwise_clamped : depthwise {
+  static constexpr index_t channels = 131, filters = 131, groups = 131, height = 3, width = 6;
+  static constexpr form kind = form::limited;
+  static constexpr etch::quantised::range limits = {-3, 40};
+};
+struct planar_result : plain_layer {
+  static constexpr index_t channels = 12, filters = 6, height = 3;
+  using order = etch::row_major_order;
+};
+struct planar_row : one_row {
+  static constexpr index_t channels = 20, filters = 6, height = 2;
+  using order = etch::row_major_order;
+};
+template <class Layer>
+struct winograd : Layer {
+  template <class Packing>
+  using stored = etch::quantised::encoded<Packing, etch::quantised::encoding::winograd>;
+};
+struct whole_squares : plain_layer {
+  static constexpr index_t channels = 43, filters = 6, height = 4, width = 8;
+  static constexpr form kind = form::limited;
+  static constexpr etch::quantised::range limits = {-3, 40};
+};
+struct extreme_squares : planar_result {
+  static constexpr bool saturated = true;
+  static constexpr float factor = 0.00006F;
+};
+
 inline void check_convolutions() {
   check_layer<same_size>("3x3");
   check_layer<deep>("3x3, many channels");
@@ -295,6 +352,14 @@ inline void check_convolutions() {
   check_layer<depthwise_wide_strided>("depthwise, long rows, strided");
   check_layer<depthwise_asymmetric>("depthwise, large window with zero points");
   check_layer<depthwise_line>("depthwise, dilated line");
+  check_layer<depthwise_few>("depthwise, few channels");
+  check_layer<depthwise_few_asymmetric>("depthwise, few channels with zero points");
+  check_layer<depthwise_clamped>("depthwise, many channels, with limits");
+  check_layer<planar_result>("planar");
+  check_layer<planar_row>("two rows, planar");
+  check_once<winograd<same_size>>("Winograd, odd sizes");
+  check_once<winograd<whole_squares>>("Winograd, whole squares, with limits");
+  check_once<winograd<extreme_squares>>("Winograd, extremes, planar");
 }
 
 // Code for any target runs on any other, through the portable kernels.
@@ -306,8 +371,8 @@ struct foreign : Layer {
 
 template <class... Packings>
 void check_foreign_packings() {
-  (check_layer<foreign<tall_window, Packings>>("foreign packing"), ...);
-  (check_layer<foreign<depthwise, Packings>>("foreign depthwise packing"), ...);
+  (check_once<foreign<tall_window, Packings>>("foreign packing"), ...);
+  (check_once<foreign<depthwise, Packings>>("foreign depthwise packing"), ...);
 }
 
 }  // namespace checks

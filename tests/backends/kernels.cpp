@@ -52,9 +52,10 @@ int harness_main() {
   check_relocations();
 #endif
 #if defined(CHECK_FOREIGN_PACKINGS)
-  checks::check_foreign_packings<etch::simd::desktop_packing, etch::simd::arm_dsp_packing,
-                                 etch::simd::arm_dsp_row_packing, etch::simd::helium_packing,
-                                 etch::simd::hvx_packing, etch::simd::rvv_packing>();
+  checks::check_foreign_packings<
+      etch::simd::desktop_packing, etch::simd::arm_dsp_packing, etch::simd::arm_dsp_row_packing,
+      etch::simd::arm_dsp_paired_packing, etch::simd::thumb1_packing, etch::simd::helium_packing,
+      etch::simd::hvx_packing, etch::simd::rvv_packing>();
 #endif
   checks::say("done\n");
   return 0;

@@ -28,7 +28,7 @@ BUILDS = {
     "neon": (NEON, 0, ["-DETCH_NO_XSIMD"], "desktop"),
     "sdot": (NEON, 0, ["-DETCH_NO_XSIMD", "-march=armv8.2-a+dotprod"], "desktop"),
     "i8mm": (NEON, 0, ["-DETCH_NO_XSIMD", "-march=armv8.2-a+dotprod+i8mm"], "desktop"),
-    "cortex-m0": (TOOLCHAINS["cortex-m0"], 0, ["-O1"], "portable"),
+    "cortex-m0": (TOOLCHAINS["cortex-m0"], 0, ["-O1"], "thumb1"),
     "cortex-m4": (TOOLCHAINS["cortex-m4"], 0, [], "arm_dsp"),
     "cortex-m4-other-flags": (TOOLCHAINS["cortex-m4"], 1, SMALL_AND_ALIGNED, "arm_dsp"),
     "cortex-m4-trapv": (
@@ -40,7 +40,7 @@ BUILDS = {
     "cortex-m55": (TOOLCHAINS["cortex-m55"], 0, [], "helium"),
     "cortex-m55-other-compiler": (TOOLCHAINS["cortex-m55"], 1, [], "helium"),
     "hexagon": (TOOLCHAINS["hexagon"], 0, [], "hvx"),
-    "riscv32": (TOOLCHAINS["riscv32"], 0, ["-O1"], "portable"),
+    "riscv32": (TOOLCHAINS["riscv32"], 0, ["-O1"], "rv32"),
     "riscv64v": (TOOLCHAINS["riscv64v"], 0, ["-O1"], "rvv"),
 }
 if platform.machine() == "x86_64":

@@ -147,8 +147,15 @@ def integer_layers(dtype):
             wz=pattern(18, dtype=np.int8) // 16 * np.int8(has_zeros),
             b=pattern(18),
         )
+    few = "f = DequantizeLinear<axis=0>(w, ws)  r = Conv<group=2>(a, f)"
+    yield on_integers(few, [1, 2, 5, 5], dtype, w=pattern(2, 1, 3, 3, dtype=np.int8), ws=scales(2))
     dense = "f = DequantizeLinear(w, ws)  r = MatMul(a, f)"
     yield on_integers(dense, [1, 37], dtype, w=pattern(37, 70, dtype=np.int8), ws=scales(70))
+
+
+def image_layer():
+    layer = "f = DequantizeLinear<axis=0>(w, ws)  r = Conv(a, f)"
+    return on_integers(layer, [1, 18, 6, 6], w=pattern(18, 18, 3, 3, dtype=np.int8), ws=scales(18))
 
 
 def dense_layer(dtype, factor):
@@ -236,6 +243,7 @@ def samples():
     yield "etch::quantised::wide::filters<", integer_layers(np.int16), ["portable"]
     yield "filters_of<std::int16_t", [dense_layer(np.int16, 255)], ["portable"]
     yield "encoding::nibbles", [dense_layer(ml_dtypes.int4, 1 / 16)], ["portable"]
+    yield "encoding::winograd", [image_layer()], ["cortex-m4 --max-flash=1M"]
     yield "etch::quantised::", integer_routines(), ["portable"]
     average = on_integers("r = AveragePool<kernel_shape=[2,2]>(a)", [1, 2, 3, 3])
     yield "etch::average_pool<", [average], ["portable"]
@@ -252,7 +260,7 @@ def test_no_format_changes_without_the_fingerprint(tmp_path):
     contents = {}
     for marker, models, targets in samples():
         for model, target in itertools.product(models, targets):
-            file = weights_file(model, tmp_path, f"--target={target}", "--name=net")
+            file = weights_file(model, tmp_path, *f"--target={target}".split(), "--name=net")
             code = "".join(path.read_text() for path in tmp_path.glob("out/net*pp"))
             words = re.findall(marker, "".join(code.split()))
             assert words, f"a sample for {target} no longer uses {marker}"

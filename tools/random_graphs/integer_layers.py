@@ -59,6 +59,22 @@ def stored_weights(d: Draft, shape: list[int], axis: int) -> str:
     return real
 
 
+def image_layer(d: Draft, x: str) -> str:
+    """One with enough work for Winograd's form, or for a microkernel of its own. Its weights and
+    inputs may lie at the ends of their range."""
+    channels, count = d.pick(8, 13, 16, 35, 70), d.pick(7, 8, 16, 21)
+    real = real_input(d, [d.pick(1, 1, 2), channels, d.pick(2, 5, 8), d.pick(3, 4, 8, 11)], np.int8)
+    side = d.pick(1, 3, 3)
+    shape, lowest = [count, channels, side, side], d.pick(-128, -127, -127)
+    stored = d.numbers.integers(lowest, 128, shape)
+    stored = np.where(stored < d.pick(-100, 0), lowest, 127) if d.chance(0.3) else stored
+    scales = d.numbers.uniform(1, 2, count) / 128 / np.sqrt(stored.size / count)
+    filters = d.add("DequantizeLinear", d.constant(stored, np.int8), d.floats(scales), axis=0)
+    pads = [d.pick(1, 1, 0, 2) * (side // 2) for _ in range(4)]
+    give_rounded(d, d.add("Conv", real, filters, d.floats(d.noise([count])), pads=pads), np.int8)
+    return x
+
+
 def product(d: Draft, x: str) -> str:
     shape = d.shape(x)
     require(shape)
@@ -159,6 +175,7 @@ def suppression(d: Draft, x: str) -> str:
 STEPS: list[Callable[[Draft, str], str]] = [
     *[product] * 3,
     *[norm] * 2,
+    image_layer,
     squared_difference,
     choice,
     suppression,

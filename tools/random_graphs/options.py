@@ -11,14 +11,14 @@ from random_graphs.ports import with_cut, with_quantised_state, with_state
 from random_graphs.rows import generate_rows
 from random_graphs.runner import Runner, value_of
 
-# With a budget for flash, a desktop too keeps weights narrow.
+# With a budget for flash, a desktop too keeps weights narrow, and a Cortex-M4 uses Winograd.
 PLACINGS = [
     [],
     ["--reuse-inputs"],
     ["--max-flash=1G", "--memory=fast=4K", "--memory=slow=1G"],
     ["--io-in-arena"],
 ]
-SCHEDULES = ["chained", "chained", "chained", "balanced", "balanced", "smallest"]
+SCHEDULES = ["chained", "chained", "chained", "balanced", "balanced", "smallest", "fastest"]
 LEVELS = ["-O0", "-O0", "-O0", "-Og", "-O1", "-O2", "-Os", "-O3"]
 # Makes a compiler see all the steps of a model in C at once, as one with no `noinline` may.
 INLINED = ["-fstrict-aliasing", "-DETCH_STEP=static inline __attribute__((always_inline))"]

@@ -84,7 +84,7 @@ Filters for_int8(StepWriter& out, const Node& node, const kernels::int8::filter_
 
 Filters for_int16(StepWriter& out, const Node& node, const Packing::ForInt16& packing) {
   namespace header = kernels::int16::header;
-  namespace record = kernels::int16::record;
+  namespace array = kernels::int16::array;
   const auto bank = kernels::int16::bank_of(packing.groups, to_dims(Conv::filter_shape(node)),
                                             packing.weight_bytes);
   const auto parameters = node.inputs[2]->constant->elements<std::int32_t>();
@@ -93,11 +93,13 @@ Filters for_int16(StepWriter& out, const Node& node, const Packing::ForInt16& pa
   Integers multipliers;
   Integers bits;
   for (std::int64_t filter = 0; filter < bank.filters; ++filter) {
-    const auto own = parameters.subspan(header::size + filter * record::size);
-    offsets.push_back(std::int64_t{own[record::offset_high]} << 32 |
-                      static_cast<std::uint32_t>(own[record::offset_low]));
-    multipliers.push_back(own[record::multiplier]);
-    bits.push_back(own[record::bits] + (to_even ? 0 : 32));
+    const auto own = [&](int which) {
+      return parameters[header::size + which * bank.filters + filter];
+    };
+    offsets.push_back(std::int64_t{own(array::offset_high)} << 32 |
+                      static_cast<std::uint32_t>(own(array::offset_low)));
+    multipliers.push_back(own(array::multiplier));
+    bits.push_back(own(array::bits) + (to_even ? 0 : 32));
   }
   const bool is_wide = bank.weight_bytes == 2;
   Filters filters{

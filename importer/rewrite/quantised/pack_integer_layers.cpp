@@ -59,6 +59,47 @@ quantised::encoding encoding_for(const Node& node, const IntegerLayer& layer, bo
   return layer.weight_bits != 0 ? encoding::nibbles : encoding::bytes;
 }
 
+// The back end's microkernels, from the fastest for this layer on.
+std::vector<simd::microkernel> ranked_microkernels(const Node& node, const IntegerLayer& layer,
+                                                   const Settings& settings) {
+  // The cycles that a byte of code has to save.
+  const double price_of_code = settings.saves_flash                     ? 1e9
+                               : settings.schedule == Schedule::fastest ? 0
+                                                                        : 8;
+  const std::int64_t pixels = node.output()->count().bound() / layer.filter_count();
+  const auto cycles = [&](const simd::microkernel& kernel) {
+    const auto bank = kernels::int8::bank_of(kernel.tile, quantised::form::plain, layer.conv.groups,
+                                             to_dims(layer.weights.shape()));
+    // A microkernel for several rows takes about as long for one as for two.
+    const auto rows = static_cast<double>(kernel.tile.rows > 1 ? round_up(pixels, 2) : pixels);
+    return rows * (kernel.cost.per_product * static_cast<double>(bank.value_count()) +
+                   kernel.cost.per_result * static_cast<double>(bank.filters)) +
+           price_of_code * static_cast<double>(kernel.cost.code_bytes);
+  };
+  const simd::microkernel_list table = settings.target.backend->microkernels;
+  std::vector<simd::microkernel> ranked(table.begin(), table.end());
+  // A depthwise layer uses none of them, and only takes the width of its panels from there.
+  if (!layer.conv.is_depthwise(node)) std::ranges::stable_sort(ranked, {}, cycles);
+  return ranked;
+}
+
+IntegerLayer::Packed packed_for_int8(Builder& b, const Node& node, const IntegerLayer& layer,
+                                     quantised::form kind, const Settings& settings) {
+  const bool has_one_row = node.output()->count() == layer.filter_count();
+  const quantised::encoding encoding = encoding_for(node, layer, has_one_row, settings);
+  if (encoding == quantised::encoding::sparse)
+    return layer.pack(simd::portable_packing::tile, kind, encoding);
+  for (const auto& [tile, cost] : ranked_microkernels(node, layer, settings)) {
+    // Whether filters can be paired depends on their values.
+    if (tile.pairs_filters && node.inputs[1]->varies) continue;
+    b.require_room(
+        kernels::int8::bank_of(tile, kind, layer.conv.groups, to_dims(layer.weights.shape()))
+            .value_count());
+    if (auto packed = layer.pack(tile, kind, encoding); packed.outcome.fits) return packed;
+  }
+  throw std::logic_error("an integer layer fits no packing");
+}
+
 }  // namespace
 
 void pack_integer_layers(Graph& graph, const Settings& settings) {
@@ -72,20 +113,10 @@ void pack_integer_layers(Graph& graph, const Settings& settings) {
                          {layer.weights.shape(),
                           Packing::ForInt16{layer.conv.groups, size_of(layer.weights.type())}});
     }
-    const simd::description& backend = *settings.target.backend;
-    const bool has_one_row = node.output()->count() == layer.filter_count();
-    const quantised::encoding encoding = encoding_for(node, layer, has_one_row, settings);
-    const simd::byte_tile& tile = encoding == quantised::encoding::sparse
-                                      ? simd::portable_packing::tile
-                                  : has_one_row ? backend.bytes_for_one_row
-                                                : backend.bytes;
-    b.require_room(kernels::int8::bank_of(tile, quantised::form::general, layer.conv.groups,
-                                          to_dims(layer.weights.shape()))
-                       .value_count());
     const quantised::form kind =
         std::max(layer.pack().outcome.simplest,
                  node.inputs[1]->varies ? for_any_weights : quantised::form::plain);
-    IntegerLayer::Packed packed = layer.pack(tile, kind, encoding);
+    IntegerLayer::Packed packed = packed_for_int8(b, node, layer, kind, settings);
     return with_packed(b, node, layer, {std::move(packed.values), std::move(packed.parameters)},
                        {layer.weights.shape(), packed.bank});
   });

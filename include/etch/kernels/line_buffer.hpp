@@ -36,11 +36,14 @@ ETCH_INLINE const T* input_row(const T* image, const window_geometry& geometry, 
   return image + plane * geometry.stride[0] + geometry.row_offset(row);
 }
 
-// T is a byte, or `padding` is 0.
+// For floats, `padding` is 0.
 template <class T>
 ETCH_INLINE void fill_padding(T* to, std::int32_t padding, index_t count) {
-  if (count > 0)
+  if constexpr (std::is_same_v<T, std::int16_t>) {
+    for (index_t at = 0; at < count; ++at) to[at] = static_cast<T>(padding);
+  } else if (count > 0) {
     __builtin_memset(to, static_cast<int>(padding), static_cast<std::size_t>(count) * sizeof(T));
+  }
 }
 
 // The pixels of a buffer's row that lie on the image.

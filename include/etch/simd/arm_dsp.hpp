@@ -7,14 +7,28 @@ namespace etch::ETCH_BUILD::simd {
 
 struct arm_dsp_packing {
   static constexpr byte_tile tile{"arm_dsp_packing", 2, 1, 4, 4, 4, 4, true, true};
+  static constexpr microkernel_cost cost{1.08F, 8.5F};
+};
+struct arm_dsp_paired_packing {
+  static constexpr byte_tile tile{"arm_dsp_paired_packing", 4, 1, 4, 4, 4, 4, true, true, false, true};
+  static constexpr microkernel_cost cost{0.96F, 7, 1000};
 };
 // With one row there is nothing to share widened inputs or weights between.
 struct arm_dsp_row_packing {
   static constexpr byte_tile tile{"arm_dsp_row_packing", 4, 4, 4, 1, 4, 4, false};
+  static constexpr microkernel_cost cost{1.5F, 10};
 };
-inline constexpr description arm_dsp_description{
-    "arm_dsp", "arm_dsp",         4, 16, false, arm_dsp_packing::tile, arm_dsp_row_packing::tile,
-    1.0F,      "ETCH_HAS_ARM_DSP"};
+struct arm_dsp_paired_row_packing {
+  static constexpr byte_tile tile{"arm_dsp_paired_row_packing", 4, 1, 4, 1, 4, 4, false, true, false, true};
+  static constexpr microkernel_cost cost{1.25F, 11.5F};
+};
+using arm_dsp_microkernels = microkernel_table<arm_dsp_packing, arm_dsp_paired_packing,
+                                               arm_dsp_row_packing, arm_dsp_paired_row_packing>;
+inline constexpr description arm_dsp_description = [] {
+  description dsp{"arm_dsp", "arm_dsp", 4, 16, false, arm_dsp_microkernels::list, "ETCH_HAS_ARM_DSP"};
+  dsp.has_integer_winograd = true;
+  return dsp;
+}();
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -97,17 +111,18 @@ ETCH_NOINLINE inline void clamp(std::int8_t* bytes, index_t count, index_t strid
 }  // namespace dsp
 
 struct arm_dsp_integers : arm_dsp_basic_integers {
+  using microkernels = arm_dsp_microkernels;
   using packing = arm_dsp_packing;
 
-  template <class Packing>
-  static constexpr bool multiplies =
-      std::is_same_v<Packing, arm_dsp_packing> || std::is_same_v<Packing, arm_dsp_row_packing>;
-
   static constexpr bool widens_pieces = true;
-  template <index_t Rows, index_t Count>
+  template <class Product, index_t Count>
   ETCH_INLINE static void widen_piece(std::int16_t* widened, index_t row, index_t k,
                                       const std::int8_t* from) {
-    dsp::widen<Rows, Count>(widened + 2 * row + k * Rows, from);
+    if constexpr (Product::tile.pairs_filters) {
+      dsp::widen<2, Count>(widened + (row & ~1) * Product::padded_depth + 2 * (row & 1) + 2 * k, from);
+    } else {
+      dsp::widen<Product::max_rows, Count>(widened + 2 * row + k * Product::max_rows, from);
+    }
   }
 
   template <class Row>
@@ -122,16 +137,24 @@ struct arm_dsp_integers : arm_dsp_basic_integers {
   template <class Product>
   ETCH_INLINE static void multiply(const Product& job) {
     constexpr index_t most = Product::max_rows;
-    if constexpr (std::is_same_v<typename Product::packing, arm_dsp_row_packing>) {
+    if constexpr (Product::tile.rows == 1) {
       multiply_one_row(job);
     } else {
       if constexpr (!Product::is_widened) {
         for (index_t row = 0; row < job.rows(); ++row) {
-          widen_piece<most, Product::padded_depth>(job.widened, row, 0,
+          widen_piece<Product, Product::padded_depth>(job.widened, row, 0,
                                                    job.patches + row * Product::patch_stride);
         }
       }
-      if constexpr (decltype(job.output)::rounds_plainly) {
+      using result = decltype(job.output);
+      if constexpr (Product::tile.pairs_filters) {
+        constexpr bool may_be_odd = Product::may_have_rows(1) || Product::may_have_rows(3);
+        dsp::multiply_paired<Product::padded_depth, Product::filters, result::row_stride,
+                             result::column_stride, result::parameter_stride, may_be_odd>(
+            job.widened, job.weights, job.output.parameters, job.output.output, job.output.zero(),
+            job.rows());
+        clamp<Product::filters>(job.output, job.rows());
+      } else if constexpr (result::rounds_plainly) {
         multiply_rows<most>(job);
         clamp<Product::filters>(job.output, job.rows());
       } else {
@@ -226,7 +249,7 @@ struct arm_dsp_integers : arm_dsp_basic_integers {
     const index_t whole =
         requantises || (gives_sums && !job.output.asymmetric()) ? Product::filters / 4 * 4 : 0;
     const auto call = [&](index_t column, index_t count, void* to) ETCH_LAMBDA {
-      dsp::multiply_one_row<depth / 4, requantises>(
+      dsp::multiply_one_row<depth / 4, requantises, Product::tile.pairs_filters>(
           job.patches, job.weights + column * depth, job.output.parameters + column, to,
           job.output.zero(), ceil_div(count, 4), result::parameter_stride);
     };

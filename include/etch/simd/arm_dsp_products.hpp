@@ -10,7 +10,7 @@
 #include <type_traits>
 
 #include "etch/core/dims.hpp"
-#include "etch/simd/thumb.hpp"
+#include "etch/simd/arm_dsp_paired.hpp"
 
 namespace etch::ETCH_BUILD::simd::dsp {
 
@@ -235,8 +235,8 @@ ETCH_NOINLINE void multiply_rows(const std::int16_t* inputs, const std::int8_t* 
 }
 
 // One row by four filters at a time, widened on the way so that it needs no scratch: 24 cycles for
-// 16 products. A step is four depths. The result is as above, with four sums for each panel.
-template <index_t Steps, bool Requantises>
+// 16 products, or 20 if the filters are Paired as arm_dsp_paired.hpp says. A step is four depths. The result is as above, with four sums for each panel.
+template <index_t Steps, bool Requantises, bool Paired>
 ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t* weights,
                                     const std::int32_t* biases, void* result, std::int32_t zero,
                                     index_t panels, index_t parameter_stride) {
@@ -253,10 +253,15 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
   register std::int32_t r4 asm("r4") = zero;
   register index_t r5 asm("r5") = to_multipliers;
   register const void* r12 asm("r12") = biases_end;
-  // The stack keeps the inputs of the last trip. A step from the first half of the body is paired
+  // The stack keeps the inputs of the last trip. A step from the first half of the body goes
   // with one from the second: its weights come in one `ldm`, and its inputs wait in r12, so that
   // they take one cycle among the other step's loads.
-  asm volatile(ETCH_THUMB_ADD R"(
+  asm volatile(ETCH_THUMB_ADD ETCH_PAIRED_FILTERS R"(
+    .macro etch_two_filters even, odd, weights, inputs
+      smlad \odd, \weights, \inputs, \odd
+      sxtb16 \weights, \weights
+      smlad \even, \weights, \inputs, \even
+    .endm
     .macro etch_filter sum, bytes
       sxtb16 lr, \bytes
       sxtb16 \bytes, \bytes, ror #8
@@ -264,10 +269,17 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
       smlad \sum, \bytes, r7, \sum
     .endm
     .macro etch_filters
-      etch_filter r8, r3
-      etch_filter r9, r4
-      etch_filter r10, r5
-      etch_filter r11, r6
+      .if %c[paired]
+        etch_two_filters r8, r9, r3, r2
+        etch_two_filters r10, r11, r4, r2
+        etch_two_filters r8, r9, r5, r7
+        etch_two_filters r10, r11, r6, r7
+      .else
+        etch_filter r8, r3
+        etch_filter r9, r4
+        etch_filter r10, r5
+        etch_filter r11, r6
+      .endif
     .endm
     .macro etch_steps count, pairs, compares
       .set .Letch_at, 4 * (\pairs)
@@ -313,16 +325,15 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
       .endr
       add r1, r1, #(16 * (\count - (\pairs)))
     .endm
-    .macro etch_put at, sum, multiplier
-      smmlar \sum, \sum, \multiplier, r4
-      ssat \sum, #8, \sum
-      strb \sum, [r3, #\at]
-    .endm
 
     push {r6-r11, lr}
     push {r0, r2-r5, r12}
   1:
     ldm r2!, {r8-r11}
+    .if %c[paired]
+      etch_pair_biases r8, r9
+      etch_pair_biases r10, r11
+    .endif
     str r2, [sp, #4]
     .if %c[trips] > 1
       etch_add r0, r0, -4*%c[body]*(%c[trips]-1)
@@ -344,15 +355,34 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
       bne 3b
     .endif
     ldm sp, {r0, r2-r5, r12}
+    .if %c[paired]
+      sub r9, r9, r8
+      sub r11, r11, r10
+    .endif
     .if %c[requantises]
       add r5, r2
       ldm r5, {r5-r7, lr}
-      etch_put 0, r8, r5
-      etch_put 1, r9, r6
-      etch_put 2, r10, r7
-      etch_put 3, r11, lr
+      etch_finish_even r8, r5, r4
+      etch_finish_even r10, r7, r4
+      .if %c[paired]
+        lsls r4, r4, #8
+        adds r4, #128
+        etch_finish_odd r9, r6, r4
+        etch_finish_odd r11, lr, r4
+      .else
+        etch_finish_even r9, r6, r4
+        etch_finish_even r11, lr, r4
+      .endif
+      strb r8, [r3]
+      strb r9, [r3, #1]
+      strb r10, [r3, #2]
+      strb r11, [r3, #3]
       adds r3, #4
     .else
+      .if %c[paired]
+        asr r9, r9, #8
+        asr r11, r11, #8
+      .endif
       stm r3!, {r8-r11}
     .endif
     str r3, [sp, #8]
@@ -363,11 +393,11 @@ ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t
     .purgem etch_filter
     .purgem etch_filters
     .purgem etch_steps
-    .purgem etch_put
-  )" ETCH_END_THUMB_ADD
+    .purgem etch_two_filters
+  )" ETCH_END_PAIRED_FILTERS ETCH_END_THUMB_ADD
                : "+r"(r0), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4), "+r"(r5), "+r"(r12)
                : [trips] "n"(trips), [body] "n"(body), [rest] "n"(Steps - trips * body),
-                 [pairs] "n"(loads_unaligned ? body / 2 : 0),
+                 [pairs] "n"(loads_unaligned ? body / 2 : 0), [paired] "n"(Paired ? 1 : 0),
                  [unaligned] "n"(loads_unaligned ? 1 : 0), [requantises] "n"(Requantises ? 1 : 0)
                : "cc", "memory");
 }

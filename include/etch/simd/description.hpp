@@ -2,13 +2,16 @@
 // outside any #if, so that a compiler without its instructions can read it too.
 #pragma once
 
+#include <cstdint>
+#include <type_traits>
+
 #include "etch/core/config.hpp"
 
 namespace etch::ETCH_BUILD::simd {
 
 // How int8 weights are packed for a back end's GEMM microkernel; kernels/quantised/packing.hpp has
 // the layout. *Depth* is the axis that a dot product sums over, often called K. A *packing* is a
-// type that holds one of these as its `tile`.
+// type that holds one of these as its `tile`, and its microkernel's `cost`.
 struct byte_tile {
   const char* packing;  // the name of that type
   index_t panel;        // filters that lie together
@@ -23,14 +26,59 @@ struct byte_tile {
   bool interleaves = false;
   // Whether each filter has a second bias, for a microkernel that adds 128 to its inputs to make
   // them unsigned, as x86's VNNI needs.
-  bool may_raise = false;
+  bool has_unsigned_biases = false;
+  // Whether each 16 bits hold 256 times a weight of an odd filter plus one of the even filter before
+  // it. arm_dsp_paired.hpp says why, and which layers can be stored so.
+  bool pairs_filters = false;
 
   [[nodiscard]] constexpr index_t place_of_depth(index_t k) const {
     return interleaves ? (k & ~index_t{3}) | (k & 1) << 1 | (k & 2) >> 1 : k;
   }
-  // Where the weight at depth `k` of a panel's first filter is stored.
-  [[nodiscard]] constexpr index_t offset_in_panel(index_t k) const {
-    return place_of_depth(k) / run * run * panel + place_of_depth(k) % run;
+  // Where the weight of a panel's `filter` at depth `k` is stored.
+  [[nodiscard]] constexpr index_t offset_in_panel(index_t filter, index_t k) const {
+    const index_t place = place_of_depth(k);
+    if (pairs_filters) return place / 2 * 2 * panel + filter / 2 * 4 + place % 2 * 2 + filter % 2;
+    return place / run * run * panel + filter * run + place % run;
+  }
+  [[nodiscard]] ETCH_INLINE constexpr std::int32_t weight_in(const std::int8_t* of_panel,
+                                                             index_t filter, index_t k) const {
+    const std::int8_t* const stored = of_panel + offset_in_panel(filter, k);
+    return *stored + (pairs_filters && filter % 2 != 0 && stored[-1] < 0 ? 1 : 0);
+  }
+};
+
+// Roughly what a microkernel takes. The importer chooses between those of a back end by this.
+struct microkernel_cost {
+  float per_product;       // cycles, when its tile is full
+  float per_result = 0;    // cycles
+  index_t code_bytes = 0;  // that each layer adds
+};
+
+struct microkernel {
+  byte_tile tile;
+  microkernel_cost cost;
+};
+
+struct microkernel_list {
+  const microkernel* first;
+  const microkernel* past;
+
+  [[nodiscard]] constexpr const microkernel* begin() const { return first; }
+  [[nodiscard]] constexpr const microkernel* end() const { return past; }
+};
+
+// A back end's int8 microkernels, each named by its packing. The dispatch, the importer's choice,
+// the kernel tests and the benchmarks all read this. The first one can hold any layer.
+template <class... Packings>
+struct microkernel_table {
+  static constexpr microkernel entries[] = {{Packings::tile, Packings::cost}...};
+  static constexpr microkernel_list list{entries, entries + sizeof...(Packings)};
+
+  template <class Packing>
+  static constexpr bool has = (std::is_same_v<Packing, Packings> || ...);
+  template <class Visit>
+  static void for_each(Visit visit) {
+    (visit(Packings{}), ...);
   }
 };
 
@@ -40,13 +88,13 @@ struct description {
   int float_panel;    // filters of packed floats that lie together
   index_t alignment;  // of the arena, and of large tensors in it
   bool has_caches;    // so kernels work in blocks that fit them, and larger code costs little
-  byte_tile bytes;
-  byte_tile bytes_for_one_row = bytes;  // for a layer with a single pixel
-  // At best, how many int8 multiplications it gets through for each instruction.
-  float byte_speed = 0.3F;
+  microkernel_list microkernels;
   // What its header defines if the compiler has its instructions. Firmware that lacks it is warned.
   const char* macro = nullptr;
   bool flushes_denormals = false;
+  bool has_integer_winograd = false;
+  // At best, how many int8 multiplications it gets through in a cycle.
+  float byte_speed = 1 / microkernels.first->cost.per_product;
 
   bool uses_xsimd = false;  // which then goes into the generated folder
   // RAM is plentiful, so by default it is spent on speed, and layers are not chained to save it.

@@ -10,11 +10,12 @@ namespace etch::ETCH_BUILD::simd {
 
 struct desktop_packing {
   static constexpr byte_tile tile{"desktop_packing", 16, 4, 4, 24, 16, 32, true, false, true};
+  static constexpr microkernel_cost cost{0.125F};
 };
+using desktop_microkernels = microkernel_table<desktop_packing>;
 // One generated source serves every instruction set, so it names `native`.
 inline constexpr description desktop_description = [] {
-  description desktop{"desktop", "native", 16, 64, true, desktop_packing::tile};
-  desktop.byte_speed = 8.0F;
+  description desktop{"desktop", "native", 16, 64, true, desktop_microkernels::list};
   desktop.uses_xsimd = true;
   desktop.has_ample_ram = true;
   desktop.widens_weights = true;
@@ -34,6 +35,7 @@ namespace etch::ETCH_BUILD::simd {
 template <class Steps>
 struct desktop_integers : portable_integers {
   using words = typename Steps::vector;
+  using microkernels = desktop_microkernels;
   using packing = desktop_packing;
 
   using lanes = desktop_lanes<Steps>;
@@ -99,9 +101,6 @@ struct desktop_integers : portable_integers {
   ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
     __builtin_memcpy(to, from, chunk);
   }
-
-  template <class Packing>
-  static constexpr bool multiplies = std::is_same_v<Packing, desktop_packing>;
 
   template <class Product>
   ETCH_NOINLINE static void multiply(const Product& job) {

@@ -7,10 +7,11 @@ namespace etch::ETCH_BUILD::simd {
 
 struct helium_packing {
   static constexpr byte_tile tile{"helium_packing", 4, 16, 16, 8, 8, 16, false};
+  static constexpr microkernel_cost cost{1 / 6.0F};
 };
+using helium_microkernels = microkernel_table<helium_packing>;
 inline constexpr description helium_description{
-    "helium", "helium",          8,   16, false, helium_packing::tile, helium_packing::tile,
-    6.0F,     "ETCH_HAS_HELIUM", true};
+    "helium", "helium",          8,   16, false, helium_microkernels::list,     "ETCH_HAS_HELIUM", true};
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -20,6 +21,7 @@ inline constexpr description helium_description{
 #include <arm_mve.h>
 
 #include "etch/simd/helium_conversions.hpp"
+#include "etch/simd/helium_depthwise.hpp"
 #include "etch/simd/helium_products.hpp"
 
 namespace etch::ETCH_BUILD::simd {
@@ -81,6 +83,7 @@ struct helium_int32_pair {
 };
 
 struct helium_integers : portable_integers {
+  using microkernels = helium_microkernels;
   using packing = helium_packing;
 
   using lanes = helium_lanes;
@@ -105,30 +108,78 @@ struct helium_integers : portable_integers {
 
   static constexpr index_t chunk = 16;
   ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
-    vstrbq_s8(to, vldrbq_s8(from));
+    fenced([&]() ETCH_LAMBDA { vstrbq_s8(to, vldrbq_s8(from)); });
   }
 
-  template <class Packing>
-  static constexpr bool multiplies = std::is_same_v<Packing, helium_packing>;
+  template <class Row>
+  static constexpr bool slides = Row::stride <= 2 && Row::channel_step == 1 && Row::width < 1 << 17;
+  template <class Row, class Result>
+  ETCH_INLINE static void slide_3x3(const Result& to, const std::int8_t* inputs,
+                                    const std::int8_t* weights, index_t top) {
+    const std::int8_t* const rows[] = {inputs + top * Row::size,
+                                       inputs + (top == 2 ? 0 : top + 1) * Row::size,
+                                       inputs + (top == 0 ? 2 : top - 1) * Row::size};
+    for (index_t first = 0; first < Row::channels; first += 8) {
+      mve::slide_3x3<Row>(rows[0] + first, rows[1] + first, rows[2] + first, to.output + first,
+                          weights + 9 * first, to.parameters + first, to.zero(), Row::channels - first);
+    }
+    clamp<Row::channels>(to, Row::width);
+  }
 
   template <class Product>
   ETCH_INLINE static void multiply(const Product& job) {
     using result = decltype(job.output);
-    if constexpr (result::is_plain && result::column_stride == 1 && Product::max_rows % 2 == 0 &&
-                  mve::can_multiply_pairs(Product::patch_stride, result::row_stride,
-                                          result::parameter_stride)) {
+    if constexpr (Product::max_rows % 2 != 0) {
+      multiply_singly(job);
+    } else if constexpr (result::rounds_plainly && result::column_stride == 1) {
       constexpr bool may_be_odd = Product::may_have_rows(1) || Product::may_have_rows(3) ||
                                   Product::may_have_rows(5) || Product::may_have_rows(7);
-      mve::multiply_pairs<Product::padded_depth, Product::patch_stride, Product::filters,
-                          result::row_stride, result::parameter_stride, may_be_odd>(
-          job.patches, job.weights, job.output.parameters, job.output.output, job.output.zero(),
-          job.rows());
+      std::int32_t sums[Product::max_rows][mve::summed_filters];
+      const mve::pairs_job pairs{job.patches, sums[0], job.rows(), Product::filters, job.output.output,
+                                 job.output.parameters, job.output.zero(), result::row_stride};
+      mve::multiply_pairs<Product::padded_depth, Product::patch_stride, 4 * result::parameter_stride,
+                          Product::filters % mve::summed_filters != 0, may_be_odd>(&pairs, job.weights);
+      clamp<Product::filters>(job.output, job.rows());
     } else {
-      multiply_singly(job);
+      multiply_generally(job);
     }
   }
 
  private:
+  // The routines in assembly saturate to the range of a byte. Narrower limits take a second pass.
+  template <index_t Columns, class Result>
+  ETCH_INLINE static void clamp([[maybe_unused]] const Result& to, [[maybe_unused]] index_t rows) {
+    if constexpr (!Result::is_plain) {
+      if (to.limits().is_full()) return;
+      using V = int_vector<std::int8_t, lanes>;
+      const V low(static_cast<std::int8_t>(to.limits().low));
+      const V high(static_cast<std::int8_t>(to.limits().high));
+      constexpr bool joined = Result::row_stride == Columns;
+      for (index_t row = 0; row < (joined ? 1 : rows); ++row) {
+        std::int8_t* const own = to.output + row * Result::row_stride;
+        for_each_vector<V>(joined ? rows * Columns : Columns, [&](index_t at, auto count) ETCH_LAMBDA {
+          V::min(V::max(V::load(own + at, count), low), high).store(own + at, count);
+        });
+      }
+    }
+  }
+
+  template <class Product>
+  ETCH_NOINLINE static void multiply_generally(const Product job) {
+    constexpr index_t depth = Product::padded_depth;
+    for (index_t first = 0; first < Product::filters; first += mve::summed_filters) {
+      const index_t filters = min_of(mve::summed_filters, Product::filters - first);
+      std::int32_t sums[Product::max_rows][mve::summed_filters];
+      const mve::pairs_job pairs{job.patches, sums[0], job.rows(), filters, nullptr, nullptr, 0, 0};
+      mve::multiply_pairs<depth, Product::patch_stride, 0, true, true>(&pairs, job.weights + first * depth);
+      for (index_t column = 0; column < filters; column += int32s::lanes) {
+        int32s bias = job.template bias<int32s>(first + column);
+        auto write = job.template writer<int32s>(first + column);
+        for (index_t row = 0; row < job.rows(); ++row) write(row, bias + int32s::load(sums[row] + column));
+      }
+    }
+  }
+
   // One row by four filters, summed across the lanes into general registers: 9 instructions for 64
   // products.
   template <class Product>

@@ -10,10 +10,9 @@ namespace etch::ETCH_BUILD::simd {
 
 template <class HeliumPacking>
 struct helium_fallback_integers : arm_dsp_basic_integers {
+  using microkernels = microkernel_table<HeliumPacking>;
   using packing = HeliumPacking;
 
-  template <class Packing>
-  static constexpr bool multiplies = std::is_same_v<Packing, HeliumPacking>;
   // One row by a panel of four filters: 23 instructions for 16 products. A compiler spills the
   // sums of any larger tile.
   template <class Product>

@@ -8,9 +8,11 @@ namespace etch::ETCH_BUILD::simd {
 
 struct hvx_packing {
   static constexpr byte_tile tile{"hvx_packing", 64, 4, 4, 8, 64, 128, false};
+  static constexpr microkernel_cost cost{1 / 30.0F};
 };
+using hvx_microkernels = microkernel_table<hvx_packing>;
 inline constexpr description hvx_description{
-    "hvx", "hvx", 4, 64, false, hvx_packing::tile, hvx_packing::tile, 30.0F, "ETCH_HAS_HVX"};
+    "hvx", "hvx", 4, 64, false, hvx_microkernels::list, "ETCH_HAS_HVX"};
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -102,6 +104,7 @@ struct hvx_int32s {
 };
 
 struct hvx_integers : portable_integers {
+  using microkernels = hvx_microkernels;
   using packing = hvx_packing;
 
   using lanes = hvx_lanes;
@@ -126,9 +129,6 @@ struct hvx_integers : portable_integers {
   ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
     hexagon::store(to, hexagon::load(from));
   }
-
-  template <class Packing>
-  static constexpr bool multiplies = std::is_same_v<Packing, hvx_packing>;
 
   // Up to eight rows by 64 filters. `vrmpy` sums four depths for each of 32 filters.
   template <class Product>

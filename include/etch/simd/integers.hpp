@@ -10,8 +10,8 @@
 //     multiply_add
 //   chunk, move            the unit in which bytes are copied
 //   sum_of                 the sum of an im2col row, which weights with zero points need
-//   packing, multiplies,   its int8 GEMM microkernel, and the weight layouts that it reads
-//     multiply
+//   microkernels, multiply its table of int8 GEMM microkernels, and the call of one of them
+//   packing                the first of those, which hand-written code gets
 //   widens_pieces,         whether and how im2col writes int16 rows for that microkernel
 //     widen_piece
 //   slides, slide_3x3      its own kernel for a row of a 3 by 3 depthwise layer
@@ -45,7 +45,9 @@ namespace etch::ETCH_BUILD::simd {
 
 struct portable_packing {
   static constexpr byte_tile tile{"portable_packing", 4, 1, 1, 2, 4, 0, false};
+  static constexpr microkernel_cost cost{3.3F};
 };
+using portable_microkernels = microkernel_table<portable_packing>;
 
 using etch::is_thumb1;
 
@@ -168,6 +170,7 @@ template <class Lanes, int Sums, int Bits, index_t Depth, int Parts>
 struct vector_row_tile;
 
 struct portable_integers {
+  using microkernels = portable_microkernels;
   using packing = portable_packing;
 
   using lanes = no_lanes;
@@ -195,8 +198,6 @@ struct portable_integers {
     return sum;
   }
 
-  template <class Packing>
-  static constexpr bool multiplies = false;
   static constexpr bool widens_pieces = false;
   template <class Row>
   static constexpr bool slides = false;

@@ -16,8 +16,14 @@
 #if __has_include("etch/simd/hvx.hpp")
 #include "etch/simd/hvx.hpp"
 #endif
+#if __has_include("etch/simd/rv32.hpp")
+#include "etch/simd/rv32.hpp"
+#endif
 #if __has_include("etch/simd/rvv.hpp")
 #include "etch/simd/rvv.hpp"
+#endif
+#if __has_include("etch/simd/thumb1.hpp")
+#include "etch/simd/thumb1.hpp"
 #endif
 
 namespace etch::ETCH_BUILD::simd {
@@ -36,6 +42,10 @@ using native = helium;  // its fallback is all that this folder has for the DSP 
 using native = hvx;
 #elif defined(ETCH_HAS_RVV)
 using native = rvv;
+#elif defined(ETCH_HAS_RV32)
+using native = rv32;
+#elif defined(ETCH_HAS_THUMB1)
+using native = thumb1;
 #else
 using native = portable;
 #endif

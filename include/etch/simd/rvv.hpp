@@ -8,9 +8,11 @@ namespace etch::ETCH_BUILD::simd {
 
 struct rvv_packing {
   static constexpr byte_tile tile{"rvv_packing", 16, 1, 1, 6, 16, 16, false};
+  static constexpr microkernel_cost cost{0.25F};
 };
+using rvv_microkernels = microkernel_table<rvv_packing>;
 inline constexpr description rvv_description{
-    "rvv", "rvv", 16, 16, false, rvv_packing::tile, rvv_packing::tile, 4.0F, "ETCH_HAS_RVV"};
+    "rvv", "rvv", 16, 16, false, rvv_microkernels::list, "ETCH_HAS_RVV"};
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -23,6 +25,7 @@ inline constexpr description rvv_description{
 namespace etch::ETCH_BUILD::simd {
 
 struct rvv_integers : portable_integers {
+  using microkernels = rvv_microkernels;
   using packing = rvv_packing;
 
   using lanes = rvv_lanes<64>;
@@ -49,9 +52,6 @@ struct rvv_integers : portable_integers {
   ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
     rvv_store<chunk>(to, rvv_load<chunk>(from), chunk);
   }
-
-  template <class Packing>
-  static constexpr bool multiplies = std::is_same_v<Packing, rvv_packing>;
 
   // Three rows by sixteen filters: a scalar load and a multiplication for each row and depth. With
   // more rows, Clang spills at 128 bits.

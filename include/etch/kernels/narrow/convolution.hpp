@@ -1,56 +1,59 @@
 // A convolution or dense layer with narrow weights, one pixel at a time.
 #pragma once
 
+#include "etch/kernels/im2col/driver.hpp"
 #include "etch/kernels/narrow/product.hpp"
-#include "etch/kernels/patch.hpp"
 
 namespace etch::ETCH_BUILD::kernels::narrow {
 
-// Out of line, so that all layers share it.
-template <class = void>
-ETCH_NOINLINE void gather_floats(float* to, const float* image, const window_geometry& geometry,
-                                 const line_block& line, index_t column, index_t channels) {
-  gather_patch(to, image, geometry, line, {0, column}, channels, 0.0F);
+// Out of line, so that layers of one depth share it.
+template <class Backend, class Format, index_t Depth>
+ETCH_NOINLINE void multiply_patch(float* results, const float* patch,
+                                  const rows_of<Format, Depth>& weights, index_t filters,
+                                  void* scratch) {
+  using product = multiplier<Backend, Format, Depth>;
+  product(patch, static_cast<typename product::memory*>(scratch))
+      .multiply(results, weights, filters);
 }
 
-// Where a worker's scratch is cut.
-struct pixel_scratch {
-  index_t patch;  // negative if the inputs are read where they lie
-  index_t fixed_point;
+// The patch of a pointwise layer whose channels are contiguous is the pixel itself.
+struct pixel_in_place {
+  const float*& patch;
+
+  ETCH_INLINE void take_pixels(const pixel_run<float>& run, index_t /*count*/,
+                               index_t /*fewer*/) const {
+    patch = run.first;
+  }
 };
 
-template <class Format, index_t Depth, class Context>
-ETCH_NOINLINE void convolve(const Context& context, const float* input,
-                            const window_geometry& geometry, const rows_of<Format, Depth>& weights,
-                            const filter_matrices& filters, pixel_scratch cuts,
-                            const any_epilogue<float>& epilogue) {
-  using product = multiplier<typename Context::backend, Format, Depth>;
-  const index_t columns = filters.count * filters.columns;
-  const index_t width = geometry.output[2];
-  walk(context, geometry, {columns * Depth, 1},
-       [&](const line_block& line, const worker_share& share) ETCH_LAMBDA {
-         const auto at = [&](index_t offset) { return static_cast<void*>(share.scratch + offset); };
-         auto* const sums = static_cast<float*>(at(0));
-         for (index_t column = 0; column < width; ++column) {
-           for (index_t group = 0; group < filters.count; ++group) {
-             const float* inputs = input + line.image * geometry.batch_stride +
-                                   group * filters.channels * geometry.channel_stride;
-             if (cuts.patch >= 0) {
-               auto* const patch = static_cast<float*>(at(cuts.patch));
-               gather_floats(patch, inputs, geometry, line, column, filters.channels);
-               inputs = patch;
-             } else {
-               inputs += line.plane * geometry.axis[0].stride * geometry.stride[0] +
-                         line.first * geometry.axis[1].stride * geometry.stride[1] +
-                         column * geometry.axis[2].stride * geometry.stride[2];
-             }
-             const index_t first = group * filters.columns;
-             product(inputs, static_cast<typename product::memory*>(at(cuts.fixed_point)))
-                 .multiply(sums + first, weights.from(first), filters.columns);
-           }
-           epilogue.drain(sums, 0, {line.first_line * width + column, 1, 1, 0, columns});
-         }
-       });
+// Form is a `layer_form<convolution_plan>`.
+template <class Backend, class Format, const auto& Form, class... Part>
+ETCH_INLINE void convolve(block_epilogue<float> output, const float* image,
+                          const rows_of<Format, Form.padded_depth>& weights, unsigned char* scratch,
+                          Part... known_late) {
+  using integers = typename Backend::integers;
+  static constexpr std::int32_t padding = 0;
+  constexpr index_t filters = Form.filters / Form.groups;
+  const layer_part<Form> part{known_late...};
+  const im2col<integers, float, Form> driver(part, image, scratch, &padding);
+  const result_sink<Form, float> sink{output, scratch_piece<float, Form.results_offset()>(scratch)};
+  float* const copy = scratch_piece<float, Form.patch_offset()>(scratch);
+  const float* patch = copy;
+  const auto multiply = [&](index_t place, index_t /*count*/) ETCH_LAMBDA {
+    sink.take(place, 1, [&](float* results) ETCH_LAMBDA {
+      for (index_t group = 0; group < Form.groups; ++group) {
+        multiply_patch<Backend, Format, Form.padded_depth>(
+            results + group * filters, patch + group * Form.padded_depth,
+            weights.from(group * filters), filters,
+            scratch_piece<void, Form.fixed_point_offset()>(scratch));
+      }
+    });
+  };
+  if constexpr (Form.reads_directly()) {
+    driver.for_each_block(pixel_in_place{patch}, multiply);
+  } else {
+    driver.for_each_block(copied_patches<integers, float, Form>{copy}, multiply);
+  }
 }
 
 // Widens all the weights, into the panels that `kernels::pack_filters` would make.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "etch/kernels/float_convolution.hpp"
+#include "etch/kernels/im2col/plan.hpp"
 #include "etch/kernels/narrow/layout.hpp"
 
 namespace etch::ETCH_BUILD::kernels::narrow {
@@ -12,26 +13,37 @@ struct block_summary {
   std::int32_t sums[2];
 };
 
-struct convolution_plan {
-  window_geometry geometry;
-  filter_matrices filters;
+// Its results always go to the epilogue.
+struct convolution_plan : im2col_plan {
+  filter_matrices matrices;
   matrix_layout layout;
+
+  constexpr convolution_plan(const window_geometry& largest, const filter_matrices& of_filters,
+                             const matrix_layout& rows, bool bounded)
+      : im2col_plan{{of_filters.count, rows.rows, rows.depth, 1}, largest, bounded, true},
+        matrices(of_filters),
+        layout(rows) {}
 
   // Few weights that many pixels share are widened into scratch, for the float kernels.
   [[nodiscard]] constexpr bool widens() const {
     constexpr index_t most_widened = 2048;
     const bool has_window = geometry.taps() > 1 || geometry.output[2] > 1 || geometry.stood_on_end;
-    return filters.depthwise || (has_window && filters.packed_size(wide_panel) <= most_widened);
+    return matrices.depthwise || (has_window && matrices.packed_size(wide_panel) <= most_widened);
   }
-  // Whether a pixel's inputs have to be copied together.
-  [[nodiscard]] constexpr bool gathers() const {
-    return geometry.taps() > 1 || geometry.padded || geometry.channel_stride != 1;
+  // Whether a pixel's inputs are already together, and are read where they lie.
+  [[nodiscard]] constexpr bool reads_directly() const {
+    return is_pointwise() && geometry.channel_stride == 1;
   }
 
-  // A worker's scratch holds these in turn.
-  [[nodiscard]] constexpr index_t sums_bytes() const { return scratch_for<float>(layout.rows); }
-  [[nodiscard]] constexpr index_t patch_bytes() const {
-    return scratch_for<float>(gathers() ? layout.depth : 0);
+  // A worker's scratch holds the line buffer, and then these in turn.
+  [[nodiscard]] constexpr index_t patch_offset() const {
+    return scratch_for<float>(line_buffer_count());
+  }
+  [[nodiscard]] constexpr index_t results_offset() const {
+    return patch_offset() + scratch_for<float>(reads_directly() ? 0 : patch_count());
+  }
+  [[nodiscard]] constexpr index_t fixed_point_offset() const {
+    return results_offset() + scratch_for<float>(buffered_results());
   }
   [[nodiscard]] constexpr index_t fixed_point_bytes() const {
     if (layout.bits == 0) return 0;
@@ -41,8 +53,8 @@ struct convolution_plan {
 
   [[nodiscard]] constexpr index_t scratch(int workers) const {
     if (widens())
-      return float_convolution_scratch<float>(geometry, filters, false, workers, room::least);
-    return (sums_bytes() + patch_bytes() + fixed_point_bytes()) * workers;
+      return float_convolution_scratch<float>(geometry, matrices, false, workers, room::least);
+    return (fixed_point_offset() + fixed_point_bytes()) * workers;
   }
 };
 

@@ -6,16 +6,15 @@
 // Weights of 16 bits use the same products of bytes. Each is 256 * high + low + 128, for two signed
 // bytes, and `values` has all of the high ones and then all of the low ones.
 //
-// `parameters` holds a header and then a record for each filter. A result is
+// `parameters` holds a header and then four arrays, with an entry for each filter. A result is
 // (sum * multiplier + offset) / 2^bits in 64 bits, where the offset has the bias and the input's
 // zero point. Unless the layer rounds to even, it also has the output's zero point and a half, and
 // `bits` is at least 32, so only the high word is shifted.
 #pragma once
 
-#include "etch/expr/context.hpp"
+#include "etch/kernels/im2col/plan.hpp"
 #include "etch/kernels/quantised/packing.hpp"
 #include "etch/kernels/quantised/rescaling.hpp"
-#include "etch/kernels/window_geometry.hpp"
 #include "etch/simd/row_products.hpp"
 
 namespace etch::ETCH_BUILD::kernels::int16 {
@@ -23,8 +22,8 @@ namespace etch::ETCH_BUILD::kernels::int16 {
 namespace header {
 enum : int { input_zero, output_zero, low, high, to_even, size };
 }
-namespace record {
-enum : int { offset_low, offset_high, multiplier, bits, size };
+namespace array {
+enum : int { offset_low, offset_high, multiplier, bits, count };
 }
 
 // So many products always sum within 32 bits. A deeper filter is summed in parts.
@@ -47,7 +46,7 @@ struct filter_bank {
   }
   [[nodiscard]] constexpr index_t value_count() const { return weight_bytes * plane_values(); }
   [[nodiscard]] constexpr index_t parameter_count() const {
-    return header::size + filters * record::size;
+    return header::size + filters * array::count;
   }
   [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
     return depthwise() ? k * filters + filter : filter * pitch() + k;
@@ -57,20 +56,36 @@ struct filter_bank {
     const index_t at = position(filter, k);
     return weight_bytes == 1 ? values[at] : 256 * values[at] + values[plane_values() + at] + 128;
   }
+};
 
-  // Two pixels share the loads of the weights, if the layer has as many.
-  [[nodiscard]] constexpr int pixels_at_once(const window_geometry& largest) const {
-    return depthwise() || largest.output[1] * largest.output[2] == 1 ? 1 : 2;
+// A layer's scratch, as plain numbers that the templates and the importer share.
+struct convolution_plan : im2col_plan {
+  filter_bank bank;
+
+  // Two pixels share the loads of the weights.
+  constexpr convolution_plan(const window_geometry& largest, const filter_bank& filter_bank,
+                             bool bounded, bool with_epilogue)
+      : im2col_plan{{filter_bank.groups, filter_bank.filters, filter_bank.pitch(),
+                     filter_bank.depthwise() ? 0 : 2},
+                    largest,
+                    bounded,
+                    with_epilogue},
+        bank(filter_bank) {}
+
+  // After the line buffer come the patches, and then room to interleave those of two pixels.
+  [[nodiscard]] constexpr index_t patches_offset() const {
+    return scratch_for<std::int16_t>(line_buffer_count());
   }
-  // A worker has a patch for each of those and, for two, a third in which to gather them. Then come
-  // their results, for an epilogue.
-  [[nodiscard]] constexpr index_t patches_bytes(int pixels) const {
-    return scratch_for<std::int16_t>(depthwise() ? filters * taps : (2 * pixels - 1) * pitch());
+  [[nodiscard]] constexpr index_t arranged_offset() const {
+    return patches_offset() + scratch_for<std::int16_t>(patch_count());
   }
-  [[nodiscard]] constexpr index_t scratch(const window_geometry& largest, int workers) const {
-    const int pixels = pixels_at_once(largest);
-    return (patches_bytes(pixels) + scratch_for<std::int16_t>(pixels * filters)) * workers;
+  [[nodiscard]] constexpr index_t results_offset() const {
+    return arranged_offset() + scratch_for<std::int16_t>(block_rows() > 1 ? 2 * padded_depth : 0);
   }
+  [[nodiscard]] constexpr index_t scratch(int workers) const {
+    return (results_offset() + scratch_for<std::int16_t>(buffered_results())) * workers;
+  }
+  [[nodiscard]] constexpr bool works_in_place() const { return may_overwrite_input(); }
 };
 
 // For filters of (count, channels / groups, window...).
@@ -85,10 +100,6 @@ template <class Weight, class ParametersOf>
 constexpr bool pack(const filter_bank& bank, const Weight* weights, ParametersOf parameters_of,
                     std::int32_t input_zero, const quantised::output_stage& stage,
                     std::int8_t* values, std::int32_t* parameters) {
-  const auto set_offset = [](std::int32_t* own, std::int64_t offset) {
-    own[record::offset_low] = static_cast<std::int32_t>(static_cast<std::uint32_t>(offset));
-    own[record::offset_high] = static_cast<std::int32_t>(offset >> 32);
-  };
   bool to_even = false;
   // The first pass finds how the layer rounds, which the offsets depend on.
   for (int pass = 0; pass < 2; ++pass) {
@@ -119,11 +130,15 @@ constexpr bool pack(const filter_bank& bank, const Weight* weights, ParametersOf
       const std::int64_t multiplier = int8::nearest_integer(exact);
       to_even = to_even || bits < 32 || int8::often_ties(multiplier, bits);
 
-      std::int32_t* const own = parameters + header::size + filter * record::size;
+      const auto set = [&](int which, std::int64_t value) {
+        parameters[header::size + which * bank.filters + filter] = static_cast<std::int32_t>(value);
+      };
       const std::int64_t half = std::int64_t{1} << (bits - 1);
-      set_offset(own, bias * multiplier + (to_even ? 0 : (2 * stage.zero + 1) * half));
-      own[record::multiplier] = static_cast<std::int32_t>(multiplier);
-      own[record::bits] = to_even ? bits : bits - 32;
+      const std::int64_t offset = bias * multiplier + (to_even ? 0 : (2 * stage.zero + 1) * half);
+      set(array::offset_low, offset);
+      set(array::offset_high, offset >> 32);
+      set(array::multiplier, multiplier);
+      set(array::bits, to_even ? bits : bits - 32);
     }
   }
   parameters[header::input_zero] = input_zero;

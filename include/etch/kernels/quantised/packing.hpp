@@ -2,18 +2,21 @@
 //
 // `values` holds panels of `panel` filters. Within a panel, depth (taps, then channels) advances in
 // runs of `run` bytes, filter by filter. A depthwise layer has panels of `lanes` channels, tap by
-// tap. Padding is zero.
+// tap; if it has few channels, they are repeated along the panel, for vectors that take several
+// pixels at once, and so are their parameters. Other padding is zero.
 //
-// Other than in a depthwise layer, those bytes may be encoded to take less room:
+// Other than in a depthwise layer, those bytes may be encoded:
 //   nibbles  each 8 weights from -8 to 7 take 4 bytes: the first four are their low halves, and the
 //            others their high halves. Each group starts such a run.
 //   sparse   each filter is a list of pairs, and then a 0. A pair is how much deeper a weight lies
 //            than the one before, from 1 to 255, and that weight. The first counts from -1. There
 //            is one group.
+//   winograd each filter's 3 by 3 weights become 16 of two bytes: see winograd.hpp. They lie as
+//            (filters / 4, 16, channels / 2, 4, 2), each four channels in the order 0, 2, 1, 3.
 //
 // `parameters` holds a header and then, for every filter, its bias with the input's zero point
 // folded in; then every multiplier; then, unless the layer is plain, every weight zero point,
-// negated; then, if the packing `may_raise`, every bias for inputs that are 128 higher.
+// negated; then, if the packing asks for them, every bias for inputs that are 128 higher.
 #pragma once
 
 #include "etch/kernels/quantised/requantisation.hpp"
@@ -29,7 +32,7 @@ enum class form {
   sums,     // gives the int32 sums themselves
 };
 
-enum class encoding { bytes, nibbles, sparse };
+enum class encoding { bytes, nibbles, sparse, winograd };
 
 // A back end's packing, with its bytes encoded.
 template <class Packing, encoding Encoding>
@@ -49,6 +52,9 @@ enum : int { input_zero, output_zero, low, high, bits, to_even, asymmetric, size
 // How many arrays of parameters every packing has.
 constexpr index_t common_arrays(form kind) { return kind == form::plain ? 2 : 3; }
 
+// Its sums are four times too large until the end, and have to fit in 32 bits.
+inline constexpr index_t deepest_winograd = 1 << 15;
+
 struct filter_bank {
   simd::byte_tile tile;
   form kind;
@@ -63,10 +69,12 @@ struct filter_bank {
   }
   [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
   [[nodiscard]] constexpr index_t padded_depth() const {
-    return round_up(depth(), tile.depth_step);
+    return stored == encoding::winograd ? round_up(channels, 4)
+                                        : round_up(depth(), tile.depth_step);
   }
   [[nodiscard]] constexpr index_t group_filters() const { return filters / groups; }
   [[nodiscard]] constexpr index_t group_values() const {
+    if (stored == encoding::winograd) return round_up(filters, 4) * 32 * padded_depth();
     return round_up(group_filters(), tile.panel) * padded_depth();
   }
   // These two count bytes. The size of sparse filters depends on their values.
@@ -81,10 +89,15 @@ struct filter_bank {
     return depthwise() ? round_up(filters, tile.lanes)
                        : filters - group_filters() + round_up(group_filters(), tile.lanes);
   }
-  [[nodiscard]] constexpr bool has_raised_biases() const { return tile.may_raise && !depthwise(); }
+  [[nodiscard]] constexpr bool pairs_filters() const {
+    return tile.pairs_filters && !depthwise() && stored == encoding::bytes;
+  }
+  [[nodiscard]] constexpr bool has_unsigned_biases() const {
+    return tile.has_unsigned_biases && !depthwise();
+  }
   [[nodiscard]] constexpr index_t parameter_count() const {
     return header::size +
-           parameter_stride() * (common_arrays(kind) + (has_raised_biases() ? 1 : 0));
+           parameter_stride() * (common_arrays(kind) + (has_unsigned_biases() ? 1 : 0));
   }
 
   // Where the weight at depth `k` lies before it is encoded.
@@ -93,11 +106,16 @@ struct filter_bank {
     if (depthwise()) return (filter / by.lanes * taps + k) * by.lanes + filter % by.lanes;
     const index_t own = filter % group_filters();
     return filter / group_filters() * group_values() + own / by.panel * by.panel * padded_depth() +
-           own % by.panel * by.run + by.offset_in_panel(k);
+           by.offset_in_panel(own % by.panel, k);
   }
 
   // Writes a weight to zeroed `values`. False if it does not fit.
   constexpr bool store(std::int8_t* values, index_t filter, index_t k, std::int8_t weight) const {
+    if (stored == encoding::winograd) return add_transformed(values, filter, k, weight);
+    if (pairs_filters()) {
+      const index_t even = position(filter, k) - filter % group_filters() % 2;
+      return add_to_int16(values + even, filter % group_filters() % 2 == 0 ? weight : 256 * weight);
+    }
     if (stored != encoding::nibbles) {
       values[position(filter, k)] = weight;
       return true;
@@ -109,7 +127,10 @@ struct filter_bank {
   }
   [[nodiscard]] constexpr std::int32_t load(const std::int8_t* values, index_t filter,
                                             index_t k) const {
-    if (stored != encoding::nibbles) return values[position(filter, k)];
+    if (stored != encoding::nibbles) {
+      const index_t at = position(filter, k);
+      return values[at] + (pairs_filters() && at % 2 != 0 && values[at - 1] < 0 ? 1 : 0);
+    }
     const index_t at = nibble_position(filter, k);
     return at % 2 == 0 ? ((values[at / 2] & 15) ^ 8) - 8 : values[at / 2] >> 4;
   }
@@ -117,6 +138,27 @@ struct filter_bank {
   [[nodiscard]] constexpr index_t nibble_position(index_t filter, index_t k) const {
     const index_t at = position(filter, k) % group_values();
     return 2 * (filter / group_filters() * group_stride() + at / 8 * 4 + at % 4) + at % 8 / 4;
+  }
+
+ private:
+  static constexpr bool add_to_int16(std::int8_t* bytes, std::int32_t term) {
+    const std::int32_t sum = 256 * bytes[1] + static_cast<std::uint8_t>(bytes[0]) + term;
+    bytes[0] = static_cast<std::int8_t>(sum);
+    bytes[1] = static_cast<std::int8_t>(sum >> 8);
+    return sum >= INT16_MIN && sum <= INT16_MAX;
+  }
+
+  constexpr bool add_transformed(std::int8_t* values, index_t filter, index_t k,
+                                 std::int8_t weight) const {
+    constexpr int doubled[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
+    const index_t tap = k / channels;
+    const index_t channel = k % channels;
+    const index_t within = (channel / 4 * 2 + channel % 2) * 8 + filter % 4 * 2 + channel % 4 / 2;
+    for (index_t at = 0; at < 16; ++at) {
+      add_to_int16(values + 2 * ((filter / 4 * 16 + at) * 4 * padded_depth() + within),
+                   doubled[at / 4][tap / 3] * doubled[at % 4][tap % 3] * weight);
+    }
+    return taps == 9 && depth() < deepest_winograd;
   }
 };
 
@@ -168,6 +210,17 @@ struct packing_outcome {
   form simplest = form::plain;  // of those that give bytes and can hold the layer
 };
 
+constexpr void repeat_few_channels(const filter_bank& bank, std::int8_t* values,
+                                   std::int32_t* arrays) {
+  const index_t lanes = bank.tile.lanes;
+  for (index_t lane = bank.filters; lane < lanes / bank.filters * bank.filters; ++lane) {
+    for (index_t at = lane; at < bank.taps * lanes; at += lanes)
+      values[at] = values[at - bank.filters];
+    for (index_t at = lane; at < common_arrays(bank.kind) * lanes; at += lanes)
+      arrays[at] = arrays[at - bank.filters];
+  }
+}
+
 // Packs `weights`, which are row-major (filters, channels / groups, window...), into zeroed arrays.
 // `parameters_of(filter)` gives a `filter_parameters`. Of `stage`, the zero point and the limits
 // are read. Sparse filters are left as bytes, for `encode_sparsely`.
@@ -200,7 +253,7 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
     // The sums wrap on the way, and end where they would have.
     const auto set_bias = [&](std::int64_t bias, std::int64_t total) {
       own[0] = static_cast<std::int32_t>(bias);
-      if (bank.has_raised_biases()) {
+      if (bank.has_unsigned_biases()) {
         own[common_arrays(bank.kind) * bank.parameter_stride()] =
             static_cast<std::int32_t>(bias - 128 * total);
       }
@@ -228,12 +281,20 @@ constexpr packing_outcome pack(const filter_bank& bank, const std::int8_t* weigh
     const double largest_sum = capped(static_cast<double>(reach) * given.factor) / given.factor;
     outcome.fits = outcome.fits && reach <= INT32_MAX &&
                    (bank.kind == form::sums || largest_sum <= power_of_two(stage.bits - 1));
+    if (bank.pairs_filters() && filter % bank.group_filters() % 2 != 0) {
+      const sum_range sums = sums_of(filter);
+      outcome.fits = outcome.fits && sums.low >= -(1 << 23) && sums.high < 1 << 23;
+    }
     set_bias(bias, total);
     own[bank.parameter_stride()] = multiplier_for(given.factor, stage.bits);
     if (bank.kind != form::plain) own[2 * bank.parameter_stride()] = -given.zero;
     stage.to_even = stage.to_even || often_ties(own[bank.parameter_stride()], stage.bits);
     asymmetric = asymmetric || given.zero != 0;
   }
+  if (bank.depthwise()) repeat_few_channels(bank, values, parameters + header::size);
+  if ((bank.pairs_filters() && bank.kind > form::limited) ||
+      (bank.tile.pairs_filters && bank.stored == encoding::nibbles))
+    outcome.fits = false;
   parameters[header::input_zero] = input_zero;
   parameters[header::output_zero] = stage.zero;
   parameters[header::low] = stage.limits.low;

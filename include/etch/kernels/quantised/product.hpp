@@ -5,7 +5,6 @@
 
 #include "etch/kernels/quantised/bytes.hpp"
 #include "etch/kernels/quantised/compressed.hpp"
-#include "etch/simd/thumb1.hpp"
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
@@ -130,17 +129,17 @@ ETCH_NOINLINE void multiply_portably(const Product& job) {
   constexpr int rows = Product::max_rows % 2 == 0 ? 2 : 1;
   using W = simd::int32_array<static_cast<int>(min_of(tile.panel, 4))>;
   for (index_t column = 0; column < Product::filters; column += W::lanes) {
-    const index_t lane = column % tile.panel;
-    const std::int8_t* const panel =
-        job.weights + (column - lane) * Product::padded_depth + lane * tile.run;
+    const index_t lane = tile.panel > W::lanes ? column % tile.panel : 0;
+    const std::int8_t* const panel = job.weights + (column - lane) * Product::padded_depth;
     for (index_t first = 0; first < job.rows(); first += rows) {
       const std::int8_t* const patches = job.patches + first * Product::patch_stride;
       W sums[rows];
+      ETCH_UNROLL
       for (W& row : sums) row = job.template bias<W>(column);
       ETCH_UNROLL_SHORT_STEPS(18)
       for (index_t k = 0; k < Product::depth; ++k) {
-        const std::int8_t* const run = panel + Product::tile.offset_in_panel(k);
-        const W weights = W::from([&](int at) ETCH_LAMBDA { return run[at * Product::tile.run]; });
+        const W weights = W::from(
+            [&](int at) ETCH_LAMBDA { return Product::tile.weight_in(panel, lane + at, k); });
         ETCH_UNROLL
         for (int row = 0; row < rows; ++row) {
           sums[row] = sums[row] + weights * W::splat(patches[row * Product::patch_stride + k]);
@@ -153,21 +152,7 @@ ETCH_NOINLINE void multiply_portably(const Product& job) {
   }
 }
 
-// Reads the portable packing, one row at a time.
-template <class Product>
-ETCH_NOINLINE void multiply_on_thumb1(const Product& job) {
-  using W = simd::int32_array<4>;
-  for (index_t row = 0; row < job.rows(); ++row) {
-    const std::int8_t* const patch = job.patches + row * Product::patch_stride;
-    const std::int32_t total = simd::portable_integers::sum_of<Product::depth>(patch);
-    for (index_t column = 0; column < Product::filters; column += W::lanes) {
-      const W sums = simd::sum_four_filters<Product::depth>(job.weights + column * Product::depth,
-                                                            patch, total);
-      job.template writer<W>(column)(row, sums + job.template bias<W>(column));
-    }
-  }
-}
-
+// `Integers` have a microkernel for the product's packing, or else are the portable ones.
 template <class Integers, bool IsSparse = false, class Product>
 ETCH_INLINE void multiply(Product job) {
   std::int32_t patch_sums[Product::max_rows];
@@ -180,13 +165,10 @@ ETCH_INLINE void multiply(Product job) {
   }
   if constexpr (IsSparse) {
     multiply_sparsely(job);
-  } else if constexpr (Integers::template multiplies<typename Product::packing>) {
-    Integers::multiply(job);
-  } else if constexpr (simd::is_thumb1 &&
-                       std::is_same_v<typename Product::packing, simd::portable_packing>) {
-    multiply_on_thumb1(job);
-  } else {
+  } else if constexpr (std::is_same_v<Integers, simd::portable_integers>) {
     multiply_portably(job);
+  } else {
+    Integers::multiply(job);
   }
 }
 

@@ -42,7 +42,7 @@ struct conv_product<Sizes, Input, Weights, std::enable_if_t<is_fixed<dtype_of<We
                 const index_t start = line.image * geometry.batch_stride +
                                       (group * channels + channel) * geometry.channel_stride;
                 kernels::gather_patch(patch + channel * taps, image + start, geometry, line,
-                                      {0, column}, 1, value_type{});
+                                      column);
               }
               const index_t first = group * filters;
               kernels::row_dots<typename Context::backend, true, filters, depth>(

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "etch/kernels/quantised/int16_convolution.hpp"
-#include "etch/ops/conv.hpp"
+#include "etch/ops/products/im2col.hpp"
 #include "etch/ops/quantised/filters.hpp"
 
 namespace etch::ETCH_BUILD {
@@ -63,57 +63,26 @@ namespace detail {
 template <class Weight, index_t Groups, index_t... Extents>
 inline constexpr bool takes_int16<quantised::wide::filters_of<Weight, Groups, Extents...>> = true;
 
-template <class Sizes, class Input, class Weights>
-struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>>>
-    : product_defaults {
+template <class Weights>
+struct int16_layer {
   using value_type = std::int16_t;
-  template <class Destination>
-  static constexpr bool writes_directly = true;
 
-  static constexpr index_t scratch(int workers, bool /*has_epilogue*/) {
-    return Weights::bank.scratch(geometry_at_bounds<Input, Sizes::window>, workers);
+  static constexpr kernels::int16::convolution_plan plan(const kernels::window_geometry& geometry,
+                                                         bool is_bounded, bool has_epilogue) {
+    return {geometry, Weights::bank, is_bounded, has_epilogue};
   }
 
-  template <class Context, class Epilogue>
-  ETCH_INLINE static void run(Context& context, const std::int16_t* image,
-                              const kernels::window_geometry& geometry, const Weights& weights,
-                              const Epilogue& epilogue) {
-    using V = std::conditional_t<Epilogue::gains_from_vectors, typename Context::backend::floats,
-                                 value_type>;
-    const auto erased = kernels::erased<V, value_type>(epilogue);
-    each_block(context,
-               {geometry, image, weights.values, weights.parameters, &erased, nullptr, {}});
-  }
-
-  template <class Destination, class Context>
-  ETCH_INLINE static void write(Context& context, const std::int16_t* image,
-                                const kernels::window_geometry& geometry, const Weights& weights,
-                                const strided<value_type>& result) {
-    each_block(context, {geometry,
-                         image,
-                         weights.values,
-                         weights.parameters,
-                         nullptr,
-                         result.data,
-                         {result.strides, geometry.stood_on_end}});
-  }
-
- private:
-  template <class Context>
-  ETCH_INLINE static void each_block(const Context& context, const kernels::int16::layer& job) {
-    constexpr const auto& largest = geometry_at_bounds<Input, Sizes::window>;
-    constexpr bool is_fixed = !Input::dynamic && largest.ring_rows == 0;
-    const kernels::layer_cuts cuts{Weights::bank.filters * Weights::bank.depth(),
-                                   job.geometry.output[1]};
-    kernels::walk(
-        context, job.geometry, cuts,
-        [&](const kernels::line_block& lines, const kernels::worker_share& share) ETCH_LAMBDA {
-          kernels::int16::convolve<integers_of<Context>, Weights::bank,
-                                   geometry_at_bounds<Input, Sizes::window>, is_fixed>(
-              job, lines, share.scratch);
-        });
+  template <class Backend, const auto& Form, class Output, class... Part>
+  ETCH_INLINE static void run(Output output, const std::int16_t* image, const Weights& weights,
+                              unsigned char* scratch, Part... part) {
+    kernels::int16::convolution<typename Backend::integers, Form>::run(
+        output, image, weights.values, weights.parameters, scratch, part...);
   }
 };
+
+template <class Sizes, class Input, class Weights>
+struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>>>
+    : im2col_product<Sizes, Input, int16_layer<Weights>> {};
 
 }  // namespace detail
 }  // namespace etch::ETCH_BUILD

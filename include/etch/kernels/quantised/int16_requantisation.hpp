@@ -1,0 +1,117 @@
+// The output stage of int16 layers: from exact sums to results, with one rounding.
+// int16_packing.hpp has the formula and the parameters.
+#pragma once
+
+#include "etch/kernels/quantised/int16_packing.hpp"
+
+namespace etch::ETCH_BUILD::kernels::int16 {
+
+// Filters whose sums are on the stack at once.
+inline constexpr index_t held_sums = 32;
+
+// Where a kernel puts its sums: rows are pixels and columns are filters.
+template <class Integers, index_t Filters, index_t RowStride, index_t ColumnStride>
+class requantiser {
+ public:
+  ETCH_INLINE requantiser(std::int16_t* output, const std::int32_t* parameters)
+      : output_(output), header_(parameters) {}
+
+  // Takes `count` filters from `first` on, of one row or, if `both`, of two. Sums are of 32 bits,
+  // or of 64 for a deep filter.
+  template <class Sum, std::size_t Rows>
+  ETCH_INLINE void write(const Sum (&sums)[Rows][held_sums], index_t first, index_t count,
+                         bool both) const {
+    std::int16_t* const to = output_ + first * ColumnStride;
+    const std::int32_t* const own = header_ + header::size + first;
+    const bool is_full = header_[header::high] - header_[header::low] == UINT16_MAX;
+    if (header_[header::to_even] != 0 || sizeof(Sum) > 4) {
+      write_slowly(to, sums[0], count, header_, own);
+      if (Rows > 1 && both) write_slowly(to + RowStride, sums[Rows - 1], count, header_, own);
+    } else if constexpr (sizeof(Sum) == 4) {
+      if (Rows > 1 && both) {
+        write_rows<Rows>(to, sums[0], count, own);
+      } else {
+        write_rows<1>(to, sums[0], count, own);
+      }
+      if (is_full) return;
+      clamp(to, count, header_);
+      if (Rows > 1 && both) clamp(to + RowStride, count, header_);
+    }
+  }
+
+ private:
+  ETCH_INLINE static std::int64_t offset_at(const std::int32_t* own) {
+    return static_cast<std::int64_t>(
+        std::uint64_t{static_cast<std::uint32_t>(own[array::offset_high * Filters])} << 32U |
+        static_cast<std::uint32_t>(own[array::offset_low * Filters]));
+  }
+
+  // The upper word of sum * multiplier + offset, shifted and saturated.
+  template <std::size_t Rows>
+  ETCH_NOINLINE static void write_rows(std::int16_t* to, const std::int32_t* sums, index_t length,
+                                       const std::int32_t* parameters) {
+    fixed::along_row<Integers, ColumnStride == 1>(
+        length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+          using W = decltype(lanes);
+          const std::int32_t* const own = parameters + at;
+          const auto load = [&](int which)
+                                ETCH_LAMBDA { return W::load(own + which * Filters, count); };
+          const W multipliers = load(array::multiplier);
+          const W bits = load(array::bits);
+          const auto each_row = [&](auto upper_word) ETCH_LAMBDA {
+            ETCH_UNROLL
+            for (index_t row = 0; row < index_t{Rows}; ++row) {
+              upper_word(W::load(sums + row * held_sums + at, count))
+                  .store_saturated(to + row * RowStride + at * ColumnStride, count);
+            }
+          };
+          if constexpr (W::lanes == 1) {
+            each_row([&, offset = offset_at(own)](W sum) ETCH_LAMBDA {
+              const std::int64_t exact =
+                  offset + detail::long_product(sum.lane[0], multipliers.lane[0]);
+              return W::splat(static_cast<std::int32_t>(exact >> 32)) >> bits.lane[0];
+            });
+          } else {
+            // `high` adds 2^31 to the product, so the offset is taken that much lower. The lower
+            // words then carry where the product's, as a signed number, is above the complement of
+            // the offset's.
+            const W threshold = W::splat(-1) - load(array::offset_low);
+            const W upper = load(array::offset_high) + (threshold >> 31);
+            each_row([&](W sum) ETCH_LAMBDA {
+              const W minus_carry((sum * multipliers > threshold).raw);
+              return (W::high(sum, multipliers) + upper - minus_carry) >> bits;
+            });
+          }
+        });
+  }
+
+  template <class Sum>
+  ETCH_NOINLINE static void write_slowly(std::int16_t* to, const Sum* sums, index_t count,
+                                         const std::int32_t* header, const std::int32_t* own) {
+    const quantised::range limits{header[header::low], header[header::high]};
+    for (const bool to_even = header[header::to_even] != 0; count > 0; --count, ++own) {
+      const std::int64_t exact =
+          offset_at(own) + std::int64_t{*sums++} * own[array::multiplier * Filters];
+      const std::int32_t bits = own[array::bits * Filters];
+      *to = static_cast<std::int16_t>(
+          limits.clamp(to_even ? int8::shift_to_even(exact, bits) + header[header::output_zero]
+                               : static_cast<std::int32_t>(exact >> 32) >> bits));
+      to += ColumnStride;
+    }
+  }
+
+  ETCH_NOINLINE static void clamp(std::int16_t* to, index_t length, const std::int32_t* header) {
+    fixed::along_row<Integers, ColumnStride == 1>(
+        length, [&, low = header[header::low], high = header[header::high]](
+                    auto lanes, index_t at, auto count) ETCH_LAMBDA {
+          using W = decltype(lanes);
+          std::int16_t* const own = to + at * ColumnStride;
+          W::min(W::max(W::load(own, count), W::splat(low)), W::splat(high)).store(own, count);
+        });
+  }
+
+  std::int16_t* output_;
+  const std::int32_t* header_;
+};
+
+}  // namespace etch::ETCH_BUILD::kernels::int16
