@@ -17,5 +17,5 @@ sources '*.cpp' | while read -r -d '' file; do
 done | xargs -0 -r -n 1 -P "$(nproc)" \
   clang-tidy -p build --quiet --extra-arg=-Wno-unknown-warning-option \
   --extra-arg=-Wno-ignored-gch --extra-arg="-idirafter$PWD/build/env/include"
-(($# > 0)) || python tests/backends/tidy.py
+(($# > 0)) || PYTHONPATH=tools python tests/backends/tidy.py
 echo "lint: clean"

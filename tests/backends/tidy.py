@@ -7,7 +7,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bare import FLAGS, HARNESS, ROOT, TOOLCHAINS, borrowed
+from bare_program import FLAGS, HARNESS, ROOT, TOOLCHAINS, borrowed
 
 CORES = ["cortex-m4", "cortex-m55", "hexagon", "riscv64v"]
 NEWEST = {

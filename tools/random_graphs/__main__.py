@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 
+from random_graphs.expressions.builds import check_expressions
 from random_graphs.graph import Graph, model_of
 from random_graphs.options import Trial, draw_trial
 from random_graphs.runner import Fault, Runner
@@ -69,6 +70,11 @@ def main() -> int:
         action="store_true",
         help="also draw the kind of graph, the language, the compiler and its level",
     )
+    parser.add_argument(
+        "--expressions",
+        action="store_true",
+        help="instead of graphs, statements of the library as written by hand, against NumPy",
+    )
     parser.add_argument("--no-shrink", action="store_true")
     parser.add_argument("--etch", default="build/bin/etch")
     given, options = parser.parse_known_args()
@@ -79,10 +85,11 @@ def main() -> int:
     runner = Runner(given.etch, options, given.flag, given.compiler)
 
     def check_from(start: int) -> list[Fault | None]:
-        trial = draw_trial(
-            runner, (given.seed + start) // given.batch, given.rows, given.everything
-        )
-        return check(trial, seeds[start : start + given.batch], not given.no_shrink)
+        batch, own = (given.seed + start) // given.batch, seeds[start : start + given.batch]
+        if given.expressions:
+            return check_expressions(runner, batch, own)
+        trial = draw_trial(runner, batch, given.rows, given.everything)
+        return check(trial, own, not given.no_shrink)
 
     with ThreadPoolExecutor(given.jobs) as workers:
         batches = workers.map(check_from, range(0, len(seeds), given.batch))
