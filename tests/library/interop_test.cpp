@@ -58,6 +58,9 @@ TEST_CASE("values print in nested brackets, and long axes are cut short") {
   CHECK(printed(x) == "[[65, -2],\n [3, 4]]");
   CHECK(printed(x > 3) == "[[true, false],\n [false, true]]");
   CHECK(printed(etch::scalar(etch::float16(0.5))) == "0.5");
+  const etch::tensor<etch::q15, 1, 2> pair{{0.5, -1}};
+  CHECK(printed(pair) == "[[0.5, -1]]");
+  CHECK(printed(etch::as_complex(pair)) == "[(0.5, -1)]");
   CHECK(printed(etch::tensor<float, 0>{}) == "[]");
   etch::tensor<int, 1001> counted;
   counted(1000) = 7;

@@ -30,15 +30,21 @@ inline constexpr index_t most_printed = 1000;
 inline constexpr index_t printed_at_each_end = 3;
 
 template <class T>
-void print_block(std::ostream& out, const T* elements, const dims& extents, int axis) {
-  if (axis == extents.rank) {
-    if constexpr (std::is_same_v<T, bool>) {
-      out << (*elements ? "true" : "false");
-    } else {
-      out << +static_cast<computed_as<T>>(*elements);  // the plus shows an int8 as a number
-    }
-    return;
+void print_element(std::ostream& out, T value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    out << (value ? "true" : "false");
+  } else if constexpr (is_complex<T>) {
+    out << '(' << convert<double>(value.re) << ", " << convert<double>(value.im) << ')';
+  } else if constexpr (is_fixed<T>) {
+    out << convert<double>(value);
+  } else {
+    out << +static_cast<computed_as<T>>(value);  // the plus shows an int8 as a number
   }
+}
+
+template <class T>
+void print_block(std::ostream& out, const T* elements, const dims& extents, int axis) {
+  if (axis == extents.rank) return print_element(out, *elements);
   const std::string separator =
       axis + 1 == extents.rank ? ", " : ",\n" + std::string(static_cast<unsigned>(axis + 1), ' ');
   const index_t stride = count_along(extents, ~all_axes(axis + 1));
