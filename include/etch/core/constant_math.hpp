@@ -38,6 +38,12 @@ constexpr point on_circle(index_t part, index_t whole) {
   return quarters % 2 == 0 ? point{sign * cosine, sign * sine} : point{-sign * sine, sign * cosine};
 }
 
+constexpr double power_of_two(int exponent) {
+  double power = 1;
+  for (int at = 0; at < exponent || at < -exponent; ++at) power *= exponent > 0 ? 2 : 0.5;
+  return power;
+}
+
 inline constexpr double ln2 = 0.6931471805599453;
 
 // Of a positive, finite number.
@@ -56,8 +62,7 @@ constexpr double exp(double x) {
   const int twos = static_cast<int>(x / ln2);
   double series = 1;
   for (int term = 18; term > 0; --term) series = 1 + series * (x - twos * ln2) / term;
-  for (int done = 0; done < twos; ++done) series *= 2;
-  return series;
+  return series * power_of_two(twos);
 }
 
 }  // namespace etch::ETCH_BUILD::constant

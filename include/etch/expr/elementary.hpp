@@ -7,26 +7,33 @@
 
 namespace etch::ETCH_BUILD::fn {
 
-struct exp : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::exp(a);
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define ETCH_ELEMENTARY(name)         \
+  struct name : elementary {          \
+    template <class V>                \
+    ETCH_INLINE static V apply(V a) { \
+      return simd::name(a);           \
+    }                                 \
   }
-};
-
-struct expm1 : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::expm1(a);
-  }
-};
-
-struct log : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::log(a);
-  }
-};
+ETCH_ELEMENTARY(exp);
+ETCH_ELEMENTARY(expm1);
+ETCH_ELEMENTARY(log);
+ETCH_ELEMENTARY(log10);
+ETCH_ELEMENTARY(log1p);
+ETCH_ELEMENTARY(tanh);
+ETCH_ELEMENTARY(erf);
+ETCH_ELEMENTARY(sin);
+ETCH_ELEMENTARY(cos);
+ETCH_ELEMENTARY(tan);
+ETCH_ELEMENTARY(asin);
+ETCH_ELEMENTARY(acos);
+ETCH_ELEMENTARY(atan);
+ETCH_ELEMENTARY(sinh);
+ETCH_ELEMENTARY(cosh);
+ETCH_ELEMENTARY(asinh);
+ETCH_ELEMENTARY(acosh);
+ETCH_ELEMENTARY(atanh);
+#undef ETCH_ELEMENTARY
 
 // It is exact for a power of two.
 struct log2 : elementary {
@@ -41,115 +48,10 @@ struct log2 : elementary {
   }
 };
 
-struct log10 : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::log10(a);
-  }
-};
-
-struct log1p : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::log1p(a);
-  }
-};
-
-struct tanh : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::tanh(a);
-  }
-};
-
-struct erf : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::erf(a);
-  }
-};
-
-struct sin : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::sin(a);
-  }
-};
-
-struct cos : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::cos(a);
-  }
-};
-
-struct tan : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::tan(a);
-  }
-};
-
-struct asin : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::asin(a);
-  }
-};
-
-struct acos : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::acos(a);
-  }
-};
-
-struct atan : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::atan(a);
-  }
-};
-
 struct atan2 : elementary {
   template <class V>
   ETCH_INLINE static V apply(V y, V x) {
     return simd::atan2(y, x);
-  }
-};
-
-struct sinh : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::sinh(a);
-  }
-};
-
-struct cosh : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::cosh(a);
-  }
-};
-
-struct asinh : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::asinh(a);
-  }
-};
-
-struct acosh : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::acosh(a);
-  }
-};
-
-struct atanh : elementary {
-  template <class V>
-  ETCH_INLINE static V apply(V a) {
-    return simd::atanh(a);
   }
 };
 

@@ -1,8 +1,9 @@
-// The choice at run time between copies of a model that were built for several levels of x86.
+// Run-time CPU dispatch between copies of a model that were built for several x86 instruction sets,
+// or *levels*.
 //
 // A copy is the model's source again, with ETCH_LEVEL defined as one of the names below and with
-// that level's flags. The plain build is told of each by its ETCH_WITH_ macro. cmake/ does both.
-// The compiler's own run-time library keeps what the CPU can do.
+// that level's flags. The plain build is told of each copy by its ETCH_WITH_ macro; cmake/ sets
+// both up. The compiler's run-time library detects the CPU's features, and caches them.
 #pragma once
 
 // NOLINTBEGIN(cppcoreguidelines-macro-usage,bugprone-macro-parentheses)

@@ -33,7 +33,7 @@ class row_pointers {
   }
   ETCH_INLINE void pin() {
     ETCH_UNROLL
-    for (T*& base : bases_) base = Z::pinned(base);
+    for (T*& base : bases_) base = simd::opaque(base);
   }
 
  private:
@@ -44,10 +44,10 @@ class row_pointers {
 };
 
 template <class Z, class Pointers>
-ETCH_INLINE void pin(Pointers& pointers) {
-  if constexpr (std::is_pointer_v<Pointers>) {
-    pointers = Z::pinned(pointers);
-  } else {
+ETCH_INLINE void pin([[maybe_unused]] Pointers& pointers) {
+  if constexpr (Z::pins_pointers && std::is_pointer_v<Pointers>) {
+    pointers = simd::opaque(pointers);
+  } else if constexpr (Z::pins_pointers) {
     pointers.pin();
   }
 }

@@ -60,13 +60,13 @@ class biquad_cascade {
   using V =
       std::conditional_t<Channels == 1 || is_fixed<T>, number, simd::fitted<widest, Channels>>;
   static constexpr int lanes = simd::lanes<V>;
-  // Sections that run in one loop hide each other's latency, as far as there are registers for
-  // them.
+  // How many sections run in one loop. They hide each other's latency, as far as there are
+  // registers for them.
   static constexpr int together = simd::native::has_caches ? 4
                                   : is_fixed<T>            ? 1
                                   : simd::is_vector<V>     ? 2
                                                            : 4;
-  // A single channel fills a vector with its sections.
+  // With a single channel, this many sections run as a pipeline across the lanes of a vector.
   static constexpr index_t skewed =
       Channels == 1 && integers::lanes::shifts_lanes && simd::is_vector<widest> ? Sections / 4 * 4
                                                                                 : 0;

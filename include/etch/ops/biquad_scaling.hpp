@@ -1,11 +1,12 @@
-// Turns real second-order sections into fixed-point ones.
+// Converts floating-point second-order sections to fixed point, and scales the signal between them.
 //
-// Design tools put a cascade's whole gain into one section. In fixed point that would leave the
-// signal no bits, or make it saturate, between the others. So powers of two move from section to
-// section until the signal after each but the last peaks between a half and one. The whole is
-// unchanged.
+// Design tools put a cascade's whole gain into one section. In fixed point, the signal between the
+// other sections would then saturate or lose its bits. So factors of two are moved from section to
+// section until the peak gain after each but the last is between a half and one. The overall
+// response is unchanged.
 #pragma once
 
+#include "etch/core/constant_math.hpp"
 #include "etch/core/fixed.hpp"
 #include "etch/core/status.hpp"
 #include "etch/kernels/biquad.hpp"
@@ -17,7 +18,8 @@ class biquad_scaling {
  public:
   using section = kernels::biquad_section<double>;
 
-  // `state` has so many numbers for each section, and is moved to the new scales.
+  // Writes the fixed-point sections to `to`. `state` has `numbers` values for each section, which
+  // are rescaled to match.
   constexpr void retune(const section (&real)[Sections], kernels::biquad_section<std::int32_t>* to,
                         std::int32_t* state, index_t numbers) {
     // The peaks are at the ends of the band, or near a pole. These are the cosines of those
@@ -44,11 +46,11 @@ class biquad_scaling {
       const bool is_scaled = at + 1 < Sections && peak > 0;
       for (exponent = 0; is_scaled && peak > 1.01 && exponent > -most; --exponent) peak /= 4;
       for (; is_scaled && peak <= 1.01 / 4 && exponent < most; ++exponent) peak *= 4;
-      const double gain = power_of_two(exponent - earlier);
+      const double gain = constant::power_of_two(exponent - earlier);
       to[at] = {whole(b0 * gain), whole(b1 * gain), whole(b2 * gain), whole(minus_a1),
                 whole(minus_a2)};
       for (index_t each = 0; each < numbers; ++each, ++state)
-        *state = q31(*state * power_of_two(exponent - exponents_[at] - 31)).bits;
+        *state = q31(*state * constant::power_of_two(exponent - exponents_[at] - 31)).bits;
       exponents_[at] = static_cast<std::int16_t>(exponent);
     }
   }
@@ -56,15 +58,10 @@ class biquad_scaling {
  private:
   static constexpr int most = 250;
 
-  // The squared magnitude of a polynomial in the delay.
+  // |c0 + c1 z^-1 + c2 z^-2|^2, at the frequency with this cosine.
   static constexpr double power_at(double cosine, double c0, double c1, double c2) {
     const double real = c1 + (c0 + c2) * cosine;
     return real * real + (c0 - c2) * (c0 - c2) * (1 - cosine * cosine);
-  }
-  static constexpr double power_of_two(int exponent) {
-    double power = 1;
-    for (int at = 0; at < exponent || at < -exponent; ++at) power *= exponent > 0 ? 2 : 0.5;
-    return power;
   }
   static constexpr std::int32_t whole(double coefficient) {
     const double part = coefficient / (1 << (kernels::biquad_headroom - 1));

@@ -1,5 +1,5 @@
-// Functions that keep quiet signals precise in fixed point. A block has an exponent e, and its
-// values are 2^e times the true ones.
+// Block floating point, which keeps quiet signals precise in fixed point. A block has an exponent
+// e, and its values are 2^e times the true ones.
 #pragma once
 
 #include "etch/ops/spectrum.hpp"
@@ -16,7 +16,8 @@ template <class Operand>
 inline constexpr index_t part_count =
     shape_of<Operand>::capacity * (is_complex<dtype_of<Operand>> ? 2 : 1);
 
-// The stored parts of both, which may start at one address if the result's are no wider.
+// Checks both operands, and gives pointers to their integers. They may start at one address if the
+// result's are no wider.
 template <class Result, class Values>
 ETCH_INLINE auto parts_to_scale(Result& result, const Values& values) {
   static_assert(is_fixed<real_of<dtype_of<Result>>> && is_fixed<real_of<dtype_of<Values>>> &&

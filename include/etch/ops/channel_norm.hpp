@@ -1,4 +1,5 @@
-// The norms of (batch, channels, spatial...). Each takes one scale and one bias per channel.
+// Batch, instance and group normalisation of (batch, channels, spatial...). Each takes one scale
+// and one bias per channel.
 #pragma once
 
 #include "etch/ops/channels.hpp"

@@ -1,4 +1,4 @@
-// What the operators over (batch, channels, spatial...) share.
+// Helpers for the operators whose tensors are (batch, channels, spatial...).
 #pragma once
 
 #include "etch/expr/views.hpp"
@@ -19,7 +19,8 @@ ETCH_INLINE auto per_channel(Vector&& values) {
   }
 }
 
-// Halves as floats, for an operator of several steps that rounds once. Anything else as it is.
+// Casts 16-bit floats to float, so that an operator of several steps rounds only once. Any other
+// operand stays as it is.
 template <class Operand>
 ETCH_INLINE decltype(auto) widened(Operand&& operand) {
   if constexpr (is_half<dtype_of<described<Operand>>>) {

@@ -30,16 +30,15 @@ struct conv_sizes {
     return result;
   }
   static constexpr dims declared = result_for(Input::extents).extents;
-  // With no spatial axis, it is the dense layer of quantised or narrow filters.
+  // With no spatial axis, it is a dense layer, for quantised or weight-only quantised filters.
   static constexpr bool valid = options.valid && result_for(Input::extents).ok &&
                                 shape_of<Weights>::is_static &&
                                 window_fits(Input::extents, declared) &&
                                 (Input::rank > 2 || is_quantised<Weights> || is_narrow<Weights>);
 };
 
-// A convolution's *product* is all that varies with its numbers: the types of input, weight and
-// sum, a packing, and an inner tile. The weights choose it. Each has a header in products/, and
-// direct.hpp shows what one supplies.
+// The kernel of a convolution, which the type of its weights chooses: float, Winograd, int8 and so
+// on. Each specialisation has a header in products/, and direct.hpp shows what one supplies.
 template <class Sizes, class Input, class Weights, class = void>
 struct conv_product;
 
@@ -95,7 +94,8 @@ struct conv_operator : operator_defaults {
   }
 };
 
-// Layers whose weights differ only in how they are held have one `conv_sizes`.
+// Stands for any float weights of this shape, so that layers that differ only in how those are
+// packed share one `conv_sizes`.
 template <class Shape>
 struct loose_weights {
   using shape_type = Shape;

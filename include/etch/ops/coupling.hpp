@@ -1,4 +1,5 @@
-// The probabilities of classes from those of their pairs, for one-against-one classifiers.
+// Pairwise coupling: turns the probabilities from one-against-one classifiers, such as an SVM's,
+// into a probability for each class.
 #pragma once
 
 #include "etch/ops/row_major.hpp"
@@ -39,8 +40,8 @@ struct coupling_form {
   }
 };
 
-// Coordinate descent, until the gradient is level. It stops where LIBSVM does, since what is left
-// of the error is large enough to show.
+// Coordinate descent, until all components of the gradient are equal. It uses LIBSVM's stopping
+// rule, because the error that remains is large enough to show in a comparison.
 template <class T>
 void couple(T* estimate, const coupling_form<T>& form) {
   const auto count = static_cast<T>(form.classes);

@@ -1,6 +1,5 @@
 // The discrete cosine transform of type II and its inverse, as a product with a constant matrix.
-// For the few dozen points of a cepstrum or an image block, that is faster than a way through the
-// FFT.
+// For the few dozen points of a cepstrum or an image block, that is faster than using an FFT.
 #pragma once
 
 #include "etch/ops/matmul.hpp"

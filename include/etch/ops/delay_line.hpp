@@ -1,4 +1,5 @@
-// The samples that a FIR filter has to remember, with room for a chunk of new ones after them.
+// The delay line of a FIR filter: the samples that it has to remember, with room for a chunk of new
+// ones after them.
 #pragma once
 
 #include "etch/kernels/fir.hpp"
@@ -11,7 +12,7 @@ namespace etch::ETCH_BUILD::detail {
 template <class T, index_t History, index_t Channels>
 class delay_line {
  public:
-  // A longer history is dearer to move back, and so is moved less often.
+  // A longer history costs more to move back, so it gets a larger chunk and is moved less often.
   static constexpr index_t chunk = ETCH_HOSTED ? 256 : min_of(round_up(History + 1, 32), 128);
 
   // Calls `filter(newest, count, done)` for each chunk of the block, where `newest` is the first of
@@ -72,7 +73,8 @@ constexpr bool is_filter() {
   return true;
 }
 
-// Every Phases-th tap from `phase` on, the oldest sample's first. Zeros fill it.
+// Copies every Phases-th tap from `phase` on, in reverse, so that the oldest sample's comes first.
+// That is one branch of a polyphase filter. `to` starts as zeros.
 template <index_t Length, index_t Phases = 1, class T, index_t Taps>
 constexpr void reverse_taps(T* to, const tensor<T, Taps>& taps, index_t phase = 0) {
   for (index_t at = 0; at * Phases + phase < Taps; ++at)

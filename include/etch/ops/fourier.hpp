@@ -1,5 +1,6 @@
-// The short-time Fourier transform, of which the plain one is the case of a single frame. This is
-// the form that generated code calls; ops/spectrum.hpp has those that bring their own tables.
+// The short-time Fourier transform; a plain FFT is the case of a single frame. This is the form
+// that generated code calls, with a table of twiddle factors as an argument. spectrum.hpp has the
+// forms that make their own tables.
 #pragma once
 
 #include "etch/kernels/cooley_tukey.hpp"
@@ -34,7 +35,7 @@ constexpr index_t stft_scratch(index_t declared_length, index_t components, inde
 
 namespace detail {
 
-// The kind of V in which Points are transformed fastest, which is T if they fill no vector.
+// The width of V in which an FFT of Points is fastest, or the scalar T if they fill no vector.
 template <class V, class T, index_t Points>
 constexpr auto fastest_for() {
   constexpr auto own = kernels::plan_fourier(Points, simd::lanes<V>);
@@ -150,7 +151,8 @@ ETCH_INLINE void transform_frames(const frame_batch<T>& batch, index_t length, c
   using Wide = typename how::Wide;
   const auto tables = how::tables(length, roots, nullptr);
   constexpr index_t components = Kind == kernels::frame_kind::complex ? 2 : 1;
-  // Frames side by side need no table of turns, so they win once they nearly fill the lanes.
+  // With a frame in each lane there is no twiddle multiplication between two stages, so that wins
+  // once the frames nearly fill the lanes.
   constexpr bool side_by_side =
       !simd::is_vector<typename how::V> || 4 * MostFrames >= 3 * simd::lanes<Wide>;
   if constexpr (may_use_cooley_tukey(Length, Kind) && favours_cooley_tukey<Backend, T>) {

@@ -75,8 +75,9 @@ ETCH_NOINLINE bool eliminate_checked(const T* matrix, T (&sides)[Size][Columns])
   return is_below(sensitivity, 1 / (2 * std::numeric_limits<T>::epsilon()));
 }
 
-// Up to 3 by 3, cofactors need no branch and one division. This declines a matrix whose
-// determinant loses more than a few bits, or whose products could leave the range of floats.
+// Up to 3 by 3, inversion by cofactors needs no branch and one division. This returns false, for
+// elimination to take over, if the determinant loses more than a few bits or a product could leave
+// the range of floats.
 template <class T, index_t Size>
 ETCH_INLINE bool invert_by_cofactors(tensor<T, Size, Size>& result,
                                      const tensor<T, Size, Size>& a) {

@@ -109,7 +109,8 @@ struct matmul_operator : operator_defaults {
   static constexpr dims strides_of =
       rules::with_inserted(Node::layouts[0].strides, all_axes(declared.rank - rank_of<Node>), 0);
 
-  // A core with caches does better with a large layer's tiles, which fetch ahead.
+  // Whether to use the GEMV kernel for packed weights. On a core with caches, a large layer does
+  // better in the GEMM, which prefetches.
   template <class Backend>
   static constexpr bool is_one_packed_row() {
     if constexpr (is_packed_operand<Right> && !Left::dynamic) {
@@ -170,7 +171,7 @@ struct matmul_operator : operator_defaults {
   }
 };
 
-// A product of static sizes that has a single row or a single column, in whatever axes.
+// GEMV: a product of static sizes whose result has a single row or a single column.
 template <class Left, class Right>
 struct vector_product : operator_defaults {
   static constexpr dims a = shape_of<Left>::extents;

@@ -1,5 +1,5 @@
-// Triangular filters that are evenly spaced in mel. A bin feeds at most two of them, so only the
-// weights that are not 0 are kept.
+// A mel filterbank: triangular filters that are evenly spaced on the mel scale. A bin feeds at most
+// two of them, so only the weights that are not 0 are stored.
 #pragma once
 
 #include "etch/core/constant_math.hpp"
@@ -27,25 +27,6 @@ constexpr double from_mel(double mel, mel_scale scale) {
   return mel < 15 ? mel / 0.015 : 1000 * constant::exp((mel - 15) * slaney_step);
 }
 
-// Each of `spans` is a filter's first bin and its number of bins.
-template <class V, class T>
-ETCH_NOINLINE void apply_filters(T* to, const T* from, index_t frames, index_t bins,
-                                 const T* all_weights, const std::uint16_t* spans,
-                                 index_t filters) {
-  for (index_t frame = 0; frame < frames; ++frame, from += bins) {
-    const T* weights = all_weights;
-    for (index_t filter = 0; filter < filters; ++filter) {
-      const T* const first = from + spans[2 * filter];
-      V sum(T{});
-      simd::for_each_vector<V>(spans[2 * filter + 1], [&](index_t at, auto count) ETCH_LAMBDA {
-        sum = simd::fma(simd::load<V>(first + at, count), simd::load<V>(weights + at, count), sum);
-      });
-      weights += spans[2 * filter + 1];
-      *to++ = simd::fold(sum, [](auto a, auto b) ETCH_LAMBDA { return a + b; });
-    }
-  }
-}
-
 // A sum of products that is exact until it is rounded. No weight is negative, and they may be
 // narrower.
 template <class T, class Weight>
@@ -54,7 +35,7 @@ ETCH_NOINLINE T weighted_sum(const T* values, const Weight* weights, index_t cou
     exact_sum<T> sum;
     for (index_t at = 0; at < count; ++at) sum.add(values[at], weights[at]);
     return sum.rounded();
-  } else if constexpr (simd::has_long_products) {
+  } else if constexpr (!is_thumb1) {
     std::int64_t sum = 0;
     for (index_t at = 0; at < count; ++at) sum += std::int64_t{values[at].bits} * weights[at].bits;
     return T::from_bits(shifted_to_nearest(sum, Weight::fraction_bits));
@@ -76,14 +57,25 @@ ETCH_NOINLINE T weighted_sum(const T* values, const Weight* weights, index_t cou
   }
 }
 
-template <class T, class Weight>
-ETCH_NOINLINE void apply_fixed_filters(T* to, const T* from, index_t frames, index_t bins,
-                                       const Weight* all_weights, const std::uint16_t* spans,
-                                       index_t filters) {
+// Each of `spans` is a filter's first bin and its number of bins. V is T, or a vector of floats.
+template <class V, class T, class Weight>
+ETCH_NOINLINE void apply_filters(T* to, const T* from, index_t frames, index_t bins,
+                                 const Weight* all_weights, const std::uint16_t* spans,
+                                 index_t filters) {
   for (index_t frame = 0; frame < frames; ++frame, from += bins) {
     const Weight* weights = all_weights;
     for (index_t filter = 0; filter < filters; ++filter) {
-      *to++ = weighted_sum(from + spans[2 * filter], weights, spans[2 * filter + 1]);
+      const T* const first = from + spans[2 * filter];
+      if constexpr (is_fixed<T>) {
+        *to++ = weighted_sum(first, weights, spans[2 * filter + 1]);
+      } else {
+        V sum(T{});
+        simd::for_each_vector<V>(spans[2 * filter + 1], [&](index_t at, auto count) ETCH_LAMBDA {
+          sum =
+              simd::fma(simd::load<V>(first + at, count), simd::load<V>(weights + at, count), sum);
+        });
+        *to++ = simd::fold(sum, [](auto a, auto b) ETCH_LAMBDA { return a + b; });
+      }
       weights += spans[2 * filter + 1];
     }
   }
@@ -108,14 +100,9 @@ struct filterbank_operator : writes_rows {
                                   const Spans& spans) {
     value_type* const to = locate<value_type>(context, destination).data;
     const value_type* const from = locate<const value_type>(context, source).data;
-    if constexpr (is_fixed<value_type>) {
-      apply_fixed_filters(to, from, source.size() / bins, bins, weights.storage.data(),
-                          spans.storage.data(), filters);
-    } else {
-      using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, 8>;
-      apply_filters<V>(to, from, source.size() / bins, bins, weights.storage.data(),
-                       spans.storage.data(), filters);
-    }
+    using V = simd::fitted<simd::vector_of<typename Context::backend, value_type>, 8>;
+    apply_filters<V>(to, from, source.size() / bins, bins, weights.storage.data(),
+                     spans.storage.data(), filters);
   }
 };
 

@@ -1,5 +1,6 @@
-// Weights that stay narrow under float activations. `conv`, `matmul`, `rnn`, `gru` and `lstm` take
-// them in place of floats. kernels/narrow/layout.hpp has their layout.
+// Weight-only quantisation: weights that stay as small integers or 16-bit floats while the
+// activations are floats. `conv`, `matmul`, `rnn`, `gru` and `lstm` take them in place of float
+// weights. kernels/narrow/layout.hpp has their layout.
 #pragma once
 
 #include "etch/core/tensor.hpp"
@@ -58,8 +59,8 @@ class packed_weights {
  public:
   using view_type = weights<Format, Extents...>;
 
-  // `block_terms` has one entry for each block of each filter, or just one if `per_tensor`. Faults
-  // if a value or a zero point is one that the format does not hold.
+  // `block_terms` has a scale and a zero point for each block of each filter, or just one if
+  // `per_tensor`. Faults if a value or a zero point does not fit the format.
   constexpr packed_weights(const tensor<std::int8_t, Extents...>& values,
                            const terms* block_terms) {
     constexpr kernels::narrow::matrix_layout layout = view_type::layout;

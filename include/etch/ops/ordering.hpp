@@ -1,5 +1,5 @@
-// What the operators that rank elements share. A heap needs neither memory nor recursion, and has
-// no slow case.
+// The ordering and the binary heap behind sort, top-k, unique and non-maximum suppression. Heapsort
+// needs neither memory nor recursion, and has no slow case.
 #pragma once
 
 #include "etch/ops/row_major.hpp"

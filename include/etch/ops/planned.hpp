@@ -1,4 +1,5 @@
-// What generated code needs beside the operators: its arena, and its run-time sizes.
+// What generated code needs beside the operators: places in its arena, run-time sizes, and checks
+// and copies of the caller's buffers.
 #pragma once
 
 #include "etch/expr/map.hpp"
@@ -99,7 +100,7 @@ struct byte_move {
   std::size_t bytes;
 };
 
-// Whether one of these moves, made in order, would spoil another.
+// Whether one of these copies, made in order, would overwrite the source or the result of another.
 inline bool any_clash(std::initializer_list<byte_move> moves) {
   for (const byte_move* first = moves.begin(); first != moves.end(); ++first) {
     for (const byte_move* later = first + 1; later != moves.end(); ++later) {
@@ -117,9 +118,10 @@ inline void move_bytes(void* to, const void* from, std::size_t bytes) {
   if (to != from && bytes > 0) __builtin_memmove(to, from, bytes);
 }
 
-// These copy one chunk of a stream, which has `bytes`, from or to a dense tensor that is `chunks`
-// chunks long. The axes in front of time make `lines` lines, and each has a part of every chunk. A
-// single chunk is moved in one piece, since it may overlap its place.
+// These copy chunk `index` of a stream from or to a dense tensor that is `chunks` chunks long. A
+// chunk has `bytes`. The axes before the time axis make `lines` separate runs in memory, and each
+// holds a part of every chunk. A single chunk is moved in one piece, since it may overlap its
+// destination.
 inline void take_chunk(void* chunk, const void* whole, std::size_t bytes, std::size_t lines,
                        std::size_t chunks, std::size_t index) {
   const std::size_t length = chunks == 1 ? bytes : bytes / lines;

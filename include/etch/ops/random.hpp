@@ -1,5 +1,6 @@
-// Random numbers. Each is a hash of a key and its own position, so a loop of them vectorises, needs
-// only 32-bit multiplications, and gives the same bits on every core. It is not for cryptography.
+// A counter-based random number generator. Each number is a hash of a key and its own position, so
+// a loop of them vectorises, needs only 32-bit multiplications, and gives the same bits on every
+// core. It is not for cryptography.
 #pragma once
 
 #include "etch/ops/row_major.hpp"

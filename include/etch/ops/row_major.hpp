@@ -1,9 +1,9 @@
-// For operators that take row-major tensors and write to destinations. Their loops see only a
-// pointer and run-time extents, so each is compiled once per element type rather than once per
-// shape.
+// Helpers for the operators that take row-major tensors and write to destinations. Their loops see
+// only a pointer and run-time extents, so each is compiled once per element type rather than once
+// per shape.
 //
-// Each checks its destinations' shapes, and that they lie apart from what it reads. One that
-// returns a status reports a failure by that, and any other by a fault.
+// Each such operator checks its destinations' shapes, and that they do not overlap what it reads.
+// If it returns a status it reports a failure that way, and otherwise it calls `fault`.
 #pragma once
 
 #include "etch/expr/views.hpp"
@@ -75,7 +75,8 @@ ETCH_INLINE strided<T> strided_span_of(Operand& operand) {
 // Whether `written` shares memory with any of `others`.
 template <class T, class... Others>
 ETCH_INLINE bool overlaps(const dense_span<T>& written, const dense_span<Others>&... others) {
-  // By distances, which are constants between the parts of one arena, so the test compiles away.
+  // It compares differences of addresses. Within one arena those are constants, so the test
+  // compiles away.
   const auto starts_within = [](const auto& inner, const auto& outer) ETCH_LAMBDA {
     return inner.count > 0 &&
            bit_cast<std::uintptr_t>(inner.data) - bit_cast<std::uintptr_t>(outer.data) <
@@ -97,8 +98,8 @@ ETCH_INLINE void require_apart(Output& output, const Inputs&... inputs) {
   if (overlaps(dense_output(output), dense_input(inputs)...)) fault(status::invalid_value);
 }
 
-// The first element of a strided operand. Its gaps may belong to another tensor, so the range that
-// it spans would prove no overlap.
+// Only the first element of a strided operand is tested for overlap. Its gaps may belong to another
+// tensor, so testing the whole range that it spans could give a false alarm.
 template <class T>
 ETCH_INLINE dense_span<T> first_element(const strided<T>& operand) {
   return {operand.data, {}, min_of(element_count(operand.extents), 1)};

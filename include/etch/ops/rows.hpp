@@ -1,5 +1,6 @@
-// Running layers a few rows at a time. A ring is a tensor that holds only the latest rows of a
-// taller one. `etch::rows` lets a convolution or a pooling read one; these do the rest.
+// Depth-first execution, in which consecutive layers run a few rows at a time. A *ring* is a
+// circular line buffer: a tensor that holds only the latest rows of a taller one. `etch::rows` in
+// window.hpp lets a convolution or a pooling read one, and this file has the rest.
 #pragma once
 
 #include "etch/expr/planned_assign.hpp"
@@ -53,7 +54,8 @@ ETCH_INLINE auto* address_of(Operand&& operand) {
       .data;
 }
 
-// When a stage of a chain makes its blocks of rows: block k at the tick offset + k * period.
+// The schedule of one stage in a depth-first loop: it makes its block k of rows in iteration
+// ("tick") offset + k * period.
 struct pace {
   index_t offset;
   index_t period;

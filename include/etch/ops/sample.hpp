@@ -7,7 +7,7 @@
 
 namespace etch::ETCH_BUILD {
 
-// Each is its number of taps along an axis.
+// Each enumerator's value is its number of taps along an axis.
 enum class interpolation { nearest = 1, linear = 2, cubic = 4 };
 
 // What lies outside the image. A reflection is about the outer pixels' centres or their far edges.

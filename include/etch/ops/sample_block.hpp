@@ -1,4 +1,5 @@
-// What the filters with state share: blocks of (samples) or (samples, channels), with any strides.
+// How FIR and biquad filters take their input and output: as blocks of (samples) or (samples,
+// channels), with any strides, which may overlap.
 #pragma once
 
 #include "etch/expr/assign.hpp"
@@ -43,8 +44,9 @@ inline constexpr bool is_block_of =
     rank_of<Operand> == 2 ? shape_of<Operand>::extents[1] == Channels
                           : rank_of<Operand> == 1 && Channels == 1;
 
-// Calls `filter(to, from)` for blocks that are either apart or the very same. An input that is an
-// expression, or that overlaps the output in another way, is assigned to the output first.
+// Calls `filter(to, from)` with blocks that either do not overlap or are the very same. An input
+// that is an expression, or that overlaps the output in another way, is assigned to the output
+// first.
 template <class T, index_t Channels, class Output, class Input, class Filter>
 ETCH_INLINE void filter_block(Output& output, const Input& input, Filter filter) {
   if constexpr (keeps_dtype_rules<fn::on_reals, T, Output, Input, tensor<T>>()) {

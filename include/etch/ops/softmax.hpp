@@ -8,7 +8,7 @@ namespace etch::ETCH_BUILD {
 
 namespace detail {
 
-// max that passes over a NaN, which the subtraction that follows brings back at no cost.
+// A max that ignores NaN, which is cheaper. The subtraction that follows still propagates the NaN.
 struct running_peak {
   template <class V>
   ETCH_INLINE static V apply(V peak, V next) {

@@ -39,7 +39,8 @@ template <class Operand>
 inline constexpr index_t complex_count = extent_from_last < Operand,
                          is_complex<dtype_of<Operand>> ? 1 : 2 > ;
 
-// A Source that does not lie in rows is evaluated into the destination, and transformed there.
+// A Source that is not row-major in memory is evaluated into the destination, and transformed
+// there.
 template <index_t Length, index_t Components, bool Inverse, class Source, class Element>
 struct fourier_operator : writes_rows {
   using value_type = Element;
@@ -63,7 +64,7 @@ struct fourier_operator : writes_rows {
   static constexpr index_t given_elements = is_complex<dtype_of<Source>> ? given / 2 : given;
   static constexpr index_t most_frames = shape_of<Source>::capacity / given_elements;
 
-  // The bins of a real frame are one more than fit in it, so the last is evaluated by itself.
+  // A real frame has one bin more than fits in the destination, so the last is evaluated by itself.
   static constexpr bool splits_source = is_staged && Inverse && Components == 1;
 
   static constexpr index_t scratch(int workers) {

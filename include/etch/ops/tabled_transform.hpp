@@ -1,5 +1,5 @@
-// Fourier transforms of one length, with their tables and their scratch, by either of two
-// algorithms. The tables are constants that the compiler works out.
+// An FFT of one static length, by either the Stockham or the in-place Cooley-Tukey algorithm. Each
+// knows its scratch, and has twiddle factors that the compiler works out.
 #pragma once
 
 #include "etch/expr/assign.hpp"
@@ -7,6 +7,7 @@
 
 namespace etch::ETCH_BUILD::detail {
 
+// The twiddle factors exp(-2 pi i k / Length).
 template <class T, index_t Length>
 inline constexpr tensor<T, Length, 2> roots_table = [] {
   tensor<T, Length, 2> table;
@@ -20,6 +21,7 @@ inline constexpr tensor<T, Length, 2> roots_table = [] {
   return table;
 }();
 
+// The twiddle factors between the two stages of the four-step FFT: see kernels/fourier.hpp.
 template <class T, index_t Length, index_t Points, index_t Columns>
 inline constexpr tensor<T, 2, Points> turns_table = [] {
   tensor<T, 2, Points> table;
@@ -39,12 +41,13 @@ struct stockham_transform {
   static constexpr index_t points = fourier_points(Length, kind);
   static constexpr index_t bins = Components == 2 ? Length : Length / 2 + 1;
   static constexpr bool works_in_input = false;
-  // Where RAM is scarce, the result's own memory is one of the two arrays to work in.
+  // Stockham's algorithm alternates between two arrays. Where RAM is scarce, the result's own
+  // memory is one of them.
   static constexpr bool works_in_result = !ETCH_HOSTED && kind != kernels::frame_kind::real;
   static constexpr index_t array_bytes = scratch_for<T>(2 * points);
   static constexpr index_t bytes = (works_in_result ? 1 : 2) * array_bytes;
 
-  // Many frames that are too short to fill vectors go side by side.
+  // Many frames that are too short to fill vectors are transformed together, one in each lane.
   static constexpr bool in_lanes(index_t frames) {
     return ETCH_HOSTED && std::is_same_v<T, float> && frames >= 4 && points < 64;
   }

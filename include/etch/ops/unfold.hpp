@@ -1,5 +1,5 @@
-// Operators that need to know which element lies under each tap of a sliding window. Their options
-// are those of pooling, and their tensors are row-major.
+// MaxPool's indices and Col2Im, which need to know which element lies under each tap of a sliding
+// window. Their options are those of pooling, and their tensors are row-major.
 #pragma once
 
 #include "etch/expr/arithmetic.hpp"

@@ -1,4 +1,4 @@
-// Lets an operator take its weights either packed beforehand or as any expression.
+// Lets an operator take its weights either prepacked for its kernel or as any expression.
 #pragma once
 
 #include "etch/expr/views.hpp"
@@ -30,7 +30,7 @@ inline constexpr bool is_narrow = false;
 template <class Weights>
 inline constexpr bool is_narrow<Weights, std::void_t<typename Weights::narrow_format>> = true;
 
-// The header of each product makes its own true.
+// The header in products/ that handles such weights specialises each of these.
 template <class Weights>
 inline constexpr bool is_planar = false;
 template <class Weights>

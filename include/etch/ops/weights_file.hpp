@@ -1,5 +1,5 @@
-// The file of a model whose weights come at run time. It is little-endian, and is read where it
-// lies.
+// Reading and checking the file of a model whose weights are loaded at run time. It is
+// little-endian, and is used in place, with no copy.
 #pragma once
 
 #include <cstddef>
@@ -53,7 +53,7 @@ ETCH_INLINE stored_integer integer_at(const void* file, std::size_t offset) {
   return {value_at<std::int64_t>(file, offset)};
 }
 
-// That of zlib and Ethernet, continued from `crc`, which starts as 0.
+// The CRC-32 of zlib and Ethernet, continued from `crc`, which starts as 0.
 inline std::uint32_t crc32(std::uint32_t crc, const void* data, std::size_t bytes) {
   struct table {
     std::uint32_t of_nibble[16];
@@ -75,7 +75,7 @@ inline std::uint32_t crc32(std::uint32_t crc, const void* data, std::size_t byte
   return ~crc;
 }
 
-// What every call can afford to check.
+// Checks only the file's header, which is cheap enough for every call of the model.
 inline result glance_at_weights(const void* file, const weights_format& format) {
   if (file == nullptr) return {status::damaged_weights, "there are no weights"};
   if (reinterpret_cast<std::uintptr_t>(file) % format.alignment != 0)  // NOLINT(*-reinterpret-cast)

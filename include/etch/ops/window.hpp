@@ -90,7 +90,8 @@ ETCH_NOINLINE kernels::window_geometry geometry_at_run_time(const strided<T>& in
   return kernels::geometry_of(input.extents, input.strides, window, on_end);
 }
 
-// A function of its own, since GCC would copy a result that is declared in a branch.
+// The geometry for `etch::rows`. It is a separate function because GCC would copy a result that is
+// declared in a branch.
 template <const rules::window& Window, class Node, class T>
 ETCH_INLINE kernels::window_geometry geometry_of_rows(const Node& node,
                                                       [[maybe_unused]] const strided<T>& input) {

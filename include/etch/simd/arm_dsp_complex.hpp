@@ -31,13 +31,9 @@ struct arm_dsp_complex16 {
   static constexpr int unrolling = 4;
   static constexpr bool doubles_small_twiddles = true;
   static constexpr index_t reach = 4092;
+  static constexpr bool pins_pointers = true;
 
   std::uint32_t word;
-
-  template <class Pointer>
-  ETCH_INLINE static Pointer pinned(Pointer pointer) {
-    return opaque(pointer);
-  }
   ETCH_INLINE static void settle(Z& /*a*/, Z& /*b*/) {}
 
   ETCH_INLINE static Z load(const part* from) {
@@ -113,20 +109,21 @@ struct arm_dsp_complex16 {
 };
 #undef ETCH_BY_MODE
 
-struct arm_dsp_complex32 : one_complex<std::int32_t> {
-  using Z = arm_dsp_complex32;
-  using plain = one_complex<std::int32_t>;
-
+// The base of the types that hold each part in a register of its own.
+template <class T>
+struct complex_in_registers : one_complex<T> {
+  using plain = one_complex<T>;
   static constexpr int unrolling = 2;
+  static constexpr bool pins_pointers = true;
+
+  complex_in_registers() = default;
+  ETCH_INLINE complex_in_registers(plain value) : plain{value.re, value.im} {}
+};
+
+struct arm_dsp_complex32 : complex_in_registers<std::int32_t> {
+  using Z = arm_dsp_complex32;
+  using complex_in_registers::complex_in_registers;
   static constexpr index_t reach = 4088;
-
-  arm_dsp_complex32() = default;
-  ETCH_INLINE arm_dsp_complex32(plain value) : plain{value.re, value.im} {}
-
-  template <class Pointer>
-  ETCH_INLINE static Pointer pinned(Pointer pointer) {
-    return opaque(pointer);
-  }
 
   ETCH_INLINE static Z load(const part* from) {
     part real;
@@ -209,20 +206,11 @@ struct complex_lanes<Backend, std::int32_t, if_arm_dsp<Backend>> {
 
 #if defined(__ARM_FP)
 // No product is fused with a sum, which would be slower: see scalar_fpu.hpp.
-struct fpu_complex : one_complex<float> {
+struct fpu_complex : complex_in_registers<float> {
   using Z = fpu_complex;
-  using plain = one_complex<float>;
+  using complex_in_registers::complex_in_registers;
   static constexpr int held_twiddles = 7;
-  static constexpr int unrolling = 2;
   static constexpr index_t reach = 1016;
-
-  fpu_complex() = default;
-  ETCH_INLINE fpu_complex(plain value) : plain{value.re, value.im} {}
-
-  template <class Pointer>
-  ETCH_INLINE static Pointer pinned(Pointer pointer) {
-    return opaque(pointer);
-  }
 
   ETCH_INLINE static Z load(const float* from) {
     float real;

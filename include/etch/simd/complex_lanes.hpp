@@ -7,9 +7,6 @@
 
 namespace etch::ETCH_BUILD::simd {
 
-// Whether an instruction gives all 64 bits of a product. A Cortex-M0 has none.
-inline constexpr bool has_long_products = !is_thumb1;
-
 // What a fixed-point sum does about overflow. Floats ignore it.
 enum class sum_mode : unsigned char {
   exact,      // the caller knows that it fits
@@ -36,15 +33,12 @@ struct one_complex {
 
   // The furthest offset in bytes that a load can add to its pointer, if it is worth planning for.
   static constexpr index_t reach = std::numeric_limits<index_t>::max();
+  // Whether to keep each pointer in a register of its own, which the compiler would not choose to.
+  static constexpr bool pins_pointers = false;
 
   held re, im;
 
-  // Hints to the compiler. The first keeps a pointer as it is, and not as a sum of others. The
-  // second has two values worked out now, before any later load.
-  template <class Pointer>
-  ETCH_INLINE static Pointer pinned(Pointer pointer) {
-    return pointer;
-  }
+  // A hint that has two values computed now, before any later load.
   ETCH_INLINE static void settle(Z& /*a*/, Z& /*b*/) {}
 
   ETCH_INLINE static Z load(const T* from) { return {from[0], from[1]}; }
@@ -94,7 +88,7 @@ struct one_complex {
   ETCH_INLINE static Z turned(Z a, Z by) {
     if constexpr (!std::is_integral_v<T>) {
       return {a.re * by.re - a.im * by.im, a.re * by.im + a.im * by.re};
-    } else if constexpr (Small && sizeof(T) == 4 && !has_long_products) {
+    } else if constexpr (Small && sizeof(T) == 4 && is_thumb1) {
       return turned_by_halves(a, by);
     } else {
       const auto rounded = [](auto exact) ETCH_LAMBDA {

@@ -56,10 +56,7 @@ struct helium_complex_memory {
   Raw raw;
 
   // Any assembly in a loop would keep Clang from using the loop instructions.
-  template <class Pointer>
-  ETCH_INLINE static Pointer pinned(Pointer pointer) {
-    return pointer;
-  }
+  static constexpr bool pins_pointers = false;
   ETCH_INLINE static void settle(Z& a, Z& b) {
     asm volatile("" : "+w"(a.raw), "+w"(b.raw) : : "memory");
   }

@@ -1,4 +1,5 @@
-// The product of a convolution whose float weights are packed in panels of `planar_panel`.
+// Float convolution with vectors along the pixels, for layers with few filters. Weights choose it
+// by being packed in panels of `planar_panel`.
 #pragma once
 
 #include "etch/expr/operators.hpp"

@@ -1,4 +1,4 @@
-// The product of a convolution whose weights are `etch::winograd`.
+// Float convolution by Winograd's algorithm, for weights of the type `etch::winograd`.
 #pragma once
 
 #include "etch/expr/operators.hpp"

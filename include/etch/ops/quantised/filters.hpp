@@ -22,7 +22,7 @@ struct filters {
   const std::int32_t* parameters;
 };
 
-// The same in fewer bytes. A depthwise layer has no such form.
+// The same with compressed weights: 4-bit or sparse. A depthwise layer has no such form.
 template <class Packing, encoding Encoding, form Kind, index_t Groups, index_t... Extents>
 struct filters<encoded<Packing, Encoding>, Kind, Groups, Extents...> {
   using value_type = std::int8_t;
@@ -39,7 +39,7 @@ struct filters<encoded<Packing, Encoding>, Kind, Groups, Extents...> {
   const std::int32_t* parameters;
 };
 
-// What a model states about a layer beside its weights.
+// A layer's quantisation parameters and bias, as the model states them.
 struct layer {
   scaling input;
   scaling output;

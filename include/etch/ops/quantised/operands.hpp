@@ -1,4 +1,4 @@
-// What the integer operators ask of their operands.
+// The checks that the quantised operators make of their operands' element types.
 #pragma once
 
 #include "etch/ops/weights.hpp"
