@@ -1,7 +1,8 @@
+// Size checks, conversions and strided copies of constant tensors.
 #include "base/constant.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
@@ -41,6 +42,12 @@ std::int64_t checked_count(const Integers& shape) {
   return std::ranges::count(shape, 0) > 0 ? 0 : count;
 }
 
+Integers sequence(std::int64_t first, std::int64_t end) {
+  Integers values(std::max<std::int64_t>(end - first, 0));
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
+
 dims to_dims(const Integers& values) {
   check_rank(values.size());
   dims result;
@@ -55,6 +62,10 @@ Constant::Constant(DType type, Integers shape)
 
 Integers Constant::integers() const { return converted<std::int64_t>(*this); }
 std::vector<double> Constant::doubles() const { return converted<double>(*this); }
+
+bool Constant::is_all(double number) const {
+  return std::ranges::count(doubles(), number) == count();
+}
 
 Constant Constant::reshaped(Integers shape) const {
   if (checked_count(shape) != count()) throw std::logic_error("a constant changed its size");

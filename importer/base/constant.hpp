@@ -1,4 +1,4 @@
-// A tensor whose elements the importer knows.
+// Constant tensors: those whose elements are known at import time, such as weights.
 #pragma once
 
 #include <cstddef>
@@ -13,13 +13,17 @@ namespace etch::importer {
 
 using Integers = std::vector<std::int64_t>;
 
-// Refuses a rank or an element count past the limits, and a negative extent.
+// The number of elements in `shape`. Refuses a negative extent, and a rank or count past the
+// limits.
 std::int64_t checked_count(const Integers& shape);
 
+// first, first + 1 ... end - 1
+Integers sequence(std::int64_t first, std::int64_t end);
 dims to_dims(const Integers& values);
 inline Integers to_integers(const dims& values) { return {values.begin(), values.end()}; }
 
-// Row-major. Copies share their elements, so only whoever made one writes to it.
+// The elements are in row-major order. Copying a Constant shares them, so write only to one that
+// you have just created.
 class Constant {
  public:
   Constant(DType type, Integers shape);  // all zeros
@@ -53,9 +57,10 @@ class Constant {
   // The elements, converted as by Cast.
   [[nodiscard]] Integers integers() const;
   [[nodiscard]] std::vector<double> doubles() const;
+  [[nodiscard]] bool is_all(double number) const;
 
   [[nodiscard]] Constant reshaped(Integers shape) const;
-  // The elements at `first + index . strides`, for each index of `shape`.
+  // A dense copy of a strided view: result[index] = elements[first + dot(index, strides)].
   [[nodiscard]] Constant strided(const Integers& shape, const dims& strides,
                                  index_t first = 0) const;
   [[nodiscard]] Constant transposed(const dims& axes) const;
@@ -67,7 +72,8 @@ class Constant {
   std::shared_ptr<std::vector<std::byte>> bytes_;
 };
 
-// Calls `row(offsets, length)` for each run along the last axis, with one offset per stride list.
+// Loops over several strided tensors of the same extents together. Calls `row(offsets, length)` for
+// each run along the last axis, where offsets[i] is the start of that run under strides[i].
 template <class Row>
 void for_each_row(const dims& extents, std::span<const dims> strides, Row row) {
   if (element_count(extents) == 0) return;

@@ -1,3 +1,4 @@
+// The names, sizes and properties of element types.
 #include "base/element_type.hpp"
 
 #include "base/error.hpp"

@@ -78,9 +78,10 @@ std::int64_t size_of(DType type);
 bool is_floating(DType type);
 bool is_integral(DType type);  // bool is neither
 bool is_half_precision(DType type);
-// The floats of 8 bits or fewer and the integers of fewer, which are only moved and converted.
+// Whether it is a float of at most 8 bits or an integer of fewer than 8. Such types have no
+// arithmetic: they can only be copied and converted.
 bool is_storage_type(DType type);
-// In a file. In memory, a value takes at least a byte.
+// The width of an element in an ONNX file. In memory, an element takes at least a byte.
 int bits_of(DType type);
 
 inline std::string_view format_as(DType type) { return name_of(type); }

@@ -1,4 +1,4 @@
-// How the importer says no.
+// The two kinds of error that are the user's to fix. Any other exception is a bug in etch.
 #pragma once
 
 #include <fmt/format.h>
@@ -13,7 +13,7 @@ struct Refusal : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The command line makes no sense.
+// The command line is invalid.
 struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };

@@ -1,3 +1,5 @@
+// Arithmetic on symbolic extents, and proofs about their ranges. A proof uses interval arithmetic
+// first, and falls back on evaluating the extent for each value of its symbols.
 #include "base/extent.hpp"
 
 #include <algorithm>
@@ -16,14 +18,14 @@ struct Extent::Atom {
   Extent right;
   Interval interval;
   std::string key;
-  mutable std::optional<std::optional<Regularity>> regularity = {};  // once it has been asked for
+  mutable std::optional<std::optional<Regularity>> regularity = {};  // a cache
 };
 
 namespace {
 
 using Atom = Extent::Atom;
 
-// Symbols with few enough values between them are simply tried, which proves whatever is true.
+// Limits on proof by exhaustive evaluation, and on the size of a formula.
 constexpr std::int64_t most_trials = 1 << 16;
 constexpr std::int64_t most_work = 1 << 23;
 constexpr std::size_t longest_form = 1 << 16;
@@ -74,7 +76,8 @@ std::optional<Regularity> regularity_of(const Atom& atom) {
       common = std::gcd(common, atom.left.at(value + period) - atom.left.at(value));
     return both(result, Regularity{0, times(period, atom.right.constant() / common)});
   }
-  // The other kinds choose one of two sides, which is settled once `gap` moves away from 0.
+  // A min, max or broadcast picks one of its operands by the sign of `gap`. It is regular from the
+  // point after which that sign no longer changes.
   const Extent gap = atom.left - (atom.kind == Atom::broadcast ? 1 : atom.right);
   for (std::int64_t value = from; value < from + period; ++value) {
     const std::int64_t now = gap.at(value);
@@ -85,8 +88,8 @@ std::optional<Regularity> regularity_of(const Atom& atom) {
   return result;
 }
 
-// Where an extent is regular it lies on straight lines, whose extremes are at their ends. So it is
-// enough to try the values up to there, one period more, and the last period.
+// Like `try_all`, for a symbol with too many values to try. A regular extent is piecewise linear,
+// so its extremes lie in the irregular start, the first regular period or the last period.
 template <class Visit>
 bool try_ends(const Extent& extent, const Symbol& symbol, std::int64_t affordable, Visit visit) {
   const std::optional<Regularity> regular = extent.regularity();
@@ -102,12 +105,12 @@ bool try_ends(const Extent& extent, const Symbol& symbol, std::int64_t affordabl
   return true;
 }
 
-// Calls `visit(value)` for the valuations that decide the extent's range, until it returns false.
-// Does nothing if they are too many.
+// Calls `visit(value)` for enough values of the symbols to cover the extent's extremes. Returns
+// false if `visit` does, or if there are too many values to try.
 template <class Visit>
 bool try_all(const Extent& extent, Visit visit) {
   const std::vector<Symbol*> symbols = extent.symbols();
-  // Each trial takes time in step with the length of the form.
+  // A trial takes time in proportion to the length of the formula.
   const std::int64_t affordable = std::min(most_trials, most_work / (std::ssize(extent.key()) + 1));
   std::int64_t trials = 1;
   for (const Symbol* symbol : symbols) {
@@ -165,7 +168,8 @@ Extent Extent::from_terms(std::vector<Term> terms) {
 }
 
 Extent Extent::from_atom(Atom atom) {
-  // The library types the broadcast of two bounded extents as bounded, whatever their values.
+  // A broadcast is never simplified to a constant: the library gives the broadcast of two bounded
+  // extents a bounded type whatever their values, and the importer's types have to match.
   if (atom.interval.lowest == atom.interval.highest && atom.kind != Atom::broadcast)
     return atom.interval.lowest;
   atom.key =
@@ -367,7 +371,7 @@ Extent floor_div(const Extent& a, const Extent& b) {
   }
   if (b.is_constant() && b.constant() < 0) return floor_div(a * -1, b * -1);
 
-  // Terms that a one-term divisor divides leave the quotient.
+  // If the divisor is a single term, take out what it divides exactly: (4n + m) / 2 = 2n + m / 2.
   Extent whole;
   Extent rest = a;
   if (b.terms_.size() == 1 && b.terms_[0].coefficient > 0) {
@@ -387,7 +391,8 @@ Extent floor_div(const Extent& a, const Extent& b) {
   }
   if (rest == 0) return whole;
 
-  // A factor on both sides would loosen the bound, being taken as large above and small below.
+  // Cancel common factors. Interval arithmetic would otherwise assume that such a factor is large
+  // in the dividend and small in the divisor, and give a loose bound.
   if (b.terms_.size() == 1) {
     for (const auto& factor : b.terms_[0].factors) {
       const auto has_it = [&](const Extent::Term& term) {
@@ -457,7 +462,8 @@ Extent is_equal(const Extent& a, const Extent& b) { return 1 - is_less(a, b) - i
 
 Extent choose(const Extent& flag, const Extent& if_one, const Extent& if_zero) {
   if (flag.is_constant()) return flag.constant() != 0 ? if_one : if_zero;
-  // Written with min and max as well, the choice keeps the range of its alternatives.
+  // The min and max change no value. They let interval arithmetic see that the result lies within
+  // the range of the two alternatives.
   const Interval x = if_one.range();
   const Interval y = if_zero.range();
   return min_of(max_of(if_zero + flag * (if_one - if_zero), std::min(x.lowest, y.lowest)),

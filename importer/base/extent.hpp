@@ -1,5 +1,7 @@
-// Integers that may be known only at run time: polynomials over bounded symbols, and over
-// quotients, minima and maxima of other such integers.
+// Symbolic integers, for tensor sizes that may be known only at run time.
+//
+// An Extent is a polynomial with integer coefficients, such as `2 * n + floor_div(n, 4) - 1`. Its
+// factors (atoms) are bounded symbols, or the quotient, minimum or maximum of other extents.
 #pragma once
 
 #include <fmt/format.h>
@@ -14,18 +16,20 @@
 
 namespace etch::importer {
 
-// A number that generated code is given, reads from a tensor, or counts. It is checked against its
-// range where it gets its value, so everything else may rely on that range.
+// A run-time integer: an argument of the generated code, an element read from a tensor, or a loop
+// counter. The code checks its range once, where it is set, so everything else may rely on that.
 struct Symbol {
   int id;
   std::string name;
   std::int64_t lowest;
   std::int64_t highest;
-  // Set once, outside any block, so that a later requirement can be checked right there.
+  // It is set once, outside any branch or loop. A requirement found later can then be enforced by
+  // shrinking its range, with no check of its own.
   bool narrowable = false;
-  // Says where a chain or a stream has got to, and is set before anything that it places.
+  // It counts the progress of a chain or a stream (see schedule/). It is always set before the
+  // tensors whose addresses depend on it are computed.
   bool is_position = false;
-  // The length of a stream, which nobody knows. `highest` only keeps the arithmetic finite.
+  // It is the total length of a stream, which is unbounded. `highest` only prevents overflow.
   bool is_endless = false;
 };
 
@@ -34,9 +38,9 @@ struct Interval {
   std::int64_t highest;
 };
 
-// From the value `from` of its one symbol on, an extent is regular: whenever the symbol grows by
-// `period`, the extent grows by as much as it did the time before. So max(n - 10, 0) / 4 is regular
-// from 10 on, with a period of 4.
+// Describes an extent of one symbol that is eventually quasi-linear: once the symbol is at least
+// `from`, adding `period` to it always adds the same amount to the extent. For example, max(n - 10,
+// 0) / 4 has from = 10 and period = 4.
 struct Regularity {
   std::int64_t from = 0;
   std::int64_t period = 1;
@@ -57,27 +61,29 @@ class Extent {
   using Valuation = std::function<std::int64_t(const Symbol&)>;
   [[nodiscard]] std::int64_t evaluate(const Valuation& value_of) const;
 
-  // These three are for an extent with at most one symbol.
+  // `at`, `with_symbol_as` and `regularity` need an extent with at most one symbol.
   [[nodiscard]] std::int64_t at(std::int64_t value) const;
   [[nodiscard]] Extent with_symbol_as(const Extent& value) const;
-  // None if it is not linear in the end, as n * n is not, or if its period is very long.
+  // Empty if the extent never becomes quasi-linear, like n * n, or if its period is very long.
   [[nodiscard]] std::optional<Regularity> regularity() const;
 
   using Naming = std::function<std::string(const Symbol&)>;
-  [[nodiscard]] std::string text() const;  // for people
-  // With these names for the quotient, the minimum, the maximum and `broadcast_extent`.
+  [[nodiscard]] std::string text() const;  // for messages
+  // What `print` calls the quotient, the minimum, the maximum and `broadcast_extent`, in that
+  // order.
   using Notation = std::array<std::string_view, 4>;
   [[nodiscard]] std::string print(const Naming& name_of, const Notation& functions) const;
-  [[nodiscard]] std::string key() const;  // equal for equal forms
+  [[nodiscard]] std::string key() const;  // the same for extents that are `==`
 
-  // Equality of form. `provably_equal` also finds equal values.
+  // Structural equality. `provably_equal` also recognises different formulas with equal values.
   friend bool operator==(const Extent& a, const Extent& b);
 
   friend Extent operator+(const Extent& a, const Extent& b);
   friend Extent operator*(const Extent& a, const Extent& b);
   friend Extent operator-(const Extent& a, const Extent& b) { return a + b * -1; }
 
-  // These have the names that the library's shape rules call. Division by 0 gives 0.
+  // The library's shape rules call these by name, so they work on extents too. Division by 0 gives
+  // 0.
   friend Extent floor_div(const Extent& a, const Extent& b);
   friend Extent min_of(const Extent& a, const Extent& b);
   friend Extent max_of(const Extent& a, const Extent& b);
@@ -103,7 +109,7 @@ class Extent {
   std::vector<Term> terms_;  // in canonical order; none is zero
 };
 
-// True only if it holds for every value of the symbols.
+// True if value >= 0 for all values of its symbols. False may only mean that no proof was found.
 bool provably_non_negative(const Extent& value);
 inline bool provably_at_most(const Extent& a, const Extent& b) {
   if (a.is_constant() && b.is_constant()) return a.constant() <= b.constant();

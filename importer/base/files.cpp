@@ -1,3 +1,4 @@
+// File input and output. `publish` writes into a staging folder, then renames the files into place.
 #include "base/files.hpp"
 
 #include <fcntl.h>
@@ -20,7 +21,8 @@ namespace {
 
 constexpr std::string_view staging_prefix = ".etch-";
 
-// Only a run that holds the folder's lock stages files, so any that are there were left by a kill.
+// Only the process that holds the lock creates staging folders, so any that exist when the lock is
+// taken were left by a process that was killed.
 void remove_staging_folders(const fs::path& folder) {
   const auto is_staged = [](const fs::directory_entry& file) {
     return file.path().filename().string().find_first_not_of("0123456789") == std::string::npos;
@@ -103,7 +105,7 @@ void write_file(const fs::path& path, const Contents& contents) {
 }
 
 LockedFolder::LockedFolder(const fs::path& path) : path_(fs::weakly_canonical(fs::absolute(path))) {
-  // Whoever held the lock may have made the folder, failed, and removed it again.
+  // The previous holder of the lock may have removed the folder while we waited. If so, try again.
   for (struct stat held{}; held.st_nlink == 0;) {
     if (descriptor_ >= 0) close(descriptor_);
     created_.clear();

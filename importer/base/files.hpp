@@ -1,4 +1,4 @@
-// Reading files, and replacing a folder's files all at once or not at all.
+// Reading and writing files, and updating a folder of generated files safely.
 #pragma once
 
 #include <filesystem>
@@ -12,8 +12,8 @@ namespace etch::importer {
 
 namespace fs = std::filesystem;
 
-// What a file holds: text of its own, then pieces that it only refers to. Weights can take hundreds
-// of megabytes, so they are never copied.
+// The contents of a file to be written: `text`, followed by the `borrowed` pieces. Those point into
+// weights, which can take hundreds of megabytes and so are never copied.
 struct Contents {
   std::string text;
   std::vector<std::string_view> borrowed;
@@ -29,15 +29,15 @@ using Files = std::map<std::string, Contents>;
 // FNV-1a in 16 hexadecimal digits. Unlike std::hash, it is the same on every machine.
 std::string checksum(const Contents& contents);
 
-// Refuses the text that Git LFS leaves in the place of a file that it has not fetched.
+// Refuses a Git LFS pointer file, given the start of its contents.
 void refuse_lfs_pointer(std::string_view start);
 
 std::string read_file(const fs::path& path);
 bool has_contents(const fs::path& path, const Contents& contents);
 void write_file(const fs::path& path, const Contents& contents);
 
-// A folder that no other etch writes to while this lives. It is made if need be, and removed again
-// if that was for nothing.
+// Holds an exclusive lock on a folder, so that no other etch process writes to it. A missing folder
+// is created, and is removed again at the end if it is still empty.
 class LockedFolder {
  public:
   explicit LockedFolder(const fs::path& path);
@@ -47,19 +47,23 @@ class LockedFolder {
 
   [[nodiscard]] const fs::path& path() const { return path_; }
 
-  // Files whose contents are already right keep their timestamps, and no other file is touched. A
-  // kill may leave only some replaced. Then the file `keystone` is absent, and those in `journal`
-  // hold what it gives them.
+  // Writes `files` into the folder. Unchanged files keep their timestamps, and other files are left
+  // alone.
+  //
+  // Each file is replaced atomically, but the process may be killed between two of them. To make
+  // that state detectable, the file named `keystone` is removed first and restored last, and the
+  // files in `journal` hold the contents given there until the others are in place.
   void publish(const Files& files, const Files& journal = {},
                const std::string& keystone = {}) const;
 
  private:
   fs::path path_;
-  fs::path created_;  // the highest folder that was made for it
+  fs::path created_;  // the outermost folder that the constructor created
   int descriptor_ = -1;
 };
 
-// A new folder under `parent` that is removed with this object. An interrupt waits for that.
+// A new folder under `parent` that is removed with this object. Signals such as SIGINT are deferred
+// meanwhile, so that it is not left behind.
 class TemporaryFolder {
  public:
   explicit TemporaryFolder(const fs::path& parent = fs::temp_directory_path(),
@@ -75,7 +79,8 @@ class TemporaryFolder {
   fs::path path_;
 };
 
-// The folder with the library's headers and the test harness, found from the program's own place.
+// The installed share/etch folder, which holds the library's headers and the test harness. It is
+// found relative to the running executable.
 fs::path resource_folder();
 
 }  // namespace etch::importer

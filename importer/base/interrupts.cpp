@@ -1,3 +1,4 @@
+// Blocks and restores termination signals through the thread's signal mask.
 #include "base/interrupts.hpp"
 
 #include <initializer_list>

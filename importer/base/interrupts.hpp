@@ -1,4 +1,4 @@
-// Holds back the signals that ask a program to stop, so that it stops with its files in order.
+// Defers the signals that ask a program to stop, so that it can clean up its files first.
 #pragma once
 
 #include <csignal>
@@ -17,7 +17,7 @@ class DeferredInterrupts {
   sigset_t before_{};
 };
 
-// Those signals, but for any that the program was started to ignore, as by nohup.
+// SIGINT, SIGQUIT, SIGTERM and SIGHUP, except any that are being ignored, as under nohup.
 sigset_t interrupts();
 
 }  // namespace etch::importer

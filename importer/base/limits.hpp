@@ -10,12 +10,13 @@ inline constexpr std::int64_t nodes = 250'000;    // once functions are expanded
 inline constexpr int nesting = 32;                // of subgraphs and function calls
 inline constexpr std::int64_t list_items = 4096;  // in a sequence, or parts of a split
 
-// Settling the shapes that a loop carries lowers its body again.
+// How many nodes may be lowered again. A loop's body is lowered repeatedly, until the shapes of its
+// loop-carried values stop changing.
 constexpr std::int64_t repeated_nodes(std::int64_t model_nodes) { return 8'192 + 8 * model_nodes; }
 
-// The elements of all the constants that the importer works out itself. Folding stops at the first
-// figure, and leaves the work to the running model. What has to be a constant may go on to the
-// second.
+// Budgets for the total elements of the constants that the importer computes, given the number that
+// the model stores. Past `folded_elements`, constant folding stops and the work is left to run
+// time. Values that have to be constants may continue up to `made_elements`.
 inline constexpr std::int64_t unstored_elements = std::int64_t{1} << 24;
 constexpr std::int64_t folded_elements(std::int64_t stored) {
   return 2 * unstored_elements + 16 * stored;
@@ -24,9 +25,9 @@ constexpr std::int64_t made_elements(std::int64_t stored) { return 2 * folded_el
 
 inline constexpr std::int64_t memories = 16;  // regions of RAM, or sections of flash
 
-// The steps that one call of a stream takes.
+// The time steps in one call of a streaming model.
 inline constexpr std::int64_t chunk = 1 << 20;
-// A stream is compiled to be right for every length up to this, and to go on in the same way.
+// The timing of a stream is proved for every length up to this, and is periodic beyond it.
 inline constexpr std::int64_t proved_length = 1 << 24;
 
 }  // namespace etch::importer::limits

@@ -1,3 +1,4 @@
+// Redraws the progress line from a background thread.
 #include "base/progress.hpp"
 
 #include <fmt/format.h>

@@ -1,4 +1,4 @@
-// What the stages after lowering are asked for.
+// The options that control rewriting, scheduling and planning.
 #pragma once
 
 #include <cstdint>

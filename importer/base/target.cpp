@@ -1,3 +1,4 @@
+// The table of targets.
 #include "base/target.hpp"
 
 #include "base/error.hpp"

@@ -1,3 +1,4 @@
+// The only file that is compiled with the version number, so a new release rebuilds little.
 #include "base/version.hpp"
 
 namespace etch::importer {

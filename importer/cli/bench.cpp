@@ -22,13 +22,13 @@ void check_has_cycles(const Options& options) {
       options.settings.target.name));
 }
 
-// What is known of a model on one core: from a program that was built here, a board, or both.
+// The measurements of a model on one core: from a program built here, from a board, or both.
 struct Measurements {
   std::optional<Execution> program;
   std::optional<Execution> board;
   std::optional<double> clock;
 
-  // What a call or a layer costs, in each unit that there is.
+  // The cost of the whole call or of one step, in each available unit.
   [[nodiscard]] Json costs(std::optional<std::size_t> step = {}) const {
     const auto cost = [&](const Execution& each) {
       return step ? each.step_costs[*step] : each.cost;
@@ -70,7 +70,7 @@ Measurements measure(const Compilation& compilation, const Options& options) {
   Measurements found{{}, measure_on_board(model, calls, options.tools), options.clock};
   ToolOptions emulated = options.tools;
   emulated.board = nullptr;
-  // The board's figures are worth having on a machine with no cross compiler or no QEMU.
+  // Still report the board's figures if there is no cross compiler or QEMU for an estimate.
   try {
     if (find_compiler(options.settings, emulated).counts_instructions)
       found.program = execute(model, calls, emulated);
@@ -117,7 +117,7 @@ Json report_on(const Options& options) {
   return report;
 }
 
-// Those of the units of time, and then of `more`, that any of the reports has.
+// The units of time, and then the keys in `more`, that at least one report has.
 std::vector<std::string> columns_of(const Json& reports, std::vector<std::string> more = {}) {
   more.insert(more.begin(),
               {"measured_cycles", "instructions", "nanoseconds", "cycles", "microseconds"});
@@ -161,7 +161,7 @@ void print_cores(const Json& reports) {
 int bench_command(const Options& given) {
   Options options = given;
   options.emit.probes = true;
-  // In a table, a core with no estimate of cycles has a gap.
+  // When cores are compared, one with no cycle estimate just leaves a gap in the table.
   if (given.targets.size() == 1) check_has_cycles(options);
   Json reports = Json::array();
   for (const Target& target : given.targets) {

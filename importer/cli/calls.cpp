@@ -1,3 +1,4 @@
+// Unstacks input files into calls, and stacks the calls' outputs again.
 #include "cli/calls.hpp"
 
 #include <algorithm>

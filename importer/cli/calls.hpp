@@ -1,4 +1,5 @@
-// Successive calls of a model that has a state, which files hold stacked along a new first axis.
+// Runs a stateful model over several calls. An input file with one more axis than its input holds a
+// value for each call, stacked along the first axis.
 #pragma once
 
 #include "cli/compilation.hpp"

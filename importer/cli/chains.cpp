@@ -1,3 +1,4 @@
+// Adds up each chain's rings and weights from the steps of a plan.
 #include "cli/chains.hpp"
 
 #include <set>
@@ -18,7 +19,6 @@ std::string ChainSummary::text() const {
 std::vector<ChainSummary> summarise_chains(const Graph& graph, const Plan& plan) {
   std::vector<ChainSummary> chains;
   std::set<int> rings;
-  // The graph only tells why a layer is in float, which a chain does not say.
   const std::vector<LayerSummary> layers = summarise_layers(graph, plan);
   auto layer = layers.begin();
   for (std::size_t index = 0, depth = 0; index < plan.steps.size(); ++index) {

@@ -8,8 +8,8 @@ namespace etch::importer {
 struct ChainSummary {
   std::vector<std::string> layers;
   std::int64_t ring_bytes = 0;
-  std::int64_t spared_bytes = 0;  // of the largest tensor that it never holds whole
-  std::int64_t weight_bytes = 0;  // that it reads again for every block of rows
+  std::int64_t spared_bytes = 0;  // the largest tensor that it avoids holding whole
+  std::int64_t weight_bytes = 0;  // reread for every block of rows
 
   [[nodiscard]] std::string text() const;
 };

@@ -27,7 +27,7 @@ struct Options {
   bool depfile = false;            // compile
   bool only_used_headers = false;  // compile
   bool probe = false;              // compile
-  std::string title;               // what the name was made from, unless --name gave that very name
+  std::string title;  // the text that the name was derived from; empty if --name was used as is
   std::string package;
   fs::path data;  // verify
   double tolerance = 1e-3;

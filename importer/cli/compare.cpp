@@ -1,3 +1,4 @@
+// Compares tensors element by element, and finds the largest error.
 #include "cli/compare.hpp"
 
 #include <cmath>
@@ -25,7 +26,8 @@ double typical_magnitude(const std::vector<double>& values) {
   }
   if (sizes.empty()) return 0;
   std::ranges::sort(sizes);
-  // Where nearly every value is masked, the few others end at a gap instead.
+  // If nearly every value is a mask, use the last value before a large gap instead of the
+  // percentile.
   const auto gap = std::ranges::adjacent_find(
       sizes, [](double size, double next) { return next >= 1e4 && next > 1e3 * size; });
   const double limit = std::max(

@@ -14,12 +14,12 @@ struct Comparison {
   double expected = 0;
 };
 
-// `step` is what one of `--steps` stands for in this tensor, or 0 if nothing.
+// `step` is the size of one quantisation step, which --steps multiplies; 0 if there is none.
 Comparison compare(const Constant& got, const Constant& expected, double step,
                    const Options& options);
 
-// The mean magnitude. Masks such as -1e9 are left out, since they would excuse any error: they are
-// the values from 1e4 up that are a thousand times the smallest tenth.
+// The mean magnitude, without mask values such as -1e9, which would excuse any error. A value
+// counts as a mask if it is at least 1e4, and 1000 times the 10th percentile.
 double typical_magnitude(const std::vector<double>& values);
 
 }  // namespace etch::importer

@@ -1,3 +1,4 @@
+// The compiler's pipeline, and the matching of files on the command line to a model's inputs.
 #include "cli/compilation.hpp"
 
 #include <algorithm>
@@ -18,7 +19,7 @@ namespace etch::importer {
 
 namespace {
 
-// A shell expands input_*.npy to 0, 1, 10, 11, 2.
+// Restores numeric order after a shell has expanded input_*.npy as 0, 1, 10, 11, 2.
 void undo_shell_order(std::vector<Request::Sample>& samples) {
   const auto stem = [](const Request::Sample& sample) {
     const std::string name = fs::path(sample.file).replace_extension().string();

@@ -1,4 +1,4 @@
-// A model on its way through the importer's stages.
+// Runs the importer's stages in order, from lowering to planning, and holds their results.
 #pragma once
 
 #include "cli/commands.hpp"
@@ -12,7 +12,7 @@ struct Compilation {
   Imported imported;
   Plan plan;
   std::vector<StreamedLayer> streamed_layers;
-  std::optional<Interface> interface;  // there once the model is planned
+  std::optional<Interface> interface;  // set once the model is planned
 
   std::string graph_text;  // at the stage that the options ask for
 

@@ -1,4 +1,4 @@
-// etch compile: C++ source.
+// etch compile: writes the generated source, or a package of it, to a folder.
 #include <ranges>
 
 #include "base/error.hpp"
@@ -42,7 +42,7 @@ std::vector<Addition> checks_for(const Interface& model, const Options& options,
   return checks;
 }
 
-// A manifest has a fixed name and describes one model.
+// A package's manifest has a fixed name, so a folder can hold only one package.
 void refuse_other_models(const OutputFolder& folder, const Options& options) {
   for (const std::string& other : folder.models()) {
     if (other == options.emit.name) continue;
@@ -98,7 +98,7 @@ int compile_command(const Options& given) {
   if (options.depfile)
     files[name + ".d"] = emit_make_rule(depfile, further_sources(options, external));
   folder.write(name, options.title, std::move(files));
-  // Unchanged sources keep their times, so this file's tells a build system that they are fresh.
+  // Unchanged sources keep their timestamps, so touch this file to show that the command has run.
   if (options.depfile) fs::last_write_time(depfile, fs::file_time_type::clock::now());
   return 0;
 }

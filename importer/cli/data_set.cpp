@@ -1,3 +1,4 @@
+// Decides which tensor each file of test data belongs to, by its name or else by its number.
 #include "cli/data_set.hpp"
 
 #include <algorithm>
@@ -23,8 +24,9 @@ Names without(Names names, const Range& removed) {
   return names;
 }
 
-// The files `stem`_0, `stem`_1 and so on, by tensor. One that has a tensor's name inside is that
-// tensor's. The others are numbered over the first of `numberings` that has as many tensors.
+// Reads the files STEM_0, STEM_1 and so on, by tensor name. A file that has a name inside goes to
+// that tensor. The others go by position in the first of `numberings` whose length is the number of
+// files.
 Samples numbered_files(const fs::path& folder, std::string_view stem,
                        const std::vector<Names>& numberings, const std::set<std::string>& tensors) {
   std::vector<Request::Sample> files;
@@ -95,7 +97,8 @@ DataSet::DataSet(fs::path folder, const source::Model& model, Request request)
 
   const Names& asked = request_.outputs.empty() ? outputs : request_.outputs;
   std::vector<Names> numberings{asked, without(asked, std::views::values(request_.states))};
-  // Data for the whole model has nothing for a tensor inside it.
+  // If only the model's own outputs are asked for, the files may be numbered as for the whole
+  // model.
   if (without(asked, outputs).empty()) numberings.insert(numberings.begin(), outputs);
   outputs_ = numbered_files(folder_, "output", numberings, tensors);
 
@@ -111,7 +114,7 @@ DataSet::DataSet(fs::path folder, const source::Model& model, Request request)
     if (request_.states.contains(name)) {
       const auto initial = static_cast<double>(
           scales.contains(name) && scales.at(name) ? scales.at(name)->zero_point : 0);
-      if (std::ranges::count(sample.data.doubles(), initial) == sample.data.count()) {
+      if (sample.data.is_all(initial)) {
         request_.shapes.try_emplace(name, sample.data.shape());
         continue;
       }

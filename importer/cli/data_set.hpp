@@ -14,8 +14,8 @@ class DataSet {
  public:
   DataSet(fs::path folder, const source::Model& model, Request request);
 
-  // With the inputs as samples. A state that the files start elsewhere than at its initial value is
-  // an ordinary input and output.
+  // The request, with the input files as its samples. If a file gives a state a value other than
+  // its initial one, that state becomes an ordinary input and output.
   [[nodiscard]] const Request& request() const { return request_; }
   // Refuses if there is no file for it.
   [[nodiscard]] const Constant& expected(const std::string& output) const;

@@ -1,3 +1,4 @@
+// Lists what occupies a model's RAM and flash, and words the errors for exceeded budgets.
 #include "cli/footprint.hpp"
 
 #include <algorithm>
@@ -11,7 +12,7 @@ namespace {
 
 constexpr std::size_t most_listed = 8;
 
-// The steps during which a buffer takes room of its own: not those in which it replaces another.
+// The steps during which a buffer needs memory of its own, after any that it overwrites is dead.
 std::pair<int, int> own_steps(const Plan& plan, const Buffer& buffer) {
   return {
       std::max(buffer.overwrites >= 0 ? plan.buffers[buffer.overwrites].last + 1 : buffer.first, 0),

@@ -213,7 +213,7 @@ int inspect_command(const Options& options) {
   std::string fault;
   try {
     compilation.run(std::move(model), request, options);
-    // What a language cannot express is known only to its printer.
+    // Only the printer finds out what its language cannot express, so run it for its errors.
     emit(*compilation.interface);
   } catch (const Refusal& refusal) {
     fault = refusal.what();

@@ -1,3 +1,5 @@
+// Runs each self-test case on the host, and widens its outputs into the ranges that a board may
+// give.
 #include "cli/known_calls.hpp"
 
 #include <algorithm>
@@ -20,8 +22,8 @@ bool computes_in_floats(const Graph& graph) {
   });
 }
 
-// Floats differ a little from core to core, and so a quantised output that is made from floats may
-// be a step off. Everything else is the same bit for bit.
+// The accepted range for an output. Floats differ slightly between cores, so they get a tolerance,
+// and a quantised output computed from floats may be one step off. Anything else has to be exact.
 KnownCall::Range range_around(const Constant& answer, const Port& port, const Graph& graph,
                               double tolerance) {
   const bool is_float = is_floating(answer.type()) && !is_storage_type(answer.type());

@@ -1,4 +1,4 @@
-// Finds the host's answers to the inputs of `compile --self-test`.
+// Computes, on the host, the expected outputs for the inputs of `compile --self-test`.
 #pragma once
 
 #include "cli/compilation.hpp"
@@ -9,7 +9,7 @@ namespace etch::importer {
 // The options' files, divided into cases: a .npz file, or else one file for each input.
 std::vector<std::vector<std::string>> cases_in(const Options& options, const source::Model& model);
 
-// The request for which a case's files are compiled, since they may fix dimensions.
+// The request with a case's files as samples, since their shapes may fix dimensions.
 Request request_for_case(Options options, const std::vector<std::string>& files,
                          const source::Model& model);
 

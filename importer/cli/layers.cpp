@@ -1,3 +1,4 @@
+// Summarises the steps of a plan that write something, which reports call layers.
 #include "cli/layers.hpp"
 
 #include "graph/quantised.hpp"

@@ -8,7 +8,7 @@ namespace etch::importer {
 struct LayerSummary {
   std::size_t step;
   std::string name;  // as in the generated code
-  std::string node;  // the ONNX node that it is known by
+  std::string node;  // its main ONNX node
   std::string operation;
   std::vector<std::string> nodes;
   std::string tensor;  // its result's name

@@ -180,7 +180,7 @@ void add_schedule_options(CLI::App& app, Options& options) {
       ->needs(stream);
 }
 
-// Answers for build systems, which like --version need no verb.
+// Queries for build systems. Like --version, they need no verb.
 void add_queries(CLI::App& app) {
   const auto answer = [](const std::string& text) { throw CLI::CallForVersion(text, 0); };
   app.add_flag_callback(
@@ -403,7 +403,8 @@ struct CommandLine {
         with_board(with_tools(add_verb("prepare", "Build a model for another program to call",
                                        "model.onnx -o built", prepare_command))));
 
-    // Only `prepare` tells of this one, so it is in no group of the help.
+    // An internal verb, whose command line `prepare` prints. The empty group hides it from the
+    // help.
     CLI::App& relay = with_board(*add_verb("relay", "", "", relay_command).group(""));
     relay.get_option("--port")->required();
     relay.get_option("--timeout")->required();
@@ -438,7 +439,7 @@ struct CommandLine {
       throw UsageError("only bench takes more than one --target, and not with --port");
     if (!board.port.empty()) connect(command);
     if (cores.empty()) cores = {"host"};
-    // The cores of Arduino's own boards have GCC 7 and C++14.
+    // Default to C, since Arduino's own cores have only GCC 7 and C++14.
     if (options.package == "arduino" && app.get_subcommands().front()->count("--language") == 0)
       options.settings.language = Language::c;
     if (options.settings.language == Language::c) backend = "portable";
@@ -453,7 +454,7 @@ struct CommandLine {
     }
     options.settings.target = options.targets.front();
     options.settings.saves_flash = options.max_flash.has_value();
-    // An input can be overwritten only where the plan has put it.
+    // An input can be overwritten only if it is in the arena.
     options.settings.io_in_arena |= options.settings.reuse_inputs;
     options.emit.always_assembly = options.depfile && !options.emit.weights_as_arrays;
     const auto verb = verbs.at(app.get_subcommands().front());

@@ -1,3 +1,4 @@
+// Lays the network out on a grid, and draws it as SVG.
 #include "cli/network_picture.hpp"
 
 #include <algorithm>
@@ -34,7 +35,7 @@ std::vector<Box> boxes_of(const Compilation& compilation, const std::vector<Laye
   const Plan& plan = compilation.plan;
   const Graph& graph = compilation.imported.graph;
   std::vector<Box> boxes;
-  // By buffer. A concatenation has several.
+  // The boxes that write each buffer. A concatenation has several.
   std::map<int, std::set<std::size_t>> writers;
   const auto buffer_of = [&](const Port& port) { return plan[plan.owner(port.value)].buffer; };
   for (const Port& input : graph.inputs) {
@@ -55,7 +56,7 @@ std::vector<Box> boxes_of(const Compilation& compilation, const std::vector<Laye
   return boxes;
 }
 
-// Each box takes the first free column from that of the source just above it.
+// Each box takes the first free column at or after that of its lowest source.
 void arrange(std::vector<Box>& boxes) {
   std::set<std::pair<int, int>> taken;
   for (Box& box : boxes) {

@@ -1,3 +1,4 @@
+// Writes the HTML report: the network, a chart of the arena over time, and tables.
 #include "cli/page.hpp"
 
 #include <algorithm>

@@ -23,7 +23,7 @@ Json build(const Interface& model, const Options& options) {
   return {{"file", file}, {"emulator", tools.emulator}};
 }
 
-// Gives the words with which the etch command serves the board as an emulator would.
+// Returns the arguments of an `etch relay` command, which makes the board look like an emulator.
 Json relay(const Interface& model, Board& board) {
   const Identity identity = identity_of(model);
   const BoardOptions& line = board.options();

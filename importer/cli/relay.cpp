@@ -1,5 +1,6 @@
-// etch relay: stands between the Python package and a board. To Python it is like an emulator, with
-// requests on standard input and replies on standard output, and it deals with the serial line.
+// etch relay: connects the Python package to a board. It reads requests from standard input and
+// writes replies to standard output, as an emulator would, and handles the serial line's errors
+// itself.
 #include <iostream>
 
 #include "cli/commands.hpp"

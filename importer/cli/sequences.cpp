@@ -1,3 +1,4 @@
+// Cuts sequences into chunks, and joins the output chunks again with the stream's delay removed.
 #include "cli/sequences.hpp"
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 namespace etch::importer {
 namespace {
 
-// Copies the steps that both have, with the target's step 0 at the source's step `first`.
+// Copies the steps where the two overlap, if step 0 of `to` is step `first` of `from`.
 void copy_steps(Constant& to, const Constant& from, int axis, std::int64_t first) {
   const std::int64_t lines = checked_count({to.shape().begin(), to.shape().begin() + axis});
   const std::int64_t step =

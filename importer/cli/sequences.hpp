@@ -1,4 +1,4 @@
-// Whole sequences through a model that takes a chunk at a time.
+// Runs whole sequences through a streaming model, a chunk at a time.
 #pragma once
 
 #include "runner/execute.hpp"

@@ -1,3 +1,4 @@
+// Notes to the user, and the formatting of text and numbers for the terminal.
 #include "cli/text.hpp"
 
 #include <fmt/format.h>

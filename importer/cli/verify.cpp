@@ -1,6 +1,5 @@
 // etch verify: run on ONNX test data, and compare with the expected outputs or another back end.
 #include <algorithm>
-#include <cmath>
 #include <ranges>
 
 #include "cli/calls.hpp"
@@ -42,7 +41,8 @@ struct Trial {
     return compilation.imported.graph.outputs[output].name;
   }
 
-  // What a step of that output is: its scale if it is dequantised, or 1 if it is a stored value.
+  // One quantisation step of that output: its scale if it was dequantised, 1 if it is quantised, or
+  // 0.
   [[nodiscard]] double step(std::size_t output) const {
     const DType type = outputs[output].type();
     if (is_floating(type))

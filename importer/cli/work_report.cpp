@@ -1,3 +1,4 @@
+// Prints the cost model's amounts of work as JSON.
 #include "cli/work_report.hpp"
 
 #include <nlohmann/json.hpp>

@@ -1,4 +1,4 @@
-// `inspect --graph cost`: the quantities that the estimates are made of. `./dev fit` reads them.
+// `inspect --graph cost`: the amounts of work behind the cost estimates, which `./dev fit` reads.
 #pragma once
 
 #include "plan/plan.hpp"

@@ -76,7 +76,7 @@ ConvolutionCycles::ConvolutionCycles(const Node& node)
   const index_t filters = matrices.count * matrices.columns;
   const double pixels = real(geometry.lines() * geometry.output[2]);
   const double depth = real(matrices.depth());
-  const bool is_planar = geometry.channels == 1 || lies_planar(node.inputs[0]);
+  const bool is_planar = geometry.channels == 1 || will_be_planar(node.inputs[0]);
 
   // A tile that is one vector wide has too few accumulators to hide the latency of an FMA.
   const double vectors = real(ceil_div(matrices.columns, lanes));

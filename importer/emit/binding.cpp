@@ -1,3 +1,5 @@
+// Generates the glue between a model and the harness: storage for its tensors, and a function that
+// calls it.
 #include "emit/binding.hpp"
 
 #include "base/error.hpp"
@@ -25,7 +27,7 @@ constexpr std::string_view preamble = R"(#include <string.h>
 #endif
 )";
 
-// Delivers the rows of an image that is whole in memory.
+// A row callback for --by-rows, which reads from an image that is whole in memory.
 std::string row_server(const Interface::Tensor& image) {
   const Integers shape = image.value->static_shape();
   const int axis = image.port->row_axis;
@@ -46,7 +48,8 @@ static int probe_serve_row(void* image, ptrdiff_t row, void* pixels) {{
                      checked_count(shape) / planes / shape[axis]);
 }
 
-// For tests. The watchdog has to be fed after each layer that multiplies and is sure to run.
+// The fewest yields that a call must make, which the harness checks: one for each layer that
+// multiplies and is outside any branch or loop.
 std::int64_t least_yields(const Interface& model) {
   std::int64_t layers = 0;
   int depth = 0;
@@ -64,7 +67,8 @@ std::vector<Region> regions_of(const Interface& model) {
   return {Region{{}, 0, model.plan.arena_bytes}};
 }
 
-// Its text follows definitions of `probe_regions`, and of `probe_weights` if there is such a file.
+// The generated text expects `probe_regions` to be defined already, and `probe_weights` too if the
+// model has a weights file.
 class Binding {
  public:
   Binding(const Interface& model, std::string_view on_yield, std::string_view workers)
@@ -195,7 +199,7 @@ static inline etch_result probe_call_model(const int64_t* arguments, int64_t* ex
   std::string storage_;
   std::string definitions_;
   std::string cases_;
-  std::string before_;  // the call
+  std::string before_;  // code that precedes the call
   std::vector<std::string> arguments_;
   std::string after_;
   int tensor_count_ = 0;

@@ -1,3 +1,5 @@
+// Prints the steps of a plan as C++. A long model is split into several functions ("parts"), which
+// share their arguments and run-time sizes through a `Frame` struct.
 #include "emit/body.hpp"
 
 #include <algorithm>
@@ -56,7 +58,7 @@ class Body final : public Dialect {
   }
 
  private:
-  // Whether the step changes a size with which a view of this part has been declared.
+  // Whether the step changes a size that a view already declared in this function depends on.
   [[nodiscard]] bool outdates_views(const Step& step) const {
     const std::vector<Symbol*> changed = step.root().operation->defines();
     return !changed.empty() && std::ranges::any_of(declared_, [&](const Value* value) {
@@ -154,8 +156,7 @@ class Body final : public Dialect {
     if (variable == nullptr) return step_->name;
     if (variable->is_ring()) return step_->name + "_rows";
     if (value == model_.graph.counters) return "counters";
-    // With a file of weights the code is the same for every export, whatever that calls its
-    // tensors.
+    // With a weights file, the code must not depend on tensor names, which differ between exports.
     if (variable->is_kept())
       return "kept_" + (model_.has_weights_file() ? step_->name : shortened(value->name, 16));
     if (writers_[value] == 1) return step_->name;
@@ -183,7 +184,7 @@ class Body final : public Dialect {
     return entry->second;
   }
 
-  // `reader` tells what a constant is to be called.
+  // The C++ for a value. A constant is named after the role that it has in `reader`.
   std::string text_of(const Value* value, const Node* reader = nullptr) {
     if (plan_[value].destination != nullptr) return text_of(plan_[value].destination);
     if (value->producer == nullptr) {
@@ -280,7 +281,7 @@ class Body final : public Dialect {
                        expression, needs_scratch ? ", " + scratch_of(step) : "");
   }
 
-  // A copy into the very memory that it reads.
+  // Whether the step is a copy whose source and destination were given the same memory.
   [[nodiscard]] bool does_nothing(const Step& step) const {
     const bool copies = step.root().as<Store>() != nullptr || step.root().as<Copy>() != nullptr;
     return copies && step.nodes.size() == 1 && step.reads.size() == 1 &&
@@ -288,7 +289,7 @@ class Body final : public Dialect {
            plan_.buffers[step.writes[0]].overwrites == step.reads[0].buffer;
   }
 
-  // One line. `etch inspect` lists all of a layer's nodes.
+  // The one-line comment above a step. `etch inspect` has the full list of its ONNX nodes.
   static std::string comment_on(const Step& step) {
     if (step.name.empty()) return {};
     std::string text = fmt::format("// {}: {}", step.name, shortened(step.operations(), 40));
@@ -350,20 +351,21 @@ class Body final : public Dialect {
   Identifiers identifiers_;
   std::unordered_map<const Value*, std::string> names_;
   std::unordered_map<const Value*, int> writers_;  // how many steps write each buffer's value
-  std::string frame_;  // what comes before the name of one of `run`'s parameters
+  std::string frame_;  // the prefix of `run`'s parameters: "frame." or nothing
 
-  const Step* step_ = nullptr;                  // that is being written
-  std::map<std::string, std::string> defined_;  // the names of functions, by their definitions
+  const Step* step_ = nullptr;  // the step that is being printed
+  // the struct name of each Composite, by its definition
+  std::map<std::string, std::string> defined_;
   std::string functions_;
   std::string parts_;
   std::string entry_;  // the body of the function that the caller calls
-  int depth_ = 0;      // of the blocks that are open in it
+  int depth_ = 0;      // the number of open blocks in `entry_`
   bool has_saved_ = false;
 
   std::string part_;
   std::vector<const Step*> part_steps_;
   std::set<const Value*> declared_;
-  std::string declarations_;  // those that the statement at hand needs
+  std::string declarations_;  // the views to declare before the current statement
 };
 
 }  // namespace

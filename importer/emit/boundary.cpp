@@ -1,6 +1,5 @@
+// Prints argument checks, copies in and out, yields and rollback, in C or C++.
 #include "emit/boundary.hpp"
-
-#include <algorithm>
 
 #include "base/error.hpp"
 #include "emit/lay_out.hpp"
@@ -38,7 +37,8 @@ std::string Dialect::moved(const Move& move) const {
   return comma_separated({start_of(move.to), start_of(move.from), bytes_of(move.from)});
 }
 
-// C has no list that could be written in the call, so there the table is declared first.
+// Prints a check over a table of rows. C has no initialiser list to pass, so there the table is
+// declared first.
 std::string Dialect::stop_if_any(std::string_view function, std::string_view row_type,
                                  const std::vector<std::string>& rows, std::string_view further,
                                  const EntryCheck& check) const {
@@ -99,7 +99,7 @@ std::string Dialect::spell_boundary(const Step& step) const {
   if (const auto* save = node.as<Save>())
     return call("move_bytes", {moved({{Span::Kind::buffer, node.output()}, save->original})}) + ';';
   if (node.as<Yield>() != nullptr) {
-    // A yield follows the layer whose name it reports.
+    // A cancelled call reports the layer just before the yield.
     return stop_if(fmt::format("{0}.call({0}.self) != 0", argument("yield")), status::cancelled,
                    (&step - 1)->name);
   }
@@ -139,7 +139,7 @@ std::string Dialect::stream_functions() const {
   std::string text = define("run", Counts::none, "", chunk, "0") +
                      define("flush", Counts::steps, "", "steps", "0");
   if (model_.settings.max_chunk == 0) return text;
-  // A count of -1 is out of range, and so is reported.
+  // If `steps` is not a multiple of the chunk, pass -1, which the range check then reports.
   return text + define("run_steps", Counts::steps,
                        fmt::format("  if (steps == 0) return {};\n",
                                    is_c() ? "etch_outcome(ETCH_OK, \"\")" : "{}"),

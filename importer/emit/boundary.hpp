@@ -1,5 +1,5 @@
-// Spells the steps of plan/boundary.hpp, and the functions through which a stream is called. C and
-// C++ differ there only in a few words, which a `Dialect` supplies.
+// Prints the boundary steps of plan/boundary.hpp, and a stream's entry points. C and C++ differ
+// there only in a few words, which a subclass of `Dialect` supplies.
 #pragma once
 
 #include "emit/interface.hpp"
@@ -14,13 +14,13 @@ class Dialect {
   Dialect& operator=(const Dialect&) = delete;
   virtual ~Dialect() = default;
 
-  // Whole lines. Those of an `Undo` are the body of a function that has the frame.
+  // Returns whole lines. For an `Undo` they are the body of a function that takes the frame.
   [[nodiscard]] std::string spell_boundary(const Step& step) const;
   // `run`, `flush` and `run_steps`, each of which calls the function `advance`.
   [[nodiscard]] std::string stream_functions() const;
 
  protected:
-  // What the code calls one of the arguments of the call.
+  // The expression for one of the call's arguments.
   [[nodiscard]] virtual std::string argument(std::string_view name) const = 0;
   [[nodiscard]] virtual std::string size(const Extent& extent) const = 0;
   [[nodiscard]] virtual std::string byte_count(const Extent& bytes) const = 0;

@@ -1,4 +1,4 @@
-// What a generated folder gives to build systems.
+// Generates the CMake files and the Make dependency rule for a generated folder.
 #include "base/error.hpp"
 #include "emit/emit.hpp"
 #include "emit/levels.hpp"
@@ -50,7 +50,7 @@ include({}.cmake)
 
 std::string emit_make_rule(const fs::path& target, const std::set<fs::path>& prerequisites) {
   std::string rule = escaped_for_make(target) + ':';
-  std::string empty_rules;  // so that a file that has gone does not stop the build
+  std::string empty_rules;  // so that make does not fail when a prerequisite is deleted
   for (const fs::path& path : prerequisites) {
     rule += ' ' + escaped_for_make(path);
     empty_rules += escaped_for_make(path) + ":\n";

@@ -1,4 +1,4 @@
-// What the generated headers say about each input and output.
+// Generates the constants that describe each input and output in the model's headers.
 #include "base/error.hpp"
 #include "emit/emit.hpp"
 
@@ -28,7 +28,7 @@ std::string extents_of(const Value& value) {
   return fmt::format("{{{}}}", fmt::join(bounds_of(value.declared()), ", "));
 }
 
-// The names that an output's indices stand for, as literals. Most outputs have none.
+// The class labels of a classifier's output, as string literals. Most outputs have none.
 std::vector<std::string> labels_of(const Interface& model, const Interface::Tensor& tensor) {
   std::vector<std::string> literals;
   const auto found = model.graph.labels.find(tensor.name);

@@ -1,6 +1,5 @@
+// Prints a custom operator's call, with its ONNX attributes as the members of a struct.
 #include "emit/custom.hpp"
-
-#include <algorithm>
 
 #include "base/error.hpp"
 #include "emit/names.hpp"

@@ -1,4 +1,4 @@
-// Calls of the user's own functions, and the headers that they are in.
+// Generates the calls of custom operators, which are functions in the user's own headers.
 #pragma once
 
 #include "base/files.hpp"
@@ -9,13 +9,13 @@
 namespace etch::importer {
 
 std::string spell_custom(const Custom& custom, const Node& node, const Operands& operands);
-// The members of the struct that the function is given.
+// The members of the `attributes` struct that is passed to the function.
 std::string attribute_members(const Custom& custom);
 
-// Code to follow the headers. It does not compile if a function asks for more scratch than it gets.
+// static_asserts, to follow the #includes, that no function needs more scratch than was reserved.
 std::string custom_scratch_checks(const Graph& graph);
 
-// Copies, so that the generated folder stays whole.
+// Copies of the user's headers, so that the generated folder is self-contained.
 Files custom_headers(const Interface& model);
 
 }  // namespace etch::importer

@@ -1,3 +1,4 @@
+// Puts a model's generated files together from their parts.
 #include "emit/emit.hpp"
 
 #include "base/error.hpp"
@@ -12,8 +13,9 @@ namespace etch::importer {
 
 namespace {
 
-// A core's back end gives way to the portable one where the compiler lacks its instructions. That
-// is what a desktop build wants, but in firmware it is a wrong flag that costs much speed.
+// If the compiler's flags lack a back end's instructions, the library falls back on portable
+// kernels. That is right for a desktop build, but in firmware it is a costly mistake, so warn about
+// it.
 std::string back_end_check(const Target& target) {
   if (target.backend->macro == nullptr) return {};
   return fmt::format(R"(#if !ETCH_HOSTED && !defined({})

@@ -1,4 +1,4 @@
-// Writes a planned graph as C++.
+// The entry point of code generation: turns a planned graph into C++ or C source files.
 #pragma once
 
 #include "base/files.hpp"
@@ -7,7 +7,7 @@
 
 namespace etch::importer {
 
-// The model's own files, which refer to the graph's constants.
+// The model's own files. They point into the graph's constants, so the graph has to outlive them.
 Files emit(const Interface& model);
 // The CMakeLists.txt of a folder with these models in it.
 std::string emit_cmake_lists(const std::set<std::string>& models);

@@ -1,10 +1,10 @@
-// The operations that are expressions of the library.
+// Prints operations as the library's expressions, such as `etch::relu(x + bias)`.
 #include <algorithm>
 
 #include "emit/operations.hpp"
 #include "emit/spelling.hpp"
+#include "graph/requantisation.hpp"
 #include "graph/statements.hpp"
-#include "graph/terms.hpp"
 #include "graph/views.hpp"
 
 namespace etch::importer {
@@ -128,7 +128,7 @@ class Expression {
   [[nodiscard]] std::string of(const Slice& view) const {
     const Extent& count = node_.output()->shape[view.axis];
     if (view.wraps) {
-      // A whole turn of the ring changes nothing.
+      // The position is taken modulo the ring's size, so drop a whole turn to simplify the formula.
       const Extent& turn = node_.inputs[0]->shape[view.axis];
       return fmt::format("etch::ring_slice<{}, {}>({}, {})", view.axis, count, in_[0],
                          size(view.start - (provably_at_most(turn, view.start) ? turn : 0)));
@@ -227,7 +227,7 @@ std::string spell(const Node& node, const Operands& operands) {
 }
 
 bool takes_literals(const Node& node) {
-  // An element-wise expression takes its type from an operand that is not one.
+  // A literal takes its type from the other operands, so at least one must be a tensor.
   if (node.operation->role() == Role::elementwise) {
     return std::ranges::any_of(node.inputs, [](const Value* input) {
       return input->producer != nullptr || input->rank() > 0;

@@ -1,3 +1,4 @@
+// Computes a fingerprint by describing the model as canonical text, and hashing that.
 #include "emit/fingerprint.hpp"
 
 #include "base/error.hpp"
@@ -8,10 +9,10 @@
 namespace etch::importer {
 namespace {
 
-// A type's name does not say in which order its elements are packed, nor how a table or a
-// requantisation multiplier is encoded. So each format has a checksum here, of the bytes that some
-// sample layers become. tests/integration/test_fingerprint.py fails when one is out of date, and
-// prints the new one. It goes into the fingerprint of the models whose code has the word beside it.
+// The name of a packed type does not say how its bytes are arranged, and that can change between
+// releases. So each format has a checksum here, of the bytes that some sample layers pack to. A
+// checksum goes into the fingerprint of any model whose code contains the text beside it.
+// tests/integration/test_fingerprint.py fails when one is out of date, and prints the new value.
 constexpr std::pair<std::string_view, std::uint32_t> formats[] = {
     {"_trees", 0x99578873},
     {"arm_dsp_packing", 0xf93372c8},
@@ -50,8 +51,8 @@ std::string without_messages(std::string_view code) {
   return rest;
 }
 
-// A model as text, in which values and sizes are numbered in the order of their first use. Each
-// node is spelt as in the generated code, so no number that the code holds can be missed.
+// A canonical text of the model, with values and sizes numbered in order of first use. Each node is
+// printed as in the generated code, so that every number built into that code is covered.
 class Description {
  public:
   Description(const Interface& model, const FileLayout& file) : model_(model), file_(file) {}
@@ -107,7 +108,7 @@ class Description {
     }
     const std::string code =
         role == Role::variable ? node.operation->name(node) : spell(node, operands);
-    // A view that only gives bytes another scale comes and goes with the scales.
+    // Skip a Reinterpret, which generates no code. Whether there is one depends on the scales.
     if (role == Role::view && code == operands.inputs[0]) {
       names_[node.output()] = code;
       return {};
@@ -118,7 +119,7 @@ class Description {
       text += fmt::format(" -> {} {}", reference(output), type_of(output));
     if (const auto offsets = file_.numbers.find(&node); offsets != file_.numbers.end())
       text += fmt::format(" with numbers at {}", offsets->second);
-    // Only the user knows what a function of theirs makes of its strings and its weights.
+    // A custom function may interpret its attributes and weights in any way, so hash its code too.
     if (const Custom* custom = node.as<Custom>()) text += attribute_members(*custom) + custom->code;
     return text + '\n';
   }

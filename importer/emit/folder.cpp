@@ -1,3 +1,4 @@
+// Reads and writes manifests, and updates a generated folder without touching the user's files.
 #include "emit/folder.hpp"
 
 #include <algorithm>
@@ -104,7 +105,7 @@ void OutputFolder::remove_stale(const std::string& model, const Files& current) 
       return other.first != model && other.second.lists(file);
     });
     if (current.contains(file) || shared || !may_replace(file)) continue;
-    // The folders above it go too, up to the first that is not empty.
+    // Also remove the parent folders that this leaves empty.
     std::error_code not_empty;
     for (fs::path next = file;
          !next.empty() && !fs::is_symlink(path_ / next) && fs::remove(path_ / next, not_empty);) {

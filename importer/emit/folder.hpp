@@ -17,14 +17,15 @@ class OutputFolder {
   [[nodiscard]] std::set<std::string> models() const;
   // Whether `file` is absent, or is just as etch wrote it.
   [[nodiscard]] bool may_replace(const std::string& file) const;
-  // Makes `files` the model's files. Refuses, changing nothing, if one of the user's is in the way.
-  // `title` is the name that `model` was made from, and tells it from another that gives the same.
+  // Replaces the model's files with `files`. If that would overwrite a file of the user's, it
+  // refuses and changes nothing. `title` is the name that the identifier `model` was derived from,
+  // and detects two different names that map to the same identifier.
   void write(const std::string& model, const std::string& title, Files files) const;
 
  private:
   struct Manifest {
-    std::string title;  // its checksum; empty if that is not recorded
-    // By file. A run that was killed leaves both the old one and the new one.
+    std::string title;  // the title's checksum; empty if it was not recorded
+    // (file, checksum) pairs. After a killed run a file has two: the old and the new.
     std::set<std::pair<std::string, std::string>> checksums;
 
     [[nodiscard]] bool lists(const std::string& file) const;

@@ -1,4 +1,4 @@
-// The generated model's C++ header, its C header, and the functions behind the latter.
+// Generates the model's C++ header, its C header, and the C functions that wrap the C++ ones.
 #include <ranges>
 
 #include "base/error.hpp"
@@ -132,7 +132,7 @@ std::string c_statuses() {
   std::vector<std::string> lines;
   for (int code = 0; code < std::ssize(status_names); ++code) {
     const auto each = static_cast<status>(code);
-    // Only hand-written code can lack a temporary.
+    // Generated code never returns this status.
     if (each != status::no_temporary)
       lines.push_back(fmt::format("#define {} {}", c_status(each), code));
   }
@@ -223,7 +223,7 @@ typedef struct etch_result {{
       call_stack_bytes(model.plan, model.settings));
 }
 
-// The overload of `run` that takes views, and finds the sizes in them.
+// The body of the `run` overload that takes views. It reads the run-time sizes from them.
 std::string typed_run_body(const Interface& model) {
   std::string before = model.has_sizes() ? "sizes actual{};\n" : "";
   std::string after;
@@ -279,7 +279,7 @@ std::string cpp_header(const Interface& model) {
   for (const Tensor& tensor : model.tensors) {
     const dims order = row_major_order::of(tensor.value->rank());
     types += cpp_constants(model, tensor);
-    // A view of bounded extents is taken by reference, so that it can be told its sizes.
+    // An output of bounded size is taken by reference, so that `run` can resize it.
     views.push_back(fmt::format("{0}_t{1} {0}", tensor.identifier,
                                 tensor.is_input || tensor.value->is_static() ? "" : "&"));
     arguments.push_back(tensor.identifier);

@@ -1,3 +1,4 @@
+// Chooses identifiers for a model's tensors and sizes, and lists its functions' parameters.
 #include "emit/interface.hpp"
 
 #include <algorithm>

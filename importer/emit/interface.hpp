@@ -1,4 +1,4 @@
-// What a generated model's caller passes, and under which names.
+// The interface of a generated model: its parameters, and the identifiers chosen for them.
 #pragma once
 
 #include "emit/names.hpp"
@@ -10,9 +10,9 @@ namespace etch::importer {
 struct EmitOptions {
   std::string name = "model";  // an identifier, from `model_identifier`
   bool weights_as_arrays = false;
-  bool always_assembly = false;  // so that a build system knows the sources beforehand
+  bool always_assembly = false;  // always write the .S file, so that the list of sources is fixed
   std::string weights_section;
-  std::vector<Memory> flashes;  // sections for the busiest weights, fastest first
+  std::vector<Memory> flashes;  // --flash: sections for the most read weights, fastest first
   std::string arena_section;
   bool probes = false;  // call etch_probe(step) after each step, for `etch bench`
 };
@@ -40,7 +40,7 @@ struct Interface {
   const EmitOptions& options;
   Identifiers identifiers;
   std::vector<Tensor> tensors;    // inputs, then outputs
-  std::optional<Tensor> by_rows;  // an input that is not among those
+  std::optional<Tensor> by_rows;  // the --by-rows input, which is not in `tensors`
   std::map<const Symbol*, std::string> symbols;
 
   [[nodiscard]] bool has_state() const { return !graph.states.empty(); }
@@ -52,21 +52,21 @@ struct Interface {
   [[nodiscard]] std::string arena_type() const {
     return plan.regions.empty() ? "void*" : options.name + "_arenas";
   }
-  // "arena, 64" or "arena.sram, 64", where `arena` is what the code at hand calls it.
+  // The base and offset of a buffer, as arguments: "arena, 64", or "arena.sram, 64" with --memory.
   [[nodiscard]] std::string place_of(const Buffer& buffer, std::string_view arena = "arena") const;
   [[nodiscard]] const Tensor& tensor_of(const Value* port) const;
   // The C header's name for one of the model's constants.
   [[nodiscard]] std::string macro(std::string_view what) const;
-  // The parameters of the functions that take pointers, in the model's language, each as its type
-  // and its name. A stream's `flush` and `run_steps` take a count of steps. The function that they
-  // all call takes, with --max-chunk, one of chunks too.
+  // The (type, name) of each parameter of the functions that take pointers, in the model's
+  // language. `Counts` says which counts a stream's function takes: none for `run`, `steps` for
+  // `flush` and `run_steps`, and also `chunks` for the internal function behind them.
   enum class Counts { none, steps, all };
   using Parameters = std::vector<std::pair<std::string, std::string>>;
   [[nodiscard]] Parameters parameters(Counts counts = Counts::none) const;
   [[nodiscard]] std::string parameter_list(Counts counts) const;
-  // Of one of the model's public functions, where it is defined.
+  // The signature of one of the model's public functions, as written at its definition.
   [[nodiscard]] std::string signature(std::string_view function, Counts counts) const;
-  // Those that are the same in C: the weights, and the caller's functions.
+  // The optional parameters that C and C++ share: the weights, the row source and the yield.
   [[nodiscard]] Parameters further_parameters() const;
 };
 

@@ -1,5 +1,6 @@
-// A long line is cut at its loosest separators, or failing those after an opening bracket, and each
-// piece is then treated in the same way. So the layout follows the expression's structure.
+// A small pretty-printer. A long line is broken at its lowest-precedence separators or, if it has
+// none, after an opening bracket. Each piece is then treated in the same way, so the layout follows
+// the structure of the expression.
 #include "emit/lay_out.hpp"
 
 #include <algorithm>
@@ -14,7 +15,8 @@ constexpr std::size_t columns = 100;
 constexpr std::size_t deepest_margin = 48;
 constexpr std::size_t none = std::string_view::npos;
 
-// What lies outside all brackets and strings.
+// The top-level structure of a line: its spaces and bracketed groups, outside any bracket or
+// string.
 struct Outline {
   struct Group {
     std::size_t open, close;
@@ -28,7 +30,7 @@ struct Outline {
     std::size_t word = 0;
     for (std::size_t at = 0; at < code.size(); ++at) {
       const char each = code[at];
-      // Comparisons and shifts stand between spaces, which tells them from a template's brackets.
+      // `<` and `>` are operators if spaces surround them, and otherwise a template's brackets.
       const bool is_operator =
           code.find_first_not_of("<>", word) > at || code.substr(0, at).ends_with('-');
       if (each == '"') {
@@ -45,7 +47,7 @@ struct Outline {
   }
 };
 
-// The pieces between the loosest separators, each with the separator that follows it.
+// Splits `code` at its lowest-precedence separators. Each piece keeps its trailing separator.
 std::vector<std::string_view> pieces_of(std::string_view code, const Outline& outline) {
   static const std::vector<std::vector<std::string_view>> levels = {
       {";"},        {","},
@@ -68,7 +70,7 @@ std::vector<std::string_view> pieces_of(std::string_view code, const Outline& ou
   return {code};
 }
 
-// `head`, `code` and `tail` in a row, with `code` broken. Further lines start with `margin`.
+// Returns head + code + tail, breaking only `code`. Continuation lines start with `margin`.
 std::string broken(const std::string& head, std::string_view code, const std::string& tail,
                    const std::string& margin) {
   const auto whole = [&] { return head + std::string(code) + tail + '\n'; };
@@ -95,7 +97,7 @@ std::string broken(const std::string& head, std::string_view code, const std::st
     }
     return text;
   }
-  // Adjacent literals are one. An escape takes four characters, and stays whole.
+  // Split a long string literal into adjacent ones, but never inside an octal escape.
   if (code.size() > 8 && code.front() == '"' && code.back() == '"') {
     std::size_t end =
         std::clamp<std::size_t>(columns - std::min(head.size() + 1, columns), 6, code.size() - 2);
@@ -104,7 +106,7 @@ std::string broken(const std::string& head, std::string_view code, const std::st
     return head + std::string(code.substr(0, end)) + "\"\n" +
            broken(margin, '"' + std::string(code.substr(end)), tail, margin);
   }
-  // A call's arguments are opened before its template arguments.
+  // Try groups from the right, so as to break a call's arguments before its template arguments.
   for (const auto& [open, close] : std::views::reverse(outline.groups)) {
     if (close == open + 1) continue;
     const std::string before(code.substr(0, open + 1));

@@ -1,3 +1,4 @@
+// Generates the entry point that dispatches to the best of a model's x86-64 builds.
 #include "emit/levels.hpp"
 
 #include <algorithm>

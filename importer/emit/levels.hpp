@@ -1,5 +1,5 @@
-// What lets a desktop model's source be built again for newer CPUs, as etch/interop/levels.hpp
-// says.
+// Run-time CPU dispatch on x86-64. A desktop model's source is compiled once for each instruction
+// set level, and the best copy is chosen when it runs. See etch/interop/levels.hpp.
 #pragma once
 
 #include <string>
@@ -8,13 +8,14 @@
 
 namespace etch::importer {
 
-// Not with custom operators: a linker would mix up the copies of the user's inline functions.
+// Whether the model is built for several levels. One with custom operators is not: the linker would
+// merge the differently compiled copies of the user's inline functions.
 bool has_levels(const Interface& model);
 
 // The model's entry point, which calls the best copy of `run_layers`, and then `others`.
 std::string emit_choice_of_level(const Interface& model, const std::string& others);
 
-// `text`, for the plain build alone.
+// Guards `text` so that it is compiled only in the baseline copy.
 std::string outside_copies(const Interface& model, const std::string& text);
 
 }  // namespace etch::importer

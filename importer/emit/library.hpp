@@ -9,7 +9,8 @@ namespace etch::importer {
 
 // The #include lines for what `code` names.
 std::string includes_for(std::string_view code, const Target& target);
-// The same for a model's statements, whose layers also need the products that their weights choose.
+// The same for a model's statements. It adds the convolution kernels that their weights are packed
+// for.
 std::string includes_for(std::string_view code, const Target& target, const Graph& graph);
 
 // The headers, their licences and the CMake function that make a folder self-contained.

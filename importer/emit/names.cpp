@@ -1,3 +1,4 @@
+// Makes safe identifiers, avoiding the names that C, C++, toolchains and build systems reserve.
 #include "emit/names.hpp"
 
 #include "base/error.hpp"
@@ -30,7 +31,7 @@ constexpr std::string_view global =
     " listen main malloc mode nice open package pause pipe poll raise read send signal sleep stat"
     " sync tee test times unistd wait write ";
 
-// What the headers that a model includes have taken: `library_macros` and `library_globals`.
+// Defines `library_macros` and `library_globals`: names taken by the headers that a model includes.
 #include "emit/library_names.inc"
 
 bool is_listed(std::string_view list, const std::string& word) {
@@ -71,7 +72,7 @@ std::string Identifiers::fresh(std::string_view text) {
 
 std::string model_identifier(std::string_view text) {
   std::string name = words_of(text);
-  // A name in another script would otherwise come to nothing, as would every other such name.
+  // A name with no ASCII letters would become empty, and collide with other such names. Hash it.
   const auto is_foreign = [](unsigned char each) { return each >= 128; };
   if (std::ranges::any_of(text, is_foreign) &&
       name.find_first_not_of("0123456789_") == std::string::npos) {

@@ -1,4 +1,4 @@
-// Turns the user's text into identifiers and comments that cannot be anything else.
+// Turns users' text, such as tensor names, into identifiers and comments that cannot inject code.
 #pragma once
 
 #include <map>
@@ -20,7 +20,7 @@ class Identifiers {
 // An identifier that is also safe as a namespace, a file name and a CMake target.
 std::string model_identifier(std::string_view text);
 
-// Whether it is made of what those are made of.
+// Whether the text has only lower-case letters, digits and underscores.
 bool is_identifier(std::string_view text);
 std::string upper_case(std::string identifier);
 

@@ -1,3 +1,4 @@
+// Generates NAME_probe by pasting the harness's server into the model's source.
 #include "emit/probe.hpp"
 
 #include "base/error.hpp"
@@ -14,7 +15,7 @@ namespace {
 
 bool is_c(const Interface& model) { return model.settings.language == Language::c; }
 
-std::string telling_options(const Interface& model) {
+std::string identifying_options(const Interface& model) {
   const Settings& settings = model.settings;
   std::string words = fmt::format("--target {}", settings.target.name);
   if (is_c(model)) words += " --language c";
@@ -32,7 +33,7 @@ std::string telling_options(const Interface& model) {
   return words;
 }
 
-// The CRC that a sound file of weights has in its header. Anything else gives 0.
+// A function that returns the CRC in the weights file's header, or 0 if the file is invalid.
 std::string weights_check(const Interface& model) {
   if (!model.has_weights_file()) return "static uint32_t probe_weights_check(void) { return 0; }\n";
   return fmt::format(R"(static uint32_t probe_weights_check(void) {{
@@ -65,7 +66,7 @@ Identity identity_of(const Interface& model) {
     }
   }
   identity.text =
-      fmt::format("{} etch {} {}", checksum(checksums), version(), telling_options(model));
+      fmt::format("{} etch {} {}", checksum(checksums), version(), identifying_options(model));
   return identity;
 }
 

@@ -6,7 +6,7 @@
 
 namespace etch::importer {
 
-// What firmware tells the host of the model that it holds.
+// What the firmware reports about its model, so that the host can tell whether it has the same one.
 struct Identity {
   // Words with spaces between them: a checksum of the code, the release of etch, and the options
   // that are most often forgotten. The checksum leaves out the model's name and its sections.
@@ -15,7 +15,8 @@ struct Identity {
 };
 Identity identity_of(const Interface& model);
 
-// Code for the user's firmware, which goes into the model's own files so that no build needs more.
+// Extra code for the user's firmware. It is appended to the model's own files, so that the user's
+// build needs no new source.
 struct Addition {
   std::string declarations;
   std::string definitions;  // these follow the binding

@@ -1,3 +1,4 @@
+// Generates NAME_self_test as a table of steps, which harness/self_test.h interprets.
 #include "emit/self_test.hpp"
 
 #include <algorithm>

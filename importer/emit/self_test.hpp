@@ -8,13 +8,13 @@
 namespace etch::importer {
 
 struct KnownCall {
-  // Each element of an output has to lie from the one to the other.
+  // Each element of an output has to lie between these bounds.
   struct Range {
     Constant lowest;
     Constant highest;
   };
 
-  bool starts_afresh;  // and not from the state that the last call left
+  bool starts_afresh;  // the state is reset before this call
   std::int64_t missing_steps;
   Inputs inputs;
   std::vector<Range> outputs;

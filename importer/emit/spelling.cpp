@@ -1,3 +1,4 @@
+// Prints types and literals, exactly and in a form that is safe under -ffast-math.
 #include "emit/spelling.hpp"
 
 #include <cmath>
@@ -20,7 +21,8 @@ std::string float_literal(T value) {
   return sizeof(T) == 4 ? text + 'F' : text;
 }
 
-// The same where it is not a constant's element.
+// An infinity or a NaN inside an expression goes through `non_finite`, which hides it from
+// -ffast-math.
 std::string kept_under_fast_maths(std::string item) {
   constexpr std::string_view bits = "etch::bit_cast";
   return item.starts_with(bits) ? item.replace(0, bits.size(), "etch::non_finite") : item;

@@ -7,10 +7,10 @@
 namespace etch::importer {
 
 std::string cpp_type(DType type);
-std::string c_type(DType type);  // halves are their bits
+std::string c_type(DType type);  // 16-bit floats are passed as uint16_t
 // "1, etch::upto(8)"
 std::string template_extents(const dims& declared);
-// A dense view's type, in the plainest spelling.
+// The type of a contiguous view in this axis order, using the shortest alias.
 std::string view_type(const std::string& element, const TensorType& type, const dims& order);
 
 // One element of a constant as an expression of exactly its type.
@@ -30,7 +30,7 @@ std::string comma_separated(const std::vector<std::string>& items);
 // etch::function<options>(arguments)
 std::string library_call(std::string_view function, const std::vector<std::string>& options,
                          const std::vector<std::string>& arguments);
-// By code.
+// Indexed by etch::status.
 inline constexpr std::string_view status_names[] = {
     "ok",           "size_mismatch", "size_past_bound", "index_out_of_range", "invalid_value",
     "no_temporary", "cancelled",     "damaged_weights", "foreign_weights"};

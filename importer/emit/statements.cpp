@@ -1,4 +1,4 @@
-// The operations that are whole lines of code.
+// Prints the operations that are whole statements: calls of routines, checks and control flow.
 #include <ranges>
 #include <set>
 
@@ -10,12 +10,12 @@
 namespace etch::importer {
 namespace {
 
-// Attributes as arguments.
+// Prints attributes as arguments.
 class Arguments {
  public:
   explicit Arguments(const Operands& operands) : operands_(operands) {}
 
-  // The numbers from here on are made from weights.
+  // The numbers from here on depend on the weights. If there is a weights file, they go into it.
   void take_weights() { is_stored_ = static_cast<bool>(operands_.place_of_number); }
 
   std::vector<std::string> of(const Attributes& attributes) {

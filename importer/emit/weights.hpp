@@ -1,4 +1,5 @@
-// The model's constants: arrays in a header, or a binary file where compilers would choke on those.
+// Emits the model's constants: as arrays in a header or, if they are too large to compile quickly,
+// as a binary file that the assembler includes.
 #pragma once
 
 #include <unordered_map>
@@ -15,7 +16,7 @@ class Weights {
   // int8 filters have their `parameters` in the same object.
   std::string name_of(const Value* constant, const std::string& hint,
                       const Value* parameters = nullptr);
-  // Where a number lies in a file of weights that come at run time.
+  // Adds a scalar to the weights file, and returns its offset.
   std::int64_t offset_of(const Constant& number, const Node& reader);
   [[nodiscard]] Files files() const;
 
@@ -31,7 +32,8 @@ class Weights {
   };
   struct Numbers {
     std::string bytes;
-    std::unordered_map<const Node*, std::vector<std::int64_t>> offsets;  // by their reader
+    // by the node that reads them
+    std::unordered_map<const Node*, std::vector<std::int64_t>> offsets;
   };
 
  private:
@@ -47,11 +49,12 @@ class Weights {
   std::unordered_multimap<std::string_view, std::size_t> by_contents_;
 };
 
-// Small constants can be equal by chance, which other weights will not share. Large ones are tied.
+// With a weights file, equal constants are merged only above this size. Small ones may be equal by
+// chance, and differ after retraining. Large equal ones are tied weights.
 inline constexpr std::int64_t most_bytes_equal_by_chance = 16 * 1024;
 
-// Fills each --flash section with the constants whose bytes are read most often. Gives the name of
-// each one's section, which is empty if there was no room for it.
+// Fills each --flash section, fastest first, with the constants that have the most reads per byte.
+// Returns each candidate's section, or an empty name if none had room.
 struct FlashCandidate {
   std::int64_t bytes;
   double reads;
@@ -64,7 +67,7 @@ std::int64_t alignment_of(const Value* constant, const Target& target);
 // The text of NAME_weights.hpp.
 std::string weights_header(const Interface& model, std::string_view declarations);
 
-// The constants that a plan reads, equal ones once, and their bytes together.
+// The constants that the graph reads, without duplicates, and their total size.
 std::vector<const Value*> distinct_constants(const Graph& graph);
 std::int64_t weight_bytes(const Graph& graph);
 

@@ -1,3 +1,4 @@
+// Lays out a weights file: a header, the ports' scales, scalars, and then the aligned arrays.
 #include "emit/weights_file.hpp"
 
 #include <ranges>

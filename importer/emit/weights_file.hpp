@@ -10,10 +10,10 @@ inline std::string weights_file_name(const Interface& model) {
   return model.options.name + ".weights";
 }
 
-// The offset of the single numbers, which follow the header and the scales of inputs and outputs.
+// The offset of the scalars, which follow the header and the scales of the inputs and outputs.
 std::int64_t first_number(const Interface& model);
 
-// What comes before those numbers.
+// The bytes before those scalars, with the header still blank.
 std::string start_of_weights_file(const Interface& model);
 // Fills in the header of a file that is otherwise whole.
 Contents finished_weights_file(Contents file, std::uint64_t fingerprint);

@@ -1,3 +1,4 @@
+// Printing and hashing of attributes.
 #include "graph/attribute.hpp"
 
 #include <algorithm>

@@ -1,5 +1,5 @@
-// What tells one operation from another of its kind. Equal nodes are found by these, the graph is
-// printed with them, and a `Call` is made of them.
+// The attributes of an operation, as plain data. Common subexpression elimination compares them,
+// the graph printer prints them, and a `Call` passes them as arguments.
 #pragma once
 
 #include <variant>
@@ -17,7 +17,7 @@ struct Enumerator {
   bool operator==(const Enumerator&) const = default;
 };
 
-// The one element of one of the node's inputs.
+// Stands for the value of one of the node's inputs, which is a scalar.
 struct ElementOf {
   int input;
   bool operator==(const ElementOf&) const = default;
@@ -31,7 +31,7 @@ struct Gate {
   bool operator==(const Gate&) const = default;
 };
 
-// A size as a double; with a `divisor`, their quotient as a float gives it.
+// A run-time size converted to a double or, with a `divisor`, their quotient rounded to a float.
 struct RealSize {
   Extent size;
   std::optional<Extent> divisor = {};
@@ -52,9 +52,10 @@ struct Attribute {
 // The axes of a set, in order.
 Integers listed(axis_set axes);
 
-// As "name=value", between spaces. A window's fields are each named, but for their defaults.
+// Space-separated "name=value" pairs. A window's fields are left out where they have their
+// defaults.
 std::string to_text(const Attributes& attributes);
-// Those of every size among them.
+// The symbols that any of the attributes depend on.
 std::vector<Symbol*> symbols_in(const Attributes& attributes);
 // Equal attributes have equal hashes.
 std::size_t hash_of(const Attributes& attributes);

@@ -1,3 +1,4 @@
+// The defaults that all calls of library routines share.
 #include "graph/call.hpp"
 
 #include <algorithm>

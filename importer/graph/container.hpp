@@ -1,17 +1,17 @@
-// ONNX's sequences and optionals. The importer has to know what one holds, so none is ever stored:
-// its node only names its items, and is removed as dead.
+// ONNX's sequences and optionals. Their contents have to be known at import time, so they never
+// exist at run time: the node only lists its items, and dead code elimination removes it.
 #pragma once
 
 #include "graph/operation.hpp"
 
 namespace etch::importer {
 
-// An optional that holds something is simply that thing.
+// An optional that holds a value is represented by the value itself.
 struct Container final : Operation {
   enum class Kind { sequence, empty_optional };
   Kind kind;
-  // Its items are the first `count`. A sequence that is appended to shares the list with its
-  // result.
+  // The items are the first `count` of `list`. Appending shares the list, to avoid quadratic
+  // copying.
   std::shared_ptr<Values> list;
   std::size_t count;
 

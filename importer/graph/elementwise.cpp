@@ -1,3 +1,4 @@
+// Verification and printing of element-wise operations.
 #include "graph/elementwise.hpp"
 
 #include <algorithm>
@@ -17,6 +18,12 @@ std::string_view Elementwise::fault(const Node& node) const {
 Node* mapped_by(const Value* value, Fn function) {
   const Map* map = made_by<Map>(value);
   return map != nullptr && map->function == function ? value->producer : nullptr;
+}
+
+const Value* squared_by(const Value* square) {
+  const Node* node =
+      mapped_by(square, Fn::square) != nullptr ? square->producer : mapped_by(square, Fn::multiply);
+  return node != nullptr && node->inputs.front() == node->inputs.back() ? node->inputs[0] : nullptr;
 }
 
 std::string Composite::name(const Node& /*node*/) const {

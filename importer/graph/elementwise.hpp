@@ -23,14 +23,17 @@ struct Map final : Elementwise {
   [[nodiscard]] Attributes attributes() const override { return {{"function", function}}; }
 };
 
-// The node that made `value`, if it applies this function.
+// The node that produces `value`, if it is a Map of this function; otherwise null.
 Node* mapped_by(const Value* value, Fn function);
+
+// x, if `square` is square(x) or x * x; otherwise null.
+const Value* squared_by(const Value* square);
 
 struct Cast final : Elementwise {
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "cast"; }
 };
 
-// Its operand, in another order.
+// Copies its operand into another memory layout. `order` lists the axes from the outermost.
 struct Copy final : Elementwise {
   dims order;
 
@@ -44,7 +47,8 @@ struct Copy final : Elementwise {
   }
 };
 
-// Several functions of floats as one, since some result is used more than once.
+// Several float functions merged into one element-wise operation. An expression tree cannot share a
+// subexpression, but here a step's result can be used more than once.
 struct Composite final : Elementwise {
   struct Argument {
     enum class Kind { input, step, number } kind;

@@ -1,3 +1,5 @@
+// The table of element-wise functions. Constant folding runs the library's own code for each, so it
+// gives the same results as the compiled model would.
 #include "graph/functions.hpp"
 
 #include <algorithm>

@@ -1,11 +1,13 @@
-// The library's element-wise functions, and how to fold them.
+// The library's element-wise functions as run-time values, and their evaluation for constant
+// folding.
 #pragma once
 
 #include "base/constant.hpp"
 
 namespace etch::importer {
 
-// As in etch::fn. The last four only combine or activate inside other operations.
+// The names are those of etch::fn. The last four appear only as attributes of other operations: as
+// a recurrent cell's activation, or as a scatter's reduction.
 enum class Fn {
   // clang-format off
   negate, square, reciprocal, sqrt, abs, sign, round, floor, ceil, is_nan, is_inf, logical_not,

@@ -1,15 +1,16 @@
+// Tensor types, and the edits of a graph that keep each value's list of users up to date.
 #include "graph/graph.hpp"
 
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "graph/operation.hpp"
 
 namespace etch::importer {
-
 namespace {
 
 void forget_use(Value* value, const Node* user) {
-  // From the back, since the newest users tend to go first.
+  // Search from the back, since the newest users are usually the first to be removed.
   const auto found = std::find(value->users.rbegin(), value->users.rend(), user);
   value->users.erase(std::next(found).base());
 }
@@ -73,6 +74,15 @@ void Node::set_input(std::size_t index, Value* value) {
   forget_use(inputs[index], this);
   inputs[index] = value;
   value->users.push_back(this);
+}
+
+std::vector<Symbol*> symbols_of(const Node& node) {
+  Attributes all = node.operation->attributes();
+  for (const Value* output : node.outputs) {
+    for (const Extent& size : output->shape) all.push_back({"size", size});
+    for (const Extent& size : output->sizes.value_or(Shape{})) all.push_back({"size", size});
+  }
+  return symbols_in(all);
 }
 
 void Graph::replace(Value* old, Value* replacement) {

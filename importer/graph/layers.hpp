@@ -1,6 +1,9 @@
-// The operations that are expressions of the library but not element-wise. Each serves floats and,
-// where its tensors are quantised, integers.
+// Layers: convolution, pooling, matrix multiplication, reductions, softmax and the like. The
+// library has each as a lazy expression. The same operation serves floats and quantised integers,
+// and its tensors' types say which.
 #pragma once
+
+#include <algorithm>
 
 #include "etch/kernels/im2col/plan.hpp"
 #include "etch/kernels/quantised/requantisation.hpp"
@@ -12,7 +15,7 @@ struct convolution_plan;
 
 namespace etch::importer {
 
-// A layer with a quantised result stays within `limits`, which is how it takes in a ReLU or a Clip.
+// A quantised result is clamped to `limits`, which is how a following ReLU or Clip is fused.
 struct Layer : Operation {
   quantised::range limits;
 
@@ -25,9 +28,28 @@ struct Layer : Operation {
 // Whether the node is a layer that works on integers of 8 or 16 bits.
 bool is_integer_layer(const Node& node);
 
+inline bool is_padded(const rules::window& window) {
+  return window.padding != rules::auto_pad::none ||
+         std::ranges::any_of(window.axis,
+                             [](const auto& along) { return along.before + along.after > 0; });
+}
+
+// Whether the window has one position along the axis, which covers all `extent` elements.
+inline bool covers(const rules::window_axis& along, const Extent& extent) {
+  return along.size == extent && along.span() == along.size && along.before + along.after == 0;
+}
+// The same for every spatial axis of the image, as in a global pooling.
+inline bool covers(const rules::window& window, const Shape& image) {
+  for (int axis = 0; axis < window.rank; ++axis) {
+    if (!covers(window.axis[axis], image[axis + 2])) return false;
+  }
+  return window.padding == rules::auto_pad::none;
+}
+
 struct WindowLayer : Layer {
   rules::window window;
-  // If there are any, the layer makes only the rows from `first` on, and its input is a ring.
+  // Set in a chain or a stream. The layer then computes only the output rows from `rows->first` on,
+  // and its input is a ring buffer.
   std::optional<RingRows> rows;
 
   explicit WindowLayer(const rules::window& shape) : window(shape) {}
@@ -35,7 +57,7 @@ struct WindowLayer : Layer {
   [[nodiscard]] std::optional<dims> output_order(const Node& node, int /*index*/) const final {
     return channels_last_order::of(node.output()->rank());
   }
-  // Whether its kernels can take the rows along this axis of `image` from a ring.
+  // Whether its kernels can read `image` directly from a ring buffer along this axis.
   [[nodiscard]] bool reads_rings(const Value& image, int axis) const {
     return axis == 2 && window.rank <= 2 && window.padding == rules::auto_pad::none &&
            !is_half_precision(image.type);
@@ -45,10 +67,11 @@ struct WindowLayer : Layer {
   [[nodiscard]] Attributes with_rows(Attributes others) const;
 };
 
-// Inputs: the image and the filters. On integers there is a third: an int64 bias, in units of the
-// input's scale times the filter's, or once the filters are packed, their requantisation
-// parameters. Its result is then of the image's type or the int32 sums, and with no spatial axis it
-// is a dense layer.
+// Inputs: the image and the filters. An integer convolution has a third input. Before packing, that
+// is an int64 bias in units of input scale * filter scale. After packing, it holds the
+// requantisation parameters. Its result has the image's type, or is the raw int32 accumulators.
+//
+// With no spatial axes, this is a dense (fully connected) layer.
 struct Conv final : WindowLayer {
   std::int64_t groups;
 
@@ -94,7 +117,7 @@ struct MatMul final : Operation {
 
 enum class Reduction { sum, mean, product, max, min, argmax, argmin, last_argmax, last_argmin };
 
-// The reduced axes stay, as 1.
+// The reduced axes are kept, with an extent of 1.
 struct Reduce final : Operation {
   Reduction kind;
   axis_set axes;
@@ -105,10 +128,10 @@ struct Reduce final : Operation {
   [[nodiscard]] Attributes attributes() const override { return {{"axes", listed(axes)}}; }
 };
 
-// The node that made `value`, if it is this reduction.
+// The operation that produces `value`, if it is this kind of reduction; otherwise null.
 const Reduce* reduced_by(const Value* value, Reduction kind);
 
-// On int8 it has one axis, and a table of powers as its second input.
+// On int8 it has one axis, and its second input is a lookup table of exponentials.
 struct Softmax final : Layer {
   axis_set axes;
   bool is_logarithm;
@@ -136,7 +159,7 @@ struct LayerNorm final : Operation {
   [[nodiscard]] bool may_overwrite(int index) const override { return index == 0; }
 };
 
-// The planner turns this into a variable whose slices the inputs are written to.
+// The planner replaces this with a variable, and writes each input to a slice of it.
 struct Concat final : Operation {
   int axis;
 

@@ -1,10 +1,9 @@
+// Dequantises constants that have scales per tensor, per axis or per block.
 #include "graph/narrow.hpp"
-
-#include "graph/packing.hpp"
 
 namespace etch::importer {
 
-Integers term_positions(const Value& stored) {
+Integers scale_indices(const Value& stored) {
   const Quantisation& by = *stored.quantisation;
   Integers positions(stored.constant->count());
   if (by.is_per_tensor()) return positions;
@@ -25,7 +24,7 @@ Integers term_positions(const Value& stored) {
 
 Constant real_values(const Value& stored) {
   const Quantisation& by = *stored.quantisation;
-  const Integers positions = term_positions(stored);
+  const Integers positions = scale_indices(stored);
   Constant reals(DType::float32, stored.constant->shape());
   for (std::size_t at = 0; at < positions.size(); ++at) {
     reals.writable<float>()[at] = static_cast<float>(stored.constant->elements<std::int8_t>()[at] -

@@ -1,13 +1,13 @@
-// Constants that stay as narrow as the file has them, under float activations.
+// Weight-only quantisation: weights stay at their 8, 4 or 2 bits, while activations are floats.
 #pragma once
 
 #include "graph/elementwise.hpp"
 
 namespace etch::importer {
 
-// To float, from a constant whose quantisation no integer layer takes: it has blocks, or a scale
-// that is not a positive float. Like `Dequantise`, it is folded once the layers have had their
-// turn.
+// Converts to float a constant that no integer layer can use, because it is quantised in blocks or
+// has a scale that is not a positive float. Like `Dequantise`, it is constant-folded only after the
+// rewrites have had a chance to fuse it into a layer.
 struct DequantiseWeights final : Elementwise {
   [[nodiscard]] std::string name(const Node& /*node*/) const override {
     return "dequantise_weights";
@@ -19,8 +19,9 @@ struct DequantiseWeights final : Elementwise {
   }
 };
 
-// For each element of a quantised constant, the position of its scale and zero point.
-Integers term_positions(const Value& stored);
+// For each element of a quantised constant, the index of its scale and zero point.
+Integers scale_indices(const Value& stored);
+// The constant, dequantised to float.
 Constant real_values(const Value& stored);
 
 }  // namespace etch::importer

@@ -1,4 +1,5 @@
-// What every primitive operation tells the passes. None knows how it is written in C++.
+// The interface of a primitive operation: what the passes can ask about it. How an operation is
+// written in generated code is in emit/.
 #pragma once
 
 #include "base/settings.hpp"
@@ -8,25 +9,26 @@
 namespace etch::importer {
 
 enum class Role {
-  view,         // another look at its operand's memory
+  view,         // reinterprets its operand's memory, without copying
   elementwise,  // may be fused into its user, and may have its operands fused into it
-  producer,     // may take the element-wise work on its result as an epilogue
-  standalone,   // an expression with a statement of its own
+  producer,     // a layer that can fuse following element-wise work as its epilogue
+  standalone,   // an expression that is not fused into its user
   statement,    // a line of code that writes to its outputs
   variable,     // memory that Store nodes write
   control,      // a line of code that opens or closes a block
 };
 
-// Where the plan has put a node.
+// The layouts and fusion that the plan has chosen around a node, on which its scratch depends.
 struct Surroundings {
   std::vector<layout> inputs;
   layout result;
-  bool input_is_bounded = false;  // the first input is, or is part of a tensor that is
+  // the first input, or a tensor that it is part of, has a run-time size
+  bool input_is_bounded = false;
   bool has_epilogue = false;
 };
 
-// Some rows of a tensor that has `height` of them, of which a ring holds row r at r + origin,
-// modulo its own extent.
+// Locates a block of rows in a ring buffer. The block starts at row `first` of a tensor that has
+// `height` rows in all. Row r is stored in slot (r + origin) % (the ring's extent).
 struct RingRows {
   Extent first;
   Extent height;
@@ -43,14 +45,16 @@ struct Operation {
   [[nodiscard]] virtual Role role() const = 0;
   [[nodiscard]] virtual std::string name(const Node& node) const = 0;
   [[nodiscard]] virtual Attributes attributes() const { return {}; }
-  // What is wrong with the node's types, or nothing.
+  // For the verifier: what is wrong with the node's types, or an empty string.
   [[nodiscard]] virtual std::string_view fault(const Node& /*node*/) const { return {}; }
 
-  // How its result gets a quantisation: not at all, as stated, or from the elements that it moves.
+  // Where the result's scale and zero point come from: it has none, they are given when the node is
+  // built, or they are inherited from the input whose elements it moves.
   enum class Quantises { never, as_stated, as_inputs };
   [[nodiscard]] virtual Quantises quantises() const { return Quantises::never; }
 
-  // Whether it has to run even if nothing reads its outputs, and as often as it is written.
+  // Whether it has side effects, so that it must be neither removed as dead nor merged with
+  // another.
   [[nodiscard]] virtual bool has_effects() const { return false; }
   // Whether it may stop the model with a status.
   [[nodiscard]] virtual bool can_fail() const { return false; }
@@ -58,19 +62,21 @@ struct Operation {
   [[nodiscard]] virtual std::vector<Symbol*> defines() const { return {}; }
   [[nodiscard]] virtual std::int64_t multiply_accumulates(const Node& /*node*/) const { return 0; }
 
-  // The order in which an input has to be dense; none if any strides will do.
+  // The axis order in which an input has to be contiguous; empty if any strides will do.
   [[nodiscard]] virtual std::optional<dims> input_order(const Node& /*node*/, int /*index*/) const {
     return std::nullopt;
   }
-  // The order that suits an output; none to follow the inputs. A statement gets exactly that.
+  // The preferred axis order of an output; empty to use that of the inputs. For a statement the
+  // order is a requirement.
   [[nodiscard]] virtual std::optional<dims> output_order(const Node& /*node*/,
                                                          int /*index*/) const {
     return std::nullopt;
   }
-  // Whether the first output may be the very memory of this input.
+  // Whether the first output may share this input's memory, element for element.
   [[nodiscard]] virtual bool may_overwrite(int /*index*/) const { return false; }
-  // Whether the first output may start where the first input does, whatever their shapes, when both
-  // are dense in the output's order. The operation then reads each row before it writes over it.
+  // Whether the first output may start at the first input's address even though their shapes
+  // differ, provided that both are contiguous in the output's axis order. That is safe if the
+  // kernel reads each input row before it writes over it.
   [[nodiscard]] virtual bool works_in_place(const Node& /*node*/, const Surroundings& /*around*/,
                                             const Settings& /*settings*/) const {
     return false;

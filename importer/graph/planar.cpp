@@ -1,3 +1,4 @@
+// Follows element-wise work and views to find where a tensor's layout is decided.
 #include "graph/planar.hpp"
 
 #include <algorithm>
@@ -14,7 +15,7 @@ bool is_copy_to_planes(const Node* node) {
   return copy != nullptr && copy->order == row_major_order::of(node->output()->rank());
 }
 
-// Where the element-wise work on `value` ends, if it does so in one place.
+// Follows single uses of `value` through element-wise work, and returns the node where they end.
 Node* last_user(const Value* value) {
   Node* user = value->sole_user();
   for (int depth = 0; depth < 8 && user != nullptr && user->as<Copy>() == nullptr; ++depth) {
@@ -28,7 +29,7 @@ Node* last_user(const Value* value) {
 
 }  // namespace
 
-bool lies_planar(const Value* value, int depth) {
+bool will_be_planar(const Value* value, int depth) {
   const Node* maker = value->producer;
   if (maker == nullptr || depth == 0) return false;
   if (const auto* variable = maker->as<Variable>()) return variable->kind == Variable::Kind::input;
@@ -36,7 +37,7 @@ bool lies_planar(const Value* value, int depth) {
   const bool keeps_order = maker->operation->role() == Role::elementwise ||
                            maker->as<Slice>() != nullptr || maker->as<Reshape>() != nullptr;
   return keeps_order && std::ranges::all_of(maker->inputs, [&](const Value* input) {
-           return input->constant || lies_planar(input, depth - 1);
+           return input->constant || will_be_planar(input, depth - 1);
          });
 }
 

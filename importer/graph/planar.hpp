@@ -1,15 +1,17 @@
-// Which tensors will lie one channel after another, as far as that is known before the plan.
+// Predicts, before layouts are chosen, which tensors will be planar (channels-first, or NCHW).
+// Rewrites use this to choose between planar and channels-last kernels.
 #pragma once
 
 #include "graph/graph.hpp"
 
 namespace etch::importer {
 
-// Layouts are chosen later, but an input is planar, and element-wise work follows its operands.
-bool lies_planar(const Value* value, int depth = 8);
-// The Store that puts `value` in a model's output after any element-wise work, or null.
+// Whether `value` will be planar. A model's input is, and element-wise work keeps the layout of its
+// operands. `depth` limits how far back to look.
+bool will_be_planar(const Value* value, int depth = 8);
+// The Store that writes `value` to a model's output, possibly after element-wise work; or null.
 Node* planar_store(const Value* value);
-// Whether `value` is copied into planes after any element-wise work.
+// Whether `value` is copied to a planar layout, possibly after element-wise work.
 bool is_copied_to_planes(const Value* value);
 
 }  // namespace etch::importer

@@ -1,3 +1,4 @@
+// Prints a graph with one line per node, indented by block.
 #include "graph/print.hpp"
 
 #include "graph/elementwise.hpp"

@@ -20,7 +20,7 @@ class GraphPrinter {
 
 std::string to_text(const Graph& graph);
 
-// An operation's name, with "int8" in front where it works on bytes.
+// An operation's name, with "int8" or "int16" in front if it is an integer layer.
 std::string label_of(const Node& node);
 
 }  // namespace etch::importer

@@ -14,16 +14,16 @@ inline SharedQuantisation per_tensor(scaling by) {
   return std::make_shared<Quantisation>(std::vector<double>{by.scale}, Integers{by.zero});
 }
 
-// Of a tensor that has one.
+// The scale and zero point of a tensor that is quantised per tensor.
 inline scaling scaling_of(const TensorType* type) {
   return {static_cast<float>(type->quantisation->scales.front()),
           static_cast<std::int32_t>(type->quantisation->zero_points.front())};
 }
 
-// Whether it does more with floats than move or convert them.
+// Whether the node does float arithmetic, rather than only copying or converting floats.
 bool computes_in_float(const Node& node);
 
-// float or float16 to int8 or int16. The division is in the real type.
+// Converts float or float16 to int8 or int16. It divides by the scale in the input's type.
 struct Quantise final : Elementwise {
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "quantise"; }
   [[nodiscard]] Quantises quantises() const override { return Quantises::as_stated; }
@@ -32,13 +32,14 @@ struct Quantise final : Elementwise {
   }
 };
 
-// Inputs: floats, their scale, and the zero point as a float. The result is int8.
+// Quantises to int8 with a run-time scale. Inputs: the floats, the scale, and a float zero point.
 struct QuantiseBy final : Elementwise {
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "quantise"; }
 };
 
-// int8 or int16 to float or, with a scale of 1, to int32. Only a constant may have more than one
-// scale. A constant is not folded until the layers that can take its bytes have done so.
+// Converts int8 or int16 to float or, with a scale of 1, to int32. Only a constant may have more
+// than one scale. Constants are not folded at once, so that integer layers can first take them as
+// their weights.
 struct Dequantise final : Elementwise {
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "dequantise"; }
   [[nodiscard]] std::string_view fault(const Node& node) const override {
@@ -46,8 +47,8 @@ struct Dequantise final : Elementwise {
   }
 };
 
-// Between uint8 and the int8 that is 128 lower, or their 16-bit kin. Kernels know only signed
-// types.
+// Converts between uint8 and int8, or uint16 and int16, by flipping the top bit. The kernels handle
+// only signed types, so an unsigned tensor becomes a signed one with a shifted zero point.
 struct FlipSign final : Elementwise {
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "flip_sign"; }
 };
@@ -74,8 +75,9 @@ struct QuantisedArithmetic final : Layer {
   [[nodiscard]] bool may_overwrite(int /*index*/) const override { return true; }
 };
 
-// Inputs: bytes, and a table whose last axis has an entry for each, and whose other axes broadcast.
-// Or int16 values, and the table that `quantised::interpolate` takes.
+// A function of one quantised value, as a lookup table. Inputs: int8 values, and a table whose last
+// axis has 256 entries and whose other axes broadcast. For int16 values the table is the one that
+// `quantised::interpolate` takes.
 struct Lookup final : Layer {
   [[nodiscard]] Role role() const override { return Role::standalone; }
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "lookup"; }
@@ -97,7 +99,7 @@ struct QuantisedCall : Call {
   [[nodiscard]] Quantises quantises() const final { return Quantises::as_stated; }
 };
 
-// Of two int8 activations with equally many axes, in any layout.
+// The product of two int8 activations of equal rank, in any layout.
 struct QuantisedMatMul final : QuantisedCall {
   explicit QuantisedMatMul(Attributes terms) : QuantisedCall("matmul", std::move(terms)) {
     convention.takes_scratch = true;
@@ -114,8 +116,8 @@ struct QuantisedMatMul final : QuantisedCall {
                                            const Settings& settings) const override;
 };
 
-// Over the last axis. Inputs: the values, and their gains and offsets. With two axes, those have a
-// list for each position along the last axis but one.
+// Normalises over the last axis. Inputs: the values, and a constant of gains and offsets. If that
+// constant has two axes, it has a row for each position along the values' second-to-last axis.
 struct QuantisedLayerNorm final : QuantisedCall {
   explicit QuantisedLayerNorm(Attributes terms) : QuantisedCall("layer_norm", std::move(terms)) {}
   [[nodiscard]] std::optional<CallAxis> along(const Node& node, int result) const override {
@@ -126,7 +128,7 @@ struct QuantisedLayerNorm final : QuantisedCall {
   [[nodiscard]] bool may_overwrite(int index) const override { return index == 0; }
 };
 
-// The end of an average pooling, from int32 sums of `count` values each.
+// The last step of an average pooling: divides int32 sums of `count` values, and requantises them.
 struct MeanOfSums final : QuantisedCall {
   std::int64_t count;
 

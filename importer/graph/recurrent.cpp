@@ -1,3 +1,4 @@
+// The calling conventions of recurrent layers, and how their state is carried along a stream.
 #include "graph/recurrent.hpp"
 
 #include "etch/expr/context.hpp"

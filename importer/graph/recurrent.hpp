@@ -1,22 +1,23 @@
-// Recurrent layers, after the product of their inputs. The library's recurrent.hpp and
-// integer_recurrent.hpp describe their operands.
+// RNN, GRU and LSTM layers. These operations hold only the recurrence: the input projection is a
+// separate matrix product. The library's recurrent.hpp and integer_recurrent.hpp list their
+// operands.
 #pragma once
 
 #include "graph/call.hpp"
 
 namespace etch::importer {
 
-// What is the same for a layer on floats and for its integer form.
+// The kind and size of a cell, which float and integer layers share.
 struct CellForm {
   enum class Direction { forward, reverse, bidirectional };
   std::int64_t gates = 1;  // 1 for an RNN, 3 for a GRU and 4 for an LSTM
-  std::int64_t units = 0;  // without their padding
+  std::int64_t units = 0;  // the hidden size, before it is padded to whole panels
   Direction direction = Direction::forward;
   bool option = false;  // a GRU's linear_before_reset, or an LSTM's input_forget
 
   [[nodiscard]] bool is_gru() const { return gates == 3; }
   [[nodiscard]] bool is_lstm() const { return gates == 4; }
-  // The widest panel of weights that wastes little on padding.
+  // The panel width for packing the weights: the widest that wastes little on padding.
   static constexpr std::int64_t panel_for(std::int64_t units) {
     if (units <= 4) return 4;
     return units % 16 == 0 || units > 64 ? 16 : 8;
@@ -37,7 +38,7 @@ struct RecurrentCall : Call {
 };
 
 struct Recurrent final : RecurrentCall {
-  bool rounds_state = false;  // to bytes, before its weights read it
+  bool rounds_state = false;  // quantises the state to 8 bits before the recurrent product
   bool has_usual_activations = true;
   std::optional<float> cell_limit;  // an LSTM's cells are clamped to this magnitude at each step
 
@@ -74,7 +75,8 @@ struct IntegerRecurrent final : RecurrentCall {
                                            const Settings& settings) const override;
 };
 
-// Between the fixed-point states of such a layer and their quantised values.
+// Converts an integer recurrent layer's state between its internal fixed point and quantised
+// values.
 struct ConvertState final : Call {
   enum class To { fixed_point, quantised };
   To form;

@@ -1,4 +1,5 @@
-// The routines of a Resize, which read the rows that a table lists.
+// The routines that implement Resize. Precomputed tables say which input positions (taps) each
+// output position reads, and with what weights.
 #pragma once
 
 #include <algorithm>
@@ -8,18 +9,18 @@
 
 namespace etch::importer {
 
-// In a chain, the first input of such a routine may be a ring, and the table then lists its slots.
+// In a chain, such a routine's first input may be a ring buffer. The table then lists ring slots.
 struct ReadsByTable {
   struct Rows {
     int axis;
     RingRows rows;
     Extent count;
   };
-  std::optional<Rows> rows_read;  // by each block
+  std::optional<Rows> rows_read;  // the input rows that each block reads
 };
 
-// One axis. Inputs: the tensor, the positions of its taps, and their weights unless there is only
-// one tap.
+// Resizes one axis. Inputs: the tensor, the taps' positions and, with more than one tap, their
+// weights.
 struct Resample final : Picking, ReadsByTable {
   bool has_one_tap;
 
@@ -35,8 +36,8 @@ struct Resample final : Picking, ReadsByTable {
   [[nodiscard]] std::optional<dims> input_order(const Node& /*node*/, int index) const override {
     return index == 0 ? std::nullopt : std::optional(row_major_order::of(2));
   }
-  // The result follows its operand, unless it is bound for the model's output. Then the first pass
-  // turns it row-major, while it is still small.
+  // The result keeps its operand's layout, unless it ends up as a model's output, which is
+  // row-major. In that case the first Resample changes the layout, while the tensor is still small.
   [[nodiscard]] std::optional<dims> output_order(const Node& node, int /*index*/) const override {
     const Value* result = node.output();
     for (int pass = 1; pass < max_rank; ++pass) {
@@ -53,8 +54,8 @@ struct Resample final : Picking, ReadsByTable {
   }
 };
 
-// Two axes at once, on integers. Inputs: (batch, height, width, channels), then the positions and
-// the weights of the taps down, and those of the taps across.
+// Resizes two axes at once, on integers. Inputs: a (batch, height, width, channels) tensor, the
+// positions and weights of the vertical taps, and those of the horizontal taps.
 struct QuantisedResize final : QuantisedCall, ReadsByTable {
   explicit QuantisedResize(Attributes terms) : QuantisedCall("resize", std::move(terms)) {
     convention.takes_scratch = true;

@@ -1,3 +1,4 @@
+// The scratch sizes of routines, and the axes along which each can be split into blocks of rows.
 #include "graph/routines.hpp"
 
 #include "etch/ops/fourier.hpp"

@@ -6,7 +6,8 @@
 
 namespace etch::importer {
 
-// Its result is elements of its first input along `axis`, which its second input chooses.
+// A routine that selects elements of its first input along `axis`, at positions in its second
+// input.
 struct Picking : Call {
   int axis;
 
@@ -21,15 +22,15 @@ struct Gather final : Picking {
   [[nodiscard]] std::optional<CallAxis> along(const Node& node, int result) const override;
 };
 
-// Inputs: a table whose rows are held as weight-only quantised numbers, and indices of rows.
+// An embedding lookup. Inputs: a table with weight-only quantisation, and the indices of rows.
 struct NarrowGather final : Call {
   NarrowGather() : Call("narrow::gather", {}, {}, returns_status) {}
 };
 
-// Inputs: the data, the indices and, to scatter, the updates.
+// GatherElements, GatherND and their scatters. Inputs: the data, the indices and any updates.
 struct IndexedAccess final : Call {
-  // Each index replaces one coordinate, along this axis. With none, the last axis of the indices
-  // holds the leading coordinates.
+  // The axis that the indices of a GatherElements or ScatterElements run along. It is empty for the
+  // ND forms, where the last axis of the indices holds the leading coordinates.
   std::optional<int> axis;
   std::optional<Fn> scatters;  // how an update is combined with what is there
 
@@ -57,8 +58,9 @@ struct TopK final : Call {
         wants_largest(largest) {}
 };
 
-// How many results it has depends on the data. Outputs whose shapes have `count` are passed at
-// their bounds, and are written densely for the final count.
+// A routine whose number of results depends on the data, such as NonZero. It sets the symbol
+// `count`. Outputs are allocated for the largest count, and written contiguously for the actual
+// one.
 struct Counting : Call {
   std::shared_ptr<Symbol> count;
 
@@ -69,8 +71,8 @@ struct Counting : Call {
   [[nodiscard]] std::vector<Symbol*> defines() const final { return {count.get()}; }
 };
 
-// Inputs: the boxes, the scores in any layout, the limit of overlap, and perhaps a floor for
-// scores.
+// Non-maximum suppression. Inputs: the boxes, the scores in any layout, the IoU threshold and,
+// optionally, a score threshold.
 struct Suppression final : Counting {
   Suppression(std::shared_ptr<Symbol> chosen, Attributes rule)
       : Counting(std::move(chosen), "non_max_suppression", {}, {{"rule", std::move(rule)}}) {
@@ -132,7 +134,8 @@ struct Trees final : Call {
         feature_bits(bits) {}
 };
 
-// Inputs: a ring, and the element that stands for whatever lies outside the tensor.
+// Copies a block of rows out of a ring buffer. Inputs: the ring, and the padding value for rows
+// that lie outside the tensor.
 struct ReadRows final : Call {
   int axis;
   RingRows rows;

@@ -1,6 +1,5 @@
+// Verification and printing of statements, and the numbering of basic blocks.
 #include "graph/statements.hpp"
-
-#include <algorithm>
 
 #include "base/error.hpp"
 #include "graph/views.hpp"
@@ -34,7 +33,7 @@ Attributes Control::attributes() const {
 void renumber_regions(Graph& graph) {
   int region = 0;
   int regions = 1;
-  std::vector<int> resumed;  // for each open block, the region that goes on after it, or -1
+  std::vector<int> resumed;  // for each open block, the region that continues after it, or -1
   for (Node& node : graph.nodes) {
     node.region = region;
     const auto* control = node.as<Control>();

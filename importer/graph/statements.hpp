@@ -10,7 +10,7 @@ struct Statement : Operation {
   [[nodiscard]] Role role() const override { return Role::statement; }
 };
 
-// Asks the caller for a row of the input that comes by rows.
+// Asks the caller for one row of the input that --by-rows names.
 struct FetchRow final : Statement {
   Extent row;
   dims order;
@@ -36,8 +36,8 @@ struct Variable final : Operation {
     assembled,  // each element is written once, before any is read
     patched,    // written more than once, but only before any of it is read
     mutated,    // read only through Load
-    ring,       // the latest rows of a tensor, each written before it is read
-    kept_ring,  // such a ring in the state
+    ring,       // a ring buffer (line buffer) of the latest rows of a tensor
+    kept_ring,  // a ring buffer that is kept in the state between calls
   };
   Kind kind;
   std::optional<dims> order;  // row-major if none
@@ -60,9 +60,9 @@ struct Variable final : Operation {
 
 // Inputs: a variable or a view of one, then a value of the same shape.
 struct Store final : Statement {
-  // What a store into the state means to the next call. A provisional one writes only what that
-  // call would write again before it reads it, so a call that stops after it has still changed
-  // nothing.
+  // Whether a store into the state is visible to the next call. A provisional store writes only
+  // memory that the next call overwrites before reading, so a call that fails after it has still
+  // left the state unchanged.
   enum class Effect { lasting, provisional };
   Effect effect;
 
@@ -73,14 +73,14 @@ struct Store final : Statement {
   [[nodiscard]] bool may_overwrite(int index) const override { return index == 1; }
 };
 
-// What a variable holds at this point.
+// A snapshot of a variable's contents at this point.
 struct Load final : Operation {
   [[nodiscard]] Role role() const override { return Role::standalone; }
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "copy"; }
   [[nodiscard]] bool has_effects() const override { return true; }
 };
 
-// Gives a symbol the value of one of the state's counters, which are its input.
+// Sets a symbol from one of the counters in the state. Its input is the array of counters.
 struct LoadCounter final : Statement {
   std::int64_t index;
   std::shared_ptr<Symbol> symbol;
@@ -95,14 +95,14 @@ struct LoadCounter final : Statement {
   [[nodiscard]] std::vector<Symbol*> defines() const override { return {symbol.get()}; }
 };
 
-// Sets one of those counters.
+// Writes one of the counters in the state.
 struct StoreCounter final : Statement {
   std::int64_t index;
   Extent value;
   std::int64_t period = 0;  // if not 0, the counter wraps around there
 
   StoreCounter(std::int64_t counter, Extent next) : index(counter), value(std::move(next)) {}
-  // What is stored, given the code for `value`. It is the same in C and C++.
+  // The code for the stored value, given the code for `value`. It is the same in C and C++.
   [[nodiscard]] std::string spelt(const std::string& value_text) const;
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "store_counter"; }
   [[nodiscard]] Attributes attributes() const override {
@@ -111,7 +111,7 @@ struct StoreCounter final : Statement {
   [[nodiscard]] bool has_effects() const override { return true; }
 };
 
-// Writes its output's `sizes` into memory.
+// Materialises a tensor of symbolic sizes: writes its output's `Value::sizes` to memory.
 struct WriteSizes final : Statement {
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "sizes"; }
   [[nodiscard]] std::optional<dims> output_order(const Node& node, int /*index*/) const override {
@@ -158,10 +158,12 @@ struct Check final : Statement {
   [[nodiscard]] bool can_fail() const override { return true; }
 };
 
-// Blocks are marked in the flat list of nodes, and depend only on run-time sizes.
+// Marks the start or end of a block (a branch or a loop) in the flat list of nodes. Conditions are
+// extents, so a condition in a tensor is first read into a symbol by SetSize.
 struct Control final : Operation {
-  // A chain is a loop over ticks. Each stage in it makes a block of rows at some of them.
-  // A stream's call is a loop over the chunks that it is given.
+  // A chain (see schedule/chain.hpp) is a loop whose iterations are called ticks. It contains
+  // stages, each of which computes one block of rows on some of the ticks. `begin_chunks` is a
+  // stream's loop over the chunks that one call is given.
   enum class Kind {
     begin_if,
     begin_else,
@@ -172,7 +174,9 @@ struct Control final : Operation {
     end
   };
   Kind kind;
-  Extent condition;  // true unless 0; for chunks or a chain the ticks, and for a stage its blocks
+  // For an if or a while, true unless 0. For chunks or a chain, the number of ticks. For a stage,
+  // the number of blocks.
+  Extent condition;
   std::shared_ptr<Symbol> tick;
   std::shared_ptr<Symbol> block;  // a stage's block k is due at the tick offset + k * period
   std::int64_t offset = 0;
@@ -195,7 +199,7 @@ struct Control final : Operation {
   [[nodiscard]] bool has_effects() const override { return true; }
 };
 
-// After blocks have been opened in the middle of a graph.
+// Recomputes `Node::region`. Call it after inserting Control nodes into the middle of a graph.
 void renumber_regions(Graph& graph);
 
 }  // namespace etch::importer

@@ -1,3 +1,5 @@
+// Checks that values are defined before use and in scope, that blocks nest, that lists of users are
+// current, and that each node's types are valid.
 #include "graph/verify.hpp"
 
 #include <algorithm>

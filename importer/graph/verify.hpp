@@ -1,4 +1,4 @@
-// Checks what every pass may take for granted about a graph.
+// The graph verifier, which checks the invariants that every pass relies on.
 #pragma once
 
 #include "graph/graph.hpp"

@@ -1,6 +1,5 @@
+// The strides of each kind of view, computed by the library's layout rules.
 #include "graph/views.hpp"
-
-#include <algorithm>
 
 #include "base/error.hpp"
 

@@ -1,4 +1,4 @@
-// Operations that only change how memory is looked at.
+// Views: operations that change a tensor's shape or strides without copying its elements.
 #pragma once
 
 #include "graph/graph.hpp"
@@ -17,7 +17,7 @@ struct View : Operation {
                                                     const layout& operand) const = 0;
 };
 
-// The value whose memory this one looks at.
+// The value that owns the memory, found by following views back to their operands.
 template <class Pointer>
 Pointer beneath_views(Pointer value) {
   while (made_by<View>(value) != nullptr) value = value->producer->inputs[0];
@@ -32,6 +32,12 @@ struct Rearrange final : View {
   dims sources;
 
   explicit Rearrange(const dims& axes) : sources(axes) {}
+  // The operand's axes that remain, in their new order. They are sorted unless it transposes.
+  [[nodiscard]] Integers kept_axes() const {
+    Integers kept = to_integers(sources);
+    std::erase(kept, -1);
+    return kept;
+  }
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "transpose"; }
   [[nodiscard]] Attributes attributes() const override { return {{"axes", to_integers(sources)}}; }
   [[nodiscard]] std::optional<layout> apply(const Node& node, const layout& operand) const override;
@@ -46,7 +52,7 @@ struct Slice final : View {
   int axis;
   Extent start;
   std::int64_t step;
-  bool wraps = false;  // the operand is a ring, so `start` counts modulo its extent
+  bool wraps = false;  // the operand is a ring buffer, so `start` is taken modulo its extent
 
   Slice(int along, Extent first, std::int64_t stride)
       : axis(along), start(std::move(first)), step(stride) {}
@@ -59,7 +65,7 @@ struct Slice final : View {
   [[nodiscard]] std::optional<layout> apply(const Node& node, const layout& operand) const override;
 };
 
-// The same stored values, taken to stand for other real ones.
+// The same integers, with another scale and zero point.
 struct Reinterpret final : View {
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "reinterpret"; }
   [[nodiscard]] Quantises quantises() const override { return Quantises::as_stated; }
@@ -68,6 +74,13 @@ struct Reinterpret final : View {
     return operand;
   }
 };
+
+// The same stored integers, before any Reinterpret views.
+template <class Pointer>
+Pointer beneath_reinterprets(Pointer value) {
+  while (made_by<Reinterpret>(value) != nullptr) value = value->producer->inputs[0];
+  return value;
+}
 
 struct Expand final : View {
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "broadcast"; }

@@ -1,3 +1,4 @@
+// Copies protobuf graphs, nodes and attributes into the structs of source.hpp.
 #include "load/graph_proto.hpp"
 
 #include "base/error.hpp"
@@ -30,8 +31,8 @@ std::vector<T> listed(const Field& field) {
   return {field.begin(), field.end()};
 }
 
-// The element types that an input may have. Exporters often write a type before their opset has it,
-// and that can mean only what it came to mean, so the operator's newest version counts too.
+// The element types that an input may have. Exporters often use a type before their opset allows
+// it. Its meaning is clear, so the types of the operator's newest version are accepted too.
 std::vector<DType> types_of(const onnx::OpSchema& schema,
                             const onnx::OpSchema::FormalParameter& formal) {
   std::set<std::string> allowed;
@@ -151,7 +152,8 @@ source::Node GraphReader::read(const onnx::NodeProto& proto) const {
   if (node.domain.empty() && node.op == "LayerNormalization") node.opset = std::max(node.opset, 17);
 
   if (node.domain.empty() && node.opset > newest_opset) {
-    // An operator may change with nothing in its nodes to show it, as HammingWindow did at 29.
+    // Refuse, since an operator's meaning can change while its nodes look the same, as
+    // HammingWindow's did at opset 29.
     node.problem = fmt::format(
         "the model uses opset {}, and etch knows up to {}, so it cannot tell whether {} has "
         "changed "

@@ -1,3 +1,4 @@
+// Detects a model file's format and parses it, or explains what the file seems to be instead.
 #include "load/load.hpp"
 
 #include <google/protobuf/io/coded_stream.h>
@@ -13,7 +14,7 @@ namespace {
 
 constexpr std::uintmax_t protobuf_limit = std::numeric_limits<int>::max();
 
-// What a file that is not a model most likely is instead.
+// The error message for a file that does not parse, with a guess at what it is.
 std::string diagnose(std::string_view bytes) {
   if (bytes.empty()) return "the file is empty";
   refuse_lfs_pointer(bytes);
@@ -69,7 +70,7 @@ source::Model parse_model(std::string_view bytes, const fs::path& folder, const 
   if (tflite::is_model(bytes)) return tflite::read_model(bytes, find_signature);
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
                                                 static_cast<int>(bytes.size()));
-  // Each subgraph is three messages deep, and protobuf's own limit would fall short of etch's.
+  // A subgraph nests three protobuf messages, so protobuf's default limit would be below etch's.
   stream.SetRecursionLimit(16 * limits::nesting);
   onnx::ModelProto proto;
   if (!proto.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() || !proto.has_graph())

@@ -1,3 +1,4 @@
+// Parses and writes the .npy header and data.
 #include "load/npy.hpp"
 
 #include <algorithm>

@@ -1,21 +1,23 @@
+// Unpacks .npz archives with miniz.
 #include "load/npz.hpp"
 
 #define MINIZ_NO_ZLIB_COMPATIBLE_NAMES
 #include <miniz.h>
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
+#include "base/numbers.hpp"
 #include "load/npy.hpp"
 
 namespace etch::importer {
 
 namespace {
 
-// Deflate cannot do better, so a member that claims more is refused before its memory is taken.
+// Deflate's highest possible ratio. A member that claims more is refused before memory is
+// allocated.
 constexpr std::uint64_t best_compression = 1032;
 
 class Archive {
@@ -61,11 +63,8 @@ class Archive {
 // NumPy calls the arrays that it is given without names arr_0, arr_1 and so on.
 std::optional<std::uint64_t> position_in(std::string_view name) {
   constexpr std::string_view prefix = "arr_";
-  if (!name.starts_with(prefix)) return std::nullopt;
-  std::uint64_t position = 0;
-  const char* const last = name.data() + name.size();
-  const auto [end, error] = std::from_chars(name.data() + prefix.size(), last, position);
-  return error == std::errc{} && end == last ? std::optional(position) : std::nullopt;
+  return name.starts_with(prefix) ? parse_number<std::uint64_t>(name.substr(prefix.size()))
+                                  : std::nullopt;
 }
 
 }  // namespace

@@ -1,13 +1,13 @@
-// Files pack elements more tightly, or spell them more loosely, than a Constant holds them.
+// Unpacks sub-byte elements and normalises bools, as they are read from a file.
 #pragma once
 
 #include "base/constant.hpp"
 
 namespace etch::importer {
 
-// Converts a tensor in place, once the bytes of a file have been copied to its start. Values of
-// under 8 bits share bytes there, low bits first, and each gets a byte of its own. Any flag that is
-// not 0 becomes 1.
+// Converts a tensor in place, after a file's bytes have been copied to its start. Elements of under
+// 8 bits are packed there, low bits first, and each gets a byte of its own. Any non-zero bool
+// becomes 1.
 inline void unpack_elements(Constant& tensor) {
   const auto bits = static_cast<std::size_t>(bits_of(tensor.type()));
   const std::span<std::uint8_t> bytes = tensor.writable<std::uint8_t>();

@@ -1,3 +1,4 @@
+// Reads scales from quantised operators, and propagates them through those that only move elements.
 #include "load/port_scales.hpp"
 
 #include <cmath>
@@ -74,8 +75,7 @@ std::span<const std::string> moved_outputs(const source::Node& node) {
   return std::span(node.outputs).first(node.op == "Split" ? node.outputs.size() : 1);
 }
 
-// Gives each tensor that has no scale of its own that of its neighbours: first of those that it is
-// made from, and then of those that are made from it.
+// Propagates scales to tensors that have none: first forward through the graph, and then backward.
 void spread(const source::Graph& graph, PortScales& scales) {
   PortScales settled = scales;
   const auto carry = [&](std::span<const std::string> from, std::span<const std::string> to) {

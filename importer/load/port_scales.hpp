@@ -1,4 +1,5 @@
-// How a model's integer inputs and outputs stand for real numbers.
+// Finds the scales and zero points of a model's integer inputs and outputs, which ONNX states only
+// on the operators that read or write them.
 #pragma once
 
 #include <cstdint>
@@ -22,10 +23,11 @@ struct PortScale {
 // An entry is empty for a tensor whose parts have different scales.
 using PortScales = std::map<std::string, std::optional<PortScale>>;
 
-// By name, every tensor to which the graph's operators give stored scales and zero points.
+// By name, each tensor whose scale and zero point are constants in the graph.
 PortScales find_port_scales(const source::Graph& graph);
-// By name, the scale of each float tensor that is dequantised values, which may have been moved.
-// Where parts with several scales are joined, it is the largest.
+// By name, the quantisation step of each float tensor that comes from a DequantizeLinear, directly
+// or through operators that only move elements. If parts with several scales are joined, it is the
+// largest.
 std::map<std::string, float> find_float_steps(const source::Graph& graph);
 
 }  // namespace etch::importer

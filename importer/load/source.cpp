@@ -1,3 +1,4 @@
+// Small queries on a model's plain data.
 #include "load/source.hpp"
 
 #include "base/error.hpp"

@@ -11,7 +11,8 @@ namespace etch::importer::source {
 
 struct Graph;
 
-// A stored tensor. One that cannot be read keeps the reason, to be given only if it is needed.
+// A constant from the file. If it cannot be read, the error is kept, and reported only if it is
+// used.
 struct Tensor {
   std::optional<Constant> value;
   std::string problem;
@@ -52,7 +53,7 @@ struct Node {
   std::vector<std::string> outputs;
   Attributes attributes;
   const Signature* signature = nullptr;  // if libonnx has a schema for it
-  std::string problem;                   // why it cannot be taken at its word
+  std::string problem;                   // if not empty, the error to report if the node is needed
 
   // Its name, or failing that its first output's.
   [[nodiscard]] const std::string& label() const {
@@ -86,7 +87,7 @@ struct Function {
 struct Model {
   Graph graph;
   std::map<std::string, Function> functions;  // by `function_key`
-  // Inputs that the file itself keeps from one call to the next, each with its output.
+  // The states that the file declares: each state's input name, with its output name.
   std::map<std::string, std::string> states;
   std::int64_t stored_elements = 0;
   std::set<std::string> external_files;  // as the model names them, relative to its folder

@@ -1,3 +1,4 @@
+// Asks libonnx for an operator's function body, which may depend on its attributes and input types.
 #include "load/standard_body.hpp"
 
 #include "base/error.hpp"
@@ -46,7 +47,7 @@ source::Function standard_body(const source::Node& node,
   const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op, node.opset, node.domain);
   if (schema == nullptr) refuse("opset {} does not define {}", node.opset, node.op);
 
-  // A body may be written only in a later opset than the operator that it explains.
+  // An operator's body may be defined only from a later opset than the operator itself.
   const auto version_among = [&](const std::vector<int>& versions) {
     return std::max(node.opset, std::ranges::min(versions));
   };

@@ -1,7 +1,7 @@
+// Follows string labels from the nodes that produce them to the model's outputs.
 #include "load/string_labels.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/error.hpp"
 
@@ -45,7 +45,7 @@ bool subgraphs_touch_labels(const source::Node& node, const Makers& makers) {
   });
 }
 
-// A tensor that refuses whoever needs it.
+// Adds a placeholder tensor, which gives an error if lowering ever reads it.
 std::string unusable(source::Graph& graph, const std::string& name) {
   std::string alias = name + " (strings)";
   graph.initializers[alias].problem = fmt::format(
@@ -56,15 +56,13 @@ std::string unusable(source::Graph& graph, const std::string& name) {
 }
 
 void pick_from_indices(source::Graph& graph, source::Node& node, const Names& names) {
-  Integers indices(names.size());
-  std::iota(indices.begin(), indices.end(), 0);
   node.attributes[label_names_attribute] = names;
   node.inputs[0] += " (indices)";
   graph.initializers[node.inputs[0]].value =
-      Constant::from(DType::int64, {std::ssize(names)}, indices);
+      Constant::from(DType::int64, {std::ssize(names)}, sequence(0, std::ssize(names)));
 }
 
-// The labels that the nodes pass on. Files need not list their nodes in order.
+// Extends `makers` through the nodes that only pass labels on, in whatever order they are listed.
 void follow_moves(source::Graph& graph, Makers& makers) {
   std::multimap<std::string, source::Node*> movers;
   for (source::Node& node : graph.nodes) {

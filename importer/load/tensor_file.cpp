@@ -1,3 +1,4 @@
+// Detects a tensor file's format, and parses it.
 #include "load/tensor_file.hpp"
 
 #include "base/error.hpp"

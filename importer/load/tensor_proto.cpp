@@ -1,11 +1,12 @@
+// Decodes TensorProto: raw or typed data, external files, and sparse tensors.
 #include "load/tensor_proto.hpp"
 
-#include <charconv>
 #include <cstring>
 #include <fstream>
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
+#include "base/numbers.hpp"
 #include "load/packed_elements.hpp"
 
 namespace etch::importer {
@@ -13,12 +14,8 @@ namespace etch::importer {
 namespace {
 
 std::uint64_t parse_count(const std::string& text) {
-  std::uint64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size()) {
-    refuse("{:?} is not a byte count of external data", text);
-  }
-  return value;
+  if (const auto count = parse_number<std::uint64_t>(text)) return *count;
+  refuse("{:?} is not a byte count of external data", text);
 }
 
 template <class T>
@@ -88,7 +85,7 @@ Constant TensorDecoder::read_external(const onnx::TensorProto& proto, DType type
     if (entry.key() == "offset") offset = parse_count(entry.value());
     if (entry.key() == "length") length = parse_count(entry.value());
   }
-  // Links are resolved first, so that a model cannot have any other file of the user's compiled in.
+  // Resolve links before checking the path, so that a model cannot read files outside its folder.
   std::error_code error;
   const fs::path root = fs::weakly_canonical(fs::absolute(folder_ / "."));
   const fs::path file = fs::weakly_canonical(root / location, error);

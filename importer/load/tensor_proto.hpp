@@ -8,7 +8,8 @@
 
 namespace etch::importer {
 
-// One for all the tensors of a file, since a small file must not be able to fill the memory.
+// Use one decoder for all the tensors of a file. It keeps a budget, so that a small file cannot
+// expand to fill the memory.
 class TensorDecoder {
  public:
   // External data is looked for in `folder`. It may be a link to a file in `store`, the folder in
@@ -24,7 +25,7 @@ class TensorDecoder {
 
  private:
   Constant read_external(const onnx::TensorProto& proto, DType type, const Integers& shape);
-  // Counts elements that take no room of their own in any file.
+  // Charges the budget for elements that take no space in any file, as in a sparse tensor.
   void charge(std::int64_t elements, std::string_view cause);
 
   fs::path folder_;

@@ -1,7 +1,7 @@
+// The core of the Builder: adding nodes, constants, variables and control flow.
 #include "lower/builder.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/limits.hpp"
 #include "graph/container.hpp"
@@ -26,7 +26,7 @@ SharedQuantisation quantisation_of(const Node& node, const TensorType& stated) {
 }  // namespace
 
 Builder::Builder(Graph& graph)
-    : graph_(graph), position_(graph.nodes.end()), equal_nodes_(std::in_place) {}
+    : graph_(graph), position_(graph.nodes.end()), subexpressions_(std::in_place) {}
 
 Builder::Builder(Graph& graph, Node& node)
     : graph_(graph), position_(node.position), origins_(node.origins), region_(node.region) {
@@ -41,7 +41,7 @@ void Builder::set_origin(const Origin* origin, std::string name) {
 Value* Builder::new_value(const TensorType& type) {
   Integers bounds;
   for (const Extent& extent : type.shape) {
-    // A tensor with the length of a stream never exists whole.
+    // A streamed tensor never exists whole, so its length does not count toward the size limit.
     bounds.push_back(extent.is_constant()  ? extent.constant()
                      : extent.is_endless() ? 1
                                            : extent.bound());
@@ -51,7 +51,8 @@ Value* Builder::new_value(const TensorType& type) {
   static_cast<TensorType&>(value) = type;
   value.id = static_cast<int>(graph_.values.size()) - 1;
   value.name = name_;
-  // Single indices and flags belong to the architecture.
+  // Scalar indices and flags are part of the network's structure, so a weights file cannot change
+  // them.
   value.varies = graph_.has_weights_file &&
                  (type.rank() > 0 || (type.type != DType::int64 && type.type != DType::boolean));
   value.origin = origins_.empty() ? nullptr : origins_.back();
@@ -88,7 +89,7 @@ void Builder::charge(std::int64_t elements) {
 bool Builder::may_fold(const TensorType& result) const {
   if (!result.is_static()) return false;
   const std::int64_t count = checked_count(result.static_shape());
-  // Shapes have to fold, whatever came before.
+  // Small tensors may be shapes, which always have to fold, so they are exempt from the budget.
   return count <= limits::list_items ||
          graph_.made_elements + count <= limits::folded_elements(graph_.stored_elements);
 }
@@ -109,8 +110,9 @@ Values Builder::add_node(std::shared_ptr<const Operation> operation, Values inpu
       output->constant = Constant(output->type, output->static_shape());
     return node.outputs;
   }
-  if (pure && equal_nodes_ && node.as<WriteSizes>() == nullptr && node.as<Container>() == nullptr) {
-    if (const Values* earlier = equal_nodes_->find_or_add(node)) return *earlier;
+  if (pure && subexpressions_ && node.as<WriteSizes>() == nullptr &&
+      node.as<Container>() == nullptr) {
+    if (const Values* earlier = subexpressions_->find_or_add(node)) return *earlier;
   }
   const auto position = graph_.nodes.insert(position_, std::move(node));
   position->position = position;
@@ -128,18 +130,18 @@ void Builder::store(Value* destination, Value* value, Store::Effect effect) {
   if (destination->type != value->type)
     refuse("{} cannot be stored as {}", value->text(), destination->text());
   if (destination->count() == 0) return;
-  add_node(std::make_shared<Store>(effect), {destination, expand(value, destination->shape)},
-           std::vector<TensorType>{});
+  add_statement(Store(effect), {destination, expand(value, destination->shape)});
 }
 
 Value* Builder::load(Value* variable) { return add_node(Load{}, {variable}, *variable); }
 
 void Builder::set_size(const std::shared_ptr<Symbol>& symbol, const Extent& value) {
-  // Fusion goes on past this, so no value of the block so far may have the symbol in its shape.
+  // Expressions can be fused across this assignment. The caller must make sure that no earlier
+  // value in this block has the symbol in its shape.
   SetSize assignment(symbol, value);
   assignment.saturates =
       provably_at_most(symbol->lowest, value) && provably_at_most(value, symbol->highest);
-  add_node(std::make_shared<SetSize>(assignment), {}, std::vector<TensorType>{});
+  add_statement(assignment);
 }
 
 Extent Builder::named_size(const Extent& size) {
@@ -150,10 +152,10 @@ Extent Builder::named_size(const Extent& size) {
 }
 
 void Builder::control(Control::Kind kind, const Extent& condition) {
-  const auto marker = std::make_shared<Control>(kind, condition);
-  if (equal_nodes_ && marker->closes()) equal_nodes_->close_block();
-  if (equal_nodes_ && marker->opens()) equal_nodes_->open_block();
-  add_node(marker, {}, std::vector<TensorType>{});
+  const Control marker(kind, condition);
+  if (subexpressions_ && marker.closes()) subexpressions_->close_block();
+  if (subexpressions_ && marker.opens()) subexpressions_->open_block();
+  add_statement(marker);
   ++region_;
 }
 
@@ -171,12 +173,6 @@ axis_set checked_axes(const Integers& axes, int rank) {
     set |= only(checked_axis(axis, rank));
   }
   return set;
-}
-
-Integers sequence(std::int64_t first, std::int64_t end) {
-  Integers values(std::max<std::int64_t>(end - first, 0));
-  std::iota(values.begin(), values.end(), first);
-  return values;
 }
 
 Shape part_of(const Shape& shape, int first, int end) {

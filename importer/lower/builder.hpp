@@ -1,5 +1,6 @@
-// Adds primitive operations to a graph. Each method checks its rule, infers the result's type and
-// shape, and folds whatever is known already, so shapes and constants advance together.
+// The Builder, through which operators and rewrites add primitive operations to a graph. Each
+// method checks its operands, infers the result's type and shape, and folds constants. Shape
+// inference and constant folding therefore happen together, as each needs the other's results.
 #pragma once
 
 #include <unordered_map>
@@ -7,7 +8,7 @@
 #include "base/error.hpp"
 #include "graph/call.hpp"
 #include "graph/layers.hpp"
-#include "lower/equal_nodes.hpp"
+#include "lower/common_subexpressions.hpp"
 
 namespace etch::importer {
 
@@ -23,13 +24,13 @@ struct Operand {
 
 class Builder {
  public:
-  // Appends to the graph, and shares equal nodes.
+  // Appends to the graph, with common subexpression elimination.
   explicit Builder(Graph& graph);
   // Inserts in front of `node`, with its origins. For rewrites.
   Builder(Graph& graph, Node& node);
 
   [[nodiscard]] Graph& graph() const { return graph_; }
-  // What is built from here on comes from `origin`, and is a step toward the tensor `name`.
+  // New nodes will be attributed to the ONNX node `origin`, and new values named `name`.
   void set_origin(const Origin* origin, std::string name);
   void set_origins(std::vector<const Origin*> origins, std::string name) {
     origins_ = std::move(origins);
@@ -40,9 +41,10 @@ class Builder {
   Value* constant(Constant elements);
   // Whether the limit on folding leaves room for this result.
   [[nodiscard]] bool may_fold(const TensorType& result) const;
-  // For a table that has to be a constant: refuses, before it is made, if there is no room for it.
+  // Refuses unless a constant of this size is within the budget. Call it before making a large
+  // table.
   void require_room(std::int64_t elements) const;
-  // Counts such a table against the limit. `constant` does so itself.
+  // Counts elements against that budget. `constant` already does this for its own.
   void charge(std::int64_t elements);
   Value* scalar(DType type, double number);
   Value* integers(const Integers& list);  // int64, of rank 1
@@ -57,15 +59,15 @@ class Builder {
   Value* iota(DType type, const Extent& count);
 
   std::shared_ptr<Symbol> new_symbol(const std::string& name, Interval range);
-  // One that counts rows, blocks or calls.
+  // A symbol that counts rows, blocks or calls: see `Symbol::is_position`.
   std::shared_ptr<Symbol> new_position(const std::string& name, Interval range);
-  // The same number as a single symbol, if it is a long sum.
+  // If `size` involves several symbols, assigns it to a new one, to keep later formulas short.
   Extent named_size(const Extent& size);
-  // The one element of `value`, read when the model runs. Out of `range` it is an error there, or
-  // is clamped if it `saturates`.
+  // Reads the one element of `value` into a symbol at run time. A value outside `range` is then an
+  // error or, if `saturates`, is clamped.
   Extent read_size(Value* value, const std::string& name, Interval range, bool saturates = false);
-  // These refuse now if they can never hold, and are checked at run time if they may not. `rule`
-  // says what is required.
+  // Requirements on sizes. One that is provably true costs nothing, one that is provably false is
+  // refused, and any other becomes a run-time check. `rule` is the error message.
   void require_equal(const Extent& a, const Extent& b, const std::string& rule);
   void require_at_most(const Extent& a, const Extent& b, const std::string& rule,
                        status code = status::size_mismatch);
@@ -74,10 +76,10 @@ class Builder {
   // --- Element-wise functions (builder_elementwise.cpp)
   Value* map(Fn function, const std::vector<Operand>& operands);
   Value* cast(Value* value, DType type);
-  // The same integers, as a tensor that is quantised in this way. One that has no quantisation yet
-  // takes this as its own.
+  // The same integers with this scale and zero point. A tensor that has none yet is given them in
+  // place, and any other gets a Reinterpret view.
   Value* typed(Value* stored, const SharedQuantisation& quantisation);
-  // uint8 as the int8 that is 128 lower, or back.
+  // Converts between unsigned and signed integers by flipping the top bit: see FlipSign.
   Value* flip_sign(Value* bytes);
   Value* add(Operand a, Operand b) { return map(Fn::add, {a, b}); }
   Value* subtract(Operand a, Operand b) { return map(Fn::subtract, {a, b}); }
@@ -86,7 +88,8 @@ class Builder {
   Value* where(Value* condition, Operand yes, Operand no) {
     return map(Fn::where, {condition, yes, no});
   }
-  // Halves as float, for work that should round only once; any other type as it is.
+  // Casts a 16-bit float to float, so that a sequence of operations rounds only once. Other types
+  // are returned unchanged.
   Value* widened(Value* value) {
     return is_half_precision(value->type) ? cast(value, DType::float32) : value;
   }
@@ -100,7 +103,7 @@ class Builder {
   // The positions start + i * step, which the caller has made sure exist.
   Value* slice(Value* value, std::int64_t axis, const Extent& start, const Extent& count,
                std::int64_t step = 1);
-  // The rows that a ring holds from `position` on, which do not run past its end.
+  // A view of `count` rows of a ring buffer from `position` on. They must not wrap around its end.
   Value* ring_slice(Value* ring, int axis, const Extent& position, std::int64_t count);
   Value* expand(Value* value, const Shape& shape);
   // `total` is the result's extent along the axis, where the caller has a simpler form of it.
@@ -109,11 +112,11 @@ class Builder {
   Value* pad(Value* value, std::int64_t axis, const Extent& before, const Extent& after,
              Operand filler);
   Value* gather(Value* data, Value* indices, std::int64_t axis);
-  // The value itself or, at the end of a very long chain of views, a copy of it.
+  // The value itself or, if it is a very deep nest of views, a copy of it.
   Value* shallow(Value* value);
 
   // --- Layers (builder_layers.cpp)
-  // The axes stay, as 1.
+  // The reduced axes are kept, with an extent of 1.
   Value* reduce(Reduction kind, Value* value, const Integers& axes);
   Value* softmax(Value* value, const Integers& axes, bool logarithm = false);
   Value* layer_norm(Value* value, const Integers& axes, Value* scale, Value* bias, float epsilon);
@@ -137,20 +140,28 @@ class Builder {
 
   Values add_node(std::shared_ptr<const Operation> operation, Values inputs,
                   const std::vector<TensorType>& outputs);
-  template <class Kind>
+  Value* add_node(std::shared_ptr<const Operation> operation, Values inputs,
+                  const TensorType& output) {
+    return add_node(std::move(operation), std::move(inputs), std::vector{output}).front();
+  }
+  template <std::derived_from<Operation> Kind>
   Value* add_node(Kind operation, Values inputs, const TensorType& output) {
-    return add_node(std::make_shared<Kind>(std::move(operation)), std::move(inputs),
-                    std::vector{output})
-        .front();
+    return add_node(std::make_shared<Kind>(std::move(operation)), std::move(inputs), output);
+  }
+  // For an operation that has no outputs.
+  template <class Kind>
+  void add_statement(Kind operation, Values inputs = {}) {
+    call(std::move(operation), std::move(inputs), {});
   }
 
  private:
   Value* new_value(const TensorType& type);
 
-  // Applies a movement of elements to a constant or to sizes; null if `value` is neither.
+  // Constant-folds an operation that only moves elements. It also works on tensors of symbolic
+  // sizes. Returns null if `value` is neither.
   Value* fold_movement(Value* value, const TensorType& result,
                        const std::function<Constant(const Constant&)>& move);
-  // With no function, it casts.
+  // Folds an element-wise function, or with no `function` a cast, over tensors of symbolic sizes.
   Value* fold_sizes(std::optional<Fn> function, const Values& operands, const TensorType& result);
   Value* checked_sizes(const std::vector<Extent>& elements, const TensorType& type);
   Value* rearrange(Value* value, const dims& sources);
@@ -165,19 +176,17 @@ class Builder {
   std::string name_;
   int region_ = 0;
 
-  std::optional<EqualNodes> equal_nodes_;  // none in a rewrite
+  std::optional<CommonSubexpressions> subexpressions_;  // none in a rewrite
 };
 
 // The axis counted from the front. Refuses one that a tensor of this rank does not have.
 int checked_axis(std::int64_t axis, int rank);
 axis_set checked_axes(const Integers& axes, int rank);
-// first, first + 1 ... end - 1
-Integers sequence(std::int64_t first, std::int64_t end);
 // The extents [first, end) of a shape, and their product.
 Shape part_of(const Shape& shape, int first, int end);
 Extent product_of(const Shape& shape, int first, int end);
 Shape joined(std::initializer_list<Shape> parts);
-// `type` is that of the result.
+// Concatenates constants. `type` is the type of the result.
 Constant concatenated(const std::vector<Constant>& parts, int axis, const TensorType& type);
 
 }  // namespace etch::importer

@@ -1,4 +1,4 @@
-// Element-wise functions under the broadcasting and dtype rules.
+// The Builder's element-wise functions and casts, with ONNX's rules for broadcasting and types.
 #include <algorithm>
 
 #include "graph/elementwise.hpp"
@@ -10,7 +10,7 @@ namespace etch::importer {
 
 namespace {
 
-// What an Expand stretched, if broadcasting would stretch it in the same way.
+// The operand of an Expand, if implicit broadcasting would have the same effect; otherwise `value`.
 Value* unexpanded(Value* value) {
   if (made_by<Expand>(value) == nullptr) return value;
   Value* source = value->producer->inputs[0];
@@ -22,11 +22,10 @@ Value* unexpanded(Value* value) {
 }
 
 bool is_all(const Value* value, double number) {
-  return value->constant && value->constant->count() == 1 &&
-         value->constant->doubles().front() == number;
+  return value->constant && value->constant->count() == 1 && value->constant->is_all(number);
 }
 
-// The operand that the function gives back unchanged, if there is one.
+// Algebraic identities, such as x * 1. Returns the operand that equals the result, or null.
 Value* passed_through(Fn function, const Values& operands) {
   const bool exact_zero =
       operands.size() == 2 && !is_floating(operands[0]->type);  // -0 + 0 is not -0
@@ -54,7 +53,7 @@ Value* Builder::map(Fn name, const std::vector<Operand>& operands) {
   const Function::Row row = function.row_for(type);
   if (row == nullptr) refuse("{} is not defined for {}", name, type);
 
-  // The work is done on the smallest shape that will do, and the result is stretched afterward.
+  // Compute on the operands before any Expand, and broadcast the result afterward.
   Values inputs;
   Shape full;
   TensorType result{function.is_predicate ? DType::boolean : type, {}};
@@ -104,7 +103,7 @@ Value* Builder::cast(Value* value, DType type) {
 
 Value* Builder::typed(Value* stored, const SharedQuantisation& quantisation) {
   if (same_quantisation(stored->quantisation, quantisation)) return stored;
-  // ONNX states a scale where a tensor is read. The first reader's becomes the tensor's own.
+  // ONNX gives a scale where a tensor is read, so a tensor takes that of its first reader.
   if (stored->constant) {
     const std::string name = stored->name;
     stored = constant(*stored->constant);

@@ -1,4 +1,5 @@
-// Reductions, products and sliding windows. Halves are computed in float and rounded once.
+// The Builder's reductions, matrix products, convolutions and poolings. 16-bit floats are computed
+// in float, and rounded once at the end.
 #include <algorithm>
 
 #include "base/limits.hpp"
@@ -14,8 +15,9 @@ Fn combiner_of(Reduction kind) {
   return kind == Reduction::max ? Fn::max : Fn::min;
 }
 
-// A window over a bounded axis may provably have one position. The library's type for that axis
-// is still bounded, and a statement's types have to agree on which axes are 1.
+// Adds a window layer. Over a bounded axis, the output's extent may simplify to the constant 1,
+// while the library still gives it a bounded type. The two have to agree, so such an axis gets a
+// symbol that equals 1, and is then sliced back to a static extent.
 template <class Kind>
 Value* add_window(Builder& b, Kind operation, const Values& inputs, TensorType result) {
   Integers single;
@@ -55,7 +57,8 @@ Value* Builder::reduce(Reduction kind, Value* value, const Integers& axes) {
   if ((value->constant || value->sizes) && reduced != 0) {
     if (kind == Reduction::mean)
       return divide(reduce(Reduction::sum, value, axes), static_cast<double>(reduced.constant()));
-    // Halving each axis in turn folds with the element-wise functions alone.
+    // Fold by combining the two halves of an axis repeatedly, which needs only element-wise
+    // folding.
     for (const std::int64_t axis : axes) {
       for (std::int64_t count = 0;
            (count = value->shape[checked_axis(axis, value->rank())].constant()) > 1;) {
@@ -84,7 +87,7 @@ Value* Builder::layer_norm(Value* value, const Integers& axes, Value* scale, Val
   for (Value* factor : {scale, bias}) {
     if (factor == nullptr) factor = scalar(value->type, inputs.size() == 1 ? 1 : 0);
     factor = cast(factor, inputs[0]->type);
-    // Only a bounded extent needs the explicit stretch, but every shape needs its check.
+    // Expand in any case, since that checks the shape. Its result is needed only for a bounded one.
     Value* stretched = expand(factor, value->shape);
     inputs.push_back(factor->is_static() ? factor : stretched);
   }
@@ -110,7 +113,7 @@ Value* Builder::matmul(Value* left, Value* right) {
   const TensorType result{left->type,
                           joined({batches, {left->shape[left->rank() - 2], right->shape.back()}})};
   if (right->rank() > 2 && product_of(right->shape, 0, right->rank() - 2) == 1) {
-    // A single matrix can be packed.
+    // Drop the right operand's unit batch axes, so that it can be packed as one matrix.
     left = unsqueeze(left, sequence(0, result.rank() - left->rank()));
     right = squeeze(right, sequence(0, right->rank() - 2));
   }
@@ -171,13 +174,7 @@ Value* Builder::conv(Value* image, Value* filters, rules::window window, std::in
 Value* Builder::pool(Value* image, Pool::Kind kind, const rules::window& window) {
   if (is_half_precision(image->type)) return cast(pool(widened(image), kind, window), image->type);
   const TensorType result{image->type, slide(image, window)};
-  bool global = window.padding == rules::auto_pad::none;
-  for (int axis = 0; axis < window.rank; ++axis) {
-    const rules::window_axis& along = window.axis[axis];
-    global = global && image->shape[axis + 2] == along.size && along.dilation == 1 &&
-             along.before + along.after == 0;
-  }
-  if (global) {
+  if (covers(window, image->shape)) {
     return reduce(kind == Pool::Kind::max   ? Reduction::max
                   : kind == Pool::Kind::sum ? Reduction::sum
                                             : Reduction::mean,

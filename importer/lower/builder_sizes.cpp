@@ -1,4 +1,4 @@
-// Tensors that hold sizes, and the rules that sizes have to keep.
+// Symbolic shape arithmetic: the Builder's tensors of sizes, and its requirements on sizes.
 #include <algorithm>
 #include <cmath>
 
@@ -175,14 +175,15 @@ Extent Builder::read_size(Value* value, const std::string& name, Interval range,
     refuse("{} must have exactly one element, not be {}", name, value->text());
   if (const auto known = known_sizes(value)) return known->front();
   value = reshape(value, {});
-  const EqualNodes::SizeRead key{value, range.lowest, range.highest, saturates};
-  if (const Extent* earlier = equal_nodes_ ? equal_nodes_->find(key) : nullptr) return *earlier;
+  const CommonSubexpressions::SizeRead key{value, range.lowest, range.highest, saturates};
+  if (const Extent* earlier = subexpressions_ ? subexpressions_->find(key) : nullptr)
+    return *earlier;
   SetSize read(new_symbol(name, range));
   read.saturates = saturates;
-  read.symbol->narrowable = equal_nodes_ && equal_nodes_->is_outermost() && !saturates;
+  read.symbol->narrowable = subexpressions_ && subexpressions_->is_outermost() && !saturates;
   Extent size(read.symbol);
-  add_node(std::make_shared<SetSize>(read), {value}, std::vector<TensorType>{});
-  if (equal_nodes_) equal_nodes_->add(key, size);
+  add_statement(read, {value});
+  if (subexpressions_) subexpressions_->add(key, size);
   return size;
 }
 
@@ -190,7 +191,7 @@ void Builder::require(const std::vector<Check::Relation>& alternatives, const st
                       status code) {
   std::vector<Check::Relation> possible;
   std::vector<Symbol*> symbols;
-  EqualNodes::Condition key;
+  CommonSubexpressions::Condition key;
   for (const Check::Relation& relation : alternatives) {
     const auto& [left, or_less, right] = relation;
     if (or_less ? provably_at_most(left, right) : provably_equal(left, right)) return;
@@ -201,11 +202,12 @@ void Builder::require(const std::vector<Check::Relation>& alternatives, const st
     key.emplace_back((right - left).key(), or_less);
   }
   if (possible.empty()) throw Refusal(rule);
-  if (equal_nodes_ && equal_nodes_->is_checked(key)) return;
+  if (subexpressions_ && subexpressions_->is_checked(key)) return;
 
-  // Ruling out a symbol's smallest values at once lets later rules be proved instead of checked.
+  // If the requirement only rules out a symbol's smallest values, raise the symbol's lower bound
+  // instead. That makes this check, and often later ones, provable.
   Symbol& only_symbol = *symbols.front();
-  if (equal_nodes_ && equal_nodes_->is_outermost() && only_symbol.narrowable &&
+  if (subexpressions_ && subexpressions_->is_outermost() && only_symbol.narrowable &&
       std::ranges::count(symbols, &only_symbol) == std::ssize(symbols)) {
     const auto holds_at = [&](std::int64_t size) {
       return std::ranges::any_of(possible, [&](const Check::Relation& relation) {
@@ -223,8 +225,8 @@ void Builder::require(const std::vector<Check::Relation>& alternatives, const st
   }
   const std::string message =
       origins_.empty() ? rule : fmt::format("{}: {}", origins_.front()->name, rule);
-  add_node(std::make_shared<Check>(possible, code, message), {}, std::vector<TensorType>{});
-  if (equal_nodes_) equal_nodes_->add(key);
+  add_statement(Check(possible, code, message));
+  if (subexpressions_) subexpressions_->add(key);
 }
 
 void Builder::require_equal(const Extent& a, const Extent& b, const std::string& rule) {
@@ -246,7 +248,7 @@ Shape Builder::broadcast_shape(const Shape& a, const Shape& b) {
       extent = left == 1 ? right : left;
       continue;
     }
-    // Two sequences of a stream have one length, at each length that the model can take.
+    // Two streamed sequences must have the same length, even if their formulas differ.
     if (left.is_endless() && right.is_endless()) {
       extent = left;
       continue;

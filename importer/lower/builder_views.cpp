@@ -1,4 +1,4 @@
-// Views, and the operations that only move elements.
+// The Builder's views, and its other operations that only move elements: concat, pad and gather.
 #include <algorithm>
 #include <cstring>
 
@@ -11,7 +11,7 @@ namespace etch::importer {
 
 namespace {
 
-// A larger broadcast of a constant is never written out.
+// A broadcast of a constant is not folded if it has more elements than this.
 constexpr std::int64_t most_expanded = 1 << 20;
 // A gather by up to this many evenly spaced rows of indices becomes that many slices.
 constexpr std::int64_t most_sliced_rows = 8;
@@ -186,7 +186,7 @@ Value* Builder::expand(Value* value, const Shape& shape) {
   if (value->sizes) {
     if (Value* folded = fold_movement(value, result, stretch)) return folded;
   }
-  // The node stays beside the folded elements, so that flash need only hold what was stretched.
+  // The Expand node is kept even when it is folded, so that flash can hold just its small operand.
   Value* expanded = add_node(Expand{}, {value}, result);
   if (value->constant && !expanded->constant && result.count().bound() <= most_expanded &&
       may_fold(result)) {
@@ -200,8 +200,8 @@ Value* Builder::concat(const Values& all_parts, std::int64_t along,
                        const std::optional<Extent>& total) {
   TensorType result = *all_parts.at(0);
   const int axis = checked_axis(along, result.rank());
-  // Each part's place is the sum of the extents before it. Joining a few parts at a time keeps
-  // those sums short where every part has a size of its own.
+  // Each part's offset is the sum of the extents before it. If many parts have run-time sizes, join
+  // a few at a time, to keep those formulas short.
   constexpr std::ptrdiff_t few = 8;
   const auto has_own_size = [&](const Value* part) {
     return part->rank() == result.rank() && !part->shape[axis].is_constant();

@@ -1,11 +1,13 @@
+// Finds a custom operator's output types and scratch size, and adds the call of the user's
+// function.
 #include "lower/custom.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <ranges>
 #include <regex>
 
 #include "base/files.hpp"
+#include "base/numbers.hpp"
 #include "graph/container.hpp"
 #include "graph/custom.hpp"
 
@@ -17,14 +19,6 @@ std::string function_for(const source::Node& node) {
   for (const unsigned char letter : qualified_op(node))
     name += std::isalnum(letter) != 0 ? static_cast<char>(std::tolower(letter)) : '_';
   return name;
-}
-
-std::optional<std::int64_t> whole_number(std::string_view text) {
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc{} && end == text.data() + text.size() && number >= 0
-             ? std::optional(number)
-             : std::nullopt;
 }
 
 // From text such as float[1,n,4].
@@ -109,9 +103,9 @@ std::string without_comments(std::string_view text) {
   return code;
 }
 
-// The arena is planned before any compiler runs, so the number is read from the header's text.
-// Where #if chooses between several, the largest counts. Text can mislead, so the generated code
-// has the compiler check that the function asks for no more.
+// Reads FUNCTION_scratch from the header's text, since the arena is planned before any compiler
+// runs. If #if chooses between several definitions, the largest counts. The text can mislead, so
+// the generated code also checks the number with a static_assert.
 std::optional<std::int64_t> stated_scratch(const std::string& code, const std::string& function) {
   const std::regex definition(function + R"(_scratch ?(?:=(?!=)|(?=[{(]))([^;,]{0,80})[;,])");
   const std::regex plain(R"([ {(]*(0|[1-9][0-9]{0,8})[uUlL]*[ })]*)");

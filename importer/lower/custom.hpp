@@ -1,4 +1,4 @@
-// Nodes that --custom hands to the user's own functions.
+// Lowers custom operators: nodes that --custom maps to functions of the user's.
 #pragma once
 
 #include "lower/walker.hpp"
@@ -8,11 +8,11 @@ namespace etch::importer {
 // With its domain in front, unless that is the default one.
 std::string qualified_op(const source::Node& node);
 
-// `known` has the node's outputs, if etch could have computed them itself.
+// `known` holds the outputs of etch's own lowering, if it has one, and supplies their types.
 Values lower_custom(Walker& walker, const Scope& scope, const source::Node& node,
                     const Values& inputs, const Values& known);
 
-// For the refusal of an unknown operator: the option, and the function to write.
+// Advice for the error about an unknown operator: the option to pass, and the function to write.
 std::string how_to_supply(const source::Node& node, const Values& inputs);
 
 }  // namespace etch::importer

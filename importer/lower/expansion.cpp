@@ -1,3 +1,4 @@
+// Counts a model's nodes before and during lowering, so that a huge one is refused quickly.
 #include "lower/expansion.hpp"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// How large a model is once its functions are expanded and its loops unrolled.
+// Limits on how large a model may grow as its functions are inlined and its loops are unrolled.
 #pragma once
 
 #include "load/source.hpp"
@@ -15,7 +15,7 @@ class LoweringWork {
   [[nodiscard]] std::int64_t kept() const { return kept_; }
   void count_node();
   void expect(std::int64_t more_nodes) const;
-  // For a loop's body that is lowered again on another guess at its shapes.
+  // Resets the count to `kept`, before a loop's body is lowered again with other shapes.
   void take_back_to(std::int64_t kept);
 
  private:

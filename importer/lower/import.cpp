@@ -1,3 +1,4 @@
+// Sets up a model's inputs, states and outputs as the user has asked, and lowers the nodes between.
 #include "lower/import.hpp"
 
 #include <algorithm>
@@ -22,8 +23,9 @@ bool has_tensor(const source::Graph& graph, const std::string& name) {
          });
 }
 
-// The type of a tensor at which the model is cut: as inferred where the part before it can be
-// imported, and otherwise as the file claims. Its bounded extents get bounds in `request`.
+// The type of an intermediate tensor that --inputs makes an input. It is inferred by importing the
+// part of the model before it or, if that fails, taken from the file. Any bounded extents are added
+// to `request`.
 Declaration declare_cut(const source::Model& model, const Request& original,
                         const std::string& name, Request& request, Imported& result) {
   Request upstream;
@@ -179,7 +181,7 @@ void import_model(const source::Model& model, const Request& request, Imported& 
       builder.set_origin(nullptr, name);
       Port added = port(name, nullptr);
       if (is_state) {
-        // A state that is only passed on has the scale of what it becomes.
+        // If nothing dequantises the state's input, take the scale of its output.
         if (!scales.contains(name)) added.scale = port(request.states.at(name), nullptr).scale;
         walker.bind(scope, name, states.read(added, types[index]), nullptr);
         continue;

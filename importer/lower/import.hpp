@@ -1,5 +1,5 @@
-// From an ONNX model to the importer's graph: operators are lowered, with their shapes inferred and
-// their constants folded, in one walk.
+// Lowering: turns an ONNX model into the importer's graph. One walk over the nodes translates the
+// operators, infers shapes and folds constants.
 #pragma once
 
 #include "graph/graph.hpp"
@@ -8,7 +8,7 @@
 
 namespace etch::importer {
 
-// One of the model's own tensors.
+// A tensor of the ONNX model, as `etch inspect` lists it.
 struct TensorRecord {
   std::string name;
   TensorType type;
@@ -23,7 +23,8 @@ struct Imported {
   std::vector<std::string> notes;           // what was assumed, for the user
 };
 
-// The inputs that are left once the model is cut, in order, with states and pinned ones among them.
+// The names of the model's inputs after --inputs and --outputs have cut it, in order. This includes
+// those that --state and --const will take.
 std::vector<std::string> remaining_inputs(const source::Model& model, const Request& request);
 
 // After a refusal, `result.tensors` holds everything up to the fault.

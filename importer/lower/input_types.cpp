@@ -1,3 +1,4 @@
+// Enforces ONNX's type constraints, apart from a few harmless mistakes that exporters make.
 #include "lower/input_types.hpp"
 
 #include <algorithm>
@@ -11,7 +12,7 @@ bool allows(const source::Parameter& parameter, DType type) {
   return std::ranges::count(parameter.types, type) > 0;
 }
 
-// Whether it holds indices, axes or sizes, whose width never shows in a result.
+// Whether the parameter holds indices, axes or sizes, so that its integer width cannot matter.
 bool is_index(const source::Parameter& parameter) {
   return allows(parameter, DType::int64) && std::ranges::all_of(parameter.types, [](DType type) {
            return type == DType::int32 || type == DType::int64;

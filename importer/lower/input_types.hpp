@@ -1,4 +1,4 @@
-// Holds a node's inputs to the element types that its operator's schema allows.
+// Checks a node's input types against its operator's schema.
 #pragma once
 
 #include "load/source.hpp"
@@ -6,8 +6,8 @@
 
 namespace etch::importer {
 
-// The inputs, converted where an exporter gave one a type that is not allowed but can mean only one
-// thing. Refuses any other type that is not allowed.
+// Returns the inputs. If an exporter used a type that the schema forbids but whose meaning is
+// clear, such as int32 indices, that input is cast. Any other forbidden type is refused.
 Values checked_inputs(Builder& builder, const source::Node& node, Values inputs);
 
 }  // namespace etch::importer

@@ -1,11 +1,12 @@
+// Resolves each symbolic dimension of the inputs to a number, a bounded symbol or a stream's
+// length.
 #include "lower/inputs.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <ranges>
-#include <set>
 
 #include "base/limits.hpp"
+#include "base/numbers.hpp"
 #include "load/tensor_file.hpp"
 
 namespace etch::importer {
@@ -59,21 +60,19 @@ void check_suits(const Constant& data, const source::Declaration& input, const s
 }
 
 template <class T>
-std::optional<T> parse_number(std::string_view text) {
+std::optional<T> parse_element(std::string_view text) {
   if constexpr (std::is_same_v<T, bool>) {
     if (text == "1" || text == "true" || text == "True") return true;
     if (text == "0" || text == "false" || text == "False") return false;
     return std::nullopt;
   } else if constexpr (is_storage<T>) {
-    const auto number = parse_number<typename T::number>(text);
+    const auto number = parse_element<typename T::number>(text);
     if (!number || (T::format::is_integer && convert<double>(convert<T>(*number)) != *number))
       return std::nullopt;
     return convert<T>(*number);
   } else {
-    computed_as<T> value{};
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    return error == std::errc{} && end == text.data() + text.size() ? std::optional<T>(value)
-                                                                    : std::nullopt;
+    const auto number = parse_number<computed_as<T>>(text);
+    return number ? std::optional<T>(*number) : std::nullopt;
   }
 }
 
@@ -119,8 +118,8 @@ class Dimensions {
     }
   }
 
-  // Unless an option fixes it, a stream's length stays a symbol, which all its inputs share. The
-  // length of some sample says nothing about the lengths that the firmware will meet.
+  // A stream's length stays symbolic, shared by all streamed inputs, unless an option fixes it. A
+  // sample's length is not used, since the firmware will see other lengths.
   void leave_length_open(const source::Declaration& input, int axis) {
     if (axis < 0 || !std::holds_alternative<std::string>((*input.shape)[axis])) return;
     const std::string name = symbol_name(input, axis);
@@ -183,7 +182,7 @@ class Dimensions {
   std::shared_ptr<Symbol> length_;
 };
 
-// A symbol that leads an input of several axes, or that says what it is.
+// Guesses whether a dimension is the batch: it is first, and other axes follow or its name says so.
 bool is_batch(const source::Declaration& input, std::size_t axis) {
   const auto* name = std::get_if<std::string>(&(*input.shape)[axis]);
   return axis == 0 && name != nullptr &&
@@ -242,13 +241,14 @@ Constant pinned_value(const source::Declaration& input, const std::string& text)
     constexpr std::string_view separators = ", []()";
     for (std::size_t at = 0; (at = text.find_first_not_of(separators, at)) != std::string::npos;) {
       const std::string word = text.substr(at, text.find_first_of(separators, at) - at);
-      const auto value = parse_number<T>(word);
+      const auto value = parse_element<T>(word);
       if (!value)
         refuse("{}: that is neither a file nor a list of {} values", option, dtype_name<T>());
       values.push_back(*value);
       at += word.size();
     }
-    // One open dimension takes what the fixed ones leave over, and a single value fills the tensor.
+    // Infer one symbolic dimension from the number of values. A single value fills the whole
+    // tensor.
     Integers shape;
     for (const auto& dimension :
          input.shape.value_or(std::vector<source::Dimension>(values.size() == 1 ? 0 : 1, ""))) {
@@ -301,7 +301,7 @@ std::vector<TensorType> settle_inputs(const std::vector<source::Declaration>& in
   for (const auto& input : inputs) {
     if (samples.contains(input.name)) dimensions.learn(input, samples.at(input.name)->data.shape());
   }
-  // Leading symbols come first, so that a batch is known by the time it turns up on another axis.
+  // Resolve batch dimensions first, in case the same name appears on another input's later axis.
   for (const auto& input : inputs) {
     if (input.shape && !input.shape->empty() && is_batch(input, 0))
       dimensions.extent(input, 0, true, result);
@@ -317,7 +317,8 @@ std::vector<TensorType> settle_inputs(const std::vector<source::Declaration>& in
         refuse("the input {0:?} has the stream's length on axis {1}: add --stream {0}={1}",
                input.name, axis);
     }
-    // Exporters reuse one name for dimensions that differ, so a whole shape speaks for itself.
+    // Exporters reuse a name for dimensions that differ, so an input's own full shape takes
+    // precedence.
     const Integers* whole =
         request.shapes.contains(input.name) ? &request.shapes.at(input.name) : nullptr;
     if (whole != nullptr) {

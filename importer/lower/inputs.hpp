@@ -1,4 +1,4 @@
-// Settles the types and shapes of a model's inputs from the file, the options and the sample data.
+// Decides the types and shapes of a model's inputs, from the file, the options and any sample data.
 #pragma once
 
 #include "lower/builder.hpp"
@@ -6,7 +6,7 @@
 
 namespace etch::importer {
 
-// By which options know the dimensions that the file leaves open.
+// The names by which --dim and --max refer to the input's symbolic dimensions.
 std::vector<std::string> dimension_names(const source::Declaration& input);
 
 // The constant that `--const NAME=text` gives the declared input.

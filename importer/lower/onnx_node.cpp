@@ -1,3 +1,4 @@
+// Checked access to an ONNX node's inputs and attributes, with errors that say how to fix them.
 #include "lower/onnx_node.hpp"
 
 #include <algorithm>
@@ -106,7 +107,8 @@ std::vector<Extent> OnnxNode::read_sizes(int index, std::int64_t lowest,
                                          std::optional<std::int64_t> highest,
                                          bool saturates) const {
   std::vector<Extent> sizes;
-  // A list is often put together from known and unknown parts, and only the latter need reading.
+  // A shape is often a Concat of known and unknown parts. Only the unknown ones are read at run
+  // time.
   const auto collect = [&](const auto& self, Value* value) -> void {
     const Node* producer = value->producer;
     if (value->constant) {

@@ -1,4 +1,4 @@
-// An ONNX node as its operator's entry sees it.
+// What the code for an ONNX operator is given: the node's inputs and attributes, and a Builder.
 #pragma once
 
 #include <set>
@@ -27,24 +27,24 @@ class OnnxNode {
   [[nodiscard]] const Values& inputs() const { return inputs_; }
   [[nodiscard]] Value* input(int index) const;
   [[nodiscard]] Value* optional_input(int index) const;
-  // An input that stands for an attribute. If it is not constant, the refusal names --const.
+  // An input that has to be constant, like an attribute. If it is not, the error suggests --const.
   [[nodiscard]] const Constant& constant_input(int index) const;
   // The options that would make an input constant.
   [[nodiscard]] std::string how_to_pin(int index) const;
-  // An input that decides a shape. Elements that only the running model knows are read there and
-  // must lie from `lowest` to `highest`, which is --max where the operator has no bound of its own.
+  // An input that determines a shape. Elements that are not known at import time are read at run
+  // time, and must lie from `lowest` to `highest`. With no `highest`, the bound is --max.
   [[nodiscard]] std::vector<Extent> sizes_input(int index, std::int64_t lowest = 0,
                                                 std::optional<std::int64_t> highest = {},
                                                 bool saturates = false) const;
   // The same for the lengths of parts, of which there may be more than a tensor has axes.
   [[nodiscard]] std::vector<Extent> lengths_input(int index, std::int64_t highest) const;
-  // The bound of a data-dependent extent that has none of its own. Refuses if there is no --max,
-  // offering --const for the model's inputs that `causes` depend on.
+  // The value of --max N, for a data-dependent extent that has no natural bound. If it was not
+  // given, this refuses, and suggests --const for the model's inputs that `causes` depend on.
   [[nodiscard]] std::int64_t capacity(const Values& causes) const;
   [[nodiscard]] std::optional<std::int64_t> optional_capacity() const;
 
-  // Attributes, with the schema's defaults. One that the node sets and the entry never reads is a
-  // refusal, so that none is silently ignored.
+  // Attributes, with the schema's defaults. If the node sets one that is never read, the model is
+  // refused, so that none is silently ignored.
   [[nodiscard]] bool has(std::string_view name) const;
   std::int64_t integer(std::string_view name, std::optional<std::int64_t> fallback = {});
   bool flag(std::string_view name, bool fallback = false) {
@@ -60,7 +60,8 @@ class OnnxNode {
                                  std::optional<std::vector<std::string>> fallback = {});
   Constant tensor(std::string_view name);
   std::shared_ptr<const source::Graph> subgraph(std::string_view name);
-  // A list that was the attribute `name` before it became input `index`; none if it is neither.
+  // A list that is the attribute `name` in old opsets and input `index` in new ones. Empty if the
+  // node has neither.
   std::optional<Integers> attribute_or_input(std::string_view name, int index);
   // For an attribute that cannot change the result.
   void ignore(std::string_view name) { read_.emplace(name); }
@@ -71,11 +72,11 @@ class OnnxNode {
   }
   void set_output(int index, Value* value);
   void set_output(Value* value) { set_output(0, value); }
-  // From the first. The node may leave out the last ones.
+  // Sets outputs 0, 1 and so on. Any that the node does not declare are dropped.
   void set_outputs(const Values& values);
   [[nodiscard]] const Values& outputs() const { return outputs_; }
 
-  // Lowers a subgraph in place, with the enclosing graphs' tensors in sight.
+  // Lowers a subgraph inline. It can refer to the tensors of the enclosing graphs.
   Values run(const source::Graph& graph, const Values& arguments);
   // Lowers the node, on these inputs, through the function body in ONNX's own definition of it.
   void expand_standard_body(const Values& inputs);

@@ -1,3 +1,4 @@
+// Sorts ONNX nodes by Kahn's algorithm, and refuses cycles and tensors that are defined twice.
 #include "lower/order.hpp"
 
 #include <algorithm>

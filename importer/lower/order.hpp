@@ -1,4 +1,4 @@
-// Which nodes of a graph are needed, and in which order they can run.
+// Topological sorting of an ONNX graph, which also drops the nodes that no output needs.
 #pragma once
 
 #include "load/source.hpp"

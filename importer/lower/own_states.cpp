@@ -1,3 +1,4 @@
+// Adds the states that a file declares to the user's request.
 #include "lower/own_states.hpp"
 
 #include <algorithm>
@@ -32,7 +33,7 @@ Request with_own_states(Request request, const source::Model& model) {
       }
     }
   }
-  // Nothing reads the rest. As constants, they are no part of the model's interface.
+  // The remaining states are never read. Making them constants keeps them out of the interface.
   for (const auto& [input, output] : left) request.constants[input] = "0";
   return request;
 }

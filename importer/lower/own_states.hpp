@@ -1,4 +1,4 @@
-// Some files say for themselves which of their inputs and outputs are pairs of a state.
+// States that the model's file declares itself, such as TensorFlow Lite's variables.
 #pragma once
 
 #include "load/source.hpp"
@@ -6,8 +6,8 @@
 
 namespace etch::importer {
 
-// The request as if --state had named each such pair that its outputs depend on. Applying this a
-// second time changes nothing.
+// Returns the request as if --state had named each such state that the wanted outputs depend on.
+// Applying it twice is harmless.
 Request with_own_states(Request request, const source::Model& model);
 
 }  // namespace etch::importer

@@ -1,3 +1,4 @@
+// Holds the table of operators.
 #include "lower/registry.hpp"
 
 namespace etch::importer {

@@ -12,7 +12,7 @@ struct OperatorEntry {
   std::string notes = {};  // limits that users should know
 };
 
-// Define one at namespace scope.
+// Registers a group of operators at start-up. Define one at namespace scope.
 struct Family {
   Family(const std::string& title, std::vector<OperatorEntry> entries);
 };

@@ -1,3 +1,4 @@
+// Builds ring buffers, and the counters that keep their positions between calls.
 #include "lower/ring.hpp"
 
 #include <numeric>
@@ -19,8 +20,7 @@ Extent Counters::keep(Builder& b, const std::string& name, std::int64_t highest,
   const std::int64_t index = graph.counters->shape[0].constant();
   graph.counters->shape[0] = index + 1;
   const auto symbol = b.new_position(name, {0, highest});
-  b.add_node(std::make_shared<LoadCounter>(index, symbol), {graph.counters},
-             std::vector<TensorType>{});
+  b.add_statement(LoadCounter(index, symbol), {graph.counters});
   stores_.emplace_back(index, next(Extent(symbol)));
   return Extent(symbol);
 }
@@ -40,9 +40,7 @@ Extent Counters::slot_of(Builder& b, std::int64_t period) {
 }
 
 void Counters::commit(Builder& b) const {
-  for (const StoreCounter& store : stores_)
-    b.add_node(std::make_shared<StoreCounter>(store), {b.graph().counters},
-               std::vector<TensorType>{});
+  for (const StoreCounter& store : stores_) b.add_statement(store, {b.graph().counters});
 }
 
 TensorType with_rows(const TensorType& whole, int axis, const Extent& rows) {
@@ -61,7 +59,7 @@ Ring::Ring(Builder& b, const Form& form, const Extent& first, std::int64_t added
     : memory_(b.variable(Variable::Kind::kept_ring, form.type, form.order)), axis_(form.axis) {
   b.graph().states.push_back({memory_->name, memory_});
   const std::int64_t rows = form.type.shape[axis_].constant();
-  // One whole turn is added, so that the position of an earlier call's row is not negative.
+  // Add one whole turn, so that rows from earlier calls still have non-negative positions.
   origin_ = counters.slot_of(b, rows / std::gcd(rows, added)) * added - first + rows;
 }
 

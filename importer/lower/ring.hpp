@@ -1,24 +1,24 @@
-// Ring buffers, which hold only the latest rows of a taller tensor. Chains, streams and the caches
-// of --state all make theirs here.
+// Ring buffers (line buffers), which hold only the latest rows of a taller tensor. Chains, streams
+// and the caches of --state all use these.
 #pragma once
 
 #include "lower/builder.hpp"
 
 namespace etch::importer {
 
-// Whole numbers that the state keeps from call to call. They all start at 0.
+// Integer counters in the state, such as a ring's write position. They start at 0.
 class Counters {
  public:
-  // Each of these reads its counter where the builder is.
-  // `next` gives what the counter is to be in the next call, from what it is in this one.
+  // Adds a counter, and reads it at the builder's position. `next` computes its value for the next
+  // call from its value in this one.
   Extent keep(Builder& b, const std::string& name, std::int64_t highest,
               const std::function<Extent(const Extent&)>& next);
-  // The calls so far, which stop being counted at `most`.
+  // The number of calls so far, saturating at `most`.
   Extent calls_up_to(Builder& b, std::int64_t most);
   // The calls so far, modulo `period`.
   Extent slot_of(Builder& b, std::int64_t period);
 
-  // Stores the next values. Until then, a call that fails has not moved any ring.
+  // Stores the next values. A call that fails before this has not advanced any ring.
   void commit(Builder& b) const;
 
  private:
@@ -26,11 +26,11 @@ class Counters {
   std::map<std::int64_t, Extent> slots_;  // by period
 };
 
-// With `rows` along the axis.
+// The same type, with an extent of `rows` along `axis`.
 TensorType with_rows(const TensorType& whole, int axis, const Extent& rows);
 
-// Row r of the tensor lies at r + origin, modulo the rows of the ring. A block of rows is written
-// in one piece, so the ring's rows are a multiple of the block's.
+// Row r of the tensor is stored in slot (r + origin) % (the ring's rows). The ring's size is a
+// multiple of the block size, so that a block is never written across the wrap-around.
 class Ring {
  public:
   struct Form {
@@ -39,9 +39,9 @@ class Ring {
     std::optional<dims> order;
   };
 
-  // One in the arena, whose first slot gets the row `first`.
+  // A ring in the arena, which lasts for one call. Row `first` goes in slot 0.
   Ring(Builder& b, const Form& form, const Extent& first);
-  // One in the state. Each call adds `added` rows, and this call's start with the row `first`.
+  // A ring in the state. Each call adds `added` rows, and this call's first is row `first`.
   Ring(Builder& b, const Form& form, const Extent& first, std::int64_t added, Counters& counters);
 
   [[nodiscard]] Value* memory() const { return memory_; }
@@ -50,7 +50,7 @@ class Ring {
   [[nodiscard]] RingRows rows(const Extent& first, const Extent& height) const {
     return {first, height, origin_};
   }
-  // Of rows that do not run past the end of the ring.
+  // A view of `count` rows, which must not wrap around the end of the ring.
   Value* view(Builder& b, const Extent& first, std::int64_t count) const {
     return b.ring_slice(memory_, axis_, first + origin_, count);
   }
@@ -64,8 +64,8 @@ class Ring {
   Extent origin_;
 };
 
-// A copy of `count` rows, which may wrap around the end of `holder`. Those that lie outside their
-// tensor are `fill`.
+// A copy of `count` rows, which may wrap around the end of `holder`. Rows outside the tensor are
+// padding, with the value `fill`.
 Value* read_rows(Builder& b, Value* holder, int axis, const RingRows& rows, std::int64_t count,
                  const Constant& fill);
 

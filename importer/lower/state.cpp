@@ -1,3 +1,4 @@
+// Builds the loads and stores of --state variables, including growing caches and quantised states.
 #include "lower/state.hpp"
 
 #include <algorithm>
@@ -21,7 +22,7 @@ Value* requantised(Builder& b, Value* value, const PortScale& from, const PortSc
     Value* steps = b.map(Fn::round, {b.divide(b.multiply(centred, from.scale), to.scale)});
     return b.cast(b.add(steps, static_cast<double>(to.zero_point)), value->type);
   }
-  // In this form it becomes a table.
+  // A later rewrite turns this Dequantise and Quantise pair into a lookup table.
   const bool flips = value->type == DType::uint8;
   const auto signed_form = [&](const PortScale& by) {
     return per_tensor({by.scale, static_cast<std::int32_t>(by.zero_point - (flips ? 128 : 0))});
@@ -33,7 +34,8 @@ Value* requantised(Builder& b, Value* value, const PortScale& from, const PortSc
   return flips ? b.flip_sign(bytes) : bytes;
 }
 
-// For each element of `tensor`, which element of `state` it is, or -1. None if no element is one.
+// Traces views and concatenations. For each element of `tensor`, gives its index in `state`, or -1.
+// Empty if no element comes from the state.
 std::optional<Constant> elements_of_state(const Value* tensor, const Value* state, int depth = 0) {
   if (!tensor->is_static() || tensor->producer == nullptr || depth > most_nested_views) return {};
   const Integers shape = tensor->static_shape();
@@ -69,8 +71,8 @@ Value* about_zero_point(Builder& b, Value* stored, std::int64_t zero_point) {
   return b.map(Fn::bitwise_xor, {stored, static_cast<double>(zero_point)});
 }
 
-// Not through `Builder::slice`, which would find nothing to do while the variable has its first
-// size.
+// `Builder::slice` would drop a slice that covers the whole variable, but the variable may grow
+// later.
 Value* States::part_of_state(Value* variable, int axis, const Extent& count) const {
   TensorType part = *variable;
   part.shape[axis] = count;
@@ -116,8 +118,7 @@ void States::settle_lengths() {
                        symbol->name + " must be the length of the state");
     } else {
       std::erase(graph.given_sizes, symbol);
-      Builder(graph, *std::next(kept->producer->position))
-          .add_node(std::make_shared<SetSize>(symbol), {kept}, std::vector<TensorType>{});
+      Builder(graph, *std::next(kept->producer->position)).add_statement(SetSize(symbol), {kept});
     }
   }
 }

@@ -1,5 +1,7 @@
-// The inputs that --state keeps from one call to the next. A state's bytes start as zeros, so a
-// quantised one is kept XOR its zero point.
+// Lowers --state, which feeds an output back to an input from one call to the next.
+//
+// A reset clears the state's bytes. A quantised state has to start at its zero point instead, so it
+// is stored XORed with that.
 #pragma once
 
 #include "lower/builder.hpp"
@@ -10,16 +12,17 @@ class States {
  public:
   explicit States(Builder& builder) : b_(builder) {}
 
-  // Declares the state, and gives its value at the start of a call. One with a bounded extent
-  // starts empty, and the model keeps that extent too.
+  // Declares the state, and returns its value at the start of a call. A state with a bounded
+  // extent, such as a key-value cache, starts empty, and its length is kept in the state too.
   Value* read(Port state, const TensorType& type);
-  // Once every input is declared: a length that only states have is not the caller's to give.
+  // Call this once all inputs are declared. A size that only states have is then read from the
+  // state, and the caller no longer passes it.
   void settle_lengths();
   void write(const std::string& name, const Port& next);
-  // Says that a tensor of the model has this zero point. Where the tensor is a part of a state that
-  // has no one zero point, as when several caches are stacked, that part starts there.
+  // Reports a tensor's zero point. If the tensor is part of a state whose parts have different zero
+  // points, such as several stacked caches, that part will start at this one.
   void note_zero_point(const Value* tensor, std::int64_t zero_point);
-  // Checks all the new values, and only then stores them.
+  // Stores the new values. It comes last, after every check that could fail.
   void commit();
 
  private:
@@ -28,7 +31,7 @@ class States {
     Value* kept;
     std::optional<Extent> next = {};
   };
-  // An integer state for which the file gives no one scale and zero point.
+  // An integer state that has no single scale and zero point.
   struct Mixed {
     Value* variable;
     Value* loaded;
@@ -40,12 +43,12 @@ class States {
   Builder& b_;
   std::vector<Length> lengths_;
   std::vector<Mixed> mixed_;
-  std::map<std::string, std::pair<int, std::size_t>> growing_;  // the axis, and which length it has
+  // the axis that grows, and its index in `lengths_`
+  std::map<std::string, std::pair<int, std::size_t>> growing_;
   std::vector<std::pair<Value*, Value*>> stores_;
 };
 
-// Between a quantised state and the bytes that hold it, which are zero at its zero point. It is its
-// own inverse.
+// XORs with the zero point. This converts a quantised state to its stored form, and back.
 Value* about_zero_point(Builder& b, Value* stored, std::int64_t zero_point);
 
 }  // namespace etch::importer

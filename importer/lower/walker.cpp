@@ -1,3 +1,4 @@
+// Resolves tensor names, inlines functions, and adds the node and its inputs to each error message.
 #include "lower/walker.hpp"
 
 #include <algorithm>
@@ -81,7 +82,7 @@ Scope::Binding Walker::find(const Scope& innermost, const std::string& name) {
 
 Values Walker::apply(const Scope& scope, const source::Node& node, const Values& inputs) {
   const OperatorEntry* entry = find_operator(node.domain, node.op);
-  // ONNX's own bodies mean ONNX's own operators.
+  // Inside a standard function body, the model's functions and --custom do not override operators.
   const source::Function* function = scope.caller == nullptr ? model_.function_for(node) : nullptr;
   const bool is_custom = scope.caller == nullptr && request_.customs.contains(qualified_op(node));
   if (is_custom && entry == nullptr) return lower_custom(*this, scope, node, inputs, {});
@@ -141,7 +142,7 @@ void Walker::lower(const Scope& scope, const source::Node& node) {
 }
 
 Values Walker::run(const Scope& scope, const std::vector<std::string>& outputs) {
-  // A graph that a function is handed as an attribute can nest deeper than it was counted.
+  // A subgraph passed to a function as an attribute can nest deeper than the earlier count found.
   if (scope.caller == nullptr && scope.depth > limits::nesting) {
     refuse("subgraphs and function calls are nested more than {} deep, or a function calls itself",
            limits::nesting);

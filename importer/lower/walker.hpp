@@ -1,5 +1,4 @@
-// Walks ONNX graphs, subgraphs and function bodies, handing each node that is needed to its
-// operator.
+// Walks ONNX graphs, subgraphs and function bodies, and calls the operator's entry for each node.
 #pragma once
 
 #include <set>
@@ -21,11 +20,10 @@ struct Scope {
 
   const source::Graph* graph;
   const Scope* parent = nullptr;                   // the enclosing graph; a function has none
-  const source::Attributes* attributes = nullptr;  // of the call that this is inside
-  const Origin* caller = nullptr;                  // the node whose standard body this is inside
+  const source::Attributes* attributes = nullptr;  // of the function call that is being inlined
+  const Origin* caller = nullptr;  // set while inlining the body that ONNX defines for this node
   int depth = 0;
-  mutable std::unordered_map<std::string, Binding>
-      bindings;  // stored tensors are bound on first use
+  mutable std::unordered_map<std::string, Binding> bindings;  // initialisers are bound on first use
 };
 
 class Walker {

@@ -25,7 +25,8 @@ void parametric_relu(OnnxNode& node) {
       b.map(Fn::leaky_relu, {node.input(0), b.expand(node.input(1), node.input(0)->shape)}));
 }
 
-// For an activation with several steps or float attributes. Halves go through it as floats.
+// The entry for an activation with several steps or float attributes. 16-bit floats are computed in
+// float, and rounded once.
 auto composed(Value* (*steps)(OnnxNode&, Builder&, Value*)) {
   return [steps](OnnxNode& node) {
     Builder& b = node.builder;

@@ -1,4 +1,4 @@
-// The layers of transformers. They come down to products and softmaxes that fuse.
+// Lowers ONNX's Attention and related transformer operators to matrix products and softmaxes.
 #include "ops/attention.hpp"
 
 #include <cmath>
@@ -61,7 +61,7 @@ Value* by_heads(OnnxNode& node, int index, std::string_view head_count) {
   return split_heads(node.builder, x, heads);
 }
 
-// The keys or the values with their past in front, which is also an output.
+// The keys or the values, appended to their cache. The result is also an output of the node.
 Value* with_past(OnnxNode& node, int index) {
   Value* present = by_heads(node, index, "kv_num_heads");
   if (Value* past = node.optional_input(index + 3))
@@ -99,7 +99,7 @@ Value* mask_bias(OnnxNode& node, const TensorType& scores) {
     keep_only(b.map(Fn::less, {key, lengths}));
     earlier_keys = b.subtract(lengths, b.sizes({queries}, {}));
   }
-  // The position among the keys that lies this far after each query.
+  // For each query, the index of the key that lies `distance` after its own position.
   const auto past_query = [&](std::int64_t distance) {
     Value* own = b.add(b.unsqueeze(b.iota(DType::int64, queries), {1}), earlier_keys);
     return distance == 0 ? own : b.add(own, static_cast<double>(distance));

@@ -9,7 +9,8 @@ namespace etch::importer {
 Value* split_heads(Builder& b, Value* x, std::int64_t heads);
 Value* merge_heads(Builder& b, Value* x);
 
-// Each head of `shared` serves as many neighbouring heads of `each`, without being copied.
+// Grouped-query attention's product: each head of `shared` is broadcast over a group of consecutive
+// heads of `each`.
 Value* grouped_product(Builder& b, Value* each, Value* shared);
 
 // The products of queries and keys. With no `scale`, it is one over the root of the head size.

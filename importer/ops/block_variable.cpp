@@ -1,3 +1,4 @@
+// Stores tensors of varying shapes in one variable, with a symbol for each extent that varies.
 #include "ops/block_variable.hpp"
 
 #include <algorithm>
@@ -25,7 +26,7 @@ BlockVariable::BlockVariable(Builder& builder, Variable::Kind kind, const std::s
     resizes_ = true;
   }
   const TensorType held{type.type, shape_};
-  // Empty tensors of different shapes are put without any write, which only this kind allows.
+  // Putting an empty tensor writes nothing, and only a mutated variable may be read unwritten.
   variable_ = resizes_ ? builder.variable(Variable::Kind::mutated,
                                           {type.type, {max_of(held.count().bound(), 1)}})
                        : builder.variable(kind, held);

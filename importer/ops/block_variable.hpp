@@ -1,16 +1,17 @@
-// The memory through which a tensor leaves a block, or passes from one round of a loop to the next.
+// A variable that carries a tensor out of a branch, or from one iteration of a loop to the next. It
+// plays the part of a phi node, and also carries the tensor's run-time sizes.
 #pragma once
 
 #include "lower/builder.hpp"
 
 namespace etch::importer {
 
-// Elements `start` onward of a variable of rank 1, as a tensor of this shape.
+// A view of a 1-D variable, from element `start` on, as a tensor of this shape.
 Value* laid_out(Builder& builder, Value* flat, const Extent& start, const Shape& shape);
 
 class BlockVariable {
  public:
-  // The bound of each axis whose extent is not always the one in `type`.
+  // For each axis whose extent may differ from that in `type`, its upper bound.
   using Bounds = std::vector<std::optional<std::int64_t>>;
 
   // The builder's position has to be outside the block.
@@ -19,7 +20,7 @@ class BlockVariable {
 
   // Stores `value` with its sizes. One that is past its bound is an error when the model runs.
   void put(Builder& builder, Value* value) const;
-  // What was put last, where nothing more will be.
+  // A view of the last value that was put. No `put` may follow.
   [[nodiscard]] Value* result(Builder& builder) const;
   // A copy of what was put last, with sizes that a later `put` leaves alone.
   [[nodiscard]] Value* snapshot(Builder& builder) const;
@@ -33,7 +34,7 @@ class BlockVariable {
   Value* variable_;  // of rank 1 if it resizes
 };
 
-// Whether `extent` depends on no symbol that was made once the graph had `symbol_count` of them.
+// Whether `extent` depends only on the graph's first `symbol_count` symbols.
 bool predates(const Extent& extent, std::size_t symbol_count);
 
 }  // namespace etch::importer

@@ -1,3 +1,4 @@
+// Class labels and post_transform, following ONNX Runtime where the specification is silent.
 #include "ops/classical.hpp"
 
 #include <algorithm>

@@ -24,7 +24,7 @@ Value* binary_label(Builder& b, Value* positive, const Integers& labels);
 // In the order of TreeEnsemble's codes.
 enum class PostTransform { none, softmax, logistic, softmax_zero, probit };
 PostTransform read_post_transform(OnnxNode& node);
-// Of (rows, scores). As in ONNX Runtime, a lone score goes through nothing but the probit.
+// Applies post_transform to (rows, scores). As in ONNX Runtime, only PROBIT affects a single score.
 Value* transformed(Builder& b, Value* scores, PostTransform transform);
 
 // Both classes' scores from one column: (1 - p, p) of a probability, or (-m, m) of a margin. With

@@ -1,4 +1,4 @@
-// If. A condition that is known at import picks its branch there.
+// Lowers If. A condition that is known at import selects its branch then, and no other is compiled.
 #include <algorithm>
 
 #include "graph/container.hpp"
@@ -16,7 +16,7 @@ struct Branches {
   std::size_t outer_symbols;  // how many symbols there were before them
 };
 
-// A list of sizes that can be worked out after the branches too; null if `value` is not one.
+// `value` as a list of symbolic sizes that stay valid after the branches; null if it is not one.
 Value* as_outer_sizes(Builder& b, const Value* value, const Branches& branches) {
   const auto known = is_integral(value->type) ? Builder::known_sizes(value) : std::nullopt;
   const auto is_outer = [&](const Extent& size) { return predates(size, branches.outer_symbols); };
@@ -39,7 +39,7 @@ Value* merged(Builder& b, const Branches& branches, const Extent& condition,
       bounds[axis] = std::max(yes->shape[axis].bound(), no->shape[axis].bound());
   }
   if (yes->shape == no->shape) {
-    // Sizes that stay symbolic keep their bounds for whatever they go on to shape.
+    // Keep sizes symbolic if possible, so that shapes computed from them still have bounds.
     Value* first = as_outer_sizes(b, yes, branches);
     Value* second = as_outer_sizes(b, no, branches);
     if (first != nullptr && second != nullptr)

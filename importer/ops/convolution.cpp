@@ -1,4 +1,4 @@
-// Convolution.
+// Lowers Conv.
 #include "ops/products.hpp"
 #include "ops/window.hpp"
 

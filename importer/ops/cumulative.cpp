@@ -7,7 +7,8 @@
 namespace etch::importer {
 namespace {
 
-// Known elements are combined with those 1, 2, 4 ... places before them, which folds.
+// A parallel prefix scan for constants: each element is combined with those 1, 2, 4 ... places
+// before it. That needs only element-wise work, which folds.
 Value* fold_cumulative(Builder& b, Fn function, Value* x, int axis) {
   const std::int64_t length = x->shape[axis].constant();
   for (std::int64_t gap = 1; gap < length; gap *= 2) {
@@ -39,15 +40,15 @@ auto cumulative(Fn function, double identity) {
   };
 }
 
-// Each element is combined with those 1, 2, 4 ... places before it. One exponential of the whole
-// axis would lose the early sums wherever a later element is far larger.
+// A parallel prefix scan with log-add-exp. Subtracting one maximum for the whole axis instead would
+// lose the early sums wherever a later element is far larger.
 void log_cumulative_sum_exp(OnnxNode& node) {
   Builder& b = node.builder;
   Value* x = b.widened(node.input(0));
   const int axis = checked_axis(node.integer("axis", 0), x->rank());
   for (std::int64_t gap = 1; gap < x->shape[axis].bound(); gap *= 2) {
     Value* earlier = b.pad(x, axis, gap, -gap, -HUGE_VAL);
-    // Equal infinities are no distance apart.
+    // The difference of equal infinities would be NaN.
     Value* apart =
         b.where(b.map(Fn::equal, {x, earlier}), 0, b.map(Fn::abs, {b.subtract(x, earlier)}));
     x = b.add(b.map(Fn::max, {x, earlier}),

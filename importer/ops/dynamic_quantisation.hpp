@@ -1,4 +1,4 @@
-// The steps of models whose activations are quantised as they run.
+// Helpers for dynamic quantisation, where the scales of activations are computed at run time.
 #pragma once
 
 #include "ops/quantisation.hpp"

@@ -22,7 +22,8 @@ std::string those(std::string labels, Predicate keep) {
   return labels;
 }
 
-// A term's labels, where an ellipsis stands for as many axes as `spanned` makes of the letters.
+// Parses one term into its labels. `spanned` maps the number of letters to the axes of the
+// ellipsis.
 std::string parse_term(std::string term, const std::function<int(int)>& spanned) {
   const std::size_t dots = term.find("...");
   if (dots != std::string::npos) term.erase(dots, 3);

@@ -1,5 +1,4 @@
 // The operators of ai.onnx.ml that prepare features and present results.
-#include <algorithm>
 #include <cmath>
 
 #include "load/string_labels.hpp"
@@ -79,7 +78,7 @@ void one_hot_encoder(OnnxNode& node) {
     hot = b.map(Fn::logical_and, {hot, b.map(Fn::logical_not, {b.map(Fn::is_nan, {x})})});
   hot = b.cast(hot, DType::float32);
   if (node.flag("zeros")) return node.set_output(hot);
-  // An unknown category is an error, which a position past the end of a list reports.
+  // An unknown category has to be an error. Gathering at an out-of-range index raises one.
   Value* is_unknown = b.map(Fn::equal, {b.reduce(Reduction::sum, hot, {-1}), 0});
   Value* ones = b.gather(b.filled(DType::float32, 1, {1}), b.cast(is_unknown, DType::int64), 0);
   node.set_output(b.multiply(hot, ones));
@@ -95,7 +94,7 @@ Value* encoder_list(OnnxNode& node, const std::string& kind) {
   return b.constant(list.reshaped({list.count()}));
 }
 
-// LabelEncoder's values, with its default behind them.
+// LabelEncoder's values, followed by its default.
 Value* encoder_results(OnnxNode& node) {
   Builder& b = node.builder;
   const std::string text = node.text("default_string", "_Unused");

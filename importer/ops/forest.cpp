@@ -1,4 +1,4 @@
-// The library's trees.hpp describes the tables that are made here.
+// Packs a forest into the tables that the library's trees.hpp describes.
 #include "ops/forest.hpp"
 
 #include <algorithm>
@@ -28,7 +28,8 @@ std::int64_t jump_child(const Forest::Node& node) {
   return jumps_if_true(node.mode) ? node.if_true : node.if_false;
 }
 
-// Writes the words backward, children first, so that the length of each jump is known.
+// Writes the words in reverse, children first, so that each jump's length is known when it is
+// written.
 class Packer {
  public:
   Packer(Builder& b, const Forest& forest, const Value& features, Aggregate aggregate)
@@ -38,7 +39,7 @@ class Packer {
         feature_count_(features.shape[1].constant()),
         aggregate_(aggregate),
         starts_(forest.nodes.size()) {
-    // Another training may read any of the features.
+    // A retrained forest may read any of the features.
     std::int64_t highest = forest.room_for_nodes > 0 ? feature_count_ - 1 : 0;
     for (const Forest::Node& node : forest.nodes) {
       if (node.mode == Mode::leaf) continue;
@@ -88,8 +89,7 @@ class Packer {
                           table("nodes", DType::uint32, {std::ssize(words_)}, words_),
                           table("leaves", type_, {std::ssize(values_)}, values_)};
     const Trees call(sums(), feature_bits_);
-    Value* result =
-        b_.call(call, operands, {{type_, {features->shape[0], forest_.targets}}}).front();
+    Value* result = b_.add_node(call, operands, {type_, {features->shape[0], forest_.targets}});
     if (sums()) return result;
     return b_.where(b_.map(Fn::equal, {result, no_vote()}), 0, b_.multiply(result, sign()));
   }
@@ -106,8 +106,9 @@ class Packer {
     return is_wide() ? std::numeric_limits<double>::lowest() : std::numeric_limits<float>::lowest();
   }
 
-  // A tree has one leaf more than it has branches, and each leaf may have a value for every target.
-  // What is added is zeros, which read as leaves, and trees that score no target.
+  // Pads the tables to their reserved sizes. A tree has one more leaf than it has branches, and
+  // each leaf may have a value for every target. The padding is zeros, which read as leaves and as
+  // trees that score no target.
   void fill_room() {
     const std::int64_t nodes = forest_.room_for_nodes;
     const std::int64_t present = std::ssize(trees_) / 3;
@@ -184,8 +185,8 @@ class Packer {
   }
 
   void add_branch(const Forest::Tree& tree, const Forest::Node& node) {
-    // A child that another branch shares may lie further on: a branch that always jumps leads
-    // there.
+    // The fall-through child has to come next. If it is shared and lies elsewhere, add a jump to
+    // it.
     if (starts_[next_child(node)] != std::ssize(words_)) {
       add_key(key_below_all());
       add_first_word(tree, tree_node::above, true, 0, next_child(node));

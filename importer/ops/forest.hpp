@@ -1,4 +1,4 @@
-// Decision trees, whichever operator stated them, and their packing into the library's tables.
+// A common form for the tree ensemble operators, and its packing into the library's tables.
 #pragma once
 
 #include "lower/builder.hpp"
@@ -33,10 +33,11 @@ struct Forest {
     std::int64_t root;
   };
 
-  std::vector<Node> nodes;  // which branches may share
+  std::vector<Node> nodes;  // a node may have several parents
   std::vector<Tree> trees;
   std::int64_t targets = 0;
-  // If there is room for nodes, the tables have the same sizes for any forest that fits it.
+  // Set by --reserve-nodes and --reserve-trees. The tables are then padded to the same sizes for
+  // any forest that fits.
   std::int64_t room_for_nodes = 0;
   std::int64_t room_for_trees = 0;
 

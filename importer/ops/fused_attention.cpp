@@ -83,7 +83,7 @@ Value* attend(OnnxNode& node, const Heads& heads, Value* mask, Value* bias) {
     const auto number = [&](const Extent& size) { return b.sizes({size}, {}, DType::int32); };
     Value* query = b.unsqueeze(b.iota(DType::int32, shape[2]), {1});
     Value* last = b.add(query, number(heads.earlier));
-    // ONNX Runtime masks every query but the last, which so sees any keys past the diagonal.
+    // ONNX Runtime does not mask the last query, which therefore sees any keys past the diagonal.
     if (!provably_at_most(shape[3], heads.earlier + shape[2]))
       last = b.where(b.map(Fn::equal, {query, number(shape[2] - 1)}), number(shape[3]), last);
     scores = b.where(b.map(Fn::less_equal, {b.iota(DType::int32, shape[3]), last}), scores,
@@ -92,7 +92,8 @@ Value* attend(OnnxNode& node, const Heads& heads, Value* mask, Value* bias) {
   return merge_heads(b, grouped_product(b, b.softmax(scores, {3}), heads.values));
 }
 
-// From the queries, keys and values side by side. The past and the present stack keys on values.
+// Attention from a projection that holds Q, K and V side by side. The past and the present have the
+// keys and the values stacked on their first axis.
 void attend_to_projection(OnnxNode& node, Value* projected, Value* mask, Value* past, Value* bias,
                           DType type) {
   Builder& b = node.builder;

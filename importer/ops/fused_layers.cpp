@@ -1,5 +1,5 @@
-// The products and activations that ONNX Runtime's optimiser joins. They are taken apart again, and
-// etch's own fusion decides.
+// The fused operators that ONNX Runtime's optimiser writes. They are lowered to their separate
+// parts, and etch's own fusion then applies.
 #include "ops/elementwise.hpp"
 #include "ops/products.hpp"
 

@@ -64,7 +64,7 @@ Value* checked_ids(const OnnxNode& node, int index) {
   return ids;
 }
 
-// `real` takes what was read from one of inputs 2 to 6, and that input's index, to floats.
+// `real` converts to float what was read from one of inputs 2 to 6, given that input's index.
 void embed(OnnxNode& node, Value* positions, DType type,
            const std::function<Value*(Value*, int)>& real) {
   Builder& b = node.builder;

@@ -7,7 +7,8 @@
 namespace etch::importer {
 namespace {
 
-// Turns pairs of each head's first features by the angles of `positions`, (batch or 1, sequence).
+// Rotary position embedding: rotates pairs of each head's first features by the angles for
+// `positions`, which are (batch or 1, sequence).
 Value* rotated(Builder& b, Value* heads, Value* positions, Value* cosines, Value* sines,
                bool interleaved) {
   const Extent pairs = of_rank(cosines, 2, "cos_cache")->shape[1];
@@ -44,8 +45,8 @@ void rotary_embedding(OnnxNode& node) {
   const std::int64_t cached = 2 * of_rank(node.input(2), 2, "cos_cache")->shape[1].constant();
   const std::int64_t turned = node.integer("rotary_embedding_dim", 0);
   if (cached == 0) refuse("cos_cache has no columns");
-  // Given a wider cache, ONNX Runtime reads it as if its rows had the narrower length. So it takes
-  // the angles of other positions, which no model can mean.
+  // Given a wider cache, ONNX Runtime reads it with the narrower row length, and so takes the
+  // angles of the wrong positions. No model can intend that.
   if (turned != 0 && turned != cached)
     refuse("rotary_embedding_dim is {}, so cos_cache needs half as many columns, but has {}",
            turned, cached / 2);
@@ -155,7 +156,8 @@ class GroupQuery {
                   {seen, b_.map(Fn::greater, {slot, b_.subtract(last, size(window))})});
   }
 
-  // A sink is one more score, which takes its share of the weight and has no value.
+  // An attention sink is an extra score, which takes a share of the softmax but has no value
+  // vector.
   Value* softmax_with_sink(Value* scores) {
     Value* sink = node_.integer("smooth_softmax", -1) == 1 ? b_.scalar(scores->type, 0) : nullptr;
     if (Value* given = node_.optional_input(11))
@@ -168,11 +170,11 @@ class GroupQuery {
   OnnxNode& node_;
   Builder& b_;
   Extent steps_;
-  Extent stored_;  // the slots of the past
-  Extent room_;    // and of the present
+  Extent stored_;  // the capacity of the past cache
+  Extent room_;    // the capacity of the present cache
   Value* is_prompt_;
   Value* lengths_;    // (batch, 1), with the new steps
-  Value* earlier_;    // and without
+  Value* earlier_;    // (batch, 1), without them
   Value* positions_;  // (batch, steps)
 };
 

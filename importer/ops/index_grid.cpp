@@ -1,3 +1,4 @@
+// Recognises indices that are built from ranges, as a meshgrid is.
 #include "ops/index_grid.hpp"
 
 #include "graph/routines.hpp"
@@ -46,7 +47,7 @@ std::optional<std::vector<Run>> block_of_ranges(const Value* data, const Value* 
     const Extent& extent = data->shape[runs.size()];
     Run run{coordinate->first + is_less(coordinate->first, 0) * extent, 1, 1};
     if (coordinate->axis) {
-      // In any other order, the updates would not be laid out as the block is.
+      // With the axes in any other order, the updates would not be laid out as the slice is.
       if (*coordinate->axis <= std::exchange(last_axis, *coordinate->axis)) return std::nullopt;
       run.count = part->shape[last_axis];
     }

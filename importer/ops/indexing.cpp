@@ -13,10 +13,10 @@ namespace {
 
 bool has_known_elements(const Value* value) { return value->constant || value->sizes; }
 
-// The block of `data` that each constant index names, by the library's own walk.
+// The flat position in `data` of each constant index, computed by the library's own loop.
 template <template <class> class Walk>
 Integers targets_of(const Builder& b, const Value* data, const Value* indices, int axis) {
-  // Tuples of no indices take no room, however many they are.
+  // Empty index tuples take no space in the file, so check their number against the budget.
   if (indices->count() == 0)
     b.require_room(product_of(indices->shape, 0, indices->rank() - 1).constant());
   const Integers list = indices->constant->integers();
@@ -27,7 +27,7 @@ Integers targets_of(const Builder& b, const Value* data, const Value* indices, i
   return targets;
 }
 
-// With the first `leading` axes merged, known data is picked by a plain Gather, which folds.
+// Merges the first `leading` axes and uses a plain Gather, which can be constant-folded.
 Value* pick(Builder& b, Value* data, int leading, const Integers& targets, const Shape& result) {
   Value* rows = b.reshape(
       data, {product_of(data->shape, 0, leading), product_of(data->shape, leading, data->rank())});

@@ -71,8 +71,7 @@ void determinant(OnnxNode& node) {
       return scratch_for<char>(checked_count({rows, rows}) * size_of(call.output()->type));
     }
   };
-  const Determinant call;
-  Value* result = b.call(call, {x}, {{x->type, part_of(x->shape, 0, x->rank() - 2)}}).front();
+  Value* result = b.add_node(Determinant(), {x}, {x->type, part_of(x->shape, 0, x->rank() - 2)});
   node.set_output(b.cast(result, node.input(0)->type));
 }
 

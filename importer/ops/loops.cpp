@@ -1,4 +1,4 @@
-// Loop and Scan.
+// Lowers Loop and Scan, through `repeat`.
 #include <algorithm>
 
 #include "base/limits.hpp"
@@ -26,14 +26,14 @@ Round run_loop_body(OnnxNode& node, const source::Graph& body, const Extent& ite
   Values arguments{argument(0, iteration, DType::int64), argument(1, 1, DType::boolean)};
   arguments.insert(arguments.end(), carried.begin(), carried.end());
   const Values results = node.run(body, arguments);
-  // Even with no condition input, which is how onnxscript writes `for ... break`.
+  // The body's condition counts even with no condition input, as in onnxscript's `for ... break`.
   const Extent goes_on = read_flag(node, results[0], "condition");
   if (goes_on == 1 && node.optional_input(0) == nullptr && node.optional_input(1) == nullptr)
     refuse("with neither a trip count nor a condition, the loop never ends");
   return {{results.begin() + 1, results.end()}, goes_on};
 }
 
-// What a sequence holds has to be known at import, so a loop that carries one is written out.
+// A sequence's items have to be known at import, so a loop that carries one is unrolled.
 Values unrolled(OnnxNode& node, const source::Graph& body, const Repetition& loop) {
   Values carried = loop.initial;
   std::vector<Values> stacks(body.outputs.size() - 1 - carried.size());
@@ -67,7 +67,7 @@ Values unrolled(OnnxNode& node, const source::Graph& body, const Repetition& loo
   return carried;
 }
 
-// Sets the trip count, and the bound on the rounds. Only a loop that stacks values needs one.
+// Sets the trip count, and an upper bound on it. Only a loop with scan outputs needs a tight bound.
 void bound_rounds(OnnxNode& node, Repetition& loop, bool stacks) {
   Value* count = node.optional_input(0);
   const auto known = count != nullptr ? Builder::known_sizes(count) : std::nullopt;
@@ -80,7 +80,7 @@ void bound_rounds(OnnxNode& node, Repetition& loop, bool stacks) {
   loop.most =
       stacks ? std::clamp<std::int64_t>(node.capacity({count}), 1, most_rounds) : most_rounds;
   if (count == nullptr || (count->constant && count->count() == 1)) return;
-  // One more than the bound stands for any count that passes it.
+  // Saturate at one more than the bound, so that any larger count is reported.
   loop.trips = node.builder.read_size(count, node.source().label() + " trip count",
                                       {0, loop.most + 1}, true);
   if (known) loop.trips = min_of(max_of(*loop.trips, 0), loop.most + 1);

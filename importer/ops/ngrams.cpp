@@ -1,4 +1,4 @@
-// TfIdfVectorizer.
+// Lowers TfIdfVectorizer to counts of n-grams and a scatter.
 #include <algorithm>
 
 #include "ops/indexing.hpp"
@@ -6,8 +6,8 @@
 namespace etch::importer {
 namespace {
 
-// Counts the n-grams of one length, and appends their places in the pool to `places`, which are
-// counted from `first`, in the order of the result's columns.
+// Counts the n-grams of one length. For each column of the result, appends to `places` the number
+// of its n-gram in the pool, where this length's start at `first`.
 Value* count_grams(OnnxNode& node, Value* tokens, std::span<const std::int64_t> pool,
                    std::int64_t length, std::int64_t first, Integers& places) {
   Builder& b = node.builder;
@@ -22,8 +22,7 @@ Value* count_grams(OnnxNode& node, Value* tokens, std::span<const std::int64_t> 
   const std::int64_t skipped = std::min(node.integer("max_skip_count"), tokens->shape[1].bound());
   const Call call("count_ngrams", {}, {{"skipped", skipped}});
   Value* grams = b.reshape(b.integers(sorted), {std::ssize(order), length});
-  return b.call(call, {tokens, grams}, {{DType::float32, {tokens->shape[0], std::ssize(order)}}})
-      .front();
+  return b.add_node(call, {tokens, grams}, {DType::float32, {tokens->shape[0], std::ssize(order)}});
 }
 
 void tf_idf(OnnxNode& node) {

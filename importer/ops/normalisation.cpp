@@ -138,7 +138,7 @@ void lp_norm(OnnxNode& node) {
   node.set_output(b.cast(result, node.input(0)->type));
 }
 
-// The sum over neighbouring channels is one of shifted views, which fuses and keeps the layout.
+// The sum over neighbouring channels is built from shifted views, which fuse and keep the layout.
 void local_response_norm(OnnxNode& node) {
   Builder& b = node.builder;
   Value* x = b.widened(node.input(0));

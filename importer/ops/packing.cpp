@@ -1,5 +1,5 @@
-// Pack and Unpack, between small codes and the words that hold them end to end, low bits first.
-// Both go through a tensor with an element for each bit, which folds for constants.
+// Pack and Unpack, which convert between small codes and words that hold them low bits first. Both
+// go through a tensor with one element per bit, which folds if the input is constant.
 #include <bit>
 
 #include "lower/registry.hpp"
@@ -43,9 +43,9 @@ Value* with_last_axes(Builder& b, Value* x, int replaced, const Shape& extents) 
   return b.reshape(x, joined({part_of(x->shape, 0, x->rank() - replaced), extents}));
 }
 
-// Sums each run of `factors.size()` elements of the last axis, weighed by those. The last run is
-// filled up with zeros.
-Value* weighed_runs(Builder& b, Value* x, Value* factors) {
+// Splits the last axis into runs as long as `factors`, and takes the dot product of each with
+// those. The last run is padded with zeros.
+Value* dot_each_run(Builder& b, Value* x, Value* factors) {
   const std::int64_t length = factors->count().constant();
   const Extent runs = ceil_div(x->shape.back(), length);
   x = with_last_axes(b, b.pad(x, -1, 0, runs * length - x->shape.back(), 0), 1, {runs, length});
@@ -57,7 +57,7 @@ Value* powers_of_two(Builder& b, std::int64_t count) {
   return b.map(Fn::shift_left, {1, b.iota(DType::int64, count)});
 }
 
-// The reverse: each element of the last axis becomes its digits, of which the first `count` stay.
+// The inverse: expands each element of the last axis into its digits, and keeps the first `count`.
 Value* digits(Builder& b, Value* x, Value* powers, std::int64_t radix, const Extent& count) {
   x = b.map(Fn::mod, {b.divide(b.unsqueeze(b.cast(x, DType::int64), {-1}), powers),
                       static_cast<double>(radix)});
@@ -71,9 +71,9 @@ void pack(OnnxNode& node) {
   const DType word = checked_word(type_from_onnx(node.integer("output_type", 2)));
   const std::int64_t axis = node.integer("axis", -1);
   if (node.input(0)->type != DType::uint8) refuse("the codes have to be uint8");
-  Value* groups = weighed_runs(b, b.move_axis(node.input(0), axis, -1), b.integers(by.powers));
+  Value* groups = dot_each_run(b, b.move_axis(node.input(0), axis, -1), b.integers(by.powers));
   Value* bits = digits(b, groups, powers_of_two(b, by.width), 2, groups->shape.back() * by.width);
-  Value* words = weighed_runs(b, bits, powers_of_two(b, bits_of(word)));
+  Value* words = dot_each_run(b, bits, powers_of_two(b, bits_of(word)));
   node.set_output(b.move_axis(b.cast(words, word), -1, axis));
 }
 
@@ -90,7 +90,7 @@ void unpack(OnnxNode& node) {
   b.require_equal(ceil_div(length, word_bits), words->shape.back(),
                   fmt::format("{} codes do not take {} words", counts[0], words->shape.back()));
   Value* bits = digits(b, words, powers_of_two(b, word_bits), 2, length);
-  Value* groups = weighed_runs(b, bits, powers_of_two(b, by.width));
+  Value* groups = dot_each_run(b, bits, powers_of_two(b, by.width));
   node.set_output(
       b.move_axis(digits(b, groups, b.integers(by.powers), by.radix, counts[0]), -1, axis));
 }

@@ -10,7 +10,7 @@ namespace {
 std::vector<Operand> diagonal_operands(Builder& b, const Shape& shape, Value* offset) {
   if (shape.size() < 2) refuse("the input needs at least two axes");
   const int rows = static_cast<int>(shape.size()) - 2;
-  // Clipped, the offset fits the narrower type that small cores are quick in.
+  // Clip the offset so that it fits in int32, which is faster on small cores.
   const auto far = static_cast<double>(std::max(shape[rows].bound(), shape[rows + 1].bound()));
   offset = b.cast(b.map(Fn::clip, {b.reshape(offset, {}), -far, far}), DType::int32);
   return {positions_along(b, shape, rows + 1, DType::int32),
@@ -56,7 +56,7 @@ void one_hot(OnnxNode& node) {
                           b.slice(values, 0, 1, 1), b.slice(values, 0, 0, 1)));
 }
 
-// Moves a negative position past `extent`, so that it is reported rather than counted from the end.
+// Replaces a negative position with one past `extent`, so that it is an error and does not wrap.
 Value* never_negative(Builder& b, Value* positions, const Extent& extent) {
   return b.where(b.map(Fn::less, {positions, 0}), static_cast<double>(extent.bound() + 1),
                  positions);

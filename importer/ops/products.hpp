@@ -1,5 +1,5 @@
-// The work of the standard products, for operators that fuse more into them. Each reads the node's
-// inputs and attributes as the standard operator does, and leaves halves as floats.
+// Conv and Gemm as building blocks for fused operators. Each reads the node's inputs and attributes
+// as the standard operator does. A result for 16-bit floats is left as float.
 #pragma once
 
 #include "lower/registry.hpp"

@@ -1,6 +1,6 @@
-// QONNX's quantisers, which Brevitas exports. Each rounds a float tensor to a few bits and gives
-// floats again. Where QuantizeLinear and DequantizeLinear would do the same, it becomes those, so
-// that the layers around it can be integer ones and weights stay narrow.
+// QONNX's quantisers, which Brevitas exports. Each is a fake quantisation: it rounds floats to a
+// few bits and gives floats again. Where QuantizeLinear and DequantizeLinear are equivalent it
+// becomes those, so that the layers around it can run on integers and keep their weights quantised.
 #include <algorithm>
 #include <cmath>
 

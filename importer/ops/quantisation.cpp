@@ -1,5 +1,5 @@
-// Conversions to and from quantised tensors. Those that an integer layer could absorb become
-// operations of their own; the rest are ordinary arithmetic.
+// Lowers QuantizeLinear and DequantizeLinear. Those that an integer layer could absorb become
+// Quantise and Dequantise nodes, and the rest become ordinary arithmetic.
 #include "ops/quantisation.hpp"
 
 #include <cmath>
@@ -12,7 +12,7 @@ namespace etch::importer {
 
 namespace {
 
-// The type in which integer layers carry a quantised tensor.
+// The signed type in which integer layers hold a quantised tensor.
 DType carried_as(DType type) { return size_of(type) == 1 ? DType::int8 : DType::int16; }
 
 // A scale or a zero point, shaped to broadcast against `data`.
@@ -47,8 +47,8 @@ Value* spread(Builder& b, Value* terms, const Value* data, const StatedQuantisat
   return b.slice(b.reshape(b.expand(apart, repeated), merged), axis, 0, extent);
 }
 
-// The scalings of `type` as its carrier's, if they are constant and every scale is a positive
-// float.
+// The scales and zero points, with the latter shifted for the signed type. Empty unless they are
+// constant, and every scale is a positive normal float.
 std::vector<scaling> known_scalings(const StatedQuantisation& by, DType type) {
   const auto is_known = [](const Value* terms) { return terms == nullptr || terms->constant; };
   // float16 is too coarse for a quotient of 16 bits.

@@ -26,7 +26,8 @@ void set_quantised(OnnxNode& node, Value* real, int scale_index, int like = 0) {
 
 bool is_fixed(const Value* value) { return value == nullptr || value->constant; }
 
-// The terms of one side of a product, which may be per row of the left or per column of the right.
+// Shapes a scale or zero point to broadcast: per row of the left matrix, or per column of the
+// right.
 Value* along_matrix(Builder& b, Value* terms, const Value* matrix, bool left) {
   if (terms->count() == 1) return b.reshape(terms, {});
   return terms->rank() == 1 && matrix->rank() > 1 && left ? b.unsqueeze(terms, {1}) : terms;
@@ -38,9 +39,9 @@ Value* centred(Builder& b, Value* stored, Value* zero, std::int64_t axis) {
   return dequantise(b, stored, {nullptr, zero, axis});
 }
 
-// What a zero point of the input that is known only at run time takes from each sum.
-Value* shortfall(Builder& b, Value* input_zero, Value* weights, Value* zero,
-                 const Integers& summed) {
+// The correction for a run-time input zero point: zero point * (sum of each filter's weights).
+Value* zero_point_correction(Builder& b, Value* input_zero, Value* weights, Value* zero,
+                             const Integers& summed) {
   Value* wide = b.cast(weights, DType::int32);
   if (zero != nullptr) wide = b.subtract(wide, b.cast(zero, DType::int32));
   return b.multiply(b.reduce(Reduction::sum, wide, summed),
@@ -53,7 +54,7 @@ Value* integer_matmul(Builder& b, Value* left, Value* left_zero, Value* right, V
     return b.matmul(centred(b, left, left_zero, -2), weights);
   }
   return b.subtract(b.matmul(centred(b, left, nullptr, 0), weights),
-                    b.squeeze(shortfall(b, left_zero, right, right_zero, {0}), {0}));
+                    b.squeeze(zero_point_correction(b, left_zero, right, right_zero, {0}), {0}));
 }
 
 Value* integer_conv(OnnxNode& node, Value* x, Value* x_zero, Value* w, Value* w_zero) {
@@ -72,8 +73,9 @@ Value* integer_conv(OnnxNode& node, Value* x, Value* x_zero, Value* w, Value* w_
   Value* sums = b.conv(centred(b, x, nullptr, 0), weights, window, groups);
   if (w_zero != nullptr)
     w_zero = b.reshape(w_zero, joined({{w_zero->count()}, Shape(w->rank() - 1, 1)}));
-  return b.subtract(sums,
-                    per_channel(b, shortfall(b, x_zero, w, w_zero, sequence(1, w->rank())), sums));
+  return b.subtract(
+      sums,
+      per_channel(b, zero_point_correction(b, x_zero, w, w_zero, sequence(1, w->rank())), sums));
 }
 
 // Whether all inputs but the first are constants, which an integer layer needs.

@@ -1,4 +1,4 @@
-// The products and lookups that ONNX Runtime's quantisers write where the result stays a float.
+// ONNX Runtime's operators for weight-only and dynamic quantisation, whose results are floats.
 #include "ops/dynamic_quantisation.hpp"
 #include "ops/storage_types.hpp"
 
@@ -28,8 +28,8 @@ void dynamic_product(OnnxNode& node) {
   set_with_bias(node, product, 4, node.input(0)->type);
 }
 
-// The first `count` fields of each of the `columns` runs of bytes, low bits first, as
-// (count, columns).
+// Unpacks `columns` runs of bytes into fields of `bits`, low bits first. Returns the first `count`
+// of each run, as (count, columns).
 Value* unpacked(Builder& b, Value* bytes, std::int64_t bits, std::int64_t count,
                 std::int64_t columns, std::string_view name) {
   const std::int64_t per_byte = 8 / bits;
@@ -122,7 +122,7 @@ Value* unpacked_rows(Builder& b, Value* bytes, std::int64_t bits, const Extent& 
                 bits == 4 ? DType::uint4 : DType::uint2);
 }
 
-// The table stays narrow, and only the rows that are asked for are dequantised.
+// The table stays quantised, and only the rows that are looked up are dequantised.
 void narrow_gather(OnnxNode& node) {
   Builder& b = node.builder;
   Value* table = node.input(0);

@@ -28,7 +28,7 @@ Value* uniform_draws(OnnxNode& node, DType type, const Shape& shape, std::uint32
   };
   const Draw call("random_uniform", {}, {{"stream", std::int64_t{stream}}});
   const TensorType result{type == DType::float64 ? type : DType::float32, shape};
-  return b.call(call, {generator_of(b.graph(), b)}, {result}).front();
+  return b.add_node(call, {generator_of(b.graph(), b)}, result);
 }
 
 // The node's own seed picks one of the streams that the model's seed gives.
@@ -38,7 +38,7 @@ DType result_type(OnnxNode& node, DType fallback) {
   return type_from_onnx(node.integer("dtype", static_cast<std::int64_t>(fallback)));
 }
 
-// From the attributes, or for the Like forms from the input.
+// The result's type and shape: from the attributes or, for the Like forms, from the input.
 TensorType drawn_type(OnnxNode& node) {
   TensorType result = node.inputs().empty()
                           ? TensorType{DType::float32, to_shape(node.integers("shape"))}
@@ -92,7 +92,7 @@ void multinomial(OnnxNode& node) {
   const Call call("pick_classes", {}, {}, returns_status);
   Value* probabilities = b.softmax(logits, {1});
   Value* draws = uniform_draws(node, logits->type, result.shape, stream_of(node));
-  node.set_output(b.call(call, {probabilities, draws}, {result}).front());
+  node.set_output(b.add_node(call, {probabilities, draws}, result));
 }
 
 // The share of the elements that a Dropout drops, as a scalar of `type`.

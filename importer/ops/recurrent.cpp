@@ -1,11 +1,11 @@
-// LSTM, GRU and RNN. The library's recurrent.hpp describes the layouts that are made here.
+// Lowers LSTM, GRU and RNN to an input projection and a recurrent call. The weights are arranged as
+// the library's recurrent.hpp describes.
 #include "graph/recurrent.hpp"
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
 
-#include "graph/elementwise.hpp"
 #include "ops/dynamic_quantisation.hpp"
 #include "ops/indexing.hpp"
 #include "ops/repeat.hpp"
@@ -78,7 +78,7 @@ std::vector<Attributes> read_activations(OnnxNode& node, const Cell& cell, int d
       if (!list.empty()) list.erase(list.begin());
     }
     Gate gate{activation.function, values, {}};
-    // The cell's own value is not clipped on its way out.
+    // The activation of an LSTM's cell state, its third, is not clipped.
     if (node.has("clip") && index % each < 2) gate.clip = checked_finite(node.real("clip"));
     arguments[index / each].push_back({"activation", gate});
   }
@@ -106,7 +106,7 @@ class RecurrentLayer {
     padded_ = round_up(units_, panel_);
   }
 
-  // The outputs of `count` directions from `first` on, still padded and with the steps first.
+  // Builds `count` directions from `first` on. The outputs are still padded, and have time first.
   Values run(int first, int count, Direction way, const Attributes& activations) {
     first_ = first;
     count_ = count;
@@ -151,7 +151,7 @@ class RecurrentLayer {
     return b_.add_node(std::make_shared<Recurrent>(call), operands, results);
   }
 
-  // Whether the states of several sequences are rounded to bytes by the range of them all.
+  // Whether the states of a whole batch are dynamically quantised together, with one range.
   [[nodiscard]] bool rounds_batch() const { return cell_.quantised && x_->shape[1].bound() > 1; }
 
   void set_output(int index, Value* value) {
@@ -165,7 +165,7 @@ class RecurrentLayer {
     return batch_first_ ? b_.transpose(value, {1, 0, 2}) : value;
   }
 
-  // As DynamicQuantizeLinear and DequantizeLinear would leave it, given the range of `measured`.
+  // Quantises and dequantises `value` dynamically, using the range of `measured`.
   Value* rounded_to_bytes(Value* value, Value* measured) {
     const StatedQuantisation by = quantisation_of_range(b_, measured);
     return dequantise(b_, quantise(b_, value, by, DType::uint8), by);
@@ -186,8 +186,8 @@ class RecurrentLayer {
     return b_.where(b_.map(Fn::less, {step, b_.unsqueeze(lengths, {1})}), x_, 0);
   }
 
-  // The library's LSTM can round only one sequence's state at a time. So for a batch it is called
-  // for one step of one direction, in a loop that rounds all the states in between.
+  // The library's LSTM can quantise only one sequence's state at a time. So a batch becomes a loop,
+  // which quantises all the states and then calls it for one step of one direction.
   Values step_by_step(Recurrent call, Values operands, bool is_backward) {
     Value* projected = operands[0];
     const Extent steps = projected->shape[0];

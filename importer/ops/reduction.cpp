@@ -1,4 +1,4 @@
-// Reductions.
+// Lowers the Reduce operators, ArgMax and ArgMin, and the losses.
 #include "lower/registry.hpp"
 
 namespace etch::importer {
@@ -57,7 +57,7 @@ auto arg_reduction(Reduction function, Reduction last) {
   };
 }
 
-// The function bodies would round their sums to halves, which overflow.
+// The standard function bodies would overflow if they summed in 16-bit floats, so widen first.
 void loss(OnnxNode& node) {
   Builder& b = node.builder;
   Values inputs = node.inputs();

@@ -1,5 +1,5 @@
-// A body is lowered on a guess at the shapes that it carries. If it gives back others, its nodes
-// are taken out again and the guess is widened.
+// Finds the shapes of loop-carried values by fixed-point iteration. The body is lowered on a guess.
+// If it returns other shapes, its nodes are erased and the guess is widened.
 #include "ops/repeat.hpp"
 
 #include <algorithm>
@@ -14,15 +14,15 @@ namespace etch::importer {
 
 namespace {
 
-// How often a bound is raised to what the body gives, before the size is taken to grow without end.
+// How many times a bound is raised to match the body, before the size is assumed to be unbounded.
 constexpr int most_raises = 4;
 
 // What has been learnt about one carried value.
 struct Guess {
-  bool unchanged = false;  // the body passes it on as it is, so a constant stays one
-  bool changes = false;    // on some guess it did not
-  // Each round adds this to it. It is then a size like the iteration, and so is whatever it indexes
-  // or is compared with. TensorFlow's loops keep such a counter of their own.
+  bool unchanged = false;  // it is loop-invariant, so a constant stays a constant
+  bool changes = false;    // on some earlier guess it was not
+  // Set if it is an induction variable, to which each iteration adds this. It is then a symbolic
+  // size, like the iteration number. TensorFlow's loops keep such a counter of their own.
   std::optional<std::int64_t> step = {};
   bool may_count = true;
   BlockVariable::Bounds bounds;
@@ -49,7 +49,8 @@ class LoopLowering {
     }
   }
 
-  // Gives nothing, and leaves the graph as it was, if a guess had to change.
+  // Lowers the loop on the current guesses. If one was wrong, restores the graph and returns
+  // nothing.
   std::optional<Values> attempt() {
     outer_symbols_ = graph_.symbols.size();
     const auto rounds = b_.new_symbol(label("rounds"), {0, loop_.most});
@@ -60,7 +61,8 @@ class LoopLowering {
     const Node& first = graph_.nodes.back();
     b_.set_size(going, loop_.starts);
 
-    // This builder shares no nodes, so nothing later can come to use one that is taken out again.
+    // Use a builder with no common subexpression elimination, since these nodes may be erased
+    // again.
     std::vector<std::optional<BlockVariable>> variables(guesses_.size());
     Builder outside(graph_, graph_.nodes.back());
     for (std::size_t index = 0; index < guesses_.size(); ++index) {
@@ -171,7 +173,7 @@ class LoopLowering {
         refuse("carried value {} goes in as {} and comes out as {}, but needs one type and rank",
                index, before.text(), after.text());
       }
-      // Whether it is passed on can depend on the other guesses, as when a size is added to it.
+      // Invariance can depend on the other guesses, as when a size that may be 0 is added to it.
       guess.changes = guess.changes || &after != &before;
       if (guess.unchanged == guess.changes) {
         guess.unchanged = !guess.changes;
@@ -198,8 +200,8 @@ class LoopLowering {
     return hold;
   }
 
-  // A new bound for an extent that starts within `start`, and in one round goes from `before` to
-  // `after`.
+  // Widening: a new bound for an extent that is at most `start` before the loop, and goes from
+  // `before` to `after` in one iteration.
   std::int64_t widened(std::int64_t start, const Extent& before, const Extent& after, int& raises) {
     const Extent growth = after - before;
     const bool steady = raises > 0 && predates(growth, counters_) && loop_.most < most_rounds;
@@ -228,7 +230,7 @@ class LoopLowering {
                        fmt::format("the scan output {} needs one shape in every round", name));
       b_.set_size(size, extent);
     }
-    // A tensor with the length of a stream never exists whole.
+    // A streamed scan output never exists whole, so its capacity can stay symbolic.
     const std::int64_t each = part->bytes() / size_of(part->type);
     const Extent capacity = loop_.trips && loop_.trips->is_endless() && each > 0
                                 ? *loop_.trips * each
@@ -246,7 +248,7 @@ class LoopLowering {
   const LoopBody& body_;
   std::vector<Guess> guesses_;
   std::size_t outer_symbols_ = 0;  // how many symbols there were before the loop
-  std::size_t counters_ = 0;       // and with its counters
+  std::size_t counters_ = 0;       // the same, with the loop's own counters
 };
 
 }  // namespace

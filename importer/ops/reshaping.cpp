@@ -6,8 +6,8 @@
 namespace etch::importer {
 namespace {
 
-// Arithmetic on a size that is read at run time is done once, or its form would grow at each use.
-Extent named(Builder& b, const Extent& size, const std::string& name) {
+// Assigns a run-time size to a new symbol. Otherwise its formula would grow with each use.
+Extent as_symbol(Builder& b, const Extent& size, const std::string& name) {
   if (size.is_constant()) return size;
   const auto symbol = b.new_symbol(name, size.range());
   b.set_size(symbol, size);
@@ -32,7 +32,7 @@ void reshape(OnnxNode& node) {
   const auto name = [&](auto axis) {
     return fmt::format("{} extent {}", node.source().label(), axis);
   };
-  // 1 where an extent is to be inferred. For an extent that is read at run time, so is this.
+  // For each axis, 1 if its extent is -1 and so inferred. This flag may itself be a run-time value.
   std::vector<Extent> inferred;
   Extent inferred_count = 0;
   Extent known = 1;
@@ -47,21 +47,21 @@ void reshape(OnnxNode& node) {
     if (may_copy && extent == 0) {
       extent = x->shape[axis];
     } else if (may_copy && !inferred.back().is_constant()) {
-      extent = named(b, choose(is_equal(extent, 0), x->shape[axis], extent), name(axis));
+      extent = as_symbol(b, choose(is_equal(extent, 0), x->shape[axis], extent), name(axis));
     } else if (may_copy && !extent.is_constant() && has_other_open_extent(asked, axis)) {
-      // Exporters mean a size that follows the shapes as it is. Where ONNX's copy of an extent
-      // would give another valid shape, neither can be trusted.
+      // An exporter that computes a size from shapes means 0 as 0, but ONNX takes it as "copy the
+      // input's extent". If both readings give a valid shape, refuse the 0.
       b.require_at_most(
           min_of(x->shape[axis], 1), extent,
           fmt::format("{} must not be 0, which Reshape takes to mean axis {} of its input", extent,
                       axis));
     }
-    inferred.back() = named(b, inferred.back(), name(axis) + " is inferred");
+    inferred.back() = as_symbol(b, inferred.back(), name(axis) + " is inferred");
     inferred_count = inferred_count + inferred.back();
     known = inferred.back().is_constant()
                 ? known * choose(inferred.back(), 1, extent)
-                : named(b, min_of(known * max_of(extent, extent * -1), x->count().bound() + 1),
-                        name(axis) + " product");
+                : as_symbol(b, min_of(known * max_of(extent, extent * -1), x->count().bound() + 1),
+                            name(axis) + " product");
   }
   b.require_at_most(inferred_count, 1, fmt::format("the shape {} has more than one -1", asked));
   if (inferred_count != 0) {
@@ -76,7 +76,7 @@ void reshape(OnnxNode& node) {
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       if (inferred[axis] == 0) continue;
       shape[axis] = max_of(choose(inferred[axis], rest, shape[axis]), 0);
-      if (inferred[axis] != 1) shape[axis] = named(b, shape[axis], name(axis));
+      if (inferred[axis] != 1) shape[axis] = as_symbol(b, shape[axis], name(axis));
     }
   }
   node.set_output(b.reshape(x, shape));
@@ -100,7 +100,7 @@ void squeeze(OnnxNode& node) {
       if (extent == 1) {
         axes->push_back(axis);
       } else if (is_equal(extent, 1) != 0) {
-        // The rank has to be fixed, so a size that would change it is an error when it comes.
+        // The rank has to be static, so a run-time size of 1 is an error.
         node.builder.require_equal(
             is_equal(extent, 1), 0,
             fmt::format("{} must not be 1, since Squeeze without axes would drop it", extent));

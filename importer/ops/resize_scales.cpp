@@ -1,3 +1,5 @@
+// Traces a Resize's scales back to constants or quotients of sizes, and computes the output
+// lengths.
 #include "ops/resize_scales.hpp"
 
 #include <algorithm>
@@ -5,7 +7,6 @@
 
 #include "base/limits.hpp"
 #include "graph/elementwise.hpp"
-#include "graph/views.hpp"
 
 namespace etch::importer {
 
@@ -57,8 +58,8 @@ Extent times_fixed(OnnxNode& node, const Extent& length, double scale) {
                      {0, scaled(length.bound())->constant->integers().front()});
 }
 
-// Rounding can leave the result one short of what the quotient was meant to give, and the model has
-// to find that out as it runs.
+// Float rounding can make the result one less than the exact quotient gives, so it is computed at
+// run time.
 Extent times_quotient(OnnxNode& node, const Extent& length, const Extent& grown,
                       const Extent& original) {
   Builder& b = node.builder;

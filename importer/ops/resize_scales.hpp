@@ -7,7 +7,7 @@ namespace etch::importer {
 
 struct Scale {
   double fixed = 0;
-  // Where it varies, it is the quotient of these in float.
+  // If it varies at run time, it is the quotient of these, computed in float.
   std::optional<std::pair<Extent, Extent>> quotient = {};
 };
 

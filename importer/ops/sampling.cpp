@@ -1,4 +1,4 @@
-// Operators that read an image at places that are data.
+// Operators that sample an image at run-time coordinates, such as GridSample and RoiAlign.
 #include <algorithm>
 
 #include "ops/indexing.hpp"
@@ -19,8 +19,7 @@ Value* sample(Builder& b, Value* image, Value* points, std::string_view mode,
                   {}, {.takes_backend = true});
   const Values operands{image, b.reshape(points, {places[0], count, points->shape.back()})};
   const TensorType result{image->type, {places[0], count, image->shape.back()}};
-  return b.reshape(b.call(call, operands, {result}).front(),
-                   joined({places, {image->shape.back()}}));
+  return b.reshape(b.add_node(call, operands, result), joined({places, {image->shape.back()}}));
 }
 
 void affine_grid(OnnxNode& node) {
@@ -96,7 +95,7 @@ Value* regular_points(Builder& b, const rules::window& window, const Shape& outp
   return b.concat(coordinates, -1);
 }
 
-// Samples every tap, and then is a convolution of one tap over those.
+// Samples every tap, as im2col would, and then applies a pointwise convolution to those samples.
 void deform_conv(OnnxNode& node) {
   Builder& b = node.builder;
   Value* x = b.widened(node.input(0));
@@ -147,7 +146,7 @@ void pool_regions(OnnxNode& node, Call call, Value* boxes, Value* items, const I
   call.convention = returns_status;
   const Values operands{image, b.multiply(b.widened(boxes), node.real("spatial_scale")), items};
   const TensorType result{image->type, {boxes->shape[0], bins[0], bins[1], x->shape[1]}};
-  node.set_output(b.move_axis(b.cast(b.call(call, operands, {result}).front(), x->type), -1, 1));
+  node.set_output(b.move_axis(b.cast(b.add_node(call, operands, result), x->type), -1, 1));
 }
 
 void roi_align(OnnxNode& node) {

@@ -1,4 +1,4 @@
-// Operators whose data decides which elements they give, and so how many.
+// Operators whose data decides which elements they return: NonZero, TopK, Unique and the like.
 #include "etch/ops/nonzero.hpp"
 #include "graph/routines.hpp"
 #include "lower/registry.hpp"
@@ -6,7 +6,7 @@
 namespace etch::importer {
 namespace {
 
-// Makes `call` report a status and count up to `most`, and gives that count.
+// A symbol for a data-dependent number of results, up to `most`.
 std::shared_ptr<Symbol> count_up_to(OnnxNode& node, std::int64_t most) {
   return node.builder.new_symbol(node.source().label() + " count", {0, most});
 }

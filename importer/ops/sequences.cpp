@@ -9,7 +9,7 @@
 namespace etch::importer {
 namespace {
 
-// The first `checked` items are known to suit each other.
+// The first `checked` items are already known to have one element type.
 void set_container(OnnxNode& node, Container::Kind kind, std::shared_ptr<Values> items,
                    int output = 0, std::size_t checked = 0) {
   if (std::ssize(*items) > limits::list_items)

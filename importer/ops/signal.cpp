@@ -8,12 +8,12 @@
 namespace etch::importer {
 namespace {
 
-// The cosine and the sine of -2 pi k / length. Whole quarter turns are exact.
-Value* roots_of_unity(Builder& b, const Extent& length, DType type) {
+// The twiddle factors: the cosine and the sine of -2 pi k / length. Whole quarter turns are exact.
+Value* twiddle_factors(Builder& b, const Extent& length, DType type) {
   const DType real = length.is_constant() ? DType::float64 : type;
   Value* turns =
       b.divide(b.unsqueeze(b.iota(real, length), {1}), b.cast(b.sizes({length}, {}), real));
-  // As sines of half turns: the cosine leads by a half of one, and the sine is negated.
+  // Both are sines, in units of pi: cos(-a) = sin(a + pi / 2), and sin(-a) = sin(a + pi).
   Value* halves =
       b.add(b.multiply(turns, 2), b.constant(Constant::from(real, {2}, std::vector{0.5, 1.0})));
   Value* nearest = b.map(Fn::round, {halves});
@@ -29,7 +29,7 @@ Value* transform(Builder& b, Value* signals, const Extent& length, const Extent&
   b.require_at_most(
       length, signals->shape[1],
       fmt::format("a frame has {} samples, but the signal only {}", length, signals->shape[1]));
-  Values inputs{signals, roots_of_unity(b, length, signals->type)};
+  Values inputs{signals, twiddle_factors(b, length, signals->type)};
   if (window != nullptr) inputs.push_back(window);
   const Extent frames = floor_div(signals->shape[1] - length, hop) + 1;
   const Extent bins = onesided ? floor_div(length, 2) + 1 : length;

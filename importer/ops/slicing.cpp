@@ -17,7 +17,7 @@ std::int64_t longest_axis(const Value* x) {
 
 Extent from_front(const Extent& position, const Extent& extent) {
   if (!position.is_constant()) return position + is_less(position, 0) * extent;
-  // Exporters write "to the end" as some very large number, which an endless axis could pass.
+  // Exporters write "to the end" as some very large number, which a stream's length could exceed.
   if (extent.is_endless() && position.constant() > limits::proved_length) return extent;
   const std::int64_t near = rules::saturate(position.constant(), extent.bound());
   return near < 0 ? extent + near : near;
@@ -87,7 +87,7 @@ void concat(OnnxNode& node) {
   node.set_output(node.builder.concat(parts, node.integer("axis")));
 }
 
-// Borders that repeat the tensor's own elements.
+// Edge, reflect and wrap padding, as a concatenation of the tensor with slices of itself.
 Value* pad_from_inside(Builder& b, Value* x, int axis, const std::string& mode, Extent before,
                        Extent after) {
   x = b.pad(x, axis, min_of(before, 0), min_of(after, 0), 0);

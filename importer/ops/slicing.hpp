@@ -1,3 +1,4 @@
+// Splitting a tensor along an axis, which Split and SplitToSequence share.
 #pragma once
 
 #include "lower/builder.hpp"

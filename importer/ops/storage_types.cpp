@@ -1,3 +1,4 @@
+// Expresses ONNX's rounding and saturation modes for small floats in terms of a saturating cast.
 #include "ops/storage_types.hpp"
 
 #include <algorithm>
@@ -24,7 +25,7 @@ Value* as_float_or_double(Builder& b, Value* x) {
 Value* cast_unsaturated(Builder& b, Value* x, DType type) {
   if (!is_storage_type(type) || bits_of(type) != 8 || x->type == type) return b.cast(x, type);
   x = as_float_or_double(b, x);
-  // Half of a number rounds as the number would if there were one more exponent.
+  // To detect overflow, convert half the number. That rounds as if the type had one more exponent.
   Value* half = b.cast(b.cast(b.multiply(x, 0.5), type), DType::float32);
   const double largest = b.scalar(type, HUGE_VAL)->constant->doubles().front();
   Value* beyond = b.scalar(type, NAN);

@@ -1,5 +1,5 @@
-// Conversions to and from the floats of 8 bits or fewer and the integers of fewer, and the
-// dequantising of weights that are to stay narrow.
+// Conversions for the storage-only types (8- and 4-bit floats, and sub-byte integers), and the
+// dequantising of weights that are to stay quantised in flash.
 #pragma once
 
 #include "ops/quantisation.hpp"
@@ -14,8 +14,9 @@ Value* cast_to_power(Builder& b, Value* x, std::string_view mode, bool saturates
 // The rest of QuantizeLinear, once `steps` has been divided by the scale.
 Value* steps_as_storage(Builder& b, Value* steps, Value* zero, DType type, bool saturates);
 
-// A constant of up to 8 bits with constant terms, as floats that are not folded yet. Null if it is
-// not one. The terms have been checked against its shape. `bits` is how many its values need.
+// Dequantises a constant of up to 8 bits, without folding it, so that rewrites can keep it
+// quantised. Null unless it and its scales and zero points are constant. Their shapes must already
+// be checked. `bits` is the real width of its values.
 Value* dequantise_weights(Builder& b, Value* stored, const StatedQuantisation& by, int bits);
 
 }  // namespace etch::importer

@@ -1,6 +1,9 @@
-// A transposed convolution, as ordinary ones that give `stride` outputs at each place: its phases.
-// Each phase has only the taps that reach it. So no zero is put in the input, which would waste
-// work, and none in the weights, which would turn an infinite input into NaN.
+// Lowers ConvTranspose by polyphase (sub-pixel) decomposition. Along an axis of stride s, every
+// s-th output forms a phase, which is an ordinary convolution with only the taps that reach it. The
+// phases are then interleaved.
+//
+// So no zeros are inserted into the input, which would waste work, or into the weights, which would
+// turn an infinite input into NaN.
 #include "base/limits.hpp"
 #include "etch/ops/row_major.hpp"
 #include "ops/window.hpp"
@@ -10,7 +13,7 @@ namespace {
 
 constexpr std::int64_t most_taps = 1 << 22;
 
-// Consecutive phases of one axis, which read the same inputs.
+// Consecutive phases of one axis that read the same inputs, and so can share one convolution.
 struct Band {
   std::int64_t first_phase;
   std::int64_t phases;
@@ -20,7 +23,7 @@ struct Band {
 struct PhasedAxis {
   rules::window_axis original;
   rules::window_axis window;  // holds the taps of all phases
-  std::int64_t start;         // of the result, in the interleaved phases
+  std::int64_t start;         // where the result starts among the interleaved phases
 
   PhasedAxis(const rules::window_axis& along, std::int64_t cropped, std::int64_t extra)
       : original(along) {
@@ -82,8 +85,8 @@ class Lowering {
       refuse("the strides and the dilations make more than {} kinds of phase", limits::list_items);
   }
 
-  // Moves the phases into the spatial axes. It is all done with the channels last, as the
-  // convolution leaves them, so that along one axis nothing is copied.
+  // Interleaves the phases into the spatial axes. It works channels-last, as the convolution does,
+  // so that with one spatial axis nothing is copied.
   Value* interleaved() {
     Shape merged{places_[0]};
     Integers order{0};
@@ -224,7 +227,7 @@ void conv_transpose(OnnxNode& node) {
   for (int axis = 0; axis < window.rank; ++axis) {
     const rules::window_axis& along = window.axis[axis];
     const Extent stretched = x->shape[axis + 2] * along.stride;
-    // Lengths are counted from `stretched`, which makes them constant even for a bounded input.
+    // Lengths are relative to `stretched`, which makes them constant even for a bounded input.
     const std::int64_t uncropped = along.span() + added[axis] - along.stride;
     std::int64_t extra = uncropped - along.before - along.after;
     std::int64_t cropped = along.before;

@@ -1,4 +1,4 @@
-// The three operators that state ensembles of decision trees.
+// Reads TreeEnsemble, TreeEnsembleClassifier and TreeEnsembleRegressor into a Forest.
 #include <algorithm>
 #include <cmath>
 
@@ -265,7 +265,7 @@ class TreeClassifier {
       std::int64_t leaves = 0;
       for (const std::int64_t index : walk) {
         if (forest_.nodes[index].mode != Mode::leaf) continue;
-        // A class stays level with the count of leaves only while each of them votes for it.
+        // A class's count keeps up with the count of leaves only if every leaf votes for it.
         for (const Forest::Vote& vote : forest_.nodes[index].votes) {
           if (votes[vote.target] == leaves) ++votes[vote.target];
         }

@@ -1,3 +1,4 @@
+// Checks a window's attributes, and resolves auto_pad.
 #include "ops/window.hpp"
 
 #include "base/limits.hpp"

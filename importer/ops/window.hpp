@@ -1,4 +1,4 @@
-// What convolutions and pooling share.
+// Reads the window attributes that convolutions and poolings share.
 #pragma once
 
 #include "lower/registry.hpp"

@@ -1,5 +1,4 @@
 // A static archive and its C header, for projects that cannot or should not compile the model.
-#include <algorithm>
 
 #include "package/parts.hpp"
 
@@ -7,15 +6,16 @@ namespace etch::importer {
 
 namespace {
 
-// An Arm object records the sizes of wchar_t and of enums, and a linker refuses to mix them. Keil's
-// projects have others than GCC's. Neither type is in the interface, and 0 says so.
+// An Arm object records the sizes of wchar_t and of enums, and the linker refuses to mix objects
+// that differ, as Keil's and GCC's do. The interface uses neither type, and an attribute of 0 says
+// so.
 constexpr std::string_view no_abi_choices = R"(
 #if defined(__ARM_EABI__)
 __asm__(".eabi_attribute Tag_ABI_PCS_wchar_t, 0\n.eabi_attribute Tag_ABI_enum_size, 0");
 #endif
 )";
 
-// The words that say what the archive runs on, with no path of this machine's.
+// The compiler flags that describe the archive's target, without any local paths.
 std::string core_flags(const Toolchain& tools) {
   std::string text = fs::path(tools.compile.front()).filename().string();
   for (const std::string& flag : tools.compile) {

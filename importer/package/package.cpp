@@ -1,3 +1,4 @@
+// The table of package kinds.
 #include "package/package.hpp"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Arranges a generated model as some ecosystem wants its libraries.
+// `compile --package`: arranges a generated model as a library for Arduino, Zephyr and the like.
 #pragma once
 
 #include "emit/emit.hpp"
@@ -10,8 +10,8 @@ struct Package {
   std::string_view name;
   // `sources` are the generated files and the headers that they include, in any language.
   Files (*arrange)(const Interface& model, Files sources, const ToolOptions& tools);
-  // Whether a build system of the user's compiles it, for a microcontroller. Such a package has its
-  // weights as arrays, since not all of those can assemble a file that includes another.
+  // Whether the user's build system compiles the package. If so its weights are arrays, since not
+  // all such systems support .incbin.
   bool is_source;
 };
 

@@ -1,3 +1,5 @@
+// What the packages share: compiler flags for CMake, and an example program that runs the model
+// once.
 #include "package/parts.hpp"
 
 #include <algorithm>

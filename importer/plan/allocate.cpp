@@ -1,5 +1,6 @@
-// Gives each buffer an offset, so that no two that are live together overlap. Blocks are placed one
-// by one in the lowest gap that fits; a few orders are tried, and the smallest arena is kept.
+// The arena allocator. It gives each buffer an offset, such that buffers whose live ranges overlap
+// do not overlap in memory. It is a greedy first fit, tried in a few orders, and the smallest arena
+// wins.
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -10,6 +11,7 @@ namespace etch::importer {
 
 namespace {
 
+// One buffer: `bytes` of memory that are live from step `first` to step `last`.
 struct Piece {
   std::int64_t start;  // in its block
   std::int64_t bytes;
@@ -17,7 +19,7 @@ struct Piece {
   int last;
 };
 
-// A buffer together with those that take its place.
+// What is placed as a unit: a buffer, and the later buffers that overwrite it in place.
 struct Block {
   std::vector<Piece> pieces;
   std::int64_t bytes = 0;
@@ -43,7 +45,8 @@ struct Arrangement {
   std::int64_t bytes = 0;
 };
 
-// A block that would end past `capacity` is left out, with an offset of -1.
+// Places the blocks in `order`, each at the lowest offset that fits. A block that would end past
+// `capacity` is left out, with an offset of -1.
 Arrangement arrange(const std::vector<Block>& blocks, const std::vector<int>& order, int steps,
                     std::int64_t capacity = std::numeric_limits<std::int64_t>::max()) {
   constexpr int steps_per_bucket = 32;
@@ -52,7 +55,7 @@ Arrangement arrange(const std::vector<Block>& blocks, const std::vector<int>& or
   Arrangement result{std::vector<std::int64_t>(blocks.size())};
   for (const int index : order) {
     const Block& block = blocks[index];
-    // The block may not start strictly between either pair.
+    // Open intervals of offsets at which the block would collide with one that is already placed.
     std::vector<std::pair<std::int64_t, std::int64_t>> barred;
     for (const Piece& piece : block.pieces) {
       for (int bucket = bucket_of(piece.first); bucket <= bucket_of(piece.last); ++bucket) {
@@ -84,12 +87,12 @@ Arrangement arrange(const std::vector<Block>& blocks, const std::vector<int>& or
   return result;
 }
 
-// The free parts of an arena that has no end.
+// A free list for an arena of unlimited size.
 class Gaps {
  public:
   Gaps() { insert(0, std::numeric_limits<std::int64_t>::max()); }
 
-  // From the smallest gap that is large enough.
+  // Best fit: allocates from the smallest gap that is large enough.
   std::int64_t take(std::int64_t bytes) {
     const auto [size, offset] = *by_size_.lower_bound({bytes, 0});
     erase(offset);
@@ -123,9 +126,9 @@ class Gaps {
   std::set<std::pair<std::int64_t, std::int64_t>> by_size_;
 };
 
-// Takes the blocks as they come, in the order of their first steps. Gives nothing unless more of
-// them are live at once than `arrange` can compare in good time.
-std::optional<Arrangement> arrange_crowd(const std::vector<Block>& blocks) {
+// A faster, linear-scan allocator for graphs with so many blocks live at once that `arrange`, which
+// is quadratic, would be slow. For any other graph it returns nothing.
+std::optional<Arrangement> linear_scan(const std::vector<Block>& blocks) {
   constexpr std::size_t crowd = 256;
   bool is_crowded = false;
   Arrangement result{std::vector<std::int64_t>(blocks.size())};
@@ -146,9 +149,9 @@ std::optional<Arrangement> arrange_crowd(const std::vector<Block>& blocks) {
 }
 
 Arrangement best_arrangement(const std::vector<Block>& blocks, int steps) {
-  if (const auto crowded = arrange_crowd(blocks)) return *crowded;
+  if (const auto crowded = linear_scan(blocks)) return *crowded;
 
-  // The bytes that are live at each block's fullest moment.
+  // Each block's memory pressure: the most bytes that are live at any step of its lifetime.
   std::vector<std::int64_t> live(steps + 3);
   for (const Block& block : blocks) {
     for (int from = block.first; const Piece& piece : block.pieces) {
@@ -183,7 +186,7 @@ Arrangement best_arrangement(const std::vector<Block>& blocks, int steps) {
   return *best;
 }
 
-// How often each of a block's bytes is used, roughly.
+// Estimates the accesses per byte of each block, to decide which deserve the fastest memory.
 std::vector<double> traffic_of(const Plan& plan, const std::vector<int>& block_of,
                                const std::vector<Block>& blocks) {
   std::vector<double> traffic(blocks.size());
@@ -205,7 +208,8 @@ std::vector<double> traffic_of(const Plan& plan, const std::vector<int>& block_o
   return traffic;
 }
 
-// Each region takes what fits of the blocks that are left, in this order. The last takes the rest.
+// Fills the memory regions in turn with the blocks that fit, in the order of `left`. The last
+// region takes all that remain, even if they do not fit.
 Arrangement spread(const std::vector<Block>& blocks, std::vector<int> left,
                    const Settings& settings, Plan& plan, std::vector<int>& region_of) {
   const auto steps = static_cast<int>(plan.steps.size());
@@ -229,7 +233,8 @@ Arrangement spread(const std::vector<Block>& blocks, std::vector<int> left,
   return whole;
 }
 
-// The busiest blocks get the fastest region, unless the largest then find no room.
+// The most accessed blocks get the fastest region. If that leaves no room for the large ones,
+// blocks are placed by size instead.
 Arrangement arrange_in_regions(const std::vector<Block>& blocks, const std::vector<int>& block_of,
                                const Settings& settings, Plan& plan) {
   const std::vector<double> traffic = traffic_of(plan, block_of, blocks);

@@ -1,3 +1,4 @@
+// Inserts the boundary steps into a graph, and works out which memory a failed call has to restore.
 #include "plan/boundary.hpp"
 
 #include <algorithm>
@@ -12,8 +13,7 @@ using Kind = Span::Kind;
 template <class Operation>
 void add(Builder& b, Operation operation, Values inputs = {}) {
   b.set_origin(nullptr, "");
-  b.add_node(std::make_shared<Operation>(std::move(operation)), std::move(inputs),
-             std::vector<TensorType>{});
+  b.add_statement(std::move(operation), std::move(inputs));
 }
 
 Extent bytes_of(const Value* tensor) { return tensor->count() * size_of(tensor->type); }
@@ -28,10 +28,10 @@ bool is_layer(const Plan& plan, const Node& node) {
   return role != Role::view && role != Role::variable && !plan[node.output()].fused;
 }
 
-// Follows the blocks that are open.
+// Tracks which blocks are open during a pass over the nodes.
 class Nesting {
  public:
-  // Gives the marker of the block that the node closes for good, if it does.
+  // Advances past `node`. If it ends a block, returns the Control that opened that block.
   const Control* pass(const Node& node) {
     const auto* control = node.as<Control>();
     if (control == nullptr || control->depth_change() == 0) return nullptr;
@@ -55,7 +55,8 @@ class BoundaryBuilder {
   BoundaryBuilder(Graph& graph, const Settings& settings, const Plan& plan)
       : graph_(graph), settings_(settings), plan_(plan), first_(graph, graph.nodes.front()) {
     for (const Port& port : graph.inputs) {
-      // In the scheduler's plan with no chains, an image that will come by rows is still whole.
+      // Leave out a --by-rows input, unless this is the scheduler's baseline plan, where it is
+      // whole.
       if (port.name != settings.by_rows || port.value->producer != nullptr)
         inputs_.push_back(&port);
     }
@@ -120,13 +121,14 @@ class BoundaryBuilder {
       regions.push_back({.kind = Kind::arena, .region = region});
     return regions;
   }
-  // Whether each chunk of the output can take the place of its own chunk of the input.
+  // Whether the output may be written over the input, chunk by chunk.
   [[nodiscard]] bool may_replace(const Port* output, const Port* input) const {
     return is_cut(output) && is_cut(input) && lines_of(*output) == lines_of(*input) &&
            output->value->bytes() == input->value->bytes();
   }
 
-  // After every layer, up to the commit of the state. That is short, and has to finish.
+  // Adds a yield after every layer until the state starts to be committed. A yield can cancel the
+  // call, and a commit must not be interrupted.
   void add_yields() {
     Nesting nesting;
     for (auto next = graph_.nodes.begin(); next != graph_.nodes.end();) {
@@ -141,12 +143,13 @@ class BoundaryBuilder {
     }
   }
 
-  // What the call may have changed by the time that it fails. Most calls change nothing before
-  // their commit, but a stream that makes several blocks or chunks moves its rings on as it goes.
+  // The memory that may already have changed when the call fails, and so needs a backup. Most calls
+  // change nothing before they commit, but a stream that computes several blocks or chunks in one
+  // call advances its rings as it goes.
   [[nodiscard]] std::vector<Span> memory_at_risk() const {
     Nesting nesting;
     std::vector<const Value*> changed;
-    std::size_t at_risk = 0;  // the first so many of those
+    std::size_t at_risk = 0;  // how many of `changed` precede a possible failure
     std::set<const Control*> may_fail;
     for (const Node& node : graph_.nodes) {
       const Control* closed = nesting.pass(node);
@@ -162,7 +165,7 @@ class BoundaryBuilder {
     std::vector<Span> spans;
     for (const Value* variable : std::span(changed).first(at_risk))
       spans.push_back({Kind::buffer, variable, variable->bytes()});
-    // A call that works in place could not be repeated without its input.
+    // A failed call has to be repeatable, so an input that is overwritten in place is saved too.
     for (const Port* output : outputs_) {
       const auto replaces = [&](const Port* input) { return may_replace(output, input); };
       if (at_risk > 0 && std::ranges::any_of(inputs_, replaces)) spans.push_back(argument(output));
@@ -191,7 +194,7 @@ class BoundaryBuilder {
   void check_overlaps() {
     std::vector<Span> written(graph_.states.empty() ? 0 : 1, Span{Kind::state});
     std::vector<Span> read;
-    // Tensors that have places in the arena are copied to and from those, so they may lie in it.
+    // With --io-in-arena, the caller's tensors are only copied, so they may overlap the arena.
     std::vector<Span>& others = settings_.io_in_arena ? read : written;
     std::ranges::copy(arena(), std::back_inserter(others));
     std::ranges::copy(arguments(outputs_), std::back_inserter(others));
@@ -245,8 +248,8 @@ class BoundaryBuilder {
   Graph& graph_;
   const Settings& settings_;
   const Plan& plan_;
-  Builder first_;  // adds in front of all of the model's own nodes
-  Ports inputs_;   // but for one that comes by rows
+  Builder first_;  // inserts before all of the model's own nodes
+  Ports inputs_;   // except one that is delivered by rows
   Ports outputs_;
   Node* chunk_loop_ = nullptr;  // its end is the last node
 };

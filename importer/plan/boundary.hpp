@@ -1,5 +1,6 @@
-// The steps of a call that deal with its caller: the checks on entry, the copies in and out, the
-// yields, and undoing a call that fails. They are decided here, once, for every language.
+// The steps at the boundary between a model and its caller: argument checks, copies in and out,
+// yields, and rolling back the state when a call fails. They are planned here so that the C and C++
+// printers cannot disagree about them.
 #pragma once
 
 #include "graph/statements.hpp"
@@ -7,22 +8,23 @@
 
 namespace etch::importer {
 
-// Adds those steps to the graph, once it is known which nodes share a statement.
+// Adds those steps to the graph. It has to run after fusion.
 void add_boundary(Graph& graph, const Settings& settings, Plan& plan);
 
 struct StateWrite {
   const Value* variable;
-  // It is to memory that the state does not count as its own until the call commits, such as the
-  // oldest rows of a ring. That holds only if it happens once before the commit, not in a loop.
+  // The write goes to memory that holds nothing of value until the call commits, such as the oldest
+  // rows of a ring, so it needs no rollback. That is only true outside a loop: a second write would
+  // reach rows that are still needed.
   bool is_provisional;
 };
 std::vector<StateWrite> writes_to_state(const Plan& plan, const Node& node);
 
-// Some of the memory of a call.
+// A range of memory that a call uses.
 struct Span {
   enum class Kind {
-    arena,     // one region of it
-    state,     // all of it
+    arena,     // one memory region of the arena
+    state,     // the whole state
     argument,  // what the caller passes for the input or output `tensor`
     buffer,    // where the plan has put `tensor`
   };
@@ -34,7 +36,7 @@ struct Span {
 
 struct Move {
   Span to;
-  Span from;  // says how many bytes
+  Span from;  // its `bytes` is the length of the move
 };
 
 struct Boundary : Statement {
@@ -48,7 +50,7 @@ struct EntryCheck : Boundary {
   [[nodiscard]] bool can_fail() const final { return true; }
 };
 
-// Gives a symbol the value that the caller has passed, if that is in its range.
+// Checks that a size passed by the caller is in range, and sets its symbol.
 struct TakeSize final : EntryCheck {
   std::shared_ptr<Symbol> symbol;
 
@@ -58,24 +60,24 @@ struct TakeSize final : EntryCheck {
   [[nodiscard]] Attributes attributes() const override { return {{"of", Extent(symbol)}}; }
 };
 
-// The quick part of the check of a file of weights.
+// Checks the header of a weights file on each call. The full checksum is a separate function.
 struct CheckWeights final : EntryCheck {
   CheckWeights() : EntryCheck("") {}
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "check_weights"; }
 };
 
-// None of the first `written` spans may overlap any other.
+// An aliasing check: none of the first `written` spans may overlap any other span.
 struct CheckApart final : EntryCheck {
   std::vector<Span> spans;
   std::size_t written;
-  bool may_coincide = false;  // there are two, and they may be the very same bytes
+  bool may_coincide = false;  // the two spans may also be identical, for in-place use
 
   CheckApart(std::vector<Span> all, std::size_t first, std::string text)
       : EntryCheck(std::move(text)), spans(std::move(all)), written(first) {}
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "check_apart"; }
 };
 
-// None of these moves, made in order, may spoil another.
+// Checks that, when these moves are made in order, none overwrites what another needs or wrote.
 struct CheckMoves final : EntryCheck {
   std::vector<Move> moves;
 
@@ -84,9 +86,10 @@ struct CheckMoves final : EntryCheck {
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "check_moves"; }
 };
 
-// Between the caller's tensor and its place in the arena, which is the node's input.
+// Copies between the caller's tensor and its buffer in the arena, which is the node's input.
 struct CopyPort final : Boundary {
-  // The caller's tensor is `chunks` chunks long. Each of its `lines` has a part of every chunk.
+  // Selects chunk `index` of a caller's tensor that holds `chunks` of them. The axes before the
+  // time axis divide the tensor into `lines`, and a chunk has one contiguous part in each.
   struct Cut {
     std::int64_t lines;
     Extent chunks;
@@ -112,7 +115,7 @@ struct Yield final : Boundary {
   [[nodiscard]] bool can_fail() const override { return true; }
 };
 
-// Its output is a copy of memory that the call changes before it is sure to succeed.
+// Backs up memory that the call will change while it can still fail. The output is the backup.
 struct Save final : Boundary {
   Span original;
 
@@ -120,8 +123,8 @@ struct Save final : Boundary {
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "save"; }
 };
 
-// The last step, which runs only if the call fails after its saves. Its inputs are their outputs,
-// and it copies each of them back.
+// The rollback, which runs last and only if the call fails after its Save steps. It copies each of
+// its inputs, the backups, to where it came from.
 struct Undo final : Boundary {
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return "undo"; }
 };

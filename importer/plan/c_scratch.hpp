@@ -1,4 +1,5 @@
-// The scratch of a step in C. Its loops read their operands where they lie, so few steps have any.
+// The scratch memory of a step when the output is C. The C loops read their operands in place,
+// without im2col or packing, so few steps need any.
 #pragma once
 
 #include "graph/custom.hpp"
@@ -15,7 +16,7 @@ inline bool takes_samples_in_pairs(const Node& transform) {
 inline std::int64_t scratch_in_c(const Node& node, const Surroundings& around,
                                  const Settings& settings) {
   if (node.as<Fourier>() != nullptr) {
-    // Each pass goes from one array of complex points to another.
+    // The FFT's passes alternate between two arrays of complex points.
     const std::int64_t length = node.inputs[1]->shape[0].bound();
     return (takes_samples_in_pairs(node) ? 2 : 4) * length * size_of(node.output()->type);
   }

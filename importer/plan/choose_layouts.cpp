@@ -1,6 +1,6 @@
-// Gives every value its strides. Layers say what order suits their results, element-wise work
-// follows its operands, and views cost nothing, so a copy is added only where some order is
-// demanded.
+// Layout assignment: gives every value its strides. Layers choose the axis order of their results,
+// element-wise work keeps the order of its operands, and views only change strides. A copy is
+// inserted only where an operation requires an order that its input does not have.
 #include <algorithm>
 
 #include "graph/elementwise.hpp"
@@ -12,8 +12,8 @@ namespace etch::importer {
 
 namespace {
 
-// The axes that a layout steps along, from the outermost, numbered as in a tensor of `rank` axes.
-Integers moving_axes(const layout& strides, int rank) {
+// The axes with a non-zero stride, outermost first, numbered as after broadcasting to `rank` axes.
+Integers strided_axes(const layout& strides, int rank) {
   Integers axes;
   for (const index_t axis : rules::memory_order(strides)) {
     if (strides.strides[axis] != 0) axes.push_back(axis + rank - strides.strides.rank);
@@ -21,7 +21,8 @@ Integers moving_axes(const layout& strides, int rank) {
   return axes;
 }
 
-// An order of all axes that agrees with `moving`; a familiar one where there is a choice.
+// An order of all axes that is consistent with `moving`, preferring row-major and then
+// channels-last.
 dims order_like(const Integers& moving, int rank) {
   const auto is_moving = [&](index_t axis) { return std::ranges::count(moving, axis) > 0; };
   for (const dims& order : {row_major_order::of(rank), channels_last_order::of(rank)}) {
@@ -39,7 +40,7 @@ class Layouts {
  public:
   Layouts(Graph& graph, Plan& plan) : graph_(graph), plan_(plan) {}
 
-  // The first pass only finds each concatenation its order. The second is final.
+  // Runs twice. The first pass only decides the order of each concatenation, and inserts no copies.
   void propagate(bool is_final) {
     is_final_ = is_final;
     for (auto next = graph_.nodes.begin(); next != graph_.nodes.end();) visit(*next++);
@@ -56,13 +57,14 @@ class Layouts {
     plan_[value].strides = rules::dense_layout(value->declared(), order);
   }
 
-  // Follows the operand that moves along the most axes; among equals, one that a layer has ordered.
+  // The axis order for an element-wise result: that of the operand with the most non-zero strides.
+  // On a tie, an operand that is not row-major wins, since a layer has chosen its order.
   dims followed_order(const Node& node) {
     const int rank = node.output()->rank();
     Integers best;
     for (const Value* input : node.inputs) {
       if (input->constant) continue;
-      const Integers moving = moving_axes(strides_of(input), rank);
+      const Integers moving = strided_axes(strides_of(input), rank);
       const bool reordered = std::ranges::is_sorted(best) && !std::ranges::is_sorted(moving);
       if (moving.size() > best.size() || (moving.size() == best.size() && reordered)) best = moving;
     }
@@ -85,27 +87,28 @@ class Layouts {
     return plan_[copy].strides;
   }
 
-  // A reshape that needs a copy keeps the channels innermost if they were, as in a channel shuffle.
+  // The order in which to copy the input of a reshape that cannot be a view. If the channels were
+  // innermost they stay so, which suits a channel shuffle.
   dims order_before_reshape(const Node& node) {
     const Value& from = *node.inputs[0];
     const Value& to = *node.output();
     const layout wanted = rules::dense_layout(to.declared(), channels_last_order::of(to.rank()));
     const auto [is_view, back] = rules::reshaped_layout(wanted, to.declared(), from.declared());
-    const Integers moving = moving_axes(strides_of(&from), from.rank());
-    // Upsampling merges axes that it has stretched, and leaves the channels alone.
+    const Integers moving = strided_axes(strides_of(&from), from.rank());
+    // Nearest-neighbour upsampling is an Expand and a Reshape, which leave the channels alone.
     const bool upsamples = made_by<Expand>(&from) != nullptr;
     const bool spatial =
         to.rank() >= 3 && to.is_static() && from.is_static() &&
         (upsamples ? !moving.empty() && moving.back() == 1 : to.shape.back() == from.shape.back());
     if (spatial && is_view && !moving.empty() && moving.back() != from.rank() - 1) {
-      return order_like(moving_axes(back, from.rank()), from.rank());
+      return order_like(strided_axes(back, from.rank()), from.rank());
     }
     return row_major_order::of(from.rank());
   }
 
-  // Whether a reshape only regroups the channels in front of a bounded length, and they are
-  // innermost. The library sees no view in that, but does once the length is moved in front of
-  // them.
+  // Whether a reshape only splits or merges the channel axes of a channels-last sequence of bounded
+  // length. The library cannot express that as one view, but can if the length axis is first moved
+  // in front of the channels, which `reshape_behind_length` does.
   bool regroups_inner_channels(const Node& node) {
     const Value& from = *node.inputs[0];
     const Value& to = *node.output();
@@ -116,7 +119,7 @@ class Layouts {
     if (!is_sequence(from) || !is_sequence(to) || from.shape.back() != to.shape.back() ||
         from.shape[0] != to.shape[0])
       return false;
-    const Integers moving = moving_axes(strides_of(&from), from.rank());
+    const Integers moving = strided_axes(strides_of(&from), from.rank());
     return !moving.empty() && moving.back() != from.rank() - 1;
   }
 
@@ -207,7 +210,7 @@ class Layouts {
 }  // namespace
 
 dims order_like(const layout& strides, int rank) {
-  return order_like(moving_axes(strides, rank), rank);
+  return order_like(strided_axes(strides, rank), rank);
 }
 
 void choose_layouts(Graph& graph, Plan& plan) {

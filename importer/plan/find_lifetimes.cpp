@@ -1,5 +1,6 @@
-// Cuts the nodes into steps, gives each stored value a buffer that lives from its first write to
-// its last read, and lets a step write over an operand that dies in it.
+// Liveness analysis. It groups the nodes into steps, and gives each stored value a buffer that is
+// live from its first write to its last use. Where a step is the last use of an operand, and it is
+// safe, the step's result is written over that operand.
 #include <algorithm>
 
 #include "graph/statements.hpp"
@@ -58,14 +59,15 @@ class Lifetimes {
   struct Block {
     bool repeats;
     int begin;
-    std::int64_t runs;  // in the stage of a chain, the most times that its steps do
+    std::int64_t runs;  // the most times that its steps run, if it is in a chain's stage
     std::vector<int> outer_buffers;
   };
 
   [[nodiscard]] bool uses_library() const { return settings_.language == Language::cpp; }
   [[nodiscard]] int now() const { return static_cast<int>(plan_.steps.size()); }
 
-  // Gives the variables that live from before their first write their buffers.
+  // Creates the buffers of variables that are live before their first write: inputs, state, and
+  // variables that a loop updates.
   void declare(const Value* variable) {
     const Variable::Kind kind = made_by<Variable>(variable)->kind;
     if (kind != Variable::Kind::input && !made_by<Variable>(variable)->is_kept() &&
@@ -75,6 +77,7 @@ class Lifetimes {
     if (kind != Variable::Kind::mutated) buffer.first = -1;
   }
 
+  // Records a use of `owner` at the current step, and returns its buffer, creating one if need be.
   int touch(const Value* owner) {
     int& index = plan_[owner].buffer;
     if (index < 0) {
@@ -92,7 +95,7 @@ class Lifetimes {
     }
     Buffer& buffer = plan_.buffers[index];
     buffer.last = std::max(buffer.last, now());
-    // What a loop takes from outside has to last for its next round.
+    // A buffer from before a loop stays live to the loop's end, since the next iteration needs it.
     const auto loop = std::ranges::find_if(
         blocks_, [&](const Block& block) { return block.repeats && block.begin >= buffer.first; });
     if (loop != blocks_.end()) loop->outer_buffers.push_back(index);
@@ -111,9 +114,9 @@ class Lifetimes {
     blocks_.pop_back();
   }
 
-  // Whether `value` covers its owner's buffer in the order in which `result` covers its own and,
-  // unless `any_shape`, element for element.
-  [[nodiscard]] bool mirrors(const Value* value, const Value* result, bool any_shape) const {
+  // Whether `result` can be written over `value`: both fill their buffers contiguously in the same
+  // axis order and, unless `any_shape`, have the same shape.
+  [[nodiscard]] bool can_overwrite(const Value* value, const Value* result, bool any_shape) const {
     if (result == nullptr || plan_[result].destination != nullptr ||
         made_by<View>(result) != nullptr)
       return false;
@@ -126,7 +129,8 @@ class Lifetimes {
            rules::is_dense(plan_[value].strides, value->declared(), plan_[result].order);
   }
 
-  // `result` is null once the path to it passes an operation that moves elements.
+  // Adds `node` and everything fused into it to the step, and records their reads. `result` is the
+  // step's result, or null below an operation that is not safe to run in place.
   void gather(Step& step, const Node& node, const Value* result) {
     for (int index = node.as<Store>() != nullptr ? 1 : 0; index < std::ssize(node.inputs);
          ++index) {
@@ -139,7 +143,7 @@ class Lifetimes {
       if (plan_[input].fused) {
         gather(step, *input->producer, aligned);
       } else if (const Value* owner = plan_.owner(input); owner->producer != nullptr) {
-        step.reads.push_back({touch(owner), mirrors(input, aligned, in_place)});
+        step.reads.push_back({touch(owner), can_overwrite(input, aligned, in_place)});
       }
     }
     step.nodes.push_back(&node);
@@ -162,7 +166,9 @@ class Lifetimes {
     }
   }
 
-  // A chain's largest result may start a little before its largest dying input, and follow it.
+  // Lets a chain's largest result overwrite its largest input that has no later use. The result
+  // starts `lead` bytes before the input, just far enough that no row is overwritten before its
+  // last read.
   void overwrite_chain_input(int begin, int end) {
     int result = -1;
     int input = -1;
@@ -186,7 +192,7 @@ class Lifetimes {
     Buffer& written = plan_.buffers[result];
     std::int64_t reached = 0;
     std::int64_t lead = 0;
-    play_chain(plan_, begin, [&](const RowAccess& access) {
+    simulate_chain(plan_, begin, [&](const RowAccess& access) {
       if (access.buffer == result && access.writes) reached = std::max(reached, access.end_byte);
       if (access.buffer == input) lead = std::max(lead, reached - access.first_byte);
     });
@@ -199,7 +205,7 @@ class Lifetimes {
   const Settings& settings_;
   Plan& plan_;
   std::vector<Block> blocks_;
-  int chain_ = -1;  // the first step of the one that is open
+  int chain_ = -1;  // the first step of the open chain, or -1
   std::vector<std::pair<int, int>> chains_;
   std::set<const Value*> declared_in_chain_;
 };

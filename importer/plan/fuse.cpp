@@ -1,6 +1,6 @@
-// Decides which values are never stored. A value joins its only user's expression when that costs
-// no repeated work, and an expression holds at most one convolution, product or pooling, whose
-// epilogue the rest becomes.
+// Operator fusion: decides which values are never stored. A value is inlined into its only user's
+// expression if that repeats no work. An expression holds at most one producer (a convolution,
+// matrix product or pooling), and the rest of it becomes that producer's epilogue.
 #include <algorithm>
 #include <cmath>
 
@@ -22,7 +22,7 @@ constexpr int most_nodes = 32;
 struct Expression {
   int operands = 1;
   int nodes = 1;
-  int producer = -1;  // its position among the nodes
+  int producer = -1;  // the producer's position in the graph, or -1
   bool is_scalar = false;
 };
 
@@ -72,8 +72,8 @@ void fuse(const Graph& graph, const Settings& settings, Plan& plan) {
               source->operation->role() == Role::producer) &&
              provably_equal(input->shape, reduced);
     };
-    // Of several producers the latest is taken, since the others' operands can then be freed
-    // sooner.
+    // If several inputs have producers, fuse the latest. The others then run earlier, which frees
+    // their operands sooner.
     int latest = -1;
     Expression whole{static_cast<int>(node.inputs.size()), 1, -1,
                      needs_scalar_unit(node, settings)};
@@ -82,8 +82,9 @@ void fuse(const Graph& graph, const Settings& settings, Plan& plan) {
       latest = std::max(latest, expressions[input->id].producer);
       whole.is_scalar = whole.is_scalar || expressions[input->id].is_scalar;
     }
-    // Scalar work takes none, so that the products stay on the vector unit.
-    // Nor does a commit that has to be short, since it cannot yield.
+    // No producer is fused into a reduction, nor into scalar work, which would take it off the
+    // vector unit. Nor is one fused into a commit of the state under --yield: that cannot yield, so
+    // it has to be short.
     const Variable* target = stores ? made_by<Variable>(beneath_views(node.inputs[0])) : nullptr;
     const bool commits = target != nullptr && target->kind == Variable::Kind::state;
     if (reduces || whole.is_scalar || (commits && settings.yields)) latest = -1;

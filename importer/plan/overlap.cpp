@@ -1,3 +1,5 @@
+// Proves that a step's result may overlap one of its operands, for element-wise work and for int8
+// convolutions that run in place.
 #include "plan/overlap.hpp"
 
 #include <algorithm>
@@ -32,7 +34,7 @@ bool has_same_addresses(const Plan& plan, const Value* input, const Value* resul
 
 // Plays an integer convolution: each piece of output is written once the input under it is in
 // scratch.
-bool rows_stay_behind(const Plan& plan, const Node& node) {
+bool writes_trail_reads(const Plan& plan, const Node& node) {
   const auto is_dense = [&](const Value* value) {
     return value->is_static() && value->type == node.inputs[0]->type &&
            rules::is_dense(plan[value].strides, value->declared(),
@@ -72,7 +74,8 @@ bool rows_stay_behind(const Plan& plan, const Node& node) {
   return true;
 }
 
-// `in_order`: each element of the node's result goes only to the same position of the step's.
+// `in_order` says that each element of the node's result affects only the same position of the
+// step's.
 bool reads_safely(const Plan& plan, const Step& step, const Node& node, int buffer, bool in_order) {
   for (int index = node.as<Store>() != nullptr ? 1 : 0; index < std::ssize(node.inputs); ++index) {
     const Value* input = node.inputs[index];
@@ -82,7 +85,7 @@ bool reads_safely(const Plan& plan, const Step& step, const Node& node, int buff
     } else if (plan[plan.owner(input)].buffer == buffer) {
       const bool by_rows =
           step.nodes.size() == 1 && node.as<Conv>() != nullptr && is_integer_layer(node);
-      if (!(by_rows ? rows_stay_behind(plan, node)
+      if (!(by_rows ? writes_trail_reads(plan, node)
                     : keeps_order && has_same_addresses(plan, input, step.result())))
         return false;
     }

@@ -1,5 +1,5 @@
-// A value that is only going to be copied into an output or a concatenation is computed there in
-// the first place, and the copy goes away.
+// Copy elision. A value that would be copied into an output, a concatenation or a ring is computed
+// directly in that place, its destination, and the Store is removed.
 #include <algorithm>
 
 #include "graph/views.hpp"
@@ -75,16 +75,16 @@ bool can_live_in(const Graph& graph, Plan& plan, const Value* value, const Value
     if (made_by<Variable>(part) != nullptr && plan[part].destination == nullptr) break;
   }
   const layout strides = plan.strides_in_owner(destination);
-  const bool same_grain = innermost_axis(strides) == innermost_axis(plan[value].strides);
+  const bool same_inner_axis = innermost_axis(strides) == innermost_axis(plan[value].strides);
   switch (value->producer->operation->role()) {
     case Role::elementwise:
     case Role::producer:
     case Role::standalone:
-      return same_grain || value->sole_user() != nullptr;
+      return same_inner_axis || value->sole_user() != nullptr;
     case Role::variable: {
       const Variable::Kind kind = made_by<Variable>(value)->kind;
       // A patched variable may be written through reshapes, which need it dense.
-      return (kind == Variable::Kind::assembled && same_grain) ||
+      return (kind == Variable::Kind::assembled && same_inner_axis) ||
              (kind == Variable::Kind::patched &&
               rules::is_dense(strides, value->declared(), plan[value].order));
     }
@@ -104,7 +104,7 @@ void place_results(Graph& graph, Plan& plan) {
   for (Node& node : graph.nodes) {
     if (node.as<Store>() != nullptr) stores.push_back(&node);
   }
-  // Last first, so that a variable has its own destination before anything moves into it.
+  // Go backward, so that a variable's own destination is settled before values are placed in it.
   std::ranges::reverse(stores);
   for (Node* store : stores) {
     const Value* variable = beneath_views(store->inputs[0]);

@@ -1,3 +1,4 @@
+// Runs the stages of planning in order, and answers questions about a finished plan.
 #include "plan/plan.hpp"
 
 #include <numeric>

@@ -1,4 +1,4 @@
-// What a step is known by: its name, its operations and its ONNX nodes.
+// Names the steps of a plan, relates them to their ONNX nodes, and prints the plan.
 #include <algorithm>
 #include <cctype>
 

@@ -1,6 +1,7 @@
-// A second opinion on the memory plan. It knows nothing of lifetimes: it plays the steps, loops
-// twice over, and tracks whose contents each part of the arena holds. It also tracks which parts of
-// the state have changed, since a call that fails has to leave them as they were.
+// An independent check of the memory plan, which does not use the computed live ranges. It
+// simulates the steps, running each loop twice, and tracks which buffer each part of the arena
+// holds. It also tracks which parts of the state have changed, since a failed call must leave them
+// intact.
 #include <map>
 #include <set>
 
@@ -31,7 +32,7 @@ class Replay {
       } else if (std::exchange(open.back().second, false)) {
         index = open.back().first;
       } else {
-        if (follower_ >= 0 && open.back().first == chain_) claim(std::exchange(follower_, -1));
+        if (overwriter_ >= 0 && open.back().first == chain_) claim(std::exchange(overwriter_, -1));
         open.pop_back();
       }
     }
@@ -71,21 +72,21 @@ class Replay {
     return is_tracked(a) && is_tracked(b) && a != b && begin(a) < end(b) && begin(b) < end(a);
   }
 
-  // Each row of a ring has to be there when it is read. A result may lie over an input of its
-  // chain, if it writes only over rows that have been read for the last time.
+  // Simulates a chain row by row. Each row that is read from a ring must still be in it. A result
+  // may overlap an input of the chain only if it overwrites rows after their last use.
   void play_rows(std::size_t chain) {
     chain_ = chain;
     std::map<std::pair<int, std::int64_t>, std::int64_t> positions;  // by ring and slot
     std::map<int, std::int64_t> first_written;                       // by ring
     std::int64_t reached = 0;
-    play_chain(plan_, static_cast<int>(chain), [&](const RowAccess& access) {
+    simulate_chain(plan_, static_cast<int>(chain), [&](const RowAccess& access) {
       const Buffer& buffer = plan_.buffers[access.buffer];
       if (access.ring_rows > 0) {
         const auto slot =
             positions.try_emplace({access.buffer, access.position % access.ring_rows}, -1).first;
         if (access.writes) first_written.try_emplace(access.buffer, access.position);
         if (access.writes) slot->second = access.position;
-        // A ring in the state starts the call with the rows before those that the call adds.
+        // A ring in the state starts the call holding the rows just before the first that is added.
         const std::int64_t age = first_written.contains(access.buffer)
                                      ? first_written[access.buffer] - access.position
                                      : 0;
@@ -95,9 +96,9 @@ class Replay {
           fail(access.buffer, "lacks a row that is read");
       } else if (access.writes && buffer.overwrites >= 0 &&
                  buffer.first == static_cast<int>(chain)) {
-        follower_ = access.buffer;
+        overwriter_ = access.buffer;
         reached = std::max(reached, buffer.offset + access.end_byte);
-      } else if (follower_ >= 0 && overlap(follower_, access.buffer) &&
+      } else if (overwriter_ >= 0 && overlap(overwriter_, access.buffer) &&
                  (access.writes || buffer.offset + access.first_byte < reached)) {
         fail(access.buffer, "is overtaken by the rows of a result");
       }
@@ -105,16 +106,16 @@ class Replay {
   }
 
   void expect(int buffer) const {
-    if (buffer == follower_) return;
+    if (buffer == overwriter_) return;
     const auto found = holders_.find(begin(buffer));
     if (is_tracked(buffer) && (found == holders_.end() || found->second != buffer))
       fail(buffer, "is overwritten while it is needed");
   }
 
   void claim(int buffer) {
-    if (!is_tracked(buffer) || buffer == follower_) return;
-    if (follower_ >= 0 && overlap(follower_, buffer))
-      fail(follower_, "is overwritten in its chain");
+    if (!is_tracked(buffer) || buffer == overwriter_) return;
+    if (overwriter_ >= 0 && overlap(overwriter_, buffer))
+      fail(overwriter_, "is overwritten in its chain");
     if (end(buffer) > plan_.arena_bytes) fail(buffer, "lies outside the arena");
     for (auto next = holders_.lower_bound(end(buffer));
          next != holders_.begin() && end(std::prev(next)->second) > begin(buffer);) {
@@ -125,7 +126,7 @@ class Replay {
 
   void play(std::size_t index) {
     const Step& step = plan_.steps[index];
-    // A variable that a loop fills may rightly be read when no round has written it.
+    // A variable that a loop fills may legitimately be read unwritten, if the loop never ran.
     for (const Access& read : step.reads) {
       if (first_writer_.contains(read.buffer) || !is_variable(read.buffer, Variable::Kind::mutated))
         expect(read.buffer);
@@ -136,7 +137,7 @@ class Replay {
       // Any later write may be a partial one, which relies on the earlier ones.
       if (first_writer_.try_emplace(buffer, index).first->second != index) expect(buffer);
       for (const Access& read : step.reads) {
-        const bool overlaps = buffer != follower_ && overlap(buffer, read.buffer);
+        const bool overlaps = buffer != overwriter_ && overlap(buffer, read.buffer);
         const bool in_place =
             overlaps && buffer == written.front() && overlap_is_harmless(plan_, step, read.buffer);
         if (overlaps && !in_place) fail(buffer, "overlaps an operand");
@@ -175,12 +176,12 @@ class Replay {
   std::map<std::int64_t, int> holders_;  // by offset; they never overlap
   std::map<int, std::size_t> first_writer_;
   std::set<std::size_t> replayed_;
-  std::set<int> copied_;               // inputs that are in, and outputs that are out
-  std::set<const Step*> provisional_;  // those that have made such a write once
+  std::set<int> copied_;  // inputs that have been copied in, and outputs that have been copied out
+  std::set<const Step*> provisional_;  // steps that have already made a provisional write
   std::set<const Value*> changed_;
   std::set<const Value*> saved_;
   std::size_t chain_ = 0;
-  int follower_ = -1;  // the result that lies over an input of the open chain
+  int overwriter_ = -1;  // the result that overwrites an input of the open chain, or -1
 };
 
 }  // namespace

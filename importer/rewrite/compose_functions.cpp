@@ -1,7 +1,7 @@
 // An expression is a tree, so a result that is used twice would have to be stored. Where a group of
-// float functions uses one twice, as a spelt-out GELU does, the group becomes a single function.
+// float functions reuses one, as a GELU written out in primitives does, this rewrite merges the
+// group into a single Composite function.
 #include <algorithm>
-#include <map>
 #include <unordered_map>
 
 #include "graph/elementwise.hpp"
@@ -40,7 +40,7 @@ std::unordered_map<const Node*, Group> groups_by_last_node(Graph& graph) {
   return groups;
 }
 
-// Whether the group uses twice something that need not otherwise be stored.
+// Whether the group has a shared result that would not otherwise need storing.
 bool repeats_a_result(const Group& group) {
   const auto inside = [&](const Node* node) { return std::ranges::count(group, node) > 0; };
   for (const Node* node : group) {

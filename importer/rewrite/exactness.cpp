@@ -1,3 +1,4 @@
+// Finds exact weights, and traces back from discontinuous functions.
 #include "rewrite/exactness.hpp"
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 namespace etch::importer {
 namespace {
 
-bool jumps(const Node& node) {
+bool is_discontinuous(const Node& node) {
   if (node.outputs.empty() || node.inputs.empty() || !is_floating(node.inputs[0]->type))
     return false;
   if (node.as<Cast>() != nullptr) return !is_floating(node.output()->type);
@@ -42,7 +43,8 @@ std::unordered_set<const Value*> values_before_jumps(const Graph& graph) {
   std::unordered_multimap<const Value*, const Value*> stored;  // by variable
   std::vector<const Value*> pending;
   for (const Node& node : graph.nodes) {
-    if (jumps(node)) pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+    if (is_discontinuous(node))
+      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
     if (node.as<Store>() == nullptr) continue;
     stored.emplace(beneath_views(node.inputs[0]), node.inputs[1]);
   }

@@ -1,4 +1,4 @@
-// Zero padding in front of a convolution becomes the convolution's own, which costs no copy.
+// Folds zero padding in front of a convolution into the convolution's own pads, which saves a copy.
 #include "graph/quantised.hpp"
 #include "graph/views.hpp"
 #include "rewrite/rewrite.hpp"

@@ -1,5 +1,5 @@
-// A constant factor per output channel, as BatchNormalization leaves behind, moves into the weights
-// of the convolution or product before it, and successive constant offsets become one bias.
+// Batch normalisation folding. A constant factor per output channel moves into the weights of the
+// convolution or matrix product before it, and successive constant offsets become one bias.
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
@@ -12,7 +12,7 @@ namespace etch::importer {
 
 namespace {
 
-// A larger offset visibly rounds what it is added to, and some models add one to do just that.
+// A larger offset loses low bits of what it is added to, and some models add one in order to round.
 bool is_small_offset(const Value* value) { return is_constant(value) && is_ordinary(value, 1024); }
 
 // A layer with constant weights, perhaps with a constant added, that nothing else reads.
@@ -37,7 +37,7 @@ Weighted layer_behind(Value* value) {
   return layer;
 }
 
-// Whether a product has lost its digits to underflow. A large input would bring the loss back.
+// Whether scaling a weight underflows. A large input would make the lost precision visible.
 bool underflows(const Value* weights, const Value* factors, const Value* products) {
   const std::vector<double> before = weights->constant->doubles();
   const std::vector<double> after = products->constant->doubles();
@@ -66,9 +66,7 @@ Value* fold_factor(Builder& b, const Weighted& layer, Value* factor) {
   Value* scaled = b.multiply(weights, column);
   if (!is_constant(scaled) || underflows(weights, column, scaled)) return nullptr;
   scaled->name = weights->name;
-  Value* product = b.add_node(layer.node->operation, {layer.node->inputs[0], scaled},
-                              std::vector<TensorType>{result})
-                       .front();
+  Value* product = b.add_node(layer.node->operation, {layer.node->inputs[0], scaled}, result);
   return layer.bias == nullptr ? product : b.add(product, b.multiply(layer.bias, factor));
 }
 

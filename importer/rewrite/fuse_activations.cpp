@@ -1,4 +1,4 @@
-// Activations that an exporter has spelt out get their names back.
+// Recognises SiLU and hard swish where an exporter has written them as x * gate(x).
 #include "graph/elementwise.hpp"
 #include "rewrite/rewrite.hpp"
 

@@ -1,4 +1,4 @@
-// Layer normalisation that an exporter has spelt out becomes one operation.
+// Recognises layer normalisation that an exporter has written out in primitives.
 #include "graph/elementwise.hpp"
 #include "rewrite/rewrite.hpp"
 
@@ -13,12 +13,6 @@ std::pair<Value*, axis_set> mean_of(const Value* value) {
   return {value->producer->inputs[0], mean->axes};
 }
 
-bool is_square_of(const Value* value, const Value* root) {
-  const Node* node =
-      mapped_by(value, Fn::square) != nullptr ? value->producer : mapped_by(value, Fn::multiply);
-  return node != nullptr && node->inputs.front() == root && node->inputs.back() == root;
-}
-
 // (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon)
 Value* recognise(Builder& b, const Node& quotient) {
   const Node* centring = mapped_by(quotient.inputs[0], Fn::subtract);
@@ -31,14 +25,14 @@ Value* recognise(Builder& b, const Node& quotient) {
   const auto [averaged, axes] = mean_of(centring->inputs[1]);
   const auto [squares, variance_axes] = mean_of(variance);
   if (averaged != x || squares == nullptr || axes != variance_axes ||
-      !is_square_of(squares, quotient.inputs[0]))
+      squared_by(squares) != quotient.inputs[0])
     return nullptr;
   const Values inputs{x, b.scalar(x->type, 1), b.scalar(x->type, 0)};
   return b.add_node(LayerNorm(axes, static_cast<float>(*current_number_in(epsilon))), inputs,
                     *quotient.output());
 }
 
-// A constant factor, and then a constant offset, join a norm that has none yet.
+// Folds a following constant factor, and then a constant offset, into a norm that has none yet.
 Value* absorb(Builder& b, const Node& node, std::size_t position) {
   const auto [constant, normalised] = split_operands(&node, is_constant);
   const LayerNorm* norm = constant != nullptr ? made_by<LayerNorm>(normalised) : nullptr;

@@ -1,5 +1,6 @@
-// QuantizeLinear by a scale that is found as the model runs is lowered to a division, a rounding,
-// an addition and a cast. The library does all four in a third of the instructions.
+// QuantizeLinear with a run-time scale is lowered to a division, a rounding, an addition and a
+// cast. This rewrite fuses them again, since the library does all four in a third of the
+// instructions.
 #include "graph/quantised.hpp"
 #include "rewrite/rewrite.hpp"
 

@@ -1,5 +1,5 @@
-// A stretched constant was written out only so that other nodes could fold. What is still used
-// stays a view of the original, which takes less flash.
+// A broadcast constant was expanded only so that other nodes could fold. This rewrite drops the
+// expanded elements, leaving a view of the original, which takes less flash.
 #include "graph/views.hpp"
 #include "rewrite/rewrite.hpp"
 

@@ -1,4 +1,4 @@
-// Constant weights are put into the order in which the target's kernels read them.
+// Packs constant float weights into the panels that the target's GEMM microkernels read.
 #include <map>
 #include <tuple>
 

@@ -13,7 +13,8 @@ namespace {
 
 constexpr int deepest_sum = 16;
 
-// input * of_input + state * of_state + bias. All three are constants, with a column for each unit.
+// input * of_input + state * of_state + bias. The three fields are constants with a column per
+// unit.
 struct Affine {
   Value* of_input;
   Value* of_state;
@@ -27,7 +28,7 @@ struct Cell {
   Value* candidate_bias = nullptr;  // of a GRU that applies its reset gate after the product
 };
 
-// The two operands of a commutative function, in both orders. Empty if it did not make `value`.
+// If `function` produced `value`, its two operands in both orders; otherwise empty.
 std::vector<std::pair<Value*, Value*>> either_way(const Value* value, Fn function) {
   const Node* node = mapped_by(value, function);
   if (node == nullptr) return {};
@@ -46,10 +47,6 @@ Value* other_factor(const Value* value, const Value* known) {
     if (first == known) return second;
   }
   return nullptr;
-}
-
-bool is_zero(const Value* weights) {
-  return std::ranges::count(weights->constant->doubles(), 0) == weights->count();
 }
 
 class CellReader {
@@ -108,7 +105,8 @@ class CellReader {
         const Form reset = gate(r, Fn::sigmoid);
         const Form inner = affine(product);
         const Form outer = affine(direct);
-        if (reset && inner && outer && is_zero(inner->of_input) && is_zero(outer->of_state))
+        if (reset && inner && outer && inner->of_input->constant->is_all(0) &&
+            outer->of_state->constant->is_all(0))
           return Cell{{*update, *reset, {outer->of_input, inner->of_state, outer->bias}},
                       inner->bias};
       }
@@ -126,7 +124,7 @@ class CellReader {
     return {};
   }
 
-  // What the activation was applied to, for a value with one column for each unit.
+  // The affine argument of the activation that produced `value`, which has one column per unit.
   Form gate(const Value* value, Fn activation) {
     if (value->shape != state_->shape) return {};
     // 1 - sigmoid(x) is sigmoid(-x).
@@ -144,7 +142,8 @@ class CellReader {
     return b_.constant(Constant(DType::float32, {rows.constant(), columns.constant()}));
   }
 
-  // With an `activation`, it is what that was applied to, before or after any slice.
+  // Matches `value` as an affine form. With an `activation`, it matches that function's argument,
+  // and slices may come before or after the function.
   Form affine(const Value* value, std::optional<Fn> activation = {}, int depth = 0) {
     if (depth > deepest_sum || value->producer == nullptr || value->rank() != 2 ||
         value->shape[0] != state_->shape[0])
@@ -177,7 +176,7 @@ class CellReader {
                   b_.add(terms[0].bias, terms[1].bias)};
   }
 
-  // Of the input, of the state, or of the two side by side.
+  // Matches a product whose left operand is the input, the state, or their concatenation.
   Form product(Value* left, Value* weights) {
     if (!is_constant(weights) || weights->rank() != 2) return {};
     const Extent& columns = weights->shape[1];

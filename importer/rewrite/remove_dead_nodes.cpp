@@ -1,4 +1,4 @@
-// Removes the nodes whose results nothing reads, and frees the constants that only they used.
+// Dead code elimination: removes nodes whose results are unused, and frees their constants.
 #include <algorithm>
 
 #include "rewrite/rewrite.hpp"

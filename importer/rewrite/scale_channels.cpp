@@ -1,5 +1,5 @@
-// A depthwise convolution with a single tap only scales each channel. As element-wise work it joins
-// its neighbours, in whatever layout they have.
+// A 1x1 depthwise convolution only scales each channel. This rewrite makes it a multiplication,
+// which can fuse with its neighbours in any layout.
 #include <algorithm>
 
 #include "graph/layers.hpp"
@@ -8,7 +8,7 @@
 namespace etch::importer {
 
 void scale_channels(Graph& graph, const Settings& settings) {
-  // Such a layer may be the only one that shows which axis has an image's rows.
+  // With --by-rows, such a layer may be the only evidence of which axis holds the rows.
   if (!settings.target.backend->scales_channels_elementwise || !settings.by_rows.empty()) return;
   replace_nodes(graph, [&](Node& node) -> Value* {
     const Conv* conv = node.as<Conv>();

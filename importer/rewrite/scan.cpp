@@ -1,3 +1,4 @@
+// Matches, hoists from and erases the loops that scan.hpp describes.
 #include "rewrite/scan.hpp"
 
 #include <algorithm>
@@ -14,12 +15,7 @@ bool opens_loop(const Node& node) {
 
 // Whether the node has a size or an attribute that may change while the model runs.
 bool has_run_time_size(const Node& node) {
-  Attributes all = node.operation->attributes();
-  for (const Value* output : node.outputs) {
-    for (const Extent& size : joined({output->shape, output->sizes.value_or(Shape{})}))
-      all.push_back({"size", size});
-  }
-  return !std::ranges::all_of(symbols_in(all), &Symbol::is_endless);
+  return !std::ranges::all_of(symbols_of(node), &Symbol::is_endless);
 }
 
 bool is_mutated(const Value* value) {
@@ -65,7 +61,8 @@ std::optional<Scan> Scan::at(Node& node) {
   }
   if (scan.slices.empty()) return {};
 
-  // Going back to where the count of rounds starts, there is one other size: whether to go on.
+  // Walk back to where the iteration count is initialised. Only one other size may be set on the
+  // way: the loop's condition.
   const auto is_own = [&](const Value* variable) {
     return std::ranges::count(scan.states, variable, &State::variable) +
                std::ranges::count(scan.stacks, variable, &Stack::variable) >
@@ -103,7 +100,7 @@ bool Scan::read_round(Node& node, const std::shared_ptr<Symbol>& round) {
   const auto is_made_here = [&](const Value* value) {
     return std::ranges::count(body, beneath_views(value)->producer) > 0;
   };
-  // That a step lies within its sequence follows from the number of rounds.
+  // Accept the check that a step is within its sequence, which the trip count already ensures.
   if (const auto* check = node.as<Check>()) {
     const auto& [left, or_less, right] = check->alternatives.front();
     return or_less && left == Extent(round) + 1 && right.is_endless();

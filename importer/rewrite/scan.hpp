@@ -1,39 +1,38 @@
-// Reads a loop of the graph as a scan: it takes one step of some sequences in each round, from the
-// first step to the last. ops/repeat.cpp writes the form that is read here.
+// Recognises a loop as a scan: one whose iterations each take one step of some sequences, in order.
+// It matches the form that ops/repeat.cpp builds.
 #pragma once
 
 #include "lower/builder.hpp"
 
 namespace etch::importer {
 
-// If the node opens a loop, moves in front of it whatever is the same in every round. Says whether
-// there was any.
+// Loop-invariant code motion, if the node opens a loop. Returns whether anything moved.
 bool hoist_invariants(Graph& graph, Node& node);
 
 struct Scan {
   struct State {
     Value* variable;
     Value* initial;
-    Value* before;  // a round
+    Value* before;  // its value at the start of an iteration
     Value* after;
   };
   struct Stack {
     Value* variable;  // of rank 1
-    Value* part;      // that a round appends
+    Value* part;      // what each iteration appends
   };
   Extent steps;
   std::vector<State> states;
   std::vector<Stack> stacks;
-  std::vector<Node*> slices;  // that take a round's step of a sequence
-  std::vector<Node*> body;    // the nodes that compute, none of which knows the round's number
+  std::vector<Node*> slices;  // the nodes that take this iteration's step of a sequence
+  std::vector<Node*> body;    // the other nodes, none of which depends on the iteration number
 
   // None unless the node opens such a loop.
   static std::optional<Scan> at(Node& node);
 
-  // Erases the loop, and gives the nodes after it these values of the stacks, each with the steps
-  // as its first axis, and of the states. A state that nothing reads afterward may have a null.
+  // Erases the loop. Later nodes get `stacked` as its scan outputs, each with time as the first
+  // axis, and `final_states` as its states. A state that is not used afterward may be null.
   void replace(Graph& graph, const Values& stacked, const Values& final_states) const;
-  // Then erases what stood in front of the loop.
+  // After `replace`, erases the set-up nodes in front of the loop.
   void erase_preamble(Graph& graph) const;
 
  private:

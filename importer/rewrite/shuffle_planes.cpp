@@ -1,6 +1,7 @@
-// Views that move a convolution's channels into its lines, as in a transposed convolution or a
-// DepthToSpace, copy runs of channels. Where those runs are short, a desktop is faster if the
-// convolution writes planes, and one copy interleaves their lines.
+// Speeds up pixel shuffles on a desktop. A transposed convolution or a DepthToSpace moves channels
+// into the spatial axes, which in channels-last layout copies runs of channels. If those runs are
+// short, it is faster for the convolution to write planes, and for one copy to interleave their
+// rows.
 #include <algorithm>
 
 #include "graph/elementwise.hpp"
@@ -11,14 +12,14 @@
 namespace etch::importer {
 namespace {
 
-// A factor of one of the source's axes. `stride` is that of a row-major source.
+// One factor of an axis of the source. `stride` is its stride if the source is row-major.
 struct Factor {
   std::int64_t extent;
   std::int64_t stride;
 };
 using Axes = std::vector<std::vector<Factor>>;  // outermost first
 
-// None if an axis would end where no factor can.
+// Regroups the factors for a reshape. Empty if a new axis does not end at a factor's boundary.
 std::optional<Axes> regrouped(const Axes& axes, const Integers& shape) {
   std::vector<Factor> rest;
   for (const auto& axis : axes) rest.insert(rest.end(), axis.begin(), axis.end());
@@ -48,7 +49,7 @@ std::optional<Axes> after(const Node& view, const Axes& axes) {
   return result;
 }
 
-// Makes `result`, whose axes those are, from `source` with one copy.
+// Rebuilds `result` from `source` with one copy. `axes` are the factors of its axes.
 void interleave(Graph& graph, Value* source, Value* result, const Axes& axes) {
   std::vector<Factor> factors;
   for (const auto& axis : axes) factors.insert(factors.end(), axis.begin(), axis.end());

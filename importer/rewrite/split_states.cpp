@@ -1,6 +1,6 @@
-// Models that were streamed by hand often stack every layer's cache in one tensor: each layer takes
-// its slice, and the new slices are joined at the end. Each slice becomes a state of its own, which
-// can then be updated where it lies.
+// Models that were made streaming by hand often stack every layer's cache in one tensor: each layer
+// reads its slice, and the new slices are concatenated at the end. This rewrite makes each slice a
+// state of its own, which can then be updated in place.
 #include <algorithm>
 
 #include "graph/views.hpp"
@@ -9,8 +9,8 @@
 namespace etch::importer {
 namespace {
 
-// For each part of the joined value, the slice that reads that part of the old one, or null. None
-// if anything else reads it.
+// For each part of the concatenation, the Slice that reads that part of the old state, or null.
+// Empty if anything else reads the old state.
 std::optional<std::vector<Node*>> readers_of_parts(const Value* held, const Node& concat) {
   const int axis = concat.as<Concat>()->axis;
   std::vector<Node*> readers;
@@ -33,10 +33,7 @@ std::optional<std::vector<Node*>> readers_of_parts(const Value* held, const Node
 Value* as_used(Value* part) {
   const Node* user = part->sole_user();
   const auto* view = user != nullptr ? user->as<Rearrange>() : nullptr;
-  if (view == nullptr) return part;
-  Integers kept = to_integers(view->sources);
-  std::erase(kept, -1);
-  return std::ranges::is_sorted(kept) ? user->output() : part;
+  return view != nullptr && std::ranges::is_sorted(view->kept_axes()) ? user->output() : part;
 }
 
 bool split(Graph& graph, const Port& state) {

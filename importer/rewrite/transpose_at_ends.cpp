@@ -1,6 +1,6 @@
-// A model's inputs and outputs are planar, and layers work channels-last. Where a layer would have
-// to gather or scatter its elements singly, a desktop is better off with a copy in transposed
-// tiles.
+// A model's inputs and outputs are planar (NCHW), and layers work channels-last. Where a layer
+// would have to gather or scatter single elements, this rewrite adds a tiled transpose, which is
+// faster on a desktop.
 #include "graph/elementwise.hpp"
 #include "graph/packing.hpp"
 #include "graph/planar.hpp"
@@ -17,22 +17,22 @@ bool is_worth_a_copy(const Value* value) {
          value->count().bound() >= std::max(fewest_elements, 16 * value->shape[1].bound());
 }
 
-// A view of all of `value`, across which nothing is fused.
-Value* apart(Builder& b, Value* value) {
+// An identity view, which acts as a barrier to fusion.
+Value* fusion_barrier(Builder& b, Value* value) {
   return b.add_node(Rearrange(row_major_order::of(value->rank())), {value}, *value);
 }
 
 Value* copied(Builder& b, Value* value, const dims& order) {
-  return b.add_node(Copy(order), {apart(b, value)}, *value);
+  return b.add_node(Copy(order), {fusion_barrier(b, value)}, *value);
 }
 
-// The change back to unsigned bytes is faster as a pass of its own than pixel by pixel.
-void part_from_epilogue(Graph& graph, Value* bytes) {
+// Keeps the conversion to uint8 out of the layer's epilogue, since it is faster as its own pass.
+void unfuse_conversion(Graph& graph, Value* bytes) {
   Node& user = *bytes->sole_user();
   if (user.as<Store>() != nullptr || user.inputs.size() > 1 || user.output()->type != DType::uint8)
     return;
   Builder b(graph, user);
-  user.set_input(0, apart(b, bytes));
+  user.set_input(0, fusion_barrier(b, bytes));
 }
 
 }  // namespace
@@ -46,14 +46,14 @@ void transpose_at_ends(Graph& graph, const Settings& settings) {
     const bool gathers = is_integer_layer(node) || conv->is_depthwise(node) ||
                          packed_as<kernels::winograd_sizes>(node.inputs[1]) != nullptr;
     Value* image = node.inputs[0];
-    if (gathers && lies_planar(image) && is_worth_a_copy(image)) {
+    if (gathers && will_be_planar(image) && is_worth_a_copy(image)) {
       Builder b(graph, node);
       node.set_input(0, copied(b, image, channels_last_order::of(image->rank())));
     }
     Node* store = planar_store(node.output());
     if (store != nullptr && node.output()->type == DType::int8 &&
         node.output()->count().bound() >= fewest_elements)
-      part_from_epilogue(graph, node.output());
+      unfuse_conversion(graph, node.output());
     if (store != nullptr && is_worth_a_copy(store->inputs[1])) {
       Builder b(graph, *store);
       store->set_input(1, copied(b, store->inputs[1], row_major_order::of(image->rank())));

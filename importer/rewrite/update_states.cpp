@@ -1,6 +1,6 @@
-// Lowering copies each state into the arena and back. These rewrites update it where it lies. Until
-// the last nodes of a call they write only to parts of it that no call reads again, so a call that
-// fails still leaves it as it was.
+// Lowering copies each state into the arena and back. These rewrites update it in place instead.
+// Until the last nodes of a call they write only to parts of it that no call reads again, so a call
+// that fails still leaves the state unchanged.
 #include <algorithm>
 
 #include "graph/quantised.hpp"
@@ -38,12 +38,7 @@ std::vector<Update> updates_of(Graph& graph) {
   return updates;
 }
 
-Value* past_reinterpretation(Value* value) {
-  while (made_by<Reinterpret>(value) != nullptr) value = value->producer->inputs[0];
-  return value;
-}
-
-// A float state that is only quantised and dequantised again is kept as the bytes.
+// If a float state is quantised when read and dequantised when written, store the integers instead.
 void keep_as_integers(Graph& graph, const Update& update) {
   Node* quantise = update.load->output()->sole_user();
   Value* variable = update.variable();
@@ -102,7 +97,7 @@ Node* appender_of(const Update& update, std::optional<double> zero_point) {
   return appends && depth == 0 ? user : nullptr;
 }
 
-// Takes out the state's store, and then its load with the nodes that led from it.
+// Erases the state's store and load, and the nodes that only served them.
 void retire(Graph& graph, const Update& update) {
   Value* stored = update.store->inputs[1];
   Value* destination = update.store->inputs[0];
@@ -117,7 +112,7 @@ bool append_in_place(Graph& graph, const Update& update) {
   Node* concat = appender_of(update, {});
   const Slice* grown = made_by<Slice>(update.store->inputs[0]);
   if (concat == nullptr || grown == nullptr || concat->as<Concat>()->axis != grown->axis ||
-      past_reinterpretation(update.store->inputs[1]) != concat->output())
+      beneath_reinterprets(update.store->inputs[1]) != concat->output())
     return false;
   Builder b(graph, *concat);
   const int axis = grown->axis;
@@ -139,11 +134,9 @@ void sum_whole_window(Graph& graph, Node& node) {
   if (conv == nullptr || conv->window.rank != 1 || node.inputs[0]->type != DType::float32) return;
   Value* image = node.inputs[0];
   Value* filters = node.inputs[1];
-  const rules::window_axis& along = conv->window.axis[0];
   if (filters->fixed() == nullptr || filters->packing != nullptr || filters->type != image->type ||
-      filters->shape != Shape{image->shape[1], 1, image->shape[2]} ||
-      conv->window.padding != rules::auto_pad::none || along.before + along.after > 0 ||
-      along.dilation != 1)
+      filters->shape != Shape{image->shape[1], 1, image->shape[2]} || is_padded(conv->window) ||
+      conv->window.axis[0].dilation != 1)
     return;
   Builder b(graph, node);
   graph.replace(node.output(),
@@ -151,11 +144,11 @@ void sum_whole_window(Graph& graph, Node& node) {
   graph.erase(node);
 }
 
-// A cache that drops as many rows as it gains becomes a ring.
+// Turns a sliding-window cache, which drops as many rows as it gains, into a ring buffer.
 bool turn_into_ring(Graph& graph, const Update& update) {
   const auto [stored, zero_point] = undo_zero_point(update.store->inputs[1]);
   Node* concat = appender_of(update, zero_point);
-  const Value* kept = past_reinterpretation(stored);
+  const Value* kept = beneath_reinterprets(stored);
   const Slice* latest = made_by<Slice>(kept);
   if (concat == nullptr || latest == nullptr || kept->producer->inputs[0] != concat->output() ||
       !concat->output()->is_static() || update.variable() != update.load->inputs[0])
@@ -173,8 +166,8 @@ bool turn_into_ring(Graph& graph, const Update& update) {
            user->inputs[1] != whole;
   };
 
-  // The ring is made ready at the start of the call, since the layer that makes its new rows may be
-  // given their place in it as its destination.
+  // Set the ring up at the start of the call, since the layer that computes the new rows may write
+  // them directly into it.
   Builder first(graph, *update.load);
   Builder b(graph, *concat);
   for (Builder* each : {&first, &b}) each->set_origins(concat->origins, update.variable()->name);
@@ -209,8 +202,9 @@ bool turn_into_ring(Graph& graph, const Update& update) {
   return true;
 }
 
-// Whether the expression of `value` may still read `held` once it is fused into a store. If it
-// `keeps_places`, each element that it reads goes only to the same position.
+// Whether the expression of `value`, once fused into a store, may read elements of `held` that the
+// store has already overwritten. It cannot if `keeps_places`: each element affects only its own
+// position.
 bool reads_late(const Value* value, const Value* held, bool keeps_places) {
   if (value == held) return !keeps_places;
   if (value->producer == nullptr) return false;

@@ -1,5 +1,5 @@
-// A convolution of stride 1 takes transformed weights where a model of its cycles says that the
-// saved multiplications outweigh the transforms, and are worth the larger weights.
+// Switches a stride-1 convolution to Winograd's algorithm, where the cost model says that the saved
+// multiplications outweigh the transforms and justify the larger weights.
 #include <algorithm>
 
 #include "cost/desktop_convolution.hpp"
@@ -16,7 +16,7 @@ using kernels::winograd_sizes;
 constexpr index_t most_weight_bytes = index_t{320} << 20;
 // A layer may double the model's constants only if it saves this share of the model's time.
 constexpr double saving_for_doubling = 0.05;
-// Nobody misses the bytes of a model that is smaller than this.
+// A smaller model is treated as having this size, since its growth hardly matters.
 constexpr double least_model_bytes = 16 << 20;
 
 // The cycles that each added byte has to save.

@@ -1,3 +1,5 @@
+// The host's side of the serial protocol: stop-and-wait, with sequence numbers (tickets),
+// retransmission and exponential back-off.
 #include "runner/board.hpp"
 
 #include <algorithm>
@@ -13,9 +15,9 @@ namespace {
 
 using Clock = SerialPort::Clock;
 
-// The most payload in one message, and so the most that one damaged byte costs.
+// The largest payload of one message, which is what one damaged byte causes to be sent again.
 constexpr std::size_t block_bytes = 512;
-// With no reply in this time, and that which the line needs, a request is sent again.
+// A request is sent again after this long with no reply, plus the time that the line needs.
 constexpr double retry_seconds = 0.25;
 constexpr double longest_retry_seconds = 2;
 constexpr double give_up_seconds = 5;
@@ -51,7 +53,7 @@ double seconds_for_call(const Interface& model) {
   return give_up_seconds + work / slowest_work_per_second;
 }
 
-// The first ticket is random, so that no reply to an earlier etch is taken for one to this.
+// The first ticket is random, so that a late reply to an earlier run is not mistaken for a new one.
 Board::Board(BoardOptions options)
     : options_(std::move(options)),
       port_(options_.port, options_.baud),
@@ -111,8 +113,8 @@ Message Board::exchange(const Message& request) {
 Message Board::exchange_block(Message request) {
   request.ticket = ++ticket_;
   reader_.noise.clear();
-  // If a byte was lost, the board still waits for the end of a message, perhaps of an earlier
-  // etch's. Zeros complete that, and are passed over if there is none.
+  // If a byte was lost, the board is still waiting for the end of a message, perhaps an earlier
+  // run's. A retry starts with zeros to complete that message. The board ignores them otherwise.
   const std::string padding(
       sizeof(probe_header) + (request.kind == probe_hello ? block_bytes : request.payload.size()),
       '\0');
@@ -154,8 +156,9 @@ std::optional<Message> Board::await_reply(Clock::duration patience) {
       if (message->kind < probe_done) continue;  // the line echoes
       if (message->ticket == ticket_) return message;
       if (message->ticket != ticket_ - 1) continue;
-      // The last request was repeated too soon, so the line is slower than its baud rate says, as
-      // a radio link or a simulator is. This request waits behind the copies, and is not overdue.
+      // A duplicate reply: the last request was resent too soon. So the line is slower than its
+      // baud rate, as a radio link or a simulator is. This request is queued behind the copies, so
+      // wait longer.
       line_seconds_ = std::max(line_seconds_, std::min(2 * last_seconds_, give_up_seconds));
       last_heard_ = Clock::now();
       deadline = last_heard_ + patience + lasting(line_seconds_);

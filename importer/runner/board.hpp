@@ -18,16 +18,16 @@ double seconds_for_call(const Interface& model);
 
 class Board {
  public:
-  // Waits for the firmware to answer, since some boards start again when their port is opened.
+  // Waits for the firmware to answer, since some boards reset when their port is opened.
   explicit Board(BoardOptions options);
 
   [[nodiscard]] const BoardOptions& options() const { return options_; }
-  // The word after this option among those that the firmware's model was compiled with, if any.
+  // The value of this option when the firmware's model was compiled, or an empty string.
   [[nodiscard]] std::string compiled_with(std::string_view option) const;
 
   // Refuses firmware that holds another model. --timeout overrides `call_seconds`.
   void expect(const Identity& wanted, double call_seconds);
-  // Gives the reply to a request of any size, or refuses and says what went wrong on the line.
+  // Sends a request of any size, in blocks, and returns the reply. Refuses if the line fails.
   Message exchange(const Message& request);
 
  private:
@@ -40,8 +40,8 @@ class Board {
   SerialPort port_;
   MessageReader reader_{Medium::serial_line};
   std::uint32_t ticket_;
-  double line_seconds_;      // that a message may take to cross
-  double last_seconds_ = 0;  // that the last exchange took, unless it was a call
+  double line_seconds_;      // the time allowed for a message to cross the line
+  double last_seconds_ = 0;  // how long the last exchange took, or 0 if it ran the model
   SerialPort::Clock::time_point last_heard_;
   Identity held_;
   double call_seconds_ = 0;

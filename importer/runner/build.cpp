@@ -1,6 +1,7 @@
+// Runs the compiler, the linker and the archiver, and computes the key under which a program is
+// cached.
 #include "runner/build.hpp"
 
-#include <algorithm>
 #include <ranges>
 
 #include "base/error.hpp"
@@ -36,8 +37,8 @@ void write_all(const Files& sources, const TemporaryFolder& folder) {
   }
 }
 
-// The user's own code that goes into the program: whatever a custom operator or -include brings in,
-// which only the preprocessor can tell, and the sources, objects and archives among the flags.
+// The user's own code in the program, for the cache key: the preprocessed text of whatever a custom
+// operator or -include brings in, and any sources, objects and archives among the flags.
 std::string users_code(const Interface& model, const Files& sources, const Toolchain& tools,
                        const TemporaryFolder& folder) {
   std::string unit = "/dev/null";
@@ -53,7 +54,8 @@ std::string users_code(const Interface& model, const Files& sources, const Toolc
   return code;
 }
 
-// Names everything that the program depends on. The compiler's macros tell its version and the CPU.
+// A hash of everything that the program depends on. The predefined macros identify the compiler's
+// version and the CPU.
 std::string cache_key(const Interface& model, const Files& sources, const Toolchain& tools,
                       const TemporaryFolder& folder) {
   const std::hash<std::string_view> hash;

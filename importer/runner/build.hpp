@@ -1,4 +1,4 @@
-// Builds a generated model into a program, or finds the one that was built from the same source.
+// Compiles a generated model and the harness into a program, or finds that in the cache.
 #pragma once
 
 #include "emit/emit.hpp"

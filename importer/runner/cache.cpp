@@ -1,3 +1,4 @@
+// Stores programs with a checksum, and evicts the least recently used past 1 GiB.
 #include "runner/cache.hpp"
 
 #include <fmt/format.h>
@@ -40,7 +41,7 @@ bool recall_program(const std::string& key, const fs::path& program) {
   std::error_code error;
   fs::last_write_time(entry, fs::file_time_type::clock::now(), error);
   try {
-    // An entry is the program and then the checksum of both its key and it.
+    // An entry is the program, followed by a checksum of its key and its bytes.
     std::string bytes = read_file(entry);
     const std::size_t size = bytes.size() - std::min(bytes.size(), checksum({}).size());
     if (bytes.substr(size) != seal(key, std::string_view(bytes).substr(0, size))) return false;

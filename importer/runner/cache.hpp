@@ -1,5 +1,4 @@
-// Programs that have been built before. The cache is only a help, so nothing that goes wrong with
-// it is an error.
+// An on-disk cache of built programs. It only saves time, so any failure in it is ignored.
 #pragma once
 
 #include "base/files.hpp"

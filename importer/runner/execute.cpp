@@ -1,3 +1,4 @@
+// Turns calls into the requests of harness/protocol.h, and their replies into outputs and costs.
 #include "runner/execute.hpp"
 
 #include <algorithm>
@@ -54,7 +55,7 @@ class Conversation {
     all.push_back({is_measured ? probe_measure : probe_call});
     if (const int count = extent_count(model_); count > 0)
       all.push_back({probe_get, probe_extents_part, count * number_bytes});
-    // A measurement's further calls leave other results.
+    // Measuring makes further calls, which change the outputs, so fetch only the costs.
     if (is_measured) {
       all.push_back({probe_get, probe_costs_part,
                      (probe_first_step_cost + model_.plan.steps.size()) * number_bytes});
@@ -65,7 +66,8 @@ class Conversation {
     return all;
   }
 
-  // Takes in the replies in the order of their requests, which need no payloads here.
+  // Processes one reply. They must come in the order of their requests, whose payloads are not
+  // needed.
   void hear(const Message& request, const Message& reply, Execution& result) {
     if (request.kind == probe_call || request.kind == probe_measure) {
       result.calls.emplace_back();
@@ -127,13 +129,14 @@ Execution execute_on_board(const Interface& model, Conversation conversation, Bo
     for (const Message& request : conversation.requests(call))
       conversation.hear(request, board.exchange(request), result);
   }
-  // The counter wraps in a long call, but is read often enough when the steps are timed.
+  // The counter wraps during a long call. The steps are timed separately, so their sum gives the
+  // wraps.
   constexpr std::int64_t wrap = std::int64_t{1} << 32;
   result.cost += (cost_of_steps(result) - result.cost + wrap / 2) / wrap * wrap;
   return result;
 }
 
-// Nothing can go wrong with a file, so every request is written before the program starts.
+// A file needs no retries, so every request is written before the program starts.
 std::vector<Message> write_requests(const Conversation& conversation,
                                     const TemporaryFolder& folder) {
   std::vector<Message> written;
@@ -183,7 +186,7 @@ Execution execute_program(const Interface& model, Conversation conversation,
       refuse("the model's program stopped before it had written its results");
     conversation.hear(request, *reply, result);
   }
-  // The counter wraps in a long call, but is read often enough when the steps are timed.
+  // The counter wraps during a long call. If it has, the sum of the steps is the better figure.
   if (result.counts_instructions && cost_of_steps(result) > result.cost + result.cost / 8)
     result.cost = cost_of_steps(result);
   if (traces) result.cycles = estimate_cycles(program, *image, tools, options.wait_states, folder);

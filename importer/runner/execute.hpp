@@ -16,18 +16,18 @@ struct Execution {
   std::int64_t cost = 0;
   std::vector<std::int64_t> step_costs;
   std::int64_t stack_bytes = 0;
-  bool stack_may_be_more = false;  // the call used all that was watched
+  bool stack_may_be_more = false;  // the call used all of the painted stack
   std::int64_t flash_bytes = 0;
   std::optional<Cycles> cycles;
-  std::string why_no_cycles;  // if the core has timings and this machine cannot use them
+  std::string why_no_cycles;  // set if the core has timings but tracing is unavailable here
 };
 
-// Makes the calls in order in one start of the program, so each finds the state that the last left.
+// Makes the calls in order in one run of the program, so that the state carries over between them.
 // A stream is flushed after `length` steps.
 Execution execute(const Interface& model, std::span<const Inputs> calls, const ToolOptions& options,
                   std::optional<std::int64_t> length = {});
 
-// The steps of its chunk that one of those calls lacks.
+// By how many steps that call of a stream falls short of a whole chunk.
 std::int64_t missing_steps(const Graph& graph, std::size_t call,
                            std::optional<std::int64_t> length);
 

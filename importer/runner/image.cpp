@@ -1,3 +1,4 @@
+// A minimal reader of ELF section and symbol tables.
 #include "runner/image.hpp"
 
 #include <elf.h>

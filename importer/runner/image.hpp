@@ -1,4 +1,4 @@
-// What a linked bare-metal program says about itself.
+// Reads the sections and symbols of a linked bare-metal program.
 #pragma once
 
 #include "base/files.hpp"

@@ -1,3 +1,4 @@
+// Encodes messages, and finds undamaged ones in a stream of bytes.
 #include "runner/message.hpp"
 
 #include <algorithm>

@@ -37,7 +37,7 @@ class MessageReader {
   // Gives up on a message whose end has not come.
   void skip_rest();
 
-  // The end of what has been passed over: boot text, a fault handler's report, or noise.
+  // The last bytes that were skipped: boot text, a fault handler's report, or line noise.
   std::string noise;
 
  private:

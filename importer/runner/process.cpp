@@ -1,3 +1,4 @@
+// Spawns child processes with posix_spawn, and passes interrupts on to them.
 #include "runner/process.hpp"
 
 #include <fcntl.h>

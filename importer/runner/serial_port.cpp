@@ -1,6 +1,7 @@
+// Serial input and output with deadlines, on Linux.
 #include "runner/serial_port.hpp"
 
-// Linux's own termios takes any baud rate, where the C library's takes those of a list.
+// Linux's termios2 takes any baud rate, whereas the C library's termios takes only standard ones.
 #include <asm/termbits.h>
 #include <fcntl.h>
 #include <poll.h>

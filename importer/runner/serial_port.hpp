@@ -1,4 +1,4 @@
-// A serial port with 8 data bits, no parity and no flow control, which no other etch has open.
+// A serial port, opened exclusively, with 8 data bits, no parity and no flow control.
 #pragma once
 
 #include <chrono>

@@ -1,3 +1,4 @@
+// Reads toolchains.json, finds the installed programs, and assembles their command lines.
 #include "runner/toolchain.hpp"
 
 #include <nlohmann/json.hpp>
@@ -19,7 +20,7 @@ void append(Words& words, const Words& more) {
   words.insert(words.end(), more.begin(), more.end());
 }
 
-// GCC finds no libraries for the core if it is given two values of one option.
+// Appends flags, removing earlier values of the same options. Given two, GCC finds no libraries.
 void override_with(Words& words, const Words& flags) {
   for (const std::string& flag : flags) {
     const std::string option = flag.substr(0, flag.find('=')) + '=';
@@ -68,8 +69,8 @@ std::istringstream ask(const Json& lender, const Words& question) {
   return std::istringstream(run_process(command, TemporaryFolder()).output);
 }
 
-// Clang comes without C and C++ libraries for these cores, so it takes the headers and the archives
-// of the compilers that the entry names.
+// Clang has no C or C++ library for these cores, so it borrows the headers and archives of the
+// compiler that the entry names (the "lender").
 Words borrowed_headers(const Json& lender) {
   Words flags;
   std::istringstream listing = ask(lender, {"-xc++", "-fsyntax-only", "-Wp,-v", "/dev/null"});

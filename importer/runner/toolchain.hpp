@@ -30,7 +30,7 @@ struct Toolchain {
   std::vector<std::string> link;
   std::vector<std::string> emulator;  // takes the program last; empty on the host
   bool counts_instructions = false;
-  bool forgives_misalignment = false;  // where the core would fault, so the tracer has to watch
+  bool forgives_misalignment = false;  // QEMU allows accesses that the core would fault on
   std::string timings;    // the core in cycles/timings.cpp, if its cycles can be estimated
   std::string float_abi;  // empty where there is only one
 };

@@ -1,11 +1,12 @@
+// Finds the input rows that each block needs, and reads them as a view where it can, or as a padded
+// copy.
 #include "schedule/block_builder.hpp"
 
 #include <ranges>
 
 #include "graph/resample.hpp"
-#include "graph/views.hpp"
+#include "schedule/macro_operation.hpp"
 #include "schedule/patch.hpp"
-#include "schedule/recipe.hpp"
 
 namespace etch::importer {
 
@@ -29,7 +30,7 @@ void BlockBuilder::loop(
   };
   const auto add = [&](const Control& marker) {
     builder_.set_origin(nullptr, "");
-    builder_.add_node(std::make_shared<Control>(marker), {}, std::vector<TensorType>{});
+    builder_.add_statement(marker);
   };
   Extent ticks = 0;
   for (std::size_t index = 0; index < members_.size(); ++index) {
@@ -59,11 +60,11 @@ void BlockBuilder::loop(
   block_ = 0;
 }
 
-void BlockBuilder::stand_for(const Node& node) {
+void BlockBuilder::take_origins_from(const Node& node) {
   builder_.set_origins(node.origins, node.outputs.empty() ? "" : node.output()->name);
 }
 
-BlockBuilder::TrueRows BlockBuilder::true_rows(std::size_t index) const {
+BlockBuilder::ValidRows BlockBuilder::valid_rows(std::size_t index) const {
   const Member& member = members_[index];
   const Extent first = first_row(member);
   const Extent skipped = min_of(max_of(0 - first, 0), member.rows);
@@ -82,7 +83,7 @@ BlockBuilder::Place BlockBuilder::find(const Member& reader, std::size_t input) 
   const int axis = static_cast<int>(reader.rule->input_axes[input]);
   const Extent first = block_of(reader) * reading.advance + reading.first;
   const bool pads = reader.rule->pads() || reader.rule->has_tables();
-  // A stage runs its first member's blocks.
+  // A stage runs for as many blocks as its first member has.
   const Member& leader = *std::ranges::find(members_, reader.stage, &Member::stage);
   const std::int64_t end = (leader.blocks - 1) * reading.advance + reading.first + reading.count;
 
@@ -102,7 +103,7 @@ BlockBuilder::Place BlockBuilder::find(const Member& reader, std::size_t input) 
   }
   const Member& source = members_[index];
   const Made& made = made_[index];
-  if (reading.lies_in_block(reader, source)) {
+  if (reading.is_within_block(reader, source)) {
     Place place{made.block, {first, made.height, 0 - first_row(source)}};
     if (!pads)
       place.view = builder_.slice(made.block, axis, reading.first + source.lag, reading.count);
@@ -110,7 +111,7 @@ BlockBuilder::Place BlockBuilder::find(const Member& reader, std::size_t input) 
   }
   const Ring& ring = made.ring.value();
   Place place{ring.memory(), ring.rows(first, made.height)};
-  if (pads || !reading.lies_unbroken(source)) return place;
+  if (pads || !reading.never_wraps(source)) return place;
   // Every row of a ring in the state is defined, if only as zeros.
   const bool is_written = reading.first + source.lag >= 0 && leader.is_static && source.is_static &&
                           end + source.lag <= source.blocks * source.rows;
@@ -144,8 +145,9 @@ Value* BlockBuilder::with_border(const Member& reader, const Place& place, int a
   };
   Value* rows = read(first, count, height);
   if (rule.border == RowRule::Border::constant) return rows;
-  // Beyond the row `end`, row r is that row itself, or its mirror image 2 * end - r. No row from
-  // `needed` on is used, and the ring may not hold those.
+  // Builds the padding beyond the edge row `end`. Row r there is a copy of row `end` or, if
+  // reflecting, of row 2 * end - r. Rows from `needed` on are not used, and may not be in the ring
+  // yet.
   const auto beyond = [&](const Extent& end, const Extent& needed) {
     const Extent limit = min_of(height, needed);
     if (rule.border == RowRule::Border::edge)
@@ -165,19 +167,19 @@ Value* BlockBuilder::with_border(const Member& reader, const Place& place, int a
 Values BlockBuilder::apply(std::size_t index, const Values& inputs,
                            const std::vector<TensorType>& results) {
   const Member& member = members_[index];
-  if (const auto* recipe = nodes_[member.node]->as<Recipe>())
-    return recipe->make(builder_, {inputs, results, first_row(member), made_[index].height});
+  if (const auto* macro = nodes_[member.node]->as<MacroOperation>())
+    return macro->make(builder_, {inputs, results, first_row(member), made_[index].height});
   return builder_.add_node(member.rule->operation, inputs, results);
 }
 
-// The call reads the ring as it lies, through positions that count its slots.
+// For a resize. It reads the ring in place, through a table of taps rewritten to list ring slots.
 Value* BlockBuilder::compute_by_tables(const Member& member, const TensorType& result) {
   const Node& node = *nodes_[member.node];
   const std::vector<int>& tables = member.rule->call->tables;
   const Place place = find(member, 0);
   const auto axis = static_cast<int>(member.rule->input_axes[0]);
   const std::int64_t lag = member.sources[0] < 0 ? 0 : members_[member.sources[0]].lag;
-  // A stage makes as many blocks as its first member, which has as many as this one.
+  // Repeat the table's last row to fill the last block.
   Integers rows = sequence(0, member.blocks * member.rows);
   for (std::int64_t& row : rows) row = std::min(row, member.height - 1);
 
@@ -226,7 +228,7 @@ Value* BlockBuilder::compute(std::size_t index) {
 void BlockBuilder::keep(std::size_t index, Value* block) {
   const Member& member = members_[index];
   Made& made = made_[index];
-  // A tensor may have been given its quantisation by a reader, rather than by its operation.
+  // The original tensor may have got its quantisation from a reader, so copy that across.
   if (const auto& by = nodes_[member.node]->output()->quantisation)
     block = builder_.typed(block, by);
   made.block = block;

@@ -1,4 +1,5 @@
-// Rebuilds the nodes of a timetable so that each makes one block of its rows.
+// Rebuilds the members of a timetable so that each computes one block of rows at a time, reading
+// from and writing to ring buffers. Chains and streams share this. See chain.hpp for the terms.
 #pragma once
 
 #include "lower/ring.hpp"
@@ -6,14 +7,15 @@
 
 namespace etch::importer {
 
+// The graph's nodes in order, so that they can be referred to by index.
 std::vector<Node*> numbered(Graph& graph);
 
 class BlockBuilder {
  public:
-  // What there is of a member's result.
+  // Where a member's result is held.
   struct Made {
-    Extent height;           // of the whole
-    Value* block = nullptr;  // at this tick
+    Extent height;           // the rows of the whole tensor
+    Value* block = nullptr;  // the block that the current tick computes
     std::optional<Ring> ring;
   };
 
@@ -29,27 +31,28 @@ class BlockBuilder {
 
   [[nodiscard]] Builder& builder() { return builder_; }
   [[nodiscard]] Made& operator[](std::size_t member) { return made_[member]; }
-  // Where the block at hand starts among the rows of this call, and in the member's tensor.
+  // The first row of the current block, counted from the start of this call or of the whole tensor.
   [[nodiscard]] Extent row_in_call(const Member& member) const { return block_ * member.rows; }
   [[nodiscard]] Extent first_row(const Member& member) const {
     return block_of(member) * member.rows - member.lag;
   }
-  // The rows of a member's block that lie inside its tensor.
-  struct TrueRows {
+  // The part of the current block that is inside its tensor: `count` rows, after the first
+  // `skipped`.
+  struct ValidRows {
     Extent skipped;
     Extent count;
   };
-  [[nodiscard]] TrueRows true_rows(std::size_t index) const;
-  // What is built from here on comes from the ONNX nodes that `node` does.
-  void stand_for(const Node& node);
+  [[nodiscard]] ValidRows valid_rows(std::size_t index) const;
+  // Attributes new nodes to the ONNX nodes that `node` came from.
+  void take_origins_from(const Node& node);
 
   // The member's inputs, each cut to the rows that this block reads.
   Values operands(std::size_t index);
-  // Its operation, on those.
+  // Applies the member's operation to those inputs.
   Values apply(std::size_t index, const Values& inputs, const std::vector<TensorType>& results);
-  // Its block.
+  // Computes the member's current block: `operands`, then `apply`.
   Value* compute(std::size_t index);
-  // Notes its block, and puts that in its ring if it has one.
+  // Records the member's block, and writes it to the member's ring if it has one.
   void keep(std::size_t index, Value* block);
   // The block with `fill` for the rows that lie outside the member's tensor.
   Value* without_overhang(std::size_t index, Value* block, const Constant& fill);
@@ -59,7 +62,7 @@ class BlockBuilder {
   struct Place {
     Value* holder;
     RingRows rows;
-    Value* view = nullptr;  // of just those, if no copy is needed
+    Value* view = nullptr;  // a view of exactly those rows; null if they have to be copied
   };
   [[nodiscard]] Extent block_of(const Member& member) const {
     return call_ * member.blocks + block_;
@@ -72,7 +75,7 @@ class BlockBuilder {
   const std::vector<Node*>& nodes_;
   const Timetable& members_;
   Extent call_ = 0;
-  Extent block_ = 0;  // counts the blocks of the stage that is running
+  Extent block_ = 0;  // the block number within the current stage
   std::vector<Made> made_;
 };
 

@@ -1,11 +1,13 @@
-// What a schedule may spend, and whether a plan is within what the user has allowed.
+// The trade-off between time and RAM that scheduling makes, and whether a plan fits the user's
+// limits.
 #pragma once
 
 #include "plan/cost.hpp"
 
 namespace etch::importer {
 
-// What the default may spend of the time, and what it has to save of the RAM to be worth more code.
+// The default schedule may be slower than the fastest by `time_allowance`, and uses chains only if
+// they save at least `least_saving` of the RAM. Both are fractions.
 inline constexpr double time_allowance = 0.05;
 inline constexpr double least_saving = 0.1;
 
@@ -16,7 +18,7 @@ inline bool has_ram_budget(const Settings& settings) {
 struct Fit {
   std::int64_t ram = 0;
   std::int64_t arena = 0;
-  std::int64_t spare = 0;  // of --max-ram
+  std::int64_t spare = 0;  // bytes left under --max-ram; negative if it is exceeded
   bool fits = true;
 };
 

@@ -1,3 +1,5 @@
+// Enumerates candidate chains: from each cut, every run of nodes that can be split into rows, at a
+// few block heights.
 #include "schedule/candidates.hpp"
 
 #include "graph/layers.hpp"
@@ -72,7 +74,8 @@ bool Candidates::extend(Timetable& members, std::vector<int>& member_of, int fir
   const Role role = node.operation->role();
   const bool is_free =
       role == Role::view ? !site.copies : role == Role::variable && index != survey_.source;
-  // Work that does not depend on the chain, and is no part of it, would need room of its own.
+  // A view or a small node that does not depend on the chain can run before it. Anything larger
+  // would take RAM that the estimate does not count.
   if (!follows &&
       (is_free || (!site.rule && site.bytes <= 1024 && !node.outputs.empty() &&
                    !node.operation->has_effects() && node.operation->defines().empty()))) {
@@ -83,11 +86,11 @@ bool Candidates::extend(Timetable& members, std::vector<int>& member_of, int fir
   for (std::size_t input = 0; input < sources.size(); ++input) {
     if (sources[input] < 0) continue;
     const RowRule& theirs = *members[sources[input]].rule;
-    if (theirs.axis != site.rule->input_axes[input] || theirs.kind == Kind::total) return false;
+    if (theirs.axis != site.rule->input_axes[input] || theirs.kind == Kind::reduction) return false;
   }
-  const bool is_total = site.rule->kind == Kind::total;
-  if (is_total && !follows) return false;
-  const Extent& height = (is_total ? node.inputs[0] : node.output())->shape[site.rule->axis];
+  const bool is_reduction = site.rule->kind == Kind::reduction;
+  if (is_reduction && !follows) return false;
+  const Extent& height = (is_reduction ? node.inputs[0] : node.output())->shape[site.rule->axis];
   member_of.push_back(static_cast<int>(members.size()));
   members.push_back({index, &*site.rule, height.bound(), std::move(sources), height.is_constant()});
   return true;
@@ -96,11 +99,11 @@ bool Candidates::extend(Timetable& members, std::vector<int>& member_of, int fir
 Integers Candidates::block_sizes(const Timetable& members) const {
   if (settings_.schedule == Schedule::chained)
     return {1 + (members.front().node + std::ssize(members)) % 3};
-  // Of the narrowest layer that multiplies.
+  // The pixels per row of the narrowest convolution or matrix product.
   std::int64_t width = std::numeric_limits<std::int64_t>::max();
   for (const Member& member : members) {
     const Node& node = *survey_.sites[member.node].node;
-    if (node.operation->role() != Role::producer || member.rule->kind == Kind::total) continue;
+    if (node.operation->role() != Role::producer || member.rule->kind == Kind::reduction) continue;
     const Shape& shape = node.output()->shape;
     const std::int64_t pixels = node.as<MatMul>() != nullptr
                                     ? shape[shape.size() - 2].bound()
@@ -111,7 +114,7 @@ Integers Candidates::block_sizes(const Timetable& members) const {
   Integers sizes;
   for (const std::int64_t pixels :
        settings_.target.backend->has_caches ? Integers{48, 192, 768} : Integers{1, 12, 48}) {
-    // One that divides the result's rows spares a copy of them.
+    // Prefer a block height that divides the result's height, which avoids copying the last block.
     const std::int64_t least = ceil_div(pixels, width);
     std::int64_t rows = least;
     while (rows <= least * 3 / 2 && members.back().height % rows != 0) ++rows;
@@ -164,7 +167,7 @@ void Candidates::add_chains_from(int cut, const Integers& plain_bytes, std::int6
 
 dims Candidates::order_of(const Member& member) const {
   const Value* value = survey_.twin(survey_.sites[member.node].node->output());
-  // A concatenation has become a variable, which its users read.
+  // The planner has replaced a Concat with a variable, so find that through one of its users.
   if (value->producer == nullptr && survey_.sites[member.node].last_user >= 0) {
     const Node& user = *survey_.sites[survey_.sites[member.node].last_user].node;
     const auto index = std::ranges::find(user.inputs, survey_.sites[member.node].node->output()) -

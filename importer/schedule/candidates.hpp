@@ -1,4 +1,5 @@
-// The ways to run each stretch of a graph, with an estimate of the RAM and the time of each.
+// Lists the ways to run each stretch of a graph, layer by layer or as a chain, with estimates of
+// the RAM and the time of each. schedule.cpp chooses among them.
 #pragma once
 
 #include "schedule/chain.hpp"
@@ -7,9 +8,9 @@
 namespace etch::importer {
 
 struct Candidate {
-  int from;  // the cuts that it lies between
+  int from;  // it covers the nodes between these two cuts
   int to;
-  std::int64_t rows;  // in a block of a chain; 0 for a layer at a time
+  std::int64_t rows;  // the chain's block height; 0 for layer by layer
   std::int64_t bytes;
   double added_cycles;
 };
@@ -26,7 +27,7 @@ class Candidates {
   [[nodiscard]] std::int64_t weight_bytes(const Candidate& candidate) const;
 
  private:
-  // A place between nodes that no statement of the plain plan spans.
+  // A point between two nodes where a chain may start or end: no fused expression crosses it.
   struct Cut {
     int node;
     int step;
@@ -34,7 +35,8 @@ class Candidates {
 
   void find_cuts();
   void add_chains_from(int cut, const Integers& plain_bytes, std::int64_t worthwhile);
-  // False if the node can neither join the chain that starts at `first` nor run before it.
+  // Adds node `index` to the chain that starts at node `first`, or lets it run before the chain.
+  // Returns false if it can do neither.
   bool extend(Timetable& members, std::vector<int>& member_of, int first, int index) const;
   [[nodiscard]] Integers block_sizes(const Timetable& members) const;
   [[nodiscard]] std::vector<const Buffer*> held_at(int step) const;

@@ -1,7 +1,8 @@
+// Replaces a chain's nodes with a loop that computes them block by block.
 #include "schedule/chain.hpp"
 
 #include "schedule/block_builder.hpp"
-#include "schedule/total.hpp"
+#include "schedule/running_reduction.hpp"
 
 namespace etch::importer {
 namespace {
@@ -25,9 +26,9 @@ class ChainBuilder {
         },
         [&](std::size_t index, const Extent& blocks) { make_block(index, blocks); });
     for (std::size_t index = 0; index < members_.size(); ++index) {
-      if (const std::optional<Total> total = total_of(index)) {
-        blocks_.stand_for(*nodes_[members_[index].node]);
-        wholes_[index] = total->finish(b_, wholes_[index]);
+      if (const std::optional<RunningReduction> reduction = reduction_of(index)) {
+        blocks_.take_origins_from(*nodes_[members_[index].node]);
+        wholes_[index] = reduction->finish(b_, wholes_[index]);
       }
       if (wholes_[index] != nullptr) graph_.replace(result_of(index), wholes_[index]);
     }
@@ -38,19 +39,19 @@ class ChainBuilder {
   [[nodiscard]] Value* result_of(std::size_t index) const {
     return nodes_[members_[index].node]->output();
   }
-  [[nodiscard]] std::optional<Total> total_of(std::size_t index) const {
+  [[nodiscard]] std::optional<RunningReduction> reduction_of(std::size_t index) const {
     const Member& member = members_[index];
-    if (member.rule->kind != RowRule::Kind::total) return {};
-    return Total::of(*nodes_[member.node], member.rule->axis);
+    if (member.rule->kind != RowRule::Kind::reduction) return {};
+    return RunningReduction::of(*nodes_[member.node], member.rule->axis);
   }
 
   void declare(std::size_t index) {
     const Member& member = members_[index];
     const Value& whole = *result_of(index);
-    blocks_.stand_for(*whole.producer);
-    if (const std::optional<Total> total = total_of(index)) {
+    blocks_.take_origins_from(*whole.producer);
+    if (const std::optional<RunningReduction> reduction = reduction_of(index)) {
       blocks_[index].height = member.height;
-      wholes_[index] = total->start(b_);
+      wholes_[index] = reduction->start(b_);
       return;
     }
     blocks_[index].height = whole.shape[member.rule->axis];
@@ -67,13 +68,14 @@ class ChainBuilder {
     const Member& member = members_[index];
     const int axis = member.rule->axis;
     const Extent first = blocks_.first_row(member);
-    blocks_.stand_for(*nodes_[member.node]);
+    blocks_.take_origins_from(*nodes_[member.node]);
     const Extent& height = blocks_[index].height;
     const bool overhangs = member.lag != 0 || !provably_equal(stage_blocks * member.rows, height);
-    if (const std::optional<Total> total = total_of(index)) {
+    if (const std::optional<RunningReduction> reduction = reduction_of(index)) {
       Value* rows = blocks_.operands(index).front();
-      return total->add(b_, wholes_[index],
-                        overhangs ? blocks_.without_overhang(index, rows, total->neutral()) : rows);
+      return reduction->add(
+          b_, wholes_[index],
+          overhangs ? blocks_.without_overhang(index, rows, reduction->neutral()) : rows);
     }
     Value* block = member.rule->kind == RowRule::Kind::source
                        ? b_.add_node(FetchRow(first, chain_.orders[index]), {},
@@ -82,7 +84,7 @@ class ChainBuilder {
     blocks_.keep(index, block);
     if (!member.is_exit) return;
     if (!overhangs) return b_.store(b_.slice(wholes_[index], axis, first, member.rows), block);
-    const auto [skipped, count] = blocks_.true_rows(index);
+    const auto [skipped, count] = blocks_.valid_rows(index);
     b_.store(b_.slice(wholes_[index], axis, min_of(max_of(first, 0), height), count),
              b_.slice(block, axis, skipped, count));
   }

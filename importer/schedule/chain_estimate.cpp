@@ -1,10 +1,11 @@
+// Adds up a chain's rings, blocks and scratch, and the overheads of working in small blocks.
 #include "schedule/chain_estimate.hpp"
 
 #include "cost/work.hpp"
 #include "graph/layers.hpp"
 #include "graph/packing.hpp"
 #include "graph/statements.hpp"
-#include "schedule/total.hpp"
+#include "schedule/running_reduction.hpp"
 
 namespace etch::importer {
 namespace {
@@ -18,12 +19,12 @@ std::int64_t input_row_bytes(const Node& node, const Member& member, std::size_t
   return operand.bytes() / operand.shape[member.rule->input_axes[input]].bound();
 }
 
-// What a total has added up so far.
-TensorType running_total(const Node& node, const Member& member) {
-  return Total::of(node, member.rule->axis).value().running_type();
+// The type of a running reduction's accumulator.
+TensorType accumulator_type(const Node& node, const Member& member) {
+  return RunningReduction::of(node, member.rule->axis).value().running_type();
 }
 
-// A block that goes to the next member of its stage, and into neither a ring nor a whole tensor.
+// The bytes of a block that needs a temporary: it is written to neither a ring nor a whole tensor.
 std::int64_t block_bytes(const Survey& survey, const Member& member) {
   const Site& site = survey.sites[member.node];
   const bool is_view = site.node->operation->role() == Role::view && !site.copies;
@@ -32,7 +33,7 @@ std::int64_t block_bytes(const Survey& survey, const Member& member) {
 }
 
 // What is needed only while the member makes a block.
-std::int64_t passing_bytes(const Survey& survey, const Timetable& members, const Member& member) {
+std::int64_t temporary_bytes(const Survey& survey, const Timetable& members, const Member& member) {
   const Site& site = survey.sites[member.node];
   std::int64_t bytes = block_bytes(survey, member) + site.scratch;
   for (std::size_t input = 0; input < member.sources.size(); ++input) {
@@ -41,14 +42,14 @@ std::int64_t passing_bytes(const Survey& survey, const Timetable& members, const
     if (member.rule->kind == Kind::window && !member.rule->reads_rings)
       bytes += Reading(member).count * input_row_bytes(*site.node, member, input);
   }
-  return member.rule->kind == Kind::total ? bytes + running_total(*site.node, member).bytes()
-                                          : bytes;
+  return member.rule->kind == Kind::reduction ? bytes + accumulator_type(*site.node, member).bytes()
+                                              : bytes;
 }
 
 // Whether the member's whole result needs room in the arena that nothing has counted yet.
 bool adds_result(const Survey& survey, const Member& member, const Stretch& stretch,
                  const Settings& settings) {
-  if (!member.is_exit || member.rule->kind == Kind::total) return false;
+  if (!member.is_exit || member.rule->kind == Kind::reduction) return false;
   const Site& site = survey.sites[member.node];
   if (survey.sites[site.last_user].node->as<Store>() != nullptr && !settings.io_in_arena)
     return false;
@@ -88,7 +89,7 @@ bool overhangs(const Member& member) {
   return !member.is_static || member.height % member.rows != 0;
 }
 
-// To stage the rows of a whole tensor, and to read again the rows that two windows share.
+// The cost of copying blocks out of a whole tensor, and of rereading rows that two windows share.
 double reading_cycles(const Site& site, const Member& member, const BlockPrices& prices) {
   const Reading reading(member);
   const RowRule& rule = *member.rule;
@@ -108,7 +109,7 @@ double reading_cycles(const Site& site, const Member& member, const BlockPrices&
   return cycles;
 }
 
-// To start each block, and to make rows that lie outside the tensor.
+// The cost of starting each block, and of computing rows that lie outside the tensor.
 double computing_cycles(const Site& site, const Member& member, const BlockPrices& prices) {
   const Node& node = *site.node;
   double cycles = site.cycles * (real(member.blocks * member.rows) / real(member.height) - 1);
@@ -128,12 +129,12 @@ double computing_cycles(const Site& site, const Member& member, const BlockPrice
   return cycles;
 }
 
-// To add each block to a total, or to copy it into the whole result.
+// The cost of adding each block to a running reduction, or of copying it into the whole result.
 double writing_cycles(const Site& site, const Member& member, const BlockPrices& prices) {
   const Node& node = *site.node;
   const double statements = real(member.blocks) * prices.statement;
-  if (member.rule->kind == Kind::total) {
-    const TensorType running = running_total(node, member);
+  if (member.rule->kind == Kind::reduction) {
+    const TensorType running = accumulator_type(node, member);
     return statements + prices.staged_element * (real(member.blocks) * elements_of(&running) +
                                                  elements_of(node.inputs[0]));
   }
@@ -153,9 +154,10 @@ std::int64_t chain_bytes(const Survey& survey, const Timetable& members, const S
   for (const Buffer* buffer : stretch.held) lasting += buffer->bytes;
   for (const Member& member : members) {
     const Site& site = survey.sites[member.node];
-    passing = std::max(passing, passing_bytes(survey, members, member));
+    passing = std::max(passing, temporary_bytes(survey, members, member));
     lasting += member.ring * (site.bytes / member.height);
-    if (member.rule->kind == Kind::total) lasting += running_total(*site.node, member).bytes();
+    if (member.rule->kind == Kind::reduction)
+      lasting += accumulator_type(*site.node, member).bytes();
     if (!adds_result(survey, member, stretch, settings)) continue;
     lasting += site.bytes;
     if (member.is_static) largest_result = std::max(largest_result, site.bytes);

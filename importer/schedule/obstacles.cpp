@@ -1,3 +1,4 @@
+// Recognises the common reasons that a node cannot be streamed, and words them for the user.
 #include "schedule/obstacles.hpp"
 
 #include <algorithm>

@@ -1,5 +1,6 @@
-// Sethi and Ullman's order, with bytes for registers. It is the best only for a tree, so the new
-// order is kept only if its plan is smaller.
+// Reorders independent branches of the graph to lower peak memory, by Sethi-Ullman numbering with
+// bytes in place of registers. That is optimal only for trees, so the new order is kept only if its
+// plan is smaller.
 #include <algorithm>
 #include <ranges>
 #include <unordered_map>
@@ -22,7 +23,7 @@ bool may_move(const Node& node) {
 
 bool is_view(const Node& node) { return node.operation->role() == Role::view; }
 
-// The nodes between two that stay where they are.
+// A run of nodes that may be reordered, between two that may not.
 class Stretch {
  public:
   explicit Stretch(std::span<Node* const> nodes) : nodes_(nodes) {
@@ -49,7 +50,7 @@ class Stretch {
   }
 
  private:
-  // What only one node needs.
+  // The subtree that feeds one node: its peak memory, and the size of its result.
   struct Branch {
     Order operands;  // in the order in which they are to run
     std::int64_t peak = 0;
@@ -67,7 +68,7 @@ class Stretch {
     Branch branch;
     for (const Value* input : node->inputs) {
       if (!branches_.contains(input->producer)) continue;
-      // The plan pays for what is shared whichever branch runs first.
+      // A shared value costs the same whichever branch runs first, so count it as 0.
       const bool is_shared = input->users.size() > 1 || input->producer->outputs.size() > 1;
       if (is_shared) branches_[input->producer].peak = branches_[input->producer].result = 0;
       branch.operands.push_back(input->producer);
@@ -89,7 +90,7 @@ class Stretch {
   std::unordered_map<const Node*, Branch> branches_;
 };
 
-// As if no result were fused or overwritten.
+// A quick estimate of peak memory, which ignores fusion and in-place results.
 std::int64_t rough_peak(const Order& order, std::size_t values) {
   std::vector<const Value*> owners(values);
   for (const Node* node : order) {

@@ -1,5 +1,5 @@
-// A block whose first or last rows are replaced where it meets an end of the stream. In between the
-// ends that costs one comparison.
+// A block whose first or last rows are overwritten when it touches the start or the end of a
+// stream, as reflection padding needs. Anywhere else, that costs one comparison.
 #pragma once
 
 #include "lower/builder.hpp"

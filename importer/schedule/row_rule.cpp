@@ -1,3 +1,4 @@
+// Derives the row rule of each kind of primitive operation.
 #include "schedule/row_rule.hpp"
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 #include "graph/packing.hpp"
 #include "graph/quantised.hpp"
 #include "graph/views.hpp"
-#include "schedule/recipe.hpp"
+#include "schedule/macro_operation.hpp"
 
 namespace etch::importer {
 namespace {
@@ -18,14 +19,15 @@ Constant element(DType type, double number) {
   return Constant::from(type, {}, std::vector{number});
 }
 
-// Sequences of a stream may be spelt differently, as n and 2 * (n / 2) are, and still go together.
+// Streamed lengths count as equal even if their formulas differ, like n and 2 * (n / 2).
 bool are_same_rows(const Extent& a, const Extent& b) {
   return (a.is_endless() && b.is_endless()) || provably_equal(a, b);
 }
 
-// What a position or an amount is in a long stream. None if a shorter stream would have another,
-// and still have some of `rows`. So x[32:] starts at 32, though ONNX makes that min(32, length).
-std::optional<std::int64_t> whatever_the_length(const Extent& size, const Extent& rows) {
+// The constant that `size` equals for every stream long enough to have any `rows`; empty if there
+// is none. For example, ONNX starts x[32:] at min(32, length), but that is 32 whenever the slice is
+// not empty.
+std::optional<std::int64_t> value_in_long_stream(const Extent& size, const Extent& rows) {
   if (size.is_constant()) return size.constant();
   if (!size.is_endless() || size.symbols().size() > 1) return {};
   const std::int64_t settled = size.at(size.symbols().front()->highest);
@@ -85,10 +87,10 @@ Rule of_slice(const Node& node, const Slice& slice, int axis) {
   if (slice.axis != axis) return aligned(node, axis, {axis});
   const Extent& rows = node.inputs[0]->shape[axis];
   const Extent& count = node.output()->shape[axis];
-  const std::optional<std::int64_t> start = whatever_the_length(slice.start, count);
+  const std::optional<std::int64_t> start = value_in_long_stream(slice.start, count);
   if (slice.step < 1 || !start || (rows.is_endless() && !count.is_endless())) return {};
-  // Whole steps that are left out at the end. A stream goes by `count` itself, however many they
-  // are.
+  // The positions dropped at the end. A stream takes its length from `count`, so this need not be
+  // exact.
   const Extent available = ceil_div(rows - *start, slice.step);
   const std::int64_t dropped =
       (available - count).evaluate([](const Symbol& symbol) { return symbol.highest; });
@@ -99,7 +101,7 @@ Rule of_slice(const Node& node, const Slice& slice, int axis) {
   return rule;
 }
 
-// Along its own axis a concatenation has rows only if it pads one tensor.
+// Along its own axis, a concatenation can be split only if it pads one tensor with constants.
 Rule of_concat(const Node& node, const Concat& concat, int axis) {
   if (concat.axis != axis) return aligned(node, axis, Integers(node.inputs.size(), axis));
   RowRule rule = aligned(node, axis, {});
@@ -121,7 +123,7 @@ Rule of_concat(const Node& node, const Concat& concat, int axis) {
     rule.fill = filler;
     // The end of a stream may be padded by an amount that depends on where it falls.
     const bool ends_stream = rows.is_endless() && side == &rules::window_axis::after;
-    const auto amount = ends_stream ? rows.bound() : whatever_the_length(rows, padded_rows);
+    const auto amount = ends_stream ? rows.bound() : value_in_long_stream(rows, padded_rows);
     if (!amount) return {};
     rule.window.axis[0].*side += *amount;
   }
@@ -151,7 +153,8 @@ Rule of_window_layer(const Node& node, const Layer& layer, int axis) {
   return rule.fill || rule.reads_rings ? Rule(rule) : Rule();
 }
 
-// A few input rows give a few output rows, and the window is what their positions turn out to need.
+// For a resize. Every `stride` input rows give `copies` output rows, and the window is the smallest
+// that covers all the taps.
 Rule of_tables(const Node& node, const CallAxis& along, int axis) {
   constexpr std::int64_t longest_period = 8;
   const Value& positions = *node.inputs[along.tables.front()];
@@ -200,8 +203,8 @@ Rule find_rule(const Node& node, int axis) {
   const auto across = [&](axis_set axes, std::size_t broadcast_inputs) {
     return (axes & only(axis)) != 0 ? Rule() : broadcasting(node, axis, 0, broadcast_inputs);
   };
-  if (const auto* recipe = node.as<Recipe>()) {
-    RowRule rule = recipe->rule;
+  if (const auto* macro = node.as<MacroOperation>()) {
+    RowRule rule = macro->rule;
     rule.operation = node.operation;
     return axis == rule.axis ? Rule(rule) : Rule();
   }

@@ -1,5 +1,6 @@
-// The search. For a limit on the arena, the cheapest way through the candidates is a shortest path.
-// The few limits that matter are then planned in earnest, since candidates are only estimates.
+// The search for the best set of chains. Given a limit on the arena, the fastest sequence of
+// candidates is a shortest path over the cuts. Candidates have only estimates, so the paths for a
+// few promising limits are then planned in full and compared.
 #include "schedule/schedule.hpp"
 
 #include <algorithm>
@@ -17,7 +18,7 @@ namespace {
 
 // What the cache in front of a microcontroller's flash commonly holds.
 constexpr double cached_weights = 16 << 10;
-// On a desktop, tensors within this much are served by the caches as they are.
+// On a desktop, an arena of this size fits in the caches, so chains would gain nothing.
 constexpr std::int64_t cached_bytes = 16 << 20;
 
 struct Route {
@@ -113,7 +114,8 @@ class Search {
     const Route route = cheapest(limit);
     if (!route.exists() || route.chains == best_.route.chains) return;
     Trial trial = planned(route);
-    // Chains read their weights for every row, so each doubling of those has to earn its place too.
+    // A chain rereads its weights for every block, which is slow once they outgrow the flash cache.
+    // So demand a further saving of RAM for each doubling of the weights.
     if (saving > 0 && !best_.route.chains.empty() && !settings_.target.backend->has_caches) {
       const double doublings = std::log2(weight_bytes(route) / weight_bytes(best_.route));
       saving = std::max(saving, 1 - std::pow(1 - least_saving, doublings));
@@ -123,7 +125,8 @@ class Search {
     if (trial.fits == best_.fits ? is_smaller : trial.fits) best_ = std::move(trial);
   }
 
-  // A looser limit may turn out no larger, and is faster.
+  // The limits to try. A slightly looser one is faster, and may need no more RAM once it is
+  // planned.
   static Integers down_to(std::int64_t limit) {
     return {limit + limit / 4, limit + limit / 12, limit};
   }
@@ -178,7 +181,8 @@ std::optional<int> row_axis_of(const Value* value, int depth) {
   return {};
 }
 
-// The input moves to just before its first user, so that a chain can start with it.
+// Finds the row axis of the --by-rows input. It also moves the input's node to just before its
+// first user, so that a chain can start with it.
 void mark_row_input(Graph& graph, const std::string& name) {
   const auto port = std::ranges::find(graph.inputs, name, &Port::name);
   if (port == graph.inputs.end()) refuse("--by-rows {0}: the model has no input {0:?}", name);

@@ -1,4 +1,6 @@
-// Chooses which layers run row by row, in chains, to save RAM.
+// Scheduling decides in what order, and in what pieces, the graph is computed.
+//
+// This function chooses which layers run depth-first, in chains (see chain.hpp), to save RAM.
 #pragma once
 
 #include "graph/operation.hpp"
@@ -8,15 +10,14 @@ namespace etch::importer {
 
 void schedule(Graph& graph, const Settings& settings);
 
-// Part of `schedule`: of independent branches, the one that needs most beyond its result runs
-// first.
+// Part of `schedule`: reorders independent branches to lower peak memory.
 void order_branches(Graph& graph, const Settings& settings);
 
 // `flash_left` is what --max-flash allows beside the constants.
 void use_integer_winograd(Graph& graph, const Settings& settings, std::int64_t flash_left);
 
-// Turns a graph over whole sequences into one that takes a chunk at a time. Gives the layers
-// that look ahead or keep anything.
+// Turns a graph over whole sequences into one that takes a chunk of time steps per call. Returns
+// the layers that add latency or keep state, for `etch inspect`.
 std::vector<StreamedLayer> stream(Graph& graph, const Settings& settings);
 
 }  // namespace etch::importer

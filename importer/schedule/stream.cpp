@@ -1,20 +1,22 @@
-// Chooses into how many blocks a stream's chunk is divided. With one, each ring holds a whole chunk
-// beside the rows that it has to keep. With more, the rings are shorter and each statement runs
-// more often.
+// Turns a graph into a stream, and chooses how many blocks each chunk is divided into. With one
+// block, each ring holds a whole chunk as well as its history. With more, the rings are shorter,
+// but each statement runs more often.
 #include "base/error.hpp"
 #include "graph/verify.hpp"
 #include "lower/ring.hpp"
 #include "plan/cost.hpp"
 #include "rewrite/rewrite.hpp"
 #include "schedule/budget.hpp"
-#include "schedule/respell/respell.hpp"
 #include "schedule/schedule.hpp"
 #include "schedule/stream_builder.hpp"
+#include "schedule/streamable/streamable.hpp"
 
 namespace etch::importer {
 namespace {
 
-// A sliding window would start afresh at its own first step, and end at its own last.
+// Tells the user if the stream's results differ from running the model on a sliding window of the
+// input. A window would be padded at its ends and start from a fresh state, but a stream sees real
+// history there.
 void note_difference(Graph& graph, const TimeAxis& time) {
   const auto sees_further = [](const Member& member) {
     return member.rule->has_memory() || member.rule->pads();
@@ -86,8 +88,8 @@ class Search {
     double cycles;
   };
 
-  // The fastest whose rings, beyond the rows that they must keep, take less room than the chunk
-  // would if it were not streamed.
+  // The fastest division whose rings exceed their minimum by at most half of the largest tensor
+  // that a call computes.
   [[nodiscard]] std::size_t first_within_window() const {
     const std::int64_t least = std::ranges::min(divisions_, {}, &Division::ring_bytes).ring_bytes;
     std::size_t index = 0;
@@ -110,7 +112,7 @@ class Search {
   const Graph& graph_;
   const Settings& settings_;
   std::vector<Division> divisions_;  // from the fewest blocks to the most
-  std::int64_t largest_tensor_ = 0;  // of those that one call makes
+  std::int64_t largest_tensor_ = 0;  // among those that one call computes
 };
 
 }  // namespace
@@ -118,8 +120,8 @@ class Search {
 std::vector<StreamedLayer> stream(Graph& graph, const Settings& settings) {
   if (std::ranges::all_of(graph.inputs, [](const Port& input) { return input.row_axis < 0; }))
     return {};
-  respell_for_stream(graph);
-  if (settings.verifies_passes) verify(graph, "respell_for_stream");
+  make_streamable(graph);
+  if (settings.verifies_passes) verify(graph, "make_streamable");
   TimeAxis time(graph);
   const StreamTiming timing(time, settings);
   note_difference(graph, time);

@@ -1,9 +1,10 @@
-// A call of a stream is, in this order:
-//   1. the work that does not depend on time, and the reading of the counters
-//   2. the members: one block of each or, in a loop like a chain's, several
-//   3. the heads, and whatever is made of their results
-//   4. the commit, which stores what recurrent layers carry and moves the counters on
-// With one block each, nothing before the commit writes over a row that is still needed.
+// A call of a stream does these things, in order:
+//  1. It does the work that is independent of time, and reads the counters.
+//  2. It computes one block of each member, or several in a loop like a chain's.
+//  3. It runs the heads (see time_axis.hpp), and whatever depends on them.
+//  4. It commits: it stores the recurrent layers' states, and advances the counters.
+// With one block per member, nothing before the commit overwrites a row that is still needed, so a
+// call that fails leaves the state as it was.
 #include "schedule/stream_builder.hpp"
 
 #include <ranges>
@@ -26,22 +27,22 @@ dims ring_order(const Value& value, int axis) {
   return is_image ? channels_last_order::of(value.rank()) : row_major_order::of(value.rank());
 }
 
-// Whether the head gives the same for any order of its steps.
+// Whether the head's result is independent of the order of its steps, so that it can read a ring as
+// is.
 bool ignores_order(const Node& node, int axis) {
   if (const auto* reduce = node.as<Reduce>()) return reduce->kind <= Reduction::min;
   const auto* pool = node.as<Pool>();
-  if (pool == nullptr || axis < 2) return false;
-  const rules::window_axis& along = pool->window.axis[axis - 2];
-  return along.size == node.inputs[0]->shape[axis] && along.dilation == 1 &&
-         along.before + along.after == 0;
+  return pool != nullptr && axis >= 2 &&
+         covers(pool->window.axis[axis - 2], node.inputs[0]->shape[axis]);
 }
 
 bool has_endless(const Node& node) {
   return std::ranges::any_of(symbols_of(node), &Symbol::is_endless);
 }
 
-// Puts the nodes that depend on the members behind the last of them, and gives the first there.
-Node& make_room(Graph& graph, const TimeAxis& time) {
+// Moves the nodes that depend on the members to after the last member. Returns the first node
+// there.
+Node& move_dependents_last(Graph& graph, const TimeAxis& time) {
   const int last = time.members.back().node;
   auto end = std::next(time.nodes[last]->position);
   for (Node* node : std::views::reverse(time.afterward)) {
@@ -62,7 +63,7 @@ class StreamBuilder {
         settings_(settings),
         members_(time.members),
         has_loop_(std::ranges::max(members_, {}, &Member::blocks).blocks > 1),
-        blocks_(graph, make_room(graph, time), time.nodes, members_),
+        blocks_(graph, move_dependents_last(graph, time), time.nodes, members_),
         b_(blocks_.builder()) {}
 
   std::vector<StreamedLayer> build() {
@@ -79,7 +80,7 @@ class StreamBuilder {
     } else {
       for (std::size_t index = 0; index < members_.size(); ++index) make_block(index);
     }
-    for (std::size_t index = 0; index < time_.heads.size(); ++index) give_window(index);
+    for (std::size_t index = 0; index < time_.heads.size(); ++index) connect_window(index);
     for (const auto& [store, source] : time_.outputs) {
       Node& declaration = *time_.nodes[store]->inputs[0]->producer;
       graph_.erase(*time_.nodes[store]);
@@ -87,13 +88,13 @@ class StreamBuilder {
     }
     erase_members(graph_, time_.nodes, members_);
     commit();
-    forget_length();
+    remove_length_symbol();
     renumber_regions(graph_);
     return layers;
   }
 
  private:
-  // A ring counts toward the layer that reaches furthest back in it.
+  // Each layer's latency and state. A ring is charged to the reader that looks furthest back in it.
   std::vector<StreamedLayer> describe() {
     Integers bytes(members_.size());
     std::map<int, std::size_t> furthest;  // the reader of each source
@@ -133,7 +134,8 @@ class StreamBuilder {
     return layers;
   }
 
-  // The state counts calls, and the steps that flushes have lacked.
+  // The state has two counters here: the calls so far, and the steps by which flushes have fallen
+  // short of a whole chunk. Together they give the stream's length so far.
   void read_counters() {
     const std::int64_t chunk = timing_.chunk;
     const std::int64_t most_missing = (timing_.flush_calls + 1) * chunk;
@@ -152,7 +154,7 @@ class StreamBuilder {
       graph_.stream->chunks = first.new_position("chunks", {0, settings_.max_chunk / chunk});
       Control each(Control::Kind::begin_chunks, max_of(Extent(graph_.stream->chunks), 1));
       each.tick = first.new_position("chunk index", {0, settings_.max_chunk / chunk - 1});
-      first.add_node(std::make_shared<Control>(each), {}, std::vector<TensorType>{});
+      first.add_statement(each);
     }
 
     b_.set_origin(nullptr, "");
@@ -187,7 +189,7 @@ class StreamBuilder {
     const Node& node = time_.node_of(member);
     const Value& whole = *node.output();
     const RowRule& rule = *member.rule;
-    blocks_.stand_for(node);
+    blocks_.take_origins_from(node);
     if (member.ring > 0) blocks_[index].ring = ring_for(index, member.ring, member.is_read_later);
     if (rule.kind == Kind::source) {
       Value* chunk = b_.variable(Variable::Kind::input, with_rows(whole, rule.axis, timing_.chunk));
@@ -201,7 +203,7 @@ class StreamBuilder {
     }
   }
 
-  // A state of the shape of `initial`, which has that value in the first call.
+  // A state variable that holds `initial` in the first call.
   Value* carried(Value* initial, const std::string& name) {
     Value* state = keep(*initial, name);
     const auto same = uniform_element(initial);
@@ -213,12 +215,13 @@ class StreamBuilder {
     return state;
   }
 
-  // The last block may hold rows past the end. A call that is cancelled may be followed by a flush
-  // that adds no row, and so needs the whole window of the call before.
+  // Declares the ring that holds a head's window. It needs spare rows, since the last block may run
+  // past the end of the stream. With --yield it needs one more: a cancelled call may be followed by
+  // a flush that adds no row, and so reads the whole window of the call before.
   void declare(const Head& head) {
     const Member& source = members_[head.source];
     const std::int64_t spare = source.rows - (settings_.yields ? 0 : 1);
-    blocks_.stand_for(time_.node_of(source));
+    blocks_.take_origins_from(time_.node_of(source));
     windows_.push_back(ring_for(head.source, round_up(head.window + spare, source.rows), true));
   }
 
@@ -234,7 +237,7 @@ class StreamBuilder {
     outputs_.emplace(source, &port);
   }
 
-  // The part of an input or an output that the member's block at hand is.
+  // The slice of an input or output chunk that corresponds to the member's current block.
   Value* part_of_chunk(Value* chunk, const Member& member) {
     return b_.slice(chunk, member.rule->axis, blocks_.row_in_call(member), member.rows);
   }
@@ -245,7 +248,7 @@ class StreamBuilder {
     const Kind kind = member.rule->kind;
     if (node.operation->can_fail() && kind == Kind::aligned && member.lag > 0)
       cannot_stream(node, "it looks up indices that are delayed");
-    blocks_.stand_for(node);
+    blocks_.take_origins_from(node);
     blocks_.keep(index, kind == Kind::source        ? part_of_chunk(memories_[index][0], member)
                         : kind == Kind::recurrence  ? recur(index)
                         : kind == Kind::running_sum ? accumulate(index)
@@ -269,23 +272,25 @@ class StreamBuilder {
     }
   }
 
-  // The next block needs the new value. If that is in the next call, it can wait for the commit.
+  // Updates a carried state: at once if another block follows in this call, and otherwise at the
+  // commit.
   void update(Value* state, Value* value) {
     if (has_loop_) return b_.store(state, value);
     updates_.emplace_back(state, value);
   }
 
-  // Only true steps may reach a recurrent layer's state.
+  // One block of a recurrent layer. Rows before the start or past the end of the stream are
+  // skipped, so that they cannot affect its state.
   Value* recur(std::size_t index) {
     const Member& member = members_[index];
     const Node& node = time_.node_of(member);
     const RowRule& rule = *member.rule;
     const bool skips = member.lag > 0 || time_.has_final_state(member);
-    const auto [skipped, true_count] = blocks_.true_rows(index);
+    const auto [skipped, valid_count] = blocks_.valid_rows(index);
     Extent count = member.rows;
     if (skips) {
       const auto valid = b_.new_position("true steps", {0, member.rows});
-      b_.set_size(valid, true_count);
+      b_.set_size(valid, valid_count);
       count = Extent(valid);
     }
     Values inputs = blocks_.operands(index);
@@ -318,15 +323,13 @@ class StreamBuilder {
     Value* terms = blocks_.operands(index).front();
     if (member.lag > 0) terms = blocks_.without_overhang(index, terms, zero_of(*terms));
     Value* total = memories_[index][0];
-    Value* sums = b_.add(
-        b_.add_node(member.rule->operation, {terms}, std::vector<TensorType>{*terms}).front(),
-        b_.load(total));
+    Value* sums = b_.add(b_.add_node(member.rule->operation, {terms}, *terms), b_.load(total));
     update(total, b_.slice(sums, member.rule->axis, member.rows - 1, 1));
     return sums;
   }
 
   // Gives a head the latest steps, in place of the whole sequence.
-  void give_window(std::size_t index) {
+  void connect_window(std::size_t index) {
     const Head& head = time_.heads[index];
     const Ring& ring = windows_[index];
     const Member& source = members_[head.source];
@@ -349,15 +352,16 @@ class StreamBuilder {
                                    : read_rows(b, ring.memory(), axis, latest, head.window, zero));
   }
 
-  // A stream takes any length, so the rules about that go. Whatever else needs it is refused.
-  void forget_length() {
+  // Removes the symbol for the stream's length. Checks on it are dropped, since a stream takes any
+  // length. Any other remaining use is refused.
+  void remove_length_symbol() {
     for (Node* node : numbered(graph_)) {
       if (node->as<Check>() != nullptr && has_endless(*node)) graph_.erase(*node);
     }
     remove_dead_nodes(graph_);
     for (const Node& node : graph_.nodes) {
       if (!has_endless(node)) continue;
-      // The node that asks for a shape is seldom the one that the user would blame.
+      // Blame the node that uses the size, rather than the Shape node that computes it.
       const Node* user = &node;
       while (!user->outputs.empty() && user->output()->sizes && !user->output()->users.empty())
         user = user->output()->users.front();
@@ -392,7 +396,7 @@ class StreamBuilder {
 
   Counters counters_;
   Extent call_;
-  std::map<std::size_t, Values> memories_;  // by member: its chunk of input, or what it carries
+  std::map<std::size_t, Values> memories_;  // by member: its input chunk, or its carried states
   std::vector<Ring> windows_;               // by head
   std::multimap<std::size_t, const Port*> outputs_;      // by member
   std::vector<std::pair<Value*, Value*>> final_states_;  // each with the state that holds it

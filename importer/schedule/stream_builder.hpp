@@ -1,4 +1,5 @@
-// Rebuilds a graph over whole sequences as a chain whose rings live in the state.
+// Rebuilds a graph over whole sequences as a stream: a chain whose ring buffers are kept in the
+// state between calls.
 #pragma once
 
 #include "schedule/stream_timing.hpp"
@@ -6,7 +7,7 @@
 
 namespace etch::importer {
 
-// The members have been paced. `time` is that of `graph`, and is used up.
+// `pace_stream` must have run on the members. `time` describes `graph`, and is invalid afterward.
 std::vector<StreamedLayer> build_stream(Graph& graph, const TimeAxis& time,
                                         const StreamTiming& timing, const Settings& settings);
 

@@ -1,3 +1,4 @@
+// Derives a stream's chunk size, lags, delay and number of flush calls from its members' row rules.
 #include "schedule/stream_timing.hpp"
 
 #include <numeric>
@@ -31,7 +32,7 @@ StreamTiming::StreamTiming(TimeAxis& time, const Settings& settings) {
     refuse("--stream: the chunk and the layers' reach pass the limit of {} steps", most_rows);
 }
 
-// Where the file leaves the length open, its own shapes say it. Otherwise each rule does.
+// If the length is symbolic, the graph's shapes give each height. If it is fixed, the row rules do.
 void StreamTiming::find_heights(const TimeAxis& time) {
   for (const Member& member : time.members) {
     const RowRule& rule = *member.rule;
@@ -42,14 +43,15 @@ void StreamTiming::find_heights(const TimeAxis& time) {
     }
     const Extent& input = heights[member.source()];
     const rules::window_axis& along = rule.along();
-    // Without the floor of zero, which would make each height a longer sum than the last.
+    // Not clamped at zero, since that would nest another max() in the formula for each layer.
     const Extent room = input + along.before + along.after - along.span();
     heights.push_back(rule.window.ceil_mode ? rule.height(input)
                                             : (floor_div(room, along.stride) + 1) * rule.copies);
   }
 }
 
-// The least chunk gives every member whole rows, and is a whole period of every height.
+// The smallest chunk that gives every member whole rows, and is a multiple of every height's
+// period.
 void StreamTiming::find_chunk(const TimeAxis& time, const Settings& settings) {
   const std::span members(time.members);
   const std::optional<Integers> ticks = ticks_per_row(members);
@@ -84,12 +86,12 @@ void StreamTiming::find_lags(TimeAxis& time) {
     const Extent& height = heights[index];
     const std::int64_t rows = rows_per_call[index];
     const std::int64_t late = height.at(late_call_ * chunk);
-    // A row is given once and for all, so a longer stream may not have fewer.
+    // Rows cannot be taken back, so the height has to grow steadily with the length.
     if (height.at((late_call_ + 1) * chunk) - late != rows ||
         (height.is_endless() &&
          !provably_at_most(height, height.with_symbol_as(heights.front() + 1))))
       falls_out_of_step(time.node_of(member));
-    // A pattern's row can be given only once it is known not to be among the last.
+    // A row of a pattern can be output only once it is known not to be in the tail.
     const RowRule::Pattern& pattern = member.rule->pattern;
     member.lag =
         round_up((calls * rows - height.with_symbol_as(calls * chunk) + pattern.tail).bound(),
@@ -101,7 +103,7 @@ void StreamTiming::find_lags(TimeAxis& time) {
                                  along.stride + member.rule->rows_ahead();
       member.lag = std::max(member.lag, ceil_div(ahead, along.stride) * member.rule->copies);
     }
-    // Its windows reach back this many of their own rows from the first that it makes.
+    // How many of its output rows are affected by the start of the stream.
     const std::int64_t reach =
         ceil_div(std::max<std::int64_t>(along.before, 0) + member.rule->rows_behind(),
                  along.stride) +
@@ -111,12 +113,13 @@ void StreamTiming::find_lags(TimeAxis& time) {
   }
 }
 
-// Only the members whose rows leave the stream decide its delay and its flush.
+// The delay and the flush calls depend only on members that feed an output, a head or a final
+// state.
 void StreamTiming::find_ends(const TimeAxis& time) {
   const auto leaves = [&](std::size_t index, bool is_given_by_steps) {
     const std::int64_t rows = rows_per_call[index];
     const std::int64_t lag = time.members[index].lag;
-    // The rows that are still to come when the input ends in this call, with `steps` left over.
+    // The rows still to be output if the input ends after this many whole calls and `steps` more.
     const auto tail = [&](std::int64_t calls, std::int64_t steps) {
       const std::int64_t height = heights[index].at(calls * chunk + steps);
       return height > 0 ? height + lag - calls * rows : 0;

@@ -1,9 +1,9 @@
-// How a stream goes from call to call: the rows that each member makes, how far they lag behind the
-// input, and how many calls bring out the tail. None of it depends on how a call is cut into
-// blocks.
+// The timing of a stream from call to call: how many rows each member computes, how far they lag
+// behind the input, and how many calls flush out the rest. None of it depends on how a call is
+// divided into blocks.
 //
-// A member lags by as much as it looks ahead. The end of the stream is padding like its start: each
-// member knows its height so far, which stops growing when the caller flushes.
+// A member lags by as many rows as it looks ahead. The end of the stream is padded just as its
+// start is: each member knows its height so far, which stops growing when the caller flushes.
 #pragma once
 
 #include "base/settings.hpp"
@@ -17,13 +17,13 @@ struct StreamTiming {
   std::vector<Extent> heights;  // of each member, in terms of the length of the stream
   std::int64_t delay = 0;       // in input steps
   std::int64_t flush_calls = 0;
-  std::int64_t warm_up_calls = 0;  // after which no member sees the start of the stream
+  std::int64_t warm_up_calls = 0;  // after this many, no member reads the padding at the start
 
-  // It also gives the members their lags.
+  // Also sets each member's `lag`.
   StreamTiming(TimeAxis& time, const Settings& settings);
 
-  // The count of calls stops here, so that a stream can run for ever. Rows are then counted from a
-  // start that is out of every member's sight.
+  // The call counter saturates here, so that a stream can run for ever. By then the start of the
+  // stream is too far back to affect any member.
   [[nodiscard]] std::int64_t last_call() const { return 2 * (warm_up_calls + flush_calls) + 4; }
 
  private:
@@ -32,8 +32,8 @@ struct StreamTiming {
   void find_lags(TimeAxis& time);
   void find_ends(const TimeAxis& time);
 
-  std::int64_t regular_from_ = 0;  // the length from which every height grows evenly
-  std::int64_t late_call_ = 0;     // some call that is past it
+  std::int64_t regular_from_ = 0;  // the length from which every height is regular (see Regularity)
+  std::int64_t late_call_ = 0;     // the number of a call beyond that length
 };
 
 }  // namespace etch::importer

@@ -9,8 +9,8 @@ namespace etch::importer {
 struct StreamedLayer {
   std::string node;
   std::string op;
-  std::int64_t look_ahead = 0;   // the input steps by which it is later than its operands
-  std::int64_t state_bytes = 0;  // of the earlier steps that it reads, and of what it carries
+  std::int64_t look_ahead = 0;   // the latency that it adds, in input steps
+  std::int64_t state_bytes = 0;  // for its history and its carried state
 };
 
 }  // namespace etch::importer

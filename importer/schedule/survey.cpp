@@ -1,17 +1,18 @@
+// Plans the graph layer by layer, measures each node, and chooses the axis along which to split it.
 #include "schedule/survey.hpp"
 
 #include "cost/rates.hpp"
 #include "graph/layers.hpp"
 #include "graph/statements.hpp"
 #include "schedule/block_builder.hpp"
-#include "schedule/total.hpp"
+#include "schedule/running_reduction.hpp"
 
 namespace etch::importer {
 namespace {
 
 using Kind = RowRule::Kind;
 
-// The axis along which a layer's rows lie if nothing says otherwise.
+// The default axis for splitting a layer: an image's height, or a matrix product's rows.
 std::optional<RowRule> natural_rule(const Node& node) {
   if (const auto* layer = node.as<WindowLayer>()) {
     std::optional<RowRule> rule = rule_for_result(node, layer->window.rank > 0 ? 2 : 0);
@@ -75,7 +76,7 @@ void Survey::measure_sites(const Settings& settings) {
   }
 }
 
-// Rows run on from the layers that have an axis of their own, and then back from them.
+// Propagates the choice of axis forward from the layers that have a default one, and then backward.
 void Survey::choose_rules() {
   const auto usable = [](const Node& node, std::optional<RowRule> rule) {
     const bool stands_alone =
@@ -88,10 +89,10 @@ void Survey::choose_rules() {
     if (!rule) rule = usable(node, natural_rule(node));
     for (int input = 0; !rule && input < std::ssize(node.inputs); ++input) {
       const int maker = producers_[node.inputs[input]->id];
-      if (maker < 0 || !sites[maker].rule || sites[maker].rule->kind == Kind::total) continue;
+      if (maker < 0 || !sites[maker].rule || sites[maker].rule->kind == Kind::reduction) continue;
       const int axis = sites[maker].rule->axis;
       rule = usable(node, rule_for_input(node, input, axis));
-      if (!rule && Total::of(node, axis)) rule = Total::rule(axis);
+      if (!rule && RunningReduction::of(node, axis)) rule = RunningReduction::rule(axis);
     }
   }
   for (int index = static_cast<int>(sites.size()) - 1; index >= 0; --index) {

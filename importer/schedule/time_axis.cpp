@@ -1,3 +1,4 @@
+// Sorts a graph's nodes into those that work step by step, heads, and those that follow a head.
 #include "schedule/time_axis.hpp"
 
 #include <algorithm>
@@ -24,19 +25,10 @@ bool ends_time(const Node& node, int axis) {
 
 }  // namespace
 
-std::vector<Symbol*> symbols_of(const Node& node) {
-  Attributes all = node.operation->attributes();
-  for (const Value* output : node.outputs) {
-    for (const Extent& size : joined({output->shape, output->sizes.value_or(Shape{})}))
-      all.push_back({"size", size});
-  }
-  return symbols_in(all);
-}
-
 TimeAxis::TimeAxis(Graph& graph)
     : nodes(numbered(graph)), member_of_(graph.values.size(), -1), head_of_(graph.values.size()) {
   int depth = 0;
-  int first = 0;  // of the statement at hand, which is one node or a whole branch or loop
+  int first = 0;  // the start of the current statement: one node, or a whole branch or loop
   const Node* head = nullptr;
   for (int index = 0; index < std::ssize(nodes); ++index) {
     const Node& node = *nodes[index];
@@ -102,7 +94,7 @@ void TimeAxis::follow(int index, const Node& node, std::vector<int> sources) {
   const auto first = static_cast<int>(std::ranges::find_if(sources, is_timed) - sources.begin());
   const int axis = members[sources[first]].rule->axis;
   std::optional<RowRule> rule = rule_for_input(node, first, axis);
-  if (rule && rule->has_tables()) rule.reset();  // they end with the sequence
+  if (rule && rule->has_tables()) rule.reset();  // a resize's tables have a fixed length
   for (std::size_t input = 0; rule && input < sources.size(); ++input) {
     const std::int64_t wanted = rule->input_axes[input];
     if (!is_timed(sources[input]) && wanted >= 0 && !uniform_element(node.inputs[input]))

@@ -6,15 +6,13 @@
 
 namespace etch::importer {
 
-// Those in its shapes and its attributes.
-std::vector<Symbol*> symbols_of(const Node& node);
-
-// A node that makes one result of many steps, as the pooling at the end of a classifier does.
+// A node that reduces many time steps to one result, like the pooling in a classifier's head. In a
+// stream it runs once per call, over a sliding window of the latest steps.
 struct Head {
   int node;
   int input;
   int source;
-  std::int64_t window;  // the latest steps that it reads
+  std::int64_t window;  // the number of steps that it reads
 };
 
 struct TimeAxis {
@@ -22,7 +20,7 @@ struct TimeAxis {
   std::deque<RowRule> rules;
   Timetable members;
   std::vector<Head> heads;
-  std::vector<std::pair<int, int>> outputs;  // each Store to one, and the member that it stores
+  std::vector<std::pair<int, int>> outputs;  // (the Store to an output, the member that it stores)
   // The other nodes that depend on the members. They run once in a call, after its last block.
   std::vector<Node*> afterward;
 

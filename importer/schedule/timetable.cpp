@@ -1,3 +1,4 @@
+// Computes a timetable: rates first, then start ticks, stages and ring sizes.
 #include "schedule/timetable.hpp"
 
 #include <algorithm>
@@ -10,7 +11,7 @@ namespace {
 using Kind = RowRule::Kind;
 
 constexpr std::int64_t most_ticks = 1 << 24;
-// The planner replays every row that a member reads.
+// Limits on planning time, since the plan's verifier simulates every row that is read.
 constexpr std::int64_t most_rows_at_once = 1 << 16;
 constexpr std::int64_t most_rows_read = 1 << 26;
 
@@ -19,7 +20,8 @@ std::int64_t cycle_of(const Reading& reading, const Member& source) {
   return source.rows / std::gcd(reading.advance, source.rows);
 }
 
-// The least by which the reader's offset exceeds its source's. It is at least `wait`.
+// How many ticks after its source the reader has to start, so that its rows are always ready. The
+// result is at least `wait`.
 std::int64_t wait_for(const Member& reader, const Member& source, std::int64_t wait) {
   const Reading reading(reader);
   for (std::int64_t block = 0; block < cycle_of(reading, source); ++block) {
@@ -30,6 +32,8 @@ std::int64_t wait_for(const Member& reader, const Member& source, std::int64_t w
   return wait;
 }
 
+// A forward pass finds each member's earliest start. A backward pass then delays each source as far
+// as its readers allow.
 void set_offsets(Timetable& members, std::int64_t least_wait) {
   for (Member& member : members) {
     std::optional<std::int64_t> earliest;
@@ -54,14 +58,14 @@ void set_offsets(Timetable& members, std::int64_t least_wait) {
   for (Member& member : members) member.offset -= start;
 }
 
-// A stage makes as many blocks as its first member has.
+// Groups consecutive members that run on the same ticks into stages.
 void form_stages(Timetable& members) {
   for (std::size_t index = 1, first = 0; index < members.size(); ++index) {
     Member& member = members[index];
     const Member& leader = members[first];
     const bool follows = member.rule->kind != Kind::window && member.rule->kind != Kind::pad &&
                          std::ranges::any_of(member.sources, [&](int source) {
-                           return source >= 0 && Reading(member).lies_unbroken(members[source]) &&
+                           return source >= 0 && Reading(member).never_wraps(members[source]) &&
                                   members[source].stage == leader.stage &&
                                   members[source].period == member.period &&
                                   Reading(member).first == -members[source].lag;
@@ -79,7 +83,7 @@ void size_rings(Timetable& members) {
   for (const Member& reader : members) {
     const Reading reading(reader);
     for (const int index : reader.sources) {
-      if (index < 0 || reading.lies_in_block(reader, members[index])) continue;
+      if (index < 0 || reading.is_within_block(reader, members[index])) continue;
       Member& source = members[index];
       source.is_read_later = source.is_read_later || reading.first + source.lag < 0;
       for (std::int64_t block = 0; block < cycle_of(reading, source); ++block) {
@@ -97,7 +101,7 @@ void size_rings(Timetable& members) {
         round_up(members[index].ring, std::max(multiples[index], members[index].rows));
 }
 
-// The members have their rows, lags and blocks.
+// Completes a timetable whose `rows`, `lag` and `blocks` are set.
 bool pace(Timetable& members, std::int64_t least_wait) {
   const std::optional<Integers> ticks = ticks_per_row(members);
   if (!ticks) return false;
@@ -136,18 +140,18 @@ Reading::Reading(const Member& reader) {
   advance = windows * along.stride;
 }
 
-bool Reading::lies_in_block(const Member& reader, const Member& source) const {
+bool Reading::is_within_block(const Member& reader, const Member& source) const {
   return reader.stage == source.stage && first >= -source.lag &&
          first + count <= source.rows - source.lag;
 }
 
-bool Reading::lies_unbroken(const Member& source) const {
+bool Reading::never_wraps(const Member& source) const {
   return (first + source.lag) % count == 0 && advance % count == 0 && source.ring % count == 0;
 }
 
 std::optional<Integers> ticks_per_row(std::span<const Member> members) {
   Integers ticks;
-  std::vector<std::size_t> group;  // members that are connected so far
+  std::vector<std::size_t> group;  // for each member, its connected component so far
   bool is_too_long = false;
   const auto stretch = [&](std::size_t stretched, std::int64_t factor, std::size_t into) {
     for (std::size_t index = 0; index < ticks.size(); ++index) {

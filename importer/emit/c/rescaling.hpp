@@ -3,7 +3,7 @@
 #pragma once
 
 #include "emit/c/step_writer.hpp"
-#include "graph/terms.hpp"
+#include "graph/requantisation.hpp"
 
 namespace etch::importer::c {
 

@@ -1,5 +1,4 @@
-// Element-wise operators, conversions and reductions.
-#include <algorithm>
+// Translates TensorFlow Lite's element-wise operators, conversions and reductions.
 
 #include "load/tflite/translator.hpp"
 
@@ -97,11 +96,11 @@ void select(Operation& op) {
 void select_rows(Operation& op) {
   const int added = op.input(0).rank() == 1 ? op.input(1).rank() : 1;
   op.set_chosen({1, 2}, [&](const Names& both) {
-    return op.w.add("Where", {op.w.unsqueeze(op.raw(0), axes_between(1, added)), both[0], both[1]});
+    return op.w.add("Where", {op.w.unsqueeze(op.raw(0), sequence(1, added)), both[0], both[1]});
   });
 }
 
-// QUANTIZE and DEQUANTIZE, which alone heed the scale of an int32 tensor.
+// QUANTIZE and DEQUANTIZE, the only operators that use the scale of an int32 tensor.
 void convert(Operation& op) {
   const Tensor& from = op.input(0);
   const Tensor& to = op.output();
@@ -154,7 +153,7 @@ void softmax(Operation& op) {
   const Tensor& x = op.input(0);
   const auto beta = op.options.number<float>(0);
   Name scaled;
-  // As part of the scale, the factor leaves the layer an integer one.
+  // Fold beta into the input's scale, so that the softmax can stay an integer layer.
   if (Quantisation by = x.quantisation; x.is_quantised() && beta > 0) {
     for (float& scale : by.scales) scale *= beta;
     scaled = op.w.dequantise(op.raw(0), x.type(), by);

@@ -1,4 +1,4 @@
-// Resource variables, branches and loops.
+// Translates TensorFlow Lite's resource variables, branches and loops.
 #include <algorithm>
 #include <ranges>
 
@@ -46,8 +46,8 @@ Names inputs_from(Operation& op, int first) {
   return inputs;
 }
 
-// A subgraph of the file as one of ONNX's, whose outputs have yet to be declared. What it assigns
-// to variables is undone, since ONNX has to pass that out through more outputs.
+// A subgraph translated to an ONNX one, whose outputs are not declared yet. Its assignments to
+// variables are collected in `assigned`, since ONNX has to pass them out as extra outputs.
 struct Block {
   std::shared_ptr<source::Graph> graph;
   Names results;
@@ -92,8 +92,8 @@ void branch(Operation& op) {
   for (const std::string& key : std::views::keys(changed)) variables.assigned[key] = *next++;
 }
 
-// Whether the body replaces one item of the value that it carries at `index`. The converter writes
-// that as the new item between two slices of the old value, and leaves the result's sizes open.
+// Whether the body replaces one item of its loop-carried value `index`. The converter writes that
+// as a concatenation of the new item between two slices of the old value, with a dynamic shape.
 bool replaces_item(const Subgraph& body, int index) {
   const auto maker = [&](int tensor, std::string_view name) -> const Operator* {
     const auto found = std::ranges::find(body.operators, std::vector{tensor}, &Operator::outputs);
@@ -109,7 +109,8 @@ bool replaces_item(const Subgraph& body, int index) {
   return join != nullptr && is_old_part(join->inputs.front()) && is_old_part(join->inputs.back());
 }
 
-// ONNX's Loop is given its first condition, and its body works out each later one.
+// WHILE tests before each iteration. ONNX's Loop takes the first condition as an input, and its
+// body computes each later one, so the condition's subgraph is inlined twice.
 void loop(Operation& op) {
   Writer& w = op.w;
   Translator& translator = op.translator;
@@ -127,8 +128,8 @@ void loop(Operation& op) {
   if (op.input_count() != op.output_count()) refuse("it needs as many outputs as inputs");
   Names operands{"", goes_on(initial)};
 
-  // Only what a trial of the body changes is carried. Weights, which the file passes round the loop
-  // with everything else, thus stay constants.
+  // Translate the body once to see what it changes, and carry only that. The file passes weights
+  // around the loop too, and this keeps them constant.
   const Block trial(op, body, initial);
   const auto changed = std::views::keys(trial.assigned);
   Names inputs{w.fresh(w.label() + "/iteration"), w.fresh(w.label() + "/condition")};
@@ -145,7 +146,8 @@ void loop(Operation& op) {
 
   const auto graph = w.subgraph([&] {
     Names results = translator.call(body, arguments);
-    // Such a value keeps its shape, which then needs no bound. The running model checks that.
+    // Replacing an item keeps the shape, so reshape to that. No bound is then needed, and the
+    // generated code checks it.
     for (int index = 0; index < op.output_count(); ++index) {
       w.charge(body.operators.size() / 64);
       if (replaces_item(body, index))

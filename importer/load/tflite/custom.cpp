@@ -32,7 +32,7 @@ source::Attributes attributes_from(std::string_view options) {
 }  // namespace
 
 void pass_on(Operation& op, const Operator& unknown) {
-  // Nodes are only lowered for their results, so any other effect would be lost without a word.
+  // A node is lowered only if its results are needed, so a side effect would be silently lost.
   const auto check = [](bool has_effects) {
     if (has_effects)
       refuse("etch does not have this operator, and --custom supplies only those without a state");

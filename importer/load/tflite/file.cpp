@@ -1,4 +1,5 @@
-// The numbers of the fields and of the operators here are those of TensorFlow Lite's schema.
+// Reads the tensors and operators of a TensorFlow Lite file. The field numbers and operator codes
+// are those of its schema.
 #include "load/tflite/file.hpp"
 
 #include <algorithm>
@@ -135,7 +136,8 @@ Operator read_operator(const Table& table, const std::vector<Table>& codes) {
   }();
   const int index = table.integer(operator_field::code_index);
   check_index(index, codes.size(), "operator code");
-  // The code outgrew its byte. Old files have only the byte, and new ones have both.
+  // Operator codes outgrew their original byte. Old files have only that, and new ones have both
+  // fields.
   const int code =
       std::max(codes[index].byte(code_field::narrow_code), codes[index].integer(code_field::code));
   Operator op{code < std::ssize(builtins) ? builtins[code] : fmt::format("BUILTIN_{}", code),

@@ -1,4 +1,4 @@
-// Convolutions, pooling, matrix products and resizing.
+// Translates TensorFlow Lite's convolutions, pooling, matrix products and resizing.
 #include <algorithm>
 
 #include "load/tflite/translator.hpp"
@@ -62,7 +62,7 @@ void transposed_convolution(Operation& op) {
     const std::int64_t stride = strides[axis];
     const std::int64_t window = op.input(1).extent(axis + 1);
     if (stride < 1) refuse("the strides are {}", strides);
-    // Where sizes are left open, one input position stands for any number of them.
+    // With dynamic sizes, work the padding out for an input of size 1. It is the same for any size.
     const bool is_fixed = image.rank() == 4 && !image.is_open(axis + 1) && stated.size() == 4 &&
                           (op.input(0).data || !result.is_open(axis + 1));
     const std::int64_t full = is_fixed ? (image.extent(axis + 1) - 1) * stride + window : window;
@@ -79,7 +79,7 @@ void transposed_convolution(Operation& op) {
                        op.bias(3, image, op.input(1))};
   Name y = w.add("ConvTranspose", operands,
                  {{"strides", strides}, {"pads", pads}, {"output_padding", extra}});
-  // This changes nothing, but refuses a size that was not the one assumed above.
+  // This reshape does nothing, but checks that the size is the one assumed above.
   if (!op.input(0).data || image.rank() != 4 || image.is_open(1) || image.is_open(2)) {
     const Name sizes = w.add("Gather", {op.indices(0), w.list({1, 2})});
     y = w.reshape(y, {w.sizes(y, 0, 2), sizes});
@@ -105,7 +105,7 @@ void l2_pooling(Operation& op) {
   op.set_real(op.activated(op.w.add("Sqrt", {mean}), 5));
 }
 
-// Its weights are (outputs, inputs). Unless it keeps its axes, it takes any shape as rows.
+// Its weights are (outputs, inputs). Without keep_num_dims, the input is flattened to rows.
 void fully_connected(Operation& op) {
   enum Field { activation, is_shuffled, keeps_axes };
   Writer& w = op.w;
@@ -129,7 +129,7 @@ void batch_matmul(Operation& op) {
     const int rank = op.input(index).rank();
     if (!op.options.flag(index)) return op.real(index);
     if (rank < 2) refuse("input {} needs at least two axes", index);
-    Integers order = axes_between(0, rank);
+    Integers order = sequence(0, rank);
     std::swap(order[rank - 1], order[rank - 2]);
     return op.w.transpose(op.real(index), order);
   };

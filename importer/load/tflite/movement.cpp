@@ -1,5 +1,5 @@
-// Operators that only move elements or work on shapes. They take quantised values as they are
-// stored, as the runtimes do.
+// Translates TensorFlow Lite's operators that only move elements or work on shapes. As in its
+// runtimes, they move quantised values without rescaling them.
 #include <algorithm>
 
 #include "load/tflite/translator.hpp"
@@ -25,7 +25,7 @@ Integers option_list(const Operation& op, int field) {
 
 // The first `count` of the file's axes, in the operator's layout.
 Name leading_axes(Operation& op, std::int64_t count) {
-  Integers axes = axes_between(0, std::min<std::int64_t>(count, max_rank + 1));
+  Integers axes = sequence(0, std::min<std::int64_t>(count, max_rank + 1));
   for (std::int64_t& axis : axes) axis = op.axis(axis);
   return op.w.list(axes);
 }
@@ -79,14 +79,14 @@ void broadcast_shapes(Operation& op) {
 
 void concatenate(Operation& op) {
   if (op.options.byte(1) != 0) refuse("a fused activation is not supported here");
-  op.set_chosen(axes_between(0, op.input_count()), [&](const Names& parts) {
+  op.set_chosen(sequence(0, op.input_count()), [&](const Names& parts) {
     return op.w.concat(parts, op.axis(op.options.integer(0)));
   });
 }
 
 void pack(Operation& op) {
   const int axis = op.options.integer(1);
-  op.set_chosen(axes_between(0, op.input_count()), [&](Names parts) {
+  op.set_chosen(sequence(0, op.input_count()), [&](Names parts) {
     for (Name& part : parts) part = op.w.unsqueeze(part, {axis});
     return op.w.concat(parts, axis);
   });
@@ -135,7 +135,8 @@ void slice(Operation& op) {
   Name x = op.stored(0);
   const std::int64_t rank = op.input(1).extent(0);
   if (!op.input(1).data && op.input(2).data && std::ranges::count(op.integers(2), -1) == 0) {
-    // A window of a fixed size that moves. As a Gather it keeps that size; as a Slice it would not.
+    // A constant size at a run-time start. A Gather keeps the shape static, where a Slice would
+    // not.
     for (std::int64_t axis = 0; axis < std::ssize(op.integers(2)); ++axis) {
       const Name at = w.add("Add", {w.iota(element(op, 2, axis)), element(op, 1, axis)});
       x = w.add("Gather", {x, at}, {{"axis", op.axis(axis)}});
@@ -200,7 +201,7 @@ void reverse(Operation& op) {
   op.set_stored(x);
 }
 
-// The update is moved as far as it takes to lie wholly inside.
+// The start is clamped so that the whole update lies inside the tensor.
 void update_slice(Operation& op) {
   Writer& w = op.w;
   const Name x = op.raw(0);
@@ -217,8 +218,7 @@ void update_slice(Operation& op) {
     const Name count = w.sizes(update, axis, axis + 1);
     const Name room = w.add("Sub", {w.sizes(x, axis, axis + 1), count});
     const Name start = w.add("Max", {w.add("Min", {element(op, 2, axis), room}), w.list({0})});
-    const Name along =
-        w.unsqueeze(w.add("Add", {w.iota(count), start}), axes_between(1, axes - axis));
+    const Name along = w.unsqueeze(w.add("Add", {w.iota(count), start}), sequence(1, axes - axis));
     positions.push_back(w.unsqueeze(w.add("Expand", {along, counts}), {-1}));
   }
   op.set_stored(w.add("ScatterND", {x, w.concat(positions, -1), update}));
@@ -238,16 +238,15 @@ void gather(Operation& op) {
     const std::int64_t batch = op.options.integer(1) + (op.options.integer(1) < 0 ? index_rank : 0);
     if (batch < 0 || batch > std::min<std::int64_t>(axis, index_rank))
       refuse("it cannot have {} batch axes", batch);
-    const Name moved = w.transpose(data[0], joined({axes_between(0, batch),
-                                                    {axis},
-                                                    axes_between(batch, axis),
-                                                    axes_between(axis + 1, rank)}));
+    const Name moved = w.transpose(
+        data[0],
+        joined({sequence(0, batch), {axis}, sequence(batch, axis), sequence(axis + 1, rank)}));
     const Name picked =
         w.add("GatherND", {moved, w.unsqueeze(op.indices(1), {-1})}, {{"batch_dims", batch}});
     const std::int64_t rest = index_rank + axis - batch;
-    return w.transpose(picked, joined({axes_between(0, batch), axes_between(index_rank, rest),
-                                       axes_between(batch, index_rank),
-                                       axes_between(rest, rest + rank - axis - 1)}));
+    return w.transpose(
+        picked, joined({sequence(0, batch), sequence(index_rank, rest), sequence(batch, index_rank),
+                        sequence(rest, rest + rank - axis - 1)}));
   });
 }
 
@@ -315,7 +314,7 @@ void space_to_batch(Operation& op) {
   const Integers block = block_shape(op);
   const auto count = std::ssize(block);
   const Name x =
-      w.add("Pad", {op.raw(0), amounts(op, 2), zero_of(op), w.list(axes_between(1, count + 1))});
+      w.add("Pad", {op.raw(0), amounts(op, 2), zero_of(op), w.list(sequence(1, count + 1))});
   const Name blocks = w.add("Div", {w.sizes(x, 1, -1), w.list(block)});
   Names apart{w.sizes(x, 0, 1)};
   for (std::int64_t axis = 0; axis < count; ++axis)
@@ -335,8 +334,8 @@ void batch_to_space(Operation& op) {
                                  count == 1 ? Integers{1, 2, 0, 3} : Integers{2, 3, 0, 4, 1, 5});
   const Name whole = w.reshape(
       moved, {w.list({-1}), w.add("Mul", {w.sizes(x, 1, -1), w.list(block)}), w.sizes(x, -1)});
-  op.set_stored(w.add(
-      "Pad", {whole, w.add("Neg", {amounts(op, 2)}), "", w.list(axes_between(1, count + 1))}));
+  op.set_stored(
+      w.add("Pad", {whole, w.add("Neg", {amounts(op, 2)}), "", w.list(sequence(1, count + 1))}));
 }
 
 }  // namespace

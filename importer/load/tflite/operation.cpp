@@ -1,4 +1,5 @@
-// How an entry reads its operator's operands and gives its results.
+// How an operator's translation reads its operands and sets its results, with the conversions of
+// layout and quantisation that those need.
 #include <algorithm>
 
 #include "load/tflite/translator.hpp"
@@ -44,11 +45,10 @@ Name Operation::arranged(const Name& x, int index) {
   const Tensor& tensor = input(index);
   const bool is_number = tensor.data && tensor.rank() < 2 && checked_count(tensor.shape) == 1;
   if (!is_channels_first_ || is_number) return x;
-  // An operand of fewer axes broadcasts from the last. One that is made as the model runs may have
-  // no shape in the file, and is an image if it was made as one.
+  // An operand of lower rank broadcasts from the last axis, so give it four first. A tensor that is
+  // marked as an image already has four, even if the file gives it no shape.
   const bool is_image = scope_.images.contains(input_index(index));
-  return w.transpose(is_image ? x : w.unsqueeze(x, axes_between(0, 4 - tensor.rank())),
-                     {0, 3, 1, 2});
+  return w.transpose(is_image ? x : w.unsqueeze(x, sequence(0, 4 - tensor.rank())), {0, 3, 1, 2});
 }
 
 Name Operation::stored(int index) { return arranged(raw(index), index); }
@@ -74,7 +74,8 @@ Name Operation::bias(int index, const Tensor& left, const Tensor& right) {
   if (!has(index)) return {};
   if (!is_integral(input(index).type()) || !left.is_quantised() || !right.is_quantised())
     return weights(index);
-  // The runtimes add it to the sums of the product, whatever scale the file gives it.
+  // The runtimes add the bias to the accumulator, so its real scale is input scale * weight scale,
+  // whatever the file says.
   std::vector<double> units;
   for (const float scale : right.quantisation.scales)
     units.push_back(double{scale} * left.quantisation.scales.front());

@@ -74,9 +74,10 @@ void lstm(Operation& op) {
   op.set_real(steps_first(w.squeeze(results[0], {1})));
 }
 
-// A dense layer makes one feature for each filter. Each unit then weighs the recent features of its
-// `rank` filters, which is a grouped convolution over time. The state is kept as (batch, filters,
-// earlier steps) and only appended to, so that it can be a ring.
+// SVDF: a dense layer computes one feature for each filter. Each unit then takes a weighted sum of
+// the recent features of its `rank` filters, which is a grouped convolution over time. The state is
+// kept as (batch, filters, earlier steps) and only appended to, so that it can become a ring
+// buffer.
 void svdf(Operation& op) {
   enum Field { rank, activation };
   enum Input { features = 1, over_time, biases, state };
@@ -90,7 +91,7 @@ void svdf(Operation& op) {
   kept.shape = {kept.extent(0), filters, steps - 1};
   kept.signature.clear();
 
-  // An integer layer gives the width that it takes, so bytes are first widened, which is exact.
+  // An integer layer's output has its input's width, so first widen int8 to int16, which is exact.
   Name x = op.real(0);
   if (op.input(0).is_quantised() && kept.type() == DType::int16) {
     const Quantisation finer{{op.input(0).quantisation.scales.front() / 128}, {0}};

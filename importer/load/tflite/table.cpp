@@ -1,3 +1,4 @@
+// Bounds-checked reading of FlatBuffers fields, through the library's verifier.
 #include "load/tflite/table.hpp"
 
 #include <flatbuffers/table.h>
@@ -14,7 +15,7 @@ void require(bool is_sound) {
     refuse("the TensorFlow Lite file is truncated or damaged, so download or convert it again");
 }
 
-// Where a table's directory lists the field.
+// The field's offset in its table's vtable.
 flatbuffers::voffset_t slot(int field) { return 4 + 2 * field; }
 
 }  // namespace

@@ -1,3 +1,5 @@
+// Walks a file's subgraphs, calls each operator's entry, and declares the model's inputs and
+// outputs.
 #include "load/tflite/translator.hpp"
 
 #include <algorithm>
@@ -76,7 +78,8 @@ Names Translator::call(const Subgraph& graph, const Names& arguments) {
     scope.values[graph.inputs[index]] = arguments[index];
   for (const Operator& op : graph.operators) {
     writer.charge((op.inputs.size() + op.outputs.size()) / 8);
-    // Marked ahead, an image lets the operator that makes it, often a PAD, go channels-first too.
+    // Mark images in advance, so that the operator that produces one, often a PAD, is
+    // channels-first too.
     const std::size_t image = op.name == "TRANSPOSE_CONV" ? 2 : 0;
     if (takes_images(op) && image < op.inputs.size() && op.inputs[image] >= 0)
       scope.images.insert(op.inputs[image]);
@@ -113,7 +116,7 @@ source::Model Translator::translate() {
   };
   std::ranges::for_each(main.inputs, reserve);
   std::ranges::for_each(main.outputs, reserve);
-  std::ranges::for_each(axes_between(0, std::ssize(main.tensors)), reserve);
+  std::ranges::for_each(sequence(0, std::ssize(main.tensors)), reserve);
 
   const auto declare = [&](const Tensor& port, const Name& name) {
     // Nothing reads this node. It states the port's scale, which the generated header gives.

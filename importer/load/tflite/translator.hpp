@@ -13,11 +13,11 @@ namespace etch::importer::tflite {
 
 class Operation;
 
-// The order of the four axes of an image, as an entry sees its operands and gives its results.
+// The axis order in which an operator's translation sees 4-D images.
 enum class Layout {
   channels_last,   // as in the file, for any rank
   channels_first,  // always
-  either,          // first if it is next to an image, so that it keeps no two Transposes apart
+  either,          // channels-first next to an image, so that neighbouring Transposes cancel
 };
 
 struct Entry {
@@ -50,7 +50,7 @@ class Translator {
  private:
   friend class Operation;
 
-  // One call of a subgraph. Tensors go by their indices.
+  // One inlined call of a subgraph. Tensors are identified by their indices.
   struct Scope {
     const Subgraph& graph;
     std::map<int, Name> values = {};
@@ -84,7 +84,8 @@ class Operation {
   [[nodiscard]] const Tensor& input(int index) const;
   [[nodiscard]] const Tensor& output(int index = 0) const;
 
-  // An input as the file has it; the same in this operator's layout; and that dequantised.
+  // An input in three forms: `raw` as the file has it, `stored` in this operator's layout, and
+  // `real` in that layout and dequantised.
   Name raw(int index) { return translator.value_of(scope_, input_index(index)); }
   Name stored(int index);
   Name real(int index);
@@ -110,13 +111,14 @@ class Operation {
   Name into_file_layout(const Name& x);
   void mark_as_image(int index = 0) { scope_.images.insert(op_.outputs.at(index)); }
 
-  // These give a result, whose name is then not to be used. A real one is quantised if need be.
+  // These set a result, and may rename `value`, so do not use it afterward. `set_real` quantises it
+  // if the output is quantised.
   void set_stored(const Name& value, int index = 0);
   void set_real(const Name& value, int index = 0);
-  // Gives a result no node, as for the handle of a variable.
+  // Sets a result without adding a node, as for a variable's handle.
   void alias(const Name& value, int index = 0);
-  // For an operator whose result's elements are chosen from these inputs. It works on the stored
-  // values, unless they have to change their scale.
+  // For an operator that only selects elements from these inputs. It works on the quantised values
+  // directly if all the scales agree, and otherwise on dequantised ones.
   void set_chosen(const Integers& inputs, const std::function<Name(const Names&)>& choose);
 
   // The key of the variable that an input is, for `Variables`.

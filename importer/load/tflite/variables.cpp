@@ -1,3 +1,4 @@
+// Tracks each variable's current value, and writes the states and their initial values at the end.
 #include "load/tflite/variables.hpp"
 
 #include <algorithm>
@@ -39,13 +40,11 @@ void Variables::assign(const std::string& key, const Tensor& tensor, const Name&
   if (variable.is_read || assigned.contains(key))
     refuse("the variable {:?} is initialised after it is used", key);
   const auto zero = static_cast<double>(variable.like.zero());
-  const bool is_zero = tensor.data && std::ranges::count(tensor.data->get().doubles(), zero) ==
-                                          tensor.data->get().count();
-  variable.initial = is_zero ? "" : value;
+  variable.initial = tensor.data && tensor.data->get().is_all(zero) ? "" : value;
 }
 
 Name Variables::add_state(const std::string& key, const Tensor& like, const Name& next) {
-  const Integers order = is_image(like) ? Integers{0, 3, 1, 2} : axes_between(0, like.rank());
+  const Integers order = is_image(like) ? Integers{0, 3, 1, 2} : sequence(0, like.rank());
   const Name input = w_.fresh(key + "/kept");
   const Name output = w_.rename(w_.transpose(next, order), w_.fresh(key + "/next"));
   Tensor held = like;
@@ -79,7 +78,7 @@ void Variables::finish() {
       return w_.add("Expand", {given, w_.list(like.shape)});
     };
     Name start = assigned.contains(key) ? add_state(key, like, assigned.at(key)) : initial();
-    // A state can only start at zero, so one more tells the first call to take other values.
+    // A state always starts at zero. For other initial values, an extra flag marks the first call.
     if (assigned.contains(key) && !variable.initial.empty()) {
       if (has_run.empty()) {
         Tensor flag;

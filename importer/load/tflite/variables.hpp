@@ -1,5 +1,6 @@
-// Resource variables and variable tensors. Within a call an assignment only gives a variable a new
-// tensor. Each that changes then becomes an input and an output of the model, paired as a state.
+// Turns resource variables and variable tensors into SSA form. An assignment just binds the
+// variable to a new tensor. Each variable that changes becomes an input and an output of the model,
+// paired as a state.
 #pragma once
 
 #include "load/tflite/writer.hpp"
@@ -13,7 +14,7 @@ class Variables {
 
   // By variable, what was last assigned to it in this call.
   std::map<std::string, Name> assigned;
-  // While this is set, assignments give the values from before the first call.
+  // While this is set, assignments give initial values, from before the first call.
   bool is_initialising = false;
 
   // `tensor` is the one that is read or assigned. Values have the file's layout.

@@ -1,7 +1,7 @@
+// Builds ONNX nodes and constants with unique names.
 #include "load/tflite/writer.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
@@ -22,12 +22,6 @@ source::Node node_of(const std::string& op, Names inputs, Names outputs,
 }
 
 }  // namespace
-
-Integers axes_between(std::int64_t first, std::int64_t end) {
-  Integers axes(std::max<std::int64_t>(end - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
 
 void Writer::charge(std::size_t steps) {
   steps_ += steps;

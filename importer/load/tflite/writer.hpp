@@ -66,12 +66,9 @@ class Writer {
 
   SignatureFinder find_signature_;
   std::string label_;
-  std::map<Name, int> names_;  // with the last number that each was given
+  std::map<Name, int> names_;  // each with its last numeric suffix
   Name latest_;                // the last result that was made under this label
   std::size_t steps_ = 0;
 };
-
-// first, first + 1 ... end - 1
-Integers axes_between(std::int64_t first, std::int64_t end);
 
 }  // namespace etch::importer::tflite

@@ -1,5 +1,5 @@
-// A GRU or LSTM with quantised weights, whose inputs were int8 or int16 and whose results become
-// those again, runs with no floats. The library's integer_recurrent.hpp has the layouts and limits.
+// Makes a fully integer GRU or LSTM of one that has quantised weights, inputs and outputs. The
+// library's integer_recurrent.hpp has the layouts and limits.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -13,8 +13,8 @@
 namespace etch::importer {
 namespace {
 
-// The one scaling under which all of `real` is quantised, whatever moves it first. One that nothing
-// reads takes `found` as it is.
+// Whether every use of `real`, after any views, is a Quantise with the same scale and zero point,
+// which goes into `found`. A value with no uses passes, and leaves `found` alone.
 bool is_only_quantised(const Value* real, std::optional<Destination>& found, int depth = 0) {
   return depth < longest_search &&
          std::ranges::all_of(
@@ -36,7 +36,7 @@ double largest_real(const Destination& of) {
   return double{of.by.scale} * std::max(of.limits.high - of.by.zero, of.by.zero - of.limits.low);
 }
 
-// Factors as integers of 26 bits with a common shift, which is 0 if they are too large.
+// Scales as 26-bit fixed-point multipliers with a common shift, which is 0 if they are too large.
 struct Multipliers {
   Integers values;
   std::int64_t shift = 0;
@@ -53,7 +53,7 @@ struct Multipliers {
   }
 };
 
-// The constant that lowering has made of a bias, which may be a quantised one; null if it is none.
+// A bias as a float constant, even if it is still a dequantised one; null if it is not constant.
 Value* folded(Builder& b, const Value* real, int depth = 0) {
   if (is_known(real)) return known_value(b, real);
   const Node* node = real->producer;
@@ -117,7 +117,8 @@ class IntegerRecurrence {
   }
 
  private:
-  // The inputs times their weights, in int32. Each counts `unit` times its weights' scale.
+  // The inputs times their weights, as int32 sums. A sum's scale is `unit` times its weights'
+  // scale.
   struct Projection {
     Value* sums;
     double unit;
@@ -172,7 +173,7 @@ class IntegerRecurrence {
     return all;
   }
 
-  // Lowering wrote reshape(x W + bias).
+  // Matches the input projection, which lowering built as reshape(x W + bias).
   bool read_projection() {
     const Value* projected = beneath_views(node_.inputs[0]);
     bias_.resize(projected->shape.back().bound());
@@ -211,7 +212,8 @@ class IntegerRecurrence {
     });
   }
 
-  // The weights and the terms, without the rows of padding. Null if a bias is too large.
+  // The weights and their requantisation parameters, without the padding rows. Null if a bias is
+  // too large.
   std::pair<Value*, Value*> pack(const Multipliers& by_input, const Multipliers& by_state,
                                  const Value* candidate_bias) {
     const std::vector<double> apart =
@@ -240,10 +242,8 @@ class IntegerRecurrence {
     const Value* source = real;
     while (made_by<View>(source) != nullptr && !is_constant(source))
       source = source->producer->inputs[0];
-    if (is_constant(source)) {
-      const bool is_zero = std::ranges::count(source->constant->doubles(), 0) == source->count();
-      return is_zero && limit > 0 ? b_.filled(type, 0, real->shape) : nullptr;
-    }
+    if (is_constant(source))
+      return source->constant->is_all(0) ? b_.filled(type, 0, real->shape) : nullptr;
     if (padded_ > units_ && made_by<Concat>(real) == nullptr) return nullptr;
     Value* bytes = forms_.find(padded_ > units_ ? real->producer->inputs[0] : real);
     if (bytes == nullptr) return nullptr;

@@ -1,4 +1,5 @@
-// The rewrites for quantised or 16-bit weights whose activations are floats, and what they share.
+// The rewrites for weight-only ("narrow") and dynamic quantisation and for integer recurrent
+// layers, and what they share.
 #pragma once
 
 #include "etch/kernels/narrow/layout.hpp"
@@ -10,10 +11,11 @@ void sum_dynamic_products(Graph& graph);
 void fuse_integer_recurrences(Graph& graph);
 void keep_weights_narrow(Graph& graph, const Settings& settings);
 
-// The elements of a real tensor that was dequantised from constants, and then only moved.
+// The integer and the scale behind each element of a float tensor that was dequantised from
+// constants, and then only rearranged.
 struct QuantisedElements {
-  // int64: the value in the low byte, and above it a position in `terms`. Position 0 is for
-  // padding, which is 0 under any terms.
+  // One int64 per element: the quantised value in the low byte, and above it an index into `terms`,
+  // the scales and zero points. Index 0 marks padding, which is 0 under any scale.
   Constant entries;
   std::vector<narrow::terms> terms;
   int bits = 0;
@@ -28,9 +30,10 @@ struct QuantisedElements {
   [[nodiscard]] std::int8_t value(std::int64_t at) const {
     return static_cast<std::int8_t>(entry(at));
   }
-  // Those of the first of `count` elements that is not padding.
+  // The scale and zero point of the first of these `count` elements that is not padding.
   [[nodiscard]] narrow::terms terms_from(std::int64_t at, std::int64_t count = 1) const;
-  // With the elements as rows of `depth`: the longest blocks in which the terms do not change.
+  // Viewing the elements as rows of `depth`: the largest block size over which the scale and zero
+  // point are constant.
   [[nodiscard]] std::int64_t block_in_rows(std::int64_t depth) const;
 };
 
@@ -48,7 +51,7 @@ struct QuantisedRows {
   Value* constant(Builder& b, bool is_matrix) const;
 };
 
-// Bytes less their zero points, as int32. A product of two of these becomes an integer layer.
+// Bytes minus their zero points, as int32. A product of two of these becomes an integer layer.
 Value* whole_numbers(Builder& b, Value* bytes, const Integers& zeros, int axis);
 
 }  // namespace etch::importer

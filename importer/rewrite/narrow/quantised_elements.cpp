@@ -1,4 +1,4 @@
-// Follows weights back to the integers in the file, through whatever moved them.
+// Traces float weights back to the integers in the file, through any views and concatenations.
 #include <algorithm>
 #include <numeric>
 
@@ -10,7 +10,7 @@
 namespace etch::importer {
 namespace {
 
-// Makes the same movements on entries, in a graph of its own where they fold.
+// Replays the views on tensors of entries, in a scratch graph where they are constant-folded.
 class Tracer {
  public:
   explicit Tracer(const Graph& model) : b_(scratch_) {
@@ -66,7 +66,7 @@ class Tracer {
   Value* stored(const Value& bytes) {
     if (!is_constant(&bytes) || bytes.type != DType::int8) return nullptr;
     const Quantisation& by = *bytes.quantisation;
-    Integers entries = term_positions(bytes);
+    Integers entries = scale_indices(bytes);
     for (std::size_t at = 0; at < entries.size(); ++at) {
       entries[at] =
           (entries[at] + std::ssize(terms_)) * 256 + bytes.constant->elements<std::uint8_t>()[at];

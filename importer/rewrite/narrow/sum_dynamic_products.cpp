@@ -1,5 +1,6 @@
-// A product of quantised weights and of bytes whose scale is found as the model runs, which is how
-// TFLite's hybrid layers are exported, becomes a product of integers that is scaled afterward.
+// Dynamic quantisation, as in TensorFlow Lite's hybrid layers. A float product of quantised weights
+// and of activations that are quantised at run time becomes an integer product that is scaled
+// afterward.
 #include "graph/views.hpp"
 #include "rewrite/narrow/narrow.hpp"
 #include "rewrite/quantised/quantised.hpp"

@@ -1,5 +1,6 @@
-// uint8 tensors are carried as int8 from one layer to the next, and uint16 as int16. Each flip back
-// is moved past whatever only selects elements, until it meets the flip that undoes it.
+// Integer layers hold uint8 tensors as int8, and uint16 as int16. This rewrite moves each
+// conversion back to unsigned past nodes that only select elements, until it cancels with its
+// inverse.
 #include <algorithm>
 
 #include "rewrite/quantised/quantised.hpp"

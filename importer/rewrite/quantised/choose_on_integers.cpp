@@ -1,6 +1,6 @@
-// Dequantising keeps the order of values. So ReduceMax, ArgMax, TopK, NonMaxSuppression and gathers
-// can choose among the stored integers, and only what they have chosen is converted. A detector's
-// head then never holds all of its scores as floats.
+// Dequantising preserves order, so ReduceMax, ArgMax, TopK, NonMaxSuppression and gathers can work
+// on the integers, and only their results need converting. A detector's head then never holds all
+// of its scores as floats.
 #include "graph/routines.hpp"
 #include "rewrite/quantised/quantised.hpp"
 
@@ -22,7 +22,8 @@ bool gives_elements(const Node& node) {
   return chooses && node.output()->count().bound() <= node.inputs[0]->count().bound();
 }
 
-// A stored value is above the result if, and only if, its real value is above `floor`.
+// Converts a threshold to the integer domain: a stored value exceeds the result exactly when its
+// real value exceeds `floor`.
 Value* in_steps(Builder& b, Value* floor, scaling by) {
   Value* nearest = b.map(Fn::round, {b.divide(floor, by.scale)});
   Value* is_above = b.map(Fn::less, {floor, b.multiply(nearest, by.scale)});

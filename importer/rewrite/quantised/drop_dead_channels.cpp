@@ -1,6 +1,7 @@
-// Training leaves channels that hold one value whatever the input, or that the next layer weighs
-// by zero. Such a channel is removed from the layer that makes it, from the depthwise layers and
-// pools that carry it, and from the layer that reads it, whose bias takes over its constant part.
+// Prunes dead channels: those that are constant whatever the input, or that the next layer
+// multiplies by zero. Such a channel is removed from the layer that produces it, from the depthwise
+// layers and pools that it passes through, and from the layer that reads it, whose bias absorbs its
+// constant contribution.
 #include <algorithm>
 #include <ranges>
 
@@ -19,12 +20,6 @@ using Known = std::optional<std::int32_t>;
 
 std::optional<IntegerLayer> layer_of(const Node& node) {
   return is_integer_conv(node) ? std::optional(IntegerLayer::of(node)) : std::nullopt;
-}
-
-bool is_padded(const rules::window& window) {
-  return window.padding != rules::auto_pad::none ||
-         std::ranges::any_of(window.axis,
-                             [](const auto& along) { return along.before + along.after > 0; });
 }
 
 // Whether every tap of every window sees `value`. Padding is the zero point.
@@ -94,7 +89,7 @@ IntegerLayer with_filters(Builder& b, IntegerLayer layer, const Integers& kept) 
   return layer;
 }
 
-// Takes a channel's part out of the reader's sums and into its bias, if that part is constant.
+// Moves a channel's contribution into the reader's bias. Returns false if that is not constant.
 bool absorb(IntegerLayer& reader, std::int64_t channel, Known value) {
   const std::int64_t channels = reader.weights.shape()[1];
   const std::int64_t taps = reader.weights.count() / channels / reader.filter_count();
@@ -115,7 +110,7 @@ void rebuild(Builder& b, Node& node, const IntegerLayer& layer) {
   node.set_inputs(layer.operands(b, node.inputs[0]));
 }
 
-bool narrow_from(Graph& graph, Node& maker) {
+bool prune_channels_of(Graph& graph, Node& maker) {
   const auto mixes_channels = [](const Node* node) {
     return node != nullptr && is_integer_conv(*node) && node->as<Conv>()->groups == 1 &&
            node->inputs[1]->fixed() != nullptr;
@@ -155,10 +150,11 @@ bool narrow_from(Graph& graph, Node& maker) {
 }  // namespace
 
 void drop_dead_channels(Graph& graph) {
-  // Removing a filter can leave an earlier channel unread, and removing an input a filter constant.
+  // Repeat, since removing a filter can leave an earlier channel unused, and removing an input can
+  // make a filter constant.
   for (bool changed = true; changed;) {
     changed = false;
-    for (Node& node : graph.nodes) changed = narrow_from(graph, node) || changed;
+    for (Node& node : graph.nodes) changed = prune_channels_of(graph, node) || changed;
   }
 }
 

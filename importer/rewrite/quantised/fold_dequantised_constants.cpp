@@ -1,10 +1,9 @@
-// The quantised constants that no integer layer took become real ones, and so does whatever was
-// waiting on them.
+// Constant-folds the dequantised constants that no layer has taken, and whatever depends only on
+// them.
 #include <algorithm>
 #include <set>
 
 #include "graph/narrow.hpp"
-#include "graph/views.hpp"
 #include "rewrite/quantised/quantised.hpp"
 
 namespace etch::importer {

@@ -1,6 +1,8 @@
-// Each Quantise looks upstream for a way to get its bytes from other bytes without floats. It
-// passes through whatever only selects or clamps, and ends in one integer layer. Where there is
-// none, the float nodes stay, and give ONNX's result as they are.
+// QDQ fusion: turns Dequantise, float nodes and Quantise into integer layers.
+//
+// Each Quantise searches upstream for a way to compute its result from other quantised tensors. The
+// search passes through nodes that only select or clamp, and ends in one integer layer. If there is
+// none, the float nodes stay, and still give ONNX's result.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -9,7 +11,6 @@
 #include "etch/kernels/quantised/pooling.hpp"
 #include "etch/kernels/quantised/wide_elementwise.hpp"
 #include "graph/resample.hpp"
-#include "graph/views.hpp"
 #include "rewrite/quantised/integer_layer.hpp"
 
 namespace etch::importer {
@@ -48,7 +49,7 @@ bool is_sum(const Value* real) {
   return mapped_by(real, Fn::add) != nullptr || mapped_by(real, Fn::subtract) != nullptr;
 }
 
-// Whether nothing but the bytes of `real` is wanted, so that no work is done twice.
+// Whether `real` is only ever quantised. Otherwise an integer layer would duplicate the float one.
 bool only_feeds_quantisers(const Value* real) {
   std::vector reached{real};
   for (std::size_t next = 0; next < reached.size(); ++next) {
@@ -79,7 +80,7 @@ class Fusion {
  public:
   explicit Fusion(Graph& graph) : graph_(graph), forms_(graph) {}
 
-  // The bytes that quantising `real` would give, or null.
+  // The quantised form of `real`, computed without floats; null if there is none.
   Value* bytes_of(const Value* real, const Destination& to) {
     const Key key{real,          to.stored,      to.by.scale,       to.by.zero,
                   to.limits.low, to.limits.high, to.always_converts};
@@ -101,7 +102,8 @@ class Fusion {
   using Key =
       std::tuple<const Value*, DType, float, std::int32_t, std::int32_t, std::int32_t, bool>;
 
-  // Up to this many tables are preferred to arithmetic, and up to the second many to floats.
+  // Lookup tables, one per channel, are preferred to integer arithmetic up to `few_tables`, and to
+  // floats up to `most_tables`.
   static constexpr std::int64_t few_tables = 4;
   static constexpr std::int64_t most_tables = 256;
 
@@ -112,10 +114,10 @@ class Fusion {
       return limited(b, same, to);
     if (const Value* known = only_selects(node) ? nullptr : known_value(b, real))
       return b.constant(stored_constant(*known->constant, to));
-    // A table of int16 would spend its knots on the corners of a clamp.
+    // An int16 table is interpolated, and would be inaccurate at the corners of a clamp.
     const Clamp clamp = clamp_of(real);
     if (to.stored == DType::int8 || (clamp.operand == nullptr && !to.has_limits())) {
-      if (Value* looked_up = through_table(b, forms_, real, to, few_tables)) return looked_up;
+      if (Value* looked_up = as_lookup_table(b, forms_, real, to, few_tables)) return looked_up;
     }
     if (clamp.operand != nullptr) {
       const quantised::range limits{to.nearest(clamp.low, real->type),
@@ -123,7 +125,7 @@ class Fusion {
       return bytes_of(clamp.operand, {to.stored, to.by, limits});
     }
     if (changes_precision(node))
-      return survives_halves(to.type({})) ? bytes_of(node.inputs[0], to) : nullptr;
+      return survives_float16(to.type({})) ? bytes_of(node.inputs[0], to) : nullptr;
     if (only_selects(node) || picks(node)) return selected(b, node, to);
     if (only_feeds_quantisers(real)) {
       if (Value* result = layer_with_limits(b, node, to)) return result;
@@ -143,7 +145,8 @@ class Fusion {
 
   Value* selected(Builder& b, const Node& node, Destination to) {
     Values inputs = node.inputs;
-    // Calibration gives a Concat the scale of its largest part, which other weights may change.
+    // Calibration gives a Concat the scale of its largest part. With a weights file that may become
+    // another part, so every part gets a conversion.
     to.always_converts = node.output()->varies && node.as<Concat>() != nullptr &&
                          std::ranges::any_of(inputs, [&](const Value* part) {
                            const Value* stored = forms_.find(part);
@@ -153,7 +156,7 @@ class Fusion {
       const bool is_plain = input->producer == nullptr && is_constant(input);
       Value* stored =
           is_plain ? b.constant(stored_constant(*input->constant, to)) : bytes_of(input, to);
-      // Quantised before it is pooled, a convolution's result is never whole in float.
+      // Quantise before the pooling, so that the convolution's result is never stored as floats.
       if (stored == nullptr && node.as<Pool>() != nullptr && is_epilogue(forms_, input))
         stored = limited(b, b.add_node(Quantise{}, {input}, to.type(input->shape)), to);
       if (stored == nullptr) return nullptr;
@@ -189,9 +192,9 @@ class Fusion {
     // Tables are faster than PRelu's arithmetic, but only worth their room for a large tensor.
     const std::int64_t worthwhile =
         std::min(real->count().bound() / quantised::table_size, most_tables);
-    if (Value* looked_up = through_table(b, forms_, real, to, worthwhile)) return looked_up;
+    if (Value* looked_up = as_lookup_table(b, forms_, real, to, worthwhile)) return looked_up;
     if (Value* rectified = parametric_relu(b, real, to)) return rectified;
-    return through_table(b, forms_, real, to, most_tables);
+    return as_lookup_table(b, forms_, real, to, most_tables);
   }
 
   Value* parametric_relu(Builder& b, const Value* real, const Destination& to) {
@@ -210,14 +213,16 @@ class Fusion {
     return b.add_node(QuantisedArithmetic(Fn::leaky_relu), {input, factors}, to.type(real->shape));
   }
 
-  // A sum or a difference in 16 bits, finely enough for its square to be quantised as `to` says.
-  // TensorFlow Lite's SquaredDifference, in the variance of a LayerNormalization, is such a square.
+  // Computes a sum or a difference in int16, precisely enough for its square to be quantised as
+  // `to`. TensorFlow Lite's SquaredDifference, in a layer normalisation's variance, is such a
+  // square.
   Value* fine_sum(const Value* sum, const Destination& to) {
     if (to.stored != DType::int8) return nullptr;
-    // Past 256 steps the square saturates, so the sum may too. Half of the finest step here
-    // moves the square by at most 1/128 of its own.
+    // The square saturates past 256 steps, so the sum may too. With this scale, rounding the sum
+    // changes the square by at most 1/128 of a step.
     const auto finest = static_cast<float>(std::sqrt(256.0 * to.by.scale) / INT16_MAX);
-    // An addition cannot give steps that are very much finer than its operands'.
+    // An integer addition cannot have a scale far finer than its operands', so try coarser ones
+    // too.
     for (const float scale : {finest, 4 * finest, 16 * finest}) {
       if (!std::isnormal(scale)) break;
       if (Value* stored = bytes_of(sum, {DType::int16, {scale, 0}})) return stored;
@@ -260,12 +265,9 @@ class Fusion {
     const std::int64_t channels = shape[1].constant();
     Integers filters{channels, 1};
     double taps = 1;
-    bool is_padded = window.padding != rules::auto_pad::none;
-    for (const rules::window_axis& along : std::span(window.axis).first(window.rank)) {
+    for (const rules::window_axis& along : std::span(window.axis).first(window.rank))
       taps *= static_cast<double>(filters.emplace_back(along.size));
-      is_padded = is_padded || along.before + along.after > 0;
-    }
-    if (window.ceil_mode || (is_padded && pool.kind == Pool::Kind::average) ||
+    if (window.ceil_mode || (is_padded(window) && pool.kind == Pool::Kind::average) ||
         taps * static_cast<double>(channels) > most_weights || input->count().bound() == 0)
       return nullptr;
     IntegerLayer layer{Conv(window, channels),
@@ -289,7 +291,8 @@ class Fusion {
     for (const rules::window_axis& along : pool.window.axis)
       taps *= static_cast<double>(along.size);
     if (taps > quantised::widest_average || input->count().bound() == 0) return nullptr;
-    // The mean's last bit must not show in the result, unless every sum but 0 saturates anyway.
+    // The mean's rounding error must be well below an output step, unless every non-zero sum
+    // saturates.
     const double factor = double{scaling_of(input).scale} / to.by.scale;
     const int fraction = kernels::int8::mean_fraction_bits(static_cast<index_t>(taps));
     const bool only_saturates = factor >= 2 * kernels::int8::saturating_factor * taps &&
@@ -299,7 +302,7 @@ class Fusion {
     return b.add_node(pool, {input}, to.type(shape));
   }
 
-  // A mean over any axes is the average of one window over a line that holds them all.
+  // A mean over any axes becomes an average pooling, over one axis into which those are merged.
   static Value* mean(Builder& b, Value* input, axis_set axes, const Shape& shape,
                      const Destination& to) {
     Integers order = sequence(0, input->rank());
@@ -354,7 +357,7 @@ void fuse_integer_layers(Graph& graph) {
     return fusion.bytes_of(node.inputs[0], {node.output()->type, scaling_of(node.output())});
   });
   remove_dead_nodes(graph);
-  // A product whose result stays real can still sum exactly, and keep its weights as bytes.
+  // A product with a float result can still accumulate in integers, and keep its weights as bytes.
   replace_nodes(graph, [&](Node& node) -> Value* {
     if ((node.as<Conv>() == nullptr && node.as<MatMul>() == nullptr) || is_integer_layer(node))
       return nullptr;

@@ -1,3 +1,4 @@
+// Converts between an IntegerLayer and its node, and packs its filters with the library's own code.
 #include "rewrite/quantised/integer_layer.hpp"
 
 #include "etch/kernels/quantised/int16_packing.hpp"

@@ -1,5 +1,5 @@
-// An integer convolution or dense layer whose filters are not packed yet, with everything about it
-// in one place.
+// Everything about an integer convolution or dense layer before its filters are packed, in a form
+// that rewrites can edit.
 #pragma once
 
 #include "etch/kernels/quantised/packing.hpp"
@@ -16,7 +16,7 @@ struct IntegerLayer {
   Integers zero_points;
   Integers bias;
   scaling input;
-  std::optional<scaling> output;  // none if it gives its sums
+  std::optional<scaling> output;  // empty if it outputs its int32 accumulators
   DType stored;                   // of its input: int8 or int16
   int weight_bits = 0;            // if the file gave them fewer than 8
 

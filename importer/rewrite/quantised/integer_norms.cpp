@@ -1,12 +1,12 @@
-// Recognises layer, group, instance and RMS normalisation between quantised tensors, whether it is
-// one node or is spelt out, together with the constant factors and offsets that follow it.
+// Recognises layer, group, instance and RMS normalisation between quantised tensors, as one node or
+// written out in primitives, together with the constant factors and offsets that follow it.
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>
 
 #include "etch/kernels/quantised/layer_norm.hpp"
-#include "graph/terms.hpp"
+#include "graph/requantisation.hpp"
 #include "graph/views.hpp"
 #include "rewrite/quantised/quantised.hpp"
 
@@ -16,9 +16,9 @@ namespace {
 
 constexpr std::int64_t longest_pattern = std::int64_t{1} << 20;
 
-// A constant as it is broadcast over a tensor's elements in row-major order, which a reshape leaves
-// alone. Each value serves `run` elements, and then the list starts again. A factor for each of 16
-// channels of 32 by 32 pixels has 16 values and a run of 1,024.
+// A constant broadcast over a tensor, described by row-major position so that a reshape does not
+// affect it. Each value is repeated `run` times, and then the list starts again. A factor for each
+// of 16 channels of 32 by 32 pixels has 16 values and a run of 1,024.
 struct Pattern {
   std::vector<double> values;
   std::int64_t run = 0;  // 0 if there is one value
@@ -65,7 +65,7 @@ struct Norm {
   Pattern scales{{1}};
   Pattern biases{{0}};
 
-  // Takes in a Mul or an Add of its result, which has `shape`, by a constant.
+  // Folds in a following Mul or Add by a constant. `shape` is that of the norm's result.
   bool absorb(Builder& b, Fn function, const Value* constant, const Shape& shape) {
     const auto pattern = pattern_of(b, constant, shape);
     if (!pattern) return false;
@@ -80,8 +80,9 @@ struct Norm {
   }
 };
 
-// `values` / `root`, where that is sqrt(mean(values^2) + epsilon). They may be x - mean(x).
-std::optional<Norm> spelt_out(const Value* values, const Value* root) {
+// Matches `values` / `root`, where root = sqrt(mean(values^2) + epsilon). `values` may be x -
+// mean(x).
+std::optional<Norm> norm_from_primitives(const Value* values, const Value* root) {
   const Node* rooting = mapped_by(root, Fn::sqrt);
   if (rooting == nullptr) return std::nullopt;
   const auto [least, power] = split_operands(mapped_by(rooting->inputs[0], Fn::add), is_number);
@@ -110,13 +111,14 @@ std::optional<Norm> norm_behind(Builder& b, const Value* real, int depth = 0) {
     return is_known ? std::optional(norm) : std::nullopt;
   }
   if (node->as<Reshape>() != nullptr) return norm_behind(b, inputs[0], depth + 1);
-  if (mapped_by(real, Fn::divide) != nullptr) return spelt_out(inputs[0], inputs[1]);
+  if (mapped_by(real, Fn::divide) != nullptr) return norm_from_primitives(inputs[0], inputs[1]);
   const auto [reciprocal, values] = split_operands(mapped_by(real, Fn::multiply), [](auto* each) {
     const Node* quotient = mapped_by(each, Fn::divide);
     return mapped_by(each, Fn::reciprocal) != nullptr ||
            (quotient != nullptr && current_number_in(quotient->inputs[0]) == 1.0);
   });
-  if (reciprocal != nullptr) return spelt_out(values, reciprocal->producer->inputs.back());
+  if (reciprocal != nullptr)
+    return norm_from_primitives(values, reciprocal->producer->inputs.back());
 
   const Fn function = mapped_by(real, Fn::add) != nullptr ? Fn::add : Fn::multiply;
   const auto [constant, rest] = split_operands(mapped_by(real, function), is_known);
@@ -134,12 +136,6 @@ double largest_magnitude(const std::vector<double>& values) {
 }
 
 }  // namespace
-
-const Value* squared_by(const Value* square) {
-  const Node* node =
-      mapped_by(square, Fn::square) != nullptr ? square->producer : mapped_by(square, Fn::multiply);
-  return node != nullptr && node->inputs.front() == node->inputs.back() ? node->inputs[0] : nullptr;
-}
 
 Value* integer_norm(Builder& b, StoredForms& forms, const Value* real, const Destination& to) {
   const auto norm = real->count().bound() > 0 ? norm_behind(b, real) : std::nullopt;

@@ -19,7 +19,7 @@ Value* weights_of(Builder& b, const Value* real) {
   const bool passes = node->as<View>() != nullptr || changes_precision(*node);
   Value* bytes = passes ? weights_of(b, node->inputs[0]) : nullptr;
   if (bytes == nullptr) return nullptr;
-  if (changes_precision(*node)) return survives_halves(*bytes) ? bytes : nullptr;
+  if (changes_precision(*node)) return survives_float16(*bytes) ? bytes : nullptr;
   auto by = std::make_shared<Quantisation>(*bytes->quantisation);
   if (!by->is_per_tensor()) {
     const Rearrange* rearrange = node->as<Rearrange>();
@@ -31,8 +31,8 @@ Value* weights_of(Builder& b, const Value* real) {
   return is_constant(bytes) ? b.typed(bytes, by) : nullptr;
 }
 
-// Filters that are any selection from one quantised constant, as the phases of a transposed
-// convolution are. Beside each byte goes the index of its scale.
+// Finds filters that are gathered or sliced from one quantised constant, as the phases of a
+// transposed convolution are. It tracks the index of each byte's scale through the same nodes.
 class SelectedFilters {
  public:
   explicit SelectedFilters(Builder& b) : b_(b) {}
@@ -83,7 +83,7 @@ class SelectedFilters {
     if (node->as<Dequantise>() != nullptr) return done_[real] = whole(node->inputs[0]);
     if (changes_precision(*node)) {
       const Selection same = select(node->inputs[0], depth + 1);
-      return same.first != nullptr && survives_halves(*source_) ? same : Selection{};
+      return same.first != nullptr && survives_float16(*source_) ? same : Selection{};
     }
     if (picks(*node) ? !is_constant(node->inputs[1]) : !only_selects(*node)) return {};
     Values bytes;
@@ -144,8 +144,8 @@ Affine affine_form(const Value* real, bool through_halves, int depth = 0) {
   return form;
 }
 
-// The offset in units of the sums. None if the factor is not positive, or if that is no whole
-// number and the units are coarse enough for it to show.
+// The bias, in units of the accumulator. Empty if the scale is not positive, or if rounding the
+// bias would change the output by more than 1/8 of a step.
 std::optional<std::int64_t> bias_for(double unit, double offset, scaling output) {
   constexpr double largest_bias = 0x1p52;
   constexpr double unnoticed_steps = 0.125;
@@ -158,10 +158,10 @@ std::optional<std::int64_t> bias_for(double unit, double offset, scaling output)
   return std::llround(bias);
 }
 
-// It holds every byte of that scaling exactly.
+// An int16 quantisation that holds every value of this int8 one exactly.
 Destination in_16_bits(scaling of_bytes) { return {DType::int16, {of_bytes.scale / 128, 0}}; }
 
-// False if a weight then passes 16 bits.
+// Subtracts the zero points from the weights. Returns false if one then overflows int16.
 bool take_out_zero_points(IntegerLayer& layer) {
   Integers weights = layer.weights.integers();
   const std::size_t depth = weights.size() / layer.zero_points.size();
@@ -175,7 +175,7 @@ bool take_out_zero_points(IntegerLayer& layer) {
 
 Value* integer_product(Builder& b, StoredForms& forms, const Value* real,
                        const std::optional<Destination>& destination) {
-  const Affine form = affine_form(real, destination && survives_halves(destination->type({})));
+  const Affine form = affine_form(real, destination && survives_float16(destination->type({})));
   if (form.product == nullptr || (!destination && form.product != real->producer)) return nullptr;
   const Conv* conv = form.product->as<Conv>();
   const Value* image = form.product->inputs[0];
@@ -189,17 +189,17 @@ Value* integer_product(Builder& b, StoredForms& forms, const Value* real,
   if (!by.is_per_tensor() && by.axis != (conv != nullptr ? 0 : 1)) return nullptr;
   Value* bytes = forms.find(image);
   if (bytes == nullptr) return nullptr;
-  // A layer with 16-bit inputs or weights takes and gives 16 bits, so tables convert any bytes.
+  // With int16 inputs or weights a layer takes and gives int16, so lookup tables convert any int8.
   const bool is_wide = bytes->type == DType::int16 || weights->type == DType::int16;
   if (is_wide && destination && destination->stored == DType::int8) {
     Value* fine = integer_product(b, forms, real, in_16_bits(destination->by));
     if (fine == nullptr) return nullptr;
     Value* result = b.add_node(Dequantise{}, {fine}, {DType::float32, real->shape});
-    return through_table(b, forms, result, *destination, 1);
+    return as_lookup_table(b, forms, result, *destination, 1);
   }
   if (is_wide && bytes->type == DType::int8)
-    bytes = through_table(b, forms, image, in_16_bits(scaling_of(bytes)), 1);
-  // Only the sums of bytes always fit in 32 bits.
+    bytes = as_lookup_table(b, forms, image, in_16_bits(scaling_of(bytes)), 1);
+  // Only int8 products are sure to fit a 32-bit result.
   if (bytes == nullptr || bytes->type != (destination ? destination->stored : DType::int8))
     return nullptr;
 

@@ -5,8 +5,8 @@
 
 #include "etch/kernels/quantised/matmul.hpp"
 #include "etch/kernels/quantised/resize.hpp"
+#include "graph/requantisation.hpp"
 #include "graph/resample.hpp"
-#include "graph/terms.hpp"
 #include "rewrite/quantised/quantised.hpp"
 
 namespace etch::importer {

@@ -1,4 +1,4 @@
-// Real constants that are still held as quantised ones, and the way back.
+// Evaluates constants that are still held behind a Dequantise, and quantises float constants.
 #include "etch/simd/lanes.hpp"
 #include "graph/views.hpp"
 #include "rewrite/quantised/quantised.hpp"

@@ -1,4 +1,4 @@
-// Carries conversions across the nodes that only move elements.
+// Finds the nodes that commute with quantisation, and moves conversions across them.
 #include <algorithm>
 
 #include "graph/routines.hpp"
@@ -9,7 +9,7 @@ namespace etch::importer {
 
 namespace {
 
-// The maximum of no elements is not one of them, and differs between bytes and real numbers.
+// The maximum of an empty window is the type's lowest value, which differs between int8 and float.
 bool always_has_a_maximum(const Pool& pool, const Shape& image) {
   for (int axis = 0; axis < pool.window.rank; ++axis) {
     const rules::window_axis& along = pool.window.axis[axis];
@@ -50,7 +50,7 @@ bool changes_precision(const Node& node) {
   return node.as<Cast>() != nullptr && is_real(node.inputs[0]) && is_real(node.output());
 }
 
-bool survives_halves(const TensorType& stored) {
+bool survives_float16(const TensorType& stored) {
   return stored.type == DType::int8 &&
          std::ranges::all_of(stored.quantisation->scales, [](double scale) {
            return scale < 256 && static_cast<float>(float16(scale)) == scale;
@@ -68,16 +68,14 @@ Value* replay(Builder& b, const Node& node, const Values& inputs) {
     if (node.as<Expand>() != nullptr) return b.expand(inputs[0], shape);
     if (node.as<Reshape>() != nullptr) return b.reshape(inputs[0], shape);
     if (const Rearrange* rearrange = node.as<Rearrange>()) {
-      Integers axes = to_integers(rearrange->sources);
-      std::erase(axes, -1);
+      Integers axes = rearrange->kept_axes();
       for (const std::int64_t axis : sequence(0, inputs[0]->rank())) {
         if (std::ranges::count(axes, axis) == 0) axes.push_back(axis);
       }
       return b.reshape(b.transpose(inputs[0], axes), shape);
     }
   }
-  return b.add_node(node.operation, inputs, std::vector<TensorType>{{inputs[0]->type, shape}})
-      .front();
+  return b.add_node(node.operation, inputs, TensorType{inputs[0]->type, shape});
 }
 
 Value* StoredForms::find(const Value* real, int depth) {
@@ -88,7 +86,7 @@ Value* StoredForms::find(const Value* real, int depth) {
   if (depth == longest_search) return nullptr;
   if (changes_precision(*node)) {
     Value* stored = find(node->inputs[0], depth + 1);
-    return stored != nullptr && survives_halves(*stored) ? stored : nullptr;
+    return stored != nullptr && survives_float16(*stored) ? stored : nullptr;
   }
   if (!only_selects(*node) && !picks(*node)) return nullptr;
   // What was found may since have been removed as unused.
@@ -103,7 +101,7 @@ Value* StoredForms::find(const Value* real, int depth) {
         !same_quantisation(part->quantisation, inputs[0]->quantisation))
       return found_[real] = nullptr;
   }
-  // Beside the original, so that every reader of that can read this.
+  // Build it next to the original, so that it is in scope for all of that one's readers.
   Builder beside(graph_, *real->producer);
   return found_[real] = beside.typed(replay(beside, *node, inputs), inputs[0]->quantisation);
 }

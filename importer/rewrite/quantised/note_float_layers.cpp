@@ -1,15 +1,14 @@
-// Records the ONNX nodes that are left to compute in float on quantised values, and why. It runs
-// once the integer layers are made, and while quantised constants can still be told from others.
+// Records which ONNX nodes of a quantised model fall back to floats, and why. It runs after the
+// integer layers are made, and before quantised constants are folded.
 #include <algorithm>
 
-#include "graph/views.hpp"
 #include "rewrite/quantised/quantised.hpp"
 
 namespace etch::importer {
 
 namespace {
 
-// Where a real tensor's values come from. The later ones prevail.
+// Where a float tensor's values come from. With several inputs, the later enumerator wins.
 enum class Source { real, weights, computed, scaled_at_run_time, stored };
 
 bool moves(const Node& node) {

@@ -1,4 +1,4 @@
-// Gives each integer layer its constants in the order in which the target's kernels read them.
+// Packs each integer layer's weights and requantisation parameters for the target's microkernels.
 #include <algorithm>
 
 #include "graph/packing.hpp"
@@ -18,7 +18,8 @@ Value* with_packed(Builder& b, const Node& node, const IntegerLayer& layer,
   return b.add_node(layer.conv, {node.inputs[0], values, parameters}, *node.output());
 }
 
-// Other weights will have other limits and, if any of these has one, other zero points.
+// The kernel form that suits any weights file. Retrained weights may need clamping and, if any
+// layer here has weight zero points, those too.
 quantised::form form_for_any_weights(const Graph& graph) {
   const bool has_zero_points = std::ranges::any_of(graph.nodes, [](const Node& node) {
     return is_integer_conv(node) &&

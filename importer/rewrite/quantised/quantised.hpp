@@ -1,4 +1,6 @@
-// The rewrites that turn quantised patterns into integer layers, and what they share.
+// The rewrites that turn quantised patterns into integer layers, and what they share. In this
+// folder a "real" value is a float tensor, and its "stored" form, or its "bytes", is the quantised
+// one.
 #pragma once
 
 #include <map>
@@ -19,20 +21,19 @@ void pack_integer_layers(Graph& graph, const Settings& settings);
 // Whether each element of the node's result is one of its inputs' elements, chosen by position or
 // by size. Such a node gives the same whether it runs before or after a conversion.
 bool only_selects(const Node& node);
-// The same of its first input, where the others say which elements.
+// Like `only_selects`, for a gather: the elements come from the first input, and the others are
+// indices.
 bool picks(const Node& node);
 // Whether it is a cast between float and float16.
 bool changes_precision(const Node& node);
-// Whether such casts change these values by far less than a step, as they are bytes with float16
-// scales.
-bool survives_halves(const TensorType& stored);
-// A view, an element-wise node or one that only selects, again on other inputs. Constants fold.
+// Whether casts through float16 change these values by far less than a step, which holds for int8
+// with scales that are exact in float16.
+bool survives_float16(const TensorType& stored);
+// Rebuilds a view, an element-wise node or a selecting one on other inputs, with constant folding.
 Value* replay(Builder& builder, const Node& node, const Values& inputs);
 
-// What `square` is the square of; null if it is none.
-const Value* squared_by(const Value* square);
-
-// How many nodes a search passes before it gives up. It recurses, and real chains are short.
+// The most nodes that a pattern search passes through. It is recursive, and real patterns are
+// short.
 inline constexpr int longest_search = 256;
 
 // Dequantises with ordinary arithmetic, which folds.
@@ -42,7 +43,8 @@ bool is_known(const Value* value);
 // Such a value as a constant; null for any other, or if there is no room for it.
 Value* known_value(Builder& builder, const Value* value);
 
-// The constants that are made while this lives are only looked at, so they count against no limit.
+// Constants that are made while this object lives are temporary, and do not count against the
+// budget.
 class ScratchConstants {
  public:
   explicit ScratchConstants(const Builder& builder)
@@ -56,8 +58,8 @@ class ScratchConstants {
   std::int64_t before_;
 };
 
-// Finds the quantised tensor that a real one was made from, or gives null. It moves the bytes as
-// the real values were moved. Each is moved only once.
+// `find` gives the quantised tensor that a float one was dequantised from, or null. Views and
+// gathers in between are rebuilt on the integers, and cached.
 class StoredForms {
  public:
   explicit StoredForms(Graph& graph) : graph_(graph) {}
@@ -68,13 +70,13 @@ class StoredForms {
   std::map<const Value*, Value*> found_;
 };
 
-// The result's type, scaling and limits.
+// How a result is to be quantised: its type, scale and zero point, and clamping limits.
 struct Destination {
   DType stored;
   scaling by;
   quantised::range limits =
       stored == DType::int8 ? quantised::range{} : quantised::range{INT16_MIN, INT16_MAX};
-  bool always_converts = false;  // even stored values that have this scaling already
+  bool always_converts = false;  // requantise even values that already have this scale
 
   [[nodiscard]] TensorType type(const Shape& shape) const {
     return {stored, shape, per_tensor(by)};
@@ -88,9 +90,9 @@ struct Destination {
 };
 Constant stored_constant(const Constant& reals, const Destination& to);
 
-// Each of these gives what quantising a real tensor would, or null if it cannot.
-Value* through_table(Builder& builder, StoredForms& forms, const Value* real, const Destination& to,
-                     std::int64_t most_tables);
+// Each of these returns the quantised form of a float tensor, computed on integers, or null.
+Value* as_lookup_table(Builder& builder, StoredForms& forms, const Value* real,
+                       const Destination& to, std::int64_t most_tables);
 // These three ignore the limits.
 Value* integer_matmul(Builder& builder, StoredForms& forms, const Node& node,
                       const Destination& to);
@@ -98,10 +100,10 @@ Value* integer_norm(Builder& builder, StoredForms& forms, const Value* real, con
 Value* integer_resize(Builder& builder, StoredForms& forms, const Node& node,
                       const Destination& to);
 
-// A convolution or matrix product of dequantised operands as one integer layer; null if it is not
-// one. With a destination that is stored values, and `real` may be the product with constant
-// factors and offsets per filter. Without, `real` is the product itself, and is scaled from exact
-// int32 sums.
+// Fuses a convolution or matrix product of dequantised operands into one integer layer, or returns
+// null. With a destination the result is quantised, and `real` may include constant factors and
+// offsets per filter. Without one, `real` is the product itself, and is scaled from exact int32
+// sums.
 Value* integer_product(Builder& builder, StoredForms& forms, const Value* real,
                        const std::optional<Destination>& destination);
 

@@ -1,5 +1,6 @@
-// A chain of element-wise work on one integer tensor becomes one table, or one for each channel.
-// The chain itself is folded on every stored value, so the table has whatever rounding it has.
+// Replaces a chain of element-wise functions of one quantised tensor with a lookup table, or one
+// for each channel. The table is made by constant-folding the chain on every possible input, so it
+// rounds exactly as the chain would.
 #include <algorithm>
 #include <set>
 
@@ -15,10 +16,10 @@ namespace {
 constexpr std::int64_t most_knots = 8192;
 
 // A function of one tensor of 8 or 16 bits and of constants, element by element.
-class Chain {
+class FunctionChain {
  public:
-  // It does not look past the `stops`.
-  Chain(StoredForms& forms, const Value* result, std::set<const Value*> stops = {})
+  // Matches backward from `result`, and does not look past the `stops`.
+  FunctionChain(StoredForms& forms, const Value* result, std::set<const Value*> stops = {})
       : forms_(forms), result_(result), stops_(std::move(stops)), channels_(result->rank(), 1) {
     if (!visit(result->producer->output()) || root_ == nullptr || root_->shape != result->shape)
       root_ = nullptr;
@@ -29,7 +30,7 @@ class Chain {
   // The shape to which the constants broadcast.
   [[nodiscard]] const Integers& channels() const { return channels_; }
 
-  // The results of its earlier tables that something else needs too.
+  // The results of lookups within the chain that have other users too.
   [[nodiscard]] std::set<const Value*> shared_results() const {
     std::set<const Value*> all;
     for (const Node* step : steps_) {
@@ -38,7 +39,7 @@ class Chain {
     return all;
   }
 
-  // The function of a constant; null if that does not fold.
+  // Evaluates the chain on a constant; null if it does not fold.
   Value* apply(Builder& b, Value* argument) const {
     std::map<const Value*, Value*> results{{root_, argument}};
     for (const Value* constant : constants_) results[constant] = known_value(b, constant);
@@ -144,7 +145,7 @@ class Chain {
 };
 
 // The stored results for `arguments`, which lie along a new first axis.
-std::optional<Constant> results_for(Builder& b, const Chain& chain, DType type,
+std::optional<Constant> results_for(Builder& b, const FunctionChain& chain, DType type,
                                     const Integers& arguments, const Destination& to) {
   const ScratchConstants scratch(b);
   Integers shape(checked_count(chain.channels()) > 1 ? chain.channels().size() + 1 : 1, 1);
@@ -155,8 +156,9 @@ std::optional<Constant> results_for(Builder& b, const Chain& chain, DType type,
   return stored_constant(*results->constant, to);
 }
 
-std::optional<Constant> knots_for(Builder& b, const Chain& chain, Destination to) {
-  // The knots of a byte have a fraction, so that it rounds once.
+std::optional<Constant> knots_for(Builder& b, const FunctionChain& chain, Destination to) {
+  // For an int8 result the table's knots keep 8 fraction bits, so that interpolation rounds only
+  // once.
   if (to.stored == DType::int8) {
     to = {DType::int16,
           {to.by.scale / 256, to.by.zero * 256},
@@ -173,8 +175,8 @@ std::optional<Constant> knots_for(Builder& b, const Chain& chain, Destination to
   return Constant::from(DType::int16, {chain.root()->varies ? most_knots : size}, table);
 }
 
-// A table goes in front of the views that only it reads through. There it can join the table
-// before it, and the views can join a copy that follows.
+// Hoists the lookup above any views that only it reads. There it can merge with an earlier lookup,
+// and the views can merge with a following copy.
 Value* looked_up(Builder& b, Value* input, Value* table, const Destination& to, int depth = 0) {
   const bool is_private = input->sole_user() != nullptr && table->rank() == 1 && depth < max_rank;
   if (is_private && (made_by<Reshape>(input) != nullptr || made_by<Rearrange>(input) != nullptr) &&
@@ -193,13 +195,14 @@ Value* looked_up(Builder& b, Value* input, Value* table, const Destination& to, 
 
 }  // namespace
 
-Value* through_table(Builder& b, StoredForms& forms, const Value* real, const Destination& to,
-                     std::int64_t most_tables) {
-  // Reading a tensor that is made anyway lets the one before it be overwritten.
-  const Chain longest(forms, real);
+Value* as_lookup_table(Builder& b, StoredForms& forms, const Value* real, const Destination& to,
+                       std::int64_t most_tables) {
+  // Prefer to start from a tensor that is stored anyway, so that the one before it can be
+  // overwritten.
+  const FunctionChain longest(forms, real);
   if (longest.root() == nullptr) return nullptr;
-  const Chain shorter(forms, real, longest.shared_results());
-  const Chain& chain = shorter.root() != nullptr ? shorter : longest;
+  const FunctionChain shorter(forms, real, longest.shared_results());
+  const FunctionChain& chain = shorter.root() != nullptr ? shorter : longest;
   Value* input = chain.root();
   const std::int64_t tables = checked_count(chain.channels());
   const bool is_wide = input->type == DType::int16;
@@ -211,7 +214,8 @@ Value* through_table(Builder& b, StoredForms& forms, const Value* real, const De
   const auto entries =
       is_wide ? knots_for(b, chain, to) : results_for(b, chain, input->type, bytes, to);
   if (!entries) return nullptr;
-  // Scales that are merely close give such a table too, and the next weights' may not be.
+  // An identity table can be dropped, unless a weights file could make it differ: scales that are
+  // only close give one too.
   const bool may_vanish = !input->varies || input->quantisation == nullptr ||
                           (scaling_of(input).scale == to.by.scale && !to.always_converts);
   if (!is_wide && may_vanish && input->type == to.stored && entries->integers() == bytes)

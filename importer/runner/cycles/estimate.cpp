@@ -1,3 +1,4 @@
+// Joins the tracer's counts with a disassembly, and times each pair of consecutive blocks.
 #include "runner/cycles/estimate.hpp"
 
 #include <algorithm>
@@ -72,8 +73,8 @@ std::uint64_t append(std::vector<Executed>& path, const Code& code, Block block)
   return block.address;
 }
 
-// A block is timed behind the one before it, so that overlaps and stalls cross the boundary. The
-// branch between them is charged here, where it is known whether it was taken.
+// A block is timed together with its predecessor, so that overlaps and stalls cross the boundary.
+// The branch between them is charged here, where it is known whether it was taken.
 std::int64_t cycles_of(const Trace::Edge& edge, const Code& code, std::string_view core,
                        int wait_states) {
   std::vector<Executed> path;

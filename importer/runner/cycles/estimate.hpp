@@ -1,4 +1,4 @@
-// Estimates a call's cycles from the blocks of code that QEMU executed.
+// Estimates a call's cycles from the basic blocks that QEMU executed.
 #pragma once
 
 #include "runner/image.hpp"

@@ -1,3 +1,4 @@
+// Parses objdump's text into the registers that each instruction reads and writes.
 #include "runner/cycles/thumb.hpp"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Thumb instructions, as far as their timing depends on them.
+// Decodes Thumb instructions, as far as their timing needs.
 #pragma once
 
 #include <cstdint>

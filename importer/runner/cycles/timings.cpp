@@ -1,3 +1,4 @@
+// The timing rules of each core: fixed costs for the M0 and M4, and a scoreboard for the others.
 #include "runner/cycles/timings.hpp"
 
 #include <algorithm>
@@ -79,8 +80,8 @@ Registers late_operands(const Instruction& now) {
   return now.stores() ? now.reads & ~now.address : now.accumulator;
 }
 
-// It starts one instruction a cycle. Some results take a second cycle, during which the next
-// instruction goes ahead unless it needs them.
+// Single issue. Some results have a latency of two cycles, which stalls the next instruction only
+// if it needs them.
 class CortexM33 {
  public:
   std::int64_t run(std::span<const Executed> path) {
@@ -99,7 +100,8 @@ class CortexM33 {
   void issue(const Instruction& now, bool jumps) {
     const Instruction* const before = std::exchange(foldable_, nullptr);
     if (before != nullptr && now.bytes == 2 && (is_branch(now) || now.is("it nop"))) {
-      // It shares the cycle of the one before, but a jump has to wait for that one's flags.
+      // It is folded into the previous instruction's cycle, but a taken branch waits for that one's
+      // flags.
       const bool waits = before->name.ends_with('s') || before->is("cmp cmn tst");
       next_ += !jumps ? 0 : waits ? 2 : 1;
       return;
@@ -123,8 +125,8 @@ class CortexM33 {
   Scoreboard registers_;
 };
 
-// It starts two instructions a cycle, in order, if they need different units. It predicts branches:
-// here every prediction is right, but for that of the branch which ends a loop.
+// Dual issue, in order, if the two instructions need different units. Every branch is assumed to be
+// predicted correctly, except the one that leaves a loop.
 class CortexM7 {
  public:
   std::int64_t run(std::span<const Executed> path) {
@@ -150,7 +152,7 @@ class CortexM7 {
   struct Use {
     unsigned units = 0;
     int latency = 1;
-    int alone = 0;  // the cycles for which nothing else starts, if it cannot be one of a pair
+    int alone = 0;  // if it cannot be dual-issued, the cycles for which it blocks issue
   };
 
   static Use float_use(const Instruction& now) {
@@ -212,7 +214,8 @@ class CortexM7 {
   }
 
   std::int64_t next_ = 0;
-  bool has_room_ = false;  // in the cycle before that, beside an instruction with `first_units_`
+  // the previous cycle has a free slot, beside an instruction using `first_units_`
+  bool has_room_ = false;
   unsigned first_units_ = 0;
   bool has_left_loop_ = false;
   Scoreboard registers_;
@@ -220,8 +223,8 @@ class CortexM7 {
   Scoreboard loaded_;  // for the multiplier, which cannot take what was loaded in the cycle before
 };
 
-// It starts one instruction a cycle, in order. A vector instruction holds its pipeline for two
-// cycles of two beats each, so the next overlaps it only if that needs another pipeline.
+// Single issue, in order. A vector instruction occupies its pipeline for two cycles of two beats
+// each, so the next one overlaps it only if it uses another pipeline.
 class CortexM55 {
  public:
   std::int64_t run(std::span<const Executed> path) {
@@ -267,7 +270,7 @@ class CortexM55 {
     return {scalar, 1, now.is("mul ml sm um q ssat usat sadd uadd ssub usub") ? 2 : 1};
   }
 
-  // Two 16-bit instructions start together if one of them is as simple as this.
+  // Two 16-bit instructions are dual-issued if one of them is as simple as this.
   static bool pairs(const Instruction& now) {
     return now.is("it nop mov uxt sxt") || (now.is("add sub") && now.has_immediate) ||
            (now.is("b") && !now.is("bic"));

@@ -1,5 +1,5 @@
-// How long a core takes over instructions, with memory that never waits. docs/targets.md has the
-// rules as tables, and their sources.
+// Pipeline models of the Cortex-M cores, assuming memory with no wait states. docs/targets.md has
+// the rules as tables, and their sources.
 #pragma once
 
 #include <span>
@@ -10,10 +10,10 @@ namespace etch::importer {
 
 struct Executed {
   const Instruction* instruction;
-  bool jumps = false;  // the next one is not the one after it in memory
+  bool jumps = false;  // it is a taken branch
 };
 
-// From the start of the first until the core could start another.
+// The cycles from the first instruction's issue until the core could issue one after the last.
 std::int64_t cycles_on(std::string_view core, std::span<const Executed> path);
 
 }  // namespace etch::importer

@@ -88,7 +88,7 @@ void reset() {
   coprocessor_access = coprocessor_access | 0xF00000;
   asm volatile("dsb\n isb" ::: "memory");
 #endif
-  // A build with -mno-unaligned-access is held to its word, by CCR.UNALIGN_TRP.
+  // In a build with -mno-unaligned-access, set CCR.UNALIGN_TRP so that any unaligned access faults.
 #if __ARM_ARCH_ISA_THUMB >= 2 && !defined(__ARM_FEATURE_UNALIGNED)
   volatile std::uint32_t& configuration = device(0xE000ED14);
   configuration = configuration | 8U;

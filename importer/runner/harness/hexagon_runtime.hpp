@@ -56,7 +56,7 @@ struct unpacked {
   }
 };
 
-// Rounds significand * 2^(exponent - 1075), whose lowest bit stands for all that were dropped.
+// Rounds significand * 2^(exponent - 1075) to nearest even. Its lowest bit is a sticky bit.
 inline double rounded(u64 sign, u64 significand, int exponent) {
   int dropped = 11 - __builtin_clzll(significand);
   if (exponent + dropped < 1) dropped = 1 - exponent;

@@ -11,7 +11,7 @@
 #include "server.h"
 
 extern "C" {
-// The tracer finds these by name, and watches the one write to the other.
+// The tracer finds these by name, and watches etch_mark write to etch_marks.
 [[gnu::used]] volatile unsigned char etch_marks[probe_first_step_mark + probe_step_count];
 [[gnu::used, gnu::noinline]] void etch_mark(int mark) { etch_marks[mark] = 0; }
 
@@ -85,7 +85,7 @@ etch_result call_and_keep_inputs() {
   return outcome;
 }
 
-// What one call leaves behind must not change the next.
+// Makes a throwaway call, to check that what one call leaves behind does not affect the next.
 void rehearse() {
   call_and_keep_inputs();
 #if !defined(HARNESS_KEEPS_STATE)
@@ -93,7 +93,7 @@ void rehearse() {
 #endif
 }
 
-// Nor must a call that is cancelled. Each is stopped at another of its yields, and then repeated.
+// Also checks that a cancelled call has no effect: it is stopped at a random yield, then repeated.
 etch_result answered_call() {
   static unsigned seed = 1;
   if (seed == 1) rehearse();

@@ -15,7 +15,8 @@ bool write(const void* from, std::size_t bytes);
 std::uint64_t now();
 extern const bool counts_exactly;
 
-// Marks the free stack, and later gives how many bytes of it have been written since.
+// Stack painting: fills the free stack with a pattern, and later finds how much has been
+// overwritten.
 void mark_stack();
 std::size_t stack_used();
 

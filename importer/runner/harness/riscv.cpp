@@ -18,7 +18,8 @@ start:
   .popsection
 )");
 
-// The debugger knows the call by the two shifts, which must be full-sized and on its page.
+// The debugger recognises the call by the two shifts around it, which must be uncompressed and on
+// the same page.
 std::uintptr_t semihosting::trap(std::uintptr_t operation, const std::uintptr_t* arguments) {
   register std::uintptr_t result asm("a0") = operation;
   register const std::uintptr_t* block asm("a1") = arguments;

@@ -1,15 +1,16 @@
-// Operands that vary in time, but only with the position: the count of steps so far, or the sum of
-// the overlapping windows of an inverse STFT. A stream generates them as it goes.
+// Streams operands that depend only on the position in time, such as a step count or the window
+// normalisation of an inverse STFT. The stream generates them as it goes.
 //
-// An exporter often stores one as a table for its clip. That goes on for other lengths only where
-// the table leaves no doubt how: it counts, or it repeats between its two ends.
+// Exporters often store such an operand as a table for one clip length. It is extended to other
+// lengths only if the rule is unambiguous: it is an arithmetic sequence, or periodic between its
+// two ends.
 #include <cmath>
 
 #include "graph/routines.hpp"
 #include "graph/views.hpp"
 #include "lower/ring.hpp"
 #include "schedule/patch.hpp"
-#include "schedule/respell/respell.hpp"
+#include "schedule/streamable/streamable.hpp"
 
 namespace etch::importer {
 namespace {
@@ -33,7 +34,8 @@ std::optional<Count> count_in(const std::vector<double>& numbers, double toleran
   return count.step != 0 ? std::optional(count) : std::nullopt;
 }
 
-// The table's rows lie along its first axis. Its ends may be no more than half of it.
+// Finds the shortest head, period and tail that describe the rows along the table's first axis. The
+// head and tail together may be at most half of the table.
 std::optional<RowRule::Pattern> pattern_in(const Constant& table) {
   const std::int64_t rows = table.shape().front();
   const std::size_t size = table.bytes().size() / rows;
@@ -58,8 +60,8 @@ std::optional<RowRule::Pattern> pattern_in(const Constant& table) {
   return best;
 }
 
-// Inputs: the clock, and the table's head, one period and its tail.
-Values table_block(Builder& b, const Recipe::Block& block, int axis,
+// Builds one block of a periodic table. Inputs: the clock, the head, one period, and the tail.
+Values table_block(Builder& b, const MacroOperation::Block& block, int axis,
                    const RowRule::Pattern& pattern) {
   const std::int64_t count = block.results[0].shape[axis].constant();
   const auto read = [&](int input, const RingRows& rows) {
@@ -125,7 +127,7 @@ class Generator {
   }
 
   Value* repeated(Value* row, const TensorType& type, int axis) {
-    return steady(b_, row, type, axis, clock_, time_.axis_of(clock_));
+    return constant_in_time(b_, row, type, axis, clock_, time_.axis_of(clock_));
   }
 
   // It is kept as an int64, since a float would stop counting at 2^24.
@@ -153,28 +155,28 @@ class Generator {
     if (head + period + tail == 1) return repeated(part(0, 1), *table, axis);
     const RowRule rule{
         .axis = axis, .input_axes = {time_.axis_of(clock_), -1, -1, -1}, .pattern = *pattern};
-    const auto make = [axis, pattern = *pattern](Builder& b, const Recipe::Block& block) {
+    const auto make = [axis, pattern = *pattern](Builder& b, const MacroOperation::Block& block) {
       return table_block(b, block, axis, pattern);
     };
     return b_.add_node(
-        Recipe("table", rule, make),
+        MacroOperation("table", rule, make),
         {clock_, part(0, head), part(head, period), part(table->shape[axis] - tail, tail)}, *table);
   }
 
   Timeline& time_;
   Builder b_;
   Value* beside_;
-  Value* clock_ = nullptr;  // a streamed tensor with as many steps as the one at hand
+  Value* clock_ = nullptr;  // a streamed tensor of the same length, which sets the pace
 };
 
 }  // namespace
 
-Value* steady(Builder& b, Value* row, const TensorType& type, int axis, Value* clock,
-              int clock_axis) {
-  const auto make = [](Builder& inner, const Recipe::Block& block) {
+Value* constant_in_time(Builder& b, Value* row, const TensorType& type, int axis, Value* clock,
+                        int clock_axis) {
+  const auto make = [](Builder& inner, const MacroOperation::Block& block) {
     return Values{inner.expand(block.inputs[1], block.results[0].shape)};
   };
-  return b.add_node(Recipe("steady", {.axis = axis, .input_axes = {clock_axis, -1}}, make),
+  return b.add_node(MacroOperation("steady", {.axis = axis, .input_axes = {clock_axis, -1}}, make),
                     {clock, row}, type);
 }
 

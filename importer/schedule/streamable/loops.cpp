@@ -5,13 +5,13 @@
 #include "graph/views.hpp"
 #include "lower/ring.hpp"
 #include "rewrite/scan.hpp"
-#include "schedule/respell/respell.hpp"
+#include "schedule/streamable/streamable.hpp"
 
 namespace etch::importer {
 namespace {
 
-// The nodes of one round, apart from any graph. Their values are numbered: first the inputs of the
-// recipe, and then each node's outputs.
+// A copy of the loop's body that belongs to no graph. Its values are numbered: first the inputs of
+// the whole, and then each node's outputs.
 struct Body {
   struct Step {
     std::shared_ptr<const Operation> operation;
@@ -25,7 +25,7 @@ struct Body {
   std::vector<int> carried;  // the next value of each state
   std::vector<int> stacked;
 
-  // Gives a row of all the stacked values, and then the next states.
+  // Builds one iteration. Returns the scan outputs joined into one row, and then the next states.
   Values run(Builder& b, Values values, const Extent& row) const {
     for (std::size_t index = 0; index < input_axes.size(); ++index) {
       if (index < carried.size()) values[index] = b.load(values[index]);
@@ -49,7 +49,7 @@ struct Body {
     return results;
   }
 
-  Values operator()(Builder& b, const Recipe::Block& block) const {
+  Values operator()(Builder& b, const MacroOperation::Block& block) const {
     const Extent count = block.results[0].shape[0];
     if (count == 1) return run(b, block.inputs, 0);
     Values inputs = block.inputs;
@@ -77,7 +77,7 @@ struct Body {
   }
 };
 
-// Also gives the recipe's inputs.
+// Also fills `inputs` with the values that the body reads from outside.
 Body body_of(const Scan& scan, const Values& stacked, Values& inputs) {
   Body body;
   std::map<const Value*, int> numbers;
@@ -124,7 +124,7 @@ bool loop_over_time(Timeline& time, Node& node) {
   if (!scan || std::ranges::none_of(scan->slices, goes_over_time)) return false;
   Values parts;
   for (const Scan::Stack& stack : scan->stacks) parts.push_back(stack.part);
-  // A member has rows, even if only its last state is wanted.
+  // A member needs a result with rows, even if only the loop's final state is used.
   if (parts.empty() && !scan->states.empty()) parts.push_back(scan->states.front().after);
   const auto is_like_first = [&](const Value* part) { return part->type == parts.front()->type; };
   if (parts.empty() || !std::ranges::all_of(parts, is_like_first)) return false;
@@ -141,7 +141,8 @@ bool loop_over_time(Timeline& time, Node& node) {
     types.push_back(*scan->states[state].variable);
   }
   Builder b(time.graph, node);
-  const Values results = b.add_node(std::make_shared<Recipe>("scan", rule, body), inputs, types);
+  const Values results =
+      b.add_node(std::make_shared<MacroOperation>("scan", rule, body), inputs, types);
   Values stacks;
   Extent start = 0;
   for (const Scan::Stack& stack : scan->stacks) {

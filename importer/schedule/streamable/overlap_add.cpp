@@ -1,10 +1,12 @@
-// The end of an inverse STFT: frames that start `hop` samples apart are added up.
+// Streams overlap-add, the last step of an inverse STFT, which sums frames that start `hop` samples
+// apart.
 //
-// With frames of three hops a, b and c, hop t of the result is c[t - 2] + b[t - 1] + a[t]. That is
-// ((c delayed) + b) delayed + a, in which each delay keeps one hop of partial sums.
+// If a frame is three hops long, with parts a, b and c, then hop t of the result is c[t - 2] + b[t
+// - 1] + a[t]. That is computed as delay(delay(c) + b) + a, where each delay keeps one hop of
+// partial sums.
 #include "graph/routines.hpp"
 #include "rewrite/rewrite.hpp"
-#include "schedule/respell/respell.hpp"
+#include "schedule/streamable/streamable.hpp"
 
 namespace etch::importer {
 namespace {

@@ -1,4 +1,6 @@
-#include "graph/terms.hpp"
+// Computes requantisation parameters with the library's own functions, and lists them as
+// attributes.
+#include "graph/requantisation.hpp"
 
 #include "etch/kernels/quantised/elementwise.hpp"
 #include "etch/kernels/quantised/pooling.hpp"

@@ -1,4 +1,5 @@
-// Finds earlier work that gives the same thing, so that lowering does each piece only once.
+// Common subexpression elimination, done as the graph is built. The Builder looks up each new node,
+// size read and check here, and reuses an identical earlier one.
 #pragma once
 
 #include <map>
@@ -9,15 +10,15 @@
 
 namespace etch::importer {
 
-// Only what an open block holds is found, since other blocks may not have run.
-class EqualNodes {
+// The table is scoped: only enclosing blocks are searched, since other blocks may not have run.
+class CommonSubexpressions {
  public:
-  // A scalar, the range that it is held to, and whether it saturates.
+  // The arguments of `Builder::read_size`: a scalar, its range, and whether it saturates.
   using SizeRead = std::tuple<const Value*, std::int64_t, std::int64_t, bool>;
-  // For each alternative, its room and whether that may be more than zero.
+  // A run-time check. For each alternative: the key of right - left, and whether it is <= or ==.
   using Condition = std::vector<std::pair<std::string, bool>>;
 
-  // The outputs of an equal node. If there is none, `node` is remembered.
+  // The outputs of an identical earlier node. If there is none, records `node` and returns null.
   const Values* find_or_add(const Node& node);
   [[nodiscard]] const Extent* find(const SizeRead& read) const;
   void add(const SizeRead& read, const Extent& size) { blocks_.back().sizes.emplace(read, size); }
@@ -30,7 +31,7 @@ class EqualNodes {
 
  private:
   struct Block {
-    // Copies, since a node that is taken out again must not be read.
+    // These are copies, since the graph's own node may be erased.
     std::unordered_multimap<std::size_t, Node> nodes;
     std::map<SizeRead, Extent> sizes;
     std::set<Condition> checks;

@@ -1,6 +1,6 @@
-// A node of a stream that no primitive operation stands for, such as a reflecting pad or a loop
-// over time. It says which rows it reads, and how one block is made of primitives. None is left
-// once the stream is built.
+// A macro operation: a temporary node for streamed work that no primitive covers, such as a
+// reflecting pad or a loop over time. It carries its own row rule, and a function that expands one
+// block of it into primitives. None remains once the stream is built.
 #pragma once
 
 #include "lower/builder.hpp"
@@ -8,14 +8,14 @@
 
 namespace etch::importer {
 
-struct Recipe final : Operation {
+struct MacroOperation final : Operation {
   struct Block {
     Values inputs;  // each cut to the rows that the block reads
     std::vector<TensorType> results;
-    Extent first;   // row of the result
-    Extent height;  // of the whole result, as far as the stream has come
+    Extent first;   // the block's first row in the result
+    Extent height;  // the result's rows so far in the stream
   };
-  // It may hold no value of the graph, since the search for a schedule builds copies of that.
+  // It must not capture any Value, since the schedule search runs it on copies of the graph.
   using Maker = std::function<Values(Builder&, const Block&)>;
 
   std::string label;
@@ -23,7 +23,7 @@ struct Recipe final : Operation {
   Maker make;
   bool looks_up_indices = false;
 
-  Recipe(std::string called, RowRule rows, Maker maker)
+  MacroOperation(std::string called, RowRule rows, Maker maker)
       : label(std::move(called)), rule(std::move(rows)), make(std::move(maker)) {}
   [[nodiscard]] Role role() const override { return Role::standalone; }
   [[nodiscard]] std::string name(const Node& /*node*/) const override { return label; }

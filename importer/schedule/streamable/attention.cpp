@@ -1,15 +1,16 @@
-// Attention under a constant mask that lets each step see only its neighbours.
+// Streams sliding-window attention: attention whose constant mask lets each step see only its
+// neighbours.
 //
-// The scores are (queries, keys), but only a band about the diagonal survives the softmax. They
-// become (queries, band): each query meets a window of the keys, and then one of the values. The
-// stream keeps both in rings.
+// The scores are (queries, keys), but only a band around the diagonal survives the softmax. They
+// are rewritten as (queries, band): each query is multiplied by a window of the keys, and its
+// weights by a window of the values. The stream keeps both windows in rings.
 #include <cmath>
 #include <ranges>
 
 #include "graph/elementwise.hpp"
 #include "graph/views.hpp"
 #include "lower/ring.hpp"
-#include "schedule/respell/respell.hpp"
+#include "schedule/streamable/streamable.hpp"
 
 namespace etch::importer {
 namespace {
@@ -32,7 +33,7 @@ Value* sole_variable_input(const Node& node) {
   return *std::ranges::find_if(node.inputs, varies);
 }
 
-// Whether the node leaves each score where it is, and lets no low score become a high one.
+// Whether the node keeps each score in its position, and keeps masked scores masked.
 bool keeps_scores(const Node& node, const Value* scores) {
   const int rank = node.output()->rank();
   if (rank < 2 || scores->rank() < 2 ||
@@ -41,11 +42,7 @@ bool keeps_scores(const Node& node, const Value* scores) {
     return false;
   if (const auto* softmax = node.as<Softmax>())
     return softmax->axes == only(rank - 1) && !softmax->is_logarithm;
-  if (const auto* view = node.as<Rearrange>()) {
-    Integers kept = to_integers(view->sources);
-    std::erase(kept, -1);
-    return std::ranges::is_sorted(kept);
-  }
+  if (const auto* view = node.as<Rearrange>()) return std::ranges::is_sorted(view->kept_axes());
   if (const auto* map = node.as<Map>()) {
     const auto is = [&](auto... any) { return ((map->function == any) || ...); };
     return is(Fn::add, Fn::multiply, Fn::where, Fn::tanh) ||
@@ -71,7 +68,7 @@ std::vector<const Node*> path_to(const Value* weights) {
   return path;
 }
 
-// One node of the path, on other scores. `adapt` gives what stands for each of its constants.
+// Applies one node of the path to other scores. `adapt` supplies a replacement for each constant.
 Value* applied(Builder& b, const Node& node, Value* scores,
                const std::function<Value*(Value*)>& adapt) {
   if (node.as<Softmax>() != nullptr) return b.softmax(scores, {-1});
@@ -85,7 +82,7 @@ Value* applied(Builder& b, const Node& node, Value* scores,
   return b.reshape(scores, with_rows(*node.output(), last, scores->shape.back()).shape);
 }
 
-// Finds what the masks leave, by sending scores of 0 down the path as far as the softmax.
+// Finds the band, by constant-folding all-zero scores along the path as far as the softmax.
 std::optional<Band> band_of(Builder& b, const std::vector<const Node*>& path) {
   const Value& product = *path.front()->output();
   if (!b.may_fold(product)) return {};
@@ -116,9 +113,9 @@ std::optional<Band> band_of(Builder& b, const std::vector<const Node*>& path) {
   return std::max(band.back, band.ahead) < steps - 1 ? std::optional(band) : std::nullopt;
 }
 
-// The diagonals of a constant that broadcasts to (..., steps, steps), as (..., steps, band). Past
-// the ends of the clip each diagonal goes on as it last was, so a mask comes out the same at every
-// step.
+// Extracts the band from a constant that broadcasts to (..., steps, steps), giving (..., steps,
+// band). Each diagonal is extended past the ends of the clip by repeating its last value, so that a
+// mask becomes the same at every step.
 Value* diagonals(Builder& b, Value* constant, std::int64_t steps, const Band& band) {
   if (constant->rank() == 0 || constant->shape.back() == 1) return constant;
   const Shape front = part_of(constant->shape, 0, std::max(constant->rank() - 2, 0));
@@ -167,8 +164,8 @@ bool attend_within_band(Timeline& time, Node& node) {
   for (const Node* each : path | std::views::drop(1)) {
     if (each->as<Softmax>() != nullptr) {
       // Keys beyond the ends of the stream get no weight.
-      Value* zeros = steady(b, b.scalar(scores->type, 0), {scores->type, {steps, 1}}, 0, keys,
-                            keys->rank() - 1);
+      Value* zeros = constant_in_time(b, b.scalar(scores->type, 0), {scores->type, {steps, 1}}, 0,
+                                      keys, keys->rank() - 1);
       scores = b.add(scores, b.squeeze(windows_of(zeros, -HUGE_VAL), {-1}));
     }
     scores = applied(b, *each, scores, [&](Value* constant) {

@@ -1,5 +1,5 @@
-// Windows in other spellings: a Gather, which is how exporters write `unfold` and `frame`, and a
-// convolution that goes across its image.
+// Streams sliding windows that are written in other ways: as a Gather, which is how exporters write
+// `unfold` and `frame`, or as a 2-D convolution with time as its width.
 #include <cmath>
 
 #include "graph/elementwise.hpp"
@@ -7,12 +7,12 @@
 #include "graph/views.hpp"
 #include "lower/ring.hpp"
 #include "rewrite/rewrite.hpp"
-#include "schedule/respell/respell.hpp"
+#include "schedule/streamable/streamable.hpp"
 
 namespace etch::importer {
 namespace {
 
-// A tensor of integers whose elements are `offset`, plus each coordinate times its step.
+// An affine tensor of indices: element (i, j, ...) is offset + i * steps[0] + j * steps[1] + ...
 struct Grid {
   std::int64_t offset = 0;
   Integers steps;
@@ -35,7 +35,7 @@ std::optional<Grid> grid_in(const Constant& constant) {
   return grid;
 }
 
-// Where the length is open the indices are no constant, but sums of ranges.
+// If the length is symbolic the indices are not a constant, so this also follows sums of ranges.
 std::optional<Grid> grid_of(const Value* indices, int depth = 0) {
   if (!is_integral(indices->type) || indices->count() == 0 || depth > most_nested_views) return {};
   if (indices->constant) {
@@ -73,7 +73,7 @@ Value* unfold(Builder& b, Value* x, int axis, const rules::window_axis& window, 
               const Constant& fill) {
   RowRule rule{.kind = RowRule::Kind::window, .axis = axis, .input_axes = {axis}, .fill = fill};
   rule.window.axis[0] = window;
-  const auto make = [=](Builder& inner, const Recipe::Block& block) {
+  const auto make = [=](Builder& inner, const MacroOperation::Block& block) {
     const std::int64_t windows = block.results[0].shape[axis].constant();
     // Whichever takes fewer copies: one for each window, or one for each tap.
     const bool by_taps = window.size < windows;
@@ -89,7 +89,7 @@ Value* unfold(Builder& b, Value* x, int axis, const rules::window_axis& window, 
   };
   TensorType result = with_rows(*x, axis, window.size);
   result.shape.insert(result.shape.begin() + axis, count);
-  return b.add_node(Recipe("unfold", rule, make), {x}, result);
+  return b.add_node(MacroOperation("unfold", rule, make), {x}, result);
 }
 
 bool gather_windows(Timeline& time, Node& node) {
@@ -100,7 +100,7 @@ bool gather_windows(Timeline& time, Node& node) {
   const int axis = gather->axis;
   const std::optional<Grid> grid = indices->rank() == 2 ? grid_of(indices) : std::nullopt;
   if (!grid || grid->offset < 0 || std::ranges::min(grid->steps) < 1) return false;
-  // Time is the axis of the indices that goes further.
+  // Of the two axes of the indices, the one that spans more of the input counts the windows.
   const auto reach = [&](int own) { return indices->shape[own].bound() * grid->steps[own]; };
   const int along = reach(1) > reach(0) ? 1 : 0;
   const Extent& count = indices->shape[along];
@@ -109,7 +109,7 @@ bool gather_windows(Timeline& time, Node& node) {
   if (!taps.is_constant() || count.is_endless() != rows.is_endless()) return false;
   rules::window_axis window{taps.constant(), grid->steps[along], grid->steps[1 - along],
                             -grid->offset};
-  // Whole windows that are left out at the end. Where the length is open, `count` says that.
+  // Crop whole windows that are left out at the end. With a symbolic length, `count` does that.
   if (rows.is_constant() && count.is_constant()) {
     const std::int64_t room = rows.constant() - grid->offset - window.span();
     window.after = (count.constant() - 1 - floor_div(room, window.stride)) * window.stride;
@@ -119,9 +119,9 @@ bool gather_windows(Timeline& time, Node& node) {
       node, b.move_axis(unfold(b, x, axis, window, count, zero_of(*x)), axis, axis + along));
 }
 
-// A convolution reads a ring with no copy only if time is its height. Keras writes Conv1D with time
-// as the width, and spectrograms often have it there too.
-bool convolve_down_time(Timeline& time, Node& node) {
+// Transposes a 2-D convolution so that time is its height, since only then can it read a ring in
+// place. Keras exports Conv1D with time as the width, and spectrograms often have it there too.
+bool make_time_the_height(Timeline& time, Node& node) {
   if (node.as<Conv>() == nullptr || node.as<Conv>()->window.rank != 2 ||
       time.axis_of(node.inputs[0]) != 3)
     return false;
@@ -147,8 +147,8 @@ bool convolve_down_time(Timeline& time, Node& node) {
   return time.replace(node, b.transpose(b.add_node(conv, inputs, result), turned));
 }
 
-// Lowering writes a Gather with a few rows of indices as slices, which it joins along time and then
-// takes apart again.
+// A Gather with a few rows of indices was lowered to slices, a Concat along time and a Reshape.
+// This stacks the slices on a new axis instead, which can be streamed.
 bool stack_shifted_copies(Timeline& time, Node& node) {
   const auto* concat = node.as<Reshape>() != nullptr ? made_by<Concat>(node.inputs[0]) : nullptr;
   if (concat == nullptr) return false;

@@ -1,11 +1,11 @@
-// Work within a step, with time as a batch axis or folded into one.
+// Streams work that treats each time step independently, where time is a batch axis or has been
+// merged into one.
 #include <set>
 
 #include "graph/recurrent.hpp"
 #include "graph/routines.hpp"
 #include "graph/views.hpp"
-#include "lower/ring.hpp"
-#include "schedule/respell/respell.hpp"
+#include "schedule/streamable/streamable.hpp"
 
 namespace etch::importer {
 namespace {
@@ -38,7 +38,7 @@ std::optional<RowRule> rule_across_batch(const Node& node, int input, int axis) 
   return rule;
 }
 
-// An axis that is `outer` runs of all the steps, one after the other.
+// A merged axis that holds `outer` copies of the time axis, one after another.
 struct Fold {
   int axis;
   Extent outer;
@@ -62,8 +62,8 @@ std::optional<Fold> fold_in(const Node& reshape, int time_axis) {
   return {};
 }
 
-// The reshapes that take the axis apart again, each with the axis as its input has it. None if
-// anything before them cares about the order along it.
+// Finds the reshapes that split the merged axis again, each with that axis's position in its input.
+// Empty if any node before them depends on the order along it.
 std::optional<std::vector<std::pair<Node*, int>>> unfoldings(Node& fold, int axis) {
   std::map<const Value*, int> folded{{fold.output(), axis}};
   std::set<const Node*> pending(fold.output()->users.begin(), fold.output()->users.end());
@@ -93,7 +93,7 @@ std::optional<std::vector<std::pair<Node*, int>>> unfoldings(Node& fold, int axi
   return exits;
 }
 
-// Exchanges two neighbouring factors of the elements of `x`, which follow the first `front`.
+// Views `x` as (front, first, second, back), and swaps the two middle axes.
 Value* exchanged(Builder& b, Value* x, const Extent& front, const Extent& first,
                  const Extent& second, const Extent& back) {
   return b.transpose(b.reshape(x, {front, first, second, back}), {0, 2, 1, 3});
@@ -101,8 +101,9 @@ Value* exchanged(Builder& b, Value* x, const Extent& front, const Extent& first,
 
 }  // namespace
 
-// In (channels * steps, ...) the rows of one step lie far apart. Where all the rows are treated
-// alike, (steps * channels, ...) does as well, and that streams.
+// A reshape to (channels * steps, ...) cannot be streamed, since the rows of one step lie far
+// apart. If all rows are then treated alike, (steps * channels, ...) gives the same result, and can
+// be.
 bool put_time_first(Timeline& time, Node& node) {
   if (node.as<Reshape>() == nullptr) return false;
   Value* x = node.inputs[0];
@@ -127,7 +128,7 @@ bool put_time_first(Timeline& time, Node& node) {
                       shape));
 }
 
-// A member of a stream has one result. So a routine with several is called for each that is used.
+// A member of a stream has one result, so a routine with several is repeated for each that is used.
 bool call_for_each_step(Timeline& time, Node& node) {
   if (node.as<Call>() == nullptr || node.inputs.empty() || time.rule_of(node)) return false;
   const int axis = time.axis_of(node.inputs[0]);
@@ -142,16 +143,17 @@ bool call_for_each_step(Timeline& time, Node& node) {
   Builder b(time.graph, node);
   for (std::size_t used = 0; used < types.size(); ++used) {
     if (node.outputs[used]->users.empty()) continue;
-    const auto make = [=, operation = node.operation](Builder& inner, const Recipe::Block& block) {
+    const auto make = [=, operation = node.operation](Builder& inner,
+                                                      const MacroOperation::Block& block) {
       std::vector<TensorType> parts = types;
       for (std::size_t index = 0; index < parts.size(); ++index)
         parts[index].shape[axes[index]] = block.results[0].shape[axes[used]];
       return Values{inner.add_node(operation, block.inputs, parts)[used]};
     };
-    Recipe recipe(node.operation->name(node), *rule, make);
-    recipe.rule.axis = axes[used];
-    recipe.looks_up_indices = node.as<IndexedAccess>() != nullptr;
-    time.graph.replace(node.outputs[used], b.add_node(recipe, node.inputs, types[used]));
+    MacroOperation macro(node.operation->name(node), *rule, make);
+    macro.rule.axis = axes[used];
+    macro.looks_up_indices = node.as<IndexedAccess>() != nullptr;
+    time.graph.replace(node.outputs[used], b.add_node(macro, node.inputs, types[used]));
   }
   time.graph.erase(node);
   return true;

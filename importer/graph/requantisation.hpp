@@ -1,5 +1,6 @@
-// The whole numbers that an integer operation makes of its tensors' scales, in the order of the
-// fields of the library's struct for it.
+// Requantisation parameters ("terms"): the integer multipliers, shifts and zero points that an
+// integer operation derives from its tensors' scales. Each list of attributes is in the order of
+// the fields of the library's struct for that operation.
 #pragma once
 
 #include "etch/kernels/quantised/rescaling.hpp"
@@ -13,7 +14,7 @@ Attribute term(const quantised::rounding& result);
 
 Attributes scaling_terms(scaling by);
 Attributes averaging_terms(const Node& pool);
-// Whether a QuantisedArithmetic is one of `quantised::wide`.
+// Whether a QuantisedArithmetic node has a tensor wider than int8, and so uses `quantised::wide`.
 bool is_wide(const Node& arithmetic);
 Attributes arithmetic_terms(const Node& arithmetic);
 

@@ -1,34 +1,29 @@
-// Padding at the ends of time.
+// Streams padding along time, by merging it into the window layer that reads it.
 //
-// A padded tensor that is streamed on its own gives its border first, one row for each row of
-// input, so all that follows is late by the border's length. A window that reads the unpadded rows,
-// and supplies the border itself, is not.
+// Streamed on its own, a Pad would output its border first, at one row per row of input, and so
+// delay everything after it by the border's length. A window that supplies the padding itself adds
+// no such delay.
 #include "graph/elementwise.hpp"
 #include "graph/quantised.hpp"
 #include "graph/views.hpp"
 #include "lower/ring.hpp"
-#include "schedule/respell/respell.hpp"
+#include "schedule/streamable/streamable.hpp"
 
 namespace etch::importer {
 namespace {
 
 using Border = RowRule::Border;
 
-const Value* as_stored(const Value* value) {
-  while (made_by<Reinterpret>(value) != nullptr) value = value->producer->inputs[0];
-  return value;
-}
-
-// How `part` repeats the rows at the start or the end of `inside`, if it does.
+// Whether `part` is edge or reflection padding for the start or the end of `inside`.
 std::optional<Border> border_of(const Value* part, const Value* inside, int axis, bool is_start) {
   const Extent count = part->shape[axis];
   const Extent last = inside->shape[axis] - 1;
-  part = as_stored(part);
+  part = beneath_reinterprets(part);
   if (made_by<Expand>(part) != nullptr && part->producer->inputs[0]->rank() == part->rank())
-    part = as_stored(part->producer->inputs[0]);
+    part = beneath_reinterprets(part->producer->inputs[0]);
   const Slice* slice = made_by<Slice>(part);
   if (slice == nullptr || slice->axis != axis || !count.is_constant() ||
-      as_stored(part->producer->inputs[0]) != as_stored(inside))
+      beneath_reinterprets(part->producer->inputs[0]) != beneath_reinterprets(inside))
     return {};
   if (part->shape[axis] == 1 && provably_equal(slice->start, is_start ? 0 : last))
     return Border::edge;
@@ -48,8 +43,9 @@ bool are_equal(const std::optional<Constant>& a, const std::optional<Constant>& 
   return a && b && std::ranges::equal(a->bytes(), b->bytes());
 }
 
-// What `value` would be with no padding along `axis`. The nodes between it and the padding are
-// built again, where that makes no difference to the border.
+// Looks back from `value` for padding along `axis`, and returns the same tensor without it. Views
+// and conversions in between are rebuilt on the unpadded tensor, provided that they preserve the
+// border.
 std::optional<Padded> unpadded(Builder& b, const Value* value, int axis, int depth = 0) {
   if (value->producer == nullptr || depth > most_nested_views) return {};
   const Node& node = *value->producer;
@@ -93,8 +89,9 @@ std::optional<Padded> unpadded(Builder& b, const Value* value, int axis, int dep
 
 }  // namespace
 
-// Lowering wrote reflecting and edge padding as a concatenation of a tensor with slices of itself.
-bool pad_from_inside(Timeline& time, Node& node) {
+// Recognises reflection and edge padding, which were lowered to a Concat of a tensor and its
+// slices.
+bool recognise_border_padding(Timeline& time, Node& node) {
   const auto* concat = node.as<Concat>();
   if (concat == nullptr || node.inputs.size() > 3) return false;
   const int axis = concat->axis;
@@ -113,9 +110,12 @@ bool pad_from_inside(Timeline& time, Node& node) {
     rules::window_axis& along = rule.window.axis[0];
     (part < inside ? along.before : along.after) = (*part)->shape[axis].constant();
   }
-  const auto as_read = [](Builder& /*b*/, const Recipe::Block& block) { return block.inputs; };
+  const auto as_read = [](Builder& /*b*/, const MacroOperation::Block& block) {
+    return block.inputs;
+  };
   Builder b(time.graph, node);
-  return time.replace(node, b.add_node(Recipe("pad", rule, as_read), {*inside}, *node.output()));
+  return time.replace(node,
+                      b.add_node(MacroOperation("pad", rule, as_read), {*inside}, *node.output()));
 }
 
 bool read_through_padding(Timeline& time, Node& node) {
@@ -147,14 +147,14 @@ bool read_through_padding(Timeline& time, Node& node) {
   rule->fill = padded->rule.fill;
   rule->border = padded->rule.border;
   rule->reads_rings = false;
-  const Recipe::Maker make =
-      node.as<Recipe>() != nullptr
-          ? node.as<Recipe>()->make
-          : [operation = rule->operation](Builder& inner, const Recipe::Block& block) {
+  const MacroOperation::Maker make =
+      node.as<MacroOperation>() != nullptr
+          ? node.as<MacroOperation>()->make
+          : [operation = rule->operation](Builder& inner, const MacroOperation::Block& block) {
               return inner.add_node(operation, block.inputs, block.results);
             };
-  return time.replace(
-      node, b.add_node(Recipe(node.operation->name(node), *rule, make), inputs, *node.output()));
+  return time.replace(node, b.add_node(MacroOperation(node.operation->name(node), *rule, make),
+                                       inputs, *node.output()));
 }
 
 }  // namespace etch::importer

@@ -1,27 +1,18 @@
-#include "schedule/total.hpp"
+// Builds the accumulator of a running reduction, its update for each block, and its final value.
+#include "schedule/running_reduction.hpp"
 
 #include "graph/quantised.hpp"
-#include "graph/terms.hpp"
+#include "graph/requantisation.hpp"
 
 namespace etch::importer {
 namespace {
 
-// Blocks are added one after another, and many more would cost a float sum its accuracy.
+// Blocks are summed sequentially, so with more rows a float sum would lose accuracy.
 constexpr std::int64_t most_rows = 1 << 14;
-
-bool covers_image(const Pool& pool, const Value& image) {
-  for (int axis = 0; axis < pool.window.rank; ++axis) {
-    const rules::window_axis& along = pool.window.axis[axis];
-    if (along.size != image.shape[axis + 2] || along.span() != along.size ||
-        along.before + along.after != 0)
-      return false;
-  }
-  return pool.window.padding == rules::auto_pad::none;
-}
 
 }  // namespace
 
-std::optional<Total> Total::of(const Node& node, int axis) {
+std::optional<RunningReduction> RunningReduction::of(const Node& node, int axis) {
   const auto* reduce = node.as<Reduce>();
   const auto* pool = node.as<Pool>();
   if (reduce == nullptr && pool == nullptr) return {};
@@ -32,42 +23,42 @@ std::optional<Total> Total::of(const Node& node, int axis) {
   if (reduce != nullptr) {
     const bool accumulates = reduce->kind <= Reduction::min && reduce->kind != Reduction::product;
     if (!accumulates || !contains(reduce->axes, axis) || input.type != DType::float32) return {};
-    return Total(node, reduce->kind, reduce->axes);
+    return RunningReduction(node, reduce->kind, reduce->axes);
   }
-  if (axis < 2 || !covers_image(*pool, input) ||
+  if (axis < 2 || !covers(pool->window, input.shape) ||
       (input.type != DType::float32 && input.type != DType::int8))
     return {};
   const Reduction kind = pool->kind == Pool::Kind::max   ? Reduction::max
                          : pool->kind == Pool::Kind::sum ? Reduction::sum
                                                          : Reduction::mean;
-  return Total(node, kind, all_axes(input.rank()) - all_axes(2));
+  return RunningReduction(node, kind, all_axes(input.rank()) - all_axes(2));
 }
 
-TensorType Total::running_type() const {
+TensorType RunningReduction::running_type() const {
   const Value& result = *node_->output();
   return {result.type == DType::int8 && adds() ? DType::int32 : result.type, result.shape};
 }
 
-Constant Total::neutral() const {
+Constant RunningReduction::neutral() const {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const double number = adds() ? 0 : kind_ == Reduction::max ? -infinity : infinity;
   return Constant::from(node_->inputs[0]->type, {}, std::vector{number});
 }
 
-Value* Total::start(Builder& b) const {
+Value* RunningReduction::start(Builder& b) const {
   Value* running = b.variable(Variable::Kind::mutated, running_type());
   b.store(running, b.cast(b.constant(neutral()), running->type));
   return running;
 }
 
-void Total::add(Builder& b, Value* running, Value* block) const {
+void RunningReduction::add(Builder& b, Value* running, Value* block) const {
   Value* part =
       b.reduce(adds() ? Reduction::sum : kind_, b.cast(block, running->type), listed(axes_));
   const Fn join = adds() ? Fn::add : kind_ == Reduction::max ? Fn::max : Fn::min;
   b.store(running, b.map(join, {running, part}));
 }
 
-Value* Total::finish(Builder& b, Value* running) const {
+Value* RunningReduction::finish(Builder& b, Value* running) const {
   const Value& result = *node_->output();
   Value* all = b.load(running);
   if (kind_ != Reduction::mean) return b.typed(all, result.quantisation);

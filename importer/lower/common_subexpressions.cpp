@@ -1,4 +1,5 @@
-#include "lower/equal_nodes.hpp"
+// Hashing and comparison of nodes, for common subexpression elimination.
+#include "lower/common_subexpressions.hpp"
 
 #include <algorithm>
 #include <typeinfo>
@@ -6,7 +7,7 @@
 namespace etch::importer {
 namespace {
 
-// Exporters repeat small constants freely, so those count by their elements.
+// Exporters duplicate small constants freely, so those are compared by value.
 bool is_small(const Value* value) { return value->constant && value->constant->count() <= 8; }
 
 std::string_view bytes_of(const Value* small) {
@@ -41,7 +42,7 @@ std::size_t hash_of(const Node& node) {
 bool are_equal(const Node& a, const Node& b) {
   const Operation& first = *a.operation;
   const Operation& second = *b.operation;
-  // Sizes that an operation counts for itself have symbols of their own, but the same values.
+  // An operation such as NonZero has a new symbol in each instance, so compare only the bounds.
   const auto same_output = [&](const Value* x, const Value* y) {
     return (first.defines().empty() ? same_type(x, y) : x->declared() == y->declared()) &&
            (first.quantises() != Operation::Quantises::as_stated || y->quantisation == nullptr ||
@@ -54,7 +55,7 @@ bool are_equal(const Node& a, const Node& b) {
 
 }  // namespace
 
-const Values* EqualNodes::find_or_add(const Node& node) {
+const Values* CommonSubexpressions::find_or_add(const Node& node) {
   const std::size_t hash = hash_of(node);
   for (const auto& block : blocks_) {
     for (auto [next, end] = block.nodes.equal_range(hash); next != end; ++next) {
@@ -65,7 +66,7 @@ const Values* EqualNodes::find_or_add(const Node& node) {
   return nullptr;
 }
 
-const Extent* EqualNodes::find(const SizeRead& read) const {
+const Extent* CommonSubexpressions::find(const SizeRead& read) const {
   for (const Block& block : blocks_) {
     if (const auto found = block.sizes.find(read); found != block.sizes.end())
       return &found->second;
@@ -73,7 +74,7 @@ const Extent* EqualNodes::find(const SizeRead& read) const {
   return nullptr;
 }
 
-bool EqualNodes::is_checked(const Condition& condition) const {
+bool CommonSubexpressions::is_checked(const Condition& condition) const {
   return std::ranges::any_of(blocks_,
                              [&](const Block& block) { return block.checks.contains(condition); });
 }

@@ -1,4 +1,5 @@
-#include "schedule/respell/respell.hpp"
+// Walks the graph, following the time axis and trying each streaming rewrite on each node.
+#include "schedule/streamable/streamable.hpp"
 
 #include <ranges>
 
@@ -51,23 +52,23 @@ bool Timeline::replace(Node& node, Value* result) {
 
 Value* repeat_node(Builder& b, const Node& node, Values inputs, Shape shape) {
   const TensorType type{node.output()->type, std::move(shape), node.output()->quantisation};
-  Value* result = b.add_node(node.operation, std::move(inputs), std::vector{type}).front();
+  Value* result = b.add_node(node.operation, std::move(inputs), type);
   return type.quantisation ? b.typed(result, type.quantisation) : result;
 }
 
-void respell_for_stream(Graph& graph) {
+void make_streamable(Graph& graph) {
   static constexpr bool (*all[])(Timeline&, Node&) = {
-      pad_from_inside,    read_through_padding, stack_shifted_copies, put_time_first,
-      call_for_each_step, gather_windows,       attend_within_band,   generate_positions,
-      loop_over_time,     convolve_down_time};
+      recognise_border_padding, read_through_padding, stack_shifted_copies, put_time_first,
+      call_for_each_step,       gather_windows,       attend_within_band,   generate_positions,
+      loop_over_time,           make_time_the_height};
   overlap_and_add(graph);
   Timeline time(graph);
-  // The first node has no inputs but constants, so there is nothing to respell in it.
+  // The first node reads only constants, so no rewrite applies to it.
   auto settled = graph.nodes.begin();
   time.follow(*settled);
   for (int depth = 0; std::next(settled) != graph.nodes.end();) {
     Node& node = *std::next(settled);
-    if (depth == 0 && std::ranges::any_of(all, [&](auto respell) { return respell(time, node); }))
+    if (depth == 0 && std::ranges::any_of(all, [&](auto rewrite) { return rewrite(time, node); }))
       continue;
     if (const auto* control = node.as<Control>()) depth += control->depth_change();
     if (depth == 0) time.follow(node);
