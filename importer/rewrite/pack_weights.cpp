@@ -1,10 +1,13 @@
-// Packs constant float weights into the panels that the target's GEMM microkernels read.
+// Packs constant float weights into the panels that the target's GEMM microkernels read, and
+// drops the tables that its kernels do not read.
 #include <map>
 #include <tuple>
 
 #include "cost/desktop_convolution.hpp"
 #include "etch/kernels/planar/plan.hpp"
+#include "etch/ops/fourier.hpp"
 #include "graph/packing.hpp"
+#include "graph/routines.hpp"
 #include "rewrite/rewrite.hpp"
 
 namespace etch::importer {
@@ -28,11 +31,23 @@ Constant packed(const Builder& b, const Constant& weights, std::int64_t groups, 
   });
 }
 
+// The 32-bit cores use an FFT kernel with twiddle factors of its own, for most lengths. The graph's
+// table is then replaced with an empty one, whose shape still gives the frame's length.
+void drop_twiddle_factors(Graph& graph, Node& transform) {
+  const index_t length = transform.inputs[1]->declared()[0];
+  const auto kind = detail::frame_kind_of(length, transform.inputs[0]->shape[2].constant());
+  if (transform.output()->type != DType::float32 || !detail::has_built_in_twiddles(length, kind))
+    return;
+  transform.set_input(1, Builder(graph, transform).constant(Constant(DType::float32, {length, 0})));
+}
+
 }  // namespace
 
 void pack_weights(Graph& graph, const Settings& settings) {
   std::map<std::tuple<int, std::int64_t, int>, Value*> done;
   for (Node& node : graph.nodes) {
+    if (node.as<Fourier>() != nullptr && settings.target.address_bits == 32)
+      drop_twiddle_factors(graph, node);
     const Conv* conv = node.as<Conv>();
     if (conv == nullptr && (node.as<MatMul>() == nullptr || node.inputs[1]->rank() != 2)) continue;
     Value* weights = node.inputs[1];

@@ -72,10 +72,14 @@ struct frame_plan {
   }
 };
 
-// Whether kernels/cooley_tukey.hpp can take the place of the Stockham transform for floats.
-constexpr bool may_use_cooley_tukey(index_t length, kernels::frame_kind kind) {
-  return !ETCH_HOSTED && !is_bounded(length) && kind != kernels::frame_kind::real &&
+// Whether kernels/cooley_tukey.hpp, which computes its own twiddle factors, takes such a frame.
+constexpr bool has_built_in_twiddles(index_t length, kernels::frame_kind kind) {
+  return !is_bounded(length) && kind != kernels::frame_kind::real &&
          kernels::suits_cooley_tukey(fourier_points(length, kind));
+}
+// Whether it can take the place of the Stockham transform for floats.
+constexpr bool may_use_cooley_tukey(index_t length, kernels::frame_kind kind) {
+  return !ETCH_HOSTED && has_built_in_twiddles(length, kind);
 }
 // It is then the faster, unless it would leave the back end's vectors unused.
 template <class Backend, class T>
@@ -175,6 +179,8 @@ ETCH_INLINE void transform_frames(const frame_batch<T>& batch, index_t length, c
 //   spectra   (batch, frames, bins, 2)
 //   signals   (batch, samples, 1 or 2), real or complex
 //   roots     (frame length, 2): the cosine and the sine of -2 pi k / frame length
+//             Or (frame length, 0), to use the tables that kernels/cooley_tukey.hpp has built in.
+//             That takes a fixed length with small prime factors, which is even for a real signal.
 //   window    (frame length), or `absent`
 template <class Backend, class Spectra, class Signals, class Roots, class Window, index_t Bytes>
 [[nodiscard]] ETCH_INLINE status stft(Spectra&& spectra, const Signals& signals, const Roots& roots,
@@ -212,15 +218,20 @@ template <class Backend, class Spectra, class Signals, class Roots, class Window
   T* const work = static_cast<T*>(space.memory);
   constexpr index_t most_frames =
       element_count(rules::reduce(shape_of<Spectra>::extents, only(2) | only(3)));
-  if constexpr (is_bounded(declared) && components == 1) {
-    if (length % 2 == 0) {
+  constexpr kernels::frame_kind kind = detail::frame_kind_of(declared, components);
+  if constexpr (shape_of<Roots>::extents[1] == 0) {
+    static_assert(detail::has_built_in_twiddles(declared, kind),
+                  "etch: a transform of this length needs a table of roots");
+    detail::cooley_tukey_frames<Backend, declared, kind>(batch, work);
+  } else if (is_bounded(declared) && components == 1 && length % 2 == 0) {
+    if constexpr (is_bounded(declared) && components == 1) {
       detail::transform_frames<Backend, declared, kernels::frame_kind::halved, most_frames, Bytes>(
           batch, length, table.data, work);
-      return status::ok;
     }
+  } else {
+    detail::transform_frames<Backend, declared, kind, most_frames, Bytes>(batch, length, table.data,
+                                                                          work);
   }
-  detail::transform_frames<Backend, declared, detail::frame_kind_of(declared, components),
-                           most_frames, Bytes>(batch, length, table.data, work);
   return status::ok;
 }
 
