@@ -1,10 +1,10 @@
 // The command line.
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <ranges>
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
+#include "base/numbers.hpp"
 #include "base/version.hpp"
 #include "cli/compilation.hpp"
 #include "package/package.hpp"
@@ -17,14 +17,12 @@ constexpr int refused = 1;
 constexpr int wrong_usage = 2;
 
 std::int64_t parse_size(std::string_view text, std::string_view option) {
-  std::int64_t size = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
-  if (error != std::errc{} || end != text.data() + text.size() || size < 0 ||
-      size > limits::elements) {
+  const auto size = whole_number(text);
+  if (!size || *size > limits::elements) {
     throw UsageError(
         fmt::format("{}: {:?} is not a size from 0 to {}", option, text, limits::elements));
   }
-  return size;
+  return *size;
 }
 
 // An option that may be repeated, with one word each time.

@@ -1,3 +1,4 @@
+// Builds a model and runs it on made-up inputs, to measure its stack, code size and cycles.
 #include "cli/measurement.hpp"
 
 #include <algorithm>

@@ -24,7 +24,7 @@ filter_bank transformed(filter_bank bank, const Settings& settings) {
   return bank;
 }
 
-// Whether the node is a layer that would take at most nine tenths of its time.
+// Whether the node is a convolution that Winograd's algorithm would make at least 10% faster.
 bool gains(const Node* node, const filter_bank& bank, const Settings& settings) {
   const Conv* conv = node->as<Conv>();
   if (conv == nullptr || conv->window.rank != 2) return false;
@@ -36,8 +36,8 @@ bool gains(const Node* node, const filter_bank& bank, const Settings& settings) 
   const std::int64_t width = node->output()->shape[3].bound();
   const double direct = static_cast<double>(height * width * bank.filters) *
                         (static_cast<double>(bank.depth()) * cost.per_product + cost.per_result);
-  // Two squares are made at once. Each of their 8 results takes 4 products a channel and about 30
-  // cycles beside, and each channel of their inputs 90 cycles.
+  // Two 2x2 output tiles are computed at once. Each of their 8 results takes 4 products per channel
+  // plus about 30 cycles, and the input transform takes 90 cycles per channel.
   const std::int64_t depth = round_up(bank.channels, 4);
   const std::int64_t winograd = ceil_div(height, 2) * ceil_div(width, 4) *
                                 (8 * round_up(bank.filters, 4) * (4 * depth + 30) + 90 * depth);
