@@ -2,6 +2,9 @@
 
 The layers are drawn from a seed, over type, operator, rank, channels, groups, kernel, stride and
 dilation. Each is a model of its own, with ONNX's layout at both ends.
+
+With --target, layers of every family run on emulated cores instead, and are set beside the limits
+in core_limits.py. Options that this does not know then go to etch.
 """
 
 import argparse
@@ -23,6 +26,8 @@ from typing import Any
 
 import numpy as np
 import onnx
+from core_limits import CORES
+from core_sweep import sweep_cores
 from models import Feed, Timing, agree, bind, call, idle_peer, load_peer
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
@@ -205,7 +210,7 @@ def race(layer: Layer, repeat: Any, overhead: float) -> Timing:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev sweep", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev sweep", description=__doc__, allow_abbrev=False)
     parser.add_argument("--etch", default="etch")
     parser.add_argument("--compiler", default=os.environ.get("CXX", "c++"))
     parser.add_argument("--march", default="native")
@@ -214,7 +219,12 @@ def main() -> int:
     parser.add_argument("--only", default="", metavar="REGEX", help="the layers that match")
     parser.add_argument("--show", type=int, default=10, metavar="N", help="list the N worst")
     parser.add_argument("--json", type=Path, help="write every layer's times")
-    arguments = parser.parse_args()
+    parser.add_argument("--target", action="append", choices=CORES, help="may be repeated")
+    arguments, options = parser.parse_known_args()
+    if arguments.target:
+        return sweep_cores(arguments, options)
+    if options:
+        parser.error(f"unrecognized arguments: {' '.join(options)}")
     chosen = [
         layer
         for layer in layers(arguments.count, arguments.seed)

@@ -45,6 +45,7 @@ constexpr std::pair<std::string_view, std::string_view> declarations[] = {
     {"ops/pool", "max_pool sum_pool average_pool"},
     {"ops/products/int16", "quantised::wide::filters quantised::wide::filters_of"},
     {"ops/products/int8_winograd", "quantised::encoding::winograd"},
+    {"ops/products/sparse", "sparse_weights"},
     {"ops/quantised/convert",
      "quantised::quantise quantised::dequantise quantised::to_signed quantised::to_unsigned"},
     {"ops/quantised/elementwise",
@@ -93,6 +94,7 @@ std::string_view product_of(const Value* filters) {
   if (packed_as<Packing::ForInt16>(filters) != nullptr) return "ops/products/int16";
   if (packed_as<kernels::narrow::matrix_layout>(filters) != nullptr) return "ops/products/narrow";
   if (packed_as<kernels::winograd_sizes>(filters) != nullptr) return "ops/products/winograd";
+  if (packed_as<Packing::Sparse>(filters) != nullptr) return "ops/products/sparse";
   const auto* panels = packed_as<Packing::Panels>(filters);
   return panels != nullptr && panels->width == planar_panel ? "ops/products/planar"
                                                             : "ops/products/direct";

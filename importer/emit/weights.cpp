@@ -138,6 +138,8 @@ std::string type_of(const Value* value) {
     return fmt::format("etch::narrow::weights<{}, {}>",
                        rows->bits == 0 ? element : format_of(*rows), extents);
   }
+  if (packed_as<Packing::Sparse>(value) != nullptr)
+    return fmt::format("etch::sparse_weights<{}>", extents);
   if (const auto* wide = packed_as<Packing::ForInt16>(value)) {
     return fmt::format("etch::quantised::wide::{}{}, {}>",
                        wide->weight_bytes == 1 ? "filters<" : "filters_of<std::int16_t, ",

@@ -7,6 +7,7 @@
 #include "etch/kernels/planar/plan.hpp"
 #include "etch/kernels/quantised/int16_packing.hpp"
 #include "etch/kernels/quantised/plan.hpp"
+#include "etch/kernels/sparse/layout.hpp"
 #include "graph/packing.hpp"
 
 namespace etch::importer {
@@ -49,6 +50,8 @@ std::string Packing::text() const {
   if (const auto* wide = std::get_if<ForInt16>(&layout))
     return fmt::format("{}{} for int16, {} group(s)", shape,
                        wide->weight_bytes == 2 ? " of int16" : "", wide->groups);
+  if (const auto* sparse = std::get_if<Sparse>(&layout))
+    return fmt::format("{} sparse, with {} weights", shape, sparse->nonzeros);
   constexpr const char* encodings[] = {"", ", as nibbles", ", sparse", ", for Winograd"};
   const auto& bank = std::get<kernels::int8::filter_bank>(layout);
   return fmt::format("{} in {}, {} group(s), form {}{}", shape, bank.tile.packing, bank.groups,
@@ -84,6 +87,8 @@ std::string Conv::name(const Node& node) const {
   if (const auto* bank = packed_as<kernels::int8::filter_bank>(node.inputs[1]);
       bank != nullptr && bank->stored == quantised::encoding::winograd)
     return "winograd";
+  if (packed_as<Packing::Sparse>(node.inputs[1]) != nullptr)
+    return window.rank == 0 ? "sparse_dense" : "sparse_conv";
   return window.rank == 0 ? "dense" : is_depthwise(node) ? "depthwise" : "conv";
 }
 
@@ -136,6 +141,10 @@ std::int64_t Conv::scratch_bytes(const Node& node, const Surroundings& around,
     return kernels::narrow::convolution_plan(geometry, filters, *rows, around.input_is_bounded)
         .scratch(settings.workers);
   }
+  if (packed_as<Packing::Sparse>(node.inputs[1]) != nullptr)
+    return kernels::sparse::convolution_plan(geometry, to_dims(filter_shape(node)),
+                                             around.input_is_bounded)
+        .scratch(settings.workers);
   if (is_packed_planar(node.inputs[1])) {
     return kernels::planar_scratch(
         geometry, kernels::matrices_of(to_dims(filter_shape(node)), groups), settings.workers);

@@ -21,10 +21,14 @@ struct Packing {
     std::int64_t groups;
     std::int64_t weight_bytes;
   };
+  // Floats without their zeros.
+  struct Sparse {
+    std::int64_t nonzeros;
+  };
   Integers shape;
   // Weights in a `filter_bank` go with a second constant, of requantisation parameters.
   std::variant<Panels, kernels::winograd_sizes, kernels::int8::filter_bank,
-               kernels::narrow::matrix_layout, ForInt16>
+               kernels::narrow::matrix_layout, ForInt16, Sparse>
       layout;
 
   [[nodiscard]] std::string text() const;

@@ -2,6 +2,7 @@
 #include "ops/elementwise.hpp"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "graph/elementwise.hpp"
@@ -49,6 +50,15 @@ bool float_holds(const Value* value) {
          });
 }
 
+bool is_whole(double number) { return number == std::trunc(number); }
+
+// Each factor adds half a unit in the last place to the error, so there are only a few.
+bool is_small_power(double exponent) {
+  constexpr double most_factors = 16;
+  const double factors = std::abs(is_whole(exponent) ? exponent : 2 * exponent);
+  return is_whole(factors) && factors >= 1 && factors <= most_factors;
+}
+
 void power(OnnxNode& node) {
   Builder& b = node.builder;
   Value* base = node.input(0);
@@ -57,10 +67,12 @@ void power(OnnxNode& node) {
   const double fixed =
       exponent->constant && exponent->count() == 1 ? exponent->constant->doubles().front() : NAN;
   Value* result = nullptr;
-  if (fixed == 1 || fixed == 2) {
-    result = fixed == 1 ? base : b.map(Fn::square, {base});
-  } else if (fixed == 3) {
-    result = b.multiply(b.map(Fn::square, {b.widened(base)}), b.widened(base));
+  // Integers wrap where `pow` in double would saturate, and have no roots or reciprocals.
+  const bool multiplies_integers =
+      is_whole(fixed) && fixed > 0 && (fixed <= 3 || is_integral(exponent->type));
+  if (is_small_power(fixed) && (is_floating(base->type) || multiplies_integers)) {
+    // Halves round once, at the end.
+    result = raised(b, fixed == 1 || fixed == 2 ? base : b.widened(base), fixed);
   } else {
     // The exponent's type may differ. The work is done in one that holds both.
     DType common = base->type;
@@ -227,4 +239,20 @@ const Family family(
     });
 
 }  // namespace
+
+Value* raised(Builder& b, Value* base, double exponent) {
+  if (!is_small_power(exponent)) return b.map(Fn::pow, {base, exponent});
+  if (!is_whole(exponent)) {
+    // Unlike `sqrt`, `pow` gives +0 for -0 and infinity for minus infinity.
+    const double lowest = base->type == DType::float64 ? -DBL_MAX : -FLT_MAX;
+    Value* root = b.map(Fn::abs, {b.map(Fn::sqrt, {base})});
+    return raised(b, b.where(b.map(Fn::less, {base, lowest}), HUGE_VAL, root), 2 * exponent);
+  }
+  // The reciprocal comes first, since the positive power may overflow where the result does not.
+  if (exponent < 0) return raised(b, b.map(Fn::reciprocal, {base}), -exponent);
+  if (exponent == 1) return base;
+  Value* even = b.map(Fn::square, {raised(b, base, std::floor(exponent / 2))});
+  return is_whole(exponent / 2) ? even : b.multiply(even, base);
+}
+
 }  // namespace etch::importer

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/classical.hpp"
+#include "ops/elementwise.hpp"
 
 namespace etch::importer {
 namespace {
@@ -62,9 +63,7 @@ Value* kernel_values(OnnxNode& node, std::int64_t count) {
   if (kernel == "LINEAR") return products;
   Value* shifted = b.add(b.multiply(products, gamma), terms[1]);
   if (kernel == "SIGMOID") return b.map(Fn::tanh, {shifted});
-  if (terms[2] == 2) return b.map(Fn::square, {shifted});
-  if (terms[2] == 3) return b.multiply(b.map(Fn::square, {shifted}), shifted);
-  return b.map(Fn::pow, {shifted, terms[2]});
+  return raised(b, shifted, terms[2]);
 }
 
 // With no support vectors, the machine is linear whatever its kernel.

@@ -1,4 +1,5 @@
 // Pooling, and the operators that undo a sliding window.
+#include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/window.hpp"
 
@@ -67,7 +68,7 @@ auto lp_pool(bool is_global) {
     const auto order = static_cast<double>(node.integer("p"));
     if (order < 1) refuse("p is {}, but must be positive", order);
     Value* sum = b.map(order == 2 ? Fn::square : Fn::abs, {x});
-    if (order > 2) sum = b.map(Fn::pow, {sum, order});
+    if (order > 2) sum = raised(b, sum, order);
     sum = is_global ? b.reduce(Reduction::sum, sum, sequence(2, x->rank()))
                     : b.pool(sum, Pool::Kind::sum, read_window(node, x));
     if (order > 1) sum = order == 2 ? b.map(Fn::sqrt, {sum}) : b.map(Fn::pow, {sum, 1 / order});

@@ -117,6 +117,15 @@ Value* along_axis(Builder& b, Value* table, int axis, int rank) {
   return b.unsqueeze(table, sequence(table->rank(), table->rank() + rank - axis - 1));
 }
 
+// The distance from each position to the next, if that is known and always the same; otherwise 0.
+std::int64_t even_spacing(const Value* positions) {
+  if (!positions->constant || positions->constant->count() < 2) return 0;
+  const Integers list = positions->constant->integers();
+  const std::int64_t step = list[1] - list[0];
+  const auto differs = [&](std::int64_t one, std::int64_t next) { return next - one != step; };
+  return std::ranges::adjacent_find(list, differs) == list.end() ? step : 0;
+}
+
 Value* resample(Builder& b, Value* x, int axis, Value* positions, Value* weights) {
   const bool copies = positions->shape[1] == 1;
   if (x->constant && positions->constant) {
@@ -126,6 +135,8 @@ Value* resample(Builder& b, Value* x, int axis, Value* positions, Value* weights
                       {axis + 1});
     return b.squeeze(taps, {axis + 1});
   }
+  if (const std::int64_t step = copies ? even_spacing(positions) : 0; step > 0)
+    return b.slice(x, axis, positions->constant->integers().front(), positions->shape[0], step);
   TensorType result = *x;
   result.shape[axis] = positions->shape[0];
   const Values inputs = copies ? Values{x, positions} : Values{x, positions, weights};

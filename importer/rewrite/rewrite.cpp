@@ -1,5 +1,6 @@
 #include "rewrite/rewrite.hpp"
 
+#include "graph/packing.hpp"
 #include "graph/verify.hpp"
 #include "rewrite/narrow/narrow.hpp"
 #include "rewrite/quantised/quantised.hpp"
@@ -25,6 +26,10 @@ std::span<const Rewrite> early_rewrites() {
   static constexpr Rewrite all[] = {
       // First, since many patterns ask that a tensor have only one user.
       {"remove_dead_nodes", everywhere<remove_dead_nodes>},
+      // In this order, so that nothing stands between the trees and their sum.
+      {"tabulate_leaves", everywhere<tabulate_leaves>},
+      {"merge_trees", everywhere<merge_trees>},
+      {"drop_untaken_choices", everywhere<drop_untaken_choices>},
       {"recognise_cells", everywhere<recognise_cells>},
       // Before the integer layers, so that a Pad between a DequantizeLinear and a Conv is no
       // obstacle.
@@ -56,16 +61,22 @@ std::span<const Rewrite> late_rewrites() {
   static constexpr Rewrite all[] = {
       // Before any choice of kernel, since a layer that reads a ring cannot be a Winograd one.
       {"shrink_states", everywhere<shrink_states>},
+      // After the integer layers, which have their own ways with roots and with slices.
+      {"cancel_roots", everywhere<cancel_roots>},
+      {"select_early", everywhere<select_early>},
       {"pack_integer_layers", pack_integer_layers},
       // These two change float weights, so they come before those are transformed or packed.
       {"scale_channels", scale_channels},
       {"fold_scaling", everywhere<fold_scaling>},
-      // These three look for single element-wise nodes, which `compose_functions` merges.
+      // These look for single element-wise nodes, which `compose_functions` merges.
       {"fuse_layer_norm", everywhere<fuse_layer_norm>},
       {"fuse_activations", everywhere<fuse_activations>},
       {"fuse_quantising", for_library<fuse_quantising>},
+      {"multiply_for_division", everywhere<multiply_for_division>},
+      {"repeat_integer_casts", everywhere<repeat_integer_casts>},
       {"compose_functions", everywhere<compose_functions>},
-      // These two need plain weights. `pack_weights` then takes whichever they have left.
+      // These three need plain weights. `pack_weights` then takes whichever they have left.
+      {"skip_zero_weights", for_library<skip_zero_weights>},
       {"use_winograd", use_winograd},
       {"shuffle_planes", for_library<shuffle_planes>},
       {"pack_weights", for_library<pack_weights>},
@@ -84,6 +95,15 @@ void rewrite(Graph& graph, const Settings& settings, std::span<const Rewrite> pa
     pass.run(graph, settings);
     if (settings.verifies_passes) verify(graph, pass.name);
   }
+}
+
+Value* dense_layer(Builder& b, Value* inputs, Value* filters) {
+  const Integers& shape = filters->packing->shape;
+  const Shape leading = part_of(inputs->shape, 0, inputs->rank() - 1);
+  const Extent rows = product_of(inputs->shape, 0, inputs->rank() - 1);
+  Value* sums = b.add_node(Conv({}, 1), {b.reshape(inputs, {rows, shape[1]}), filters},
+                           {DType::float32, {rows, shape[0]}});
+  return b.reshape(sums, joined({leading, {shape[0]}}));
 }
 
 bool spends_ram_on_speed(const Graph& graph, const Settings& settings) {

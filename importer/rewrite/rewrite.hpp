@@ -17,12 +17,20 @@ std::span<const Rewrite> late_rewrites();
 void rewrite(Graph& graph, const Settings& settings, std::span<const Rewrite> passes);
 
 void remove_dead_nodes(Graph& graph);
+void tabulate_leaves(Graph& graph);
+void merge_trees(Graph& graph);
+void drop_untaken_choices(Graph& graph);
+void cancel_roots(Graph& graph);
+void select_early(Graph& graph);
 void fold_padding(Graph& graph);
 void fold_scaling(Graph& graph);
 void fuse_layer_norm(Graph& graph);
 void fuse_activations(Graph& graph);
 void fuse_quantising(Graph& graph, const Settings& settings);
+void multiply_for_division(Graph& graph);
+void repeat_integer_casts(Graph& graph);
 void compose_functions(Graph& graph);
+void skip_zero_weights(Graph& graph, const Settings& settings);
 void use_winograd(Graph& graph, const Settings& settings);
 void pack_weights(Graph& graph, const Settings& settings);
 void scale_channels(Graph& graph, const Settings& settings);
@@ -40,6 +48,9 @@ void prune(Graph& graph, Value* value, Node* heir = nullptr);
 // Calls `improve` on each node in turn. Where it gives a value, that replaces the node's first
 // output, and whatever is then unused is removed at once.
 void replace_nodes(Graph& graph, const std::function<Value*(Node&)>& improve);
+
+// The product of (..., inputs) with packed filters of (outputs, inputs), as a Conv with no window.
+Value* dense_layer(Builder& b, Value* inputs, Value* filters);
 
 // Whether the target has caches, and nothing asks for a small arena or for work by rows.
 bool spends_ram_on_speed(const Graph& graph, const Settings& settings);

@@ -46,6 +46,7 @@
 #include "etch/ops/products/int8_winograd.hpp"
 #include "etch/ops/products/narrow.hpp"
 #include "etch/ops/products/planar.hpp"
+#include "etch/ops/products/sparse.hpp"
 #include "etch/ops/products/winograd.hpp"
 #include "etch/ops/quantised/convert.hpp"
 #include "etch/ops/quantised/elementwise.hpp"

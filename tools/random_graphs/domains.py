@@ -57,12 +57,12 @@ def machine(d: Draft, x: str) -> str:
     )
 
 
-def trees(d: Draft, x: str) -> str:
-    features, targets = width(d, x), d.pick(1, 3)
-    x = as_rows(d, x)
+def forest(d: Draft, x: str, count: int, targets: int) -> dict[str, Any]:
+    """The attributes of a TreeEnsembleRegressor over the rows of x."""
+    features = width(d, x)
     nodes: list[tuple[Any, ...]] = []
     votes: list[tuple[Any, ...]] = []
-    for tree in range(d.pick(1, 4)):
+    for tree in range(count):
         branches = d.pick(0, 1, 2, 6)
         for at in range(branches):
             feature, cut = d.random.randrange(features), numbers(d, 1)[0]
@@ -73,12 +73,19 @@ def trees(d: Draft, x: str) -> str:
             nodes.append((tree, at, "LEAF", 0, 0.0, 0, 0))
             votes.append((tree, at, d.random.randrange(targets), numbers(d, 1)[0]))
     names = "treeids nodeids modes featureids values truenodeids falsenodeids"
-    terms: dict[str, Any] = {"aggregate_function": d.pick("SUM", "AVERAGE", "MIN", "MAX")}
+    terms: dict[str, Any] = {"n_targets": targets}
     for at, name in enumerate(names.split()):
         terms[f"nodes_{name}"] = [node[at] for node in nodes]
     for at, name in enumerate(("treeids", "nodeids", "ids", "weights")):
         terms[f"target_{name}"] = [vote[at] for vote in votes]
-    return d.add("TreeEnsembleRegressor", x, domain=ML, n_targets=targets, **terms)
+    return terms
+
+
+def trees(d: Draft, x: str) -> str:
+    x = as_rows(d, x)
+    terms = forest(d, x, d.pick(1, 4), d.pick(1, 3))
+    aggregate = d.pick("SUM", "AVERAGE", "MIN", "MAX")
+    return d.add("TreeEnsembleRegressor", x, domain=ML, aggregate_function=aggregate, **terms)
 
 
 def categories(d: Draft, x: str) -> str:

@@ -12,6 +12,7 @@ from random_graphs import (
     narrow,
     planes,
     quantised,
+    shortcuts,
 )
 from random_graphs.draft import SIZES, Draft
 from random_graphs.graph import Graph, names_read
@@ -25,6 +26,7 @@ STEPS = [
     *integer_layers.STEPS,
     *narrow.STEPS,
     *planes.STEPS,
+    *shortcuts.STEPS,
     *[quantised.stretch] * 5,
     *[quantised.wide] * 3,
     quantised.halves,

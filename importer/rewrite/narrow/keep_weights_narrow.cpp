@@ -144,12 +144,7 @@ class Narrowing {
     if (matrix->rank() != 2 || !matrix->is_static()) return nullptr;
     const Integers shape{matrix->shape[axes[0]].constant(), matrix->shape[axes[1]].constant()};
     Value* filters = packed(b, matrix, {axes, shape});
-    if (filters == nullptr) return nullptr;
-    const Shape leading = part_of(inputs->shape, 0, inputs->rank() - 1);
-    const Extent rows = product_of(inputs->shape, 0, inputs->rank() - 1);
-    Value* sums = b.add_node(Conv({}, 1), {b.reshape(inputs, {rows, shape[1]}), filters},
-                             {DType::float32, {rows, shape[0]}});
-    return b.reshape(sums, joined({leading, {shape[0]}}));
+    return filters != nullptr ? dense_layer(b, inputs, filters) : nullptr;
   }
 
   // Lowering widens 16-bit constants, and this finds them again. Floats stay only as a table's.

@@ -13,6 +13,17 @@ ETCH_NOINLINE void accumulate_lines(T* to, const T* from, const axis_split& spli
   const index_t step = reversed ? -split.inner : split.inner;
   for (index_t outer = 0; outer < split.outer; ++outer) {
     index_t line = (outer * split.extent + (reversed ? split.extent - 1 : 0)) * split.inner;
+    // With few totals, each is kept in a register from the start of its line to the end.
+    if (constexpr index_t few = 8; split.inner < few) {
+      for (const index_t end = line + split.inner; line < end; ++line) {
+        T total = to[line] = from[line];
+        for (index_t at = line, left = split.extent - 1; left > 0; --left) {
+          at += step;
+          to[at] = total = fn::invoke<Combine, T>(total, from[at]);
+        }
+      }
+      continue;
+    }
     for (index_t at = line; at < line + split.inner; ++at) to[at] = from[at];
     for (index_t done = 1; done < split.extent; ++done) {
       line += step;

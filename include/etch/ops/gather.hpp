@@ -12,8 +12,18 @@ namespace detail {
 template <class Index>
 ETCH_INLINE constexpr index_t resolve_index(Index index, index_t extent) {
   const auto wide = static_cast<std::int64_t>(index);
-  if (wide < -extent || wide >= extent) return -1;
-  return static_cast<index_t>(wide < 0 ? wide + extent : wide);
+  const auto narrow = static_cast<index_t>(wide);
+  if (narrow != wide || narrow < -extent || narrow >= extent) return -1;
+  return narrow < 0 ? narrow + extent : narrow;
+}
+
+// Down this many rows at a time, which stay in the cache while their other columns are copied.
+inline constexpr index_t strided_run = 32;
+
+template <class T>
+ETCH_INLINE void copy_strided(T* to, index_t to_step, const T* from, index_t from_step,
+                              index_t count) {
+  for (index_t at = 0; at < count; ++at) to[at * to_step] = from[at * from_step];
 }
 
 template <class T, class Index>
@@ -22,9 +32,37 @@ ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split
   for (index_t at = 0; at < count; ++at) {
     if (resolve_index(indices[at], split.extent) < 0) return status::index_out_of_range;
   }
-  for (index_t outer = 0; outer < split.outer; ++outer, from += split.extent * split.inner) {
-    for (index_t at = 0; at < count; ++at, to += split.inner) {
-      copy_elements(to, from + resolve_index(indices[at], split.extent) * split.inner, split.inner);
+  // Copies, which the stores cannot be taken to change.
+  const index_t extent = split.extent;
+  const index_t block = split.inner;
+  const auto start_of = [=](index_t at) ETCH_LAMBDA {
+    const auto position = static_cast<index_t>(indices[at]);
+    return (position < 0 ? position + extent : position) * block;
+  };
+  // A call of memcpy costs more than a few elements do. Short blocks are copied an element at a
+  // time, and the longer of the two other loops goes inside.
+  constexpr index_t longest_short_block = 4;
+  const index_t rows = split.outer;
+  if (block > longest_short_block) {
+    for (index_t row = 0; row < rows; ++row, from += extent * block) {
+      for (index_t at = 0; at < count; ++at, to += block)
+        copy_elements(to, from + start_of(at), block);
+    }
+  } else if (count >= min_of(rows, strided_run)) {
+    for (index_t row = 0; row < rows; ++row, from += extent * block, to += count * block) {
+      for (index_t part = 0; part < block; ++part) {
+        for (index_t at = 0; at < count; ++at) to[at * block + part] = from[start_of(at) + part];
+      }
+    }
+  } else {
+    for (index_t first = 0; first < rows; first += strided_run) {
+      for (index_t at = 0; at < count; ++at) {
+        for (index_t part = 0; part < block; ++part) {
+          copy_strided(to + (first * count + at) * block + part, count * block,
+                       from + first * extent * block + start_of(at) + part, extent * block,
+                       min_of(rows - first, strided_run));
+        }
+      }
     }
   }
   return status::ok;

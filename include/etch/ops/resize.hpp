@@ -17,62 +17,125 @@ ETCH_INLINE double float_ratio(index_t above, index_t below) {
 
 namespace detail {
 
-// One output from its taps, which lie `step` apart. A single tap is copied.
-template <class V, index_t Taps, class T, class Weight, class Count>
-ETCH_INLINE V blend(const T* from, index_t step, const std::int32_t* positions,
-                    [[maybe_unused]] const Weight* weights, Count count) {
-  V sum = simd::load<V>(from + positions[0] * step, count);
-  if constexpr (Taps > 1) {
-    sum = sum * V(weights[0]);
-    ETCH_UNROLL_BY_FOUR
-    for (index_t tap = 1; tap < Taps; ++tap) {
-      sum = simd::fma(simd::load<V>(from + positions[tap] * step, count), V(weights[tap]), sum);
+// The taps of one position along the resized axis. The first four are copied, so that they stay in
+// registers while results are stored. Only antialiasing has more.
+template <index_t Taps, class T, class Weight>
+class output_taps {
+ public:
+  // The positions along the axis lie `step` elements apart.
+  ETCH_INLINE output_taps(const T* from, index_t step, const std::int32_t* positions,
+                          const Weight* weights, index_t output)
+      : from_(from),
+        step_(step),
+        positions_(positions + output * Taps),
+        weights_(Taps > 1 ? weights + output * Taps : weights) {
+    ETCH_UNROLL
+    for (index_t tap = 0; tap < copied; ++tap) {
+      sources_[tap] = from + positions_[tap] * step;
+      if constexpr (Taps > 1) shares_[tap] = weights_[tap];
     }
   }
-  return sum;
+
+  // A single tap has no weight.
+  template <class V, class Count = simd::whole>
+  [[nodiscard]] ETCH_INLINE V blend(index_t offset, Count count = {}) const {
+    V sum = simd::load<V>(sources_[0] + offset, count);
+    if constexpr (Taps > 1) {
+      sum = sum * V(shares_[0]);
+      ETCH_UNROLL
+      for (index_t tap = 1; tap < copied; ++tap)
+        sum = simd::fma(simd::load<V>(sources_[tap] + offset, count), V(shares_[tap]), sum);
+      for (index_t tap = copied; tap < Taps; ++tap) {
+        const T* const source = from_ + positions_[tap] * step_;
+        sum = simd::fma(simd::load<V>(source + offset, count), V(weights_[tap]), sum);
+      }
+    }
+    return sum;
+  }
+
+ private:
+  static constexpr index_t copied = min_of(Taps, 4);
+
+  const T* from_;
+  index_t step_;
+  const std::int32_t* positions_;
+  const Weight* weights_;
+  const T* sources_[copied] = {};
+  Weight shares_[copied] = {};
+};
+
+// One loop over both tensors: how many elements, and how far apart they lie in each.
+struct paired_loop {
+  index_t count = 1;
+  index_t to_step = 0;
+  index_t from_step = 0;
+};
+
+// Resizes a plane: each position `along` the axis has a line of elements `across` it.
+template <class V, index_t Taps, class T, class Weight>
+ETCH_NOINLINE void resample_plane(T* to, const T* from, const paired_loop along,
+                                  const paired_loop across, const std::int32_t* positions,
+                                  const Weight* weights) {
+  const auto for_each_output = [&](auto fill_line) ETCH_LAMBDA {
+    for (index_t output = 0; output < along.count; ++output, to += along.to_step)
+      fill_line(output_taps<Taps, T, Weight>(from, along.from_step, positions, weights, output));
+  };
+  if (across.to_step == 1 && across.from_step == 1) {
+    for_each_output([&](const auto& taps) ETCH_LAMBDA {
+      simd::along_row<V, T>(across.count, [&](auto unit, index_t at, auto count) ETCH_LAMBDA {
+        simd::store(to + at, taps.template blend<decltype(unit)>(at, count), count);
+      });
+    });
+  } else if (across.count == 1) {
+    for_each_output([&](const auto& taps) ETCH_LAMBDA { *to = taps.template blend<T>(0); });
+  } else {
+    for_each_output([&](const auto& taps) ETCH_LAMBDA {
+      for (index_t at = 0; at < across.count; ++at)
+        to[at * across.to_step] = taps.template blend<T>(at * across.from_step);
+    });
+  }
 }
 
-// Walks the output in its memory order, in lines that are as long as both layouts allow.
+// Cuts the tensors into planes, whose lines are as long as both layouts allow.
 template <class V, index_t Taps, class T, class Weight>
 ETCH_NOINLINE void resample_lines(const strided<T>& to, const strided<const T>& from, index_t axis,
                                   const std::int32_t* positions, const Weight* weights) {
   if (element_count(to.extents) == 0) return;
-  dims outer = rules::memory_order({to.strides});
-  const index_t inner = outer[--outer.rank];
-  const index_t to_step = to.strides[inner];
-  const index_t from_step = from.strides[inner];
-  index_t length = to.extents[inner];
-  for (; inner != axis && outer.rank > 0; --outer.rank) {
-    const index_t next = outer[outer.rank - 1];
-    if (next == axis || to.strides[next] != to_step * length ||
-        from.strides[next] != from_step * length)
-      break;
-    length *= to.extents[next];
+  const auto loop_over = [&](index_t each) {
+    return paired_loop{to.extents[each], to.strides[each], from.strides[each]};
+  };
+  const paired_loop along = loop_over(axis);
+  dims outer;
+  for (const index_t each : rules::memory_order({to.strides})) {
+    if (each != axis && to.extents[each] > 1) outer.push_back(each);
   }
+  paired_loop across;
+  if (outer.rank > 0) across = loop_over(outer[--outer.rank]);
+  for (; outer.rank > 0; --outer.rank) {
+    const paired_loop next = loop_over(outer[outer.rank - 1]);
+    if (next.to_step != across.to_step * across.count ||
+        next.from_step != across.from_step * across.count)
+      break;
+    across.count *= next.count;
+  }
+  // Where the resized axis is the innermost, a few lines share the loads of the taps. More than a
+  // few would push each other out of the cache.
+  constexpr index_t few_lines = 8;
+  const index_t lines = along.to_step < across.to_step ? few_lines : across.count;
 
-  const index_t step = from.strides[axis];
   dims position{to.extents.rank};
   do {
-    T* line = to.data;
+    T* plane = to.data;
     const T* source = from.data;
     for (const index_t each : outer) {
-      line += position[each] * to.strides[each];
-      if (each != axis) source += position[each] * from.strides[each];
+      plane += position[each] * to.strides[each];
+      source += position[each] * from.strides[each];
     }
-    const std::int32_t* taps = positions + position[axis] * Taps;
-    const Weight* shares = Taps > 1 ? weights + position[axis] * Taps : weights;
-    if (inner != axis && to_step == 1 && from_step == 1) {
-      simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
-        simd::store(line + at, blend<V, Taps>(source + at, step, taps, shares, count), count);
-      });
-      continue;
-    }
-    const index_t tap_step = inner == axis ? Taps : 0;
-    const index_t source_step = inner == axis ? 0 : from_step;
-    for (index_t at = 0; at < length; ++at) {
-      line[at * to_step] =
-          blend<T, Taps>(source + at * source_step, step, taps + at * tap_step,
-                         Taps > 1 ? shares + at * tap_step : shares, simd::whole{});
+    for (index_t first = 0; first < across.count; first += lines) {
+      resample_plane<V, Taps>(
+          plane + first * across.to_step, source + first * across.from_step, along,
+          {min_of(across.count - first, lines), across.to_step, across.from_step}, positions,
+          weights);
     }
   } while (advance(position, to.extents, outer));
 }
@@ -111,7 +174,7 @@ ETCH_INLINE void resample(Output&& output, const Input& input, const Positions& 
   const auto from = detail::strided_span_of<const T>(input);
   if (detail::overlaps(detail::first_element(to), detail::first_element(from)))
     fault(status::invalid_value);
-  detail::resample_lines<simd::vector_of<Backend, T>, shape_of<Positions>::extents[1]>(
+  detail::resample_lines<simd::row_vector_of<Backend, T>, shape_of<Positions>::extents[1]>(
       to, from, rules::from_front(Axis, rank_of<Input>), detail::dense_input(positions).data,
       detail::optional_data<T>(weights));
 }

@@ -10,18 +10,38 @@ enum class extreme { largest, smallest };
 
 namespace detail {
 
+// A float as an integer that `sorts_before` orders in the same way. Comparing those takes one
+// instruction, with or without an FPU. Any other type stays as it is.
+template <class T>
+ETCH_INLINE auto sort_key(T value) {
+  if constexpr (std::is_same_v<T, float>) {
+    constexpr std::int32_t infinite = 0x7F800000;
+    const auto bits = bit_cast<std::int32_t>(value);
+    const std::int32_t size = bits & INT32_MAX;
+    return size > infinite ? INT32_MAX : bits < 0 ? -size : size;
+  } else {
+    return value;
+  }
+}
+
 template <extreme Wanted, class T>
 ETCH_NOINLINE void top_of_row(T* values, std::int64_t* indices, index_t k, const T* row,
                               index_t length) {
-  const auto better = [row](std::int64_t a, std::int64_t b) {
-    if (sorts_before(row[a], row[b])) return Wanted == extreme::smallest;
-    if (sorts_before(row[b], row[a])) return Wanted == extreme::largest;
-    return a < b;
+  const auto key_at = [row](std::int64_t at) { return sort_key(row[static_cast<index_t>(at)]); };
+  const auto beats = [](auto a, auto b) {
+    return Wanted == extreme::largest ? sorts_before(b, a) : sorts_before(a, b);
+  };
+  const auto better = [=](std::int64_t a, std::int64_t b) {
+    if (static_cast<index_t>(a) < static_cast<index_t>(b)) return !beats(key_at(b), key_at(a));
+    return beats(key_at(a), key_at(b));
   };
   for (index_t at = 0; at < k; ++at) indices[at] = at;
   position_heap best(indices, k, better);
+  auto worst = key_at(best.top());
   for (index_t at = k; at < length; ++at) {
-    if (better(at, best.top())) best.replace_top(at);
+    if (!beats(key_at(at), worst)) continue;
+    best.replace_top(at);
+    worst = key_at(best.top());
   }
   best.sort();
   for (index_t at = 0; at < k; ++at) values[at] = row[indices[at]];
