@@ -1,7 +1,9 @@
 """Times etch, ONNX Runtime and perhaps OpenVINO in turns on every ONNX model in some folders.
+For a .tflite file, the peer is LiteRT.
 
-Inputs come from a test_data_set_0 folder beside the model, or are seeded noise. A model is timed
-only if both give the same outputs. Options that this does not know go to etch.
+An ONNX model's inputs come from a test_data_set_0 folder beside it, and any others are seeded
+noise. A model is timed only if both give the same outputs. Options that this does not know go to
+etch.
 """
 
 import argparse
@@ -173,39 +175,55 @@ def race(model: Path, arguments: argparse.Namespace, options: list[str], scratch
         + [nanoseconds(run) - overhead(index > 0) for index, run in enumerate(peers)]
         for _ in range(ROUNDS)
     ]
-    name = model.parent.name if model.name == "model.onnx" else model.stem
-    return Timing(name, *np.min(rounds, axis=0))
+    return Timing(name_of(model), *np.min(rounds, axis=0))
+
+
+def race_litert(
+    model: Path, arguments: argparse.Namespace, options: list[str], scratch: Path
+) -> Timing:
+    threads = f"--threads={arguments.threads}"
+    script = str(Path(__file__).with_name("litert.py"))
+    peer = [arguments.litert_python, script, str(model), str(scratch), threads]
+    call([*peer, "--seconds=0"])
+    count = len(list(scratch.glob("input_*.npy")))
+    words = [str(model), *(f"{scratch}/input_{index}.npy" for index in range(count))]
+    words += [threads, *options]
+    call([arguments.etch, "run", *words, "-o", str(scratch)])
+    for wanted in scratch.glob("wanted_*.npy"):
+        got = wanted.with_name(wanted.name.replace("wanted", "output"))
+        if not agree(np.load(got), np.load(wanted), arguments.tolerance):
+            raise NotComparable(f"{got.stem} differs from LiteRT's")
+    rounds = [
+        [
+            json.loads(call([arguments.etch, "bench", *words, "--json"]))["nanoseconds"],
+            float(call([*peer, f"--seconds={SECONDS}"])),
+        ]
+        for _ in range(ROUNDS)
+    ]
+    return Timing(name_of(model), *np.min(rounds, axis=0))
+
+
+def name_of(model: Path) -> str:
+    return model.parent.name if model.stem == "model" else model.stem
 
 
 def columns(etch: float, peer: float | None) -> str:
     return " | |" if peer is None else f" {peer / 1e3:,.1f} | {peer / etch:.2f} |"
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, allow_abbrev=False)
-    parser.add_argument("folders", nargs="+", type=Path, help="folders of models, or models")
-    parser.add_argument("--etch", default="etch")
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--dim", action="append", default=[], metavar="NAME=N", help="for noise")
-    parser.add_argument(
-        "--pin", action="append", default=[], metavar="INPUT", help="make it constant"
-    )
-    parser.add_argument("--openvino", action="store_true", help="time that too, if it is installed")
-    parser.add_argument("--tolerance", type=float, default=TOLERANCE, help="of float outputs")
-    parser.add_argument("--chart", type=Path, help="write the ratios as an SVG file")
-    arguments, options = parser.parse_known_args()
-    models = [
-        m for f in arguments.folders for m in (sorted(f.rglob("*.onnx")) if f.is_dir() else [f])
-    ]
-
-    peers = [f"ONNX Runtime {ort.__version__}", *["OpenVINO"] * arguments.openvino]
+def table(
+    models: list[Path], peers: list[str], arguments: argparse.Namespace, options: list[str]
+) -> list[Timing]:
+    """Prints a row for each model as it is timed."""
     print("| model | etch, us |" + "".join(f" {peer}, us | ratio |" for peer in peers))
     print("| --- | --: |" + " --: | --: |" * len(peers))
     timings = []
     for model in models:
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                timing = race(model, arguments, options, Path(scratch))
+                timing = (race_litert if model.suffix == ".tflite" else race)(
+                    model, arguments, options, Path(scratch)
+                )
         except Exception as error:  # ONNX Runtime's errors have no common base of their own
             print(f"{model}: not timed: {error}", file=sys.stderr)
             continue
@@ -216,10 +234,35 @@ def main() -> int:
     ratios = [[t.ratio for t in timings], [t.openvino / t.etch for t in timings if t.openvino]]
     means = "".join(f" | {statistics.geometric_mean(each):.2f} |" for each in ratios if each)
     print(f"| geometric mean | |{means}")
+    return timings
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, allow_abbrev=False)
+    parser.add_argument("folders", nargs="+", type=Path, help="folders of models, or models")
+    parser.add_argument("--etch", default="etch")
+    parser.add_argument("--litert-python", default=sys.executable, help="one that has LiteRT")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--dim", action="append", default=[], metavar="NAME=N", help="for noise")
+    parser.add_argument(
+        "--pin", action="append", default=[], metavar="INPUT", help="make it constant"
+    )
+    parser.add_argument("--openvino", action="store_true", help="time that too, if it is installed")
+    parser.add_argument("--tolerance", type=float, default=TOLERANCE, help="of float outputs")
+    parser.add_argument("--chart", type=Path, help="write the ratios as an SVG file")
+    arguments, options = parser.parse_known_args()
+    models = [m for f in arguments.folders for m in (sorted(f.rglob("*")) if f.is_dir() else [f])]
+    tflite = [model for model in models if model.suffix == ".tflite"]
+    others = [m for m in models if m.suffix == ".onnx" or m in set(arguments.folders) - {*tflite}]
+
+    peers = [f"ONNX Runtime {ort.__version__}", *["OpenVINO"] * arguments.openvino]
+    timings = table(others, peers, arguments, options) if others else []
+    if tflite:
+        print("\n" if others else "", end="")
+        timings += table(tflite, ["LiteRT"], arguments, options)
     if timings and arguments.chart:
-        bars = {each.name: each.ratio for each in sorted(timings, key=lambda each: -each.ratio)}
-        arguments.chart.write_text(bar_chart("Times as fast as", {"ONNX Runtime": bars}))
-    return 0 if timings and len(timings) == len(models) else 1
+        arguments.chart.write_text(bar_chart({timing.name: timing.ratio for timing in timings}))
+    return 0 if timings and len(timings) == len(others) + len(tflite) else 1
 
 
 if __name__ == "__main__":
