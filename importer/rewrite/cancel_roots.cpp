@@ -2,6 +2,7 @@
 // square of a magnitude.
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "graph/views.hpp"
 #include "rewrite/exactness.hpp"

@@ -1,6 +1,7 @@
 #include "rewrite/integer_ranges.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/elementwise.hpp"
 #include "graph/views.hpp"

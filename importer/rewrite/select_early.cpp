@@ -3,6 +3,7 @@
 //
 //   slice(concat(f(x), g(x)))   becomes   concat(f(slice(x)), g(slice(x)))
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "graph/resample.hpp"

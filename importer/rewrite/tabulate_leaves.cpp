@@ -3,6 +3,7 @@
 // nodes then make a depth of that.
 #include <cmath>
 #include <map>
+#include <ranges>
 
 #include "graph/elementwise.hpp"
 #include "rewrite/single_trees.hpp"
