@@ -85,9 +85,10 @@ def test_resizing_at_run_time_gives_what_the_tables_of_fixed_sizes_give(tmp_path
     ]
     nodes = [f"Resize<{way}>(x, roi, , sizes)" for way in ways]
     nodes += ['Resize<mode="linear", antialias=1>(x, , scales)', "Resize(x, , scales)"]
+    outputs = ", ".join(f"y{at}" for at in range(len(nodes)))
+    body = "  ".join(f"y{at} = {node}" for at, node in enumerate(nodes))
     model = model_from(
-        f"""g (float[2,n] x, float[2,m] like) => ({", ".join(f"y{at}" for at in range(len(nodes)))})
-        {{ sizes = Shape(like)  {"  ".join(f"y{at} = {node}" for at, node in enumerate(nodes))} }}""",
+        f"g (float[2,n] x, float[2,m] like) => ({outputs}) {{ sizes = Shape(like)  {body} }}",
         roi=np.float32([0, -0.25, 1, 0.875]),
         scales=np.float32([1, 0.4]),
     )

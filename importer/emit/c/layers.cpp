@@ -176,16 +176,16 @@ void write_softmax(StepWriter& out, const Node& node, const Softmax& softmax) {
                      out.line("{} += {};", total, power(value));
                    });
     // The table holds the exponentials, and after them the output's multiplier and zero point.
-    const auto term = [&](std::int64_t which) {
+    const auto after_table = [&](std::int64_t which) {
       return table.load({std::to_string(quantised::table_size + which)});
     };
-    const std::string share =
-        out.let("int32_t", fmt::format("(int32_t)((int64_t){} * 0x40000000 / {})", term(0), total),
-                "share");
+    const std::string share = out.let(
+        "int32_t", fmt::format("(int32_t)((int64_t){} * 0x40000000 / {})", after_table(0), total),
+        "share");
     return store_along(
         out, node, softmax.axes, at, [&](const std::string& value, const Index& /*index*/) {
           return rounded_steps(fmt::format("etch_multiply_high({}, {})", power(value), share), "14",
-                               term(1), DType::int8);
+                               after_table(1), DType::int8);
         });
   }
   if (!is_floating(node.inputs[0]->type)) StepWriter::cannot_print(node);

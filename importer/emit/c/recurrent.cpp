@@ -55,7 +55,6 @@ class Recurrence {
     const std::string steps = out_.size(projected_.shape[0]);
     const std::string length = sequence_length(steps);
     const std::string step = out_.loop(projected_.shape[0], "step");
-    const int depth = out_.depth();
     const auto write_outputs = [&](Text time, bool is_padding) {
       each_unit(hidden_.shape[2], [&](const Index& at) {
         out_.line("{} = {};",
@@ -77,7 +76,6 @@ class Recurrence {
                            "now");
     write_step();
     write_outputs(time_, false);
-    out_.close_to(depth);
   }
 
  protected:
@@ -95,13 +93,14 @@ class Recurrence {
   virtual std::string from_state(int gate, Text unit) = 0;
   virtual std::string activated(Activation which, Text x) = 0;
   virtual std::string times(Text a, Text b) = 0;
+  // The same product for an LSTM's cell, which may be too large for `times` in fixed point.
   virtual std::string gated_cell(Text gate, Text cell) { return times(gate, cell); }
   virtual std::string one() = 0;
   // The magnitude to which the cells are clamped; empty if there is none.
   virtual std::string cell_limit() = 0;
   virtual std::string as_output(Text state) { return state; }
 
-  // Otherwise it is tanh.
+  // ONNX's default activations are sigmoid for the gates of a GRU or an LSTM, and otherwise tanh.
   [[nodiscard]] bool is_sigmoid_by_default(Activation which) const {
     return which == of_gates && gates_ > 1;
   }

@@ -5,7 +5,7 @@
 namespace etch::importer::c {
 namespace {
 
-void write_rows(StepWriter& out, const Node& node, const ReadRows& read) {
+void write_ring_read(StepWriter& out, const Node& node, const ReadRows& read) {
   const Array ring = out.array_of(node.inputs[0]);
   const Index at = out.every_element(node.output());
   const std::string row = out.let_index(at[read.axis] + " + " + out.size(read.rows.first), "row");
@@ -77,7 +77,7 @@ void write_size(StepWriter& out, const Node& node, const SetSize& set) {
 }
 
 void write_call(StepWriter& out, const Node& node) {
-  if (const auto* rows = node.as<ReadRows>()) return write_rows(out, node, *rows);
+  if (const auto* rows = node.as<ReadRows>()) return write_ring_read(out, node, *rows);
   if (node.as<Iota>() != nullptr) {
     const Index at = out.every_element(node.output());
     return out.finish_with(node, at, fmt::format("({}){}", value_type(node.output()->type), at[0]));
