@@ -1,3 +1,4 @@
+// Finds which of the library's headers a model needs, and reads them for copying into its folder.
 #include "emit/library.hpp"
 
 #include <algorithm>
@@ -11,8 +12,8 @@
 namespace etch::importer {
 namespace {
 
-// Where generated code's names are declared, but for those that every model has: views and
-// `assign`. A name stands for all that is inside it, too.
+// The header that declares each `etch::` name that generated code may use. Views and `assign` are
+// left out, since every model includes them. An entry also covers the names nested inside it.
 constexpr std::pair<std::string_view, std::string_view> declarations[] = {
     {"core/storage_types",
      "float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz float8e8m0 float4e2m1 int4 uint4 int2 "
@@ -74,7 +75,7 @@ constexpr std::pair<std::string_view, std::string_view> declarations[] = {
      "weights_format value_at integer_at stored_integer glance_at_weights check_weights"},
 };
 
-// What follows each `opening` in a text, up to the first character that is not in a path or a name.
+// The word that follows each `opening` in `text`. A word is letters, digits and `punctuation`.
 std::set<std::string_view> words_after(std::string_view text, std::string_view opening,
                                        std::string_view punctuation) {
   std::set<std::string_view> words;
@@ -100,8 +101,9 @@ std::string_view product_of(const Value* filters) {
                                                             : "ops/products/direct";
 }
 
-// The library is included with <>, so that two generated folders share one copy of it. The back end
-// is named since the other folder may come first on the path, with other back ends.
+// The library is included with <>, so that two generated folders share one copy of it. The back
+// end's header is named explicitly, since the copy that comes first on the path may be another
+// target's.
 std::string include_lines(std::set<std::string_view> headers, std::string_view code,
                           const Target& target) {
   const std::string backend = fmt::format("simd/{}", target.backend->name);

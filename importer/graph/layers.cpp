@@ -1,3 +1,4 @@
+// The names, checks and scratch sizes of layers. The sizes come from the library's own rules.
 #include "graph/layers.hpp"
 
 #include "base/error.hpp"

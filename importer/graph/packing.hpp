@@ -1,4 +1,4 @@
-// The orders in which kernels read weights.
+// Describes weights that have been packed: rearranged at import time into a kernel's own order.
 #pragma once
 
 #include <variant>
@@ -11,7 +11,7 @@
 
 namespace etch::importer {
 
-// A packed constant has one axis. This says what it stands for.
+// A packed constant is a flat array. This records its logical shape and its format.
 struct Packing {
   struct Panels {
     int width;

@@ -1,4 +1,4 @@
-// Arithmetic, comparison, logic and casts.
+// Lowers ONNX's arithmetic, comparison, logic and cast operators.
 #include "ops/elementwise.hpp"
 
 #include <algorithm>
@@ -135,9 +135,9 @@ void erf(OnnxNode& node) {
       b.cast(b.map(Fn::erf, {is_floating(x->type) ? x : b.cast(x, DType::float32)}), x->type));
 }
 
-// TensorFlow's, which tf2onnx passes on as if ONNX had it. 1 - erf(x) would cancel to 0 from x = 4
-// on. So with t = 2 / (2 + |x|), this is t * exp(p(t) - x * x), where the polynomial p is a
-// least-squares fit to the logarithm of what is left. It is within 1e-6 of that.
+// TensorFlow's Erfc, which tf2onnx emits although ONNX has no such operator. 1 - erf(x) would
+// cancel to 0 from x = 4 on. So with t = 2 / (2 + |x|), this computes t * exp(p(t) - x * x), where
+// the polynomial p is a least-squares fit that is within 1e-6 of the exact exponent.
 void complementary_erf(OnnxNode& node) {
   constexpr double fit[] = {-0.190576302,  0.763193522, -1.02093683, 0.367877685,
                             -0.0489209671, 0.396629832, 0.998185205, -1.26545292};

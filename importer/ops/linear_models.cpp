@@ -93,8 +93,8 @@ void svm_regressor(OnnxNode& node) {
   node.set_output(scores);
 }
 
-// Each class meets each other one. Its side of those contests is a row of a (classes, classes - 1)
-// table, in which its opponents are in order.
+// One-versus-one classification, with a contest for each pair of classes. A class's side of each
+// contest is one entry in its row of a (classes, classes - 1) table, in the order of its opponents.
 struct Contests {
   std::int64_t classes;
   Integers first_sides;  // for each pair, its places in that table

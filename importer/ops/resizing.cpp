@@ -1,4 +1,4 @@
-// Resize and Upsample.
+// Lowers Resize and Upsample, as one pass for each axis, with tables of tap positions and weights.
 #include <algorithm>
 #include <cmath>
 
@@ -16,7 +16,7 @@ const std::vector<std::string> mappings{
 const std::vector<std::string> samplings{
     "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "linear", "cubic"};
 
-// The tables of a longer axis are left to the running model, which keeps them out of flash.
+// Larger tables are computed at run time, which keeps them out of flash.
 constexpr std::int64_t most_tabulated = 1 << 16;
 
 struct Pass {
@@ -24,7 +24,7 @@ struct Pass {
   Extent inputs;
   Extent outputs;
   rules::resize_axis rule;
-  // The scale, where only the running model knows it.
+  // The scale as a quotient, if it is known only at run time.
   std::optional<std::pair<Extent, Extent>> ratio = {};
   bool ratio_in_float = false;
   bool shrinks_by_ceil = false;  // whether sampling rounds up where the ratio is below 1
@@ -163,7 +163,7 @@ Value* apply_passes(Builder& b, Value* x, std::vector<Pass> passes, float extrap
   if (x->rank() + std::ssize(passes) <= max_rank && std::ranges::all_of(passes, &Pass::repeats))
     return repeated(b, x, passes);
 
-  // The slow pass along the innermost axis comes when there are fewest elements.
+  // The pass along the innermost axis is the slowest, so run it when the tensor is smallest.
   std::ranges::sort(passes, {}, [](const Pass& pass) {
     return pass.outputs.bound() < pass.inputs.bound() ? pass.axis - 2 * max_rank : -pass.axis;
   });

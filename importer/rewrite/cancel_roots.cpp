@@ -1,5 +1,5 @@
-// The square of a square root needs neither. Exporters write one for every power spectrum, as the
-// square of a magnitude.
+// Simplifies sqrt(x)^2 to x. Exporters write this for every power spectrum, as the square of a
+// magnitude.
 #include <algorithm>
 #include <cmath>
 #include <ranges>
@@ -36,8 +36,8 @@ bool has_one_reader(const Value* value) {
 }  // namespace
 
 void cancel_roots(Graph& graph) {
-  // The two roundings that are left out could decide which way a Floor goes.
-  const auto must_stay_exact = values_before_jumps(graph);
+  // The rewrite removes two roundings, which could change the result of a later Floor.
+  const auto must_stay_exact = rounding_sensitive_values(graph);
   replace_nodes(graph, [&](Node& node) -> Value* {
     const Value* root = squared_by(node.output());
     if (root == nullptr || must_stay_exact.contains(node.output())) return nullptr;

@@ -1,5 +1,6 @@
-// A Where whose condition always comes out the same is just one of its operands. PyTorch exports
-// each `>>` with a second result for negative numbers, even if they were cast from unsigned pixels.
+// Replaces a Where by one of its operands when value range analysis shows its condition to be
+// constant. PyTorch exports each `>>` with a second case for negative numbers, even if they were
+// cast from unsigned pixels.
 #include "graph/elementwise.hpp"
 #include "rewrite/integer_ranges.hpp"
 #include "rewrite/rewrite.hpp"

@@ -23,12 +23,12 @@ bool is_discontinuous(const Node& node) {
 
 bool has_trained_weights(const Node& node) {
   return (node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr) && node.inputs[1]->constant &&
-         (is_integer_layer(node) || !are_coarse(*node.inputs[1]->constant));
+         (is_integer_layer(node) || !have_few_bits(*node.inputs[1]->constant));
 }
 
 }  // namespace
 
-bool are_coarse(const Constant& weights) {
+bool have_few_bits(const Constant& weights) {
   return with_type(weights.type(), [&]<class T>(T) {
     return std::ranges::all_of(weights.elements<T>(), [](T element) {
       const auto weight = convert<double>(element);
@@ -39,7 +39,7 @@ bool are_coarse(const Constant& weights) {
   });
 }
 
-std::unordered_set<const Value*> values_before_jumps(const Graph& graph) {
+std::unordered_set<const Value*> rounding_sensitive_values(const Graph& graph) {
   std::unordered_multimap<const Value*, const Value*> stored;  // by variable
   std::vector<const Value*> pending;
   for (const Node& node : graph.nodes) {

@@ -10,11 +10,11 @@
 namespace etch::importer {
 
 // Whether every weight is a whole number or has at most 4 significant bits, unlike trained weights.
-bool are_coarse(const Constant& weights);
+bool have_few_bits(const Constant& weights);
 
 // The values in which a tiny error could change a result by a whole step: those that reach a
 // discontinuous function (a rounding, a Cast to an integer or an Equal) without passing a layer of
 // trained weights, whose own rounding errors would be as large.
-std::unordered_set<const Value*> values_before_jumps(const Graph& graph);
+std::unordered_set<const Value*> rounding_sensitive_values(const Graph& graph);
 
 }  // namespace etch::importer

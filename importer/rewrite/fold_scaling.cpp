@@ -59,7 +59,7 @@ Value* fold_factor(Builder& b, const Weighted& layer, Value* factor) {
   const int own_axis = (is_conv ? 1 : result.rank() - 1) - (result.rank() - factor->rank());
   const bool per_channel = factor->count() == (own_axis < 0 ? 1 : factor->shape[own_axis]);
   if (!per_channel || !is_ordinary(factor) || !is_ordinary(weights) || !b.may_fold(*weights) ||
-      are_coarse(*weights->constant))
+      have_few_bits(*weights->constant))
     return nullptr;
   Value* column =
       b.reshape(factor, joined({{factor->count()}, Shape(is_conv ? weights->rank() - 1 : 0, 1)}));

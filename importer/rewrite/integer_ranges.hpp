@@ -1,4 +1,4 @@
-// What is known of the integers that a tensor can hold, from the casts and masks that made it.
+// Value range analysis for integer tensors, from the constants, casts and masks that produce them.
 #pragma once
 
 #include "graph/graph.hpp"
@@ -7,7 +7,7 @@ namespace etch::importer {
 
 inline bool fits_int64(DType type) { return is_integral(type) && type != DType::uint64; }
 
-// The least and the greatest that an element can be. The type is one that `fits_int64`.
+// Bounds on every element of `value`, whose type must satisfy `fits_int64`.
 Interval range_of(const Value* value, int depth = 0);
 
 }  // namespace etch::importer

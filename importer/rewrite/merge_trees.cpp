@@ -1,5 +1,5 @@
-// Single trees whose results are added up or concatenated become one table, and one call. The
-// library's trees.hpp has the format.
+// Merges single decision trees whose results are added or concatenated into one ensemble, which
+// takes one call. The format of the tables is described in etch/ops/trees.hpp.
 #include <bit>
 #include <map>
 

@@ -1,7 +1,8 @@
-// Pixels and samples are usually scaled by a division, as in `float(x) / 255`, and a division takes
-// 14 cycles on a Cortex-M. Multiplying by the reciprocal would change the last bit of some results.
-// But integers of 16 bits are few enough to try them all, so a pair of factors can be found that
-// gives every quotient exactly: `float(x) * 3 * (1 / 765)`.
+// Strength reduction: replaces the division of a small integer by a constant with two
+// multiplications. Pixels and samples are usually scaled as in `float(x) / 255`, and a division
+// takes 14 cycles on a Cortex-M. Multiplying by the reciprocal would change the last bit of some
+// results. But there are few enough 16-bit integers to try them all, so a pair of factors can be
+// found that gives every quotient exactly: `float(x) * 3 * (1 / 765)`.
 #include <algorithm>
 #include <cmath>
 
@@ -21,8 +22,8 @@ bool gives_every_quotient(Interval dividends, float divisor, float first, float 
   return true;
 }
 
-// A compiler may fuse a product with the addition that follows, and then leaves out its rounding.
-// `1 - float(x) / 255` could come out just below 0.
+// A compiler may contract a product and the addition after it into an FMA, which skips the
+// product's rounding. `1 - float(x) / 255` could then come out just below 0.
 bool may_be_added(const Value* value) {
   return std::ranges::any_of(value->users, [](const Node* user) {
     if (user->as<Reduce>() != nullptr) return true;

@@ -1,5 +1,6 @@
-// A result with several users is stored. A cast between integers costs nothing beside the load of
-// its operand, so each element-wise user gets its own, as the fields of a packed pixel do.
+// Rematerialises widening integer casts: each element-wise user gets its own copy to fuse with. A
+// shared result would be stored in memory, whereas the cast costs no more than loading its operand.
+// This arises when the fields of a packed pixel are extracted.
 #include <algorithm>
 
 #include "graph/elementwise.hpp"

@@ -1,3 +1,4 @@
+// The order of the rewrites, with the reasons for it, and small helpers for matching patterns.
 #include "rewrite/rewrite.hpp"
 
 #include "graph/packing.hpp"
@@ -46,8 +47,8 @@ std::span<const Rewrite> early_rewrites() {
       {"note_float_layers", everywhere<note_float_layers>},
       // Again, for a Pad that had quantisers of its own, and now moves integers.
       {"fold_padding", everywhere<fold_padding>},
-      // Integer layers have had the first pick of quantised weights, and what is left after this
-      // becomes floats.
+      // Integer layers have taken the quantised weights that they can. Any that are still left
+      // after this pass become floats.
       {"keep_weights_narrow", keep_weights_narrow},
       {"fold_dequantised_constants", everywhere<fold_dequantised_constants>},
       // Before a stream is built, whose rings are sized by the channels.

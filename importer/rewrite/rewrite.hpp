@@ -1,5 +1,5 @@
-// Rewrites keep a graph's results and make it cheaper. Each lives in the file of its name, but for
-// the two in update_states.cpp.
+// Graph rewrites: passes that keep a model's results and make it cheaper. Each is in the file of
+// its name, except for the two in update_states.cpp.
 #pragma once
 
 #include "lower/builder.hpp"
@@ -10,7 +10,7 @@ struct Rewrite {
   std::string_view name;
   void (*run)(Graph&, const Settings&);
 };
-// Those that find the layers, and those that then suit each to its target and its sizes.
+// The early rewrites recognise layers. The late ones specialise each for its target and its sizes.
 std::span<const Rewrite> early_rewrites();
 std::span<const Rewrite> late_rewrites();
 
@@ -42,8 +42,8 @@ void split_states(Graph& graph);
 void shrink_states(Graph& graph);
 void read_states_in_place(Graph& graph);
 
-// Removes the producer of `value` if it is dead, and so on upstream. The `heir` that took their
-// place inherits their origins, so that the generated comment still names every ONNX node.
+// Removes the producer of `value` if it is dead, and so on upstream. `heir`, the node that replaced
+// them, inherits their origins, so that reports still name every ONNX node.
 void prune(Graph& graph, Value* value, Node* heir = nullptr);
 // Calls `improve` on each node in turn. Where it gives a value, that replaces the node's first
 // output, and whatever is then unused is removed at once.
@@ -65,9 +65,9 @@ inline bool is_number(const Value* value) { return is_constant(value) && value->
 bool is_ordinary(const Value* constant, double limit = 1e15);
 // The value of a constant with one element, if the generated code may depend on it.
 std::optional<double> number_in(const Value* value);
-// The same even if the constant `varies`. It is for a number that goes into the weights, or that
-// training leaves alone, such as the 0 that an image is padded with. If other weights do have
-// another, their code differs and old firmware refuses their file.
+// The same, even if the constant `varies` with a weights file. Use it for a number that ends up in
+// the weights, or that training does not change, such as a padding value of 0. If other weights do
+// change it, their code differs, and old firmware rejects their file by its fingerprint.
 std::optional<double> current_number_in(const Value* value);
 
 }  // namespace etch::importer

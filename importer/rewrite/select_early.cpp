@@ -1,4 +1,4 @@
-// A crop, or any other selection of fewer elements, goes in front of the element-wise work that
+// Moves a crop, or any other selection of fewer elements, in front of the element-wise work that
 // feeds it, so that nothing is computed only to be thrown away:
 //
 //   slice(concat(f(x), g(x)))   becomes   concat(f(slice(x)), g(slice(x)))
@@ -70,7 +70,7 @@ class Feeders {
       if (use.has_two_axes) return false;
       if (use.is_inside || is_constant(value)) continue;
       ++sources;
-      // Work on a layer's result is done as the layer stores it, which costs less than a pass.
+      // This work would be fused into the layer's epilogue, which is cheaper than a separate pass.
       if (value->producer->operation->role() == Role::producer &&
           use.count == std::ssize(value->users))
         return false;
@@ -146,7 +146,7 @@ class Feeders {
 }  // namespace
 
 void select_early(Graph& graph) {
-  // A stream knows its causal layers by the crops behind them.
+  // Streaming recognises a causal layer by the crop that follows it, so crops must stay put.
   if (graph.stream) return;
   replace_nodes(graph, [&](Node& node) -> Value* {
     const std::optional<int> axis = selected_axis(node);

@@ -1,5 +1,5 @@
-// Float weights that are mostly zeros, as a mel matrix's or a pruned layer's are, are stored
-// without them. `pack_integer_layers` does the same for int8.
+// Stores float weights that are mostly zeros in a sparse format, as suits a mel filter bank or a
+// pruned layer. `pack_integer_layers` does the same for int8.
 #include <algorithm>
 #include <map>
 

@@ -1,6 +1,6 @@
-// Whatever depends only on the leaf that a tree reaches is worked out for every leaf, and stored in
-// it. An IsolationForest's trees give the number of a leaf, and two lookups and twenty element-wise
-// nodes then make a depth of that.
+// Folds whatever depends only on the leaf that a decision tree reaches into the leaves' values. For
+// example, an IsolationForest's trees give a leaf's index, which two lookups and twenty
+// element-wise nodes then turn into a depth.
 #include <cmath>
 #include <map>
 #include <ranges>
@@ -49,7 +49,8 @@ class LeafTables {
   [[nodiscard]] const Constant& operator[](Value* value) const { return tables_.at(value); }
 
  private:
-  // Each row of the tree's result has become this many neighbouring elements; 0 if it is not so.
+  // The number of consecutive elements of `value` for each row of the tree's result, or 0 if
+  // unknown.
   [[nodiscard]] std::int64_t width_of(const Value& value) const {
     if (provably_equal(value.count(), rows_)) return 1;
     if (value.rank() == 0 || !value.shape.back().is_constant()) return 0;
@@ -125,7 +126,7 @@ class LeafTables {
 
   Extent rows_;
   std::int64_t leaves_;
-  std::int64_t room_ = 1 << 24;  // for more elements of tables
+  std::int64_t room_ = 1 << 24;  // how many more elements the tables may hold
   std::map<Value*, Constant> tables_;
 };
 

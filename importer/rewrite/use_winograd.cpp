@@ -87,7 +87,7 @@ void use_winograd(Graph& graph, const Settings& settings) {
   if (!settings.target.backend->uses_winograd || settings.direct_convolution) return;
   std::map<std::tuple<int, int, int>, Value*> done;  // by weights and points
   const double byte_price = price_of_byte(graph);
-  const auto before_jumps = values_before_jumps(graph);
+  const auto rounding_sensitive = rounding_sensitive_values(graph);
   replace_nodes(graph, [&](Node& node) -> Value* {
     const Conv* conv = node.as<Conv>();
     if (conv == nullptr || conv->groups != 1 || conv->rows || conv->window.rank > 2 ||
@@ -98,7 +98,8 @@ void use_winograd(Graph& graph, const Settings& settings) {
     if (!is_constant(weights) || weights->packing != nullptr ||
         std::ranges::any_of(conv->window.axis, is_strided))
       return nullptr;
-    if (before_jumps.contains(node.output()) || are_coarse(*weights->constant)) return nullptr;
+    if (rounding_sensitive.contains(node.output()) || have_few_bits(*weights->constant))
+      return nullptr;
     const dims extents = bounds_of(node.inputs[0]->declared());
     const auto geometry = kernels::laid_flat(kernels::geometry_of(extents, extents, conv->window));
     const auto sizes =

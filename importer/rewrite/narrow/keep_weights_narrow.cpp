@@ -1,5 +1,6 @@
-// Weights that no integer layer took keep the width that the file gave them, and are widened as
-// they are read. So does an embedding table, and one that is also a projection is stored once.
+// Weight-only quantisation. Weights that no integer layer took keep the width that the file gave
+// them, and the kernels convert them to float as they read them. The same goes for an embedding
+// table, and one that is tied to an output projection is stored once.
 #include <algorithm>
 #include <set>
 
@@ -16,7 +17,7 @@ namespace {
 using kernels::narrow::matrix_layout;
 using narrow::option;
 
-// How a tensor becomes the rows of a matrix, and the shape that those stand for.
+// How to permute a tensor into the rows of a matrix, and its logical shape.
 struct Arrangement {
   Integers axes;
   Integers shape;
@@ -27,7 +28,7 @@ struct Arrangement {
   }
 };
 
-// Blocks no longer than the kernels can sum, whose terms are those of the blocks that they cut up.
+// Splits a quantisation block that is longer than the kernels can sum. Each part keeps its scale.
 std::int64_t summed_block(std::int64_t block, const matrix_layout& layout) {
   std::int64_t parts = ceil_div(block, kernels::narrow::longest_block);
   if (parts > 1 && block == layout.depth) return round_up(ceil_div(block, parts), 64 / layout.bits);
@@ -120,7 +121,7 @@ class Narrowing {
     const Arrangement order{{0, 3, 1, 4, 2},
                             {checked_count(shape) / shape[2], shape[2]},
                             node.as<Recurrent>()->rounds_state};
-    // Rounding the state is part of the operator, so that happens on every target.
+    // Quantising the state is part of the operator's meaning, so that case applies on every target.
     if (!saves_flash && !order.rounds_inputs) return;
     if (Value* rows = packed(b, weights, order)) node.set_input(1, rows);
   }
@@ -147,7 +148,8 @@ class Narrowing {
     return filters != nullptr ? dense_layer(b, inputs, filters) : nullptr;
   }
 
-  // Lowering widens 16-bit constants, and this finds them again. Floats stay only as a table's.
+  // Recovers 16-bit constants that lowering widened to float. Weights that really are float are
+  // packed only if they are tied to an embedding table, so as to share its storage.
   [[nodiscard]] std::optional<Constant> packed_floats(const Constant& weights,
                                                       const Arrangement& order) const {
     const auto may_share = [&](const Constant& table) { return table.count() == weights.count(); };
@@ -192,7 +194,7 @@ class Narrowing {
   std::map<std::tuple<const Value*, Integers, bool>, Value*> done_;
 };
 
-// `bytes` are `table`'s, or some of its rows. The cast is not folded.
+// Dequantises `bytes`, which are all or some rows of `table`, with a cast that is not folded.
 Value* scaled(Builder& b, Value* bytes, const Value& table) {
   const Quantisation& by = *table.quantisation;
   Integers shape(by.is_per_tensor() ? 0 : table.rank() - by.axis, 1);
@@ -203,7 +205,7 @@ Value* scaled(Builder& b, Value* bytes, const Value& table) {
   return b.multiply(steps, b.constant(Constant::from(steps->type, shape, by.scales)));
 }
 
-// A table whose scales run along its rows is looked up as bytes, which are then scaled.
+// If a table's scales are the same for every row, look up its bytes, and then dequantise them.
 Value* scaled_after_lookup(Graph& graph, Node& node) {
   if (made_by<Dequantise>(node.inputs[0]) == nullptr) return nullptr;
   Value* bytes = node.inputs[0]->producer->inputs[0];
@@ -215,7 +217,8 @@ Value* scaled_after_lookup(Graph& graph, Node& node) {
   return scaled(b, b.gather(bytes, node.inputs[1], 0), *bytes);
 }
 
-// A large operand of element-wise work, such as a table of positions, is scaled as it is read.
+// A large constant operand of element-wise work, such as a position embedding, is dequantised as it
+// is read.
 Value* scaled_in_use(Graph& graph, Node& node) {
   constexpr std::int64_t fewest = 256;
   const auto varies = [&](const Value* input) {
