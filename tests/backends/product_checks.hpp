@@ -16,13 +16,16 @@ ETCH_NOINLINE void check_row_product() {
   for (index_t at = 0; at < Parts * Depth; ++at)
     inputs[product::position(at % Depth) + at / Depth * product::part_step] = given.data()[at];
   int32_t sums[Parts][32];
-  product::multiply(sums[0], 32, {weights.data(), bytes, rows}, inputs);
+  product::template multiply<Depth, 0>(sums[0], 32, {weights.data(), bytes, rows}, inputs);
+  // A back end may have another routine for a stride that is a constant.
+  int32_t again[Parts][32];
+  product::multiply(again[0], 32, {weights.data(), bytes, rows}, inputs);
   bool holds = true;
   for (index_t at = 0; at < Parts * rows; ++at) {
     int64_t sum = 0;
     for (index_t k = 0; k < Depth; ++k)
       sum += etch::simd::field_at<Bits>(&weights(at % rows, 0), k) * number(given(at / rows, k));
-    holds = holds && sums[at / rows][at % rows] == sum;
+    holds = holds && sums[at / rows][at % rows] == sum && again[at / rows][at % rows] == sum;
   }
   report("rows of weights", "are summed exactly", holds);
 }
@@ -146,6 +149,7 @@ inline void check_products() {
   check_row_product<8, 8, 2>();
   check_row_product<8, 200, 2>();
   check_row_product<8, 64, 1>();
+  check_row_product<8, 88, 1>();
   check_row_product<4, 32, 2>();
   check_row_product<4, 144, 1>();
   check_row_product<2, 288, 2>();

@@ -56,7 +56,7 @@ struct sigmoid : elementary {
 struct silu : elementary {
   template <class V>
   ETCH_INLINE static V apply(V a) {
-    return a / (V(1.0F) + simd::exp_of_normal_range(-a));
+    return simd::quotient_from_one(a, V(1.0F) + simd::exp_of_normal_range(-a));
   }
 };
 
@@ -95,7 +95,7 @@ struct gelu_tanh : elementary {
     // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
     const V slope =
         simd::fma(a * a, constant<V>(-0.0713548162726002), constant<V>(-1.5957691216057308));
-    return a / (V(1.0F) + simd::exp_of_normal_range(a * slope));
+    return simd::quotient_from_one(a, V(1.0F) + simd::exp_of_normal_range(a * slope));
   }
 };
 

@@ -27,6 +27,7 @@ struct bound_epilogue {
   // Whether it only stores the sums.
   static constexpr bool is_plain = std::is_same_v<Program, load<typename Program::value_type>>;
   static constexpr bool gains_from_vectors = Program::gains_from_vectors;
+  static constexpr bool gains_from_groups = Program::all_vectorised && !Program::converts_floats;
 
   loop_nest<Slots, Rank> nest;
   addresses<Slots> start;

@@ -30,7 +30,31 @@ struct line_step {
   }
 };
 
-template <class V, class Modes, int Slots, int Rank, int Outer>
+// What is known beforehand about the lines, which spares work and code. IsShort says that a sum
+// needs no cascade, and WholeVectors that no vector is partial.
+template <bool IsShort, bool WholeVectors>
+struct line_form {
+  template <class V, class Body>
+  ETCH_INLINE static void for_each_vector(index_t length, Body body) {
+    if constexpr (WholeVectors) {
+      for (index_t column = 0; column < length; column += simd::lanes<V>)
+        body(column, simd::whole{});
+    } else {
+      simd::for_each_vector<V>(length, body);
+    }
+  }
+  template <class Sums, class AddTerms>
+  ETCH_INLINE static void add_row(Sums& sums, index_t length, index_t width, AddTerms add_terms) {
+    if constexpr (IsShort) return add_terms(0, length);
+    sums.add_row(length, width, add_terms);
+  }
+  template <class Sums>
+  ETCH_INLINE static auto total(const Sums& sums) {
+    return IsShort ? sums.block() : sums.total();
+  }
+};
+
+template <class V, class Form, class Modes, int Slots, int Rank, int Outer>
 struct lengthwise_line {
   using value = V;
   template <class Count>
@@ -42,9 +66,10 @@ struct lengthwise_line {
   template <class Body>
   ETCH_INLINE void each(Body body) const {
     nest.template for_each<Outer, Rank - 1>(start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
-      simd::for_each_vector<V>(nest.extent[Rank - 1], [&](index_t column, auto count) ETCH_LAMBDA {
-        body(step<decltype(count)>{at, nest.byte_stride[Rank - 1], column, count});
-      });
+      Form::template for_each_vector<V>(
+          nest.extent[Rank - 1], [&](index_t column, auto count) ETCH_LAMBDA {
+            body(step<decltype(count)>{at, nest.byte_stride[Rank - 1], column, count});
+          });
     });
   }
 
@@ -55,20 +80,24 @@ struct lengthwise_line {
     const index_t* const strides = nest.byte_stride[Rank - 1];
     accumulators<F, V> sums(identity);
     nest.template for_each<Outer, Rank - 1>(start, [&](const addresses<Slots>& at) ETCH_LAMBDA {
-      sums.add_row(nest.extent[Rank - 1], lanes, [&](index_t done, index_t end) ETCH_LAMBDA {
+      Form::add_row(sums, nest.extent[Rank - 1], lanes, [&](index_t done, index_t end) ETCH_LAMBDA {
         constexpr int parts = accumulators<F, V>::count;
-        for (; done + parts * lanes <= end; done += parts * lanes) {
+        // A trip costs grouped floats as much as three additions, so they take twice as many.
+        constexpr int in_trip = simd::has_quick_parts<V> || lanes == 1 ? parts : 2 * parts;
+        const auto trips = static_cast<std::size_t>(end - done) / (in_trip * lanes);
+        const index_t rest = done + static_cast<index_t>(trips) * in_trip * lanes;
+        for (; done < rest; done += in_trip * lanes) {
           ETCH_UNROLL
-          for (int part = 0; part < parts; ++part)
-            sums.add(part, term(step<simd::whole>{at, strides, done + part * lanes, {}}));
+          for (int each = 0; each < in_trip; ++each)
+            sums.add(each % parts, term(step<simd::whole>{at, strides, done + each * lanes, {}}));
         }
-        simd::for_each_vector<V>(end - done, [&](index_t column, auto count) ETCH_LAMBDA {
-          const V terms = term(step<decltype(count)>{at, strides, done + column, count});
+        Form::template for_each_vector<V>(end - rest, [&](index_t column, auto count) ETCH_LAMBDA {
+          const V terms = term(step<decltype(count)>{at, strides, rest + column, count});
           sums.add(0, simd::keep_first(terms, count, identity));
         });
       });
     });
-    const V all = sums.total();
+    const V all = Form::total(sums);
     return V(simd::fold(all, [](auto a, auto b) ETCH_LAMBDA { return F::apply(a, b); }));
   }
 
@@ -79,7 +108,7 @@ struct lengthwise_line {
   }
 };
 
-template <class V, class Modes, int Slots, int Rank, int Outer, class Count>
+template <class V, class Form, class Modes, int Slots, int Rank, int Outer, class Count>
 struct crosswise_lines {
   using value = V;
   using step = line_step<V, Modes, Slots, Count>;
@@ -102,7 +131,7 @@ struct crosswise_lines {
       const auto term_at = [&](index_t position) ETCH_LAMBDA {
         return term(step_at(at.advanced(nest.byte_stride[Rank - 1], position)));
       };
-      sums.add_row(nest.extent[Rank - 1], 1, [&](index_t done, index_t end) ETCH_LAMBDA {
+      Form::add_row(sums, nest.extent[Rank - 1], 1, [&](index_t done, index_t end) ETCH_LAMBDA {
         constexpr int parts = accumulators<F, V>::count;
         for (; done + parts <= end; done += parts) {
           ETCH_UNROLL
@@ -111,7 +140,7 @@ struct crosswise_lines {
         for (; done < end; ++done) sums.add(0, term_at(done));
       });
     });
-    return sums.total();
+    return Form::total(sums);
   }
 
   template <class T>
@@ -131,8 +160,14 @@ inline constexpr bool streams_rows = false;
 template <class Pass>
 inline constexpr bool streams_rows<Pass, std::enable_if_t<Pass::streams_rows>> = true;
 
+// A pass says if it does little with each element, and so gains from grouped floats.
+template <class Pass, class = void>
+inline constexpr bool is_light = false;
+template <class Pass>
+inline constexpr bool is_light<Pass, std::enable_if_t<Pass::is_light>> = true;
+
 // The loops of a pass, which all shapes share. The first Outer loops go from line to line.
-template <class V, class Pass, class Modes, bool Lengthwise, int Outer, bool HasCaches>
+template <class V, class Form, class Pass, class Modes, bool Lengthwise, int Outer, bool HasCaches>
 struct line_kernel {
   Pass pass;
 
@@ -145,13 +180,13 @@ struct line_kernel {
     nest.template for_each<0, Outer - (Lengthwise ? 0 : 1)>(
         addresses<Slots>(start), [&](const addresses<Slots>& at) ETCH_LAMBDA {
           if constexpr (Lengthwise) {
-            local(lengthwise_line<V, Modes, Slots, Rank, Outer>{nest, at});
+            local(lengthwise_line<V, Form, Modes, Slots, Rank, Outer>{nest, at});
           } else if constexpr (HasCaches && streams_rows<Pass> && !Modes::any_strided) {
             local.template stream<V, Modes, Outer>(nest, at);
           } else {
-            simd::for_each_vector<V>(
+            Form::template for_each_vector<V>(
                 nest.extent[Outer - 1], [&](index_t column, auto count) ETCH_LAMBDA {
-                  local(crosswise_lines<V, Modes, Slots, Rank, Outer, decltype(count)>{
+                  local(crosswise_lines<V, Form, Modes, Slots, Rank, Outer, decltype(count)>{
                       nest, at, column, count});
                 });
           }
@@ -179,6 +214,11 @@ constexpr bool runs_lengthwise(const dims& extents, const dims& order, axis_set 
   return order.rank == 0 || (contains(axes, order[order.rank - 1]) && !crowded);
 }
 
+// The number of elements along `axes`.
+constexpr index_t count_along(const dims& extents, axis_set axes) {
+  return element_count(rules::reduce(extents, ~axes));
+}
+
 // The vector in which a reduction of Program can go.
 template <class Backend, class Program, class Modes,
           class Integers = integer_vector_for<Backend, Program>>
@@ -203,13 +243,25 @@ struct lines {
   ETCH_INLINE static void run(Context& context, const Pass& pass, const Destination& destination,
                               const Source& source, const Others&... others) {
     using backend = typename Context::backend;
-    using modes = modes_along<plan, (lengthwise ? plan.rank : plan.outer_rank) - 1>;
-    using V = std::conditional_t<
-        is_float<T> ||
-            !simd::has_quick_parts<line_vector<backend, typename Source::program, modes>>,
-        simd::vector_of<backend, T>, line_vector<backend, typename Source::program, modes>>;
-    const line_kernel<V, Pass, modes, lengthwise, plan.outer_rank, backend::has_caches> kernel{
-        pass};
+    constexpr int along_vectors = (lengthwise ? plan.rank : plan.outer_rank) - 1;
+    using modes = modes_along<plan, along_vectors>;
+    using program = typename Source::program;
+    constexpr index_t across = plan.extent(shape_type::extents, along_vectors);
+    // A core with caches shares one kernel between all sizes, since it hides what they would spare.
+    constexpr bool knows_sizes =
+        !backend::has_caches && !bound_type::dynamic && backend::workers == 1;
+    constexpr bool groups = is_light<Pass> && program::all_vectorised && program::cost <= 4 &&
+                            !modes::any_strided && !spares_code &&
+                            (bound_of(across) >= 32 || (knows_sizes && across % 4 == 0));
+    using plain =
+        std::conditional_t<groups, simd::row_vector_of<backend, T>, simd::vector_of<backend, T>>;
+    using V = std::conditional_t<is_float<T> ||
+                                     !simd::has_quick_parts<line_vector<backend, program, modes>>,
+                                 plain, line_vector<backend, program, modes>>;
+    using form = line_form<knows_sizes && count_along(shape_type::extents, Axes) <= cascade_block,
+                           knows_sizes && across % simd::lanes<V> == 0>;
+    const line_kernel<V, form, Pass, modes, lengthwise, plan.outer_rank, backend::has_caches>
+        kernel{pass};
     run_kernel(context, kernel, lengthwise ? 1 : split_granule, destination, source, others...);
   }
 
@@ -231,11 +283,6 @@ struct lines {
     }
   }
 };
-
-// The number of elements along `axes`.
-constexpr index_t count_along(const dims& extents, axis_set axes) {
-  return element_count(rules::reduce(extents, ~axes));
-}
 
 template <axis_set Axes, class Node>
 ETCH_INLINE index_t line_length([[maybe_unused]] const Node& source) {

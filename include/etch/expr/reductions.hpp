@@ -14,6 +14,7 @@ namespace detail {
 template <class F, bool Mean, class Program>
 struct reduction_pass {
   using T = typename Program::value_type;
+  static constexpr bool is_light = true;
   index_t length;  // of a line
 
   template <class Line>

@@ -2,7 +2,7 @@
 // are still in registers, or leaves a block of sums in a buffer for it to drain.
 #pragma once
 
-#include "etch/simd/lanes.hpp"
+#include "etch/simd/portable.hpp"
 
 namespace etch::ETCH_BUILD::kernels {
 
@@ -15,7 +15,15 @@ struct result_block {
   index_t columns;
 };
 
-template <class V, class T, class Epilogue>
+// The vector in which an epilogue is computed, given sums in V. Grouped floats take up to five
+// times the code of single ones, and two thirds of the time.
+template <class Backend, class V, class Epilogue,
+          bool Groups = std::is_same_v<V, float> && Epilogue::gains_from_groups && !spares_code>
+using epilogue_vector =
+    std::conditional_t<Groups, typename simd::floats_for<Backend, Groups>::type, V>;
+
+// With WholeVectors, the block has a multiple of the lanes of V as its columns.
+template <class V, bool WholeVectors, class T, class Epilogue>
 ETCH_NOINLINE void drain_into(const void* epilogue, const T* buffer, index_t buffer_stride,
                               const result_block& where) {
   // Copies, which the stores cannot be taken to change.
@@ -23,13 +31,20 @@ ETCH_NOINLINE void drain_into(const void* epilogue, const T* buffer, index_t buf
   const result_block block = where;
   for (index_t row = 0; row < block.rows; ++row, buffer += buffer_stride) {
     const auto writer = local.row(block.first_row + row * block.row_step);
-    simd::for_each_vector<V>(block.columns, [&](index_t column, auto count) ETCH_LAMBDA {
+    const auto put = [&](auto kind, index_t column, auto count) ETCH_LAMBDA {
+      using W = decltype(kind);
       if constexpr (std::is_floating_point_v<T>) {
-        writer.put(block.first_column + column, simd::load<V>(buffer + column), count);
+        writer.put(block.first_column + column, simd::load<W>(buffer + column), count);
       } else {
-        writer.template write<V>(block.first_column + column, count, buffer - block.first_column);
+        writer.template write<W>(block.first_column + column, count, buffer - block.first_column);
       }
-    });
+    };
+    if constexpr (WholeVectors) {
+      for (index_t column = 0; column < block.columns; column += simd::lanes<V>)
+        put(V{}, column, simd::whole{});
+    } else {
+      simd::along_row<V, T>(block.columns, put);
+    }
   }
 }
 
@@ -45,9 +60,10 @@ struct any_epilogue {
   }
 };
 
-template <class V, class T, class Epilogue>
+// Columns is what the blocks are cut from, at multiples of the lanes, if that is known.
+template <class V, class T, index_t Columns = 1, class Epilogue>
 ETCH_INLINE any_epilogue<T> erased(const Epilogue& epilogue) {
-  return {&epilogue, drain_into<V, T, Epilogue>};
+  return {&epilogue, drain_into<V, Columns % simd::lanes<V> == 0, T, Epilogue>};
 }
 
 }  // namespace etch::ETCH_BUILD::kernels

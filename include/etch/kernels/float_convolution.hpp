@@ -67,7 +67,13 @@ ETCH_INLINE void load_rows(T* to, const T* image, const window_geometry& geometr
   const index_t step = geometry.stride[joined ? 1 : 2];
   const auto copy = [&](T* into, const T* from, index_t pixels) ETCH_LAMBDA {
     if (geometry.channel_stride == 1 && (step == channels || pixels == 1)) {
-      __builtin_memcpy(into, from, static_cast<std::size_t>(pixels * channels) * sizeof(T));
+      if constexpr (simd::outruns_memcpy<V>) {
+        simd::for_each_vector<V>(pixels * channels, [&](index_t at, auto used) ETCH_LAMBDA {
+          simd::store(into + at, simd::load<V>(from + at, used), used);
+        });
+      } else {
+        __builtin_memcpy(into, from, static_cast<std::size_t>(pixels * channels) * sizeof(T));
+      }
     } else {
       simd::copy_matrix<V>(into, channels, from, step, geometry.channel_stride, pixels, channels);
     }

@@ -151,8 +151,10 @@ ETCH_NOINLINE void sum_narrow_through_buffer(const product<T>& whole, const prod
   }
 }
 
-// The block is a whole number of tiles, whose last vector has Last columns.
-template <class V, class Form, int Panel, int Rows, int Vectors, int Last, class T, class Epilogue>
+// The block is a whole number of tiles, whose last vector has Last columns. The epilogue is worked
+// in Finished, which may group a row's scalar sums.
+template <class V, class Form, int Panel, int Rows, int Vectors, int Last, class T, class Epilogue,
+          class Finished = V>
 ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block& part,
                                     lookahead& later, const void* erased_epilogue) {
   // Copies, which the stores cannot be taken to change.
@@ -170,6 +172,11 @@ ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block
       ETCH_UNROLL
       for (int row = 0; row < Rows; ++row) {
         const auto writer = epilogue.row(job.result_row + top + row);
+        if constexpr (!std::is_same_v<Finished, V> && Vectors == simd::lanes<Finished>) {
+          writer.put(job.result_column + column,
+                     Finished::from([&](int at) ETCH_LAMBDA { return sums[row][at]; }));
+          continue;
+        }
         ETCH_UNROLL
         for (int vector = 0; vector < Vectors; ++vector) {
           const index_t first = job.result_column + column + vector * simd::lanes<V>;
@@ -207,13 +214,16 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
   constexpr index_t lanes = simd::lanes<V>;
   constexpr int tall = tiling::tile_rows;
   constexpr index_t most = tiling::tile_vectors;
-  product_epilogue<T> result{erased<simd::fitted<V, Columns>, T>(epilogue)};
+  using finished = std::conditional_t<(Columns >= 4), epilogue_vector<Backend, V, Epilogue>, V>;
+  // Only a convolution is sure to have as many columns as it can have.
+  product_epilogue<T> result{
+      erased<simd::fitted<finished, Columns>, T, (Form::several ? Columns : 1)>(epilogue)};
   if constexpr (Epilogue::cost < fn::costly && Rows >= tall) {
     constexpr index_t wide = Columns / lanes >= most ? most
                              : tiling::has_caches    ? 0
                                                      : min_of(Columns / lanes, 2);
     if constexpr (wide > 0) {
-      result.fused[0] = {sum_in_registers<V, Form, Panel, tall, wide, lanes, T, Epilogue>,
+      result.fused[0] = {sum_in_registers<V, Form, Panel, tall, wide, lanes, T, Epilogue, finished>,
                          wide * lanes};
     }
     constexpr index_t rest = Columns % (most * lanes);

@@ -29,25 +29,26 @@ struct running_dot {
       rest = simd::fma(a, b, rest);
     }
   }
-  template <index_t Depth>
-  [[nodiscard]] ETCH_INLINE T result() const {
+  // `depth` is the number of products, and Deepest its bound.
+  template <index_t Deepest>
+  [[nodiscard]] ETCH_INLINE T result(index_t depth) const {
     const T total =
         simd::fold(lanes, [](auto a, auto b) ETCH_LAMBDA { return fn::add::apply(a, b); });
-    return simd::has_quick_parts<V> || Depth % simd::lanes<V> == 0 ? total
+    return simd::has_quick_parts<V> || depth % simd::lanes<V> == 0 ? total
                                                                    : fn::add::apply(total, rest);
   }
 };
 
-// The same in fixed point, where it is exact. Depth may be a bound.
+// The same in fixed point, where it is exact.
 template <class Stored, class V>
 struct running_dot<common::fixed<Stored>, V> {
   using T = common::fixed<Stored>;
   detail::exact_sum<T> sum;
 
   ETCH_INLINE void add(T a, T b) { sum.add(a, b); }
-  template <index_t Depth>
-  [[nodiscard]] ETCH_INLINE T result() const {
-    return sum.template rounded<Depth>();
+  template <index_t Deepest>
+  [[nodiscard]] ETCH_INLINE T result(index_t /*depth*/) const {
+    return sum.template rounded<Deepest>();
   }
 };
 template <class Lanes>
@@ -59,11 +60,11 @@ struct running_dot<q15, simd::int_vector<q15, Lanes>> {
   ETCH_INLINE void add(simd::int_vector<q15, Lanes> a, simd::int_vector<q15, Lanes> b) {
     lanes.add(a.raw, b.raw);
   }
-  template <index_t Depth>
-  [[nodiscard]] ETCH_INLINE q15 result() const {
+  template <index_t Deepest>
+  [[nodiscard]] ETCH_INLINE q15 result(index_t /*depth*/) const {
     detail::exact_sum<q15> all = rest;
     all.add(lanes.total());
-    return all.rounded<Depth>();
+    return all.rounded<Deepest>();
   }
 };
 
@@ -78,8 +79,8 @@ struct running_halves {
     wrapped += static_cast<std::uint32_t>(product);
     upper += product >> 16;
   }
-  template <index_t Depth>
-  [[nodiscard]] ETCH_INLINE q15 result() const {
+  template <index_t Deepest>
+  [[nodiscard]] ETCH_INLINE q15 result(index_t /*depth*/) const {
     const std::uint32_t lower = wrapped - (static_cast<std::uint32_t>(upper) << 16U);
     return q15::from_bits(2 * std::int64_t{upper} + (((lower >> 14U) + 1) >> 1U));
   }
@@ -126,13 +127,31 @@ using dot_vector =
     std::conditional_t<std::is_same_v<T, q15> && Lanes::takes(simd::lane_work::multiplicative, 2),
                        simd::int_vector<q15, Lanes>, simd::row_vector_of<Backend, T>>;
 
-// The sums are listed one by one, since GCC keeps an array that a loop constructs in memory.
-template <class V, index_t Deepest, class T, class Depth, class Take, int... Row>
+// Calls `take(row, result)` for some rows from `first` on. If TakesVectors, and V has shuffles, the
+// results may instead come together, as `take(first, results)` or `take(first, results, count)`.
+template <class V, index_t Deepest, bool TakesVectors = false, class T, class Depth, class Take,
+          int... Row>
 ETCH_INLINE void tile_of_dots(strided_rows<T> matrix, index_t first, strided_rows<T> x, Depth depth,
                               Take take, std::integer_sequence<int, Row...> /*rows*/) {
+  constexpr int rows = sizeof...(Row);
+  constexpr int lanes = simd::lanes<V>;
+  // The sums are listed one by one, since GCC keeps an array that a loop constructs in memory.
   dot_sum<T, V, Deepest> sums[] = {(static_cast<void>(Row), dot_sum<T, V, Deepest>{})...};
-  add_dots<sizeof...(Row), V>(sums, matrix, x, depth);
-  (take(first + Row, sums[Row].template result<Deepest>()), ...);
+  add_dots<rows, V>(sums, matrix, x, depth);
+  if constexpr (TakesVectors && simd::has_shuffle<V> && rows > 2) {
+    V parts[lanes];
+    ETCH_UNROLL
+    for (int row = 0; row < lanes; ++row) parts[row] = row < rows ? sums[row].lanes : V(T{});
+    const V totals =
+        detail::reduce_packed<fn::add>(parts, std::make_integer_sequence<int, lanes>{});
+    if constexpr (rows == lanes) {
+      take(first, totals);
+    } else {
+      take(first, totals, rows);
+    }
+  } else {
+    (take(first + Row, sums[Row].template result<Deepest>(depth)), ...);
+  }
 }
 
 // For each row, calls `take(row, result)` with its dot product with `x`, which does not depend on
@@ -159,33 +178,6 @@ ETCH_INLINE void row_dots(strided_rows<T> matrix, index_t rows, strided_rows<T> 
   }
 }
 
-// Rows of floats or integers, from `first` on. With shuffles, their sums are gathered into one
-// vector.
-template <class V, int Rows, index_t Depth, class T, class Writer>
-ETCH_INLINE void plain_dots(strided_rows<T> matrix, index_t first, strided_rows<T> x,
-                            const Writer& writer) {
-  constexpr int lanes = simd::lanes<V>;
-  running_dot<T, V> sums[max_of(Rows, lanes)];
-  matrix.data += first * matrix.row_stride;
-  add_dots<Rows, V>(sums, matrix, x, Depth);
-  if constexpr (simd::has_shuffle<V> && Rows > 2) {
-    V parts[lanes];
-    ETCH_UNROLL
-    for (int row = 0; row < lanes; ++row) parts[row] = sums[row].lanes;
-    const V totals =
-        detail::reduce_packed<fn::add>(parts, std::make_integer_sequence<int, lanes>{});
-    if constexpr (Rows == lanes) {
-      writer.put(first, totals);
-    } else {
-      writer.put(first, totals, Rows);
-    }
-  } else {
-    ETCH_UNROLL
-    for (int row = 0; row < Rows; ++row)
-      writer.put(first + row, sums[row].template result<Depth>());
-  }
-}
-
 // `writer.put` takes the results. The strides are the matrix's along its depth and from output to
 // output, and the vector's.
 template <class Backend, index_t Outputs, index_t Depth, index_t DepthStride, index_t OutputStride,
@@ -202,12 +194,13 @@ ETCH_NOINLINE void multiply_vector(const T* matrix, const T* vector, const Epilo
     using V = std::conditional_t<
         is_along_depth && Depth >= 4,
         simd::fitted<simd::sum_vector_of<Backend, T, simd::row_vector_of<Backend, T>>, Depth>, T>;
-    simd::for_each_piece<Outputs, max_of(simd::lanes<V>, 4)>(
-        [&](index_t first, auto rows) ETCH_LAMBDA {
-          plain_dots<V, decltype(rows)::value, Depth>(
-              strided_rows<T>{matrix, DepthStride, OutputStride}, first, {vector, VectorStride},
-              writer);
-        });
+    simd::for_each_piece<Outputs, max_of(simd::lanes<V>, 4)>([&](index_t first,
+                                                                 auto rows) ETCH_LAMBDA {
+      tile_of_dots<V, Depth, true>(
+          strided_rows<T>{matrix + first * OutputStride, DepthStride, OutputStride}, first,
+          {vector, VectorStride}, Depth, [&](auto... result) ETCH_LAMBDA { writer.put(result...); },
+          std::make_integer_sequence<int, decltype(rows)::value>{});
+    });
   } else {
     small_product<Backend, 1, Depth, Outputs, 1>(vector, 0, VectorStride, matrix, DepthStride,
                                                  epilogue, 0);

@@ -18,35 +18,17 @@ constexpr bool has_one_position(const window_geometry& geometry) {
 // `taps` has each tap's channels, or null for padding.
 template <class V, int Panel, int Vectors, index_t Channels, index_t Taps, class T>
 ETCH_NOINLINE void sum_one_position(T* results, const T* const* taps, const T* weights) {
-  constexpr index_t run = Channels % 8 == 0 ? 8 : 4;
-  constexpr int in_panel = Panel / simd::lanes<V>;
-  constexpr int panels = Vectors / in_panel;
+  constexpr int panels = Vectors * simd::lanes<V> / Panel;
   V sums[1][Vectors];
-  ETCH_UNROLL
-  for (V& sum : sums[0]) sum = V(T{});
+  clear_tile(sums);
   for (index_t tap = 0; tap < Taps; ++tap) {
     if (taps[tap] == nullptr) continue;
-    // Panels lie too far apart for a load's offset, so each has a pointer of its own.
     const T* right[panels];
     ETCH_UNROLL
     for (int panel = 0; panel < panels; ++panel)
       right[panel] = simd::opaque(weights + (panel * Taps + tap) * Channels * Panel);
-    simd::for_each_piece<Channels, run>([&](index_t first, auto count) ETCH_LAMBDA {
-      ETCH_UNROLL
-      for (index_t at = 0; at < decltype(count)::value; ++at) {
-        V loaded[Vectors];
-        ETCH_UNROLL
-        for (int vector = 0; vector < Vectors; ++vector)
-          loaded[vector] = simd::load<V>(right[vector / in_panel] + at * Panel +
-                                         vector % in_panel * simd::lanes<V>);
-        const V input(taps[tap][first + at]);
-        ETCH_UNROLL
-        for (int vector = 0; vector < Vectors; ++vector)
-          sums[0][vector] = simd::fma(input, loaded[vector], sums[0][vector]);
-      }
-      ETCH_UNROLL
-      for (const T*& each : right) each = simd::opaque(each + count * Panel);
-    });
+    add_vector_product<Channels, Panel>(
+        sums, taps[tap], right, [](int vector) ETCH_LAMBDA { return vector * simd::lanes<V>; });
   }
   store_tile(results, 0, sums);
 }
@@ -59,16 +41,27 @@ ETCH_INLINE void multiply_one_position(const T* const (&taps)[Taps], const T* we
   using V = std::conditional_t<Panel % simd::lanes<grouped> == 0, grouped, T>;
   constexpr index_t lanes = simd::lanes<V>;
   constexpr index_t columns = round_up(Filters, Panel);
-  constexpr index_t tile = 2 * Panel <= 8 * lanes && columns % (2 * Panel) == 0 ? 2 * Panel : Panel;
+  // Each load of an input should serve at least four vectors, or two panels if they fit.
+  constexpr index_t widest = 4 * lanes > 2 * Panel    ? 4 * lanes
+                             : 2 * Panel <= 8 * lanes ? 2 * Panel
+                                                      : Panel;
+  constexpr index_t tile = min_of(widest / Panel * Panel, columns);
+  constexpr index_t in_tiles = columns / tile * tile;
   constexpr index_t held = min_of(columns, round_up(32, tile));
+  using summed = simd::vector_of<tiling_for<Backend, T, Panel>, T>;
   const any_epilogue<T> finish =
-      erased<simd::vector_of<tiling_for<Backend, T, Panel>, T>, T>(epilogue);
+      erased<epilogue_vector<Backend, summed, Epilogue>, T, Filters>(epilogue);
   for (index_t first = 0; first < Filters; first += held) {
     alignas(V) T results[held];
     const index_t count = min_of(held, Filters - first);
     for (index_t at = 0; at < count; at += tile) {
-      sum_one_position<V, Panel, tile / lanes, Channels, Taps>(
-          results + at, taps, weights + (first + at) * Taps * Channels);
+      const T* const own = weights + (first + at) * Taps * Channels;
+      if (in_tiles == columns || first + at < in_tiles) {
+        sum_one_position<V, Panel, tile / lanes, Channels, Taps>(results + at, taps, own);
+      } else if constexpr (in_tiles < columns) {
+        sum_one_position<V, Panel, (columns - in_tiles) / lanes, Channels, Taps>(results + at, taps,
+                                                                                 own);
+      }
     }
     finish.drain(results, held, {0, 1, 1, first, count});
   }

@@ -6,12 +6,19 @@
 
 #include "etch/kernels/epilogue.hpp"
 #include "etch/kernels/pack.hpp"
+#include "etch/simd/grouped_floats.hpp"
 #include "etch/simd/portable.hpp"
 #include "etch/simd/scalar_fpu.hpp"
 
+// A generated folder has only the back ends of its models.
+#if __has_include("etch/simd/helium_gemm.hpp")
+#include "etch/simd/helium_gemm.hpp"
+#endif
+
 namespace etch::ETCH_BUILD::kernels {
 
-// The elements of one left row, in depth order: runs of `length`, in three nested loops.
+// The elements of one left row, in depth order: runs of `length`, in three nested loops. An outer
+// loop has several trips only if the last one does.
 struct depth_runs {
   index_t count[3] = {1, 1, 1};
   index_t stride[3] = {0, 0, 0};
@@ -19,6 +26,26 @@ struct depth_runs {
   index_t step = 1;
 
   [[nodiscard]] constexpr index_t depth() const { return count[0] * count[1] * count[2] * length; }
+};
+
+// Steps through those loops as an odometer does. Written as loops around a tile, they would cost
+// more to set up than a shallow tile takes.
+struct run_position {
+  index_t start = 0;
+  index_t done[3] = {0, 0, 0};
+
+  // False after the last run.
+  ETCH_INLINE bool advance(const depth_runs& runs) {
+    if (runs.count[2] == 1) return false;
+    ETCH_UNROLL
+    for (int loop = 2; loop >= 0; --loop) {
+      start += runs.stride[loop];
+      if (++done[loop] < runs.count[loop]) return true;
+      start -= done[loop] * runs.stride[loop];
+      done[loop] = 0;
+    }
+    return false;
+  }
 };
 
 // What the compiler may assume about the runs. A single one may have any step. Several are
@@ -48,6 +75,11 @@ struct right_panels {
 struct lookahead {
   std::uintptr_t address = 0;
   std::uintptr_t step = 0;
+
+  ETCH_INLINE void fetch() {
+    __builtin_prefetch(bit_cast<const void*>(address), 0, 2);
+    address += step;
+  }
 };
 
 // The back end whose vectors fit in a panel.
@@ -56,23 +88,115 @@ using tiling_for = std::conditional_t<simd::is_vector<simd::sum_vector_of<Backen
                                           Panel % simd::lanes<simd::sum_vector_of<Backend, T>> == 0,
                                       Backend, simd::portable>;
 
-template <class V, int Panel, int Rows, int Vectors, class T>
+template <class V>
+inline constexpr bool multiplies_unfused = simd::has_slow_fma && std::is_same_v<V, float>;
+
+// Keeps the compiler from moving the work on a sum past later loads, where that would do harm.
+template <class V>
+ETCH_INLINE void finish_here([[maybe_unused]] V& sum) {
+#if defined(ETCH_HAS_HELIUM_GEMM)
+  if constexpr (std::is_same_v<V, simd::helium_floats>) simd::finish_on_helium(sum);
+#endif
+}
+
+// Gives the address of each vector in one line of weights, which may cross several panels.
+template <class V, int Panel, class T>
+ETCH_INLINE auto across_panels(const T* line, index_t panel_stride) {
+  return [=](int vector) ETCH_LAMBDA {
+    return line + vector * simd::lanes<V> % Panel + vector * simd::lanes<V> / Panel * panel_stride;
+  };
+}
+
+// Calls `body` with multiples of Step as types. An index into a tile has to be a constant from the
+// start, or GCC keeps the tile in memory.
+template <int Step, class Body, int... Index>
+ETCH_INLINE void for_each_multiple(Body body, std::integer_sequence<int, Index...> /*all*/) {
+  (body(std::integral_constant<int, Index * Step>{}), ...);
+}
+
+// One step of the depth: element `offset` of each row, times the vectors at `weights_at(vector)`.
+template <class V, int Rows, int Vectors, class T, class Address>
 ETCH_INLINE void add_outer_product(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
-                                   index_t offset, const T* right, index_t panel_stride) {
-  constexpr int lanes = simd::lanes<V>;
-  V weights[Vectors];
-  ETCH_UNROLL
-  for (int vector = 0; vector < Vectors; ++vector) {
-    weights[vector] =
-        simd::load<V>(right + vector * lanes % Panel + vector * lanes / Panel * panel_stride);
+                                   index_t offset, Address weights_at) {
+  // A single row uses each weight once, so it loads only a few at a time, which spares registers.
+  constexpr int few = multiplies_unfused<V> ? 8 : 2;
+  constexpr int held = Rows == 1 && Vectors % few == 0 ? few : Vectors;
+  V inputs[Rows];
+  if constexpr (multiplies_unfused<V>) {
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) inputs[row] = simd::load_in_order(rows[row] + offset);
   }
+  const auto add = [&](auto first) ETCH_LAMBDA {
+    V weights[held];
+    if constexpr (multiplies_unfused<V>) {
+      ETCH_UNROLL
+      for (int at = 0; at < held; ++at) weights[at] = simd::load_in_order(weights_at(first + at));
+      simd::add_products_unfused<first>(sums, inputs, weights);
+    } else {
+      ETCH_UNROLL
+      for (int at = 0; at < held; ++at) weights[at] = simd::load<V>(weights_at(first + at));
+      ETCH_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        if constexpr (first == 0) inputs[row] = V(rows[row][offset]);
+        ETCH_UNROLL
+        for (int at = 0; at < held; ++at)
+          sums[row][first + at] = simd::fma(inputs[row], weights[at], sums[row][first + at]);
+      }
+    }
+  };
+  for_each_multiple<held>(add, std::make_integer_sequence<int, Vectors / held>{});
+}
+
+// Adds `length` steps of the depth. The rows are read from `offset` on, `step` apart, and the lines
+// of weights are `depth_stride` apart. Unless KnownStride is 0, it is that stride, and `right` ends
+// up past the last line. If Fetches, each step also moves `ahead` on.
+template <int Panel, index_t KnownStride, bool Fetches, class V, int Rows, int Vectors, class T>
+ETCH_INLINE void add_run(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows], index_t offset,
+                         index_t step, const T*& right, const right_panels<T>& panels,
+                         index_t length, lookahead& ahead) {
+  const index_t depth_stride = KnownStride != 0 ? KnownStride : panels.depth_stride;
+  const index_t panel_stride = panels.panel_stride;
+#if defined(ETCH_HAS_HELIUM_GEMM)
+  if constexpr (std::is_same_v<V, simd::helium_floats> && Rows == 3 && Vectors == 2 &&
+                Panel % 8 == 0)
+    return simd::add_run_on_helium<KnownStride>(sums, rows, offset, step, right, depth_stride,
+                                                length);
+#endif
+  const auto add = [&](const T* const(&from)[Rows], index_t at, const T* line) ETCH_LAMBDA {
+    add_outer_product(sums, from, at, across_panels<V, Panel>(line, panel_stride));
+  };
+  // That FPU's loads take no index, so each row has a pointer, which several steps share.
+  constexpr index_t unrolled = 4;
+  if constexpr (multiplies_unfused<V> && KnownStride != 0 && Rows * Vectors >= 8 && !spares_code) {
+    if (step == 1 && length >= unrolled) {
+      const T* from[Rows];
+      ETCH_UNROLL
+      for (int row = 0; row < Rows; ++row) from[row] = rows[row] + offset;
+      const T* const end = right + (length & -unrolled) * KnownStride;
+      do {
+        ETCH_UNROLL
+        for (index_t at = 0; at < unrolled; ++at) add(from, at, right + at * KnownStride);
+        ETCH_UNROLL
+        for (const T*& row : from) row += unrolled;
+      } while ((right += unrolled * KnownStride) != end);
+      offset += length & -unrolled;
+      length &= unrolled - 1;
+    }
+  }
+  for (; length > 0; offset += step) {
+    if constexpr (Fetches) ahead.fetch();
+    add(rows, offset, right);
+    // A matrix that is not packed may end before another line would start.
+    if (--length > 0 || KnownStride != 0) right += depth_stride;
+  }
+}
+
+template <class V, int Rows, int Vectors>
+ETCH_INLINE void clear_tile(V (&sums)[Rows][Vectors]) {
   ETCH_UNROLL
   for (int row = 0; row < Rows; ++row) {
-    const V input(rows[row][offset]);
     ETCH_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      sums[row][vector] = simd::fma(input, weights[vector], sums[row][vector]);
-    }
+    for (V& sum : sums[row]) sum = V(simd::element_of<V>{});
   }
 }
 
@@ -80,53 +204,65 @@ template <class V, class Form, int Panel, int Rows, int Vectors, class T>
 ETCH_INLINE void sum_tile(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
                           const depth_runs& runs, const right_panels<T>& panels, index_t column,
                           lookahead& later) {
-  constexpr bool fetches = Panel == wide_panel && Rows > 1 && Form::length == 0;
-  ETCH_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    ETCH_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) sums[row][vector] = V(T{});
-  }
+  constexpr bool fetches = Panel == wide_panel && Rows > 1;
+  clear_tile(sums);
   const auto first = static_cast<std::size_t>(column);
-  const index_t panel_stride = panels.panel_stride;
-  const T* right = panels.data + static_cast<index_t>(first / Panel) * panel_stride + first % Panel;
+  const T* right =
+      panels.data + static_cast<index_t>(first / Panel) * panels.panel_stride + first % Panel;
   lookahead ahead = later;
-  const auto add = [&](index_t offset) ETCH_LAMBDA {
-    if constexpr (fetches) {
-      __builtin_prefetch(bit_cast<const void*>(ahead.address), 0, 2);
-      ahead.address += ahead.step;
-    }
-    add_outer_product<V, Panel>(sums, rows, offset, right, panel_stride);
-  };
-
   if constexpr (!Form::several) {
-    const index_t step = runs.step;
-    const index_t depth_stride = panels.depth_stride;
-    index_t offset = 0;
-    for (index_t left = runs.length; left > 0; offset += step) {
-      add(offset);
-      if (--left == 0) break;
-      right += depth_stride;
-    }
+    // Only a matrix with wide panels may be one that is not packed.
+    add_run<Panel, (Panel == wide_panel ? 0 : Panel), fetches>(sums, rows, 0, runs.step, right,
+                                                               panels, runs.length, ahead);
   } else {
-    for (index_t plane = 0; plane < runs.count[0]; ++plane) {
-      for (index_t line = 0; line < runs.count[1]; ++line) {
-        index_t start = plane * runs.stride[0] + line * runs.stride[1];
-        for (index_t run = runs.count[2]; run > 0; --run, start += runs.stride[2]) {
-          if constexpr (Form::length > 0) {
-            ETCH_UNROLL
-            for (index_t at = 0; at < Form::length; ++at, right += Panel) add(start + at);
-          } else if constexpr (simd::has_slow_fma && std::is_same_v<V, float> && Rows == 4 &&
-                               Vectors == 4 && Panel == 4) {
-            simd::add_run_apart(sums, rows, start, right, runs.length);
-          } else {
-            const index_t end = start + runs.length;
-            for (index_t offset = start; offset < end; ++offset, right += Panel) add(offset);
-          }
-        }
+    run_position run;
+    do {
+      if constexpr (Form::length > 0) {
+        ETCH_UNROLL
+        for (index_t at = 0; at < Form::length; ++at, right += Panel)
+          add_outer_product(sums, rows, run.start + at,
+                            across_panels<V, Panel>(right, panels.panel_stride));
+      } else {
+        add_run<Panel, Panel, fetches>(sums, rows, run.start, 1, right, panels, runs.length, ahead);
       }
-    }
+    } while (run.advance(runs));
   }
   later = ahead;
+}
+
+// The GEMV microkernel: adds Depth elements of `x` times as many lines of weights, Step apart. The
+// vectors of a line are shared equally between `parts`, which may lie too far apart for one pointer
+// and a load's offset. `place(vector)` is where each lies in its part.
+template <index_t Depth, index_t Step, class V, int Vectors, int Parts, class T, class Place>
+ETCH_INLINE void add_vector_product(V (&sums)[1][Vectors], const T* x, const T* (&parts)[Parts],
+                                    Place place) {
+  constexpr int lanes = simd::lanes<V>;
+  if constexpr (simd::has_slow_fma && simd::is_vector<V>) {
+    // Grouped floats are taken apart, since compilers would move whole groups between registers.
+    float each[1][Vectors * lanes];
+    ETCH_UNROLL
+    for (int at = 0; at < Vectors * lanes; ++at) each[0][at] = sums[0][at / lanes][at % lanes];
+    add_vector_product<Depth, Step>(
+        each, x, parts, [&](int at) ETCH_LAMBDA { return place(at / lanes) + at % lanes; });
+    ETCH_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector)
+      sums[0][vector] = V::from([&](int at) ETCH_LAMBDA { return each[0][vector * lanes + at]; });
+  } else {
+    constexpr int in_part = Vectors / Parts;
+    constexpr index_t unrolled = Depth % 8 <= 1 && Depth > 16 && Step <= 16 && !spares_code ? 8 : 4;
+    simd::for_each_piece<Depth, unrolled>([&](index_t first, auto count) ETCH_LAMBDA {
+      ETCH_UNROLL
+      for (index_t at = 0; at < decltype(count)::value; ++at) {
+        add_outer_product(sums, {x + first}, at, [&](int vector) ETCH_LAMBDA {
+          return parts[vector / in_part] + at * Step + place(vector % in_part);
+        });
+      }
+      ETCH_UNROLL
+      for (const T*& part : parts) part = simd::opaque(part + count * Step);
+    });
+    ETCH_UNROLL
+    for (V& sum : sums[0]) finish_here(sum);
+  }
 }
 
 template <class V, int Rows, int Vectors, class T>

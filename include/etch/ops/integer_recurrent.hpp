@@ -11,20 +11,10 @@
 // within 2^14.
 #pragma once
 
-#include "etch/kernels/narrow/fixed_point.hpp"
+#include "etch/kernels/narrow/integer_cell.hpp"
 #include "etch/ops/recurrent.hpp"
-#include "etch/simd/row_products.hpp"
 
 namespace etch::ETCH_BUILD::quantised {
-
-enum gate_terms : index_t {
-  input_multiplier,      // takes a projected sum to units of 2^-(24 + input_shift)
-  recurrent_multiplier,  // likewise
-  input_bias,            // in units of 2^-24
-  recurrent_bias,
-  weight_zero,
-  gate_term_count,
-};
 
 // Between a state and its int8 or int16 values. An input's factor is its scale in units of 2^-40,
 // and an output's is the reciprocal of its scale in units of 2^-16.
@@ -50,132 +40,21 @@ struct recurrent_scaling {
 
 namespace etch::ETCH_BUILD::detail {
 
-// Option is a GRU's linear_before_reset, or an LSTM's input_forget. The weights read a state in
-// Parts parts.
-template <class Backend, index_t Gates, index_t Units, bool Option, index_t Parts>
-struct integer_cell {
-  using number = kernels::fixed_point::number;
-  static constexpr index_t pitch = round_up(Units, simd::row_step);
-  using product = simd::row_product<typename Backend::integers, 8, pitch, 1>;
-  static constexpr index_t held = 8;  // units whose sums are on the stack at once
-  static constexpr number one = kernels::fixed_point::one;
-
-  struct part {
-    std::int32_t sum;
-    std::int16_t values[pitch];
-  };
-  using operand = part[Parts];
-  struct memory {
-    operand previous, reset;
-  };
-
-  const std::int8_t* weights;
-  const std::int32_t* terms;
-  const quantised::recurrent_scaling& scaling;
-  index_t padded;
-  memory& state;
-  std::int32_t* hidden;
-  number* cells;
-
-  template <class Source>
-  ETCH_INLINE static void fill(operand& to, Source source) {
-    for (part& each : to) each.sum = 0;
-    for (index_t unit = 0; unit < pitch; ++unit) {
-      const number exact = unit < Units ? source(unit) : 0;
-      const number value = kernels::fixed_point::shifted(exact, 10);
-      const index_t at = product::position(unit);
-      to[0].sum += to[0].values[at] = static_cast<std::int16_t>(value);
-      if constexpr (Parts == 2)
-        to[1].sum += to[1].values[at] = static_cast<std::int16_t>(exact - value * 1024);
-    }
-  }
-
-  // A gate's terms from the state, for the units from `first` on.
-  ETCH_NOINLINE void recurrent(number (&to)[held], const operand& x, index_t gate,
-                               index_t first) const {
-    constexpr index_t run = 256;  // whose sum fits in 32 bits
-    const index_t count = min_of(held, Units - first);
-    const std::int8_t* const rows = weights + (gate * Units + first) * pitch;
-    std::int32_t sums[simd::most_tile_rows];
-    const auto multiply = [&](number(&totals)[held], const part& by) ETCH_LAMBDA {
-      simd::for_each_piece<pitch, run>([&](index_t k, auto size) ETCH_LAMBDA {
-        product::template multiply<decltype(size)::value>(sums, 0, {rows + k, pitch, count},
-                                                          by.values + k);
-        for (index_t at = 0; at < count; ++at) totals[at] = (k > 0 ? totals[at] : 0) + sums[at];
-      });
-    };
-    multiply(to, x[0]);
-    [[maybe_unused]] number remainders[held];
-    if constexpr (Parts == 2) multiply(remainders, x[1]);
-    for (index_t at = 0; at < count; ++at) {
-      const std::int32_t* const own =
-          terms + (gate * Units + first + at) * quantised::gate_term_count;
-      const number zero = own[quantised::weight_zero];
-      number total = to[at] - zero * x[0].sum;
-      if constexpr (Parts == 2)
-        total += kernels::fixed_point::shifted(remainders[at] - zero * x[1].sum, 10);
-      to[at] = own[quantised::recurrent_bias] +
-               kernels::fixed_point::shifted(total * own[quantised::recurrent_multiplier],
-                                             scaling.recurrent_shift);
-    }
-  }
-
-  [[nodiscard]] ETCH_NOINLINE number input(const std::int32_t* projected, index_t gate,
-                                           index_t unit) const {
-    const std::int32_t* const own = terms + (gate * Units + unit) * quantised::gate_term_count;
-    return own[quantised::input_bias] +
-           kernels::fixed_point::shifted(
-               number{projected[gate * padded + unit]} * own[quantised::input_multiplier],
-               scaling.input_shift);
-  }
-
-  ETCH_INLINE void step(const std::int32_t* projected) const {
-    using kernels::fixed_point::tanh;
-    using kernels::fixed_point::times;
-    number from_state[Gates][held];
-    const auto sum = [&](index_t gate, index_t unit) ETCH_LAMBDA {
-      return input(projected, gate, unit) + from_state[gate][unit % held];
-    };
-    const auto gate = [&](index_t which, index_t unit)
-                          ETCH_LAMBDA { return kernels::fixed_point::sigmoid(sum(which, unit)); };
-    constexpr bool resets_first = Gates == 3 && !Option;
-    fill(state.previous, [&](index_t unit) { return hidden[unit]; });
-    if constexpr (resets_first) {
-      fill(state.reset, [&](index_t unit) {
-        if (unit % held == 0) recurrent(from_state[1], state.previous, 1, unit);
-        return times(gate(1, unit), hidden[unit]);
-      });
-    }
-    for (index_t unit = 0; unit < Units; ++unit) {
-      for (index_t each = 0; unit % held == 0 && each < Gates; each += resets_first ? 2 : 1)
-        recurrent(from_state[each], resets_first && each == 2 ? state.reset : state.previous, each,
-                  unit);
-      number next = 0;
-      if constexpr (Gates == 3) {
-        const number past = from_state[2][unit % held];
-        const number candidate =
-            tanh(input(projected, 2, unit) + (Option ? times(gate(1, unit), past) : past));
-        next = candidate + times(gate(0, unit), hidden[unit] - candidate);
-      } else {
-        const number admitted = gate(0, unit);
-        number& cell = cells[unit];
-        cell = kernels::fixed_point::gated(Option ? one - admitted : gate(2, unit), cell) +
-               times(admitted, tanh(sum(3, unit)));
-        cell = kernels::fixed_point::clamped(cell, -scaling.cell_limit, scaling.cell_limit);
-        next = times(gate(1, unit), tanh(cell));
-      }
-      hidden[unit] = static_cast<std::int32_t>(next);
-    }
-  }
-};
-
+// T is int32, or int64 for an LSTM's cells. Its product with the factor has to fit in 64 bits.
 template <class Stored, class T>
 ETCH_NOINLINE void write_state(Stored* to, const T* from, index_t count,
                                const quantised::state_scaling& by) {
-  constexpr int half = 1 << (8 * sizeof(Stored) - 1);
+  constexpr std::int32_t half = 1 << (8 * sizeof(Stored) - 1);
+  // Only the product's upper word counts. It takes two short products, with the factor's words.
+  const auto low = static_cast<std::int32_t>(by.factor);
+  const auto high = static_cast<std::int32_t>((by.factor - low) >> 32);
+  const std::int32_t zero = by.zero;
   for (index_t at = 0; at < count; ++at) {
-    const auto steps = kernels::fixed_point::shifted(from[at] * by.factor, 40);
-    to[at] = static_cast<Stored>(kernels::fixed_point::clamped(steps + by.zero, -half, half - 1));
+    const auto upper = static_cast<std::int32_t>(
+        sizeof(T) == 4 ? (kernels::fixed_point::product(from[at], low) >> 32) + from[at] * high
+                       : (from[at] * by.factor) >> 32);
+    to[at] = static_cast<Stored>(
+        kernels::fixed_point::clamped((((upper >> 7) + 1) >> 1) + zero, -half, half - 1));
   }
 }
 
@@ -202,7 +81,8 @@ ETCH_INLINE void recur_on_bytes(Outputs& outputs, std::int32_t* hidden, std::int
   constexpr index_t units = shape_of<Weights>::extents[2];
   constexpr index_t padded = shape_of<Outputs>::extents[3];
   static_assert(padded >= units, "etch: the weights are for more units than the outputs");
-  using cell_type = integer_cell<Backend, gates, units, Option, sizeof(dtype_of<Outputs>)>;
+  using cell_type = kernels::fixed_point::cell<typename Backend::integers, gates, units, Option,
+                                               sizeof(dtype_of<Outputs>)>;
   static_assert(sizeof(typename cell_type::memory) <= Bytes,
                 "etch: an integer recurrent layer takes 4 bytes of scratch a unit and 40 more, "
                 "or twice that for int16 results");
@@ -215,7 +95,9 @@ ETCH_INLINE void recur_on_bytes(Outputs& outputs, std::int32_t* hidden, std::int
       const cell_type cell{
           dense_input(weights).data + way * gates * units * cell_type::pitch,
           dense_input(terms).data + way * gates * units * quantised::gate_term_count,
-          scaling,
+          scaling.input_shift,
+          scaling.recurrent_shift,
+          scaling.cell_limit,
           padded,
           *static_cast<typename cell_type::memory*>(room.memory),
           hidden + at,
@@ -254,7 +136,8 @@ ETCH_INLINE void bytes_from_state(Bytes&& bytes, const State& state, const state
   const auto to = detail::dense_output(bytes);
   const auto* const from = detail::dense_input(state).data;
   for (index_t at = 0; at < element_count(to.extents); ++at) {
-    const std::int64_t within = kernels::fixed_point::clamped(from[at], -by.reach(), by.reach());
+    const std::int64_t within =
+        kernels::fixed_point::clamped<std::int64_t>(from[at], -by.reach(), by.reach());
     detail::write_state(to.data + at, &within, 1, by);
   }
 }

@@ -12,6 +12,7 @@ namespace detail {
 template <bool Centre, class Input, class Scale, class Bias>
 struct norm_pass {
   using T = typename Input::value_type;
+  static constexpr bool is_light = Scale::all_vectorised && Bias::all_vectorised;
   T count;
   T epsilon;
 

@@ -14,6 +14,7 @@
 
 #include "etch/expr/activation.hpp"
 #include "etch/expr/elementary.hpp"
+#include "etch/kernels/tile.hpp"
 #include "etch/ops/narrow.hpp"
 #include "etch/ops/row_major.hpp"
 
@@ -46,6 +47,16 @@ struct zero_below : on_floats {
 
 }  // namespace fn
 
+namespace detail {
+
+// On grouped floats an activation is long, so all gates and layers share one copy.
+template <class Function, class V>
+ETCH_NOINLINE V apply_shared(V x) {
+  return Function::apply(x);
+}
+
+}  // namespace detail
+
 // A gate's activation: a function of etch::fn with its first Parameters of `alpha` and `beta`.
 template <class Function, int Parameters = 0>
 struct gate {
@@ -54,7 +65,10 @@ struct gate {
 
   template <class V>
   ETCH_INLINE V operator()(V x) const {
-    if constexpr (Parameters == 0) {
+    if constexpr (Parameters == 0 && Function::cost >= fn::costly && simd::is_vector<V> &&
+                  !simd::has_quick_parts<V>) {
+      return detail::apply_shared<Function>(x);
+    } else if constexpr (Parameters == 0) {
       return Function::apply(x);
     } else if constexpr (Parameters == 1) {
       return Function::apply(x, V(alpha));
@@ -87,7 +101,7 @@ struct recurrent_step {
   static constexpr index_t gates = WeightShape::extents[3];
   static constexpr index_t panel = WeightShape::extents[4];
   static constexpr index_t padded = WeightShape::extents[1] * panel;
-  using narrowest = simd::fitted<simd::vector_of<Backend, T>, panel>;
+  using narrowest = simd::fitted<simd::row_vector_of<Backend, T>, panel>;
   using V = std::conditional_t<panel % simd::lanes<narrowest> == 0, narrowest, T>;
   static constexpr int lanes = simd::lanes<V>;
 
@@ -119,14 +133,17 @@ struct recurrent_step {
     using product = kernels::narrow::multiplier<Backend, typename Weights::narrow_format, units>;
     typename product::memory room;
     const product by_hidden(hidden, &room);
-    for (index_t first = 0; first < padded; first += panel) {
-      T products[Count][panel];
+    constexpr index_t held = min_of(padded, product::rows_at_once);
+    static_assert(held % lanes == 0);
+    for (index_t first = 0; first < padded; first += held) {
+      const index_t count = min_of(held, padded - first);
+      T products[Count][held];
       for (int gate = 0; gate < Count; ++gate) {
         by_hidden.multiply(products[gate],
                            weights.rows().from((way * gates + First + gate) * padded + first),
-                           panel);
+                           count);
       }
-      for (index_t unit = 0; unit < panel; unit += lanes) {
+      for (index_t unit = 0; unit < count; unit += lanes) {
         V sums[Count];
         ETCH_UNROLL
         for (int gate = 0; gate < Count; ++gate) sums[gate] = load(products[gate] + unit);
@@ -138,26 +155,17 @@ struct recurrent_step {
   template <int First, int Count, class Finish>
   ETCH_INLINE void multiply_panels(const T* hidden, Finish finish) const {
     const T* const own = weights + way * units * gates * padded;
-    constexpr int vectors = static_cast<int>(min_of(panel / lanes, 2));
+    constexpr int vectors = panel % (2 * lanes) == 0 && 2 * Count <= simd::accumulators<V> ? 2 : 1;
     for (index_t unit = 0; unit < padded; unit += vectors * lanes) {
-      const T* row = own + (unit / panel * units * gates + First) * panel + unit % panel;
-      V sums[vectors][Count];
-      const auto each_sum = [&](auto body) ETCH_LAMBDA {
-        ETCH_UNROLL
-        for (int at = 0; at < vectors * Count; ++at) {
-          body(sums[at % vectors][at / vectors], row + at / vectors * panel + at % vectors * lanes);
-        }
-      };
-      each_sum([&](V& sum, const T* weight) ETCH_LAMBDA { sum = V(hidden[0]) * load(weight); });
-      ETCH_UNROLL_BY_FOUR
-      for (index_t k = 1; k < units; ++k) {
-        row += gates * panel;
-        const V factor(hidden[k]);
-        each_sum([&](V& sum, const T* weight)
-                     ETCH_LAMBDA { sum = simd::fma(factor, load(weight), sum); });
-      }
+      const T* line[] = {own + (unit / panel * units * gates + First) * panel + unit % panel};
+      V sums[1][Count * vectors];
+      kernels::clear_tile(sums);
+      kernels::add_vector_product<units, gates * panel>(
+          sums, hidden, line,
+          [](int vector) ETCH_LAMBDA { return vector % Count * panel + vector / Count * lanes; });
       ETCH_UNROLL
-      for (int vector = 0; vector < vectors; ++vector) finish(unit + vector * lanes, sums[vector]);
+      for (int vector = 0; vector < vectors; ++vector)
+        finish(unit + vector * lanes, sums[0] + vector * Count);
     }
   }
 };

@@ -76,8 +76,8 @@ struct fpu_floats {
     }
   }
 
-  ETCH_INLINE friend V operator+(V a, V b) { return together(ETCH_EACH_LANE(V, a[at] + b[at])); }
-  ETCH_INLINE friend V operator-(V a, V b) { return together(ETCH_EACH_LANE(V, a[at] - b[at])); }
+  ETCH_INLINE friend V operator+(V a, V b) { return ETCH_EACH_LANE(V, as_written(a[at] + b[at])); }
+  ETCH_INLINE friend V operator-(V a, V b) { return ETCH_EACH_LANE(V, as_written(a[at] - b[at])); }
   ETCH_INLINE friend V operator*(V a, V b) { return together(ETCH_EACH_LANE(V, a[at] * b[at])); }
   ETCH_INLINE friend V operator/(V a, V b) { return ETCH_EACH_LANE(V, quotient(a[at], b[at])); }
   ETCH_INLINE friend V operator-(V a) { return ETCH_EACH_LANE(V, -a[at]); }
@@ -102,11 +102,17 @@ struct fpu_floats {
     return ETCH_EACH_LANE(V, simd::copysign(a[at], sign[at]));
   }
   ETCH_INLINE static V nearest(V a) { return ETCH_EACH_LANE(V, simd::nearest(a[at])); }
+  // Left to see the limit, GCC works out what follows for each outcome, and loads it again and
+  // again.
   ETCH_INLINE static V at_least(V a, V limit) {
-    return ETCH_EACH_LANE(V, simd::at_least(a[at], limit[at]));
+    return together(ETCH_EACH_LANE(V, simd::at_least(a[at], opaque(limit[at]))));
   }
   ETCH_INLINE static V at_most(V a, V limit) {
-    return ETCH_EACH_LANE(V, simd::at_most(a[at], limit[at]));
+    return together(ETCH_EACH_LANE(V, simd::at_most(a[at], opaque(limit[at]))));
+  }
+  ETCH_INLINE static bool is_surely_within(V a, float bound) {
+    const V squares = a * a;
+    return (squares.x0 + squares.x1) + (squares.x2 + squares.x3) <= bound * bound;
   }
   ETCH_INLINE static V low_bits_to_exponent(V a) {
     return ETCH_EACH_LANE(V, simd::low_bits_to_exponent(a[at]));
@@ -135,6 +141,15 @@ template <>
 struct widening<fpu_floats> {
   template <class T, class Count>
   ETCH_INLINE static fpu_floats load(const T* from, index_t stride, Count count) {
+    if constexpr (std::is_same_v<T, std::int32_t> && std::is_same_v<Count, whole>) {
+      // Whole words can go straight to the FPU's registers.
+      fpu_floats all;
+      asm("vldr %0, %4\n vldr %1, %5\n vldr %2, %6\n vldr %3, %7\n vcvt.f32.s32 %0, %0\n"
+          "vcvt.f32.s32 %1, %1\n vcvt.f32.s32 %2, %2\n vcvt.f32.s32 %3, %3"
+          : "=t"(all.x0), "=t"(all.x1), "=t"(all.x2), "=t"(all.x3)
+          : "Uv"(from[0]), "Uv"(from[stride]), "Uv"(from[2 * stride]), "Uv"(from[3 * stride]));
+      return all;
+    }
     const auto stored = [&](int at) ETCH_LAMBDA {
       return at < lane_count<fpu_floats>(count)
                  ? std::int32_t{etch::detail::bits_of(from[at * stride])}

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "etch/simd/arm_dsp_basics.hpp"
+#include "etch/simd/arm_dsp_gemv.hpp"
 #include "etch/simd/row_products.hpp"
 
 #if defined(ETCH_HAS_ARM_DSP)
@@ -63,6 +64,24 @@ struct arm_dsp_row_tile {
     ETCH_UNROLL
     for (int each = 0; each < rows * Parts; ++each)
       sums[each / rows * pitch + each % rows] = totals[each / rows][each % rows];
+  }
+
+  static constexpr bool takes_stride(index_t stride) {
+    return Bits == 8 && stride > 0 && stride <= dsp::longest_gemv_stride;
+  }
+  template <index_t Count, index_t Stride>
+  ETCH_INLINE static void multiply_all(std::int32_t* sums, index_t pitch,
+                                       const weight_rows& weights, const std::int16_t* inputs) {
+    constexpr index_t tall = dsp::gemv_rows(Parts);
+    const index_t tiles = weights.count / tall;
+    const index_t done = tiles * tall;
+    if (tiles > 0)
+      dsp::multiply_by_rows<tall, Parts, Count / 4, Stride, (spares_code ? 4 : 16)>(
+          inputs, weights.first, sums, pitch, tiles);
+    if (done < weights.count) {
+      dsp::multiply_by_rows<1, Parts, Count / 4, Stride, 4>(
+          inputs, weights.first + done * Stride, sums + done, pitch, weights.count - done);
+    }
   }
 
  private:

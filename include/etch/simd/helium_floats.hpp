@@ -28,6 +28,10 @@ struct helium_floats {
   using mask = helium_mask;
   static constexpr int lanes = 4;
   static constexpr int accumulators = 6;
+  static constexpr bool outruns_memcpy = true;
+  static constexpr bool stores_late = true;
+  static constexpr bool can_gather = true;
+  static constexpr bool can_scatter = true;
 
   float32x4_t raw;
 
@@ -46,6 +50,25 @@ struct helium_floats {
   }
   ETCH_INLINE void store(float* to, int count) const {
     fenced([&]() ETCH_LAMBDA { vstrwq_p_f32(to, raw, first(count)); });
+  }
+
+  // Addresses wrap, so a stride may be negative.
+  ETCH_INLINE static V gather(const float* from, index_t stride, whole /*count*/) {
+    return fenced(
+        [&]() ETCH_LAMBDA { return vldrwq_gather_shifted_offset_f32(from, steps(stride)); });
+  }
+  ETCH_INLINE static V gather(const float* from, index_t stride, int count) {
+    return fenced([&]() ETCH_LAMBDA {
+      return vldrwq_gather_shifted_offset_z_f32(from, steps(stride), first(count));
+    });
+  }
+  ETCH_INLINE void scatter(float* to, index_t stride, whole /*count*/) const {
+    fenced([&]() ETCH_LAMBDA { vstrwq_scatter_shifted_offset_f32(to, steps(stride), raw); });
+  }
+  ETCH_INLINE void scatter(float* to, index_t stride, int count) const {
+    fenced([&]() ETCH_LAMBDA {
+      vstrwq_scatter_shifted_offset_p_f32(to, steps(stride), raw, first(count));
+    });
   }
 
   // Clang's intrinsics are out of the reach of enter.hpp, and GCC splits its operators into lanes.
@@ -81,8 +104,22 @@ struct helium_floats {
   ETCH_INLINE static V copysign(V magnitude, V sign) {
     return from_bits(vsliq_n_u32(bits(magnitude), vshrq_n_u32(bits(sign), 31), 31));
   }
+  // 1 / b for b of at least 1, in a quarter of the time of four divisions. Subtracting b's bits
+  // from a constant negates the exponent and gives an estimate within 5.1%. A step of the third
+  // order and one of Newton's then leave 2e-8 before rounding. Past 2^125 the result is 0.
+  ETCH_INLINE static V reciprocal_from_one(V b) {
+    const V minus = -b;
+    const V rough = from_bits(vsubq_u32(vdupq_n_u32(0x7EF311C7), bits(b)));
+    const V error = fma(minus, rough, V(1.0F));
+    const V near = fma(rough, fma(error, error, error), rough);
+    return select(b > V(0x1p125F), V(0.0F), fma(near, fma(minus, near, V(1.0F)), near));
+  }
   ETCH_INLINE static V nearest(V a) { return vrndnq_f32(a.raw); }
 
+  // The instruction leaves out a NaN. Positive floats are ordered as their bits are.
+  ETCH_INLINE static bool is_surely_within(V a, float bound) {
+    return bit_cast<std::uint32_t>(vmaxnmavq_f32(0.0F, a.raw)) <= bit_cast<std::uint32_t>(bound);
+  }
   ETCH_INLINE static bool any(mask holds) { return holds.bits != 0; }
   // vmaxnm and vminnm would drop a NaN in `value`.
   ETCH_INLINE static V at_least(V value, V limit) { return select(limit > value, limit, value); }
@@ -108,6 +145,9 @@ struct helium_floats {
  private:
   ETCH_INLINE static uint32x4_t bits(V a) { return vreinterpretq_u32_f32(a.raw); }
   ETCH_INLINE static V from_bits(uint32x4_t a) { return vreinterpretq_f32_u32(a); }
+  ETCH_INLINE static uint32x4_t steps(index_t stride) {
+    return uint32x4_t{0, 1, 2, 3} * static_cast<std::uint32_t>(stride);
+  }
   ETCH_INLINE static mve_pred16_t first(int count) {
     return vctp32q(static_cast<std::uint32_t>(count));
   }

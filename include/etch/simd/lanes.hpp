@@ -22,6 +22,8 @@ using etch::detail::quotient;
 //   has_quick_parts   whether part of one is loaded or stored faster than its elements one by one
 //   accumulators      how many a kernel can keep sums in
 //   unrolling         how many a long loop should take in each trip
+//   outruns_memcpy    whether a loop of them copies faster than its usual C library does
+//   stores_late       whether each store should wait for the next loads, which hides a latency
 template <class V, class = void>
 inline constexpr bool is_vector = false;
 template <class V>
@@ -60,6 +62,21 @@ template <class V, class = void>
 inline constexpr int unrolling = 4;
 template <class V>
 inline constexpr int unrolling<V, decltype(void(V::unrolling))> = V::unrolling;
+
+template <class V, class = void>
+inline constexpr bool stores_late = false;
+#if defined(__hexagon__)
+// A packet then holds one float's load beside the work on the one before.
+template <>
+inline constexpr bool stores_late<float> = true;
+#endif
+template <class V>
+inline constexpr bool stores_late<V, std::enable_if_t<V::stores_late>> = true;
+
+template <class V, class = void>
+inline constexpr bool outruns_memcpy = false;
+template <class V>
+inline constexpr bool outruns_memcpy<V, std::enable_if_t<V::outruns_memcpy>> = true;
 
 // The narrowest kind of V that holds Length lanes, where V names a `narrower` one.
 template <class V, index_t Length, class = void>
@@ -131,8 +148,22 @@ ETCH_INLINE V load_halves(const float16* from, [[maybe_unused]] Count count) {
   }
 }
 
+// Whether V has a `gather` or a `scatter` of its own, for elements that are a stride apart.
+template <class V, class = void>
+inline constexpr bool has_gather = false;
+template <class V>
+inline constexpr bool has_gather<V, std::enable_if_t<V::can_gather>> = true;
+template <class V, class = void>
+inline constexpr bool has_scatter = false;
+template <class V>
+inline constexpr bool has_scatter<V, std::enable_if_t<V::can_scatter>> = true;
+
 template <class V, class T, class Count>
 ETCH_INLINE V gather(const T* from, index_t stride, Count count) {
+  if constexpr (has_gather<V>) {
+    return __builtin_constant_p(stride) && stride == 1 ? load<V>(from, count)
+                                                       : V::gather(from, stride, count);
+  }
   if (!is_vector<V> || stride == 1) return load<V>(from, count);
   T values[lanes<V>] = {};
   if constexpr (std::is_same_v<Count, whole>) {
@@ -147,10 +178,19 @@ ETCH_INLINE V gather(const T* from, index_t stride, Count count) {
 
 template <class V, class T, class Count>
 ETCH_INLINE void scatter(T* to, index_t stride, V value, Count count) {
+  if constexpr (has_scatter<V>) {
+    return __builtin_constant_p(stride) && stride == 1 ? store(to, value, count)
+                                                       : value.scatter(to, stride, count);
+  }
   if (!is_vector<V> || stride == 1) return store(to, value, count);
   T values[lanes<V>];
   store(values, value);
-  for (int lane = 0; lane < lane_count<V>(count); ++lane) to[lane * stride] = values[lane];
+  if constexpr (std::is_same_v<Count, whole>) {
+    ETCH_UNROLL
+    for (int lane = 0; lane < lanes<V>; ++lane) to[lane * stride] = values[lane];
+  } else {
+    for (int lane = 0; lane < count; ++lane) to[lane * stride] = values[lane];
+  }
 }
 
 // What a back end's vector may leave out.

@@ -1,5 +1,6 @@
 // Elementary functions of floats, written once for scalars and vectors, without libm and without
-// branches. The coefficients are weighted minimax fits on the intervals named. Doubles use libm.
+// branches between lanes. The coefficients are weighted minimax fits on the intervals named.
+// Doubles use libm.
 #pragma once
 
 #include "etch/simd/lanes.hpp"
@@ -19,6 +20,34 @@ ETCH_INLINE V polynomial([[maybe_unused]] V x, float first, Rest... rest) {
 template <class V>
 ETCH_INLINE V clamp(V x, float low, float high) {
   return at_most(at_least(x, V(low)), V(high));
+}
+
+template <class V, class = void>
+inline constexpr bool has_range_test = false;
+template <class V>
+inline constexpr bool has_range_test<V, decltype(void(&V::is_surely_within))> = true;
+
+// True only if no lane's magnitude is past `bound`. It lets a function skip its clamps, on a core
+// where they cost more than this test and a branch. Elsewhere it is always false.
+template <class V>
+ETCH_INLINE bool is_surely_within([[maybe_unused]] V x, [[maybe_unused]] float bound) {
+  if constexpr (has_range_test<V>) return __builtin_expect(V::is_surely_within(x, bound), 1);
+  return false;
+}
+
+template <class V, class = void>
+inline constexpr bool has_quick_reciprocal = false;
+template <class V>
+inline constexpr bool has_quick_reciprocal<V, decltype(void(&V::reciprocal_from_one))> = true;
+
+// a / b, where b is at least 1, or NaN. A vector that cannot divide takes a reciprocal instead.
+template <class V>
+ETCH_INLINE V quotient_from_one(V a, V b) {
+  if constexpr (has_quick_reciprocal<V>) {
+    return a * V::reciprocal_from_one(b);
+  } else {
+    return quotient(a, b);
+  }
 }
 
 // The nearest whole number, for magnitudes below 2^22. It is cheaper than `nearest` on most cores.
@@ -100,7 +129,7 @@ ETCH_INLINE V exp_of_normal_range(V x) {
     return __builtin_exp(x);
   } else {
     const V shifter(detail::exponent_shifter);
-    x = clamp(x, -88.0F, 89.0F);
+    if (!is_surely_within(x, 88.0F)) x = clamp(x, -88.0F, 89.0F);
     const V shifted = fma(x, V(detail::log2_e), shifter);
     return (detail::reduced_expm1(x, as_written(shifted - shifter)) + V(1.0F)) *
            low_bits_to_exponent(shifted);
@@ -172,7 +201,7 @@ ETCH_INLINE V log1p(V x) {
 
 template <class V>
 ETCH_INLINE V sigmoid(V x) {
-  return quotient(V(1.0F), V(1.0F) + exp_of_normal_range(-x));
+  return quotient_from_one(V(1.0F), V(1.0F) + exp_of_normal_range(-x));
 }
 
 template <class V>
@@ -180,14 +209,16 @@ ETCH_INLINE V tanh(V x) {
   if constexpr (std::is_same_v<V, double>) {
     return __builtin_tanh(x);
   } else {
-    x = clamp(x, -9.02F, 9.02F);
+    const bool may_saturate = !is_surely_within(x, 7.0F);
+    if (may_saturate) x = clamp(x, -9.02F, 9.02F);
     const V s = x * x;
     const V above =
         polynomial(s, 1.0F, 0.133797184F, 0.00349403569F, 2.05834967e-05F, 1.33190934e-08F);
-    const V below =
-        polynomial(s, 1.0F, 0.467130333F, 0.0258710776F, 0.000328309456F, 7.76202853e-07F);
+    V below = polynomial(s, 1.0F, 0.467130333F, 0.0258710776F, 0.000328309456F, 7.76202853e-07F);
     // The quotient is made to saturate exactly, with or without a fused multiply-add.
-    return clamp(quotient(x * above, select(s > V(81.0F), V(0.0F), below)), -1.0F, 1.0F);
+    if (may_saturate) below = select(s > V(81.0F), V(1.0F), below);
+    const V ratio = quotient_from_one(x * above, below);
+    return may_saturate ? clamp(ratio, -1.0F, 1.0F) : ratio;
   }
 }
 
@@ -202,7 +233,7 @@ ETCH_INLINE V erf(V x) {
                                0.000284883659F, 2.0500861e-06F);
     const V below = polynomial(s, 1.0F, 0.502076626F, 0.114109382F, 0.0149692744F, 0.00116254308F,
                                3.80917518e-05F);
-    return clamp(quotient(x * above, select(s > V(15.3F), V(0.0F), below)), -1.0F, 1.0F);
+    return clamp(quotient_from_one(x * above, select(s > V(15.3F), V(1.0F), below)), -1.0F, 1.0F);
   }
 }
 

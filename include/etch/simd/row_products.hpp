@@ -142,6 +142,12 @@ struct vector_row_tile {
   }
 };
 
+// Whether a tile has a `multiply_all` of its own for rows with this stride.
+template <class Tile, index_t Stride, class = void>
+inline constexpr bool has_gemv = false;
+template <class Tile, index_t Stride>
+inline constexpr bool has_gemv<Tile, Stride, std::enable_if_t<Tile::takes_stride(Stride)>> = true;
+
 // Depth is that of a padded row. `Integers` are a back end's.
 template <class Integers, int Bits, index_t Depth, int Parts>
 struct row_product {
@@ -179,8 +185,20 @@ struct row_product {
 
   // Sets sums[part * pitch + row] for at least one row. Each sum has to fit in 32 bits, so a deep
   // filter is taken Count weights at a time, with both operands advanced.
-  template <index_t Count = Depth>
-  ETCH_NOINLINE static void multiply(std::int32_t* sums, index_t pitch, const weight_rows all,
+  // Stride is that of the rows, or 0 if only `all` knows it.
+  template <index_t Count = Depth, index_t Stride = Depth * Bits / 8>
+  ETCH_INLINE static void multiply(std::int32_t* sums, index_t pitch, const weight_rows& all,
+                                   const std::int16_t* inputs) {
+    if constexpr (has_gemv<tile, Stride>) {
+      tile::template multiply_all<Count, Stride>(sums, pitch, all, inputs);
+    } else {
+      by_tiles<Count>(sums, pitch, all, inputs);
+    }
+  }
+
+ private:
+  template <index_t Count>
+  ETCH_NOINLINE static void by_tiles(std::int32_t* sums, index_t pitch, const weight_rows all,
                                      const std::int16_t* inputs) {
     static_assert(most_tile_rows % tile::rows == 0);
     // Where the argument is passed in memory, Clang would update it there.

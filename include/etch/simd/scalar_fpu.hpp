@@ -19,61 +19,84 @@ ETCH_INLINE Float add_unfused(Float sum, Float product) {
   return result;
 }
 
-// The loads lie together, so that all but the first take one cycle.
-template <int Line>
-ETCH_INLINE void add_line_apart(float (&sums)[4][4], const float* const (&rows)[4],
-                                const float* weights) {
-  float x[4];
-  float w[4];
-  asm volatile(
-      "vldr %0, [%8, #%c13]\n vldr %1, [%9, #%c13]\n vldr %2, [%10, #%c13]\n"
-      "vldr %3, [%11, #%c13]\n vldr %4, [%12, #(4 * %c13)]\n vldr %5, [%12, #(4 * %c13 + 4)]\n"
-      "vldr %6, [%12, #(4 * %c13 + 8)]\n vldr %7, [%12, #(4 * %c13 + 12)]"
-      : "=t"(x[0]), "=t"(x[1]), "=t"(x[2]), "=t"(x[3]), "=t"(w[0]), "=t"(w[1]), "=t"(w[2]),
-        "=t"(w[3])
-      : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(weights), "n"(4 * Line)
-      : "memory");
+// The assembly below is volatile, so that it runs in the order written. Then loads stay together,
+// and all but the first take one cycle.
+template <class Float>
+ETCH_INLINE Float load_in_order(const Float* from) {
+  Float value;
+  asm volatile("vldr %0, %1" : "=t"(value) : "Uv"(*from));
+  return value;
+}
+
+// sums[row][First + column] += x[row] * w[column]. Each product is added after the next has
+// started.
+template <int First, int Rows, int Width, int Columns>
+ETCH_INLINE void add_products_unfused(float (&sums)[Rows][Width], const float (&x)[Rows],
+                                      const float (&w)[Columns]) {
+  const auto multiply = [&](int at) ETCH_LAMBDA {
+    float product;
+    asm volatile("vmul.f32 %0, %1, %2"
+                 : "=t"(product)
+                 : "t"(x[at / Columns]), "t"(w[at % Columns]));
+    return product;
+  };
+  float next = multiply(0);
   ETCH_UNROLL
-  for (int row = 0; row < 4; ++row) {
-    float first;
-    float second;
-    asm volatile(
-        "vmul.f32 %4, %6, %7\n vmul.f32 %5, %6, %8\n vadd.f32 %0, %0, %4\n vadd.f32 %1, %1, %5\n"
-        "vmul.f32 %4, %6, %9\n vmul.f32 %5, %6, %10\n vadd.f32 %2, %2, %4\n vadd.f32 %3, %3, %5"
-        : "+t"(sums[row][0]), "+t"(sums[row][1]), "+t"(sums[row][2]), "+t"(sums[row][3]),
-          "=&t"(first), "=&t"(second)
-        : "t"(x[row]), "t"(w[0]), "t"(w[1]), "t"(w[2]), "t"(w[3]));
+  for (int at = 0; at < Rows * Columns; ++at) {
+    const float product = next;
+    if (at + 1 < Rows * Columns) next = multiply(at + 1);
+    asm volatile("vadd.f32 %0, %0, %1"
+                 : "+t"(sums[at / Columns][First + at % Columns])
+                 : "t"(product));
   }
 }
 
-// Adds the products of `length` elements of four rows, from `start` on, with as many lines of four
-// weights, and leaves `weights` past those.
-ETCH_INLINE void add_run_apart(float (&sums)[4][4], const float* const (&rows)[4], index_t start,
-                               const float*& weights, index_t length) {
-  const float* at[4] = {rows[0] + start, rows[1] + start, rows[2] + start, rows[3] + start};
-  const float* const end = weights + 4 * length;
-  const auto advance = [&](index_t lines) ETCH_LAMBDA {
-    ETCH_UNROLL
-    for (const float*& row : at) row += lines;
-    weights += 4 * lines;
-  };
-  if (length % 2 != 0) {
-    add_line_apart<0>(sums, at, weights);
-    advance(1);
+// Two floats as a vector, with only what a depthwise tile needs. That is enough to keep each
+// product apart from its sum, and leaves registers for a wide tile.
+struct float_pair {
+  using V = float_pair;
+  using element = float;
+  static constexpr int lanes = 2;
+  static constexpr bool can_gather = true;
+
+  float first, second;
+
+  float_pair() = default;
+  ETCH_INLINE float_pair(float value) : first(value), second(value) {}
+  ETCH_INLINE float_pair(float a, float b) : first(a), second(b) {}
+
+  ETCH_INLINE static V load(const float* from) { return gather(from, 1); }
+  template <class Whole = int>
+  ETCH_INLINE static V gather(const float* from, index_t stride, Whole /*count*/ = {}) {
+    V both;
+    asm volatile("vldr %0, %2\n vldr %1, %3"
+                 : "=t"(both.first), "=t"(both.second)
+                 : "Uv"(from[0]), "Uv"(from[stride]));
+    return both;
   }
-  while (weights != end) {
-    add_line_apart<0>(sums, at, weights);
-    add_line_apart<1>(sums, at, weights);
-    advance(2);
+  ETCH_INLINE void store(float* to) const {
+    to[0] = first;
+    to[1] = second;
   }
-}
+  ETCH_INLINE static V fma(V a, V b, V sum) {
+    float one;
+    float other;
+    asm volatile(
+        "vmul.f32 %2, %4, %6\n vmul.f32 %3, %5, %7\n vadd.f32 %0, %0, %2\n vadd.f32 %1, %1, %3"
+        : "+t"(sum.first), "+t"(sum.second), "=&t"(one), "=&t"(other)
+        : "t"(a.first), "t"(a.second), "t"(b.first), "t"(b.second));
+    return sum;
+  }
+};
 #else
 inline constexpr bool has_slow_fma = false;
 template <class Float>
 Float add_unfused(Float sum, Float product) = delete;
-template <class T>
-void add_run_apart(T (&sums)[4][4], const T* const (&rows)[4], index_t start, const T*& weights,
-                   index_t length) = delete;
+template <class Float>
+Float load_in_order(const Float* from) = delete;
+template <int First, class Sums, class Inputs, class Weights>
+void add_products_unfused(Sums& sums, const Inputs& x, const Weights& w) = delete;
+using float_pair = float;
 #endif
 
 }  // namespace etch::ETCH_BUILD::simd

@@ -12,6 +12,8 @@
 #pragma once
 
 #include "etch/kernels/narrow/plan.hpp"
+#include "etch/simd/conversions.hpp"
+#include "etch/simd/grouped_floats.hpp"
 #include "etch/simd/portable.hpp"
 #include "etch/simd/row_products.hpp"
 
@@ -105,9 +107,14 @@ class multiplier {
   static constexpr int part_bits = 13;
   static constexpr int trusted_bits = 14;
   static constexpr index_t block_size = parts * row.padded_block();
+  static constexpr index_t stride = row.blocks() * row.block_bytes();
   static constexpr bool centres = row.bits < 8 || row.has(option::zero_points);
 
  public:
+  // A whole number of the microkernel's tiles.
+  static constexpr index_t rows_at_once =
+      simd::has_gemv<typename product::tile, stride> ? 36 : simd::most_tile_rows;
+
   struct memory {
     block_summary summaries[row.blocks()];
     std::int16_t values[row.blocks()][block_size];
@@ -141,10 +148,15 @@ class multiplier {
     return exponent >= 127 - 90 && exponent <= 127 + 90;
   }
 
-  // Stores `whole(input)` of each, in the order in which the back end reads them.
-  template <class Whole>
+  // A number in fixed point: upper * 2^13 + lower, or with one part just `upper`.
+  struct split_number {
+    std::int16_t upper, lower;
+  };
+
+  // Stores `split(input)` of each, in the order in which the back end reads them.
+  template <class Split>
   ETCH_INLINE static void fill(memory& to, index_t block, const float* inputs, index_t count,
-                               Whole whole) {
+                               Split split) {
     // Within a short load's worth of inputs, the positions are constants.
     constexpr index_t loaded = product::loaded;
     constexpr bool unrolls = loaded <= 8 && row.block % loaded == 0 && Depth % loaded == 0;
@@ -158,11 +170,9 @@ class multiplier {
       for (index_t k = 0; k < group; ++k) {
         std::int16_t* const place = unrolls ? values + first * parts + product::position(k)
                                             : values + product::position(first);
-        const std::int32_t value = whole(inputs[first + k]);
-        const std::int32_t upper = value >> (parts - 1) * part_bits;
-        const std::int32_t lower = value & ((1 << part_bits) - 1);
-        place[0] = static_cast<std::int16_t>(upper);
-        if constexpr (parts == 2) place[product::part_step] = static_cast<std::int16_t>(lower);
+        const auto [upper, lower] = split(inputs[first + k]);
+        place[0] = upper;
+        if constexpr (parts == 2) place[product::part_step] = lower;
         high += upper;
         low += lower;
       }
@@ -183,13 +193,20 @@ class multiplier {
       if (!is_ordinary(top)) return false;
       const std::uint32_t unit = top + 1 - 2 * part_bits;
       to.summaries[block].unit = bit_cast<float>(unit << 23U);
-      const auto per_unit = bit_cast<float>((254 - unit) << 23U);
+      // Floats near these are one unit of a part apart. So adding one rounds a smaller float to
+      // that unit, and leaves the number of units in the low bits.
+      const float lower_offset = simd::as_written(to.summaries[block].unit * simd::rounding_offset);
+      const float upper_offset = simd::as_written(lower_offset * float{1 << part_bits});
       // Doubling drops the sign. Zero is exact, and the subtraction wraps it past the limit.
       const std::uint32_t coarse_limit = ((unit + trusted_bits) << 24U) - 1;
       std::int32_t coarse = 0;
       fill(to, block, inputs, count, [&](float x) ETCH_LAMBDA {
         coarse += (bit_cast<std::uint32_t>(x) << 1U) - 1 < coarse_limit ? 1 : 0;
-        return etch::detail::truncated<std::int32_t>(x * per_unit);
+        const float upper = simd::as_written(x + upper_offset);
+        const float rest = simd::as_written(x - simd::as_written(upper - upper_offset));
+        const float lower = simd::as_written(rest + lower_offset);
+        return split_number{static_cast<std::int16_t>(bit_cast<std::uint32_t>(upper)),
+                            static_cast<std::int16_t>(bit_cast<std::uint32_t>(lower))};
       });
       if (coarse > 0) coarse_error += convert<float>(coarse) * to.summaries[block].unit;
     }
@@ -221,7 +238,7 @@ class multiplier {
       fill(to, block, inputs, min_of(row.block, Depth - block * row.block),
            [&](float x) ETCH_LAMBDA {
              const std::int32_t whole = steps_of(x);
-             return whole < highest ? whole : highest;
+             return split_number{static_cast<std::int16_t>(whole < highest ? whole : highest), 0};
            });
     }
     return true;
@@ -229,32 +246,60 @@ class multiplier {
 
   ETCH_NOINLINE static void in_integers(float* to, const memory& inputs,
                                         const integer_rows<Format, Depth>& rows, index_t count) {
-    constexpr index_t held = simd::most_tile_rows;
+    constexpr index_t held = rows_at_once;
     for (index_t first = 0; first < count; first += held, to += held) {
       const index_t used = min_of(held, count - first);
       integer_rows<Format, Depth> blocks = rows.from(first);
       for (index_t block = 0; block < row.blocks(); ++block, blocks.skip_blocks(1)) {
         std::int32_t sums[parts][held];
-        product::multiply(sums[0], held, {blocks.values, row.blocks() * row.block_bytes(), used},
-                          inputs.values[block]);
-        // Copies, which the stores cannot be taken to change.
-        const block_summary summary = inputs.summaries[block];
-        const float shared_scale = blocks.scale();
-        integer_rows<Format, Depth> own = blocks;
-        ETCH_UNROLL_SCALARS
-        for (index_t at = 0; at < used; ++at, own.skip_blocks(row.blocks())) {
-          const auto part = [&](int which) ETCH_LAMBDA {
-            return convert<float>(sums[which][at] -
-                                  (centres ? own.zero() * summary.sums[which] : 0));
-          };
-          float sum = part(0);
-          if constexpr (parts == 2) sum = simd::fma(sum, float{1 << part_bits}, part(1));
-          sum = simd::as_written(sum * summary.unit);
-          const float scale = row.has(option::per_tensor) ? shared_scale : own.scale();
-          to[at] = block == 0 ? sum * scale : simd::fma(sum, scale, to[at]);
-        }
+        product::template multiply<row.padded_block(), stride>(
+            sums[0], held, {blocks.values, stride, used}, inputs.values[block]);
+        add_block(to, block == 0, sums, used, inputs.summaries[block], blocks);
       }
     }
+  }
+
+  // Scales one block's sums for `count` rows, and adds them to those of the blocks before it.
+  ETCH_INLINE static void add_block(float* to, bool is_first,
+                                    std::int32_t (&sums)[parts][rows_at_once], index_t count,
+                                    const block_summary summary,
+                                    const integer_rows<Format, Depth> weights) {
+    constexpr bool widens_scales = row.has(option::half_scales) && !row.has(option::per_tensor);
+    [[maybe_unused]] float widened[rows_at_once];
+    if constexpr (centres || widens_scales) {
+      integer_rows<Format, Depth> own = weights;
+      for (index_t at = 0; at < count; ++at, own.skip_blocks(row.blocks())) {
+        if constexpr (centres) sums[0][at] -= own.zero() * summary.sums[0];
+        if constexpr (centres && parts == 2) sums[1][at] -= own.zero() * summary.sums[1];
+        if constexpr (widens_scales) widened[at] = own.scale();
+      }
+    }
+    const float shared_scale = weights.scale();
+    const auto* const scales = static_cast<const float*>(static_cast<const void*>(weights.scales));
+    using V = std::conditional_t<spares_code, float, simd::row_vector_of<Backend, float>>;
+    const auto add = [&](auto kind, index_t at) ETCH_LAMBDA {
+      using W = decltype(kind);
+      const auto part = [&](int which) ETCH_LAMBDA {
+        if constexpr (simd::is_vector<W>) {
+          return simd::widening<W>::load(sums[which] + at, 1, simd::whole{});
+        } else {
+          return convert<float>(sums[which][at]);
+        }
+      };
+      W sum = part(0);
+      if constexpr (parts == 2) sum = simd::fma(sum, W(float{1 << part_bits}), part(1));
+      sum = simd::as_written(sum * W(summary.unit));
+      W scale(shared_scale);
+      if constexpr (widens_scales) {
+        scale = simd::load<W>(widened + at);
+      } else if constexpr (!row.has(option::per_tensor)) {
+        scale = simd::gather<W>(scales + at * row.blocks(), row.blocks(), simd::whole{});
+      }
+      simd::store(to + at, is_first ? sum * scale : simd::fma(sum, scale, simd::load<W>(to + at)));
+    };
+    const index_t in_vectors = count & -simd::lanes<V>;
+    for (index_t at = 0; at != in_vectors; at += simd::lanes<V>) add(V{}, at);
+    for (index_t at = in_vectors; at < count; ++at) add(0.0F, at);
   }
 
   ETCH_NOINLINE static void in_floats(float* to, const float* inputs,
@@ -288,6 +333,7 @@ class multiplier {
 template <class Backend, class T, index_t Depth>
 class multiplier<Backend, T, Depth, true> {
  public:
+  static constexpr index_t rows_at_once = 16;
   struct memory {};
 
   ETCH_INLINE multiplier(const float* inputs, memory* /*room*/) : inputs_(inputs) {}

@@ -149,7 +149,8 @@ ETCH_NOINLINE void sum_planes(float* results, const float* planes, const float* 
       }
     } else {
       for (index_t k = 0; k < job.depth; ++k)
-        add_outer_product<V, lanes>(sums, filters, k, planes + first + job.offsets[k], lanes);
+        add_outer_product(sums, filters, k,
+                          across_panels<V, lanes>(planes + first + job.offsets[k], lanes));
     }
     store_tile(results + first, job.result_size, sums);
   }

@@ -44,20 +44,9 @@ struct conv_product : product_defaults {
     // Variants for particular sizes pay on large cores, and only cost flash elsewhere.
     constexpr bool specialises = Context::backend::has_caches;
     if constexpr (matrices.depthwise) {
-      constexpr kernels::window_geometry flat = kernels::laid_flat(largest);
-      constexpr bool tiles = flat.axis[2].stride <= 4 && flat.output[2] > 1;
-      constexpr index_t spacing =
-          specialises ? kernels::depthwise_spacing(flat.axis[2], flat.output[2]) : 1;
-      constexpr int pixels = !tiles ? 1
-                             : specialises
-                                 ? kernels::depthwise_pixels(ceil_div(flat.output[2], spacing))
-                                 : 4;
-      using form =
-          kernels::depthwise_form<pixels, tiles ? flat.axis[2].stride : 1,
-                                  kernels::depthwise_taps(flat.axis[2], spacing),
-                                  has_contiguous_channels<Input>, (flat.ring_rows > 0), spacing>;
-      kernels::convolve_depthwise<Panel, form, groups>(context, image, kernels::laid_flat(geometry),
-                                                       panels, epilogue);
+      kernels::convolve_depthwise<Panel, groups, geometry_at_bounds<Input, Sizes::window>,
+                                  !Input::dynamic, has_contiguous_channels<Input>>(
+          context, image, geometry, panels, epilogue);
     } else if constexpr (kernels::has_one_position(largest) && !Input::dynamic && groups == 1 &&
                          has_contiguous_channels<Input> && matrices.channels > 0 &&
                          matrices.taps <= 16 && Context::backend::workers == 1) {

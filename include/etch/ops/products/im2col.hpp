@@ -43,7 +43,8 @@ struct im2col_product {
     using V = std::conditional_t<Epilogue::gains_from_vectors || is_wide ||
                                      std::is_floating_point_v<value_type>,
                                  typename Context::backend::floats, value_type>;
-    const auto erased = kernels::erased<V, value_type>(epilogue);
+    using grouped = kernels::epilogue_vector<typename Context::backend, V, Epilogue>;
+    const auto erased = kernels::erased<grouped, value_type>(epilogue);
     each_block<buffered_form<is_split<Context>>>(
         context, image, geometry, weights, 0, [&](const kernels::line_block& lines) ETCH_LAMBDA {
           return kernels::block_epilogue<value_type>{erased, lines.first_line * geometry.output[2]};
