@@ -38,7 +38,7 @@ def test_inlined_steps_may_use_the_same_bytes_for_other_types(tmp_path):
 
 @pytest.mark.parametrize("parts", [1, 2])
 def test_transforms_of_any_length(tmp_path, parts):
-    lengths = [1, 2, 7, 8, 30, 64, 98]
+    lengths = [1, 2, 4, 7, 8, 30, 45, 64, 96, 98]
     nodes = " ".join(f"y{n} = DFT<axis=1>(x, n{n})" for n in lengths)
     model = model_from(
         f"g (float[2,98,{parts}] x) => ({', '.join(f'y{n}' for n in lengths)}) {{ {nodes} }}",

@@ -54,6 +54,24 @@ def test_a_failing_graph_is_shrunk_and_one_wrong_element_is_seen():
     assert report.startswith("wrong outputs") and " = Conv <" in report
 
 
+ON_A_BOARD = """
+import sys
+from random_graphs.generate import generate
+from random_graphs.runner import Runner
+
+graphs = map(generate, range(99))
+graph = next(g for g in graphs if any(node.op_type == "LeakyRelu" for node in g.nodes))
+options = ["--language=c", "--weights-at-run-time", "--memory=fast=4K", "--memory=slow=1G"]
+runner = Runner(sys.argv[1], options, ["-O0"], has_custom=True, on_board=True)
+assert runner.custom_options([graph])
+print(runner.faults([graph]))
+"""
+
+
+def test_a_graph_with_a_custom_operator_runs_as_firmware_behind_a_serial_port():
+    assert with_peer("-c", ON_A_BOARD, ETCH) == "[None]\n"
+
+
 @needs("xtensa-lx106-elf-gcc", "gcc-xtensa-lx106 picolibc-xtensa-lx106-elf")
 @needs("qemu-xtensa", "qemu-user")
 def test_random_graphs_as_c_on_xtensa():

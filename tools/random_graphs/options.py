@@ -50,7 +50,9 @@ def draw_tools(runner: Runner, draw: random.Random) -> Runner:
     )
 
 
-def draw_product_options(runner: Runner, draw: random.Random, rows: str | None) -> Runner:
+def draw_product_options(
+    runner: Runner, draw: random.Random, rows: str | None, may_use_board: bool
+) -> Runner:
     """The options that firmware is shipped and checked with."""
     words = list(runner.options)
     if "--weights-at-run-time" not in words:
@@ -64,7 +66,7 @@ def draw_product_options(runner: Runner, draw: random.Random, rows: str | None) 
         runner,
         options=words,
         has_custom=not rows and draw.random() < 0.3,
-        on_board=not value_of("--target", words) and draw.random() < 0.2,
+        on_board=may_use_board and not value_of("--target", words) and draw.random() < 0.2,
     )
 
 
@@ -88,7 +90,10 @@ def draw_trial(runner: Runner, seed: int, rows: str | None, everything: bool) ->
         words += [option] if draw.random() < 0.2 and is_possible and not is_given else []
     is_tight = "--schedule=balanced" in words and draw.random() < 0.5
     runner = replace(runner, options=words, is_tight=is_tight)
-    runner = draw_product_options(runner, random.Random(f"product {seed}"), rows)
+    # A board takes two builds, which in C++ are slow.
+    runner = draw_product_options(
+        runner, random.Random(f"product {seed}"), rows, is_c or everything
+    )
 
     along_rows = partial(generate_rows, family=seed)
     if rows == "streams":
