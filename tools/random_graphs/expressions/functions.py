@@ -1,4 +1,4 @@
-"""The element-wise functions and casts, as docs/library-rules.md defines them."""
+"""The element-wise functions and casts, as docs/library.md defines them."""
 
 import itertools
 import math
