@@ -125,6 +125,12 @@ ETCH_NOINLINE void check_reductions() {
     holds = holds && number(across(at)) ==
                          held<T>(number(rows(0, at)) + number(rows(1, at)) + number(rows(2, at)));
   }
+  if constexpr (etch::is_fixed<T>) {
+    const etch::tensor<T, 3> means = etch::mean<1>(rows);
+    int64_t last_row = 0;
+    for (index_t at = 0; at < 37; ++at) last_row += number(rows(2, at));
+    holds = holds && number(means(2)) == nearest_quotient(last_row, 37);
+  }
   report(etch::dtype_name<T>(), "reductions", holds && along(2) == least);
 }
 

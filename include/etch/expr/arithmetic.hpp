@@ -62,6 +62,14 @@ struct divide : exact_literals<on_reals_and_complex> {
       if (b == 0) return 0;
       if (std::is_signed_v<V> && b == static_cast<V>(-1)) return negate::apply(a);
       return static_cast<V>(a / b);
+    } else if constexpr (simd::is_int_vector<V>) {
+      // No back end has an instruction for it. The last step of a mean gets here.
+      simd::element_of<V> above[V::lanes] = {};
+      simd::element_of<V> below[V::lanes] = {};
+      a.store(above);
+      b.store(below);
+      for (int lane = 0; lane < V::lanes; ++lane) above[lane] = apply(above[lane], below[lane]);
+      return V::load(above);
     } else if constexpr (is_complex<V> && is_fixed<real_of<V>>) {
       const complex<double> exact = apply(convert<complex<double>>(a), convert<complex<double>>(b));
       return convert<V>(exact);
