@@ -1,5 +1,6 @@
-// The gathers. Like every operator that can meet a bad value, each writes to a destination and
-// returns a status, and touches no memory outside its tensors whatever the indices are.
+// Gather, GatherND and GatherElements. Like every operator that can meet a bad value, each writes
+// to a destination and returns a status, and touches no memory outside its tensors whatever the
+// indices are.
 #pragma once
 
 #include "etch/ops/row_major.hpp"

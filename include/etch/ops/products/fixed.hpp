@@ -1,4 +1,4 @@
-// The product of a convolution in q7, q15 or q31. Each sum is exact until it is rounded.
+// Convolution in q7, q15 or q31, by im2col and dot products. Each sum is exact until it is rounded.
 #pragma once
 
 #include "etch/expr/operators.hpp"

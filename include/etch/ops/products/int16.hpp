@@ -1,4 +1,5 @@
-// The product of a convolution whose weights are `quantised::wide::filters_of`.
+// Convolution and dense layers with int16 activations, and the `quantised::wide` filters that they
+// take.
 #pragma once
 
 #include "etch/kernels/quantised/int16_convolution.hpp"

@@ -1,4 +1,4 @@
-// The product of a convolution whose weights are `quantised::filters`.
+// Convolution and dense layers with int8 activations, whose weights are `quantised::filters`.
 #pragma once
 
 #include "etch/kernels/quantised/convolution.hpp"
