@@ -1,6 +1,9 @@
-// Runs a computation that passes along some axes, such as a sum or a softmax, at every position of
-// the other axes. Vectors lie along whichever axis is innermost in memory: along the pass, where
-// their lanes are folded at the end, or across it, where each lane is a line of its own.
+// The loops of a *pass*: a computation along some axes, such as a sum or a softmax, that is
+// repeated at every position of the other axes. The elements of one repetition are a *line*.
+//
+// Vectors lie along whichever axis is innermost in memory. If that is an axis of the pass, the line
+// runs *lengthwise* and the lanes are combined at its end. Otherwise it runs *crosswise*, and each
+// lane is a line of its own.
 #pragma once
 
 #include "etch/expr/cascade.hpp"
@@ -174,7 +177,7 @@ struct line_kernel {
   template <int Slots, int Rank>
   ETCH_NOINLINE void operator()(const loop_nest<Slots, Rank>& loops,
                                 const addresses<Slots>& start) const {
-    // Copies, which the stores cannot be taken to change.
+    // Local copies, so that the compiler knows that stores cannot change them.
     const loop_nest<Slots, Rank> nest = loops;
     const Pass local = pass;
     nest.template for_each<0, Outer - (Lengthwise ? 0 : 1)>(

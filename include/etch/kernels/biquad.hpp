@@ -1,4 +1,5 @@
-// Second-order sections in transposed direct form II, in floats and in fixed point.
+// The arithmetic of a biquad (second-order IIR) section in transposed direct form II, in floats and
+// in fixed point.
 #pragma once
 
 #include "etch/kernels/fir.hpp"
@@ -29,9 +30,9 @@ struct float_biquad {
 // Coefficients are under 8 in size, so sums have this many bits above those of a sample.
 inline constexpr int biquad_headroom = 4;
 
-// Samples lie at the top of a word, and each product is the rounded upper word of one. What a
-// section feeds back keeps all its bits, so q15 has no limit cycles and low cut-offs work. V is
-// int32 or a vector of those.
+// Samples are left-aligned in 32 bits, and each product keeps the rounded upper half of its 64. The
+// feedback keeps all 32 bits, so q15 has no limit cycles and low cut-offs work. V is int32 or a
+// vector of those.
 template <class T, class V, class Integers>
 struct fixed_biquad {
   using number = std::int32_t;
@@ -83,8 +84,9 @@ struct fixed_biquad {
   }
 };
 
-// Each lane of a vector is one section of a single channel, a sample behind the section before it.
-// So at both ends of a block some lanes rest.
+// Runs a cascade as a pipeline: each lane of a vector is one section of a single channel, a sample
+// behind the section before it. At the start and the end of a block, the pipeline fills and drains,
+// and some lanes are idle.
 template <class Lanes, class Arithmetic, class T>
 ETCH_NOINLINE void run_skewed(T* to, index_t to_step, const T* from, index_t from_step,
                               index_t length,

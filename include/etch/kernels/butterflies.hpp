@@ -1,6 +1,7 @@
-// Whole transforms of a few points, over the types of simd/complex_lanes.hpp. Each takes its inputs
-// from `in(term)` as late as it can, and hands `out(bin, value)` its results as early as it can, so
-// that few are in registers at once. Every input is taken before the first result, bin 0, is given.
+// FFT butterflies: whole DFTs of a few points, over the types of simd/complex_lanes.hpp. Each takes
+// its inputs from `in(term)` as late as it can, and hands `out(bin, value)` its results as early as
+// it can, so that few are in registers at once. Every input is read before the first result, bin 0,
+// is written.
 #pragma once
 
 #include "etch/core/constant_math.hpp"
@@ -106,7 +107,7 @@ struct butterflies {
   }
 
   // Terms that are four apart have a sum, for the even bins, and a difference, for the odd bins.
-  // The differences of the odd terms are turned by an eighth and by three eighths.
+  // The differences of the odd terms are rotated by 45 and by 135 degrees.
   template <class In, class Out>
   ETCH_INLINE static void eight(In in, Out out) {
     constexpr T root_half = as_part<T>(0.7071067811865476);
@@ -121,7 +122,7 @@ struct butterflies {
         settled({Z::template add_rotated<early, Sign>(zero.difference, two.difference),
                  Z::template add_rotated<early, -Sign>(zero.difference, two.difference)});
     four(settled(sum_and_difference(zero.sum, two.sum)), odd, 0, 2, out);
-    // These two sums only complete the turns, so they are never halved.
+    // These two sums only complete the rotations, so they are never halved.
     constexpr sum_mode turning = early == sum_mode::halved ? sum_mode::exact : early;
     const halves ready = settled(slanted);
     four(crossing,

@@ -1,7 +1,7 @@
-// The fast Fourier transform that needs no scratch: Cooley and Tukey's, by decimation in time. It
-// serves fixed point everywhere, and floats on small cores. The first pass has no twiddle factors,
-// and puts its results in digit-reversed order. The others then work in place, on neighbouring
-// numbers, which fill a vector with no shuffles.
+// The FFT that needs no scratch: Cooley and Tukey's, by decimation in time. It serves fixed point
+// everywhere, and floats on small cores. The first pass has no twiddle factors, and writes its
+// results in digit-reversed order. The others then work in place, on neighbouring numbers, which
+// fill a vector with no shuffles.
 #pragma once
 
 #include "etch/kernels/block_scaling.hpp"
@@ -17,7 +17,8 @@
 
 namespace etch::ETCH_BUILD::kernels {
 
-// Rows that are Stride parts apart, with as few pointers as put them all within a load's reach.
+// Pointers to a butterfly's inputs, which are Stride numbers apart. Rows share a pointer wherever a
+// load instruction's offset can reach them.
 template <class Z, class T, int Rows, index_t Stride>
 class row_pointers {
  public:
@@ -65,7 +66,8 @@ ETCH_INLINE void repeat(Body body, Pointers&... pointers) {
   }
 }
 
-// Gives a function from a row to its number, which is loaded now if Z gains by loads in a row.
+// Gives a function that returns each row's value. If the back end gains from consecutive loads, all
+// are loaded now.
 template <class Z, int Count, class Rows>
 ETCH_INLINE auto loader(const Rows& rows) {
   if constexpr (Count <= Z::grouped_loads) {
@@ -88,7 +90,8 @@ ETCH_INLINE void run_butterfly(In in, Out out) {
       });
 }
 
-// Count transforms of inputs that are Gap apart. With no places, the results replace the inputs.
+// The first pass: Count butterflies on inputs that are Gap apart. `places` has the digit-reversed
+// positions of the results; with PlaceParts of 0, they replace the inputs.
 template <class Z, class Pass, index_t Gap, index_t Count, int PlaceParts, class T, class From>
 ETCH_NOINLINE void first_pass(T* to, From* from, const std::uint16_t* places) {
   row_pointers<Z, From, Pass::radix, 2 * Gap> rows(from);
@@ -130,7 +133,7 @@ struct packed_complex {
   ETCH_INLINE void store(T* to) const { __builtin_memcpy(to, &bits, sizeof bits); }
 };
 
-// Takes a list of `reordering_cycles`.
+// The digit-reversal permutation in place, from a list of `reordering_cycles`.
 template <class Z, bool Swaps, class T>
 ETCH_NOINLINE void follow_cycles(T* values, const std::uint16_t* cycles, index_t length) {
   Z carried{};
@@ -196,9 +199,10 @@ ETCH_NOINLINE void later_pass(T* values) {
   }
 }
 
-// Between the spectrum Z of a real frame's pairs and the frame's own, X, for Count bins from First
-// on and their opposites. With c = conj(Z[n - k]) and t = twiddle * (Z[k] - c), X[k] is c + t, and
-// X[n - k] is conj(Z[k] - t). The way back is the same, and only there may `from` differ from `to`.
+// The split step of a real FFT, for Count bins from First on and their mirror images. The frame's
+// even and odd samples were transformed as complex numbers, giving Z. With c = conj(Z[n - k]) and t
+// = twiddle * (Z[k] - c), the real frame's bin X[k] is c + t, and X[n - k] is conj(Z[k] - t). The
+// inverse has the same form, and only there may `from` differ from `to`.
 template <class Z, index_t Points, bool Inverse, index_t First, index_t Count, class T>
 ETCH_NOINLINE void unmix_bins(T* to, const T* from) {
   constexpr sum_mode mode = Inverse ? sum_mode::saturated : sum_mode::exact;
@@ -267,8 +271,8 @@ class cooley_tukey {
     return exponent;
   }
 
-  // Of a real frame, the last bin's real part comes apart from the others, which can then lie in
-  // the frame's own memory. The imaginary parts that have to be 0 are not used.
+  // For a real frame, the last bin's real part is passed separately, so that the other bins fit in
+  // the frame's own memory. The imaginary parts that have to be 0 are not read.
   ETCH_INLINE static void inverse(T* frame, const T* spectrum, T last_bin = {}) {
     if constexpr (IsReal) {
       const T first_bin = spectrum[0];

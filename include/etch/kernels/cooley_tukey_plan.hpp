@@ -1,10 +1,10 @@
-// What the compiler works out for kernels/cooley_tukey.hpp: the passes, their scaling and the
-// tables.
+// The compile-time plan of cooley_tukey.hpp: the radix and the scaling of each pass, the twiddle
+// factors, and the digit-reversal tables.
 //
-// In fixed point a number whose parts are both near 1 overflows when it is turned. So between the
-// passes the values are held at half their size, and the last pass doubles them and saturates. The
-// forward transform also divides by the radix in each pass. Both gains are part of the twiddle
-// factors, and so cost no rounding of their own.
+// In fixed point, a number whose parts are both near 1 overflows when a twiddle factor rotates it.
+// So between the passes the values keep a guard bit, being held at half their size, and the last
+// pass doubles them and saturates. The forward transform also divides by the radix in each pass.
+// Both gains are folded into the twiddle factors, and so cost no rounding of their own.
 #pragma once
 
 #include "etch/kernels/butterflies.hpp"
@@ -54,7 +54,8 @@ constexpr pass_list choose_passes(index_t points, bool prefers_radix_8) {
     return twos() >= 3 && (prefers_radix_8 ? twos() != 4 : twos() % 2 != 0);
   };
   if (points == 1) take(1);
-  // Radix 8 turns its values, and so cannot also be the pass that gives them their full size.
+  // A radix-8 butterfly rotates values inside itself, so it needs the guard bit and cannot be the
+  // only pass.
   if (twos() == 1 || points == 8)
     take(2);
   else if (twos() > 0)
@@ -96,8 +97,8 @@ struct pass_of {
   }
 };
 
-// IsReal says that the points are the pairs of a real frame. In fixed point their spectrum is at
-// half its size, which is what the real spectrum is made from, and makes.
+// IsReal says that the points are the even and odd samples of a real frame. In fixed point their
+// spectrum keeps its guard bit, which the split step expects.
 template <class T, index_t Points, bool Inverse, bool IsReal, bool PrefersRadix8>
 struct cooley_tukey_plan {
   static constexpr pass_list passes = choose_passes(Points, PrefersRadix8);
@@ -107,13 +108,14 @@ struct cooley_tukey_plan {
   static constexpr bool halves_sums(int pass) {
     return sizeof(T) == 2 && !Inverse && pass == 0 && passes.radices[0] % 2 == 0;
   }
-  // By how much the results of a pass are held too small. Pass -1 is the input.
+  // The factor by which the results of a pass are held too small: 2 for a guard bit, or 1. Pass -1
+  // is the input.
   static constexpr int guard(int pass) {
     if (Inverse && IsReal) return 2;
     if (pass < 0) return 1;
     if (Inverse) {
-      // The rounding of the first pass weighs most. In a long transform its sums are of a few of
-      // many bins, so they do without. Up to 4 points nothing is turned.
+      // The first pass's rounding error counts most. In a long transform each of its sums has only
+      // a few of many bins, so it does without the guard bit. Up to 4 points, nothing is rotated.
       const bool is_safe = 4 % Points == 0 || (pass == 0 && Points >= 64 && Points % 2 == 0);
       return is_safe ? 1 : 2;
     }
@@ -201,9 +203,10 @@ inline constexpr auto first_pass_places = [] {
   return table;
 }();
 
-// The same reordering as cycles, for a transform in place: either those of two numbers, which are
-// swaps, or the longer ones. In those each number moves to the next offset in the list, and a cycle
-// ends with the offset that it began with. Gives the list's length.
+// The digit-reversal permutation as a list of cycles, for a transform in place: either the cycles
+// of two numbers, which are swaps, or the longer ones. In those, each number moves to the next
+// offset in the list, and a cycle ends with the offset that it began with. Returns the list's
+// length.
 template <index_t Points, bool PrefersRadix8, bool Swaps>
 constexpr index_t list_cycles(std::uint16_t* list) {
   constexpr index_t gap = Points / choose_passes(Points, PrefersRadix8).radices[0];

@@ -1,5 +1,6 @@
-// An epilogue is the element-wise work on a layer's result. A kernel either applies it to sums that
-// are still in registers, or leaves a block of sums in a buffer for it to drain.
+// An epilogue is the element-wise work that is fused into a layer, such as its bias and activation.
+// A kernel either applies it to sums that are still in registers, or leaves a block of sums in a
+// buffer for it to *drain*: to finish and store.
 #pragma once
 
 #include "etch/simd/portable.hpp"
@@ -26,7 +27,7 @@ using epilogue_vector =
 template <class V, bool WholeVectors, class T, class Epilogue>
 ETCH_NOINLINE void drain_into(const void* epilogue, const T* buffer, index_t buffer_stride,
                               const result_block& where) {
-  // Copies, which the stores cannot be taken to change.
+  // Local copies, so that the compiler knows that stores cannot change them.
   const Epilogue local = *static_cast<const Epilogue*>(epilogue);
   const result_block block = where;
   for (index_t row = 0; row < block.rows; ++row, buffer += buffer_stride) {
@@ -48,7 +49,7 @@ ETCH_NOINLINE void drain_into(const void* epilogue, const T* buffer, index_t buf
   }
 }
 
-// An epilogue without its type, so that the loops around it are compiled once for all epilogues.
+// A type-erased epilogue, so that the loops around it are compiled once for all epilogues.
 template <class T>
 struct any_epilogue {
   const void* epilogue;

@@ -1,9 +1,10 @@
-// The sums of a FIR filter. Interleaved channels are one long signal whose taps lie Channels apart,
-// so vectors are full whatever the number of channels.
+// The inner loops of a floating-point FIR filter. Interleaved channels are treated as one long
+// signal whose taps lie Channels apart, so vectors are full whatever the number of channels.
 //
-// Unaligned loads would limit the speed. But the vector that one output needs for a tap is the one
-// that the output a *period* later needs for the tap a period on, so a tile shares its loads. Every
-// output takes its taps in the same order, wherever in a block it falls.
+// Unaligned loads would limit the speed, so a tile of outputs shares them. A *period* is the fewest
+// samples that make a whole number of vectors: 4 for one channel in vectors of 4. The inputs that
+// output n needs for tap k are those that output n + period needs for tap k + period. Every output
+// adds its taps in the same order, wherever in a block it falls.
 #pragma once
 
 #include "etch/core/dims.hpp"
@@ -12,7 +13,8 @@
 
 namespace etch::ETCH_BUILD::kernels {
 
-// Left to itself, GCC fuses the same sum of scalars in one loop and not in another.
+// A multiply-add that always rounds the same way. Left to itself, GCC fuses a sum of scalars in one
+// loop and not in another.
 template <class V>
 ETCH_INLINE V repeatable_fma(V a, V b, V c) {
   if constexpr (simd::has_slow_fma && std::is_same_v<V, float>) return simd::add_unfused(c, a * b);

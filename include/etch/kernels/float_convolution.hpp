@@ -1,5 +1,6 @@
-// The product of float convolutions: a matrix product whose left rows are the windows. It reads
-// them where they lie in channels-last input that has no edges, and otherwise in a line buffer.
+// Float convolution as an implicit GEMM: each row of the left matrix is one window of the input,
+// read through a pointer, with no im2col copy. Channels-last input with no padding is read in
+// place. Any other is first copied, some rows at a time, to a padded line buffer.
 #pragma once
 
 #include "etch/kernels/gemm.hpp"
@@ -78,7 +79,8 @@ ETCH_INLINE void load_rows(T* to, const T* image, const window_geometry& geometr
       simd::copy_matrix<V>(into, channels, from, step, geometry.channel_stride, pixels, channels);
     }
   };
-  // A line stood on end is copied in one piece, and only its ends are padded.
+  // In a one-dimensional convolution each row is a single pixel, so all the rows are copied at
+  // once, and only the two ends need padding.
   if (joined) {
     const index_t skipped = min_of(max_of(-first, 0), count);
     const index_t inside = max_of(min_of(geometry.input[1] - first, count) - skipped, 0);
@@ -124,8 +126,9 @@ ETCH_NOINLINE window_block<T> windows_of(const T* input, const window_geometry& 
                geometry.channels);
 }
 
-// Taps that lie end to end in memory become one run, which matters most with few channels. A
-// run stops growing at a length that has been unrolled.
+// Describes a window as contiguous runs of elements. Taps that are adjacent in memory join into one
+// run, which matters most with few channels. A run stops growing at the length `unrolled`, for
+// which there is unrolled code.
 template <class T>
 constexpr depth_runs runs_of(const window_block<T>& block, const window_geometry& geometry,
                              index_t group_channels, index_t unrolled) {

@@ -1,9 +1,10 @@
-// A Stockham fast Fourier transform of any length. It works on several interleaved signals, and
-// each lane of a vector holds a different one, so the butterflies need no shuffles. Factors up to 7
-// have butterflies of their own; any other prime p costs p multiplications per element.
+// A Stockham FFT of any length. It works on several interleaved signals, and each lane of a vector
+// holds a different one, so the butterflies need no shuffles. Factors up to 7 have butterflies of
+// their own; any other prime p costs p multiplications per element.
 //
-// A single signal fills the lanes when it is laid out as a matrix: its columns are transformed, it
-// is turned, and its columns are transformed again.
+// A single signal fills the lanes by the four-step algorithm. It is laid out as a matrix, whose
+// columns are transformed. That is multiplied by twiddle factors and transposed, and its columns
+// are transformed again.
 #pragma once
 
 #include "etch/kernels/butterflies.hpp"
@@ -75,7 +76,7 @@ struct complex_array {
   }
 };
 
-// Every `step`th entry of a table of exp(-2 pi i k / n), as pairs.
+// Twiddle factors: every `step`th entry of a table of exp(-2 pi i k / n), as pairs.
 template <class V, class T>
 struct unit_roots {
   const T* table;
@@ -264,12 +265,14 @@ constexpr fourier_plan plan_fourier(index_t points, index_t lanes) {
   return {best.columns, best.radices, best.swaps, best.cost};  // to GCC 9, `best` is no constant
 }
 
-// What moves numbers between lanes. A back end with no shuffles does better one by one.
+// The type for steps that move numbers between lanes. A back end with no shuffles does better with
+// scalars.
 template <class V, class T>
 using mover = std::conditional_t<simd::has_shuffle<V>, V, T>;
 
-// A transform of one length. `roots` are those of `root_step * points` points. `turns`, if there
-// are any, are the roots at each row times each column of the matrix, as a `complex_array`.
+// The twiddle factors for one length. `roots` are those of `root_step * points` points. `turns`, if
+// not null, are those of the four-step algorithm's middle step: the root at row times column, as a
+// `complex_array`.
 template <class T>
 struct fourier_tables {
   const T* roots;
@@ -279,7 +282,8 @@ struct fourier_tables {
   index_t columns;
 };
 
-// Multiplies each number by the root at its row times its column, and transposes the matrix.
+// The middle of the four-step algorithm: multiplies each number by its twiddle factor, and
+// transposes the matrix.
 template <class V, bool HasTurns, class T>
 ETCH_NOINLINE void turn_matrix(T* target, T* source, const fourier_tables<T>& given) {
   using M = mover<V, T>;

@@ -1,5 +1,6 @@
-// Takes frames of samples to and from the Fourier transform. A real frame of even length is
-// *halved*: it is transformed as half as many complex numbers, whose bins are then unmixed.
+// Real and complex frames of samples, with an optional window, through the Stockham FFT. A real
+// frame of even length is *halved*: its even and odd samples are transformed as half as many
+// complex numbers, and `unmix`, the usual split step, recovers its own bins.
 #pragma once
 
 #include "etch/kernels/fourier.hpp"

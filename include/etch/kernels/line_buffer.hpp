@@ -1,5 +1,5 @@
 // A line buffer holds the input rows under a convolution's window, padded and with their channels
-// innermost, so that the loops that multiply know no edges and no layouts.
+// innermost. The microkernels then need no code for edges or for other layouts.
 #pragma once
 
 #include "etch/kernels/window_geometry.hpp"

@@ -1,4 +1,5 @@
-// Batched matrix products: walks the broadcast batch axes, and packs a right operand that needs it.
+// Batched float matmul: loops over the broadcast batch axes, packs a right operand that needs it,
+// and calls the GEMM.
 #pragma once
 
 #include "etch/expr/computed.hpp"

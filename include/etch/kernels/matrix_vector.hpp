@@ -1,5 +1,5 @@
-// A matrix times a vector. No element of the matrix is used twice, so it is read where it lies, in
-// either layout, with no packing and no scratch.
+// GEMV, a matrix times a vector, and the dot products that it is made of. No element of the matrix
+// is used twice, so it is read in place, in either layout, with no packing and no scratch.
 #pragma once
 
 #include "etch/expr/short_lines.hpp"

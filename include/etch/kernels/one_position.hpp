@@ -1,5 +1,5 @@
-// A float layer with packed weights and one output position, as a dense layer or a stream has. No
-// input is used twice, so a line buffer and tiles would be all overhead.
+// GEMV with packed float weights, for a layer with one output position: a dense layer, or one step
+// of a stream. No input is used twice, so a line buffer and a GEMM would be all overhead.
 #pragma once
 
 #include "etch/kernels/line_buffer.hpp"

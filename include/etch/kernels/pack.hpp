@@ -1,5 +1,6 @@
-// The layout in which kernels read weights: panels of `Panel` columns, each stored depth by depth,
-// so that a tile's inner loop walks straight through memory. The last panel is padded with zeros.
+// Weight packing for the float GEMM. The matrix is cut into *panels* of `Panel` columns, and each
+// is stored row by row, so that the microkernel reads straight through memory. The last panel is
+// padded with zeros. *Depth* is the axis that a dot product sums over, often called K.
 #pragma once
 
 #include "etch/core/shape.hpp"

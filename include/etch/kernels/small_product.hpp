@@ -1,5 +1,5 @@
-// Products of small static matrices, where setting up the general kernel would take longer than
-// the sums. Every size is a constant, and both operands are read where they lie.
+// Products of small static matrices, where setting up the general GEMM would take longer than the
+// sums. Every size is a constant, and both operands are read in place, with no packing.
 #pragma once
 
 #include "etch/core/layout.hpp"

@@ -1,7 +1,7 @@
-// The register tile under every float matrix product.
+// The float GEMM's microkernel, which keeps a tile of sums in registers.
 //
 // The left operand is never packed: a tile holds one pointer per row and broadcasts from it, so a
-// convolution reads its windows where they lie. A tile sums the whole depth.
+// convolution reads its windows in place. A tile sums over the whole depth.
 #pragma once
 
 #include "etch/kernels/epilogue.hpp"
@@ -70,8 +70,8 @@ struct right_panels {
   index_t readable_columns;
 };
 
-// Weights that are needed later, fetched a little with each step of the depth. Otherwise the first
-// rows would wait for memory while the later ones leave it idle.
+// Software prefetch of the next block of weights, a little with each step of the depth. Otherwise
+// the first rows would wait for memory while the later ones leave it idle.
 struct lookahead {
   std::uintptr_t address = 0;
   std::uintptr_t step = 0;

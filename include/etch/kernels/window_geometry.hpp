@@ -46,7 +46,8 @@ struct window_geometry {
   }
 };
 
-// Work is cut into whole lines, so a single long line is stood on end.
+// Whether the input is a single row of pixels. Kernels cut their work between rows, so such an
+// input is treated as a column instead, one pixel wide: it is "stood on end".
 constexpr bool is_single_line(const dims& extents, const rules::window& window) {
   const rules::window_axis& first = window.axis[0];
   return window.rank == 1 || (window.rank == 2 && extents[2] == 1 && first.size == 1 &&
@@ -101,7 +102,8 @@ constexpr window_geometry geometry_of(dims extents, const dims& strides,
   return result;
 }
 
-// For kernels that work along the width and need no line buffer.
+// Undoes `stood_on_end`, for the kernels that vectorise along the width and need no line buffer.
+// The result is called a *flat* geometry.
 constexpr window_geometry laid_flat(const window_geometry& geometry) {
   if (geometry.ring_rows > 0) return geometry;
   window_geometry flat = geometry;

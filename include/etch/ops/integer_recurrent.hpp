@@ -16,8 +16,8 @@
 
 namespace etch::ETCH_BUILD::quantised {
 
-// Between a state and its int8 or int16 values. An input's factor is its scale in units of 2^-40,
-// and an output's is the reciprocal of its scale in units of 2^-16.
+// The scale and zero point between a state and its int8 or int16 values. An input's factor is its
+// scale in units of 2^-40, and an output's is the reciprocal of its scale in units of 2^-16.
 struct state_scaling {
   std::int64_t factor;
   std::int32_t zero;

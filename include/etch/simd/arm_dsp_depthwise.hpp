@@ -1,5 +1,5 @@
-// Depthwise windows of 3 by 3 on the DSP extension, in assembly for the reasons that
-// arm_dsp_products.hpp gives.
+// The microkernel for 3 by 3 int8 depthwise convolution on the Arm DSP extension. It is in assembly
+// for the reasons that arm_dsp_products.hpp gives.
 //
 // One channel at a time slides along the row with all its weights in registers. Each column of
 // inputs is loaded once, and starts one sum, continues another and finishes a third: 15 cycles for

@@ -1,4 +1,4 @@
-// The int8 matrix products of the DSP extension.
+// The int8 GEMM and GEMV microkernels for the Arm DSP extension.
 //
 // They are whole routines in assembly. The tiles need all 14 registers, which a compiler does not
 // have with a frame pointer, and the order of the loads decides the time: on a Cortex-M4 a load
@@ -235,7 +235,8 @@ ETCH_NOINLINE void multiply_rows(const std::int16_t* inputs, const std::int8_t* 
 }
 
 // One row by four filters at a time, widened on the way so that it needs no scratch: 24 cycles for
-// 16 products, or 20 if the filters are Paired as arm_dsp_paired.hpp says. A step is four depths. The result is as above, with four sums for each panel.
+// 16 products, or 20 if the filters are Paired as arm_dsp_paired.hpp says. A step is four depths.
+// The result is as above, with four sums for each panel.
 template <index_t Steps, bool Requantises, bool Paired>
 ETCH_NOINLINE void multiply_one_row(const std::int8_t* inputs, const std::int8_t* weights,
                                     const std::int32_t* biases, void* result, std::int32_t zero,

@@ -48,7 +48,8 @@ struct small_square {
   }
 };
 
-// Does what it can of `copy_matrix` with a row stride of 1, and leaves the rest in the arguments.
+// Transposes as much of a `copy_matrix` with a row stride of 1 as fits whole squares, and updates
+// the arguments to describe what is left.
 template <class T>
 ETCH_INLINE void transpose_small_elements(T*& to, index_t to_stride, const T*& from,
                                           index_t column_stride, index_t& rows, index_t& columns) {

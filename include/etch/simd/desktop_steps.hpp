@@ -1,10 +1,5 @@
-// The few integer steps that differ between SSE2, AVX2, AVX-512 and 64-bit NEON. Vectors of bytes
-// and of int16 travel as `vector` too.
-//   widen      `lanes` bytes to int32          halves   twice as many bytes to int16
-//   add_pairs  adds adjacent int16 products    narrow   saturates to bytes
-//   fold       sums of adjacent lanes, of two vectors laid end to end
-//   scale      as in `int32_array`
-//   add_quads  adds the products of four bytes, where `quads` says that there is an instruction
+// The few integer instructions that differ between SSE2, AVX2, AVX-512 and 64-bit NEON. Vectors of
+// bytes and of int16 also have the type `vector`.
 #pragma once
 
 #include "etch/simd/integers.hpp"

@@ -1,5 +1,6 @@
-// Helium's vectors of complex numbers: see complex_lanes.hpp. They stay in pairs, as in memory, for
-// which there are instructions that multiply and that add at a right angle.
+// Helium's vectors of complex numbers for the FFT: see complex_lanes.hpp. They stay interleaved, as
+// in memory, since Helium has instructions for complex multiplication and for adding with a
+// rotation by 90 degrees.
 #pragma once
 
 #include "etch/simd/complex_lanes.hpp"

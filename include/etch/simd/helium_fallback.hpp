@@ -1,5 +1,5 @@
 // What code for a Cortex-M55 runs on when the flags leave Helium out, as Zephyr's do with no FPU:
-// the DSP extension, with a product of its own, since the weights are in Helium's order.
+// the DSP extension, with a GEMM microkernel that reads weights packed for Helium.
 #pragma once
 
 #include "etch/simd/arm_dsp_basics.hpp"

@@ -1,5 +1,6 @@
-// pow and fmod, in the manner of math.hpp. Both need more than a float's precision on the way, and
-// get it by splitting factors into halves whose products are exact, fused or not.
+// pow and fmod for scalars and vectors, without libm, as in math.hpp. Both need more than a float's
+// precision on the way. They get it by splitting factors into halves whose products are exact, with
+// or without a fused multiply-add.
 #pragma once
 
 #include "etch/simd/math.hpp"

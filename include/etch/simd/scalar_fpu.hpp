@@ -1,5 +1,6 @@
-// On the FPU of a Cortex-M4 or M33 a fused multiply-add takes three cycles. A multiplication and an
-// addition take one each, as long as the very next instruction does not need the result.
+// Multiply-add for the FPU of a Cortex-M4 or M33, where the fused instruction takes three cycles. A
+// multiplication and an addition take one each, as long as the very next instruction does not need
+// the result, so these routines keep the two apart.
 #pragma once
 
 #include "etch/core/config.hpp"

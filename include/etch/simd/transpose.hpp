@@ -1,5 +1,5 @@
-// Copies a matrix from any strides into rows, turning it in registers where its columns lie
-// contiguously. This is what changing between planar and channels-last data costs.
+// Copies a matrix with any strides into rows, and transposes it in registers where its columns are
+// contiguous. Conversion between planar and channels-last data goes through here.
 #pragma once
 
 #include <utility>

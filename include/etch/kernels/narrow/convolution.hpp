@@ -1,4 +1,4 @@
-// A convolution or dense layer with narrow weights, one pixel at a time.
+// A convolution or dense layer with weight-only quantisation, which runs a GEMV for each pixel.
 #pragma once
 
 #include "etch/kernels/im2col/driver.hpp"
@@ -56,7 +56,7 @@ ETCH_INLINE void convolve(block_epilogue<float> output, const float* image,
   }
 }
 
-// Widens all the weights, into the panels that `kernels::pack_filters` would make.
+// Dequantises all the weights, into the panels that `kernels::pack_filters` would make.
 template <class Rows>
 ETCH_NOINLINE void widen_filters(float* to, const Rows& weights, const filter_matrices& filters) {
   fill_padding(to, 0, filters.packed_size(wide_panel));

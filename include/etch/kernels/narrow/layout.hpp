@@ -1,10 +1,11 @@
-// Weights that are narrower than the floats they multiply. They lie as a matrix with one row for
-// each filter, on every target, so that the same bytes can also be an embedding table. A row runs
-// over the window's taps, and within a tap over the channels.
+// The storage of weight-only quantised ("narrow") weights. On every target they are a matrix with
+// one row for each filter, so that the same bytes can also be an embedding table. A row runs over
+// the window's taps, and within a tap over the channels.
 //
 // Rows of floats are dense. Rows of integers are cut into blocks, each with a scale and a zero
 // point. First come all the blocks, each padded to 8 bytes, then the scales, then the zero points.
-// Values of under 8 bits share bytes, low bits first, and are raised so that none is negative.
+// Values of under 8 bits share bytes, low bits first, and are offset so that none is negative:
+// 4-bit weights from -8 to 7 are stored as 0 to 15.
 #pragma once
 
 #include "etch/core/dims.hpp"

@@ -1,4 +1,4 @@
-// How a convolution with narrow weights runs, and the scratch that it takes.
+// How a convolution with weight-only quantisation runs, and the scratch that it takes.
 #pragma once
 
 #include "etch/kernels/float_convolution.hpp"
@@ -24,7 +24,8 @@ struct convolution_plan : im2col_plan {
         matrices(of_filters),
         layout(rows) {}
 
-  // Few weights that many pixels share are widened into scratch, for the float kernels.
+  // Whether to dequantise all the weights into scratch and use the float kernels, which pays when
+  // few weights are shared by many pixels.
   [[nodiscard]] constexpr bool widens() const {
     constexpr index_t most_widened = 2048;
     const bool has_window = geometry.taps() > 1 || geometry.output[2] > 1 || geometry.stood_on_end;

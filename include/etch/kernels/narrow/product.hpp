@@ -1,4 +1,4 @@
-// One row of floats times a matrix of narrow weights.
+// GEMV for weight-only quantisation: one row of floats times a matrix of integer or 16-bit weights.
 //
 // Converting each integer weight to float would cost more than its product. So the inputs are
 // converted instead, once for all the matrix's rows: each block of them is put in fixed point, as

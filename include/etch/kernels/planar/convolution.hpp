@@ -1,4 +1,5 @@
-// A float convolution with its vectors along the pixels. plan.hpp has the layout.
+// Float convolution with vectors along the pixels rather than the filters. plan.hpp explains the
+// layout.
 #pragma once
 
 #include "etch/kernels/line_buffer.hpp"
@@ -182,7 +183,8 @@ ETCH_INLINE void sum_group(float* results, const float* planes, const float* wei
   }
 }
 
-// For an epilogue whose columns are the last axis. Its rows count through all the others.
+// Passes a block of sums to an epilogue whose columns are the last axis. Its rows count through all
+// the others.
 ETCH_NOINLINE inline void drain_along_lines(const float* results, const window_geometry& geometry,
                                             const planar_block& block, const planar_corner& corner,
                                             index_t filters, const any_epilogue<float>& epilogue) {
@@ -195,7 +197,7 @@ ETCH_NOINLINE inline void drain_along_lines(const float* results, const window_g
   }
 }
 
-// For one whose columns are the filters.
+// The same for an epilogue whose columns are the filters, which takes a transposition.
 template <class V>
 ETCH_NOINLINE void drain_by_pixels(const float* results, const window_geometry& geometry,
                                    const planar_block& block, const planar_corner& corner,

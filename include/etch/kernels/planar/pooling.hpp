@@ -1,5 +1,5 @@
-// Pooling of planar floats, with vectors along the lines. The input lines under a line of output
-// are combined into one, which is padded, and then the taps along that.
+// Pooling of planar (NCHW) floats, with vectors along the width. It is separable: the input rows
+// under a row of output are combined into one padded row, and then the taps along that.
 #pragma once
 
 #include "etch/expr/cascade.hpp"
@@ -11,7 +11,7 @@ namespace etch::ETCH_BUILD::kernels {
 // The most inputs of a line that are combined at a time.
 inline constexpr index_t pooled_piece = 1024;
 
-// On a flat geometry.
+// Whether this kernel suits a layer. The geometry comes from `laid_flat`.
 constexpr bool pools_along_lines(const window_geometry& geometry) {
   return geometry.stride[2] == 1 && geometry.ring_rows == 0 && geometry.output[2] > 1 &&
          geometry.input[2] >= 8 && geometry.taps() <= detail::cascade_block &&

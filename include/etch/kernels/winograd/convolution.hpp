@@ -1,6 +1,7 @@
-// Convolution with a stride of 1 in fewer multiplications. Blocks of input tiles are transformed,
-// each point of the transform is one matrix product over the channels, and the products are
-// transformed back. A dilated convolution is a plain one on each of its interleaved lattices.
+// Winograd convolution, which takes fewer multiplications at a stride of 1. Blocks of input tiles
+// are transformed, each point of the transform is one GEMM over the channels, and the products are
+// transformed back. A dilated convolution is split into interleaved sub-images ("lattices"), on
+// each of which it is an undilated one.
 #pragma once
 
 #include "etch/kernels/tile.hpp"
@@ -90,8 +91,9 @@ ETCH_INLINE void multiply_strip(const point_part& part, index_t top, lookahead& 
   store_tile(to, part.product_stride, sums);
 }
 
-// The strips share out the fetching of the next weights, which start `ahead` floats on. Unless the
-// depth is in one part of `length`, they lie in pieces, one in each panel.
+// Multiplies the tiles, a strip of rows at a time. Each strip prefetches a share of the next
+// weights, which start `ahead` floats on. Unless `length` is the whole depth, those lie in pieces,
+// one in each panel.
 template <class V, int Vectors>
 ETCH_INLINE void multiply_strips(const point_part& part, index_t tiles, index_t depth,
                                  index_t length, index_t ahead) {

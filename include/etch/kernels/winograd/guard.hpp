@@ -1,7 +1,7 @@
-// Winograd's transforms mix all the inputs of a tile, so each output takes on the rounding error of
-// the loudest, and any infinity or NaN. This finds the outputs for which that would show, and
-// computes them directly. Loudness is measured as energy: a sum of squares, each times the gain of
-// its channel.
+// Guards the accuracy of Winograd convolution. Its transforms mix all the inputs of a tile, so each
+// output takes on the rounding error of the largest, and any infinity or NaN. This finds the
+// outputs for which that would show, and computes them directly. A window is "loud" or "quiet" by
+// its energy: the sum of its squared inputs, each times the gain of its channel.
 #pragma once
 
 #include "etch/kernels/winograd/tiles.hpp"

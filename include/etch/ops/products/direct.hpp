@@ -1,4 +1,5 @@
-// The product of a convolution whose weights are floats, loose or in panels.
+// Convolution with float weights, packed beforehand or not. It chooses between the depthwise
+// kernel, a GEMV for a single output position, and an implicit GEMM.
 #pragma once
 
 #include "etch/expr/operators.hpp"

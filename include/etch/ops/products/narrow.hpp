@@ -1,4 +1,4 @@
-// The product of a convolution whose weights are `narrow::weights`.
+// Convolution and dense layers with weight-only quantisation, whose weights are `narrow::weights`.
 #pragma once
 
 #include "etch/kernels/narrow/convolution.hpp"
