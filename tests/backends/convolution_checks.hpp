@@ -313,6 +313,23 @@ struct planar_row : one_row {
   static constexpr index_t channels = 20, filters = 6, height = 2;
   using order = etch::row_major_order;
 };
+struct long_line : plain_layer {
+  static constexpr index_t channels = 12, filters = 10, height = 1, width = 75;
+  static constexpr index_t rows = 1, columns = 5, before = 0, after = 0;
+  static constexpr bool in_place = true;
+};
+struct long_strided_line : long_line {
+  static constexpr index_t channels = 7, filters = 3, width = 131, columns = 3, stride = 2,
+                           dilation = 4;
+  static constexpr bool in_place = false;
+  using order = etch::row_major_order;
+};
+struct depthwise_few_strided : depthwise_few {
+  static constexpr index_t stride = 2;
+};
+struct whole_blocks : plain_layer {
+  static constexpr index_t channels = 3, filters = 5, height = 3, width = 24;
+};
 template <class Layer>
 struct winograd : Layer {
   template <class Packing>
@@ -357,6 +374,10 @@ inline void check_convolutions() {
   check_layer<depthwise_clamped>("depthwise, many channels, with limits");
   check_layer<planar_result>("planar");
   check_layer<planar_row>("two rows, planar");
+  check_layer<long_line>("a line of several segments");
+  check_layer<long_strided_line>("the same, strided and dilated, planar");
+  check_layer<depthwise_few_strided>("depthwise, few channels, strided");
+  check_layer<whole_blocks>("lines of whole blocks");
   check_once<winograd<same_size>>("Winograd, odd sizes");
   check_once<winograd<whole_squares>>("Winograd, whole squares, with limits");
   check_once<winograd<extreme_squares>>("Winograd, extremes, planar");

@@ -103,6 +103,10 @@ struct hvx_int32s {
   }
 };
 
+// hvx_rows.hpp defines it.
+template <index_t Depth, int Parts>
+struct hvx_short_row_tile;
+
 struct hvx_integers : portable_integers {
   using microkernels = hvx_microkernels;
   using packing = hvx_packing;
@@ -110,7 +114,9 @@ struct hvx_integers : portable_integers {
   using lanes = hvx_lanes;
   using vector = int_vector<std::int32_t, lanes>;
   template <int Bits, index_t Depth, int Parts>
-  using row_tile = vector_row_tile<lanes, 16, Bits, Depth, Parts>;
+  using row_tile =
+      std::conditional_t<Bits == 8 && 32 % Depth == 0, hvx_short_row_tile<Depth, Parts>,
+                         vector_row_tile<lanes, 16, Bits, Depth, Parts>>;
 
   using int32s = hvx_int32s<1>;
   using long_int32s = hvx_int32s<2>;

@@ -217,3 +217,6 @@ struct row_product {
 #if __has_include("etch/simd/arm_dsp_rows.hpp")
 #include "etch/simd/arm_dsp_rows.hpp"
 #endif
+#if __has_include("etch/simd/hvx_rows.hpp")
+#include "etch/simd/hvx_rows.hpp"
+#endif

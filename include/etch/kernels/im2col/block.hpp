@@ -59,6 +59,17 @@ class layer_part {
       return input_row(image, geometry(), plane, row);
     }
   }
+  // How many rows from this one on follow each other in memory, until the image or its ring ends.
+  [[nodiscard]] ETCH_INLINE index_t rows_together(index_t row) const {
+    index_t height = geometry().input[1];
+    index_t origin = geometry().ring_origin;
+    if constexpr (has_own_rows) {
+      height = part_.height;
+      origin = part_.ring_origin;
+    }
+    const index_t ring = geometry().ring_rows;
+    return ring == 0 ? height - row : min_of(height - row, ring - (row + origin) % ring);
+  }
   [[nodiscard]] ETCH_INLINE line_block lines() const {
     line_block all{0, 0, 0, largest.output[1], 0};
     if constexpr (!Form.takes_planes()) all = part_.lines;

@@ -17,7 +17,7 @@ template <class Integers, class T, const auto& Form>
 class im2col {
   static constexpr rules::window_axis deep = Form.geometry.axis[0];
   static constexpr rules::window_axis down = Form.geometry.axis[1];
-  static constexpr rules::window_axis across = Form.geometry.axis[2];
+  static constexpr rules::window_axis across = Form.across();
   static constexpr index_t channels = Form.geometry.channels;
   static constexpr index_t row_taps = Form.row_taps();
   static constexpr index_t buffered_rows = Form.buffered_rows();
@@ -31,37 +31,14 @@ class im2col {
                      const std::int32_t* padding)
       : part_(part), image_(image), buffer_(scratch_piece<T, 0>(scratch)), padding_(padding) {}
 
-  // Calls `body(line, rows)` for each line of output, or each pair of them, with the rows of the
-  // line buffer that its windows cover.
+  // Calls `body(line, rows, width)` for each line of output, or each pair or segment of them, with
+  // the rows of the line buffer that its windows cover.
   template <class Body>
   ETCH_INLINE void for_each_line(Body body) const {
-    const line_block lines = part_.lines();
-    const index_t front = lines.plane * deep.stride - part_.geometry().axis[0].before;
-    const index_t first_row = lines.first * down.stride - part_.rows_before();
-    const auto take = [&](index_t slot, index_t plane, index_t row) ETCH_LAMBDA {
-      load_row(buffer_row(slot), part_.row_of(image_, front + plane, first_row + row),
-               part_.geometry(), *padding_, [&](T* to, const T* from, index_t count) ETCH_LAMBDA {
-                 copy_pixels(to, from, count);
-               });
-    };
-    pad_row_ends(buffer_, part_.geometry(), buffered_rows, *padding_);
-    [[maybe_unused]] index_t taken = 0;
-    for (index_t y = 0; y < lines.count; y += Form.lines_at_once) {
-      const index_t top = y * down.stride;
-      const T* rows[row_taps];
-      if constexpr (Form.reuses_rows()) {
-        for (taken = max_of(taken, top); taken < top + buffered_rows; ++taken)
-          take(taken, 0, taken);
-        for (index_t tap = 0; tap < row_taps; ++tap)
-          rows[tap] = buffer_row(top + tap * down.dilation);
-      } else {
-        constexpr index_t plane_taps = row_taps / deep.size;
-        for (index_t tap = 0; tap < row_taps; ++tap) {
-          take(tap, tap / plane_taps * deep.dilation, top + tap % plane_taps * down.dilation);
-          rows[tap] = buffer_row(tap);
-        }
-      }
-      body(y, rows);
+    if constexpr (Form.segment() > 0) {
+      each_segment(body);
+    } else {
+      each_whole_line(body);
     }
   }
 
@@ -84,6 +61,67 @@ class im2col {
   }
 
  private:
+  template <class Body>
+  ETCH_INLINE void each_whole_line(Body body) const {
+    const line_block lines = part_.lines();
+    const index_t front = lines.plane * deep.stride - part_.geometry().axis[0].before;
+    const index_t first_row = lines.first * down.stride - part_.rows_before();
+    const auto take = [&](index_t slot, index_t plane, index_t row) ETCH_LAMBDA {
+      load_row(buffer_row(slot), part_.row_of(image_, front + plane, first_row + row),
+               part_.geometry(), *padding_, [&](T* to, const T* from, index_t count) ETCH_LAMBDA {
+                 const bool is_single = Form.geometry.input[2] == 1 && Form.is_bounded && count > 0;
+                 copy_pixels(to, from, is_single ? 1 : count, part_.geometry().stride[2]);
+               });
+    };
+    pad_row_ends(buffer_, part_.geometry(), buffered_rows, *padding_);
+    [[maybe_unused]] index_t taken = 0;
+    for (index_t y = 0; y < lines.count; y += Form.lines_at_once) {
+      const index_t top = y * down.stride;
+      const T* rows[row_taps];
+      if constexpr (Form.reuses_rows()) {
+        for (taken = max_of(taken, top); taken < top + buffered_rows; ++taken)
+          take(taken, 0, taken);
+        for (index_t tap = 0; tap < row_taps; ++tap)
+          rows[tap] = buffer_row(top + tap * down.dilation);
+      } else {
+        constexpr index_t plane_taps = row_taps / deep.size;
+        for (index_t tap = 0; tap < row_taps; ++tap) {
+          take(tap, tap / plane_taps * deep.dilation, top + tap % plane_taps * down.dilation);
+          rows[tap] = buffer_row(tap);
+        }
+      }
+      body(y, rows, part_.width());
+    }
+  }
+
+  // The pixels that two segments share move to the front, so the input is read only once.
+  template <class Body>
+  ETCH_INLINE void each_segment(Body body) const {
+    constexpr index_t segment = Form.segment();
+    constexpr index_t shared = max_of(down.span() - down.stride, 0);
+    const line_block lines = part_.lines();
+    const T* const rows[] = {buffer_};
+    for (index_t y = 0; y < lines.count; y += segment) {
+      const index_t width = min_of(segment, lines.count - y);
+      const index_t first = (lines.first + y) * down.stride - part_.rows_before();
+      if (y > 0)
+        copy_elements<Integers>(buffer_, buffer_ + segment * down.stride * channels,
+                                shared * channels);
+      for (index_t at = y > 0 ? shared : 0, end = Form.geometry.covered(1, width); at < end;) {
+        const index_t row = first + at;
+        index_t count = row < 0 ? min_of(end - at, -row) : end - at;
+        if (const T* const from = part_.row_of(image_, 0, row)) {
+          count = min_of(count, part_.rows_together(row));
+          copy_pixels(buffer_ + at * channels, from, count, part_.geometry().stride[1]);
+        } else {
+          fill_padding(buffer_ + at * channels, *padding_, count * channels);
+        }
+        at += count;
+      }
+      body(y, rows, width);
+    }
+  }
+
   template <class Patches, class Multiply>
   ETCH_INLINE void each_block_of_pixels(const Patches& patches, Multiply multiply) const {
     const window_geometry& g = part_.geometry();
@@ -109,17 +147,29 @@ class im2col {
 
   template <class Patches, class Multiply>
   ETCH_INLINE void each_block_of_windows(const Patches& patches, Multiply multiply) const {
-    index_t gathered = 0;
-    index_t place = 0;
-    for_each_line([&](index_t y, const T* const* rows) ETCH_LAMBDA {
-      for (index_t x = 0; x < part_.width(); ++x) {
-        if (gathered == 0) place = part_.place_of(y, x);
-        gather_window(patches, gathered, rows, x * across.stride * channels);
-        const bool ends_run =
-            x + 1 == part_.width() && (!joins_lines || y + 1 == part_.lines().count);
-        if (++gathered < block && (!has_short_blocks || !ends_run)) continue;
-        multiply(place, gathered);
-        gathered = 0;
+    // Where lines are whole blocks of short patches, each row's place is a constant.
+    constexpr bool is_regular = !Form.is_bounded && Form.line_width() % block == 0 &&
+                                (Form.segment() == 0 || !has_short_blocks) &&
+                                Form.patch_stride() <= 32;
+    [[maybe_unused]] index_t gathered = 0;
+    [[maybe_unused]] index_t place = 0;
+    for_each_line([&](index_t y, const T* const* rows, auto width) ETCH_LAMBDA {
+      if constexpr (is_regular) {
+        for (index_t x = 0; x < width; x += block) {
+          _Pragma("GCC unroll 8") for (index_t row = 0; row < block; ++row)
+              gather_window(patches, row, rows, (x + row) * across.stride * channels);
+          multiply(part_.place_of(y, x), block);
+        }
+      } else {
+        const bool is_last = y + (Form.segment() > 0 ? width : 1) == part_.lines().count;
+        for (index_t x = 0; x < width; ++x) {
+          if (gathered == 0) place = part_.place_of(y, x);
+          gather_window(patches, gathered, rows, x * across.stride * channels);
+          const bool ends_run = x + 1 == width && (!joins_lines || is_last);
+          if (++gathered < block && (!has_short_blocks || !ends_run)) continue;
+          multiply(place, gathered);
+          gathered = 0;
+        }
       }
     });
   }
@@ -148,10 +198,8 @@ class im2col {
     }
   }
 
-  ETCH_INLINE void copy_pixels(T* to, const T* from, index_t count) const {
+  ETCH_INLINE void copy_pixels(T* to, const T* from, index_t count, index_t pixel_stride) const {
     const index_t channel_stride = part_.geometry().channel_stride;
-    const index_t pixel_stride = part_.geometry().stride[2];
-    if (Form.geometry.input[2] == 1 && Form.is_bounded && count > 0) count = 1;
     if (channel_stride == 1 && (pixel_stride == channels || count == 1)) {
       copy_elements<Integers>(to, from, count * channels);
     } else if (channel_stride == 1) {
@@ -159,6 +207,7 @@ class im2col {
         copy_elements<Integers>(to + x * channels, from + x * pixel_stride, channels);
     } else {
       for (index_t channel = 0; channel < channels; ++channel) {
+        ETCH_UNROLL_SCALARS
         for (index_t x = 0; x < count; ++x)
           to[x * channels + channel] = from[x * pixel_stride + channel * channel_stride];
       }

@@ -47,6 +47,27 @@ struct im2col_plan : im2col_request {
     return geometry.output[1] * geometry.output[2];
   }
 
+  // A signal in one dimension is stood on end, so each of its lines is a single pixel. With few
+  // channels the work of starting a line would outweigh the rest. So this many lines at a time are
+  // laid side by side, as one row of the line buffer. It is 0 for other layers.
+  [[nodiscard]] constexpr index_t segment() const {
+    constexpr index_t most_elements = 384;
+    const rules::window_axis& along = geometry.axis[1];
+    const index_t unit = max_of(tile_rows, 4);
+    const index_t fitting =
+        most_elements / max_of(geometry.channels * along.stride, 1) / unit * unit;
+    const bool suits = geometry.stood_on_end && !is_pointwise() && geometry.output[1] >= 4 &&
+                       along.span() <= fitting * along.stride;
+    return suits ? min_of(fitting, geometry.output[1]) : 0;
+  }
+  // The window's axis along a row of the line buffer, and the most pixels that such a row makes.
+  [[nodiscard]] constexpr rules::window_axis across() const {
+    return geometry.axis[segment() > 0 ? 1 : 2];
+  }
+  [[nodiscard]] constexpr index_t line_width() const {
+    return segment() > 0 ? segment() : geometry.output[2];
+  }
+
   // Whether the line buffer is a ring, so that each row is copied once for all the lines that read
   // it. Otherwise it has one row for each tap, and is filled again for each line.
   [[nodiscard]] constexpr bool reuses_rows() const {
@@ -57,12 +78,13 @@ struct im2col_plan : im2col_request {
   }
   // The rows that the kernel reads for one step down.
   [[nodiscard]] constexpr index_t row_taps() const {
-    return geometry.axis[0].size * geometry.axis[1].size + lines_at_once - 1;
+    return segment() > 0 ? 1 : geometry.axis[0].size * geometry.axis[1].size + lines_at_once - 1;
   }
   [[nodiscard]] constexpr index_t buffered_rows() const {
     return reuses_rows() ? geometry.covered(1, lines_at_once) : row_taps();
   }
   [[nodiscard]] constexpr index_t line_buffer_count() const {
+    if (segment() > 0) return geometry.covered(1, segment()) * geometry.channels + slack;
     return is_pointwise() ? 0 : buffered_rows() * buffer_row_size(geometry) + slack;
   }
 
@@ -78,7 +100,7 @@ struct im2col_plan : im2col_request {
   }
   // The results that wait for the epilogue.
   [[nodiscard]] constexpr index_t buffered_results() const {
-    const index_t pixels = gathers_patches() ? block_rows() : lines_at_once * geometry.output[2];
+    const index_t pixels = gathers_patches() ? block_rows() : lines_at_once * line_width();
     return has_epilogue ? pixels * filters : 0;
   }
 

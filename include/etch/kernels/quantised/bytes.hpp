@@ -42,6 +42,12 @@ template <class Integers>
 ETCH_INLINE void copy(std::int8_t* to, const std::int8_t* from, index_t count) {
   constexpr index_t chunk = Integers::chunk;
   if (chunk == 1 || count < chunk) {
+    // Part of a long vector is quicker than the many single bytes of an unaligned copy.
+    if constexpr (chunk > 16) {
+      using bytes = simd::int_vector<std::int8_t, typename Integers::lanes>;
+      if (count > 2)
+        return bytes::load(from, static_cast<int>(count)).store(to, static_cast<int>(count));
+    }
     __builtin_memcpy(to, from, static_cast<std::size_t>(count));
   } else {
     copy_loosely<Integers>(to, from, count - count % chunk);

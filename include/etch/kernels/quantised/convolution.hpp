@@ -71,11 +71,19 @@ class convolution {
     if constexpr (Form.gathers_patches()) {
       layer.multiply_blocks(driver, sink);
     } else {
-      driver.for_each_line([&](index_t y, const std::int8_t* const* rows) ETCH_LAMBDA {
-        const index_t lines = min_of(Form.lines_at_once, part.lines().count - y);
-        sink.take(part.place_of(y, 0), (Form.lines_at_once > 1 ? lines : 1) * part.width(),
-                  [&](result_type* results)
-                      ETCH_LAMBDA { layer.make_lines(results, rows, part, lines); });
+      driver.for_each_line([&](index_t y, const std::int8_t* const* rows, auto width) ETCH_LAMBDA {
+        const index_t lines =
+            Form.lines_at_once > 1 ? min_of(Form.lines_at_once, part.lines().count - y) : 1;
+        sink.take(part.place_of(y, 0), lines * width, [&](result_type* results) ETCH_LAMBDA {
+          if constexpr (bank.stored == encoding::winograd) {
+            winograd_lines<BackendIntegers, Form>::make(layer.stage_for(results, 0), rows, values,
+                                                        layer.widened(), part, lines);
+          } else {
+            depthwise_line<integers, Form, output_stage>::make(
+                layer.stage_for(results, 0), rows, scratch_piece<std::int8_t, 0>(scratch), values,
+                width);
+          }
+        });
       });
     }
   }
@@ -91,19 +99,6 @@ class convolution {
   [[nodiscard]] ETCH_INLINE output_stage stage_for(result_type* results, index_t filter) const {
     return {results + filter * output_stage::column_stride, parameters_,
             parameters_ + header::size + filter};
-  }
-
-  // For the algorithms that read the line buffer themselves.
-  ETCH_INLINE void make_lines(result_type* results, const std::int8_t* const* rows,
-                              const layer_part<Form>& part, [[maybe_unused]] index_t lines) const {
-    if constexpr (bank.stored == encoding::winograd) {
-      winograd_lines<BackendIntegers, Form>::make(stage_for(results, 0), rows, values_, widened(),
-                                                  part, lines);
-    } else {
-      depthwise_line<integers, Form, output_stage>::make(stage_for(results, 0), rows,
-                                                         scratch_piece<std::int8_t, 0>(scratch_),
-                                                         values_, part.width());
-    }
   }
 
   template <class Driver, class Sink>

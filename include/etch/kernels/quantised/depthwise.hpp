@@ -26,7 +26,7 @@ Result result_of(Result (*function)(Arguments...));
 template <class Integers, const auto& Form, class Stage>
 class depthwise_line {
   static constexpr filter_bank bank = Form.bank;
-  static constexpr rules::window_axis across = Form.geometry.axis[2];
+  static constexpr rules::window_axis across = Form.across();
   static constexpr index_t row_taps = Form.row_taps();
   static constexpr index_t channels = Form.geometry.channels;
   static constexpr index_t panel = bank.tile.lanes;
@@ -38,10 +38,11 @@ class depthwise_line {
   static constexpr bool is_plain_3x3 = Stage::rounds_plainly && !Form.is_bounded && row_taps == 3 &&
                                        across.size == 3 && across.dilation == 1;
   // With few channels, one vector takes several pixels. The packing repeats the constants for that.
+  // Unless their results are then in their order, they are picked out of a buffer.
+  static constexpr bool is_dense =
+      across.stride == 1 && Stage::row_stride == channels && Stage::column_stride == 1;
   static constexpr index_t pixels_in_vector =
-      across.stride == 1 && Stage::row_stride == channels && Stage::column_stride == 1
-          ? max_of(W::lanes / channels, 1)
-          : 1;
+      is_dense || W::lanes >= 16 ? (max_of(W::lanes / channels, 1) - 1) / across.stride + 1 : 1;
 
  public:
   template <class Width>
@@ -64,8 +65,8 @@ class depthwise_line {
     const std::int8_t* rows[row_taps];
     for (index_t tap = 0; tap < row_taps; ++tap) rows[tap] = buffered[tap];
     // A small window's weights are widened once for the row; a large one's would fill the stack.
-    constexpr bool holds_weights = bank.taps <= 25 && Form.geometry.output[2] > 1 &&
-                                   !std::is_pointer_v<typename Integers::factor>;
+    constexpr bool holds_weights =
+        bank.taps <= 25 && Form.line_width() > 1 && !std::is_pointer_v<typename Integers::factor>;
     for (index_t first = 0; first < channels; first += W::lanes) {
       const index_t lane = first % panel;
       const std::int8_t* const weights = values + (first - lane) * bank.taps + lane;
@@ -94,12 +95,37 @@ class depthwise_line {
           });
           sums = sums + columns.correction(total);
         }
-        if constexpr (pixels_in_vector > 1) {
-          constexpr bool is_even = !Form.is_bounded && sizes::width % pixels_in_vector == 0;
-          columns.count = static_cast<int>(
-              (is_even ? pixels_in_vector : min_of(pixels_in_vector, width - x)) * channels);
+        if constexpr (pixels_in_vector == 1) {
+          columns.write(x, sums);
+        } else {
+          write_pixels(to, columns, x, width, sums);
         }
-        columns.write(x, sums);
+      }
+    }
+  }
+
+  template <class Columns, class Width>
+  ETCH_INLINE static void write_pixels(const Stage& to, Columns columns, index_t x, Width width,
+                                       W sums) {
+    constexpr bool is_whole =
+        !std::is_same_v<Width, index_t> && sizes::width % pixels_in_vector == 0;
+    const index_t pixels = is_whole ? pixels_in_vector : min_of(pixels_in_vector, width - x);
+    if constexpr (is_dense) {
+      columns.count = static_cast<int>(pixels * channels);
+      columns.write(x, sums);
+    } else {
+      output_of<bank.kind> all[W::lanes];
+      put(all, 1, columns.finished(sums), W::lanes);
+      ETCH_UNROLL_BY_FOUR
+      for (index_t pixel = 0; pixel < pixels; ++pixel) {
+        auto* const own = to.output + (x + pixel) * Stage::row_stride;
+        const auto* const from = all + pixel * across.stride * channels;
+        if constexpr (Stage::column_stride == 1 && sizeof *own == 1) {
+          copy<Integers>(own, from, channels);
+        } else {
+          for (index_t channel = 0; channel < channels; ++channel)
+            own[channel * Stage::column_stride] = from[channel];
+        }
       }
     }
   }

@@ -11,7 +11,7 @@ namespace etch::ETCH_BUILD::kernels::int16 {
 template <class Integers, const auto& Form>
 class convolution {
   static constexpr filter_bank bank = Form.bank;
-  static constexpr rules::window_axis across = Form.geometry.axis[2];
+  static constexpr rules::window_axis across = Form.across();
   static constexpr index_t pitch = bank.pitch();
   static constexpr int parts = Form.block_rows();
   // How far the low bytes of 16-bit weights lie after the high ones.
@@ -30,9 +30,9 @@ class convolution {
     const result_sink<Form, std::int16_t> sink{
         output, scratch_piece<std::int16_t, Form.results_offset()>(scratch)};
     if constexpr (bank.depthwise()) {
-      driver.for_each_line([&](index_t y, const std::int16_t* const* rows) ETCH_LAMBDA {
-        sink.take(part.place_of(y, 0), part.width(), [&](std::int16_t* results) ETCH_LAMBDA {
-          for (index_t x = 0; x < part.width(); ++x)
+      driver.for_each_line([&](index_t y, const std::int16_t* const* rows, auto width) ETCH_LAMBDA {
+        sink.take(part.place_of(y, 0), width, [&](std::int16_t* results) ETCH_LAMBDA {
+          for (index_t x = 0; x < width; ++x)
             depthwise_pixel({results + x * Form.pixel_step(), parameters}, rows, x, values);
         });
       });

@@ -46,43 +46,55 @@ class requantiser {
         static_cast<std::uint32_t>(own[array::offset_low * Filters]));
   }
 
+  template <class W, class Count>
+  ETCH_INLINE static void put(std::int16_t* to, W results, Count count) {
+    if constexpr (ColumnStride == 1 || W::lanes == 1) {
+      results.store_saturated(to, count);
+    } else {
+      std::int16_t each[W::lanes];
+      results.store_saturated(each);
+      int used = W::lanes;
+      if constexpr (!std::is_same_v<Count, simd::whole>) used = count;
+      for (int at = 0; at < used; ++at) to[at * ColumnStride] = each[at];
+    }
+  }
+
   // The upper word of sum * multiplier + offset, shifted and saturated.
   template <std::size_t Rows>
   ETCH_NOINLINE static void write_rows(std::int16_t* to, const std::int32_t* sums, index_t length,
                                        const std::int32_t* parameters) {
-    fixed::along_row<Integers, ColumnStride == 1>(
-        length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
-          using W = decltype(lanes);
-          const std::int32_t* const own = parameters + at;
-          const auto load = [&](int which)
-                                ETCH_LAMBDA { return W::load(own + which * Filters, count); };
-          const W multipliers = load(array::multiplier);
-          const W bits = load(array::bits);
-          const auto each_row = [&](auto upper_word) ETCH_LAMBDA {
-            ETCH_UNROLL
-            for (index_t row = 0; row < index_t{Rows}; ++row) {
-              upper_word(W::load(sums + row * held_sums + at, count))
-                  .store_saturated(to + row * RowStride + at * ColumnStride, count);
-            }
-          };
-          if constexpr (W::lanes == 1) {
-            each_row([&, offset = offset_at(own)](W sum) ETCH_LAMBDA {
-              const std::int64_t exact =
-                  offset + detail::long_product(sum.lane[0], multipliers.lane[0]);
-              return W::splat(static_cast<std::int32_t>(exact >> 32)) >> bits.lane[0];
-            });
-          } else {
-            // `high` adds 2^31 to the product, so the offset is taken that much lower. The lower
-            // words then carry where the product's, as a signed number, is above the complement of
-            // the offset's.
-            const W threshold = W::splat(-1) - load(array::offset_low);
-            const W upper = load(array::offset_high) + (threshold >> 31);
-            each_row([&](W sum) ETCH_LAMBDA {
-              const W minus_carry((sum * multipliers > threshold).raw);
-              return (W::high(sum, multipliers) + upper - minus_carry) >> bits;
-            });
-          }
+    fixed::along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+      using W = decltype(lanes);
+      const std::int32_t* const own = parameters + at;
+      const auto load = [&](int which)
+                            ETCH_LAMBDA { return W::load(own + which * Filters, count); };
+      const W multipliers = load(array::multiplier);
+      const W bits = load(array::bits);
+      const auto each_row = [&](auto upper_word) ETCH_LAMBDA {
+        ETCH_UNROLL
+        for (index_t row = 0; row < index_t{Rows}; ++row) {
+          put(to + row * RowStride + at * ColumnStride,
+              upper_word(W::load(sums + row * held_sums + at, count)), count);
+        }
+      };
+      if constexpr (W::lanes == 1) {
+        each_row([&, offset = offset_at(own)](W sum) ETCH_LAMBDA {
+          const std::int64_t exact =
+              offset + detail::long_product(sum.lane[0], multipliers.lane[0]);
+          return W::splat(static_cast<std::int32_t>(exact >> 32)) >> bits.lane[0];
         });
+      } else {
+        // `high` adds 2^31 to the product, so the offset is taken that much lower. The lower
+        // words then carry where the product's, as a signed number, is above the complement of
+        // the offset's.
+        const W threshold = W::splat(-1) - load(array::offset_low);
+        const W upper = load(array::offset_high) + (threshold >> 31);
+        each_row([&](W sum) ETCH_LAMBDA {
+          const W minus_carry((sum * multipliers > threshold).raw);
+          return (W::high(sum, multipliers) + upper - minus_carry) >> bits;
+        });
+      }
+    });
   }
 
   template <class Sum>

@@ -32,7 +32,7 @@ struct convolution_plan : im2col_plan {
     const bool takes_words = bank.tile.widens && bank.tile.interleaves;
     if (!takes_words || groups > 1 || sums_patches || !gathers_patches()) return false;
     if (is_pointwise()) return !is_bounded && geometry.channel_stride == 1;
-    return bank.channels * (geometry.axis[2].dilation == 1 ? geometry.axis[2].size : 1) % 4 == 0;
+    return bank.channels * (across().dilation == 1 ? across().size : 1) % 4 == 0;
   }
   // Nibbles are expanded to bytes a slab of filters at a time, for the back end's microkernel. A
   // slab is whole panels and vectors, starts on a word, and takes about a kilobyte if it can.

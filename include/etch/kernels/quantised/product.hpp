@@ -58,11 +58,12 @@ struct requantiser {
       return input_sums * W::load(weight_zeros);
     }
     // `sums` include the bias.
+    [[nodiscard]] ETCH_INLINE W finished(W sums) const {
+      if constexpr (Kind == form::sums) return sums;
+      return requantise<Kind == form::plain>(sums, multipliers, stage);
+    }
     ETCH_INLINE void write(index_t row, W sums) const {
-      if constexpr (Kind != form::sums) {
-        sums = requantise<Kind == form::plain>(sums, multipliers, stage);
-      }
-      put(output + row * RowStride, ColumnStride, sums, count);
+      put(output + row * RowStride, ColumnStride, finished(sums), count);
     }
   };
 
