@@ -10,6 +10,11 @@ from pathlib import Path
 from bare_program import FLAGS, HARNESS, ROOT, TOOLCHAINS, borrowed
 
 CORES = ["cortex-m4", "cortex-m55", "hexagon", "riscv64v"]
+# The back ends of cores that are built only with GCC here borrow the flags of a larger one.
+SMALLER = {
+    "cortex-m4": ["-mcpu=cortex-m0", "-mfpu=none", "-mfloat-abi=soft"],
+    "riscv64v": ["--target=riscv32-unknown-elf", "-march=rv32imac", "-mabi=ilp32"],
+}
 NEWEST = {
     "aarch64": ["--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod+i8mm", "--sysroot=/"],
     "avx512": ["-march=icelake-server"],
@@ -44,6 +49,8 @@ def units(folder):
         headers = [flag for flag in borrowed(clang["borrows"]) if not flag.startswith("-L")]
         for source in (back_end, HARNESS / TOOLCHAINS[core]["platform"]):
             yield source, clang["compile"] + headers
+        if core in SMALLER:
+            yield back_end, clang["compile"] + headers + SMALLER[core]
 
 
 def main():
