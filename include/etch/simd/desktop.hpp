@@ -123,6 +123,37 @@ struct desktop_integers : portable_integers {
       multiply_columns<ceil_div(Product::filters - whole, int32s::lanes)>(job, inputs, whole);
   }
 
+  // With few filters, copying patches would take nearly as long as multiplying them. So the tiles
+  // that take bytes read windows where they lie in the line buffer.
+  template <class Product, class Window>
+  static constexpr bool reads_windows =
+      std::is_same_v<byte_tiles<Steps>, quad_tiles<Steps>> && Product::filters <= 64 &&
+      Window::piece % 4 == 0 && Product::filters * Product::depth <= 48 * 1024;
+
+  ETCH_INLINE static void prepare_row(std::int8_t* bytes, index_t count) {
+    for (index_t at = 0; tiles::raises && at < count; ++at)
+      bytes[at] = static_cast<std::int8_t>(bytes[at] ^ 0x80);
+  }
+
+  template <class Window, class Product>
+  ETCH_NOINLINE static void multiply_windows(const Product job, const std::int8_t* const* rows) {
+    constexpr index_t step = tiles::vectors * int32s::lanes;
+    simd::for_each_piece<Product::filters, step>([&](index_t column, auto size) ETCH_LAMBDA {
+      constexpr int vectors = ceil_div(decltype(size)::value, int32s::lanes);
+      constexpr index_t tallest = min_of(6 * tiles::vectors / vectors, 16);
+      constexpr index_t tall = ceil_div(Product::max_rows, ceil_div(Product::max_rows, tallest));
+      simd::for_each_piece<Product::max_rows, tall>([&](index_t first, auto count) ETCH_LAMBDA {
+        words sums[decltype(count)::value][vectors];
+        ETCH_UNROLL
+        for (int at = 0; at < count * vectors; ++at)
+          sums[at % count][at / count] = bias_of(job, column + at / count * int32s::lanes);
+        tiles::template add_windows<Product::padded_depth, Window>(sums, rows, first * Window::step,
+                                                                   weights_of(job, column));
+        write(job, first, column, sums);
+      });
+    });
+  }
+
  private:
   using tiles = byte_tiles<Steps>;
   using input = typename tiles::input;
@@ -131,33 +162,42 @@ struct desktop_integers : portable_integers {
     return factor_at(low) | Steps::widen(high) * 0x10000;
   }
 
+  template <class Product>
+  ETCH_INLINE static words bias_of(const Product& job, index_t column) {
+    return tiles::raises ? job.output.template raised_bias<int32s>(column).raw
+                         : job.template bias<int32s>(column).raw;
+  }
+  template <class Product>
+  ETCH_INLINE static const std::int8_t* weights_of(const Product& job, index_t column) {
+    return job.weights + quad_offset<Product::padded_depth>(0, column);
+  }
+  template <class Product, int Rows, int Vectors>
+  ETCH_INLINE static void write(const Product& job, index_t first, index_t column,
+                                const words (&sums)[Rows][Vectors]) {
+    ETCH_UNROLL
+    for (int at = 0; at < Vectors; ++at) {
+      auto put = job.template writer<int32s>(column + at * int32s::lanes);
+      ETCH_UNROLL
+      for (int row = 0; row < Rows; ++row) put(first + row, {sums[row][at]});
+    }
+  }
+
   template <int Vectors, class Product>
   ETCH_INLINE static void multiply_columns(const Product& job, const input* inputs,
                                            index_t column) {
     constexpr index_t depth = Product::padded_depth;
-    constexpr index_t panel = Product::tile.panel;
     constexpr index_t tallest =
         2 * Vectors <= tiles::vectors && Product::max_rows % 12 == 0 ? 12 : 6;
     constexpr auto rows =
         static_cast<int>(ceil_div(Product::max_rows, ceil_div(Product::max_rows, tallest)));
-    const index_t lane = column % panel;
-    const std::int8_t* const weights = job.weights + (column - lane) * depth + lane * 4;
+    const std::int8_t* const weights = weights_of(job, column);
     for (index_t first = 0; first < job.rows(); first += rows) {
       words biases[Vectors];
       ETCH_UNROLL
-      for (int at = 0; at < Vectors; ++at) {
-        const index_t own = column + at * int32s::lanes;
-        biases[at] = tiles::raises ? job.output.template raised_bias<int32s>(own).raw
-                                   : job.template bias<int32s>(own).raw;
-      }
+      for (int at = 0; at < Vectors; ++at) biases[at] = bias_of(job, column + at * int32s::lanes);
       words sums[rows][Vectors];
       tiles::template sum<depth>(sums, biases, inputs + first * depth, weights);
-      ETCH_UNROLL
-      for (int at = 0; at < Vectors; ++at) {
-        auto write = job.template writer<int32s>(column + at * int32s::lanes);
-        ETCH_UNROLL
-        for (int row = 0; row < rows; ++row) write(first + row, {sums[row][at]});
-      }
+      write(job, first, column, sums);
     }
   }
 };

@@ -100,18 +100,45 @@ struct quad_tiles {
                               const input* inputs, const std::int8_t* weights) {
     ETCH_UNROLL
     for (int at = 0; at < Rows * Vectors; ++at) sums[at % Rows][at / Rows] = biases[at / Rows];
-    for (index_t k = 0; k < Depth; k += 4) {
-      vector factors[Vectors];
+    for (index_t k = 0; k < Depth; k += 4)
+      add_four<Depth>(sums, weights, k,
+                      [&](int row) ETCH_LAMBDA { return four_at(inputs + row * Depth + k); });
+  }
+
+  // Adds the windows of successive pixels, which start `offset` into the `rows` of a line buffer.
+  template <index_t Depth, class Window, int Rows, int Vectors>
+  ETCH_INLINE static void add_windows(vector (&sums)[Rows][Vectors], const input* const* rows,
+                                      index_t offset, const std::int8_t* weights) {
+    constexpr index_t piece = Window::piece;
+    // The windows overlap. Without `opaque`, GCC would keep what they share for later, and spill.
+    for (index_t tap = 0; tap < Window::pieces; ++tap) {
+      for (index_t k = 0; k < piece; k += 4) {
+        const input* const own = opaque(rows[tap] + offset + k);
+        add_four<Depth>(sums, weights + quad_offset<Depth>(tap * piece, 0), k,
+                        [&](int row) ETCH_LAMBDA { return four_at(own + row * Window::step); });
+      }
+    }
+  }
+
+ private:
+  ETCH_INLINE static vector four_at(const input* inputs) {
+    return vector{} + vector_at<std::int32_t>(inputs);
+  }
+
+  // `inputs(row)` gives the four from depth `k` on, in every lane.
+  template <index_t Depth, int Rows, int Vectors, class Inputs>
+  ETCH_INLINE static void add_four(vector (&sums)[Rows][Vectors], const std::int8_t* weights,
+                                   index_t k, Inputs inputs) {
+    vector factors[Vectors];
+    ETCH_UNROLL
+    for (int at = 0; at < Vectors; ++at)
+      factors[at] = vector_at<vector>(weights + quad_offset<Depth>(k, at * lanes));
+    ETCH_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const vector four = inputs(row);
       ETCH_UNROLL
       for (int at = 0; at < Vectors; ++at)
-        factors[at] = vector_at<vector>(weights + quad_offset<Depth>(k, at * lanes));
-      ETCH_UNROLL
-      for (int row = 0; row < Rows; ++row) {
-        const vector four = vector{} + vector_at<std::int32_t>(inputs + row * Depth + k);
-        ETCH_UNROLL
-        for (int at = 0; at < Vectors; ++at)
-          sums[row][at] = Steps::add_quads(sums[row][at], four, factors[at]);
-      }
+        sums[row][at] = Steps::add_quads(sums[row][at], four, factors[at]);
     }
   }
 };

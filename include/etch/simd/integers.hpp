@@ -14,6 +14,8 @@
 //   packing                the first of those, which hand-written code gets
 //   widens_pieces,         whether and how im2col writes int16 rows for that microkernel
 //     widen_piece
+//   reads_windows, prepare_row,   whether and how it multiplies straight from the line buffer
+//     multiply_windows
 //   slides, slide_3x3      its own kernel for a row of a 3 by 3 depthwise layer
 //   add_step, add_bytes    its own quantised Add, for a multiple of `add_step` contiguous bytes
 #pragma once
@@ -199,6 +201,8 @@ struct portable_integers {
   }
 
   static constexpr bool widens_pieces = false;
+  template <class Product, class Window>
+  static constexpr bool reads_windows = false;
   template <class Row>
   static constexpr bool slides = false;
   static constexpr index_t add_step = 0;

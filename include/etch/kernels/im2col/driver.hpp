@@ -12,8 +12,9 @@
 
 namespace etch::ETCH_BUILD::kernels {
 
-// `Integers` are a back end's, and supply the copies. Form is a `layer_form`.
-template <class Integers, class T, const auto& Form>
+// `Integers` are a back end's, and supply the copies. Form is a `layer_form`. With Prepares,
+// what enters the line buffer goes through their `prepare_row`, as the padding already has.
+template <class Integers, class T, const auto& Form, bool Prepares = false>
 class im2col {
   static constexpr rules::window_axis deep = Form.geometry.axis[0];
   static constexpr rules::window_axis down = Form.geometry.axis[1];
@@ -212,6 +213,7 @@ class im2col {
           to[x * channels + channel] = from[x * pixel_stride + channel * channel_stride];
       }
     }
+    if constexpr (Prepares) Integers::prepare_row(to, count * channels);
   }
 
   [[nodiscard]] ETCH_INLINE T* buffer_row(index_t index) const {

@@ -37,6 +37,14 @@ struct widened_patches {
   }
 };
 
+// A window in the line buffer: so many pieces of so many bytes, and the step to the next pixel's.
+template <index_t Pieces, index_t Piece, index_t Step>
+struct window_pieces {
+  static constexpr index_t pieces = Pieces;
+  static constexpr index_t piece = Piece;
+  static constexpr index_t step = Step;
+};
+
 // winograd.hpp defines it.
 template <class Integers, const auto& Form>
 struct winograd_lines;
@@ -56,6 +64,11 @@ class convolution {
   using product_type =
       product<Packing, bank.depth(), Filters, Form.patch_stride(), Form.block_rows(),
               Form.has_short_blocks(), output_stage, Form.short_block(), widens_directly>;
+  using window = window_pieces<Form.row_taps(), Form.across().size * bank.channels,
+                               Form.across().stride * bank.channels>;
+  static constexpr bool reads_windows =
+      Form.may_read_windows() &&
+      integers::template reads_windows<product_type<bank.filters>, window>;
 
  public:
   template <class... Part>
@@ -68,7 +81,9 @@ class convolution {
     const result_sink<Form, result_type> sink{
         output, scratch_piece<result_type, Form.results_offset()>(scratch)};
     const convolution layer(values, parameters, scratch);
-    if constexpr (Form.gathers_patches()) {
+    if constexpr (reads_windows) {
+      layer.multiply_windows(part, image, sink);
+    } else if constexpr (Form.gathers_patches()) {
       layer.multiply_blocks(driver, sink);
     } else {
       driver.for_each_line([&](index_t y, const std::int8_t* const* rows, auto width) ETCH_LAMBDA {
@@ -99,6 +114,32 @@ class convolution {
   [[nodiscard]] ETCH_INLINE output_stage stage_for(result_type* results, index_t filter) const {
     return {results + filter * output_stage::column_stride, parameters_,
             parameters_ + header::size + filter};
+  }
+
+  template <class Sink>
+  ETCH_INLINE void multiply_windows(const layer_part<Form>& part, const std::int8_t* image,
+                                    const Sink& sink) const {
+    constexpr index_t width = Form.line_width();
+    // An epilogue's buffer holds a block.
+    constexpr index_t most = width % 16 == 0 ? min_of(Form.block_rows(), 16) : Form.block_rows();
+    auto zero = static_cast<std::int8_t>(parameters_[header::input_zero]);
+    integers::prepare_row(&zero, 1);
+    const std::int32_t padding = zero;
+    const im2col<integers, std::int8_t, Form, true> driver(part, image, scratch_, &padding);
+    driver.for_each_line(
+        [&](index_t y, const std::int8_t* const* rows, auto /*width*/) ETCH_LAMBDA {
+          simd::for_each_piece<width, most>([&](index_t x, auto count) ETCH_LAMBDA {
+            const std::int8_t* own[window::pieces];
+            for (index_t tap = 0; tap < window::pieces; ++tap)
+              own[tap] = rows[tap] + x * window::step;
+            sink.take(part.place_of(y, x), count, [&](result_type* results) ETCH_LAMBDA {
+              using job = product<Packing, bank.depth(), bank.filters, 0, decltype(count)::value,
+                                  false, output_stage>;
+              integers::template multiply_windows<window>(
+                  job{nullptr, nullptr, values_, nullptr, count, stage_for(results, 0)}, own);
+            });
+          });
+        });
   }
 
   template <class Driver, class Sink>

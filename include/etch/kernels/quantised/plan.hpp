@@ -34,6 +34,13 @@ struct convolution_plan : im2col_plan {
     if (is_pointwise()) return !is_bounded && geometry.channel_stride == 1;
     return bank.channels * (across().dilation == 1 ? across().size : 1) % 4 == 0;
   }
+  // Whether a back end could skip the patches: each window's rows are contiguous, lines are of a
+  // known and useful length, and no sum of a patch is needed.
+  [[nodiscard]] constexpr bool may_read_windows() const {
+    return gathers_patches() && !is_pointwise() && !is_bounded && segment() == 0 && groups == 1 &&
+           across().dilation == 1 && line_width() >= 4 && bank.kind <= form::limited &&
+           bank.stored == encoding::bytes;
+  }
   // Nibbles are expanded to bytes a slab of filters at a time, for the back end's microkernel. A
   // slab is whole panels and vectors, starts on a word, and takes about a kilobyte if it can.
   [[nodiscard]] constexpr index_t slab_filters() const {
