@@ -7,17 +7,28 @@
 
 namespace etch::ETCH_BUILD::simd::mve {
 
-// Makes a line for eight channels, or `count` if that is less, in the plain form. `top`, `middle` and `bottom` are
-// their first inputs. Row is a `kernels::int8::depthwise_sizes`.
+// Makes a line for eight channels, or `count` if that is less, in the plain form. `top`, `middle`
+// and `bottom` are their first inputs. Row is a `kernels::int8::depthwise_sizes`.
 template <class Row>
 ETCH_NOINLINE void slide_3x3(const std::int8_t* top, const std::int8_t* middle,
                              const std::int8_t* bottom, std::int8_t* result,
                              const std::int8_t* weights, const std::int32_t* biases,
                              std::int32_t zero, index_t count) {
   const std::int32_t* const multipliers = biases + Row::parameter_stride;
+  // Loads that widen, and stores that narrow, take only the first eight registers.
+  register const void* r0 asm("r0") = top;
+  register const void* r1 asm("r1") = middle;
+  register const void* r2 asm("r2") = bottom;
+  register void* r3 asm("r3") = result;
+  register const void* r4 asm("r4") = weights;
+  register const void* r5 asm("r5") = biases;
+  register const void* r6 asm("r6") = multipliers;
+  register std::int32_t r8 asm("r8") = zero;
+  register index_t r12 asm("r12") = count;
   // q0 and q1 are the even and odd sums of one pixel, and q2 and q3 those of the next. q4 holds
   // weights, q5 inputs, and q6 and q7 products.
-  asm volatile(ETCH_THUMB_ADD ETCH_HELIUM_PUT R"(
+  asm volatile(
+      ETCH_THUMB_ADD ETCH_HELIUM_PUT R"(
     .macro etch_load row, step
       .if (\step) < 128 && (\step) > -128
         vldrb.s16 q5, [\row], #(\step)
@@ -122,12 +133,11 @@ ETCH_NOINLINE void slide_3x3(const std::int8_t* top, const std::int8_t* middle,
     .purgem etch_row
     .purgem etch_pixels
   )" ETCH_END_HELIUM_PUT ETCH_END_THUMB_ADD
-               : [top] "+&l"(top), [middle] "+&l"(middle), [bottom] "+&l"(bottom),
-                 [result] "+&l"(result), [counter] "+&r"(count)
-               : [weights] "l"(weights), [biases] "r"(biases), [multipliers] "r"(multipliers),
-                 [zero] "r"(zero), [partial] "n"(Row::channels % 8), [channels] "n"(Row::channels),
-                 [stride] "n"(Row::stride), [width] "n"(Row::width), [pixel_step] "n"(Row::pixel_step)
-               : "q0", "q1", "q2", "q3", "q4", "q5", "q6", "q7", ETCH_FLAG_REGISTERS, "memory");
+      : [top] "+r"(r0), [middle] "+r"(r1), [bottom] "+r"(r2), [result] "+r"(r3), [counter] "+r"(r12)
+      : [weights] "r"(r4), [biases] "r"(r5), [multipliers] "r"(r6), [zero] "r"(r8),
+        [partial] "n"(Row::channels % 8), [channels] "n"(Row::channels), [stride] "n"(Row::stride),
+        [width] "n"(Row::width), [pixel_step] "n"(Row::pixel_step)
+      : "q0", "q1", "q2", "q3", "q4", "q5", "q6", "q7", ETCH_FLAG_REGISTERS, "memory");
 }
 
 }  // namespace etch::ETCH_BUILD::simd::mve
