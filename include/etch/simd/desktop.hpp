@@ -143,10 +143,11 @@ struct desktop_integers : portable_integers {
       constexpr index_t tallest = min_of(6 * tiles::vectors / vectors, 16);
       constexpr index_t tall = ceil_div(Product::max_rows, ceil_div(Product::max_rows, tallest));
       simd::for_each_piece<Product::max_rows, tall>([&](index_t first, auto count) ETCH_LAMBDA {
-        words sums[decltype(count)::value][vectors];
+        constexpr int pixels = decltype(count)::value;
+        words sums[pixels][vectors];
         ETCH_UNROLL
-        for (int at = 0; at < count * vectors; ++at)
-          sums[at % count][at / count] = bias_of(job, column + at / count * int32s::lanes);
+        for (int at = 0; at < pixels * vectors; ++at)
+          sums[at % pixels][at / pixels] = bias_of(job, column + at / pixels * int32s::lanes);
         tiles::template add_windows<Product::padded_depth, Window>(sums, rows, first * Window::step,
                                                                    weights_of(job, column));
         write(job, first, column, sums);
