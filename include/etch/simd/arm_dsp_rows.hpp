@@ -66,6 +66,20 @@ struct arm_dsp_row_tile {
       sums[each / rows * pitch + each % rows] = totals[each / rows][each % rows];
   }
 
+  // Puts the even two of four inputs in one word, and the odd two in another.
+  ETCH_INLINE static void arrange_four(std::int16_t* to, const std::int16_t* from) {
+    std::int32_t first;
+    std::int32_t second;
+    std::int32_t even;
+    __builtin_memcpy(&first, from, sizeof first);
+    __builtin_memcpy(&second, from + 2, sizeof second);
+    asm("pkhbt %0, %2, %1, lsl #16\n pkhtb %1, %1, %2, asr #16"
+        : "=&r"(even), "+&r"(second)
+        : "r"(first));
+    __builtin_memcpy(to, &even, sizeof even);
+    __builtin_memcpy(to + 2 * Parts, &second, sizeof second);
+  }
+
   static constexpr bool takes_stride(index_t stride) {
     return Bits == 8 && stride > 0 && stride <= dsp::longest_gemv_stride;
   }

@@ -158,6 +158,11 @@ struct row_product {
   static constexpr index_t part_step = tile::lanes;
   static constexpr bool keeps_order = fields == 1 && loaded == Depth;
 
+  // The least Count that takes in so many weights of each row.
+  static constexpr index_t count_for(index_t used) {
+    return has_gemv<tile, Depth * Bits / 8> ? round_up(used, loaded) : Depth;
+  }
+
   // Where the first part of input `k` goes.
   ETCH_INLINE static constexpr index_t position(index_t k) {
     constexpr std::size_t each = fields;
@@ -170,9 +175,14 @@ struct row_product {
   }
 
   // Puts one part of the inputs in its places. With a single part, `from` may be `inputs` itself.
+  template <index_t Count = Depth>
   ETCH_INLINE static void arrange(std::int16_t* inputs, int part, const std::int16_t* from) {
-    if constexpr (!keeps_order) {
-      for (index_t first = 0; first < Depth; first += loaded) {
+    if constexpr (has_gemv<tile, Depth> && Bits == 8) {
+      ETCH_UNROLL_BY_FOUR
+      for (index_t first = 0; first < Count; first += loaded)
+        tile::arrange_four(inputs + first * Parts + part * part_step, from + first);
+    } else if constexpr (!keeps_order) {
+      for (index_t first = 0; first < Count; first += loaded) {
         std::int16_t values[loaded];
         ETCH_UNROLL
         for (index_t k = 0; k < loaded; ++k) values[k] = from[first + k];

@@ -17,6 +17,7 @@ class convolution {
   // How far the low bytes of 16-bit weights lie after the high ones.
   static constexpr index_t low_plane = bank.weight_bytes == 2 ? bank.plane_values() : 0;
   using product = simd::row_product<Integers, 8, pitch, parts>;
+  static constexpr index_t used_depth = product::count_for(bank.depth());
   using output_stage = requantiser<Integers, bank.filters, Form.pixel_step(), Form.channel_step()>;
 
  public:
@@ -64,7 +65,7 @@ class convolution {
       const std::int16_t* const patch = patches + part * Form.patch_stride();
       for (index_t k = 0; low_plane != 0 && k < bank.depth(); ++k) patch_totals[part] += patch[k];
       if constexpr (!product::keeps_order) {
-        product::arrange(inputs, part, patch);
+        product::template arrange<used_depth>(inputs, part, patch);
       } else if constexpr (!is_arranged) {
         copy_elements<Integers>(inputs + part * pitch, patch, pitch);
       }
@@ -74,7 +75,7 @@ class convolution {
                                       min_of(held_sums, (group + 1) * filters - first)};
       if constexpr (pitch <= safe_depth && low_plane == 0) {
         std::int32_t sums[parts][held_sums];
-        product::multiply(sums[0], held_sums, weights, inputs);
+        product::template multiply<used_depth>(sums[0], held_sums, weights, inputs);
         stage.write(sums, first, weights.count, pixels > 1);
       } else {
         std::int64_t totals[parts][held_sums] = {};
@@ -95,15 +96,16 @@ class convolution {
   ETCH_INLINE static void add_in_pieces(std::int64_t (&totals)[parts][held_sums],
                                         const simd::weight_rows& weights,
                                         const std::int16_t* inputs) {
-    simd::for_each_piece<pitch, safe_depth / 64 * 64>([&](index_t first, auto size) ETCH_LAMBDA {
-      std::int32_t sums[parts][held_sums];
-      product::template multiply<decltype(size)::value>(
-          sums[0], held_sums, {weights.first + first, pitch, weights.count},
-          inputs + product::position(first));
-      for (int part = 0; part < parts; ++part) {
-        for (index_t at = 0; at < weights.count; ++at) totals[part][at] += sums[part][at];
-      }
-    });
+    simd::for_each_piece<used_depth, safe_depth / 64 * 64>(
+        [&](index_t first, auto size) ETCH_LAMBDA {
+          std::int32_t sums[parts][held_sums];
+          product::template multiply<decltype(size)::value>(
+              sums[0], held_sums, {weights.first + first, pitch, weights.count},
+              inputs + product::position(first));
+          for (int part = 0; part < parts; ++part) {
+            for (index_t at = 0; at < weights.count; ++at) totals[part][at] += sums[part][at];
+          }
+        });
   }
 
   ETCH_INLINE static void depthwise_pixel(const output_stage& stage,
