@@ -266,9 +266,12 @@ inline constexpr index_t buffered_channels = simd::lanes<V> >= 8   ? 128
 
 // Sums some channels of one tile. Out of line, its loops have the registers to themselves.
 template <class V, class Form, int Panel, bool WholeVectors, class T>
-ETCH_NOINLINE void sum_channels(T* __restrict buffer, const depthwise_tile<T>& tile,
-                                const window_geometry& geometry, const T* filters, index_t first,
+ETCH_NOINLINE void sum_channels(T* __restrict buffer, const depthwise_tile<T>& given_tile,
+                                const window_geometry& given_geometry, const T* filters, index_t first,
                                 index_t end) {
+  // With local copies, compilers work out what all channels share ahead of the loop.
+  const depthwise_tile<T> tile = given_tile;
+  const window_geometry geometry = given_geometry;
   constexpr index_t lanes = simd::lanes<V>;
   do {
     V sums[Form::pixels];
