@@ -26,6 +26,8 @@ struct bound_epilogue {
 
   // Whether it only stores the sums.
   static constexpr bool is_plain = std::is_same_v<Program, load<typename Program::value_type>>;
+  static constexpr bool is_short_but_for_strides =
+      Program::cost < fn::costly && Program::all_vectorised;
   static constexpr bool gains_from_vectors = Program::gains_from_vectors;
   static constexpr bool gains_from_groups = Program::all_vectorised && !Program::converts_floats;
 

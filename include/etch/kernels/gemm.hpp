@@ -218,7 +218,10 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
   // Only a convolution is sure to have as many columns as it can have.
   product_epilogue<T> result{
       erased<simd::fitted<finished, Columns>, T, (Form::several ? Columns : 1)>(epilogue)};
-  if constexpr (Epilogue::cost < fn::costly && Rows >= tall) {
+  // Without caches, stores that are far apart cost no more from a tile than from a buffer.
+  constexpr bool is_short =
+      Epilogue::cost < fn::costly || (!tiling::has_caches && Epilogue::is_short_but_for_strides);
+  if constexpr (is_short && Rows >= tall) {
     constexpr index_t wide = Columns / lanes >= most ? most
                              : tiling::has_caches    ? 0
                                                      : min_of(Columns / lanes, 2);
@@ -308,7 +311,8 @@ ETCH_NOINLINE void multiply(const product<T>& job, const product_epilogue<T>& ep
   constexpr index_t unit = max_of(Panel, tile_bytes / index_t{sizeof(T)});
   const index_t column_bytes = job.runs.depth() * index_t{sizeof(T)};
   const index_t columns = job.column_end - job.column_begin;
-  const bool one_block = job.rows == 1 || columns * column_bytes <= weight_block_bytes;
+  const bool one_block =
+      !Backend::has_caches || job.rows == 1 || columns * column_bytes <= weight_block_bytes;
   const index_t width =
       one_block ? columns : max_of(weight_block_bytes / column_bytes / (2 * unit) * 2, 1) * unit;
 

@@ -183,29 +183,36 @@ ETCH_NOINLINE status run_sequences(const dense_span<T>& outputs, T* last, const 
     if (lengths[item] < 0 || lengths[item] > steps) return status::invalid_value;
   }
   const index_t pitch = ways * batch * padded;
-  // One round more than there are steps, in which the longest sequences hand over their states.
-  for (index_t done = 0; done <= steps; ++done) {
+  const auto each_sequence = [&](auto body) ETCH_LAMBDA {
     for (index_t item = 0; item < batch; ++item) {
       const index_t length = lengths != nullptr ? lengths[item] : steps;
-      for (index_t way = 0; way < ways; ++way) {
-        const bool backward = Way == direction::reverse || way == 1;
-        const index_t time = backward ? length - 1 - done : done;
-        const index_t state = (way * batch + item) * padded;
-        T* const line = outputs.data + state;
-        if (done >= length && done < steps) fill_elements(line + done * pitch, T{}, padded);
-        if (done > length) continue;
-        const T* previous =
-            done == 0 ? initial + state : line + (time + (backward ? 1 : -1)) * pitch;
-        if (done == length) {
-          copy_elements(last + state, previous, padded);
-        } else {
-          cell(Step{weights,
-                    projected + ((time * batch + item) * ways + way) * Step::gates * padded,
-                    previous, line + time * pitch, state, way});
-        }
-      }
+      for (index_t way = 0; way < ways; ++way)
+        body(item, way, length, Way == direction::reverse || way == 1,
+             (way * batch + item) * padded);
     }
+  };
+  for (index_t done = 0; done < steps; ++done) {
+    each_sequence([&](index_t item, index_t way, index_t length, bool backward,
+                      index_t state) ETCH_LAMBDA {
+      if (done >= length) return;
+      const index_t time = backward ? length - 1 - done : done;
+      T* const next = outputs.data + state + time * pitch;
+      const T* const previous = done == 0  ? initial + state
+                                : backward ? next + pitch
+                                           : next - pitch;
+      cell(Step{weights, projected + ((time * batch + item) * ways + way) * Step::gates * padded,
+                previous, next, state, way});
+    });
   }
+  each_sequence([&](index_t /*item*/, index_t /*way*/, index_t length, bool backward,
+                    index_t state) ETCH_LAMBDA {
+    T* const line = outputs.data + state;
+    for (index_t time = length; time < steps; ++time)
+      fill_elements(line + time * pitch, T{}, padded);
+    const T* const newest =
+        length == 0 ? initial + state : line + (backward ? 0 : length - 1) * pitch;
+    if (newest != last + state) copy_elements(last + state, newest, padded);
+  });
   return status::ok;
 }
 
