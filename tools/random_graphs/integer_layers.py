@@ -160,6 +160,7 @@ def choice(d: Draft, x: str) -> str:
 
 
 def suppression(d: Draft, x: str) -> str:
+    require(not d.is_static)
     count, classes = d.pick(1, 7, 40), d.pick(1, 3)
     # Corners on a grid keep every overlap clear of the limit.
     boxes = d.new_input(d.numbers.integers(0, 6, [1, count, 4]).astype(np.float32), 0)
