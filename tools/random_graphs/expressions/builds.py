@@ -117,7 +117,11 @@ def check_expressions(runner: Runner, batch: int, seeds: range) -> list[Fault | 
     if target == "host":
         flags += [f"-idirafter{ROOT / 'build/env/include'}"]  # for xsimd
         flags += [draw.choice(HOST_VECTORS)] if platform.machine() == "x86_64" else []
-    compiler = runner.compiler or draw.choice(COMPILERS.get(target, [None]))
+    # Only the usual compiler is installed with its sanitisers.
+    sanitises = any(flag.startswith("-fsanitize") for flag in runner.flags)
+    compiler = runner.compiler or draw.choice(
+        [None] if sanitises else COMPILERS.get(target, [None])
+    )
     build = Build(target, compiler, [*flags, *runner.flags])
 
     statements = [draw_statement(seed, has_scratch) for seed in seeds]
