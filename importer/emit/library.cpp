@@ -26,6 +26,7 @@ constexpr std::pair<std::string_view, std::string_view> declarations[] = {
     {"expr/operators", "cast where"},
     {"expr/reductions",
      "sum mean product reduce_max reduce_min argmax argmin last_argmax last_argmin any all"},
+    {"expr/slices", "slice subrange broadcast quantised::lookup_each"},
     {"kernels/pack", "packed"},
     {"kernels/winograd/weights", "winograd"},
     {"ops/conv", "conv quantised::dense"},

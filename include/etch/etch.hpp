@@ -50,6 +50,7 @@
 #include "etch/ops/products/winograd.hpp"
 #include "etch/ops/quantised/convert.hpp"
 #include "etch/ops/quantised/elementwise.hpp"
+#include "etch/ops/quantised/pack.hpp"
 #include "etch/ops/quantised/routines.hpp"
 #include "etch/ops/quantised/softmax.hpp"
 #include "etch/ops/quantised/wide.hpp"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "etch/expr/planned_assign.hpp"
+#include "etch/expr/slices.hpp"
 #include "etch/expr/staging.hpp"
 #include "etch/expr/try_evaluate.hpp"
 #include "etch/expr/unrolled.hpp"

@@ -1,6 +1,6 @@
-// `remapped`, the node behind every view, and the index maps of transpose, reshape, broadcast and
-// slice. A map only changes the offsets and strides of the slots beneath it, so a view copies
-// nothing, and is writable when its operand is.
+// `remapped`, the node behind every view, and the index maps of transpose and reshape. A map only
+// changes the offsets and strides of the slots beneath it, so a view copies nothing, and is
+// writable when its operand is.
 #pragma once
 
 #include "etch/expr/computed.hpp"
@@ -155,57 +155,6 @@ struct reshape_map : resizing_map<To> {
   }
   static constexpr layout apply(const layout& from, const dims& source, const dims& to) {
     return rules::reshaped_layout(from, source, to).result;
-  }
-};
-
-template <class To>
-struct broadcast_map : resizing_map<To> {
-  static constexpr bool one_to_one = false;
-  using resizing_map<To>::resizing_map;
-  // A bounded extent may turn out to be 1, however low its bound.
-  static constexpr bool may_take(dims declared) {
-    for (int axis = 0; axis < declared.rank; ++axis) {
-      if (is_bounded(declared[axis])) declared[axis] = 1;
-    }
-    return rules::stretches_to(declared, To::extents);
-  }
-  [[nodiscard]] constexpr status check(const dims& source) const {
-    return require(rules::stretches_to(source, this->extents(source)));
-  }
-  static constexpr layout apply(const layout& from, const dims& source, const dims& to) {
-    return rules::stretched_layout(from, source, to, ~0U);
-  }
-};
-
-template <class From, int Axis, index_t Extent, index_t Step>
-struct slice_map : map_defaults {
-  static constexpr bool has_offset = true;
-  static constexpr dims with_count(dims source, index_t count) {
-    source[Axis] = count;
-    return source;
-  }
-  static constexpr dims declared = with_count(From::extents, Extent);
-  using shape_type = shape_from<declared>;
-
-  index_t start;
-  index_t count;
-
-  [[nodiscard]] constexpr dims extents(const dims& source) const {
-    return with_count(source, count);
-  }
-  [[nodiscard]] constexpr index_t offset(const dims& strides) const {
-    return count == 0 ? 0 : start * strides[Axis];
-  }
-  [[nodiscard]] constexpr bool fits_bounds(const dims& /*source*/) const {
-    return is_bounded(Extent) ? within(count, bound_of(Extent)) : count == Extent;
-  }
-  [[nodiscard]] constexpr status check(const dims& source) const {
-    const index_t last = source[Axis] - 1;
-    return require(count == 0 || (within(start, last) && within(start + (count - 1) * Step, last)),
-                   status::index_out_of_range);
-  }
-  static constexpr layout apply(const layout& from, const dims& /*source*/, const dims& to) {
-    return rules::sliced_layout(from, Axis, to[Axis], Step);
   }
 };
 

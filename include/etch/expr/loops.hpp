@@ -2,7 +2,7 @@
 // time, wherever every slot's strides allow it.
 #pragma once
 
-#include "etch/expr/map.hpp"
+#include "etch/expr/operand_rules.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 

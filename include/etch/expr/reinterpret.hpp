@@ -4,6 +4,7 @@
 
 #include "etch/expr/arithmetic.hpp"
 #include "etch/expr/computed.hpp"
+#include "etch/expr/map.hpp"
 
 namespace etch::ETCH_BUILD {
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "etch/expr/index_maps.hpp"
+#include "etch/expr/map.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 

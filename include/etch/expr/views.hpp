@@ -1,4 +1,5 @@
-// The views, by the names that users write: transpose, reshape, slice, broadcast, squeeze.
+// The views that rearrange all of their operand: transpose, reshape, squeeze and unsqueeze.
+// slices.hpp has the others.
 #pragma once
 
 #include "etch/expr/index_maps.hpp"
@@ -126,68 +127,13 @@ ETCH_INLINE auto reshape(Operand&& operand, [[maybe_unused]] Sizes... sizes) {
   }
 }
 
-// Stretches an expression or a literal to these extents, with one size per bounded extent.
-template <index_t... Extents, class Operand, class... Sizes>
-ETCH_INLINE auto broadcast(Operand&& operand, Sizes... sizes) {
-  using to = shape<Extents...>;
-  if constexpr (!is_expression<Operand>) {
-    return broadcast<Extents...>(scalar(operand), sizes...);
-  } else if constexpr (detail::any_ill_formed<Operand>) {
-    return detail::ill_formed{};
-  } else if constexpr (!detail::broadcast_map<to>::may_take(shape_of<Operand>::extents)) {
-    detail::cannot_broadcast<shape_of<Operand>, to>();
-    return detail::ill_formed{};
-  } else {
-    using map = detail::broadcast_map<to>;
-    return detail::remapped<detail::node_of<Operand>, map>(
-        detail::as_node(static_cast<Operand&&>(operand)), map(detail::sized<to>(sizes...)));
-  }
-}
-
-// Extent elements along Axis from a run-time `start`. A bounded Extent takes its `count` too.
-template <index_t Axis, index_t Extent, index_t Step = 1, class Operand,
-          detail::if_operands<Operand> = 0>
-ETCH_INLINE auto subrange(Operand&& operand, index_t start, index_t count = bound_of(Extent)) {
-  static_assert(Step != 0, "etch: a slice cannot have a step of 0");
-  if constexpr (detail::has_axes<Operand, Axis>()) {
-    using map = detail::slice_map<shape_of<Operand>, rules::from_front(Axis, rank_of<Operand>),
-                                  Extent, Step>;
-    return detail::remapped<detail::node_of<Operand>, map>(
-        detail::as_node(static_cast<Operand&&>(operand)), map{{}, start, count});
-  } else {
-    return detail::ill_formed{};
-  }
-}
-
 // Stops for a slice that runs forward to the last element, and backward to the first.
 inline constexpr std::int64_t to_end = std::numeric_limits<std::int64_t>::max();
 inline constexpr std::int64_t to_front = std::numeric_limits<std::int64_t>::min();
 
-// ONNX's Slice along one axis: negative positions count from the end, and both are clamped.
+// slices.hpp defines it.
 template <index_t Axis, std::int64_t Start, std::int64_t Stop = to_end, std::int64_t Step = 1,
           class Operand, detail::if_operands<Operand> = 0>
-ETCH_INLINE auto slice(Operand&& operand) {
-  static_assert(Step != 0, "etch: a slice cannot have a step of 0");
-  if constexpr (Step != 0 && detail::has_axes<Operand, Axis>()) {
-    constexpr int axis = rules::from_front(Axis, rank_of<Operand>);
-    constexpr index_t declared = shape_of<Operand>::extents[axis];
-    constexpr index_t step = rules::saturate(Step, bound_of(declared));
-    constexpr auto full = rules::slice(bound_of(declared), Start, Stop, Step);
-    if constexpr (is_bounded(declared)) {
-      // Between a position from the front and one from the end, a shorter axis can give more.
-      constexpr bool grows =
-          Step > 0 ? Start >= 0 || Stop < 0 || Stop >= bound_of(declared) : Start < 0 || Stop >= 0;
-      constexpr index_t most =
-          grows ? full.count : ceil_div(bound_of(declared), max_of(step, -step));
-      const auto actual = rules::slice(operand.extent(axis), Start, Stop, Step);
-      return subrange<axis, upto(max_of(most, 1)), step>(static_cast<Operand&&>(operand),
-                                                         actual.start, actual.count);
-    } else {
-      return subrange<axis, full.count, step>(static_cast<Operand&&>(operand), full.start);
-    }
-  } else {
-    return detail::ill_formed{};
-  }
-}
+ETCH_INLINE auto slice(Operand&& operand);
 
 }  // namespace etch::ETCH_BUILD

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "etch/expr/operators.hpp"
-#include "etch/expr/views.hpp"
+#include "etch/expr/slices.hpp"
 
 namespace etch::ETCH_BUILD {
 

@@ -2,7 +2,7 @@
 // and copies of the caller's buffers.
 #pragma once
 
-#include "etch/expr/map.hpp"
+#include "etch/expr/operand_rules.hpp"
 
 namespace etch::ETCH_BUILD {
 

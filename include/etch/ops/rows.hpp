@@ -4,6 +4,7 @@
 #pragma once
 
 #include "etch/expr/planned_assign.hpp"
+#include "etch/expr/slices.hpp"
 #include "etch/ops/row_major.hpp"
 
 namespace etch::ETCH_BUILD {

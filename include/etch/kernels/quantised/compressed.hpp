@@ -1,7 +1,7 @@
 // Kernels for int8 layers whose weights take less than a byte each. packing.hpp has the layouts.
 #pragma once
 
-#include "etch/kernels/quantised/packing.hpp"
+#include "etch/kernels/quantised/filter_bank.hpp"
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 

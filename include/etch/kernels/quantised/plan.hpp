@@ -2,7 +2,7 @@
 #pragma once
 
 #include "etch/kernels/im2col/plan.hpp"
-#include "etch/kernels/quantised/packing.hpp"
+#include "etch/kernels/quantised/filter_bank.hpp"
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 

@@ -4,7 +4,7 @@
 
 #include "etch/kernels/quantised/int16_convolution.hpp"
 #include "etch/ops/products/im2col.hpp"
-#include "etch/ops/quantised/filters.hpp"
+#include "etch/ops/quantised/pack.hpp"
 
 namespace etch::ETCH_BUILD {
 
