@@ -32,7 +32,11 @@ ETCH_NOINLINE auto reduce_row(Addresses... slots) {
   using T = typename Program::value_type;
   constexpr index_t lanes = simd::lanes<V>;
   constexpr int parts = accumulators<F, V>::count;
-  constexpr index_t block = (spares_code ? parts : max_of(parts, simd::unrolling<V>)) * lanes;
+  // On grouped floats a minimum or maximum is several instructions a lane, which hide the loop's.
+  constexpr bool is_long =
+      simd::is_vector<V> && is_float<T> && !simd::has_quick_parts<V> && !std::is_same_v<F, fn::add>;
+  constexpr index_t block =
+      (spares_code || is_long ? parts : max_of(parts, simd::unrolling<V>)) * lanes;
   char* const addresses[] = {slots...};
   const cursor<Program, 1, Modes> source(addresses, nullptr);
   const V identity(identity_of<F, T>());
