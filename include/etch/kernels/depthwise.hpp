@@ -1,5 +1,6 @@
-// Depthwise convolution. Vectors lie along the channels, and a tile of neighbouring pixels shares
-// each input and each weight that it loads. Taps off the edge are skipped, so it needs no scratch.
+// Float depthwise convolution. Vectors lie along the channels, and a tile of neighbouring pixels
+// shares each input and each weight that it loads. Taps outside the image are skipped, so it needs
+// no scratch.
 #pragma once
 
 #include "etch/expr/function.hpp"
@@ -230,8 +231,9 @@ ETCH_INLINE void for_each_tile(const T* input, const window_geometry& geometry,
   }
 }
 
-// For contiguous channels and a short epilogue. Rest of them are left over from whole vectors. The
-// arguments are copies, which stores cannot be taken to change.
+// For contiguous channels and a cheap epilogue, which is applied in registers. Rest is the number
+// of channels that do not fill a vector. The arguments are passed by value, so that the compiler
+// knows that stores cannot change them.
 template <class V, class Form, int Panel, int Rest, class T, class Epilogue>
 ETCH_NOINLINE void depthwise_in_registers(const T* input, const window_geometry geometry,
                                           const T* filters, const line_block lines,
@@ -267,8 +269,8 @@ inline constexpr index_t buffered_channels = simd::lanes<V> >= 8   ? 128
 // Sums some channels of one tile. Out of line, its loops have the registers to themselves.
 template <class V, class Form, int Panel, bool WholeVectors, class T>
 ETCH_NOINLINE void sum_channels(T* __restrict buffer, const depthwise_tile<T>& given_tile,
-                                const window_geometry& given_geometry, const T* filters, index_t first,
-                                index_t end) {
+                                const window_geometry& given_geometry, const T* filters,
+                                index_t first, index_t end) {
   // With local copies, compilers work out what all channels share ahead of the loop.
   const depthwise_tile<T> tile = given_tile;
   const window_geometry geometry = given_geometry;

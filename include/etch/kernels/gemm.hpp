@@ -1,5 +1,6 @@
-// The matrix product under both matmul and convolution: blocks for the cache, strips of rows, and
-// tiles whose sums go through the epilogue straight from the registers.
+// The float GEMM under both matmul and convolution. It cuts the product into blocks for the cache,
+// those into *strips* of a few rows, and those into the register tiles of the microkernel in
+// tile.hpp. Where it can, it applies the epilogue to sums that are still in registers.
 #pragma once
 
 #include "etch/expr/function.hpp"
@@ -7,7 +8,7 @@
 
 namespace etch::ETCH_BUILD::kernels {
 
-// How much scratch a layer is given. It works with the least, and is fastest with the ample.
+// How much scratch a layer is given. It works with `least`, and is fastest with `ample`.
 enum class room { least, ample, ample_with_caches };
 
 // Where the left rows start: `width` of them `step` apart, then on by `line_step` to the next line.
@@ -126,8 +127,8 @@ ETCH_NOINLINE void sum_through_buffer(const product<T>& job, const product_block
   }
 }
 
-// For a block of one narrow tile. Its strips share the buffer, since a long epilogue on only a few
-// vectors would wait on itself.
+// For a block that is one narrow tile wide. Several strips fill the buffer before it is drained,
+// since a costly epilogue on only a few vectors would be bound by its latency.
 template <class V, class Form, int Panel, int Rows, int Vectors, class T>
 ETCH_NOINLINE void sum_narrow_through_buffer(const product<T>& whole, const product_block& block,
                                              lookahead& later, const any_epilogue<T>& epilogue) {
@@ -157,7 +158,7 @@ template <class V, class Form, int Panel, int Rows, int Vectors, int Last, class
           class Finished = V>
 ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block& part,
                                     lookahead& later, const void* erased_epilogue) {
-  // Copies, which the stores cannot be taken to change.
+  // Local copies, so that the compiler knows that stores cannot change them.
   const product<T> job = whole;
   const product_block block = part;
   const Epilogue epilogue = *static_cast<const Epilogue*>(erased_epilogue);
@@ -194,8 +195,8 @@ ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block
   later = ahead;
 }
 
-// Where a product's sums go. Its widest tile, and one for the columns that this leaves over, may
-// have the epilogue compiled in.
+// A GEMM's epilogue. Beside the type-erased form, it may have two microkernels with the epilogue
+// compiled in: the widest tile, and one for the columns that this leaves over.
 template <class T>
 struct product_epilogue : any_epilogue<T> {
   struct fused_tile {
@@ -234,7 +235,8 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
       using narrow = simd::fitted<V, rest>;
       constexpr index_t vectors = ceil_div(rest, simd::lanes<narrow>);
       constexpr index_t last = rest - (vectors - 1) * simd::lanes<narrow>;
-      // A tile that is one vector wide would wait on its own sums, so it joins the one before it.
+      // A tile that is one vector wide would be bound by the latency of its sums, so it joins the
+      // one before it.
       if constexpr (wide == 2 && wide * lanes == Panel && std::is_same_v<narrow, V> &&
                     vectors == 1) {
         result.fused[1] = {sum_in_registers<V, Form, Panel, tall / 2, 3, last, T, Epilogue>,

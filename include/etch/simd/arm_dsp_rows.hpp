@@ -1,6 +1,6 @@
-// The tile of row_products.hpp on the Arm DSP extension: one instruction takes two weights out of a
-// word, and one multiplies them by two inputs. The assembly is volatile because the scheduler
-// otherwise starts loads early, and spills.
+// The microkernel of row_products.hpp on the Arm DSP extension: one instruction unpacks two weights
+// from a word, and one multiplies them by two inputs. The assembly is volatile because the
+// scheduler otherwise starts loads early, and spills.
 #pragma once
 
 #include "etch/simd/arm_dsp_basics.hpp"

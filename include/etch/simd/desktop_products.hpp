@@ -1,5 +1,5 @@
-// The register tiles of the int8 product on x86 and 64-bit Arm. All read panels of 16 filters in
-// which four depths of each filter lie together, and all are exact.
+// The int8 GEMM microkernels for x86 and 64-bit Arm. All read panels of 16 filters, in which four
+// consecutive weights of each filter lie together, and all are exact.
 //
 // A kind of tile has:
 //   input, prepared, prepare   the form in which it reads its rows, and a copy of so many into it
