@@ -16,6 +16,7 @@
 #include "etch/simd/grouped_floats.hpp"
 #include "etch/simd/portable.hpp"
 #include "etch/simd/row_products.hpp"
+#include "etch/simd/scalar_fpu.hpp"
 
 namespace etch::ETCH_BUILD::kernels::narrow {
 
@@ -354,22 +355,34 @@ class multiplier<Backend, T, Depth, true> {
     using V = typename Backend::floats;
     constexpr index_t lanes = simd::lanes<V>;
     constexpr index_t whole = Depth / (2 * lanes) * (2 * lanes);
-    V sums[Rows];
+    constexpr bool is_unfused = simd::has_slow_fma && std::is_same_v<V, float> && Rows > 1;
+    V sums[1][Rows];
     ETCH_UNROLL
-    for (V& sum : sums) sum = V(0.0F);
+    for (V& sum : sums[0]) sum = V(0.0F);
     ETCH_UNROLL_BY_FOUR
     for (index_t k = 0; k < whole; k += 2 * lanes) {
       const V x[] = {simd::load<V>(inputs + k), simd::load<V>(inputs + k + lanes)};
+      [[maybe_unused]] V wide[2][Rows];
       ETCH_UNROLL
       for (int row = 0; row < Rows; ++row) {
-        V wide[2];
-        simd::float_pairs<V, T>::template load<IsAligned>(wide, weights + row * Depth + k);
-        sums[row] = simd::fma(x[1], wide[1], simd::fma(x[0], wide[0], sums[row]));
+        V pair[2];
+        simd::float_pairs<V, T>::template load<IsAligned>(pair, weights + row * Depth + k);
+        if constexpr (is_unfused) {
+          wide[0][row] = pair[0];
+          wide[1][row] = pair[1];
+        } else {
+          sums[0][row] = simd::fma(x[1], pair[1], simd::fma(x[0], pair[0], sums[0][row]));
+        }
+      }
+      if constexpr (is_unfused) {
+        const V factors[2][1] = {{x[0]}, {x[1]}};
+        simd::add_products_unfused<0>(sums, factors[0], wide[0]);
+        simd::add_products_unfused<0>(sums, factors[1], wide[1]);
       }
     }
     ETCH_UNROLL
     for (int row = 0; row < Rows; ++row) {
-      float total = simd::fold(sums[row], [](auto a, auto b) { return a + b; });
+      float total = simd::fold(sums[0][row], [](auto a, auto b) { return a + b; });
       for (index_t k = whole; k < Depth; ++k)
         total = simd::fma(inputs[k], static_cast<float>(weights[row * Depth + k]), total);
       to[row] = total;
