@@ -1,5 +1,6 @@
 // Dead code elimination: removes nodes whose results are unused, and frees their constants.
 #include <algorithm>
+#include <unordered_set>
 
 #include "rewrite/rewrite.hpp"
 
@@ -17,6 +18,8 @@ bool is_dead(const Node& node) {
 
 void prune(Graph& graph, Value* value, Node* heir) {
   std::vector<const Origin*> origins;
+  // Many nodes can share an origin. With repeats, the list could double at every rewrite.
+  std::unordered_set<const Origin*> seen;
   for (Values pending{value}; !pending.empty();) {
     Value* next = pending.back();
     pending.pop_back();
@@ -24,7 +27,9 @@ void prune(Graph& graph, Value* value, Node* heir) {
     if (next->producer == nullptr || !is_dead(*next->producer)) continue;
     Node& node = *next->producer;
     pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
-    origins.insert(origins.end(), node.origins.begin(), node.origins.end());
+    for (const Origin* origin : node.origins) {
+      if (seen.insert(origin).second) origins.push_back(origin);
+    }
     graph.erase(node);
   }
   if (heir != nullptr) heir->origins.insert(heir->origins.begin(), origins.begin(), origins.end());
