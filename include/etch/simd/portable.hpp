@@ -34,7 +34,7 @@ template <class Backend, bool Grouped>
 struct floats_for {
   using type = std::conditional_t<Grouped && std::is_same_v<typename Backend::floats, float>,
                                   typename Backend::grouped_floats, typename Backend::floats>;
-  static_assert(sizeof(type) > 0);
+  static_assert(sizeof(type) > 0);  // NOLINT(bugprone-sizeof-expression)
 };
 
 // `vector_of` for loops that do little with each element, which gain from grouped floats.
