@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "etch/kernels/quantised/matmul.hpp"
+#include "etch/kernels/quantised/packed_matmul.hpp"
 #include "graph/resample.hpp"
 #include "graph/views.hpp"
 
@@ -26,10 +26,18 @@ std::optional<CallAxis> QuantisedMatMul::along(const Node& node, int result) con
 }
 
 std::int64_t QuantisedMatMul::scratch_bytes(const Node& node, const Surroundings& /*around*/,
-                                            const Settings& /*settings*/) const {
+                                            const Settings& settings) const {
+  using kernels::int8::packed_matmul_plan;
+  const Shape& left = node.inputs[0]->shape;
   const Shape& right = node.inputs[1]->shape;
-  return kernels::int8::matmul_sizes{1, right[right.size() - 2].bound(), right.back().bound()}
-      .scratch();
+  const std::int64_t depth = right[right.size() - 2].bound();
+  const std::int64_t columns = right.back().bound();
+  const std::int64_t least = kernels::int8::matmul_sizes{1, depth, columns}.scratch();
+  if (!node.inputs[0]->is_static() || !node.inputs[1]->is_static() ||
+      left[left.size() - 2].bound() < packed_matmul_plan::fewest_rows)
+    return least;
+  const simd::byte_tile& tile = settings.target.backend->microkernels.first->tile;
+  return std::max<std::int64_t>(least, packed_matmul_plan(tile, depth, columns).scratch());
 }
 
 std::int64_t QuantisedResize::scratch_bytes(const Node& node, const Surroundings& /*around*/,

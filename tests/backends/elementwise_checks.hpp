@@ -137,6 +137,10 @@ inline void check_elementwise() {
               etch::count_include_pad>("padded pool");
   check_pools<planar, etch::tensor<int8_t, 1, 3, 40>, etch::window<7>, etch::dilations<2>,
               etch::pads<3, 2>>("dilated pool, planar");
+  check_pools<interleaved, etch::tensor<int8_t, 1, 16, 4, 4>, etch::window<2, 2>,
+              etch::strides<2, 2>>("pool of whole vectors");
+  check_pools<planar, etch::tensor<int8_t, 1, 2, 2, 211>, etch::window<2, 210>>(
+      "long pool, planar");
   check_tables();
 }
 

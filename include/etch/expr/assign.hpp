@@ -5,6 +5,7 @@
 #include "etch/expr/planned_assign.hpp"
 #include "etch/expr/slices.hpp"
 #include "etch/expr/staging.hpp"
+#include "etch/expr/storage_order.hpp"
 #include "etch/expr/try_evaluate.hpp"
 #include "etch/expr/unrolled.hpp"
 #include "etch/simd/grouped_floats.hpp"

@@ -116,12 +116,6 @@ struct computed : std::conditional_t<Operator::unrolls,
   }
 };
 
-// The storage order of a node's first slot.
-template <class Node>
-struct order_in_memory {
-  static constexpr dims of(int /*rank*/) { return rules::memory_order(Node::layouts[0]); }
-};
-
 // The operator that only evaluates its operand into scratch.
 template <class Source, class Order>
 struct copy_operator : operator_defaults {
@@ -155,20 +149,6 @@ ETCH_INLINE auto in_memory(Operand&& operand) {
     return as_node(static_cast<Operand&&>(operand));
   } else {
     return copied<Order>(as_node(static_cast<Operand&&>(operand)));
-  }
-}
-
-template <class Node>
-inline constexpr bool is_row_major =
-    is_in_memory<Node> && rules::is_dense(Node::layouts[0], shape_of<Node>::extents);
-
-// The same, in row-major order and with no gaps.
-template <class Operand>
-ETCH_INLINE auto in_rows(Operand&& operand) {
-  if constexpr (is_row_major<node_of<Operand>>) {
-    return as_node(static_cast<Operand&&>(operand));
-  } else {
-    return copied(as_node(static_cast<Operand&&>(operand)));
   }
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "etch/expr/loops.hpp"
+#include "etch/simd/copy_rows.hpp"
 #include "etch/simd/portable.hpp"
 
 namespace etch::ETCH_BUILD::detail {
@@ -169,8 +170,11 @@ struct statement_vector {
     }
   }();
   // Grouped floats take more code, which pays only on long rows of little work.
-  static constexpr bool groups =
-      is_regular && is_unrolled(Length) && Program::all_vectorised && Program::cost <= 4;
+  // Small integers are loaded one by one in any case, so for them a stride costs nothing.
+  static constexpr bool converts = Walk == traversal::rows && Program::converts_floats &&
+                                   Program::width <= 4 && Modes::of[0] == access::contiguous;
+  static constexpr bool groups = (is_regular || converts) && is_unrolled(Length) &&
+                                 Program::all_vectorised && Program::cost <= 4;
   using floats = typename simd::floats_for<Backend, groups>::type;
   using type = std::conditional_t<
       takes_integers, integers,
@@ -238,7 +242,7 @@ struct elementwise {
       program::cost <= 4 &&
       simd::is_vector<typename statement_vector<Backend, program, modes, any_length_unrolled,
                                                 plan.walk>::type> &&
-      !modes::any_strided;
+      (!modes::any_strided || program::converts_floats);
   static constexpr bool has_own_length = !bound_type::dynamic && Backend::workers == 1;
   static constexpr index_t length = plan.length != any_length ? plan.length
                                     : Backend::has_caches     ? any_length_unrolled
@@ -252,9 +256,40 @@ struct elementwise {
   static constexpr bool tiny =
       !bound_type::dynamic && shape_type::capacity <= short_row && program::cost < fn::costly;
 
+  // A plain copy of many short rows gets a loop of its own, on
+  // a core that moves more than a byte at a time.
+  using integers = typename Backend::integers;
+  static constexpr bool copies_rows = [] {
+    if constexpr (!std::is_same_v<program, load<typename program::value_type>> ||
+                  bound_type::dynamic || Backend::has_caches || Backend::workers > 1 ||
+                  integers::chunk == 1 || shape_type::capacity < 64 || plan.rank < 2) {
+      return false;
+    } else {
+      constexpr auto nest = bound_type::template static_nest<plan>;
+      const index_t* const pitches = nest.byte_stride[plan.rank - 2];
+      const index_t* const strides = nest.byte_stride[plan.rank - 1];
+      return modes::of[0] == access::contiguous && columns * strides[0] <= min_of(pitches[0], 64) &&
+             pitches[1] >= 0 &&
+             (strides[1] == strides[0] || (integers::lanes::permutes && strides[1] >= 0));
+    }
+  }();
+  ETCH_NOINLINE static void copy_rows(char* to, char* from) {
+    constexpr auto nest = bound_type::template static_nest<plan>;
+    constexpr int down = plan.rank - 2;
+    nest.template for_each<0, down>(
+        addresses<2>{{to, from}}, [](const addresses<2>& at) ETCH_LAMBDA {
+          constexpr auto sizes = bound_type::template static_nest<plan>;
+          simd::copy_rows<integers, sizes.byte_stride[down + 1][0], columns,
+                          sizes.byte_stride[down][0], sizes.byte_stride[down][1],
+                          sizes.byte_stride[down + 1][1]>(at.of[0], at.of[1], sizes.extent[down]);
+        });
+  }
+
   ETCH_INLINE static void run(const context<Backend>& state, const bound_type& bound,
                               const dims& extents) {
-    if constexpr (!tiny) {
+    if constexpr (copies_rows) {
+      copy_rows(bound.start().of[0], bound.start().of[1]);
+    } else if constexpr (!tiny) {
       kernel::run(state, bound.template nest<plan>(extents), bound.start());
     } else if constexpr (shape_type::capacity > 0) {
       run_rows<typename kernel::V, program, modes, plan.length>(bound.template nest<plan>(extents),

@@ -4,6 +4,19 @@
 #include "etch/expr/arithmetic.hpp"
 #include "etch/simd/math.hpp"
 
+namespace etch::ETCH_BUILD::simd {
+
+template <class V>
+ETCH_INLINE constexpr auto is_inf(V value) {
+  if constexpr (ETCH_FAST_MATH != 0) {
+    return has_special_bits<true>(value);
+  } else {
+    return abs(value) == V(positive_infinity());
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::simd
+
 namespace etch::ETCH_BUILD::fn {
 
 struct equal : predicate<on_anything> {

@@ -5,6 +5,7 @@
 #include "etch/expr/arithmetic.hpp"
 #include "etch/expr/computed.hpp"
 #include "etch/expr/map.hpp"
+#include "etch/expr/storage_order.hpp"
 
 namespace etch::ETCH_BUILD {
 

@@ -4,6 +4,7 @@
 
 #include "etch/expr/short_lines.hpp"
 #include "etch/kernels/small_product.hpp"
+#include "etch/simd/long_dot.hpp"
 
 namespace etch::ETCH_BUILD::kernels {
 

@@ -15,6 +15,12 @@ struct fixed_geometry {
   constexpr operator const window_geometry&() const { return Geometry; }
 };
 
+// Whether a combiner is for windows whose rows lie together, and has `add_run` for those.
+template <class Combiner, class = void>
+inline constexpr bool takes_runs = false;
+template <class Combiner>
+inline constexpr bool takes_runs<Combiner, std::enable_if_t<Combiner::takes_runs>> = true;
+
 // Vectors of contiguous channels are taken several at a time, which shares the loops over the taps.
 template <int Vectors, class Epilogue, class Combiner, class T, class Writer>
 ETCH_INLINE void pool_pixel(const Combiner& combiner, const T* image,
@@ -43,6 +49,14 @@ ETCH_INLINE void pool_pixel(const Combiner& combiner, const T* image,
       for (index_t line = 0; line < taps[1].count; ++line) {
         index_t offset =
             corner + geometry.row_offset(taps[1].position + line * geometry.axis[1].dilation);
+        if constexpr (takes_runs<Combiner>) {
+          // A window that is one column is a single run.
+          const bool is_column = geometry.axis[2].size == 1;
+          const index_t length = taps[2].count * (is_column ? taps[1].count : 1);
+          totals[0] = combiner.add_run(totals[0], image + offset, length);
+          if (is_column) break;
+          continue;
+        }
         for (index_t tap = 0; tap < taps[2].count; ++tap, offset += step) {
           ETCH_UNROLL
           for (int each = 0; each < Vectors; ++each) {
@@ -75,8 +89,8 @@ ETCH_INLINE void pool_pixel(const Combiner& combiner, const T* image,
 }
 
 // How many vectors to take at a time, given the count of contiguous channels, or else 0.
-constexpr int pooled_vectors(index_t channels, index_t lanes) {
-  int vectors = channels > 0 ? 4 : 1;
+constexpr int pooled_vectors(index_t channels, index_t lanes, int most = 4) {
+  int vectors = channels > 0 ? most : 1;
   while (vectors > 1 && channels % (vectors * lanes) != 0) --vectors;
   return vectors;
 }
@@ -84,17 +98,26 @@ constexpr int pooled_vectors(index_t channels, index_t lanes) {
 // Geometry is a `window_geometry`, of which this takes a copy that stores cannot be taken to
 // change, or a `fixed_geometry`.
 template <int Vectors, class Context, class Combiner, class T, class Geometry, class Epilogue>
-ETCH_NOINLINE void pool(const Context& context, const Combiner combiner, const T* input,
+ETCH_NOINLINE void pool(const Context& context, const Combiner& given, const T* input,
                         const Geometry sizes, const Epilogue& epilogue) {
   const window_geometry& geometry = sizes;
+  const Combiner combiner = given;  // NOLINT(performance-unnecessary-copy-initialization)
+  // Where no window is clipped, a fixed geometry has a constant number of taps.
+  const auto taps_along = [&](int along, index_t position) ETCH_LAMBDA {
+    const rules::window_axis& axis = geometry.axis[along];
+    const bool is_whole =
+        !std::is_same_v<Geometry, window_geometry> && axis.before == 0 &&
+        (geometry.output[along] - 1) * axis.stride + axis.span() <= geometry.input[along];
+    return is_whole ? clipped_taps{0, position * axis.stride, axis.size, axis.size}
+                    : clip_taps(geometry, along, position);
+  };
   const layer_cuts cuts{geometry.channels * geometry.taps(), geometry.output[1]};
   walk(context, geometry, cuts, [&](const line_block& lines, const worker_share&) ETCH_LAMBDA {
     const T* const image = input + lines.image * geometry.batch_stride;
     for (index_t line = 0; line < lines.count; ++line) {
-      clipped_taps taps[3] = {
-          clip_taps(geometry, 0, lines.plane), clip_taps(geometry, 1, lines.first + line), {}};
+      clipped_taps taps[3] = {taps_along(0, lines.plane), taps_along(1, lines.first + line), {}};
       for (index_t pixel = 0; pixel < geometry.output[2]; ++pixel) {
-        taps[2] = clip_taps(geometry, 2, pixel);
+        taps[2] = taps_along(2, pixel);
         pool_pixel<Vectors, Epilogue>(
             combiner, image, geometry, taps,
             epilogue.row((lines.first_line + line) * geometry.output[2] + pixel));

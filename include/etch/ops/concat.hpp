@@ -2,6 +2,7 @@
 #pragma once
 
 #include "etch/expr/box.hpp"
+#include "etch/expr/storage_order.hpp"
 #include "etch/expr/try_evaluate.hpp"
 
 namespace etch::ETCH_BUILD {

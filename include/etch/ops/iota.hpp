@@ -3,6 +3,7 @@
 
 #include "etch/expr/operators.hpp"
 #include "etch/expr/slices.hpp"
+#include "etch/expr/storage_order.hpp"
 
 namespace etch::ETCH_BUILD {
 

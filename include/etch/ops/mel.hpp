@@ -3,6 +3,7 @@
 #pragma once
 
 #include "etch/core/constant_math.hpp"
+#include "etch/expr/storage_order.hpp"
 #include "etch/ops/spectrum.hpp"
 
 namespace etch::ETCH_BUILD {

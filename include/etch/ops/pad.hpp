@@ -5,6 +5,7 @@
 #include "etch/core/pad_rules.hpp"
 #include "etch/expr/box.hpp"
 #include "etch/expr/operators.hpp"
+#include "etch/expr/storage_order.hpp"
 #include "etch/expr/try_evaluate.hpp"
 #include "etch/ops/window.hpp"
 

@@ -22,17 +22,43 @@ struct int8_pooling {
   ETCH_INLINE static void run(Context& context, const std::int8_t* image,
                               const kernels::window_geometry& geometry, const Epilogue& epilogue,
                               [[maybe_unused]] const Parameters& parameters) {
-    using W =
-        std::conditional_t<has_contiguous_channels<Input>, typename integers_of<Context>::int32s,
-                           simd::portable_integers::int32s>;
-    constexpr index_t taps = Kind == kernels::pooling::max ? 1 : Largest.taps();
-    kernels::int8::combiner<Kind, W, taps> bytes{image + geometry.reach(), {}};
-    if constexpr (Kind != kernels::pooling::max) bytes.parameters = parameters;
-    // With constant sizes, an average divides by multiplying.
-    if constexpr (Input::dynamic || rows_asked<Input> > 0) {
-      kernels::pool<1>(context, bytes, image, geometry, epilogue);
+    using integers = integers_of<Context>;
+    constexpr int along = Largest.axis[2].size == 1 && Largest.ring_rows == 0 ? 1 : 2;
+    constexpr bool takes_runs = !Input::dynamic && Largest.axis[along].size >= 16 &&
+                                Largest.stride[along] * Largest.axis[along].dilation == 1;
+    constexpr bool is_contiguous = has_contiguous_channels<Input> && !takes_runs;
+    constexpr index_t channels = is_contiguous ? shape_of<Input>::extents[1] : 0;
+    const auto pool_with = [&](const auto& combiner) ETCH_LAMBDA {
+      constexpr int lanes = std::decay_t<decltype(combiner)>::lanes;
+      // Four scalars to a vector leave no registers for more than two vectors.
+      constexpr int vectors =
+          spares_code ? 1
+                      : kernels::pooled_vectors(channels, lanes,
+                                                integers::vector::lanes > 1 || lanes == 1 ? 4 : 2);
+      // With constant sizes, an average divides by multiplying.
+      if constexpr (Input::dynamic || rows_asked<Input> > 0) {
+        kernels::pool<vectors>(context, combiner, image, geometry, epilogue);
+      } else {
+        kernels::pool<vectors>(context, combiner, image, kernels::fixed_geometry<Largest>{},
+                               epilogue);
+      }
+    };
+    using lanes = typename integers::lanes;
+    if constexpr (Kind == kernels::pooling::max &&
+                  kernels::int8::has_lane_maxima<lanes, std::int8_t>(channels)) {
+      pool_with(kernels::int8::lane_maxima<lanes, std::int8_t>{});
     } else {
-      kernels::pool<1>(context, bytes, image, kernels::fixed_geometry<Largest>{}, epilogue);
+      // Channels that lie apart still share the loops, and the vectors that finish an average.
+      constexpr int apart = takes_runs || is_thumb1
+                                ? 1
+                                : static_cast<int>(min_of(max_of(integers::vector::lanes, 4), 16));
+      using W = std::conditional_t<is_contiguous, typename integers::int32s,
+                                   simd::int32_array<apart, typename integers::scalar::arithmetic>>;
+      constexpr index_t taps = Kind == kernels::pooling::max ? 1 : Largest.taps();
+      kernels::int8::combiner<Kind, integers, W, taps, is_contiguous, takes_runs> bytes{
+          image + geometry.reach(), {}};
+      if constexpr (Kind != kernels::pooling::max) bytes.parameters = parameters;
+      pool_with(bytes);
     }
   }
 };

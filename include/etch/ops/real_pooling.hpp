@@ -50,15 +50,21 @@ struct real_pooling {
   ETCH_INLINE static void run(Context& context, const T* image,
                               const kernels::window_geometry& geometry, const Epilogue& epilogue,
                               const no_parameters& /*parameters*/) {
+    using lanes = typename integers_of<Context>::lanes;
+    constexpr index_t channels = shape_of<Input>::extents[1];
+    constexpr index_t together = has_contiguous_channels<Input> ? channels : 0;
     if constexpr (is_along_last_axis<Epilogue>) {
       using V = typename Context::backend::floats;
       kernels::line_pooling<Kind, V, Largest>::run(context, image, kernels::laid_flat(geometry),
                                                    kernels::erased<V, float>(epilogue));
+    } else if constexpr (Kind == kernels::pooling::max &&
+                         kernels::int8::has_lane_maxima<lanes, T>(together)) {
+      using maxima = kernels::int8::lane_maxima<lanes, T>;
+      kernels::pool<kernels::pooled_vectors(together, maxima::lanes, 2)>(context, maxima{}, image,
+                                                                         geometry, epilogue);
     } else {
-      constexpr index_t channels = shape_of<Input>::extents[1];
       using V = simd::fitted<simd::vector_of<typename Context::backend, T>, channels>;
-      constexpr int vectors =
-          kernels::pooled_vectors(has_contiguous_channels<Input> ? channels : 0, simd::lanes<V>);
+      constexpr int vectors = kernels::pooled_vectors(together, simd::lanes<V>);
       kernels::pool<vectors>(context,
                              kernels::real_combiner<Kind, V, T, (Largest.taps() > cascade_block)>{},
                              image, geometry, epilogue);

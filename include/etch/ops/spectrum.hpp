@@ -3,6 +3,7 @@
 #pragma once
 
 #include "etch/expr/reinterpret.hpp"
+#include "etch/expr/storage_order.hpp"
 #include "etch/ops/tabled_transform.hpp"
 
 namespace etch::ETCH_BUILD {

@@ -46,6 +46,13 @@ struct arithmetic {
     asm("smmulr %0, %1, %2" : "=r"(product) : "r"(a), "r"(b));
     return product;
   }
+  // The shift leaves the quotient's lowest bit in the carry. If that is 0 the value is lowered by
+  // one, so that a half no longer rounds up.
+  ETCH_INLINE static word shift_to_even(word value, int bits, word zero) {
+    word lowered;
+    asm("asrs %0, %1, %2\n sbc %0, %1, #0" : "=&r"(lowered) : "r"(value), "r"(bits + 1) : "cc");
+    return scale(lowered, word{1} << (32 - bits), zero);
+  }
   template <class T>
   ETCH_INLINE static word saturate(word value) {
     word held;

@@ -94,6 +94,14 @@ struct arm_dsp_lanes : no_lanes {
             choose<L>(a.second, b.second, a.second, b.second)};
   }
 
+  ETCH_INLINE static std::int32_t largest_byte(word_pair values) {
+    const auto larger = [](std::uint32_t a, std::uint32_t b)
+                            ETCH_LAMBDA { return choose<std::int8_t>(a, b, a, b); };
+    const std::uint32_t four = larger(values.first, values.second);
+    const std::uint32_t two = larger(four, four << 16U);
+    return static_cast<std::int32_t>(larger(two, two << 8U)) >> 24;
+  }
+
   template <class L>
   ETCH_INLINE static word_pair multiply(word_pair a, word_pair b) {
     const auto each = [](std::uint32_t x, std::uint32_t y) ETCH_LAMBDA {

@@ -37,6 +37,10 @@ struct no_lanes {
   static constexpr bool takes(lane_work /*work*/, int /*width*/) { return false; }
   static constexpr bool looks_up_bytes = false;
   static constexpr bool shifts_lanes = false;
+  static constexpr bool has_quick_gather = false;
+  static constexpr bool permutes = false;
+  static constexpr bool has_quick_parts = false;
+  static constexpr int bytes = 4;
 };
 
 template <int Bytes>
@@ -49,6 +53,12 @@ struct compiler_lanes {
   static constexpr bool adds_neighbours = false;
   static constexpr bool looks_up_bytes = false;
   static constexpr bool shifts_lanes = false;
+  // Whether `gather` is an instruction. Otherwise scalar code does better on its own.
+  static constexpr bool has_quick_gather = false;
+  static constexpr bool looks_up_by_halves = false;  // `look_up` also takes indices of 16 bits
+  // Whether it has `permute` and `permute_bytes`, which pick any lanes of a vector, and
+  // `store_bytes_where`.
+  static constexpr bool permutes = false;
 
   // Whether such work on lanes of `width` bytes is faster here than in general registers.
   static constexpr bool takes(lane_work work, int /*width*/) { return work != lane_work::scalar; }
@@ -121,11 +131,23 @@ struct compiler_lanes {
     return product ^ raw<L>(product == std::numeric_limits<L>::min());
   }
 
+  ETCH_INLINE static std::int32_t largest_byte(raw<std::int8_t> values) {
+    std::int8_t largest = values[0];
+    for (int at = 1; at < Bytes; ++at) largest = values[at] > largest ? values[at] : largest;
+    return largest;
+  }
+
   // The rest is on lanes of 32 bits, for requantisation.
   using words = raw<std::int32_t>;
 
   ETCH_INLINE static words high(words a, words b) {
     return rounded_product<std::int32_t, 32>(a, b);
+  }
+  ETCH_INLINE static words affine(words a, std::int32_t factor, std::int32_t offset) {
+    return add<std::int32_t>(multiply<std::int32_t>(a, splat(factor)), splat(offset));
+  }
+  ETCH_INLINE static words shift_to_even(words value, int bits, std::int32_t zero) {
+    return ((value + ((1 << (bits - 1)) - 1) + ((value >> bits) & 1)) >> bits) + zero;
   }
   template <class T>
   ETCH_INLINE static words gather(const T* table, words index) {

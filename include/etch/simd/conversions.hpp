@@ -12,6 +12,10 @@ namespace etch::ETCH_BUILD::simd {
 inline constexpr float rounding_offset = 0x1.8p23F;
 inline constexpr std::uint32_t rounding_offset_bits = 0x4B400000;
 
+// Whether V divides one lane at a time, so that a division is worth avoiding.
+template <class V>
+inline constexpr bool divides_singly = false;
+
 // Loads integers of 8 or 16 bits, or fixed-point numbers, as floats.
 template <class V>
 struct widening {

@@ -10,6 +10,9 @@
 namespace etch::ETCH_BUILD::simd {
 
 template <>
+inline constexpr bool divides_singly<helium_floats> = true;
+
+template <>
 struct widening<helium_floats> {
   template <class T, class Count>
   ETCH_INLINE static helium_floats load(const T* from, index_t stride, Count count) {
@@ -27,8 +30,8 @@ struct widening<helium_floats> {
     };
     if (stride == 1) return as_floats(W::load(from, count));
     // Lanes past the count read its last element again.
-    const W lane =
-        W::min(W::raw_type(vidupq_n_u32(0, 1)), W::splat(lane_count<helium_floats>(count) - 1));
+    W lane = W::raw_type{0, 1, 2, 3};
+    lane = W::min(lane, W::splat(lane_count<helium_floats>(count) - 1));
     return as_floats(W::gather(from, lane * W::splat(stride)));
   }
 };

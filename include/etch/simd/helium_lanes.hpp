@@ -56,6 +56,8 @@ struct helium_lanes : compiler_lanes<16> {
   static constexpr bool has_quick_parts = true;
   static constexpr bool looks_up_bytes = true;
   static constexpr bool shifts_lanes = true;
+  static constexpr bool has_quick_gather = true;
+  static constexpr bool looks_up_by_halves = true;
 
   template <class L, class From, class Count>
   ETCH_INLINE static raw<L> load(const From* from, [[maybe_unused]] Count count) {
@@ -107,6 +109,19 @@ struct helium_lanes : compiler_lanes<16> {
   ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
     return words(vaddq_n_s32(int32x4_t(high(sums, multipliers)), zero));
   }
+  // Compilers have the instruction overwrite the factor, of which they then need a copy each time.
+  ETCH_INLINE static words affine(words a, std::int32_t factor, std::int32_t offset) {
+    auto result = int32x4_t(a);
+    asm("vmlas.s32 %q0, %q1, %2" : "+w"(result) : "w"(vdupq_n_s32(factor)), "r"(offset));
+    return words(result);
+  }
+  // A value with an even quotient is lowered by one, so that a half no longer rounds up. The
+  // multiplier then does the shift, while the other pipeline goes on.
+  ETCH_INLINE static words shift_to_even(words value, int bits, std::int32_t zero) {
+    // By a scalar, the shift would work in place and need a copy.
+    const auto quotient = words(vshlq_s32(int32x4_t(value), opaque(vdupq_n_s32(-bits))));
+    return scale(value - (~quotient & 1), words{} + (1 << (32 - bits)), zero);
+  }
 
   // Addresses wrap, so an index may be negative.
   template <class T>
@@ -127,6 +142,17 @@ struct helium_lanes : compiler_lanes<16> {
     uint8x16_t found;
     asm("vldrb.u8 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(uint8x16_t(index)) : "memory");
     return raw<std::uint8_t>(found);
+  }
+
+  // The same for a table of up to 65536 bytes.
+  ETCH_INLINE static raw<std::uint16_t> look_up(const void* table, raw<std::uint16_t> index) {
+    uint16x8_t found;
+    asm("vldrb.u16 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(uint16x8_t(index)) : "memory");
+    return raw<std::uint16_t>(found);
+  }
+
+  ETCH_INLINE static std::int32_t largest_byte(raw<std::int8_t> values) {
+    return vmaxvq_s8(INT8_MIN, int8x16_t(values));
   }
 
   template <int Distance>

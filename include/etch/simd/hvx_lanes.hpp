@@ -4,7 +4,7 @@
 #include <hexagon_types.h>
 #include <hvx_hexagon_protos.h>
 
-#include "etch/simd/int_vector.hpp"
+#include "etch/simd/permuted_rows.hpp"
 
 namespace etch::ETCH_BUILD::simd {
 
@@ -45,7 +45,10 @@ ETCH_INLINE void store_first(std::int8_t* to, vector value, int count) {
 ETCH_INLINE vector load_first(const void* from, int count) {
   if (__builtin_constant_p(count) && count == vector_bytes) return load(from);
   using line __attribute__((may_alias)) = HVX_Vector;
-  const auto address = bit_cast<std::uintptr_t>(opaque(from));
+  // Clang takes it that a whole vector cannot be read from a smaller object, and would drop the
+  // stores to one. So this hides the address, and also says that it reads the memory.
+  asm("" : "+r"(from) : "m"(*static_cast<const char*>(from)));
+  const auto address = bit_cast<std::uintptr_t>(from);
   const auto line_of = [](std::uintptr_t byte) ETCH_LAMBDA {
     return *bit_cast<const line*>(byte - byte % vector_bytes);
   };
@@ -62,6 +65,7 @@ struct hvx_lanes : compiler_lanes<hexagon::vector_bytes> {
   static constexpr bool rotates = true;
   static constexpr bool adds_neighbours = true;
   static constexpr bool looks_up_bytes = true;
+  static constexpr bool permutes = true;
 
   template <class L, class From, class Count>
   ETCH_INLINE static raw<L> load(const From* from, Count count) {
@@ -125,23 +129,43 @@ struct hvx_lanes : compiler_lanes<hexagon::vector_bytes> {
     return words(Q6_Vw_vavg_VwVw_rnd(halves, Q6_V_vsplat_R(2 * zero)));
   }
 
-  // Each instruction finds the indices that lie in one eighth of the table. It wants the two halves
-  // of a vector of entries taken in turns.
-  ETCH_INLINE static raw<std::uint8_t> look_up(const void* table, raw<std::uint8_t> index) {
-    vector found = Q6_V_vzero();
-    ETCH_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      const vector entries = Q6_Vb_vshuff_Vb(static_cast<const hexagon::unaligned*>(table)[half]);
-      ETCH_UNROLL
-      for (int eighth = 4 * half; eighth < 4 * half + 4; ++eighth)
-        found = Q6_Vb_vlut32or_VbVbVbR(found, vector(index), entries, eighth);
-    }
-    return raw<std::uint8_t>(found);
+  using byte_vector = raw<std::uint8_t>;
+
+  ETCH_INLINE static byte_vector look_up(const void* table, byte_vector index) {
+    const auto* const halves = static_cast<const hexagon::unaligned*>(table);
+    return byte_vector(pick(pick(Q6_V_vzero(), halves[0], index, 0), halves[1], index, 1));
+  }
+  ETCH_INLINE static byte_vector permute_bytes(byte_vector values, byte_vector index) {
+    return byte_vector(pick(Q6_V_vzero(), vector(values), index, 0));
+  }
+  ETCH_INLINE static words permute(words values, words index) {
+    return words(permute_bytes(byte_vector(values), byte_vector(index * 0x04040404 + 0x03020100)));
+  }
+  // Stores the bytes for which `wanted` is not 0. All of those are among the first `count`.
+  ETCH_INLINE static void store_bytes_where(void* to, byte_vector values, byte_vector wanted,
+                                            int count) {
+    // As in `store_first`, the bytes are rotated into place and may take two aligned stores.
+    const auto address = bit_cast<std::uintptr_t>(to);
+    const auto offset = static_cast<int>(address % bytes);
+    auto* const line = bit_cast<vector*>(address - address % bytes);
+    const vector placed = Q6_V_vlalign_VVR(vector(values), vector(values), offset);
+    const auto where = [&](vector upper, vector lower) ETCH_LAMBDA {
+      return Q6_Q_vand_VR(Q6_V_vlalign_VVR(upper, lower, offset), -1);
+    };
+    Q6_vmem_QRIV(where(vector(wanted), Q6_V_vzero()), line, placed);
+    if (offset + count > bytes) Q6_vmem_QRIV(where(Q6_V_vzero(), vector(wanted)), line + 1, placed);
   }
 
   template <class Raw>
   ETCH_INLINE static Raw rotated(Raw values, int distance) {
     return Raw(Q6_V_vror_VR(vector(values), distance));
+  }
+
+  ETCH_INLINE static std::int32_t largest_byte(raw<std::int8_t> values) {
+    ETCH_UNROLL
+    for (int distance = bytes / 2; distance > 0; distance /= 2)
+      values = max<std::int8_t>(values, rotated(values, distance));
+    return values[0];
   }
 
   struct pair_sum {
@@ -162,6 +186,15 @@ struct hvx_lanes : compiler_lanes<hexagon::vector_bytes> {
   }
 
  private:
+  // Adds to `found` the entries that lie in one half of a table of 256. Each instruction finds the
+  // indices in one eighth of the table. It wants the two halves of `entries` taken in turns.
+  ETCH_INLINE static vector pick(vector found, vector entries, byte_vector index, int half) {
+    const vector shuffled = Q6_Vb_vshuff_Vb(entries);
+    ETCH_UNROLL
+    for (int eighth = 4 * half; eighth < 4 * half + 4; ++eighth)
+      found = Q6_Vb_vlut32or_VbVbVbR(found, vector(index), shuffled, eighth);
+    return found;
+  }
   template <class To>
   ETCH_INLINE static void put(To* to, vector values, std::size_t count) {
     hexagon::store_first(reinterpret_cast<std::int8_t*>(to), values,

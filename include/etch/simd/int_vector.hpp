@@ -186,6 +186,13 @@ struct int_vector {
   ETCH_INLINE static V max(V a, V b) { return at_least(a, b); }
   ETCH_INLINE static V min(V a, V b) { return at_most(a, b); }
   ETCH_INLINE static V high(V a, V b) { return Lanes::high(a.raw, b.raw); }
+  ETCH_INLINE static V affine(V a, std::int32_t factor, std::int32_t offset) {
+    return Lanes::affine(a.raw, factor, offset);
+  }
+  ETCH_INLINE static V add_high(V sum, V a, V b) { return sum + high(a, b); }
+  ETCH_INLINE static V shift_to_even(V value, int bits, std::int32_t zero) {
+    return Lanes::shift_to_even(value.raw, bits, zero);
+  }
   ETCH_INLINE static V scale(V sums, V multipliers, std::int32_t zero) {
     return Lanes::scale(sums.raw, multipliers.raw, zero);
   }
@@ -246,26 +253,8 @@ class long_sum {
   W high_{W(0)};
 };
 
-// The exact sum of the products of vectors of int16.
+// long_dot.hpp defines it, and a back end may specialise it.
 template <class Lanes>
-class long_dot {
- public:
-  using raw = typename Lanes::template raw<std::int16_t>;
-
-  ETCH_INLINE explicit long_dot(std::uint32_t start) : start_(start) {}
-  // A word holds two lanes. Their products are summed apart, since two of them can reach 2^31.
-  ETCH_INLINE void add(raw a, raw b) {
-    using W = int_vector<std::int32_t, Lanes>;
-    const W x{typename W::raw_type(a)};
-    const W y{typename W::raw_type(b)};
-    sum_.add((x >> 16) * (y >> 16));
-    sum_.add(((x << W(16)) >> 16) * ((y << W(16)) >> 16));
-  }
-  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return start_ + sum_.total(); }
-
- private:
-  std::uint32_t start_;
-  long_sum<Lanes> sum_;
-};
+class long_dot;
 
 }  // namespace etch::ETCH_BUILD::simd

@@ -72,6 +72,10 @@ struct plain_arithmetic {
                                                   std::int32_t zero) {
     return high(sum, multiplier) + zero;
   }
+  ETCH_INLINE static constexpr std::int32_t shift_to_even(std::int32_t value, int bits,
+                                                          std::int32_t zero) {
+    return ((value + ((1 << (bits - 1)) - 1) + ((value >> bits) & 1)) >> bits) + zero;
+  }
   template <class T>
   ETCH_INLINE static constexpr std::int32_t saturate(std::int32_t value) {
     if constexpr (is_thumb1) return etch::detail::saturated<T>(value);
@@ -157,7 +161,21 @@ struct int32_array {
   ETCH_INLINE static constexpr W high(W a, W b) {
     return from([&](int at) ETCH_LAMBDA { return Arithmetic::high(a.lane[at], b.lane[at]); });
   }
-  // The same plus `zero`, for multipliers that are not negative.
+  ETCH_INLINE static constexpr W affine(W a, std::int32_t factor, std::int32_t offset) {
+    return a * splat(factor) + splat(offset);
+  }
+  ETCH_INLINE static constexpr W add_high(W sum, W a, W b) {
+    return from([&](int at) ETCH_LAMBDA {
+      return Arithmetic::template add_high<false>(sum.lane[at], a.lane[at], b.lane[at]);
+    });
+  }
+  // value / 2^bits with halves rounded to even, plus `zero`. `bits` is from 2 to 30, and adding
+  // half of 2^bits to the value must not overflow.
+  ETCH_INLINE static constexpr W shift_to_even(W value, int bits, std::int32_t zero) {
+    return from([&](int at)
+                    ETCH_LAMBDA { return Arithmetic::shift_to_even(value.lane[at], bits, zero); });
+  }
+  // `high` plus `zero`, for multipliers that are not negative.
   ETCH_INLINE static W scale(W sums, W multipliers, std::int32_t zero) {
     return from([&](int at) ETCH_LAMBDA {
       return Arithmetic::scale(sums.lane[at], multipliers.lane[at], zero);

@@ -439,15 +439,6 @@ ETCH_INLINE constexpr auto is_nan(V value) {
   }
 }
 
-template <class V>
-ETCH_INLINE constexpr auto is_inf(V value) {
-  if constexpr (ETCH_FAST_MATH != 0) {
-    return has_special_bits<true>(value);
-  } else {
-    return abs(value) == V(positive_infinity());
-  }
-}
-
 // Combines the lanes into one scalar. `combine` takes two vectors, or two scalars.
 template <class V, class Combine>
 ETCH_INLINE auto fold(V value, [[maybe_unused]] Combine combine) {
@@ -478,15 +469,6 @@ ETCH_INLINE bool any(Mask holds) {
     using T = element_of<V>;
     return fold(select(holds, V(static_cast<T>(1)), V(T{})), larger{}) != T{};
   }
-}
-
-// The first 12 bits of the significand. The product of two such numbers is exact.
-template <class V>
-ETCH_INLINE V high_half(V value) {
-  float values[lanes<V>];
-  store(values, value);
-  for (float& each : values) each = bit_cast<float>(bit_cast<std::uint32_t>(each) & 0xFFFFF000U);
-  return load<V>(values);
 }
 
 // Replaces the lanes past `count` by `filler`.

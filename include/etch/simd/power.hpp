@@ -7,6 +7,15 @@
 
 namespace etch::ETCH_BUILD::simd {
 
+// The first 12 bits of the significand. The product of two such numbers is exact.
+template <class V>
+ETCH_INLINE V high_half(V value) {
+  float values[lanes<V>];
+  store(values, value);
+  for (float& each : values) each = bit_cast<float>(bit_cast<std::uint32_t>(each) & 0xFFFFF000U);
+  return load<V>(values);
+}
+
 namespace detail {
 
 // A number that is the sum of two floats.

@@ -13,6 +13,8 @@ struct rvv_lanes : compiler_lanes<Bytes> {
   using words = raw<std::int32_t>;
   static constexpr bool has_quick_parts = true;
   static constexpr int unrolling = 2;
+  static constexpr bool looks_up_bytes = true;
+  static constexpr bool has_quick_gather = true;
 
   template <class L, class From, class Count>
   ETCH_INLINE static raw<L> load(const From* from, Count count) {
@@ -43,6 +45,31 @@ struct rvv_lanes : compiler_lanes<Bytes> {
   }
   ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
     return base::high(sums, multipliers) + zero;
+  }
+
+  // Clang's vectors have no gather, so these two pass through memory to the instruction. Its
+  // offsets are unsigned, and are widened to a whole address so that an index may be negative.
+  template <class T>
+  ETCH_INLINE static words gather(const T* table, words index) {
+    using address = signed_integer<sizeof table>;
+    auto offsets = __builtin_convertvector(index, raw<address, std::int32_t>) * address{sizeof(T)};
+    raw<T, std::int32_t> found;
+    asm("vsetivli zero, %4, e%5, m%6, ta, ma\n vle%7.v v8, (%1)\n vluxei%7.v v4, (%2), v8\n"
+        "vse%5.v v4, (%3)"
+        : "=m"(found)
+        : "r"(&offsets), "r"(table), "r"(&found), "n"(Bytes / 4), "n"(8 * sizeof(T)),
+          "n"(sizeof(T)), "n"(8 * sizeof table)
+        : "v4", "v5", "v6", "v7", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "vl",
+          "vtype", "memory");
+    return __builtin_convertvector(found, words);
+  }
+  ETCH_INLINE static raw<std::uint8_t> look_up(const void* table, raw<std::uint8_t> index) {
+    asm("vsetvli zero, %3, e8, m4, ta, ma\n vle8.v v4, (%1)\n vluxei8.v v4, (%2), v4\n"
+        "vse8.v v4, (%1)"
+        : "+m"(index)
+        : "r"(&index), "r"(table), "r"(std::size_t{Bytes})
+        : "v4", "v5", "v6", "v7", "vl", "vtype", "memory");
+    return index;
   }
 
   struct pair_sum {

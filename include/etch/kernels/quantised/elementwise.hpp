@@ -105,37 +105,80 @@ inline std::array<std::int32_t, softmax_table_size> softmax_for(scaling input, s
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
-// Unless W is a scalar, strides are 1, or 0 for an operand that is stretched.
-template <class W, bool Plain, bool StretchedA, bool StretchedB, class Operation>
+// For a stage that rounds halves up and has the full range. If IsRegular, strides are 1, or 0 for
+// an operand that is stretched.
+template <class Integers, bool IsRegular, bool StretchedA, bool StretchedB, class Operation>
 ETCH_INLINE void combine_row(std::int8_t* to, index_t stride, byte_row a, byte_row b,
-                             index_t length, const Operation& given) {
+                             index_t length, const Operation& operation) {
+  const std::int32_t first_a = *a.data;
+  const std::int32_t first_b = *b.data;
+  const auto combined = [&](auto lanes, index_t at, auto load) ETCH_LAMBDA {
+    using W = decltype(lanes);
+    const W left = StretchedA ? W::splat(first_a) : load(a.data + at * a.stride, a.end);
+    const W right = StretchedB ? W::splat(first_b) : load(b.data + at * b.stride, b.end);
+    return W::scale(operation.sums(left, right), W::splat(operation.multiplier),
+                    operation.stage.zero);
+  };
+  using Long = typename Integers::long_int32s;
+  if constexpr (IsRegular && Long::lanes > 4) {
+    const auto step = [&](index_t at, int count) ETCH_LAMBDA {
+      combined(Long{}, at, [&](const std::int8_t* from, const std::int8_t* end) ETCH_LAMBDA {
+        return widen<Long>(from, count, end);
+      }).narrow(to + at, count);
+    };
+    index_t at = 0;
+    for (; at + Long::lanes <= length; at += Long::lanes) step(at, Long::lanes);
+    if (at < length) step(at, static_cast<int>(length - at));
+  } else {
+    fixed::along_row_in_groups<Integers, 2, IsRegular>(
+        length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+          combined(lanes, at, [&](const std::int8_t* from, const std::int8_t* /*end*/) ETCH_LAMBDA {
+            return decltype(lanes)::load(from, count);
+          }).store_saturated(to + at * stride, count);
+        });
+  }
+}
+
+// The same for any stage. The sums of a Mul are small, so they can make up for a multiplier that
+// has fewer than 32 bits of fraction. That of an Add always has 32.
+template <class Integers, bool IsRegular, bool StretchedA, bool StretchedB, class Operation>
+ETCH_NOINLINE void combine_row_generally(std::int8_t* to, index_t stride, byte_row a, byte_row b,
+                                         index_t length, const Operation& given) {
   // A copy, which the stores cannot be taken to change.
   const Operation operation = given;  // NOLINT(performance-unnecessary-copy-initialization)
-  const W first_a = W::splat(*a.data);
-  const W first_b = W::splat(*b.data);
-  const W multiplier = W::splat(operation.multiplier);
-  const auto step = [&](index_t at, int count) ETCH_LAMBDA {
-    const W left = StretchedA ? first_a : widen<W>(a.data + at * a.stride, count, a.end);
-    const W right = StretchedB ? first_b : widen<W>(b.data + at * b.stride, count, b.end);
-    requantise<Plain>(operation.sums(left, right), multiplier, operation.stage)
-        .narrow(to + at * stride, count);
-  };
-  index_t at = 0;
-  ETCH_UNROLL_SHORT_STEPS(4)
-  for (; at + W::lanes <= length; at += W::lanes) step(at, W::lanes);
-  if (W::lanes > 1 && at < length) step(at, static_cast<int>(length - at));
+  const output_stage& stage = operation.stage;
+  const std::int32_t first_a = *a.data;
+  const std::int32_t first_b = *b.data;
+  fixed::along_row<Integers, IsRegular>(
+      length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+        using W = decltype(lanes);
+        const W left = StretchedA ? W::splat(first_a) : W::load(a.data + at * a.stride, count);
+        const W right = StretchedB ? W::splat(first_b) : W::load(b.data + at * b.stride, count);
+        const W sums = operation.sums(left, right) * W::splat(1 << (32 - stage.bits));
+        const W multiplier = W::splat(operation.multiplier);
+        W result = W::scale(sums, multiplier, 0);
+        if (stage.to_even) {
+          // The product's low word is the lowest integer exactly if a half has been rounded up. So
+          // is the result's lowest bit, moved to the top, if it is odd. With both, the result goes
+          // down.
+          const W both = W::max(sums * multiplier, result * W::splat(INT32_MIN));
+          result = result + (both - W::max(both, W::splat(INT32_MIN + 1)));
+        }
+        const W raised = W::max(result + W::splat(stage.zero), W::splat(stage.limits.low));
+        W::min(raised, W::splat(stage.limits.high)).store(to + at * stride, count);
+      });
 }
 
 // A plain Add of contiguous rows, on a back end that has its own.
-template <class Integers, class W, class Addition>
+template <class Integers, class Addition>
 ETCH_INLINE void add_row(std::int8_t* to, byte_row a, byte_row b, index_t length,
                          const Addition& terms) {
   const index_t whole = length - length % Integers::add_step;
   if (whole > 0)
     Integers::template add_bytes<quantised::addition>(to, a.data, b.data, whole, terms);
   if (whole == length) return;
-  combine_row<W, true, false, false>(to + whole, 1, {a.data + whole, 1, a.end},
-                                     {b.data + whole, 1, b.end}, length - whole, terms);
+  combine_row<Integers, false, false, false>(to + whole, 1, {a.data + whole, 1, a.end},
+                                             {b.data + whole, 1, b.end}, length - whole, terms);
 }
 
 }  // namespace etch::ETCH_BUILD::kernels::int8

@@ -78,16 +78,15 @@ constexpr std::int32_t reciprocal_root(std::uint32_t value) {
 // So many squares of bytes always sum within 32 bits.
 inline constexpr index_t short_row = 131071;
 
-// If SharesGains, each gain and offset serves `run` neighbours, as a channel's do in a group.
-template <class Integers, bool SharesGains, bool IsShort, class T, class Input>
-ETCH_NOINLINE void normalise_row(T* to, const Input* from, index_t length,
-                                 [[maybe_unused]] index_t run, const std::int32_t* gains,
+// Each gain and offset serves Run neighbours, as a channel's do in a group.
+template <class Integers, index_t Length, index_t Run, class T, class Input>
+ETCH_NOINLINE void normalise_row(T* to, const Input* from, const std::int32_t* gains,
                                  const std::int32_t* offsets,
                                  const quantised::normalisation& given) {
+  constexpr bool is_short = sizeof(Input) == 1 && Length <= short_row;
   row_sum<Integers, std::int32_t> sums;
-  row_sum<Integers, std::conditional_t<sizeof(Input) == 1 && IsShort, std::int32_t, std::int64_t>>
-      squares;
-  along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+  row_sum<Integers, std::conditional_t<is_short, std::int32_t, std::int64_t>> squares;
+  along_row_in_groups<Integers, 4>(Length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
     const auto values = decltype(lanes)::load(from + at, count);
     sums.add(values, simd::whole{});
     squares.add(values * values, simd::whole{});
@@ -95,9 +94,9 @@ ETCH_NOINLINE void normalise_row(T* to, const Input* from, index_t length,
   const std::int32_t sum = sums.total();
   // The centre, times the length.
   const std::int32_t centre =
-      given.centres ? sum : given.input_zero * static_cast<std::int32_t>(length);
+      given.centres ? sum : given.input_zero * static_cast<std::int32_t>(Length);
   const std::int64_t exact =
-      std::int64_t{squares.total()} * length - (2 * std::int64_t{sum} - centre) * centre;
+      std::int64_t{squares.total()} * Length - (2 * std::int64_t{sum} - centre) * centre;
   const auto spread = static_cast<std::uint64_t>((exact << given.spread_bits) + given.epsilon);
   // The spread is its leading 31 or 32 bits times 4^exponent.
   const int zeros = __builtin_clzll(spread | 1U) / 2 * 2;
@@ -111,23 +110,23 @@ ETCH_NOINLINE void normalise_row(T* to, const Input* from, index_t length,
     return static_cast<std::int32_t>(static_cast<std::uint32_t>(value)
                                      << min_of(max_of(shift, 0), 31));
   };
-  const quantised::centring centred{raised(static_cast<std::int32_t>(length)), raised(-centre)};
+  const quantised::centring centred{raised(static_cast<std::int32_t>(Length)), raised(-centre)};
   const quantised::rounding result = given.result;
   const auto write = [&](index_t at, auto count, auto gain, auto offset) ETCH_LAMBDA {
     using W = decltype(gain);
     const W normal = W::high(centred(W::load(from + at, count)), W::splat(root));
-    result.store(to + at, W::high(normal, gain) + offset, count);
+    result.store(to + at, W::add_high(offset, normal, gain), count);
   };
-  if constexpr (SharesGains) {
-    for (index_t first = 0; first < length; first += run) {
+  if constexpr (Run > 1) {
+    for (index_t first = 0; first < Length; first += Run) {
       const std::int32_t gain = *gains++;
       const std::int32_t offset = *offsets++;
-      along_row<Integers>(run, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+      along_row_in_groups<Integers, 4>(Run, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
         write(first + at, count, decltype(lanes)::splat(gain), decltype(lanes)::splat(offset));
       });
     }
   } else {
-    along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+    along_row_in_groups<Integers, 1>(Length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
       using W = decltype(lanes);
       write(at, count, W::load(gains + at, count), W::load(offsets + at, count));
     });

@@ -24,7 +24,7 @@ struct addition {
 
   template <class W>
   [[nodiscard]] ETCH_INLINE W steps(W x, W y) const {
-    return W::high(a(x), W::splat(left)) + W::high(b(y), W::splat(right));
+    return W::add_high(W::high(a(x), W::splat(left)), b(y), W::splat(right));
   }
 };
 

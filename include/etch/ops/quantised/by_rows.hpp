@@ -8,9 +8,6 @@
 
 namespace etch::ETCH_BUILD::detail {
 
-constexpr bool is_regular(access mode) {
-  return mode == access::contiguous || mode == access::broadcast;
-}
 template <class Modes>
 inline constexpr bool is_contiguous =
     Modes::of[0] == access::contiguous && Modes::of[1] == access::contiguous;
@@ -31,6 +28,28 @@ struct element_row {
   [[nodiscard]] ETCH_INLINE W load(index_t at, Count count) const {
     return Mode == access::broadcast ? W::splat(*data) : W::load(data + at * stride, count);
   }
+};
+
+// What a layer knows of its rows when it is compiled: how each operand is reached, and their
+// Length, which may be a bound. If Joined is more than 1, it is given up to so many rows as one.
+template <index_t Length, index_t Joined, access... Modes>
+struct row_modes : accesses<Modes...> {
+  static constexpr index_t length = Length;
+  static constexpr index_t joined = Joined;
+};
+
+// joined_rows.hpp defines these two, which only element-wise layers need.
+template <int Slots>
+struct joined_rows;
+template <class Integers, const auto& Joined>
+struct joined_blocks;
+
+struct separate_rows {
+  static constexpr index_t block = 1;
+
+  template <class... Sizes>
+  constexpr explicit separate_rows(const Sizes&... /*ignored*/) {}
+  static constexpr bool stages(int /*slot*/) { return false; }
 };
 
 // An operator that works row by row. Rows run along `Axis`, or, if that is -1, as far as the
@@ -77,19 +96,48 @@ struct byte_rows : operator_defaults {
         ends[slot] += max_of(nest.byte_stride[loop][slot], 0) * (nest.extent[loop] - 1);
       }
     }
-    Rows::template run<integers_of<Context>, modes_along<plan<Destination>, inner>>(
-        parameters, [&](auto body) ETCH_LAMBDA {
-          nest.template for_each<0, inner>(bound.start(), [&](const auto& at) ETCH_LAMBDA {
-            const auto row = [&](int slot) ETCH_LAMBDA {
-              return kernels::int8::byte_row{at.template as<const std::int8_t>(slot),
-                                             nest.byte_stride[inner][slot], ends[slot]};
-            };
-            body(element_row<std::int8_t>(at.template as<std::int8_t>(0),
-                                          nest.byte_stride[inner][0]),
-                 row, nest.extent[inner]);
-          });
+    using integers = integers_of<Context>;
+    using each_slot = std::make_integer_sequence<int, slots>;
+    using modes = decltype(modes_of<Destination, integers>(each_slot{}));
+    Rows::template run<integers, modes>(parameters, [&](auto body) ETCH_LAMBDA {
+      const auto one_row = [&](const addresses<slots>& at, const index_t* strides,
+                               const std::int8_t* const* limits, index_t length) ETCH_LAMBDA {
+        const auto row = [&](int slot) ETCH_LAMBDA {
+          return kernels::int8::byte_row{at.template as<const std::int8_t>(slot), strides[slot],
+                                         limits[slot]};
+        };
+        body(element_row<std::int8_t>(at.template as<std::int8_t>(0), strides[0]), row, length);
+      };
+      if constexpr (modes::joined > 1) {
+        nest.template for_each<0, inner - 1>(bound.start(), [&](const auto& at) ETCH_LAMBDA {
+          joined_blocks<integers, joining<Destination, integers>>::for_each(at, ends, one_row,
+                                                                            each_slot{});
         });
+      } else {
+        nest.template for_each<0, inner>(bound.start(), [&](const auto& at) ETCH_LAMBDA {
+          one_row(at, nest.byte_stride[inner], ends, nest.extent[inner]);
+        });
+      }
+    });
   }
+
+ private:
+  static constexpr int slots = 1 + sizeof...(Sources);
+
+  template <class Destination>
+  static constexpr index_t row_length =
+      plan<Destination>.extent(shape_of<Destination>::extents, plan<Destination>.rank - 1);
+  template <class Destination, class Integers>
+  static constexpr std::conditional_t<(Axis >= 0 || bound_type<Destination>::dynamic),
+                                      separate_rows, joined_rows<slots>>
+      joining{plan<Destination>, shape_of<Destination>::extents, Rows{}, Integers{}};
+
+  template <class Destination, class Integers, int... Slot>
+  static row_modes<row_length<Destination>, joining<Destination, Integers>.block,
+                   (joining<Destination, Integers>.stages(Slot)
+                        ? access::contiguous
+                        : plan<Destination>.mode(Slot, plan<Destination>.rank - 1))...>
+      modes_of(std::integer_sequence<int, Slot...>);
 };
 
 template <class T>

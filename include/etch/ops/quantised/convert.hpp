@@ -13,6 +13,58 @@ ETCH_INLINE auto zero_point_node(Zero&& zero) {
   return typed_node<T>(static_cast<Zero&&>(zero));
 }
 
+// `nearest_stored` of real / scale, which seldom has to divide. The product with the reciprocal is
+// within three roundings of the quotient, so it gives the same integer unless it is next to a half.
+template <class T>
+struct nearest_quotient : fn::elementary {
+  template <class>
+  using result = T;
+  // Wherever a result does not saturate, the product's error is under half of 2^-fraction.
+  static constexpr int fraction = sizeof(T) == 1 ? 12 : 5;
+
+  // With an extreme scale, a NaN has every element divided.
+  ETCH_INLINE static float reciprocal_of(float scale) {
+    return scale > 0x1p-100F && scale < 0x1p100F ? 1.0F / scale : not_a_number();
+  }
+
+  ETCH_INLINE static T apply(float real, float scale, float reciprocal, float zero) {
+    constexpr std::int32_t low = std::numeric_limits<T>::min();
+    constexpr std::int32_t high = std::numeric_limits<T>::max();
+    constexpr std::uint32_t one = 1U << fraction;
+    // The low bits of this sum are the product in fixed point. `above` is how far the result lies
+    // above the lowest one, plus a half.
+    const std::uint32_t lowest =
+        simd::rounding_offset_bits - (std::uint32_t{fraction} << 23U) +
+        static_cast<std::uint32_t>(low - truncated<std::int32_t>(zero)) * one - one / 2;
+    const std::uint32_t above =
+        bit_cast<std::uint32_t>(real * reciprocal + simd::rounding_offset / one) - lowest;
+    if (__builtin_expect(above < (high - low + 1) * one && above % one != 0, 1))
+      return static_cast<T>(static_cast<std::int32_t>(above / one) + low);
+    // The product is worked out again here, so that above it can fuse with its sum.
+    const float stored = hidden_from_clang(opaque(real) * reciprocal + zero);
+    if (stored < float{low}) return low;
+    if (stored > float{high}) return high;
+    return nearest_stored<T>::apply(real / scale, zero);
+  }
+  template <class V, class Count>
+  ETCH_INLINE static void store(T* to, Count count, V real, V scale, [[maybe_unused]] V reciprocal,
+                                V zero) {
+    if constexpr (simd::divides_singly<V>) {
+      V steps = real * reciprocal;
+      const V distance = simd::abs(steps - simd::nearest(steps));
+      if (simd::any<V>(!(distance < V(0.5F - 0.5F / (1 << fraction))))) steps = real / scale;
+      nearest_stored<T>::store(to, count, steps, zero);
+    } else {
+      nearest_stored<T>::store(to, count, real / scale, zero);
+    }
+  }
+};
+
+template <class T, class... Operands>
+struct narrowing_step<call<nearest_quotient<T>, T, Operands...>> {
+  using type = nearest_quotient<T>;
+};
+
 // The bit that tells an unsigned value from the signed one that is half its range lower.
 template <class T>
 inline constexpr std::make_unsigned_t<T> top_bit = 1U << (8 * sizeof(T) - 1);
@@ -43,7 +95,15 @@ ETCH_INLINE auto dequantise(Operand&& stored, Scale&& scale, Zero&& zero) {
 
 template <class T = std::int8_t, class Operand>
 ETCH_INLINE auto quantise(Operand&& real, scaling by) {
-  return quantise<T>(static_cast<Operand&&>(real), by.scale, by.zero);
+  if constexpr (sizeof(T) <= 2 && std::is_same_v<dtype_of<Operand>, float> && !ETCH_FAST_MATH) {
+    using rounding = detail::nearest_quotient<T>;
+    return detail::make_map<rounding>(static_cast<Operand&&>(real),
+                                      detail::typed_node<float>(by.scale),
+                                      detail::typed_node<float>(rounding::reciprocal_of(by.scale)),
+                                      cast<float>(detail::zero_point_node<T>(by.zero)));
+  } else {
+    return quantise<T>(static_cast<Operand&&>(real), by.scale, by.zero);
+  }
 }
 
 template <class Operand>

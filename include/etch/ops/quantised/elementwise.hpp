@@ -2,86 +2,116 @@
 #pragma once
 
 #include "etch/kernels/quantised/elementwise.hpp"
+#include "etch/kernels/quantised/lookup.hpp"
 #include "etch/ops/quantised/by_rows.hpp"
+#include "etch/ops/quantised/joined_rows.hpp"
 
 namespace etch::ETCH_BUILD {
 
 namespace detail {
 
-struct combined_rows {
+constexpr bool is_regular(access mode) {
+  return mode == access::contiguous || mode == access::broadcast;
+}
+
+struct combined_rows : row_defaults {
   using value_type = std::int8_t;
+  template <class Integers>
+  static constexpr index_t step(index_t /*length*/) {
+    return Integers::vector::lanes > 1 ? Integers::long_int32s::lanes : 1;
+  }
 
   template <class Integers, class Modes, class Operation, class EachRow>
-  ETCH_INLINE static void run(const Operation& operation, EachRow each_row) {
+  ETCH_INLINE static void run(const Operation& given, EachRow each_row) {
     constexpr bool vectorised =
         Modes::of[0] == access::contiguous && is_regular(Modes::of[1]) && is_regular(Modes::of[2]);
-    using W = std::conditional_t<vectorised, typename Integers::long_int32s,
-                                 simd::portable_integers::int32s>;
+    constexpr bool stretches_a = Modes::of[1] == access::broadcast;
+    constexpr bool stretches_b = Modes::of[2] == access::broadcast;
     constexpr bool adds_directly =
         Integers::add_step > 0 && std::is_base_of_v<quantised::addition, Operation> && vectorised &&
-        Modes::of[1] == access::contiguous && Modes::of[2] == access::contiguous;
-    const auto all_rows = [&](auto plain) ETCH_LAMBDA {
-      constexpr bool is_plain = decltype(plain)::value;
-      each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
-        if constexpr (adds_directly && is_plain) {
-          kernels::int8::add_row<Integers, W>(to.data, row(1), row(2), length, operation);
-        } else {
-          kernels::int8::combine_row<W, is_plain, Modes::of[1] == access::broadcast,
-                                     Modes::of[2] == access::broadcast>(to.data, to.stride, row(1),
-                                                                        row(2), length, operation);
-        }
+        !stretches_a && !stretches_b && bound_of(Modes::length) >= 64;
+    if (given.stage.to_even || !given.stage.limits.is_full()) {
+      return each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
+        kernels::int8::combine_row_generally<Integers, vectorised, stretches_a, stretches_b>(
+            to.data, to.stride, row(1), row(2), length, given);
       });
-    };
-    if (operation.stage.to_even || !operation.stage.limits.is_full()) {
-      all_rows(std::false_type{});
-    } else {
-      all_rows(std::true_type{});
     }
-  }
-};
-
-// A table starts at the lowest value of From.
-template <class T, class From>
-struct looked_up_rows {
-  using value_type = T;
-  static constexpr index_t origin = std::is_signed_v<From> ? -simd::lowest_byte : 0;
-
-  template <class Integers, class Modes, class EachRow>
-  ETCH_INLINE static void run(table_pointer<T> table, EachRow each_row) {
+    // A copy, which the stores cannot be taken to change.
+    const Operation operation = given;  // NOLINT(performance-unnecessary-copy-initialization)
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
-      const element_row<const From> from(row(1));
-      const element_row<T> results(to);
-      [[maybe_unused]] const T* const entries = opaque(table.entries + origin);
-      using lanes = typename Integers::lanes;
-      if constexpr (lanes::looks_up_bytes && sizeof(T) == 1 && is_contiguous<Modes>) {
-        using V = simd::int_vector<std::uint8_t, lanes>;
-        simd::for_each_vector<V>(length, [&](index_t at, auto count) ETCH_LAMBDA {
-          const V index = V::load(&from[at], count) ^ V(std::uint8_t{origin});
-          V(lanes::look_up(table.entries, index.raw)).store(&results[at], count);
-        });
-      } else if constexpr (Integers::vector::lanes > 1 && is_contiguous<Modes>) {
-        kernels::fixed::along_row<Integers>(
-            length, [&](auto each, index_t at, auto count) ETCH_LAMBDA {
-              using W = decltype(each);
-              W::gather(entries, W::load(&from[at], count)).store(&results[at], count);
-            });
+      if constexpr (adds_directly) {
+        kernels::int8::add_row<Integers>(to.data, row(1), row(2), length, given);
       } else {
-        ETCH_UNROLL_BY_FOUR
-        for (index_t at = 0; at < length; ++at) results[at] = entries[from[at]];
+        kernels::int8::combine_row<Integers, vectorised, stretches_a, stretches_b>(
+            to.data, to.stride, row(1), row(2), length, operation);
       }
     });
   }
+};
 
-  // The second operand is the first entry of each element's own table.
-  struct own_tables {};
+template <class Integers, class Modes, class T, class From>
+ETCH_INLINE void look_up_row(element_row<T> to, element_row<const From> from, index_t length,
+                             const T* entries) {
+  if constexpr (!is_contiguous<Modes>) {
+    kernels::int8::look_up_singly(to.data, to.stride, from.data, from.stride, length, entries, 0);
+  } else if constexpr (bound_of(Modes::length) > 256) {
+    kernels::int8::look_up_long_row<Integers>(to.data, from.data, length, entries);
+  } else {
+    kernels::int8::look_up<Integers>(to.data, from.data, length, entries);
+  }
+}
+
+template <class T, class From>
+struct looked_up_rows : row_defaults {
+  using value_type = T;
+  template <class Integers>
+  static constexpr index_t step(index_t /*length*/) {
+    return kernels::int8::lookup_step<Integers, T>();
+  }
+
   template <class Integers, class Modes, class EachRow>
-  ETCH_INLINE static void run(own_tables /*tag*/, EachRow each_row) {
+  ETCH_INLINE static void run(table_pointer<T> table, EachRow each_row) {
+    const T* const entries = opaque(table.entries + kernels::int8::table_origin<From>);
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
+      look_up_row<Integers, Modes>(element_row<T>(to), element_row<const From>(row(1)), length,
+                                   entries);
+    });
+  }
+};
+
+// The second operand is the first entry of each element's own table.
+template <class T, class From>
+struct rows_with_own_tables : row_defaults {
+  using value_type = T;
+  struct no_parameters {};
+  static constexpr int first_address = 2;
+  // Without a gather, the work on a vector grows with the number of tables.
+  template <class Integers>
+  static constexpr index_t step(index_t length) {
+    if (Integers::lanes::has_quick_gather) return Integers::vector::lanes;
+    return length <= 16 ? kernels::int8::lookup_step<Integers, T>() : 1;
+  }
+
+  template <class Integers, class Modes, class EachRow>
+  ETCH_INLINE static void run(no_parameters /*none*/, EachRow each_row) {
+    each_row([&](auto results, auto row, index_t length) ETCH_LAMBDA {
+      const element_row<T> to(results);
       const element_row<const From> from(row(1));
       const element_row<const T> tables(row(2));
-      const element_row<T> results(to);
-      ETCH_UNROLL_BY_FOUR
-      for (index_t at = 0; at < length; ++at) results[at] = (&tables[at])[origin + from[at]];
+      const T* const entries = tables.data + kernels::int8::table_origin<From>;
+      if constexpr (Modes::of[2] == access::broadcast) {
+        look_up_row<Integers, Modes>(to, from, length, opaque(entries));
+      } else if constexpr (Modes::joined > 1 && is_contiguous<Modes>) {
+        kernels::int8::look_up_by_channel<Integers, Modes::length, Modes::length * Modes::joined>(
+            to.data, from.data, length, entries, tables.stride);
+      } else {
+        // Joined rows start again at the first table.
+        const index_t period = Modes::joined > 1 ? Modes::length : length;
+        for (index_t at = 0; at < length; at += period) {
+          kernels::int8::look_up_singly(&to[at], to.stride, &from[at], from.stride, period, entries,
+                                        tables.stride);
+        }
+      }
     });
   }
 };
@@ -144,8 +174,9 @@ ETCH_INLINE auto lookup_each(Operand&& operand, const Tables& tables) {
                     node::layouts[0].strides[rank_of<Tables> - 1] == 1,
                 "etch: each table is 256 entries that lie together");
   if constexpr (detail::indexes_tables<Operand>()) {
-    using rows = detail::looked_up_rows<dtype_of<Tables>, dtype_of<Operand>>;
-    return detail::by_rows<rows, -1>(typename rows::own_tables{}, static_cast<Operand&&>(operand),
+    using rows = detail::rows_with_own_tables<dtype_of<Tables>, dtype_of<Operand>>;
+    return detail::by_rows<rows, -1>(typename rows::no_parameters{},
+                                     static_cast<Operand&&>(operand),
                                      squeeze<-1>(slice<-1, 0, 1>(tables)));
   } else {
     return detail::ill_formed{};

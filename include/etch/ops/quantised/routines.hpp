@@ -3,7 +3,7 @@
 #pragma once
 
 #include "etch/kernels/quantised/layer_norm.hpp"
-#include "etch/kernels/quantised/matmul.hpp"
+#include "etch/kernels/quantised/packed_matmul.hpp"
 #include "etch/kernels/quantised/pooling.hpp"
 #include "etch/kernels/quantised/resize.hpp"
 #include "etch/ops/quantised/operands.hpp"
@@ -11,8 +11,12 @@
 
 namespace etch::ETCH_BUILD::quantised {
 
+// Enough for any back end, and for Backend to take the product through its int8 microkernel.
+template <class Backend = simd::native>
 constexpr index_t matmul_scratch(index_t depth, index_t columns) {
-  return kernels::int8::matmul_sizes{1, depth, columns}.scratch();
+  return max_of(kernels::int8::matmul_sizes{1, depth, columns}.scratch(),
+                kernels::int8::packed_matmul_plan(Backend::integers::packing::tile, depth, columns)
+                    .scratch());
 }
 
 // The int8 operands have the result's rank and any strides. Their leading axes broadcast.
@@ -51,9 +55,29 @@ void matmul(Output&& output, const Left& left, const Right& right, const matrix_
     return kernels::int8::matrix{data, all.strides[down], all.strides[across]};
   };
   constexpr dims batch_axes = row_major_order::of(down);
+  using integers = typename Backend::integers;
+  using left_node = detail::node_of<const Left&>;
+  using right_node = detail::node_of<const Right&>;
+  constexpr dims left_strides = left_node::layouts[0].strides;
+  constexpr dims right_strides = right_node::layouts[0].strides;
+  constexpr index_t rows = shape_of<Left>::extents[down];
+  constexpr kernels::int8::packed_matmul_plan packed(integers::packing::tile, largest.depth,
+                                                     largest.columns);
+  constexpr bool packs = !left_node::dynamic && !right_node::dynamic && depth > 0 &&
+                         largest.columns > 0 && rows >= packed.fewest_rows &&
+                         Bytes >= packed.scratch() && left_strides[down] >= 0 &&
+                         left_strides[across] >= 0;
   do {
-    kernels::int8::multiply_matrices<typename Backend::integers, largest.pitch(), piece>(
-        result.data, matrix_of(a), matrix_of(b), sizes, terms, space.memory);
+    if constexpr (packs) {
+      using kernels::int8::fixed_matrix;
+      kernels::int8::packed_matmul<
+          integers, fixed_matrix<rows, depth, left_strides[down], left_strides[across]>,
+          fixed_matrix<depth, largest.columns, right_strides[down], right_strides[across]>>::
+          run(result.data, matrix_of(a).data, matrix_of(b).data, terms, space.memory);
+    } else {
+      kernels::int8::multiply_matrices<integers, largest.pitch(), piece>(
+          result.data, matrix_of(a), matrix_of(b), sizes, terms, space.memory);
+    }
     result.data += sizes.rows * sizes.columns;
   } while (detail::advance(position, result.extents, batch_axes));
 }
@@ -80,10 +104,9 @@ void layer_norm(Output&& output, const Input& input, const Gains& gains, const O
   if (!terms.result.is_fine() || detail::overlaps_in_part(to, from)) fault(status::invalid_value);
   for (index_t row = 0, rows = element_count(from.extents) / length; row < rows; ++row) {
     const index_t own = row % groups * gain_count;
-    kernels::fixed::normalise_row<typename Backend::integers, gain_count != length,
-                                  length <= kernels::fixed::short_row>(
-        to.data + row * length, from.data + row * length, length, length / gain_count,
-        detail::dense_input(gains).data + own, detail::dense_input(offsets).data + own, terms);
+    kernels::fixed::normalise_row<typename Backend::integers, length, length / gain_count>(
+        to.data + row * length, from.data + row * length, detail::dense_input(gains).data + own,
+        detail::dense_input(offsets).data + own, terms);
   }
 }
 
@@ -136,11 +159,11 @@ void resize(Output&& output, const Input& input, const Rows& rows, const RowWeig
   detail::require_shapes(detail::same_count, columns, column_weights);
   detail::require_apart(output, input);
   if (!terms.result.is_fine()) fault(status::invalid_value);
+  constexpr bool shrinks = shape_of<Columns>::capacity <= declared[2];
   for (index_t image = 0; image < from.extents[0]; ++image) {
-    kernels::fixed::resize_image<typename Backend::integers>(
+    kernels::fixed::resize_image<typename Backend::integers, declared[2], declared[3], shrinks>(
         to.data + image * down.outputs * across.outputs * declared[3],
-        from.data + image * from.extents[1] * declared[2] * declared[3], declared[2],
-        std::integral_constant<index_t, declared[3]>{}, down, across, terms,
+        from.data + image * from.extents[1] * declared[2] * declared[3], down, across, terms,
         static_cast<std::int32_t*>(space.memory));
   }
 }

@@ -14,13 +14,8 @@ struct softmax_rows {
   template <class Integers, class Modes, class EachRow>
   ETCH_INLINE static void run(table_pointer<std::int32_t> table, EachRow each_row) {
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
-      if constexpr (is_contiguous<Modes>) {
-        constexpr std::integral_constant<index_t, 1> one;
-        kernels::int8::softmax_row<Integers>(to.data, one, row(1).data, one, length, table.entries);
-      } else {
-        kernels::int8::softmax_row<Integers>(to.data, to.stride, row(1).data, row(1).stride, length,
-                                             table.entries);
-      }
+      kernels::int8::softmax_row<Integers, Modes::length, is_contiguous<Modes>>(
+          to.data, to.stride, row(1).data, row(1).stride, length, table.entries);
     });
   }
 };

@@ -9,8 +9,12 @@ namespace etch::ETCH_BUILD {
 namespace detail {
 
 template <class T, class A, class B>
-struct wide_combined_rows {
+struct wide_combined_rows : row_defaults {
   using value_type = T;
+  template <class Integers>
+  static constexpr index_t step(index_t /*length*/) {
+    return Integers::vector::lanes;
+  }
 
   template <class Integers, class Modes, class Terms, class EachRow>
   ETCH_INLINE static void run(const Terms& terms, EachRow each_row) {
@@ -20,7 +24,7 @@ struct wide_combined_rows {
       const element_row<const A> a(row(1));
       const element_row<const B> b(row(2));
       const element_row<T> results(to);
-      kernels::fixed::along_row<Integers, regular>(
+      kernels::fixed::along_row_in_groups<Integers, 2, regular>(
           length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
             using W = decltype(lanes);
             terms.result.store(&results[at],
@@ -33,7 +37,7 @@ struct wide_combined_rows {
 };
 
 template <class T>
-struct interpolated_rows {
+struct interpolated_rows : row_defaults {
   using value_type = T;
 
   template <class Integers, class Modes, class EachRow>
@@ -41,7 +45,7 @@ struct interpolated_rows {
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
       const element_row<const std::int16_t> from(row(1));
       const element_row<T> results(to);
-      kernels::fixed::along_row<Integers, is_contiguous<Modes>>(
+      kernels::fixed::along_row<kernels::fixed::for_gathering<Integers>, is_contiguous<Modes>>(
           length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
             using W = decltype(lanes);
             const W found = quantised::wide::interpolated(table.entries, W::load(&from[at], count));
