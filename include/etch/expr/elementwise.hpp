@@ -48,17 +48,39 @@ ETCH_INLINE void write_row(const row_writer<Program, Modes>& row, index_t length
   const auto write = [&](auto lanes, index_t column, auto count) ETCH_LAMBDA {
     row.template write<decltype(lanes)>(column, count, no_accumulator{});
   };
+  if constexpr (!simd::is_vector<V> && Length > 0 && Length <= 4 && Program::cost <= 4 &&
+                !spares_code) {
+    ETCH_UNROLL
+    for (index_t column = 0; column < Length; ++column) write(V{}, column, simd::whole{});
+    return;
+  }
   index_t done = 0;
   if constexpr (is_unrolled(Length) && Program::cost < fn::costly && !Modes::any_strided) {
     // At -O2, GCC vectorises only a loop of known length, and unrolls none.
-    if constexpr (simd::is_vector<V>) {
+    constexpr bool stores_late = simd::stores_late<V> && Program::all_vectorised &&
+                                 std::is_same_v<typename Program::value_type, float>;
+    if constexpr (simd::is_vector<V> || stores_late) {
+      constexpr index_t lanes = simd::lanes<V>;
       // A vector of complex numbers is two already.
-      constexpr index_t block = (Program::width > 4 ? 1 : simd::unrolling<V>)*V::lanes;
+      constexpr index_t block =
+          lanes == 1 ? 8 : (Program::width > 4 ? 1 : simd::unrolling<V>)*lanes;
       ETCH_NO_UNROLL
       for (; done <= length - block; done += block) {
-        ETCH_UNROLL
-        for (index_t column = 0; column < block; column += V::lanes)
-          write(V{}, done + column, simd::whole{});
+        if constexpr (stores_late) {
+          // A compiler cannot move a load ahead of a store that might overlap it.
+          constexpr index_t count = block / lanes;
+          constexpr index_t lag = lanes == 1 ? count : 1;
+          V results[count];
+          ETCH_UNROLL
+          for (index_t at = 0; at < count + lag; ++at) {
+            if (at < count) results[at] = read<V>(row.source, done + at * lanes, simd::whole{});
+            if (at >= lag) simd::store(row.data + done + (at - lag) * lanes, results[at - lag]);
+          }
+        } else {
+          ETCH_UNROLL
+          for (index_t column = 0; column < block; column += lanes)
+            write(V{}, done + column, simd::whole{});
+        }
       }
     } else {
       for (constexpr index_t block = 32; done + block <= length; done += block) {
@@ -156,8 +178,13 @@ struct elementwise_plan : loop_plan<Slots> {
 template <const auto& Plan, int... Slot>
 accesses<Plan.staged_mode(Slot)...> staged_modes(std::integer_sequence<int, Slot...>);
 
+// Whether a program is one elementary function, such as a sigmoid, and little else.
+template <class Program>
+inline constexpr bool is_one_function =
+    Program::cost >= fn::costly && Program::cost <= fn::costly + 4 && !Program::converts_floats;
+
 // The vector type in which a statement is computed. `float` stands for scalars of any type.
-template <class Backend, class Program, class Modes, index_t Length, traversal Walk>
+template <class Backend, class Program, class Modes, index_t Length, traversal Walk, int Rank = 1>
 struct statement_vector {
   using integers = integer_vector_for<Backend, Program>;
   static constexpr bool is_regular = Walk == traversal::rows && !Modes::any_strided;
@@ -169,12 +196,16 @@ struct statement_vector {
       return false;
     }
   }();
-  // Grouped floats take more code, which pays only on long rows of little work.
   // Small integers are loaded one by one in any case, so for them a stride costs nothing.
   static constexpr bool converts = Walk == traversal::rows && Program::converts_floats &&
                                    Program::width <= 4 && Modes::of[0] == access::contiguous;
-  static constexpr bool groups = (is_regular || converts) && is_unrolled(Length) &&
-                                 Program::all_vectorised && Program::cost <= 4;
+  // Grouped floats take more code. That pays for little work or one function, on long rows or on
+  // several that are whole groups.
+  static constexpr bool fills_groups =
+      Rank > 1 && Length > 0 && Length % 4 == 0 && !spares_code && !converts;
+  static constexpr bool groups = (is_regular || converts) &&
+                                 (is_unrolled(Length) || fills_groups) && Program::all_vectorised &&
+                                 (Program::cost <= 4 || is_one_function<Program>);
   using floats = typename simd::floats_for<Backend, groups>::type;
   using type = std::conditional_t<
       takes_integers, integers,
@@ -187,7 +218,7 @@ template <class Backend, class Program, class Modes, index_t Length, int Rank, s
 struct elementwise_kernel {
   static constexpr int slots = Program::slots + 1;
   static constexpr bool flat = Walk == traversal::flat_tiles || Walk == traversal::strips;
-  using V = typename statement_vector<Backend, Program, Modes, Length, Walk>::type;
+  using V = typename statement_vector<Backend, Program, Modes, Length, Walk, Rank>::type;
 
   ETCH_INLINE void operator()(const loop_nest<slots, Rank>& nest,
                               const addresses<slots>& start) const {
@@ -237,13 +268,18 @@ struct elementwise {
   // On a core without caches, flash is scarce and the set-up of each row is costly. There only long
   // rows of vectors are unrolled, in a kernel for that exact length.
   static constexpr index_t columns = plan.extent(shape_type::extents, plan.rank - 1);
+  using long_row_vector =
+      typename statement_vector<Backend, program, modes, any_length_unrolled, plan.walk>::type;
   static constexpr bool is_long_row =
-      !spares_code && bound_of(columns) >= 48 && shape_type::capacity >= 128 &&
-      program::cost <= 4 &&
-      simd::is_vector<typename statement_vector<Backend, program, modes, any_length_unrolled,
-                                                plan.walk>::type> &&
+      !spares_code && bound_of(columns) >= 48 &&
+      (shape_type::capacity >= 128 || is_one_function<program>) &&
+      (program::cost <= 4 ||
+       (is_one_function<program> && !simd::has_quick_parts<long_row_vector>)) &&
+      (simd::is_vector<long_row_vector> ||
+       (simd::stores_late<long_row_vector> && program::all_vectorised)) &&
       (!modes::any_strided || program::converts_floats);
-  static constexpr bool has_own_length = !bound_type::dynamic && Backend::workers == 1;
+  static constexpr bool has_own_length =
+      !bound_type::dynamic && Backend::workers == 1 && program::cost <= 4;
   static constexpr index_t length = plan.length != any_length ? plan.length
                                     : Backend::has_caches     ? any_length_unrolled
                                     : !is_long_row            ? any_length

@@ -16,7 +16,7 @@ inline constexpr std::uint32_t rounding_offset_bits = 0x4B400000;
 template <class V>
 inline constexpr bool divides_singly = false;
 
-// Loads integers of 8 or 16 bits, or fixed-point numbers, as floats.
+// Loads integers of up to 32 bits, or fixed-point numbers, as floats.
 template <class V>
 struct widening {
   template <class T, class Count>
