@@ -1,4 +1,4 @@
-"""Work that the importer leaves out: each test asks that it is gone, and that results are the same."""
+"""Work that the importer leaves out. Each test asks that it is gone, and that results stay."""
 
 import numpy as np
 import onnx

@@ -30,15 +30,19 @@ ETCH_INLINE void copy_strided(T* to, index_t to_step, const T* from, index_t fro
 template <class T, class Index>
 ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split,
                                    const Index* indices, index_t count) {
+  // Adding the extent moves the valid indices to 0 and up, where one comparison checks both ends.
+  const auto offset = static_cast<std::uint64_t>(split.extent);
+  ETCH_UNROLL_BY_FOUR
   for (index_t at = 0; at < count; ++at) {
-    if (resolve_index(indices[at], split.extent) < 0) return status::index_out_of_range;
+    if (static_cast<std::uint64_t>(indices[at]) + offset >= 2 * offset)
+      return status::index_out_of_range;
   }
   // Copies, which the stores cannot be taken to change.
   const index_t extent = split.extent;
   const index_t block = split.inner;
-  const auto start_of = [=](index_t at) ETCH_LAMBDA {
+  const auto position_of = [=](index_t at) ETCH_LAMBDA {
     const auto position = static_cast<index_t>(indices[at]);
-    return (position < 0 ? position + extent : position) * block;
+    return position < 0 ? position + extent : position;
   };
   // A call of memcpy costs more than a few elements do. Short blocks are copied an element at a
   // time, and the longer of the two other loops goes inside.
@@ -47,12 +51,21 @@ ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split
   if (block > longest_short_block) {
     for (index_t row = 0; row < rows; ++row, from += extent * block) {
       for (index_t at = 0; at < count; ++at, to += block)
-        copy_elements(to, from + start_of(at), block);
+        copy_elements(to, from + position_of(at) * block, block);
     }
   } else if (count >= min_of(rows, strided_run)) {
     for (index_t row = 0; row < rows; ++row, from += extent * block, to += count * block) {
-      for (index_t part = 0; part < block; ++part) {
-        for (index_t at = 0; at < count; ++at) to[at * block + part] = from[start_of(at) + part];
+      if (block == 1) {
+        ETCH_UNROLL_BY_FOUR
+        for (index_t at = 0; at < count; ++at) to[at] = from[position_of(at)];
+        continue;
+      }
+      for (index_t at = 0; at < count; ++at) {
+        const T* const source = from + position_of(at) * block;
+        ETCH_UNROLL
+        for (index_t part = 0; part < longest_short_block; ++part) {
+          if (part < block) to[at * block + part] = source[part];
+        }
       }
     }
   } else {
@@ -60,8 +73,8 @@ ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split
       for (index_t at = 0; at < count; ++at) {
         for (index_t part = 0; part < block; ++part) {
           copy_strided(to + (first * count + at) * block + part, count * block,
-                       from + first * extent * block + start_of(at) + part, extent * block,
-                       min_of(rows - first, strided_run));
+                       from + first * extent * block + position_of(at) * block + part,
+                       extent * block, min_of(rows - first, strided_run));
         }
       }
     }
