@@ -5,7 +5,6 @@ Images come and go with their channels last, as they lie between the layers of a
 
 import math
 import random
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -82,14 +81,13 @@ class Drawing:
     def channels_last(self, image: str) -> str:
         return self.network.node("Transpose", image, perm=[0, 2, 3, 1])
 
-    def work(self, accesses: float, results: float = 0, operations: float = 0) -> Counter[str]:
+    def work(self, accesses: float, results: float = 0, operations: float = 0) -> Work:
         """`results` are those that an integer layer has to requantise."""
-        amounts: dict[str, Any] = {
+        return {
             f"{self.numbers} access": accesses,
             f"{self.numbers} operation": operations,
             "requantisation": results if self.stored else 0,
         }
-        return Counter(amounts)
 
     def products(self, count: float, inputs: float, results: float, shared: bool) -> Work:
         unit = f"{self.numbers} {'' if shared else 'unshared '}product"
@@ -188,13 +186,13 @@ def pooling(d: Drawing) -> Drawn:
     y = d.moved_result(y) if op == "MaxPool" else d.stored_result(y)
     work = d.work(reads + results, results * (op != "MaxPool"), reads)
     words = f"{op} of {sizes(shape)}, window {sizes(window)} stride {stride}"
-    return Drawn(words, d.channels_last(y), dict(work))
+    return Drawn(words, d.channels_last(y), work)
 
 
 def global_pooling(d: Drawing) -> Drawn:
     shape = d.image_shape()
     y = d.stored_result(d.network.node("GlobalAveragePool", d.image(shape)))
-    return Drawn(sizes(shape), y, dict(d.work(math.prod(shape), shape[1], math.prod(shape))))
+    return Drawn(sizes(shape), y, d.work(math.prod(shape), shape[1], math.prod(shape)))
 
 
 def binary(d: Drawing) -> Drawn:
@@ -203,7 +201,7 @@ def binary(d: Drawing) -> Drawn:
     y = d.stored_result(d.network.node(op, d.image(shape), d.image(other)))
     count = math.prod(shape)
     work = d.work(2 * count + math.prod(other), count, count * (3 if d.stored else 1))
-    return Drawn(f"{op} of {sizes(shape)} and {sizes(other)}", d.channels_last(y), dict(work))
+    return Drawn(f"{op} of {sizes(shape)} and {sizes(other)}", d.channels_last(y), work)
 
 
 def activation(d: Drawing) -> Drawn:
@@ -219,7 +217,7 @@ def activation(d: Drawing) -> Drawn:
     else:
         work["float function"] = count * (2 if op == "Softplus" else 1)
     y = d.stored_result(d.network.node(op, d.input(count)))
-    return Drawn(f"{op} of {count}", y, dict(work))
+    return Drawn(f"{op} of {count}", y, work)
 
 
 def conversion(d: Drawing) -> Drawn:
@@ -234,7 +232,7 @@ def selection(d: Drawing) -> Drawn:
     shape = d.matrix_shape()
     x, count = d.input(*shape), math.prod(shape)
     test = d.network.node("Greater", x, d.input(shape[1]))
-    work = dict(d.work(3 * count, 0, 3 * count))
+    work = d.work(3 * count, 0, 3 * count)
     if d.pick(False, True):
         return Drawn(f"Where of {sizes(shape)}", d.network.node("Where", test, x, 0.5), work)
     return Drawn(
@@ -257,7 +255,7 @@ def reduction(d: Drawing) -> Drawn:
     else:
         y = d.stored_result(d.network.node(op, x, [axis]))
         work = d.work(count + results, results, count + results)
-    return Drawn(f"{op} of {sizes(shape)} along {axis}", y, dict(work))
+    return Drawn(f"{op} of {sizes(shape)} along {axis}", y, work)
 
 
 def softmax(d: Drawing) -> Drawn:
@@ -267,7 +265,7 @@ def softmax(d: Drawing) -> Drawn:
     work = d.work(4 * count, count, 4 * count)
     work["scattered access" if d.stored else "float function"] = count * (2 if d.stored else 1)
     work["float division"] = shape[1 - axis]
-    return Drawn(f"{sizes(shape)} along {axis}", d.stored_result(y), dict(work))
+    return Drawn(f"{sizes(shape)} along {axis}", d.stored_result(y), work)
 
 
 def normalisation(d: Drawing) -> Drawn:
@@ -283,7 +281,7 @@ def normalisation(d: Drawing) -> Drawn:
     count = math.prod(shape)
     work = d.work(6 * count, 2 * count, 7 * count)
     work["float division"] = 2 * lines
-    return Drawn(f"{op} of {sizes(shape)}", y, dict(work))
+    return Drawn(f"{op} of {sizes(shape)}", y, work)
 
 
 def resize(d: Drawing) -> Drawn:
@@ -298,7 +296,7 @@ def resize(d: Drawing) -> Drawn:
         y, work = d.stored_result(y), d.work(5 * count, count)
         work[f"{d.numbers} unshared product"] = 4 * count
     work["scattered access"] = pixels
-    return Drawn(f"{mode} {sizes(shape)} to {sizes(resized)}", d.channels_last(y), dict(work))
+    return Drawn(f"{mode} {sizes(shape)} to {sizes(resized)}", d.channels_last(y), work)
 
 
 def copy_work(d: Drawing, count: int, run: int) -> Work:
@@ -365,7 +363,7 @@ def fourier(d: Drawing) -> Drawn:
     y = d.network.node("DFT", d.input(count // length, length, 1), onesided=1)
     passes = math.log2(length)
     work = d.work(count * passes, 0, 2 * count * passes)
-    return Drawn(f"{count // length} of {length}", y, dict(work))
+    return Drawn(f"{count // length} of {length}", y, work)
 
 
 ALL = ("float", "int8", "int16")

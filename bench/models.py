@@ -256,12 +256,18 @@ def main() -> int:
     others = [m for m in models if m.suffix == ".onnx" or m in set(arguments.folders) - {*tflite}]
 
     peers = [f"ONNX Runtime {ort.__version__}", *["OpenVINO"] * arguments.openvino]
-    timings = table(others, peers, arguments, options) if others else []
+    by_peer = {"ONNX Runtime": table(others, peers, arguments, options)} if others else {}
     if tflite:
         print("\n" if others else "", end="")
-        timings += table(tflite, ["LiteRT"], arguments, options)
+        by_peer["LiteRT"] = table(tflite, ["LiteRT"], arguments, options)
+    timings = [timing for own in by_peer.values() for timing in own]
     if timings and arguments.chart:
-        arguments.chart.write_text(bar_chart({timing.name: timing.ratio for timing in timings}))
+        panels = {
+            peer: {each.name: each.ratio for each in sorted(own, key=lambda each: -each.ratio)}
+            for peer, own in by_peer.items()
+            if own
+        }
+        arguments.chart.write_text(bar_chart("Times as fast as", panels))
     return 0 if timings and len(timings) == len(others) + len(tflite) else 1
 
 

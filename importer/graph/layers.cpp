@@ -143,8 +143,8 @@ std::int64_t Conv::scratch_bytes(const Node& node, const Surroundings& around,
         .scratch(settings.workers);
   }
   if (packed_as<Packing::Sparse>(node.inputs[1]) != nullptr)
-    return kernels::sparse::convolution_plan(geometry, to_dims(filter_shape(node)),
-                                             around.input_is_bounded)
+    return kernels::sparse::layer_plan(geometry, to_dims(filter_shape(node)),
+                                       around.input_is_bounded)
         .scratch(settings.workers);
   if (is_packed_planar(node.inputs[1])) {
     return kernels::planar_scratch(

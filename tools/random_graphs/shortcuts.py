@@ -68,7 +68,7 @@ def cropped_work(d: Draft, x: str) -> str:
 
 def compared_pixels(d: Draft, x: str) -> str:
     """The limit may lie on either side of the range that the pixels' type has, or inside it."""
-    dtype = d.pick(np.uint8, np.int8, np.uint16)
+    dtype: Any = d.pick(np.uint8, np.int8, np.uint16)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     pixels = d.numbers.choice([low, low + 1, high - 1, high], d.shape(x))
     wide = d.add("Cast", d.graph.input(np.asarray(pixels, dtype)), to=TensorProto.INT32)
@@ -83,7 +83,7 @@ def compared_pixels(d: Draft, x: str) -> str:
 
 def scaled_pixels(d: Draft, x: str) -> str:
     """Two fields of the same integers, each divided by a constant."""
-    dtype = d.pick(np.uint8, np.int16, np.uint16)
+    dtype: Any = d.pick(np.uint8, np.int16, np.uint16)
     pixels = d.numbers.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, d.shape(x), endpoint=True)
     wide = d.add("Cast", d.graph.input(np.asarray(pixels, dtype)), to=TensorProto.INT32)
     for mask in (d.pick(1, 31, 63), d.pick(127, 199)):

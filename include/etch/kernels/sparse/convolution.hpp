@@ -112,7 +112,7 @@ struct interleaved_patches {
   }
 };
 
-// Form is a `layer_form<convolution_plan>`.
+// Form is a `layer_form<layer_plan>`.
 template <class Backend, const auto& Form, class... Part>
 ETCH_INLINE void convolve(block_epilogue<float> output, const float* image,
                           const std::uint32_t* words, unsigned char* scratch, Part... known_late) {

@@ -46,8 +46,8 @@ constexpr int pixels_at_once(index_t pixels, index_t depth) {
 }
 
 // Its results always go to the epilogue.
-struct convolution_plan : im2col_plan {
-  constexpr convolution_plan(const window_geometry& largest, const dims& weights, bool bounded)
+struct layer_plan : im2col_plan {
+  constexpr layer_plan(const window_geometry& largest, const dims& weights, bool bounded)
       : im2col_plan{{1, weights[0], matrices_of(weights, 1).depth(), 1}, largest, bounded, true} {
     tile_rows = pixels_at_once(plane_pixels(), padded_depth);
   }

@@ -67,8 +67,8 @@ template <index_t... Extents>
 struct sparse_layer {
   using value_type = float;
 
-  static constexpr kernels::sparse::convolution_plan plan(const kernels::window_geometry& geometry,
-                                                          bool is_bounded, bool /*has_epilogue*/) {
+  static constexpr kernels::sparse::layer_plan plan(const kernels::window_geometry& geometry,
+                                                    bool is_bounded, bool /*has_epilogue*/) {
     return {geometry, shape<Extents...>::extents, is_bounded};
   }
 
