@@ -1,3 +1,4 @@
+// Scratch sizes and other properties of the integer-only operations.
 #include "graph/quantised.hpp"
 
 #include <algorithm>

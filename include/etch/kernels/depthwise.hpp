@@ -90,7 +90,7 @@ ETCH_INLINE void add_to_windows(V (&sums)[Form::pixels], const V (&weights)[Form
     const int tap = Position - pixel * Form::stride;
     if (tap < 0 || tap >= Form::taps) continue;
     sums[pixel] = simd::fma(input, weights[tap], sums[pixel]);
-    finish_here(sums[pixel]);
+    simd::float_microkernel<V>::finish_here(sums[pixel]);
   }
 }
 

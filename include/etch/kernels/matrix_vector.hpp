@@ -86,14 +86,10 @@ struct running_halves {
     return q15::from_bits(2 * std::int64_t{upper} + (((lower >> 14U) + 1) >> 1U));
   }
 };
-#if defined(__thumb2__)
 template <class T, class V, index_t Deepest>
-using dot_sum = running_dot<T, V>;
-#else
-template <class T, class V, index_t Deepest>
-using dot_sum = std::conditional_t<std::is_same_v<V, q15> && Deepest <= 65536, running_halves,
-                                   running_dot<T, V>>;
-#endif
+using dot_sum =
+    std::conditional_t<std::is_same_v<V, q15> && Deepest <= 65536 && !simd::has_long_multiply_add,
+                       running_halves, running_dot<T, V>>;
 
 // Adds the dot products of Rows rows with a vector. Steps are 1 unless V is a scalar.
 template <int Rows, class V, class Sum, class T, class Depth>

@@ -6,14 +6,10 @@
 
 #include "etch/kernels/epilogue.hpp"
 #include "etch/kernels/pack.hpp"
+#include "etch/simd/float_microkernel.hpp"
 #include "etch/simd/grouped_floats.hpp"
 #include "etch/simd/portable.hpp"
 #include "etch/simd/scalar_fpu.hpp"
-
-// A generated folder has only the back ends of its models.
-#if __has_include("etch/simd/helium_gemm.hpp")
-#include "etch/simd/helium_gemm.hpp"
-#endif
 
 namespace etch::ETCH_BUILD::kernels {
 
@@ -91,14 +87,6 @@ using tiling_for = std::conditional_t<simd::is_vector<simd::sum_vector_of<Backen
 template <class V>
 inline constexpr bool multiplies_unfused = simd::has_slow_fma && std::is_same_v<V, float>;
 
-// Keeps the compiler from moving the work on a sum past later loads, where that would do harm.
-template <class V>
-ETCH_INLINE void finish_here([[maybe_unused]] V& sum) {
-#if defined(ETCH_HAS_HELIUM_GEMM)
-  if constexpr (std::is_same_v<V, simd::helium_floats>) simd::finish_on_helium(sum);
-#endif
-}
-
 // Gives the address of each vector in one line of weights, which may cross several panels.
 template <class V, int Panel, class T>
 ETCH_INLINE auto across_panels(const T* line, index_t panel_stride) {
@@ -156,12 +144,10 @@ ETCH_INLINE void add_run(V (&sums)[Rows][Vectors], const T* const (&rows)[Rows],
                          index_t length, lookahead& ahead) {
   const index_t depth_stride = KnownStride != 0 ? KnownStride : panels.depth_stride;
   const index_t panel_stride = panels.panel_stride;
-#if defined(ETCH_HAS_HELIUM_GEMM)
-  if constexpr (std::is_same_v<V, simd::helium_floats> && Rows == 3 && Vectors == 2 &&
-                Panel % 8 == 0)
-    return simd::add_run_on_helium<KnownStride>(sums, rows, offset, step, right, depth_stride,
-                                                length);
-#endif
+  if constexpr (simd::float_microkernel<V>::takes(Rows, Vectors, Panel)) {
+    return simd::float_microkernel<V>::template add_run<KnownStride>(sums, rows, offset, step,
+                                                                     right, depth_stride, length);
+  }
   const auto add = [&](const T* const(&from)[Rows], index_t at, const T* line) ETCH_LAMBDA {
     add_outer_product(sums, from, at, across_panels<V, Panel>(line, panel_stride));
   };
@@ -261,7 +247,7 @@ ETCH_INLINE void add_vector_product(V (&sums)[1][Vectors], const T* x, const T* 
       for (const T*& part : parts) part = simd::opaque(part + count * Step);
     });
     ETCH_UNROLL
-    for (V& sum : sums[0]) finish_here(sum);
+    for (V& sum : sums[0]) simd::float_microkernel<V>::finish_here(sum);
   }
 }
 

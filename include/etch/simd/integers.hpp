@@ -52,6 +52,12 @@ struct portable_packing {
 using portable_microkernels = microkernel_table<portable_packing>;
 
 using etch::is_thumb1;
+// Whether one instruction adds a product to a sum of 64 bits.
+#if defined(__thumb2__)
+inline constexpr bool has_long_multiply_add = true;
+#else
+inline constexpr bool has_long_multiply_add = false;
+#endif
 
 inline constexpr std::int32_t lowest_byte = -128;
 inline constexpr std::int32_t highest_byte = 127;
@@ -84,6 +90,17 @@ struct plain_arithmetic {
     return raised > highest ? highest : raised;
   }
 };
+
+// The low words of the products. Clang 19 for Hexagon would let a later shift see the whole
+// product, as if it did not wrap.
+template <class W>
+ETCH_INLINE W wrapped_product(W a, W b) {
+  W low = a * b;
+#if defined(__HVX__)
+  if constexpr (is_int_vector<W>) asm("" : "+v"(low.raw));
+#endif
+  return low;
+}
 
 // Lanes of int32 in general registers. Sums and products wrap.
 template <int Lanes, class Arithmetic = plain_arithmetic>

@@ -50,11 +50,7 @@ ETCH_INLINE constexpr std::int32_t argument(number value) {
 template <class W>
 ETCH_INLINE W shifted_product(W a, W b, W upper, int bits) {
   const W power = W::splat(static_cast<std::int32_t>(1U << (32 - bits)));
-  W low = a * b;
-#if defined(__hexagon__)
-  // Clang 19 would shift the whole product, as if it did not wrap.
-  if constexpr (W::lanes > 1) asm("" : "+v"(low.raw));
-#endif
+  const W low = simd::wrapped_product(a, b);
   return upper * power + (((low >> (bits - 1)) + W::splat(1)) >> 1);
 }
 
