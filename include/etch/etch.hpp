@@ -16,7 +16,7 @@
 #include "etch/ops/block_scaling.hpp"
 #include "etch/ops/channel_norm.hpp"
 #include "etch/ops/concat.hpp"
-#include "etch/ops/conv.hpp"
+#include "etch/ops/conv_with_bias.hpp"
 #include "etch/ops/copy_bits.hpp"
 #include "etch/ops/coupling.hpp"
 #include "etch/ops/cumulative.hpp"

@@ -1,9 +1,76 @@
-// `map`, the node that applies a function element by element.
+// `map`, the node that applies a function element by element, and how that is evaluated along a
+// row.
 #pragma once
 
 #include "etch/expr/operand_rules.hpp"
 
 namespace etch::ETCH_BUILD::detail {
+
+// The `cursor` of a call: see program.hpp.
+template <class Program, int First, class Modes, class Indices>
+struct call_cursor;
+
+template <class F, class Result, class... Operands, int First, class Modes, int... Index>
+struct call_cursor<call<F, Result, Operands...>, First, Modes,
+                   std::integer_sequence<int, Index...>> {
+  static constexpr bool vectorised = call<F, Result, Operands...>::vectorised;
+  template <int Position>
+  static constexpr int first = First + sum_of_first(Position, Operands::slots...);
+
+  pack<cursor<Operands, first<Index>, Modes>...> operands;
+
+  ETCH_INLINE call_cursor(char* const* addresses, const index_t* byte_strides)
+      : operands{{cursor<Operands, first<Index>, Modes>(addresses, byte_strides)}...} {}
+
+  template <class Sum>
+  [[nodiscard]] ETCH_INLINE Result at(index_t column, Sum sum) const {
+    return fn::invoke<F, Result>(get<Index>(operands).at(column, sum)...);
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE auto vector(index_t column, Count count, Sum sum) const {
+    if constexpr (vectorised && simd::is_widened_in_lanes<Result>) {
+      return V::nearest_half(
+          F::apply(get<Index>(operands).template vector<V>(column, count, sum)...));
+    } else if constexpr (vectorised || simd::is_int_vector<V>) {
+      return F::apply(get<Index>(operands).template vector<V>(column, count, sum)...);
+    } else {
+      return to_vector(lanes<V>(column, count, sum));
+    }
+  }
+
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE lane_array<Result, V> lanes(index_t column, Count count,
+                                                        Sum sum) const {
+    if constexpr (vectorised && std::is_same_v<real_of<Result>, float>) {
+      return to_lanes(vector<V>(column, count, sum));
+    } else if constexpr (vectorised && simd::is_widened_in_lanes<Result>) {
+      lane_array<Result, V> result;
+      F::apply(get<Index>(operands).template vector<V>(column, count, sum)...)
+          .to_halves(result.value);
+      return result;
+    } else {
+      return each_lane<V>(get<Index>(operands).template lanes<V>(column, count, sum)...);
+    }
+  }
+
+ private:
+  template <class V, class... Arrays>
+  ETCH_INLINE static lane_array<Result, V> each_lane(const Arrays&... arrays) {
+    lane_array<Result, V> result;
+    for (int lane = 0; lane < simd::lanes<V>; ++lane) {
+      result.value[lane] = fn::invoke<F, Result>(arrays.value[lane]...);
+    }
+    return result;
+  }
+};
+
+template <class F, class Result, class... Operands, int First, class Modes>
+struct cursor<call<F, Result, Operands...>, First, Modes>
+    : call_cursor<call<F, Result, Operands...>, First, Modes,
+                  std::make_integer_sequence<int, sizeof...(Operands)>> {
+  using cursor::call_cursor::call_cursor;
+};
 
 struct producer_place {
   int operand = no_slot;

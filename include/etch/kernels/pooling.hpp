@@ -1,5 +1,5 @@
-// Pooling over windows that are clipped to the input, with vectors along the channels. What varies
-// with the type is a *combiner*: `real_combiner` here, and `int8::combiner`.
+// Pooling with vectors along the channels, over windows that are clipped to the input. The
+// arithmetic for each element type is in a *combiner*: `real_combiner` or `int8::combiner`.
 #pragma once
 
 #include "etch/kernels/walk.hpp"
@@ -65,7 +65,8 @@ ETCH_INLINE void pool_pixel(const Combiner& combiner, const T* image,
           }
         }
         if constexpr (Combiner::cascades) {
-          if ((counted += taps[2].count) < Combiner::block) continue;
+          counted += taps[2].count;
+          if (counted < Combiner::block) continue;
           counted = 0;
           for (int each = 0; each < Vectors; ++each)
             earlier[each] = earlier[each] + std::exchange(totals[each], combiner.identity());
@@ -95,8 +96,8 @@ constexpr int pooled_vectors(index_t channels, index_t lanes, int most = 4) {
   return vectors;
 }
 
-// Geometry is a `window_geometry`, of which this takes a copy that stores cannot be taken to
-// change, or a `fixed_geometry`.
+// Geometry is a `fixed_geometry` or a `window_geometry`. That is passed by value, so that the
+// compiler knows that stores cannot change it.
 template <int Vectors, class Context, class Combiner, class T, class Geometry, class Epilogue>
 ETCH_NOINLINE void pool(const Context& context, const Combiner& given, const T* input,
                         const Geometry sizes, const Epilogue& epilogue) {

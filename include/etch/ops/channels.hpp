@@ -30,11 +30,6 @@ ETCH_INLINE decltype(auto) widened(Operand&& operand) {
   }
 }
 
-template <class Node>
-inline constexpr bool has_contiguous_channels =
-    (shape_of<Node>::extents[1] == 1 || Node::layouts[0].strides[1] == 1) &&
-    !contains(Node::layouts[0].dynamic, 1);
-
 template <class Input>
 inline constexpr axis_set spatial_axes = all_axes(rank_of<Input>) & ~all_axes(2);
 

@@ -2,7 +2,6 @@
 // any layout; channels_last is the fastest. Element-wise work on the result runs as its epilogue.
 #pragma once
 
-#include "etch/ops/channels.hpp"
 #include "etch/ops/quantised/operands.hpp"
 #include "etch/ops/weights.hpp"
 #include "etch/ops/window.hpp"
@@ -153,23 +152,6 @@ ETCH_INLINE auto conv(Input&& input, Weights&& weights) {
     auto filters = detail::weights_node(static_cast<Weights&&>(weights));
     using conv_operator = detail::conv_operator<sizes, decltype(image), decltype(filters)>;
     return detail::computed<conv_operator, decltype(image), decltype(filters)>(image, filters);
-  }
-}
-
-// With one bias per filter.
-template <class... Options, class Input, class Weights, class Bias>
-ETCH_INLINE auto conv(Input&& input, Weights&& weights, Bias&& bias) {
-  if constexpr (is_half<dtype_of<Input>>) {
-    return cast<dtype_of<Input>>(conv<Options...>(detail::widened(static_cast<Input&&>(input)),
-                                                  detail::widened(static_cast<Weights&&>(weights)),
-                                                  detail::widened(static_cast<Bias&&>(bias))));
-  } else {
-    auto sums = conv<Options...>(static_cast<Input&&>(input), static_cast<Weights&&>(weights));
-    auto result = sums + detail::per_channel<rank_of<Input>>(static_cast<Bias&&>(bias));
-    static_assert(detail::any_ill_formed<decltype(result)> ||
-                      std::is_same_v<shape_of<decltype(result)>, shape_of<decltype(sums)>>,
-                  "etch: conv takes one bias for each filter");
-    return result;
   }
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "etch/kernels/quantised/pooling.hpp"
-#include "etch/ops/channels.hpp"
 #include "etch/ops/quantised/operands.hpp"
 #include "etch/ops/window.hpp"
 
@@ -10,7 +9,7 @@ namespace etch::ETCH_BUILD {
 
 namespace detail {
 
-// Parameters is a `quantised::averaging` for the average of bytes, and otherwise empty.
+// The Parameters of any pooling but an int8 average, which has a `quantised::averaging`.
 struct no_parameters {};
 
 template <kernels::pooling Kind, class Input, const kernels::window_geometry& Largest>
@@ -155,7 +154,7 @@ ETCH_INLINE auto average_pool(Input&& input) {
   return detail::pool<kind, Options...>(static_cast<Input&&>(input));
 }
 
-// The same of int8.
+// The average of int8, with its requantisation parameters.
 template <class... Options, class Input, detail::if_operands<Input> = 0>
 ETCH_INLINE auto average_pool(Input&& input, const quantised::averaging& parameters) {
   if constexpr (detail::are_bytes<Input>()) {

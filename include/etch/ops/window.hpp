@@ -9,6 +9,11 @@ namespace etch::ETCH_BUILD {
 
 namespace detail {
 
+template <class Node>
+inline constexpr bool has_contiguous_channels =
+    (shape_of<Node>::extents[1] == 1 || Node::layouts[0].strides[1] == 1) &&
+    !contains(Node::layouts[0].dynamic, 1);
+
 struct window_options {
   rules::window window;
   index_t groups = 1;

@@ -85,7 +85,7 @@ class Build:
                 program = self.program(statements, Path(scratch))
             except BuildError as failure:
                 if len(statements) == 1:
-                    errors = [line for line in str(failure).splitlines() if "error" in line]
+                    errors = [line for line in str(failure).splitlines() if "error" in line.lower()]
                     return ["it does not build: " + "\n".join(errors)[:1500]]
                 half = len(statements) // 2
                 parts = self.faults(statements[:half]) + self.faults(statements[half:])

@@ -1,4 +1,4 @@
-// Between real and quantised values. These are element-wise expressions, and fuse as others do.
+// Quantise and dequantise. These are element-wise expressions, and fuse as others do.
 #pragma once
 
 #include "etch/expr/operators.hpp"

@@ -1,4 +1,5 @@
-// Element-wise layers whose operands and results may be int8 or int16. They broadcast.
+// Add, Mul, PRelu and interpolated lookup tables, whose operands and results may be int8 or int16.
+// They broadcast. `terms` are their requantisation parameters.
 #pragma once
 
 #include "etch/kernels/quantised/wide_elementwise.hpp"
