@@ -9,7 +9,7 @@
 
 namespace etch::ETCH_BUILD::simd {
 
-// How int8 weights are packed for a back end's GEMM microkernel; kernels/quantised/packing.hpp has
+// How int8 weights are packed for a back end's GEMM microkernel; quantised/filter_bank.hpp has
 // the layout. *Depth* is the axis that a dot product sums over, often called K. A *packing* is a
 // type that holds one of these as its `tile`, and its microkernel's `cost`.
 struct byte_tile {
