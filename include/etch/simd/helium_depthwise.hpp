@@ -75,69 +75,76 @@ ETCH_NOINLINE void slide_3x3(const std::int8_t* top, const std::int8_t* middle,
         .endif
       .endr
     .endm
-    .macro etch_pixels count
-      .set .Letch_owed, 0
-      vld20.32 {q0, q1}, [%[biases]]
-      vld21.32 {q0, q1}, [%[biases]]
-      .if \count == 2
-        vmov q2, q0
-        vmov q3, q1
+    .macro etch_put_next bytes
+      .if %c[partial] == 0 && %c[pixel_step] < 128 && %c[pixel_step] > 0
+        vstrb.16 \bytes, [%[result]], #%c[pixel_step]
+      .else
+        etch_put \bytes, %[result], %c[partial]
+        etch_add %[result], %[result], %c[pixel_step]
       .endif
-      etch_row \count, %[top], 0
-      etch_row \count, %[middle], 24
-      etch_row \count, %[bottom], 48
+    .endm
+    .macro etch_sums pixels
+      .set .Letch_owed, 0
+      etch_row \pixels, %[top], 0
+      etch_row \pixels, %[middle], 24
+      etch_row \pixels, %[bottom], 48
       vld20.32 {q4, q5}, [%[multipliers]]
       etch_add_odd
       vld21.32 {q4, q5}, [%[multipliers]]
       vrmulh.s32 q0, q0, q4
       vrmulh.s32 q1, q1, q5
-      vqmovnb.s32 q0, q0
-      .if \count == 2
-        vrmulh.s32 q2, q2, q4
-        vqmovnb.s32 q2, q2
-        vrmulh.s32 q3, q3, q5
-        vqmovnt.s32 q0, q1
-        vqmovnt.s32 q2, q3
-        vqadd.s16 q0, q0, %[zero]
-        vqadd.s16 q2, q2, %[zero]
-        vqmovnb.s16 q0, q0
-        vqmovnb.s16 q2, q2
-        etch_put q0, %[result], %c[partial]
-        etch_add %[result], %[result], %c[pixel_step]
-        etch_put q2, %[result], %c[partial]
-        etch_add %[result], %[result], %c[pixel_step]
-      .else
-        vqmovnt.s32 q0, q1
-        vqadd.s16 q0, q0, %[zero]
-        vqmovnb.s16 q0, q0
-        etch_put q0, %[result], %c[partial]
-      .endif
+      vqmovnb.s32 q6, q0
     .endm
 
     .if %c[partial]
       vctp.16 %[counter]
     .endif
+    vld20.32 {q0, q1}, [%[biases]]
+    vld21.32 {q0, q1}, [%[biases]]
     .if %c[width] > 1
-      movw %[counter], #(%c[width] / 2)
+      movw lr, #(%c[width] / 2)
+      vmov q2, q0
+      dls lr, lr
+      vmov q3, q1
     1:
-      etch_pixels 2
-      subs %[counter], #1
-      bne 1b
+      etch_sums 2
+      @ The next pixels' biases are loaded while the narrowing moves finish.
+      vrmulh.s32 q2, q2, q4
+      vqmovnb.s32 q7, q2
+      vrmulh.s32 q3, q3, q5
+      vqmovnt.s32 q6, q1
+      vld20.32 {q0, q1}, [%[biases]]
+      vqmovnt.s32 q7, q3
+      vld21.32 {q0, q1}, [%[biases]]
+      vqadd.s16 q6, q6, %[zero]
+      vld20.32 {q2, q3}, [%[biases]]
+      vqmovnb.s16 q6, q6
+      vld21.32 {q2, q3}, [%[biases]]
+      vqadd.s16 q7, q7, %[zero]
+      etch_put_next q6
+      vqmovnb.s16 q7, q7
+      etch_put_next q7
+      le lr, 1b
     .endif
     .if %c[width] & 1
-      etch_pixels 1
+      etch_sums 1
+      vqmovnt.s32 q6, q1
+      vqadd.s16 q6, q6, %[zero]
+      vqmovnb.s16 q6, q6
+      etch_put q6, %[result], %c[partial]
     .endif
     .purgem etch_load
     .purgem etch_tap
     .purgem etch_add_odd
     .purgem etch_row
-    .purgem etch_pixels
+    .purgem etch_put_next
+    .purgem etch_sums
   )" ETCH_END_HELIUM_PUT ETCH_END_THUMB_ADD
       : [top] "+r"(r0), [middle] "+r"(r1), [bottom] "+r"(r2), [result] "+r"(r3), [counter] "+r"(r12)
       : [weights] "r"(r4), [biases] "r"(r5), [multipliers] "r"(r6), [zero] "r"(r8),
         [partial] "n"(Row::channels % 8), [channels] "n"(Row::channels), [stride] "n"(Row::stride),
         [width] "n"(Row::width), [pixel_step] "n"(Row::pixel_step)
-      : "q0", "q1", "q2", "q3", "q4", "q5", "q6", "q7", ETCH_FLAG_REGISTERS, "memory");
+      : "lr", "q0", "q1", "q2", "q3", "q4", "q5", "q6", "q7", ETCH_FLAG_REGISTERS, "memory");
 }
 
 }  // namespace etch::ETCH_BUILD::simd::mve

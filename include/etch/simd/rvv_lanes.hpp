@@ -72,6 +72,10 @@ struct rvv_lanes : compiler_lanes<Bytes> {
     return index;
   }
 
+  ETCH_INLINE static std::int32_t largest_byte(raw<std::int8_t> values) {
+    return __builtin_reduce_max(values);
+  }
+
   struct pair_sum {
     using wide = raw<std::int32_t, std::int16_t>;
     wide lanes{};
