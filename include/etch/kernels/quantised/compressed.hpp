@@ -1,4 +1,5 @@
-// Kernels for int8 layers whose weights take less than a byte each. packing.hpp has the layouts.
+// Kernels for int8 layers whose weights take less than a byte each. filter_bank.hpp has the
+// layouts.
 #pragma once
 
 #include "etch/kernels/quantised/filter_bank.hpp"
