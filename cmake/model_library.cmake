@@ -33,16 +33,16 @@ function(etch_add_levels library stem)
   endforeach()
 endfunction()
 
-# For Hexagon, LLVM 19 can make wrong code without these flags: see etch's docs/building.md. A
-# Clang with no back end for Hexagon, such as Apple's, does not know them.
-function(etch_add_hexagon_flags library)
+# For Hexagon and Helium, LLVM 19 can make wrong code without some flags: see etch's
+# docs/building.md. A Clang with no back end for the core, such as Apple's, does not know them.
+function(etch_add_llvm_flags library core flags)
   include(CheckCXXSourceCompiles)
   set(CMAKE_REQUIRED_QUIET ON)
   set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
-  set(CMAKE_REQUIRED_FLAGS "-mllvm -mno-pairing -mllvm -rdf-opt=false")
-  check_cxx_source_compiles("int main() {}" ETCH_CAN_PASS_HEXAGON_FLAGS)
-  if(ETCH_CAN_PASS_HEXAGON_FLAGS)
-    target_compile_options(${library} PRIVATE "SHELL:${CMAKE_REQUIRED_FLAGS}")
+  set(CMAKE_REQUIRED_FLAGS "${flags}")
+  check_cxx_source_compiles("int main() {}" ETCH_CAN_PASS_${core}_FLAGS)
+  if(ETCH_CAN_PASS_${core}_FLAGS)
+    target_compile_options(${library} PRIVATE "SHELL:${flags}")
   endif()
 endfunction()
 
@@ -84,7 +84,9 @@ function(etch_model_library library)
   set(clues ${model_TARGET} ${CMAKE_SYSTEM_PROCESSOR} ${compiler} ${CMAKE_CXX_COMPILER_TARGET}
             ${CMAKE_CXX_FLAGS} ${options})
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND clues MATCHES "[Hh]exagon")
-    etch_add_hexagon_flags(${library})
+    etch_add_llvm_flags(${library} HEXAGON "-mllvm -mno-pairing -mllvm -rdf-opt=false")
+  elseif(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND clues MATCHES "cortex-m(52|55|85)|\\+mve")
+    etch_add_llvm_flags(${library} HELIUM "-mllvm -enable-arm-maskedgatscat=false")
   endif()
   if(ETCH_MARCH)
     target_compile_options(${library} PRIVATE "-march=${ETCH_MARCH}")

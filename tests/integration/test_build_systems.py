@@ -89,9 +89,10 @@ def test_one_program_runs_on_old_cpus_and_uses_new_ones(tmp_path):
         ("hexagon", "hexagon", True),
         ("portable", "hexagon", True),
         ("portable", "arm-none-eabi", False),
+        ("cortex-m55", "arm-none-eabi", False),
     ],
 )
-def test_a_build_for_hexagon_avoids_the_faults_of_llvm(tmp_path, target, triple, is_hexagon):
+def test_a_build_avoids_the_faults_of_llvm(tmp_path, target, triple, is_hexagon):
     model = saved(dense()[0], tmp_path, "net.onnx")
     etch("compile", model, "-o", tmp_path / "generated", "--target", target)
     write_project(tmp_path, "add_subdirectory(generated)\n", "")
@@ -105,6 +106,7 @@ def test_a_build_for_hexagon_avoids_the_faults_of_llvm(tmp_path, target, triple,
     shell(CMAKE, "-S", tmp_path, "-B", tmp_path / "build", *NINJA, *options)
     rules = (tmp_path / "build/build.ninja").read_text()
     assert ("-mllvm -mno-pairing -mllvm -rdf-opt=false" in rules) == is_hexagon
+    assert ("-mllvm -enable-arm-maskedgatscat=false" in rules) == (target == "cortex-m55")
 
 
 def test_a_missing_command_is_explained(tmp_path):

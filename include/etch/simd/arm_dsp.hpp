@@ -10,7 +10,8 @@ struct arm_dsp_packing {
   static constexpr microkernel_cost cost{1.08F, 8.5F};
 };
 struct arm_dsp_paired_packing {
-  static constexpr byte_tile tile{"arm_dsp_paired_packing", 4, 1, 4, 4, 4, 4, true, true, false, true};
+  static constexpr byte_tile tile{
+      "arm_dsp_paired_packing", 4, 1, 4, 4, 4, 4, true, true, false, true};
   static constexpr microkernel_cost cost{0.96F, 7, 1000};
 };
 // With one row there is nothing to share widened inputs or weights between.
@@ -19,13 +20,15 @@ struct arm_dsp_row_packing {
   static constexpr microkernel_cost cost{1.5F, 10};
 };
 struct arm_dsp_paired_row_packing {
-  static constexpr byte_tile tile{"arm_dsp_paired_row_packing", 4, 1, 4, 1, 4, 4, false, true, false, true};
+  static constexpr byte_tile tile{
+      "arm_dsp_paired_row_packing", 4, 1, 4, 1, 4, 4, false, true, false, true};
   static constexpr microkernel_cost cost{1.25F, 11.5F};
 };
 using arm_dsp_microkernels = microkernel_table<arm_dsp_packing, arm_dsp_paired_packing,
                                                arm_dsp_row_packing, arm_dsp_paired_row_packing>;
 inline constexpr description arm_dsp_description = [] {
-  description dsp{"arm_dsp", "arm_dsp", 4, 16, false, arm_dsp_microkernels::list, "ETCH_HAS_ARM_DSP"};
+  description dsp{"arm_dsp",         "arm_dsp", 4, 16, false, arm_dsp_microkernels::list,
+                  "ETCH_HAS_ARM_DSP"};
   dsp.has_integer_winograd = true;
   return dsp;
 }();
@@ -119,7 +122,8 @@ struct arm_dsp_integers : arm_dsp_basic_integers {
   ETCH_INLINE static void widen_piece(std::int16_t* widened, index_t row, index_t k,
                                       const std::int8_t* from) {
     if constexpr (Product::tile.pairs_filters) {
-      dsp::widen<2, Count>(widened + (row & ~1) * Product::padded_depth + 2 * (row & 1) + 2 * k, from);
+      dsp::widen<2, Count>(widened + (row & ~1) * Product::padded_depth + 2 * (row & 1) + 2 * k,
+                           from);
     } else {
       dsp::widen<Product::max_rows, Count>(widened + 2 * row + k * Product::max_rows, from);
     }
@@ -143,7 +147,7 @@ struct arm_dsp_integers : arm_dsp_basic_integers {
       if constexpr (!Product::is_widened) {
         for (index_t row = 0; row < job.rows(); ++row) {
           widen_piece<Product, Product::padded_depth>(job.widened, row, 0,
-                                                   job.patches + row * Product::patch_stride);
+                                                      job.patches + row * Product::patch_stride);
         }
       }
       using result = decltype(job.output);

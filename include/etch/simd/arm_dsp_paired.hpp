@@ -1,9 +1,9 @@
 // The DSP extension's fastest int8 microkernel, which extends only half of the weights.
 //
-// Each 16 bits of weights hold 256 * odd + even, for an odd and an even filter. `smlad` on a word as
-// it lies therefore gives 256 times the odd filter's sum plus the even one's. `sxtb16` extracts the
-// even weights for a second sum, and the difference is 256 times the odd filter's. That has to fit
-// in 32 bits, which the packing checks.
+// Each 16 bits of weights hold 256 * odd + even, for an odd and an even filter. `smlad` on a word
+// as it lies therefore gives 256 times the odd filter's sum plus the even one's. `sxtb16` extracts
+// the even weights for a second sum, and the difference is 256 times the odd filter's. That has to
+// fit in 32 bits, which the packing checks.
 #pragma once
 
 #include "etch/core/dims.hpp"
@@ -15,17 +15,17 @@
 //   etch_finish_odd     the same for 256 times a sum. `zero` is 256 * zero point + 128, so that the
 //                       shift in the saturation rounds it
 // NOLINTBEGIN(cppcoreguidelines-macro-usage)
-#define ETCH_PAIRED_FILTERS                          \
-  ".macro etch_pair_biases even, odd\n"              \
-  "  add \\odd, \\even, \\odd, lsl #8\n"             \
-  ".endm\n"                                          \
-  ".macro etch_finish_even sum, multiplier, zero\n"  \
-  "  smmlar \\sum, \\sum, \\multiplier, \\zero\n"    \
-  "  ssat \\sum, #8, \\sum\n"                        \
-  ".endm\n"                                          \
-  ".macro etch_finish_odd sum, multiplier, zero\n"   \
-  "  smmla \\sum, \\sum, \\multiplier, \\zero\n"     \
-  "  ssat \\sum, #8, \\sum, asr #8\n"                \
+#define ETCH_PAIRED_FILTERS                         \
+  ".macro etch_pair_biases even, odd\n"             \
+  "  add \\odd, \\even, \\odd, lsl #8\n"            \
+  ".endm\n"                                         \
+  ".macro etch_finish_even sum, multiplier, zero\n" \
+  "  smmlar \\sum, \\sum, \\multiplier, \\zero\n"   \
+  "  ssat \\sum, #8, \\sum\n"                       \
+  ".endm\n"                                         \
+  ".macro etch_finish_odd sum, multiplier, zero\n"  \
+  "  smmla \\sum, \\sum, \\multiplier, \\zero\n"    \
+  "  ssat \\sum, #8, \\sum, asr #8\n"               \
   ".endm\n"
 #define ETCH_END_PAIRED_FILTERS \
   ".purgem etch_pair_biases\n.purgem etch_finish_even\n.purgem etch_finish_odd\n"
@@ -60,8 +60,8 @@ ETCH_NOINLINE void multiply_paired(const std::int16_t* inputs, const std::int8_t
   register void* r3 asm("r3") = result;
   register std::int32_t r4 asm("r4") = zero;
   register index_t r12 asm("r12") = rows;
-  // r0 and r1 walk the inputs and the weights. r5 to r8 are the sums of one row, and r9 to r12 those
-  // of the other, which the first step starts from the same biases.
+  // r0 and r1 walk the inputs and the weights. r5 to r8 are the sums of one row, and r9 to r12
+  // those of the other, which the first step starts from the same biases.
   asm volatile(ETCH_THUMB_ADD ETCH_PAIRED_FILTERS R"(
     .macro etch_filters first, weights, even, odd, even2, odd2
       .if \first

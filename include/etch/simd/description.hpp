@@ -27,8 +27,8 @@ struct byte_tile {
   // Whether each filter has a second bias, for a microkernel that adds 128 to its inputs to make
   // them unsigned, as x86's VNNI needs.
   bool has_unsigned_biases = false;
-  // Whether each 16 bits hold 256 times a weight of an odd filter plus one of the even filter before
-  // it. arm_dsp_paired.hpp says why, and which layers can be stored so.
+  // Whether each 16 bits hold 256 times a weight of an odd filter plus one of the even filter
+  // before it. arm_dsp_paired.hpp says why, and which layers can be stored so.
   bool pairs_filters = false;
 
   [[nodiscard]] constexpr index_t place_of_depth(index_t k) const {

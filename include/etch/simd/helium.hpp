@@ -11,7 +11,7 @@ struct helium_packing {
 };
 using helium_microkernels = microkernel_table<helium_packing>;
 inline constexpr description helium_description{
-    "helium", "helium",          8,   16, false, helium_microkernels::list,     "ETCH_HAS_HELIUM", true};
+    "helium", "helium", 8, 16, false, helium_microkernels::list, "ETCH_HAS_HELIUM", true};
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -121,7 +121,8 @@ struct helium_integers : portable_integers {
                                        inputs + (top == 0 ? 2 : top - 1) * Row::size};
     for (index_t first = 0; first < Row::channels; first += 8) {
       mve::slide_3x3<Row>(rows[0] + first, rows[1] + first, rows[2] + first, to.output + first,
-                          weights + 9 * first, to.parameters + first, to.zero(), Row::channels - first);
+                          weights + 9 * first, to.parameters + first, to.zero(),
+                          Row::channels - first);
     }
     clamp<Row::channels>(to, Row::width);
   }
@@ -135,10 +136,12 @@ struct helium_integers : portable_integers {
       constexpr bool may_be_odd = Product::may_have_rows(1) || Product::may_have_rows(3) ||
                                   Product::may_have_rows(5) || Product::may_have_rows(7);
       std::int32_t sums[Product::max_rows][mve::summed_filters];
-      const mve::pairs_job pairs{job.patches, sums[0], job.rows(), Product::filters, job.output.output,
-                                 job.output.parameters, job.output.zero(), result::row_stride};
-      mve::multiply_pairs<Product::padded_depth, Product::patch_stride, 4 * result::parameter_stride,
-                          Product::filters % mve::summed_filters != 0, may_be_odd>(&pairs, job.weights);
+      const mve::pairs_job pairs{job.patches,       sums[0],           job.rows(),
+                                 Product::filters,  job.output.output, job.output.parameters,
+                                 job.output.zero(), result::row_stride};
+      mve::multiply_pairs<Product::padded_depth, Product::patch_stride,
+                          4 * result::parameter_stride, Product::filters % mve::summed_filters != 0,
+                          may_be_odd>(&pairs, job.weights);
       clamp<Product::filters>(job.output, job.rows());
     } else {
       multiply_generally(job);
@@ -157,9 +160,10 @@ struct helium_integers : portable_integers {
       constexpr bool joined = Result::row_stride == Columns;
       for (index_t row = 0; row < (joined ? 1 : rows); ++row) {
         std::int8_t* const own = to.output + row * Result::row_stride;
-        for_each_vector<V>(joined ? rows * Columns : Columns, [&](index_t at, auto count) ETCH_LAMBDA {
-          V::min(V::max(V::load(own + at, count), low), high).store(own + at, count);
-        });
+        for_each_vector<V>(
+            joined ? rows * Columns : Columns, [&](index_t at, auto count) ETCH_LAMBDA {
+              V::min(V::max(V::load(own + at, count), low), high).store(own + at, count);
+            });
       }
     }
   }
@@ -171,11 +175,13 @@ struct helium_integers : portable_integers {
       const index_t filters = min_of(mve::summed_filters, Product::filters - first);
       std::int32_t sums[Product::max_rows][mve::summed_filters];
       const mve::pairs_job pairs{job.patches, sums[0], job.rows(), filters, nullptr, nullptr, 0, 0};
-      mve::multiply_pairs<depth, Product::patch_stride, 0, true, true>(&pairs, job.weights + first * depth);
+      mve::multiply_pairs<depth, Product::patch_stride, 0, true, true>(&pairs,
+                                                                       job.weights + first * depth);
       for (index_t column = 0; column < filters; column += int32s::lanes) {
         int32s bias = job.template bias<int32s>(first + column);
         auto write = job.template writer<int32s>(first + column);
-        for (index_t row = 0; row < job.rows(); ++row) write(row, bias + int32s::load(sums[row] + column));
+        for (index_t row = 0; row < job.rows(); ++row)
+          write(row, bias + int32s::load(sums[row] + column));
       }
     }
   }

@@ -20,16 +20,16 @@
 #define ETCH_FLAG_REGISTERS "cc", "p0"
 #endif
 
-// Defines `etch_put bytes, to, partial`, which stores eight lanes of 16 bits as bytes, or those that
-// the predicate leaves.
-#define ETCH_HELIUM_PUT                       \
-  ".macro etch_put bytes, to, partial\n"      \
-  "  .if \\partial\n"                         \
-  "    vpst\n"                                \
-  "    vstrbt.16 \\bytes, [\\to]\n"           \
-  "  .else\n"                                 \
-  "    vstrb.16 \\bytes, [\\to]\n"            \
-  "  .endif\n"                                \
+// Defines `etch_put bytes, to, partial`, which stores eight lanes of 16 bits as bytes, or those
+// that the predicate leaves.
+#define ETCH_HELIUM_PUT                  \
+  ".macro etch_put bytes, to, partial\n" \
+  "  .if \\partial\n"                    \
+  "    vpst\n"                           \
+  "    vstrbt.16 \\bytes, [\\to]\n"      \
+  "  .else\n"                            \
+  "    vstrb.16 \\bytes, [\\to]\n"       \
+  "  .endif\n"                           \
   ".endm\n"
 #define ETCH_END_HELIUM_PUT ".purgem etch_put\n"
 // NOLINTEND(cppcoreguidelines-macro-usage)
@@ -51,9 +51,10 @@ struct pairs_job {
   index_t row_stride;  // of the result
 };
 
-// Gives bytes of the plain form, if Multipliers says how many bytes they lie after the biases. If it
-// is 0, there are at most `summed_filters`, and their sums are left without the biases. IsPartial
-// allows a number of filters that is no multiple of that. Depth and PatchStride are multiples of 16.
+// Gives bytes of the plain form, if Multipliers says how many bytes they lie after the biases. If
+// it is 0, there are at most `summed_filters`, and their sums are left without the biases.
+// IsPartial allows a number of filters that is no multiple of that. Depth and PatchStride are
+// multiples of 16.
 template <index_t Depth, index_t PatchStride, index_t Multipliers, bool IsPartial, bool MayBeOdd>
 ETCH_NOINLINE void multiply_pairs(const pairs_job* job, const std::int8_t* weights) {
   constexpr index_t later_steps = Depth / 16 - 1;
@@ -65,8 +66,7 @@ ETCH_NOINLINE void multiply_pairs(const pairs_job* job, const std::int8_t* weigh
   register const void* r1 asm("r1") = weights;
   // r1 walks the patches, r3 the weights and r5 the sums, and r11 counts rows. A long product takes
   // r7 for the second patch and r9 to count trips.
-  asm volatile(
-      ETCH_THUMB_ADD ETCH_HELIUM_PUT R"(
+  asm volatile(ETCH_THUMB_ADD ETCH_HELIUM_PUT R"(
     .macro etch_filter dot, upper, lower
       vldrb.8 q2, [r3], #16
       \dot \upper, q0, q2
@@ -223,12 +223,13 @@ ETCH_NOINLINE void multiply_pairs(const pairs_job* job, const std::int8_t* weigh
     .purgem etch_step
     .purgem etch_scale
   )" ETCH_END_HELIUM_PUT ETCH_END_THUMB_ADD
-      : "+r"(r0), "+r"(r1)
-      : [depth] "n"(Depth), [stride] "n"(PatchStride), [near] "n"(PatchStride < 512 ? 1 : 0),
-        [trips] "n"(trips), [body] "n"(body), [rest] "n"(middle_steps - trips * body),
-        [multipliers] "n"(Multipliers), [partial] "n"(IsPartial ? 1 : 0), [odd] "n"(MayBeOdd ? 1 : 0)
-      : "r2", "r3", "r12", "q0", "q1", "q2", "q3", "q4", "q5", "q6", "q7", ETCH_FLAG_REGISTERS,
-        "memory");
+               : "+r"(r0), "+r"(r1)
+               : [depth] "n"(Depth), [stride] "n"(PatchStride),
+                 [near] "n"(PatchStride < 512 ? 1 : 0), [trips] "n"(trips), [body] "n"(body),
+                 [rest] "n"(middle_steps - trips * body), [multipliers] "n"(Multipliers),
+                 [partial] "n"(IsPartial ? 1 : 0), [odd] "n"(MayBeOdd ? 1 : 0)
+               : "r2", "r3", "r12", "q0", "q1", "q2", "q3", "q4", "q5", "q6", "q7",
+                 ETCH_FLAG_REGISTERS, "memory");
 }
 
 }  // namespace etch::ETCH_BUILD::simd::mve

@@ -100,6 +100,13 @@ struct hvx_lanes : compiler_lanes<hexagon::vector_bytes> {
     if constexpr (sizeof(L) == 2) return raw<L>(Q6_Vh_vsub_VhVh_sat(vector(a), vector(b)));
     if constexpr (sizeof(L) == 4) return raw<L>(Q6_Vw_vsub_VwVw_sat(vector(a), vector(b)));
   }
+  // Clang 19 would let a later shift see the whole product, as if it did not wrap.
+  template <class L>
+  ETCH_INLINE static raw<L> multiply(raw<L> a, raw<L> b) {
+    raw<L> product = compiler_lanes::multiply<L>(a, b);
+    asm("" : "+v"(product));
+    return product;
+  }
   template <class L>
   ETCH_INLINE static raw<L> multiply_fixed(raw<L> a, raw<L> b) {
     const auto x = vector(a);

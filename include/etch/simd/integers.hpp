@@ -91,17 +91,6 @@ struct plain_arithmetic {
   }
 };
 
-// The low words of the products. Clang 19 for Hexagon would let a later shift see the whole
-// product, as if it did not wrap.
-template <class W>
-ETCH_INLINE W wrapped_product(W a, W b) {
-  W low = a * b;
-#if defined(__HVX__)
-  if constexpr (is_int_vector<W>) asm("" : "+v"(low.raw));
-#endif
-  return low;
-}
-
 // Lanes of int32 in general registers. Sums and products wrap.
 template <int Lanes, class Arithmetic = plain_arithmetic>
 struct int32_array {

@@ -6,8 +6,8 @@
 
 namespace etch::ETCH_BUILD::simd {
 
-inline constexpr description portable_description{"portable", "portable", 4,
-                                                  16,         false,      portable_microkernels::list};
+inline constexpr description portable_description{
+    "portable", "portable", 4, 16, false, portable_microkernels::list};
 
 struct portable {
   static constexpr const char* name = "portable";

@@ -11,7 +11,8 @@ struct rv32_packing {
   static constexpr microkernel_cost cost{2.3F, 15};
 };
 using rv32_microkernels = microkernel_table<rv32_packing>;
-inline constexpr description rv32_description{"rv32", "rv32", 4, 16, false, rv32_microkernels::list};
+inline constexpr description rv32_description{"rv32", "rv32", 4,
+                                              16,     false,  rv32_microkernels::list};
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -40,14 +41,16 @@ struct rv32_integers : portable_integers {
       for (index_t pair = 0; pair < pairs; ++pair) {
         const std::int8_t* const own = patches + 2 * pair * Product::patch_stride + k;
         const bool has_second = 2 * pair + 1 < Product::max_rows;
-        inputs[k * pairs + pair] = word(own[0]) + (has_second ? word(own[Product::patch_stride]) << 16U : 0);
+        inputs[k * pairs + pair] =
+            word(own[0]) + (has_second ? word(own[Product::patch_stride]) << 16U : 0);
       }
     }
     for (index_t column = 0; column < Product::filters; column += 4) {
       tile<pairs> sums;
       sums.template add<depth>(inputs, job.weights + column * depth);
       // The offsets have added this to each sum.
-      const W start = job.template bias<W>(column) - W::splat(static_cast<std::int32_t>(word(depth / 2) * offset));
+      const W start = job.template bias<W>(column) -
+                      W::splat(static_cast<std::int32_t>(word(depth / 2) * offset));
       auto write = job.template writer<W>(column);
       ETCH_UNROLL
       for (index_t pair = 0; pair < pairs; ++pair) {

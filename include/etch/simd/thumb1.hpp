@@ -15,8 +15,8 @@ struct thumb1_row_packing {
   static constexpr microkernel_cost cost{4.5F, 50};
 };
 using thumb1_microkernels = microkernel_table<thumb1_packing, thumb1_row_packing>;
-inline constexpr description thumb1_description{"thumb1", "thumb1", 4, 16, false,
-                                                thumb1_microkernels::list};
+inline constexpr description thumb1_description{"thumb1", "thumb1", 4,
+                                                16,       false,    thumb1_microkernels::list};
 
 }  // namespace etch::ETCH_BUILD::simd
 
@@ -69,13 +69,15 @@ struct thumb1_integers : portable_integers {
     constexpr index_t depth = Product::padded_depth;
     constexpr index_t summed_filters = 8;
     for (index_t row = 0; !Product::is_widened && row < job.rows(); ++row)
-      widen_piece<Product, Product::depth>(job.widened, row, 0, job.patches + row * Product::patch_stride);
+      widen_piece<Product, Product::depth>(job.widened, row, 0,
+                                           job.patches + row * Product::patch_stride);
     for (index_t first = 0; first < Product::filters; first += summed_filters) {
       const index_t count = min_of(summed_filters, Product::filters - first);
       std::int32_t sums[summed_filters][4];
       const auto sum = [&](auto rows) ETCH_LAMBDA {
         thumb::sum_rows<decltype(rows)::value, most, depth>(
-            job.widened, job.weights + first * depth, job.output.parameters + first, sums[0], count);
+            job.widened, job.weights + first * depth, job.output.parameters + first, sums[0],
+            count);
       };
       if (most > 2 && (Product::may_have_rows(1) || Product::may_have_rows(2)) && job.rows() <= 2) {
         sum(std::integral_constant<index_t, min_of(most, 2)>{});

@@ -13,7 +13,7 @@ namespace etch::ETCH_BUILD::simd::thumb {
 struct sliding_job {
   const std::int8_t* inputs;
   std::int8_t* result;
-  const std::int8_t* weights;  // of the first row in memory
+  const std::int8_t* weights;   // of the first row in memory
   index_t to_second, to_third;  // from there to the weights of the other two
   const std::int32_t* biases;
   const std::int32_t* biases_end;

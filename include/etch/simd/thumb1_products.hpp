@@ -8,14 +8,14 @@
 // factors are split into a signed lower half and the rest, so that no sum of the four partial
 // products can overflow. A shift leaves the last bit out in the carry, which `adcs` rounds with.
 // NOLINTBEGIN(cppcoreguidelines-macro-usage)
-#define ETCH_THUMB1_SCALE                                                          \
-  ".syntax unified\n"                                                              \
-  ".macro etch_scale sum, upper, lower, a, b\n"                                    \
-  "  sxth \\a, \\sum\n movs \\b, #0\n asrs \\sum, \\sum, #16\n adcs \\sum, \\b\n"  \
-  "  movs \\b, \\a\n muls \\b, \\lower, \\b\n asrs \\b, \\b, #16\n"                \
-  "  muls \\a, \\upper, \\a\n adds \\a, \\a, \\b\n"                                \
-  "  movs \\b, \\sum\n muls \\b, \\lower, \\b\n adds \\a, \\a, \\b\n"              \
-  "  muls \\sum, \\upper, \\sum\n asrs \\a, \\a, #16\n adcs \\sum, \\a\n"          \
+#define ETCH_THUMB1_SCALE                                                         \
+  ".syntax unified\n"                                                             \
+  ".macro etch_scale sum, upper, lower, a, b\n"                                   \
+  "  sxth \\a, \\sum\n movs \\b, #0\n asrs \\sum, \\sum, #16\n adcs \\sum, \\b\n" \
+  "  movs \\b, \\a\n muls \\b, \\lower, \\b\n asrs \\b, \\b, #16\n"               \
+  "  muls \\a, \\upper, \\a\n adds \\a, \\a, \\b\n"                               \
+  "  movs \\b, \\sum\n muls \\b, \\lower, \\b\n adds \\a, \\a, \\b\n"             \
+  "  muls \\sum, \\upper, \\sum\n asrs \\a, \\a, #16\n adcs \\sum, \\a\n"         \
   ".endm\n"
 #define ETCH_END_THUMB1_SCALE ".purgem etch_scale\n"
 // NOLINTEND(cppcoreguidelines-macro-usage)
@@ -77,7 +77,8 @@ ETCH_NOINLINE void sum_rows(const std::int16_t* inputs, const std::int8_t* weigh
   constexpr index_t body = words < 8 ? words : 4;
   constexpr index_t trips = words / body;
   // The exclusive or turns v into v + 128, and w into 127 - w, which are both unsigned.
-  const void* const frame[] = {inputs, biases, sums, biases + filters, inputs + 4 * Pitch * body * trips};
+  const void* const frame[] = {inputs, biases, sums, biases + filters,
+                               inputs + 4 * Pitch * body * trips};
   static constexpr std::uint32_t constants[] = {0x00FF00FF, 0U - 0x007F0080, 0x7F7F8080};
   const void* const first = frame;
   register const void* r0 asm("r0") = first;
@@ -191,8 +192,9 @@ ETCH_NOINLINE void sum_rows(const std::int16_t* inputs, const std::int8_t* weigh
 //
 // `weights` are aligned to a word, and lie as (Depth, 4). `total` is the sum of the inputs.
 template <index_t Depth>
-ETCH_INLINE int32_array<4, arithmetic> sum_four_filters(const std::int8_t* weights, const std::int8_t* inputs,
-                                            std::int32_t total) {
+ETCH_INLINE int32_array<4, arithmetic> sum_four_filters(const std::int8_t* weights,
+                                                        const std::int8_t* inputs,
+                                                        std::int32_t total) {
   std::uint32_t shifted[4];
   std::uint32_t* out = shifted;
   const std::int8_t* const end = inputs + Depth / 8 * 8;

@@ -50,7 +50,7 @@ ETCH_INLINE constexpr std::int32_t argument(number value) {
 template <class W>
 ETCH_INLINE W shifted_product(W a, W b, W upper, int bits) {
   const W power = W::splat(static_cast<std::int32_t>(1U << (32 - bits)));
-  const W low = simd::wrapped_product(a, b);
+  const W low = a * b;
   return upper * power + (((low >> (bits - 1)) + W::splat(1)) >> 1);
 }
 
