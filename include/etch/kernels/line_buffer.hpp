@@ -2,6 +2,7 @@
 // innermost. The microkernels then need no code for edges or for other layouts.
 #pragma once
 
+#include "etch/core/barriers.hpp"
 #include "etch/kernels/window_geometry.hpp"
 
 namespace etch::ETCH_BUILD::kernels {
@@ -41,6 +42,10 @@ template <class T>
 ETCH_INLINE void fill_padding(T* to, std::int32_t padding, index_t count) {
   if constexpr (std::is_same_v<T, std::int16_t>) {
     for (index_t at = 0; at < count; ++at) to[at] = static_cast<T>(padding);
+  } else if (sizeof(T) > 2 && count <= 32) {
+    // So few are stored before a call of memset would have begun. It is hidden that they are zeros.
+    const T zero = detail::opaque(T{});
+    for (index_t at = 0; at < count; ++at) to[at] = zero;
   } else if (count > 0) {
     __builtin_memset(to, static_cast<int>(padding), static_cast<std::size_t>(count) * sizeof(T));
   }

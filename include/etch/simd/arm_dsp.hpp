@@ -218,26 +218,27 @@ struct arm_dsp_integers : arm_dsp_basic_integers {
       const index_t count = min_of(summed_filters, Product::filters - first);
       word sums[summed_filters * 4];
       call<Product::max_rows, false>(job, first, count, sums, 0);
-      // Calls `put(results, row, sum)` with each sum, once that has the weights' zero point in it.
-      const auto each_sum = [&](auto put) ETCH_LAMBDA {
-        for (index_t column = 0; column < count; ++column) {
-          const word* const own = sums + column / 2 * 8 + column % 2;
-          const auto results = to.template at<W>(first + column, Product::filters);
-          const word zero = *results.weight_zeros;
-          ETCH_UNROLL
-          for (index_t row = 0; row < Product::max_rows; ++row) {
-            if (row == 0 || row < rows) put(results, row, own[2 * row] + input_sums[row] * zero);
+      for (index_t column = 0; column < count; ++column) {
+        const word* const own = sums + column / 2 * 8 + column % 2;
+        const auto results = to.template at<W>(first + column, Product::filters);
+        const auto sum_of_row = [&, zero = *results.weight_zeros](index_t row) ETCH_LAMBDA {
+          return W{{own[2 * row] + input_sums[row] * zero}};
+        };
+        // Few layers round halves to even, so only the others' loop is unrolled.
+        if (sizeof *to.output == 1 && to.rounds_to_even()) {
+          for (index_t row = 0; row < opaque(rows); ++row) results.write(row, sum_of_row(row));
+          continue;
+        }
+        ETCH_UNROLL
+        for (index_t row = 0; row < Product::max_rows; ++row) {
+          if (row > 0 && row >= rows) break;
+          if constexpr (sizeof *to.output > 1) {
+            results.write(row, sum_of_row(row));
+          } else {
+            W::scale(sum_of_row(row), results.multipliers, results.stage.zero)
+                .narrow(results.output + row * decltype(job.output)::row_stride, 1);
           }
         }
-      };
-      if (sizeof *to.output > 1 || to.rounds_to_even()) {
-        each_sum([](const auto& results, index_t row, word sum)
-                     ETCH_LAMBDA { results.write(row, W{{sum}}); });
-      } else if constexpr (sizeof *to.output == 1) {
-        each_sum([zero = to.zero()](const auto& results, index_t row, word sum) ETCH_LAMBDA {
-          W::scale({{sum}}, results.multipliers, zero)
-              .narrow(results.output + row * decltype(job.output)::row_stride, 1);
-        });
       }
     }
     if constexpr (sizeof *to.output == 1) clamp<Product::filters>(to, rows);

@@ -67,7 +67,7 @@ class layer_part {
       height = part_.height;
       origin = part_.ring_origin;
     }
-    const index_t ring = geometry().ring_rows;
+    const index_t ring = largest.ring_rows == 0 ? 0 : geometry().ring_rows;
     return ring == 0 ? height - row : min_of(height - row, ring - (row + origin) % ring);
   }
   [[nodiscard]] ETCH_INLINE line_block lines() const {

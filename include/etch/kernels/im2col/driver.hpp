@@ -200,18 +200,11 @@ class im2col {
   }
 
   ETCH_INLINE void copy_pixels(T* to, const T* from, index_t count, index_t pixel_stride) const {
-    const index_t channel_stride = part_.geometry().channel_stride;
-    if (channel_stride == 1 && (pixel_stride == channels || count == 1)) {
-      copy_elements<Integers>(to, from, count * channels);
-    } else if (channel_stride == 1) {
-      for (index_t x = 0; x < count; ++x)
-        copy_elements<Integers>(to + x * channels, from + x * pixel_stride, channels);
+    const pixel_run<T> run{from, pixel_stride, part_.geometry().channel_stride, nullptr};
+    if constexpr (Form.is_bounded) {
+      copy_any_pixels<Integers>(to, run, count, channels);
     } else {
-      for (index_t channel = 0; channel < channels; ++channel) {
-        ETCH_UNROLL_SCALARS
-        for (index_t x = 0; x < count; ++x)
-          to[x * channels + channel] = from[x * pixel_stride + channel * channel_stride];
-      }
+      copy_pixels_densely<Integers>(to, run, count, channels);
     }
     if constexpr (Prepares) Integers::prepare_row(to, count * channels);
   }

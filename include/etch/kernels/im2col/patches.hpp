@@ -20,6 +20,33 @@ struct pixel_run {
   const T* end;
 };
 
+template <class Integers, class T>
+ETCH_INLINE void copy_pixels_densely(T* to, const pixel_run<T>& run, index_t count,
+                                     index_t channels) {
+  const T* const from = run.first;
+  const index_t step = run.step;
+  if (run.channel_stride == 1 && (step == channels || count == 1)) {
+    copy_elements<Integers>(to, from, count * channels);
+  } else if (run.channel_stride == 1) {
+    for (index_t x = 0; x < count; ++x)
+      copy_elements<Integers>(to + x * channels, from + x * step, channels);
+  } else {
+    for (index_t channel = 0, stride = run.channel_stride; channel < channels; ++channel) {
+      ETCH_UNROLL_SCALARS
+      for (index_t x = 0; x < count; ++x)
+        to[x * channels + channel] = from[x * step + channel * stride];
+    }
+  }
+}
+// The same out of line, for the layers whose strides are known only at run time.
+template <class Integers, class T>
+ETCH_NOINLINE void copy_any_pixels(T* to, const pixel_run<T>& run, index_t count,
+                                   index_t channels) {
+  // For a length that is not known, memcpy is as fast as a copy by words, and smaller.
+  using copier = std::conditional_t<(Integers::chunk > 4), Integers, simd::portable_integers>;
+  copy_pixels_densely<copier>(to, run, count, channels);
+}
+
 // Patches that lie row after row, as (pixels, groups, padded depth). Another kind of patches has
 // the same members, and may convert the values on the way.
 template <class Integers, class T, const auto& Form>
