@@ -3621,17 +3621,6 @@ struct plain_arithmetic {
   }
 };
 
-// The low words of the products. Clang 19 for Hexagon would let a later shift see the whole
-// product, as if it did not wrap.
-template <class W>
-ETCH_INLINE W wrapped_product(W a, W b) {
-  W low = a * b;
-#if defined(__HVX__)
-  if constexpr (is_int_vector<W>) asm("" : "+v"(low.raw));
-#endif
-  return low;
-}
-
 // Lanes of int32 in general registers. Sums and products wrap.
 template <int Lanes, class Arithmetic = plain_arithmetic>
 struct int32_array {
@@ -7359,26 +7348,27 @@ struct arm_dsp_integers : arm_dsp_basic_integers {
       const index_t count = min_of(summed_filters, Product::filters - first);
       word sums[summed_filters * 4];
       call<Product::max_rows, false>(job, first, count, sums, 0);
-      // Calls `put(results, row, sum)` with each sum, once that has the weights' zero point in it.
-      const auto each_sum = [&](auto put) ETCH_LAMBDA {
-        for (index_t column = 0; column < count; ++column) {
-          const word* const own = sums + column / 2 * 8 + column % 2;
-          const auto results = to.template at<W>(first + column, Product::filters);
-          const word zero = *results.weight_zeros;
-          ETCH_UNROLL
-          for (index_t row = 0; row < Product::max_rows; ++row) {
-            if (row == 0 || row < rows) put(results, row, own[2 * row] + input_sums[row] * zero);
+      for (index_t column = 0; column < count; ++column) {
+        const word* const own = sums + column / 2 * 8 + column % 2;
+        const auto results = to.template at<W>(first + column, Product::filters);
+        const auto sum_of_row = [&, zero = *results.weight_zeros](index_t row) ETCH_LAMBDA {
+          return W{{own[2 * row] + input_sums[row] * zero}};
+        };
+        // Few layers round halves to even, so only the others' loop is unrolled.
+        if (sizeof *to.output == 1 && to.rounds_to_even()) {
+          for (index_t row = 0; row < opaque(rows); ++row) results.write(row, sum_of_row(row));
+          continue;
+        }
+        ETCH_UNROLL
+        for (index_t row = 0; row < Product::max_rows; ++row) {
+          if (row > 0 && row >= rows) break;
+          if constexpr (sizeof *to.output > 1) {
+            results.write(row, sum_of_row(row));
+          } else {
+            W::scale(sum_of_row(row), results.multipliers, results.stage.zero)
+                .narrow(results.output + row * decltype(job.output)::row_stride, 1);
           }
         }
-      };
-      if (sizeof *to.output > 1 || to.rounds_to_even()) {
-        each_sum([](const auto& results, index_t row, word sum)
-                     ETCH_LAMBDA { results.write(row, W{{sum}}); });
-      } else if constexpr (sizeof *to.output == 1) {
-        each_sum([zero = to.zero()](const auto& results, index_t row, word sum) ETCH_LAMBDA {
-          W::scale({{sum}}, results.multipliers, zero)
-              .narrow(results.output + row * decltype(job.output)::row_stride, 1);
-        });
       }
     }
     if constexpr (sizeof *to.output == 1) clamp<Product::filters>(to, rows);
@@ -10316,6 +10306,13 @@ struct hvx_lanes : compiler_lanes<hexagon::vector_bytes> {
     if constexpr (sizeof(L) == 1) return raw<L>(Q6_Vb_vsub_VbVb_sat(vector(a), vector(b)));
     if constexpr (sizeof(L) == 2) return raw<L>(Q6_Vh_vsub_VhVh_sat(vector(a), vector(b)));
     if constexpr (sizeof(L) == 4) return raw<L>(Q6_Vw_vsub_VwVw_sat(vector(a), vector(b)));
+  }
+  // Clang 19 would let a later shift see the whole product, as if it did not wrap.
+  template <class L>
+  ETCH_INLINE static raw<L> multiply(raw<L> a, raw<L> b) {
+    raw<L> product = compiler_lanes::multiply<L>(a, b);
+    asm("" : "+v"(product));
+    return product;
   }
   template <class L>
   ETCH_INLINE static raw<L> multiply_fixed(raw<L> a, raw<L> b) {
@@ -24293,6 +24290,10 @@ template <class T>
 ETCH_INLINE void fill_padding(T* to, std::int32_t padding, index_t count) {
   if constexpr (std::is_same_v<T, std::int16_t>) {
     for (index_t at = 0; at < count; ++at) to[at] = static_cast<T>(padding);
+  } else if (sizeof(T) > 2 && count <= 32) {
+    // So few are stored before a call of memset would have begun. It is hidden that they are zeros.
+    const T zero = detail::opaque(T{});
+    for (index_t at = 0; at < count; ++at) to[at] = zero;
   } else if (count > 0) {
     __builtin_memset(to, static_cast<int>(padding), static_cast<std::size_t>(count) * sizeof(T));
   }
@@ -25264,7 +25265,7 @@ ETCH_INLINE constexpr std::int32_t argument(number value) {
 template <class W>
 ETCH_INLINE W shifted_product(W a, W b, W upper, int bits) {
   const W power = W::splat(static_cast<std::int32_t>(1U << (32 - bits)));
-  const W low = simd::wrapped_product(a, b);
+  const W low = a * b;
   return upper * power + (((low >> (bits - 1)) + W::splat(1)) >> 1);
 }
 
@@ -30486,7 +30487,7 @@ class layer_part {
       height = part_.height;
       origin = part_.ring_origin;
     }
-    const index_t ring = geometry().ring_rows;
+    const index_t ring = largest.ring_rows == 0 ? 0 : geometry().ring_rows;
     return ring == 0 ? height - row : min_of(height - row, ring - (row + origin) % ring);
   }
   [[nodiscard]] ETCH_INLINE line_block lines() const {
@@ -30577,6 +30578,33 @@ struct pixel_run {
   index_t channel_stride;
   const T* end;
 };
+
+template <class Integers, class T>
+ETCH_INLINE void copy_pixels_densely(T* to, const pixel_run<T>& run, index_t count,
+                                     index_t channels) {
+  const T* const from = run.first;
+  const index_t step = run.step;
+  if (run.channel_stride == 1 && (step == channels || count == 1)) {
+    copy_elements<Integers>(to, from, count * channels);
+  } else if (run.channel_stride == 1) {
+    for (index_t x = 0; x < count; ++x)
+      copy_elements<Integers>(to + x * channels, from + x * step, channels);
+  } else {
+    for (index_t channel = 0, stride = run.channel_stride; channel < channels; ++channel) {
+      ETCH_UNROLL_SCALARS
+      for (index_t x = 0; x < count; ++x)
+        to[x * channels + channel] = from[x * step + channel * stride];
+    }
+  }
+}
+// The same out of line, for the layers whose strides are known only at run time.
+template <class Integers, class T>
+ETCH_NOINLINE void copy_any_pixels(T* to, const pixel_run<T>& run, index_t count,
+                                   index_t channels) {
+  // For a length that is not known, memcpy is as fast as a copy by words, and smaller.
+  using copier = std::conditional_t<(Integers::chunk > 4), Integers, simd::portable_integers>;
+  copy_pixels_densely<copier>(to, run, count, channels);
+}
 
 // Patches that lie row after row, as (pixels, groups, padded depth). Another kind of patches has
 // the same members, and may convert the values on the way.
@@ -30828,18 +30856,11 @@ class im2col {
   }
 
   ETCH_INLINE void copy_pixels(T* to, const T* from, index_t count, index_t pixel_stride) const {
-    const index_t channel_stride = part_.geometry().channel_stride;
-    if (channel_stride == 1 && (pixel_stride == channels || count == 1)) {
-      copy_elements<Integers>(to, from, count * channels);
-    } else if (channel_stride == 1) {
-      for (index_t x = 0; x < count; ++x)
-        copy_elements<Integers>(to + x * channels, from + x * pixel_stride, channels);
+    const pixel_run<T> run{from, pixel_stride, part_.geometry().channel_stride, nullptr};
+    if constexpr (Form.is_bounded) {
+      copy_any_pixels<Integers>(to, run, count, channels);
     } else {
-      for (index_t channel = 0; channel < channels; ++channel) {
-        ETCH_UNROLL_SCALARS
-        for (index_t x = 0; x < count; ++x)
-          to[x * channels + channel] = from[x * pixel_stride + channel * channel_stride];
-      }
+      copy_pixels_densely<Integers>(to, run, count, channels);
     }
     if constexpr (Prepares) Integers::prepare_row(to, count * channels);
   }
