@@ -2,99 +2,21 @@
 
 #include <cmath>
 
-#include "graph/packing.hpp"
+#include "cost/matrix_products.hpp"
 #include "graph/recurrent.hpp"
 #include "graph/resample.hpp"
 
 namespace etch::importer {
 namespace {
 
-using kernels::narrow::matrix_layout;
-
 double real(std::int64_t count) { return static_cast<double>(count); }
 
-// The kind of number that a layer works on.
-std::string numbers_of(const Node& node) {
-  if (node.inputs.size() > 1 && packed_as<matrix_layout>(node.inputs[1]) != nullptr)
-    return "narrow";
-  const DType type = node.inputs[0]->type;
-  return !is_integral(type) || size_of(type) > 2 ? "float" : size_of(type) == 1 ? "int8" : "int16";
-}
-
-// A convolution or a MatMul as a matrix product, with a row for each pixel.
-struct Product {
-  std::int64_t rows;
-  std::int64_t depth;
-  std::int64_t columns;  // of one group
-  std::int64_t groups = 1;
-  std::int64_t taps = 1;
-
-  explicit Product(const Node& node) {
-    const Shape& result = node.output()->shape;
-    depth = node.inputs[0]->shape.back().bound();
-    columns = result.back().bound();
-    if (const Conv* conv = node.as<Conv>()) {
-      const Integers filters = Conv::filter_shape(node);
-      groups = conv->groups;
-      columns = filters[0] / groups;
-      for (std::size_t axis = 2; axis < filters.size(); ++axis) taps *= filters[axis];
-      depth = taps * filters[1];
-    }
-    rows = node.output()->count().bound() / std::max<std::int64_t>(columns * groups, 1);
-  }
-};
-
-std::string product_kernel(const Node& node) {
-  const Conv* conv = node.as<Conv>();
-  if (conv == nullptr && node.inputs[1]->packing == nullptr) return "float matmul";
-  const Product product(node);
-  const std::string numbers = numbers_of(node);
-  if (conv != nullptr && conv->is_depthwise(node) && numbers != "narrow")
-    return numbers + " depthwise";
-  if (product.taps > 1) return numbers + " conv";
-  return numbers + (product.rows == 1 ? " gemv" : " gemm");
-}
-
-// A microkernel computes whole tiles, so a layer pays for the padding of its filters.
-double padded_products(const Node& node, const Product& product, const Settings& settings) {
-  std::int64_t per_row = product.groups * product.columns * product.depth;
-  if (settings.language == Language::c) return real(product.rows * per_row);
-  if (const auto* bank = packed_as<kernels::int8::filter_bank>(node.inputs[1])) {
-    per_row = bank->depthwise() ? round_up(bank->filters, bank->tile.lanes) * bank->taps
-                                : bank->groups * bank->group_values();
-  }
-  return real(product.rows * per_row);
-}
-
-Work product_work(const Node& node, const Settings& settings) {
-  const Product product(node);
-  Work work{{"products", padded_products(node, product, settings)}};
-  const Conv* conv = node.as<Conv>();
-  if (conv != nullptr && conv->is_depthwise(node)) {
-    // Windows of 3 by 3 have kernels of their own.
-    if (product.taps != 9) work["products of other windows"] = work["products"];
-    work["pixels"] = real(product.rows);
-    return work;
-  }
-  if (product.rows > 1 || product.taps > 1) {
-    work["weights"] = real(product.groups * product.columns * product.depth);
-    work["pixels"] = real(product.rows * product.groups);
-    work["patch elements"] = real(product.rows * product.groups * product.depth);
-  }
-  // A single filter loads an input for each product.
-  if (product.columns == 1 && product.taps > 1) work["products of one filter"] = work["products"];
-  const auto* narrow = packed_as<matrix_layout>(node.inputs[1]);
-  if (narrow != nullptr && narrow->bits != 8 && product.rows == 1 && product.taps == 1)
-    work[narrow->bits < 8 ? "4-bit weights" : "16-bit weights"] = work["products"];
-  return work;
-}
-
-// The library has an FFT, whose passes cost more the larger their radix is. C has a plain DFT.
-Work fourier_work(const Node& node, const Settings& settings) {
+// An FFT makes a pass over its samples for each prime factor of its length. Factors up to 5 have
+// butterflies of their own, and a larger one is a plain DFT of that length.
+Work fourier_work(const Node& node) {
   const Shape& spectra = node.output()->shape;
   const std::int64_t length = node.inputs[1]->shape[0].bound();
   const double samples = real((spectra[0] * spectra[1]).bound() * length);
-  if (settings.language == Language::c) return {{"products", samples * real(spectra[2].bound())}};
   double passes = 0;
   for (std::int64_t rest = length, radix = 2; rest > 1; ++radix) {
     if (radix * radix > rest) radix = rest;
@@ -102,24 +24,40 @@ Work fourier_work(const Node& node, const Settings& settings) {
       passes += radix <= 5 ? std::log2(real(radix)) : real(radix) / 2;
   }
   const bool is_complex = node.inputs[0]->shape[2].bound() == 2;
-  return {{"butterflies", samples * passes * (is_complex ? 2 : 1)}};
+  return {{"butterflies", samples * passes * (is_complex ? 2 : 1)},
+          {"frames", real((spectra[0] * spectra[1]).bound())}};
 }
 
-// A walk is about as long as a balanced tree of the average size is deep. A branch and a leaf take
-// three words together.
+// The path through a tree is taken to be as long as in a balanced tree of the average size. The
+// table has three words for each pair of a branch and a leaf.
 Work tree_work(const Node& node) {
   const double trees = real(node.inputs[1]->shape[0].bound());
   const double leaves = elements_of(node.inputs[2]) / 3 / std::max(trees, 1.0);
   return {{"branches", real(node.output()->shape[0].bound()) * trees * std::log2(leaves + 2)}};
 }
 
-double window_taps(const Pool& pool) {
+Work pool_work(const Node& node, const Pool& pool) {
   double taps = 1;
   for (int axis = 0; axis < pool.window.rank; ++axis) taps *= real(pool.window.axis[axis].size);
-  return taps;
+  const double results = elements_of(node.output());
+  const double pixels = results / real(std::max<std::int64_t>(node.output()->shape[1].bound(), 1));
+  return {{"taps", results * taps}, {"pixels", pixels}, {"taps of pixels", pixels * taps}};
 }
 
-// The runs of elements that a reduction or a normalisation goes along.
+Work recurrent_work(const Node& node, const RecurrentCall& layer) {
+  const double results = elements_of(node.output());
+  Work work{{"products", real(layer.multiply_accumulates(node))},
+            {"gates", real(layer.cell.gates) * results},
+            {"steps", results / real(std::max<std::int64_t>(layer.cell.units, 1))}};
+  add_unpacking(work, node.inputs[1]);
+  return work;
+}
+
+bool calls(const Node& node, std::string_view routine) {
+  return node.as<Call>() != nullptr && node.as<Call>()->routine == routine;
+}
+
+// How many separate lines of elements a softmax or a normalisation works on.
 double lines_of(const Value* tensor, axis_set axes) {
   double lines = elements_of(tensor);
   for (const std::int64_t axis : listed(axes))
@@ -131,16 +69,22 @@ double lines_of(const Value* tensor, axis_set axes) {
 Work inner_work(const Node& node, const Settings& settings) {
   if (node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr)
     return product_work(node, settings);
-  if (node.as<Fourier>() != nullptr) return fourier_work(node, settings);
+  if (node.as<Fourier>() != nullptr) return fourier_work(node);
   if (node.as<Trees>() != nullptr) return tree_work(node);
-  if (const Pool* pool = node.as<Pool>())
-    return {{"taps", elements_of(node.output()) * window_taps(*pool)}};
+  if (const Pool* pool = node.as<Pool>()) return pool_work(node, *pool);
+  if (const auto* recurrent = node.as<RecurrentCall>()) return recurrent_work(node, *recurrent);
   if (const auto* softmax = node.as<Softmax>())
     return {{"lines", lines_of(node.output(), softmax->axes)}};
-  if (const auto* recurrent = node.as<RecurrentCall>()) {
-    return {{"products", real(recurrent->multiply_accumulates(node))},
-            {"gates", real(recurrent->cell.gates) * elements_of(node.output())}};
-  }
+  if (node.as<LayerNorm>() != nullptr || node.as<QuantisedLayerNorm>() != nullptr)
+    return {{"lines", lines_of(node.output(), only(node.output()->rank() - 1))}};
+  if (const auto* resample = node.as<Resample>(); resample != nullptr && !resample->has_one_tap)
+    return {{"taps", elements_of(node.output()) * real(node.inputs[1]->shape[1].bound())}};
+  if (node.as<Gather>() != nullptr || node.as<NarrowGather>() != nullptr ||
+      node.as<IndexedAccess>() != nullptr)
+    return {{"indices", elements_of(node.inputs[1])}};
+  if (const auto* read = node.as<ReadRows>())
+    return {{"rows", real(node.output()->shape[read->axis].bound())}};
+  if (node.as<Suppression>() != nullptr) return {{"inputs", elements_of(node.inputs[1])}};
   if (const std::int64_t products = node.operation->multiply_accumulates(node); products > 0)
     return {{"products", real(products)}};
   const bool reads_all =
@@ -181,6 +125,27 @@ std::string family_of(Fn function) {
     case Fn::cos:
     case Fn::tan:
       return "sin";
+    case Fn::round:
+    case Fn::floor:
+    case Fn::ceil:
+      return "round";
+    case Fn::relu:
+    case Fn::leaky_relu:
+    case Fn::max:
+    case Fn::min:
+    case Fn::where:
+    case Fn::equal:
+    case Fn::not_equal:
+    case Fn::less:
+    case Fn::less_equal:
+    case Fn::greater:
+    case Fn::greater_equal:
+      return "compare";
+    case Fn::clip:
+    case Fn::sign:
+    case Fn::hard_sigmoid:
+    case Fn::hard_swish:
+      return "clip";
     default:
       return describe(function).cost > describe(Fn::divide).cost ? "atan" : "arithmetic";
   }
@@ -188,10 +153,18 @@ std::string family_of(Fn function) {
 
 std::string family_of(Fn function, DType type) {
   const std::string family = family_of(function);
-  if (!is_floating(type)) return family == "arithmetic" ? "integer arithmetic" : "integer divide";
+  const bool is_cheap =
+      family == "arithmetic" || family == "compare" || family == "clip" || family == "round";
+  if (!is_floating(type)) return is_cheap ? "integer arithmetic" : "integer divide";
   if (type != DType::float64) return "float " + family;
-  const bool is_basic = family == "arithmetic" || family == "divide";
-  return is_basic ? "double " + family : "double function";
+  return is_cheap ? "double arithmetic" : family == "divide" ? "double divide" : "double function";
+}
+
+std::string conversion_family(DType from, DType to) {
+  if (from == DType::float64 || to == DType::float64) return "double arithmetic";
+  if (!is_floating(from) && !is_floating(to)) return "integer arithmetic";
+  // A 32-bit core has no instruction for these, and calls the compiler's library.
+  return size_of(from) == 8 || size_of(to) == 8 ? "float convert_int64" : "float convert";
 }
 
 std::string routine_kernel(const Node& node) {
@@ -202,9 +175,15 @@ std::string routine_kernel(const Node& node) {
   if (node.as<QuantisedResize>() != nullptr) return "int8 resize";
   if (node.as<Fourier>() != nullptr) return "float fourier";
   if (node.as<Trees>() != nullptr) return "any trees";
-  if (node.as<TopK>() != nullptr || node.as<Counting>() != nullptr) return "any selection";
+  if (node.as<TopK>() != nullptr) return "any top_k";
+  if (node.as<Suppression>() != nullptr) return "float suppression";
+  if (node.as<Counting>() != nullptr) return "any selection";
   if (node.as<Resample>() != nullptr) return "float resize";
-  if (node.as<Gather>() != nullptr || node.as<ReadRows>() != nullptr) return "any gather";
+  if (calls(node, "resize_taps")) return "double resize_taps";
+  if (node.as<ReadRows>() != nullptr) return "any read_rows";
+  if (node.as<Gather>() != nullptr) return "any gather";
+  if (node.as<NarrowGather>() != nullptr) return "narrow gather";
+  if (node.as<IndexedAccess>() != nullptr) return "any indexing";
   return "any routine";
 }
 
@@ -238,13 +217,7 @@ std::vector<std::string> functions_of(const Node& node) {
   } else if (node.as<FlipSign>() != nullptr) {
     families.emplace_back("integer arithmetic");
   } else if (node.as<Elementwise>() != nullptr && node.as<Copy>() == nullptr) {
-    const auto either_is = [&](auto matches) {
-      return matches(node.inputs[0]->type) || matches(node.output()->type);
-    };
-    families.emplace_back(either_is([](DType type) { return type == DType::float64; })
-                              ? "double arithmetic"
-                          : either_is(is_floating) ? "float convert"
-                                                   : "integer arithmetic");
+    families.push_back(conversion_family(node.inputs[0]->type, node.output()->type));
   }
   return families;
 }
@@ -259,7 +232,7 @@ Work work_of(const Node& node, const Settings& settings) {
     return work;
   }
   Work own = inner_work(node, settings);
-  // No core here has vectors of doubles, and most do each operation on one in software.
+  // None of the measured cores has vectors of doubles, and most emulate doubles in software.
   if (!node.inputs.empty() && node.inputs[0]->type == DType::float64) {
     const bool has_exponentials = node.as<Softmax>() != nullptr || own.contains("gates");
     if (has_exponentials) work["double function: elements"] = std::max(results, own["gates"]);
@@ -278,7 +251,7 @@ std::int64_t local_array_bytes(const Node& node, const Settings& settings) {
   const auto* recurrent = node.as<RecurrentCall>();
   if (recurrent == nullptr) return 0;
   const std::int64_t units = node.output()->shape.back().bound();
-  // The library keeps a copy of the hidden state for narrow weights to read.
+  // With weight-only quantisation, the library makes a copy of the hidden state for the GEMV.
   if (settings.language == Language::cpp) return numbers_of(node) == "narrow" ? 4 * units : 0;
   // C keeps every gate's sums, and the state before and after a GRU's reset.
   const CellForm& cell = recurrent->cell;

@@ -55,11 +55,13 @@ def fit(observations: list[Observation], prior: Prior) -> dict[str, Vector]:
 
     rows = [(index, work) for index, each in enumerate(observations) for work in each.works]
     owners = np.array([index for index, _ in rows])
-    amounts = np.zeros((len(rows), len(terms), len(CORES)))
-    for row, (index, work) in enumerate(rows):
-        for term, amount in work.items():
-            amounts[row, place[term], CORES.index(observations[index].core)] = amount
-    matrix = csr_array(amounts.reshape(len(rows), -1))
+    cells = [
+        (amount, row, place[term] * len(CORES) + CORES.index(observations[index].core))
+        for row, (index, work) in enumerate(rows)
+        for term, amount in work.items()
+    ]
+    amounts, *positions = zip(*cells, strict=True)
+    matrix = csr_array((amounts, positions), (len(rows), len(terms) * len(CORES)), dtype=float)
     measured = np.array([each.measured for each in observations])
     weights = np.array([each.weight for each in observations])
 
@@ -92,7 +94,7 @@ def fit(observations: list[Observation], prior: Prior) -> dict[str, Vector]:
         return float(stakes @ errors**2 + pulls.ravel() @ unknowns**2), gradient.ravel()
 
     bounds = [(-8, 8)] * pulls.size
-    options = {"maxiter": 600}
+    options = {"maxiter": 1500}
     best = minimize(
         loss, np.zeros(pulls.size), jac=True, method="L-BFGS-B", bounds=bounds, options=options
     )

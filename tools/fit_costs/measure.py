@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import re
 import subprocess
+import tempfile
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,6 @@ CORES = ("cortex-m0", "cortex-m4", "cortex-m55", "hexagon", "riscv32", "riscv64v
 LANGUAGES = ("c++", "c")
 
 Report = dict[str, Any]
-
-
-@cache
-def sources_digest() -> str:
-    """It changes with the code that a model is made of."""
-    digest = hashlib.sha256()
-    for folder in ("include", "importer/emit"):
-        for path in sorted((ROOT / folder).rglob("*.?pp")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -41,20 +32,30 @@ class Trial:
 
     def ask(self, verb: str, *more: str) -> subprocess.CompletedProcess[str]:
         words = [*self.options, f"--target={self.core}", f"--language={self.language}", *more]
-        command = [str(ETCH), verb, str(FOLDER / f"{self.model}.onnx"), "--json"]
+        command = [str(ETCH), verb, str(FOLDER / f"{self.model}.onnx")]
         return subprocess.run([*command, *words], capture_output=True, text=True, check=False)
 
     def stored(self) -> Report | None:
         path = FOLDER / f"{self}.json"
         return json.loads(path.read_text()) if path.exists() else None
 
+    def stamp(self) -> str:
+        """A digest of the code that the model is built from, without its comments. That is the
+        generated source and only the headers that it includes, so a change to one kernel leaves
+        most of the measurements valid."""
+        digest = hashlib.sha256()
+        with tempfile.TemporaryDirectory() as folder:
+            self.ask("compile", "--only-used-headers", f"--output={folder}")
+            for path in sorted(Path(folder).rglob("*.[ch]*")):
+                digest.update(re.sub(rb"//.*|\s", b"", path.read_bytes()))
+        return digest.hexdigest()
+
     def measure(self) -> None:
-        """Does nothing if the stored report is of today's model and sources."""
-        model = hashlib.sha256((FOLDER / f"{self.model}.onnx").read_bytes()).hexdigest()
-        stamp = [sources_digest(), model, *self.options]
+        """Does nothing if the stored report is of today's code."""
+        stamp = self.stamp()
         if (self.stored() or {}).get("stamp") == stamp:
             return
-        done = self.ask("bench")
+        done = self.ask("bench", "--json")
         if done.returncode == 0:
             report = json.loads(done.stdout) | {"stamp": stamp}
             (FOLDER / f"{self}.json").write_text(json.dumps(report))

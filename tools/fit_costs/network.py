@@ -7,15 +7,19 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 ACTIVATION_TYPES: dict[str, Any] = {"int8": np.int8, "int16": np.int16}
-WEIGHT_LIMITS = {"int8": 127, "int16": 127, "w8": 127, "w4": 7}
+WEIGHT_LIMITS = {"int8": 127, "int16": 127, "w8": 127, "w4": 7, "w16": 32767}
+WEIGHT_TYPES = {7: TensorProto.INT4, 127: TensorProto.INT8, 32767: TensorProto.INT16}
 
 
 class Network:
     """Tensors are names. `numbers` is float, double, int8, int16, or for float activations with
-    narrow weights, w8, w4 or half. With dynamic, a dense layer quantises its input as it runs."""
+    narrow weights, w8, w4 or half. With dynamic, a dense layer quantises its input as it runs.
+
+    A suffix changes the weights: int8_w4 and int16_w16 give their width, int8_pruned makes
+    most of them zero, int8_offset gives them zero points, and w4_blocked a scale for every 16."""
 
     def __init__(self, numbers: str) -> None:
-        self.numbers = numbers
+        self.numbers, _, self.variant = numbers.partition("_")
         self.real = np.float64 if numbers == "double" else np.float32
         self.random = np.random.default_rng(0)
         self.nodes: list[onnx.NodeProto] = []
@@ -66,17 +70,22 @@ class Network:
     def weights(self, *shape: int, axis: int = 0) -> Any:
         """`axis` counts the filters."""
         values = self.noise(*shape, size=2 / np.sqrt(np.prod(shape) / shape[axis]))
+        if self.variant == "pruned":
+            values *= self.random.random(shape) < self.random.uniform(0.05, 0.2)
         if self.numbers == "half":
             return self.node("Cast", values.astype(np.float16), to=TensorProto.FLOAT)
-        if (limit := WEIGHT_LIMITS.get(self.numbers)) is None:
+        if (limit := WEIGHT_LIMITS.get(self.variant, WEIGHT_LIMITS.get(self.numbers))) is None:
             return values
         scale = np.abs(values).max() / limit
-        stored = helper.tensor_dtype_to_np_dtype(
-            TensorProto.INT4 if limit == 7 else TensorProto.INT8
-        )
+        stored = helper.tensor_dtype_to_np_dtype(WEIGHT_TYPES[limit])
         scales = np.float32(scale * self.random.uniform(0.8, 1, shape[axis]))
-        whole = np.round(values / scale).astype(np.int8).astype(stored)
-        return self.node("DequantizeLinear", whole, scales, axis=axis)
+        whole = np.round(values / scale).astype(np.int16).astype(stored)
+        if self.variant == "blocked":
+            blocks = np.tile(scales, (-(-shape[0] // 16), 1))
+            blocks *= self.random.uniform(0.8, 1, blocks.shape)
+            return self.node("DequantizeLinear", whole, blocks, axis=0, block_size=16)
+        zeros = [np.full(shape[axis], 5, stored)] if self.variant == "offset" else []
+        return self.node("DequantizeLinear", whole, scales, *zeros, axis=axis)
 
     def conv(self, x: str, channels: int, filters: int, *window: int, **options: Any) -> str:
         """With a bias and a ReLU. It pads to keep the size, or in one dimension to be causal."""

@@ -1,19 +1,20 @@
 """The models that the rates are fitted to.
 
 Between them they use every kernel that the cost model tells apart, at several sizes. Some have a
-single layer, because only those show what a kernel alone takes of the stack and the flash.
+single layer, because only those show what a kernel alone takes of the stack and the flash. Those
+of assorted.py have one kind of layer in many shapes.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto
 
+from fit_costs import assorted
 from fit_costs.network import Network
 
 
@@ -71,14 +72,6 @@ def perceptron(n: Network, rows: int | str = 1) -> list[str]:
     return [n.layer("Softmax", n.dense(n.dense(x, 128, 16), 16, 10))]
 
 
-def deep(n: Network) -> list[str]:
-    widths = (320, 128, 128, 96, 8, 72, 128, 130, 320)
-    x = n.input(1, widths[0])
-    for depth, columns in pairwise(widths):
-        x = n.layer("Relu", n.dense(x, depth, columns))
-    return [x]
-
-
 def resizes(n: Network) -> list[str]:
     x, scales = n.input(1, 6, 10, 12), np.array([1, 1, 1.5, 0.7], np.float32)
     return [n.node("Resize", x, "", scales, mode=mode) for mode in ("nearest", "linear")]
@@ -128,15 +121,6 @@ def decoder(n: Network) -> list[str]:
     x = n.conv(n.layer("Concat", x, skip, axis=1), 16, 4, 1, 1)
     twice = np.array([1, 1, 2, 2], np.float32)
     return [n.layer("Resize", x, "", twice, mode=mode) for mode in ("nearest", "linear")]
-
-
-def recurrent(n: Network, op: str, units: int, steps: int) -> list[str]:
-    rows = {"GRU": 3, "LSTM": 4}[op] * units
-    weights = [n.weights(1, rows, depth, axis=1) for depth in (20, units)]
-    options = {"linear_before_reset": 1} if op == "GRU" and steps > 1 else {}
-    start = "" if n.numbers == "int8" else n.input(1, 1, units)
-    operands = n.input(steps, 1, 20), *weights, n.noise(1, 2 * rows), "", start
-    return [n.layer(op, *operands, hidden_size=units, **options)]
 
 
 def small_lstm(n: Network) -> list[str]:
@@ -208,7 +192,12 @@ def integers(n: Network) -> list[str]:
     wide = n.node("Cast", x, to=TensorProto.INT32)
     longer = n.node("Div", n.node("Cast", x, to=TensorProto.INT64), 7)
     real = n.node("Mul", n.node("Cast", x, to=TensorProto.FLOAT), 0.5)
-    return [n.node("Add", n.node("Mul", wide, wide), wide), longer, real]
+    return [
+        n.node("Add", n.node("Mul", wide, wide), wide),
+        longer,
+        real,
+        n.node("Cast", real, to=TensorProto.INT64),
+    ]
 
 
 def forest(n: Network) -> list[str]:
@@ -244,7 +233,7 @@ class Family:
 FAMILIES = [
     Family("sum", one_sum, "float int8"),
     Family("dense", one_dense, "float int8 w8"),
-    Family("conv", one_conv, "float int8"),
+    Family("conv", one_conv, "float int8 int8_offset"),
     Family("depthwise", one_depthwise, "float int8"),
     Family("softmax", partial(one_operator, op="Softmax", axis=1), "float int8"),
     Family("max-pool", partial(one_operator, op="MaxPool", kernel_shape=[3, 3]), "float int8"),
@@ -257,36 +246,55 @@ FAMILIES = [
     Family("ends", float_ends, "int8"),
     Family("statistics", statistics, "float"),
     Family("detector", detector, "float"),
-    Family("perceptron", perceptron, "float int8 int16 w4 half dynamic double"),
+    Family("perceptron", perceptron, "float int8 int16 w4 dynamic double"),
     Family("batch", partial(perceptron, rows=6), "w8"),
     Family("bounded-batch", partial(perceptron, rows="rows"), "int8", ("--max=rows=6",)),
     Family("separable", separable, "float int8"),
     Family("residual", residual, "float int8 int16"),
     Family("chained", residual, "int8", schedule="smallest"),
     Family("chained-separable", separable, "float int8", schedule="smallest"),
-    Family("deep", deep, "float int8"),
     Family("product", lambda n: [n.layer("MatMul", n.input(2, 9, 24), n.input(2, 24, 9))], "float"),
     Family("temporal", temporal, "int8 int16 w8"),
     Family("stream", temporal, "float int8", ("--stream=x0=2",)),
     Family("bounded-temporal", partial(temporal, steps="steps"), "float", ("--max=steps=32",)),
     Family("waveform", waveform, "float int8"),
     Family("decoder", decoder, "float int8"),
-    Family("gru", partial(recurrent, op="GRU", units=96, steps=1), "float w8 int8"),
-    Family("short-gru", partial(recurrent, op="GRU", units=16, steps=10), "float"),
-    Family("lstm", partial(recurrent, op="LSTM", units=32, steps=6), "float int8"),
+    Family("gru", lambda n: [assorted.recurrent(n, "GRU", units=96, steps=1)], "float w8 int8"),
+    Family("lstm", lambda n: [assorted.recurrent(n, "LSTM", units=32, steps=6)], "float int8"),
     Family("small-lstm", small_lstm, "float", ("--stream=x0=0",)),
     Family("small-product", small_product, "float"),
     Family("attention", attention, "float int8"),
     Family("bounded-attention", partial(attention, tokens="n"), "float", ("--max=n=20",)),
     Family("spectrogram", partial(spectrogram, size=256), "float"),
-    Family("odd-spectrogram", partial(spectrogram, size=400), "float"),
     Family("activations", partial(functions, names="Exp Tanh Sigmoid Erf Softplus Mul"), "float"),
     Family("functions", partial(functions, names="Log Sqrt Div Pow Sin Atan Max"), "float double"),
+    Family(
+        "cheap", partial(functions, names="Relu Floor Round HardSwish HardSigmoid Neg"), "float"
+    ),
     Family("movement", movement, "float w8"),
     Family("reductions", reductions, "float int8"),
     Family("routines", routines, "float"),
     Family("integers", integers, "float"),
     Family("forest", forest, "float"),
+    Family("many-gemv", assorted.gemvs, "float int8 int8_w4 int16 int16_w16 w8 w4 w4_blocked half"),
+    Family("many-gemm", assorted.gemms, "float int8 int16 w4"),
+    Family("many-conv", assorted.convolutions, "float int8 int16 w8"),
+    Family("many-sparse", assorted.large_layers, "float_pruned int8_pruned"),
+    Family("many-wide", assorted.wide_convolutions, "int8", ("--max-flash=4M",)),
+    Family("many-depthwise", assorted.depthwise_convolutions, "float int8"),
+    Family("many-pool", assorted.pools, "float int8"),
+    Family("many-matmul", assorted.matmuls, "float int8"),
+    Family("many-recurrent", assorted.recurrences, "float int8 w8 half"),
+    Family("many-loop", assorted.loops, "float int8"),
+    Family("many-reduction", assorted.reductions, "float"),
+    Family("many-norm", assorted.normalisations, "float int8"),
+    Family("many-gather", assorted.gathers, "float w8"),
+    Family("many-transform", assorted.transforms, "float"),
+    Family("bounded-selection", assorted.selections, "float"),
+    Family("bounded-resize", assorted.resize_to_width, "float", ("--max=width=12",)),
+    Family("stream-spectrogram", assorted.streamed_spectrogram, "float", ("--stream=x0=1",)),
+    Family("chained-rows", assorted.row_by_row, "float", schedule="chained"),
+    Family("short-stream", assorted.short_stream, "float int8", ("--stream=x0=2",)),
 ]
 
 
