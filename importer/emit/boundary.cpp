@@ -63,7 +63,7 @@ std::string Dialect::spell_check(const Node& node) const {
            fmt::format("\n{} = {};", argument(name), given);
   }
   if (node.as<CheckWeights>() != nullptr) {
-    return "if (const auto outcome = etch::glance_at_weights(weights, weights::format); "
+    return "if (const auto outcome = etch::check_weights_header(weights, weights::format); "
            "!outcome.ok()) return outcome;";
   }
   std::vector<std::string> rows;

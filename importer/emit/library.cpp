@@ -73,7 +73,7 @@ constexpr std::pair<std::string_view, std::string_view> declarations[] = {
     {"ops/unfold", "max_pool_indices col2im"},
     {"ops/unique", "unique"},
     {"ops/weights_file",
-     "weights_format value_at integer_at stored_integer glance_at_weights check_weights"},
+     "weights_format value_at integer_at stored_integer check_weights_header check_weights"},
 };
 
 // The word that follows each `opening` in `text`. A word is letters, digits and `punctuation`.

@@ -80,7 +80,9 @@ template <class T, std::ptrdiff_t Count>
 T* buffer(std::size_t area, side against) {
   constexpr std::size_t bytes = Count * sizeof(T);
   static_assert(bytes <= page);
-  void* const at = memory + (2 * area + 1) * page + (against == side::end ? page - bytes : 0);
+  void* at = memory + (2 * area + 1) * page + (against == side::end ? page - bytes : 0);
+  // A compiler that saw the whole of `memory` could rightly turn a partial load into a whole one.
+  asm("" : "+r"(at));
   return static_cast<T*>(at);
 }
 

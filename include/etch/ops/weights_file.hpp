@@ -76,7 +76,7 @@ inline std::uint32_t crc32(std::uint32_t crc, const void* data, std::size_t byte
 }
 
 // Checks only the file's header, which is cheap enough for every call of the model.
-inline result glance_at_weights(const void* file, const weights_format& format) {
+inline result check_weights_header(const void* file, const weights_format& format) {
   if (file == nullptr) return {status::damaged_weights, "there are no weights"};
   if (reinterpret_cast<std::uintptr_t>(file) % format.alignment != 0)  // NOLINT(*-reinterpret-cast)
     return {status::damaged_weights, "the weights are not aligned"};
@@ -94,7 +94,7 @@ inline result glance_at_weights(const void* file, const weights_format& format) 
 inline result check_weights(const void* file, std::size_t bytes, const weights_format& format) {
   constexpr result cut_short{status::damaged_weights, "the weights are cut short"};
   if (bytes < sizeof(weights_header_fields)) return cut_short;
-  if (const result outcome = glance_at_weights(file, format); !outcome.ok()) return outcome;
+  if (const result outcome = check_weights_header(file, format); !outcome.ok()) return outcome;
   if (bytes < format.bytes) return cut_short;
   constexpr std::size_t first = offsetof(weights_header_fields, bytes);
   const std::uint32_t checksum =
