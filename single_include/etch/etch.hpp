@@ -34831,11 +34831,11 @@ ETCH_INLINE auto dequantise(Operand&& stored, Scale&& scale, Zero&& zero) {
 template <class T = std::int8_t, class Operand>
 ETCH_INLINE auto quantise(Operand&& real, scaling by) {
   if constexpr (sizeof(T) <= 2 && std::is_same_v<dtype_of<Operand>, float> && !ETCH_FAST_MATH) {
-    using rounding = detail::nearest_quotient<T>;
-    return detail::make_map<rounding>(static_cast<Operand&&>(real),
-                                      detail::typed_node<float>(by.scale),
-                                      detail::typed_node<float>(rounding::reciprocal_of(by.scale)),
-                                      cast<float>(detail::zero_point_node<T>(by.zero)));
+    using to_nearest = detail::nearest_quotient<T>;
+    return detail::make_map<to_nearest>(
+        static_cast<Operand&&>(real), detail::typed_node<float>(by.scale),
+        detail::typed_node<float>(to_nearest::reciprocal_of(by.scale)),
+        cast<float>(detail::zero_point_node<T>(by.zero)));
   } else {
     return quantise<T>(static_cast<Operand&&>(real), by.scale, by.zero);
   }
