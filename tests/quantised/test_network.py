@@ -102,7 +102,7 @@ def test_the_cortex_m0_needs_no_floating_point(tmp_path):
     ]
     assembly = subprocess.check_output(command, cwd=tmp_path / "out", text=True)
     helpers = set(re.findall(r"__aeabi_(\w+)", assembly))
-    assert "lmul" in helpers
+    assert "uldivmod" in helpers
     assert [name for name in helpers if re.match(r"c?[fd]|.*2[fd]", name)] == []
 
 
