@@ -2,10 +2,12 @@
 
 import platform
 import resource
+import subprocess
 from pathlib import Path
 
 import pytest
-from bare import TOOLCHAINS, Program
+from bare import TOOLCHAINS, Program, borrowed, require
+from bare_program import ROOT
 
 HOST = TOOLCHAINS["host"]
 NEON = {
@@ -94,3 +96,28 @@ def test_library(part, build, tmp_path):
     lines = response.decode().splitlines()
     assert [line for line in lines if not line.startswith("ok ")] == ["done"], lines[-1:]
     assert status == 0
+
+
+DENSE_LAYER = """#include "etch/etch.hpp"
+using namespace etch;
+using packing = simd::native::integers::packing;
+void run(tensor<int8_t, 4, 8>& y, const tensor<int8_t, 4, 8>& x,
+         quantised::filters<packing, quantised::form::plain, 1, 8, 8> weights) {
+  y = matmul(x, weights);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("relative", "flags"),
+    [("riscv32", ["-march=rv32i", "-mabi=ilp32"]), ("cortex-m0", ["-mcpu=arm7tdmi"])],
+    ids=["rv32i", "arm7tdmi"],
+)
+def test_a_core_gets_no_assembly_with_instructions_that_it_lacks(relative, flags, tmp_path):
+    compiler = TOOLCHAINS[relative]["compilers"][0]
+    require(compiler)
+    libraries = borrowed(compiler["borrows"]) if "borrows" in compiler else []
+    command = [compiler["command"], "-std=c++17", *compiler["compile"], *flags, *libraries]
+    command += [f"-I{ROOT / 'include'}", "-O1", "-c", "-xc++", "-", "-o", tmp_path / "layer.o"]
+    done = subprocess.run(command, input=DENSE_LAYER, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[:2000]

@@ -16,7 +16,7 @@ inline constexpr description rv32_description{"rv32", "rv32", 4,
 
 }  // namespace etch::ETCH_BUILD::simd
 
-#if defined(__riscv) && __riscv_xlen == 32 && !defined(__riscv_32e)
+#if defined(__riscv_mul) && __riscv_xlen == 32 && !defined(__riscv_32e)
 #define ETCH_HAS_RV32 1  // NOLINT(cppcoreguidelines-macro-usage)
 
 namespace etch::ETCH_BUILD::simd {

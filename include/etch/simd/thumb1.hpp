@@ -20,7 +20,7 @@ inline constexpr description thumb1_description{"thumb1", "thumb1", 4,
 
 }  // namespace etch::ETCH_BUILD::simd
 
-#if defined(ETCH_THUMB1) && !defined(__ARM_BIG_ENDIAN)
+#if defined(ETCH_THUMB1) && __ARM_ARCH >= 6 && !defined(__ARM_BIG_ENDIAN)
 #define ETCH_HAS_THUMB1 1  // NOLINT(cppcoreguidelines-macro-usage)
 
 #include "etch/simd/thumb1_depthwise.hpp"
