@@ -37,7 +37,7 @@ ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split
     if (static_cast<std::uint64_t>(indices[at]) + offset >= 2 * offset)
       return status::index_out_of_range;
   }
-  // Copies, which the stores cannot be taken to change.
+  // Local copies, so that the compiler knows that stores cannot change them.
   const index_t extent = split.extent;
   const index_t block = split.inner;
   const auto position_of = [=](index_t at) ETCH_LAMBDA {

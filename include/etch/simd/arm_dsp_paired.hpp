@@ -10,7 +10,7 @@
 #include "etch/simd/thumb.hpp"
 
 // Defines the steps that both paired microkernels take:
-//   etch_pair_biases    starts an odd filter's sum as the packing would have it
+//   etch_pair_biases    makes an odd filter's bias 256 * odd + even, as its weights are
 //   etch_finish_even    requantises a sum to a byte
 //   etch_finish_odd     the same for 256 times a sum. `zero` is 256 * zero point + 128, so that the
 //                       shift in the saturation rounds it

@@ -51,10 +51,10 @@ struct pairs_job {
   index_t row_stride;  // of the result
 };
 
-// Gives bytes of the plain form, if Multipliers says how many bytes they lie after the biases. If
-// it is 0, there are at most `summed_filters`, and their sums are left without the biases.
-// IsPartial allows a number of filters that is no multiple of that. Depth and PatchStride are
-// multiples of 16.
+// Multipliers is the distance in bytes from the biases to the multipliers, and the results are
+// bytes of the plain form. If it is 0, the sums of up to `summed_filters` filters are left in
+// `sums` instead, without biases. IsPartial allows a number of filters that is no multiple of
+// `summed_filters`. Depth and PatchStride are multiples of 16.
 template <index_t Depth, index_t PatchStride, index_t Multipliers, bool IsPartial, bool MayBeOdd>
 ETCH_NOINLINE void multiply_pairs(const pairs_job* job, const std::int8_t* weights) {
   constexpr index_t later_steps = Depth / 16 - 1;

@@ -34,7 +34,7 @@ class layer_part {
 
   ETCH_INLINE explicit layer_part(known_late part = {}) : part_(part) {}
 
-  // Right in all but what a `rows_part` holds.
+  // With a `rows_part`, its padding above, its height and its ring's origin are not the call's.
   [[nodiscard]] ETCH_INLINE const window_geometry& geometry() const {
     if constexpr (Form.is_bounded) {
       return part_.geometry;

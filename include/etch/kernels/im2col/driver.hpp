@@ -1,5 +1,5 @@
-// The im2col driver of int8, int16 and weight-only layers. It turns a convolution into small matrix
-// products, in two steps:
+// The im2col driver of int8, int16, weight-only and sparse layers. It turns a convolution into
+// small matrix products, in two steps:
 //   1. Input rows are copied into a line buffer, padded and with their channels innermost.
 //   2. For a block of output pixels, the values under each one's window are copied into a row of
 //      their own, a patch. A microkernel multiplies those rows by the filters.

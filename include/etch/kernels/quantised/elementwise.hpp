@@ -144,7 +144,7 @@ ETCH_INLINE void combine_row(std::int8_t* to, index_t stride, byte_row a, byte_r
 template <class Integers, bool IsRegular, bool StretchedA, bool StretchedB, class Operation>
 ETCH_NOINLINE void combine_row_generally(std::int8_t* to, index_t stride, byte_row a, byte_row b,
                                          index_t length, const Operation& given) {
-  // A copy, which the stores cannot be taken to change.
+  // A local copy, so that the compiler knows that stores cannot change it.
   const Operation operation = given;  // NOLINT(performance-unnecessary-copy-initialization)
   const output_stage& stage = operation.stage;
   const std::int32_t first_a = *a.data;

@@ -163,7 +163,7 @@ class packed_matmul {
   ETCH_NOINLINE static void finish(std::int8_t* to, const std::int32_t* sums,
                                    const std::int8_t* patch, index_t rows,
                                    const quantised::matrix_product& given) {
-    // A copy, which the stores cannot be taken to change.
+    // A local copy, so that the compiler knows that stores cannot change it.
     const quantised::matrix_product terms = given;
     for (; rows > 0; --rows, to += columns, sums += pitch, patch += padded_depth) {
       const std::int32_t total = Integers::template sum_of<depth>(patch);

@@ -8,9 +8,9 @@
 namespace etch::ETCH_BUILD::detail {
 
 // Layer supplies:
-//   value_type                    of the results
-//   plan(geometry, is_bounded, has_epilogue)    an `im2col_plan` with `scratch` and
-//   `works_in_place` run<Backend, Form>(output, image, weights, scratch, part...)    the kernel
+//   value_type, the type of the results;
+//   plan(geometry, is_bounded, has_epilogue), an `im2col_plan` with `scratch` and `works_in_place`;
+//   run<Backend, Form>(output, image, weights, scratch, part...), which is the kernel.
 template <class Sizes, class Input, class Layer>
 struct im2col_product {
   using value_type = typename Layer::value_type;

@@ -36,7 +36,7 @@ struct combined_rows : row_defaults {
             to.data, to.stride, row(1), row(2), length, given);
       });
     }
-    // A copy, which the stores cannot be taken to change.
+    // A local copy, so that the compiler knows that stores cannot change it.
     const Operation operation = given;  // NOLINT(performance-unnecessary-copy-initialization)
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
       if constexpr (adds_directly) {

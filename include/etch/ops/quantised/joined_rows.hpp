@@ -9,7 +9,7 @@
 
 namespace etch::ETCH_BUILD::detail {
 
-// What an element-wise layer may leave unsaid.
+// The defaults of an element-wise layer, which derives from this and hides those that differ.
 struct row_defaults {
   // How many elements it takes in each vector, given rows of `length`. It is 1 for scalar work.
   template <class Integers>
@@ -23,7 +23,7 @@ struct row_defaults {
 // The plan for the last two loops of a statement whose sizes are constants.
 template <int Slots>
 struct joined_rows {
-  // These are in elements, but for the size of one.
+  // An element's size in bytes, and the elements from row to row and from column to column.
   struct operand {
     index_t size = 0, pitch = 0, stride = 0;
     bool is_staged = false;
