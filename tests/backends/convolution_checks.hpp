@@ -15,6 +15,9 @@ struct plain_layer {
   static constexpr form kind = form::plain;
   static constexpr float factor = 0.0007F;
   static constexpr bool asymmetric = false, saturated = false, in_place = false, by_rows = false;
+  static constexpr bool pads_height = true;
+  // Whether to run it again with negative strides, and with extents that are below their bounds.
+  static constexpr bool mirrored = false, bounded = false;
   static constexpr etch::quantised::range limits = {};
   using packing = tested::integers::packing;
   template <class Packing>
@@ -31,6 +34,8 @@ struct pointwise_layer : plain_layer {
 template <class L>
 class convolution_check {
   static constexpr index_t group_channels = L::channels / L::groups;
+  static constexpr index_t above = L::pads_height ? L::before : 0;
+  static constexpr index_t below = L::pads_height ? L::after : 0;
   static constexpr etch::quantised::scaling input{1, -37};
   static constexpr etch::quantised::scaling output{1, 11};
 
@@ -38,7 +43,7 @@ class convolution_check {
   static auto convolve(const Input& x, const Filters& packed) {
     return etch::quantised::conv<etch::strides<L::stride, L::stride>,
                                  etch::dilations<L::dilation, L::dilation>,
-                                 etch::pads<L::before, L::before, L::after, L::after>>(x, packed);
+                                 etch::pads<above, L::before, below, L::after>>(x, packed);
   }
 
   etch::tensor<int8_t, L::batch, L::channels, L::height, L::width> x_;
@@ -71,7 +76,7 @@ class convolution_check {
     std::int64_t sum = bias_[filter];
     const index_t first = filter / (L::filters / L::groups) * group_channels;
     for (index_t tap = 0; tap < L::rows * L::columns; ++tap) {
-      const index_t row = y * L::stride - L::before + tap / L::columns * L::dilation;
+      const index_t row = y * L::stride - above + tap / L::columns * L::dilation;
       const index_t column = x * L::stride - L::before + tap % L::columns * L::dilation;
       if (row < 0 || row >= L::height || column < 0 || column >= L::width) continue;
       for (index_t channel = 0; channel < group_channels; ++channel) {
@@ -110,7 +115,7 @@ class convolution_check {
         fenced::buffer<int8_t, L::filters * width>(0, fenced::side::end));
     index_t taken = 0;
     for (index_t y = 0; y < wanted.extent(2); ++y) {
-      for (; taken < etch::min_of(y * L::stride - L::before + L::rows, L::height); ++taken) {
+      for (; taken < etch::min_of(y * L::stride - above + L::rows, L::height); ++taken) {
         for (index_t at = 0; at < L::channels * L::width; ++at) {
           ring(0, at / L::width, (taken + origin) % L::rows, at % L::width) =
               x_(0, at / L::width, taken, at % L::width);
@@ -124,6 +129,38 @@ class convolution_check {
       }
     }
     return true;
+  }
+
+  // The input and the result both lie backward in memory along the height and the width.
+  template <class Filters, class Wanted>
+  [[nodiscard]] bool gives_mirrored(const Filters& packed, const Wanted& wanted) const {
+    const auto mirror = [](const auto& image) {
+      return etch::slice<2, -1, etch::to_front, -1>(etch::slice<3, -1, etch::to_front, -1>(image));
+    };
+    bool holds = true;
+    for (const fenced::side against : both_sides) {
+      const auto x = fenced_copy<typename L::order>(3, against, mirror(x_));
+      const auto y = fenced_copy<typename L::order>(1, against, mirror(~wanted));
+      assign_tightly<typename L::backend>(mirror(y), convolve(mirror(x), packed), against);
+      holds = holds && gives<oracle, etch::row_major_order>(mirror(y), wanted, against);
+    }
+    return holds;
+  }
+
+  // The buffers have room for only the actual sizes. A signal's height keeps its bound of 1.
+  template <class Filters, class Wanted>
+  [[nodiscard]] bool gives_within_bounds(const Filters& packed, const Wanted& wanted) const {
+    using room =
+        etch::shape<L::batch, L::channels, etch::upto(L::height + (L::pads_height ? 3 : 0)),
+                    etch::upto(L::width + 5)>;
+    const auto dense = fenced_copy<typename L::order>(3, fenced::side::end, x_);
+    const etch::basic_view<int8_t, room, typename L::order> x(dense.data(), L::height, L::width);
+    const auto source = convolve(x, packed);
+    const auto got = fenced_copy<typename L::order>(1, fenced::side::end, ~wanted);
+    etch::basic_view<int8_t, etch::shape_of<decltype(source)>, typename L::order> y(
+        got.data(), wanted.extent(2), wanted.extent(3));
+    assign_tightly<typename L::backend>(y, source, fenced::side::end);
+    return gives<oracle, etch::row_major_order>(got, wanted, fenced::side::end);
   }
 
  public:
@@ -141,6 +178,8 @@ class convolution_check {
             weights_, layer);
     using filters = decltype(packed.view());
     if constexpr (L::by_rows) report(name, "by rows", gives_by_rows(packed.view(), wanted));
+    if constexpr (L::mirrored) report(name, "mirrored", gives_mirrored(packed.view(), wanted));
+    if constexpr (L::bounded) report(name, "bounded", gives_within_bounds(packed.view(), wanted));
     for (const fenced::side against : both_sides) {
       const etch::view<const int8_t, filters::bank.value_count()> values(packed.view().values);
       const etch::view<const int32_t, filters::bank.parameter_count()> terms(
@@ -213,7 +252,7 @@ struct growing : pointwise_layer {
   static constexpr bool in_place = true;
 };
 struct shrinking : pointwise_layer {
-  static constexpr index_t channels = 157, filters = 5, height = 1, width = 13;
+  static constexpr index_t channels = 173, filters = 5, height = 1, width = 13;
   static constexpr bool in_place = true;
   static constexpr float factor = 0.0005F;
 };
@@ -246,6 +285,7 @@ struct asymmetric_clamped : plain_layer {
 struct clamped : pointwise_layer {
   static constexpr index_t channels = 6, filters = 7, height = 2;
   static constexpr form kind = form::limited;
+  static constexpr bool mirrored = true;
   static constexpr etch::quantised::range limits = {-3, 40};
 };
 struct clamped_row : one_row {
@@ -280,7 +320,7 @@ struct depthwise_wide : depthwise {
 struct depthwise_wide_strided : depthwise {
   static constexpr index_t channels = 5, filters = 5, groups = 5, height = 8, width = 15,
                            stride = 2;
-  static constexpr bool by_rows = true;
+  static constexpr bool by_rows = true, mirrored = true;
 };
 struct depthwise_asymmetric : depthwise {
   static constexpr index_t channels = 3, filters = 3, groups = 3, rows = 4, columns = 7, before = 3;
@@ -324,6 +364,19 @@ struct long_strided_line : long_line {
   static constexpr bool in_place = false;
   using order = etch::row_major_order;
 };
+struct padded_line : long_line {
+  static constexpr index_t before = 6, after = 2;
+  static constexpr bool pads_height = false, in_place = false, bounded = true;
+};
+// In these two, offsets are too large for an instruction's field: those of the multipliers, and
+// those of the result's planes.
+struct many_filters : pointwise_layer {
+  static constexpr index_t channels = 4, filters = 1030, height = 1, width = 17;
+};
+struct large_planes : pointwise_layer {
+  static constexpr index_t channels = 2, filters = 5, height = 21, width = 67;
+  using order = etch::row_major_order;
+};
 struct depthwise_few_strided : depthwise_few {
   static constexpr index_t stride = 2;
 };
@@ -337,6 +390,7 @@ struct winograd : Layer {
 };
 struct whole_squares : plain_layer {
   static constexpr index_t channels = 43, filters = 6, height = 4, width = 8;
+  static constexpr bool bounded = true;
   static constexpr form kind = form::limited;
   static constexpr etch::quantised::range limits = {-3, 40};
 };
@@ -376,6 +430,9 @@ inline void check_convolutions() {
   check_layer<planar_row>("two rows, planar");
   check_layer<long_line>("a line of several segments");
   check_layer<long_strided_line>("the same, strided and dilated, planar");
+  check_layer<padded_line>("a line with more padding than its window");
+  check_layer<many_filters>("over a thousand filters");
+  check_layer<large_planes>("large planes");
   check_layer<depthwise_few_strided>("depthwise, few channels, strided");
   check_layer<whole_blocks>("lines of whole blocks");
   check_once<winograd<same_size>>("Winograd, odd sizes");

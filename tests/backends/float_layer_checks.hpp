@@ -69,6 +69,39 @@ ETCH_NOINLINE void check_convolution(const char* name) {
   report(name, "equals plain loops", holds);
 }
 
+// Each line of output comes from a ring of three rows, so its window wraps at each row in turn.
+ETCH_NOINLINE inline void check_depthwise_ring() {
+  constexpr index_t channels = 4, height = 6, width = 5;
+  using same = etch::pads<1, 1, 1, 1>;
+  const etch::channels_last<float, 1, channels, height, width> x(
+      random_reals<channels * height * width>(1).data());
+  const etch::channels_last<float, 1, channels, 3, width> ring(
+      random_reals<channels * 3 * width>(3).data());
+  const auto filters = random_reals<channels, 1, 3, 3>(2);
+  const auto line = random_reals<1, channels, 1, width>(0);
+  bool holds = true;
+  for (index_t y = 0, taken = 0; y < height; ++y) {
+    for (; taken < etch::min_of(y + 2, height); ++taken) {
+      for (index_t at = 0; at < channels * width; ++at)
+        ring(0, at / width, taken % 3, at % width) = x(0, at / width, taken, at % width);
+    }
+    assign_tightly<tested>(
+        line, etch::conv<etch::groups<channels>, same>(etch::rows<1>(ring, y, height), filters),
+        fenced::side::end);
+    for (index_t at = 0; at < channels * width; ++at) {
+      float sum = 0;
+      for (index_t tap = 0; tap < 9; ++tap) {
+        const index_t down = y - 1 + tap / 3;
+        const index_t across = at % width - 1 + tap % 3;
+        if (down < 0 || down >= height || across < 0 || across >= width) continue;
+        sum += filters.data()[at / width * 9 + tap] * x(0, at / width, down, across);
+      }
+      holds = holds && is_near(line.data()[at], sum);
+    }
+  }
+  report("depthwise from a ring of rows", "equals plain loops", holds);
+}
+
 template <class Left, class Right, class Weights>
 ETCH_NOINLINE void check_product(const char* name, const Left& left, const Right& right,
                                  const Weights& weights) {
@@ -218,6 +251,7 @@ inline void check_float_layers() {
   check_convolution<last, 5, 5, 5, 6, 22, 3, 5, 2, 1, 1, 2>("depthwise with a stride");
   check_convolution<planar, 6, 6, 6, 4, 29, 2, 3, 1, 3, 4, 2>("depthwise with a dilation");
   check_convolution<last, 8, 8, 8, 1, 13, 1, 9, 1, 1, 3, 4>("depthwise with a long window");
+  check_depthwise_ring();
   check_products<1, 41, 27>("a row by a matrix");
   check_products<7, 35, 22>("a matrix by a matrix");
   check_bounded_dots();

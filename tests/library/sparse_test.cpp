@@ -24,6 +24,20 @@ TEST_CASE("a sparse convolution counts taps and channels as a dense one does") {
   CHECK(support::values_of(sparse) == support::values_of(dense));
 }
 
+TEST_CASE("positions take all of their 16 bits") {
+  static tensor<float, 1, 65536> filter;
+  static tensor<float, 1, 65536> row;
+  float place_value = 1;
+  for (const etch::index_t position : {300, 40000, 65533, 65534, 65535}) {
+    filter(0, position) = place_value;
+    row(0, position) = 1;
+    place_value *= 10;
+  }
+  const auto packed = etch::pack_sparse<5>(filter);
+  const tensor<float, 1, 1> sum = etch::matmul(row, packed.view());
+  CHECK(sum(0, 0) == 11111);
+}
+
 TEST_CASE("packing faults if more weights are not zero than were promised") {
   CHECK(support::fault_of([] { static_cast<void>(etch::pack_sparse<4>(matrix)); }) ==
         etch::status::size_past_bound);
