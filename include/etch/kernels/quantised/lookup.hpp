@@ -135,9 +135,9 @@ ETCH_INLINE void look_up_by_channel(T* to, const From* from, index_t length, con
       const V channel = V::load(channels.of + at, count);
       const V stored = V::load(from + at, count);
       V found = look_up_bytes<From>(stored, entries);
-      for (std::uint8_t other = 1; other < Channels; ++other) {
+      for (index_t other = 1; other < Channels; ++other) {
         const V own = look_up_bytes<From>(stored, entries + other * table_stride);
-        found = V::select(channel == V(other), own, found);
+        found = V::select(channel == V(static_cast<std::uint8_t>(other)), own, found);
       }
       found.store(to + at, count);
     });
