@@ -9,10 +9,6 @@
 #include "etch/kernels/quantised/requantisation.hpp"
 #include "graph/operation.hpp"
 
-namespace etch::ETCH_BUILD::kernels::int8 {
-struct convolution_plan;
-}
-
 namespace etch::importer {
 
 // A quantised result is clamped to `limits`, which is how a following ReLU or Clip is fused.

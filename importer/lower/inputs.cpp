@@ -72,7 +72,7 @@ std::optional<T> parse_element(std::string_view text) {
     return convert<T>(*number);
   } else {
     const auto number = parse_number<computed_as<T>>(text);
-    return number ? std::optional<T>(*number) : std::nullopt;
+    return std::optional<T>(number);
   }
 }
 
