@@ -1,4 +1,4 @@
-"""Prints what a multiply-accumulate costs in each entry of the back ends' tables of microkernels."""
+"""Prints what a multiply-accumulate costs with each int8 microkernel of the back ends."""
 
 import argparse
 import struct

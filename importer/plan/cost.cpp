@@ -16,6 +16,8 @@ namespace {
 // portable target is unknown. Those get a generous bound instead of an estimate.
 constexpr std::int64_t unmeasured_stack = 64 << 10;
 constexpr std::int64_t unknown_core_stack = 8 << 10;
+constexpr std::int64_t usual_fused_nodes = 6;
+constexpr std::int64_t fused_node_stack = 64;
 // For a huge angle, a sine or a cosine calls a routine that works with many digits of pi. Floats
 // use etch's own routine, and doubles the C library's.
 constexpr std::int64_t range_reduction_stack = 128;
@@ -244,8 +246,13 @@ std::int64_t local_array_bytes(const Plan& plan, const Settings& settings) {
 
 std::int64_t estimated_stack(const Plan& plan, const Settings& settings) {
   double most = 0;
-  for (const Step& step : plan.steps)
-    most = std::max(most, cost_of(Resource::stack, stack_work(plan, step, settings), settings));
+  for (const Step& step : plan.steps) {
+    // A long statement's views are made on the stack. The models that are fitted have none such.
+    const std::int64_t further_nodes =
+        settings.language == Language::cpp ? std::ssize(step.nodes) - usual_fused_nodes : 0;
+    most = std::max(most, cost_of(Resource::stack, stack_work(plan, step, settings), settings) +
+                              real(std::max<std::int64_t>(further_nodes, 0) * fused_node_stack));
+  }
   return round_up(std::llround(most), 10) + slow_path_stack_bytes(plan);
 }
 

@@ -28,7 +28,8 @@ def test_a_strided_loop_keeps_its_stride_on_helium(options, tmp_path):
 
 @pytest.mark.parametrize("target", [pytest.param("hexagon", marks=HEXAGON)])
 def test_a_product_wraps_before_it_is_shifted(target, tmp_path):
-    body = """g (uint32[256] a, uint32[256] b, int32[256] c, int32[256] d) => (uint32[] y, int32[] z) {
+    body = """g (uint32[256] a, uint32[256] b, int32[256] c, int32[256] d)
+        => (uint32[] y, int32[] z) {
         p = Mul(a, b)  y = BitShift<direction="RIGHT">(p, by)  q = Mul(c, d)  z = Div(q, power) }"""
     model = model_from(body, by=np.uint32(15), power=np.int32(1 << 15))
     numbers = np.random.default_rng(0).integers(0, 2**32, (4, 256), np.uint32)
