@@ -6533,7 +6533,7 @@ inline constexpr bool loads_unaligned = false;
 #endif  // ETCH_SIMD_THUMB_HPP
 
 // Defines the steps that both paired microkernels take:
-//   etch_pair_biases    starts an odd filter's sum as the packing would have it
+//   etch_pair_biases    makes an odd filter's bias 256 * odd + even, as its weights are
 //   etch_finish_even    requantises a sum to a byte
 //   etch_finish_odd     the same for 256 times a sum. `zero` is 256 * zero point + 128, so that the
 //                       shift in the saturation rounds it
@@ -9160,10 +9160,10 @@ struct pairs_job {
   index_t row_stride;  // of the result
 };
 
-// Gives bytes of the plain form, if Multipliers says how many bytes they lie after the biases. If
-// it is 0, there are at most `summed_filters`, and their sums are left without the biases.
-// IsPartial allows a number of filters that is no multiple of that. Depth and PatchStride are
-// multiples of 16.
+// Multipliers is the distance in bytes from the biases to the multipliers, and the results are
+// bytes of the plain form. If it is 0, the sums of up to `summed_filters` filters are left in
+// `sums` instead, without biases. IsPartial allows a number of filters that is no multiple of
+// `summed_filters`. Depth and PatchStride are multiples of 16.
 template <index_t Depth, index_t PatchStride, index_t Multipliers, bool IsPartial, bool MayBeOdd>
 ETCH_NOINLINE void multiply_pairs(const pairs_job* job, const std::int8_t* weights) {
   constexpr index_t later_steps = Depth / 16 - 1;
@@ -9582,10 +9582,10 @@ struct pairs_job {
   index_t row_stride;  // of the result
 };
 
-// Gives bytes of the plain form, if Multipliers says how many bytes they lie after the biases. If
-// it is 0, there are at most `summed_filters`, and their sums are left without the biases.
-// IsPartial allows a number of filters that is no multiple of that. Depth and PatchStride are
-// multiples of 16.
+// Multipliers is the distance in bytes from the biases to the multipliers, and the results are
+// bytes of the plain form. If it is 0, the sums of up to `summed_filters` filters are left in
+// `sums` instead, without biases. IsPartial allows a number of filters that is no multiple of
+// `summed_filters`. Depth and PatchStride are multiples of 16.
 template <index_t Depth, index_t PatchStride, index_t Multipliers, bool IsPartial, bool MayBeOdd>
 ETCH_NOINLINE void multiply_pairs(const pairs_job* job, const std::int8_t* weights) {
   constexpr index_t later_steps = Depth / 16 - 1;
@@ -10676,7 +10676,7 @@ inline constexpr description rv32_description{"rv32", "rv32", 4,
 
 }  // namespace etch::ETCH_BUILD::simd
 
-#if defined(__riscv) && __riscv_xlen == 32 && !defined(__riscv_32e)
+#if defined(__riscv_mul) && __riscv_xlen == 32 && !defined(__riscv_32e)
 #define ETCH_HAS_RV32 1  // NOLINT(cppcoreguidelines-macro-usage)
 
 namespace etch::ETCH_BUILD::simd {
@@ -11119,7 +11119,7 @@ inline constexpr description thumb1_description{"thumb1", "thumb1", 4,
 
 }  // namespace etch::ETCH_BUILD::simd
 
-#if defined(ETCH_THUMB1) && !defined(__ARM_BIG_ENDIAN)
+#if defined(ETCH_THUMB1) && __ARM_ARCH >= 6 && !defined(__ARM_BIG_ENDIAN)
 #define ETCH_HAS_THUMB1 1  // NOLINT(cppcoreguidelines-macro-usage)
 
 #ifndef ETCH_SIMD_THUMB1_DEPTHWISE_HPP
@@ -24990,7 +24990,7 @@ ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split
     if (static_cast<std::uint64_t>(indices[at]) + offset >= 2 * offset)
       return status::index_out_of_range;
   }
-  // Copies, which the stores cannot be taken to change.
+  // Local copies, so that the compiler knows that stores cannot change them.
   const index_t extent = split.extent;
   const index_t block = split.inner;
   const auto position_of = [=](index_t at) ETCH_LAMBDA {
@@ -30413,8 +30413,8 @@ struct conv_product<Sizes, Input, Weights, std::enable_if_t<is_fixed<dtype_of<We
 
 #ifndef ETCH_KERNELS_IM2COL_DRIVER_HPP
 #define ETCH_KERNELS_IM2COL_DRIVER_HPP
-// The im2col driver of int8, int16 and weight-only layers. It turns a convolution into small matrix
-// products, in two steps:
+// The im2col driver of int8, int16, weight-only and sparse layers. It turns a convolution into
+// small matrix products, in two steps:
 //   1. Input rows are copied into a line buffer, padded and with their channels innermost.
 //   2. For a block of output pixels, the values under each one's window are copied into a row of
 //      their own, a patch. A microkernel multiplies those rows by the filters.
@@ -30454,7 +30454,7 @@ class layer_part {
 
   ETCH_INLINE explicit layer_part(known_late part = {}) : part_(part) {}
 
-  // Right in all but what a `rows_part` holds.
+  // With a `rows_part`, its padding above, its height and its ring's origin are not the call's.
   [[nodiscard]] ETCH_INLINE const window_geometry& geometry() const {
     if constexpr (Form.is_bounded) {
       return part_.geometry;
@@ -31698,9 +31698,9 @@ class convolution {
 namespace etch::ETCH_BUILD::detail {
 
 // Layer supplies:
-//   value_type                    of the results
-//   plan(geometry, is_bounded, has_epilogue)    an `im2col_plan` with `scratch` and
-//   `works_in_place` run<Backend, Form>(output, image, weights, scratch, part...)    the kernel
+//   value_type, the type of the results;
+//   plan(geometry, is_bounded, has_epilogue), an `im2col_plan` with `scratch` and `works_in_place`;
+//   run<Backend, Form>(output, image, weights, scratch, part...), which is the kernel.
 template <class Sizes, class Input, class Layer>
 struct im2col_product {
   using value_type = typename Layer::value_type;
@@ -35009,7 +35009,7 @@ ETCH_INLINE void combine_row(std::int8_t* to, index_t stride, byte_row a, byte_r
 template <class Integers, bool IsRegular, bool StretchedA, bool StretchedB, class Operation>
 ETCH_NOINLINE void combine_row_generally(std::int8_t* to, index_t stride, byte_row a, byte_row b,
                                          index_t length, const Operation& given) {
-  // A copy, which the stores cannot be taken to change.
+  // A local copy, so that the compiler knows that stores cannot change it.
   const Operation operation = given;  // NOLINT(performance-unnecessary-copy-initialization)
   const output_stage& stage = operation.stage;
   const std::int32_t first_a = *a.data;
@@ -35184,9 +35184,9 @@ ETCH_INLINE void look_up_by_channel(T* to, const From* from, index_t length, con
       const V channel = V::load(channels.of + at, count);
       const V stored = V::load(from + at, count);
       V found = look_up_bytes<From>(stored, entries);
-      for (std::uint8_t other = 1; other < Channels; ++other) {
+      for (index_t other = 1; other < Channels; ++other) {
         const V own = look_up_bytes<From>(stored, entries + other * table_stride);
-        found = V::select(channel == V(other), own, found);
+        found = V::select(channel == V(static_cast<std::uint8_t>(other)), own, found);
       }
       found.store(to + at, count);
     });
@@ -35378,7 +35378,7 @@ ETCH_INLINE auto by_rows_of_bytes(const Parameters& parameters, Operands&&... op
 
 namespace etch::ETCH_BUILD::detail {
 
-// What an element-wise layer may leave unsaid.
+// The defaults of an element-wise layer, which derives from this and hides those that differ.
 struct row_defaults {
   // How many elements it takes in each vector, given rows of `length`. It is 1 for scalar work.
   template <class Integers>
@@ -35392,7 +35392,7 @@ struct row_defaults {
 // The plan for the last two loops of a statement whose sizes are constants.
 template <int Slots>
 struct joined_rows {
-  // These are in elements, but for the size of one.
+  // An element's size in bytes, and the elements from row to row and from column to column.
   struct operand {
     index_t size = 0, pitch = 0, stride = 0;
     bool is_staged = false;
@@ -35539,7 +35539,7 @@ struct combined_rows : row_defaults {
             to.data, to.stride, row(1), row(2), length, given);
       });
     }
-    // A copy, which the stores cannot be taken to change.
+    // A local copy, so that the compiler knows that stores cannot change it.
     const Operation operation = given;  // NOLINT(performance-unnecessary-copy-initialization)
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
       if constexpr (adds_directly) {
@@ -36127,7 +36127,7 @@ class packed_matmul {
   ETCH_NOINLINE static void finish(std::int8_t* to, const std::int32_t* sums,
                                    const std::int8_t* patch, index_t rows,
                                    const quantised::matrix_product& given) {
-    // A copy, which the stores cannot be taken to change.
+    // A local copy, so that the compiler knows that stores cannot change it.
     const quantised::matrix_product terms = given;
     for (; rows > 0; --rows, to += columns, sums += pitch, patch += padded_depth) {
       const std::int32_t total = Integers::template sum_of<depth>(patch);
