@@ -101,7 +101,8 @@ void use_integer_winograd(Graph& graph, const Settings& settings, std::int64_t f
   std::int64_t room = flash_left - code_of(trial_plan(graph, {}, settings, plain));
   std::vector<int> chosen;
   for (const int id : all) {
-    if ((room -= added_bytes(id)) < 0) break;
+    room -= added_bytes(id);
+    if (room < 0) break;
     chosen.push_back(id);
     flash_left -= added_bytes(id);
   }
