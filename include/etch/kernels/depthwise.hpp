@@ -38,7 +38,8 @@ struct depthwise_form {
   using positions = std::conditional_t<(span < 32), std::uint32_t, std::uint64_t>;  // as bits
 
   static constexpr bool is_always_inside(int position) {
-    return position >= InsideBegin && position < InsideEnd;
+    if (position < InsideBegin) return false;
+    return position < InsideEnd;
   }
 };
 

@@ -80,7 +80,7 @@ ETCH_NOINLINE void sum_rows(const std::int16_t* inputs, const std::int8_t* weigh
   const void* const frame[] = {inputs, biases, sums, biases + filters,
                                inputs + 4 * Pitch * body * trips};
   static constexpr std::uint32_t constants[] = {0x00FF00FF, 0U - 0x007F0080, 0x7F7F8080};
-  const void* const first = frame;
+  const void* const first = static_cast<const void*>(frame);
   register const void* r0 asm("r0") = first;
   register const void* r1 asm("r1") = weights;
   register const void* r2 asm("r2") = constants;
@@ -198,7 +198,7 @@ ETCH_INLINE int32_array<4, arithmetic> sum_four_filters(const std::int8_t* weigh
   std::uint32_t shifted[4];
   std::uint32_t* out = shifted;
   const std::int8_t* const end = inputs + Depth / 8 * 8;
-  __builtin_memcpy(shifted, &end, sizeof end);
+  __builtin_memcpy(shifted, static_cast<const void*>(&end), sizeof end);
   // r8 to r11 are the sums, r12 is where the loop ends, and r6 has the bits to flip.
   asm volatile(
       ".syntax unified\n"
