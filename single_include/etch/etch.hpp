@@ -6586,20 +6586,13 @@ ETCH_NOINLINE void multiply_paired(const std::int16_t* inputs, const std::int8_t
   // r0 and r1 walk the inputs and the weights. r5 to r8 are the sums of one row, and r9 to r12
   // those of the other, which the first step starts from the same biases.
   asm volatile(ETCH_THUMB_ADD ETCH_PAIRED_FILTERS R"(
-    .macro etch_filters first, weights, even, odd, even2, odd2
+    .macro etch_filter first, weights, sum, sum2
       .if \first
-        smlad \odd2, r3, \weights, \odd
+        smlad \sum2, r3, \weights, \sum
       .else
-        smlad \odd2, r3, \weights, \odd2
+        smlad \sum2, r3, \weights, \sum2
       .endif
-      smlad \odd, r2, \weights, \odd
-      sxtb16 \weights, \weights
-      .if \first
-        smlad \even2, r3, \weights, \even
-      .else
-        smlad \even2, r3, \weights, \even2
-      .endif
-      smlad \even, r2, \weights, \even
+      smlad \sum, r2, \weights, \sum
     .endm
     .macro etch_step at, first=0, loops=0
       ldr lr, [r1, #(\at + 4)]
@@ -6618,8 +6611,13 @@ ETCH_NOINLINE void multiply_paired(const std::int16_t* inputs, const std::int8_t
         etch_pair_biases r5, r6
         etch_pair_biases r7, r8
       .endif
-      etch_filters \first, r4, r5, r6, r9, r10
-      etch_filters \first, lr, r7, r8, r11, r12
+      @ A product that does not need it follows each extension, so a Cortex-M7 starts both at once.
+      etch_filter \first, r4, r6, r10
+      sxtb16 r4, r4
+      etch_filter \first, lr, r8, r12
+      sxtb16 lr, lr
+      etch_filter \first, r4, r5, r9
+      etch_filter \first, lr, r7, r11
     .endm
     .macro etch_steps count, loops
       .set .Letch_at, 0
@@ -6758,7 +6756,7 @@ ETCH_NOINLINE void multiply_paired(const std::int16_t* inputs, const std::int8_t
   6:
     add sp, #32
     pop {r5-r11, lr}
-    .purgem etch_filters
+    .purgem etch_filter
     .purgem etch_step
     .purgem etch_steps
     .purgem etch_put
