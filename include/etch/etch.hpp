@@ -6,6 +6,9 @@
 #include "etch/core/broken_rules.hpp"
 #include "etch/core/storage_types.hpp"
 #include "etch/core/tensor.hpp"
+// Named here so that a compiler's message about an assignment lists one include less.
+#include "etch/expr/planned_assign.hpp"
+// The rest.
 #include "etch/expr/assign.hpp"
 #include "etch/expr/functions.hpp"
 #include "etch/expr/reductions.hpp"

@@ -2133,10 +2133,7 @@ using tensor_for = typename detail::tensor_with<dtype_of<Expression>, shape_of<E
 }  // namespace etch
 #endif  // ETCH_CORE_TENSOR_HPP
 
-#ifndef ETCH_EXPR_ASSIGN_HPP
-#define ETCH_EXPR_ASSIGN_HPP
-// Hand-written assignment with `=`. Unlike `etch::assign`, it checks run-time sizes, copes with a
-// destination that overlaps an operand, and takes its scratch memory from the stack.
+// Named here so that a compiler's message about an assignment lists one include less.
 
 #ifndef ETCH_EXPR_PLANNED_ASSIGN_HPP
 #define ETCH_EXPR_PLANNED_ASSIGN_HPP
@@ -12139,6 +12136,13 @@ ETCH_INLINE void assign_in_place(Destination&& destination, const Source& source
 
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_EXPR_PLANNED_ASSIGN_HPP
+
+// The rest.
+
+#ifndef ETCH_EXPR_ASSIGN_HPP
+#define ETCH_EXPR_ASSIGN_HPP
+// Hand-written assignment with `=`. Unlike `etch::assign`, it checks run-time sizes, copes with a
+// destination that overlaps an operand, and takes its scratch memory from the stack.
 
 #ifndef ETCH_EXPR_SLICES_HPP
 #define ETCH_EXPR_SLICES_HPP

@@ -204,8 +204,16 @@ def test_budgets_count_estimates_that_are_safe_and_close(tmp_path, model):
     assert 0 <= stack - found["stack_bytes"] < 1200
 
     ram, flash = told["ram_bytes"] + stack, told["weight_bytes"] + code
-    words = [*words[:-1], "-o", tmp_path]
-    etch("compile", *words, f"--max-ram={ram}", f"--max-flash={flash}")
-    message = etch("compile", *words, f"--max-ram={ram - 1}", f"--max-flash={flash - 1}", status=1)
-    assert f"estimated {stack:,} of stack" in message.stderr
+    compiling = ["compile", *words[:-1], "-o", tmp_path]
+    etch(*compiling, f"--max-ram={ram}", f"--max-flash={flash}")
+    message = etch(*compiling, f"--max-flash={flash - 1}", status=1)
     assert f"estimated {code:,} of code" in message.stderr
+
+    # The least arena need not come with the least stack, so a byte less may still find a plan.
+    if model == "quantised/digits_int8.onnx":
+        tighter = json.loads(etch("inspect", *words, f"--max-ram={ram - 1}").stdout)
+        stack = tighter["estimated_stack_bytes"]
+        assert tighter["ram_bytes"] + stack < ram
+        ram = tighter["ram_bytes"] + stack
+    message = etch(*compiling, f"--max-ram={ram - 1}", status=1)
+    assert f"estimated {stack:,} of stack" in message.stderr

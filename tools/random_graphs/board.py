@@ -36,6 +36,7 @@ extern const char weights[];"""
 
 def main_for(folder: Path) -> str:
     regions = re.findall(r"#define (NET_ARENA\w*)_ATTRIBUTES", (folder / "net.h").read_text())
+    regions = regions[1:] or regions  # the whole comes first, and its parts replace it
     names = [region.lower() for region in regions]
     storage = [
         f"static unsigned char {each.lower()}[{each}_BYTES] {each}_ATTRIBUTES;" for each in regions
