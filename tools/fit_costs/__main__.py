@@ -48,7 +48,7 @@ PRIORS = {
 # For models unlike any in the suite: a factor, and more bytes for the term that every model has.
 SPARE = {
     "stack": ("any call: frame", {"c++": (1.0, 250), "c": (1.0, 220)}),
-    "code": ("any call: entry", {"c++": (1.32, 3000), "c": (1.42, 900)}),
+    "code": ("any call: entry", {"c++": (1.25, 3000), "c": (1.42, 900)}),
 }
 
 
