@@ -212,8 +212,8 @@ def test_budgets_count_estimates_that_are_safe_and_close(tmp_path, model):
     # The least arena need not come with the least stack, so a byte less may still find a plan.
     if model == "quantised/digits_int8.onnx":
         tighter = json.loads(etch("inspect", *words, f"--max-ram={ram - 1}").stdout)
-        stack = tighter["estimated_stack_bytes"]
-        assert tighter["ram_bytes"] + stack < ram
-        ram = tighter["ram_bytes"] + stack
+        least = tighter["ram_bytes"] + tighter["estimated_stack_bytes"]
+        assert least < ram
+        ram = least
     message = etch(*compiling, f"--max-ram={ram - 1}", status=1)
     assert f"estimated {stack:,} of stack" in message.stderr
