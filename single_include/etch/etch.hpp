@@ -3349,11 +3349,21 @@ inline constexpr std::uint32_t rounding_offset_bits = 0x4B400000;
 template <class V>
 inline constexpr bool divides_singly = false;
 
+// Whether V can load a whole vector of T, an integer of 8 or 16 bits, by itself.
+template <class V, class T, class = void>
+inline constexpr bool loads_small_integers = false;
+template <class V, class T>
+inline constexpr bool loads_small_integers<V, T, std::enable_if_t<V::has_small_integer_loads>> =
+    std::is_integral_v<T> && !std::is_same_v<T, bool> && sizeof(T) <= 2;
+
 // Loads integers of up to 32 bits, or fixed-point numbers, as floats.
 template <class V>
 struct widening {
   template <class T, class Count>
   ETCH_INLINE static V load(const T* from, index_t stride, Count count) {
+    if constexpr (loads_small_integers<V, T>) {
+      if (stride == 1 && lane_count<V>(count) == lanes<V>) return V::load_small_integers(from);
+    }
     float each[lanes<V>] = {};
     for (int lane = 0; lane < lane_count<V>(count); ++lane)
       each[lane] = static_cast<float>(from[lane * stride]);
@@ -7629,6 +7639,21 @@ struct xsimd_floats : xsimd_half<::xsimd::batch<float, Arch>::size> {
 
   ETCH_INLINE static V load(const float* from) { return batch::load_unaligned(from); }
   ETCH_INLINE void store(float* to) const { raw.store_unaligned(to); }
+
+  // Left to convert lane by lane, GCC stores four pieces and stalls on loading them as one. The
+  // width doubles a step at a time, because GCC 12 has no vector form of a longer step.
+  static constexpr bool has_small_integer_loads = true;
+  template <class T>
+  ETCH_INLINE static V load_small_integers(const T* from) {
+    using half = std::conditional_t<std::is_signed_v<T>, std::int16_t, std::uint16_t>;
+    typename compiler_vector<T, lanes>::type stored;
+    __builtin_memcpy(&stored, from, sizeof stored);
+    const auto words = __builtin_convertvector(
+        __builtin_convertvector(stored, typename compiler_vector<half, lanes>::type),
+        typename compiler_vector<std::int32_t, lanes>::type);
+    return batch(typename batch::register_type(
+        __builtin_convertvector(words, typename compiler_vector<float, lanes>::type)));
+  }
 
   ETCH_INLINE static V load(const float* from, int count) {
 #if defined(__AVX512F__)

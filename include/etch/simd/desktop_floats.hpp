@@ -1,6 +1,7 @@
 // SSE, AVX, AVX-512 and NEON through xsimd, at the widest width that the compiler flags allow.
 #pragma once
 
+#include "etch/simd/compiler_lanes.hpp"
 #include "etch/simd/desktop_doubles.hpp"
 #include "etch/simd/portable.hpp"
 
@@ -151,6 +152,21 @@ struct xsimd_floats : xsimd_half<::xsimd::batch<float, Arch>::size> {
 
   ETCH_INLINE static V load(const float* from) { return batch::load_unaligned(from); }
   ETCH_INLINE void store(float* to) const { raw.store_unaligned(to); }
+
+  // Left to convert lane by lane, GCC stores four pieces and stalls on loading them as one. The
+  // width doubles a step at a time, because GCC 12 has no vector form of a longer step.
+  static constexpr bool has_small_integer_loads = true;
+  template <class T>
+  ETCH_INLINE static V load_small_integers(const T* from) {
+    using half = std::conditional_t<std::is_signed_v<T>, std::int16_t, std::uint16_t>;
+    typename compiler_vector<T, lanes>::type stored;
+    __builtin_memcpy(&stored, from, sizeof stored);
+    const auto words = __builtin_convertvector(
+        __builtin_convertvector(stored, typename compiler_vector<half, lanes>::type),
+        typename compiler_vector<std::int32_t, lanes>::type);
+    return batch(typename batch::register_type(
+        __builtin_convertvector(words, typename compiler_vector<float, lanes>::type)));
+  }
 
   ETCH_INLINE static V load(const float* from, int count) {
 #if defined(__AVX512F__)
