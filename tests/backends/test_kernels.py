@@ -59,11 +59,17 @@ if platform.machine() == "x86_64":
             BUILDS[feature] = (HOST, 0, ["-O1", *level], "desktop")
 
 
+def program_for(build, name, folder):
+    """The source of that name beside this file, built as `BUILDS` says."""
+    toolchain, rank, flags, _ = BUILDS[build]
+    source = Path(__file__).with_name(name)
+    return Program(toolchain, toolchain["compilers"][rank], source, folder, flags)
+
+
 @pytest.mark.parametrize("build", BUILDS)
 def test_kernels(build, tmp_path):
-    toolchain, rank, flags, backend = BUILDS[build]
-    source = Path(__file__).with_name("kernels.cpp")
-    program = Program(toolchain, toolchain["compilers"][rank], source, tmp_path, flags)
+    toolchain, _, _, backend = BUILDS[build]
+    program = program_for(build, "kernels.cpp", tmp_path)
 
     status, response = program.run(b"k")
     lines = response.decode().splitlines()
