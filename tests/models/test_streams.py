@@ -231,7 +231,8 @@ def test_what_depends_on_an_open_length_is_refused(tmp_path, nodes):
 
 
 def dilated_stack(length=256):
-    weights = {f"w{at}": noise(16, 16, 2, seed=at) / 5 for at in range(4)}
+    """Wide enough that halving its blocks costs far less than the 5% that `balanced` allows."""
+    weights = {f"w{at}": noise(32, 32, 2, seed=at) / 8 for at in range(4)}
     layers = " ".join(
         f"""c{at} = Conv<dilations=[{2**at}], pads=[{2**at},0]>(h{at}, w{at})
         h{at + 1} = Tanh(c{at})"""
@@ -240,8 +241,8 @@ def dilated_stack(length=256):
     return model_from(
         f"""g (float[1,1,{length}] x) => (float[] y) {{
         h0 = Conv(x, first)  {layers}  y = Conv(h4, last) }}""",
-        first=noise(16, 1, 1),
-        last=noise(1, 16, 1),
+        first=noise(32, 1, 1),
+        last=noise(1, 32, 1),
         **weights,
     )
 
