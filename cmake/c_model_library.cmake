@@ -32,9 +32,4 @@ function(etch_c_model_library library)
   if(CMAKE_${language}_COMPILER_ID MATCHES "Clang" AND clues MATCHES "(^|[;= ])[Hh]exagon")
     target_compile_options(${library} PRIVATE "SHELL:-mllvm -mno-pairing -mllvm -rdf-opt=false")
   endif()
-  # So can it for Helium. Without this flag, the source gives up Helium to be safe.
-  if(CMAKE_${language}_COMPILER_ID MATCHES "Clang" AND clues MATCHES "cortex-m(52|55|85)|\\+mve")
-    target_compile_options(${library} PRIVATE "SHELL:-mllvm -enable-arm-maskedgatscat=false"
-      -DETCH_NO_GATHERS)
-  endif()
 endfunction()

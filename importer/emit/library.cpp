@@ -28,6 +28,7 @@ constexpr std::pair<std::string_view, std::string_view> declarations[] = {
      "sum mean product reduce_max reduce_min argmax argmin last_argmax last_argmin any all"},
     {"expr/slices", "slice subrange broadcast quantised::lookup_each"},
     {"kernels/pack", "packed"},
+    {"kernels/quantised/compressed", "quantised::encoded"},
     {"kernels/winograd/weights", "winograd"},
     {"ops/conv", "conv quantised::dense"},
     {"ops/copy_bits", "copy_bits"},
@@ -91,7 +92,7 @@ std::set<std::string_view> words_after(std::string_view text, std::string_view o
   return words;
 }
 
-std::string_view product_of(const Value* filters) {
+std::string_view product_header(const Value* filters) {
   if (packed_as<kernels::int8::filter_bank>(filters) != nullptr) return "ops/products/int8";
   if (packed_as<Packing::ForInt16>(filters) != nullptr) return "ops/products/int16";
   if (packed_as<kernels::narrow::matrix_layout>(filters) != nullptr) return "ops/products/narrow";
@@ -143,9 +144,12 @@ std::string includes_for(std::string_view code, const Target& target, const Grap
   std::set<std::string_view> headers{"expr/planned_assign"};
   if (target.backend->has_caches) headers.insert("expr/staging");
   for (const Node& node : graph.nodes) {
-    if (node.as<Conv>() != nullptr) headers.insert(product_of(node.inputs[1]));
-    if (node.as<Pool>() != nullptr && node.inputs[0]->type != DType::int8)
-      headers.insert("ops/real_pooling");
+    if (node.as<Conv>() != nullptr) headers.insert(product_header(node.inputs[1]));
+    if (node.as<Pool>() != nullptr) {
+      const Value* result = node.output();
+      if (result->type != DType::int8) headers.insert("ops/real_pooling");
+      if (result->shape.back() != 1) headers.insert("kernels/joined_pooling");
+    }
     // Even a copy of floats needs the vectors that come with the operators.
     const auto is_float = [](const Value* value) { return is_floating(value->type); };
     if (node.as<Map>() != nullptr || std::ranges::any_of(node.outputs, is_float))

@@ -341,6 +341,9 @@ Value* Builder::gather(Value* data, Value* indices, std::int64_t along) {
   if (indices->constant) {
     if (Value* simpler = gather_constant_indices(data, *indices->constant, axis, result))
       return simpler;
+    // They are known to be in range, and take half the flash in 32 bits.
+    if (indices->type == DType::int64 && extent.bound() <= INT32_MAX)
+      indices = cast(indices, DType::int32);
   } else if (indices->sizes && indices->sizes->size() == 1) {
     const Extent index = indices->sizes->front();
     const std::string rule =

@@ -15,6 +15,8 @@
 #include "etch/expr/reinterpret.hpp"
 #include "etch/expr/user_function.hpp"
 #include "etch/expr/views.hpp"
+#include "etch/kernels/joined_pooling.hpp"
+#include "etch/kernels/quantised/compressed.hpp"
 #include "etch/ops/biquad.hpp"
 #include "etch/ops/block_scaling.hpp"
 #include "etch/ops/channel_norm.hpp"

@@ -1113,6 +1113,15 @@ constexpr Extent ceil_div(const Extent& a, index_t positive) {
 }
 constexpr index_t round_up(index_t a, index_t multiple) { return ceil_div(a, multiple) * multiple; }
 
+namespace constant {
+constexpr double power_of_two(int exponent) {
+  double power = 1;
+  for (; exponent < 0; exponent += 32) power *= 0x1p-32;
+  for (; exponent > 62; exponent -= 32) power *= 0x1p32;
+  return power * static_cast<double>(1LL << exponent);
+}
+}  // namespace constant
+
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_CORE_DIMS_HPP
 
@@ -2126,6 +2135,12 @@ struct tensor_with<T, shape<Extents...>> {
 
 }  // namespace ETCH_BUILD::detail
 
+namespace ETCH_BUILD {
+// Whether T is weights in a kernel's own layout, which take a tensor's place in a product.
+template <class T>
+inline constexpr bool is_packed = false;
+}  // namespace ETCH_BUILD
+
 // The tensor type that can hold an expression's result.
 template <class Expression>
 using tensor_for = typename detail::tensor_with<dtype_of<Expression>, shape_of<Expression>>::type;
@@ -2386,6 +2401,15 @@ inline constexpr bool stores_late<float> = true;
 #endif
 template <class V>
 inline constexpr bool stores_late<V, std::enable_if_t<V::stores_late>> = true;
+
+// On a small core a maximum is quickest if its test for NaN shares the comparison, and branches.
+template <class V>
+inline constexpr bool branches_on_nan = false;
+#if ((defined(__ARM_FP) && defined(__thumb__)) || defined(__hexagon__)) && !ETCH_FAST_MATH && \
+    !(defined(__clang__) && defined(__ARM_FEATURE_MVE))  // see `hidden_from_clang`
+template <>
+inline constexpr bool branches_on_nan<float> = true;
+#endif
 
 template <class V, class = void>
 inline constexpr bool outruns_memcpy = false;
@@ -3349,25 +3373,20 @@ inline constexpr std::uint32_t rounding_offset_bits = 0x4B400000;
 template <class V>
 inline constexpr bool divides_singly = false;
 
-// Whether V can load a whole vector of T, an integer of 8 or 16 bits, by itself.
-template <class V, class T, class = void>
-inline constexpr bool loads_small_integers = false;
-template <class V, class T>
-inline constexpr bool loads_small_integers<V, T, std::enable_if_t<V::has_small_integer_loads>> =
-    std::is_integral_v<T> && !std::is_same_v<T, bool> && sizeof(T) <= 2;
+template <class V, class T, class Count>
+ETCH_INLINE V widen_singly(const T* from, index_t stride, Count count) {
+  float each[lanes<V>] = {};
+  for (int lane = 0; lane < lane_count<V>(count); ++lane)
+    each[lane] = static_cast<float>(from[lane * stride]);
+  return load<V>(each);
+}
 
 // Loads integers of up to 32 bits, or fixed-point numbers, as floats.
 template <class V>
 struct widening {
   template <class T, class Count>
   ETCH_INLINE static V load(const T* from, index_t stride, Count count) {
-    if constexpr (loads_small_integers<V, T>) {
-      if (stride == 1 && lane_count<V>(count) == lanes<V>) return V::load_small_integers(from);
-    }
-    float each[lanes<V>] = {};
-    for (int lane = 0; lane < lane_count<V>(count); ++lane)
-      each[lane] = static_cast<float>(from[lane * stride]);
-    return simd::load<V>(each);
+    return widen_singly<V>(from, stride, count);
   }
 };
 
@@ -3438,6 +3457,7 @@ struct interleaving {
 //                          which has registers to spare
 //   factor, factor_at,     lane-by-lane multiply-accumulate of bytes, for depthwise layers
 //     multiply_add
+//   add_widened            adds bytes to accumulators, on a core with no vectors
 //   chunk, move            the unit in which bytes are copied
 //   sum_of                 the sum of an im2col row, which weights with zero points need
 //   microkernels, multiply its table of int8 GEMM microkernels, and the call of one of them
@@ -3751,12 +3771,18 @@ struct portable_integers {
     return {{sums.lane[0] + *inputs * weights}};
   }
 
+  template <class W>
+  ETCH_INLINE static W add_widened(W sums, const std::int8_t* bytes) {
+    return sums + W::load(bytes);
+  }
+
   static constexpr index_t chunk = 1;
   ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) { *to = *from; }
 
   template <index_t Count>
   ETCH_INLINE static std::int32_t sum_of(const std::int8_t* bytes) {
     std::int32_t sum = 0;
+    ETCH_UNROLL_SCALARS
     for (index_t at = 0; at < Count; ++at) sum += bytes[at];
     return sum;
   }
@@ -4900,9 +4926,11 @@ ETCH_NOINLINE auto run_tiles(const loop_nest<Slots, Rank>& nest, const addresses
                              slot_set staged, bool flat, loop_kernel<Slots, 2>* kernel);
 
 // Values of the template argument Length for a row whose length is known only at run time. The
-// second also unrolls the loop, as any constant beyond `short_row` does.
+// second also unrolls the loop, as any constant beyond `short_row` does. The third is for scalars
+// on a core with no vectors, where counting would be a fifth of the work.
 inline constexpr index_t any_length = -1;
 inline constexpr index_t any_length_unrolled = -2;
+inline constexpr index_t any_length_by_fours = -3;
 
 constexpr bool is_unrolled(index_t length) {
   return length == any_length_unrolled || length > short_row;
@@ -4920,7 +4948,17 @@ ETCH_INLINE void write_row(const row_writer<Program, Modes>& row, index_t length
     return;
   }
   index_t done = 0;
-  if constexpr (is_unrolled(Length) && Program::cost < fn::costly && !Modes::any_strided) {
+  if constexpr (Length == any_length_by_fours) {
+    for (index_t trips = length / 4; trips > 0; --trips, done += 4) {
+      // With the stores last, the four can be interleaved. The fence keeps GCC from packing them.
+      typename Program::value_type results[4];
+      ETCH_UNROLL
+      for (index_t at = 0; at < 4; ++at) results[at] = row.source.at(done + at, no_accumulator{});
+      ETCH_UNROLL
+      for (index_t at = 0; at < 4; ++at)
+        fenced([&]() ETCH_LAMBDA { row.data[done + at] = results[at]; });
+    }
+  } else if constexpr (is_unrolled(Length) && Program::cost < fn::costly && !Modes::any_strided) {
     // At -O2, GCC vectorises only a loop of known length, and unrolls none.
     constexpr bool stores_late = simd::stores_late<V> && Program::all_vectorised &&
                                  std::is_same_v<typename Program::value_type, float>;
@@ -5145,11 +5183,18 @@ struct elementwise {
       (!modes::any_strided || program::converts_floats);
   static constexpr bool has_own_length =
       !bound_type::dynamic && Backend::workers == 1 && program::cost <= 4;
+  static constexpr bool goes_by_fours =
+      !spares_code && !is_thumb1 && Backend::integers::vector::lanes == 1 &&
+      bound_of(columns) >= 64 &&
+      program::cost <
+          (std::is_void_v<typename narrowing_step<program>::type> ? 1 : 2) * fn::costly &&
+      !modes::any_strided && !simd::is_vector<long_row_vector>;
   static constexpr index_t length = plan.length != any_length ? plan.length
                                     : Backend::has_caches     ? any_length_unrolled
-                                    : !is_long_row            ? any_length
-                                    : has_own_length          ? columns
-                                                              : any_length_unrolled;
+                                    : !is_long_row
+                                        ? (goes_by_fours ? any_length_by_fours : any_length)
+                                    : has_own_length ? columns
+                                                     : any_length_unrolled;
   using kernel =
       elementwise_kernel<Backend, program, modes, length, plan.rank, plan.staged, plan.walk>;
 
@@ -5186,10 +5231,21 @@ struct elementwise {
         });
   }
 
+  // On any other core, the C library copies long rows of small elements by words.
+  static constexpr bool moves_rows =
+      std::is_same_v<program, load<typename program::value_type>> && !bound_type::dynamic &&
+      integers::chunk == 1 && Backend::workers == 1 && sizeof(typename program::value_type) < 4 &&
+      columns >= 32 && modes::of[0] == access::contiguous && modes::of[1] == access::contiguous;
+
   ETCH_INLINE static void run(const context<Backend>& state, const bound_type& bound,
                               const dims& extents) {
     if constexpr (copies_rows) {
       copy_rows(bound.start().of[0], bound.start().of[1]);
+    } else if constexpr (moves_rows) {
+      bound.template nest<plan>(extents).template for_each<0, plan.rank - 1>(
+          bound.start(), [](const addresses<2>& at) ETCH_LAMBDA {
+            __builtin_memmove(at.of[0], at.of[1], columns * sizeof(typename program::value_type));
+          });
     } else if constexpr (!tiny) {
       kernel::run(state, bound.template nest<plan>(extents), bound.start());
     } else if constexpr (shape_type::capacity > 0) {
@@ -5970,6 +6026,17 @@ struct arm_dsp_lanes : no_lanes {
                  : "=m"(words[0]), "=m"(words[1])
                  : "r"(values.first), "r"(values.second));
   }
+  // Parts are quick only if the count is a constant.
+  template <class L, class From>
+  ETCH_INLINE static word_pair load(const From* from, int count) {
+    word_pair values{};
+    __builtin_memcpy(&values, from, static_cast<std::size_t>(count) * sizeof(From) % bytes);
+    return values;
+  }
+  template <class L, class To>
+  ETCH_INLINE static void store(To* to, word_pair values, int count) {
+    __builtin_memcpy(to, &values, static_cast<std::size_t>(count) * sizeof(To) % bytes);
+  }
 
   ETCH_BY_WIDTH(add, "sadd8 %0, %1, %2", "sadd16 %0, %1, %2", "add %0, %1, %2")
   ETCH_BY_WIDTH(subtract, "ssub8 %0, %1, %2", "ssub16 %0, %1, %2", "sub %0, %1, %2")
@@ -6153,6 +6220,14 @@ struct arm_dsp_basic_integers : portable_integers {
           "+r"(w), "=&r"(even_x), "=&r"(even_w)
         :
         : "memory");
+    return sums;
+  }
+
+  ETCH_INLINE static int32s add_widened(int32s sums, const std::int8_t* bytes) {
+    asm("sxtab %0, %0, %4\n sxtab %1, %1, %4, ror #8\n sxtab %2, %2, %4, ror #16\n"
+        "add %3, %3, %4, asr #24"
+        : "+&r"(sums.lane[0]), "+&r"(sums.lane[1]), "+&r"(sums.lane[2]), "+r"(sums.lane[3])
+        : "r"(dsp::load(bytes)));
     return sums;
   }
 
@@ -7640,21 +7715,6 @@ struct xsimd_floats : xsimd_half<::xsimd::batch<float, Arch>::size> {
   ETCH_INLINE static V load(const float* from) { return batch::load_unaligned(from); }
   ETCH_INLINE void store(float* to) const { raw.store_unaligned(to); }
 
-  // Left to convert lane by lane, GCC stores four pieces and stalls on loading them as one. The
-  // width doubles a step at a time, because GCC 12 has no vector form of a longer step.
-  static constexpr bool has_small_integer_loads = true;
-  template <class T>
-  ETCH_INLINE static V load_small_integers(const T* from) {
-    using half = std::conditional_t<std::is_signed_v<T>, std::int16_t, std::uint16_t>;
-    typename compiler_vector<T, lanes>::type stored;
-    __builtin_memcpy(&stored, from, sizeof stored);
-    const auto words = __builtin_convertvector(
-        __builtin_convertvector(stored, typename compiler_vector<half, lanes>::type),
-        typename compiler_vector<std::int32_t, lanes>::type);
-    return batch(typename batch::register_type(
-        __builtin_convertvector(words, typename compiler_vector<float, lanes>::type)));
-  }
-
   ETCH_INLINE static V load(const float* from, int count) {
 #if defined(__AVX512F__)
     if constexpr (lanes == 16) return batch(_mm512_maskz_loadu_ps(first(count), from));
@@ -7831,6 +7891,31 @@ struct xsimd_floats : xsimd_half<::xsimd::batch<float, Arch>::size> {
       const V other = swapped<Distance>(value, std::make_integer_sequence<int, lanes>{});
       return fold_halves<Distance / 2>(combine(value, other), combine);
     }
+  }
+};
+
+// Left to convert lane by lane, GCC stores four pieces and stalls on loading them as one. The width
+// doubles a step at a time, because GCC 12 has no vector form of a longer step.
+template <class Arch>
+struct widening<xsimd_floats<Arch>> {
+  using V = xsimd_floats<Arch>;
+  template <class T>
+  using all = typename compiler_vector<T, V::lanes>::type;
+
+  template <class T, class Count>
+  ETCH_INLINE static V load(const T* from, index_t stride, Count count) {
+    if constexpr (is_integer<T> && sizeof(T) <= 2) {
+      if (stride == 1 && lane_count<V>(count) == V::lanes) {
+        using half = std::conditional_t<std::is_signed_v<T>, std::int16_t, std::uint16_t>;
+        all<T> stored;
+        __builtin_memcpy(&stored, from, sizeof stored);
+        const auto words =
+            __builtin_convertvector(__builtin_convertvector(stored, all<half>), all<std::int32_t>);
+        return typename V::batch(
+            typename V::batch::register_type(__builtin_convertvector(words, all<float>)));
+      }
+    }
+    return widen_singly<V>(from, stride, count);
   }
 };
 
@@ -9844,6 +9929,10 @@ struct helium_int32_pair {
   }
 };
 
+// helium_rows.hpp defines it.
+template <int Bits, index_t Depth, int Parts>
+struct helium_row_tile;
+
 struct helium_integers : portable_integers {
   using microkernels = helium_microkernels;
   using packing = helium_packing;
@@ -9851,7 +9940,7 @@ struct helium_integers : portable_integers {
   using lanes = helium_lanes;
   using vector = helium_int32s;
   template <int Bits, index_t Depth, int Parts>
-  using row_tile = vector_row_tile<lanes, 4, Bits, Depth, Parts>;
+  using row_tile = helium_row_tile<Bits, Depth, Parts>;
 
   using int32s = vector;
   using long_int32s = int32s;
@@ -13548,6 +13637,279 @@ struct unrolled_assignment {
 // four in turn still pays: a load that follows a load takes one cycle instead of two, and no
 // instruction waits for the one before it.
 
+#ifndef ETCH_SIMD_FLOAT_MICROKERNEL_HPP
+#define ETCH_SIMD_FLOAT_MICROKERNEL_HPP
+// The parts of the float GEMM that a back end may replace, for its vector type V.
+
+namespace etch::ETCH_BUILD::simd {
+
+template <class V>
+struct float_microkernel {
+  // Whether it has an `add_run` of its own for such a tile, with the meaning of `kernels::add_run`.
+  static constexpr bool takes(int /*rows*/, int /*vectors*/, int /*panel*/) { return false; }
+  // Keeps the compiler from moving the work on a sum past later loads, where that would do harm.
+  ETCH_INLINE static void finish_here(V& /*sum*/) {}
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+
+// A generated folder has only the back ends of its models.
+#if 1
+
+#ifndef ETCH_SIMD_HELIUM_GEMM_HPP
+#define ETCH_SIMD_HELIUM_GEMM_HPP
+// Helium's float GEMM microkernel, for three rows by eight columns.
+//
+// A multiply-add holds its pipeline for two cycles, and one load or addition can start in the
+// second. Compilers put the loads together instead, which takes 15 cycles a step where this
+// takes 12.
+
+#ifndef ETCH_SIMD_HELIUM_FLOATS_HPP
+#define ETCH_SIMD_HELIUM_FLOATS_HPP
+// Helium's vector of four floats. The vector unit flushes denormals to zero. It has no division or
+// square root, so those go lane by lane through the scalar unit, and stay exact.
+
+#if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
+
+#include <arm_mve.h>
+
+namespace etch::ETCH_BUILD::simd {
+
+// Four bits a lane.
+struct helium_mask {
+  using M = helium_mask;
+  mve_pred16_t bits;
+
+  ETCH_INLINE static M of(int bits) { return {static_cast<mve_pred16_t>(bits)}; }
+  ETCH_INLINE friend M operator&&(M a, M b) { return of(a.bits & b.bits); }
+  ETCH_INLINE friend M operator||(M a, M b) { return of(a.bits | b.bits); }
+  ETCH_INLINE friend M operator!=(M a, M b) { return of(a.bits ^ b.bits); }
+  ETCH_INLINE friend M operator!(M a) { return of(~a.bits); }
+};
+
+struct helium_floats {
+  using V = helium_floats;
+  using element = float;
+  using mask = helium_mask;
+  static constexpr int lanes = 4;
+  static constexpr int accumulators = 6;
+  static constexpr bool outruns_memcpy = true;
+  static constexpr bool stores_late = true;
+  static constexpr bool can_gather = true;
+  static constexpr bool can_scatter = true;
+
+  float32x4_t raw;
+
+  helium_floats() = default;
+  ETCH_INLINE helium_floats(float value) : raw(float32x4_t{value, value, value, value}) {}
+  ETCH_INLINE helium_floats(float32x4_t value) : raw(value) {}
+
+  ETCH_INLINE static V load(const float* from) {
+    return fenced([&]() ETCH_LAMBDA { return vldrwq_f32(from); });
+  }
+  ETCH_INLINE static V load(const float* from, int count) {
+    return fenced([&]() ETCH_LAMBDA { return vldrwq_z_f32(from, first(count)); });
+  }
+  ETCH_INLINE void store(float* to) const {
+    fenced([&]() ETCH_LAMBDA { vstrwq_f32(to, raw); });
+  }
+  ETCH_INLINE void store(float* to, int count) const {
+    fenced([&]() ETCH_LAMBDA { vstrwq_p_f32(to, raw, first(count)); });
+  }
+
+  // Addresses wrap, so a stride may be negative.
+  ETCH_INLINE static V gather(const float* from, index_t stride, whole /*count*/) {
+    return fenced(
+        [&]() ETCH_LAMBDA { return vldrwq_gather_shifted_offset_f32(from, steps(stride)); });
+  }
+  ETCH_INLINE static V gather(const float* from, index_t stride, int count) {
+    return fenced([&]() ETCH_LAMBDA {
+      return vldrwq_gather_shifted_offset_z_f32(from, steps(stride), first(count));
+    });
+  }
+  ETCH_INLINE void scatter(float* to, index_t stride, whole /*count*/) const {
+    fenced([&]() ETCH_LAMBDA { vstrwq_scatter_shifted_offset_f32(to, steps(stride), raw); });
+  }
+  ETCH_INLINE void scatter(float* to, index_t stride, int count) const {
+    fenced([&]() ETCH_LAMBDA {
+      vstrwq_scatter_shifted_offset_p_f32(to, steps(stride), raw, first(count));
+    });
+  }
+
+  // Clang's intrinsics are out of the reach of enter.hpp, and GCC splits its operators into lanes.
+#if defined(__clang__)
+  ETCH_INLINE friend V operator+(V a, V b) { return as_written(a.raw + b.raw); }
+  ETCH_INLINE friend V operator-(V a, V b) { return as_written(a.raw - b.raw); }
+#else
+  ETCH_INLINE friend V operator+(V a, V b) { return as_written(vaddq_f32(a.raw, b.raw)); }
+  ETCH_INLINE friend V operator-(V a, V b) { return as_written(vsubq_f32(a.raw, b.raw)); }
+#endif
+  ETCH_INLINE friend V operator*(V a, V b) { return as_written(vmulq_f32(a.raw, b.raw)); }
+  ETCH_INLINE friend V operator/(V a, V b) { return quotient(a.raw, b.raw); }
+  ETCH_INLINE friend V operator-(V a) { return vnegq_f32(a.raw); }
+
+  // Helium's "less" conditions hold for NaN, so only "greater" and "equal" are used. Clang 19
+  // would swap a comparison for what it knows about the left operand.
+  ETCH_INLINE friend mask operator==(V a, V b) { return {vcmpeqq_f32(opaque(a.raw), b.raw)}; }
+  ETCH_INLINE friend mask operator!=(V a, V b) { return !(a == b); }
+  ETCH_INLINE friend mask operator>(V a, V b) { return {vcmpgtq_f32(opaque(a.raw), b.raw)}; }
+  ETCH_INLINE friend mask operator>=(V a, V b) { return {vcmpgeq_f32(opaque(a.raw), b.raw)}; }
+  ETCH_INLINE friend mask operator<(V a, V b) { return b > a; }
+  ETCH_INLINE friend mask operator<=(V a, V b) { return b >= a; }
+
+  ETCH_INLINE static V fma(V a, V b, V c) { return as_written(vfmaq_f32(c.raw, a.raw, b.raw)); }
+  ETCH_INLINE static V select(mask which, V yes, V no) {
+    return vpselq_f32(yes.raw, no.raw, which.bits);
+  }
+  ETCH_INLINE static V abs(V a) { return vabsq_f32(a.raw); }
+  ETCH_INLINE static V sqrt(V a) {
+    return float32x4_t{simd::sqrt(a.raw[0]), simd::sqrt(a.raw[1]), simd::sqrt(a.raw[2]),
+                       simd::sqrt(a.raw[3])};
+  }
+  ETCH_INLINE static V copysign(V magnitude, V sign) {
+    return from_bits(vsliq_n_u32(bits(magnitude), vshrq_n_u32(bits(sign), 31), 31));
+  }
+  // 1 / b for b of at least 1, in a quarter of the time of four divisions. Subtracting b's bits
+  // from a constant negates the exponent and gives an estimate within 5.1%. A step of the third
+  // order and one of Newton's then leave 2e-8 before rounding. Past 2^125 the result is 0.
+  ETCH_INLINE static V reciprocal_from_one(V b) {
+    const V minus = -b;
+    const V rough = from_bits(vsubq_u32(vdupq_n_u32(0x7EF311C7), bits(b)));
+    const V error = fma(minus, rough, V(1.0F));
+    const V near = fma(rough, fma(error, error, error), rough);
+    return select(b > V(0x1p125F), V(0.0F), fma(near, fma(minus, near, V(1.0F)), near));
+  }
+  ETCH_INLINE static V nearest(V a) { return vrndnq_f32(a.raw); }
+
+  // The instruction leaves out a NaN. Positive floats are ordered as their bits are.
+  ETCH_INLINE static bool is_surely_within(V a, float bound) {
+    return bit_cast<std::uint32_t>(vmaxnmavq_f32(0.0F, a.raw)) <= bit_cast<std::uint32_t>(bound);
+  }
+  ETCH_INLINE static bool any(mask holds) { return holds.bits != 0; }
+  // vmaxnm and vminnm would drop a NaN in `value`.
+  ETCH_INLINE static V at_least(V value, V limit) { return select(limit > value, limit, value); }
+  ETCH_INLINE static V at_most(V value, V limit) { return select(value > limit, limit, value); }
+
+  ETCH_INLINE static V low_bits_to_exponent(V a) { return from_bits(vshlq_n_u32(bits(a), 23)); }
+  ETCH_INLINE static V exponent_field(V a) { return vcvtq_f32_u32(vshrq_n_u32(bits(a), 23)); }
+  ETCH_INLINE static V significand(V a) {
+    return from_bits(vsliq_n_u32(bits(a), vdupq_n_u32(127), 23));
+  }
+
+  template <class Combine>
+  ETCH_INLINE static float fold(V value, Combine combine) {
+    const float32x4_t lane = value.raw;
+    return combine(combine(float{lane[0]}, float{lane[2]}),
+                   combine(float{lane[1]}, float{lane[3]}));
+  }
+
+  ETCH_INLINE static float fold(V value, larger /*combine*/) {
+    return vmaxnmvq_f32(value.raw[0], value.raw);
+  }
+
+ private:
+  ETCH_INLINE static uint32x4_t bits(V a) { return vreinterpretq_u32_f32(a.raw); }
+  ETCH_INLINE static V from_bits(uint32x4_t a) { return vreinterpretq_f32_u32(a); }
+  ETCH_INLINE static uint32x4_t steps(index_t stride) {
+    return uint32x4_t{0, 1, 2, 3} * static_cast<std::uint32_t>(stride);
+  }
+  ETCH_INLINE static mve_pred16_t first(int count) {
+    return vctp32q(static_cast<std::uint32_t>(count));
+  }
+};
+
+template <>
+ETCH_INLINE helium_floats larger::operator()(helium_floats a, helium_floats b) const {
+  return vmaxnmq_f32(a.raw, b.raw);
+}
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif
+#endif  // ETCH_SIMD_HELIUM_FLOATS_HPP
+
+// Without optimisation, GCC cannot find registers for all the operands.
+#if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2) && defined(__OPTIMIZE__)
+
+namespace etch::ETCH_BUILD::simd {
+
+template <>
+struct float_microkernel<helium_floats> {
+  static constexpr bool takes(int rows, int vectors, int panel) {
+    return rows == 3 && vectors == 2 && panel % 8 == 0;
+  }
+
+  // Clang would put the sum off, and spill its operands.
+  ETCH_INLINE static void finish_here(helium_floats& sum) { asm volatile("" : "+w"(sum.raw)); }
+
+  // Each step starts the loads of the next, so the
+  // last one stands outside the loop.
+  template <index_t KnownStride>
+  ETCH_INLINE static void add_run(helium_floats (&sums)[3][2], const float* const (&rows)[3],
+                                  index_t offset, index_t step, const float*& weights,
+                                  index_t depth_stride, index_t length) {
+    if (length <= 0) return;
+    index_t a;
+    index_t b;
+    index_t c = length - 1;
+    float32x4_t low;
+    float32x4_t high;
+    asm volatile(
+        R"(
+      .macro etch_next_weights
+        .if %c[known]
+          vldrw.32 %q[low], [%[weights], #%c[known]]!
+        .else
+          add %[weights], %[weights], %[stride], lsl #2
+          vldrw.32 %q[low], [%[weights]]
+        .endif
+      .endm
+      ldr %[a], [%[row0], %[offset], lsl #2]
+      ldr %[b], [%[row1], %[offset], lsl #2]
+      vldrw.32 %q[low], [%[weights]]
+      wls lr, %[c], 2f
+    1:
+      vfma.f32 %q[s00], %q[low], %[a]
+      ldr %[c], [%[row2], %[offset], lsl #2]
+      vfma.f32 %q[s10], %q[low], %[b]
+      vldrw.32 %q[high], [%[weights], #16]
+      vfma.f32 %q[s20], %q[low], %[c]
+      add %[offset], %[offset], %[step]
+      vfma.f32 %q[s01], %q[high], %[a]
+      ldr %[a], [%[row0], %[offset], lsl #2]
+      vfma.f32 %q[s11], %q[high], %[b]
+      ldr %[b], [%[row1], %[offset], lsl #2]
+      vfma.f32 %q[s21], %q[high], %[c]
+      etch_next_weights
+      le lr, 1b
+    2:
+      vfma.f32 %q[s00], %q[low], %[a]
+      ldr %[c], [%[row2], %[offset], lsl #2]
+      vfma.f32 %q[s10], %q[low], %[b]
+      vldrw.32 %q[high], [%[weights], #16]
+      vfma.f32 %q[s20], %q[low], %[c]
+      vfma.f32 %q[s01], %q[high], %[a]
+      vfma.f32 %q[s11], %q[high], %[b]
+      vfma.f32 %q[s21], %q[high], %[c]
+      .purgem etch_next_weights
+    )"
+        : [s00] "+w"(sums[0][0].raw), [s01] "+w"(sums[0][1].raw), [s10] "+w"(sums[1][0].raw),
+          [s11] "+w"(sums[1][1].raw), [s20] "+w"(sums[2][0].raw), [s21] "+w"(sums[2][1].raw),
+          [low] "=&w"(low), [high] "=&w"(high), [a] "=&r"(a), [b] "=&r"(b), [c] "+&r"(c),
+          [offset] "+&r"(offset), [weights] "+&r"(weights)
+        : [row0] "r"(rows[0]), [row1] "r"(rows[1]), [row2] "r"(rows[2]), [step] "r"(step),
+          [stride] "r"(KnownStride != 0 ? step : depth_stride), [known] "n"(4 * KnownStride)
+        : "lr", "memory");
+    weights += KnownStride;
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif
+#endif  // ETCH_SIMD_HELIUM_GEMM_HPP
+
+#endif
+#endif  // ETCH_SIMD_FLOAT_MICROKERNEL_HPP
+
 #ifndef ETCH_SIMD_SCALAR_FPU_HPP
 #define ETCH_SIMD_SCALAR_FPU_HPP
 // Multiply-add for the FPU of a Cortex-M4 or M33, where the fused instruction takes three cycles. A
@@ -13782,6 +14144,15 @@ struct fpu_floats {
 };
 #undef ETCH_EACH_LANE
 // NOLINTEND(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
+
+template <>
+struct float_microkernel<fpu_floats> {
+  static constexpr bool takes(int /*rows*/, int /*vectors*/, int /*panel*/) { return false; }
+  // In an unrolled loop GCC would put all the additions last, and spill the products.
+  ETCH_INLINE static void finish_here(fpu_floats& sum) {
+    asm volatile("" : "+t"(sum.x0), "+t"(sum.x1), "+t"(sum.x2), "+t"(sum.x3));
+  }
+};
 
 template <>
 struct widening<fpu_floats> {
@@ -14705,6 +15076,12 @@ struct max : on_ordered {
     if constexpr (simd::is_int_vector<V>) {
       return simd::at_least(a, b);
     } else {
+      if constexpr (simd::branches_on_nan<V>) {
+        if (!__builtin_is_constant_evaluated())
+          return __builtin_expect(__builtin_isunordered(a, b), 0) ? a + b
+                 : __builtin_isless(a, b)                         ? b
+                                                                  : a;
+      }
       return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
     }
   }
@@ -14716,6 +15093,12 @@ struct min : on_ordered {
     if constexpr (simd::is_int_vector<V>) {
       return simd::at_most(a, b);
     } else {
+      if constexpr (simd::branches_on_nan<V>) {
+        if (!__builtin_is_constant_evaluated())
+          return __builtin_expect(__builtin_isunordered(a, b), 0) ? a + b
+                 : __builtin_isgreater(a, b)                      ? b
+                                                                  : a;
+      }
       return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
     }
   }
@@ -15525,120 +15908,6 @@ struct arg : on_complex {
 #define ETCH_EXPR_CAST_HPP
 // `cast`, with vectorised paths between floats and the 8- and 16-bit types in memory.
 
-namespace etch::ETCH_BUILD::detail {
-
-// cast<T>(round(steps) + zero) for a T of 8 or 16 bits, with one comparison for a value in range.
-template <class T>
-struct nearest_stored : fn::elementary {
-  template <class>
-  using result = T;
-
-  ETCH_INLINE static T apply(float steps, float zero) {
-    constexpr std::int32_t low = std::numeric_limits<T>::min();
-    constexpr std::int32_t high = std::numeric_limits<T>::max();
-    const std::uint32_t lowest = simd::rounding_offset_bits +
-                                 static_cast<std::uint32_t>(low - truncated<std::int32_t>(zero));
-    const std::uint32_t above =
-        bit_cast<std::uint32_t>(as_written(as_written(steps) + simd::rounding_offset)) - lowest;
-    if (__builtin_expect(above <= high - low, 1))
-      return static_cast<T>(static_cast<std::int32_t>(above) + low);
-    return static_cast<T>(simd::is_nan(steps) ? 0 : steps < 0 ? low : high);
-  }
-  template <class V, class Count>
-  ETCH_INLINE static void store(T* to, Count count, V steps, V zero) {
-    simd::narrowing<V>::store(to, steps, zero, count);
-  }
-};
-
-template <class T, class... Operands>
-struct narrowing_step<call<nearest_stored<T>, T, Operands...>> {
-  using type = nearest_stored<T>;
-};
-
-// cast<T> of floats, for q7 and q15.
-template <class T>
-struct nearest_fixed_point : fn::elementary {
-  template <class>
-  using result = T;
-  using rounding = nearest_stored<stored_as<T>>;
-  static constexpr float steps = 1 << T::fraction_bits;
-
-  ETCH_INLINE static T apply(float real) { return T::from_bits(rounding::apply(real * steps, 0)); }
-  template <class V, class Count>
-  ETCH_INLINE static void store(T* to, Count count, V real) {
-    rounding::store(reinterpret_cast<stored_as<T>*>(to), count, real * V(steps), V(0.0F));
-  }
-};
-
-template <class T, class Operand>
-struct narrowing_step<call<nearest_fixed_point<T>, T, Operand>> {
-  using type = nearest_fixed_point<T>;
-};
-
-// cast<float> of int8, int16 or fixed-point numbers in memory, which are read a vector at a time.
-struct stored_as_float : fn::on_reals {
-  template <class>
-  using result = float;
-};
-
-// To the evaluator this is a load of floats: the conversion happens as part of the load.
-template <class T>
-struct call<stored_as_float, float, load<T>> : load<float> {
-  static constexpr int cost = fn::cheap;
-  static constexpr bool converts_floats = true;
-};
-
-template <class T, int Slot, class Modes>
-struct cursor<call<stored_as_float, float, load<T>>, Slot, Modes> : cursor<load<T>, Slot, Modes> {
-  using stored = cursor<load<T>, Slot, Modes>;
-  using stored::stored;
-
-  template <class Sum>
-  [[nodiscard]] ETCH_INLINE float at(index_t column, Sum sum) const {
-    return convert<float>(stored::at(column, sum));
-  }
-  template <class V, class Count, class Sum>
-  [[nodiscard]] ETCH_INLINE V vector(index_t column, [[maybe_unused]] Count count,
-                                     [[maybe_unused]] Sum sum) const {
-    if constexpr (stored::mode == access::accumulator && std::is_pointer_v<Sum>) {
-      return simd::widening<V>::load(sum + column, 1, count);
-    } else if constexpr (stored::mode == access::accumulator || stored::mode == access::broadcast) {
-      return V(at(column, sum));
-    } else {
-      const index_t step = stored::mode == access::contiguous ? 1 : this->stride;
-      return simd::widening<V>::load(this->data + column * step, step, count);
-    }
-  }
-  template <class V, class Count, class Sum>
-  [[nodiscard]] ETCH_INLINE auto lanes(index_t column, Count count, Sum sum) const {
-    return to_lanes(vector<V>(column, count, sum));
-  }
-};
-
-}  // namespace etch::ETCH_BUILD::detail
-
-namespace etch::ETCH_BUILD {
-
-template <class To, class Operand, detail::if_operands<Operand>>
-ETCH_INLINE auto cast(Operand&& operand) {
-  using From = dtype_of<Operand>;
-  constexpr bool widens =
-      is_fixed<From> || (is_integer<From> && std::is_signed_v<From> && sizeof(From) <= 2);
-  if constexpr (std::is_same_v<To, From>) {
-    return detail::as_node(static_cast<Operand&&>(operand));
-  } else if constexpr (std::is_same_v<To, float> && widens &&
-                       detail::is_in_memory<detail::node_of<Operand>>) {
-    return detail::make_map<detail::stored_as_float>(static_cast<Operand&&>(operand));
-  } else if constexpr (is_fixed<To> && sizeof(To) <= 2 && std::is_same_v<From, float>) {
-    return detail::make_map<detail::nearest_fixed_point<To>>(static_cast<Operand&&>(operand));
-  } else {
-    return detail::make_map<fn::cast<To>>(static_cast<Operand&&>(operand));
-  }
-}
-
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_EXPR_CAST_HPP
-
 #ifndef ETCH_EXPR_LOGIC_HPP
 #define ETCH_EXPR_LOGIC_HPP
 // The element-wise functions for comparison, logic, selection and bit operations.
@@ -15803,7 +16072,12 @@ struct on_shifted : exact_literals<general<on_integers>> {
 struct shift_right : on_shifted {
   template <class V, class Distance>
   ETCH_INLINE static constexpr V apply(V a, Distance distance) {
-    if constexpr (std::is_same_v<V, Distance>) {
+    if constexpr (std::is_same_v<V, Distance> && is_integer<V>) {
+      // Only the distances are chosen, which for a whole row can be done once.
+      const bool is_far = shifts_all_out(distance);
+      return static_cast<V>(a >> (is_far ? width<V> - 1 : within_width(distance)) >>
+                            (is_far ? 1 : 0));
+    } else if constexpr (std::is_same_v<V, Distance>) {
       return simd::select(shifts_all_out(distance), static_cast<V>(a >> (width<V> - 1) >> 1),
                           static_cast<V>(a >> within_width(distance)));
     } else {
@@ -15836,6 +16110,124 @@ struct shift_left : on_shifted {
 
 }  // namespace etch::ETCH_BUILD::fn
 #endif  // ETCH_EXPR_LOGIC_HPP
+
+namespace etch::ETCH_BUILD::detail {
+
+// cast<T>(round(steps) + zero) for a T of 8 or 16 bits, with one comparison for a value in range.
+template <class T>
+struct nearest_stored : fn::elementary {
+  template <class>
+  using result = T;
+
+  ETCH_INLINE static T apply(float steps, float zero) {
+    constexpr std::int32_t low = std::numeric_limits<T>::min();
+    constexpr std::int32_t high = std::numeric_limits<T>::max();
+    const std::uint32_t lowest = simd::rounding_offset_bits +
+                                 static_cast<std::uint32_t>(low - truncated<std::int32_t>(zero));
+    const std::uint32_t above =
+        bit_cast<std::uint32_t>(as_written(as_written(steps) + simd::rounding_offset)) - lowest;
+    if (__builtin_expect(above <= high - low, 1))
+      return static_cast<T>(static_cast<std::int32_t>(above) + low);
+    return static_cast<T>(simd::is_nan(steps) ? 0 : steps < 0 ? low : high);
+  }
+  template <class V, class Count>
+  ETCH_INLINE static void store(T* to, Count count, V steps, V zero) {
+    simd::narrowing<V>::store(to, steps, zero, count);
+  }
+};
+
+template <class T, class... Operands>
+struct narrowing_step<call<nearest_stored<T>, T, Operands...>> {
+  using type = nearest_stored<T>;
+};
+
+// cast<T> of floats, for q7 and q15.
+template <class T>
+struct nearest_fixed_point : fn::elementary {
+  template <class>
+  using result = T;
+  using rounding = nearest_stored<stored_as<T>>;
+  static constexpr float steps = 1 << T::fraction_bits;
+
+  ETCH_INLINE static T apply(float real) { return T::from_bits(rounding::apply(real * steps, 0)); }
+  template <class V, class Count>
+  ETCH_INLINE static void store(T* to, Count count, V real) {
+    rounding::store(reinterpret_cast<stored_as<T>*>(to), count, real * V(steps), V(0.0F));
+  }
+};
+
+template <class T, class Operand>
+struct narrowing_step<call<nearest_fixed_point<T>, T, Operand>> {
+  using type = nearest_fixed_point<T>;
+};
+
+// cast<float> of int8, int16 or fixed-point numbers in memory, which are read a vector at a time.
+struct stored_as_float : fn::on_reals {
+  template <class>
+  using result = float;
+};
+
+// To the evaluator this is a load of floats: the conversion happens as part of the load.
+template <class T>
+struct call<stored_as_float, float, load<T>> : load<float> {
+  static constexpr int cost = fn::cheap;
+  static constexpr bool converts_floats = true;
+};
+
+template <class T, int Slot, class Modes>
+struct cursor<call<stored_as_float, float, load<T>>, Slot, Modes> : cursor<load<T>, Slot, Modes> {
+  using stored = cursor<load<T>, Slot, Modes>;
+  using stored::stored;
+
+  template <class Sum>
+  [[nodiscard]] ETCH_INLINE float at(index_t column, Sum sum) const {
+    return convert<float>(stored::at(column, sum));
+  }
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE V vector(index_t column, [[maybe_unused]] Count count,
+                                     [[maybe_unused]] Sum sum) const {
+    if constexpr (stored::mode == access::accumulator && std::is_pointer_v<Sum>) {
+      return simd::widening<V>::load(sum + column, 1, count);
+    } else if constexpr (stored::mode == access::accumulator || stored::mode == access::broadcast) {
+      return V(at(column, sum));
+    } else {
+      const index_t step = stored::mode == access::contiguous ? 1 : this->stride;
+      return simd::widening<V>::load(this->data + column * step, step, count);
+    }
+  }
+  template <class V, class Count, class Sum>
+  [[nodiscard]] ETCH_INLINE auto lanes(index_t column, Count count, Sum sum) const {
+    return to_lanes(vector<V>(column, count, sum));
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::detail
+
+namespace etch::ETCH_BUILD {
+
+template <class To, class Operand, detail::if_operands<Operand>>
+ETCH_INLINE auto cast(Operand&& operand) {
+  using From = dtype_of<Operand>;
+  constexpr bool widens =
+      is_fixed<From> || (is_integer<From> && std::is_signed_v<From> && sizeof(From) <= 2);
+  if constexpr (std::is_same_v<To, From>) {
+    return detail::as_node(static_cast<Operand&&>(operand));
+  } else if constexpr (std::is_same_v<To, float> && widens &&
+                       detail::is_in_memory<detail::node_of<Operand>>) {
+    return detail::make_map<detail::stored_as_float>(static_cast<Operand&&>(operand));
+  } else if constexpr (std::is_same_v<To, float> && std::is_same_v<From, bool> &&
+                       !detail::is_in_memory<detail::node_of<Operand>>) {
+    // A choice takes a comparison's result as it lies in a vector.
+    return detail::make_map<fn::where>(static_cast<Operand&&>(operand), 1.0F, 0.0F);
+  } else if constexpr (is_fixed<To> && sizeof(To) <= 2 && std::is_same_v<From, float>) {
+    return detail::make_map<detail::nearest_fixed_point<To>>(static_cast<Operand&&>(operand));
+  } else {
+    return detail::make_map<fn::cast<To>>(static_cast<Operand&&>(operand));
+  }
+}
+
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_EXPR_CAST_HPP
 
 namespace etch::ETCH_BUILD {
 
@@ -16025,17 +16417,21 @@ struct smaller {
   }
 };
 
+// Whether `next` may take the place of `best`, as the first or Last extreme. This one comparison
+// also holds if either is NaN.
+template <class Better, bool Last, class T>
+ETCH_INLINE bool may_replace(T next, T best) {
+  // Fast maths tells the compiler that there is no NaN.
+  if (ETCH_FAST_MATH != 0 && simd::is_nan(next)) return true;
+  if constexpr (Last) return !Better::apply(best, next);
+  return std::is_same_v<Better, fn::greater> ? !fn::less_equal::apply(next, best)
+                                             : !fn::greater_equal::apply(next, best);
+}
+
 // The position of the first or last element that none is Better than, in a row of at least one. It
 // is -1 if a NaN may be there, which is rare and left to the caller.
 template <class Better, bool Last, class V, class T>
 ETCH_NOINLINE index_t find_extreme(const T* row, index_t length) {
-  const auto replaces = [](T next, T best) ETCH_LAMBDA {
-    // Both forms also hold for a NaN, unless the compiler is told that there is none.
-    if (ETCH_FAST_MATH != 0 && simd::is_nan(next)) return true;
-    if constexpr (Last) return !Better::apply(best, next);
-    return std::is_same_v<Better, fn::greater> ? !fn::less_equal::apply(next, best)
-                                               : !fn::greater_equal::apply(next, best);
-  };
   T best = row[0];
   index_t found = 0;
   index_t done = 0;
@@ -16057,7 +16453,7 @@ ETCH_NOINLINE index_t find_extreme(const T* row, index_t length) {
       }
       T peak = simd::fold(own, pick);
       if constexpr (is_negated) peak = -peak;
-      if (!replaces(peak, best)) continue;
+      if (!may_replace<Better, Last>(peak, best)) continue;
       best = peak;
       found = done;
     }
@@ -16075,7 +16471,7 @@ ETCH_NOINLINE index_t find_extreme(const T* row, index_t length) {
   if (simd::is_nan(best)) return -1;
   ETCH_UNROLL_BY_FOUR
   for (const T* next = row + done; next != row + length; ++next) {
-    if (__builtin_expect(!replaces(*next, best), 1)) continue;
+    if (__builtin_expect(!may_replace<Better, Last>(*next, best), 1)) continue;
     if (simd::is_nan(*next)) return -1;
     best = *next;
     found = next - row;
@@ -17234,13 +17630,13 @@ struct arg_reduction : reducing_operator<Axes, Source> {
             find_extreme<Better, Last, V>(line.template as<const T>(1), nest.extent[outer]);
         if (quick >= 0) return void(*line.template as<dtype_of<Destination>>(0) = quick);
       }
-      T best{};
-      value_type found = 0;
-      value_type position = 0;
-      nest.template for_each<outer, plan<Destination>.rank>(line, [&](const auto& at) {
+      T best = reader(line.of, nullptr).at(0, no_accumulator{});
+      index_t found = 0;
+      index_t position = 0;
+      nest.template for_each<outer, plan<Destination>.rank>(line, [&](const auto& at) ETCH_LAMBDA {
         const T next = reader(at.of, nullptr).at(0, no_accumulator{});
-        const bool ties = next == best || (simd::is_nan(next) && simd::is_nan(best));
-        if (position == 0 || (ties ? Last : Better::apply(next, best) || simd::is_nan(next))) {
+        if (may_replace<Better, Last>(next, best) &&
+            (!simd::is_nan(best) || (Last && simd::is_nan(next)))) {
           best = next;
           found = position;
         }
@@ -17454,6 +17850,1192 @@ ETCH_INLINE auto map(F function, Operands&&... operands) {
 
 }  // namespace etch::ETCH_BUILD
 #endif  // ETCH_EXPR_USER_FUNCTION_HPP
+
+#ifndef ETCH_KERNELS_JOINED_POOLING_HPP
+#define ETCH_KERNELS_JOINED_POOLING_HPP
+// Pooling of pixels whose channels do not fill a vector. With channels last, a row of pixels is one
+// run of memory, and the same tap of neighbouring windows lies side by side. So the row is pooled
+// as if it were a single pixel with very many channels. With a stride, that also gives the windows
+// in between, which are then dropped.
+
+#ifndef ETCH_KERNELS_POOLING_HPP
+#define ETCH_KERNELS_POOLING_HPP
+// Pooling with vectors along the channels, over windows that are clipped to the input. The
+// arithmetic for each element type is in a *combiner*: `real_combiner` or `int8::combiner`.
+
+#ifndef ETCH_KERNELS_WALK_HPP
+#define ETCH_KERNELS_WALK_HPP
+// The loop over a layer's output rows, and their split between worker threads. Direct convolutions
+// and poolings on channels-last data share it, whatever their element type. Winograd and planar
+// layers have loops of their own.
+
+#ifndef ETCH_KERNELS_WINDOW_GEOMETRY_HPP
+#define ETCH_KERNELS_WINDOW_GEOMETRY_HPP
+// A sliding window's sizes and strides as plain numbers, always over three spatial axes, so that
+// one kernel serves every rank, layout and bounded extent.
+
+#ifndef ETCH_CORE_WINDOW_RULES_HPP
+#define ETCH_CORE_WINDOW_RULES_HPP
+// The shape rule of sliding windows: convolution and pooling.
+
+namespace etch::ETCH_BUILD::rules {
+
+inline constexpr int max_window_rank = 3;
+
+enum class auto_pad { none, same_upper, same_lower };
+
+struct window_axis {
+  index_t size = 1;
+  index_t stride = 1;
+  index_t dilation = 1;
+  index_t before = 0;
+  index_t after = 0;
+
+  [[nodiscard]] ETCH_INLINE constexpr index_t span() const { return (size - 1) * dilation + 1; }
+};
+
+struct window {
+  int rank = 0;
+  window_axis axis[max_window_rank] = {};
+  auto_pad padding = auto_pad::none;
+  bool ceil_mode = false;
+};
+
+constexpr bool operator==(const window& a, const window& b) {
+  bool same = a.rank == b.rank && a.padding == b.padding && a.ceil_mode == b.ceil_mode;
+  for (int axis = 0; same && axis < a.rank; ++axis) {
+    const window_axis& x = a.axis[axis];
+    const window_axis& y = b.axis[axis];
+    same = x.size == y.size && x.stride == y.stride && x.dilation == y.dilation &&
+           x.before == y.before && x.after == y.after;
+  }
+  return same;
+}
+
+// How many positions the window takes along one axis.
+template <class Extent>
+constexpr Extent window_count(const Extent& input, const window& shape, int axis) {
+  const window_axis& along = shape.axis[axis];
+  if (shape.padding != auto_pad::none) return ceil_div(input, along.stride);
+  const Extent room = input + (along.before + along.after - along.span());
+  if (!shape.ceil_mode) return max_of(floor_div(room, along.stride) + 1, Extent(0));
+  // A last window that would start in the trailing padding is dropped.
+  const Extent starts = ceil_div(input + along.before, along.stride);
+  return max_of(min_of(ceil_div(room, along.stride) + 1, starts), Extent(0));
+}
+
+// One axis of the window with `auto_pad` turned into numbers.
+constexpr window_axis resolve_padding(index_t input, const window& shape, int axis) {
+  window_axis along = shape.axis[axis];
+  if (shape.padding == auto_pad::none) return along;
+  const index_t covered = (window_count(input, shape, axis) - 1) * along.stride + along.span();
+  const index_t total = max_of(covered - input, 0);
+  along.before = shape.padding == auto_pad::same_upper ? total / 2 : total - total / 2;
+  along.after = total - along.before;
+  return along;
+}
+
+// The extents after sliding `shape` over `input`, which is (batch, channels, spatial...).
+constexpr outcome slide(const dims& input, const window& shape) {
+  outcome result{input.rank == shape.rank + 2, input};
+  for (int axis = 0; result.ok && axis < shape.rank; ++axis) {
+    const window_axis& along = shape.axis[axis];
+    result.ok = along.size > 0 && along.stride > 0 && along.dilation > 0 && along.before >= 0 &&
+                along.after >= 0;
+    if (!result.ok) break;
+    const index_t count = window_count(bound_of(input[axis + 2]), shape, axis);
+    result.extents[axis + 2] = is_bounded(input[axis + 2]) ? upto(count) : count;
+  }
+  return result;
+}
+
+// Conv with weights of (filters, channels / groups, window...).
+constexpr outcome conv(const dims& input, const dims& weights, const window& shape,
+                       index_t groups) {
+  outcome result = slide(input, shape);
+  result.ok = result.ok && weights.rank == input.rank && groups > 0 &&
+              input[1] == weights[1] * groups && weights[0] % groups == 0;
+  result.extents[1] = weights[0];
+  return result;
+}
+
+}  // namespace etch::ETCH_BUILD::rules
+#endif  // ETCH_CORE_WINDOW_RULES_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+struct window_geometry {
+  index_t batch = 1;
+  index_t channels = 1;
+  index_t batch_stride = 0;
+  index_t channel_stride = 1;
+  // Depth, height and width.
+  index_t input[3] = {1, 1, 1};
+  index_t output[3] = {1, 1, 1};
+  index_t stride[3] = {0, 0, 0};
+  rules::window_axis axis[3] = {};
+  // Unless it is 0, only this many rows of the input are in memory, as a ring that has row 0 at
+  // `ring_origin`.
+  index_t ring_rows = 0;
+  index_t ring_origin = 0;
+  bool padded = false;
+  bool stood_on_end = false;  // the height is really the width
+
+  [[nodiscard]] constexpr index_t lines() const { return batch * output[0] * output[1]; }
+  [[nodiscard]] constexpr index_t taps() const {
+    return axis[0].size * axis[1].size * axis[2].size;
+  }
+  [[nodiscard]] ETCH_INLINE constexpr index_t row_offset(index_t row) const {
+    if (ring_rows == 0) return row * stride[1];
+    const auto slot =
+        static_cast<std::size_t>(row + ring_origin) % static_cast<std::size_t>(ring_rows);
+    return static_cast<index_t>(slot) * stride[1];
+  }
+  // The distance from the input's first element to the end of its last.
+  [[nodiscard]] constexpr index_t reach() const {
+    return max_of(batch_stride, 0) * (batch - 1) + max_of(channel_stride, 0) * (channels - 1) +
+           max_of(stride[0], 0) * (input[0] - 1) +
+           max_of(stride[1], 0) * ((ring_rows > 0 ? ring_rows : input[1]) - 1) +
+           max_of(stride[2], 0) * (input[2] - 1) + 1;
+  }
+  // The input positions, padding included, that `count` outputs along one axis cover.
+  [[nodiscard]] ETCH_INLINE constexpr index_t covered(int along, index_t count) const {
+    return count <= 0 ? 0 : (count - 1) * axis[along].stride + axis[along].span();
+  }
+};
+
+// Whether the input is a single row of pixels. Kernels cut their work between rows, so such an
+// input is treated as a column instead, one pixel wide: it is "stood on end".
+constexpr bool is_single_line(const dims& extents, const rules::window& window) {
+  const rules::window_axis& first = window.axis[0];
+  return window.rank == 1 || (window.rank == 2 && extents[2] == 1 && first.size == 1 &&
+                              first.before + first.after == 0);
+}
+
+// A tensor's strides, by the axes of a geometry. With no spatial axis, the batch makes the rows.
+struct image_strides {
+  index_t batch = 0;
+  index_t channel = 1;
+  index_t spatial[3] = {0, 0, 0};
+
+  constexpr image_strides() = default;
+  constexpr image_strides(const dims& strides, bool on_end)
+      : batch(strides[0]), channel(strides[1]) {
+    if (strides.rank == 2) spatial[1] = batch;
+    for (int axis = 2; axis < strides.rank; ++axis)
+      spatial[axis + 3 - strides.rank - (on_end ? 1 : 0)] = strides[axis];
+  }
+};
+
+constexpr window_geometry geometry_of(const dims& extents, const dims& strides,
+                                      const rules::window& window, bool on_end) {
+  window_geometry result;
+  const image_strides steps(strides, on_end);
+  result.batch = window.rank == 0 ? 1 : extents[0];
+  result.channels = extents[1];
+  result.batch_stride = steps.batch;
+  result.channel_stride = extents[1] == 1 ? 1 : steps.channel;
+  if (window.rank == 0) result.input[1] = result.output[1] = extents[0];
+  for (int axis = 0; axis < 3; ++axis) result.stride[axis] = steps.spatial[axis];
+  for (int axis = 0; axis < window.rank; ++axis) {
+    const int at = axis + 3 - window.rank - (on_end ? 1 : 0);
+    result.input[at] = extents[axis + 2];
+    result.output[at] = rules::window_count(extents[axis + 2], window, axis);
+    result.axis[at] = rules::resolve_padding(extents[axis + 2], window, axis);
+    result.padded = result.padded || result.axis[at].before + result.axis[at].after > 0;
+  }
+  result.stood_on_end = on_end;
+  result.padded = result.padded || window.padding != rules::auto_pad::none;
+  return result;
+}
+
+// With a `row_count`, the layer makes that many rows of output from an input that is a ring.
+constexpr window_geometry geometry_of(dims extents, const dims& strides,
+                                      const rules::window& window, index_t row_count = 0) {
+  if (row_count == 0) return geometry_of(extents, strides, window, is_single_line(extents, window));
+  window_geometry result = geometry_of(extents, strides, window, window.rank == 1);
+  result.ring_rows = extents[2];
+  result.output[1] = row_count;
+  result.padded = true;
+  return result;
+}
+
+// Undoes `stood_on_end`, for the kernels that vectorise along the width and need no line buffer.
+// The result is called a *flat* geometry.
+constexpr window_geometry laid_flat(const window_geometry& geometry) {
+  if (geometry.ring_rows > 0) return geometry;
+  window_geometry flat = geometry;
+  for (int axis = 0; geometry.stood_on_end && axis < 3; ++axis) {
+    const int from = (axis + 2) % 3;
+    flat.input[axis] = geometry.input[from];
+    flat.output[axis] = geometry.output[from];
+    flat.stride[axis] = geometry.stride[from];
+    flat.axis[axis] = geometry.axis[from];
+  }
+  flat.stood_on_end = false;
+  return flat;
+}
+
+// The taps of one window that fall on the input, along one axis.
+struct clipped_taps {
+  index_t first;
+  index_t position;  // of the first in the input
+  index_t count;
+  index_t count_with_padding;
+};
+
+ETCH_INLINE clipped_taps clip_taps(const window_geometry& geometry, int along, index_t position) {
+  const rules::window_axis& axis = geometry.axis[along];
+  const index_t start = position * axis.stride - axis.before;
+  const auto taps_before = [&](index_t limit) {
+    const index_t reach = limit - start;
+    return min_of(max_of(axis.dilation == 1 ? reach : ceil_div(reach, axis.dilation), 0),
+                  axis.size);
+  };
+  const index_t first = taps_before(0);
+  return {first, start + first * axis.dilation, taps_before(geometry.input[along]) - first,
+          taps_before(geometry.input[along] + axis.after)};
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_WINDOW_GEOMETRY_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+// Some lines of output, all in one plane of one image.
+struct line_block {
+  index_t image;
+  index_t plane;
+  index_t first;
+  index_t count;
+  index_t first_line;  // counted through all the planes and images
+};
+
+// A worker's part of a layer.
+struct worker_share {
+  unsigned char* scratch;
+  index_t first_column_share;
+  index_t end_column_share;
+};
+
+// How a layer may be cut up.
+struct layer_cuts {
+  index_t multiplications_per_pixel;
+  index_t tallest;            // the most lines in a block
+  index_t column_shares = 1;  // if there are several, workers take these instead of lines
+};
+
+// Each worker has an equal part of the scratch that is left.
+template <class Context>
+ETCH_INLINE index_t scratch_per_worker(const Context& context) {
+  return context.scratch_left / Context::backend::workers / scratch_alignment * scratch_alignment;
+}
+
+// Calls `compute(block, share)` so that the blocks cover the output.
+template <class Context, class Compute>
+ETCH_INLINE void walk(const Context& context, const window_geometry& geometry,
+                      const layer_cuts& cuts, Compute compute) {
+  const index_t height = geometry.output[1];
+  const bool by_columns = cuts.column_shares > 1;
+  const auto work = [&]() ETCH_LAMBDA {
+    if constexpr (Context::backend::workers == 1) return 0.0F;
+    return static_cast<float>(geometry.lines() * geometry.output[2]) *
+           static_cast<float>(cuts.multiplications_per_pixel);
+  };
+  context.split(
+      by_columns ? cuts.column_shares : geometry.lines(), work(),
+      [&](int worker, index_t begin, index_t end) ETCH_LAMBDA {
+        const worker_share share{context.scratch + worker * scratch_per_worker(context),
+                                 by_columns ? begin : 0, by_columns ? end : 1};
+        if (by_columns) {
+          begin = 0;
+          end = geometry.lines();
+        }
+        for (index_t plane = begin < end ? begin / height : 0; plane * height < end; ++plane) {
+          const index_t last = min_of(end - plane * height, height);
+          for (index_t line = max_of(begin - plane * height, 0); line < last;
+               line += cuts.tallest) {
+            compute(line_block{plane / geometry.output[0], plane % geometry.output[0], line,
+                               min_of(cuts.tallest, last - line), plane * height + line},
+                    share);
+          }
+        }
+      });
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_WALK_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+enum class pooling { max, sum, average, average_with_padding };
+
+// A kernel is compiled for as many of its geometry's numbers as are constants. For a static input
+// that is all of them, and for a ring all but those of its rows.
+template <const window_geometry& Geometry>
+struct fixed_geometry {
+  static constexpr window_geometry flat = laid_flat(Geometry);
+  static constexpr index_t width = flat.axis[2].size;  // of the window
+  [[nodiscard]] static constexpr const window_geometry& numbers() { return flat; }
+  static constexpr bool knows_axis(int /*along*/) { return true; }
+};
+template <const window_geometry& Geometry>
+struct ring_geometry {
+  static constexpr index_t width = Geometry.axis[2].size;
+  index_t origin, height, rows_before;
+  [[nodiscard]] ETCH_INLINE window_geometry numbers() const {
+    window_geometry all = Geometry;
+    all.ring_origin = origin;
+    all.input[1] = height;
+    all.axis[1].before = rows_before;
+    return all;
+  }
+  static constexpr bool knows_axis(int along) { return along != 1; }
+};
+struct bounded_geometry : window_geometry {
+  static constexpr index_t width = INT16_MAX;
+  [[nodiscard]] const window_geometry& numbers() const { return *this; }
+  static constexpr bool knows_axis(int /*along*/) { return false; }
+};
+
+// Whether a combiner is for windows whose rows lie together, and has `add_run` for those.
+template <class Combiner, class = void>
+inline constexpr bool takes_runs = false;
+template <class Combiner>
+inline constexpr bool takes_runs<Combiner, std::enable_if_t<Combiner::takes_runs>> = true;
+
+// Calls `body` with each number below `count`, which is at most 4 if it Unrolls.
+template <bool Unrolls, class Body>
+ETCH_INLINE void for_each_step(index_t count, Body body) {
+  if constexpr (Unrolls) {
+    ETCH_UNROLL
+    for (index_t at = 0; at < 4; ++at) {
+      if (at < count) body(at);
+    }
+  } else {
+    for (index_t at = 0; at < count; ++at) body(at);
+  }
+}
+
+// Vectors of contiguous channels are taken several at a time, which shares the loops over the taps.
+// If it IsNarrow, a row of a window has at most three.
+template <int Vectors, bool IsNarrow, class Epilogue, class Combiner, class T, class Writer>
+ETCH_INLINE void pool_pixel(const Combiner& combiner, const T* image,
+                            const window_geometry& geometry, const clipped_taps (&taps)[3],
+                            const Writer& writer, index_t channels) {
+  using V = typename Combiner::vector;
+  constexpr int lanes = Combiner::lanes;
+  const index_t inside = taps[0].count * taps[1].count * taps[2].count;
+  const index_t divisor =
+      Combiner::kind == pooling::average
+          ? inside
+          : taps[0].count_with_padding * taps[1].count_with_padding * taps[2].count_with_padding;
+  const index_t channel_stride = Vectors > 1 ? 1 : geometry.channel_stride;
+  const index_t step = geometry.stride[2] * geometry.axis[2].dilation;
+
+  const auto pool_channels = [&](index_t channel, auto count) ETCH_LAMBDA {
+    V totals[Vectors];
+    [[maybe_unused]] V earlier[Combiner::cascades ? Vectors : 1] = {};
+    [[maybe_unused]] index_t counted = 0;
+    ETCH_UNROLL
+    for (V& total : totals) total = combiner.identity();
+    for (index_t plane = 0; plane < taps[0].count; ++plane) {
+      const index_t corner =
+          (taps[0].position + plane * geometry.axis[0].dilation) * geometry.stride[0] +
+          taps[2].position * geometry.stride[2] + channel * channel_stride;
+      for (index_t line = 0; line < taps[1].count; ++line) {
+        const index_t offset =
+            corner + geometry.row_offset(taps[1].position + line * geometry.axis[1].dilation);
+        if constexpr (takes_runs<Combiner>) {
+          // A window that is one column is a single run.
+          const bool is_column = geometry.axis[2].size == 1;
+          const index_t length = taps[2].count * (is_column ? taps[1].count : 1);
+          totals[0] = combiner.add_run(totals[0], image + offset, length);
+          if (is_column) break;
+          continue;
+        }
+        for_each_step<IsNarrow>(taps[2].count, [&](index_t tap) ETCH_LAMBDA {
+          const T* const from = image + offset + tap * step;
+          ETCH_UNROLL
+          for (int each = 0; each < Vectors; ++each)
+            totals[each] = combiner.add(totals[each], from + each * lanes, channel_stride, count);
+        });
+        if constexpr (Combiner::cascades) {
+          counted += taps[2].count;
+          if (counted < Combiner::block) continue;
+          counted = 0;
+          for (int each = 0; each < Vectors; ++each)
+            earlier[each] = earlier[each] + std::exchange(totals[each], combiner.identity());
+        }
+      }
+    }
+    ETCH_UNROLL
+    for (int each = 0; each < Vectors; ++each) {
+      if constexpr (Combiner::cascades) totals[each] = totals[each] + earlier[each];
+      combiner.template put<Epilogue>(writer, channel + each * lanes, totals[each], count, inside,
+                                      max_of(divisor, 1));
+    }
+  };
+  index_t channel = 0;
+  for (; channel + Vectors * lanes <= channels; channel += Vectors * lanes)
+    pool_channels(channel, simd::whole{});
+  if constexpr (Vectors == 1 && lanes > 1) {
+    if (channel < channels) pool_channels(channel, static_cast<int>(channels - channel));
+  }
+}
+
+// How many vectors to take at a time, given the count of contiguous channels, or else 0.
+constexpr int pooled_vectors(index_t channels, index_t lanes, int most = 4) {
+  int vectors = channels > 0 ? most : 1;
+  while (vectors > 1 && channels % (vectors * lanes) != 0) --vectors;
+  return vectors;
+}
+
+// For pixels whose channels do not fill a vector; joined_pooling.hpp defines it.
+template <class Integers, const window_geometry& Geometry>
+struct joined_pooling;
+
+// Whether it pays to take the pixels of a row together. With a stride, the windows in between are
+// computed too, so a vector has to hold at least two that are wanted.
+constexpr bool joins_pixels(const window_geometry& row, index_t lanes) {
+  return row.output[2] >= 4 && row.channel_stride == 1 && row.stride[2] == row.channels &&
+         row.channels % lanes != 0 &&
+         (row.axis[2].stride == 1 || 2 * row.axis[2].stride * row.channels <= lanes);
+}
+
+// Geometry is one of the three above. It is passed by value, so that the compiler knows that stores
+// cannot change it. Joined is a `joined_pooling`, or void.
+template <int Vectors, class Joined, class Context, class Combiner, class T, class Geometry,
+          class Epilogue>
+ETCH_NOINLINE void pool(const Context& context, const Combiner& given, const T* input,
+                        const Geometry sizes, const Epilogue& epilogue) {
+  const window_geometry& geometry = sizes.numbers();
+  const Combiner combiner = given;  // NOLINT(performance-unnecessary-copy-initialization)
+  // Where no window is clipped, the number of taps is a constant.
+  const auto taps_along = [&](int along, index_t position) ETCH_LAMBDA {
+    const rules::window_axis& axis = geometry.axis[along];
+    const bool is_whole =
+        Geometry::knows_axis(along) && axis.before == 0 &&
+        (geometry.output[along] - 1) * axis.stride + axis.span() <= geometry.input[along];
+    return is_whole ? clipped_taps{0, position * axis.stride, axis.size, axis.size}
+                    : clip_taps(geometry, along, position);
+  };
+  const layer_cuts cuts{geometry.channels * geometry.taps(), geometry.output[1]};
+  walk(context, geometry, cuts, [&](const line_block& lines, const worker_share&) ETCH_LAMBDA {
+    const T* const image = input + lines.image * geometry.batch_stride;
+    for (index_t line = 0; line < lines.count; ++line) {
+      const index_t first = (lines.first_line + line) * geometry.output[2];
+      clipped_taps taps[3] = {taps_along(0, lines.plane), taps_along(1, lines.first + line), {}};
+      for (index_t pixel = 0; pixel < geometry.output[2]; ++pixel) {
+        if constexpr (!std::is_void_v<Joined>) {
+          if (pixel == Joined::begin &&
+              Joined::run(combiner, image, geometry, taps, epilogue, first))
+            pixel = Joined::end;
+          if (pixel == geometry.output[2]) break;
+        }
+        taps[2] = taps_along(2, pixel);
+        pool_pixel<Vectors, Geometry::width <= 3 && !spares_code, Epilogue>(
+            combiner, image, geometry, taps, epilogue.row(first + pixel), geometry.channels);
+      }
+    }
+  });
+}
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_POOLING_HPP
+
+namespace etch::ETCH_BUILD::kernels {
+
+// Stands for both an epilogue that only stores, and its writer.
+template <class T>
+struct plain_row {
+  static constexpr bool is_plain = true;
+  static constexpr bool contiguous = true;
+
+  T* data;
+
+  template <class V, class Count = simd::whole>
+  ETCH_INLINE void put(index_t at, V values, Count count = {}) const {
+    simd::store(data + at, values, count);
+  }
+};
+
+template <class Integers, const window_geometry& Geometry>
+struct joined_pooling {
+  static constexpr window_geometry row = laid_flat(Geometry);
+  static constexpr rules::window_axis across = row.axis[2];
+  // The pixels whose windows have no padding along the row.
+  static constexpr index_t begin = min_of(ceil_div(across.before, across.stride), row.output[2]);
+  static constexpr index_t end = min_of(
+      max_of(ceil_div(row.input[2] + across.before - across.span() + 1, across.stride), begin),
+      row.output[2]);
+
+  // Pools those pixels of the line that starts at result `first`. It does nothing, and returns
+  // false, unless their results lie end to end.
+  template <class Combiner, class T, class Epilogue>
+  ETCH_INLINE static bool run(const Combiner& combiner, const T* image,
+                              const window_geometry& geometry, clipped_taps (&taps)[3],
+                              const Epilogue& epilogue, index_t first) {
+    constexpr index_t channels = row.channels;
+    T* const results = epilogue.row(first).data;
+    if (epilogue.row(first + 1).data != results + channels) return false;
+    const auto pool_into = [&](T* to, index_t pixel, index_t count) ETCH_LAMBDA {
+      taps[2] = {0, (begin + pixel) * across.stride - across.before, across.size, across.size};
+      pool_pixel<1, across.size <= 3, plain_row<T>>(combiner, image, geometry, taps,
+                                                    plain_row<T>{to},
+                                                    ((count - 1) * across.stride + 1) * channels);
+    };
+    if constexpr (across.stride == 1) {
+      pool_into(results + begin * channels, 0, end - begin);
+    } else {
+      constexpr index_t pitch = across.stride * channels;
+      constexpr index_t piece = max_of(4 * Combiner::lanes / pitch, 1);
+      constexpr index_t size = sizeof(T);
+      T all[piece * pitch];
+      simd::for_each_piece<end - begin, piece>([&](index_t pixel, auto count) ETCH_LAMBDA {
+        pool_into(all, pixel, count);
+        simd::copy_rows<Integers, size, channels, channels * size, pitch * size, size>(
+            reinterpret_cast<char*>(results + (begin + pixel) * channels),
+            reinterpret_cast<const char*>(all), count);
+      });
+    }
+    return true;
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::kernels
+#endif  // ETCH_KERNELS_JOINED_POOLING_HPP
+
+#ifndef ETCH_KERNELS_QUANTISED_COMPRESSED_HPP
+#define ETCH_KERNELS_QUANTISED_COMPRESSED_HPP
+// Kernels for int8 layers whose weights take less than a byte each. filter_bank.hpp has the
+// layouts.
+
+#ifndef ETCH_KERNELS_QUANTISED_PRODUCT_HPP
+#define ETCH_KERNELS_QUANTISED_PRODUCT_HPP
+// The int8 matrix product: rows of gathered patches by packed filters, finished in registers.
+
+#include <type_traits>
+
+#ifndef ETCH_KERNELS_QUANTISED_BYTES_HPP
+#define ETCH_KERNELS_QUANTISED_BYTES_HPP
+// Moves bytes between memory and vectors without leaving the buffer that they are in.
+
+namespace etch::ETCH_BUILD::quantised {
+// A lookup table has an entry for each value of a byte.
+inline constexpr index_t table_size = 256;
+}  // namespace etch::ETCH_BUILD::quantised
+
+namespace etch::ETCH_BUILD::kernels::int8 {
+
+// One operand's part in a row. `end` is where its buffer stops.
+struct byte_row {
+  const std::int8_t* data;
+  index_t stride;
+  const std::int8_t* end;
+};
+
+// Reads and writes up to a chunk past `count`, so both sides must have slack.
+template <class Integers>
+ETCH_INLINE void copy_loosely(std::int8_t* to, const std::int8_t* from, index_t count) {
+  if constexpr (Integers::chunk == 1) {
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
+  } else {
+    constexpr index_t stretch = 8 * Integers::chunk;
+    const auto move = [&](index_t bytes) ETCH_LAMBDA {
+      // GCC 12 would give each address of the unrolled loop a register, and spill them.
+      to = detail::opaque(to);
+      from = detail::opaque(from);
+      ETCH_UNROLL
+      for (index_t at = 0; at < bytes; at += Integers::chunk) Integers::move(to + at, from + at);
+      to += bytes;
+      from += bytes;
+    };
+    for (index_t trip = count / stretch; trip > 0; --trip) move(stretch);
+    move(count % stretch);
+  }
+}
+
+template <class Integers>
+ETCH_INLINE void copy(std::int8_t* to, const std::int8_t* from, index_t count) {
+  constexpr index_t chunk = Integers::chunk;
+  if (chunk == 1 || count < chunk) {
+    // Part of a long vector is quicker than the many single bytes of an unaligned copy.
+    if constexpr (chunk > 16) {
+      using bytes = simd::int_vector<std::int8_t, typename Integers::lanes>;
+      if (count > 2)
+        return bytes::load(from, static_cast<int>(count)).store(to, static_cast<int>(count));
+    }
+    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
+  } else {
+    copy_loosely<Integers>(to, from, count - count % chunk);
+    if (count % chunk != 0) Integers::move(to + count - chunk, from + count - chunk);
+  }
+}
+
+// How many lanes of the vector that starts at `first` lie within `length`.
+template <class W>
+ETCH_INLINE constexpr int lanes_in_use(index_t first, index_t length) {
+  return static_cast<int>(length % W::lanes == 0 ? W::lanes : min_of(W::lanes, length - first));
+}
+
+// `count` bytes of a buffer that stops at `end`. The other lanes hold any byte.
+template <class W>
+ETCH_INLINE W widen(const std::int8_t* from, int count, const std::int8_t* end) {
+  std::int8_t last[W::loaded_bytes];
+  if (count < W::loaded_bytes && end - from < W::loaded_bytes) {
+    // Takes the bytes as set. A call of memset would have a vector core spill its registers.
+    __asm__("" : "=m"(last));
+    // The remainder changes nothing, but shows GCC's overflow warning that the count is small.
+    __builtin_memcpy(last, from, static_cast<std::size_t>(count) % W::loaded_bytes);
+    from = last;
+  }
+  return W::widen(from);
+}
+
+// Stores `count` lanes, `stride` elements apart. Bytes saturate.
+template <class W, class T>
+ETCH_INLINE void put(T* to, index_t stride, W values, int count) {
+  if constexpr (sizeof(T) == 1) {
+    if (stride == 1 || W::lanes == 1) return values.narrow(to, count);
+    std::int8_t each[W::lanes];
+    values.narrow(each, W::lanes);
+    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
+  } else {
+    std::int32_t each[W::lanes];
+    values.store(each);
+    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_BYTES_HPP
+
+#ifndef ETCH_KERNELS_QUANTISED_FILTER_BANK_HPP
+#define ETCH_KERNELS_QUANTISED_FILTER_BANK_HPP
+// How an int8 layer's constants are stored: two arrays, each in the order in which it is read.
+//
+// `values` holds panels of `panel` filters. Within a panel, depth (taps, then channels) advances in
+// runs of `run` bytes, filter by filter. A depthwise layer has panels of `lanes` channels, tap by
+// tap; if it has few channels, they are repeated along the panel, for vectors that take several
+// pixels at once, and so are their parameters. Other padding is zero.
+//
+// Other than in a depthwise layer, those bytes may be encoded:
+//   nibbles  each 8 weights from -8 to 7 take 4 bytes: the first four are their low halves, and the
+//            others their high halves. Each group starts such a run.
+//   sparse   each filter is a list of pairs, and then a 0. A pair is how much deeper a weight lies
+//            than the one before, from 1 to 255, and that weight. The first counts from -1. There
+//            is one group.
+//   winograd each filter's 3 by 3 weights become 16 of two bytes: see winograd.hpp. They lie as
+//            (filters / 4, 16, channels / 2, 4, 2), each four channels in the order 0, 2, 1, 3.
+//
+// `parameters` holds a header and then, for every filter, its bias with the input's zero point
+// folded in; then every multiplier; then, unless the layer is plain, every weight zero point,
+// negated; then, if the packing asks for them, every bias for inputs that are 128 higher.
+
+#ifndef ETCH_KERNELS_QUANTISED_REQUANTISATION_HPP
+#define ETCH_KERNELS_QUANTISED_REQUANTISATION_HPP
+// From an exact integer sum to a byte, with one rounding.
+//
+// A real factor is held as a multiplier of 2^-32, so that the usual case is one rounding
+// multiplication on every core and no shift. The multiplier's own error moves a sum of 2^24 by
+// 1/512 of a step. That instruction rounds halves up and holds factors below 1/2 only. Larger
+// factors, and factors with so few bits that halves are common, take a 64-bit
+// product, and round halves to even as ONNX does.
+
+namespace etch::ETCH_BUILD::quantised {
+
+// real = (stored - zero) * scale
+struct scaling {
+  float scale = 1;
+  std::int32_t zero = 0;
+};
+
+// The stored values that a layer may give. A fused ReLU raises `low` to the zero point.
+struct range {
+  std::int32_t low = simd::lowest_byte;
+  std::int32_t high = simd::highest_byte;
+
+  [[nodiscard]] constexpr bool is_full() const {
+    return low == simd::lowest_byte && high == simd::highest_byte;
+  }
+  [[nodiscard]] constexpr std::int32_t clamp(std::int64_t value) const {
+    return static_cast<std::int32_t>(value < low ? low : value > high ? high : value);
+  }
+};
+
+template <class T>
+inline constexpr range range_of{std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
+
+// What the multipliers of one layer share.
+struct output_stage {
+  std::int32_t zero = 0;
+  range limits;
+  std::int32_t bits = 32;  // a multiplier counts units of 2^-bits
+  bool to_even = false;
+  etch::detail::by_members copied = {};
+};
+
+}  // namespace etch::ETCH_BUILD::quantised
+
+namespace etch::ETCH_BUILD::kernels::int8 {
+
+using constant::power_of_two;
+using quantised::output_stage;
+
+constexpr std::int64_t shift_to_even(std::int64_t value, int bits) {
+  return (value + ((std::int64_t{1} << (bits - 1)) - 1) + ((value >> bits) & 1)) >> bits;
+}
+
+constexpr std::int32_t requantise(std::int32_t sum, std::int32_t multiplier,
+                                  const output_stage& stage) {
+  if (!stage.to_even) {
+    return stage.limits.clamp(simd::plain_arithmetic::scale(sum, multiplier, stage.zero));
+  }
+  return stage.limits.clamp(shift_to_even(std::int64_t{sum} * multiplier, stage.bits) + stage.zero);
+}
+
+// Few layers round halves to even, so the others do not each carry this code.
+ETCH_NOINLINE inline void requantise_each(std::int32_t* sums, const std::int32_t* multipliers,
+                                          int count, const output_stage stage) {
+  for (int at = 0; at < count; ++at) sums[at] = requantise(sums[at], multipliers[at], stage);
+}
+
+// The same for a vector. `Plain` promises a stage that rounds halves up and has the full range.
+template <bool Plain, class W>
+ETCH_INLINE W requantise(W sums, W multipliers, const output_stage& stage) {
+  if constexpr (Plain) {
+    return W::scale(sums, multipliers, stage.zero);
+  } else if (stage.to_even) {
+    std::int32_t each[W::lanes];
+    std::int32_t factors[W::lanes];
+    sums.store(each);
+    multipliers.store(factors);
+    requantise_each(each, factors, W::lanes, stage);
+    return W::load(each);
+  } else {
+    const W scaled = W::scale(sums, multipliers, stage.zero);
+    return W::min(W::max(scaled, W::splat(stage.limits.low)), W::splat(stage.limits.high));
+  }
+}
+
+// Everything below runs at import or at compile time.
+
+// Halves go to the even neighbour.
+constexpr std::int64_t nearest_integer(double value) {
+  const auto whole = static_cast<std::int64_t>(value);
+  const double rest = value - static_cast<double>(whole);
+  const double distance = rest < 0 ? -rest : rest;
+  const bool leaves = distance > 0.5 || (distance == 0.5 && whole % 2 != 0);
+  return whole + (!leaves ? 0 : rest < 0 ? -1 : 1);
+}
+
+// The most fraction bits, up to `most`, that leave `factor` below `limit`.
+constexpr std::int32_t fraction_bits(double factor, double limit, std::int32_t most) {
+  std::int32_t bits = most;
+  while (bits > 1 && factor * power_of_two(bits) >= limit) --bits;
+  return bits;
+}
+
+// From this factor up, every sum but 0 saturates.
+inline constexpr double saturating_factor = 256;
+
+constexpr double capped(double factor) {
+  return factor < saturating_factor ? factor : saturating_factor;
+}
+constexpr std::int32_t bits_for(double factor) {
+  return fraction_bits(capped(factor), power_of_two(31) - 1, 32);
+}
+constexpr std::int32_t multiplier_for(double factor, std::int32_t bits) {
+  return static_cast<std::int32_t>(nearest_integer(capped(factor) * power_of_two(bits)));
+}
+
+// Whether one product in 32 or more ends in exactly a half.
+constexpr bool often_ties(std::int64_t multiplier, int bits) {
+  const std::int64_t one = std::int64_t{1} << bits;
+  return multiplier % one != 0 && multiplier * 32 % one == 0;
+}
+
+}  // namespace etch::ETCH_BUILD::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_REQUANTISATION_HPP
+
+namespace etch::ETCH_BUILD::quantised {
+
+// What a layer's kernels must be able to do. It is part of the type, so the rest costs no code.
+// Each form can hold the layers of those before it.
+enum class form {
+  plain,    // weights without a zero point, the full range, and halves rounded up
+  limited,  // the same with any range
+  general,  // any layer that gives bytes
+  sums,     // gives the int32 sums themselves
+};
+
+enum class encoding { bytes, nibbles, sparse, winograd };
+
+// A back end's packing, with its bytes encoded.
+template <class Packing, encoding Encoding>
+struct encoded {};
+
+}  // namespace etch::ETCH_BUILD::quantised
+
+namespace etch::ETCH_BUILD::kernels::int8 {
+
+using quantised::encoding;
+using quantised::form;
+
+namespace header {
+enum : int { input_zero, output_zero, low, high, bits, to_even, asymmetric, size };
+}
+
+// How many arrays of parameters every packing has.
+constexpr index_t common_arrays(form kind) { return kind == form::plain ? 2 : 3; }
+
+// Its sums are four times too large until the end, and have to fit in 32 bits.
+inline constexpr index_t deepest_winograd = 1 << 15;
+
+struct filter_bank {
+  simd::byte_tile tile;
+  form kind;
+  index_t groups;
+  index_t filters;   // in all groups together
+  index_t channels;  // of one group
+  index_t taps;
+  encoding stored = encoding::bytes;
+
+  [[nodiscard]] constexpr bool depthwise() const {
+    return groups > 1 && filters == groups && channels == 1;
+  }
+  [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
+  [[nodiscard]] constexpr index_t padded_depth() const {
+    return stored == encoding::winograd ? round_up(channels, 4)
+                                        : round_up(depth(), tile.depth_step);
+  }
+  [[nodiscard]] constexpr index_t group_filters() const { return filters / groups; }
+  [[nodiscard]] constexpr index_t group_values() const {
+    if (stored == encoding::winograd) return round_up(filters, 4) * 32 * padded_depth();
+    return round_up(group_filters(), tile.panel) * padded_depth();
+  }
+  // These two count bytes. The size of sparse filters depends on their values.
+  [[nodiscard]] constexpr index_t group_stride() const {
+    return stored == encoding::nibbles ? round_up(group_values(), 8) / 2 : group_values();
+  }
+  [[nodiscard]] constexpr index_t value_count() const {
+    if (!depthwise()) return groups * group_stride();
+    return round_up(filters, tile.lanes) * taps + max_of(tile.slack - tile.lanes, 0);
+  }
+  [[nodiscard]] constexpr index_t parameter_stride() const {
+    return depthwise() ? round_up(filters, tile.lanes)
+                       : filters - group_filters() + round_up(group_filters(), tile.lanes);
+  }
+  [[nodiscard]] constexpr bool pairs_filters() const {
+    return tile.pairs_filters && !depthwise() && stored == encoding::bytes;
+  }
+  [[nodiscard]] constexpr bool has_unsigned_biases() const {
+    return tile.has_unsigned_biases && !depthwise();
+  }
+  [[nodiscard]] constexpr index_t parameter_count() const {
+    return header::size +
+           parameter_stride() * (common_arrays(kind) + (has_unsigned_biases() ? 1 : 0));
+  }
+
+  // Where the weight at depth `k` lies before it is encoded.
+  [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
+    const simd::byte_tile& by = tile;
+    if (depthwise()) return (filter / by.lanes * taps + k) * by.lanes + filter % by.lanes;
+    const index_t own = filter % group_filters();
+    return filter / group_filters() * group_values() + own / by.panel * by.panel * padded_depth() +
+           by.offset_in_panel(own % by.panel, k);
+  }
+
+  // Writes a weight to zeroed `values`. False if it does not fit.
+  constexpr bool store(std::int8_t* values, index_t filter, index_t k, std::int8_t weight) const {
+    if (stored == encoding::winograd) return add_transformed(values, filter, k, weight);
+    if (pairs_filters()) {
+      const index_t even = position(filter, k) - filter % group_filters() % 2;
+      return add_to_int16(values + even, filter % group_filters() % 2 == 0 ? weight : 256 * weight);
+    }
+    if (stored != encoding::nibbles) {
+      values[position(filter, k)] = weight;
+      return true;
+    }
+    const index_t at = nibble_position(filter, k);
+    values[at / 2] =
+        static_cast<std::int8_t>(values[at / 2] + (at % 2 == 0 ? weight & 15 : weight * 16));
+    return weight >= -8 && weight < 8;
+  }
+  [[nodiscard]] constexpr std::int32_t load(const std::int8_t* values, index_t filter,
+                                            index_t k) const {
+    if (stored != encoding::nibbles) {
+      const index_t at = position(filter, k);
+      return values[at] + (pairs_filters() && at % 2 != 0 && values[at - 1] < 0 ? 1 : 0);
+    }
+    const index_t at = nibble_position(filter, k);
+    return at % 2 == 0 ? ((values[at / 2] & 15) ^ 8) - 8 : values[at / 2] >> 4;
+  }
+  // In halves of a byte, the low one first.
+  [[nodiscard]] constexpr index_t nibble_position(index_t filter, index_t k) const {
+    const index_t at = position(filter, k) % group_values();
+    return 2 * (filter / group_filters() * group_stride() + at / 8 * 4 + at % 4) + at % 8 / 4;
+  }
+
+ private:
+  static constexpr bool add_to_int16(std::int8_t* bytes, std::int32_t term) {
+    const std::int32_t sum = 256 * bytes[1] + static_cast<std::uint8_t>(bytes[0]) + term;
+    bytes[0] = static_cast<std::int8_t>(sum);
+    bytes[1] = static_cast<std::int8_t>(sum >> 8);
+    return sum >= INT16_MIN && sum <= INT16_MAX;
+  }
+
+  constexpr bool add_transformed(std::int8_t* values, index_t filter, index_t k,
+                                 std::int8_t weight) const {
+    constexpr int doubled[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
+    const index_t tap = k / channels;
+    const index_t channel = k % channels;
+    const index_t within = (channel / 4 * 2 + channel % 2) * 8 + filter % 4 * 2 + channel % 4 / 2;
+    for (index_t at = 0; at < 16; ++at) {
+      add_to_int16(values + 2 * ((filter / 4 * 16 + at) * 4 * padded_depth() + within),
+                   doubled[at / 4][tap / 3] * doubled[at % 4][tap % 3] * weight);
+    }
+    return taps == 9 && depth() < deepest_winograd;
+  }
+};
+
+// For filters of (count, channels / groups, window...).
+constexpr filter_bank bank_of(const simd::byte_tile& tile, form kind, index_t groups,
+                              const dims& filters, encoding stored = encoding::bytes) {
+  index_t taps = 1;
+  for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
+  return {tile, kind, groups, filters[0], filters[1], taps, stored};
+}
+
+}  // namespace etch::ETCH_BUILD::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_FILTER_BANK_HPP
+
+namespace etch::ETCH_BUILD::kernels::int8 {
+
+template <form Kind>
+using output_of = std::conditional_t<Kind == form::sums, std::int32_t, std::int8_t>;
+
+// Where a kernel puts its sums: rows are pixels and columns are filters.
+template <form Kind, index_t ParameterStride, index_t RowStride, index_t ColumnStride>
+struct requantiser {
+  static constexpr form kind = Kind;
+  static constexpr bool is_plain = Kind == form::plain;
+  static constexpr bool rounds_plainly = is_plain || Kind == form::limited;
+  static constexpr index_t parameter_stride = ParameterStride;
+  static constexpr index_t row_stride = RowStride;
+  static constexpr index_t column_stride = ColumnStride;
+
+  output_of<Kind>* output;
+  const std::int32_t* header;
+  const std::int32_t* parameters;  // those of the first column
+
+  [[nodiscard]] ETCH_INLINE std::int32_t zero() const { return header[header::output_zero]; }
+  [[nodiscard]] ETCH_INLINE bool asymmetric() const {
+    return !rounds_plainly && header[header::asymmetric] != 0;
+  }
+  [[nodiscard]] ETCH_INLINE quantised::range limits() const {
+    return {header[header::low], header[header::high]};
+  }
+  [[nodiscard]] ETCH_INLINE bool rounds_to_even() const {
+    return !rounds_plainly && header[header::to_even] != 0;
+  }
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
+    return W::load(parameters + column);
+  }
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W raised_bias(index_t column) const {
+    return W::load(parameters + column + common_arrays(Kind) * ParameterStride);
+  }
+
+  // The constants of one vector of columns, held for every row.
+  template <class W>
+  struct columns {
+    output_of<Kind>* output;
+    const std::int32_t* weight_zeros;
+    W multipliers;
+    output_stage stage;
+    int count;
+
+    // What the weights' zero points add, given the sums of the inputs that met them.
+    [[nodiscard]] ETCH_INLINE W correction(W input_sums) const {
+      return input_sums * W::load(weight_zeros);
+    }
+    // `sums` include the bias.
+    [[nodiscard]] ETCH_INLINE W finished(W sums) const {
+      if constexpr (Kind == form::sums) return sums;
+      return requantise<Kind == form::plain>(sums, multipliers, stage);
+    }
+    ETCH_INLINE void write(index_t row, W sums) const {
+      put(output + row * RowStride, ColumnStride, finished(sums), count);
+    }
+  };
+
+  template <class W>
+  [[nodiscard]] ETCH_INLINE columns<W> at(index_t column, index_t column_count) const {
+    return {output + column * ColumnStride,
+            parameters + column + (Kind == form::plain ? 0 : 2 * ParameterStride),
+            W::load(parameters + column + ParameterStride),
+            {zero(), limits(), header[header::bits], rounds_to_even()},
+            lanes_in_use<W>(column, column_count)};
+  }
+};
+
+// One call of a product. The type holds every loop count, and layers that agree share the code.
+// There are at most MaxRows rows, and exactly that many unless Ragged. Fewer is then the only other
+// count, or 0 if there may be any. With Widened the caller fills `widened` instead of `patches`.
+template <class Packing, index_t Depth, index_t Filters, index_t PatchStride, index_t MaxRows,
+          bool Ragged, class Requantiser, index_t Fewer = 0, bool Widened = false>
+struct product {
+  using packing = Packing;
+  static constexpr simd::byte_tile tile = Packing::tile;
+  static constexpr index_t depth = Depth;
+  static constexpr index_t padded_depth = round_up(Depth, tile.depth_step);
+  static constexpr index_t filters = Filters;
+  static constexpr index_t patch_stride = PatchStride;
+  static constexpr index_t max_rows = MaxRows;
+  static constexpr bool is_widened = Widened;
+  static constexpr bool may_have_rows(index_t count) {
+    return count == MaxRows || (Ragged && (Fewer == 0 || count == Fewer));
+  }
+
+  // Each has room for MaxRows. Rows past `rows()`, and depth past `depth`, hold any bytes.
+  const std::int8_t* patches;
+  std::int16_t* widened;
+  const std::int8_t* weights;
+  const std::int32_t* patch_sums;  // only for weights with zero points
+  index_t row_count;
+  Requantiser output;
+
+  [[nodiscard]] ETCH_INLINE index_t rows() const { return Ragged ? row_count : MaxRows; }
+  template <class W>
+  [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
+    return output.template bias<W>(column);
+  }
+
+  // A function of (row, sums with their bias) that finishes one vector of columns. GCC keeps it in
+  // registers only if the variable that holds it is not const.
+  template <class W>
+  [[nodiscard]] ETCH_INLINE auto writer(index_t column) const {
+    return [columns = output.template at<W>(column, Filters), used = rows(),
+            asymmetric = output.asymmetric(), inputs = patch_sums](index_t row, W sums)
+               ETCH_LAMBDA {
+                 if (row >= used) return;
+                 if (asymmetric) sums = sums + columns.correction(W::splat(inputs[row]));
+                 columns.write(row, sums);
+               };
+  }
+};
+
+// Reads every packing, in tiles of two rows by up to four filters.
+template <class Product>
+ETCH_NOINLINE void multiply_portably(const Product& job) {
+  constexpr simd::byte_tile tile = Product::tile;
+  constexpr int rows = Product::max_rows % 2 == 0 ? 2 : 1;
+  using W = simd::int32_array<static_cast<int>(min_of(tile.panel, 4))>;
+  for (index_t column = 0; column < Product::filters; column += W::lanes) {
+    const index_t lane = tile.panel > W::lanes ? column % tile.panel : 0;
+    const std::int8_t* const panel = job.weights + (column - lane) * Product::padded_depth;
+    for (index_t first = 0; first < job.rows(); first += rows) {
+      const std::int8_t* const patches = job.patches + first * Product::patch_stride;
+      W sums[rows];
+      ETCH_UNROLL
+      for (W& row : sums) row = job.template bias<W>(column);
+      ETCH_UNROLL_SHORT_STEPS(18)
+      for (index_t k = 0; k < Product::depth; ++k) {
+        const W weights = W::from(
+            [&](int at) ETCH_LAMBDA { return Product::tile.weight_in(panel, lane + at, k); });
+        ETCH_UNROLL
+        for (int row = 0; row < rows; ++row) {
+          sums[row] = sums[row] + weights * W::splat(patches[row * Product::patch_stride + k]);
+        }
+      }
+      auto write = job.template writer<W>(column);
+      ETCH_UNROLL
+      for (int row = 0; row < rows; ++row) write(first + row, sums[row]);
+    }
+  }
+}
+
+// compressed.hpp defines these, for the few layers whose weights take less than a byte each.
+template <class Product>
+ETCH_NOINLINE auto multiply_sparsely(const Product& job);
+template <class Packing>
+ETCH_NOINLINE auto expand_nibbles(std::int8_t* bytes, const std::int8_t* nibbles, index_t count);
+
+// `Integers` have a microkernel for the product's packing, or else are the portable ones.
+template <class Integers, bool IsSparse = false, class Product>
+ETCH_INLINE void multiply(Product job) {
+  std::int32_t patch_sums[Product::max_rows];
+  if (job.output.asymmetric()) {
+    for (index_t row = 0; row < job.rows(); ++row) {
+      patch_sums[row] =
+          Integers::template sum_of<Product::depth>(job.patches + row * Product::patch_stride);
+    }
+    job.patch_sums = patch_sums;
+  }
+  if constexpr (IsSparse) {
+    multiply_sparsely(job);
+  } else if constexpr (std::is_same_v<Integers, simd::portable_integers>) {
+    multiply_portably(job);
+  } else {
+    Integers::multiply(job);
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_PRODUCT_HPP
+
+namespace etch::ETCH_BUILD::kernels::int8 {
+
+// Gives each of `count` weights a byte, eight at a time. Both arrays are aligned to 4 bytes.
+template <class Packing>
+ETCH_NOINLINE auto expand_nibbles(std::int8_t* __restrict bytes,
+                                  const std::int8_t* __restrict nibbles, index_t count) {
+  auto* const to = static_cast<std::int8_t*>(__builtin_assume_aligned(bytes, 4));
+  const auto* const from = static_cast<const std::int8_t*>(__builtin_assume_aligned(nibbles, 4));
+  // Extends the sign of each byte's low half: 8 * 0x1E is 0xF0.
+  const auto extended = [](std::uint32_t word) ETCH_LAMBDA {
+    return (word & 0x0F0F0F0FU) + (word & 0x08080808U) * 0x1EU;
+  };
+  ETCH_UNROLL_BY_FOUR
+  for (index_t at = 0; at < count / 2; at += 4) {
+    std::uint32_t word = 0;
+    __builtin_memcpy(&word, from + at, 4);
+    const std::uint32_t low = extended(word);
+    const std::uint32_t high = extended(word >> 4U);
+    __builtin_memcpy(to + 2 * at, &low, 4);
+    __builtin_memcpy(to + 2 * at + 4, &high, 4);
+  }
+}
+
+// The microkernel for sparse weights. It visits only those that are not zero.
+template <class Product>
+ETCH_NOINLINE auto multiply_sparsely(const Product& job) {
+  using W = simd::int32_array<1>;
+  constexpr index_t rows = Product::max_rows;
+  const std::int8_t* next = job.weights;
+  for (index_t column = 0; column < Product::filters; ++column) {
+    W sums[rows];
+    for (W& row : sums) row = job.template bias<W>(column);
+    const std::int8_t* const patches = job.patches;
+    index_t k = -1;
+    while (const auto gap = static_cast<std::uint8_t>(*next++)) {
+      k += gap;
+      const W weight = W::splat(*next++);
+      ETCH_UNROLL
+      for (index_t row = 0; row < rows; ++row)
+        sums[row] = sums[row] + weight * W::splat(patches[row * Product::patch_stride + k]);
+    }
+    auto write = job.template writer<W>(column);
+    ETCH_UNROLL
+    for (index_t row = 0; row < rows; ++row) write(row, sums[row]);
+  }
+}
+
+}  // namespace etch::ETCH_BUILD::kernels::int8
+#endif  // ETCH_KERNELS_QUANTISED_COMPRESSED_HPP
 
 #ifndef ETCH_OPS_BIQUAD_HPP
 #define ETCH_OPS_BIQUAD_HPP
@@ -17791,12 +19373,6 @@ constexpr point on_circle(index_t part, index_t whole) {
   return quarters % 2 == 0 ? point{sign * cosine, sign * sine} : point{-sign * sine, sign * cosine};
 }
 
-constexpr double power_of_two(int exponent) {
-  double power = 1;
-  for (int at = 0; at < exponent || at < -exponent; ++at) power *= exponent > 0 ? 2 : 0.5;
-  return power;
-}
-
 inline constexpr double ln2 = 0.6931471805599453;
 
 // Of a positive, finite number.
@@ -18057,6 +19633,7 @@ struct running_dot {
   ETCH_INLINE void add(W a, W b) {
     if constexpr (std::is_same_v<W, V>) {
       lanes = simd::fma(a, b, lanes);
+      if constexpr (simd::has_slow_fma) simd::float_microkernel<V>::finish_here(lanes);
     } else {
       rest = simd::fma(a, b, rest);
     }
@@ -22214,99 +23791,6 @@ ETCH_INLINE auto concat(First&& first, Rest&&... rest) {
 #define ETCH_OPS_WEIGHTS_HPP
 // Lets an operator take its weights either prepacked for its kernel or as any expression.
 
-#ifndef ETCH_KERNELS_PACK_HPP
-#define ETCH_KERNELS_PACK_HPP
-// Weight packing for the float GEMM. The matrix is cut into *panels* of `Panel` columns, and each
-// is stored row by row, so that the microkernel reads straight through memory. The last panel is
-// padded with zeros. *Depth* is the axis that a dot product sums over, often called K.
-
-namespace etch::ETCH_BUILD {
-
-// A panel of 16 floats is a whole number of vectors for SSE, AVX, AVX-512 and NEON alike.
-inline constexpr int wide_panel = 16;
-
-// Weights of the given logical shape that have been packed beforehand, by `kernels::pack`.
-template <class T, int Panel, index_t... Extents>
-struct packed {
-  using value_type = T;
-  using shape_type = shape<Extents...>;
-  static constexpr int panel = Panel;
-
-  const T* data;
-};
-
-template <class T>
-inline constexpr bool is_packed = false;
-template <class T, int Panel, index_t... Extents>
-inline constexpr bool is_packed<packed<T, Panel, Extents...>> = true;
-
-namespace kernels {
-
-constexpr index_t packed_count(index_t depth, index_t columns, index_t panel) {
-  return depth * round_up(columns, panel);
-}
-
-// Packs the matrix whose entries are `entry(k, column)`, and returns the end of what it wrote.
-template <class T, class Entry>
-ETCH_INLINE T* pack(T* to, index_t depth, index_t columns, index_t panel, Entry entry) {
-  for (index_t first = 0; first < columns; first += panel) {
-    const index_t width = min_of(panel, columns - first);
-    for (index_t k = 0; k < depth; ++k, to += panel) {
-      for (index_t column = 0; column < width; ++column) to[column] = entry(k, first + column);
-      for (index_t column = width; column < panel; ++column) to[column] = T{};
-    }
-  }
-  return to;
-}
-
-// A convolution's weights as matrices, one per group, whose depth runs over taps and then channels.
-// A depthwise convolution has a single matrix, of taps by channels.
-struct filter_matrices {
-  index_t count;
-  index_t taps;
-  index_t channels;
-  index_t columns;
-  bool depthwise;
-
-  [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
-  [[nodiscard]] constexpr index_t packed_size(index_t panel) const {
-    return count * packed_count(depth(), columns, panel);
-  }
-};
-
-constexpr filter_matrices matrices_of(const dims& filters, index_t groups) {
-  index_t taps = 1;
-  for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
-  if (groups > 1 && filters[0] == groups && filters[1] == 1) return {1, taps, 1, groups, true};
-  return {groups, taps, filters[1], filters[0] / groups, false};
-}
-
-// Packs filters of (count, channels / groups, window...) that lie in memory with `strides`.
-template <class T>
-void pack_filters(T* to, const T* from, const dims& filters, const dims& strides, index_t groups,
-                  index_t panel) {
-  const filter_matrices matrices = matrices_of(filters, groups);
-  for (index_t group = 0; group < matrices.count; ++group) {
-    index_t cached_k = -1;
-    index_t offset = 0;
-    to = pack(to, matrices.depth(), matrices.columns, panel, [&](index_t k, index_t column) {
-      if (k != cached_k) {
-        cached_k = k;
-        offset = k % matrices.channels * strides[1];
-        index_t tap = k / matrices.channels;
-        for (int axis = filters.rank - 1; axis >= 2; tap /= filters[axis--]) {
-          offset += tap % filters[axis] * strides[axis];
-        }
-      }
-      return from[offset + (group * matrices.columns + column) * strides[0]];
-    });
-  }
-}
-
-}  // namespace kernels
-}  // namespace etch::ETCH_BUILD
-#endif  // ETCH_KERNELS_PACK_HPP
-
 namespace etch::ETCH_BUILD::detail {
 
 // Packed weights as the operand of a node. They have no layout, so they are never bound.
@@ -22385,6 +23869,16 @@ constexpr bool are_bytes() {
   }
 }
 
+// The same for an operator that also takes int16.
+template <class Operand>
+constexpr bool are_quantised() {
+  if constexpr (is_stored<dtype_of<Operand>>) {
+    return true;
+  } else {
+    return are_bytes<Operand>();
+  }
+}
+
 }  // namespace etch::ETCH_BUILD::detail
 #endif  // ETCH_OPS_QUANTISED_OPERANDS_HPP
 
@@ -22392,237 +23886,6 @@ constexpr bool are_bytes() {
 #define ETCH_OPS_WINDOW_HPP
 // The options of convolution and pooling, named as ONNX names them. They are template arguments and
 // may come in any order.
-
-#ifndef ETCH_KERNELS_WINDOW_GEOMETRY_HPP
-#define ETCH_KERNELS_WINDOW_GEOMETRY_HPP
-// A sliding window's sizes and strides as plain numbers, always over three spatial axes, so that
-// one kernel serves every rank, layout and bounded extent.
-
-#ifndef ETCH_CORE_WINDOW_RULES_HPP
-#define ETCH_CORE_WINDOW_RULES_HPP
-// The shape rule of sliding windows: convolution and pooling.
-
-namespace etch::ETCH_BUILD::rules {
-
-inline constexpr int max_window_rank = 3;
-
-enum class auto_pad { none, same_upper, same_lower };
-
-struct window_axis {
-  index_t size = 1;
-  index_t stride = 1;
-  index_t dilation = 1;
-  index_t before = 0;
-  index_t after = 0;
-
-  [[nodiscard]] ETCH_INLINE constexpr index_t span() const { return (size - 1) * dilation + 1; }
-};
-
-struct window {
-  int rank = 0;
-  window_axis axis[max_window_rank] = {};
-  auto_pad padding = auto_pad::none;
-  bool ceil_mode = false;
-};
-
-constexpr bool operator==(const window& a, const window& b) {
-  bool same = a.rank == b.rank && a.padding == b.padding && a.ceil_mode == b.ceil_mode;
-  for (int axis = 0; same && axis < a.rank; ++axis) {
-    const window_axis& x = a.axis[axis];
-    const window_axis& y = b.axis[axis];
-    same = x.size == y.size && x.stride == y.stride && x.dilation == y.dilation &&
-           x.before == y.before && x.after == y.after;
-  }
-  return same;
-}
-
-// How many positions the window takes along one axis.
-template <class Extent>
-constexpr Extent window_count(const Extent& input, const window& shape, int axis) {
-  const window_axis& along = shape.axis[axis];
-  if (shape.padding != auto_pad::none) return ceil_div(input, along.stride);
-  const Extent room = input + (along.before + along.after - along.span());
-  if (!shape.ceil_mode) return max_of(floor_div(room, along.stride) + 1, Extent(0));
-  // A last window that would start in the trailing padding is dropped.
-  const Extent starts = ceil_div(input + along.before, along.stride);
-  return max_of(min_of(ceil_div(room, along.stride) + 1, starts), Extent(0));
-}
-
-// One axis of the window with `auto_pad` turned into numbers.
-constexpr window_axis resolve_padding(index_t input, const window& shape, int axis) {
-  window_axis along = shape.axis[axis];
-  if (shape.padding == auto_pad::none) return along;
-  const index_t covered = (window_count(input, shape, axis) - 1) * along.stride + along.span();
-  const index_t total = max_of(covered - input, 0);
-  along.before = shape.padding == auto_pad::same_upper ? total / 2 : total - total / 2;
-  along.after = total - along.before;
-  return along;
-}
-
-// The extents after sliding `shape` over `input`, which is (batch, channels, spatial...).
-constexpr outcome slide(const dims& input, const window& shape) {
-  outcome result{input.rank == shape.rank + 2, input};
-  for (int axis = 0; result.ok && axis < shape.rank; ++axis) {
-    const window_axis& along = shape.axis[axis];
-    result.ok = along.size > 0 && along.stride > 0 && along.dilation > 0 && along.before >= 0 &&
-                along.after >= 0;
-    if (!result.ok) break;
-    const index_t count = window_count(bound_of(input[axis + 2]), shape, axis);
-    result.extents[axis + 2] = is_bounded(input[axis + 2]) ? upto(count) : count;
-  }
-  return result;
-}
-
-// Conv with weights of (filters, channels / groups, window...).
-constexpr outcome conv(const dims& input, const dims& weights, const window& shape,
-                       index_t groups) {
-  outcome result = slide(input, shape);
-  result.ok = result.ok && weights.rank == input.rank && groups > 0 &&
-              input[1] == weights[1] * groups && weights[0] % groups == 0;
-  result.extents[1] = weights[0];
-  return result;
-}
-
-}  // namespace etch::ETCH_BUILD::rules
-#endif  // ETCH_CORE_WINDOW_RULES_HPP
-
-namespace etch::ETCH_BUILD::kernels {
-
-struct window_geometry {
-  index_t batch = 1;
-  index_t channels = 1;
-  index_t batch_stride = 0;
-  index_t channel_stride = 1;
-  // Depth, height and width.
-  index_t input[3] = {1, 1, 1};
-  index_t output[3] = {1, 1, 1};
-  index_t stride[3] = {0, 0, 0};
-  rules::window_axis axis[3] = {};
-  // Unless it is 0, only this many rows of the input are in memory, as a ring that has row 0 at
-  // `ring_origin`.
-  index_t ring_rows = 0;
-  index_t ring_origin = 0;
-  bool padded = false;
-  bool stood_on_end = false;  // the height is really the width
-
-  [[nodiscard]] constexpr index_t lines() const { return batch * output[0] * output[1]; }
-  [[nodiscard]] constexpr index_t taps() const {
-    return axis[0].size * axis[1].size * axis[2].size;
-  }
-  [[nodiscard]] ETCH_INLINE constexpr index_t row_offset(index_t row) const {
-    if (ring_rows == 0) return row * stride[1];
-    const auto slot =
-        static_cast<std::size_t>(row + ring_origin) % static_cast<std::size_t>(ring_rows);
-    return static_cast<index_t>(slot) * stride[1];
-  }
-  // The distance from the input's first element to the end of its last.
-  [[nodiscard]] constexpr index_t reach() const {
-    return max_of(batch_stride, 0) * (batch - 1) + max_of(channel_stride, 0) * (channels - 1) +
-           max_of(stride[0], 0) * (input[0] - 1) +
-           max_of(stride[1], 0) * ((ring_rows > 0 ? ring_rows : input[1]) - 1) +
-           max_of(stride[2], 0) * (input[2] - 1) + 1;
-  }
-  // The input positions, padding included, that `count` outputs along one axis cover.
-  [[nodiscard]] ETCH_INLINE constexpr index_t covered(int along, index_t count) const {
-    return count <= 0 ? 0 : (count - 1) * axis[along].stride + axis[along].span();
-  }
-};
-
-// Whether the input is a single row of pixels. Kernels cut their work between rows, so such an
-// input is treated as a column instead, one pixel wide: it is "stood on end".
-constexpr bool is_single_line(const dims& extents, const rules::window& window) {
-  const rules::window_axis& first = window.axis[0];
-  return window.rank == 1 || (window.rank == 2 && extents[2] == 1 && first.size == 1 &&
-                              first.before + first.after == 0);
-}
-
-// A tensor's strides, by the axes of a geometry. With no spatial axis, the batch makes the rows.
-struct image_strides {
-  index_t batch = 0;
-  index_t channel = 1;
-  index_t spatial[3] = {0, 0, 0};
-
-  constexpr image_strides() = default;
-  constexpr image_strides(const dims& strides, bool on_end)
-      : batch(strides[0]), channel(strides[1]) {
-    if (strides.rank == 2) spatial[1] = batch;
-    for (int axis = 2; axis < strides.rank; ++axis)
-      spatial[axis + 3 - strides.rank - (on_end ? 1 : 0)] = strides[axis];
-  }
-};
-
-constexpr window_geometry geometry_of(const dims& extents, const dims& strides,
-                                      const rules::window& window, bool on_end) {
-  window_geometry result;
-  const image_strides steps(strides, on_end);
-  result.batch = window.rank == 0 ? 1 : extents[0];
-  result.channels = extents[1];
-  result.batch_stride = steps.batch;
-  result.channel_stride = extents[1] == 1 ? 1 : steps.channel;
-  if (window.rank == 0) result.input[1] = result.output[1] = extents[0];
-  for (int axis = 0; axis < 3; ++axis) result.stride[axis] = steps.spatial[axis];
-  for (int axis = 0; axis < window.rank; ++axis) {
-    const int at = axis + 3 - window.rank - (on_end ? 1 : 0);
-    result.input[at] = extents[axis + 2];
-    result.output[at] = rules::window_count(extents[axis + 2], window, axis);
-    result.axis[at] = rules::resolve_padding(extents[axis + 2], window, axis);
-    result.padded = result.padded || result.axis[at].before + result.axis[at].after > 0;
-  }
-  result.stood_on_end = on_end;
-  result.padded = result.padded || window.padding != rules::auto_pad::none;
-  return result;
-}
-
-// With a `row_count`, the layer makes that many rows of output from an input that is a ring.
-constexpr window_geometry geometry_of(dims extents, const dims& strides,
-                                      const rules::window& window, index_t row_count = 0) {
-  if (row_count == 0) return geometry_of(extents, strides, window, is_single_line(extents, window));
-  window_geometry result = geometry_of(extents, strides, window, window.rank == 1);
-  result.ring_rows = extents[2];
-  result.output[1] = row_count;
-  result.padded = true;
-  return result;
-}
-
-// Undoes `stood_on_end`, for the kernels that vectorise along the width and need no line buffer.
-// The result is called a *flat* geometry.
-constexpr window_geometry laid_flat(const window_geometry& geometry) {
-  if (geometry.ring_rows > 0) return geometry;
-  window_geometry flat = geometry;
-  for (int axis = 0; geometry.stood_on_end && axis < 3; ++axis) {
-    const int from = (axis + 2) % 3;
-    flat.input[axis] = geometry.input[from];
-    flat.output[axis] = geometry.output[from];
-    flat.stride[axis] = geometry.stride[from];
-    flat.axis[axis] = geometry.axis[from];
-  }
-  flat.stood_on_end = false;
-  return flat;
-}
-
-// The taps of one window that fall on the input, along one axis.
-struct clipped_taps {
-  index_t first;
-  index_t position;  // of the first in the input
-  index_t count;
-  index_t count_with_padding;
-};
-
-ETCH_INLINE clipped_taps clip_taps(const window_geometry& geometry, int along, index_t position) {
-  const rules::window_axis& axis = geometry.axis[along];
-  const index_t start = position * axis.stride - axis.before;
-  const auto taps_before = [&](index_t limit) {
-    const index_t reach = limit - start;
-    return min_of(max_of(axis.dilation == 1 ? reach : ceil_div(reach, axis.dilation), 0),
-                  axis.size);
-  };
-  const index_t first = taps_before(0);
-  return {first, start + first * axis.dilation, taps_before(geometry.input[along]) - first,
-          taps_before(geometry.input[along] + axis.after)};
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_WINDOW_GEOMETRY_HPP
 
 namespace etch::ETCH_BUILD {
 
@@ -23257,278 +24520,96 @@ ETCH_INLINE any_epilogue<T> erased(const Epilogue& epilogue) {
 }  // namespace etch::ETCH_BUILD::kernels
 #endif  // ETCH_KERNELS_EPILOGUE_HPP
 
-#ifndef ETCH_SIMD_FLOAT_MICROKERNEL_HPP
-#define ETCH_SIMD_FLOAT_MICROKERNEL_HPP
-// The parts of the float GEMM that a back end may replace, for its vector type V.
+#ifndef ETCH_KERNELS_PACK_HPP
+#define ETCH_KERNELS_PACK_HPP
+// Weight packing for the float GEMM. The matrix is cut into *panels* of `Panel` columns, and each
+// is stored row by row, so that the microkernel reads straight through memory. The last panel is
+// padded with zeros. *Depth* is the axis that a dot product sums over, often called K.
 
-namespace etch::ETCH_BUILD::simd {
+namespace etch::ETCH_BUILD {
 
-template <class V>
-struct float_microkernel {
-  // Whether it has an `add_run` of its own for such a tile, with the meaning of `kernels::add_run`.
-  static constexpr bool takes(int /*rows*/, int /*vectors*/, int /*panel*/) { return false; }
-  // Keeps the compiler from moving the work on a sum past later loads, where that would do harm.
-  ETCH_INLINE static void finish_here(V& /*sum*/) {}
+// A panel of 16 floats is a whole number of vectors for SSE, AVX, AVX-512 and NEON alike.
+inline constexpr int wide_panel = 16;
+
+// Weights of the given logical shape that have been packed beforehand, by `kernels::pack`.
+template <class T, int Panel, index_t... Extents>
+struct packed {
+  using value_type = T;
+  using shape_type = shape<Extents...>;
+  static constexpr int panel = Panel;
+
+  const T* data;
 };
 
-}  // namespace etch::ETCH_BUILD::simd
+template <class T, int Panel, index_t... Extents>
+inline constexpr bool is_packed<packed<T, Panel, Extents...>> = true;
 
-// A generated folder has only the back ends of its models.
-#if 1
+namespace kernels {
 
-#ifndef ETCH_SIMD_HELIUM_GEMM_HPP
-#define ETCH_SIMD_HELIUM_GEMM_HPP
-// Helium's float GEMM microkernel, for three rows by eight columns.
-//
-// A multiply-add holds its pipeline for two cycles, and one load or addition can start in the
-// second. Compilers put the loads together instead, which takes 15 cycles a step where this
-// takes 12.
-
-#ifndef ETCH_SIMD_HELIUM_FLOATS_HPP
-#define ETCH_SIMD_HELIUM_FLOATS_HPP
-// Helium's vector of four floats. The vector unit flushes denormals to zero. It has no division or
-// square root, so those go lane by lane through the scalar unit, and stay exact.
-
-#if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
-
-#include <arm_mve.h>
-
-namespace etch::ETCH_BUILD::simd {
-
-// Four bits a lane.
-struct helium_mask {
-  using M = helium_mask;
-  mve_pred16_t bits;
-
-  ETCH_INLINE static M of(int bits) { return {static_cast<mve_pred16_t>(bits)}; }
-  ETCH_INLINE friend M operator&&(M a, M b) { return of(a.bits & b.bits); }
-  ETCH_INLINE friend M operator||(M a, M b) { return of(a.bits | b.bits); }
-  ETCH_INLINE friend M operator!=(M a, M b) { return of(a.bits ^ b.bits); }
-  ETCH_INLINE friend M operator!(M a) { return of(~a.bits); }
-};
-
-struct helium_floats {
-  using V = helium_floats;
-  using element = float;
-  using mask = helium_mask;
-  static constexpr int lanes = 4;
-  static constexpr int accumulators = 6;
-  static constexpr bool outruns_memcpy = true;
-  static constexpr bool stores_late = true;
-  static constexpr bool can_gather = true;
-  static constexpr bool can_scatter = true;
-
-  float32x4_t raw;
-
-  helium_floats() = default;
-  ETCH_INLINE helium_floats(float value) : raw(float32x4_t{value, value, value, value}) {}
-  ETCH_INLINE helium_floats(float32x4_t value) : raw(value) {}
-
-  ETCH_INLINE static V load(const float* from) {
-    return fenced([&]() ETCH_LAMBDA { return vldrwq_f32(from); });
-  }
-  ETCH_INLINE static V load(const float* from, int count) {
-    return fenced([&]() ETCH_LAMBDA { return vldrwq_z_f32(from, first(count)); });
-  }
-  ETCH_INLINE void store(float* to) const {
-    fenced([&]() ETCH_LAMBDA { vstrwq_f32(to, raw); });
-  }
-  ETCH_INLINE void store(float* to, int count) const {
-    fenced([&]() ETCH_LAMBDA { vstrwq_p_f32(to, raw, first(count)); });
-  }
-
-  // Addresses wrap, so a stride may be negative.
-  ETCH_INLINE static V gather(const float* from, index_t stride, whole /*count*/) {
-    return fenced(
-        [&]() ETCH_LAMBDA { return vldrwq_gather_shifted_offset_f32(from, steps(stride)); });
-  }
-  ETCH_INLINE static V gather(const float* from, index_t stride, int count) {
-    return fenced([&]() ETCH_LAMBDA {
-      return vldrwq_gather_shifted_offset_z_f32(from, steps(stride), first(count));
-    });
-  }
-  ETCH_INLINE void scatter(float* to, index_t stride, whole /*count*/) const {
-    fenced([&]() ETCH_LAMBDA { vstrwq_scatter_shifted_offset_f32(to, steps(stride), raw); });
-  }
-  ETCH_INLINE void scatter(float* to, index_t stride, int count) const {
-    fenced([&]() ETCH_LAMBDA {
-      vstrwq_scatter_shifted_offset_p_f32(to, steps(stride), raw, first(count));
-    });
-  }
-
-  // Clang's intrinsics are out of the reach of enter.hpp, and GCC splits its operators into lanes.
-#if defined(__clang__)
-  ETCH_INLINE friend V operator+(V a, V b) { return as_written(a.raw + b.raw); }
-  ETCH_INLINE friend V operator-(V a, V b) { return as_written(a.raw - b.raw); }
-#else
-  ETCH_INLINE friend V operator+(V a, V b) { return as_written(vaddq_f32(a.raw, b.raw)); }
-  ETCH_INLINE friend V operator-(V a, V b) { return as_written(vsubq_f32(a.raw, b.raw)); }
-#endif
-  ETCH_INLINE friend V operator*(V a, V b) { return as_written(vmulq_f32(a.raw, b.raw)); }
-  ETCH_INLINE friend V operator/(V a, V b) { return quotient(a.raw, b.raw); }
-  ETCH_INLINE friend V operator-(V a) { return vnegq_f32(a.raw); }
-
-  // Helium's "less" conditions hold for NaN, so only "greater" and "equal" are used. Clang 19
-  // would swap a comparison for what it knows about the left operand.
-  ETCH_INLINE friend mask operator==(V a, V b) { return {vcmpeqq_f32(opaque(a.raw), b.raw)}; }
-  ETCH_INLINE friend mask operator!=(V a, V b) { return !(a == b); }
-  ETCH_INLINE friend mask operator>(V a, V b) { return {vcmpgtq_f32(opaque(a.raw), b.raw)}; }
-  ETCH_INLINE friend mask operator>=(V a, V b) { return {vcmpgeq_f32(opaque(a.raw), b.raw)}; }
-  ETCH_INLINE friend mask operator<(V a, V b) { return b > a; }
-  ETCH_INLINE friend mask operator<=(V a, V b) { return b >= a; }
-
-  ETCH_INLINE static V fma(V a, V b, V c) { return as_written(vfmaq_f32(c.raw, a.raw, b.raw)); }
-  ETCH_INLINE static V select(mask which, V yes, V no) {
-    return vpselq_f32(yes.raw, no.raw, which.bits);
-  }
-  ETCH_INLINE static V abs(V a) { return vabsq_f32(a.raw); }
-  ETCH_INLINE static V sqrt(V a) {
-    return float32x4_t{simd::sqrt(a.raw[0]), simd::sqrt(a.raw[1]), simd::sqrt(a.raw[2]),
-                       simd::sqrt(a.raw[3])};
-  }
-  ETCH_INLINE static V copysign(V magnitude, V sign) {
-    return from_bits(vsliq_n_u32(bits(magnitude), vshrq_n_u32(bits(sign), 31), 31));
-  }
-  // 1 / b for b of at least 1, in a quarter of the time of four divisions. Subtracting b's bits
-  // from a constant negates the exponent and gives an estimate within 5.1%. A step of the third
-  // order and one of Newton's then leave 2e-8 before rounding. Past 2^125 the result is 0.
-  ETCH_INLINE static V reciprocal_from_one(V b) {
-    const V minus = -b;
-    const V rough = from_bits(vsubq_u32(vdupq_n_u32(0x7EF311C7), bits(b)));
-    const V error = fma(minus, rough, V(1.0F));
-    const V near = fma(rough, fma(error, error, error), rough);
-    return select(b > V(0x1p125F), V(0.0F), fma(near, fma(minus, near, V(1.0F)), near));
-  }
-  ETCH_INLINE static V nearest(V a) { return vrndnq_f32(a.raw); }
-
-  // The instruction leaves out a NaN. Positive floats are ordered as their bits are.
-  ETCH_INLINE static bool is_surely_within(V a, float bound) {
-    return bit_cast<std::uint32_t>(vmaxnmavq_f32(0.0F, a.raw)) <= bit_cast<std::uint32_t>(bound);
-  }
-  ETCH_INLINE static bool any(mask holds) { return holds.bits != 0; }
-  // vmaxnm and vminnm would drop a NaN in `value`.
-  ETCH_INLINE static V at_least(V value, V limit) { return select(limit > value, limit, value); }
-  ETCH_INLINE static V at_most(V value, V limit) { return select(value > limit, limit, value); }
-
-  ETCH_INLINE static V low_bits_to_exponent(V a) { return from_bits(vshlq_n_u32(bits(a), 23)); }
-  ETCH_INLINE static V exponent_field(V a) { return vcvtq_f32_u32(vshrq_n_u32(bits(a), 23)); }
-  ETCH_INLINE static V significand(V a) {
-    return from_bits(vsliq_n_u32(bits(a), vdupq_n_u32(127), 23));
-  }
-
-  template <class Combine>
-  ETCH_INLINE static float fold(V value, Combine combine) {
-    const float32x4_t lane = value.raw;
-    return combine(combine(float{lane[0]}, float{lane[2]}),
-                   combine(float{lane[1]}, float{lane[3]}));
-  }
-
-  ETCH_INLINE static float fold(V value, larger /*combine*/) {
-    return vmaxnmvq_f32(value.raw[0], value.raw);
-  }
-
- private:
-  ETCH_INLINE static uint32x4_t bits(V a) { return vreinterpretq_u32_f32(a.raw); }
-  ETCH_INLINE static V from_bits(uint32x4_t a) { return vreinterpretq_f32_u32(a); }
-  ETCH_INLINE static uint32x4_t steps(index_t stride) {
-    return uint32x4_t{0, 1, 2, 3} * static_cast<std::uint32_t>(stride);
-  }
-  ETCH_INLINE static mve_pred16_t first(int count) {
-    return vctp32q(static_cast<std::uint32_t>(count));
-  }
-};
-
-template <>
-ETCH_INLINE helium_floats larger::operator()(helium_floats a, helium_floats b) const {
-  return vmaxnmq_f32(a.raw, b.raw);
+constexpr index_t packed_count(index_t depth, index_t columns, index_t panel) {
+  return depth * round_up(columns, panel);
 }
 
-}  // namespace etch::ETCH_BUILD::simd
-#endif
-#endif  // ETCH_SIMD_HELIUM_FLOATS_HPP
-
-// Without optimisation, GCC cannot find registers for all the operands.
-#if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2) && defined(__OPTIMIZE__)
-
-namespace etch::ETCH_BUILD::simd {
-
-template <>
-struct float_microkernel<helium_floats> {
-  static constexpr bool takes(int rows, int vectors, int panel) {
-    return rows == 3 && vectors == 2 && panel % 8 == 0;
+// Packs the matrix whose entries are `entry(k, column)`, and returns the end of what it wrote.
+template <class T, class Entry>
+ETCH_INLINE T* pack(T* to, index_t depth, index_t columns, index_t panel, Entry entry) {
+  for (index_t first = 0; first < columns; first += panel) {
+    const index_t width = min_of(panel, columns - first);
+    for (index_t k = 0; k < depth; ++k, to += panel) {
+      for (index_t column = 0; column < width; ++column) to[column] = entry(k, first + column);
+      for (index_t column = width; column < panel; ++column) to[column] = T{};
+    }
   }
+  return to;
+}
 
-  // Clang would put the sum off, and spill its operands.
-  ETCH_INLINE static void finish_here(helium_floats& sum) { asm volatile("" : "+w"(sum.raw)); }
+// A convolution's weights as matrices, one per group, whose depth runs over taps and then channels.
+// A depthwise convolution has a single matrix, of taps by channels.
+struct filter_matrices {
+  index_t count;
+  index_t taps;
+  index_t channels;
+  index_t columns;
+  bool depthwise;
 
-  // Each step starts the loads of the next, so the
-  // last one stands outside the loop.
-  template <index_t KnownStride>
-  ETCH_INLINE static void add_run(helium_floats (&sums)[3][2], const float* const (&rows)[3],
-                                  index_t offset, index_t step, const float*& weights,
-                                  index_t depth_stride, index_t length) {
-    if (length <= 0) return;
-    index_t a;
-    index_t b;
-    index_t c = length - 1;
-    float32x4_t low;
-    float32x4_t high;
-    asm volatile(
-        R"(
-      .macro etch_next_weights
-        .if %c[known]
-          vldrw.32 %q[low], [%[weights], #%c[known]]!
-        .else
-          add %[weights], %[weights], %[stride], lsl #2
-          vldrw.32 %q[low], [%[weights]]
-        .endif
-      .endm
-      ldr %[a], [%[row0], %[offset], lsl #2]
-      ldr %[b], [%[row1], %[offset], lsl #2]
-      vldrw.32 %q[low], [%[weights]]
-      wls lr, %[c], 2f
-    1:
-      vfma.f32 %q[s00], %q[low], %[a]
-      ldr %[c], [%[row2], %[offset], lsl #2]
-      vfma.f32 %q[s10], %q[low], %[b]
-      vldrw.32 %q[high], [%[weights], #16]
-      vfma.f32 %q[s20], %q[low], %[c]
-      add %[offset], %[offset], %[step]
-      vfma.f32 %q[s01], %q[high], %[a]
-      ldr %[a], [%[row0], %[offset], lsl #2]
-      vfma.f32 %q[s11], %q[high], %[b]
-      ldr %[b], [%[row1], %[offset], lsl #2]
-      vfma.f32 %q[s21], %q[high], %[c]
-      etch_next_weights
-      le lr, 1b
-    2:
-      vfma.f32 %q[s00], %q[low], %[a]
-      ldr %[c], [%[row2], %[offset], lsl #2]
-      vfma.f32 %q[s10], %q[low], %[b]
-      vldrw.32 %q[high], [%[weights], #16]
-      vfma.f32 %q[s20], %q[low], %[c]
-      vfma.f32 %q[s01], %q[high], %[a]
-      vfma.f32 %q[s11], %q[high], %[b]
-      vfma.f32 %q[s21], %q[high], %[c]
-      .purgem etch_next_weights
-    )"
-        : [s00] "+w"(sums[0][0].raw), [s01] "+w"(sums[0][1].raw), [s10] "+w"(sums[1][0].raw),
-          [s11] "+w"(sums[1][1].raw), [s20] "+w"(sums[2][0].raw), [s21] "+w"(sums[2][1].raw),
-          [low] "=&w"(low), [high] "=&w"(high), [a] "=&r"(a), [b] "=&r"(b), [c] "+&r"(c),
-          [offset] "+&r"(offset), [weights] "+&r"(weights)
-        : [row0] "r"(rows[0]), [row1] "r"(rows[1]), [row2] "r"(rows[2]), [step] "r"(step),
-          [stride] "r"(KnownStride != 0 ? step : depth_stride), [known] "n"(4 * KnownStride)
-        : "lr", "memory");
-    weights += KnownStride;
+  [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
+  [[nodiscard]] constexpr index_t packed_size(index_t panel) const {
+    return count * packed_count(depth(), columns, panel);
   }
 };
 
-}  // namespace etch::ETCH_BUILD::simd
-#endif
-#endif  // ETCH_SIMD_HELIUM_GEMM_HPP
+constexpr filter_matrices matrices_of(const dims& filters, index_t groups) {
+  index_t taps = 1;
+  for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
+  if (groups > 1 && filters[0] == groups && filters[1] == 1) return {1, taps, 1, groups, true};
+  return {groups, taps, filters[1], filters[0] / groups, false};
+}
 
-#endif
-#endif  // ETCH_SIMD_FLOAT_MICROKERNEL_HPP
+// Packs filters of (count, channels / groups, window...) that lie in memory with `strides`.
+template <class T>
+void pack_filters(T* to, const T* from, const dims& filters, const dims& strides, index_t groups,
+                  index_t panel) {
+  const filter_matrices matrices = matrices_of(filters, groups);
+  for (index_t group = 0; group < matrices.count; ++group) {
+    index_t cached_k = -1;
+    index_t offset = 0;
+    to = pack(to, matrices.depth(), matrices.columns, panel, [&](index_t k, index_t column) {
+      if (k != cached_k) {
+        cached_k = k;
+        offset = k % matrices.channels * strides[1];
+        index_t tap = k / matrices.channels;
+        for (int axis = filters.rank - 1; axis >= 2; tap /= filters[axis--]) {
+          offset += tap % filters[axis] * strides[axis];
+        }
+      }
+      return from[offset + (group * matrices.columns + column) * strides[0]];
+    });
+  }
+}
+
+}  // namespace kernels
+}  // namespace etch::ETCH_BUILD
+#endif  // ETCH_KERNELS_PACK_HPP
 
 namespace etch::ETCH_BUILD::kernels {
 
@@ -23973,6 +25054,52 @@ ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block
   later = ahead;
 }
 
+// For a convolution with one or two filters, which would leave a tile mostly empty. Here vectors
+// lie along the depth instead, and each result is a dot product.
+template <class V, int Panel, int Rows, class T, class Epilogue>
+ETCH_NOINLINE void sum_along_depth(const product<T>& whole, const product_block& part,
+                                   lookahead& /*later*/, const void* erased_epilogue) {
+  // Local copies, so that the compiler knows that stores cannot change them.
+  const product<T> job = whole;
+  const product_block block = part;
+  const Epilogue epilogue = *static_cast<const Epilogue*>(erased_epilogue);
+  row_walker<T> walker(job.left, block.top);
+  for (index_t top = block.top; top < block.bottom; top += Rows) {
+    const T* rows[Rows];
+    walker.take(rows, Rows);
+    for (index_t column = block.begin; column < block.end; ++column) {
+      V sums[1][Rows];
+      T rest[1][Rows];
+      clear_tile(sums);
+      clear_tile(rest);
+      const T* right = job.right.data + column;
+      run_position run;
+      do {
+        simd::along_row<V, T>(job.runs.length, [&](auto kind, index_t at, auto count) ETCH_LAMBDA {
+          using W = decltype(kind);
+          const W weights = simd::gather<W>(right + at * Panel, Panel, count);
+          ETCH_UNROLL
+          for (int row = 0; row < Rows; ++row) {
+            const W inputs = simd::load<W>(rows[row] + run.start + at, count);
+            if constexpr (std::is_same_v<W, V>) {
+              sums[0][row] = simd::fma(inputs, weights, sums[0][row]);
+            } else {
+              rest[0][row] = simd::fma(inputs, weights, rest[0][row]);
+            }
+          }
+        });
+        right += job.runs.length * Panel;
+      } while (run.advance(job.runs));
+      ETCH_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        T total = simd::fold(sums[0][row], [](auto a, auto b) ETCH_LAMBDA { return a + b; });
+        if constexpr (!simd::has_quick_parts<V>) total += rest[0][row];
+        epilogue.row(job.result_row + top + row).put(job.result_column + column, total);
+      }
+    }
+  }
+}
+
 // A GEMM's epilogue. Beside the type-erased form, it may have two microkernels with the epilogue
 // compiled in: the widest tile, and one for the columns that this leaves over.
 template <class T>
@@ -24000,10 +25127,18 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
   // Without caches, stores that are far apart cost no more from a tile than from a buffer.
   constexpr bool is_short =
       Epilogue::cost < fn::costly || (!tiling::has_caches && Epilogue::is_short_but_for_strides);
-  if constexpr (is_short && Rows >= tall) {
-    constexpr index_t wide = Columns / lanes >= most ? most
-                             : tiling::has_caches    ? 0
-                                                     : min_of(Columns / lanes, 2);
+  using deep = simd::row_vector_of<Backend, T>;
+  constexpr bool is_narrow = !tiling::has_caches && is_short && Rows >= tall && Columns > 0;
+  if constexpr (is_narrow && Form::several && simd::is_vector<deep> &&
+                Columns <= (simd::is_vector<V> ? 2 : 1)) {
+    result.fused[0] = {sum_along_depth<deep, Panel, tall, T, Epilogue>, Columns};
+  } else if constexpr (is_narrow && Columns < most * lanes) {
+    constexpr index_t vectors = ceil_div(Columns, lanes);
+    result.fused[0] = {sum_in_registers<V, Form, Panel, tall, vectors,
+                                        Columns - (vectors - 1) * lanes, T, Epilogue>,
+                       Columns};
+  } else if constexpr (is_short && Rows >= tall) {
+    constexpr index_t wide = Columns / lanes >= most ? most : 0;
     if constexpr (wide > 0) {
       result.fused[0] = {sum_in_registers<V, Form, Panel, tall, wide, lanes, T, Epilogue, finished>,
                          wide * lanes};
@@ -24063,7 +25198,10 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
     fused(wide, divides ? others : (end - covered) & -wide.columns);
     fused(last, end - covered == last.columns ? last.columns : 0);
   } else {
-    for (const auto& tile : epilogue.fused) fused(tile, (end - covered) & -tile.columns);
+    // The tile's width is a power of two, or else the most that the product can have.
+    const auto& tile = epilogue.fused[0];
+    const index_t left = end - covered;
+    if (left >= tile.columns) fused(tile, left == tile.columns ? left : left & -tile.columns);
   }
   buffered({block.top, strips_end, covered, block.end});
 
@@ -25007,26 +26145,30 @@ ETCH_INLINE void copy_strided(T* to, index_t to_step, const T* from, index_t fro
   for (index_t at = 0; at < count; ++at) to[at * to_step] = from[at * from_step];
 }
 
-template <class T, class Index>
+// A call of memcpy costs more than a few elements do.
+inline constexpr index_t longest_short_block = 4;
+
+// Block is the number of elements that each index picks, if that is short and known, or else 0.
+template <index_t Block, class T, class Index>
 ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split,
                                    const Index* indices, index_t count) {
   // Adding the extent moves the valid indices to 0 and up, where one comparison checks both ends.
-  const auto offset = static_cast<std::uint64_t>(split.extent);
+  using wide = std::conditional_t<(sizeof(Index) > sizeof(index_t) || std::is_unsigned_v<Index>),
+                                  std::uint64_t, std::size_t>;
+  const auto offset = static_cast<wide>(split.extent);
   ETCH_UNROLL_BY_FOUR
   for (index_t at = 0; at < count; ++at) {
-    if (static_cast<std::uint64_t>(indices[at]) + offset >= 2 * offset)
-      return status::index_out_of_range;
+    if (static_cast<wide>(indices[at]) + offset >= 2 * offset) return status::index_out_of_range;
   }
   // Local copies, so that the compiler knows that stores cannot change them.
   const index_t extent = split.extent;
-  const index_t block = split.inner;
+  const index_t block = Block > 0 ? Block : split.inner;
   const auto position_of = [=](index_t at) ETCH_LAMBDA {
     const auto position = static_cast<index_t>(indices[at]);
     return position < 0 ? position + extent : position;
   };
-  // A call of memcpy costs more than a few elements do. Short blocks are copied an element at a
-  // time, and the longer of the two other loops goes inside.
-  constexpr index_t longest_short_block = 4;
+  // Short blocks are copied an element at a time, and the longer of the two other loops goes
+  // inside.
   const index_t rows = split.outer;
   if (block > longest_short_block) {
     for (index_t row = 0; row < rows; ++row, from += extent * block) {
@@ -25159,7 +26301,13 @@ template <index_t Axis, class Output, class Data, class Indices>
   const index_t count = element_count(positions.extents);
   if (element_count(to.extents) != split.outer * count * split.inner) return status::size_mismatch;
   if (detail::overlaps(to, from, positions)) return status::invalid_value;
-  return detail::gather_blocks(to.data, from.data, split, positions.data, count);
+  constexpr index_t block = [] {
+    index_t count = 1;
+    for (int axis = rules::from_front(Axis, rank_of<Data>) + 1; axis < rank_of<Data>; ++axis)
+      count *= max_of(shape_of<Data>::extents[axis], 0);  // 0 if it is only bounded
+    return count <= detail::longest_short_block ? count : 0;
+  }();
+  return detail::gather_blocks<block>(to.data, from.data, split, positions.data, count);
 }
 
 template <int BatchAxes = 0, class Output, class Data, class Indices>
@@ -25492,6 +26640,13 @@ struct vector_row_tile {
   }
 };
 
+// The multiply-accumulate of a depthwise layer, in which each lane has its own input and weight.
+template <class W, class Count>
+ETCH_INLINE W add_lane_products(W sums, const std::int16_t* inputs, const std::int8_t* weights,
+                                Count count) {
+  return sums + W::load(inputs, count) * W::load(weights, count);
+}
+
 // Whether a tile has a `multiply_all` of its own for rows with this stride.
 template <class Tile, index_t Stride, class = void>
 inline constexpr bool has_gemv = false;
@@ -25527,7 +26682,7 @@ struct row_product {
   // Puts one part of the inputs in its places. With a single part, `from` may be `inputs` itself.
   template <index_t Count = Depth>
   ETCH_INLINE static void arrange(std::int16_t* inputs, int part, const std::int16_t* from) {
-    if constexpr (has_gemv<tile, Depth> && Bits == 8) {
+    if constexpr (has_gemv<tile, Depth> && !keeps_order) {
       ETCH_UNROLL_BY_FOUR
       for (index_t first = 0; first < Count; first += loaded)
         tile::arrange_four(inputs + first * Parts + part * part_step, from + first);
@@ -25692,6 +26847,8 @@ ETCH_NOINLINE void multiply_by_rows(const std::int16_t* inputs, const std::int8_
       ldr r8, [r1, #(4 * \at)]
       .if %c[rows] > 1
         ldr r9, [r1, #(4 * \at + %c[stride])]
+      .endif
+      .if %c[rows] > 2
         ldr r10, [r1, #(4 * \at + 2 * %c[stride])]
       .endif
       .if %c[rows] > 3
@@ -25738,12 +26895,16 @@ ETCH_NOINLINE void multiply_by_rows(const std::int16_t* inputs, const std::int8_
       str r5, [r9]
       .if %c[rows] > 1
         str r6, [r9, #4]
+      .endif
+      .if %c[rows] > 2
         str r7, [r9, #8]
       .endif
     .endif
     str r2, [r8], #(4 * %c[rows])
     .if %c[rows] > 1
       str r3, [r8, #(4 - 4 * %c[rows])]
+    .endif
+    .if %c[rows] > 2
       str r4, [r8, #(8 - 4 * %c[rows])]
     .endif
     .if %c[rows] > 3
@@ -25778,6 +26939,24 @@ ETCH_NOINLINE void multiply_by_rows(const std::int16_t* inputs, const std::int8_
 #if defined(ETCH_HAS_ARM_DSP)
 
 namespace etch::ETCH_BUILD::simd {
+
+ETCH_INLINE arm_dsp_basic_integers::int32s add_lane_products(arm_dsp_basic_integers::int32s sums,
+                                                             const std::int16_t* inputs,
+                                                             const std::int8_t* weights,
+                                                             whole /*all*/) {
+  const auto* const bytes = reinterpret_cast<const std::int8_t*>(inputs);
+  dsp::word odd = dsp::load(weights);
+  dsp::word even;
+  // With the clobber, the scheduler cannot start later loads early and spill them.
+  asm volatile(
+      "sxtb16 %5, %4\n sxtb16 %4, %4, ror #8\n smlabb %0, %6, %5, %0\n smlatb %1, %6, %4, %1\n"
+      "smlabt %2, %7, %5, %2\n smlatt %3, %7, %4, %3"
+      : "+&r"(sums.lane[0]), "+&r"(sums.lane[1]), "+&r"(sums.lane[2]), "+r"(sums.lane[3]),
+        "+&r"(odd), "=&r"(even)
+      : "r"(dsp::load(bytes)), "r"(dsp::load(bytes + 4))
+      : "memory");
+  return sums;
+}
 
 template <int Bits, index_t Depth, int Parts>
 struct arm_dsp_row_tile {
@@ -25855,12 +27034,19 @@ struct arm_dsp_row_tile {
   ETCH_INLINE static void multiply_all(std::int32_t* sums, index_t pitch,
                                        const weight_rows& weights, const std::int16_t* inputs) {
     constexpr index_t tall = dsp::gemv_rows(Parts);
-    const index_t tiles = weights.count / tall;
+    constexpr index_t unrolled = spares_code ? 4 : 16;
+    // One row by itself costs nearly as much as two, so a last tile of three shares with it.
+    const index_t rest = weights.count % tall;
+    const index_t pairs = Parts == 1 || weights.count == 1 ? 0 : rest == 1 ? 2 : rest / 2;
+    const index_t tiles = (weights.count - 2 * pairs) / tall;
     const index_t done = tiles * tall;
     if (tiles > 0)
-      dsp::multiply_by_rows<tall, Parts, Count / 4, Stride, (spares_code ? 4 : 16)>(
-          inputs, weights.first, sums, pitch, tiles);
-    if (done < weights.count) {
+      dsp::multiply_by_rows<tall, Parts, Count / 4, Stride, unrolled>(inputs, weights.first, sums,
+                                                                      pitch, tiles);
+    if (pairs > 0) {
+      dsp::multiply_by_rows<2, Parts, Count / 4, Stride, min_of(unrolled, 8)>(
+          inputs, weights.first + done * Stride, sums + done, pitch, pairs);
+    } else if (done < weights.count) {
       dsp::multiply_by_rows<1, Parts, Count / 4, Stride, 4>(
           inputs, weights.first + done * Stride, sums + done, pitch, weights.count - done);
     }
@@ -25895,6 +27081,126 @@ struct arm_dsp_row_tile {
 
 #endif
 #endif  // ETCH_SIMD_ARM_DSP_ROWS_HPP
+
+#endif
+#if 1
+
+#ifndef ETCH_SIMD_HELIUM_ROWS_HPP
+#define ETCH_SIMD_HELIUM_ROWS_HPP
+// The microkernel of row_products.hpp on Helium, for weights of 8 bits, with inputs that are short
+// or in two parts.
+//
+// A sum of eight products holds its pipeline for two cycles, and a load can run beside it.
+// Compilers put the loads together instead, which takes half as long again.
+
+#if defined(ETCH_HAS_HELIUM)
+
+namespace etch::ETCH_BUILD::simd {
+
+template <int Bits, index_t Depth, int Parts>
+struct helium_row_tile : vector_row_tile<helium_lanes, 4, Bits, Depth, Parts> {
+  static constexpr index_t most_held = 48;  // inputs, in six registers
+
+  // Without optimisation, GCC cannot find registers for all the operands.
+  static constexpr bool takes_stride([[maybe_unused]] index_t stride) {
+#if defined(__OPTIMIZE__)
+    return Bits == 8 && (Parts == 2 || Depth <= most_held) && stride > 0;
+#else
+    return false;
+#endif
+  }
+
+  template <index_t Count, index_t Stride>
+  ETCH_INLINE static void multiply_all(std::int32_t* sums, index_t pitch, const weight_rows& all,
+                                       const std::int16_t* inputs) {
+    if constexpr (Count * Parts <= most_held) {
+      by_held_inputs<Count / 8, Stride>(sums, pitch, all.first, all.count, inputs);
+    } else {
+      by_pairs<Count / 8, Stride>(sums, pitch, all.first, all.count, inputs);
+    }
+  }
+
+ private:
+  // Short inputs stay in registers for all the rows.
+  template <index_t Steps, index_t Stride>
+  ETCH_INLINE static void by_held_inputs(std::int32_t* sums, index_t pitch, const std::int8_t* row,
+                                         index_t count, const std::int16_t* inputs) {
+    using V = int_vector<std::int16_t, helium_lanes>;
+    int16x8_t held[Parts][Steps];
+    ETCH_UNROLL
+    for (index_t at = 0; at < Parts * Steps; ++at)
+      held[at % Parts][at / Parts] =
+          int16x8_t(V::load(inputs + at % Parts * Depth + at / Parts * 8).raw);
+    ETCH_UNROLL_BY_FOUR
+    for (; count > 0; --count, row += Stride, ++sums) {
+      std::int32_t own[Parts] = {};
+      ETCH_UNROLL
+      for (index_t step = 0; step < Steps; ++step) {
+        const auto weights = int16x8_t(V::load(row + 8 * step).raw);
+        ETCH_UNROLL
+        for (int part = 0; part < Parts; ++part)
+          own[part] = vmladavaq_s16(own[part], weights, held[part][step]);
+      }
+      ETCH_UNROLL
+      for (int part = 0; part < Parts; ++part) sums[part * pitch] = own[part];
+    }
+  }
+
+  template <index_t Steps, index_t Stride>
+  ETCH_NOINLINE static void by_pairs(std::int32_t* sums, index_t pitch, const std::int8_t* row,
+                                     index_t count, const std::int16_t* inputs) {
+    for (; count > 0; count -= 2, row += 2 * Stride, sums += 2)
+      two_rows<Steps>(sums, sums + pitch, row, count > 1 ? row + Stride : row, inputs);
+  }
+
+  // Each step starts the loads of the next, so the last one stands outside the loop.
+  template <index_t Steps>
+  ETCH_INLINE static void two_rows(std::int32_t* first, std::int32_t* second,
+                                   const std::int8_t* top, const std::int8_t* bottom,
+                                   const std::int16_t* inputs) {
+    const std::int16_t* others = inputs + Depth;
+    std::int32_t a, b, c, d;  // NOLINT(readability-isolate-declaration)
+    asm volatile(R"(
+      .macro etch_step sum, loads_next
+        \sum %[a], q0, q2
+        vldrh.16 q3, [%[others]], #16
+        \sum %[c], q0, q3
+        vldrb.s16 q1, [%[bottom]], #8
+        \sum %[b], q1, q2
+        .if \loads_next
+          vldrb.s16 q0, [%[top]], #8
+        .endif
+        \sum %[d], q1, q3
+        .if \loads_next
+          vldrh.16 q2, [%[inputs]], #16
+        .endif
+      .endm
+      vldrb.s16 q0, [%[top]], #8
+      movw lr, %[trips]
+      vldrh.16 q2, [%[inputs]], #16
+      etch_step vmlav.s16, 1
+      dls lr, lr
+    1:
+      etch_step vmlava.s16, 1
+      le lr, 1b
+      etch_step vmlava.s16, 0
+      .purgem etch_step
+    )"
+                 : [a] "=&Te"(a), [b] "=&Te"(b), [c] "=&Te"(c), [d] "=&Te"(d), [top] "+l"(top),
+                   [bottom] "+l"(bottom), [inputs] "+r"(inputs), [others] "+r"(others)
+                 : [trips] "n"(Steps - 2)
+                 : "q0", "q1", "q2", "q3", "lr", "memory");
+    first[0] = a;
+    first[1] = b;
+    second[0] = c;
+    second[1] = d;
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+
+#endif
+#endif  // ETCH_SIMD_HELIUM_ROWS_HPP
 
 #endif
 #if 1
@@ -26300,78 +27606,6 @@ struct cell {
 // Float convolution as an implicit GEMM: each row of the left matrix is one window of the input,
 // read through a pointer, with no im2col copy. Channels-last input with no padding is read in
 // place. Any other is first copied, some rows at a time, to a padded line buffer.
-
-#ifndef ETCH_KERNELS_WALK_HPP
-#define ETCH_KERNELS_WALK_HPP
-// The loop over a layer's output rows, and their split between worker threads. Direct convolutions
-// and poolings on channels-last data share it, whatever their element type. Winograd and planar
-// layers have loops of their own.
-
-namespace etch::ETCH_BUILD::kernels {
-
-// Some lines of output, all in one plane of one image.
-struct line_block {
-  index_t image;
-  index_t plane;
-  index_t first;
-  index_t count;
-  index_t first_line;  // counted through all the planes and images
-};
-
-// A worker's part of a layer.
-struct worker_share {
-  unsigned char* scratch;
-  index_t first_column_share;
-  index_t end_column_share;
-};
-
-// How a layer may be cut up.
-struct layer_cuts {
-  index_t multiplications_per_pixel;
-  index_t tallest;            // the most lines in a block
-  index_t column_shares = 1;  // if there are several, workers take these instead of lines
-};
-
-// Each worker has an equal part of the scratch that is left.
-template <class Context>
-ETCH_INLINE index_t scratch_per_worker(const Context& context) {
-  return context.scratch_left / Context::backend::workers / scratch_alignment * scratch_alignment;
-}
-
-// Calls `compute(block, share)` so that the blocks cover the output.
-template <class Context, class Compute>
-ETCH_INLINE void walk(const Context& context, const window_geometry& geometry,
-                      const layer_cuts& cuts, Compute compute) {
-  const index_t height = geometry.output[1];
-  const bool by_columns = cuts.column_shares > 1;
-  const auto work = [&]() ETCH_LAMBDA {
-    if constexpr (Context::backend::workers == 1) return 0.0F;
-    return static_cast<float>(geometry.lines() * geometry.output[2]) *
-           static_cast<float>(cuts.multiplications_per_pixel);
-  };
-  context.split(
-      by_columns ? cuts.column_shares : geometry.lines(), work(),
-      [&](int worker, index_t begin, index_t end) ETCH_LAMBDA {
-        const worker_share share{context.scratch + worker * scratch_per_worker(context),
-                                 by_columns ? begin : 0, by_columns ? end : 1};
-        if (by_columns) {
-          begin = 0;
-          end = geometry.lines();
-        }
-        for (index_t plane = begin < end ? begin / height : 0; plane * height < end; ++plane) {
-          const index_t last = min_of(end - plane * height, height);
-          for (index_t line = max_of(begin - plane * height, 0); line < last;
-               line += cuts.tallest) {
-            compute(line_block{plane / geometry.output[0], plane % geometry.output[0], line,
-                               min_of(cuts.tallest, last - line), plane * height + line},
-                    share);
-          }
-        }
-      });
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_WALK_HPP
 
 namespace etch::ETCH_BUILD::kernels {
 
@@ -26859,9 +28093,13 @@ struct convolution_plan : im2col_plan {
   // Whether to dequantise all the weights into scratch and use the float kernels, which pays when
   // few weights are shared by many pixels.
   [[nodiscard]] constexpr bool widens() const {
-    constexpr index_t most_widened = 2048;
+    const index_t pixels = geometry.lines() * geometry.output[2];
     const bool has_window = geometry.taps() > 1 || geometry.output[2] > 1 || geometry.stood_on_end;
-    return matrices.depthwise || (has_window && matrices.packed_size(wide_panel) <= most_widened);
+    // The widened weights take at most 8 KiB, or a third as much as the input.
+    const index_t most_widened = max_of(2048, pixels * geometry.channels / 3);
+    return matrices.depthwise ||
+           ((has_window || pixels >= 16) && !layout.has(option::byte_inputs) &&
+            matrices.packed_size(wide_panel) <= most_widened);
   }
   // Whether a pixel's inputs are already together, and are read where they lie.
   [[nodiscard]] constexpr bool reads_directly() const {
@@ -28953,269 +30191,13 @@ inline void give_chunk(void* whole, const void* chunk, std::size_t bytes, std::s
 
 #ifndef ETCH_KERNELS_QUANTISED_POOLING_HPP
 #define ETCH_KERNELS_QUANTISED_POOLING_HPP
-// How pooling combines bytes.
+// How pooling combines quantised values.
 
 #include <type_traits>
-
-#ifndef ETCH_KERNELS_POOLING_HPP
-#define ETCH_KERNELS_POOLING_HPP
-// Pooling with vectors along the channels, over windows that are clipped to the input. The
-// arithmetic for each element type is in a *combiner*: `real_combiner` or `int8::combiner`.
-
-namespace etch::ETCH_BUILD::kernels {
-
-enum class pooling { max, sum, average, average_with_padding };
-
-// Stands for a geometry that is a constant, so that a kernel is compiled for its numbers.
-template <const window_geometry& Geometry>
-struct fixed_geometry {
-  constexpr operator const window_geometry&() const { return Geometry; }
-};
-
-// Whether a combiner is for windows whose rows lie together, and has `add_run` for those.
-template <class Combiner, class = void>
-inline constexpr bool takes_runs = false;
-template <class Combiner>
-inline constexpr bool takes_runs<Combiner, std::enable_if_t<Combiner::takes_runs>> = true;
-
-// Vectors of contiguous channels are taken several at a time, which shares the loops over the taps.
-template <int Vectors, class Epilogue, class Combiner, class T, class Writer>
-ETCH_INLINE void pool_pixel(const Combiner& combiner, const T* image,
-                            const window_geometry& geometry, const clipped_taps (&taps)[3],
-                            const Writer& writer) {
-  using V = typename Combiner::vector;
-  constexpr int lanes = Combiner::lanes;
-  const index_t inside = taps[0].count * taps[1].count * taps[2].count;
-  const index_t divisor =
-      Combiner::kind == pooling::average
-          ? inside
-          : taps[0].count_with_padding * taps[1].count_with_padding * taps[2].count_with_padding;
-  const index_t channel_stride = Vectors > 1 ? 1 : geometry.channel_stride;
-  const index_t step = geometry.stride[2] * geometry.axis[2].dilation;
-
-  const auto pool_channels = [&](index_t channel, auto count) ETCH_LAMBDA {
-    V totals[Vectors];
-    [[maybe_unused]] V earlier[Combiner::cascades ? Vectors : 1] = {};
-    [[maybe_unused]] index_t counted = 0;
-    ETCH_UNROLL
-    for (V& total : totals) total = combiner.identity();
-    for (index_t plane = 0; plane < taps[0].count; ++plane) {
-      const index_t corner =
-          (taps[0].position + plane * geometry.axis[0].dilation) * geometry.stride[0] +
-          taps[2].position * geometry.stride[2] + channel * channel_stride;
-      for (index_t line = 0; line < taps[1].count; ++line) {
-        index_t offset =
-            corner + geometry.row_offset(taps[1].position + line * geometry.axis[1].dilation);
-        if constexpr (takes_runs<Combiner>) {
-          // A window that is one column is a single run.
-          const bool is_column = geometry.axis[2].size == 1;
-          const index_t length = taps[2].count * (is_column ? taps[1].count : 1);
-          totals[0] = combiner.add_run(totals[0], image + offset, length);
-          if (is_column) break;
-          continue;
-        }
-        for (index_t tap = 0; tap < taps[2].count; ++tap, offset += step) {
-          ETCH_UNROLL
-          for (int each = 0; each < Vectors; ++each) {
-            totals[each] =
-                combiner.add(totals[each], image + offset + each * lanes, channel_stride, count);
-          }
-        }
-        if constexpr (Combiner::cascades) {
-          counted += taps[2].count;
-          if (counted < Combiner::block) continue;
-          counted = 0;
-          for (int each = 0; each < Vectors; ++each)
-            earlier[each] = earlier[each] + std::exchange(totals[each], combiner.identity());
-        }
-      }
-    }
-    ETCH_UNROLL
-    for (int each = 0; each < Vectors; ++each) {
-      if constexpr (Combiner::cascades) totals[each] = totals[each] + earlier[each];
-      combiner.template put<Epilogue>(writer, channel + each * lanes, totals[each], count, inside,
-                                      max_of(divisor, 1));
-    }
-  };
-  index_t channel = 0;
-  for (; channel + Vectors * lanes <= geometry.channels; channel += Vectors * lanes)
-    pool_channels(channel, simd::whole{});
-  if constexpr (Vectors == 1 && lanes > 1) {
-    if (channel < geometry.channels)
-      pool_channels(channel, static_cast<int>(geometry.channels - channel));
-  }
-}
-
-// How many vectors to take at a time, given the count of contiguous channels, or else 0.
-constexpr int pooled_vectors(index_t channels, index_t lanes, int most = 4) {
-  int vectors = channels > 0 ? most : 1;
-  while (vectors > 1 && channels % (vectors * lanes) != 0) --vectors;
-  return vectors;
-}
-
-// Geometry is a `fixed_geometry` or a `window_geometry`. That is passed by value, so that the
-// compiler knows that stores cannot change it.
-template <int Vectors, class Context, class Combiner, class T, class Geometry, class Epilogue>
-ETCH_NOINLINE void pool(const Context& context, const Combiner& given, const T* input,
-                        const Geometry sizes, const Epilogue& epilogue) {
-  const window_geometry& geometry = sizes;
-  const Combiner combiner = given;  // NOLINT(performance-unnecessary-copy-initialization)
-  // Where no window is clipped, a fixed geometry has a constant number of taps.
-  const auto taps_along = [&](int along, index_t position) ETCH_LAMBDA {
-    const rules::window_axis& axis = geometry.axis[along];
-    const bool is_whole =
-        !std::is_same_v<Geometry, window_geometry> && axis.before == 0 &&
-        (geometry.output[along] - 1) * axis.stride + axis.span() <= geometry.input[along];
-    return is_whole ? clipped_taps{0, position * axis.stride, axis.size, axis.size}
-                    : clip_taps(geometry, along, position);
-  };
-  const layer_cuts cuts{geometry.channels * geometry.taps(), geometry.output[1]};
-  walk(context, geometry, cuts, [&](const line_block& lines, const worker_share&) ETCH_LAMBDA {
-    const T* const image = input + lines.image * geometry.batch_stride;
-    for (index_t line = 0; line < lines.count; ++line) {
-      clipped_taps taps[3] = {taps_along(0, lines.plane), taps_along(1, lines.first + line), {}};
-      for (index_t pixel = 0; pixel < geometry.output[2]; ++pixel) {
-        taps[2] = taps_along(2, pixel);
-        pool_pixel<Vectors, Epilogue>(
-            combiner, image, geometry, taps,
-            epilogue.row((lines.first_line + line) * geometry.output[2] + pixel));
-      }
-    }
-  });
-}
-
-}  // namespace etch::ETCH_BUILD::kernels
-#endif  // ETCH_KERNELS_POOLING_HPP
 
 #ifndef ETCH_KERNELS_QUANTISED_ALONG_ROW_HPP
 #define ETCH_KERNELS_QUANTISED_ALONG_ROW_HPP
 // The loops of integer layers along one row, in vectors of int32, and the rounding that ends them.
-
-#ifndef ETCH_KERNELS_QUANTISED_REQUANTISATION_HPP
-#define ETCH_KERNELS_QUANTISED_REQUANTISATION_HPP
-// From an exact integer sum to a byte, with one rounding.
-//
-// A real factor is held as a multiplier of 2^-32, so that the usual case is one rounding
-// multiplication on every core and no shift. The multiplier's own error moves a sum of 2^24 by
-// 1/512 of a step. That instruction rounds halves up and holds factors below 1/2 only. Larger
-// factors, and factors with so few bits that halves are common, take a 64-bit
-// product, and round halves to even as ONNX does.
-
-namespace etch::ETCH_BUILD::quantised {
-
-// real = (stored - zero) * scale
-struct scaling {
-  float scale = 1;
-  std::int32_t zero = 0;
-};
-
-// The stored values that a layer may give. A fused ReLU raises `low` to the zero point.
-struct range {
-  std::int32_t low = simd::lowest_byte;
-  std::int32_t high = simd::highest_byte;
-
-  [[nodiscard]] constexpr bool is_full() const {
-    return low == simd::lowest_byte && high == simd::highest_byte;
-  }
-  [[nodiscard]] constexpr std::int32_t clamp(std::int64_t value) const {
-    return static_cast<std::int32_t>(value < low ? low : value > high ? high : value);
-  }
-};
-
-// What the multipliers of one layer share.
-struct output_stage {
-  std::int32_t zero = 0;
-  range limits;
-  std::int32_t bits = 32;  // a multiplier counts units of 2^-bits
-  bool to_even = false;
-  etch::detail::by_members copied = {};
-};
-
-}  // namespace etch::ETCH_BUILD::quantised
-
-namespace etch::ETCH_BUILD::kernels::int8 {
-
-using quantised::output_stage;
-
-constexpr std::int64_t shift_to_even(std::int64_t value, int bits) {
-  return (value + ((std::int64_t{1} << (bits - 1)) - 1) + ((value >> bits) & 1)) >> bits;
-}
-
-constexpr std::int32_t requantise(std::int32_t sum, std::int32_t multiplier,
-                                  const output_stage& stage) {
-  if (!stage.to_even) {
-    return stage.limits.clamp(simd::plain_arithmetic::scale(sum, multiplier, stage.zero));
-  }
-  return stage.limits.clamp(shift_to_even(std::int64_t{sum} * multiplier, stage.bits) + stage.zero);
-}
-
-// Few layers round halves to even, so the others do not each carry this code.
-ETCH_NOINLINE inline void requantise_each(std::int32_t* sums, const std::int32_t* multipliers,
-                                          int count, const output_stage stage) {
-  for (int at = 0; at < count; ++at) sums[at] = requantise(sums[at], multipliers[at], stage);
-}
-
-// The same for a vector. `Plain` promises a stage that rounds halves up and has the full range.
-template <bool Plain, class W>
-ETCH_INLINE W requantise(W sums, W multipliers, const output_stage& stage) {
-  if constexpr (Plain) {
-    return W::scale(sums, multipliers, stage.zero);
-  } else if (stage.to_even) {
-    std::int32_t each[W::lanes];
-    std::int32_t factors[W::lanes];
-    sums.store(each);
-    multipliers.store(factors);
-    requantise_each(each, factors, W::lanes, stage);
-    return W::load(each);
-  } else {
-    const W scaled = W::scale(sums, multipliers, stage.zero);
-    return W::min(W::max(scaled, W::splat(stage.limits.low)), W::splat(stage.limits.high));
-  }
-}
-
-// Everything below runs at import or at compile time.
-
-// Halves go to the even neighbour.
-constexpr std::int64_t nearest_integer(double value) {
-  const auto whole = static_cast<std::int64_t>(value);
-  const double rest = value - static_cast<double>(whole);
-  const double distance = rest < 0 ? -rest : rest;
-  const bool leaves = distance > 0.5 || (distance == 0.5 && whole % 2 != 0);
-  return whole + (!leaves ? 0 : rest < 0 ? -1 : 1);
-}
-
-constexpr double power_of_two(int exponent) {
-  return static_cast<double>(std::int64_t{1} << exponent);
-}
-
-// The most fraction bits, up to `most`, that leave `factor` below `limit`.
-constexpr std::int32_t fraction_bits(double factor, double limit, std::int32_t most) {
-  std::int32_t bits = most;
-  while (bits > 1 && factor * power_of_two(bits) >= limit) --bits;
-  return bits;
-}
-
-// From this factor up, every sum but 0 saturates.
-inline constexpr double saturating_factor = 256;
-
-constexpr double capped(double factor) {
-  return factor < saturating_factor ? factor : saturating_factor;
-}
-constexpr std::int32_t bits_for(double factor) {
-  return fraction_bits(capped(factor), power_of_two(31) - 1, 32);
-}
-constexpr std::int32_t multiplier_for(double factor, std::int32_t bits) {
-  return static_cast<std::int32_t>(nearest_integer(capped(factor) * power_of_two(bits)));
-}
-
-// Whether one product in 32 or more ends in exactly a half.
-constexpr bool often_ties(std::int64_t multiplier, int bits) {
-  const std::int64_t one = std::int64_t{1} << bits;
-  return multiplier % one != 0 && multiplier * 32 % one == 0;
-}
-
-}  // namespace etch::ETCH_BUILD::kernels::int8
-#endif  // ETCH_KERNELS_QUANTISED_REQUANTISATION_HPP
 
 #ifndef ETCH_SIMD_INT32_GROUP_HPP
 #define ETCH_SIMD_INT32_GROUP_HPP
@@ -29439,11 +30421,11 @@ ETCH_INLINE std::int32_t peak_of(const std::int8_t* from, index_t stride, index_
   return peak;
 }
 
-// The sum of `length` bytes that lie together.
-template <class Integers>
-ETCH_INLINE std::int32_t total_of(const std::int8_t* from, index_t length) {
+// The sum of `length` values that lie together.
+template <class Integers, class T>
+ETCH_INLINE std::int32_t total_of(const T* from, index_t length) {
   std::int32_t total = 0;
-  if constexpr (Integers::vector::lanes == 1) {
+  if constexpr (Integers::vector::lanes == 1 && sizeof(T) == 1) {
     for (; length >= 16; length -= 16, from += 16) total += Integers::template sum_of<16>(from);
   }
   row_sum<Integers, std::int32_t> rest;
@@ -29456,111 +30438,24 @@ ETCH_INLINE std::int32_t total_of(const std::int8_t* from, index_t length) {
 }  // namespace etch::ETCH_BUILD::kernels::fixed
 #endif  // ETCH_KERNELS_QUANTISED_ALONG_ROW_HPP
 
-#ifndef ETCH_KERNELS_QUANTISED_BYTES_HPP
-#define ETCH_KERNELS_QUANTISED_BYTES_HPP
-// Moves bytes between memory and vectors without leaving the buffer that they are in.
-
-namespace etch::ETCH_BUILD::quantised {
-// A lookup table has an entry for each value of a byte.
-inline constexpr index_t table_size = 256;
-}  // namespace etch::ETCH_BUILD::quantised
-
-namespace etch::ETCH_BUILD::kernels::int8 {
-
-// One operand's part in a row. `end` is where its buffer stops.
-struct byte_row {
-  const std::int8_t* data;
-  index_t stride;
-  const std::int8_t* end;
-};
-
-// Reads and writes up to a chunk past `count`, so both sides must have slack.
-template <class Integers>
-ETCH_INLINE void copy_loosely(std::int8_t* to, const std::int8_t* from, index_t count) {
-  if constexpr (Integers::chunk == 1) {
-    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
-  } else {
-    constexpr index_t stretch = 8 * Integers::chunk;
-    const auto move = [&](index_t bytes) ETCH_LAMBDA {
-      // GCC 12 would give each address of the unrolled loop a register, and spill them.
-      to = detail::opaque(to);
-      from = detail::opaque(from);
-      ETCH_UNROLL
-      for (index_t at = 0; at < bytes; at += Integers::chunk) Integers::move(to + at, from + at);
-      to += bytes;
-      from += bytes;
-    };
-    for (index_t trip = count / stretch; trip > 0; --trip) move(stretch);
-    move(count % stretch);
-  }
-}
-
-template <class Integers>
-ETCH_INLINE void copy(std::int8_t* to, const std::int8_t* from, index_t count) {
-  constexpr index_t chunk = Integers::chunk;
-  if (chunk == 1 || count < chunk) {
-    // Part of a long vector is quicker than the many single bytes of an unaligned copy.
-    if constexpr (chunk > 16) {
-      using bytes = simd::int_vector<std::int8_t, typename Integers::lanes>;
-      if (count > 2)
-        return bytes::load(from, static_cast<int>(count)).store(to, static_cast<int>(count));
-    }
-    __builtin_memcpy(to, from, static_cast<std::size_t>(count));
-  } else {
-    copy_loosely<Integers>(to, from, count - count % chunk);
-    if (count % chunk != 0) Integers::move(to + count - chunk, from + count - chunk);
-  }
-}
-
-// How many lanes of the vector that starts at `first` lie within `length`.
-template <class W>
-ETCH_INLINE constexpr int lanes_in_use(index_t first, index_t length) {
-  return static_cast<int>(length % W::lanes == 0 ? W::lanes : min_of(W::lanes, length - first));
-}
-
-// `count` bytes of a buffer that stops at `end`. The other lanes hold any byte.
-template <class W>
-ETCH_INLINE W widen(const std::int8_t* from, int count, const std::int8_t* end) {
-  std::int8_t last[W::loaded_bytes];
-  if (count < W::loaded_bytes && end - from < W::loaded_bytes) {
-    // Takes the bytes as set. A call of memset would have a vector core spill its registers.
-    __asm__("" : "=m"(last));
-    // The remainder changes nothing, but shows GCC's overflow warning that the count is small.
-    __builtin_memcpy(last, from, static_cast<std::size_t>(count) % W::loaded_bytes);
-    from = last;
-  }
-  return W::widen(from);
-}
-
-// Stores `count` lanes, `stride` elements apart. Bytes saturate.
-template <class W, class T>
-ETCH_INLINE void put(T* to, index_t stride, W values, int count) {
-  if constexpr (sizeof(T) == 1) {
-    if (stride == 1 || W::lanes == 1) return values.narrow(to, count);
-    std::int8_t each[W::lanes];
-    values.narrow(each, W::lanes);
-    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
-  } else {
-    std::int32_t each[W::lanes];
-    values.store(each);
-    for (int at = 0; at < count; ++at) to[at * stride] = each[at];
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::kernels::int8
-#endif  // ETCH_KERNELS_QUANTISED_BYTES_HPP
-
 namespace etch::ETCH_BUILD::quantised {
 
-struct averaging {
+// The requantisation parameters of an average of T, which is int8 or int16.
+template <class T>
+struct averaging_of {
+  // The most values that one average takes.
+  static constexpr index_t widest = index_t{1} << (sizeof(T) == 1 ? 20 : 15);
+
   std::int32_t input_zero, multiplier;
   output_stage stage;
+
+  // A mean of int16 has 14 bits of fraction, so its result's step cannot be 4,096 times finer.
+  [[nodiscard]] constexpr bool is_fine() const { return sizeof(T) == 1 || stage.bits >= 19; }
 };
+using averaging = averaging_of<std::int8_t>;
 
-// The most values that one average takes.
-inline constexpr index_t widest_average = index_t{1} << 20;
-
-constexpr averaging averaging_for(scaling input, scaling output, range limits = {}) {
+template <class T = std::int8_t>
+constexpr averaging_of<T> averaging_for(scaling input, scaling output, range limits = range_of<T>) {
   // A mean has a fraction, so its factor is not capped as a whole sum's is.
   using namespace kernels::int8;
   const double factor = double{input.scale} / output.scale;
@@ -29574,18 +30469,19 @@ constexpr averaging averaging_for(scaling input, scaling output, range limits = 
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
-constexpr int mean_fraction_bits(index_t taps) {
-  int bits = 22;
+constexpr int mean_fraction_bits(index_t taps, int element_bytes) {
+  int bits = 30 - 8 * element_bytes;
   while (taps > index_t{1} << (30 - bits)) --bits;
   return bits;
 }
 
 // The division is exact wherever the mean ends in a half, so halves go to even.
-template <index_t MostTaps>
+template <index_t MostTaps, class T>
 ETCH_INLINE std::int32_t average(std::int32_t sum, std::int32_t count,
-                                 const quantised::averaging& parameters) {
-  static_assert(MostTaps <= quantised::widest_average, "etch: the window is too large for int8");
-  constexpr int fraction = mean_fraction_bits(MostTaps);
+                                 const quantised::averaging_of<T>& parameters) {
+  static_assert(MostTaps <= quantised::averaging_of<T>::widest,
+                "etch: the window is too large for a quantised average");
+  constexpr int fraction = mean_fraction_bits(MostTaps, sizeof(T));
   constexpr std::int32_t one = std::int32_t{1} << fraction;
   const std::int32_t mean = sum / count * one + sum % count * one / count;
   output_stage stage = parameters.stage;
@@ -29594,11 +30490,13 @@ ETCH_INLINE std::int32_t average(std::int32_t sum, std::int32_t count,
 }
 
 // The most values that `averages` takes.
-inline constexpr index_t small_window = 200;
+template <class T>
+inline constexpr index_t small_window = sizeof(T) == 1 ? 200 : 30;
 
 // What `averages` needs of the number of values.
+template <class T>
 struct divider {
-  static constexpr int fraction = mean_fraction_bits(small_window);
+  static constexpr int fraction = mean_fraction_bits(small_window<T>, sizeof(T));
 
   std::int32_t count;
   std::int32_t quotient = (1 << fraction) / count;
@@ -29607,9 +30505,9 @@ struct divider {
       INT32_MAX / count + (INT32_MAX % count >= count / 2 && count > 1 ? 1 : 0);
 };
 
-// The same bits as `average`, for a vector of sums, with no division and no 64-bit product.
-template <class W>
-ETCH_INLINE W averages(W sums, const divider by, const quantised::averaging& parameters) {
+// The same bits as `average`, for a vector of sums, with no division.
+template <class W, class T>
+ETCH_INLINE W averages(W sums, const divider<T> by, const quantised::averaging_of<T>& parameters) {
   W mean = sums * W::splat(by.quotient);
   if (by.remainder != 0) {
     // What is left is divided by a rounding product. First it is moved towards zero by just under
@@ -29618,16 +30516,24 @@ ETCH_INLINE W averages(W sums, const divider by, const quantised::averaging& par
     const W moved = twice + ((twice >> 31) & W::splat(2 * (by.count - 1))) - W::splat(by.count - 1);
     mean = W::add_high(mean, moved, W::splat(by.reciprocal));
   }
-  // The product's high word is rounded, and the sign of its low word says which way. That sign
-  // becomes one more bit, so that only a true half looks like one.
-  const W multiplier = W::splat(parameters.multiplier);
-  const W high = W::high(mean, multiplier);
-  const W steps = high + high + W::min(W::max(mean * multiplier, W::splat(-1)), W::splat(1));
+  // The product's high word gets one more bit, which says whether there is anything in its low
+  // word, so that only a true half looks like one.
+  W steps;
+  if constexpr (W::lanes == 1) {
+    const std::int64_t product = detail::long_product(mean.lane[0], parameters.multiplier);
+    steps = W::splat(2 * static_cast<std::int32_t>(product >> 32) +
+                     (static_cast<std::uint32_t>(product) != 0 ? 1 : 0));
+  } else {
+    // `high` is rounded, and the sign of the low word says which way.
+    const W multiplier = W::splat(parameters.multiplier);
+    const W high = W::high(mean, multiplier);
+    steps = high + high + W::min(W::max(mean * multiplier, W::splat(-1)), W::splat(1));
+  }
   // A factor with fewer bits than this allows saturates every mean but 0 either way.
-  const int bits = static_cast<int>(max_of(parameters.stage.bits + divider::fraction - 31, 2));
+  const int bits = static_cast<int>(max_of(parameters.stage.bits + divider<T>::fraction - 31, 2));
   const W result = W::shift_to_even(steps, bits, parameters.stage.zero);
   const quantised::range limits = parameters.stage.limits;
-  if (limits.is_full()) return result;
+  if (__builtin_expect(limits.high - limits.low == (1 << 8 * sizeof(T)) - 1, 1)) return result;
   return W::min(W::max(result, W::splat(limits.low)), W::splat(limits.high));
 }
 
@@ -29647,9 +30553,7 @@ ETCH_INLINE void put_results(const Writer& writer, index_t channel, int count, S
 template <class Lanes, class T>
 constexpr bool has_lane_maxima(index_t channels) {
   return is_integer<T> && sizeof(T) <= 2 && Lanes::takes(simd::lane_work::additive, sizeof(T)) &&
-         channels != 0 &&
-         (Lanes::has_quick_parts ||
-          (channels > 0 && channels * index_t{sizeof(T)} % Lanes::bytes == 0));
+         (Lanes::has_quick_parts ? channels != 0 : channels > 0);
 }
 
 // Maxima of small integers, in lanes of their own width.
@@ -29664,29 +30568,20 @@ struct lane_maxima {
   ETCH_INLINE static V identity() { return V(std::numeric_limits<T>::min()); }
   template <class Count>
   ETCH_INLINE static V add(V total, const T* from, index_t /*stride*/, Count count) {
-    return V::max(total, V::load(from, as_taken(count)));
+    return V::max(total, V::load(from, count));
   }
   template <class Epilogue, class Writer, class Count>
   ETCH_INLINE static void put(const Writer& writer, index_t channel, V total, Count count,
                               index_t /*inside*/, index_t /*divisor*/) {
     put_results<T, lanes, Epilogue>(writer, channel, simd::lane_count<V>(count),
-                                    [&](T* to) ETCH_LAMBDA { total.store(to, as_taken(count)); });
-  }
-
- private:
-  template <class Count>
-  ETCH_INLINE static auto as_taken([[maybe_unused]] Count count) {
-    if constexpr (V::has_quick_parts) {
-      return count;
-    } else {
-      return simd::whole{};
-    }
+                                    [&](T* to) ETCH_LAMBDA { total.store(to, count); });
   }
 };
 
-// Any pooling, in lanes of int32. Unless its channels are Contiguous, W is an `int32_array`.
+// Any pooling of T, in lanes of int32. Unless its channels are Contiguous, W is an `int32_array`.
 // With TakesRuns it has one lane, and the taps in each row of a window lie together.
-template <pooling Kind, class Integers, class W, index_t MostTaps, bool Contiguous, bool TakesRuns>
+template <pooling Kind, class T, class Integers, class W, index_t MostTaps, bool Contiguous,
+          bool TakesRuns>
 struct combiner {
   using vector = W;
   static constexpr pooling kind = Kind;
@@ -29695,27 +30590,32 @@ struct combiner {
 
   static constexpr bool takes_runs = TakesRuns;
 
-  const std::int8_t* end;  // of the input
-  quantised::averaging parameters;
+  const T* end;  // of the input
+  quantised::averaging_of<T> parameters;
 
-  ETCH_INLINE static W identity() { return W::splat(Kind == pooling::max ? simd::lowest_byte : 0); }
+  ETCH_INLINE static W identity() {
+    return W::splat(Kind == pooling::max ? std::numeric_limits<T>::min() : 0);
+  }
   template <class Count>
-  [[nodiscard]] ETCH_INLINE W add(W total, const std::int8_t* from, [[maybe_unused]] index_t stride,
+  [[nodiscard]] ETCH_INLINE W add(W total, const T* from, [[maybe_unused]] index_t stride,
                                   Count count) const {
+    constexpr bool is_scalar = !Contiguous || Integers::vector::lanes == 1;
+    constexpr bool is_whole = Contiguous && std::is_same_v<Count, simd::whole>;
     W next;
-    if constexpr (!Contiguous) {
-      next = W::from([&](int at) ETCH_LAMBDA { return at < used(count) ? from[at * stride] : 0; });
-    } else if constexpr (simd::is_int_vector<W> && simd::has_quick_parts<W>) {
-      next = W::load(from, count);
-    } else if constexpr (Integers::vector::lanes == 1 && lanes > 1 &&
-                         std::is_same_v<Count, simd::whole>) {
+    if constexpr (is_scalar && is_whole && sizeof(T) == 1 && Kind != pooling::max) {
+      return Integers::add_widened(total, from);
+    } else if constexpr (is_scalar && is_whole && lanes > 1) {
       simd::int32_group<typename Integers::scalar, lanes>::load(from).store(next.lane);
+    } else if constexpr (is_scalar) {
+      next = W::from([&](int at) ETCH_LAMBDA { return at < used(count) ? from[at * stride] : 0; });
+    } else if constexpr (simd::is_int_vector<W> && (simd::has_quick_parts<W> || sizeof(T) > 1)) {
+      next = W::load(from, count);
     } else {
       next = widen<W>(from, used(count), end);
     }
     return Kind == pooling::max ? W::max(total, next) : total + next;
   }
-  [[nodiscard]] ETCH_INLINE W add_run(W total, const std::int8_t* from, index_t length) const {
+  [[nodiscard]] ETCH_INLINE W add_run(W total, const T* from, index_t length) const {
     if constexpr (Kind == pooling::max) {
       return W::max(total, W::splat(fixed::peak_of<Integers, true>(from, 1, length)));
     } else {
@@ -29725,36 +30625,40 @@ struct combiner {
   template <class Epilogue, class Writer, class Count>
   ETCH_INLINE void put(const Writer& writer, index_t channel, W total, Count count,
                        [[maybe_unused]] index_t inside, [[maybe_unused]] index_t divisor) const {
-    put_results<std::int8_t, lanes, Epilogue>(
-        writer, channel, used(count), [&](std::int8_t* to) ETCH_LAMBDA {
-          if constexpr (Kind == pooling::max) {
-            total.narrow(to, used(count));
-          } else {
-            std::int32_t sums[max_of(lanes, Integers::vector::lanes)];
-            (total + W::splat(-static_cast<std::int32_t>(inside) * parameters.input_zero))
-                .store(sums);
-            finish(to, sums, used(count), static_cast<std::int32_t>(divisor));
-          }
-        });
+    put_results<T, lanes, Epilogue>(writer, channel, used(count), [&](T* to) ETCH_LAMBDA {
+      if constexpr (Kind == pooling::max) {
+        total.narrow(to, used(count));
+      } else {
+        finish(to, total + W::splat(-static_cast<std::int32_t>(inside) * parameters.input_zero),
+               used(count), static_cast<std::int32_t>(divisor));
+      }
+    });
   }
 
  private:
   static constexpr int used(simd::whole /*all*/) { return lanes; }
   static constexpr int used(int count) { return count; }
 
-  ETCH_INLINE void finish(std::int8_t* to, const std::int32_t* sums, int length,
-                          std::int32_t divisor) const {
-    if constexpr (MostTaps <= small_window) {
-      using finishing = std::conditional_t<lanes == 1, fixed::scalars_of<Integers>, Integers>;
-      constexpr divider whole_window{MostTaps};
-      const divider by = divisor == MostTaps ? whole_window : divider{divisor};
-      fixed::along_row<finishing>(length, [&](auto each, index_t at, auto count) ETCH_LAMBDA {
+  ETCH_INLINE void finish(T* to, W total, int length, std::int32_t divisor) const {
+    std::int32_t sums[max_of(lanes, Integers::vector::lanes)];
+    total.store(sums);
+    if constexpr (MostTaps <= small_window<T>) {
+      constexpr divider<T> whole_window{MostTaps};
+      const divider<T> by = divisor == MostTaps ? whole_window : divider<T>{divisor};
+      const auto divide = [&](auto each, index_t at, auto count) ETCH_LAMBDA {
         averages(decltype(each)::load(sums + at, count), by, parameters)
             .store_saturated(to + at, count);
-      });
+      };
+      if constexpr (lanes == 1 || Integers::vector::lanes == 1) {
+        for_each_step<!spares_code>(length, [&](index_t at) ETCH_LAMBDA {
+          divide(typename Integers::scalar{}, at, simd::whole{});
+        });
+      } else {
+        fixed::along_row<Integers>(length, divide);
+      }
     } else {
       for (int at = 0; at < length; ++at)
-        to[at] = static_cast<std::int8_t>(average<MostTaps>(sums[at], divisor, parameters));
+        to[at] = static_cast<T>(average<MostTaps>(sums[at], divisor, parameters));
     }
   }
 };
@@ -29766,60 +30670,79 @@ namespace etch::ETCH_BUILD {
 
 namespace detail {
 
-// The Parameters of any pooling but an int8 average, which has a `quantised::averaging`.
+// The Parameters of any pooling but a quantised average, which has a `quantised::averaging_of`.
 struct no_parameters {};
 
+// Runs the kernel for the input's kind of geometry, with at most MostVectors vectors at a time.
+template <class Input, const kernels::window_geometry& Largest, int MostVectors, class Context,
+          class Combiner, class T, class Epilogue>
+ETCH_INLINE void pool_with(Context& context, const Combiner& combiner, const T* image,
+                           [[maybe_unused]] const kernels::window_geometry& geometry,
+                           const Epilogue& epilogue) {
+  constexpr index_t channels = has_contiguous_channels<Input> ? shape_of<Input>::extents[1] : 0;
+  constexpr int vectors =
+      spares_code ? 1 : kernels::pooled_vectors(channels, Combiner::lanes, MostVectors);
+  constexpr bool joins = !spares_code && Epilogue::is_plain &&
+                         decltype(epilogue.row(0))::contiguous && !kernels::takes_runs<Combiner> &&
+                         kernels::joins_pixels(kernels::laid_flat(Largest), Combiner::lanes);
+  using joined =
+      std::conditional_t<joins, kernels::joined_pooling<integers_of<Context>, Largest>, void>;
+  if constexpr (Input::dynamic) {
+    kernels::pool<vectors, void>(context, combiner, image, kernels::bounded_geometry{geometry},
+                                 epilogue);
+  } else if constexpr (rows_asked<Input> > 0) {
+    const kernels::ring_geometry<Largest> ring{geometry.ring_origin, geometry.input[1],
+                                               geometry.axis[1].before};
+    kernels::pool<vectors, joined>(context, combiner, image, ring, epilogue);
+  } else {
+    kernels::pool<vectors, joined>(context, combiner, image, kernels::fixed_geometry<Largest>{},
+                                   epilogue);
+  }
+}
+
+// Any pooling of int8, and an average of int16.
 template <kernels::pooling Kind, class Input, const kernels::window_geometry& Largest>
-struct int8_pooling {
+struct quantised_pooling {
+  using T = dtype_of<Input>;
   template <class Backend>
   static constexpr bool takes_last_axis = false;
 
   template <class Context, class Epilogue, class Parameters>
-  ETCH_INLINE static void run(Context& context, const std::int8_t* image,
+  ETCH_INLINE static void run(Context& context, const T* image,
                               const kernels::window_geometry& geometry, const Epilogue& epilogue,
                               [[maybe_unused]] const Parameters& parameters) {
     using integers = integers_of<Context>;
+    using lanes = typename integers::lanes;
     constexpr int along = Largest.axis[2].size == 1 && Largest.ring_rows == 0 ? 1 : 2;
     constexpr bool takes_runs = !Input::dynamic && Largest.axis[along].size >= 16 &&
                                 Largest.stride[along] * Largest.axis[along].dilation == 1;
     constexpr bool is_contiguous = has_contiguous_channels<Input> && !takes_runs;
-    constexpr index_t channels = is_contiguous ? shape_of<Input>::extents[1] : 0;
-    const auto pool_with = [&](const auto& combiner) ETCH_LAMBDA {
-      constexpr int lanes = std::decay_t<decltype(combiner)>::lanes;
-      // Four scalars to a vector leave no registers for more than two vectors.
-      constexpr int vectors =
-          spares_code ? 1
-                      : kernels::pooled_vectors(channels, lanes,
-                                                integers::vector::lanes > 1 || lanes == 1 ? 4 : 2);
-      // With constant sizes, an average divides by multiplying.
-      if constexpr (Input::dynamic || rows_asked<Input> > 0) {
-        kernels::pool<vectors>(context, combiner, image, geometry, epilogue);
-      } else {
-        kernels::pool<vectors>(context, combiner, image, kernels::fixed_geometry<Largest>{},
-                               epilogue);
-      }
-    };
-    using lanes = typename integers::lanes;
-    if constexpr (Kind == kernels::pooling::max &&
-                  kernels::int8::has_lane_maxima<lanes, std::int8_t>(channels)) {
-      pool_with(kernels::int8::lane_maxima<lanes, std::int8_t>{});
+    constexpr bool has_vectors = integers::vector::lanes > 1;
+    if constexpr (Kind == kernels::pooling::max && is_contiguous &&
+                  kernels::int8::has_lane_maxima<lanes, T>(shape_of<Input>::extents[1])) {
+      pool_with<Input, Largest, (has_vectors ? 4 : 2)>(
+          context, kernels::int8::lane_maxima<lanes, T>{}, image, geometry, epilogue);
     } else {
       // Channels that lie apart still share the loops, and the vectors that finish an average.
       constexpr int apart = takes_runs || is_thumb1
                                 ? 1
                                 : static_cast<int>(min_of(max_of(integers::vector::lanes, 4), 16));
-      using W = std::conditional_t<is_contiguous, typename integers::int32s,
+      using together = std::conditional_t<sizeof(T) == 1 || !has_vectors, typename integers::int32s,
+                                          typename integers::vector>;
+      using W = std::conditional_t<is_contiguous, together,
                                    simd::int32_array<apart, typename integers::scalar::arithmetic>>;
       constexpr index_t taps = Kind == kernels::pooling::max ? 1 : Largest.taps();
-      kernels::int8::combiner<Kind, integers, W, taps, is_contiguous, takes_runs> bytes{
+      kernels::int8::combiner<Kind, T, integers, W, taps, is_contiguous, takes_runs> combiner{
           image + geometry.reach(), {}};
-      if constexpr (Kind != kernels::pooling::max) bytes.parameters = parameters;
-      pool_with(bytes);
+      if constexpr (Kind != kernels::pooling::max) combiner.parameters = parameters;
+      // Four scalars to a vector leave no registers for a second vector.
+      constexpr int most = is_contiguous && (has_vectors || W::lanes == 1) ? 4 : 1;
+      pool_with<Input, Largest, most>(context, combiner, image, geometry, epilogue);
     }
   }
 };
 
-// The same for every other element type; real_pooling.hpp defines it.
+// The same for every other pooling; real_pooling.hpp defines it.
 template <kernels::pooling Kind, class Input, const kernels::window_geometry& Largest>
 struct real_pooling;
 
@@ -29832,9 +30755,11 @@ struct pool_operator : operator_defaults {
   using value_type = dtype_of<Input>;
   using shape_type = shape_from<declared>;
   using order = channels_last_order;
-  using kernel = std::conditional_t<std::is_same_v<value_type, std::int8_t>,
-                                    int8_pooling<Kind, Input, geometry_at_bounds<Input, window>>,
-                                    real_pooling<Kind, Input, geometry_at_bounds<Input, window>>>;
+  using kernel =
+      std::conditional_t<std::is_same_v<value_type, std::int8_t> ||
+                             !std::is_same_v<Parameters, packed_operand<no_parameters>>,
+                         quantised_pooling<Kind, Input, geometry_at_bounds<Input, window>>,
+                         real_pooling<Kind, Input, geometry_at_bounds<Input, window>>>;
   static constexpr int column_axis = 1;
   template <class Destination, class Backend>
   static constexpr bool takes_last_axis = kernel::template takes_last_axis<Backend>;
@@ -29911,11 +30836,13 @@ ETCH_INLINE auto average_pool(Input&& input) {
   return detail::pool<kind, Options...>(static_cast<Input&&>(input));
 }
 
-// The average of int8, with its requantisation parameters.
+// The average of int8 or int16, with its requantisation parameters.
 template <class... Options, class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto average_pool(Input&& input, const quantised::averaging& parameters) {
-  if constexpr (detail::are_bytes<Input>()) {
+ETCH_INLINE auto average_pool(Input&& input,
+                              const quantised::averaging_of<dtype_of<Input>>& parameters) {
+  if constexpr (detail::are_quantised<Input>()) {
     constexpr auto kind = detail::average_kind<Options...>(rank_of<Input>);
+    if (!parameters.is_fine()) fault(status::invalid_value);
     return detail::pool<kind, Options...>(static_cast<Input&&>(input), parameters);
   } else {
     return detail::ill_formed{};
@@ -30707,6 +31634,8 @@ class im2col {
   static constexpr index_t row_taps = Form.row_taps();
   static constexpr index_t buffered_rows = Form.buffered_rows();
   static constexpr index_t block = Form.block_rows();
+  static constexpr index_t segment = Form.segment();
+  static constexpr int along = Form.is_column() ? 1 : 2;  // the axis that a pointwise run follows
   static constexpr bool joins_lines = Form.joins_lines();
   static constexpr bool has_short_blocks = Form.has_short_blocks();
 
@@ -30720,7 +31649,7 @@ class im2col {
   // the rows of the line buffer that its windows cover.
   template <class Body>
   ETCH_INLINE void for_each_line(Body body) const {
-    if constexpr (Form.segment() > 0) {
+    if constexpr (segment > 0) {
       each_segment(body);
     } else {
       each_whole_line(body);
@@ -30782,7 +31711,6 @@ class im2col {
   // The pixels that two segments share move to the front, so the input is read only once.
   template <class Body>
   ETCH_INLINE void each_segment(Body body) const {
-    constexpr index_t segment = Form.segment();
     constexpr index_t shared = max_of(down.span() - down.stride, 0);
     const line_block lines = part_.lines();
     const T* const rows[] = {buffer_};
@@ -30814,7 +31742,7 @@ class im2col {
     const T* const start = first_pixel();
     const T* const end = start + max_of(g.stride[1], 0) * (lines.count - 1) +
                          max_of(g.stride[2], 0) * (part_.width() - 1) + channels;
-    const index_t step = g.stride[Form.is_column() ? 1 : 2];
+    const index_t step = g.stride[along];
     const index_t pixels = part_.width() * (joins_lines ? lines.count : 1);
     const index_t blocks = ceil_div(pixels, block);
     for (index_t line = 0; line < (joins_lines ? 1 : lines.count); ++line) {
@@ -30834,8 +31762,7 @@ class im2col {
   ETCH_INLINE void each_block_of_windows(const Patches& patches, Multiply multiply) const {
     // Where lines are whole blocks of short patches, each row's place is a constant.
     constexpr bool is_regular = !Form.is_bounded && Form.line_width() % block == 0 &&
-                                (Form.segment() == 0 || !has_short_blocks) &&
-                                Form.patch_stride() <= 32;
+                                (segment == 0 || !has_short_blocks) && Form.patch_stride() <= 32;
     [[maybe_unused]] index_t gathered = 0;
     [[maybe_unused]] index_t place = 0;
     for_each_line([&](index_t y, const T* const* rows, auto width) ETCH_LAMBDA {
@@ -30846,7 +31773,7 @@ class im2col {
           multiply(part_.place_of(y, x), block);
         }
       } else {
-        const bool is_last = y + (Form.segment() > 0 ? width : 1) == part_.lines().count;
+        const bool is_last = y + (segment > 0 ? width : 1) == part_.lines().count;
         for (index_t x = 0; x < width; ++x) {
           if (gathered == 0) place = part_.place_of(y, x);
           gather_window(patches, gathered, rows, x * across.stride * channels);
@@ -30932,180 +31859,6 @@ class im2col {
 // Packs an int8 layer's weights into the layout of filter_bank.hpp, and works out its
 // requantisation parameters. The importer runs this, or the compiler does for hand-written layers;
 // generated code does not need it.
-
-#ifndef ETCH_KERNELS_QUANTISED_FILTER_BANK_HPP
-#define ETCH_KERNELS_QUANTISED_FILTER_BANK_HPP
-// How an int8 layer's constants are stored: two arrays, each in the order in which it is read.
-//
-// `values` holds panels of `panel` filters. Within a panel, depth (taps, then channels) advances in
-// runs of `run` bytes, filter by filter. A depthwise layer has panels of `lanes` channels, tap by
-// tap; if it has few channels, they are repeated along the panel, for vectors that take several
-// pixels at once, and so are their parameters. Other padding is zero.
-//
-// Other than in a depthwise layer, those bytes may be encoded:
-//   nibbles  each 8 weights from -8 to 7 take 4 bytes: the first four are their low halves, and the
-//            others their high halves. Each group starts such a run.
-//   sparse   each filter is a list of pairs, and then a 0. A pair is how much deeper a weight lies
-//            than the one before, from 1 to 255, and that weight. The first counts from -1. There
-//            is one group.
-//   winograd each filter's 3 by 3 weights become 16 of two bytes: see winograd.hpp. They lie as
-//            (filters / 4, 16, channels / 2, 4, 2), each four channels in the order 0, 2, 1, 3.
-//
-// `parameters` holds a header and then, for every filter, its bias with the input's zero point
-// folded in; then every multiplier; then, unless the layer is plain, every weight zero point,
-// negated; then, if the packing asks for them, every bias for inputs that are 128 higher.
-
-namespace etch::ETCH_BUILD::quantised {
-
-// What a layer's kernels must be able to do. It is part of the type, so the rest costs no code.
-// Each form can hold the layers of those before it.
-enum class form {
-  plain,    // weights without a zero point, the full range, and halves rounded up
-  limited,  // the same with any range
-  general,  // any layer that gives bytes
-  sums,     // gives the int32 sums themselves
-};
-
-enum class encoding { bytes, nibbles, sparse, winograd };
-
-// A back end's packing, with its bytes encoded.
-template <class Packing, encoding Encoding>
-struct encoded {};
-
-}  // namespace etch::ETCH_BUILD::quantised
-
-namespace etch::ETCH_BUILD::kernels::int8 {
-
-using quantised::encoding;
-using quantised::form;
-
-namespace header {
-enum : int { input_zero, output_zero, low, high, bits, to_even, asymmetric, size };
-}
-
-// How many arrays of parameters every packing has.
-constexpr index_t common_arrays(form kind) { return kind == form::plain ? 2 : 3; }
-
-// Its sums are four times too large until the end, and have to fit in 32 bits.
-inline constexpr index_t deepest_winograd = 1 << 15;
-
-struct filter_bank {
-  simd::byte_tile tile;
-  form kind;
-  index_t groups;
-  index_t filters;   // in all groups together
-  index_t channels;  // of one group
-  index_t taps;
-  encoding stored = encoding::bytes;
-
-  [[nodiscard]] constexpr bool depthwise() const {
-    return groups > 1 && filters == groups && channels == 1;
-  }
-  [[nodiscard]] constexpr index_t depth() const { return taps * channels; }
-  [[nodiscard]] constexpr index_t padded_depth() const {
-    return stored == encoding::winograd ? round_up(channels, 4)
-                                        : round_up(depth(), tile.depth_step);
-  }
-  [[nodiscard]] constexpr index_t group_filters() const { return filters / groups; }
-  [[nodiscard]] constexpr index_t group_values() const {
-    if (stored == encoding::winograd) return round_up(filters, 4) * 32 * padded_depth();
-    return round_up(group_filters(), tile.panel) * padded_depth();
-  }
-  // These two count bytes. The size of sparse filters depends on their values.
-  [[nodiscard]] constexpr index_t group_stride() const {
-    return stored == encoding::nibbles ? round_up(group_values(), 8) / 2 : group_values();
-  }
-  [[nodiscard]] constexpr index_t value_count() const {
-    if (!depthwise()) return groups * group_stride();
-    return round_up(filters, tile.lanes) * taps + max_of(tile.slack - tile.lanes, 0);
-  }
-  [[nodiscard]] constexpr index_t parameter_stride() const {
-    return depthwise() ? round_up(filters, tile.lanes)
-                       : filters - group_filters() + round_up(group_filters(), tile.lanes);
-  }
-  [[nodiscard]] constexpr bool pairs_filters() const {
-    return tile.pairs_filters && !depthwise() && stored == encoding::bytes;
-  }
-  [[nodiscard]] constexpr bool has_unsigned_biases() const {
-    return tile.has_unsigned_biases && !depthwise();
-  }
-  [[nodiscard]] constexpr index_t parameter_count() const {
-    return header::size +
-           parameter_stride() * (common_arrays(kind) + (has_unsigned_biases() ? 1 : 0));
-  }
-
-  // Where the weight at depth `k` lies before it is encoded.
-  [[nodiscard]] constexpr index_t position(index_t filter, index_t k) const {
-    const simd::byte_tile& by = tile;
-    if (depthwise()) return (filter / by.lanes * taps + k) * by.lanes + filter % by.lanes;
-    const index_t own = filter % group_filters();
-    return filter / group_filters() * group_values() + own / by.panel * by.panel * padded_depth() +
-           by.offset_in_panel(own % by.panel, k);
-  }
-
-  // Writes a weight to zeroed `values`. False if it does not fit.
-  constexpr bool store(std::int8_t* values, index_t filter, index_t k, std::int8_t weight) const {
-    if (stored == encoding::winograd) return add_transformed(values, filter, k, weight);
-    if (pairs_filters()) {
-      const index_t even = position(filter, k) - filter % group_filters() % 2;
-      return add_to_int16(values + even, filter % group_filters() % 2 == 0 ? weight : 256 * weight);
-    }
-    if (stored != encoding::nibbles) {
-      values[position(filter, k)] = weight;
-      return true;
-    }
-    const index_t at = nibble_position(filter, k);
-    values[at / 2] =
-        static_cast<std::int8_t>(values[at / 2] + (at % 2 == 0 ? weight & 15 : weight * 16));
-    return weight >= -8 && weight < 8;
-  }
-  [[nodiscard]] constexpr std::int32_t load(const std::int8_t* values, index_t filter,
-                                            index_t k) const {
-    if (stored != encoding::nibbles) {
-      const index_t at = position(filter, k);
-      return values[at] + (pairs_filters() && at % 2 != 0 && values[at - 1] < 0 ? 1 : 0);
-    }
-    const index_t at = nibble_position(filter, k);
-    return at % 2 == 0 ? ((values[at / 2] & 15) ^ 8) - 8 : values[at / 2] >> 4;
-  }
-  // In halves of a byte, the low one first.
-  [[nodiscard]] constexpr index_t nibble_position(index_t filter, index_t k) const {
-    const index_t at = position(filter, k) % group_values();
-    return 2 * (filter / group_filters() * group_stride() + at / 8 * 4 + at % 4) + at % 8 / 4;
-  }
-
- private:
-  static constexpr bool add_to_int16(std::int8_t* bytes, std::int32_t term) {
-    const std::int32_t sum = 256 * bytes[1] + static_cast<std::uint8_t>(bytes[0]) + term;
-    bytes[0] = static_cast<std::int8_t>(sum);
-    bytes[1] = static_cast<std::int8_t>(sum >> 8);
-    return sum >= INT16_MIN && sum <= INT16_MAX;
-  }
-
-  constexpr bool add_transformed(std::int8_t* values, index_t filter, index_t k,
-                                 std::int8_t weight) const {
-    constexpr int doubled[4][3] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
-    const index_t tap = k / channels;
-    const index_t channel = k % channels;
-    const index_t within = (channel / 4 * 2 + channel % 2) * 8 + filter % 4 * 2 + channel % 4 / 2;
-    for (index_t at = 0; at < 16; ++at) {
-      add_to_int16(values + 2 * ((filter / 4 * 16 + at) * 4 * padded_depth() + within),
-                   doubled[at / 4][tap / 3] * doubled[at % 4][tap % 3] * weight);
-    }
-    return taps == 9 && depth() < deepest_winograd;
-  }
-};
-
-// For filters of (count, channels / groups, window...).
-constexpr filter_bank bank_of(const simd::byte_tile& tile, form kind, index_t groups,
-                              const dims& filters, encoding stored = encoding::bytes) {
-  index_t taps = 1;
-  for (int axis = 2; axis < filters.rank; ++axis) taps *= filters[axis];
-  return {tile, kind, groups, filters[0], filters[1], taps, stored};
-}
-
-}  // namespace etch::ETCH_BUILD::kernels::int8
-#endif  // ETCH_KERNELS_QUANTISED_FILTER_BANK_HPP
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
@@ -31272,9 +32025,6 @@ constexpr void encode_sparsely(const filter_bank& bank, const std::int8_t* value
 
 namespace etch::ETCH_BUILD::quantised {
 
-template <class T>
-inline constexpr range range_of{std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
-
 // (stored - zero) * unit, where the unit is as large a power of two as the word allows.
 struct centring {
   std::int32_t unit, offset;
@@ -31288,6 +32038,16 @@ struct centring {
 }  // namespace etch::ETCH_BUILD::quantised
 
 namespace etch::ETCH_BUILD::kernels::fixed {
+
+// As `along_row`, but scalars go four to a trip, since counting would be a quarter of their work.
+template <class Integers, bool IsContiguous = true, class Body>
+ETCH_INLINE void along_row_unrolled(index_t length, Body body) {
+  if constexpr (Integers::vector::lanes == 1) {
+    along_row_in_groups<Integers, 1, IsContiguous>(length, body);
+  } else {
+    along_row<Integers, IsContiguous>(length, body);
+  }
+}
 
 // Everything below runs at import or at compile time.
 
@@ -31456,8 +32216,9 @@ namespace etch::ETCH_BUILD::kernels::int16 {
 // Filters whose sums are on the stack at once.
 inline constexpr index_t held_sums = 32;
 
-// Where a kernel puts its sums: rows are pixels and columns are filters.
-template <class Integers, index_t Filters, index_t RowStride, index_t ColumnStride>
+// Where a kernel puts its sums: rows are pixels and columns are filters. Unless Length is 0, each
+// call of `write` takes that many filters.
+template <class Integers, index_t Filters, index_t Length, index_t RowStride, index_t ColumnStride>
 class requantiser {
  public:
   ETCH_INLINE requantiser(std::int16_t* output, const std::int32_t* parameters)
@@ -31495,7 +32256,10 @@ class requantiser {
 
   template <class W, class Count>
   ETCH_INLINE static void put(std::int16_t* to, W results, Count count) {
-    if constexpr (ColumnStride == 1 || W::lanes == 1) {
+    if constexpr (W::lanes == 1) {
+      // GCC would pack neighbouring results into a word, which takes longer than to store them.
+      simd::fenced([&]() ETCH_LAMBDA { results.store_saturated(to, count); });
+    } else if constexpr (ColumnStride == 1) {
       results.store_saturated(to, count);
     } else {
       std::int16_t each[W::lanes];
@@ -31510,38 +32274,42 @@ class requantiser {
   template <std::size_t Rows>
   ETCH_NOINLINE static void write_rows(std::int16_t* to, const std::int32_t* sums, index_t length,
                                        const std::int32_t* parameters) {
-    fixed::along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
-      using W = decltype(lanes);
-      const std::int32_t* const own = parameters + at;
-      const auto load = [&](int which)
-                            ETCH_LAMBDA { return W::load(own + which * Filters, count); };
-      const W multipliers = load(array::multiplier);
-      const W bits = load(array::bits);
-      const auto each_row = [&](auto upper_word) ETCH_LAMBDA {
-        ETCH_UNROLL
-        for (index_t row = 0; row < index_t{Rows}; ++row) {
-          put(to + row * RowStride + at * ColumnStride,
-              upper_word(W::load(sums + row * held_sums + at, count)), count);
-        }
-      };
-      if constexpr (W::lanes == 1) {
-        each_row([&, offset = offset_at(own)](W sum) ETCH_LAMBDA {
-          const std::int64_t exact =
-              offset + detail::long_product(sum.lane[0], multipliers.lane[0]);
-          return W::splat(static_cast<std::int32_t>(exact >> 32)) >> bits.lane[0];
+    fixed::along_row_unrolled<Integers>(
+        Length > 0 ? Length : length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+          using W = decltype(lanes);
+          const std::int32_t* const own = parameters + at;
+          const auto load = [&](int which)
+                                ETCH_LAMBDA { return W::load(own + which * Filters, count); };
+          const W multipliers = load(array::multiplier);
+          const W bits = load(array::bits);
+          const auto each_row = [&](auto upper_word) ETCH_LAMBDA {
+            ETCH_UNROLL
+            for (index_t row = 0; row < index_t{Rows}; ++row) {
+              put(to + row * RowStride + at * ColumnStride,
+                  upper_word(W::load(sums + row * held_sums + at, count)), count);
+            }
+          };
+          if constexpr (W::lanes == 1) {
+            each_row([&, offset = offset_at(own)](W sum) ETCH_LAMBDA {
+              // With one row, the shift is then loaded beside the rest, which saves a Cortex-M a
+              // cycle.
+              const std::int32_t loaded =
+                  Rows == 1 ? simd::opaque(sum.lane[0], bits.lane[0]) : sum.lane[0];
+              const std::int64_t exact = offset + detail::long_product(loaded, multipliers.lane[0]);
+              return W::splat(static_cast<std::int32_t>(exact >> 32)) >> bits.lane[0];
+            });
+          } else {
+            // `high` adds 2^31 to the product, so the offset is taken that much lower. The lower
+            // words then carry where the product's, as a signed number, is above the complement of
+            // the offset's.
+            const W threshold = W::splat(-1) - load(array::offset_low);
+            const W upper = load(array::offset_high) + (threshold >> 31);
+            each_row([&](W sum) ETCH_LAMBDA {
+              const W word = W::high(sum, multipliers) + upper;
+              return W::select(sum * multipliers > threshold, word + W::splat(1), word) >> bits;
+            });
+          }
         });
-      } else {
-        // `high` adds 2^31 to the product, so the offset is taken that much lower. The lower
-        // words then carry where the product's, as a signed number, is above the complement of
-        // the offset's.
-        const W threshold = W::splat(-1) - load(array::offset_low);
-        const W upper = load(array::offset_high) + (threshold >> 31);
-        each_row([&](W sum) ETCH_LAMBDA {
-          const W minus_carry((sum * multipliers > threshold).raw);
-          return (W::high(sum, multipliers) + upper - minus_carry) >> bits;
-        });
-      }
-    });
   }
 
   template <class Sum>
@@ -31560,7 +32328,7 @@ class requantiser {
   }
 
   ETCH_NOINLINE static void clamp(std::int16_t* to, index_t length, const std::int32_t* header) {
-    fixed::along_row<Integers, ColumnStride == 1>(
+    fixed::along_row_unrolled<Integers, ColumnStride == 1>(
         length, [&, low = header[header::low], high = header[header::high]](
                     auto lanes, index_t at, auto count) ETCH_LAMBDA {
           using W = decltype(lanes);
@@ -31583,13 +32351,20 @@ template <class Integers, const auto& Form>
 class convolution {
   static constexpr filter_bank bank = Form.bank;
   static constexpr rules::window_axis across = Form.across();
+  static constexpr index_t row_taps = Form.row_taps();
+  static constexpr index_t pixel_step = Form.pixel_step();
+  static constexpr index_t depth = bank.depth();
   static constexpr index_t pitch = bank.pitch();
+  static constexpr index_t patch_stride = Form.patch_stride();
   static constexpr int parts = Form.block_rows();
   // How far the low bytes of 16-bit weights lie after the high ones.
   static constexpr index_t low_plane = bank.weight_bytes == 2 ? bank.plane_values() : 0;
   using product = simd::row_product<Integers, 8, pitch, parts>;
-  static constexpr index_t used_depth = product::count_for(bank.depth());
-  using output_stage = requantiser<Integers, bank.filters, Form.pixel_step(), Form.channel_step()>;
+  static constexpr index_t used_depth = product::count_for(depth);
+  // The filters whose sums are made together.
+  static constexpr index_t together = bank.depthwise() ? bank.filters : bank.filters / bank.groups;
+  using output_stage = requantiser<Integers, bank.filters, (together <= held_sums ? together : 0),
+                                   pixel_step, Form.channel_step()>;
 
  public:
   template <class... Part>
@@ -31605,7 +32380,7 @@ class convolution {
       driver.for_each_line([&](index_t y, const std::int16_t* const* rows, auto width) ETCH_LAMBDA {
         sink.take(part.place_of(y, 0), width, [&](std::int16_t* results) ETCH_LAMBDA {
           for (index_t x = 0; x < width; ++x)
-            depthwise_pixel({results + x * Form.pixel_step(), parameters}, rows, x, values);
+            depthwise_pixel({results + x * pixel_step, parameters}, rows, x, values);
         });
       });
     } else {
@@ -31633,8 +32408,8 @@ class convolution {
                                      : scratch_piece<std::int16_t, Form.arranged_offset()>(scratch);
     std::int64_t patch_totals[parts] = {};
     for (int part = 0; part < pixels; ++part) {
-      const std::int16_t* const patch = patches + part * Form.patch_stride();
-      for (index_t k = 0; low_plane != 0 && k < bank.depth(); ++k) patch_totals[part] += patch[k];
+      const std::int16_t* const patch = patches + part * patch_stride;
+      for (index_t k = 0; low_plane != 0 && k < depth; ++k) patch_totals[part] += patch[k];
       if constexpr (!product::keeps_order) {
         product::template arrange<used_depth>(inputs, part, patch);
       } else if constexpr (!is_arranged) {
@@ -31685,22 +32460,25 @@ class convolution {
     for (index_t first = 0; first < bank.filters; first += held_sums) {
       const index_t count = min_of(held_sums, bank.filters - first);
       const auto each_tap = [&](index_t at, auto body) ETCH_LAMBDA {
-        for (index_t y = 0; y < Form.row_taps(); ++y) {
+        for (index_t y = 0; y < row_taps; ++y) {
           const std::int16_t* const inputs =
-              rows[y] + x * across.stride * bank.filters + first + at;
+              simd::opaque(rows[y] + x * across.stride * bank.filters + first + at);
           const std::int8_t* const weights = values + y * across.size * bank.filters + first + at;
           _Pragma("GCC unroll 5") for (index_t tap = 0; tap < across.size; ++tap)
               body(inputs + tap * across.dilation * bank.filters, weights + tap * bank.filters);
         }
       };
       std::conditional_t<low_plane == 0, std::int32_t, std::int64_t> sums[1][held_sums];
-      fixed::along_row<Integers, low_plane == 0>(
+      using scalar = typename Integers::scalar;
+      using V = std::conditional_t<Integers::vector::lanes == 1, typename Integers::int32s,
+                                   typename Integers::vector>;
+      simd::along_row<std::conditional_t<low_plane == 0, V, scalar>, scalar>(
           count, [&](auto lanes, index_t at, auto used) ETCH_LAMBDA {
             using W = decltype(lanes);
             if constexpr (low_plane == 0) {
               W sum = W::splat(0);
               each_tap(at, [&](const std::int16_t* input, const std::int8_t* weight) ETCH_LAMBDA {
-                sum = sum + W::load(input, used) * W::load(weight, used);
+                sum = simd::add_lane_products(sum, input, weight, used);
               });
               sum.store(sums[0] + at, used);
             } else {
@@ -32079,237 +32857,6 @@ struct conv_product<Sizes, Input, Weights, std::enable_if_t<takes_int16<Weights>
 #ifndef ETCH_KERNELS_QUANTISED_DEPTHWISE_HPP
 #define ETCH_KERNELS_QUANTISED_DEPTHWISE_HPP
 // One line of output of an int8 depthwise layer, from the rows of the line buffer.
-
-#ifndef ETCH_KERNELS_QUANTISED_PRODUCT_HPP
-#define ETCH_KERNELS_QUANTISED_PRODUCT_HPP
-// The int8 matrix product: rows of gathered patches by packed filters, finished in registers.
-
-#include <type_traits>
-
-#ifndef ETCH_KERNELS_QUANTISED_COMPRESSED_HPP
-#define ETCH_KERNELS_QUANTISED_COMPRESSED_HPP
-// Kernels for int8 layers whose weights take less than a byte each. filter_bank.hpp has the
-// layouts.
-
-namespace etch::ETCH_BUILD::kernels::int8 {
-
-// Gives each of `count` weights a byte, eight at a time. Both arrays are aligned to 4 bytes.
-template <class = void>
-ETCH_NOINLINE void expand_nibbles(std::int8_t* __restrict bytes,
-                                  const std::int8_t* __restrict nibbles, index_t count) {
-  auto* const to = static_cast<std::int8_t*>(__builtin_assume_aligned(bytes, 4));
-  const auto* const from = static_cast<const std::int8_t*>(__builtin_assume_aligned(nibbles, 4));
-  // Extends the sign of each byte's low half: 8 * 0x1E is 0xF0.
-  const auto extended = [](std::uint32_t word) ETCH_LAMBDA {
-    return (word & 0x0F0F0F0FU) + (word & 0x08080808U) * 0x1EU;
-  };
-  ETCH_UNROLL_BY_FOUR
-  for (index_t at = 0; at < count / 2; at += 4) {
-    std::uint32_t word = 0;
-    __builtin_memcpy(&word, from + at, 4);
-    const std::uint32_t low = extended(word);
-    const std::uint32_t high = extended(word >> 4U);
-    __builtin_memcpy(to + 2 * at, &low, 4);
-    __builtin_memcpy(to + 2 * at + 4, &high, 4);
-  }
-}
-
-// The microkernel for sparse weights. It visits only those that are not zero.
-template <class Product>
-ETCH_NOINLINE void multiply_sparsely(const Product& job) {
-  using W = simd::int32_array<1>;
-  constexpr index_t rows = Product::max_rows;
-  const std::int8_t* next = job.weights;
-  for (index_t column = 0; column < Product::filters; ++column) {
-    W sums[rows];
-    for (W& row : sums) row = job.template bias<W>(column);
-    const std::int8_t* const patches = job.patches;
-    index_t k = -1;
-    while (const auto gap = static_cast<std::uint8_t>(*next++)) {
-      k += gap;
-      const W weight = W::splat(*next++);
-      ETCH_UNROLL
-      for (index_t row = 0; row < rows; ++row)
-        sums[row] = sums[row] + weight * W::splat(patches[row * Product::patch_stride + k]);
-    }
-    auto write = job.template writer<W>(column);
-    ETCH_UNROLL
-    for (index_t row = 0; row < rows; ++row) write(row, sums[row]);
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::kernels::int8
-#endif  // ETCH_KERNELS_QUANTISED_COMPRESSED_HPP
-
-namespace etch::ETCH_BUILD::kernels::int8 {
-
-template <form Kind>
-using output_of = std::conditional_t<Kind == form::sums, std::int32_t, std::int8_t>;
-
-// Where a kernel puts its sums: rows are pixels and columns are filters.
-template <form Kind, index_t ParameterStride, index_t RowStride, index_t ColumnStride>
-struct requantiser {
-  static constexpr form kind = Kind;
-  static constexpr bool is_plain = Kind == form::plain;
-  static constexpr bool rounds_plainly = is_plain || Kind == form::limited;
-  static constexpr index_t parameter_stride = ParameterStride;
-  static constexpr index_t row_stride = RowStride;
-  static constexpr index_t column_stride = ColumnStride;
-
-  output_of<Kind>* output;
-  const std::int32_t* header;
-  const std::int32_t* parameters;  // those of the first column
-
-  [[nodiscard]] ETCH_INLINE std::int32_t zero() const { return header[header::output_zero]; }
-  [[nodiscard]] ETCH_INLINE bool asymmetric() const {
-    return !rounds_plainly && header[header::asymmetric] != 0;
-  }
-  [[nodiscard]] ETCH_INLINE quantised::range limits() const {
-    return {header[header::low], header[header::high]};
-  }
-  [[nodiscard]] ETCH_INLINE bool rounds_to_even() const {
-    return !rounds_plainly && header[header::to_even] != 0;
-  }
-  template <class W>
-  [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
-    return W::load(parameters + column);
-  }
-  template <class W>
-  [[nodiscard]] ETCH_INLINE W raised_bias(index_t column) const {
-    return W::load(parameters + column + common_arrays(Kind) * ParameterStride);
-  }
-
-  // The constants of one vector of columns, held for every row.
-  template <class W>
-  struct columns {
-    output_of<Kind>* output;
-    const std::int32_t* weight_zeros;
-    W multipliers;
-    output_stage stage;
-    int count;
-
-    // What the weights' zero points add, given the sums of the inputs that met them.
-    [[nodiscard]] ETCH_INLINE W correction(W input_sums) const {
-      return input_sums * W::load(weight_zeros);
-    }
-    // `sums` include the bias.
-    [[nodiscard]] ETCH_INLINE W finished(W sums) const {
-      if constexpr (Kind == form::sums) return sums;
-      return requantise<Kind == form::plain>(sums, multipliers, stage);
-    }
-    ETCH_INLINE void write(index_t row, W sums) const {
-      put(output + row * RowStride, ColumnStride, finished(sums), count);
-    }
-  };
-
-  template <class W>
-  [[nodiscard]] ETCH_INLINE columns<W> at(index_t column, index_t column_count) const {
-    return {output + column * ColumnStride,
-            parameters + column + (Kind == form::plain ? 0 : 2 * ParameterStride),
-            W::load(parameters + column + ParameterStride),
-            {zero(), limits(), header[header::bits], rounds_to_even()},
-            lanes_in_use<W>(column, column_count)};
-  }
-};
-
-// One call of a product. The type holds every loop count, and layers that agree share the code.
-// There are at most MaxRows rows, and exactly that many unless Ragged. Fewer is then the only other
-// count, or 0 if there may be any. With Widened the caller fills `widened` instead of `patches`.
-template <class Packing, index_t Depth, index_t Filters, index_t PatchStride, index_t MaxRows,
-          bool Ragged, class Requantiser, index_t Fewer = 0, bool Widened = false>
-struct product {
-  using packing = Packing;
-  static constexpr simd::byte_tile tile = Packing::tile;
-  static constexpr index_t depth = Depth;
-  static constexpr index_t padded_depth = round_up(Depth, tile.depth_step);
-  static constexpr index_t filters = Filters;
-  static constexpr index_t patch_stride = PatchStride;
-  static constexpr index_t max_rows = MaxRows;
-  static constexpr bool is_widened = Widened;
-  static constexpr bool may_have_rows(index_t count) {
-    return count == MaxRows || (Ragged && (Fewer == 0 || count == Fewer));
-  }
-
-  // Each has room for MaxRows. Rows past `rows()`, and depth past `depth`, hold any bytes.
-  const std::int8_t* patches;
-  std::int16_t* widened;
-  const std::int8_t* weights;
-  const std::int32_t* patch_sums;  // only for weights with zero points
-  index_t row_count;
-  Requantiser output;
-
-  [[nodiscard]] ETCH_INLINE index_t rows() const { return Ragged ? row_count : MaxRows; }
-  template <class W>
-  [[nodiscard]] ETCH_INLINE W bias(index_t column) const {
-    return output.template bias<W>(column);
-  }
-
-  // A function of (row, sums with their bias) that finishes one vector of columns. GCC keeps it in
-  // registers only if the variable that holds it is not const.
-  template <class W>
-  [[nodiscard]] ETCH_INLINE auto writer(index_t column) const {
-    return [columns = output.template at<W>(column, Filters), used = rows(),
-            asymmetric = output.asymmetric(), inputs = patch_sums](index_t row, W sums)
-               ETCH_LAMBDA {
-                 if (row >= used) return;
-                 if (asymmetric) sums = sums + columns.correction(W::splat(inputs[row]));
-                 columns.write(row, sums);
-               };
-  }
-};
-
-// Reads every packing, in tiles of two rows by up to four filters.
-template <class Product>
-ETCH_NOINLINE void multiply_portably(const Product& job) {
-  constexpr simd::byte_tile tile = Product::tile;
-  constexpr int rows = Product::max_rows % 2 == 0 ? 2 : 1;
-  using W = simd::int32_array<static_cast<int>(min_of(tile.panel, 4))>;
-  for (index_t column = 0; column < Product::filters; column += W::lanes) {
-    const index_t lane = tile.panel > W::lanes ? column % tile.panel : 0;
-    const std::int8_t* const panel = job.weights + (column - lane) * Product::padded_depth;
-    for (index_t first = 0; first < job.rows(); first += rows) {
-      const std::int8_t* const patches = job.patches + first * Product::patch_stride;
-      W sums[rows];
-      ETCH_UNROLL
-      for (W& row : sums) row = job.template bias<W>(column);
-      ETCH_UNROLL_SHORT_STEPS(18)
-      for (index_t k = 0; k < Product::depth; ++k) {
-        const W weights = W::from(
-            [&](int at) ETCH_LAMBDA { return Product::tile.weight_in(panel, lane + at, k); });
-        ETCH_UNROLL
-        for (int row = 0; row < rows; ++row) {
-          sums[row] = sums[row] + weights * W::splat(patches[row * Product::patch_stride + k]);
-        }
-      }
-      auto write = job.template writer<W>(column);
-      ETCH_UNROLL
-      for (int row = 0; row < rows; ++row) write(first + row, sums[row]);
-    }
-  }
-}
-
-// `Integers` have a microkernel for the product's packing, or else are the portable ones.
-template <class Integers, bool IsSparse = false, class Product>
-ETCH_INLINE void multiply(Product job) {
-  std::int32_t patch_sums[Product::max_rows];
-  if (job.output.asymmetric()) {
-    for (index_t row = 0; row < job.rows(); ++row) {
-      patch_sums[row] =
-          Integers::template sum_of<Product::depth>(job.patches + row * Product::patch_stride);
-    }
-    job.patch_sums = patch_sums;
-  }
-  if constexpr (IsSparse) {
-    multiply_sparsely(job);
-  } else if constexpr (std::is_same_v<Integers, simd::portable_integers>) {
-    multiply_portably(job);
-  } else {
-    Integers::multiply(job);
-  }
-}
-
-}  // namespace etch::ETCH_BUILD::kernels::int8
-#endif  // ETCH_KERNELS_QUANTISED_PRODUCT_HPP
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
@@ -32738,7 +33285,7 @@ class convolution {
     std::int8_t* const expanded = scratch_piece<std::int8_t, Form.slab_offset()>(scratch_);
     const auto expand = [&](auto filters, index_t first) ETCH_LAMBDA {
       constexpr index_t bytes = Form.slab_bytes(decltype(filters)::value);
-      expand_nibbles(expanded, nibbles + first * Form.padded_depth / 2, bytes);
+      expand_nibbles<Packing>(expanded, nibbles + first * Form.padded_depth / 2, bytes);
       apply(filters, first, expanded);
     };
     for (index_t first = 0; first < whole; first += slab)
@@ -34799,14 +35346,16 @@ struct nearest_quotient : fn::elementary {
     const std::uint32_t lowest =
         simd::rounding_offset_bits - (std::uint32_t{fraction} << 23U) +
         static_cast<std::uint32_t>(low - truncated<std::int32_t>(zero)) * one - one / 2;
+    const float product = simd::has_slow_fma ? opaque(real * reciprocal) : real * reciprocal;
     const std::uint32_t above =
-        bit_cast<std::uint32_t>(real * reciprocal + simd::rounding_offset / one) - lowest;
+        bit_cast<std::uint32_t>(product + simd::rounding_offset / one) - lowest;
     if (__builtin_expect(above < (high - low + 1) * one && above % one != 0, 1))
       return static_cast<T>(static_cast<std::int32_t>(above / one) + low);
     // The product is worked out again here, so that above it can fuse with its sum.
     const float stored = hidden_from_clang(opaque(real) * reciprocal + zero);
-    if (stored < float{low}) return low;
-    if (stored > float{high}) return high;
+    return stored < float{low} ? low : stored > float{high} ? high : divided(real, scale, zero);
+  }
+  ETCH_NOINLINE static T divided(float real, float scale, float zero) {
     return nearest_stored<T>::apply(real / scale, zero);
   }
   template <class V, class Count>
@@ -35408,11 +35957,13 @@ namespace etch::ETCH_BUILD::detail {
 
 // The defaults of an element-wise layer, which derives from this and hides those that differ.
 struct row_defaults {
-  // How many elements it takes in each vector, given rows of `length`. It is 1 for scalar work.
+  // How many elements it takes in each vector, given rows of `length`. With 1, none are joined.
   template <class Integers>
   static constexpr index_t step(index_t /*length*/) {
     return 1;
   }
+  // Scalar arithmetic still gains from joining rows that are shorter than about this.
+  static constexpr index_t scalar_step = spares_code ? 1 : 4;
   // Its operands from this slot on are only addresses, and must be the same in every row.
   static constexpr int first_address = 32;
 };
@@ -35549,7 +36100,7 @@ struct combined_rows : row_defaults {
   using value_type = std::int8_t;
   template <class Integers>
   static constexpr index_t step(index_t /*length*/) {
-    return Integers::vector::lanes > 1 ? Integers::long_int32s::lanes : 1;
+    return Integers::vector::lanes > 1 ? Integers::long_int32s::lanes : scalar_step;
   }
 
   template <class Integers, class Modes, class Operation, class EachRow>
@@ -36847,7 +37398,7 @@ struct wide_combined_rows : row_defaults {
   using value_type = T;
   template <class Integers>
   static constexpr index_t step(index_t /*length*/) {
-    return Integers::vector::lanes;
+    return Integers::vector::lanes > 1 ? Integers::vector::lanes : scalar_step;
   }
 
   template <class Integers, class Modes, class Terms, class EachRow>
@@ -36879,7 +37430,8 @@ struct interpolated_rows : row_defaults {
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
       const element_row<const std::int16_t> from(row(1));
       const element_row<T> results(to);
-      kernels::fixed::along_row<kernels::fixed::for_gathering<Integers>, is_contiguous<Modes>>(
+      kernels::fixed::along_row_unrolled<kernels::fixed::for_gathering<Integers>,
+                                         is_contiguous<Modes>>(
           length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
             using W = decltype(lanes);
             const W found = quantised::wide::interpolated(table.entries, W::load(&from[at], count));
@@ -37046,8 +37598,8 @@ template <class Classes, class Probabilities, class Draws>
 
 #ifndef ETCH_OPS_REAL_POOLING_HPP
 #define ETCH_OPS_REAL_POOLING_HPP
-// Pooling of every element type but int8: it chooses between vectors along the channels and, for
-// planar floats, vectors along the image's rows.
+// Pooling of what is not quantised, and maxima of int16: it chooses between vectors along the
+// channels and, for planar floats, vectors along the image's rows.
 
 #ifndef ETCH_KERNELS_PLANAR_POOLING_HPP
 #define ETCH_KERNELS_PLANAR_POOLING_HPP
@@ -37214,7 +37766,7 @@ struct real_combiner {
   ETCH_INLINE static void put(const Writer& writer, index_t channel, V total, Count count,
                               index_t /*inside*/, [[maybe_unused]] index_t divisor) {
     if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding)
-      total = fn::divide::apply(total, V(static_cast<T>(divisor)));
+      total = total * V(T{1} / static_cast<T>(divisor));
     writer.put(channel, total, count);
   }
 };
@@ -37245,15 +37797,12 @@ struct real_pooling {
                                                    kernels::erased<V, float>(epilogue));
     } else if constexpr (Kind == kernels::pooling::max &&
                          kernels::int8::has_lane_maxima<lanes, T>(together)) {
-      using maxima = kernels::int8::lane_maxima<lanes, T>;
-      kernels::pool<kernels::pooled_vectors(together, maxima::lanes, 2)>(context, maxima{}, image,
-                                                                         geometry, epilogue);
+      pool_with<Input, Largest, 2>(context, kernels::int8::lane_maxima<lanes, T>{}, image, geometry,
+                                   epilogue);
     } else {
       using V = simd::fitted<simd::vector_of<typename Context::backend, T>, channels>;
-      constexpr int vectors = kernels::pooled_vectors(together, simd::lanes<V>);
-      kernels::pool<vectors>(context,
-                             kernels::real_combiner<Kind, V, T, (Largest.taps() > cascade_block)>{},
-                             image, geometry, epilogue);
+      using combiner = kernels::real_combiner<Kind, V, T, (Largest.taps() > cascade_block)>;
+      pool_with<Input, Largest, 4>(context, combiner{}, image, geometry, epilogue);
     }
   }
 };

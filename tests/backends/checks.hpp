@@ -51,8 +51,12 @@ ETCH_NOINLINE inline int8_t random_byte() {
 }
 
 template <class Tensor>
-void randomise(Tensor& bytes) {
-  for (int8_t& byte : bytes) byte = random_byte();
+void randomise(Tensor& stored) {
+  for (auto& each : stored) {
+    each = random_byte();
+    if constexpr (sizeof each == 2)
+      each = static_cast<std::int16_t>(256 * each + 128 + random_byte());
+  }
 }
 
 // Whether `got` is `exact` rounded once: within half a step, and a margin for the multiplier.

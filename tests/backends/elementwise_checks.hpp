@@ -87,7 +87,8 @@ void check_unary(const char* name, quantised::scaling in, quantised::scaling out
   assign_tightly<oracle>(exact, in_floats(reals), fenced::side::end);
   bool rounded = true;
   for (index_t at = 0; at < wanted.size(); ++at) {
-    rounded = rounded && is_rounded(wanted.data()[at], exact.data()[at] / out.scale + out.zero);
+    rounded = rounded && is_rounded(wanted.data()[at], exact.data()[at] / out.scale + out.zero,
+                                    quantised::range_of<etch::dtype_of<Input>>);
   }
   report(name, "portable follows the float operator", rounded);
   for (const fenced::side against : both_sides) {
@@ -100,7 +101,7 @@ template <class Order, class Input, class... Options>
 void check_pools(const char* name) {
   static constexpr quantised::scaling in{0.05F, -20};
   static constexpr quantised::scaling out{0.02F, 7};
-  constexpr quantised::averaging mean = quantised::averaging_for(in, out);
+  constexpr auto mean = quantised::averaging_for<etch::dtype_of<Input>>(in, out);
   check_unary<Order, Input>(
       name, in, out, [&](const auto& x) { return quantised::average_pool<Options...>(x, mean); },
       [](const auto& x) { return etch::average_pool<Options...>(x); });
@@ -141,6 +142,15 @@ inline void check_elementwise() {
               etch::strides<2, 2>>("pool of whole vectors");
   check_pools<planar, etch::tensor<int8_t, 1, 2, 2, 211>, etch::window<2, 210>>(
       "long pool, planar");
+  check_pools<interleaved, etch::tensor<int8_t, 1, 3, 3, 61>, etch::window<2, 3>,
+              etch::pads<1, 1, 0, 2>>("pool of joined pixels");
+  check_pools<interleaved, etch::tensor<int8_t, 1, 2, 301>, etch::window<3>, etch::strides<2>,
+              etch::pads<1, 1>>("strided pool of joined pixels");
+  check_pools<interleaved, etch::tensor<std::int16_t, 1, 37, 4, 5>, etch::window<3, 3>,
+              etch::strides<2, 2>, etch::pads<1, 1, 0, 1>, etch::ceil_mode>("padded pool of int16");
+  check_pools<interleaved, etch::tensor<std::int16_t, 1, 1, 2, 90>, etch::window<2, 2>,
+              etch::strides<1, 2>>("joined pixels of int16");
+  check_pools<planar, etch::tensor<std::int16_t, 1, 3, 70>, etch::window<69>>("long pool of int16");
   check_tables();
 }
 

@@ -40,7 +40,26 @@ ETCH_NOINLINE inline void widen(etch::tensor<float, 16>& to,
   to = etch::cast<float>(from);
 }
 
+// Whole vectors and a part of one, of values from all over the type's range.
+template <class T>
+void check_dequantise() {
+  static etch::tensor<T, 67> stored;
+  static etch::tensor<float, 67> got;
+  for (T& each : stored) each = static_cast<T>(random_bits() >> 8U);
+  stored(1) = std::numeric_limits<T>::min();
+  stored(2) = std::numeric_limits<T>::max();
+  etch::assign<tested>(got, etch::quantised::dequantise(stored, {1.0F, 0}));
+  bool holds = true;
+  for (index_t at = 0; at < got.size(); ++at)
+    holds = holds && got(at) == static_cast<float>(stored(at));
+  report(etch::dtype_name<T>(), "widens to float exactly", holds);
+}
+
 inline void check_conversions() {
+  check_dequantise<std::int8_t>();
+  check_dequantise<std::uint8_t>();
+  check_dequantise<std::int16_t>();
+  check_dequantise<std::uint16_t>();
   static etch::tensor<int32_t, 16> fixed;
   static etch::tensor<etch::float16, 16> denormals;
   static etch::tensor<float, 16> got;

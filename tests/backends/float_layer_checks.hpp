@@ -247,6 +247,10 @@ inline void check_float_layers() {
   using planar = etch::row_major_order;
   check_convolution<last, 7, 19, 1, 3, 5, 1, 1, 1, 1, 0, 0>("pointwise");
   check_convolution<planar, 6, 16, 2, 5, 6, 3, 3, 1, 2, 2, 1>("dilated groups");
+  check_convolution<last, 7, 1, 1, 4, 11, 3, 3, 1, 1, 1, 1>("one filter");
+  check_convolution<planar, 10, 4, 2, 5, 13, 2, 3, 2, 1, 0, 1>("two filters in a group");
+  check_convolution<last, 2, 3, 1, 3, 9, 1, 3, 1, 1, 0, 0>("three filters");
+  check_convolution<last, 3, 6, 1, 3, 9, 1, 3, 1, 1, 0, 0>("six filters");
   check_convolution<last, 36, 36, 36, 4, 19, 3, 3, 1, 1, 1, 1>("depthwise");
   check_convolution<last, 5, 5, 5, 6, 22, 3, 5, 2, 1, 1, 2>("depthwise with a stride");
   check_convolution<planar, 6, 6, 6, 4, 29, 2, 3, 1, 3, 4, 2>("depthwise with a dilation");

@@ -203,27 +203,29 @@ ETCH_NOINLINE void check_matmul(const char* name) {
 }
 
 // Every window that the vector form of the average takes, on sums that reach both ends.
-ETCH_NOINLINE inline void check_averages() {
+template <class T>
+ETCH_NOINLINE void check_averages() {
   namespace int8 = etch::kernels::int8;
   using W = tested::integers::vector;
   bool holds = true;
-  for (int32_t count = 1; count <= int8::small_window; ++count) {
+  for (int32_t count = 1; count <= int8::small_window<T>; ++count) {
     const float scale = count % 4 == 0   ? 0.3F
                         : count % 4 == 1 ? 0.0007F
                         : count % 4 == 2 ? 0.6F
                                          : 0.41F;
-    const auto terms = quantised::averaging_for({0.3F, 0}, {scale, -3}, {-120, 127});
+    const auto terms =
+        quantised::averaging_for<T>({0.3F, 0}, {scale, -3}, {-120, std::numeric_limits<T>::max()});
     int32_t sums[32];
     int32_t got[32];
     for (int32_t at = 0; at < 32; ++at)
-      sums[at] = random_byte() * 255 * count / 128 / (1 + at % 3 * at);
+      sums[at] = random_byte() * (sizeof(T) == 1 ? 255 : 65535) * count / 128 / (1 + at % 3 * at);
     for (int32_t at = 0; at < 8; ++at) sums[at] = (2 * at - 7) * count / 2;
     for (int at = 0; at < 32; at += W::lanes)
-      int8::averages(W::load(sums + at), {count}, terms).store(got + at);
+      int8::averages(W::load(sums + at), int8::divider<T>{count}, terms).store(got + at);
     for (int at = 0; at < 32; ++at)
-      holds = holds && got[at] == int8::average<int8::small_window>(sums[at], count, terms);
+      holds = holds && got[at] == int8::average<int8::small_window<T>>(sums[at], count, terms);
   }
-  report("averages", "in vectors have the bits of the division", holds);
+  report(etch::dtype_name<T>(), "averages in vectors have the bits of the division", holds);
 }
 
 template <class T, index_t Channels>
@@ -277,9 +279,11 @@ inline void check_all() {
   check_matmul<27, 19, 67, true>("27 rows");
   check_matmul<5, 130, 3, false>("5 rows");
   check_matmul<3, 21, 5, false>("too few rows to pack for");
-  check_averages();
+  check_averages<int8_t>();
+  check_averages<int16_t>();
   check_maxima<int16_t, 68>();
   check_maxima<std::uint8_t, 24>();
+  check_maxima<std::uint8_t, 7>();
   for (const float scale : {0.0382F, 1.0F / 255, 0x1.8p-110F}) {
     check_quantise<int8_t>(scale, 11);
     check_quantise<std::uint16_t>(scale, 65535);

@@ -94,11 +94,7 @@ def test_kernels(build, tmp_path):
 )
 @pytest.mark.parametrize("part", ["lanes", "filters"])
 def test_library(part, build, tmp_path):
-    toolchain, rank, flags, _ = BUILDS[build]
-    source = Path(__file__).with_name(f"{part}.cpp")
-    status, response = Program(
-        toolchain, toolchain["compilers"][rank], source, tmp_path, flags
-    ).run(b"")
+    status, response = program_for(build, f"{part}.cpp", tmp_path).run(b"")
     lines = response.decode().splitlines()
     assert [line for line in lines if not line.startswith("ok ")] == ["done"], lines[-1:]
     assert status == 0

@@ -7,15 +7,7 @@ from support import CLANG, HEXAGON, check, model_from, needs_cortex_m
 
 @needs_cortex_m
 @CLANG
-@pytest.mark.parametrize(
-    "options",
-    [
-        ["--language=c"],
-        # As in a build that knows nothing of the flag.
-        ["--language=c", "--flag=-UETCH_NO_GATHERS", "--flag=-mllvm=-enable-arm-maskedgatscat"],
-    ],
-)
-def test_a_strided_loop_keeps_its_stride_on_helium(options, tmp_path):
+def test_a_strided_loop_keeps_its_stride_on_helium(tmp_path):
     model = model_from(
         "g (int32[2000] x) => (int32[] y) { t = Slice(x, first, end, axis, step)  y = Add(t, t) }",
         first=np.int64([4]),
@@ -23,7 +15,20 @@ def test_a_strided_loop_keeps_its_stride_on_helium(options, tmp_path):
         axis=np.int64([0]),
         step=np.int64([5]),
     )
-    check(model, tmp_path, {"x": np.arange(2000, dtype=np.int32)}, "--target=cortex-m55", *options)
+    # As in a build that knows nothing of the flag.
+    options = ["--target=cortex-m55", "--language=c", "--flag=-mllvm=-enable-arm-maskedgatscat"]
+    check(model, tmp_path, {"x": np.arange(2000, dtype=np.int32)}, *options)
+
+
+@needs_cortex_m
+@CLANG
+@pytest.mark.parametrize("language", ["c", "c++"])
+def test_nan_is_not_less_than_zero_on_helium(language, tmp_path):
+    body = """g (float[64] x) => (bool[] missing, bool[] negative, float[] raised) {
+        missing = IsNaN(x)  negative = Less(x, zero)  raised = Max(x, zero) }"""
+    x = np.resize(np.float32([np.nan, 0.5, -1.5]), 64)
+    options = ["--target=cortex-m55", f"--language={language}"]
+    check(model_from(body, zero=np.float32(0)), tmp_path, {"x": x}, *options)
 
 
 @pytest.mark.parametrize("target", [pytest.param("hexagon", marks=HEXAGON)])

@@ -22,7 +22,7 @@ void write_pool(StepWriter& out, const Node& node, const Pool& pool) {
   const Array image = out.array_of(node.inputs[0]);
   const bool is_max = pool.kind == Pool::Kind::max;
   const bool on_bytes = !is_max && !is_floating(image.type);
-  if (on_bytes && (image.type != DType::int8 || pool.kind == Pool::Kind::sum))
+  if (on_bytes && (!is_integer_layer(node) || pool.kind == Pool::Kind::sum))
     StepWriter::cannot_print(node);
   const std::string type = on_bytes ? "int32_t" : value_type(image.type);
   const Requantisation parameters{out, node, on_bytes ? averaging_terms(node) : Attributes{}};

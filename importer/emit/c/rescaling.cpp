@@ -30,11 +30,11 @@ OutputStage output_stage_of(const Requantisation& parameters) {
 }
 
 std::string requantised(const std::string& sum, const std::string& multiplier,
-                        const OutputStage& stage) {
+                        const OutputStage& stage, DType type) {
   const std::string to_even =
       fmt::format("etch_shift_to_even(etch_wide_product({}, {}), {})", sum, multiplier, stage.bits);
   const std::string upward = fmt::format("etch_multiply_high({}, {})", sum, multiplier);
-  return fmt::format("(int8_t)etch_clamp({} + {}, {}, {})",
+  return fmt::format("(int{}_t)etch_clamp({} + {}, {}, {})", 8 * size_of(type),
                      stage.to_even == "true" ? to_even
                      : stage.to_even == "false"
                          ? upward
@@ -62,13 +62,14 @@ std::string centred(const std::string& stored, const Requantisation& by) {
 
 std::string average(const std::string& sum, const std::string& count, std::int64_t most,
                     const Requantisation& parameters) {
-  const int fraction = kernels::int8::mean_fraction_bits(most);
+  const DType type = parameters.node.output()->type;
+  const int fraction = kernels::int8::mean_fraction_bits(most, static_cast<int>(size_of(type)));
   OutputStage stage = output_stage_of(parameters);
   stage.bits += fmt::format(" + {}", fraction);
   const std::string mean = parameters.out.let(
       "int32_t", fmt::format("{0} / {1} * {2} + {0} % {1} * {2} / {1}", sum, count, 1 << fraction),
       "mean");
-  return requantised(mean, parameters["multiplier"], stage);
+  return requantised(mean, parameters["multiplier"], stage, type);
 }
 
 }  // namespace etch::importer::c

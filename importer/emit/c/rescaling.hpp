@@ -33,7 +33,7 @@ OutputStage output_stage_of(const Requantisation& parameters);
 
 // sum * multiplier, shifted and rounded, plus the zero point, and clamped.
 std::string requantised(const std::string& sum, const std::string& multiplier,
-                        const OutputStage& stage);
+                        const OutputStage& stage, DType type = DType::int8);
 // `steps` is a fixed-point number with `bits` fraction bits. This rounds it half to even, adds the
 // zero point, and saturates it to `type`.
 std::string rounded_steps(const std::string& steps, const std::string& bits,

@@ -16,14 +16,14 @@ namespace {
 
 // These two go around the generated functions.
 constexpr std::string_view without_helium = R"(
-/* Clang 19 can give a Helium gather the wrong stride, so it is kept from using Helium here. With
-   -mllvm -enable-arm-maskedgatscat=false that is not needed: define ETCH_NO_GATHERS as well. */
-#if defined(__clang__) && defined(__ARM_FEATURE_MVE) && !defined(ETCH_NO_GATHERS)
+/* With Helium, Clang 19 can give a gather the wrong stride, and takes NaN to be less than 0. So it
+   is kept from using Helium here. */
+#if defined(__clang__) && defined(__ARM_FEATURE_MVE)
 #pragma clang attribute push(__attribute__((target("no-mve"))), apply_to = function)
 #endif
 )";
 constexpr std::string_view end_without_helium = R"(
-#if defined(__clang__) && defined(__ARM_FEATURE_MVE) && !defined(ETCH_NO_GATHERS)
+#if defined(__clang__) && defined(__ARM_FEATURE_MVE)
 #pragma clang attribute pop
 #endif
 )";

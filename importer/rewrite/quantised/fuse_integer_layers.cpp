@@ -256,45 +256,22 @@ class Fusion {
     return b.add_node(layer, {left, right}, to.type(node.output()->shape));
   }
 
-  // An average of int16 is a depthwise convolution whose weights are all 1.
-  static Value* wide_average(Builder& b, Value* input, const Pool& pool, const Shape& shape,
-                             const Destination& to) {
-    constexpr double most_weights = 32768;
-    const rules::window& window = pool.window;
-    if (!shape[1].is_constant()) return nullptr;
-    const std::int64_t channels = shape[1].constant();
-    Integers filters{channels, 1};
-    double taps = 1;
-    for (const rules::window_axis& along : std::span(window.axis).first(window.rank))
-      taps *= static_cast<double>(filters.emplace_back(along.size));
-    if (window.ceil_mode || (is_padded(window) && pool.kind == Pool::Kind::average) ||
-        taps * static_cast<double>(channels) > most_weights || input->count().bound() == 0)
-      return nullptr;
-    IntegerLayer layer{Conv(window, channels),
-                       "ones",
-                       Constant::from(DType::int8, filters, Integers(checked_count(filters), 1)),
-                       std::vector(channels, 1 / taps),
-                       Integers(channels),
-                       Integers(channels),
-                       scaling_of(input),
-                       to.by,
-                       to.stored};
-    layer.conv.limits = to.limits;
-    return layer.fits() ? b.add_node(layer.conv, layer.operands(b, input), to.type(shape))
-                        : nullptr;
-  }
-
   static Value* average(Builder& b, Value* input, Pool pool, const Shape& shape,
                         const Destination& to) {
-    if (to.stored == DType::int16) return wide_average(b, input, pool, shape, to);
+    const bool is_wide = to.stored == DType::int16;
     double taps = 1;
     for (const rules::window_axis& along : pool.window.axis)
       taps *= static_cast<double>(along.size);
-    if (taps > quantised::widest_average || input->count().bound() == 0) return nullptr;
+    const auto widest = static_cast<double>(is_wide ? quantised::averaging_of<std::int16_t>::widest
+                                                    : quantised::averaging::widest);
+    if (is_wide && !quantised::averaging_for<std::int16_t>(scaling_of(input), to.by).is_fine())
+      return nullptr;
+    if (taps > widest || input->count().bound() == 0) return nullptr;
     // The mean's rounding error must be well below an output step, unless every non-zero sum
     // saturates.
     const double factor = double{scaling_of(input).scale} / to.by.scale;
-    const int fraction = kernels::int8::mean_fraction_bits(static_cast<index_t>(taps));
+    const int fraction =
+        kernels::int8::mean_fraction_bits(static_cast<index_t>(taps), is_wide ? 2 : 1);
     const bool only_saturates = factor >= 2 * kernels::int8::saturating_factor * taps &&
                                 factor < 0x1p30 && 2 * taps <= std::ldexp(1, fraction);
     if (factor > std::ldexp(0.25, fraction) && !only_saturates) return nullptr;

@@ -1,7 +1,7 @@
 // Functions of doubles that the compiler can evaluate, for tables that go to flash.
 #pragma once
 
-#include "etch/core/config.hpp"
+#include "etch/core/dims.hpp"
 
 namespace etch::ETCH_BUILD::constant {
 
@@ -36,12 +36,6 @@ constexpr point on_circle(index_t part, index_t whole) {
                     (1 - s / 56 * (1 - s / 90 * (1 - s / 132 * (1 - s / 182 * (1 - s / 240)))))));
   const double sign = quarters % 4 < 2 ? 1 : -1;
   return quarters % 2 == 0 ? point{sign * cosine, sign * sine} : point{-sign * sine, sign * cosine};
-}
-
-constexpr double power_of_two(int exponent) {
-  double power = 1;
-  for (int at = 0; at < exponent || at < -exponent; ++at) power *= exponent > 0 ? 2 : 0.5;
-  return power;
 }
 
 inline constexpr double ln2 = 0.6931471805599453;

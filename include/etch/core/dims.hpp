@@ -68,4 +68,13 @@ constexpr Extent ceil_div(const Extent& a, index_t positive) {
 }
 constexpr index_t round_up(index_t a, index_t multiple) { return ceil_div(a, multiple) * multiple; }
 
+namespace constant {
+constexpr double power_of_two(int exponent) {
+  double power = 1;
+  for (; exponent < 0; exponent += 32) power *= 0x1p-32;
+  for (; exponent > 62; exponent -= 32) power *= 0x1p32;
+  return power * static_cast<double>(1LL << exponent);
+}
+}  // namespace constant
+
 }  // namespace etch::ETCH_BUILD

@@ -159,6 +159,12 @@ struct tensor_with<T, shape<Extents...>> {
 
 }  // namespace ETCH_BUILD::detail
 
+namespace ETCH_BUILD {
+// Whether T is weights in a kernel's own layout, which take a tensor's place in a product.
+template <class T>
+inline constexpr bool is_packed = false;
+}  // namespace ETCH_BUILD
+
 // The tensor type that can hold an expression's result.
 template <class Expression>
 using tensor_for = typename detail::tensor_with<dtype_of<Expression>, shape_of<Expression>>::type;

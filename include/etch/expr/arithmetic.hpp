@@ -178,6 +178,12 @@ struct max : on_ordered {
     if constexpr (simd::is_int_vector<V>) {
       return simd::at_least(a, b);
     } else {
+      if constexpr (simd::branches_on_nan<V>) {
+        if (!__builtin_is_constant_evaluated())
+          return __builtin_expect(__builtin_isunordered(a, b), 0) ? a + b
+                 : __builtin_isless(a, b)                         ? b
+                                                                  : a;
+      }
       return simd::select(simd::is_nan(b), b, simd::at_least(a, b));
     }
   }
@@ -189,6 +195,12 @@ struct min : on_ordered {
     if constexpr (simd::is_int_vector<V>) {
       return simd::at_most(a, b);
     } else {
+      if constexpr (simd::branches_on_nan<V>) {
+        if (!__builtin_is_constant_evaluated())
+          return __builtin_expect(__builtin_isunordered(a, b), 0) ? a + b
+                 : __builtin_isgreater(a, b)                      ? b
+                                                                  : a;
+      }
       return simd::select(simd::is_nan(b), b, simd::at_most(a, b));
     }
   }

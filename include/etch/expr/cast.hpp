@@ -3,6 +3,7 @@
 
 #include "etch/expr/arithmetic.hpp"
 #include "etch/expr/computed.hpp"
+#include "etch/expr/logic.hpp"
 #include "etch/expr/map.hpp"
 
 namespace etch::ETCH_BUILD::detail {
@@ -109,6 +110,10 @@ ETCH_INLINE auto cast(Operand&& operand) {
   } else if constexpr (std::is_same_v<To, float> && widens &&
                        detail::is_in_memory<detail::node_of<Operand>>) {
     return detail::make_map<detail::stored_as_float>(static_cast<Operand&&>(operand));
+  } else if constexpr (std::is_same_v<To, float> && std::is_same_v<From, bool> &&
+                       !detail::is_in_memory<detail::node_of<Operand>>) {
+    // A choice takes a comparison's result as it lies in a vector.
+    return detail::make_map<fn::where>(static_cast<Operand&&>(operand), 1.0F, 0.0F);
   } else if constexpr (is_fixed<To> && sizeof(To) <= 2 && std::is_same_v<From, float>) {
     return detail::make_map<detail::nearest_fixed_point<To>>(static_cast<Operand&&>(operand));
   } else {

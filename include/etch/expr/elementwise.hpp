@@ -35,9 +35,11 @@ ETCH_NOINLINE auto run_tiles(const loop_nest<Slots, Rank>& nest, const addresses
                              slot_set staged, bool flat, loop_kernel<Slots, 2>* kernel);
 
 // Values of the template argument Length for a row whose length is known only at run time. The
-// second also unrolls the loop, as any constant beyond `short_row` does.
+// second also unrolls the loop, as any constant beyond `short_row` does. The third is for scalars
+// on a core with no vectors, where counting would be a fifth of the work.
 inline constexpr index_t any_length = -1;
 inline constexpr index_t any_length_unrolled = -2;
+inline constexpr index_t any_length_by_fours = -3;
 
 constexpr bool is_unrolled(index_t length) {
   return length == any_length_unrolled || length > short_row;
@@ -55,7 +57,17 @@ ETCH_INLINE void write_row(const row_writer<Program, Modes>& row, index_t length
     return;
   }
   index_t done = 0;
-  if constexpr (is_unrolled(Length) && Program::cost < fn::costly && !Modes::any_strided) {
+  if constexpr (Length == any_length_by_fours) {
+    for (index_t trips = length / 4; trips > 0; --trips, done += 4) {
+      // With the stores last, the four can be interleaved. The fence keeps GCC from packing them.
+      typename Program::value_type results[4];
+      ETCH_UNROLL
+      for (index_t at = 0; at < 4; ++at) results[at] = row.source.at(done + at, no_accumulator{});
+      ETCH_UNROLL
+      for (index_t at = 0; at < 4; ++at)
+        fenced([&]() ETCH_LAMBDA { row.data[done + at] = results[at]; });
+    }
+  } else if constexpr (is_unrolled(Length) && Program::cost < fn::costly && !Modes::any_strided) {
     // At -O2, GCC vectorises only a loop of known length, and unrolls none.
     constexpr bool stores_late = simd::stores_late<V> && Program::all_vectorised &&
                                  std::is_same_v<typename Program::value_type, float>;
@@ -280,11 +292,18 @@ struct elementwise {
       (!modes::any_strided || program::converts_floats);
   static constexpr bool has_own_length =
       !bound_type::dynamic && Backend::workers == 1 && program::cost <= 4;
+  static constexpr bool goes_by_fours =
+      !spares_code && !is_thumb1 && Backend::integers::vector::lanes == 1 &&
+      bound_of(columns) >= 64 &&
+      program::cost <
+          (std::is_void_v<typename narrowing_step<program>::type> ? 1 : 2) * fn::costly &&
+      !modes::any_strided && !simd::is_vector<long_row_vector>;
   static constexpr index_t length = plan.length != any_length ? plan.length
                                     : Backend::has_caches     ? any_length_unrolled
-                                    : !is_long_row            ? any_length
-                                    : has_own_length          ? columns
-                                                              : any_length_unrolled;
+                                    : !is_long_row
+                                        ? (goes_by_fours ? any_length_by_fours : any_length)
+                                    : has_own_length ? columns
+                                                     : any_length_unrolled;
   using kernel =
       elementwise_kernel<Backend, program, modes, length, plan.rank, plan.staged, plan.walk>;
 
@@ -321,10 +340,21 @@ struct elementwise {
         });
   }
 
+  // On any other core, the C library copies long rows of small elements by words.
+  static constexpr bool moves_rows =
+      std::is_same_v<program, load<typename program::value_type>> && !bound_type::dynamic &&
+      integers::chunk == 1 && Backend::workers == 1 && sizeof(typename program::value_type) < 4 &&
+      columns >= 32 && modes::of[0] == access::contiguous && modes::of[1] == access::contiguous;
+
   ETCH_INLINE static void run(const context<Backend>& state, const bound_type& bound,
                               const dims& extents) {
     if constexpr (copies_rows) {
       copy_rows(bound.start().of[0], bound.start().of[1]);
+    } else if constexpr (moves_rows) {
+      bound.template nest<plan>(extents).template for_each<0, plan.rank - 1>(
+          bound.start(), [](const addresses<2>& at) ETCH_LAMBDA {
+            __builtin_memmove(at.of[0], at.of[1], columns * sizeof(typename program::value_type));
+          });
     } else if constexpr (!tiny) {
       kernel::run(state, bound.template nest<plan>(extents), bound.start());
     } else if constexpr (shape_type::capacity > 0) {

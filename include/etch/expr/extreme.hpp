@@ -12,17 +12,21 @@ struct smaller {
   }
 };
 
+// Whether `next` may take the place of `best`, as the first or Last extreme. This one comparison
+// also holds if either is NaN.
+template <class Better, bool Last, class T>
+ETCH_INLINE bool may_replace(T next, T best) {
+  // Fast maths tells the compiler that there is no NaN.
+  if (ETCH_FAST_MATH != 0 && simd::is_nan(next)) return true;
+  if constexpr (Last) return !Better::apply(best, next);
+  return std::is_same_v<Better, fn::greater> ? !fn::less_equal::apply(next, best)
+                                             : !fn::greater_equal::apply(next, best);
+}
+
 // The position of the first or last element that none is Better than, in a row of at least one. It
 // is -1 if a NaN may be there, which is rare and left to the caller.
 template <class Better, bool Last, class V, class T>
 ETCH_NOINLINE index_t find_extreme(const T* row, index_t length) {
-  const auto replaces = [](T next, T best) ETCH_LAMBDA {
-    // Both forms also hold for a NaN, unless the compiler is told that there is none.
-    if (ETCH_FAST_MATH != 0 && simd::is_nan(next)) return true;
-    if constexpr (Last) return !Better::apply(best, next);
-    return std::is_same_v<Better, fn::greater> ? !fn::less_equal::apply(next, best)
-                                               : !fn::greater_equal::apply(next, best);
-  };
   T best = row[0];
   index_t found = 0;
   index_t done = 0;
@@ -44,7 +48,7 @@ ETCH_NOINLINE index_t find_extreme(const T* row, index_t length) {
       }
       T peak = simd::fold(own, pick);
       if constexpr (is_negated) peak = -peak;
-      if (!replaces(peak, best)) continue;
+      if (!may_replace<Better, Last>(peak, best)) continue;
       best = peak;
       found = done;
     }
@@ -62,7 +66,7 @@ ETCH_NOINLINE index_t find_extreme(const T* row, index_t length) {
   if (simd::is_nan(best)) return -1;
   ETCH_UNROLL_BY_FOUR
   for (const T* next = row + done; next != row + length; ++next) {
-    if (__builtin_expect(!replaces(*next, best), 1)) continue;
+    if (__builtin_expect(!may_replace<Better, Last>(*next, best), 1)) continue;
     if (simd::is_nan(*next)) return -1;
     best = *next;
     found = next - row;

@@ -164,7 +164,12 @@ struct on_shifted : exact_literals<general<on_integers>> {
 struct shift_right : on_shifted {
   template <class V, class Distance>
   ETCH_INLINE static constexpr V apply(V a, Distance distance) {
-    if constexpr (std::is_same_v<V, Distance>) {
+    if constexpr (std::is_same_v<V, Distance> && is_integer<V>) {
+      // Only the distances are chosen, which for a whole row can be done once.
+      const bool is_far = shifts_all_out(distance);
+      return static_cast<V>(a >> (is_far ? width<V> - 1 : within_width(distance)) >>
+                            (is_far ? 1 : 0));
+    } else if constexpr (std::is_same_v<V, Distance>) {
       return simd::select(shifts_all_out(distance), static_cast<V>(a >> (width<V> - 1) >> 1),
                           static_cast<V>(a >> within_width(distance)));
     } else {

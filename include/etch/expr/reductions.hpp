@@ -239,13 +239,13 @@ struct arg_reduction : reducing_operator<Axes, Source> {
             find_extreme<Better, Last, V>(line.template as<const T>(1), nest.extent[outer]);
         if (quick >= 0) return void(*line.template as<dtype_of<Destination>>(0) = quick);
       }
-      T best{};
-      value_type found = 0;
-      value_type position = 0;
-      nest.template for_each<outer, plan<Destination>.rank>(line, [&](const auto& at) {
+      T best = reader(line.of, nullptr).at(0, no_accumulator{});
+      index_t found = 0;
+      index_t position = 0;
+      nest.template for_each<outer, plan<Destination>.rank>(line, [&](const auto& at) ETCH_LAMBDA {
         const T next = reader(at.of, nullptr).at(0, no_accumulator{});
-        const bool ties = next == best || (simd::is_nan(next) && simd::is_nan(best));
-        if (position == 0 || (ties ? Last : Better::apply(next, best) || simd::is_nan(next))) {
+        if (may_replace<Better, Last>(next, best) &&
+            (!simd::is_nan(best) || (Last && simd::is_nan(next)))) {
           best = next;
           found = position;
         }

@@ -195,6 +195,52 @@ ETCH_NOINLINE void sum_in_registers(const product<T>& whole, const product_block
   later = ahead;
 }
 
+// For a convolution with one or two filters, which would leave a tile mostly empty. Here vectors
+// lie along the depth instead, and each result is a dot product.
+template <class V, int Panel, int Rows, class T, class Epilogue>
+ETCH_NOINLINE void sum_along_depth(const product<T>& whole, const product_block& part,
+                                   lookahead& /*later*/, const void* erased_epilogue) {
+  // Local copies, so that the compiler knows that stores cannot change them.
+  const product<T> job = whole;
+  const product_block block = part;
+  const Epilogue epilogue = *static_cast<const Epilogue*>(erased_epilogue);
+  row_walker<T> walker(job.left, block.top);
+  for (index_t top = block.top; top < block.bottom; top += Rows) {
+    const T* rows[Rows];
+    walker.take(rows, Rows);
+    for (index_t column = block.begin; column < block.end; ++column) {
+      V sums[1][Rows];
+      T rest[1][Rows];
+      clear_tile(sums);
+      clear_tile(rest);
+      const T* right = job.right.data + column;
+      run_position run;
+      do {
+        simd::along_row<V, T>(job.runs.length, [&](auto kind, index_t at, auto count) ETCH_LAMBDA {
+          using W = decltype(kind);
+          const W weights = simd::gather<W>(right + at * Panel, Panel, count);
+          ETCH_UNROLL
+          for (int row = 0; row < Rows; ++row) {
+            const W inputs = simd::load<W>(rows[row] + run.start + at, count);
+            if constexpr (std::is_same_v<W, V>) {
+              sums[0][row] = simd::fma(inputs, weights, sums[0][row]);
+            } else {
+              rest[0][row] = simd::fma(inputs, weights, rest[0][row]);
+            }
+          }
+        });
+        right += job.runs.length * Panel;
+      } while (run.advance(job.runs));
+      ETCH_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        T total = simd::fold(sums[0][row], [](auto a, auto b) ETCH_LAMBDA { return a + b; });
+        if constexpr (!simd::has_quick_parts<V>) total += rest[0][row];
+        epilogue.row(job.result_row + top + row).put(job.result_column + column, total);
+      }
+    }
+  }
+}
+
 // A GEMM's epilogue. Beside the type-erased form, it may have two microkernels with the epilogue
 // compiled in: the widest tile, and one for the columns that this leaves over.
 template <class T>
@@ -222,10 +268,18 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
   // Without caches, stores that are far apart cost no more from a tile than from a buffer.
   constexpr bool is_short =
       Epilogue::cost < fn::costly || (!tiling::has_caches && Epilogue::is_short_but_for_strides);
-  if constexpr (is_short && Rows >= tall) {
-    constexpr index_t wide = Columns / lanes >= most ? most
-                             : tiling::has_caches    ? 0
-                                                     : min_of(Columns / lanes, 2);
+  using deep = simd::row_vector_of<Backend, T>;
+  constexpr bool is_narrow = !tiling::has_caches && is_short && Rows >= tall && Columns > 0;
+  if constexpr (is_narrow && Form::several && simd::is_vector<deep> &&
+                Columns <= (simd::is_vector<V> ? 2 : 1)) {
+    result.fused[0] = {sum_along_depth<deep, Panel, tall, T, Epilogue>, Columns};
+  } else if constexpr (is_narrow && Columns < most * lanes) {
+    constexpr index_t vectors = ceil_div(Columns, lanes);
+    result.fused[0] = {sum_in_registers<V, Form, Panel, tall, vectors,
+                                        Columns - (vectors - 1) * lanes, T, Epilogue>,
+                       Columns};
+  } else if constexpr (is_short && Rows >= tall) {
+    constexpr index_t wide = Columns / lanes >= most ? most : 0;
     if constexpr (wide > 0) {
       result.fused[0] = {sum_in_registers<V, Form, Panel, tall, wide, lanes, T, Epilogue, finished>,
                          wide * lanes};
@@ -285,7 +339,10 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
     fused(wide, divides ? others : (end - covered) & -wide.columns);
     fused(last, end - covered == last.columns ? last.columns : 0);
   } else {
-    for (const auto& tile : epilogue.fused) fused(tile, (end - covered) & -tile.columns);
+    // The tile's width is a power of two, or else the most that the product can have.
+    const auto& tile = epilogue.fused[0];
+    const index_t left = end - covered;
+    if (left >= tile.columns) fused(tile, left == tile.columns ? left : left & -tile.columns);
   }
   buffered({block.top, strips_end, covered, block.end});
 

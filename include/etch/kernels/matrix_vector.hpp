@@ -4,7 +4,9 @@
 
 #include "etch/expr/short_lines.hpp"
 #include "etch/kernels/small_product.hpp"
+#include "etch/simd/float_microkernel.hpp"
 #include "etch/simd/long_dot.hpp"
+#include "etch/simd/scalar_fpu.hpp"
 
 namespace etch::ETCH_BUILD::kernels {
 
@@ -26,6 +28,7 @@ struct running_dot {
   ETCH_INLINE void add(W a, W b) {
     if constexpr (std::is_same_v<W, V>) {
       lanes = simd::fma(a, b, lanes);
+      if constexpr (simd::has_slow_fma) simd::float_microkernel<V>::finish_here(lanes);
     } else {
       rest = simd::fma(a, b, rest);
     }

@@ -3,7 +3,7 @@
 // padded with zeros. *Depth* is the axis that a dot product sums over, often called K.
 #pragma once
 
-#include "etch/core/shape.hpp"
+#include "etch/core/tensor.hpp"
 
 namespace etch::ETCH_BUILD {
 
@@ -20,8 +20,6 @@ struct packed {
   const T* data;
 };
 
-template <class T>
-inline constexpr bool is_packed = false;
 template <class T, int Panel, index_t... Extents>
 inline constexpr bool is_packed<packed<T, Panel, Extents...>> = true;
 

@@ -27,26 +27,30 @@ ETCH_INLINE void copy_strided(T* to, index_t to_step, const T* from, index_t fro
   for (index_t at = 0; at < count; ++at) to[at * to_step] = from[at * from_step];
 }
 
-template <class T, class Index>
+// A call of memcpy costs more than a few elements do.
+inline constexpr index_t longest_short_block = 4;
+
+// Block is the number of elements that each index picks, if that is short and known, or else 0.
+template <index_t Block, class T, class Index>
 ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split,
                                    const Index* indices, index_t count) {
   // Adding the extent moves the valid indices to 0 and up, where one comparison checks both ends.
-  const auto offset = static_cast<std::uint64_t>(split.extent);
+  using wide = std::conditional_t<(sizeof(Index) > sizeof(index_t) || std::is_unsigned_v<Index>),
+                                  std::uint64_t, std::size_t>;
+  const auto offset = static_cast<wide>(split.extent);
   ETCH_UNROLL_BY_FOUR
   for (index_t at = 0; at < count; ++at) {
-    if (static_cast<std::uint64_t>(indices[at]) + offset >= 2 * offset)
-      return status::index_out_of_range;
+    if (static_cast<wide>(indices[at]) + offset >= 2 * offset) return status::index_out_of_range;
   }
   // Local copies, so that the compiler knows that stores cannot change them.
   const index_t extent = split.extent;
-  const index_t block = split.inner;
+  const index_t block = Block > 0 ? Block : split.inner;
   const auto position_of = [=](index_t at) ETCH_LAMBDA {
     const auto position = static_cast<index_t>(indices[at]);
     return position < 0 ? position + extent : position;
   };
-  // A call of memcpy costs more than a few elements do. Short blocks are copied an element at a
-  // time, and the longer of the two other loops goes inside.
-  constexpr index_t longest_short_block = 4;
+  // Short blocks are copied an element at a time, and the longer of the two other loops goes
+  // inside.
   const index_t rows = split.outer;
   if (block > longest_short_block) {
     for (index_t row = 0; row < rows; ++row, from += extent * block) {
@@ -179,7 +183,13 @@ template <index_t Axis, class Output, class Data, class Indices>
   const index_t count = element_count(positions.extents);
   if (element_count(to.extents) != split.outer * count * split.inner) return status::size_mismatch;
   if (detail::overlaps(to, from, positions)) return status::invalid_value;
-  return detail::gather_blocks(to.data, from.data, split, positions.data, count);
+  constexpr index_t block = [] {
+    index_t count = 1;
+    for (int axis = rules::from_front(Axis, rank_of<Data>) + 1; axis < rank_of<Data>; ++axis)
+      count *= max_of(shape_of<Data>::extents[axis], 0);  // 0 if it is only bounded
+    return count <= detail::longest_short_block ? count : 0;
+  }();
+  return detail::gather_blocks<block>(to.data, from.data, split, positions.data, count);
 }
 
 template <int BatchAxes = 0, class Output, class Data, class Indices>

@@ -6,6 +6,7 @@
 #include "etch/core/tensor.hpp"
 #include "etch/expr/operators.hpp"
 #include "etch/kernels/narrow/product.hpp"
+#include "etch/kernels/pack.hpp"
 #include "etch/ops/gather.hpp"
 #include "etch/ops/weights.hpp"
 

@@ -9,60 +9,79 @@ namespace etch::ETCH_BUILD {
 
 namespace detail {
 
-// The Parameters of any pooling but an int8 average, which has a `quantised::averaging`.
+// The Parameters of any pooling but a quantised average, which has a `quantised::averaging_of`.
 struct no_parameters {};
 
+// Runs the kernel for the input's kind of geometry, with at most MostVectors vectors at a time.
+template <class Input, const kernels::window_geometry& Largest, int MostVectors, class Context,
+          class Combiner, class T, class Epilogue>
+ETCH_INLINE void pool_with(Context& context, const Combiner& combiner, const T* image,
+                           [[maybe_unused]] const kernels::window_geometry& geometry,
+                           const Epilogue& epilogue) {
+  constexpr index_t channels = has_contiguous_channels<Input> ? shape_of<Input>::extents[1] : 0;
+  constexpr int vectors =
+      spares_code ? 1 : kernels::pooled_vectors(channels, Combiner::lanes, MostVectors);
+  constexpr bool joins = !spares_code && Epilogue::is_plain &&
+                         decltype(epilogue.row(0))::contiguous && !kernels::takes_runs<Combiner> &&
+                         kernels::joins_pixels(kernels::laid_flat(Largest), Combiner::lanes);
+  using joined =
+      std::conditional_t<joins, kernels::joined_pooling<integers_of<Context>, Largest>, void>;
+  if constexpr (Input::dynamic) {
+    kernels::pool<vectors, void>(context, combiner, image, kernels::bounded_geometry{geometry},
+                                 epilogue);
+  } else if constexpr (rows_asked<Input> > 0) {
+    const kernels::ring_geometry<Largest> ring{geometry.ring_origin, geometry.input[1],
+                                               geometry.axis[1].before};
+    kernels::pool<vectors, joined>(context, combiner, image, ring, epilogue);
+  } else {
+    kernels::pool<vectors, joined>(context, combiner, image, kernels::fixed_geometry<Largest>{},
+                                   epilogue);
+  }
+}
+
+// Any pooling of int8, and an average of int16.
 template <kernels::pooling Kind, class Input, const kernels::window_geometry& Largest>
-struct int8_pooling {
+struct quantised_pooling {
+  using T = dtype_of<Input>;
   template <class Backend>
   static constexpr bool takes_last_axis = false;
 
   template <class Context, class Epilogue, class Parameters>
-  ETCH_INLINE static void run(Context& context, const std::int8_t* image,
+  ETCH_INLINE static void run(Context& context, const T* image,
                               const kernels::window_geometry& geometry, const Epilogue& epilogue,
                               [[maybe_unused]] const Parameters& parameters) {
     using integers = integers_of<Context>;
+    using lanes = typename integers::lanes;
     constexpr int along = Largest.axis[2].size == 1 && Largest.ring_rows == 0 ? 1 : 2;
     constexpr bool takes_runs = !Input::dynamic && Largest.axis[along].size >= 16 &&
                                 Largest.stride[along] * Largest.axis[along].dilation == 1;
     constexpr bool is_contiguous = has_contiguous_channels<Input> && !takes_runs;
-    constexpr index_t channels = is_contiguous ? shape_of<Input>::extents[1] : 0;
-    const auto pool_with = [&](const auto& combiner) ETCH_LAMBDA {
-      constexpr int lanes = std::decay_t<decltype(combiner)>::lanes;
-      // Four scalars to a vector leave no registers for more than two vectors.
-      constexpr int vectors =
-          spares_code ? 1
-                      : kernels::pooled_vectors(channels, lanes,
-                                                integers::vector::lanes > 1 || lanes == 1 ? 4 : 2);
-      // With constant sizes, an average divides by multiplying.
-      if constexpr (Input::dynamic || rows_asked<Input> > 0) {
-        kernels::pool<vectors>(context, combiner, image, geometry, epilogue);
-      } else {
-        kernels::pool<vectors>(context, combiner, image, kernels::fixed_geometry<Largest>{},
-                               epilogue);
-      }
-    };
-    using lanes = typename integers::lanes;
-    if constexpr (Kind == kernels::pooling::max &&
-                  kernels::int8::has_lane_maxima<lanes, std::int8_t>(channels)) {
-      pool_with(kernels::int8::lane_maxima<lanes, std::int8_t>{});
+    constexpr bool has_vectors = integers::vector::lanes > 1;
+    if constexpr (Kind == kernels::pooling::max && is_contiguous &&
+                  kernels::int8::has_lane_maxima<lanes, T>(shape_of<Input>::extents[1])) {
+      pool_with<Input, Largest, (has_vectors ? 4 : 2)>(
+          context, kernels::int8::lane_maxima<lanes, T>{}, image, geometry, epilogue);
     } else {
       // Channels that lie apart still share the loops, and the vectors that finish an average.
       constexpr int apart = takes_runs || is_thumb1
                                 ? 1
                                 : static_cast<int>(min_of(max_of(integers::vector::lanes, 4), 16));
-      using W = std::conditional_t<is_contiguous, typename integers::int32s,
+      using together = std::conditional_t<sizeof(T) == 1 || !has_vectors, typename integers::int32s,
+                                          typename integers::vector>;
+      using W = std::conditional_t<is_contiguous, together,
                                    simd::int32_array<apart, typename integers::scalar::arithmetic>>;
       constexpr index_t taps = Kind == kernels::pooling::max ? 1 : Largest.taps();
-      kernels::int8::combiner<Kind, integers, W, taps, is_contiguous, takes_runs> bytes{
+      kernels::int8::combiner<Kind, T, integers, W, taps, is_contiguous, takes_runs> combiner{
           image + geometry.reach(), {}};
-      if constexpr (Kind != kernels::pooling::max) bytes.parameters = parameters;
-      pool_with(bytes);
+      if constexpr (Kind != kernels::pooling::max) combiner.parameters = parameters;
+      // Four scalars to a vector leave no registers for a second vector.
+      constexpr int most = is_contiguous && (has_vectors || W::lanes == 1) ? 4 : 1;
+      pool_with<Input, Largest, most>(context, combiner, image, geometry, epilogue);
     }
   }
 };
 
-// The same for every other element type; real_pooling.hpp defines it.
+// The same for every other pooling; real_pooling.hpp defines it.
 template <kernels::pooling Kind, class Input, const kernels::window_geometry& Largest>
 struct real_pooling;
 
@@ -75,9 +94,11 @@ struct pool_operator : operator_defaults {
   using value_type = dtype_of<Input>;
   using shape_type = shape_from<declared>;
   using order = channels_last_order;
-  using kernel = std::conditional_t<std::is_same_v<value_type, std::int8_t>,
-                                    int8_pooling<Kind, Input, geometry_at_bounds<Input, window>>,
-                                    real_pooling<Kind, Input, geometry_at_bounds<Input, window>>>;
+  using kernel =
+      std::conditional_t<std::is_same_v<value_type, std::int8_t> ||
+                             !std::is_same_v<Parameters, packed_operand<no_parameters>>,
+                         quantised_pooling<Kind, Input, geometry_at_bounds<Input, window>>,
+                         real_pooling<Kind, Input, geometry_at_bounds<Input, window>>>;
   static constexpr int column_axis = 1;
   template <class Destination, class Backend>
   static constexpr bool takes_last_axis = kernel::template takes_last_axis<Backend>;
@@ -154,11 +175,13 @@ ETCH_INLINE auto average_pool(Input&& input) {
   return detail::pool<kind, Options...>(static_cast<Input&&>(input));
 }
 
-// The average of int8, with its requantisation parameters.
+// The average of int8 or int16, with its requantisation parameters.
 template <class... Options, class Input, detail::if_operands<Input> = 0>
-ETCH_INLINE auto average_pool(Input&& input, const quantised::averaging& parameters) {
-  if constexpr (detail::are_bytes<Input>()) {
+ETCH_INLINE auto average_pool(Input&& input,
+                              const quantised::averaging_of<dtype_of<Input>>& parameters) {
+  if constexpr (detail::are_quantised<Input>()) {
     constexpr auto kind = detail::average_kind<Options...>(rank_of<Input>);
+    if (!parameters.is_fine()) fault(status::invalid_value);
     return detail::pool<kind, Options...>(static_cast<Input&&>(input), parameters);
   } else {
     return detail::ill_formed{};

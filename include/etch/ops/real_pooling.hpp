@@ -1,5 +1,5 @@
-// Pooling of every element type but int8: it chooses between vectors along the channels and, for
-// planar floats, vectors along the image's rows.
+// Pooling of what is not quantised, and maxima of int16: it chooses between vectors along the
+// channels and, for planar floats, vectors along the image's rows.
 #pragma once
 
 #include "etch/expr/operators.hpp"
@@ -28,7 +28,7 @@ struct real_combiner {
   ETCH_INLINE static void put(const Writer& writer, index_t channel, V total, Count count,
                               index_t /*inside*/, [[maybe_unused]] index_t divisor) {
     if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding)
-      total = fn::divide::apply(total, V(static_cast<T>(divisor)));
+      total = total * V(T{1} / static_cast<T>(divisor));
     writer.put(channel, total, count);
   }
 };
@@ -59,15 +59,12 @@ struct real_pooling {
                                                    kernels::erased<V, float>(epilogue));
     } else if constexpr (Kind == kernels::pooling::max &&
                          kernels::int8::has_lane_maxima<lanes, T>(together)) {
-      using maxima = kernels::int8::lane_maxima<lanes, T>;
-      kernels::pool<kernels::pooled_vectors(together, maxima::lanes, 2)>(context, maxima{}, image,
-                                                                         geometry, epilogue);
+      pool_with<Input, Largest, 2>(context, kernels::int8::lane_maxima<lanes, T>{}, image, geometry,
+                                   epilogue);
     } else {
       using V = simd::fitted<simd::vector_of<typename Context::backend, T>, channels>;
-      constexpr int vectors = kernels::pooled_vectors(together, simd::lanes<V>);
-      kernels::pool<vectors>(context,
-                             kernels::real_combiner<Kind, V, T, (Largest.taps() > cascade_block)>{},
-                             image, geometry, epilogue);
+      using combiner = kernels::real_combiner<Kind, V, T, (Largest.taps() > cascade_block)>;
+      pool_with<Input, Largest, 4>(context, combiner{}, image, geometry, epilogue);
     }
   }
 };

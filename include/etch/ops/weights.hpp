@@ -2,7 +2,6 @@
 #pragma once
 
 #include "etch/expr/views.hpp"
-#include "etch/kernels/pack.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 

@@ -99,6 +99,14 @@ struct arm_dsp_basic_integers : portable_integers {
     return sums;
   }
 
+  ETCH_INLINE static int32s add_widened(int32s sums, const std::int8_t* bytes) {
+    asm("sxtab %0, %0, %4\n sxtab %1, %1, %4, ror #8\n sxtab %2, %2, %4, ror #16\n"
+        "add %3, %3, %4, asr #24"
+        : "+&r"(sums.lane[0]), "+&r"(sums.lane[1]), "+&r"(sums.lane[2]), "+r"(sums.lane[3])
+        : "r"(dsp::load(bytes)));
+    return sums;
+  }
+
   static constexpr index_t chunk = dsp::loads_unaligned ? 4 : 1;
   ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) {
     __builtin_memcpy(to, from, chunk);

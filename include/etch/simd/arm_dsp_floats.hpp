@@ -4,6 +4,7 @@
 #pragma once
 
 #include "etch/simd/arm_dsp_basics.hpp"
+#include "etch/simd/float_microkernel.hpp"
 #include "etch/simd/scalar_fpu.hpp"
 
 #if defined(ETCH_HAS_ARM_DSP) && defined(__ARM_FP)
@@ -136,6 +137,15 @@ struct fpu_floats {
 };
 #undef ETCH_EACH_LANE
 // NOLINTEND(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
+
+template <>
+struct float_microkernel<fpu_floats> {
+  static constexpr bool takes(int /*rows*/, int /*vectors*/, int /*panel*/) { return false; }
+  // In an unrolled loop GCC would put all the additions last, and spill the products.
+  ETCH_INLINE static void finish_here(fpu_floats& sum) {
+    asm volatile("" : "+t"(sum.x0), "+t"(sum.x1), "+t"(sum.x2), "+t"(sum.x3));
+  }
+};
 
 template <>
 struct widening<fpu_floats> {

@@ -68,6 +68,8 @@ ETCH_NOINLINE void multiply_by_rows(const std::int16_t* inputs, const std::int8_
       ldr r8, [r1, #(4 * \at)]
       .if %c[rows] > 1
         ldr r9, [r1, #(4 * \at + %c[stride])]
+      .endif
+      .if %c[rows] > 2
         ldr r10, [r1, #(4 * \at + 2 * %c[stride])]
       .endif
       .if %c[rows] > 3
@@ -114,12 +116,16 @@ ETCH_NOINLINE void multiply_by_rows(const std::int16_t* inputs, const std::int8_
       str r5, [r9]
       .if %c[rows] > 1
         str r6, [r9, #4]
+      .endif
+      .if %c[rows] > 2
         str r7, [r9, #8]
       .endif
     .endif
     str r2, [r8], #(4 * %c[rows])
     .if %c[rows] > 1
       str r3, [r8, #(4 - 4 * %c[rows])]
+    .endif
+    .if %c[rows] > 2
       str r4, [r8, #(8 - 4 * %c[rows])]
     .endif
     .if %c[rows] > 3

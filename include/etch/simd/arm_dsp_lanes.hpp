@@ -77,6 +77,17 @@ struct arm_dsp_lanes : no_lanes {
                  : "=m"(words[0]), "=m"(words[1])
                  : "r"(values.first), "r"(values.second));
   }
+  // Parts are quick only if the count is a constant.
+  template <class L, class From>
+  ETCH_INLINE static word_pair load(const From* from, int count) {
+    word_pair values{};
+    __builtin_memcpy(&values, from, static_cast<std::size_t>(count) * sizeof(From) % bytes);
+    return values;
+  }
+  template <class L, class To>
+  ETCH_INLINE static void store(To* to, word_pair values, int count) {
+    __builtin_memcpy(to, &values, static_cast<std::size_t>(count) * sizeof(To) % bytes);
+  }
 
   ETCH_BY_WIDTH(add, "sadd8 %0, %1, %2", "sadd16 %0, %1, %2", "add %0, %1, %2")
   ETCH_BY_WIDTH(subtract, "ssub8 %0, %1, %2", "ssub16 %0, %1, %2", "sub %0, %1, %2")

@@ -11,6 +11,24 @@
 
 namespace etch::ETCH_BUILD::simd {
 
+ETCH_INLINE arm_dsp_basic_integers::int32s add_lane_products(arm_dsp_basic_integers::int32s sums,
+                                                             const std::int16_t* inputs,
+                                                             const std::int8_t* weights,
+                                                             whole /*all*/) {
+  const auto* const bytes = reinterpret_cast<const std::int8_t*>(inputs);
+  dsp::word odd = dsp::load(weights);
+  dsp::word even;
+  // With the clobber, the scheduler cannot start later loads early and spill them.
+  asm volatile(
+      "sxtb16 %5, %4\n sxtb16 %4, %4, ror #8\n smlabb %0, %6, %5, %0\n smlatb %1, %6, %4, %1\n"
+      "smlabt %2, %7, %5, %2\n smlatt %3, %7, %4, %3"
+      : "+&r"(sums.lane[0]), "+&r"(sums.lane[1]), "+&r"(sums.lane[2]), "+r"(sums.lane[3]),
+        "+&r"(odd), "=&r"(even)
+      : "r"(dsp::load(bytes)), "r"(dsp::load(bytes + 4))
+      : "memory");
+  return sums;
+}
+
 template <int Bits, index_t Depth, int Parts>
 struct arm_dsp_row_tile {
   static constexpr index_t lanes = 2;
@@ -87,12 +105,19 @@ struct arm_dsp_row_tile {
   ETCH_INLINE static void multiply_all(std::int32_t* sums, index_t pitch,
                                        const weight_rows& weights, const std::int16_t* inputs) {
     constexpr index_t tall = dsp::gemv_rows(Parts);
-    const index_t tiles = weights.count / tall;
+    constexpr index_t unrolled = spares_code ? 4 : 16;
+    // One row by itself costs nearly as much as two, so a last tile of three shares with it.
+    const index_t rest = weights.count % tall;
+    const index_t pairs = Parts == 1 || weights.count == 1 ? 0 : rest == 1 ? 2 : rest / 2;
+    const index_t tiles = (weights.count - 2 * pairs) / tall;
     const index_t done = tiles * tall;
     if (tiles > 0)
-      dsp::multiply_by_rows<tall, Parts, Count / 4, Stride, (spares_code ? 4 : 16)>(
-          inputs, weights.first, sums, pitch, tiles);
-    if (done < weights.count) {
+      dsp::multiply_by_rows<tall, Parts, Count / 4, Stride, unrolled>(inputs, weights.first, sums,
+                                                                      pitch, tiles);
+    if (pairs > 0) {
+      dsp::multiply_by_rows<2, Parts, Count / 4, Stride, min_of(unrolled, 8)>(
+          inputs, weights.first + done * Stride, sums + done, pitch, pairs);
+    } else if (done < weights.count) {
       dsp::multiply_by_rows<1, Parts, Count / 4, Stride, 4>(
           inputs, weights.first + done * Stride, sums + done, pitch, weights.count - done);
     }

@@ -16,25 +16,20 @@ inline constexpr std::uint32_t rounding_offset_bits = 0x4B400000;
 template <class V>
 inline constexpr bool divides_singly = false;
 
-// Whether V can load a whole vector of T, an integer of 8 or 16 bits, by itself.
-template <class V, class T, class = void>
-inline constexpr bool loads_small_integers = false;
-template <class V, class T>
-inline constexpr bool loads_small_integers<V, T, std::enable_if_t<V::has_small_integer_loads>> =
-    std::is_integral_v<T> && !std::is_same_v<T, bool> && sizeof(T) <= 2;
+template <class V, class T, class Count>
+ETCH_INLINE V widen_singly(const T* from, index_t stride, Count count) {
+  float each[lanes<V>] = {};
+  for (int lane = 0; lane < lane_count<V>(count); ++lane)
+    each[lane] = static_cast<float>(from[lane * stride]);
+  return load<V>(each);
+}
 
 // Loads integers of up to 32 bits, or fixed-point numbers, as floats.
 template <class V>
 struct widening {
   template <class T, class Count>
   ETCH_INLINE static V load(const T* from, index_t stride, Count count) {
-    if constexpr (loads_small_integers<V, T>) {
-      if (stride == 1 && lane_count<V>(count) == lanes<V>) return V::load_small_integers(from);
-    }
-    float each[lanes<V>] = {};
-    for (int lane = 0; lane < lane_count<V>(count); ++lane)
-      each[lane] = static_cast<float>(from[lane * stride]);
-    return simd::load<V>(each);
+    return widen_singly<V>(from, stride, count);
   }
 };
 

@@ -153,21 +153,6 @@ struct xsimd_floats : xsimd_half<::xsimd::batch<float, Arch>::size> {
   ETCH_INLINE static V load(const float* from) { return batch::load_unaligned(from); }
   ETCH_INLINE void store(float* to) const { raw.store_unaligned(to); }
 
-  // Left to convert lane by lane, GCC stores four pieces and stalls on loading them as one. The
-  // width doubles a step at a time, because GCC 12 has no vector form of a longer step.
-  static constexpr bool has_small_integer_loads = true;
-  template <class T>
-  ETCH_INLINE static V load_small_integers(const T* from) {
-    using half = std::conditional_t<std::is_signed_v<T>, std::int16_t, std::uint16_t>;
-    typename compiler_vector<T, lanes>::type stored;
-    __builtin_memcpy(&stored, from, sizeof stored);
-    const auto words = __builtin_convertvector(
-        __builtin_convertvector(stored, typename compiler_vector<half, lanes>::type),
-        typename compiler_vector<std::int32_t, lanes>::type);
-    return batch(typename batch::register_type(
-        __builtin_convertvector(words, typename compiler_vector<float, lanes>::type)));
-  }
-
   ETCH_INLINE static V load(const float* from, int count) {
 #if defined(__AVX512F__)
     if constexpr (lanes == 16) return batch(_mm512_maskz_loadu_ps(first(count), from));
@@ -344,6 +329,31 @@ struct xsimd_floats : xsimd_half<::xsimd::batch<float, Arch>::size> {
       const V other = swapped<Distance>(value, std::make_integer_sequence<int, lanes>{});
       return fold_halves<Distance / 2>(combine(value, other), combine);
     }
+  }
+};
+
+// Left to convert lane by lane, GCC stores four pieces and stalls on loading them as one. The width
+// doubles a step at a time, because GCC 12 has no vector form of a longer step.
+template <class Arch>
+struct widening<xsimd_floats<Arch>> {
+  using V = xsimd_floats<Arch>;
+  template <class T>
+  using all = typename compiler_vector<T, V::lanes>::type;
+
+  template <class T, class Count>
+  ETCH_INLINE static V load(const T* from, index_t stride, Count count) {
+    if constexpr (is_integer<T> && sizeof(T) <= 2) {
+      if (stride == 1 && lane_count<V>(count) == V::lanes) {
+        using half = std::conditional_t<std::is_signed_v<T>, std::int16_t, std::uint16_t>;
+        all<T> stored;
+        __builtin_memcpy(&stored, from, sizeof stored);
+        const auto words =
+            __builtin_convertvector(__builtin_convertvector(stored, all<half>), all<std::int32_t>);
+        return typename V::batch(
+            typename V::batch::register_type(__builtin_convertvector(words, all<float>)));
+      }
+    }
+    return widen_singly<V>(from, stride, count);
   }
 };
 

@@ -82,6 +82,10 @@ struct helium_int32_pair {
   }
 };
 
+// helium_rows.hpp defines it.
+template <int Bits, index_t Depth, int Parts>
+struct helium_row_tile;
+
 struct helium_integers : portable_integers {
   using microkernels = helium_microkernels;
   using packing = helium_packing;
@@ -89,7 +93,7 @@ struct helium_integers : portable_integers {
   using lanes = helium_lanes;
   using vector = helium_int32s;
   template <int Bits, index_t Depth, int Parts>
-  using row_tile = vector_row_tile<lanes, 4, Bits, Depth, Parts>;
+  using row_tile = helium_row_tile<Bits, Depth, Parts>;
 
   using int32s = vector;
   using long_int32s = int32s;

@@ -8,6 +8,7 @@
 //                          which has registers to spare
 //   factor, factor_at,     lane-by-lane multiply-accumulate of bytes, for depthwise layers
 //     multiply_add
+//   add_widened            adds bytes to accumulators, on a core with no vectors
 //   chunk, move            the unit in which bytes are copied
 //   sum_of                 the sum of an im2col row, which weights with zero points need
 //   microkernels, multiply its table of int8 GEMM microkernels, and the call of one of them
@@ -214,12 +215,18 @@ struct portable_integers {
     return {{sums.lane[0] + *inputs * weights}};
   }
 
+  template <class W>
+  ETCH_INLINE static W add_widened(W sums, const std::int8_t* bytes) {
+    return sums + W::load(bytes);
+  }
+
   static constexpr index_t chunk = 1;
   ETCH_INLINE static void move(std::int8_t* to, const std::int8_t* from) { *to = *from; }
 
   template <index_t Count>
   ETCH_INLINE static std::int32_t sum_of(const std::int8_t* bytes) {
     std::int32_t sum = 0;
+    ETCH_UNROLL_SCALARS
     for (index_t at = 0; at < Count; ++at) sum += bytes[at];
     return sum;
   }

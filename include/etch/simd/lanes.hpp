@@ -73,6 +73,15 @@ inline constexpr bool stores_late<float> = true;
 template <class V>
 inline constexpr bool stores_late<V, std::enable_if_t<V::stores_late>> = true;
 
+// On a small core a maximum is quickest if its test for NaN shares the comparison, and branches.
+template <class V>
+inline constexpr bool branches_on_nan = false;
+#if ((defined(__ARM_FP) && defined(__thumb__)) || defined(__hexagon__)) && !ETCH_FAST_MATH && \
+    !(defined(__clang__) && defined(__ARM_FEATURE_MVE))  // see `hidden_from_clang`
+template <>
+inline constexpr bool branches_on_nan<float> = true;
+#endif
+
 template <class V, class = void>
 inline constexpr bool outruns_memcpy = false;
 template <class V>

@@ -142,6 +142,13 @@ struct vector_row_tile {
   }
 };
 
+// The multiply-accumulate of a depthwise layer, in which each lane has its own input and weight.
+template <class W, class Count>
+ETCH_INLINE W add_lane_products(W sums, const std::int16_t* inputs, const std::int8_t* weights,
+                                Count count) {
+  return sums + W::load(inputs, count) * W::load(weights, count);
+}
+
 // Whether a tile has a `multiply_all` of its own for rows with this stride.
 template <class Tile, index_t Stride, class = void>
 inline constexpr bool has_gemv = false;
@@ -177,7 +184,7 @@ struct row_product {
   // Puts one part of the inputs in its places. With a single part, `from` may be `inputs` itself.
   template <index_t Count = Depth>
   ETCH_INLINE static void arrange(std::int16_t* inputs, int part, const std::int16_t* from) {
-    if constexpr (has_gemv<tile, Depth> && Bits == 8) {
+    if constexpr (has_gemv<tile, Depth> && !keeps_order) {
       ETCH_UNROLL_BY_FOUR
       for (index_t first = 0; first < Count; first += loaded)
         tile::arrange_four(inputs + first * Parts + part * part_step, from + first);
@@ -226,6 +233,9 @@ struct row_product {
 // A generated folder has only the back ends of its models.
 #if __has_include("etch/simd/arm_dsp_rows.hpp")
 #include "etch/simd/arm_dsp_rows.hpp"
+#endif
+#if __has_include("etch/simd/helium_rows.hpp")
+#include "etch/simd/helium_rows.hpp"
 #endif
 #if __has_include("etch/simd/hvx_rows.hpp")
 #include "etch/simd/hvx_rows.hpp"

@@ -23,6 +23,8 @@ class im2col {
   static constexpr index_t row_taps = Form.row_taps();
   static constexpr index_t buffered_rows = Form.buffered_rows();
   static constexpr index_t block = Form.block_rows();
+  static constexpr index_t segment = Form.segment();
+  static constexpr int along = Form.is_column() ? 1 : 2;  // the axis that a pointwise run follows
   static constexpr bool joins_lines = Form.joins_lines();
   static constexpr bool has_short_blocks = Form.has_short_blocks();
 
@@ -36,7 +38,7 @@ class im2col {
   // the rows of the line buffer that its windows cover.
   template <class Body>
   ETCH_INLINE void for_each_line(Body body) const {
-    if constexpr (Form.segment() > 0) {
+    if constexpr (segment > 0) {
       each_segment(body);
     } else {
       each_whole_line(body);
@@ -98,7 +100,6 @@ class im2col {
   // The pixels that two segments share move to the front, so the input is read only once.
   template <class Body>
   ETCH_INLINE void each_segment(Body body) const {
-    constexpr index_t segment = Form.segment();
     constexpr index_t shared = max_of(down.span() - down.stride, 0);
     const line_block lines = part_.lines();
     const T* const rows[] = {buffer_};
@@ -130,7 +131,7 @@ class im2col {
     const T* const start = first_pixel();
     const T* const end = start + max_of(g.stride[1], 0) * (lines.count - 1) +
                          max_of(g.stride[2], 0) * (part_.width() - 1) + channels;
-    const index_t step = g.stride[Form.is_column() ? 1 : 2];
+    const index_t step = g.stride[along];
     const index_t pixels = part_.width() * (joins_lines ? lines.count : 1);
     const index_t blocks = ceil_div(pixels, block);
     for (index_t line = 0; line < (joins_lines ? 1 : lines.count); ++line) {
@@ -150,8 +151,7 @@ class im2col {
   ETCH_INLINE void each_block_of_windows(const Patches& patches, Multiply multiply) const {
     // Where lines are whole blocks of short patches, each row's place is a constant.
     constexpr bool is_regular = !Form.is_bounded && Form.line_width() % block == 0 &&
-                                (Form.segment() == 0 || !has_short_blocks) &&
-                                Form.patch_stride() <= 32;
+                                (segment == 0 || !has_short_blocks) && Form.patch_stride() <= 32;
     [[maybe_unused]] index_t gathered = 0;
     [[maybe_unused]] index_t place = 0;
     for_each_line([&](index_t y, const T* const* rows, auto width) ETCH_LAMBDA {
@@ -162,7 +162,7 @@ class im2col {
           multiply(part_.place_of(y, x), block);
         }
       } else {
-        const bool is_last = y + (Form.segment() > 0 ? width : 1) == part_.lines().count;
+        const bool is_last = y + (segment > 0 ? width : 1) == part_.lines().count;
         for (index_t x = 0; x < width; ++x) {
           if (gathered == 0) place = part_.place_of(y, x);
           gather_window(patches, gathered, rows, x * across.stride * channels);

@@ -27,9 +27,13 @@ struct convolution_plan : im2col_plan {
   // Whether to dequantise all the weights into scratch and use the float kernels, which pays when
   // few weights are shared by many pixels.
   [[nodiscard]] constexpr bool widens() const {
-    constexpr index_t most_widened = 2048;
+    const index_t pixels = geometry.lines() * geometry.output[2];
     const bool has_window = geometry.taps() > 1 || geometry.output[2] > 1 || geometry.stood_on_end;
-    return matrices.depthwise || (has_window && matrices.packed_size(wide_panel) <= most_widened);
+    // The widened weights take at most 8 KiB, or a third as much as the input.
+    const index_t most_widened = max_of(2048, pixels * geometry.channels / 3);
+    return matrices.depthwise ||
+           ((has_window || pixels >= 16) && !layout.has(option::byte_inputs) &&
+            matrices.packed_size(wide_panel) <= most_widened);
   }
   // Whether a pixel's inputs are already together, and are read where they lie.
   [[nodiscard]] constexpr bool reads_directly() const {

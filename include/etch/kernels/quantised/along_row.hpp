@@ -132,11 +132,11 @@ ETCH_INLINE std::int32_t peak_of(const std::int8_t* from, index_t stride, index_
   return peak;
 }
 
-// The sum of `length` bytes that lie together.
-template <class Integers>
-ETCH_INLINE std::int32_t total_of(const std::int8_t* from, index_t length) {
+// The sum of `length` values that lie together.
+template <class Integers, class T>
+ETCH_INLINE std::int32_t total_of(const T* from, index_t length) {
   std::int32_t total = 0;
-  if constexpr (Integers::vector::lanes == 1) {
+  if constexpr (Integers::vector::lanes == 1 && sizeof(T) == 1) {
     for (; length >= 16; length -= 16, from += 16) total += Integers::template sum_of<16>(from);
   }
   row_sum<Integers, std::int32_t> rest;

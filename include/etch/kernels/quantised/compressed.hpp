@@ -2,13 +2,13 @@
 // layouts.
 #pragma once
 
-#include "etch/kernels/quantised/filter_bank.hpp"
+#include "etch/kernels/quantised/product.hpp"
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
 // Gives each of `count` weights a byte, eight at a time. Both arrays are aligned to 4 bytes.
-template <class = void>
-ETCH_NOINLINE void expand_nibbles(std::int8_t* __restrict bytes,
+template <class Packing>
+ETCH_NOINLINE auto expand_nibbles(std::int8_t* __restrict bytes,
                                   const std::int8_t* __restrict nibbles, index_t count) {
   auto* const to = static_cast<std::int8_t*>(__builtin_assume_aligned(bytes, 4));
   const auto* const from = static_cast<const std::int8_t*>(__builtin_assume_aligned(nibbles, 4));
@@ -29,7 +29,7 @@ ETCH_NOINLINE void expand_nibbles(std::int8_t* __restrict bytes,
 
 // The microkernel for sparse weights. It visits only those that are not zero.
 template <class Product>
-ETCH_NOINLINE void multiply_sparsely(const Product& job) {
+ETCH_NOINLINE auto multiply_sparsely(const Product& job) {
   using W = simd::int32_array<1>;
   constexpr index_t rows = Product::max_rows;
   const std::int8_t* next = job.weights;

@@ -188,7 +188,7 @@ class convolution {
     std::int8_t* const expanded = scratch_piece<std::int8_t, Form.slab_offset()>(scratch_);
     const auto expand = [&](auto filters, index_t first) ETCH_LAMBDA {
       constexpr index_t bytes = Form.slab_bytes(decltype(filters)::value);
-      expand_nibbles(expanded, nibbles + first * Form.padded_depth / 2, bytes);
+      expand_nibbles<Packing>(expanded, nibbles + first * Form.padded_depth / 2, bytes);
       apply(filters, first, expanded);
     };
     for (index_t first = 0; first < whole; first += slab)

@@ -12,13 +12,20 @@ template <class Integers, const auto& Form>
 class convolution {
   static constexpr filter_bank bank = Form.bank;
   static constexpr rules::window_axis across = Form.across();
+  static constexpr index_t row_taps = Form.row_taps();
+  static constexpr index_t pixel_step = Form.pixel_step();
+  static constexpr index_t depth = bank.depth();
   static constexpr index_t pitch = bank.pitch();
+  static constexpr index_t patch_stride = Form.patch_stride();
   static constexpr int parts = Form.block_rows();
   // How far the low bytes of 16-bit weights lie after the high ones.
   static constexpr index_t low_plane = bank.weight_bytes == 2 ? bank.plane_values() : 0;
   using product = simd::row_product<Integers, 8, pitch, parts>;
-  static constexpr index_t used_depth = product::count_for(bank.depth());
-  using output_stage = requantiser<Integers, bank.filters, Form.pixel_step(), Form.channel_step()>;
+  static constexpr index_t used_depth = product::count_for(depth);
+  // The filters whose sums are made together.
+  static constexpr index_t together = bank.depthwise() ? bank.filters : bank.filters / bank.groups;
+  using output_stage = requantiser<Integers, bank.filters, (together <= held_sums ? together : 0),
+                                   pixel_step, Form.channel_step()>;
 
  public:
   template <class... Part>
@@ -34,7 +41,7 @@ class convolution {
       driver.for_each_line([&](index_t y, const std::int16_t* const* rows, auto width) ETCH_LAMBDA {
         sink.take(part.place_of(y, 0), width, [&](std::int16_t* results) ETCH_LAMBDA {
           for (index_t x = 0; x < width; ++x)
-            depthwise_pixel({results + x * Form.pixel_step(), parameters}, rows, x, values);
+            depthwise_pixel({results + x * pixel_step, parameters}, rows, x, values);
         });
       });
     } else {
@@ -62,8 +69,8 @@ class convolution {
                                      : scratch_piece<std::int16_t, Form.arranged_offset()>(scratch);
     std::int64_t patch_totals[parts] = {};
     for (int part = 0; part < pixels; ++part) {
-      const std::int16_t* const patch = patches + part * Form.patch_stride();
-      for (index_t k = 0; low_plane != 0 && k < bank.depth(); ++k) patch_totals[part] += patch[k];
+      const std::int16_t* const patch = patches + part * patch_stride;
+      for (index_t k = 0; low_plane != 0 && k < depth; ++k) patch_totals[part] += patch[k];
       if constexpr (!product::keeps_order) {
         product::template arrange<used_depth>(inputs, part, patch);
       } else if constexpr (!is_arranged) {
@@ -114,22 +121,25 @@ class convolution {
     for (index_t first = 0; first < bank.filters; first += held_sums) {
       const index_t count = min_of(held_sums, bank.filters - first);
       const auto each_tap = [&](index_t at, auto body) ETCH_LAMBDA {
-        for (index_t y = 0; y < Form.row_taps(); ++y) {
+        for (index_t y = 0; y < row_taps; ++y) {
           const std::int16_t* const inputs =
-              rows[y] + x * across.stride * bank.filters + first + at;
+              simd::opaque(rows[y] + x * across.stride * bank.filters + first + at);
           const std::int8_t* const weights = values + y * across.size * bank.filters + first + at;
           _Pragma("GCC unroll 5") for (index_t tap = 0; tap < across.size; ++tap)
               body(inputs + tap * across.dilation * bank.filters, weights + tap * bank.filters);
         }
       };
       std::conditional_t<low_plane == 0, std::int32_t, std::int64_t> sums[1][held_sums];
-      fixed::along_row<Integers, low_plane == 0>(
+      using scalar = typename Integers::scalar;
+      using V = std::conditional_t<Integers::vector::lanes == 1, typename Integers::int32s,
+                                   typename Integers::vector>;
+      simd::along_row<std::conditional_t<low_plane == 0, V, scalar>, scalar>(
           count, [&](auto lanes, index_t at, auto used) ETCH_LAMBDA {
             using W = decltype(lanes);
             if constexpr (low_plane == 0) {
               W sum = W::splat(0);
               each_tap(at, [&](const std::int16_t* input, const std::int8_t* weight) ETCH_LAMBDA {
-                sum = sum + W::load(input, used) * W::load(weight, used);
+                sum = simd::add_lane_products(sum, input, weight, used);
               });
               sum.store(sums[0] + at, used);
             } else {

@@ -9,8 +9,9 @@ namespace etch::ETCH_BUILD::kernels::int16 {
 // Filters whose sums are on the stack at once.
 inline constexpr index_t held_sums = 32;
 
-// Where a kernel puts its sums: rows are pixels and columns are filters.
-template <class Integers, index_t Filters, index_t RowStride, index_t ColumnStride>
+// Where a kernel puts its sums: rows are pixels and columns are filters. Unless Length is 0, each
+// call of `write` takes that many filters.
+template <class Integers, index_t Filters, index_t Length, index_t RowStride, index_t ColumnStride>
 class requantiser {
  public:
   ETCH_INLINE requantiser(std::int16_t* output, const std::int32_t* parameters)
@@ -48,7 +49,10 @@ class requantiser {
 
   template <class W, class Count>
   ETCH_INLINE static void put(std::int16_t* to, W results, Count count) {
-    if constexpr (ColumnStride == 1 || W::lanes == 1) {
+    if constexpr (W::lanes == 1) {
+      // GCC would pack neighbouring results into a word, which takes longer than to store them.
+      simd::fenced([&]() ETCH_LAMBDA { results.store_saturated(to, count); });
+    } else if constexpr (ColumnStride == 1) {
       results.store_saturated(to, count);
     } else {
       std::int16_t each[W::lanes];
@@ -63,38 +67,42 @@ class requantiser {
   template <std::size_t Rows>
   ETCH_NOINLINE static void write_rows(std::int16_t* to, const std::int32_t* sums, index_t length,
                                        const std::int32_t* parameters) {
-    fixed::along_row<Integers>(length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
-      using W = decltype(lanes);
-      const std::int32_t* const own = parameters + at;
-      const auto load = [&](int which)
-                            ETCH_LAMBDA { return W::load(own + which * Filters, count); };
-      const W multipliers = load(array::multiplier);
-      const W bits = load(array::bits);
-      const auto each_row = [&](auto upper_word) ETCH_LAMBDA {
-        ETCH_UNROLL
-        for (index_t row = 0; row < index_t{Rows}; ++row) {
-          put(to + row * RowStride + at * ColumnStride,
-              upper_word(W::load(sums + row * held_sums + at, count)), count);
-        }
-      };
-      if constexpr (W::lanes == 1) {
-        each_row([&, offset = offset_at(own)](W sum) ETCH_LAMBDA {
-          const std::int64_t exact =
-              offset + detail::long_product(sum.lane[0], multipliers.lane[0]);
-          return W::splat(static_cast<std::int32_t>(exact >> 32)) >> bits.lane[0];
+    fixed::along_row_unrolled<Integers>(
+        Length > 0 ? Length : length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+          using W = decltype(lanes);
+          const std::int32_t* const own = parameters + at;
+          const auto load = [&](int which)
+                                ETCH_LAMBDA { return W::load(own + which * Filters, count); };
+          const W multipliers = load(array::multiplier);
+          const W bits = load(array::bits);
+          const auto each_row = [&](auto upper_word) ETCH_LAMBDA {
+            ETCH_UNROLL
+            for (index_t row = 0; row < index_t{Rows}; ++row) {
+              put(to + row * RowStride + at * ColumnStride,
+                  upper_word(W::load(sums + row * held_sums + at, count)), count);
+            }
+          };
+          if constexpr (W::lanes == 1) {
+            each_row([&, offset = offset_at(own)](W sum) ETCH_LAMBDA {
+              // With one row, the shift is then loaded beside the rest, which saves a Cortex-M a
+              // cycle.
+              const std::int32_t loaded =
+                  Rows == 1 ? simd::opaque(sum.lane[0], bits.lane[0]) : sum.lane[0];
+              const std::int64_t exact = offset + detail::long_product(loaded, multipliers.lane[0]);
+              return W::splat(static_cast<std::int32_t>(exact >> 32)) >> bits.lane[0];
+            });
+          } else {
+            // `high` adds 2^31 to the product, so the offset is taken that much lower. The lower
+            // words then carry where the product's, as a signed number, is above the complement of
+            // the offset's.
+            const W threshold = W::splat(-1) - load(array::offset_low);
+            const W upper = load(array::offset_high) + (threshold >> 31);
+            each_row([&](W sum) ETCH_LAMBDA {
+              const W word = W::high(sum, multipliers) + upper;
+              return W::select(sum * multipliers > threshold, word + W::splat(1), word) >> bits;
+            });
+          }
         });
-      } else {
-        // `high` adds 2^31 to the product, so the offset is taken that much lower. The lower
-        // words then carry where the product's, as a signed number, is above the complement of
-        // the offset's.
-        const W threshold = W::splat(-1) - load(array::offset_low);
-        const W upper = load(array::offset_high) + (threshold >> 31);
-        each_row([&](W sum) ETCH_LAMBDA {
-          const W minus_carry((sum * multipliers > threshold).raw);
-          return (W::high(sum, multipliers) + upper - minus_carry) >> bits;
-        });
-      }
-    });
   }
 
   template <class Sum>
@@ -113,7 +121,7 @@ class requantiser {
   }
 
   ETCH_NOINLINE static void clamp(std::int16_t* to, index_t length, const std::int32_t* header) {
-    fixed::along_row<Integers, ColumnStride == 1>(
+    fixed::along_row_unrolled<Integers, ColumnStride == 1>(
         length, [&, low = header[header::low], high = header[header::high]](
                     auto lanes, index_t at, auto count) ETCH_LAMBDA {
           using W = decltype(lanes);

@@ -1,4 +1,4 @@
-// How pooling combines bytes.
+// How pooling combines quantised values.
 #pragma once
 
 #include <type_traits>
@@ -9,15 +9,22 @@
 
 namespace etch::ETCH_BUILD::quantised {
 
-struct averaging {
+// The requantisation parameters of an average of T, which is int8 or int16.
+template <class T>
+struct averaging_of {
+  // The most values that one average takes.
+  static constexpr index_t widest = index_t{1} << (sizeof(T) == 1 ? 20 : 15);
+
   std::int32_t input_zero, multiplier;
   output_stage stage;
+
+  // A mean of int16 has 14 bits of fraction, so its result's step cannot be 4,096 times finer.
+  [[nodiscard]] constexpr bool is_fine() const { return sizeof(T) == 1 || stage.bits >= 19; }
 };
+using averaging = averaging_of<std::int8_t>;
 
-// The most values that one average takes.
-inline constexpr index_t widest_average = index_t{1} << 20;
-
-constexpr averaging averaging_for(scaling input, scaling output, range limits = {}) {
+template <class T = std::int8_t>
+constexpr averaging_of<T> averaging_for(scaling input, scaling output, range limits = range_of<T>) {
   // A mean has a fraction, so its factor is not capped as a whole sum's is.
   using namespace kernels::int8;
   const double factor = double{input.scale} / output.scale;
@@ -31,18 +38,19 @@ constexpr averaging averaging_for(scaling input, scaling output, range limits = 
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
-constexpr int mean_fraction_bits(index_t taps) {
-  int bits = 22;
+constexpr int mean_fraction_bits(index_t taps, int element_bytes) {
+  int bits = 30 - 8 * element_bytes;
   while (taps > index_t{1} << (30 - bits)) --bits;
   return bits;
 }
 
 // The division is exact wherever the mean ends in a half, so halves go to even.
-template <index_t MostTaps>
+template <index_t MostTaps, class T>
 ETCH_INLINE std::int32_t average(std::int32_t sum, std::int32_t count,
-                                 const quantised::averaging& parameters) {
-  static_assert(MostTaps <= quantised::widest_average, "etch: the window is too large for int8");
-  constexpr int fraction = mean_fraction_bits(MostTaps);
+                                 const quantised::averaging_of<T>& parameters) {
+  static_assert(MostTaps <= quantised::averaging_of<T>::widest,
+                "etch: the window is too large for a quantised average");
+  constexpr int fraction = mean_fraction_bits(MostTaps, sizeof(T));
   constexpr std::int32_t one = std::int32_t{1} << fraction;
   const std::int32_t mean = sum / count * one + sum % count * one / count;
   output_stage stage = parameters.stage;
@@ -51,11 +59,13 @@ ETCH_INLINE std::int32_t average(std::int32_t sum, std::int32_t count,
 }
 
 // The most values that `averages` takes.
-inline constexpr index_t small_window = 200;
+template <class T>
+inline constexpr index_t small_window = sizeof(T) == 1 ? 200 : 30;
 
 // What `averages` needs of the number of values.
+template <class T>
 struct divider {
-  static constexpr int fraction = mean_fraction_bits(small_window);
+  static constexpr int fraction = mean_fraction_bits(small_window<T>, sizeof(T));
 
   std::int32_t count;
   std::int32_t quotient = (1 << fraction) / count;
@@ -64,9 +74,9 @@ struct divider {
       INT32_MAX / count + (INT32_MAX % count >= count / 2 && count > 1 ? 1 : 0);
 };
 
-// The same bits as `average`, for a vector of sums, with no division and no 64-bit product.
-template <class W>
-ETCH_INLINE W averages(W sums, const divider by, const quantised::averaging& parameters) {
+// The same bits as `average`, for a vector of sums, with no division.
+template <class W, class T>
+ETCH_INLINE W averages(W sums, const divider<T> by, const quantised::averaging_of<T>& parameters) {
   W mean = sums * W::splat(by.quotient);
   if (by.remainder != 0) {
     // What is left is divided by a rounding product. First it is moved towards zero by just under
@@ -75,16 +85,24 @@ ETCH_INLINE W averages(W sums, const divider by, const quantised::averaging& par
     const W moved = twice + ((twice >> 31) & W::splat(2 * (by.count - 1))) - W::splat(by.count - 1);
     mean = W::add_high(mean, moved, W::splat(by.reciprocal));
   }
-  // The product's high word is rounded, and the sign of its low word says which way. That sign
-  // becomes one more bit, so that only a true half looks like one.
-  const W multiplier = W::splat(parameters.multiplier);
-  const W high = W::high(mean, multiplier);
-  const W steps = high + high + W::min(W::max(mean * multiplier, W::splat(-1)), W::splat(1));
+  // The product's high word gets one more bit, which says whether there is anything in its low
+  // word, so that only a true half looks like one.
+  W steps;
+  if constexpr (W::lanes == 1) {
+    const std::int64_t product = detail::long_product(mean.lane[0], parameters.multiplier);
+    steps = W::splat(2 * static_cast<std::int32_t>(product >> 32) +
+                     (static_cast<std::uint32_t>(product) != 0 ? 1 : 0));
+  } else {
+    // `high` is rounded, and the sign of the low word says which way.
+    const W multiplier = W::splat(parameters.multiplier);
+    const W high = W::high(mean, multiplier);
+    steps = high + high + W::min(W::max(mean * multiplier, W::splat(-1)), W::splat(1));
+  }
   // A factor with fewer bits than this allows saturates every mean but 0 either way.
-  const int bits = static_cast<int>(max_of(parameters.stage.bits + divider::fraction - 31, 2));
+  const int bits = static_cast<int>(max_of(parameters.stage.bits + divider<T>::fraction - 31, 2));
   const W result = W::shift_to_even(steps, bits, parameters.stage.zero);
   const quantised::range limits = parameters.stage.limits;
-  if (limits.is_full()) return result;
+  if (__builtin_expect(limits.high - limits.low == (1 << 8 * sizeof(T)) - 1, 1)) return result;
   return W::min(W::max(result, W::splat(limits.low)), W::splat(limits.high));
 }
 
@@ -104,9 +122,7 @@ ETCH_INLINE void put_results(const Writer& writer, index_t channel, int count, S
 template <class Lanes, class T>
 constexpr bool has_lane_maxima(index_t channels) {
   return is_integer<T> && sizeof(T) <= 2 && Lanes::takes(simd::lane_work::additive, sizeof(T)) &&
-         channels != 0 &&
-         (Lanes::has_quick_parts ||
-          (channels > 0 && channels * index_t{sizeof(T)} % Lanes::bytes == 0));
+         (Lanes::has_quick_parts ? channels != 0 : channels > 0);
 }
 
 // Maxima of small integers, in lanes of their own width.
@@ -121,29 +137,20 @@ struct lane_maxima {
   ETCH_INLINE static V identity() { return V(std::numeric_limits<T>::min()); }
   template <class Count>
   ETCH_INLINE static V add(V total, const T* from, index_t /*stride*/, Count count) {
-    return V::max(total, V::load(from, as_taken(count)));
+    return V::max(total, V::load(from, count));
   }
   template <class Epilogue, class Writer, class Count>
   ETCH_INLINE static void put(const Writer& writer, index_t channel, V total, Count count,
                               index_t /*inside*/, index_t /*divisor*/) {
     put_results<T, lanes, Epilogue>(writer, channel, simd::lane_count<V>(count),
-                                    [&](T* to) ETCH_LAMBDA { total.store(to, as_taken(count)); });
-  }
-
- private:
-  template <class Count>
-  ETCH_INLINE static auto as_taken([[maybe_unused]] Count count) {
-    if constexpr (V::has_quick_parts) {
-      return count;
-    } else {
-      return simd::whole{};
-    }
+                                    [&](T* to) ETCH_LAMBDA { total.store(to, count); });
   }
 };
 
-// Any pooling, in lanes of int32. Unless its channels are Contiguous, W is an `int32_array`.
+// Any pooling of T, in lanes of int32. Unless its channels are Contiguous, W is an `int32_array`.
 // With TakesRuns it has one lane, and the taps in each row of a window lie together.
-template <pooling Kind, class Integers, class W, index_t MostTaps, bool Contiguous, bool TakesRuns>
+template <pooling Kind, class T, class Integers, class W, index_t MostTaps, bool Contiguous,
+          bool TakesRuns>
 struct combiner {
   using vector = W;
   static constexpr pooling kind = Kind;
@@ -152,27 +159,32 @@ struct combiner {
 
   static constexpr bool takes_runs = TakesRuns;
 
-  const std::int8_t* end;  // of the input
-  quantised::averaging parameters;
+  const T* end;  // of the input
+  quantised::averaging_of<T> parameters;
 
-  ETCH_INLINE static W identity() { return W::splat(Kind == pooling::max ? simd::lowest_byte : 0); }
+  ETCH_INLINE static W identity() {
+    return W::splat(Kind == pooling::max ? std::numeric_limits<T>::min() : 0);
+  }
   template <class Count>
-  [[nodiscard]] ETCH_INLINE W add(W total, const std::int8_t* from, [[maybe_unused]] index_t stride,
+  [[nodiscard]] ETCH_INLINE W add(W total, const T* from, [[maybe_unused]] index_t stride,
                                   Count count) const {
+    constexpr bool is_scalar = !Contiguous || Integers::vector::lanes == 1;
+    constexpr bool is_whole = Contiguous && std::is_same_v<Count, simd::whole>;
     W next;
-    if constexpr (!Contiguous) {
-      next = W::from([&](int at) ETCH_LAMBDA { return at < used(count) ? from[at * stride] : 0; });
-    } else if constexpr (simd::is_int_vector<W> && simd::has_quick_parts<W>) {
-      next = W::load(from, count);
-    } else if constexpr (Integers::vector::lanes == 1 && lanes > 1 &&
-                         std::is_same_v<Count, simd::whole>) {
+    if constexpr (is_scalar && is_whole && sizeof(T) == 1 && Kind != pooling::max) {
+      return Integers::add_widened(total, from);
+    } else if constexpr (is_scalar && is_whole && lanes > 1) {
       simd::int32_group<typename Integers::scalar, lanes>::load(from).store(next.lane);
+    } else if constexpr (is_scalar) {
+      next = W::from([&](int at) ETCH_LAMBDA { return at < used(count) ? from[at * stride] : 0; });
+    } else if constexpr (simd::is_int_vector<W> && (simd::has_quick_parts<W> || sizeof(T) > 1)) {
+      next = W::load(from, count);
     } else {
       next = widen<W>(from, used(count), end);
     }
     return Kind == pooling::max ? W::max(total, next) : total + next;
   }
-  [[nodiscard]] ETCH_INLINE W add_run(W total, const std::int8_t* from, index_t length) const {
+  [[nodiscard]] ETCH_INLINE W add_run(W total, const T* from, index_t length) const {
     if constexpr (Kind == pooling::max) {
       return W::max(total, W::splat(fixed::peak_of<Integers, true>(from, 1, length)));
     } else {
@@ -182,36 +194,40 @@ struct combiner {
   template <class Epilogue, class Writer, class Count>
   ETCH_INLINE void put(const Writer& writer, index_t channel, W total, Count count,
                        [[maybe_unused]] index_t inside, [[maybe_unused]] index_t divisor) const {
-    put_results<std::int8_t, lanes, Epilogue>(
-        writer, channel, used(count), [&](std::int8_t* to) ETCH_LAMBDA {
-          if constexpr (Kind == pooling::max) {
-            total.narrow(to, used(count));
-          } else {
-            std::int32_t sums[max_of(lanes, Integers::vector::lanes)];
-            (total + W::splat(-static_cast<std::int32_t>(inside) * parameters.input_zero))
-                .store(sums);
-            finish(to, sums, used(count), static_cast<std::int32_t>(divisor));
-          }
-        });
+    put_results<T, lanes, Epilogue>(writer, channel, used(count), [&](T* to) ETCH_LAMBDA {
+      if constexpr (Kind == pooling::max) {
+        total.narrow(to, used(count));
+      } else {
+        finish(to, total + W::splat(-static_cast<std::int32_t>(inside) * parameters.input_zero),
+               used(count), static_cast<std::int32_t>(divisor));
+      }
+    });
   }
 
  private:
   static constexpr int used(simd::whole /*all*/) { return lanes; }
   static constexpr int used(int count) { return count; }
 
-  ETCH_INLINE void finish(std::int8_t* to, const std::int32_t* sums, int length,
-                          std::int32_t divisor) const {
-    if constexpr (MostTaps <= small_window) {
-      using finishing = std::conditional_t<lanes == 1, fixed::scalars_of<Integers>, Integers>;
-      constexpr divider whole_window{MostTaps};
-      const divider by = divisor == MostTaps ? whole_window : divider{divisor};
-      fixed::along_row<finishing>(length, [&](auto each, index_t at, auto count) ETCH_LAMBDA {
+  ETCH_INLINE void finish(T* to, W total, int length, std::int32_t divisor) const {
+    std::int32_t sums[max_of(lanes, Integers::vector::lanes)];
+    total.store(sums);
+    if constexpr (MostTaps <= small_window<T>) {
+      constexpr divider<T> whole_window{MostTaps};
+      const divider<T> by = divisor == MostTaps ? whole_window : divider<T>{divisor};
+      const auto divide = [&](auto each, index_t at, auto count) ETCH_LAMBDA {
         averages(decltype(each)::load(sums + at, count), by, parameters)
             .store_saturated(to + at, count);
-      });
+      };
+      if constexpr (lanes == 1 || Integers::vector::lanes == 1) {
+        for_each_step<!spares_code>(length, [&](index_t at) ETCH_LAMBDA {
+          divide(typename Integers::scalar{}, at, simd::whole{});
+        });
+      } else {
+        fixed::along_row<Integers>(length, divide);
+      }
     } else {
       for (int at = 0; at < length; ++at)
-        to[at] = static_cast<std::int8_t>(average<MostTaps>(sums[at], divisor, parameters));
+        to[at] = static_cast<T>(average<MostTaps>(sums[at], divisor, parameters));
     }
   }
 };

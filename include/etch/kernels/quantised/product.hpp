@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "etch/kernels/quantised/bytes.hpp"
-#include "etch/kernels/quantised/compressed.hpp"
+#include "etch/kernels/quantised/filter_bank.hpp"
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
@@ -152,6 +152,12 @@ ETCH_NOINLINE void multiply_portably(const Product& job) {
     }
   }
 }
+
+// compressed.hpp defines these, for the few layers whose weights take less than a byte each.
+template <class Product>
+ETCH_NOINLINE auto multiply_sparsely(const Product& job);
+template <class Packing>
+ETCH_NOINLINE auto expand_nibbles(std::int8_t* bytes, const std::int8_t* nibbles, index_t count);
 
 // `Integers` have a microkernel for the product's packing, or else are the portable ones.
 template <class Integers, bool IsSparse = false, class Product>

@@ -30,6 +30,9 @@ struct range {
   }
 };
 
+template <class T>
+inline constexpr range range_of{std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
+
 // What the multipliers of one layer share.
 struct output_stage {
   std::int32_t zero = 0;
@@ -43,6 +46,7 @@ struct output_stage {
 
 namespace etch::ETCH_BUILD::kernels::int8 {
 
+using constant::power_of_two;
 using quantised::output_stage;
 
 constexpr std::int64_t shift_to_even(std::int64_t value, int bits) {
@@ -90,10 +94,6 @@ constexpr std::int64_t nearest_integer(double value) {
   const double distance = rest < 0 ? -rest : rest;
   const bool leaves = distance > 0.5 || (distance == 0.5 && whole % 2 != 0);
   return whole + (!leaves ? 0 : rest < 0 ? -1 : 1);
-}
-
-constexpr double power_of_two(int exponent) {
-  return static_cast<double>(std::int64_t{1} << exponent);
 }
 
 // The most fraction bits, up to `most`, that leave `factor` below `limit`.

@@ -6,9 +6,6 @@
 
 namespace etch::ETCH_BUILD::quantised {
 
-template <class T>
-inline constexpr range range_of{std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
-
 // (stored - zero) * unit, where the unit is as large a power of two as the word allows.
 struct centring {
   std::int32_t unit, offset;
@@ -22,6 +19,16 @@ struct centring {
 }  // namespace etch::ETCH_BUILD::quantised
 
 namespace etch::ETCH_BUILD::kernels::fixed {
+
+// As `along_row`, but scalars go four to a trip, since counting would be a quarter of their work.
+template <class Integers, bool IsContiguous = true, class Body>
+ETCH_INLINE void along_row_unrolled(index_t length, Body body) {
+  if constexpr (Integers::vector::lanes == 1) {
+    along_row_in_groups<Integers, 1, IsContiguous>(length, body);
+  } else {
+    along_row<Integers, IsContiguous>(length, body);
+  }
+}
 
 // Everything below runs at import or at compile time.
 

@@ -4,6 +4,7 @@
 #include "etch/expr/operators.hpp"
 #include "etch/kernels/quantised/requantisation.hpp"
 #include "etch/ops/quantised/operands.hpp"
+#include "etch/simd/scalar_fpu.hpp"
 
 namespace etch::ETCH_BUILD::detail {
 
@@ -36,14 +37,16 @@ struct nearest_quotient : fn::elementary {
     const std::uint32_t lowest =
         simd::rounding_offset_bits - (std::uint32_t{fraction} << 23U) +
         static_cast<std::uint32_t>(low - truncated<std::int32_t>(zero)) * one - one / 2;
+    const float product = simd::has_slow_fma ? opaque(real * reciprocal) : real * reciprocal;
     const std::uint32_t above =
-        bit_cast<std::uint32_t>(real * reciprocal + simd::rounding_offset / one) - lowest;
+        bit_cast<std::uint32_t>(product + simd::rounding_offset / one) - lowest;
     if (__builtin_expect(above < (high - low + 1) * one && above % one != 0, 1))
       return static_cast<T>(static_cast<std::int32_t>(above / one) + low);
     // The product is worked out again here, so that above it can fuse with its sum.
     const float stored = hidden_from_clang(opaque(real) * reciprocal + zero);
-    if (stored < float{low}) return low;
-    if (stored > float{high}) return high;
+    return stored < float{low} ? low : stored > float{high} ? high : divided(real, scale, zero);
+  }
+  ETCH_NOINLINE static T divided(float real, float scale, float zero) {
     return nearest_stored<T>::apply(real / scale, zero);
   }
   template <class V, class Count>

@@ -18,7 +18,7 @@ struct combined_rows : row_defaults {
   using value_type = std::int8_t;
   template <class Integers>
   static constexpr index_t step(index_t /*length*/) {
-    return Integers::vector::lanes > 1 ? Integers::long_int32s::lanes : 1;
+    return Integers::vector::lanes > 1 ? Integers::long_int32s::lanes : scalar_step;
   }
 
   template <class Integers, class Modes, class Operation, class EachRow>

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "etch/core/tensor.hpp"
-#include "etch/kernels/pack.hpp"
 #include "etch/kernels/quantised/filter_bank.hpp"
 #include "etch/simd/native.hpp"
 

@@ -11,11 +11,13 @@ namespace etch::ETCH_BUILD::detail {
 
 // The defaults of an element-wise layer, which derives from this and hides those that differ.
 struct row_defaults {
-  // How many elements it takes in each vector, given rows of `length`. It is 1 for scalar work.
+  // How many elements it takes in each vector, given rows of `length`. With 1, none are joined.
   template <class Integers>
   static constexpr index_t step(index_t /*length*/) {
     return 1;
   }
+  // Scalar arithmetic still gains from joining rows that are shorter than about this.
+  static constexpr index_t scalar_step = spares_code ? 1 : 4;
   // Its operands from this slot on are only addresses, and must be the same in every row.
   static constexpr int first_address = 32;
 };

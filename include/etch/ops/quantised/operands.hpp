@@ -30,4 +30,14 @@ constexpr bool are_bytes() {
   }
 }
 
+// The same for an operator that also takes int16.
+template <class Operand>
+constexpr bool are_quantised() {
+  if constexpr (is_stored<dtype_of<Operand>>) {
+    return true;
+  } else {
+    return are_bytes<Operand>();
+  }
+}
+
 }  // namespace etch::ETCH_BUILD::detail

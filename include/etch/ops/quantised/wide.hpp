@@ -14,7 +14,7 @@ struct wide_combined_rows : row_defaults {
   using value_type = T;
   template <class Integers>
   static constexpr index_t step(index_t /*length*/) {
-    return Integers::vector::lanes;
+    return Integers::vector::lanes > 1 ? Integers::vector::lanes : scalar_step;
   }
 
   template <class Integers, class Modes, class Terms, class EachRow>
@@ -46,7 +46,8 @@ struct interpolated_rows : row_defaults {
     each_row([&](auto to, auto row, index_t length) ETCH_LAMBDA {
       const element_row<const std::int16_t> from(row(1));
       const element_row<T> results(to);
-      kernels::fixed::along_row<kernels::fixed::for_gathering<Integers>, is_contiguous<Modes>>(
+      kernels::fixed::along_row_unrolled<kernels::fixed::for_gathering<Integers>,
+                                         is_contiguous<Modes>>(
           length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
             using W = decltype(lanes);
             const W found = quantised::wide::interpolated(table.entries, W::load(&from[at], count));
