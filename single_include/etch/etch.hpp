@@ -5184,8 +5184,7 @@ struct elementwise {
   static constexpr bool has_own_length =
       !bound_type::dynamic && Backend::workers == 1 && program::cost <= 4;
   static constexpr bool goes_by_fours =
-      !spares_code && !is_thumb1 && Backend::integers::vector::lanes == 1 &&
-      bound_of(columns) >= 64 &&
+      !spares_code && !is_thumb1 && Backend::integers::vector::lanes == 1 && columns >= 64 &&
       program::cost <
           (std::is_void_v<typename narrowing_step<program>::type> ? 1 : 2) * fn::costly &&
       !modes::any_strided && !simd::is_vector<long_row_vector>;
@@ -28454,12 +28453,17 @@ class multiplier<Backend, T, Depth, true> {
   ETCH_INLINE multiplier(const float* inputs, memory* /*room*/) : inputs_(inputs) {}
 
   ETCH_INLINE void multiply(float* sums, const float_rows<T, Depth>& weights, index_t count) const {
-    constexpr int together = 4;
     index_t at = 0;
     // Pairs of halves load faster from whole words.
     const bool is_aligned = Depth % 2 != 0 || bit_cast<std::uintptr_t>(weights.values) % 4 == 0;
-    for (; is_aligned && at + together <= count; at += together)
-      sum_rows<together, Depth % 2 == 0>(sums + at, inputs_, weights.from(at).values);
+    const auto by_tiles = [&](auto rows) ETCH_LAMBDA {
+      for (; is_aligned && at + rows <= count; at += rows)
+        sum_rows<decltype(rows)::value, Depth % 2 == 0>(sums + at, inputs_,
+                                                        weights.from(at).values);
+    };
+    // An FPU with no vectors has registers for more rows, which share each load of an input.
+    if constexpr (simd::has_slow_fma && !spares_code) by_tiles(std::integral_constant<int, 8>{});
+    by_tiles(std::integral_constant<int, 4>{});
     for (; at < count; ++at) sum_rows<1, false>(sums + at, inputs_, weights.from(at).values);
   }
 
@@ -28473,25 +28477,30 @@ class multiplier<Backend, T, Depth, true> {
     V sums[1][Rows];
     ETCH_UNROLL
     for (V& sum : sums[0]) sum = V(0.0F);
+    // GCC ignores the pragma for a body as long as that of eight rows, so that is doubled here.
+    constexpr index_t steps = Rows > 4 && whole % (4 * lanes) == 0 ? 2 : 1;
     ETCH_UNROLL_BY_FOUR
-    for (index_t k = 0; k < whole; k += 2 * lanes) {
-      const V x[] = {simd::load<V>(inputs + k), simd::load<V>(inputs + k + lanes)};
-      [[maybe_unused]] V wide[2][Rows];
+    for (index_t first = 0; first < whole; first += steps * 2 * lanes) {
       ETCH_UNROLL
-      for (int row = 0; row < Rows; ++row) {
-        V pair[2];
-        simd::float_pairs<V, T>::template load<IsAligned>(pair, weights + row * Depth + k);
-        if constexpr (is_unfused) {
-          wide[0][row] = pair[0];
-          wide[1][row] = pair[1];
-        } else {
-          sums[0][row] = simd::fma(x[1], pair[1], simd::fma(x[0], pair[0], sums[0][row]));
+      for (index_t k = first; k < first + steps * 2 * lanes; k += 2 * lanes) {
+        const V x[] = {simd::load<V>(inputs + k), simd::load<V>(inputs + k + lanes)};
+        [[maybe_unused]] V wide[2][Rows];
+        ETCH_UNROLL
+        for (int row = 0; row < Rows; ++row) {
+          V pair[2];
+          simd::float_pairs<V, T>::template load<IsAligned>(pair, weights + row * Depth + k);
+          if constexpr (is_unfused) {
+            wide[0][row] = pair[0];
+            wide[1][row] = pair[1];
+          } else {
+            sums[0][row] = simd::fma(x[1], pair[1], simd::fma(x[0], pair[0], sums[0][row]));
+          }
         }
-      }
-      if constexpr (is_unfused) {
-        const V factors[2][1] = {{x[0]}, {x[1]}};
-        simd::add_products_unfused<0>(sums, factors[0], wide[0]);
-        simd::add_products_unfused<0>(sums, factors[1], wide[1]);
+        if constexpr (is_unfused) {
+          const V factors[2][1] = {{x[0]}, {x[1]}};
+          simd::add_products_unfused<0>(sums, factors[0], wide[0]);
+          simd::add_products_unfused<0>(sums, factors[1], wide[1]);
+        }
       }
     }
     ETCH_UNROLL
@@ -35351,11 +35360,14 @@ struct nearest_quotient : fn::elementary {
         bit_cast<std::uint32_t>(product + simd::rounding_offset / one) - lowest;
     if (__builtin_expect(above < (high - low + 1) * one && above % one != 0, 1))
       return static_cast<T>(static_cast<std::int32_t>(above / one) + low);
-    // The product is worked out again here, so that above it can fuse with its sum.
-    const float stored = hidden_from_clang(opaque(real) * reciprocal + zero);
-    return stored < float{low} ? low : stored > float{high} ? high : divided(real, scale, zero);
+    return saturated_or_divided(real, scale, reciprocal, zero);
   }
-  ETCH_NOINLINE static T divided(float real, float scale, float zero) {
+  ETCH_NOINLINE static T saturated_or_divided(float real, float scale, float reciprocal,
+                                              float zero) {
+    using limits = std::numeric_limits<T>;
+    const float stored = hidden_from_clang(real * reciprocal + zero);
+    if (stored < float{limits::min()}) return limits::min();
+    if (stored > float{limits::max()}) return limits::max();
     return nearest_stored<T>::apply(real / scale, zero);
   }
   template <class V, class Count>
@@ -35993,7 +36005,9 @@ struct joined_rows {
     const index_t step = Rows::template step<Integers>(length);
     if (step == 1 || inner == 0 || plan.mode(0, inner) != access::contiguous) return;
     count = plan.extent(extents, inner - 1);
-    if (length % step == 0 || length > 2 * step || count < 4) return;
+    if (length % step == 0 || length > 2 * step) return;
+    // Scalars gain less, so it takes more rows to pay for the code.
+    if (count < (Integers::vector::lanes > 1 ? 4 : 64)) return;
     for (int slot = 0; slot < Slots; ++slot) {
       const slot_layout& layout = plan.layout_of(slot);
       const index_t pitch = layout.strides[plan.innermost[inner - 1]];

@@ -293,8 +293,7 @@ struct elementwise {
   static constexpr bool has_own_length =
       !bound_type::dynamic && Backend::workers == 1 && program::cost <= 4;
   static constexpr bool goes_by_fours =
-      !spares_code && !is_thumb1 && Backend::integers::vector::lanes == 1 &&
-      bound_of(columns) >= 64 &&
+      !spares_code && !is_thumb1 && Backend::integers::vector::lanes == 1 && columns >= 64 &&
       program::cost <
           (std::is_void_v<typename narrowing_step<program>::type> ? 1 : 2) * fn::costly &&
       !modes::any_strided && !simd::is_vector<long_row_vector>;

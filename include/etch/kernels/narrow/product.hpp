@@ -340,12 +340,17 @@ class multiplier<Backend, T, Depth, true> {
   ETCH_INLINE multiplier(const float* inputs, memory* /*room*/) : inputs_(inputs) {}
 
   ETCH_INLINE void multiply(float* sums, const float_rows<T, Depth>& weights, index_t count) const {
-    constexpr int together = 4;
     index_t at = 0;
     // Pairs of halves load faster from whole words.
     const bool is_aligned = Depth % 2 != 0 || bit_cast<std::uintptr_t>(weights.values) % 4 == 0;
-    for (; is_aligned && at + together <= count; at += together)
-      sum_rows<together, Depth % 2 == 0>(sums + at, inputs_, weights.from(at).values);
+    const auto by_tiles = [&](auto rows) ETCH_LAMBDA {
+      for (; is_aligned && at + rows <= count; at += rows)
+        sum_rows<decltype(rows)::value, Depth % 2 == 0>(sums + at, inputs_,
+                                                        weights.from(at).values);
+    };
+    // An FPU with no vectors has registers for more rows, which share each load of an input.
+    if constexpr (simd::has_slow_fma && !spares_code) by_tiles(std::integral_constant<int, 8>{});
+    by_tiles(std::integral_constant<int, 4>{});
     for (; at < count; ++at) sum_rows<1, false>(sums + at, inputs_, weights.from(at).values);
   }
 
@@ -359,25 +364,30 @@ class multiplier<Backend, T, Depth, true> {
     V sums[1][Rows];
     ETCH_UNROLL
     for (V& sum : sums[0]) sum = V(0.0F);
+    // GCC ignores the pragma for a body as long as that of eight rows, so that is doubled here.
+    constexpr index_t steps = Rows > 4 && whole % (4 * lanes) == 0 ? 2 : 1;
     ETCH_UNROLL_BY_FOUR
-    for (index_t k = 0; k < whole; k += 2 * lanes) {
-      const V x[] = {simd::load<V>(inputs + k), simd::load<V>(inputs + k + lanes)};
-      [[maybe_unused]] V wide[2][Rows];
+    for (index_t first = 0; first < whole; first += steps * 2 * lanes) {
       ETCH_UNROLL
-      for (int row = 0; row < Rows; ++row) {
-        V pair[2];
-        simd::float_pairs<V, T>::template load<IsAligned>(pair, weights + row * Depth + k);
-        if constexpr (is_unfused) {
-          wide[0][row] = pair[0];
-          wide[1][row] = pair[1];
-        } else {
-          sums[0][row] = simd::fma(x[1], pair[1], simd::fma(x[0], pair[0], sums[0][row]));
+      for (index_t k = first; k < first + steps * 2 * lanes; k += 2 * lanes) {
+        const V x[] = {simd::load<V>(inputs + k), simd::load<V>(inputs + k + lanes)};
+        [[maybe_unused]] V wide[2][Rows];
+        ETCH_UNROLL
+        for (int row = 0; row < Rows; ++row) {
+          V pair[2];
+          simd::float_pairs<V, T>::template load<IsAligned>(pair, weights + row * Depth + k);
+          if constexpr (is_unfused) {
+            wide[0][row] = pair[0];
+            wide[1][row] = pair[1];
+          } else {
+            sums[0][row] = simd::fma(x[1], pair[1], simd::fma(x[0], pair[0], sums[0][row]));
+          }
         }
-      }
-      if constexpr (is_unfused) {
-        const V factors[2][1] = {{x[0]}, {x[1]}};
-        simd::add_products_unfused<0>(sums, factors[0], wide[0]);
-        simd::add_products_unfused<0>(sums, factors[1], wide[1]);
+        if constexpr (is_unfused) {
+          const V factors[2][1] = {{x[0]}, {x[1]}};
+          simd::add_products_unfused<0>(sums, factors[0], wide[0]);
+          simd::add_products_unfused<0>(sums, factors[1], wide[1]);
+        }
       }
     }
     ETCH_UNROLL

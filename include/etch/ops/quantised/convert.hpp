@@ -42,11 +42,14 @@ struct nearest_quotient : fn::elementary {
         bit_cast<std::uint32_t>(product + simd::rounding_offset / one) - lowest;
     if (__builtin_expect(above < (high - low + 1) * one && above % one != 0, 1))
       return static_cast<T>(static_cast<std::int32_t>(above / one) + low);
-    // The product is worked out again here, so that above it can fuse with its sum.
-    const float stored = hidden_from_clang(opaque(real) * reciprocal + zero);
-    return stored < float{low} ? low : stored > float{high} ? high : divided(real, scale, zero);
+    return saturated_or_divided(real, scale, reciprocal, zero);
   }
-  ETCH_NOINLINE static T divided(float real, float scale, float zero) {
+  ETCH_NOINLINE static T saturated_or_divided(float real, float scale, float reciprocal,
+                                              float zero) {
+    using limits = std::numeric_limits<T>;
+    const float stored = hidden_from_clang(real * reciprocal + zero);
+    if (stored < float{limits::min()}) return limits::min();
+    if (stored > float{limits::max()}) return limits::max();
     return nearest_stored<T>::apply(real / scale, zero);
   }
   template <class V, class Count>

@@ -47,7 +47,9 @@ struct joined_rows {
     const index_t step = Rows::template step<Integers>(length);
     if (step == 1 || inner == 0 || plan.mode(0, inner) != access::contiguous) return;
     count = plan.extent(extents, inner - 1);
-    if (length % step == 0 || length > 2 * step || count < 4) return;
+    if (length % step == 0 || length > 2 * step) return;
+    // Scalars gain less, so it takes more rows to pay for the code.
+    if (count < (Integers::vector::lanes > 1 ? 4 : 64)) return;
     for (int slot = 0; slot < Slots; ++slot) {
       const slot_layout& layout = plan.layout_of(slot);
       const index_t pitch = layout.strides[plan.innermost[inner - 1]];
