@@ -63,6 +63,8 @@ def recipes(count: int, seed: int) -> list[Recipe]:
 def measure(batch: list[Recipe], core: str, etch: str, options: list[str]) -> list[Cost]:
     """The layers lie side by side in one model, since the headers are most of a build."""
     network = Network("float")
+    # The first step is charged with the checks of the whole call, so it is none of the layers.
+    first_step = network.node("Neg", network.input(1))
     layers: list[Drawn] = []
     owners: dict[str, int] = {}  # the layer of each node, by the name that its result has too
     for index, recipe in enumerate(batch):
@@ -72,12 +74,12 @@ def measure(batch: list[Recipe], core: str, etch: str, options: list[str]) -> li
     network.numbers = "float"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "layers.onnx")
-        onnx.save(network.model([layer.output for layer in layers]), path)
+        onnx.save(network.model([first_step, *(layer.output for layer in layers)]), path)
         words = [str(path), f"--target={core}", "--schedule=fastest", "--json", *options]
         steps = json.loads(call([etch, "bench", *words]))["layers"]
     costs = []
     for index, (recipe, layer) in enumerate(zip(batch, layers, strict=True)):
-        own = [step for step in steps if owners[step["node"]] == index]
+        own = [step for step in steps if owners.get(step["node"]) == index]
         cost = sum(step.get("cycles", step["instructions"]) for step in own)
         limit = round(limit_of(layer.work, core))
         costs.append(Cost(core, str(recipe), cost, limit, ", ".join(s["operation"] for s in own)))

@@ -65,6 +65,8 @@ std::span<const Rewrite> late_rewrites() {
       // After the integer layers, which have their own ways with roots and with slices.
       {"cancel_roots", everywhere<cancel_roots>},
       {"select_early", everywhere<select_early>},
+      // Before any weights are packed, since a depthwise layer's lie in another order.
+      {"repeat_channels", for_library<repeat_channels>},
       {"pack_integer_layers", pack_integer_layers},
       // These two change float weights, so they come before those are transformed or packed.
       {"scale_channels", scale_channels},

@@ -33,6 +33,7 @@ void compose_functions(Graph& graph);
 void skip_zero_weights(Graph& graph, const Settings& settings);
 void use_winograd(Graph& graph, const Settings& settings);
 void pack_weights(Graph& graph, const Settings& settings);
+void repeat_channels(Graph& graph, const Settings& settings);
 void scale_channels(Graph& graph, const Settings& settings);
 void shuffle_planes(Graph& graph, const Settings& settings);
 void transpose_at_ends(Graph& graph, const Settings& settings);

@@ -8668,503 +8668,6 @@ inline constexpr description helium_description{
 
 #include <arm_mve.h>
 
-#ifndef ETCH_SIMD_HELIUM_CONVERSIONS_HPP
-#define ETCH_SIMD_HELIUM_CONVERSIONS_HPP
-// Helium's loads and stores between floats and other types.
-
-#ifndef ETCH_SIMD_HELIUM_FLOATS_HPP
-#define ETCH_SIMD_HELIUM_FLOATS_HPP
-// Helium's vector of four floats. The vector unit flushes denormals to zero. It has no division or
-// square root, so those go lane by lane through the scalar unit, and stay exact.
-
-#if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
-
-#include <arm_mve.h>
-
-namespace etch::ETCH_BUILD::simd {
-
-// Four bits a lane.
-struct helium_mask {
-  using M = helium_mask;
-  mve_pred16_t bits;
-
-  ETCH_INLINE static M of(int bits) { return {static_cast<mve_pred16_t>(bits)}; }
-  ETCH_INLINE friend M operator&&(M a, M b) { return of(a.bits & b.bits); }
-  ETCH_INLINE friend M operator||(M a, M b) { return of(a.bits | b.bits); }
-  ETCH_INLINE friend M operator!=(M a, M b) { return of(a.bits ^ b.bits); }
-  ETCH_INLINE friend M operator!(M a) { return of(~a.bits); }
-};
-
-struct helium_floats {
-  using V = helium_floats;
-  using element = float;
-  using mask = helium_mask;
-  static constexpr int lanes = 4;
-  static constexpr int accumulators = 6;
-  static constexpr bool outruns_memcpy = true;
-  static constexpr bool stores_late = true;
-  static constexpr bool can_gather = true;
-  static constexpr bool can_scatter = true;
-
-  float32x4_t raw;
-
-  helium_floats() = default;
-  ETCH_INLINE helium_floats(float value) : raw(float32x4_t{value, value, value, value}) {}
-  ETCH_INLINE helium_floats(float32x4_t value) : raw(value) {}
-
-  ETCH_INLINE static V load(const float* from) {
-    return fenced([&]() ETCH_LAMBDA { return vldrwq_f32(from); });
-  }
-  ETCH_INLINE static V load(const float* from, int count) {
-    return fenced([&]() ETCH_LAMBDA { return vldrwq_z_f32(from, first(count)); });
-  }
-  ETCH_INLINE void store(float* to) const {
-    fenced([&]() ETCH_LAMBDA { vstrwq_f32(to, raw); });
-  }
-  ETCH_INLINE void store(float* to, int count) const {
-    fenced([&]() ETCH_LAMBDA { vstrwq_p_f32(to, raw, first(count)); });
-  }
-
-  // Addresses wrap, so a stride may be negative.
-  ETCH_INLINE static V gather(const float* from, index_t stride, whole /*count*/) {
-    return fenced(
-        [&]() ETCH_LAMBDA { return vldrwq_gather_shifted_offset_f32(from, steps(stride)); });
-  }
-  ETCH_INLINE static V gather(const float* from, index_t stride, int count) {
-    return fenced([&]() ETCH_LAMBDA {
-      return vldrwq_gather_shifted_offset_z_f32(from, steps(stride), first(count));
-    });
-  }
-  ETCH_INLINE void scatter(float* to, index_t stride, whole /*count*/) const {
-    fenced([&]() ETCH_LAMBDA { vstrwq_scatter_shifted_offset_f32(to, steps(stride), raw); });
-  }
-  ETCH_INLINE void scatter(float* to, index_t stride, int count) const {
-    fenced([&]() ETCH_LAMBDA {
-      vstrwq_scatter_shifted_offset_p_f32(to, steps(stride), raw, first(count));
-    });
-  }
-
-  // Clang's intrinsics are out of the reach of enter.hpp, and GCC splits its operators into lanes.
-#if defined(__clang__)
-  ETCH_INLINE friend V operator+(V a, V b) { return as_written(a.raw + b.raw); }
-  ETCH_INLINE friend V operator-(V a, V b) { return as_written(a.raw - b.raw); }
-#else
-  ETCH_INLINE friend V operator+(V a, V b) { return as_written(vaddq_f32(a.raw, b.raw)); }
-  ETCH_INLINE friend V operator-(V a, V b) { return as_written(vsubq_f32(a.raw, b.raw)); }
-#endif
-  ETCH_INLINE friend V operator*(V a, V b) { return as_written(vmulq_f32(a.raw, b.raw)); }
-  ETCH_INLINE friend V operator/(V a, V b) { return quotient(a.raw, b.raw); }
-  ETCH_INLINE friend V operator-(V a) { return vnegq_f32(a.raw); }
-
-  // Helium's "less" conditions hold for NaN, so only "greater" and "equal" are used. Clang 19
-  // would swap a comparison for what it knows about the left operand.
-  ETCH_INLINE friend mask operator==(V a, V b) { return {vcmpeqq_f32(opaque(a.raw), b.raw)}; }
-  ETCH_INLINE friend mask operator!=(V a, V b) { return !(a == b); }
-  ETCH_INLINE friend mask operator>(V a, V b) { return {vcmpgtq_f32(opaque(a.raw), b.raw)}; }
-  ETCH_INLINE friend mask operator>=(V a, V b) { return {vcmpgeq_f32(opaque(a.raw), b.raw)}; }
-  ETCH_INLINE friend mask operator<(V a, V b) { return b > a; }
-  ETCH_INLINE friend mask operator<=(V a, V b) { return b >= a; }
-
-  ETCH_INLINE static V fma(V a, V b, V c) { return as_written(vfmaq_f32(c.raw, a.raw, b.raw)); }
-  ETCH_INLINE static V select(mask which, V yes, V no) {
-    return vpselq_f32(yes.raw, no.raw, which.bits);
-  }
-  ETCH_INLINE static V abs(V a) { return vabsq_f32(a.raw); }
-  ETCH_INLINE static V sqrt(V a) {
-    return float32x4_t{simd::sqrt(a.raw[0]), simd::sqrt(a.raw[1]), simd::sqrt(a.raw[2]),
-                       simd::sqrt(a.raw[3])};
-  }
-  ETCH_INLINE static V copysign(V magnitude, V sign) {
-    return from_bits(vsliq_n_u32(bits(magnitude), vshrq_n_u32(bits(sign), 31), 31));
-  }
-  // 1 / b for b of at least 1, in a quarter of the time of four divisions. Subtracting b's bits
-  // from a constant negates the exponent and gives an estimate within 5.1%. A step of the third
-  // order and one of Newton's then leave 2e-8 before rounding. Past 2^125 the result is 0.
-  ETCH_INLINE static V reciprocal_from_one(V b) {
-    const V minus = -b;
-    const V rough = from_bits(vsubq_u32(vdupq_n_u32(0x7EF311C7), bits(b)));
-    const V error = fma(minus, rough, V(1.0F));
-    const V near = fma(rough, fma(error, error, error), rough);
-    return select(b > V(0x1p125F), V(0.0F), fma(near, fma(minus, near, V(1.0F)), near));
-  }
-  ETCH_INLINE static V nearest(V a) { return vrndnq_f32(a.raw); }
-
-  // The instruction leaves out a NaN. Positive floats are ordered as their bits are.
-  ETCH_INLINE static bool is_surely_within(V a, float bound) {
-    return bit_cast<std::uint32_t>(vmaxnmavq_f32(0.0F, a.raw)) <= bit_cast<std::uint32_t>(bound);
-  }
-  ETCH_INLINE static bool any(mask holds) { return holds.bits != 0; }
-  // vmaxnm and vminnm would drop a NaN in `value`.
-  ETCH_INLINE static V at_least(V value, V limit) { return select(limit > value, limit, value); }
-  ETCH_INLINE static V at_most(V value, V limit) { return select(value > limit, limit, value); }
-
-  ETCH_INLINE static V low_bits_to_exponent(V a) { return from_bits(vshlq_n_u32(bits(a), 23)); }
-  ETCH_INLINE static V exponent_field(V a) { return vcvtq_f32_u32(vshrq_n_u32(bits(a), 23)); }
-  ETCH_INLINE static V significand(V a) {
-    return from_bits(vsliq_n_u32(bits(a), vdupq_n_u32(127), 23));
-  }
-
-  template <class Combine>
-  ETCH_INLINE static float fold(V value, Combine combine) {
-    const float32x4_t lane = value.raw;
-    return combine(combine(float{lane[0]}, float{lane[2]}),
-                   combine(float{lane[1]}, float{lane[3]}));
-  }
-
-  ETCH_INLINE static float fold(V value, larger /*combine*/) {
-    return vmaxnmvq_f32(value.raw[0], value.raw);
-  }
-
- private:
-  ETCH_INLINE static uint32x4_t bits(V a) { return vreinterpretq_u32_f32(a.raw); }
-  ETCH_INLINE static V from_bits(uint32x4_t a) { return vreinterpretq_f32_u32(a); }
-  ETCH_INLINE static uint32x4_t steps(index_t stride) {
-    return uint32x4_t{0, 1, 2, 3} * static_cast<std::uint32_t>(stride);
-  }
-  ETCH_INLINE static mve_pred16_t first(int count) {
-    return vctp32q(static_cast<std::uint32_t>(count));
-  }
-};
-
-template <>
-ETCH_INLINE helium_floats larger::operator()(helium_floats a, helium_floats b) const {
-  return vmaxnmq_f32(a.raw, b.raw);
-}
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif
-#endif  // ETCH_SIMD_HELIUM_FLOATS_HPP
-
-#ifndef ETCH_SIMD_HELIUM_LANES_HPP
-#define ETCH_SIMD_HELIUM_LANES_HPP
-// Helium's integer lanes. Its loads widen, its stores narrow, and both can leave lanes out.
-
-#include <arm_mve.h>
-
-namespace etch::ETCH_BUILD::simd {
-
-namespace mve {
-
-// Converts to whichever pointer an intrinsic takes. GCC 15 has `long` built in as the type of a
-// 32-bit lane, even where the system makes int32_t an `int`, as Zephyr does.
-template <class T>
-struct address {
-  T* start;
-
-  template <class Lane>
-  ETCH_INLINE operator Lane*() const {
-    static_assert(sizeof(Lane) == sizeof(T));
-    return reinterpret_cast<Lane*>(const_cast<std::remove_const_t<T>*>(start));
-  }
-};
-template <class T>
-address(T*) -> address<T>;
-
-}  // namespace mve
-
-// NOLINTBEGIN(cppcoreguidelines-macro-usage)
-#define ETCH_BY_WIDTH(name, intrinsic)                                                        \
-  template <class L>                                                                          \
-  ETCH_INLINE static raw<L> name(raw<L> a, raw<L> b) {                                        \
-    if constexpr (sizeof(L) == 1) return raw<L>(intrinsic##_s8(int8x16_t(a), int8x16_t(b)));  \
-    if constexpr (sizeof(L) == 2) return raw<L>(intrinsic##_s16(int16x8_t(a), int16x8_t(b))); \
-    if constexpr (sizeof(L) == 4) return raw<L>(intrinsic##_s32(int32x4_t(a), int32x4_t(b))); \
-  }
-#define ETCH_LOAD(Memory, width, intrinsic, type)                               \
-  if constexpr (std::is_same_v<From, Memory> && sizeof(L) == (width)) {         \
-    if constexpr (std::is_same_v<Count, whole>) {                               \
-      return raw<L>(intrinsic##_##type(mve::address{from}));                    \
-    } else {                                                                    \
-      return raw<L>(intrinsic##_z_##type(mve::address{from}, first<L>(count))); \
-    }                                                                           \
-  }
-#define ETCH_STORE(Memory, Vector, width, intrinsic, type)                     \
-  if constexpr (sizeof(To) == sizeof(Memory) && sizeof(L) == (width)) {        \
-    if constexpr (std::is_same_v<Count, whole>) {                              \
-      intrinsic##_##type(mve::address{to}, Vector(values));                    \
-    } else {                                                                   \
-      intrinsic##_p_##type(mve::address{to}, Vector(values), first<L>(count)); \
-    }                                                                          \
-  }
-// NOLINTEND(cppcoreguidelines-macro-usage)
-
-struct helium_lanes : compiler_lanes<16> {
-  static constexpr bool has_quick_parts = true;
-  static constexpr bool looks_up_bytes = true;
-  static constexpr bool shifts_lanes = true;
-  static constexpr bool has_quick_gather = true;
-  static constexpr bool looks_up_by_halves = true;
-
-  template <class L, class From, class Count>
-  ETCH_INLINE static raw<L> load(const From* from, [[maybe_unused]] Count count) {
-    return fenced([&]() ETCH_LAMBDA {
-      ETCH_LOAD(std::int8_t, 1, vldrbq, s8)
-      ETCH_LOAD(std::int8_t, 2, vldrbq, s16)
-      ETCH_LOAD(std::int8_t, 4, vldrbq, s32)
-      ETCH_LOAD(std::uint8_t, 1, vldrbq, u8)
-      ETCH_LOAD(std::uint8_t, 2, vldrbq, u16)
-      ETCH_LOAD(std::uint8_t, 4, vldrbq, u32)
-      ETCH_LOAD(std::int16_t, 2, vldrhq, s16)
-      ETCH_LOAD(std::int16_t, 4, vldrhq, s32)
-      ETCH_LOAD(std::uint16_t, 2, vldrhq, u16)
-      ETCH_LOAD(std::uint16_t, 4, vldrhq, u32)
-      ETCH_LOAD(std::int32_t, 4, vldrwq, s32)
-      ETCH_LOAD(std::uint32_t, 4, vldrwq, u32)
-    });
-  }
-  template <class L, class To, class Count>
-  ETCH_INLINE static void store(To* to, raw<L> values, [[maybe_unused]] Count count) {
-    fenced([&]() ETCH_LAMBDA {
-      ETCH_STORE(std::int8_t, int8x16_t, 1, vstrbq, s8)
-      ETCH_STORE(std::int8_t, int16x8_t, 2, vstrbq, s16)
-      ETCH_STORE(std::int8_t, int32x4_t, 4, vstrbq, s32)
-      ETCH_STORE(std::int16_t, int16x8_t, 2, vstrhq, s16)
-      ETCH_STORE(std::int16_t, int32x4_t, 4, vstrhq, s32)
-      ETCH_STORE(std::int32_t, int32x4_t, 4, vstrwq, s32)
-    });
-  }
-
-  ETCH_BY_WIDTH(add_saturated, vqaddq)
-  ETCH_BY_WIDTH(subtract_saturated, vqsubq)
-  ETCH_BY_WIDTH(multiply_fixed, vqrdmulhq)
-
-  // Each narrowing leaves its results in the low part of their lanes, which is all that is stored.
-  template <class To, class Count>
-  ETCH_INLINE static void store_saturated(To* to, words values, Count count) {
-    auto held = int32x4_t(values);
-    if constexpr (sizeof(To) == 1) {
-      asm("vqmovnb.s32 %q0, %q0\n\tvqmovnb.s16 %q0, %q0" : "+w"(held));
-    } else {
-      asm("vqmovnb.s32 %q0, %q0" : "+w"(held));
-    }
-    store<std::int32_t>(to, words(held), count);
-  }
-  ETCH_INLINE static words high(words a, words b) {
-    return words(vrmulhq_s32(int32x4_t(a), int32x4_t(b)));
-  }
-  ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
-    return words(vaddq_n_s32(int32x4_t(high(sums, multipliers)), zero));
-  }
-  // Compilers have the instruction overwrite the factor, of which they then need a copy each time.
-  ETCH_INLINE static words affine(words a, std::int32_t factor, std::int32_t offset) {
-    auto result = int32x4_t(a);
-    asm("vmlas.s32 %q0, %q1, %2" : "+w"(result) : "w"(vdupq_n_s32(factor)), "r"(offset));
-    return words(result);
-  }
-  // A value with an even quotient is lowered by one, so that a half no longer rounds up. The
-  // multiplier then does the shift, while the other pipeline goes on.
-  ETCH_INLINE static words shift_to_even(words value, int bits, std::int32_t zero) {
-    // By a scalar, the shift would work in place and need a copy.
-    const auto quotient = words(vshlq_s32(int32x4_t(value), opaque(vdupq_n_s32(-bits))));
-    return scale(value - (~quotient & 1), words{} + (1 << (32 - bits)), zero);
-  }
-
-  // Addresses wrap, so an index may be negative.
-  template <class T>
-  ETCH_INLINE static words gather(const T* table, words index) {
-    const auto offsets = int32x4_t(index);
-    int32x4_t found;
-    if constexpr (sizeof(T) == 1) {
-      asm("vldrb.s32 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
-    } else if constexpr (sizeof(T) == 2) {
-      asm("vldrh.s32 %q0, [%1, %q2, uxtw #1]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
-    } else {
-      asm("vldrw.u32 %q0, [%1, %q2, uxtw #2]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
-    }
-    return words(found);
-  }
-  // The entries of a table of 256 bytes.
-  ETCH_INLINE static raw<std::uint8_t> look_up(const void* table, raw<std::uint8_t> index) {
-    uint8x16_t found;
-    asm("vldrb.u8 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(uint8x16_t(index)) : "memory");
-    return raw<std::uint8_t>(found);
-  }
-
-  // The same for a table of up to 65536 bytes.
-  ETCH_INLINE static raw<std::uint16_t> look_up(const void* table, raw<std::uint16_t> index) {
-    uint16x8_t found;
-    asm("vldrb.u16 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(uint16x8_t(index)) : "memory");
-    return raw<std::uint16_t>(found);
-  }
-
-  ETCH_INLINE static std::int32_t largest_byte(raw<std::int8_t> values) {
-    return vmaxvq_s8(INT8_MIN, int8x16_t(values));
-  }
-
-  template <int Distance>
-  ETCH_INLINE static words shift_saturated(words values) {
-    return words(vqshlq_n_s32(int32x4_t(values), Distance));
-  }
-  // The upper half of each lane is that of `values`, rounded and saturated. The lower is that of
-  // `rest`.
-  ETCH_INLINE static words round_to_upper_half(words values, words rest) {
-    return words(vqrshrntq_n_s32(int16x8_t(rest), int32x4_t(values), 16));
-  }
-  // For any vector of four lanes. Moves them up by one: `carried` goes in, and the last comes out
-  // in it.
-  template <class V, class T>
-  ETCH_INLINE static V shift_in(V values, T& carried) {
-    auto word = bit_cast<std::uint32_t>(carried);
-    auto all = int32x4_t(values.raw);
-    asm("vshlc %q0, %1, #32" : "+w"(all), "+r"(word));
-    carried = bit_cast<T>(word);
-    return V(decltype(values.raw)(all));
-  }
-  // Lanes from `begin` up to `end` are `inside`, and the others `outside`. Either may be out of
-  // range.
-  template <class V>
-  ETCH_INLINE static V between(index_t begin, index_t end, V inside, V outside) {
-    const auto below = [](index_t lane)
-                           ETCH_LAMBDA { return (1U << 4 * min_of(max_of(lane, 0), 4)) - 1; };
-    const auto which = static_cast<mve_pred16_t>(below(end) & ~below(begin));
-    return V(
-        decltype(inside.raw)(vpselq_s32(int32x4_t(inside.raw), int32x4_t(outside.raw), which)));
-  }
-
-  struct pair_sum {
-    std::int32_t sum = 0;
-
-    // Volatile, because compilers otherwise hoist the loads and then spill them.
-    ETCH_INLINE void add(raw<std::int16_t> a, raw<std::int16_t> b) {
-      asm volatile("vmlava.s16 %0, %q1, %q2"
-                   : "+Te"(sum)
-                   : "w"(int16x8_t(a)), "w"(int16x8_t(b))
-                   : "memory");
-    }
-    [[nodiscard]] ETCH_INLINE std::int32_t total() const { return sum; }
-  };
-
- private:
-  template <class L>
-  ETCH_INLINE static mve_pred16_t first(int count) {
-    const auto wanted = static_cast<std::uint32_t>(count);
-    return sizeof(L) == 1 ? vctp8q(wanted) : sizeof(L) == 2 ? vctp16q(wanted) : vctp32q(wanted);
-  }
-};
-#undef ETCH_BY_WIDTH
-#undef ETCH_LOAD
-#undef ETCH_STORE
-
-using helium_int32s = int_vector<std::int32_t, helium_lanes>;
-
-template <>
-class long_sum<helium_lanes> {
- public:
-  ETCH_INLINE void add(helium_int32s terms) { sum_ = vaddlvaq_s32(sum_, int32x4_t(terms.raw)); }
-  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_; }
-
- private:
-  std::int64_t sum_ = 0;
-};
-
-template <>
-class long_dot<helium_lanes> {
- public:
-  using raw = helium_lanes::raw<std::int16_t>;
-
-  ETCH_INLINE explicit long_dot(std::uint32_t start) : sum_(start) {}
-  ETCH_INLINE void add(raw a, raw b) { sum_ = vmlaldavaq_s16(sum_, int16x8_t(a), int16x8_t(b)); }
-  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_; }
-
- private:
-  std::int64_t sum_;
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif  // ETCH_SIMD_HELIUM_LANES_HPP
-
-#if __ARM_FEATURE_MVE & 2
-
-namespace etch::ETCH_BUILD::simd {
-
-template <>
-inline constexpr bool divides_singly<helium_floats> = true;
-
-template <>
-struct widening<helium_floats> {
-  template <class T, class Count>
-  ETCH_INLINE static helium_floats load(const T* from, index_t stride, Count count) {
-    using W = helium_int32s;
-    const auto as_floats = [](W whole_numbers) ETCH_LAMBDA {
-      if constexpr (is_fixed<T>) {
-        float32x4_t real;
-        asm("vcvt.f32.s32 %q0, %q1, %2"
-            : "=w"(real)
-            : "w"(int32x4_t(whole_numbers.raw)), "n"(T::fraction_bits));
-        return real;
-      } else {
-        return vcvtq_f32_s32(int32x4_t(whole_numbers.raw));
-      }
-    };
-    if (stride == 1) return as_floats(W::load(from, count));
-    // Lanes past the count read its last element again.
-    W lane = W::raw_type{0, 1, 2, 3};
-    lane = W::min(lane, W::splat(lane_count<helium_floats>(count) - 1));
-    return as_floats(W::gather(from, lane * W::splat(stride)));
-  }
-};
-
-template <>
-struct narrowing<helium_floats> {
-  template <class T, class Count>
-  ETCH_INLINE static void store(T* to, helium_floats steps, helium_floats zero, Count count) {
-    using W = helium_int32s;
-    const int32x4_t sum = vqaddq_s32(vcvtnq_s32_f32(steps.raw), vcvtq_s32_f32(zero.raw));
-    const W stored{W::raw_type(vpselq_s32(vdupq_n_s32(0), sum, is_nan(steps).bits))};
-    if constexpr (std::is_signed_v<T>) {
-      stored.store_saturated(to, count);
-    } else {
-      W::min(W::max(stored, W::splat(0)), W::splat(std::numeric_limits<T>::max())).store(to, count);
-    }
-  }
-};
-
-// In assembly, because compilers otherwise hoist the loads and then spill them.
-template <class T>
-struct float_pairs<helium_floats, T, std::enable_if_t<is_half<T>>> {
-  template <bool IsAligned>
-  ETCH_INLINE static void load(helium_floats (&wide)[2], const T* from) {
-    ETCH_UNROLL
-    for (helium_floats& each : wide) {
-      if constexpr (std::is_same_v<T, float16>) {
-#if defined(__clang__)
-        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvcvtb.f32.f16 %q0, %q0"
-                     : "=w"(each.raw), "+l"(from)
-                     :
-                     : "memory");
-#else
-        // GNU as 2.40 doubles the numbers of this conversion's registers, so only q0 is right.
-        asm volatile("vldrh.u32 q0, [%1], #8\n\tvcvtb.f32.f16 q0, q0\n\tvmov %q0, q0"
-                     : "=w"(each.raw), "+l"(from)
-                     :
-                     : "d0", "d1", "memory");
-#endif
-      } else {
-        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvshl.i32 %q0, %q0, #16"
-                     : "=w"(each.raw), "+l"(from)
-                     :
-                     : "memory");
-      }
-    }
-  }
-};
-
-template <>
-struct interleaving<helium_floats> {
-  ETCH_INLINE static complex<helium_floats> load(const complex<float>* from) {
-    const float32x4x2_t parts = fenced([&]() ETCH_LAMBDA { return vld2q_f32(&from->re); });
-    return {parts.val[0], parts.val[1]};
-  }
-  ETCH_INLINE static void store(complex<float>* to, complex<helium_floats> values) {
-    const float32x4x2_t parts{{values.re.raw, values.im.raw}};
-    fenced([&]() ETCH_LAMBDA { vst2q_f32(&to->re, parts); });
-  }
-};
-
-}  // namespace etch::ETCH_BUILD::simd
-#endif
-#endif  // ETCH_SIMD_HELIUM_CONVERSIONS_HPP
-
 #ifndef ETCH_SIMD_HELIUM_DEPTHWISE_HPP
 #define ETCH_SIMD_HELIUM_DEPTHWISE_HPP
 // Depthwise windows of 3 by 3 on Helium: eight channels of two pixels at a time, which share the
@@ -9592,6 +9095,407 @@ ETCH_NOINLINE void slide_3x3(const std::int8_t* top, const std::int8_t* middle,
 
 }  // namespace etch::ETCH_BUILD::simd::mve
 #endif  // ETCH_SIMD_HELIUM_DEPTHWISE_HPP
+
+#ifndef ETCH_SIMD_HELIUM_FLOATS_HPP
+#define ETCH_SIMD_HELIUM_FLOATS_HPP
+// Helium's vector of four floats. The vector unit flushes denormals to zero. It has no division or
+// square root, so those go lane by lane through the scalar unit, and stay exact.
+
+#if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
+
+#include <arm_mve.h>
+
+namespace etch::ETCH_BUILD::simd {
+
+// Four bits a lane.
+struct helium_mask {
+  using M = helium_mask;
+  mve_pred16_t bits;
+
+  ETCH_INLINE static M of(int bits) { return {static_cast<mve_pred16_t>(bits)}; }
+  ETCH_INLINE friend M operator&&(M a, M b) { return of(a.bits & b.bits); }
+  ETCH_INLINE friend M operator||(M a, M b) { return of(a.bits | b.bits); }
+  ETCH_INLINE friend M operator!=(M a, M b) { return of(a.bits ^ b.bits); }
+  ETCH_INLINE friend M operator!(M a) { return of(~a.bits); }
+};
+
+struct helium_floats {
+  using V = helium_floats;
+  using element = float;
+  using mask = helium_mask;
+  static constexpr int lanes = 4;
+  static constexpr int accumulators = 6;
+  static constexpr bool outruns_memcpy = true;
+  static constexpr bool stores_late = true;
+  static constexpr bool can_gather = true;
+  static constexpr bool can_scatter = true;
+
+  float32x4_t raw;
+
+  helium_floats() = default;
+  ETCH_INLINE helium_floats(float value) : raw(float32x4_t{value, value, value, value}) {}
+  ETCH_INLINE helium_floats(float32x4_t value) : raw(value) {}
+
+  ETCH_INLINE static V load(const float* from) {
+    return fenced([&]() ETCH_LAMBDA { return vldrwq_f32(from); });
+  }
+  ETCH_INLINE static V load(const float* from, int count) {
+    return fenced([&]() ETCH_LAMBDA { return vldrwq_z_f32(from, first(count)); });
+  }
+  ETCH_INLINE void store(float* to) const {
+    fenced([&]() ETCH_LAMBDA { vstrwq_f32(to, raw); });
+  }
+  ETCH_INLINE void store(float* to, int count) const {
+    fenced([&]() ETCH_LAMBDA { vstrwq_p_f32(to, raw, first(count)); });
+  }
+
+  // Addresses wrap, so a stride may be negative.
+  ETCH_INLINE static V gather(const float* from, index_t stride, whole /*count*/) {
+    return fenced(
+        [&]() ETCH_LAMBDA { return vldrwq_gather_shifted_offset_f32(from, steps(stride)); });
+  }
+  ETCH_INLINE static V gather(const float* from, index_t stride, int count) {
+    return fenced([&]() ETCH_LAMBDA {
+      return vldrwq_gather_shifted_offset_z_f32(from, steps(stride), first(count));
+    });
+  }
+  ETCH_INLINE void scatter(float* to, index_t stride, whole /*count*/) const {
+    fenced([&]() ETCH_LAMBDA { vstrwq_scatter_shifted_offset_f32(to, steps(stride), raw); });
+  }
+  ETCH_INLINE void scatter(float* to, index_t stride, int count) const {
+    fenced([&]() ETCH_LAMBDA {
+      vstrwq_scatter_shifted_offset_p_f32(to, steps(stride), raw, first(count));
+    });
+  }
+
+  // Clang's intrinsics are out of the reach of enter.hpp, and GCC splits its operators into lanes.
+#if defined(__clang__)
+  ETCH_INLINE friend V operator+(V a, V b) { return as_written(a.raw + b.raw); }
+  ETCH_INLINE friend V operator-(V a, V b) { return as_written(a.raw - b.raw); }
+#else
+  ETCH_INLINE friend V operator+(V a, V b) { return as_written(vaddq_f32(a.raw, b.raw)); }
+  ETCH_INLINE friend V operator-(V a, V b) { return as_written(vsubq_f32(a.raw, b.raw)); }
+#endif
+  ETCH_INLINE friend V operator*(V a, V b) { return as_written(vmulq_f32(a.raw, b.raw)); }
+  ETCH_INLINE friend V operator/(V a, V b) { return quotient(a.raw, b.raw); }
+  ETCH_INLINE friend V operator-(V a) { return vnegq_f32(a.raw); }
+
+  // Helium's "less" conditions hold for NaN, so only "greater" and "equal" are used. Clang 19
+  // would swap a comparison for what it knows about the left operand.
+  ETCH_INLINE friend mask operator==(V a, V b) { return {vcmpeqq_f32(opaque(a.raw), b.raw)}; }
+  ETCH_INLINE friend mask operator!=(V a, V b) { return !(a == b); }
+  ETCH_INLINE friend mask operator>(V a, V b) { return {vcmpgtq_f32(opaque(a.raw), b.raw)}; }
+  ETCH_INLINE friend mask operator>=(V a, V b) { return {vcmpgeq_f32(opaque(a.raw), b.raw)}; }
+  ETCH_INLINE friend mask operator<(V a, V b) { return b > a; }
+  ETCH_INLINE friend mask operator<=(V a, V b) { return b >= a; }
+
+  ETCH_INLINE static V fma(V a, V b, V c) { return as_written(vfmaq_f32(c.raw, a.raw, b.raw)); }
+  ETCH_INLINE static V select(mask which, V yes, V no) {
+    return vpselq_f32(yes.raw, no.raw, which.bits);
+  }
+  ETCH_INLINE static V abs(V a) { return vabsq_f32(a.raw); }
+  ETCH_INLINE static V sqrt(V a) {
+    return float32x4_t{simd::sqrt(a.raw[0]), simd::sqrt(a.raw[1]), simd::sqrt(a.raw[2]),
+                       simd::sqrt(a.raw[3])};
+  }
+  ETCH_INLINE static V copysign(V magnitude, V sign) {
+    return from_bits(vsliq_n_u32(bits(magnitude), vshrq_n_u32(bits(sign), 31), 31));
+  }
+  // 1 / b for b of at least 1, in a quarter of the time of four divisions. Subtracting b's bits
+  // from a constant negates the exponent and gives an estimate within 5.1%. A step of the third
+  // order and one of Newton's then leave 2e-8 before rounding. Past 2^125 the result is 0.
+  ETCH_INLINE static V reciprocal_from_one(V b) {
+    const V minus = -b;
+    const V rough = from_bits(vsubq_u32(vdupq_n_u32(0x7EF311C7), bits(b)));
+    const V error = fma(minus, rough, V(1.0F));
+    const V near = fma(rough, fma(error, error, error), rough);
+    return select(b > V(0x1p125F), V(0.0F), fma(near, fma(minus, near, V(1.0F)), near));
+  }
+  ETCH_INLINE static V nearest(V a) { return vrndnq_f32(a.raw); }
+
+  // The instruction leaves out a NaN. Positive floats are ordered as their bits are.
+  ETCH_INLINE static bool is_surely_within(V a, float bound) {
+    return bit_cast<std::uint32_t>(vmaxnmavq_f32(0.0F, a.raw)) <= bit_cast<std::uint32_t>(bound);
+  }
+  ETCH_INLINE static bool any(mask holds) { return holds.bits != 0; }
+  // vmaxnm and vminnm would drop a NaN in `value`.
+  ETCH_INLINE static V at_least(V value, V limit) { return select(limit > value, limit, value); }
+  ETCH_INLINE static V at_most(V value, V limit) { return select(value > limit, limit, value); }
+
+  ETCH_INLINE static V low_bits_to_exponent(V a) { return from_bits(vshlq_n_u32(bits(a), 23)); }
+  ETCH_INLINE static V exponent_field(V a) { return vcvtq_f32_u32(vshrq_n_u32(bits(a), 23)); }
+  ETCH_INLINE static V significand(V a) {
+    return from_bits(vsliq_n_u32(bits(a), vdupq_n_u32(127), 23));
+  }
+
+  template <class Combine>
+  ETCH_INLINE static float fold(V value, Combine combine) {
+    const float32x4_t lane = value.raw;
+    return combine(combine(float{lane[0]}, float{lane[2]}),
+                   combine(float{lane[1]}, float{lane[3]}));
+  }
+
+  ETCH_INLINE static float fold(V value, larger /*combine*/) {
+    return vmaxnmvq_f32(value.raw[0], value.raw);
+  }
+
+ private:
+  ETCH_INLINE static uint32x4_t bits(V a) { return vreinterpretq_u32_f32(a.raw); }
+  ETCH_INLINE static V from_bits(uint32x4_t a) { return vreinterpretq_f32_u32(a); }
+  ETCH_INLINE static uint32x4_t steps(index_t stride) {
+    return uint32x4_t{0, 1, 2, 3} * static_cast<std::uint32_t>(stride);
+  }
+  ETCH_INLINE static mve_pred16_t first(int count) {
+    return vctp32q(static_cast<std::uint32_t>(count));
+  }
+};
+
+template <>
+ETCH_INLINE helium_floats larger::operator()(helium_floats a, helium_floats b) const {
+  return vmaxnmq_f32(a.raw, b.raw);
+}
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif
+#endif  // ETCH_SIMD_HELIUM_FLOATS_HPP
+
+#ifndef ETCH_SIMD_HELIUM_LANES_HPP
+#define ETCH_SIMD_HELIUM_LANES_HPP
+// Helium's integer lanes. Its loads widen, its stores narrow, and both can leave lanes out.
+
+#include <arm_mve.h>
+
+namespace etch::ETCH_BUILD::simd {
+
+namespace mve {
+
+// Converts to whichever pointer an intrinsic takes. GCC 15 has `long` built in as the type of a
+// 32-bit lane, even where the system makes int32_t an `int`, as Zephyr does.
+template <class T>
+struct address {
+  T* start;
+
+  template <class Lane>
+  ETCH_INLINE operator Lane*() const {
+    static_assert(sizeof(Lane) == sizeof(T));
+    return reinterpret_cast<Lane*>(const_cast<std::remove_const_t<T>*>(start));
+  }
+};
+template <class T>
+address(T*) -> address<T>;
+
+}  // namespace mve
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#define ETCH_BY_WIDTH(name, intrinsic)                                                        \
+  template <class L>                                                                          \
+  ETCH_INLINE static raw<L> name(raw<L> a, raw<L> b) {                                        \
+    if constexpr (sizeof(L) == 1) return raw<L>(intrinsic##_s8(int8x16_t(a), int8x16_t(b)));  \
+    if constexpr (sizeof(L) == 2) return raw<L>(intrinsic##_s16(int16x8_t(a), int16x8_t(b))); \
+    if constexpr (sizeof(L) == 4) return raw<L>(intrinsic##_s32(int32x4_t(a), int32x4_t(b))); \
+  }
+#define ETCH_LOAD(Memory, width, intrinsic, type)                               \
+  if constexpr (std::is_same_v<From, Memory> && sizeof(L) == (width)) {         \
+    if constexpr (std::is_same_v<Count, whole>) {                               \
+      return raw<L>(intrinsic##_##type(mve::address{from}));                    \
+    } else {                                                                    \
+      return raw<L>(intrinsic##_z_##type(mve::address{from}, first<L>(count))); \
+    }                                                                           \
+  }
+#define ETCH_STORE(Memory, Vector, width, intrinsic, type)                     \
+  if constexpr (sizeof(To) == sizeof(Memory) && sizeof(L) == (width)) {        \
+    if constexpr (std::is_same_v<Count, whole>) {                              \
+      intrinsic##_##type(mve::address{to}, Vector(values));                    \
+    } else {                                                                   \
+      intrinsic##_p_##type(mve::address{to}, Vector(values), first<L>(count)); \
+    }                                                                          \
+  }
+// NOLINTEND(cppcoreguidelines-macro-usage)
+
+struct helium_lanes : compiler_lanes<16> {
+  static constexpr bool has_quick_parts = true;
+  static constexpr bool looks_up_bytes = true;
+  static constexpr bool shifts_lanes = true;
+  static constexpr bool has_quick_gather = true;
+  static constexpr bool looks_up_by_halves = true;
+
+  template <class L, class From, class Count>
+  ETCH_INLINE static raw<L> load(const From* from, [[maybe_unused]] Count count) {
+    return fenced([&]() ETCH_LAMBDA {
+      ETCH_LOAD(std::int8_t, 1, vldrbq, s8)
+      ETCH_LOAD(std::int8_t, 2, vldrbq, s16)
+      ETCH_LOAD(std::int8_t, 4, vldrbq, s32)
+      ETCH_LOAD(std::uint8_t, 1, vldrbq, u8)
+      ETCH_LOAD(std::uint8_t, 2, vldrbq, u16)
+      ETCH_LOAD(std::uint8_t, 4, vldrbq, u32)
+      ETCH_LOAD(std::int16_t, 2, vldrhq, s16)
+      ETCH_LOAD(std::int16_t, 4, vldrhq, s32)
+      ETCH_LOAD(std::uint16_t, 2, vldrhq, u16)
+      ETCH_LOAD(std::uint16_t, 4, vldrhq, u32)
+      ETCH_LOAD(std::int32_t, 4, vldrwq, s32)
+      ETCH_LOAD(std::uint32_t, 4, vldrwq, u32)
+    });
+  }
+  template <class L, class To, class Count>
+  ETCH_INLINE static void store(To* to, raw<L> values, [[maybe_unused]] Count count) {
+    fenced([&]() ETCH_LAMBDA {
+      ETCH_STORE(std::int8_t, int8x16_t, 1, vstrbq, s8)
+      ETCH_STORE(std::int8_t, int16x8_t, 2, vstrbq, s16)
+      ETCH_STORE(std::int8_t, int32x4_t, 4, vstrbq, s32)
+      ETCH_STORE(std::int16_t, int16x8_t, 2, vstrhq, s16)
+      ETCH_STORE(std::int16_t, int32x4_t, 4, vstrhq, s32)
+      ETCH_STORE(std::int32_t, int32x4_t, 4, vstrwq, s32)
+    });
+  }
+
+  ETCH_BY_WIDTH(add_saturated, vqaddq)
+  ETCH_BY_WIDTH(subtract_saturated, vqsubq)
+  ETCH_BY_WIDTH(multiply_fixed, vqrdmulhq)
+
+  // Each narrowing leaves its results in the low part of their lanes, which is all that is stored.
+  template <class To, class Count>
+  ETCH_INLINE static void store_saturated(To* to, words values, Count count) {
+    auto held = int32x4_t(values);
+    if constexpr (sizeof(To) == 1) {
+      asm("vqmovnb.s32 %q0, %q0\n\tvqmovnb.s16 %q0, %q0" : "+w"(held));
+    } else {
+      asm("vqmovnb.s32 %q0, %q0" : "+w"(held));
+    }
+    store<std::int32_t>(to, words(held), count);
+  }
+  ETCH_INLINE static words high(words a, words b) {
+    return words(vrmulhq_s32(int32x4_t(a), int32x4_t(b)));
+  }
+  ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
+    return words(vaddq_n_s32(int32x4_t(high(sums, multipliers)), zero));
+  }
+  // Compilers have the instruction overwrite the factor, of which they then need a copy each time.
+  ETCH_INLINE static words affine(words a, std::int32_t factor, std::int32_t offset) {
+    auto result = int32x4_t(a);
+    asm("vmlas.s32 %q0, %q1, %2" : "+w"(result) : "w"(vdupq_n_s32(factor)), "r"(offset));
+    return words(result);
+  }
+  // A value with an even quotient is lowered by one, so that a half no longer rounds up. The
+  // multiplier then does the shift, while the other pipeline goes on.
+  ETCH_INLINE static words shift_to_even(words value, int bits, std::int32_t zero) {
+    // By a scalar, the shift would work in place and need a copy.
+    const auto quotient = words(vshlq_s32(int32x4_t(value), opaque(vdupq_n_s32(-bits))));
+    return scale(value - (~quotient & 1), words{} + (1 << (32 - bits)), zero);
+  }
+
+  // Addresses wrap, so an index may be negative.
+  template <class T>
+  ETCH_INLINE static words gather(const T* table, words index) {
+    const auto offsets = int32x4_t(index);
+    int32x4_t found;
+    if constexpr (sizeof(T) == 1) {
+      asm("vldrb.s32 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    } else if constexpr (sizeof(T) == 2) {
+      asm("vldrh.s32 %q0, [%1, %q2, uxtw #1]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    } else {
+      asm("vldrw.u32 %q0, [%1, %q2, uxtw #2]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    }
+    return words(found);
+  }
+  // The entries of a table of 256 bytes.
+  ETCH_INLINE static raw<std::uint8_t> look_up(const void* table, raw<std::uint8_t> index) {
+    uint8x16_t found;
+    asm("vldrb.u8 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(uint8x16_t(index)) : "memory");
+    return raw<std::uint8_t>(found);
+  }
+
+  // The same for a table of up to 65536 bytes.
+  ETCH_INLINE static raw<std::uint16_t> look_up(const void* table, raw<std::uint16_t> index) {
+    uint16x8_t found;
+    asm("vldrb.u16 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(uint16x8_t(index)) : "memory");
+    return raw<std::uint16_t>(found);
+  }
+
+  ETCH_INLINE static std::int32_t largest_byte(raw<std::int8_t> values) {
+    return vmaxvq_s8(INT8_MIN, int8x16_t(values));
+  }
+
+  template <int Distance>
+  ETCH_INLINE static words shift_saturated(words values) {
+    return words(vqshlq_n_s32(int32x4_t(values), Distance));
+  }
+  // The upper half of each lane is that of `values`, rounded and saturated. The lower is that of
+  // `rest`.
+  ETCH_INLINE static words round_to_upper_half(words values, words rest) {
+    return words(vqrshrntq_n_s32(int16x8_t(rest), int32x4_t(values), 16));
+  }
+  // For any vector of four lanes. Moves them up by one: `carried` goes in, and the last comes out
+  // in it.
+  template <class V, class T>
+  ETCH_INLINE static V shift_in(V values, T& carried) {
+    auto word = bit_cast<std::uint32_t>(carried);
+    auto all = int32x4_t(values.raw);
+    asm("vshlc %q0, %1, #32" : "+w"(all), "+r"(word));
+    carried = bit_cast<T>(word);
+    return V(decltype(values.raw)(all));
+  }
+  // Lanes from `begin` up to `end` are `inside`, and the others `outside`. Either may be out of
+  // range.
+  template <class V>
+  ETCH_INLINE static V between(index_t begin, index_t end, V inside, V outside) {
+    const auto below = [](index_t lane)
+                           ETCH_LAMBDA { return (1U << 4 * min_of(max_of(lane, 0), 4)) - 1; };
+    const auto which = static_cast<mve_pred16_t>(below(end) & ~below(begin));
+    return V(
+        decltype(inside.raw)(vpselq_s32(int32x4_t(inside.raw), int32x4_t(outside.raw), which)));
+  }
+
+  struct pair_sum {
+    std::int32_t sum = 0;
+
+    // Volatile, because compilers otherwise hoist the loads and then spill them.
+    ETCH_INLINE void add(raw<std::int16_t> a, raw<std::int16_t> b) {
+      asm volatile("vmlava.s16 %0, %q1, %q2"
+                   : "+Te"(sum)
+                   : "w"(int16x8_t(a)), "w"(int16x8_t(b))
+                   : "memory");
+    }
+    [[nodiscard]] ETCH_INLINE std::int32_t total() const { return sum; }
+  };
+
+ private:
+  template <class L>
+  ETCH_INLINE static mve_pred16_t first(int count) {
+    const auto wanted = static_cast<std::uint32_t>(count);
+    return sizeof(L) == 1 ? vctp8q(wanted) : sizeof(L) == 2 ? vctp16q(wanted) : vctp32q(wanted);
+  }
+};
+#undef ETCH_BY_WIDTH
+#undef ETCH_LOAD
+#undef ETCH_STORE
+
+using helium_int32s = int_vector<std::int32_t, helium_lanes>;
+
+template <>
+class long_sum<helium_lanes> {
+ public:
+  ETCH_INLINE void add(helium_int32s terms) { sum_ = vaddlvaq_s32(sum_, int32x4_t(terms.raw)); }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_; }
+
+ private:
+  std::int64_t sum_ = 0;
+};
+
+template <>
+class long_dot<helium_lanes> {
+ public:
+  using raw = helium_lanes::raw<std::int16_t>;
+
+  ETCH_INLINE explicit long_dot(std::uint32_t start) : sum_(start) {}
+  ETCH_INLINE void add(raw a, raw b) { sum_ = vmlaldavaq_s16(sum_, int16x8_t(a), int16x8_t(b)); }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_; }
+
+ private:
+  std::int64_t sum_;
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_HELIUM_LANES_HPP
 
 #ifndef ETCH_SIMD_HELIUM_PRODUCTS_HPP
 #define ETCH_SIMD_HELIUM_PRODUCTS_HPP
@@ -11913,9 +11817,17 @@ ETCH_INLINE int32_array<4, arithmetic> sum_four_filters(const std::int8_t* weigh
 
 namespace etch::ETCH_BUILD::simd {
 
+// thumb1_rows.hpp defines it.
+template <index_t Depth, int Parts>
+struct thumb1_row_tile;
+
 struct thumb1_integers : portable_integers {
   using microkernels = thumb1_microkernels;
   using packing = thumb1_packing;
+
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = std::conditional_t<Bits == 8, thumb1_row_tile<Depth, Parts>,
+                                      portable_row_tile<Bits, Depth, Parts>>;
 
   using int32s = int32_array<1, thumb::arithmetic>;
   using long_int32s = int32s;
@@ -13624,8 +13536,8 @@ struct unrolled_assignment {
 
 #ifndef ETCH_SIMD_GROUPED_FLOATS_HPP
 #define ETCH_SIMD_GROUPED_FLOATS_HPP
-// Defines each back end's `grouped_floats`, which its own header only declares, so that a model
-// with no floats does without them.
+// The parts of the back ends that a model with no floats does without: `grouped_floats`, which a
+// back end's own header only declares, and Helium's conversions.
 
 // A generated folder has only the back ends of its models.
 #if 1
@@ -14207,6 +14119,344 @@ struct interleaving<fpu_floats> {
 
 #endif
 #endif  // ETCH_SIMD_ARM_DSP_FLOATS_HPP
+
+#endif
+#if 1 && defined(__ARM_FEATURE_MVE) && \
+                  !defined(__ARM_BIG_ENDIAN)
+
+#ifndef ETCH_SIMD_HELIUM_CONVERSIONS_HPP
+#define ETCH_SIMD_HELIUM_CONVERSIONS_HPP
+// Helium's loads and stores between floats and other types.
+
+#ifndef ETCH_SIMD_HELIUM_LANES_HPP
+#define ETCH_SIMD_HELIUM_LANES_HPP
+// Helium's integer lanes. Its loads widen, its stores narrow, and both can leave lanes out.
+
+#include <arm_mve.h>
+
+namespace etch::ETCH_BUILD::simd {
+
+namespace mve {
+
+// Converts to whichever pointer an intrinsic takes. GCC 15 has `long` built in as the type of a
+// 32-bit lane, even where the system makes int32_t an `int`, as Zephyr does.
+template <class T>
+struct address {
+  T* start;
+
+  template <class Lane>
+  ETCH_INLINE operator Lane*() const {
+    static_assert(sizeof(Lane) == sizeof(T));
+    return reinterpret_cast<Lane*>(const_cast<std::remove_const_t<T>*>(start));
+  }
+};
+template <class T>
+address(T*) -> address<T>;
+
+}  // namespace mve
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#define ETCH_BY_WIDTH(name, intrinsic)                                                        \
+  template <class L>                                                                          \
+  ETCH_INLINE static raw<L> name(raw<L> a, raw<L> b) {                                        \
+    if constexpr (sizeof(L) == 1) return raw<L>(intrinsic##_s8(int8x16_t(a), int8x16_t(b)));  \
+    if constexpr (sizeof(L) == 2) return raw<L>(intrinsic##_s16(int16x8_t(a), int16x8_t(b))); \
+    if constexpr (sizeof(L) == 4) return raw<L>(intrinsic##_s32(int32x4_t(a), int32x4_t(b))); \
+  }
+#define ETCH_LOAD(Memory, width, intrinsic, type)                               \
+  if constexpr (std::is_same_v<From, Memory> && sizeof(L) == (width)) {         \
+    if constexpr (std::is_same_v<Count, whole>) {                               \
+      return raw<L>(intrinsic##_##type(mve::address{from}));                    \
+    } else {                                                                    \
+      return raw<L>(intrinsic##_z_##type(mve::address{from}, first<L>(count))); \
+    }                                                                           \
+  }
+#define ETCH_STORE(Memory, Vector, width, intrinsic, type)                     \
+  if constexpr (sizeof(To) == sizeof(Memory) && sizeof(L) == (width)) {        \
+    if constexpr (std::is_same_v<Count, whole>) {                              \
+      intrinsic##_##type(mve::address{to}, Vector(values));                    \
+    } else {                                                                   \
+      intrinsic##_p_##type(mve::address{to}, Vector(values), first<L>(count)); \
+    }                                                                          \
+  }
+// NOLINTEND(cppcoreguidelines-macro-usage)
+
+struct helium_lanes : compiler_lanes<16> {
+  static constexpr bool has_quick_parts = true;
+  static constexpr bool looks_up_bytes = true;
+  static constexpr bool shifts_lanes = true;
+  static constexpr bool has_quick_gather = true;
+  static constexpr bool looks_up_by_halves = true;
+
+  template <class L, class From, class Count>
+  ETCH_INLINE static raw<L> load(const From* from, [[maybe_unused]] Count count) {
+    return fenced([&]() ETCH_LAMBDA {
+      ETCH_LOAD(std::int8_t, 1, vldrbq, s8)
+      ETCH_LOAD(std::int8_t, 2, vldrbq, s16)
+      ETCH_LOAD(std::int8_t, 4, vldrbq, s32)
+      ETCH_LOAD(std::uint8_t, 1, vldrbq, u8)
+      ETCH_LOAD(std::uint8_t, 2, vldrbq, u16)
+      ETCH_LOAD(std::uint8_t, 4, vldrbq, u32)
+      ETCH_LOAD(std::int16_t, 2, vldrhq, s16)
+      ETCH_LOAD(std::int16_t, 4, vldrhq, s32)
+      ETCH_LOAD(std::uint16_t, 2, vldrhq, u16)
+      ETCH_LOAD(std::uint16_t, 4, vldrhq, u32)
+      ETCH_LOAD(std::int32_t, 4, vldrwq, s32)
+      ETCH_LOAD(std::uint32_t, 4, vldrwq, u32)
+    });
+  }
+  template <class L, class To, class Count>
+  ETCH_INLINE static void store(To* to, raw<L> values, [[maybe_unused]] Count count) {
+    fenced([&]() ETCH_LAMBDA {
+      ETCH_STORE(std::int8_t, int8x16_t, 1, vstrbq, s8)
+      ETCH_STORE(std::int8_t, int16x8_t, 2, vstrbq, s16)
+      ETCH_STORE(std::int8_t, int32x4_t, 4, vstrbq, s32)
+      ETCH_STORE(std::int16_t, int16x8_t, 2, vstrhq, s16)
+      ETCH_STORE(std::int16_t, int32x4_t, 4, vstrhq, s32)
+      ETCH_STORE(std::int32_t, int32x4_t, 4, vstrwq, s32)
+    });
+  }
+
+  ETCH_BY_WIDTH(add_saturated, vqaddq)
+  ETCH_BY_WIDTH(subtract_saturated, vqsubq)
+  ETCH_BY_WIDTH(multiply_fixed, vqrdmulhq)
+
+  // Each narrowing leaves its results in the low part of their lanes, which is all that is stored.
+  template <class To, class Count>
+  ETCH_INLINE static void store_saturated(To* to, words values, Count count) {
+    auto held = int32x4_t(values);
+    if constexpr (sizeof(To) == 1) {
+      asm("vqmovnb.s32 %q0, %q0\n\tvqmovnb.s16 %q0, %q0" : "+w"(held));
+    } else {
+      asm("vqmovnb.s32 %q0, %q0" : "+w"(held));
+    }
+    store<std::int32_t>(to, words(held), count);
+  }
+  ETCH_INLINE static words high(words a, words b) {
+    return words(vrmulhq_s32(int32x4_t(a), int32x4_t(b)));
+  }
+  ETCH_INLINE static words scale(words sums, words multipliers, std::int32_t zero) {
+    return words(vaddq_n_s32(int32x4_t(high(sums, multipliers)), zero));
+  }
+  // Compilers have the instruction overwrite the factor, of which they then need a copy each time.
+  ETCH_INLINE static words affine(words a, std::int32_t factor, std::int32_t offset) {
+    auto result = int32x4_t(a);
+    asm("vmlas.s32 %q0, %q1, %2" : "+w"(result) : "w"(vdupq_n_s32(factor)), "r"(offset));
+    return words(result);
+  }
+  // A value with an even quotient is lowered by one, so that a half no longer rounds up. The
+  // multiplier then does the shift, while the other pipeline goes on.
+  ETCH_INLINE static words shift_to_even(words value, int bits, std::int32_t zero) {
+    // By a scalar, the shift would work in place and need a copy.
+    const auto quotient = words(vshlq_s32(int32x4_t(value), opaque(vdupq_n_s32(-bits))));
+    return scale(value - (~quotient & 1), words{} + (1 << (32 - bits)), zero);
+  }
+
+  // Addresses wrap, so an index may be negative.
+  template <class T>
+  ETCH_INLINE static words gather(const T* table, words index) {
+    const auto offsets = int32x4_t(index);
+    int32x4_t found;
+    if constexpr (sizeof(T) == 1) {
+      asm("vldrb.s32 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    } else if constexpr (sizeof(T) == 2) {
+      asm("vldrh.s32 %q0, [%1, %q2, uxtw #1]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    } else {
+      asm("vldrw.u32 %q0, [%1, %q2, uxtw #2]" : "=&w"(found) : "r"(table), "w"(offsets) : "memory");
+    }
+    return words(found);
+  }
+  // The entries of a table of 256 bytes.
+  ETCH_INLINE static raw<std::uint8_t> look_up(const void* table, raw<std::uint8_t> index) {
+    uint8x16_t found;
+    asm("vldrb.u8 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(uint8x16_t(index)) : "memory");
+    return raw<std::uint8_t>(found);
+  }
+
+  // The same for a table of up to 65536 bytes.
+  ETCH_INLINE static raw<std::uint16_t> look_up(const void* table, raw<std::uint16_t> index) {
+    uint16x8_t found;
+    asm("vldrb.u16 %q0, [%1, %q2]" : "=&w"(found) : "r"(table), "w"(uint16x8_t(index)) : "memory");
+    return raw<std::uint16_t>(found);
+  }
+
+  ETCH_INLINE static std::int32_t largest_byte(raw<std::int8_t> values) {
+    return vmaxvq_s8(INT8_MIN, int8x16_t(values));
+  }
+
+  template <int Distance>
+  ETCH_INLINE static words shift_saturated(words values) {
+    return words(vqshlq_n_s32(int32x4_t(values), Distance));
+  }
+  // The upper half of each lane is that of `values`, rounded and saturated. The lower is that of
+  // `rest`.
+  ETCH_INLINE static words round_to_upper_half(words values, words rest) {
+    return words(vqrshrntq_n_s32(int16x8_t(rest), int32x4_t(values), 16));
+  }
+  // For any vector of four lanes. Moves them up by one: `carried` goes in, and the last comes out
+  // in it.
+  template <class V, class T>
+  ETCH_INLINE static V shift_in(V values, T& carried) {
+    auto word = bit_cast<std::uint32_t>(carried);
+    auto all = int32x4_t(values.raw);
+    asm("vshlc %q0, %1, #32" : "+w"(all), "+r"(word));
+    carried = bit_cast<T>(word);
+    return V(decltype(values.raw)(all));
+  }
+  // Lanes from `begin` up to `end` are `inside`, and the others `outside`. Either may be out of
+  // range.
+  template <class V>
+  ETCH_INLINE static V between(index_t begin, index_t end, V inside, V outside) {
+    const auto below = [](index_t lane)
+                           ETCH_LAMBDA { return (1U << 4 * min_of(max_of(lane, 0), 4)) - 1; };
+    const auto which = static_cast<mve_pred16_t>(below(end) & ~below(begin));
+    return V(
+        decltype(inside.raw)(vpselq_s32(int32x4_t(inside.raw), int32x4_t(outside.raw), which)));
+  }
+
+  struct pair_sum {
+    std::int32_t sum = 0;
+
+    // Volatile, because compilers otherwise hoist the loads and then spill them.
+    ETCH_INLINE void add(raw<std::int16_t> a, raw<std::int16_t> b) {
+      asm volatile("vmlava.s16 %0, %q1, %q2"
+                   : "+Te"(sum)
+                   : "w"(int16x8_t(a)), "w"(int16x8_t(b))
+                   : "memory");
+    }
+    [[nodiscard]] ETCH_INLINE std::int32_t total() const { return sum; }
+  };
+
+ private:
+  template <class L>
+  ETCH_INLINE static mve_pred16_t first(int count) {
+    const auto wanted = static_cast<std::uint32_t>(count);
+    return sizeof(L) == 1 ? vctp8q(wanted) : sizeof(L) == 2 ? vctp16q(wanted) : vctp32q(wanted);
+  }
+};
+#undef ETCH_BY_WIDTH
+#undef ETCH_LOAD
+#undef ETCH_STORE
+
+using helium_int32s = int_vector<std::int32_t, helium_lanes>;
+
+template <>
+class long_sum<helium_lanes> {
+ public:
+  ETCH_INLINE void add(helium_int32s terms) { sum_ = vaddlvaq_s32(sum_, int32x4_t(terms.raw)); }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_; }
+
+ private:
+  std::int64_t sum_ = 0;
+};
+
+template <>
+class long_dot<helium_lanes> {
+ public:
+  using raw = helium_lanes::raw<std::int16_t>;
+
+  ETCH_INLINE explicit long_dot(std::uint32_t start) : sum_(start) {}
+  ETCH_INLINE void add(raw a, raw b) { sum_ = vmlaldavaq_s16(sum_, int16x8_t(a), int16x8_t(b)); }
+  [[nodiscard]] ETCH_INLINE std::int64_t total() const { return sum_; }
+
+ private:
+  std::int64_t sum_;
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif  // ETCH_SIMD_HELIUM_LANES_HPP
+
+#if __ARM_FEATURE_MVE & 2
+
+namespace etch::ETCH_BUILD::simd {
+
+template <>
+inline constexpr bool divides_singly<helium_floats> = true;
+
+template <>
+struct widening<helium_floats> {
+  template <class T, class Count>
+  ETCH_INLINE static helium_floats load(const T* from, index_t stride, Count count) {
+    using W = helium_int32s;
+    const auto as_floats = [](W whole_numbers) ETCH_LAMBDA {
+      if constexpr (is_fixed<T>) {
+        float32x4_t real;
+        asm("vcvt.f32.s32 %q0, %q1, %2"
+            : "=w"(real)
+            : "w"(int32x4_t(whole_numbers.raw)), "n"(T::fraction_bits));
+        return real;
+      } else {
+        return vcvtq_f32_s32(int32x4_t(whole_numbers.raw));
+      }
+    };
+    if (stride == 1) return as_floats(W::load(from, count));
+    // Lanes past the count read its last element again.
+    W lane = W::raw_type{0, 1, 2, 3};
+    lane = W::min(lane, W::splat(lane_count<helium_floats>(count) - 1));
+    return as_floats(W::gather(from, lane * W::splat(stride)));
+  }
+};
+
+template <>
+struct narrowing<helium_floats> {
+  template <class T, class Count>
+  ETCH_INLINE static void store(T* to, helium_floats steps, helium_floats zero, Count count) {
+    using W = helium_int32s;
+    const int32x4_t sum = vqaddq_s32(vcvtnq_s32_f32(steps.raw), vcvtq_s32_f32(zero.raw));
+    const W stored{W::raw_type(vpselq_s32(vdupq_n_s32(0), sum, is_nan(steps).bits))};
+    if constexpr (std::is_signed_v<T>) {
+      stored.store_saturated(to, count);
+    } else {
+      W::min(W::max(stored, W::splat(0)), W::splat(std::numeric_limits<T>::max())).store(to, count);
+    }
+  }
+};
+
+// In assembly, because compilers otherwise hoist the loads and then spill them.
+template <class T>
+struct float_pairs<helium_floats, T, std::enable_if_t<is_half<T>>> {
+  template <bool IsAligned>
+  ETCH_INLINE static void load(helium_floats (&wide)[2], const T* from) {
+    ETCH_UNROLL
+    for (helium_floats& each : wide) {
+      if constexpr (std::is_same_v<T, float16>) {
+#if defined(__clang__)
+        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvcvtb.f32.f16 %q0, %q0"
+                     : "=w"(each.raw), "+l"(from)
+                     :
+                     : "memory");
+#else
+        // GNU as 2.40 doubles the numbers of this conversion's registers, so only q0 is right.
+        asm volatile("vldrh.u32 q0, [%1], #8\n\tvcvtb.f32.f16 q0, q0\n\tvmov %q0, q0"
+                     : "=w"(each.raw), "+l"(from)
+                     :
+                     : "d0", "d1", "memory");
+#endif
+      } else {
+        asm volatile("vldrh.u32 %q0, [%1], #8\n\tvshl.i32 %q0, %q0, #16"
+                     : "=w"(each.raw), "+l"(from)
+                     :
+                     : "memory");
+      }
+    }
+  }
+};
+
+template <>
+struct interleaving<helium_floats> {
+  ETCH_INLINE static complex<helium_floats> load(const complex<float>* from) {
+    const float32x4x2_t parts = fenced([&]() ETCH_LAMBDA { return vld2q_f32(&from->re); });
+    return {parts.val[0], parts.val[1]};
+  }
+  ETCH_INLINE static void store(complex<float>* to, complex<helium_floats> values) {
+    const float32x4x2_t parts{{values.re.raw, values.im.raw}};
+    fenced([&]() ETCH_LAMBDA { vst2q_f32(&to->re, parts); });
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+#endif
+#endif  // ETCH_SIMD_HELIUM_CONVERSIONS_HPP
 
 #endif
 #endif  // ETCH_SIMD_GROUPED_FLOATS_HPP
@@ -25110,9 +25360,10 @@ struct product_epilogue : any_epilogue<T> {
   fused_tile fused[2] = {};
 };
 
-// Rows and Columns are the most that the product can have.
+// Rows and Columns are the most that the product can have. Run is the length of a convolution's
+// contiguous runs of inputs.
 template <class Backend, int Panel, class Form, index_t Rows, index_t Columns, class T,
-          class Epilogue>
+          index_t Run = 0, class Epilogue>
 ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
   using tiling = tiling_for<Backend, T, Panel>;
   using V = simd::sum_vector_of<tiling, T>;
@@ -25128,8 +25379,8 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
       Epilogue::cost < fn::costly || (!tiling::has_caches && Epilogue::is_short_but_for_strides);
   using deep = simd::row_vector_of<Backend, T>;
   constexpr bool is_narrow = !tiling::has_caches && is_short && Rows >= tall && Columns > 0;
-  if constexpr (is_narrow && Form::several && simd::is_vector<deep> &&
-                Columns <= (simd::is_vector<V> ? 2 : 1)) {
+  if constexpr (is_narrow && simd::is_vector<deep> &&
+                (Columns == 1 ? Run >= 3 : Columns == 2 && simd::is_vector<V> && Run >= 24)) {
     result.fused[0] = {sum_along_depth<deep, Panel, tall, T, Epilogue>, Columns};
   } else if constexpr (is_narrow && Columns < most * lanes) {
     constexpr index_t vectors = ceil_div(Columns, lanes);
@@ -25143,14 +25394,18 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
                          wide * lanes};
     }
     constexpr index_t rest = Columns % (most * lanes);
-    if constexpr (rest > 0 && Columns < 8 * most * lanes && tiling::has_caches) {
+    // A second tile is worth its flash on a small core only if it takes much of a long product.
+    constexpr bool pays = tiling::has_caches
+                              ? Columns < 8 * most * lanes
+                              : Columns < 3 * most * lanes && Rows >= 256 && !spares_code;
+    if constexpr (rest > 0 && pays) {
       using narrow = simd::fitted<V, rest>;
       constexpr index_t vectors = ceil_div(rest, simd::lanes<narrow>);
       constexpr index_t last = rest - (vectors - 1) * simd::lanes<narrow>;
       // A tile that is one vector wide would be bound by the latency of its sums, so it joins the
       // one before it.
-      if constexpr (wide == 2 && wide * lanes == Panel && std::is_same_v<narrow, V> &&
-                    vectors == 1) {
+      if constexpr (tiling::has_caches && wide == 2 && wide * lanes == Panel &&
+                    std::is_same_v<narrow, V> && vectors == 1) {
         result.fused[1] = {sum_in_registers<V, Form, Panel, tall / 2, 3, last, T, Epilogue>,
                            Panel + rest};
       } else {
@@ -25197,10 +25452,11 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
     fused(wide, divides ? others : (end - covered) & -wide.columns);
     fused(last, end - covered == last.columns ? last.columns : 0);
   } else {
-    // The tile's width is a power of two, or else the most that the product can have.
-    const auto& tile = epilogue.fused[0];
-    const index_t left = end - covered;
-    if (left >= tile.columns) fused(tile, left == tile.columns ? left : left & -tile.columns);
+    // The first tile's width is a power of two, or else the most that the product can have.
+    const auto& [wide, last] = epilogue.fused;
+    const index_t all = end - covered;
+    if (all >= wide.columns) fused(wide, all == wide.columns ? all : all & -wide.columns);
+    if (end - covered == last.columns) fused(last, last.columns);
   }
   buffered({block.top, strips_end, covered, block.end});
 
@@ -26147,7 +26403,8 @@ ETCH_INLINE void copy_strided(T* to, index_t to_step, const T* from, index_t fro
 // A call of memcpy costs more than a few elements do.
 inline constexpr index_t longest_short_block = 4;
 
-// Block is the number of elements that each index picks, if that is short and known, or else 0.
+// Block is the number of elements that each index picks, if that is known and at most 32, or else
+// 0.
 template <index_t Block, class T, class Index>
 ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split,
                                    const Index* indices, index_t count) {
@@ -26304,7 +26561,7 @@ template <index_t Axis, class Output, class Data, class Indices>
     index_t count = 1;
     for (int axis = rules::from_front(Axis, rank_of<Data>) + 1; axis < rank_of<Data>; ++axis)
       count *= max_of(shape_of<Data>::extents[axis], 0);  // 0 if it is only bounded
-    return count <= detail::longest_short_block ? count : 0;
+    return count <= 32 ? count : 0;
   }();
   return detail::gather_blocks<block>(to.data, from.data, split, positions.data, count);
 }
@@ -27159,36 +27416,30 @@ struct helium_row_tile : vector_row_tile<helium_lanes, 4, Bits, Depth, Parts> {
                                    const std::int16_t* inputs) {
     const std::int16_t* others = inputs + Depth;
     std::int32_t a, b, c, d;  // NOLINT(readability-isolate-declaration)
-    asm volatile(R"(
-      .macro etch_step sum, loads_next
-        \sum %[a], q0, q2
-        vldrh.16 q3, [%[others]], #16
-        \sum %[c], q0, q3
-        vldrb.s16 q1, [%[bottom]], #8
-        \sum %[b], q1, q2
-        .if \loads_next
-          vldrb.s16 q0, [%[top]], #8
-        .endif
-        \sum %[d], q1, q3
-        .if \loads_next
-          vldrh.16 q2, [%[inputs]], #16
-        .endif
-      .endm
-      vldrb.s16 q0, [%[top]], #8
-      movw lr, %[trips]
-      vldrh.16 q2, [%[inputs]], #16
-      etch_step vmlav.s16, 1
-      dls lr, lr
-    1:
-      etch_step vmlava.s16, 1
-      le lr, 1b
-      etch_step vmlava.s16, 0
-      .purgem etch_step
-    )"
-                 : [a] "=&Te"(a), [b] "=&Te"(b), [c] "=&Te"(c), [d] "=&Te"(d), [top] "+l"(top),
-                   [bottom] "+l"(bottom), [inputs] "+r"(inputs), [others] "+r"(others)
-                 : [trips] "n"(Steps - 2)
-                 : "q0", "q1", "q2", "q3", "lr", "memory");
+    // With a macro of the assembler's, GCC would take the code for shorter than it is.
+    // NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#define ETCH_ROW_STEP(sum, next_weights, next_inputs)                                          \
+  sum " %[a], q0, q2\n vldrh.16 q3, [%[others]], #16\n" sum                                    \
+      " %[c], q0, q3\n vldrb.s16 q1, [%[bottom]], #8\n" sum " %[b], q1, q2\n" next_weights sum \
+      " %[d], q1, q3\n" next_inputs
+#define ETCH_WEIGHTS "vldrb.s16 q0, [%[top]], #8\n"
+#define ETCH_INPUTS "vldrh.16 q2, [%[inputs]], #16\n"
+    // clang-format off
+    asm volatile(ETCH_WEIGHTS "movw lr, %[trips]\n" ETCH_INPUTS
+                 ETCH_ROW_STEP("vmlav.s16", ETCH_WEIGHTS, ETCH_INPUTS)
+                 "dls lr, lr\n 1:\n"
+                 ETCH_ROW_STEP("vmlava.s16", ETCH_WEIGHTS, ETCH_INPUTS)
+                 "le lr, 1b\n"
+                 ETCH_ROW_STEP("vmlava.s16", "", "")
+        // clang-format on
+        : [a] "=&Te"(a), [b] "=&Te"(b), [c] "=&Te"(c), [d] "=&Te"(d), [top] "+l"(top),
+          [bottom] "+l"(bottom), [inputs] "+r"(inputs), [others] "+r"(others)
+        : [trips] "n"(Steps - 2)
+        : "q0", "q1", "q2", "q3", "lr", "memory");
+#undef ETCH_INPUTS
+#undef ETCH_WEIGHTS
+#undef ETCH_ROW_STEP
+    // NOLINTEND(cppcoreguidelines-macro-usage)
     first[0] = a;
     first[1] = b;
     second[0] = c;
@@ -27275,6 +27526,86 @@ struct hvx_short_row_tile : vector_row_tile<hvx_lanes, 16, 8, Depth, Parts> {
 
 #endif
 #endif  // ETCH_SIMD_HVX_ROWS_HPP
+
+#endif
+#if 1
+
+#ifndef ETCH_SIMD_THUMB1_ROWS_HPP
+#define ETCH_SIMD_THUMB1_ROWS_HPP
+// The microkernel of row_products.hpp on Thumb-1, for weights of 8 bits. It makes two sums at once,
+// in about 6 cycles a product. A compiler spills the portable tile, and takes 16.
+
+#if defined(ETCH_HAS_THUMB1)
+
+namespace etch::ETCH_BUILD::simd {
+
+template <index_t Depth, int Parts>
+struct thumb1_row_tile {
+  static constexpr index_t lanes = Depth;
+  static constexpr index_t lane_bits = 8;
+  static constexpr int rows = 2 / Parts;
+
+  template <index_t Count>
+  ETCH_INLINE static void sum(std::int32_t* sums, index_t pitch, const weight_rows& weights,
+                              const std::int16_t* inputs) {
+    static_assert(Count > 0 && Count % row_step == 0);
+    // `other` is the second part of the inputs, or else the second row of weights. Inputs are found
+    // from their ends, by an index that counts up to 0.
+    const std::int8_t* row = weights[0];
+    const void* other = weights[1];
+    if constexpr (Parts == 2) other = inputs + Depth + Count;
+    index_t back = -2 * Count;
+    std::int32_t first = 0;
+    std::int32_t second = 0;
+    std::int32_t shared;
+    std::int32_t own;
+    asm volatile(
+        R"(
+      .syntax unified
+    1:
+      .irp at, 0, 1, 2, 3, 4, 5, 6, 7
+        .if %c[parts] == 2
+          ldrb %[shared], [%[row], #\at]
+          sxtb %[shared], %[shared]
+          ldrsh %[own], [%[end], %[back]]
+        .else
+          ldrsh %[shared], [%[end], %[back]]
+          ldrb %[own], [%[row], #\at]
+          sxtb %[own], %[own]
+        .endif
+        muls %[own], %[shared], %[own]
+        add %[first], %[own]
+        .if %c[parts] == 2
+          ldrsh %[own], [%[other], %[back]]
+        .else
+          ldrb %[own], [%[other], #\at]
+          sxtb %[own], %[own]
+        .endif
+        muls %[own], %[shared], %[own]
+        add %[second], %[own]
+        .if \at == 7
+          adds %[row], #8
+          .if %c[parts] == 1
+            adds %[other], #8
+          .endif
+        .endif
+        adds %[back], #2
+      .endr
+      bne 1b
+    )"
+        : [first] "+&h"(first), [second] "+&h"(second), [row] "+&l"(row), [other] "+&l"(other),
+          [back] "+&l"(back), [shared] "=&l"(shared), [own] "=&l"(own)
+        : [end] "l"(inputs + Count), [parts] "n"(Parts)
+        : "cc", "memory");
+    sums[0] = first;
+    sums[Parts == 2 ? pitch : 1] = second;
+  }
+};
+
+}  // namespace etch::ETCH_BUILD::simd
+
+#endif
+#endif  // ETCH_SIMD_THUMB1_ROWS_HPP
 
 #endif
 #endif  // ETCH_SIMD_ROW_PRODUCTS_HPP
@@ -27638,8 +27969,9 @@ constexpr index_t float_convolution_scratch(const window_geometry& geometry,
                                             int workers, room given) {
   // A buffer of this size stays in the second-level cache beside a block of weights.
   constexpr index_t cached = 96 * 1024 / index_t{sizeof(T)};
-  // Fewer pixels than this in a block would not pay for reading the weights again.
-  const index_t pixels = given == room::least ? 1 : given == room::ample ? 8 : 192;
+  // Fewer pixels than this in a block would not pay for reading the weights again. Twelve are
+  // whole tiles on every small core.
+  const index_t pixels = given == room::least ? 1 : given == room::ample ? 12 : 192;
   index_t lines = ceil_div(pixels, max_of(geometry.output[2], 1));
   if (given == room::ample_with_caches)
     lines = max_of(lines, lines_within(geometry, buffer_size(geometry, 1) + cached));
@@ -28123,7 +28455,7 @@ struct convolution_plan : im2col_plan {
 
   [[nodiscard]] constexpr index_t scratch(int workers) const {
     if (widens())
-      return float_convolution_scratch<float>(geometry, matrices, false, workers, room::least);
+      return float_convolution_scratch<float>(geometry, matrices, false, workers, room::ample);
     return (fixed_point_offset() + fixed_point_bytes()) * workers;
   }
 };
@@ -31262,8 +31594,11 @@ struct conv_product : product_defaults {
       using form = std::conditional_t<matrices.taps == 1 && length == 0 && specialises,
                                       kernels::single_run, kernels::several_runs<length>>;
       constexpr index_t pixels = largest.lines() * largest.output[2];
+      constexpr rules::window_axis across = largest.axis[largest.stood_on_end ? 1 : 2];
+      constexpr index_t run =
+          matrices.channels * (groups == 1 && across.dilation == 1 ? across.size : 1);
       const auto sums = kernels::epilogue_for<typename Context::backend, Panel, form, pixels,
-                                              matrices.columns, value_type>(epilogue);
+                                              matrices.columns, value_type, run>(epilogue);
       kernels::convolve<Panel, typename form::general>(context, image, geometry, panels, matrices,
                                                        sums);
     }
@@ -31530,6 +31865,12 @@ namespace etch::ETCH_BUILD::kernels {
 
 template <class Integers, class T>
 ETCH_INLINE void copy_elements(T* to, const T* from, index_t count) {
+  // Where words have to be aligned, memcpy would often go a byte at a time.
+  if constexpr (is_thumb1 && sizeof(T) == 2) {
+    ETCH_UNROLL_BY_FOUR
+    for (index_t at = 0; at < count; ++at) to[at] = simd::opaque(from[at]);
+    return;
+  }
   int8::copy<Integers>(reinterpret_cast<std::int8_t*>(to),
                        reinterpret_cast<const std::int8_t*>(from), count * index_t{sizeof(T)});
 }
@@ -32245,11 +32586,15 @@ class requantiser {
       write_slowly(to, sums[0], count, header_, own);
       if (Rows > 1 && both) write_slowly(to + RowStride, sums[Rows - 1], count, header_, own);
     } else if constexpr (sizeof(Sum) == 4) {
-      if (Rows > 1 && both) {
-        write_rows<Rows>(to, sums[0], count, own);
-      } else {
-        write_rows<1>(to, sums[0], count, own);
-      }
+      const auto write_all = [&](auto... limits) ETCH_LAMBDA {
+        if (Rows > 1 && both) return write_rows<Rows>(to, sums[0], count, own, limits...);
+        write_rows<1>(to, sums[0], count, own, limits...);
+      };
+      // On a small core, the layers that have limits take a second pass, and the others pay
+      // nothing.
+      if constexpr (Integers::vector::lanes > 4)
+        return write_all(quantised::range{header_[header::low], header_[header::high]});
+      write_all();
       if (is_full) return;
       clamp(to, count, header_);
       if (Rows > 1 && both) clamp(to + RowStride, count, header_);
@@ -32279,46 +32624,47 @@ class requantiser {
     }
   }
 
-  // The upper word of sum * multiplier + offset, shifted and saturated.
-  template <std::size_t Rows>
+  // The upper word of sum * multiplier + offset, shifted, and kept within any limits.
+  template <std::size_t Rows, class... Limits>
   ETCH_NOINLINE static void write_rows(std::int16_t* to, const std::int32_t* sums, index_t length,
-                                       const std::int32_t* parameters) {
-    fixed::along_row_unrolled<Integers>(
-        Length > 0 ? Length : length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
-          using W = decltype(lanes);
-          const std::int32_t* const own = parameters + at;
-          const auto load = [&](int which)
-                                ETCH_LAMBDA { return W::load(own + which * Filters, count); };
-          const W multipliers = load(array::multiplier);
-          const W bits = load(array::bits);
-          const auto each_row = [&](auto upper_word) ETCH_LAMBDA {
-            ETCH_UNROLL
-            for (index_t row = 0; row < index_t{Rows}; ++row) {
-              put(to + row * RowStride + at * ColumnStride,
-                  upper_word(W::load(sums + row * held_sums + at, count)), count);
-            }
-          };
-          if constexpr (W::lanes == 1) {
-            each_row([&, offset = offset_at(own)](W sum) ETCH_LAMBDA {
-              // With one row, the shift is then loaded beside the rest, which saves a Cortex-M a
-              // cycle.
-              const std::int32_t loaded =
-                  Rows == 1 ? simd::opaque(sum.lane[0], bits.lane[0]) : sum.lane[0];
-              const std::int64_t exact = offset + detail::long_product(loaded, multipliers.lane[0]);
-              return W::splat(static_cast<std::int32_t>(exact >> 32)) >> bits.lane[0];
-            });
-          } else {
-            // `high` adds 2^31 to the product, so the offset is taken that much lower. The lower
-            // words then carry where the product's, as a signed number, is above the complement of
-            // the offset's.
-            const W threshold = W::splat(-1) - load(array::offset_low);
-            const W upper = load(array::offset_high) + (threshold >> 31);
-            each_row([&](W sum) ETCH_LAMBDA {
-              const W word = W::high(sum, multipliers) + upper;
-              return W::select(sum * multipliers > threshold, word + W::splat(1), word) >> bits;
-            });
-          }
+                                       const std::int32_t* parameters, Limits... limits) {
+    fixed::along_row_unrolled<Integers>(Length > 0 ? Length : length, [&](auto lanes, index_t at,
+                                                                          auto count) ETCH_LAMBDA {
+      using W = decltype(lanes);
+      const std::int32_t* const own = parameters + at;
+      const auto load = [&](int which)
+                            ETCH_LAMBDA { return W::load(own + which * Filters, count); };
+      const W multipliers = load(array::multiplier);
+      const W bits = load(array::bits);
+      const auto each_row = [&](auto upper_word) ETCH_LAMBDA {
+        ETCH_UNROLL
+        for (index_t row = 0; row < index_t{Rows}; ++row) {
+          W results = upper_word(W::load(sums + row * held_sums + at, count));
+          ((results = W::min(W::max(results, W::splat(limits.low)), W::splat(limits.high))), ...);
+          put(to + row * RowStride + at * ColumnStride, results, count);
+        }
+      };
+      if constexpr (W::lanes == 1) {
+        each_row([&, offset = offset_at(own)](W sum) ETCH_LAMBDA {
+          // With one row, the shift is then loaded beside the rest, which saves a Cortex-M a
+          // cycle.
+          const std::int32_t loaded =
+              Rows == 1 ? simd::opaque(sum.lane[0], bits.lane[0]) : sum.lane[0];
+          const std::int64_t exact = offset + detail::long_product(loaded, multipliers.lane[0]);
+          return W::splat(static_cast<std::int32_t>(exact >> 32)) >> bits.lane[0];
         });
+      } else {
+        // `high` adds 2^31 to the product, so the offset is taken that much lower. The lower
+        // words then carry where the product's, as a signed number, is above the complement of
+        // the offset's.
+        const W threshold = W::splat(-1) - load(array::offset_low);
+        const W upper = load(array::offset_high) + (threshold >> 31);
+        each_row([&](W sum) ETCH_LAMBDA {
+          const W word = W::high(sum, multipliers) + upper;
+          return W::select(sum * multipliers > threshold, word + W::splat(1), word) >> bits;
+        });
+      }
+    });
   }
 
   template <class Sum>
@@ -35611,7 +35957,11 @@ ETCH_NOINLINE void combine_row_generally(std::int8_t* to, index_t stride, byte_r
         const W sums = operation.sums(left, right) * W::splat(1 << (32 - stage.bits));
         const W multiplier = W::splat(operation.multiplier);
         W result = W::scale(sums, multiplier, 0);
-        if (stage.to_even) {
+        if constexpr (W::lanes == 1) {
+          // The product's low word is the lowest integer exactly if a half has been rounded up.
+          if ((sums * multiplier).lane[0] == INT32_MIN && stage.to_even)
+            result = result & W::splat(-2);
+        } else if (stage.to_even) {
           // The product's low word is the lowest integer exactly if a half has been rounded up. So
           // is the result's lowest bit, moved to the top, if it is odd. With both, the result goes
           // down.
@@ -36514,6 +36864,30 @@ ETCH_INLINE std::int32_t centre_row(std::int16_t* to, const std::int8_t* from, i
   return sum.total();
 }
 
+// One row times a matrix whose rows are contiguous, as an attention's scores times its values.
+// Nothing is used twice, so nothing is copied.
+template <class Integers>
+ETCH_NOINLINE void multiply_row(std::int8_t* result, const matrix left, const matrix right,
+                                const matmul_sizes sizes, const quantised::matrix_product terms) {
+  std::int32_t row_sum = 0;
+  for (index_t k = 0; k < sizes.depth; ++k)
+    row_sum += left.data[k * left.column_stride] - terms.left_zero;
+  const quantised::centring centred{terms.unit, -row_sum * terms.right_zero * terms.unit};
+  using scalar = typename Integers::scalar;
+  using V =
+      std::conditional_t<Integers::vector::lanes == 1, simd::int32_group<scalar, is_thumb1 ? 2 : 4>,
+                         typename Integers::vector>;
+  simd::along_row<V, scalar>(sizes.columns, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+    using W = decltype(lanes);
+    W sums = W::splat(0);
+    const std::int8_t* input = left.data;
+    const std::int8_t* row = right.data + at;
+    for (index_t k = sizes.depth; k > 0; --k, input += left.column_stride, row += right.row_stride)
+      sums = sums + W::load(row, count) * W::splat(*input - terms.left_zero);
+    terms.result.store(result + at, W::high(centred(sums), W::splat(terms.multiplier)), count);
+  });
+}
+
 // The result is row-major. Pitch is that of the greatest depth, which is summed a Piece at a time.
 template <class Integers, index_t Pitch, index_t Piece>
 ETCH_NOINLINE void multiply_matrices(std::int8_t* result, const matrix left, const matrix right,
@@ -37047,6 +37421,9 @@ void matmul(Output&& output, const Left& left, const Right& right, const matrix_
           integers, fixed_matrix<rows, depth, left_strides[down], left_strides[across]>,
           fixed_matrix<depth, largest.columns, right_strides[down], right_strides[across]>>::
           run(result.data, matrix_of(a).data, matrix_of(b).data, terms, space.memory);
+    } else if constexpr (rows == 1 && right_strides[across] == 1 &&
+                         !contains(right_node::layouts[0].dynamic, across)) {
+      kernels::int8::multiply_row<integers>(result.data, matrix_of(a), matrix_of(b), sizes, terms);
     } else {
       kernels::int8::multiply_matrices<integers, largest.pitch(), piece>(
           result.data, matrix_of(a), matrix_of(b), sizes, terms, space.memory);
@@ -38380,6 +38757,8 @@ class output_taps {
   }
 
   // A single tap has no weight.
+  [[nodiscard]] const T* first_source() const { return sources_[0]; }
+
   template <class V, class Count = simd::whole>
   [[nodiscard]] ETCH_INLINE V blend(index_t offset, Count count = {}) const {
     V sum = simd::load<V>(sources_[0] + offset, count);
@@ -38425,6 +38804,10 @@ ETCH_NOINLINE void resample_plane(T* to, const T* from, const paired_loop along,
   };
   if (across.to_step == 1 && across.from_step == 1) {
     for_each_output([&](const auto& taps) ETCH_LAMBDA {
+      // The C library copies small elements a word at a time.
+      if constexpr (Taps == 1 && sizeof(T) < 4 && !simd::is_vector<V>) {
+        if (across.count >= 16) return copy_elements(to, taps.first_source(), across.count);
+      }
       simd::along_row<V, T>(across.count, [&](auto unit, index_t at, auto count) ETCH_LAMBDA {
         simd::store(to + at, taps.template blend<decltype(unit)>(at, count), count);
       });

@@ -279,6 +279,7 @@ inline void check_all() {
   check_matmul<27, 19, 67, true>("27 rows");
   check_matmul<5, 130, 3, false>("5 rows");
   check_matmul<3, 21, 5, false>("too few rows to pack for");
+  check_matmul<1, 37, 43, false>("one row");
   check_averages<int8_t>();
   check_averages<int16_t>();
   check_maxima<int16_t, 68>();

@@ -155,6 +155,15 @@ TEST_CASE("shuffle_planes serves a DepthToSpace with few channels") {
   check_leaves({"shuffle_planes", on_planes(nodes, {64, 16, 1, 1})});
 }
 
+TEST_CASE("repeat_channels makes a depth multiplier a depthwise layer") {
+  const std::string doubling = on_planes("y = Conv<group=16>(x, w)", {32, 1, 3, 3});
+  check_gives({"repeat_channels", doubling, "cortex-m4"}, "groups=32");
+  check_leaves({"repeat_channels", doubling});
+  // The copy would be four times as large as the result.
+  check_leaves({"repeat_channels",
+                on_planes("y = Conv<group=16, strides=[2,2]>(x, w)", {32, 1, 3, 3}), "cortex-m4"});
+}
+
 TEST_CASE("transpose_at_ends copies an input that a depthwise layer would gather") {
   const std::string layer = on_planes("c = Conv<group=16>(x, w)  y = ReduceMax(c)", {16, 1, 3, 3});
   check_gives({"transpose_at_ends", layer}, "order=[0, 2, 3, 1]");

@@ -67,6 +67,8 @@ def test_qdq_layers(tmp_path):
         "MaxPool": q(pooled),
         "AveragePool": q(m.node("AveragePool", m.real(x), kernel_shape=[3, 2], pads=[1, 0, 1, 1])),
         "mean of inner axes": q(m.node("ReduceMean", m.real(x), np.int64([1, 2])), 0.0071),
+        "sum of a row": q(m.node("ReduceSum", m.real(x), np.int64([3])), 0.15),
+        "depth multiplier": q(m.conv(x, m.bytes((12, 1, 3, 3)), group=6, pads=[1] * 4)),
         "Concat": q(joined),
         "Softmax": q(m.node("Softmax", m.real(x), axis=1), 1 / 256, i8(-128)),
     }

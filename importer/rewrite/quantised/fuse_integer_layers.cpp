@@ -175,6 +175,15 @@ class Fusion {
       const bool averages = pool->kind != Pool::Kind::max && pool->kind != Pool::Kind::sum;
       return averages ? average(b, input, *pool, real->shape, to) : nullptr;
     }
+    if (const Reduce* sum = reduced_by(real, Reduction::sum)) {
+      // A sum is the mean of values whose scale is as many times larger as there are of them.
+      if (!input->is_static() || real->count() == 0) return nullptr;
+      scaling by = scaling_of(input);
+      by.scale *= static_cast<float>(input->count().constant() / real->count().constant());
+      return std::isnormal(by.scale)
+                 ? mean(b, b.typed(input, per_tensor(by)), sum->axes, real->shape, to)
+                 : nullptr;
+    }
     const Reduce* reduce = reduced_by(real, Reduction::mean);
     return reduce != nullptr ? mean(b, input, reduce->axes, real->shape, to) : nullptr;
   }

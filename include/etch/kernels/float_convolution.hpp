@@ -40,8 +40,9 @@ constexpr index_t float_convolution_scratch(const window_geometry& geometry,
                                             int workers, room given) {
   // A buffer of this size stays in the second-level cache beside a block of weights.
   constexpr index_t cached = 96 * 1024 / index_t{sizeof(T)};
-  // Fewer pixels than this in a block would not pay for reading the weights again.
-  const index_t pixels = given == room::least ? 1 : given == room::ample ? 8 : 192;
+  // Fewer pixels than this in a block would not pay for reading the weights again. Twelve are
+  // whole tiles on every small core.
+  const index_t pixels = given == room::least ? 1 : given == room::ample ? 12 : 192;
   index_t lines = ceil_div(pixels, max_of(geometry.output[2], 1));
   if (given == room::ample_with_caches)
     lines = max_of(lines, lines_within(geometry, buffer_size(geometry, 1) + cached));

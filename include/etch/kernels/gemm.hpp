@@ -252,9 +252,10 @@ struct product_epilogue : any_epilogue<T> {
   fused_tile fused[2] = {};
 };
 
-// Rows and Columns are the most that the product can have.
+// Rows and Columns are the most that the product can have. Run is the length of a convolution's
+// contiguous runs of inputs.
 template <class Backend, int Panel, class Form, index_t Rows, index_t Columns, class T,
-          class Epilogue>
+          index_t Run = 0, class Epilogue>
 ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
   using tiling = tiling_for<Backend, T, Panel>;
   using V = simd::sum_vector_of<tiling, T>;
@@ -270,8 +271,8 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
       Epilogue::cost < fn::costly || (!tiling::has_caches && Epilogue::is_short_but_for_strides);
   using deep = simd::row_vector_of<Backend, T>;
   constexpr bool is_narrow = !tiling::has_caches && is_short && Rows >= tall && Columns > 0;
-  if constexpr (is_narrow && Form::several && simd::is_vector<deep> &&
-                Columns <= (simd::is_vector<V> ? 2 : 1)) {
+  if constexpr (is_narrow && simd::is_vector<deep> &&
+                (Columns == 1 ? Run >= 3 : Columns == 2 && simd::is_vector<V> && Run >= 24)) {
     result.fused[0] = {sum_along_depth<deep, Panel, tall, T, Epilogue>, Columns};
   } else if constexpr (is_narrow && Columns < most * lanes) {
     constexpr index_t vectors = ceil_div(Columns, lanes);
@@ -285,14 +286,18 @@ ETCH_INLINE product_epilogue<T> epilogue_for(const Epilogue& epilogue) {
                          wide * lanes};
     }
     constexpr index_t rest = Columns % (most * lanes);
-    if constexpr (rest > 0 && Columns < 8 * most * lanes && tiling::has_caches) {
+    // A second tile is worth its flash on a small core only if it takes much of a long product.
+    constexpr bool pays = tiling::has_caches
+                              ? Columns < 8 * most * lanes
+                              : Columns < 3 * most * lanes && Rows >= 256 && !spares_code;
+    if constexpr (rest > 0 && pays) {
       using narrow = simd::fitted<V, rest>;
       constexpr index_t vectors = ceil_div(rest, simd::lanes<narrow>);
       constexpr index_t last = rest - (vectors - 1) * simd::lanes<narrow>;
       // A tile that is one vector wide would be bound by the latency of its sums, so it joins the
       // one before it.
-      if constexpr (wide == 2 && wide * lanes == Panel && std::is_same_v<narrow, V> &&
-                    vectors == 1) {
+      if constexpr (tiling::has_caches && wide == 2 && wide * lanes == Panel &&
+                    std::is_same_v<narrow, V> && vectors == 1) {
         result.fused[1] = {sum_in_registers<V, Form, Panel, tall / 2, 3, last, T, Epilogue>,
                            Panel + rest};
       } else {
@@ -339,10 +344,11 @@ ETCH_INLINE void sum_block(const product<T>& job, product_block block, lookahead
     fused(wide, divides ? others : (end - covered) & -wide.columns);
     fused(last, end - covered == last.columns ? last.columns : 0);
   } else {
-    // The tile's width is a power of two, or else the most that the product can have.
-    const auto& tile = epilogue.fused[0];
-    const index_t left = end - covered;
-    if (left >= tile.columns) fused(tile, left == tile.columns ? left : left & -tile.columns);
+    // The first tile's width is a power of two, or else the most that the product can have.
+    const auto& [wide, last] = epilogue.fused;
+    const index_t all = end - covered;
+    if (all >= wide.columns) fused(wide, all == wide.columns ? all : all & -wide.columns);
+    if (end - covered == last.columns) fused(last, last.columns);
   }
   buffered({block.top, strips_end, covered, block.end});
 

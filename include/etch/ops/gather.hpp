@@ -30,7 +30,8 @@ ETCH_INLINE void copy_strided(T* to, index_t to_step, const T* from, index_t fro
 // A call of memcpy costs more than a few elements do.
 inline constexpr index_t longest_short_block = 4;
 
-// Block is the number of elements that each index picks, if that is short and known, or else 0.
+// Block is the number of elements that each index picks, if that is known and at most 32, or else
+// 0.
 template <index_t Block, class T, class Index>
 ETCH_NOINLINE status gather_blocks(T* to, const T* from, const axis_split& split,
                                    const Index* indices, index_t count) {
@@ -187,7 +188,7 @@ template <index_t Axis, class Output, class Data, class Indices>
     index_t count = 1;
     for (int axis = rules::from_front(Axis, rank_of<Data>) + 1; axis < rank_of<Data>; ++axis)
       count *= max_of(shape_of<Data>::extents[axis], 0);  // 0 if it is only bounded
-    return count <= detail::longest_short_block ? count : 0;
+    return count <= 32 ? count : 0;
   }();
   return detail::gather_blocks<block>(to.data, from.data, split, positions.data, count);
 }

@@ -37,6 +37,8 @@ class output_taps {
   }
 
   // A single tap has no weight.
+  [[nodiscard]] const T* first_source() const { return sources_[0]; }
+
   template <class V, class Count = simd::whole>
   [[nodiscard]] ETCH_INLINE V blend(index_t offset, Count count = {}) const {
     V sum = simd::load<V>(sources_[0] + offset, count);
@@ -82,6 +84,10 @@ ETCH_NOINLINE void resample_plane(T* to, const T* from, const paired_loop along,
   };
   if (across.to_step == 1 && across.from_step == 1) {
     for_each_output([&](const auto& taps) ETCH_LAMBDA {
+      // The C library copies small elements a word at a time.
+      if constexpr (Taps == 1 && sizeof(T) < 4 && !simd::is_vector<V>) {
+        if (across.count >= 16) return copy_elements(to, taps.first_source(), across.count);
+      }
       simd::along_row<V, T>(across.count, [&](auto unit, index_t at, auto count) ETCH_LAMBDA {
         simd::store(to + at, taps.template blend<decltype(unit)>(at, count), count);
       });

@@ -20,8 +20,9 @@ inline constexpr description helium_description{
 
 #include <arm_mve.h>
 
-#include "etch/simd/helium_conversions.hpp"
 #include "etch/simd/helium_depthwise.hpp"
+#include "etch/simd/helium_floats.hpp"
+#include "etch/simd/helium_lanes.hpp"
 #include "etch/simd/helium_products.hpp"
 
 namespace etch::ETCH_BUILD::simd {

@@ -75,36 +75,30 @@ struct helium_row_tile : vector_row_tile<helium_lanes, 4, Bits, Depth, Parts> {
                                    const std::int16_t* inputs) {
     const std::int16_t* others = inputs + Depth;
     std::int32_t a, b, c, d;  // NOLINT(readability-isolate-declaration)
-    asm volatile(R"(
-      .macro etch_step sum, loads_next
-        \sum %[a], q0, q2
-        vldrh.16 q3, [%[others]], #16
-        \sum %[c], q0, q3
-        vldrb.s16 q1, [%[bottom]], #8
-        \sum %[b], q1, q2
-        .if \loads_next
-          vldrb.s16 q0, [%[top]], #8
-        .endif
-        \sum %[d], q1, q3
-        .if \loads_next
-          vldrh.16 q2, [%[inputs]], #16
-        .endif
-      .endm
-      vldrb.s16 q0, [%[top]], #8
-      movw lr, %[trips]
-      vldrh.16 q2, [%[inputs]], #16
-      etch_step vmlav.s16, 1
-      dls lr, lr
-    1:
-      etch_step vmlava.s16, 1
-      le lr, 1b
-      etch_step vmlava.s16, 0
-      .purgem etch_step
-    )"
-                 : [a] "=&Te"(a), [b] "=&Te"(b), [c] "=&Te"(c), [d] "=&Te"(d), [top] "+l"(top),
-                   [bottom] "+l"(bottom), [inputs] "+r"(inputs), [others] "+r"(others)
-                 : [trips] "n"(Steps - 2)
-                 : "q0", "q1", "q2", "q3", "lr", "memory");
+    // With a macro of the assembler's, GCC would take the code for shorter than it is.
+    // NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#define ETCH_ROW_STEP(sum, next_weights, next_inputs)                                          \
+  sum " %[a], q0, q2\n vldrh.16 q3, [%[others]], #16\n" sum                                    \
+      " %[c], q0, q3\n vldrb.s16 q1, [%[bottom]], #8\n" sum " %[b], q1, q2\n" next_weights sum \
+      " %[d], q1, q3\n" next_inputs
+#define ETCH_WEIGHTS "vldrb.s16 q0, [%[top]], #8\n"
+#define ETCH_INPUTS "vldrh.16 q2, [%[inputs]], #16\n"
+    // clang-format off
+    asm volatile(ETCH_WEIGHTS "movw lr, %[trips]\n" ETCH_INPUTS
+                 ETCH_ROW_STEP("vmlav.s16", ETCH_WEIGHTS, ETCH_INPUTS)
+                 "dls lr, lr\n 1:\n"
+                 ETCH_ROW_STEP("vmlava.s16", ETCH_WEIGHTS, ETCH_INPUTS)
+                 "le lr, 1b\n"
+                 ETCH_ROW_STEP("vmlava.s16", "", "")
+        // clang-format on
+        : [a] "=&Te"(a), [b] "=&Te"(b), [c] "=&Te"(c), [d] "=&Te"(d), [top] "+l"(top),
+          [bottom] "+l"(bottom), [inputs] "+r"(inputs), [others] "+r"(others)
+        : [trips] "n"(Steps - 2)
+        : "q0", "q1", "q2", "q3", "lr", "memory");
+#undef ETCH_INPUTS
+#undef ETCH_WEIGHTS
+#undef ETCH_ROW_STEP
+    // NOLINTEND(cppcoreguidelines-macro-usage)
     first[0] = a;
     first[1] = b;
     second[0] = c;

@@ -240,3 +240,6 @@ struct row_product {
 #if __has_include("etch/simd/hvx_rows.hpp")
 #include "etch/simd/hvx_rows.hpp"
 #endif
+#if __has_include("etch/simd/thumb1_rows.hpp")
+#include "etch/simd/thumb1_rows.hpp"
+#endif

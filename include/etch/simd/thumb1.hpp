@@ -28,9 +28,17 @@ inline constexpr description thumb1_description{"thumb1", "thumb1", 4,
 
 namespace etch::ETCH_BUILD::simd {
 
+// thumb1_rows.hpp defines it.
+template <index_t Depth, int Parts>
+struct thumb1_row_tile;
+
 struct thumb1_integers : portable_integers {
   using microkernels = thumb1_microkernels;
   using packing = thumb1_packing;
+
+  template <int Bits, index_t Depth, int Parts>
+  using row_tile = std::conditional_t<Bits == 8, thumb1_row_tile<Depth, Parts>,
+                                      portable_row_tile<Bits, Depth, Parts>>;
 
   using int32s = int32_array<1, thumb::arithmetic>;
   using long_int32s = int32s;

@@ -7,6 +7,12 @@ namespace etch::ETCH_BUILD::kernels {
 
 template <class Integers, class T>
 ETCH_INLINE void copy_elements(T* to, const T* from, index_t count) {
+  // Where words have to be aligned, memcpy would often go a byte at a time.
+  if constexpr (is_thumb1 && sizeof(T) == 2) {
+    ETCH_UNROLL_BY_FOUR
+    for (index_t at = 0; at < count; ++at) to[at] = simd::opaque(from[at]);
+    return;
+  }
   int8::copy<Integers>(reinterpret_cast<std::int8_t*>(to),
                        reinterpret_cast<const std::int8_t*>(from), count * index_t{sizeof(T)});
 }

@@ -58,7 +58,7 @@ struct convolution_plan : im2col_plan {
 
   [[nodiscard]] constexpr index_t scratch(int workers) const {
     if (widens())
-      return float_convolution_scratch<float>(geometry, matrices, false, workers, room::least);
+      return float_convolution_scratch<float>(geometry, matrices, false, workers, room::ample);
     return (fixed_point_offset() + fixed_point_bytes()) * workers;
   }
 };

@@ -157,7 +157,11 @@ ETCH_NOINLINE void combine_row_generally(std::int8_t* to, index_t stride, byte_r
         const W sums = operation.sums(left, right) * W::splat(1 << (32 - stage.bits));
         const W multiplier = W::splat(operation.multiplier);
         W result = W::scale(sums, multiplier, 0);
-        if (stage.to_even) {
+        if constexpr (W::lanes == 1) {
+          // The product's low word is the lowest integer exactly if a half has been rounded up.
+          if ((sums * multiplier).lane[0] == INT32_MIN && stage.to_even)
+            result = result & W::splat(-2);
+        } else if (stage.to_even) {
           // The product's low word is the lowest integer exactly if a half has been rounded up. So
           // is the result's lowest bit, moved to the top, if it is odd. With both, the result goes
           // down.

@@ -29,11 +29,15 @@ class requantiser {
       write_slowly(to, sums[0], count, header_, own);
       if (Rows > 1 && both) write_slowly(to + RowStride, sums[Rows - 1], count, header_, own);
     } else if constexpr (sizeof(Sum) == 4) {
-      if (Rows > 1 && both) {
-        write_rows<Rows>(to, sums[0], count, own);
-      } else {
-        write_rows<1>(to, sums[0], count, own);
-      }
+      const auto write_all = [&](auto... limits) ETCH_LAMBDA {
+        if (Rows > 1 && both) return write_rows<Rows>(to, sums[0], count, own, limits...);
+        write_rows<1>(to, sums[0], count, own, limits...);
+      };
+      // On a small core, the layers that have limits take a second pass, and the others pay
+      // nothing.
+      if constexpr (Integers::vector::lanes > 4)
+        return write_all(quantised::range{header_[header::low], header_[header::high]});
+      write_all();
       if (is_full) return;
       clamp(to, count, header_);
       if (Rows > 1 && both) clamp(to + RowStride, count, header_);
@@ -63,46 +67,47 @@ class requantiser {
     }
   }
 
-  // The upper word of sum * multiplier + offset, shifted and saturated.
-  template <std::size_t Rows>
+  // The upper word of sum * multiplier + offset, shifted, and kept within any limits.
+  template <std::size_t Rows, class... Limits>
   ETCH_NOINLINE static void write_rows(std::int16_t* to, const std::int32_t* sums, index_t length,
-                                       const std::int32_t* parameters) {
-    fixed::along_row_unrolled<Integers>(
-        Length > 0 ? Length : length, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
-          using W = decltype(lanes);
-          const std::int32_t* const own = parameters + at;
-          const auto load = [&](int which)
-                                ETCH_LAMBDA { return W::load(own + which * Filters, count); };
-          const W multipliers = load(array::multiplier);
-          const W bits = load(array::bits);
-          const auto each_row = [&](auto upper_word) ETCH_LAMBDA {
-            ETCH_UNROLL
-            for (index_t row = 0; row < index_t{Rows}; ++row) {
-              put(to + row * RowStride + at * ColumnStride,
-                  upper_word(W::load(sums + row * held_sums + at, count)), count);
-            }
-          };
-          if constexpr (W::lanes == 1) {
-            each_row([&, offset = offset_at(own)](W sum) ETCH_LAMBDA {
-              // With one row, the shift is then loaded beside the rest, which saves a Cortex-M a
-              // cycle.
-              const std::int32_t loaded =
-                  Rows == 1 ? simd::opaque(sum.lane[0], bits.lane[0]) : sum.lane[0];
-              const std::int64_t exact = offset + detail::long_product(loaded, multipliers.lane[0]);
-              return W::splat(static_cast<std::int32_t>(exact >> 32)) >> bits.lane[0];
-            });
-          } else {
-            // `high` adds 2^31 to the product, so the offset is taken that much lower. The lower
-            // words then carry where the product's, as a signed number, is above the complement of
-            // the offset's.
-            const W threshold = W::splat(-1) - load(array::offset_low);
-            const W upper = load(array::offset_high) + (threshold >> 31);
-            each_row([&](W sum) ETCH_LAMBDA {
-              const W word = W::high(sum, multipliers) + upper;
-              return W::select(sum * multipliers > threshold, word + W::splat(1), word) >> bits;
-            });
-          }
+                                       const std::int32_t* parameters, Limits... limits) {
+    fixed::along_row_unrolled<Integers>(Length > 0 ? Length : length, [&](auto lanes, index_t at,
+                                                                          auto count) ETCH_LAMBDA {
+      using W = decltype(lanes);
+      const std::int32_t* const own = parameters + at;
+      const auto load = [&](int which)
+                            ETCH_LAMBDA { return W::load(own + which * Filters, count); };
+      const W multipliers = load(array::multiplier);
+      const W bits = load(array::bits);
+      const auto each_row = [&](auto upper_word) ETCH_LAMBDA {
+        ETCH_UNROLL
+        for (index_t row = 0; row < index_t{Rows}; ++row) {
+          W results = upper_word(W::load(sums + row * held_sums + at, count));
+          ((results = W::min(W::max(results, W::splat(limits.low)), W::splat(limits.high))), ...);
+          put(to + row * RowStride + at * ColumnStride, results, count);
+        }
+      };
+      if constexpr (W::lanes == 1) {
+        each_row([&, offset = offset_at(own)](W sum) ETCH_LAMBDA {
+          // With one row, the shift is then loaded beside the rest, which saves a Cortex-M a
+          // cycle.
+          const std::int32_t loaded =
+              Rows == 1 ? simd::opaque(sum.lane[0], bits.lane[0]) : sum.lane[0];
+          const std::int64_t exact = offset + detail::long_product(loaded, multipliers.lane[0]);
+          return W::splat(static_cast<std::int32_t>(exact >> 32)) >> bits.lane[0];
         });
+      } else {
+        // `high` adds 2^31 to the product, so the offset is taken that much lower. The lower
+        // words then carry where the product's, as a signed number, is above the complement of
+        // the offset's.
+        const W threshold = W::splat(-1) - load(array::offset_low);
+        const W upper = load(array::offset_high) + (threshold >> 31);
+        each_row([&](W sum) ETCH_LAMBDA {
+          const W word = W::high(sum, multipliers) + upper;
+          return W::select(sum * multipliers > threshold, word + W::splat(1), word) >> bits;
+        });
+      }
+    });
   }
 
   template <class Sum>

@@ -81,6 +81,30 @@ ETCH_INLINE std::int32_t centre_row(std::int16_t* to, const std::int8_t* from, i
   return sum.total();
 }
 
+// One row times a matrix whose rows are contiguous, as an attention's scores times its values.
+// Nothing is used twice, so nothing is copied.
+template <class Integers>
+ETCH_NOINLINE void multiply_row(std::int8_t* result, const matrix left, const matrix right,
+                                const matmul_sizes sizes, const quantised::matrix_product terms) {
+  std::int32_t row_sum = 0;
+  for (index_t k = 0; k < sizes.depth; ++k)
+    row_sum += left.data[k * left.column_stride] - terms.left_zero;
+  const quantised::centring centred{terms.unit, -row_sum * terms.right_zero * terms.unit};
+  using scalar = typename Integers::scalar;
+  using V =
+      std::conditional_t<Integers::vector::lanes == 1, simd::int32_group<scalar, is_thumb1 ? 2 : 4>,
+                         typename Integers::vector>;
+  simd::along_row<V, scalar>(sizes.columns, [&](auto lanes, index_t at, auto count) ETCH_LAMBDA {
+    using W = decltype(lanes);
+    W sums = W::splat(0);
+    const std::int8_t* input = left.data;
+    const std::int8_t* row = right.data + at;
+    for (index_t k = sizes.depth; k > 0; --k, input += left.column_stride, row += right.row_stride)
+      sums = sums + W::load(row, count) * W::splat(*input - terms.left_zero);
+    terms.result.store(result + at, W::high(centred(sums), W::splat(terms.multiplier)), count);
+  });
+}
+
 // The result is row-major. Pitch is that of the greatest depth, which is summed a Piece at a time.
 template <class Integers, index_t Pitch, index_t Piece>
 ETCH_NOINLINE void multiply_matrices(std::int8_t* result, const matrix left, const matrix right,

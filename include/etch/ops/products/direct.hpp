@@ -60,8 +60,11 @@ struct conv_product : product_defaults {
       using form = std::conditional_t<matrices.taps == 1 && length == 0 && specialises,
                                       kernels::single_run, kernels::several_runs<length>>;
       constexpr index_t pixels = largest.lines() * largest.output[2];
+      constexpr rules::window_axis across = largest.axis[largest.stood_on_end ? 1 : 2];
+      constexpr index_t run =
+          matrices.channels * (groups == 1 && across.dilation == 1 ? across.size : 1);
       const auto sums = kernels::epilogue_for<typename Context::backend, Panel, form, pixels,
-                                              matrices.columns, value_type>(epilogue);
+                                              matrices.columns, value_type, run>(epilogue);
       kernels::convolve<Panel, typename form::general>(context, image, geometry, panels, matrices,
                                                        sums);
     }

@@ -74,6 +74,9 @@ void matmul(Output&& output, const Left& left, const Right& right, const matrix_
           integers, fixed_matrix<rows, depth, left_strides[down], left_strides[across]>,
           fixed_matrix<depth, largest.columns, right_strides[down], right_strides[across]>>::
           run(result.data, matrix_of(a).data, matrix_of(b).data, terms, space.memory);
+    } else if constexpr (rows == 1 && right_strides[across] == 1 &&
+                         !contains(right_node::layouts[0].dynamic, across)) {
+      kernels::int8::multiply_row<integers>(result.data, matrix_of(a), matrix_of(b), sizes, terms);
     } else {
       kernels::int8::multiply_matrices<integers, largest.pitch(), piece>(
           result.data, matrix_of(a), matrix_of(b), sizes, terms, space.memory);
