@@ -32,7 +32,7 @@ KnownCall::Range range_around(const Constant& answer, const Port& port, const Gr
   if (!is_float && !is_rounded) return {answer, answer};
   const std::vector<double> values = answer.doubles();
   if (std::ranges::any_of(values, [](double each) { return std::isnan(each); }))
-    refuse("--self-test: the output {:?} has a NaN for these inputs; choose others", port.name);
+    return {answer, answer, false};
   const double typical = typical_magnitude(values);
   const double count = std::exp2(bits_of(answer.type()));
   const double least = name_of(answer.type()).starts_with("uint") ? 0 : -count / 2;
@@ -99,6 +99,14 @@ std::vector<KnownCall> known_calls(Options options, const std::vector<std::strin
     for (std::size_t output = 0; output < graph.outputs.size(); ++output) {
       known.back().outputs.push_back(range_around(answers.calls[index][output],
                                                   graph.outputs[output], graph, options.tolerance));
+    }
+  }
+  // What a stream gives outside its true steps may be 0 / 0. Its other calls are still checked.
+  for (std::size_t output = 0; output < graph.outputs.size(); ++output) {
+    const auto checks = [&](const KnownCall& call) { return call.outputs[output].is_checked; };
+    if (!(graph.stream ? std::ranges::any_of(known, checks) : std::ranges::all_of(known, checks))) {
+      refuse("--self-test: the output {:?} has a NaN for these inputs; choose others",
+             graph.outputs[output].name);
     }
   }
   return known;

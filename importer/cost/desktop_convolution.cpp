@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "cost/work.hpp"
 #include "etch/kernels/planar/plan.hpp"
 #include "graph/planar.hpp"
 
@@ -14,8 +15,6 @@ using kernels::winograd_sizes;
 constexpr index_t lanes = 16;
 constexpr double streamed_bytes_per_cycle = 5;
 constexpr double cycles_per_transformed_value = 0.45;
-
-double real(index_t count) { return static_cast<double>(count); }
 
 // The planar algorithm copies a block of each input channel into scratch, and then multiplies.
 double planar_cycles(const auto& geometry, const auto& matrices, bool is_planar,

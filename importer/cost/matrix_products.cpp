@@ -16,8 +16,6 @@ using kernels::narrow::matrix_layout;
 // slower code, or waste part of a tile.
 constexpr std::int64_t tile_side = 4;
 
-double real(std::int64_t count) { return static_cast<double>(count); }
-
 // A convolution or a MatMul as `groups` matrix products, each (rows x depth) by (depth x columns).
 // A convolution has a row for each pixel, as im2col makes them, and a column for each filter. A
 // MatMul has a group for each matrix in its right operand.

@@ -9,8 +9,6 @@
 namespace etch::importer {
 namespace {
 
-double real(std::int64_t count) { return static_cast<double>(count); }
-
 // An FFT makes a pass over its samples for each prime factor of its length. Factors up to 5 have
 // butterflies of their own, and a larger one is a plain DFT of that length.
 Work fourier_work(const Node& node) {

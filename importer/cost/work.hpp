@@ -11,6 +11,8 @@ namespace etch::importer {
 // products". The kernel's first word is the kind of number that it works on, or "any".
 using Work = std::map<std::string, double>;
 
+inline double real(std::int64_t count) { return static_cast<double>(count); }
+
 inline void add(Work& sum, const Work& more, double times = 1) {
   for (const auto& [term, amount] : more) sum[term] += amount * times;
 }

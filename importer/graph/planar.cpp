@@ -44,8 +44,7 @@ bool will_be_planar(const Value* value, int depth) {
 Node* planar_store(const Value* value) {
   Node* user = last_user(value);
   if (user == nullptr || user->as<Store>() == nullptr) return nullptr;
-  const Variable* variable = made_by<Variable>(user->inputs[0]);
-  return variable != nullptr && variable->kind == Variable::Kind::output ? user : nullptr;
+  return is_variable(user->inputs[0], Variable::Kind::output) ? user : nullptr;
 }
 
 bool is_copied_to_planes(const Value* value) {

@@ -58,6 +58,11 @@ struct Variable final : Operation {
   }
 };
 
+inline bool is_variable(const Value* value, Variable::Kind kind) {
+  const Variable* variable = made_by<Variable>(value);
+  return variable != nullptr && variable->kind == kind;
+}
+
 // Inputs: a variable or a view of one, then a value of the same shape.
 struct Store final : Statement {
   // Whether a store into the state is visible to the next call. A provisional store writes only

@@ -182,10 +182,10 @@ class Dimensions {
   std::shared_ptr<Symbol> length_;
 };
 
-// Guesses whether a dimension is the batch: it is first, and other axes follow or its name says so.
-bool is_batch(const source::Declaration& input, std::size_t axis) {
-  const auto* name = std::get_if<std::string>(&(*input.shape)[axis]);
-  return axis == 0 && name != nullptr &&
+// Guesses whether the first dimension is the batch: other axes follow, or its name says so.
+bool starts_with_batch(const source::Declaration& input) {
+  const auto* name = std::get_if<std::string>(&input.shape->front());
+  return name != nullptr &&
          (input.shape->size() > 1 || *name == "N" || name->find("atch") != std::string::npos);
 }
 
@@ -303,7 +303,7 @@ std::vector<TensorType> settle_inputs(const std::vector<source::Declaration>& in
   }
   // Resolve batch dimensions first, in case the same name appears on another input's later axis.
   for (const auto& input : inputs) {
-    if (input.shape && !input.shape->empty() && is_batch(input, 0))
+    if (input.shape && !input.shape->empty() && starts_with_batch(input))
       dimensions.extent(input, 0, true, result);
   }
 

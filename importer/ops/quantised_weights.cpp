@@ -33,7 +33,7 @@ void dynamic_product(OnnxNode& node) {
 Value* unpacked(Builder& b, Value* bytes, std::int64_t bits, std::int64_t count,
                 std::int64_t columns, std::string_view name) {
   const std::int64_t per_byte = 8 / bits;
-  const std::int64_t run = (count + per_byte - 1) / per_byte;
+  const std::int64_t run = ceil_div(count, per_byte);
   if (bytes->type != DType::uint8 || bytes->count() != run * columns)
     refuse("{} is {}, but needs {} runs of {} bytes", name, bytes->text(), columns, run);
   Value* fields = b.transpose(b.reshape(bytes, {columns, run}), {1, 0});
@@ -55,7 +55,7 @@ void narrow_product(OnnxNode& node) {
   const std::int64_t columns = checked_count({node.integer("N")});
   const std::int64_t block = checked_count({node.integer("block_size")});
   if (block == 0 || block % 8 != 0) refuse("block_size is {}, but must be a multiple of 8", block);
-  const std::int64_t blocks = (depth + block - 1) / block;
+  const std::int64_t blocks = ceil_div(depth, block);
 
   const auto per_block = [&](Value* terms) {
     return b.transpose(b.reshape(b.cast(terms, DType::float32), {columns, blocks}), {1, 0});

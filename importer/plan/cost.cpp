@@ -23,8 +23,6 @@ constexpr std::int64_t fused_node_stack = 64;
 constexpr std::int64_t range_reduction_stack = 128;
 constexpr std::int64_t double_range_reduction_stack = 900;
 
-double real(std::int64_t count) { return static_cast<double>(count); }
-
 bool takes_angles(const Node& node) {
   const auto is_periodic = [](Fn function) {
     return function == Fn::sin || function == Fn::cos || function == Fn::tan;

@@ -52,8 +52,7 @@ class Replay {
   }
   [[nodiscard]] bool is_variable(int buffer, Variable::Kind kind) const {
     const Value* value = plan_.buffers[buffer].value;
-    return value != nullptr && made_by<Variable>(value) != nullptr &&
-           made_by<Variable>(value)->kind == kind;
+    return value != nullptr && importer::is_variable(value, kind);
   }
 
   void each_variable(Variable::Kind kind, const std::function<void(int)>& visit) const {

@@ -18,11 +18,6 @@ bool has_run_time_size(const Node& node) {
   return !std::ranges::all_of(symbols_of(node), &Symbol::is_endless);
 }
 
-bool is_mutated(const Value* value) {
-  const Variable* variable = made_by<Variable>(beneath_views(value));
-  return variable != nullptr && variable->kind == Variable::Kind::mutated;
-}
-
 }  // namespace
 
 bool hoist_invariants(Graph& graph, Node& node) {
@@ -123,7 +118,9 @@ bool Scan::read_round(Node& node, const std::shared_ptr<Symbol>& round) {
     const Node* user = value->sole_user();
     return user != nullptr && user->as<Store>() != nullptr && user->inputs[0] == value;
   };
-  if (node.as<View>() != nullptr && is_mutated(node.output()) && leads_to_store(node.output()))
+  if (node.as<View>() != nullptr &&
+      is_variable(beneath_views(node.output()), Variable::Kind::mutated) &&
+      leads_to_store(node.output()))
     return true;
   if (const auto* slice = node.as<Slice>(); slice != nullptr && slice->start == Extent(round)) {
     const Value* sequence = node.inputs[0];

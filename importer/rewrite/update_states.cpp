@@ -12,11 +12,6 @@
 namespace etch::importer {
 namespace {
 
-bool is_state(Value* value) {
-  const Variable* variable = made_by<Variable>(beneath_views(value));
-  return variable != nullptr && variable->kind == Variable::Kind::state;
-}
-
 // A state that is read once at the start, and written once at the end.
 struct Update {
   Node* load;
@@ -29,8 +24,9 @@ std::vector<Update> updates_of(Graph& graph) {
   std::map<Value*, Node*> loads;
   std::vector<Update> updates;
   for (Node& node : graph.nodes) {
-    if (node.inputs.empty() || !is_state(node.inputs[0])) continue;
+    if (node.inputs.empty()) continue;
     Value* variable = beneath_views(node.inputs[0]);
+    if (!is_variable(variable, Variable::Kind::state)) continue;
     if (node.as<Load>() != nullptr) loads[variable] = &node;
     if (node.as<Store>() != nullptr && loads.contains(variable))
       updates.push_back({loads[variable], &node});

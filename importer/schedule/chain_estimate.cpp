@@ -12,8 +12,6 @@ namespace {
 
 using Kind = RowRule::Kind;
 
-double real(std::int64_t count) { return static_cast<double>(count); }
-
 std::int64_t input_row_bytes(const Node& node, const Member& member, std::size_t input) {
   const Value& operand = *node.inputs[input];
   return operand.bytes() / operand.shape[member.rule->input_axes[input]].bound();

@@ -88,8 +88,7 @@ void TimeAxis::put_afterward(std::span<Node* const> statement, const Node& head)
 }
 
 void TimeAxis::follow(int index, const Node& node, std::vector<int> sources) {
-  if (node.as<Store>() != nullptr && made_by<Variable>(node.inputs[0]) != nullptr &&
-      made_by<Variable>(node.inputs[0])->kind == Variable::Kind::output)
+  if (node.as<Store>() != nullptr && is_variable(node.inputs[0], Variable::Kind::output))
     return void(outputs.emplace_back(index, sources[1]));
   const auto first = static_cast<int>(std::ranges::find_if(sources, is_timed) - sources.begin());
   const int axis = members[sources[first]].rule->axis;

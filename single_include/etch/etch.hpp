@@ -595,8 +595,6 @@ namespace etch {
 
 template <class T>
 struct complex {
-  using part_type = T;
-
   T re;
   T im;
 
@@ -14671,7 +14669,6 @@ namespace common {
 
 template <class Stored>
 struct fixed {
-  using stored_type = Stored;
   static constexpr int fraction_bits = 8 * sizeof(Stored) - 1;
 
   Stored bits;
@@ -26558,10 +26555,10 @@ template <index_t Axis, class Output, class Data, class Indices>
   if (element_count(to.extents) != split.outer * count * split.inner) return status::size_mismatch;
   if (detail::overlaps(to, from, positions)) return status::invalid_value;
   constexpr index_t block = [] {
-    index_t count = 1;
+    index_t elements = 1;
     for (int axis = rules::from_front(Axis, rank_of<Data>) + 1; axis < rank_of<Data>; ++axis)
-      count *= max_of(shape_of<Data>::extents[axis], 0);  // 0 if it is only bounded
-    return count <= 32 ? count : 0;
+      elements *= max_of(shape_of<Data>::extents[axis], 0);  // 0 if it is only bounded
+    return elements <= 32 ? elements : 0;
   }();
   return detail::gather_blocks<block>(to.data, from.data, split, positions.data, count);
 }
@@ -27551,52 +27548,56 @@ struct thumb1_row_tile {
     static_assert(Count > 0 && Count % row_step == 0);
     // `other` is the second part of the inputs, or else the second row of weights. Inputs are found
     // from their ends, by an index that counts up to 0.
-    const std::int8_t* row = weights[0];
-    const void* other = weights[1];
-    if constexpr (Parts == 2) other = inputs + Depth + Count;
-    index_t back = -2 * Count;
-    std::int32_t first = 0;
-    std::int32_t second = 0;
-    std::int32_t shared;
-    std::int32_t own;
-    asm volatile(
-        R"(
-      .syntax unified
-    1:
-      .irp at, 0, 1, 2, 3, 4, 5, 6, 7
-        .if %c[parts] == 2
-          ldrb %[shared], [%[row], #\at]
-          sxtb %[shared], %[shared]
-          ldrsh %[own], [%[end], %[back]]
-        .else
-          ldrsh %[shared], [%[end], %[back]]
-          ldrb %[own], [%[row], #\at]
-          sxtb %[own], %[own]
-        .endif
-        muls %[own], %[shared], %[own]
-        add %[first], %[own]
-        .if %c[parts] == 2
-          ldrsh %[own], [%[other], %[back]]
-        .else
-          ldrb %[own], [%[other], #\at]
-          sxtb %[own], %[own]
-        .endif
-        muls %[own], %[shared], %[own]
-        add %[second], %[own]
-        .if \at == 7
-          adds %[row], #8
-          .if %c[parts] == 1
-            adds %[other], #8
-          .endif
-        .endif
-        adds %[back], #2
-      .endr
-      bne 1b
-    )"
-        : [first] "+&h"(first), [second] "+&h"(second), [row] "+&l"(row), [other] "+&l"(other),
-          [back] "+&l"(back), [shared] "=&l"(shared), [own] "=&l"(own)
-        : [end] "l"(inputs + Count), [parts] "n"(Parts)
-        : "cc", "memory");
+    const std::int8_t* const first_start = weights[0];
+    const void* second_start = weights[1];
+    if constexpr (Parts == 2) second_start = inputs + Depth + Count;
+    // GCC cannot find these registers itself at -Os, or beside a frame pointer. A call would
+    // overwrite them, so none comes after this.
+    register const std::int8_t* row asm("r0") = first_start;
+    register const void* other asm("r1") = second_start;
+    register index_t back asm("r2") = -2 * Count;
+    register std::int32_t shared asm("r3");
+    register std::int32_t own asm("r4");
+    register const std::int16_t* end asm("r5") = inputs + Count;
+    register std::int32_t first asm("r12") = 0;
+    register std::int32_t second asm("r8") = 0;
+    // With a macro of the assembler's, GCC would take the code for shorter than it is.
+    // NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#define ETCH_WEIGHT(to, from, at) \
+  "ldrb %[" #to "], [%[" #from "], #" #at "]\n sxtb %[" #to "], %[" #to "]\n"
+#define ETCH_INPUT(to, from) "ldrsh %[" #to "], [%[" #from "], %[back]]\n"
+#define ETCH_ADD(sum) "muls %[own], %[shared], %[own]\n add %[" #sum "], %[own]\n"
+#define ETCH_TWO_PARTS(at)     \
+  ETCH_WEIGHT(shared, row, at) \
+  ETCH_INPUT(own, end) ETCH_ADD(first) ETCH_INPUT(own, other) ETCH_ADD(second)
+#define ETCH_TWO_ROWS(at) \
+  ETCH_INPUT(shared, end) \
+  ETCH_WEIGHT(own, row, at) ETCH_ADD(first) ETCH_WEIGHT(own, other, at) ETCH_ADD(second)
+#define ETCH_NEXT "adds %[back], #2\n"
+    // clang-format off
+#define ETCH_LOOP(step, advance)                                                                  \
+  asm volatile(".syntax unified\n 1:\n"                                                           \
+               step(0) ETCH_NEXT step(1) ETCH_NEXT step(2) ETCH_NEXT step(3) ETCH_NEXT            \
+               step(4) ETCH_NEXT step(5) ETCH_NEXT step(6) ETCH_NEXT step(7) advance ETCH_NEXT    \
+               "bne 1b"                                                                           \
+               : [first] "+r"(first), [second] "+r"(second), [row] "+l"(row), [other] "+l"(other), \
+                 [back] "+l"(back), [shared] "=l"(shared), [own] "=l"(own)                        \
+               : [end] "l"(end)                                                                   \
+               : "cc", "memory")
+    // clang-format on
+    if constexpr (Parts == 2) {
+      ETCH_LOOP(ETCH_TWO_PARTS, "adds %[row], #8\n");
+    } else {
+      ETCH_LOOP(ETCH_TWO_ROWS, "adds %[row], #8\n adds %[other], #8\n");
+    }
+#undef ETCH_LOOP
+#undef ETCH_NEXT
+#undef ETCH_TWO_ROWS
+#undef ETCH_TWO_PARTS
+#undef ETCH_ADD
+#undef ETCH_INPUT
+#undef ETCH_WEIGHT
+    // NOLINTEND(cppcoreguidelines-macro-usage)
     sums[0] = first;
     sums[Parts == 2 ? pitch : 1] = second;
   }
@@ -38156,8 +38157,14 @@ struct real_combiner {
   template <class Epilogue, class Writer, class Count>
   ETCH_INLINE static void put(const Writer& writer, index_t channel, V total, Count count,
                               index_t /*inside*/, [[maybe_unused]] index_t divisor) {
-    if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding)
-      total = total * V(T{1} / static_cast<T>(divisor));
+    if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding) {
+      // A reciprocal may cost the last bit, but Helium and HVX cannot divide vectors.
+      if constexpr (std::is_same_v<T, float>) {
+        total = total * V(1 / static_cast<T>(divisor));
+      } else {
+        total = fn::divide::apply(total, V(static_cast<T>(divisor)));
+      }
+    }
     writer.put(channel, total, count);
   }
 };
@@ -38756,9 +38763,9 @@ class output_taps {
     }
   }
 
-  // A single tap has no weight.
   [[nodiscard]] const T* first_source() const { return sources_[0]; }
 
+  // A single tap has no weight.
   template <class V, class Count = simd::whole>
   [[nodiscard]] ETCH_INLINE V blend(index_t offset, Count count = {}) const {
     V sum = simd::load<V>(sources_[0] + offset, count);

@@ -31,6 +31,7 @@ BUILDS = {
     "sdot": (NEON, 0, ["-DETCH_NO_XSIMD", "-march=armv8.2-a+dotprod"], "desktop"),
     "i8mm": (NEON, 0, ["-DETCH_NO_XSIMD", "-march=armv8.2-a+dotprod+i8mm"], "desktop"),
     "cortex-m0": (TOOLCHAINS["cortex-m0"], 0, ["-O1"], "thumb1"),
+    "cortex-m0-other-flags": (TOOLCHAINS["cortex-m0"], 0, SMALL_AND_ALIGNED, "thumb1"),
     "cortex-m4": (TOOLCHAINS["cortex-m4"], 0, [], "arm_dsp"),
     "cortex-m4-other-flags": (TOOLCHAINS["cortex-m4"], 1, SMALL_AND_ALIGNED, "arm_dsp"),
     "cortex-m4-trapv": (
@@ -81,7 +82,7 @@ def test_kernels(build, tmp_path):
     if build == "riscv64v":
         assert program.run(b"k", vector_bits=256) == (status, response)
 
-    if build != "cortex-m0":
+    if backend != "thumb1":
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         assert program.run(b"f")[0] != 0, "a read past a buffer has to fault"
     if toolchain["platform"] != HOST["platform"]:

@@ -70,6 +70,13 @@ def test_a_stream(tmp_path):
     assert outcome(tmp_path) == "0 0 "
 
 
+def test_a_stream_that_gives_no_number_outside_its_true_steps(tmp_path):
+    text = "g (float[1,2,t] x) => (float[] y) { c = Conv<pads=[0,4]>(x, w)  y = Div(c, x) }"
+    model = saved(model_from(text, w=noise(2, 2, 5)), tmp_path)
+    compiled(model, tmp_path, [noise(1, 2, 21)], "--language=c", "--stream=x=2", "--chunk=4")
+    assert outcome(tmp_path) == "0 0 "
+
+
 def test_sizes_that_vary_in_cpp(tmp_path):
     model = saved(model_from("g (int8[n] x) => (int8[n] y) { y = Neg(x) }"), tmp_path)
     cases = [np.int8([1, -2]), np.int8([3, 4, 5])]

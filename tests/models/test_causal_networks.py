@@ -51,6 +51,22 @@ def test_padding_costs_only_the_delay_that_the_model_has(tmp_path, mode, before,
     streams_rightly(lambda n: padded(n, mode, before, after), tmp_path, "--chunk=3", exported="t")
 
 
+def padded_twice(length):
+    return graph(
+        length,
+        """p = Pad<mode="reflect">(x, first)  q = Pad(p, second)  image = Unsqueeze(q, two)
+        y = Conv(image, w)""",
+        first=np.array([0, 0, 1, 0, 0, 2]),
+        second=np.array([0, 0, 2, 0, 0, 3]),
+        two=np.array([2]),
+        w=noise(3, 4, 1, 3),
+    )
+
+
+def test_a_window_takes_over_only_the_nearer_of_two_paddings(tmp_path):
+    streams_rightly(padded_twice, tmp_path, "--chunk=3", exported="t")
+
+
 def resynthesis(frames):
     """Frames of 4 at a hop of 2, over the sum of their windows, which the exporter has folded."""
     window = np.float32([0.5, 1, 2, 0.25])

@@ -282,7 +282,7 @@ FAMILIES = [
     Family("many-sparse", assorted.large_layers, "float_pruned int8_pruned"),
     Family("many-wide", assorted.wide_convolutions, "int8", ("--max-flash=4M",)),
     Family("many-depthwise", assorted.depthwise_convolutions, "float int8"),
-    Family("many-pool", assorted.pools, "float int8"),
+    Family("many-pool", assorted.pools, "float int8 int16"),
     Family("many-matmul", assorted.matmuls, "float int8"),
     Family("many-recurrent", assorted.recurrences, "float int8 w8 half"),
     Family("many-loop", assorted.loops, "float int8"),

@@ -146,12 +146,12 @@ void Operation::set_stored(const Name& value, int index) {
   alias(w.rename(is_channels_first_ ? w.transpose(value, {0, 2, 3, 1}) : value, name), index);
 }
 
-void Operation::set_real(const Name& value, int index) {
-  const Tensor& tensor = output(index);
-  if (!tensor.is_quantised()) return set_stored(value, index);
+void Operation::set_real(const Name& value) {
+  const Tensor& tensor = output(0);
+  if (!tensor.is_quantised()) return set_stored(value, 0);
   Quantisation by = tensor.quantisation;
   by.axis = axis(by.axis);
-  set_stored(w.quantise(value, tensor.type(), by), index);
+  set_stored(w.quantise(value, tensor.type(), by), 0);
 }
 
 void Operation::set_chosen(const Integers& inputs,

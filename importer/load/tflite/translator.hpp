@@ -114,7 +114,7 @@ class Operation {
   // These set a result, and may rename `value`, so do not use it afterward. `set_real` quantises it
   // if the output is quantised.
   void set_stored(const Name& value, int index = 0);
-  void set_real(const Name& value, int index = 0);
+  void set_real(const Name& value);
   // Sets a result without adding a node, as for a variable's handle.
   void alias(const Name& value, int index = 0);
   // For an operator that only selects elements from these inputs. It works on the quantised values

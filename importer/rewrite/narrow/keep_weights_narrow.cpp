@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/narrow.hpp"
 #include "graph/packing.hpp"
 #include "graph/quantised.hpp"
 #include "graph/recurrent.hpp"

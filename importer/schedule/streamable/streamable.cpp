@@ -70,9 +70,10 @@ void make_streamable(Graph& graph) {
     Node& node = *std::next(settled);
     if (depth == 0 && std::ranges::any_of(all, [&](auto rewrite) { return rewrite(time, node); }))
       continue;
+    // A rewrite that gave up may have left nodes in front of this one, which is not tried again.
+    while (&*++settled != &node) time.follow(*settled);
     if (const auto* control = node.as<Control>()) depth += control->depth_change();
     if (depth == 0) time.follow(node);
-    ++settled;
   }
   for (const Scan& scan : time.leftovers) scan.erase_preamble(graph);
   remove_dead_nodes(graph);

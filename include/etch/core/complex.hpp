@@ -9,8 +9,6 @@ namespace etch {
 
 template <class T>
 struct complex {
-  using part_type = T;
-
   T re;
   T im;
 

@@ -32,7 +32,6 @@ namespace common {
 
 template <class Stored>
 struct fixed {
-  using stored_type = Stored;
   static constexpr int fraction_bits = 8 * sizeof(Stored) - 1;
 
   Stored bits;

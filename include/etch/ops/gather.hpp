@@ -185,10 +185,10 @@ template <index_t Axis, class Output, class Data, class Indices>
   if (element_count(to.extents) != split.outer * count * split.inner) return status::size_mismatch;
   if (detail::overlaps(to, from, positions)) return status::invalid_value;
   constexpr index_t block = [] {
-    index_t count = 1;
+    index_t elements = 1;
     for (int axis = rules::from_front(Axis, rank_of<Data>) + 1; axis < rank_of<Data>; ++axis)
-      count *= max_of(shape_of<Data>::extents[axis], 0);  // 0 if it is only bounded
-    return count <= 32 ? count : 0;
+      elements *= max_of(shape_of<Data>::extents[axis], 0);  // 0 if it is only bounded
+    return elements <= 32 ? elements : 0;
   }();
   return detail::gather_blocks<block>(to.data, from.data, split, positions.data, count);
 }

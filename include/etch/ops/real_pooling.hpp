@@ -27,8 +27,14 @@ struct real_combiner {
   template <class Epilogue, class Writer, class Count>
   ETCH_INLINE static void put(const Writer& writer, index_t channel, V total, Count count,
                               index_t /*inside*/, [[maybe_unused]] index_t divisor) {
-    if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding)
-      total = total * V(T{1} / static_cast<T>(divisor));
+    if constexpr (Kind == pooling::average || Kind == pooling::average_with_padding) {
+      // A reciprocal may cost the last bit, but Helium and HVX cannot divide vectors.
+      if constexpr (std::is_same_v<T, float>) {
+        total = total * V(1 / static_cast<T>(divisor));
+      } else {
+        total = fn::divide::apply(total, V(static_cast<T>(divisor)));
+      }
+    }
     writer.put(channel, total, count);
   }
 };

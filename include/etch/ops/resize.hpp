@@ -36,9 +36,9 @@ class output_taps {
     }
   }
 
-  // A single tap has no weight.
   [[nodiscard]] const T* first_source() const { return sources_[0]; }
 
+  // A single tap has no weight.
   template <class V, class Count = simd::whole>
   [[nodiscard]] ETCH_INLINE V blend(index_t offset, Count count = {}) const {
     V sum = simd::load<V>(sources_[0] + offset, count);

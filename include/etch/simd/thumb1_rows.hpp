@@ -21,52 +21,56 @@ struct thumb1_row_tile {
     static_assert(Count > 0 && Count % row_step == 0);
     // `other` is the second part of the inputs, or else the second row of weights. Inputs are found
     // from their ends, by an index that counts up to 0.
-    const std::int8_t* row = weights[0];
-    const void* other = weights[1];
-    if constexpr (Parts == 2) other = inputs + Depth + Count;
-    index_t back = -2 * Count;
-    std::int32_t first = 0;
-    std::int32_t second = 0;
-    std::int32_t shared;
-    std::int32_t own;
-    asm volatile(
-        R"(
-      .syntax unified
-    1:
-      .irp at, 0, 1, 2, 3, 4, 5, 6, 7
-        .if %c[parts] == 2
-          ldrb %[shared], [%[row], #\at]
-          sxtb %[shared], %[shared]
-          ldrsh %[own], [%[end], %[back]]
-        .else
-          ldrsh %[shared], [%[end], %[back]]
-          ldrb %[own], [%[row], #\at]
-          sxtb %[own], %[own]
-        .endif
-        muls %[own], %[shared], %[own]
-        add %[first], %[own]
-        .if %c[parts] == 2
-          ldrsh %[own], [%[other], %[back]]
-        .else
-          ldrb %[own], [%[other], #\at]
-          sxtb %[own], %[own]
-        .endif
-        muls %[own], %[shared], %[own]
-        add %[second], %[own]
-        .if \at == 7
-          adds %[row], #8
-          .if %c[parts] == 1
-            adds %[other], #8
-          .endif
-        .endif
-        adds %[back], #2
-      .endr
-      bne 1b
-    )"
-        : [first] "+&h"(first), [second] "+&h"(second), [row] "+&l"(row), [other] "+&l"(other),
-          [back] "+&l"(back), [shared] "=&l"(shared), [own] "=&l"(own)
-        : [end] "l"(inputs + Count), [parts] "n"(Parts)
-        : "cc", "memory");
+    const std::int8_t* const first_start = weights[0];
+    const void* second_start = weights[1];
+    if constexpr (Parts == 2) second_start = inputs + Depth + Count;
+    // GCC cannot find these registers itself at -Os, or beside a frame pointer. A call would
+    // overwrite them, so none comes after this.
+    register const std::int8_t* row asm("r0") = first_start;
+    register const void* other asm("r1") = second_start;
+    register index_t back asm("r2") = -2 * Count;
+    register std::int32_t shared asm("r3");
+    register std::int32_t own asm("r4");
+    register const std::int16_t* end asm("r5") = inputs + Count;
+    register std::int32_t first asm("r12") = 0;
+    register std::int32_t second asm("r8") = 0;
+    // With a macro of the assembler's, GCC would take the code for shorter than it is.
+    // NOLINTBEGIN(cppcoreguidelines-macro-usage)
+#define ETCH_WEIGHT(to, from, at) \
+  "ldrb %[" #to "], [%[" #from "], #" #at "]\n sxtb %[" #to "], %[" #to "]\n"
+#define ETCH_INPUT(to, from) "ldrsh %[" #to "], [%[" #from "], %[back]]\n"
+#define ETCH_ADD(sum) "muls %[own], %[shared], %[own]\n add %[" #sum "], %[own]\n"
+#define ETCH_TWO_PARTS(at)     \
+  ETCH_WEIGHT(shared, row, at) \
+  ETCH_INPUT(own, end) ETCH_ADD(first) ETCH_INPUT(own, other) ETCH_ADD(second)
+#define ETCH_TWO_ROWS(at) \
+  ETCH_INPUT(shared, end) \
+  ETCH_WEIGHT(own, row, at) ETCH_ADD(first) ETCH_WEIGHT(own, other, at) ETCH_ADD(second)
+#define ETCH_NEXT "adds %[back], #2\n"
+    // clang-format off
+#define ETCH_LOOP(step, advance)                                                                  \
+  asm volatile(".syntax unified\n 1:\n"                                                           \
+               step(0) ETCH_NEXT step(1) ETCH_NEXT step(2) ETCH_NEXT step(3) ETCH_NEXT            \
+               step(4) ETCH_NEXT step(5) ETCH_NEXT step(6) ETCH_NEXT step(7) advance ETCH_NEXT    \
+               "bne 1b"                                                                           \
+               : [first] "+r"(first), [second] "+r"(second), [row] "+l"(row), [other] "+l"(other), \
+                 [back] "+l"(back), [shared] "=l"(shared), [own] "=l"(own)                        \
+               : [end] "l"(end)                                                                   \
+               : "cc", "memory")
+    // clang-format on
+    if constexpr (Parts == 2) {
+      ETCH_LOOP(ETCH_TWO_PARTS, "adds %[row], #8\n");
+    } else {
+      ETCH_LOOP(ETCH_TWO_ROWS, "adds %[row], #8\n adds %[other], #8\n");
+    }
+#undef ETCH_LOOP
+#undef ETCH_NEXT
+#undef ETCH_TWO_ROWS
+#undef ETCH_TWO_PARTS
+#undef ETCH_ADD
+#undef ETCH_INPUT
+#undef ETCH_WEIGHT
+    // NOLINTEND(cppcoreguidelines-macro-usage)
     sums[0] = first;
     sums[Parts == 2 ? pitch : 1] = second;
   }
