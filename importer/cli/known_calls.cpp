@@ -3,6 +3,7 @@
 #include "cli/known_calls.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/error.hpp"
@@ -22,17 +23,35 @@ bool computes_in_floats(const Graph& graph) {
   });
 }
 
+// Whether each element of a call's output counts. A stream's do not before its delay has passed, or
+// after its end.
+std::vector<bool> true_elements(const Constant& answer, const Port& port, std::int64_t call,
+                                std::optional<std::int64_t> length) {
+  const Integers& shape = answer.shape();
+  std::vector<bool> counts(checked_count(shape), true);
+  if (!length || port.row_axis < 0) return counts;
+  const std::int64_t rows = shape[port.row_axis];
+  const auto inner = checked_count(Integers(shape.begin() + port.row_axis + 1, shape.end()));
+  for (std::int64_t at = 0; at < std::ssize(counts); ++at) {
+    const std::int64_t step = call * rows + at / inner % rows - port.delay;
+    counts[at] = step >= 0 && step < port.length.at(*length);
+  }
+  return counts;
+}
+
 // The accepted range for an output. Floats differ slightly between cores, so they get a tolerance,
 // and a quantised output computed from floats may be one step off. Anything else has to be exact.
-KnownCall::Range range_around(const Constant& answer, const Port& port, const Graph& graph,
-                              double tolerance) {
+KnownCall::Range range_around(const Constant& answer, const std::vector<bool>& counts,
+                              const Port& port, const Graph& graph, double tolerance) {
   const bool is_float = is_floating(answer.type()) && !is_storage_type(answer.type());
   const bool is_rounded = port.scale && size_of(answer.type()) <= 2 &&
                           !is_storage_type(answer.type()) && computes_in_floats(graph);
   if (!is_float && !is_rounded) return {answer, answer};
   const std::vector<double> values = answer.doubles();
-  if (std::ranges::any_of(values, [](double each) { return std::isnan(each); }))
-    return {answer, answer, false};
+  for (std::int64_t at = 0; at < std::ssize(values); ++at) {
+    if (std::isnan(values[at]) && counts[at])
+      refuse("--self-test: the output {:?} has a NaN for these inputs; choose others", port.name);
+  }
   const double typical = typical_magnitude(values);
   const double count = std::exp2(bits_of(answer.type()));
   const double least = name_of(answer.type()).starts_with("uint") ? 0 : -count / 2;
@@ -42,6 +61,8 @@ KnownCall::Range range_around(const Constant& answer, const Port& port, const Gr
       if (!is_float) end = std::clamp(end + direction, least, least + count - 1);
       if (is_float && std::isfinite(end)) end += direction * tolerance * (std::abs(end) + typical);
       if (end == 0) end = std::copysign(0, direction);
+      // Every float lies between the two NaNs whose other bits are all set.
+      if (std::isnan(end)) end = std::copysign(std::bit_cast<double>(INT64_MAX), direction);
     }
     return Constant::from(answer.type(), answer.shape(), ends);
   };
@@ -97,16 +118,10 @@ std::vector<KnownCall> known_calls(Options options, const std::vector<std::strin
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     known.push_back({index == 0, missing_steps(graph, index, length), inputs[index], {}});
     for (std::size_t output = 0; output < graph.outputs.size(); ++output) {
-      known.back().outputs.push_back(range_around(answers.calls[index][output],
-                                                  graph.outputs[output], graph, options.tolerance));
-    }
-  }
-  // What a stream gives outside its true steps may be 0 / 0. Its other calls are still checked.
-  for (std::size_t output = 0; output < graph.outputs.size(); ++output) {
-    const auto checks = [&](const KnownCall& call) { return call.outputs[output].is_checked; };
-    if (!(graph.stream ? std::ranges::any_of(known, checks) : std::ranges::all_of(known, checks))) {
-      refuse("--self-test: the output {:?} has a NaN for these inputs; choose others",
-             graph.outputs[output].name);
+      const Constant& answer = answers.calls[index][output];
+      const Port& port = graph.outputs[output];
+      const auto counts = true_elements(answer, port, static_cast<std::int64_t>(index), length);
+      known.back().outputs.push_back(range_around(answer, counts, port, graph, options.tolerance));
     }
   }
   return known;

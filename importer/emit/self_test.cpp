@@ -62,13 +62,9 @@ Addition self_test_for(const Interface& model, const std::vector<KnownCall>& cal
         std::ranges::copy(call.outputs[output].lowest.shape(), std::back_inserter(extents));
     }
     script.add("make_call", 0, std::as_bytes(std::span(extents)));
-    for (const auto& [lowest, highest, is_checked] : call.outputs) {
-      if (is_checked) {
-        script.add(check_for(lowest.type()), tensor, lowest.bytes(), highest.bytes(),
-                   size_of(lowest.type()));
-      }
-      ++tensor;
-    }
+    for (const auto& [lowest, highest] : call.outputs)
+      script.add(check_for(lowest.type()), tensor++, lowest.bytes(), highest.bytes(),
+                 size_of(lowest.type()));
   }
   std::vector<std::string> names;
   for (const Port& output : graph.outputs) names.push_back(string_literal(output.name));

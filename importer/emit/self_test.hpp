@@ -12,7 +12,6 @@ struct KnownCall {
   struct Range {
     Constant lowest;
     Constant highest;
-    bool is_checked = true;
   };
 
   bool starts_afresh;  // the state is reset before this call

@@ -207,7 +207,9 @@ std::vector<std::string> forms_of(const Plan& plan, const Step& step) {
 
 // Routines that are linked once, however many steps call them.
 std::set<std::string> shared_routines(const Plan& plan, const Step& step, Language language) {
-  const std::string kernel = kernel_of(step.leader());
+  std::string kernel = kernel_of(step.leader());
+  // A convolution of one tap does a GEMM's work, but with the routines of any other convolution.
+  if (kernel == "float gemm" && step.leader().as<Conv>() != nullptr) kernel = "float conv";
   std::set<std::string> routines;
   // C has each layer's loops written out, and shares only small helpers.
   const bool is_loop = kernel == loop_kernel;

@@ -210,8 +210,12 @@ def test_budgets_count_estimates_that_are_safe_and_close(tmp_path, model):
     assert f"estimated {code:,} of code" in message.stderr
 
     # The least arena need not come with the least stack, so a byte less may still find a plan.
-    if model == "quantised/digits_int8.onnx":
-        tighter = json.loads(etch("inspect", *words, f"--max-ram={ram - 1}").stdout)
+    def report_under(limit):
+        command = [ETCH, "inspect", *words, f"--max-ram={limit}"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        return json.loads(done.stdout) if done.returncode == 0 else None
+
+    while tighter := report_under(ram - 1):
         least = tighter["ram_bytes"] + tighter["estimated_stack_bytes"]
         assert least < ram
         ram = least

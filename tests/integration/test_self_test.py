@@ -70,11 +70,14 @@ def test_a_stream(tmp_path):
     assert outcome(tmp_path) == "0 0 "
 
 
-def test_a_stream_that_gives_no_number_outside_its_true_steps(tmp_path):
+@pytest.mark.parametrize("chunk", [4, 32])
+def test_a_stream_that_gives_no_number_outside_its_true_steps(tmp_path, chunk):
     text = "g (float[1,2,t] x) => (float[] y) { c = Conv<pads=[0,4]>(x, w)  y = Div(c, x) }"
     model = saved(model_from(text, w=noise(2, 2, 5)), tmp_path)
-    compiled(model, tmp_path, [noise(1, 2, 21)], "--language=c", "--stream=x=2", "--chunk=4")
+    options = ["--language=c", "--stream=x=2", f"--chunk={chunk}"]
+    compiled(model, tmp_path, [noise(1, 2, 21)], *options)
     assert outcome(tmp_path) == "0 0 "
+    assert "NaN" in compiled(model, tmp_path, [0 * noise(1, 2, 21)], *options, status=1)
 
 
 def test_sizes_that_vary_in_cpp(tmp_path):

@@ -100,6 +100,13 @@ def residual(n: Network) -> list[str]:
     return [n.dense(n.layer("Flatten", n.layer("Mul", x, gate)), 800, 10)]
 
 
+def heat_map(n: Network) -> list[str]:
+    """Layers of one or two filters have kernels of their own."""
+    x = n.conv(n.input(1, 4, 24, 32), 4, 2, 3, 3)
+    x = n.layer("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+    return [n.layer("AveragePool", n.conv(x, 2, 1, 5, 5), kernel_shape=[3, 3])]
+
+
 def temporal(n: Network, steps: int | str = 48) -> list[str]:
     x = n.conv(n.input(1, 10, steps), 10, 24, 5)
     for dilation in (1, 4):
@@ -253,6 +260,8 @@ FAMILIES = [
     Family("residual", residual, "float int8 int16"),
     Family("chained", residual, "int8", schedule="smallest"),
     Family("chained-separable", separable, "float int8", schedule="smallest"),
+    Family("heat-map", heat_map, "float"),
+    Family("chained-heat-map", heat_map, "float", schedule="smallest"),
     Family("product", lambda n: [n.layer("MatMul", n.input(2, 9, 24), n.input(2, 24, 9))], "float"),
     Family("temporal", temporal, "int8 int16 w8"),
     Family("stream", temporal, "float int8", ("--stream=x0=2",)),

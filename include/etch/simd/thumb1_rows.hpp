@@ -24,16 +24,19 @@ struct thumb1_row_tile {
     const std::int8_t* const first_start = weights[0];
     const void* second_start = weights[1];
     if constexpr (Parts == 2) second_start = inputs + Depth + Count;
-    // GCC cannot find these registers itself at -Os, or beside a frame pointer. A call would
-    // overwrite them, so none comes after this.
+    const std::int16_t* const inputs_end = inputs + Count;
+    constexpr index_t first_index = -2 * Count;
+    constexpr std::int32_t zero = 0;
+    // GCC cannot find these registers itself at -Os, or beside a frame pointer. thumb.hpp says why
+    // they only copy plain names.
     register const std::int8_t* row asm("r0") = first_start;
     register const void* other asm("r1") = second_start;
-    register index_t back asm("r2") = -2 * Count;
+    register index_t back asm("r2") = first_index;
     register std::int32_t shared asm("r3");
     register std::int32_t own asm("r4");
-    register const std::int16_t* end asm("r5") = inputs + Count;
-    register std::int32_t first asm("r12") = 0;
-    register std::int32_t second asm("r8") = 0;
+    register const std::int16_t* end asm("r5") = inputs_end;
+    register std::int32_t first asm("r12") = zero;
+    register std::int32_t second asm("r8") = zero;
     // With a macro of the assembler's, GCC would take the code for shorter than it is.
     // NOLINTBEGIN(cppcoreguidelines-macro-usage)
 #define ETCH_WEIGHT(to, from, at) \
@@ -71,8 +74,10 @@ struct thumb1_row_tile {
 #undef ETCH_INPUT
 #undef ETCH_WEIGHT
     // NOLINTEND(cppcoreguidelines-macro-usage)
-    sums[0] = first;
-    sums[Parts == 2 ? pitch : 1] = second;
+    const std::int32_t first_sum = first;
+    const std::int32_t second_sum = second;
+    sums[0] = first_sum;
+    sums[Parts == 2 ? pitch : 1] = second_sum;
   }
 };
 

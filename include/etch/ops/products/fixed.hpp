@@ -4,6 +4,7 @@
 #include "etch/expr/operators.hpp"
 #include "etch/expr/storage_order.hpp"
 #include "etch/kernels/matrix_vector.hpp"
+#include "etch/kernels/pack.hpp"
 #include "etch/kernels/patch.hpp"
 #include "etch/ops/conv.hpp"
 
