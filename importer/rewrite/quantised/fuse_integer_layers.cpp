@@ -179,7 +179,8 @@ class Fusion {
       // A sum is the mean of values whose scale is as many times larger as there are of them.
       if (!input->is_static() || real->count() == 0) return nullptr;
       scaling by = scaling_of(input);
-      by.scale *= static_cast<float>(input->count().constant() / real->count().constant());
+      const std::int64_t terms = input->count().constant() / real->count().constant();
+      by.scale *= static_cast<float>(terms);
       return std::isnormal(by.scale)
                  ? mean(b, b.typed(input, per_tensor(by)), sum->axes, real->shape, to)
                  : nullptr;
